@@ -1,0 +1,97 @@
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::util::display::array_value_to_string;
+use bytes::Bytes;
+
+/// What a position in a file counts.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Unit {
+    /// Lines of text, as an editor numbers them.
+    Line,
+    /// Rows of a table that is not text.
+    Row,
+}
+
+/// An input file, as messages name it.
+#[derive(Debug, PartialEq, Eq)]
+pub struct SourceFile {
+    /// Its path.
+    pub name: String,
+    /// What its positions count.
+    pub unit: Unit,
+}
+
+/// A place in an input file.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Location {
+    /// The file.
+    pub file: Arc<SourceFile>,
+    /// The line or row, from 1.
+    pub line: u64,
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let unit = match self.file.unit {
+            Unit::Line => "line",
+            Unit::Row => "row",
+        };
+        write!(f, "{}, {unit} {}", self.file.name, self.line)
+    }
+}
+
+/// The input that a batch was made from, kept so that a reject can show it.
+#[derive(Debug, Clone)]
+pub enum Raw {
+    /// Text, and each row's bytes in it.
+    Text(Bytes, Vec<Range<u32>>),
+    /// Columns that never were text.
+    Columns(RecordBatch),
+}
+
+/// Where each row of a batch came from.
+#[derive(Debug, Clone)]
+pub struct Origins {
+    /// The file that holds all the rows.
+    pub file: Arc<SourceFile>,
+    /// The line on which each row starts.
+    pub lines: Vec<u64>,
+    /// The rows as they were read.
+    pub raw: Raw,
+}
+
+impl Origins {
+    /// The place of a row.
+    pub fn location(&self, row: usize) -> Location {
+        Location { file: self.file.clone(), line: self.lines[row] }
+    }
+
+    /// A row as it stood in its file; typed columns are spelled `name=value`.
+    pub fn raw_text(&self, row: usize) -> String {
+        match &self.raw {
+            Raw::Text(bytes, rows) => {
+                let Range { start, end } = rows[row];
+                String::from_utf8_lossy(&bytes[start as usize..end as usize]).into_owned()
+            }
+            Raw::Columns(batch) => {
+                let fields = batch.schema_ref().fields().iter().zip(batch.columns());
+                let cells = fields.map(|(field, column)| {
+                    let value = array_value_to_string(column, row);
+                    format!("{}={}", field.name(), value.unwrap_or_else(|_| "?".into()))
+                });
+                cells.collect::<Vec<_>>().join(", ")
+            }
+        }
+    }
+
+    pub(crate) fn slice(&self, rows: Range<usize>) -> Self {
+        let raw = match &self.raw {
+            Raw::Text(bytes, spans) => Raw::Text(bytes.clone(), spans[rows.clone()].to_vec()),
+            Raw::Columns(batch) => Raw::Columns(batch.slice(rows.start, rows.len())),
+        };
+        Self { file: self.file.clone(), lines: self.lines[rows].to_vec(), raw }
+    }
+}

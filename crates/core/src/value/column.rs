@@ -1,0 +1,331 @@
+//! Turns a column of cells into an Arrow array.
+
+use std::sync::Arc;
+
+use arrow::array::{
+    Array, ArrayRef, ArrowPrimitiveType, AsArray, BooleanArray, BooleanBufferBuilder, ListArray,
+    PrimitiveArray, StringArray,
+};
+use arrow::buffer::{BooleanBuffer, NullBuffer, OffsetBuffer};
+use arrow::datatypes::{
+    DataType, Date32Type, Decimal128Type, Field, Float64Type, Int8Type, Int64Type,
+    Time64MicrosecondType, TimestampMicrosecondType,
+};
+
+use super::number::too_large;
+use super::quick::{self, POWERS, Plain};
+use super::{
+    Cells, Convention, DecimalMark, FieldType, Moment, Number, Reason, Sightings, Span,
+    ValueFormat, list, read_time,
+};
+
+/// A cell that could not be read.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Fault {
+    /// Its row.
+    pub row: usize,
+    /// Why not.
+    pub reason: Reason,
+}
+
+/// The result of reading a column.
+#[derive(Debug, Clone)]
+pub struct Column {
+    /// The values. Cells with a fault are null.
+    pub values: ArrayRef,
+    /// The faults, in row order.
+    pub faults: Vec<Fault>,
+    /// The conventions that the cells show.
+    pub sightings: Sightings,
+}
+
+type Reading<T> = (T, Option<Convention>);
+
+impl ValueFormat {
+    /// Reads a column of cells.
+    pub fn read(&self, cells: Cells) -> Column {
+        let tidy = |&span: &Span| {
+            let text = cells.get(span);
+            let kept =
+                if self.trim || self.field_type != FieldType::Text { text.trim() } else { text };
+            if kept.is_empty() || self.nulls.iter().any(|null| null == kept) {
+                return Span::default();
+            }
+            let start = span.start as usize + (kept.as_ptr().addr() - text.as_ptr().addr());
+            Span::new(start, start + kept.len())
+        };
+        if self.trim || !self.nulls.is_empty() {
+            let spans: Vec<Span> = cells.spans.iter().map(tidy).collect();
+            return self.read_tidy(Cells { spans: &spans, ..cells });
+        }
+        self.read_tidy(cells)
+    }
+
+    /// Reads an Arrow column of text. Empty strings are null.
+    pub fn read_strings(&self, strings: &StringArray) -> Column {
+        let (mut text, mut spans) = (String::new(), Vec::with_capacity(strings.len()));
+        for string in strings {
+            let start = text.len();
+            text.push_str(string.unwrap_or_default());
+            spans.push(Span::new(start, text.len()));
+        }
+        self.read(Cells { text: &text, rewritten: "", spans: &spans })
+    }
+
+    /// Reads one value, as an array of one.
+    pub fn read_one(&self, text: &str) -> Result<ArrayRef, Reason> {
+        let mut column =
+            self.read(Cells { text, rewritten: "", spans: &[Span::new(0, text.len())] });
+        column.faults.pop().map_or(Ok(column.values), |fault| Err(fault.reason))
+    }
+
+    fn read_tidy(&self, cells: Cells) -> Column {
+        let free = self.pattern.is_none();
+        let data_type = self.field_type.data_type();
+        match self.field_type {
+            FieldType::Text => {
+                Column { values: text(cells), faults: Vec::new(), sightings: Sightings::default() }
+            }
+            FieldType::Integer => primitive::<Int64Type>(
+                cells,
+                data_type,
+                |span| self.quick_scaled(&cells, span, 0, i64::MAX),
+                |text| self.integer(text),
+            ),
+            FieldType::Decimal { precision, scale } => {
+                let limit = 10_i128.pow(precision.into());
+                let quick_limit = limit.try_into().unwrap_or(i64::MAX);
+                primitive::<Decimal128Type>(
+                    cells,
+                    data_type,
+                    |span| {
+                        let (units, shows) = self.quick_scaled(&cells, span, scale, quick_limit)?;
+                        Some((units.into(), shows))
+                    },
+                    |text| {
+                        let number = Number::read(text, self)?;
+                        let units = number.scaled(scale, self)?;
+                        if units.abs() < limit {
+                            Ok((units, number.shows))
+                        } else {
+                            Err(too_large(self))
+                        }
+                    },
+                )
+            }
+            FieldType::Float => primitive::<Float64Type>(
+                cells,
+                data_type,
+                |span| self.quick_float(&cells, span),
+                |text| self.float(text),
+            ),
+            FieldType::Date => primitive::<Date32Type>(
+                cells,
+                data_type,
+                |span| {
+                    Some((
+                        quick::iso_date(cells.window(span).filter(|_| free && span.len() == 10)?)?,
+                        None,
+                    ))
+                },
+                |text| {
+                    Moment::read(text, self).and_then(|moment| Ok((moment.days()?, moment.shows)))
+                },
+            ),
+            FieldType::Timestamp => primitive::<TimestampMicrosecondType>(
+                cells,
+                data_type,
+                |span| {
+                    Some((
+                        quick::iso_timestamp(
+                            cells.window(span).filter(|_| free && span.len() == 19)?,
+                        )?,
+                        None,
+                    ))
+                },
+                |text| {
+                    Moment::read(text, self)
+                        .and_then(|moment| Ok((moment.micros(self)?, moment.shows)))
+                },
+            ),
+            FieldType::Time => primitive::<Time64MicrosecondType>(
+                cells,
+                data_type,
+                |_| None,
+                |text| Ok((read_time(text, self)?, None)),
+            ),
+            FieldType::Boolean => {
+                let bytes = primitive::<Int8Type>(cells, DataType::Int8, |_| None, boolean);
+                let values =
+                    BooleanArray::from_unary(bytes.values.as_primitive::<Int8Type>(), |byte| {
+                        byte == 1
+                    });
+                Column { values: Arc::new(values), ..bytes }
+            }
+            FieldType::List(ref item) => self.list(cells, item),
+        }
+    }
+
+    fn list(&self, cells: Cells, item: &FieldType) -> Column {
+        let (mut text, mut spans, mut faults) = (String::new(), Vec::new(), Vec::new());
+        let mut offsets = vec![0];
+        for (row, &span) in cells.spans.iter().enumerate() {
+            let cell = cells.get(span).trim();
+            if !cell.is_empty()
+                && let Err(reason) = list::split(cell, &mut text, &mut spans)
+            {
+                spans.truncate(offsets[row] as usize);
+                faults.push(Fault { row, reason });
+            }
+            offsets.push(spans.len() as i32);
+        }
+        let item_format = Self { field_type: item.clone(), ..self.clone() };
+        let items = item_format.read(Cells { text: &text, rewritten: "", spans: &spans });
+        let row_of = |item: usize| offsets.partition_point(|&offset| offset as usize <= item) - 1;
+        faults.extend(items.faults.into_iter().map(|Fault { row: item, reason }| {
+            let shown = crate::Quoted(&text[spans[item].start as usize..spans[item].end as usize]);
+            Fault { row: row_of(item), reason: format!("item {shown}: {reason}").into() }
+        }));
+        faults.sort_by_key(|fault| fault.row);
+        faults.dedup_by_key(|fault| fault.row);
+        let sightings = items.sightings.map_rows(row_of);
+        let valid = cells.spans.iter().enumerate().map(|(row, &span)| {
+            !cells.get(span).trim().is_empty()
+                && faults.binary_search_by_key(&row, |fault| fault.row).is_err()
+        });
+        let nulls = null_buffer(valid.collect());
+        let field = Arc::new(Field::new_list_field(item.data_type(), true));
+        let values = ListArray::new(field, OffsetBuffer::new(offsets.into()), items.values, nulls);
+        Column { values: Arc::new(values), faults, sightings }
+    }
+
+    /// A plain number, if its mark leaves no doubt.
+    #[inline(always)]
+    fn quick_number(&self, cells: &Cells, span: Span) -> Option<Reading<Plain>> {
+        let mut plain = quick::number(cells, span)?;
+        match (plain.mark, self.decimal) {
+            (None, _) => {
+                plain.places = self.implied.into();
+                Some((plain, None))
+            }
+            (Some(mark), Some(given)) => (mark == given).then_some((plain, None)),
+            (Some(mark), None) => {
+                let doubt =
+                    plain.places == 3 && (mark == DecimalMark::Comma || self.doubts_lone_point());
+                (!doubt).then_some((plain, Some(mark.convention())))
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn quick_scaled(
+        &self,
+        cells: &Cells,
+        span: Span,
+        scale: u8,
+        limit: i64,
+    ) -> Option<Reading<i64>> {
+        let (plain, shows) = self.quick_number(cells, span)?;
+        let power = POWERS.get(usize::from(scale).checked_sub(plain.places)?)?;
+        let units = (plain.digits as i64).checked_mul(*power).filter(|&units| units < limit)?;
+        Some((if plain.negative { -units } else { units }, shows))
+    }
+
+    /// Both operands are exact as floats, so one division rounds correctly.
+    #[inline(always)]
+    fn quick_float(&self, cells: &Cells, span: Span) -> Option<Reading<f64>> {
+        let (plain, shows) =
+            self.quick_number(cells, span).filter(|(plain, _)| plain.digits < 1 << 53)?;
+        let value = plain.digits as f64 / *POWERS.get(plain.places)? as f64;
+        Some((if plain.negative { -value } else { value }, shows))
+    }
+
+    fn integer(&self, text: &str) -> Result<Reading<i64>, Reason> {
+        let number = Number::read(text, self)?;
+        if number.lost_digits() {
+            return Err(
+                "a spreadsheet seems to have dropped its last digits; export the column as text"
+                    .into(),
+            );
+        }
+        Ok((number.scaled(0, self)?.try_into().map_err(|_| too_large(self))?, number.shows))
+    }
+
+    fn float(&self, text: &str) -> Result<Reading<f64>, Reason> {
+        // Only NaN and the infinities end in a letter and parse.
+        if text.ends_with(char::is_alphabetic)
+            && let Ok(value) = text.parse()
+        {
+            return Ok((value, None));
+        }
+        let number = Number::read(text, self)?;
+        let value = number.to_f64();
+        if value.is_finite() { Ok((value, number.shows)) } else { Err(too_large(self)) }
+    }
+}
+
+/// Reads each cell by `quick`, and by `full` where that declines.
+#[inline(always)]
+fn primitive<T: ArrowPrimitiveType>(
+    cells: Cells,
+    data_type: DataType,
+    quick: impl Fn(Span) -> Option<Reading<T::Native>>,
+    full: impl Fn(&str) -> Result<Reading<T::Native>, Reason>,
+) -> Column {
+    let mut valid = BooleanBufferBuilder::new(cells.spans.len());
+    valid.append_n(cells.spans.len(), true);
+    let (mut faults, mut sightings) = (Vec::new(), Sightings::default());
+    let values: Vec<T::Native> = (cells.spans.iter().enumerate())
+        .map(|(row, &span)| {
+            let reading = quick(span).or_else(|| {
+                let text = Some(cells.get(span).trim()).filter(|text| !text.is_empty())?;
+                full(text).map_err(|reason| faults.push(Fault { row, reason })).ok()
+            });
+            let Some((value, shows)) = reading else {
+                valid.set_bit(row, false);
+                return T::Native::default();
+            };
+            if let Some(convention) = shows {
+                sightings.note(convention, row);
+            }
+            value
+        })
+        .collect();
+    let values = PrimitiveArray::<T>::new(values.into(), null_buffer(valid.finish()));
+    Column { values: Arc::new(values.with_data_type(data_type)), faults, sightings }
+}
+
+fn boolean(text: &str) -> Result<Reading<i8>, Reason> {
+    let among = |words: [&str; 6]| words.iter().any(|word| word.eq_ignore_ascii_case(text));
+    if among(["true", "t", "yes", "y", "on", "1"]) {
+        Ok((1, None))
+    } else if among(["false", "f", "no", "n", "off", "0"]) {
+        Ok((0, None))
+    } else {
+        Err("it is not a boolean such as true, no or 1".into())
+    }
+}
+
+fn text(cells: Cells) -> ArrayRef {
+    /// Most cells are shorter, and copying this much takes no call and no branch on the length.
+    const WINDOW: usize = 48;
+    let offsets = OffsetBuffer::<i32>::from_lengths(cells.spans.iter().map(|span| span.len()));
+    let total = offsets[cells.spans.len()] as usize;
+    let mut bytes = Vec::with_capacity(total + WINDOW);
+    for &span in cells.spans {
+        match cells.window::<WINDOW>(span) {
+            Some(window) if span.len() <= WINDOW => {
+                let end = bytes.len() + span.len();
+                bytes.extend_from_slice(window);
+                bytes.truncate(end);
+            }
+            _ => bytes.extend_from_slice(cells.get(span).as_bytes()),
+        }
+    }
+    let valid = BooleanBuffer::collect_bool(cells.spans.len(), |row| cells.spans[row].len() > 0);
+    Arc::new(StringArray::new(offsets, bytes.into(), null_buffer(valid)))
+}
+
+fn null_buffer(valid: BooleanBuffer) -> Option<NullBuffer> {
+    Some(NullBuffer::new(valid)).filter(|nulls| nulls.null_count() > 0)
+}

@@ -1,0 +1,48 @@
+//! Reading text as typed values. A value is read only if it has one possible reading.
+
+mod cells;
+mod column;
+mod convention;
+mod field_type;
+mod list;
+mod number;
+mod quick;
+mod temporal;
+
+pub use cells::{Cells, Span};
+pub use column::{Column, Fault};
+pub use convention::{Convention, Sightings};
+pub use field_type::FieldType;
+pub use number::{DecimalMark, Number};
+pub use temporal::{MICROS_PER_DAY, Moment, Pattern, read_time};
+
+/// How the text of one field is read.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct ValueFormat {
+    /// The type to produce.
+    pub field_type: FieldType,
+    /// The decimal mark, if it is known.
+    pub decimal: Option<DecimalMark>,
+    /// The file is of a kind that often groups thousands with a point, so `1.200` is ambiguous.
+    pub point_may_group: bool,
+    /// The layout of dates and times, if it is known.
+    pub pattern: Option<Pattern>,
+    /// Round surplus digits, half away from zero, instead of refusing them.
+    pub round: bool,
+    /// The decimal places of a number that is written without a mark.
+    pub implied: u8,
+    /// Trim text. Other types are always trimmed.
+    pub trim: bool,
+    /// Spellings of null besides the empty cell.
+    pub nulls: Vec<String>,
+}
+
+impl ValueFormat {
+    /// The default rules for a type.
+    pub fn new(field_type: FieldType) -> Self {
+        Self { field_type, ..Self::default() }
+    }
+}
+
+/// Why a text is not a value, with the remedy.
+pub type Reason = std::borrow::Cow<'static, str>;

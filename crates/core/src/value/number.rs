@@ -1,0 +1,229 @@
+//! The full grammar of numbers. `quick` reads the commonest spellings faster.
+
+use super::{Convention, Reason, ValueFormat};
+
+/// The character between a number's whole part and its fraction.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum DecimalMark {
+    /// `.`
+    Point,
+    /// `,`
+    Comma,
+}
+
+impl DecimalMark {
+    pub(super) fn char(self) -> char {
+        match self {
+            Self::Point => '.',
+            Self::Comma => ',',
+        }
+    }
+
+    pub(super) fn convention(self) -> Convention {
+        match self {
+            Self::Point => Convention::DecimalPoint,
+            Self::Comma => Convention::DecimalComma,
+        }
+    }
+
+    fn other(self) -> Self {
+        match self {
+            Self::Point => Self::Comma,
+            Self::Comma => Self::Point,
+        }
+    }
+}
+
+const NOT_A_NUMBER: &str = "it is not a number";
+const CURRENCY_SIGNS: [char; 12] = ['$', '€', '£', '¥', '₹', '₩', '₽', '₺', '₪', '₫', '₴', '฿'];
+const CURRENCY_WORDS: [&str; 24] = [
+    "US$", "R$", "C$", "A$", "USD", "EUR", "GBP", "CHF", "JPY", "CNY", "CAD", "AUD", "NZD", "SEK",
+    "NOK", "DKK", "PLN", "CZK", "HUF", "INR", "BRL", "MXN", "kr", "zł",
+];
+const GROUP_MARKS: [char; 8] = [',', '.', ' ', '\'', '’', '\u{a0}', '\u{202f}', '\u{2009}'];
+
+/// A number as it was written, with no digit lost.
+#[derive(Debug, Clone, Copy)]
+pub struct Number<'a> {
+    negative: bool,
+    /// Digits and group marks.
+    whole: &'a str,
+    fraction: &'a str,
+    exponent: i32,
+    /// The convention that the spelling shows, where none was given.
+    pub(super) shows: Option<Convention>,
+}
+
+impl<'a> Number<'a> {
+    /// Reads trimmed text: `-1234.5`, `1.234,50`, `7.00-`, `(7.00)`, `$ 42`, `1e-3`.
+    pub fn read(text: &'a str, format: &ValueFormat) -> Result<Self, Reason> {
+        let (negative, body) = strip_sign_and_currency(text).ok_or(NOT_A_NUMBER)?;
+        let (body, exponent) = match body.split_once(['e', 'E']) {
+            Some((body, exponent)) => (body, exponent.parse::<i16>().map_err(|_| NOT_A_NUMBER)?),
+            None => (body, 0),
+        };
+        let split = |mark: DecimalMark| {
+            let (whole, fraction) = body.split_once(mark.char()).unwrap_or((body, ""));
+            let digits = fraction.bytes().all(|byte| byte.is_ascii_digit());
+            let some = !(whole.is_empty() && fraction.is_empty());
+            (digits && some && is_whole_part(whole)).then_some((whole, fraction, mark))
+        };
+        let marked = body.contains(['.', ',']);
+        let (whole, fraction, mark) = match format.decimal {
+            Some(mark) => split(mark).ok_or_else(|| match split(mark.other()) {
+                Some(_) => format!(r#"it is not a number with decimal="{}""#, mark.char()).into(),
+                None => Reason::from(NOT_A_NUMBER),
+            })?,
+            None => match (split(DecimalMark::Point), split(DecimalMark::Comma)) {
+                (Some(_), Some(_)) if marked && exponent == 0 && format.doubts(body) => {
+                    return Err(ambiguity(body, format));
+                }
+                (Some(_), Some(comma)) if body.contains(',') => comma,
+                (point, comma) => point.or(comma).ok_or(NOT_A_NUMBER)?,
+            },
+        };
+        let implied = if body.contains(mark.char()) { 0 } else { format.implied };
+        let shows = (marked && format.decimal.is_none()).then(|| mark.convention());
+        let exponent = i32::from(exponent) - i32::from(implied);
+        Ok(Self { negative, whole, fraction, exponent, shows })
+    }
+
+    /// The decimal places that the spelling has.
+    pub fn places(&self) -> i64 {
+        self.fraction.len() as i64 - i64::from(self.exponent)
+    }
+
+    /// Whether the number has a minus sign.
+    pub fn is_negative(&self) -> bool {
+        self.negative
+    }
+
+    fn digits(&self) -> impl Iterator<Item = u8> {
+        self.whole.bytes().chain(self.fraction.bytes()).filter(u8::is_ascii_digit).map(|d| d - b'0')
+    }
+
+    /// The magnitude in units of `10^-scale`, cut toward zero, and the part cut off: `None` if it
+    /// is zero, else whether it is a half or more. `None` for a magnitude past 128 bits.
+    pub fn magnitude(&self, scale: u8) -> Option<(i128, Option<bool>)> {
+        let shift = i64::from(scale) - self.places();
+        let kept = self.digits().count() as i64 + shift.min(0);
+        let (mut units, mut rest) = (0_i128, None);
+        for (place, digit) in (0..).zip(self.digits()) {
+            if place < kept {
+                units = units.checked_mul(10)?.checked_add(digit.into())?;
+            } else if digit != 0 {
+                rest.get_or_insert(place == kept && digit >= 5);
+            }
+        }
+        if shift > 0 && units != 0 {
+            units = units.checked_mul(10_i128.checked_pow(shift.try_into().ok()?)?)?;
+        }
+        Some((units, rest))
+    }
+
+    /// The number in units of `10^-scale`.
+    pub(super) fn scaled(&self, scale: u8, format: &ValueFormat) -> Result<i128, Reason> {
+        let (units, rest) = self.magnitude(scale).ok_or_else(|| too_large(format))?;
+        let units = match rest {
+            None => units,
+            Some(up) if format.round => units.saturating_add(up.into()),
+            Some(_) => {
+                let kind = format.field_type.item();
+                let reason = format!(
+                    r#"it has more decimal places than {kind} holds; round="true" rounds it"#
+                );
+                return Err(reason.into());
+            }
+        };
+        Ok(if self.negative { -units } else { units })
+    }
+
+    /// Whether this looks like `4.00638E+12`, which a spreadsheet makes of a long code.
+    pub(super) fn lost_digits(&self) -> bool {
+        self.exponent >= 11 && self.places() < 0 && !self.fraction.is_empty()
+    }
+
+    /// The nearest float.
+    pub fn to_f64(&self) -> f64 {
+        let digits: String = self.digits().map(|digit| char::from(b'0' + digit)).collect();
+        let sign = if self.negative { "-" } else { "" };
+        format!("{sign}{digits}e{}", -self.places()).parse().unwrap_or(f64::NAN)
+    }
+}
+
+impl ValueFormat {
+    /// Whether `1.200` or `1,200`, which is a number under both marks, is left unread.
+    fn doubts(&self, body: &str) -> bool {
+        body.contains(',') || self.doubts_lone_point()
+    }
+
+    pub(super) fn doubts_lone_point(&self) -> bool {
+        let few_places = match self.field_type.item() {
+            super::FieldType::Integer => true,
+            super::FieldType::Decimal { scale, .. } => *scale < 3,
+            _ => false,
+        };
+        self.point_may_group || (few_places && !self.round)
+    }
+}
+
+pub(super) fn too_large(format: &ValueFormat) -> Reason {
+    format!("it is too large for {}", format.field_type.item()).into()
+}
+
+fn ambiguity(body: &str, format: &ValueFormat) -> Reason {
+    let (grouped, fractional) = (body.replace(['.', ','], ""), body.replace(',', "."));
+    let mut reason = format!(
+        r#"it could be {grouped} or {fractional}; set decimal="." or decimal="," on the field or the source"#
+    );
+    if body.contains('.') && !format.point_may_group {
+        reason += r#", or round="true" to round a third decimal place"#;
+    }
+    reason.into()
+}
+
+/// Plain digits, or digits in groups under one mark: threes, or the Indian `12,34,567`.
+fn is_whole_part(whole: &str) -> bool {
+    let digits = |group: &str| group.bytes().all(|byte| byte.is_ascii_digit());
+    let Some(mark) = whole.chars().find(|c| !c.is_ascii_digit()) else { return true };
+    let mut groups = whole.split(mark);
+    let (Some(first), Some(last)) = (groups.next(), groups.next_back()) else { return false };
+    let width = groups.clone().next().map_or(3, str::len);
+    GROUP_MARKS.contains(&mark)
+        && (width == 3 || (width == 2 && mark == ','))
+        && (1..=width).contains(&first.len())
+        && !first.starts_with('0')
+        && last.len() == 3
+        && digits(last)
+        && groups.all(|group| group.len() == width && digits(group))
+}
+
+/// Takes one sign and one currency off the ends, in any order. Two signs are not a number.
+fn strip_sign_and_currency(mut text: &str) -> Option<(bool, &str)> {
+    const MINUS: [char; 3] = ['-', '\u{2212}', '\u{2013}'];
+    let (mut negative, mut currency) = (None, false);
+    while !(text.starts_with(|c: char| c.is_ascii_digit())
+        && text.ends_with(|c: char| c.is_ascii_digit()))
+    {
+        let bracketed = text.strip_prefix('(').and_then(|rest| rest.strip_suffix(')'));
+        let minus = bracketed.or(text.strip_prefix(MINUS)).or(text.strip_suffix(MINUS));
+        if let Some(rest) = minus.or(text.strip_prefix('+')).or(text.strip_suffix('+')) {
+            if negative.replace(minus.is_some()).is_some() {
+                return None;
+            }
+            text = rest.trim();
+        } else if let Some(rest) = strip_currency(text).filter(|_| !currency) {
+            currency = true;
+            text = rest.trim();
+        } else {
+            break;
+        }
+    }
+    Some((negative == Some(true), text))
+}
+
+fn strip_currency(text: &str) -> Option<&str> {
+    let word = |word: &&str| text.strip_prefix(word).or(text.strip_suffix(word));
+    let sign = || text.strip_prefix(CURRENCY_SIGNS).or(text.strip_suffix(CURRENCY_SIGNS));
+    CURRENCY_WORDS.iter().find_map(word).or_else(sign)
+}

@@ -1,0 +1,119 @@
+//! Fast readers for the spellings that machines write. Each gives `None` for anything else, and
+//! the full grammar then decides.
+
+use super::{Cells, DecimalMark, Span};
+
+const ONES: u64 = u64::from_le_bytes([1; 8]);
+
+/// The powers of ten that fit 64 bits.
+pub(super) const POWERS: [i64; 19] = {
+    let mut powers = [1; 19];
+    let mut i = 1;
+    while i < powers.len() {
+        powers[i] = powers[i - 1] * 10;
+        i += 1;
+    }
+    powers
+};
+
+/// A number spelled `-123.45` or `123,45`.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Plain {
+    pub negative: bool,
+    pub digits: u64,
+    pub places: usize,
+    pub mark: Option<DecimalMark>,
+}
+
+#[inline(always)]
+pub(super) fn number(cells: &Cells, span: Span) -> Option<Plain> {
+    let window = cells.window::<9>(span)?;
+    let negative = window[0] == b'-';
+    let skip = usize::from(negative);
+    let (digits, places, mark) = match span.len().checked_sub(skip)? {
+        0 => return None,
+        len @ 1..=8 => short_number(u64::from_le_bytes(*window[skip..].first_chunk()?), len)?,
+        _ => long_number(&cells.get(span).as_bytes()[skip..])?,
+    };
+    let mark = match mark {
+        None => None,
+        Some(_) if places == 0 => return None,
+        Some(b'.') => Some(DecimalMark::Point),
+        Some(b',') => Some(DecimalMark::Comma),
+        Some(_) => return None,
+    };
+    Some(Plain { negative, digits, places, mark })
+}
+
+/// Up to eight characters in one register. A loop would mispredict its end in every cell.
+#[inline(always)]
+fn short_number(word: u64, len: usize) -> Option<(u64, usize, Option<u8>)> {
+    let word = (word ^ (ONES * 0x30)) << (64 - 8 * len);
+    let others = non_digits(word);
+    if others == 0 {
+        return Some((eight_digits(word), 0, None));
+    }
+    if !others.is_power_of_two() {
+        return None;
+    }
+    let at = others.trailing_zeros() - 7;
+    let before = word & ((1 << at) - 1);
+    let after = word & (!0xff << at);
+    Some((eight_digits(after | before << 8), 7 - at as usize / 8, Some((word >> at) as u8 ^ 0x30)))
+}
+
+fn long_number(bytes: &[u8]) -> Option<(u64, usize, Option<u8>)> {
+    if bytes.len() > 18 {
+        return None;
+    }
+    let (mut digits, mut places, mut mark) = (0, 0, None);
+    for (i, &byte) in bytes.iter().enumerate() {
+        if byte.is_ascii_digit() {
+            digits = digits * 10 + u64::from(byte - b'0');
+        } else if mark.replace(byte).is_none() {
+            places = bytes.len() - 1 - i;
+        } else {
+            return None;
+        }
+    }
+    Some((digits, places, mark))
+}
+
+/// The top bit of each byte that is above 9.
+#[inline(always)]
+fn non_digits(word: u64) -> u64 {
+    (((word & (ONES * 0x7f)) + ONES * 0x76) | word) & (ONES * 0x80)
+}
+
+/// Joins neighbouring digits, then pairs, then fours.
+#[inline(always)]
+fn eight_digits(word: u64) -> u64 {
+    let pairs = (word * 10 + (word >> 8)) & 0x00ff_00ff_00ff_00ff;
+    let fours = (pairs * 100 + (pairs >> 16)) & 0x0000_ffff_0000_ffff;
+    (fours & 0xffff) * 10_000 + (fours >> 32)
+}
+
+/// `2026-12-31`, as days since 1970.
+#[inline(always)]
+pub(super) fn iso_date(bytes: &[u8; 10]) -> Option<i32> {
+    let [y0, y1, y2, y3, b'-', m0, m1, b'-', d0, d1] = *bytes else { return None };
+    let word = u64::from_le_bytes([y0, y1, y2, y3, m0, m1, d0, d1]) ^ (ONES * 0x30);
+    if non_digits(word) != 0 {
+        return None;
+    }
+    let [century, _, year, _, month, _, day, _] = (word * 10 + (word >> 8)).to_le_bytes();
+    let year = i32::from(century) * 100 + i32::from(year);
+    chrono::NaiveDate::from_ymd_opt(year, month.into(), day.into()).map(|date| date.to_epoch_days())
+}
+
+/// `2026-12-31 23:59:59` or the same with a `T`, as microseconds since 1970.
+#[inline(always)]
+pub(super) fn iso_timestamp(bytes: &[u8; 19]) -> Option<i64> {
+    let [.., b' ' | b'T', h0, h1, b':', m0, m1, b':', s0, s1] = *bytes else { return None };
+    let two = |tens: u8, ones: u8, limit: i64| {
+        let value = (i64::from(tens) - 48) * 10 + i64::from(ones) - 48;
+        (tens.is_ascii_digit() && ones.is_ascii_digit() && value < limit).then_some(value)
+    };
+    let seconds = two(h0, h1, 24)? * 3600 + two(m0, m1, 60)? * 60 + two(s0, s1, 60)?;
+    Some((i64::from(iso_date(bytes.first_chunk()?)?) * 86_400 + seconds) * 1_000_000)
+}
