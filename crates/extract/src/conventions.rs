@@ -1,0 +1,60 @@
+//! Holds each column of a file to one decimal mark and one order of day and month.
+
+use std::sync::Arc;
+
+use siftload_core::value::Convention;
+use siftload_core::{LocatedError, Origins, Quoted, RowError, SourceFile};
+
+/// The first cell of a batch's column that shows a convention.
+#[derive(Debug, Clone)]
+pub struct Sighting {
+    pub(crate) slot: usize,
+    pub(crate) convention: Convention,
+    /// The cell, ready to be blamed.
+    pub(crate) error: RowError,
+}
+
+/// What the columns of the current file have shown so far.
+#[derive(Debug, Default)]
+pub struct Conventions {
+    file: Option<Arc<SourceFile>>,
+    seen: Vec<(Sighting, u64)>,
+}
+
+impl Conventions {
+    /// Takes the next batch of the input. A cell that contradicts an earlier one is a fatal
+    /// error, since cells such as `1.200` may then have been misread.
+    pub fn check(
+        &mut self,
+        origins: &Origins,
+        mut sightings: Vec<Sighting>,
+    ) -> Result<(), LocatedError> {
+        if !self.file.as_ref().is_some_and(|file| Arc::ptr_eq(file, &origins.file)) {
+            *self = Self { file: Some(origins.file.clone()), seen: Vec::new() };
+        }
+        sightings.sort_by_key(|sighting| sighting.error.row);
+        for sighting in sightings {
+            let find = |convention| {
+                let same = |(seen, _): &&(Sighting, u64)| {
+                    (seen.slot, seen.convention) == (sighting.slot, convention)
+                };
+                self.seen.iter().find(same)
+            };
+            if let Some((earlier, line)) = find(sighting.convention.opposite()) {
+                let reason = format!(
+                    "it {}, but {} on line {line} {}; correct the file, or set {} to reject the odd ones",
+                    sighting.convention.habit(),
+                    Quoted(earlier.error.value.as_deref().unwrap_or_default()),
+                    earlier.convention.habit(),
+                    sighting.convention.remedy(),
+                );
+                return Err(RowError { reason, ..sighting.error }.fatal().locate(origins));
+            }
+            if find(sighting.convention).is_none() {
+                let line = origins.lines[sighting.error.row];
+                self.seen.push((sighting, line));
+            }
+        }
+        Ok(())
+    }
+}

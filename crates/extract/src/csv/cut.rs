@@ -1,0 +1,166 @@
+//! The one sequential pass over the input: reads it and cuts it between rows.
+
+use std::io::{ErrorKind, Read};
+use std::sync::Arc;
+
+use bytes::{Bytes, BytesMut};
+use fearless_simd::{Level, Simd, dispatch};
+use siftload_core::{Location, SourceFile};
+
+use super::Dialect;
+use super::scan::{BLOCK, Scanner, count_below};
+use crate::ExtractError;
+
+/// The longest row. Past it, a quote that never closes would pull the whole file into memory.
+pub(super) const MAX_ROW_BYTES: usize = 64 << 20;
+/// Wide rows end a piece early, so that memory does not follow their width.
+const PIECE_BYTES: usize = 2 << 20;
+/// Small enough to be scanned while the copy from the kernel is still in the L2 cache.
+const READ_BYTES: usize = 128 << 10;
+
+/// Whole rows.
+#[derive(Debug)]
+pub(crate) struct Piece {
+    pub(super) bytes: Bytes,
+    pub(super) first_line: u64,
+}
+
+pub(crate) struct Cutter {
+    reader: Box<dyn Read + Send>,
+    file: Arc<SourceFile>,
+    dialect: Dialect,
+    max_rows: usize,
+    buffer: BytesMut,
+    at_end: bool,
+    line: u64,
+    last_piece_bytes: usize,
+}
+
+/// How far the buffer has been scanned for the next cut.
+struct Search {
+    scanner: Scanner,
+    scanned: usize,
+    lines: u32,
+    rows: usize,
+    /// The end of the last whole row, and the lines up to it.
+    cut: (usize, u32),
+}
+
+impl Cutter {
+    pub(super) fn new(
+        reader: Box<dyn Read + Send>,
+        start: Location,
+        dialect: Dialect,
+        max_rows: usize,
+    ) -> Self {
+        let Location { file, line } = start;
+        Self {
+            reader,
+            file,
+            dialect,
+            max_rows,
+            buffer: BytesMut::new(),
+            at_end: false,
+            line,
+            last_piece_bytes: 0,
+        }
+    }
+
+    fn next_piece(&mut self) -> Result<Option<Piece>, ExtractError> {
+        let mut search = Search {
+            scanner: Scanner::new(self.dialect),
+            scanned: 0,
+            lines: 0,
+            rows: 0,
+            cut: (0, 0),
+        };
+        let (end, lines) = loop {
+            if dispatch!(Level::new(), simd => search.advance(simd, &self.buffer, self.at_end, self.max_rows))
+            {
+                break search.cut;
+            }
+            let open = search.scanner.in_quotes();
+            if self.at_end && !open {
+                break (self.buffer.len(), search.lines);
+            }
+            if self.at_end || search.scanned > MAX_ROW_BYTES {
+                if search.rows > 0 {
+                    break search.cut;
+                }
+                return Err(self.endless_row(open));
+            }
+            self.fill()?;
+        };
+        let piece = Piece { bytes: self.buffer.split_to(end).freeze(), first_line: self.line };
+        self.line += u64::from(lines);
+        self.last_piece_bytes = end;
+        Ok((end > 0).then_some(piece))
+    }
+
+    fn endless_row(&self, open: bool) -> ExtractError {
+        let limit = MAX_ROW_BYTES >> 20;
+        let reason = match (open, self.at_end) {
+            (true, true) => r#"a quote opens in this row and never closes; if quotes are plain text in this file, set quote="""#.into(),
+            (true, false) => format!("a quote opens in this row and does not close within the limit of {limit} MiB for a row"),
+            (false, _) => format!("the row is longer than the limit of {limit} MiB"),
+        };
+        ExtractError::at(Location { file: self.file.clone(), line: self.line }, reason)
+    }
+
+    fn fill(&mut self) -> Result<(), ExtractError> {
+        let filled = self.buffer.len();
+        // Room for a whole piece at once, so that it is not moved as it grows.
+        self.buffer
+            .reserve(self.last_piece_bytes.min(PIECE_BYTES).saturating_sub(filled) + READ_BYTES);
+        self.buffer.resize(filled + READ_BYTES, 0);
+        let mut end = filled;
+        while end < self.buffer.len() && !self.at_end {
+            match self.reader.read(&mut self.buffer[end..]) {
+                Ok(0) => self.at_end = true,
+                Ok(count) => end += count,
+                Err(error) if error.kind() == ErrorKind::Interrupted => {}
+                Err(error) => return Err(ExtractError::reading(&self.file, error)),
+            }
+        }
+        self.buffer.truncate(end);
+        Ok(())
+    }
+}
+
+impl Iterator for Cutter {
+    type Item = Result<Piece, ExtractError>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.next_piece().transpose()
+    }
+}
+
+impl Search {
+    /// Scans what has arrived, and says whether the piece is full.
+    #[inline(always)]
+    fn advance<S: Simd>(&mut self, simd: S, bytes: &[u8], at_end: bool, max_rows: usize) -> bool {
+        // A block needs one byte more, to tell a lone CR from the start of CRLF.
+        let end = if at_end { bytes.len() } else { bytes.len().saturating_sub(BLOCK) };
+        while self.scanned < end {
+            let marks = self.scanner.block(simd, &bytes[self.scanned..]);
+            let mut row_ends = marks.row_ends;
+            self.rows += row_ends.count_ones() as usize;
+            while self.rows > max_rows {
+                row_ends ^= 1 << row_ends.ilog2();
+                self.rows -= 1;
+            }
+            let last = (row_ends | 1).ilog2();
+            let cut = (
+                self.scanned + last as usize + 1,
+                self.lines + count_below(marks.line_ends, last) + 1,
+            );
+            self.cut = std::hint::select_unpredictable(row_ends != 0, cut, self.cut);
+            self.lines += marks.line_ends.count_ones();
+            self.scanned += BLOCK;
+            if self.rows == max_rows || (self.scanned >= PIECE_BYTES && self.rows > 0) {
+                return true;
+            }
+        }
+        false
+    }
+}

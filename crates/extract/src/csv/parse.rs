@@ -1,0 +1,222 @@
+//! Turns a piece of delimited text into a batch.
+
+use std::sync::Arc;
+
+use siftload_core::value::{Cells, Span, ValueFormat};
+use siftload_core::{Origins, Raw, RowError, SourceFile, names};
+
+use super::split::{Grid, Row};
+use super::{Layout, Piece};
+use crate::columns::{Assembly, Output};
+use crate::files::{check_text, undecodable};
+use crate::{ExtractError, Parsed};
+
+/// The rows of a piece that are records.
+struct Records {
+    /// A row with an error of its own has no cells.
+    rows: Vec<Row>,
+    errors: Vec<RowError>,
+    repeated_headers: u64,
+    /// The text of the cells that had escaped quotes.
+    rewritten: String,
+    /// Their column, row and span, by column.
+    patches: Vec<(usize, usize, Span)>,
+}
+
+impl Layout {
+    pub fn parse(
+        &self,
+        piece: Piece,
+        file: &Arc<SourceFile>,
+        outputs: &[Output],
+        places: &[Option<usize>],
+    ) -> Result<Parsed, ExtractError> {
+        let mut grid = Grid::new(&piece.bytes, self.dialect);
+        // The rows before undecodable bytes still count: an error in one of them comes first.
+        let (text, undecoded) = match check_text(&piece.bytes, self.encoding) {
+            Ok(text) => (text, None),
+            Err(at) => {
+                let good = grid.rows.partition_point(|row| row.start as usize <= at) - 1;
+                let bad = grid.rows[good];
+                grid.rows.truncate(good);
+                (
+                    check_text(&piece.bytes[..bad.start as usize], self.encoding)
+                        .unwrap_or_default(),
+                    Some(bad),
+                )
+            }
+        };
+        let mut records = self.records(&grid, text.len());
+        if let Some(row) = undecoded {
+            records
+                .errors
+                .push(RowError::new(records.rows.len(), undecodable(self.encoding)).fatal());
+            records.rows.push(Row { cells: 0, ..row });
+        }
+
+        let mut assembly = Assembly::new(records.rows.len(), std::mem::take(&mut records.errors));
+        let mut spans = Vec::with_capacity(records.rows.len());
+        for (output, place) in outputs.iter().zip(places) {
+            let Some(place) = *place else {
+                assembly.push_absent(output);
+                continue;
+            };
+            records.spans(&grid, self.cells[place], &mut spans);
+            let cells = Cells { text, rewritten: &records.rewritten, spans: &spans };
+            let format = ValueFormat {
+                point_may_group: self.dialect.delimiter == b';',
+                ..output.format.clone()
+            };
+            assembly.push_read(output, format.read(cells), |row| cells.get(spans[row]));
+        }
+        let origins = Origins {
+            file: file.clone(),
+            lines: records.rows.iter().map(|row| piece.first_line + u64::from(row.line)).collect(),
+            raw: Raw::Text(
+                piece.bytes.clone(),
+                records.rows.iter().map(|row| row.start..row.end).collect(),
+            ),
+        };
+        Ok(Parsed {
+            repeated_headers: records.repeated_headers,
+            ..assembly.finish(outputs, origins)?
+        })
+    }
+
+    fn records(&self, grid: &Grid, text_len: usize) -> Records {
+        let mut records = Records {
+            rows: Vec::with_capacity(grid.rows.len()),
+            errors: Vec::new(),
+            repeated_headers: 0,
+            rewritten: String::new(),
+            patches: Vec::new(),
+        };
+        let mut escaped = grid.escaped.as_slice();
+        for row in &grid.rows {
+            let in_row =
+                escaped.iter().take_while(|&&cell| cell < row.first_cell + row.cells).count();
+            let escaped_cells = escaped.split_off(..in_row).unwrap_or_default();
+            if grid.is_blank(row) {
+                continue;
+            }
+            if self.is_header(grid, row) {
+                records.repeated_headers += 1;
+                continue;
+            }
+            let index = records.rows.len();
+            let mut error = None;
+            for &cell in escaped_cells {
+                let column = (cell - row.first_cell) as usize;
+                match grid.cell(row, column) {
+                    Ok(content) => {
+                        let start = text_len + records.rewritten.len();
+                        records.rewritten.push_str(&String::from_utf8_lossy(&content));
+                        records.patches.push((
+                            column,
+                            index,
+                            Span::new(start, start + content.len()),
+                        ));
+                    }
+                    Err(raw) => {
+                        let reason = r#"text follows the closing quote; a quote inside quotes is written twice, and quote="" reads quotes as plain text"#;
+                        error.get_or_insert_with(|| self.cell_error(index, column, raw, reason));
+                    }
+                }
+            }
+            if error.is_none() && (row.cells as usize != self.width || !self.unnamed.is_empty()) {
+                error = self.shape_error(grid, row, index);
+            }
+            records.rows.push(Row { cells: if error.is_some() { 0 } else { row.cells }, ..*row });
+            records.errors.extend(error);
+        }
+        records.patches.retain(|&(_, row, _)| records.rows[row].cells > 0);
+        records.patches.sort_by_key(|&(column, ..)| column);
+        records
+    }
+
+    /// Files that were joined end to end repeat their header. With one column it may be a value.
+    #[inline]
+    fn is_header(&self, grid: &Grid, row: &Row) -> bool {
+        if self.header.len() < 2 || row.cells as usize != self.header.len() {
+            return false;
+        }
+        // The length of the second cell rules out nearly every row without reading it.
+        let (start, end) = grid.bounds(row, 1);
+        if !matches!((end - start).checked_sub(self.header[1].len()), Some(0..=4)) {
+            return false;
+        }
+        let initial = self.header[1].bytes().next().filter(u8::is_ascii_alphanumeric);
+        let mut first = grid.bytes[start..end].iter().filter(|byte| byte.is_ascii_alphanumeric());
+        if initial.is_some_and(|initial| {
+            !first.next().is_some_and(|byte| byte.eq_ignore_ascii_case(&initial))
+        }) {
+            return false;
+        }
+        self.header.iter().enumerate().all(|(column, name)| {
+            let same = |text: &str| names::same(text.trim_start_matches('\u{feff}').trim(), name);
+            grid.cell(row, column).is_ok_and(|cell| same(&String::from_utf8_lossy(&cell)))
+        })
+    }
+
+    fn shape_error(&self, grid: &Grid, row: &Row, index: usize) -> Option<RowError> {
+        let cells = row.cells as usize;
+        let needed = self.cells.last().map_or(0, |cell| cell + 1);
+        // Without its empty last cells a row is whole only if its last named cell is in use.
+        let whole = cells >= needed && !grid.is_blank_cell(row, needed.saturating_sub(1));
+        if cells > self.width.max(self.header.len())
+            || (cells < self.width && !whole && !self.pad_short_rows)
+        {
+            let hint = match (cells > self.width, self.width) {
+                (true, 1) => r#"if the first row is a title, set skip="1""#.into(),
+                (true, _) => format!(
+                    "a cell that holds {:?} must be quoted",
+                    char::from(self.dialect.delimiter)
+                ),
+                (false, _) => r#"short-rows="pad" fills the rest with null"#.into(),
+            };
+            let plural = if cells == 1 { "" } else { "s" };
+            return Some(RowError::new(
+                index,
+                format!("the row has {cells} cell{plural} in place of {}; {hint}", self.width),
+            ));
+        }
+        let mut unnamed = self.unnamed.iter().copied().chain(self.width..cells);
+        let column = unnamed.find(|&column| column < cells && !grid.is_blank_cell(row, column))?;
+        let (start, end) = grid.bounds(row, column);
+        Some(self.cell_error(
+            index,
+            column,
+            &grid.bytes[start..end],
+            "the header has no name for this column",
+        ))
+    }
+
+    fn cell_error(&self, row: usize, cell: usize, raw: &[u8], reason: &str) -> RowError {
+        let name = match self.cells.binary_search(&cell) {
+            Ok(column) => self.columns[column].name().clone(),
+            Err(_) => format!("column{}", cell + 1),
+        };
+        RowError::in_field(row, &name, &String::from_utf8_lossy(raw), reason)
+    }
+}
+
+impl Records {
+    /// Fills `spans` with the content of one column's cells.
+    fn spans(&self, grid: &Grid, column: usize, spans: &mut Vec<Span>) {
+        // A byte that UTF-8 never holds stands for no quote.
+        let quote = grid.dialect.quote.unwrap_or(0xff);
+        spans.clear();
+        spans.extend(self.rows.iter().map(|row| {
+            if column >= row.cells as usize {
+                return Span::default();
+            }
+            let (start, end) = grid.bounds(row, column);
+            let quoted = usize::from(grid.bytes.get(start) == Some(&quote));
+            Span::new(start + quoted, end - quoted)
+        }));
+        let first = self.patches.partition_point(|patch| patch.0 < column);
+        for &(_, row, span) in self.patches[first..].iter().take_while(|patch| patch.0 == column) {
+            spans[row] = span;
+        }
+    }
+}

@@ -1,0 +1,164 @@
+//! Finds the rows and cells of a piece of text.
+
+use std::borrow::Cow;
+
+use fearless_simd::{Level, Simd, dispatch};
+
+use super::Dialect;
+use super::scan::{BLOCK, Scanner, count_below};
+
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Row {
+    /// The number of its first cell, counting all the cells of the text.
+    pub first_cell: u32,
+    pub cells: u32,
+    /// Its bytes, without the line end.
+    pub start: u32,
+    pub end: u32,
+    /// The lines before it.
+    pub line: u32,
+}
+
+#[derive(Debug)]
+pub(super) struct Grid<'a> {
+    pub bytes: &'a [u8],
+    pub dialect: Dialect,
+    pub rows: Vec<Row>,
+    /// Where each cell starts, and where one more would.
+    pub starts: Vec<u32>,
+    /// The numbers of the quoted cells that need more than their outer quotes taken off.
+    pub escaped: Vec<u32>,
+    /// The last row ends inside quotes.
+    pub unclosed: bool,
+}
+
+impl<'a> Grid<'a> {
+    pub fn new(bytes: &'a [u8], dialect: Dialect) -> Self {
+        let starts = Vec::with_capacity(bytes.len() / 8);
+        let mut grid =
+            Self { bytes, dialect, rows: Vec::new(), starts, escaped: Vec::new(), unclosed: false };
+        dispatch!(Level::new(), simd => grid.split(simd));
+        grid
+    }
+
+    #[inline(always)]
+    fn split<S: Simd>(&mut self, simd: S) {
+        let mut scanner = Scanner::new(self.dialect);
+        let mut row = Row { first_cell: 0, cells: 0, start: 0, end: 0, line: 0 };
+        let (mut lines, mut cells) = (0, 0);
+        self.starts.push(0);
+        for offset in (0..self.bytes.len()).step_by(BLOCK) {
+            let marks = scanner.block(simd, &self.bytes[offset..]);
+            let offset = offset as u32;
+            for at in Bits(marks.after_quote) {
+                self.escaped.push(cells + count_below(marks.cell_ends, at));
+            }
+            for at in Bits(marks.row_ends) {
+                let next_cell = cells + count_below(marks.cell_ends, at) + 1;
+                let end = offset + at;
+                let crlf = end > row.start && self.bytes[end as usize - 1] == b'\r';
+                self.rows.push(Row {
+                    cells: next_cell - row.first_cell,
+                    end: end - u32::from(crlf),
+                    ..row
+                });
+                let line = lines + count_below(marks.line_ends, at) + 1;
+                row = Row { first_cell: next_cell, start: end + 1, line, ..row };
+            }
+            push_positions(&mut self.starts, offset + 1, marks.cell_ends);
+            cells += marks.cell_ends.count_ones();
+            lines += marks.line_ends.count_ones();
+        }
+        let end = self.bytes.len() as u32;
+        if row.start < end {
+            self.starts.push(end + 1);
+            self.rows.push(Row { cells: cells + 1 - row.first_cell, end, ..row });
+        }
+        self.escaped.dedup();
+        self.unclosed = scanner.in_quotes();
+    }
+
+    /// The bytes of a cell, quotes included.
+    #[inline(always)]
+    pub fn bounds(&self, row: &Row, column: usize) -> (usize, usize) {
+        let cell = row.first_cell as usize + column;
+        (self.starts[cell] as usize, (self.starts[cell + 1] - 1).min(row.end) as usize)
+    }
+
+    pub fn raw_row(&self, row: &Row) -> &'a [u8] {
+        &self.bytes[row.start as usize..row.end as usize]
+    }
+
+    /// The content of a cell. `Err` holds a cell that goes on after its closing quote.
+    pub fn cell(&self, row: &Row, column: usize) -> Result<Cow<'a, [u8]>, &'a [u8]> {
+        let (start, end) = self.bounds(row, column);
+        let raw = &self.bytes[start..end];
+        let Some(quote) = self.dialect.quote.filter(|quote| raw.first() == Some(quote)) else {
+            return Ok(raw.into());
+        };
+        let (mut content, mut rest) = (Vec::new(), &raw[1..]);
+        loop {
+            let at = memchr::memchr(quote, rest).ok_or(raw)?;
+            match &rest[at + 1..] {
+                [next, after @ ..] if *next == quote => {
+                    content.extend_from_slice(&rest[..=at]);
+                    rest = after;
+                }
+                after if !after.trim_ascii().is_empty() => return Err(raw),
+                _ if content.is_empty() => return Ok(rest[..at].into()),
+                _ => {
+                    content.extend_from_slice(&rest[..at]);
+                    return Ok(content.into());
+                }
+            }
+        }
+    }
+
+    pub fn is_blank_cell(&self, row: &Row, column: usize) -> bool {
+        // Old DOS programs end a file with Ctrl-Z.
+        self.cell(row, column).is_ok_and(|cell| matches!(cell.trim_ascii(), b"" | b"\x1a"))
+    }
+
+    #[inline]
+    pub fn is_blank(&self, row: &Row) -> bool {
+        let plain = |byte: u8| {
+            byte > b' ' && byte != self.dialect.delimiter && Some(byte) != self.dialect.quote
+        };
+        match *self.raw_row(row) {
+            [first, ..] if plain(first) => false,
+            [_, second, ..] if plain(second) => false,
+            _ => (0..row.cells as usize).all(|column| self.is_blank_cell(row, column)),
+        }
+    }
+}
+
+/// Writes eight positions at a time and drops the surplus, which beats a branch for each bit.
+#[inline(always)]
+fn push_positions(positions: &mut Vec<u32>, offset: u32, mut bits: u64) {
+    let end = positions.len() + bits.count_ones() as usize;
+    loop {
+        let mut eight = [0; 8];
+        for position in &mut eight {
+            *position = offset + bits.trailing_zeros();
+            bits &= bits.wrapping_sub(1);
+        }
+        positions.extend_from_slice(&eight);
+        if bits == 0 {
+            return positions.truncate(end);
+        }
+    }
+}
+
+/// The places of the set bits, lowest first.
+struct Bits(u64);
+
+impl Iterator for Bits {
+    type Item = u32;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<u32> {
+        let at = (self.0 != 0).then(|| self.0.trailing_zeros())?;
+        self.0 &= self.0 - 1;
+        Some(at)
+    }
+}

@@ -1,0 +1,102 @@
+//! Holds the vector kernels equal to a byte-at-a-time reader, and to the `csv` crate.
+
+use std::io::Cursor;
+use std::sync::Arc;
+
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+use siftload_core::{Location, SourceFile, Unit};
+
+use super::Dialect;
+use super::cut::Cutter;
+use super::split::Grid;
+
+const DIALECT: Dialect = Dialect { delimiter: b',', quote: Some(b'"') };
+
+/// Each row's line and raw cells, and whether the text ends inside quotes.
+type Rows = (Vec<(u64, Vec<Vec<u8>>)>, bool);
+
+fn one_byte_at_a_time(text: &[u8]) -> Rows {
+    let (mut rows, mut cells, mut cell) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut line, mut row_line, mut inside, mut just_closed) = (1, 1, false, false);
+    for (at, &byte) in text.iter().enumerate() {
+        let starts_crlf = text[at..].starts_with(b"\r\n");
+        let ends_line = byte == b'\n' || (byte == b'\r' && !starts_crlf);
+        line += u64::from(ends_line);
+        let may_open = cell.is_empty() || std::mem::take(&mut just_closed);
+        if inside || (byte == b'"' && may_open) {
+            just_closed = inside && byte == b'"';
+            inside = !just_closed;
+            cell.push(byte);
+        } else if byte == b',' || ends_line {
+            cells.push(std::mem::take(&mut cell));
+            if ends_line {
+                rows.push((std::mem::replace(&mut row_line, line), std::mem::take(&mut cells)));
+            }
+        } else if !starts_crlf {
+            cell.push(byte);
+        }
+    }
+    if !inside && !(cell.is_empty() && cells.is_empty()) {
+        cells.push(cell);
+        rows.push((row_line, cells));
+    }
+    (rows, inside)
+}
+
+fn cut_and_split(text: &[u8], max_rows: usize) -> Rows {
+    let file = Arc::new(SourceFile { name: "test".into(), unit: Unit::Line });
+    let mut rows = Vec::new();
+    for piece in Cutter::new(
+        Box::new(Cursor::new(text.to_vec())),
+        Location { file, line: 1 },
+        DIALECT,
+        max_rows,
+    ) {
+        let Ok(piece) = piece else { return (rows, true) };
+        let grid = Grid::new(&piece.bytes, DIALECT);
+        assert!(grid.rows.len() <= max_rows);
+        for row in &grid.rows {
+            let bounds = (0..row.cells as usize).map(|column| grid.bounds(row, column));
+            let cells = bounds.map(|(start, end)| piece.bytes[start..end].to_vec());
+            rows.push((piece.first_line + u64::from(row.line), cells.collect()));
+        }
+    }
+    (rows, false)
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 2000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+    #[test]
+    fn any_text_splits_as_it_does_byte_by_byte(text in "[aaab ,,\"\"\r\n]{0,300}", max_rows in 1..40_usize) {
+        prop_assert_eq!(cut_and_split(text.as_bytes(), max_rows), one_byte_at_a_time(text.as_bytes()));
+    }
+
+    #[test]
+    fn what_the_csv_crate_writes_reads_back(
+        table in prop::collection::vec(prop::collection::vec("[a ,\"\r\né]{0,30}", 3), 0..8),
+        crlf: bool,
+    ) {
+        let terminator = if crlf { csv::Terminator::CRLF } else { csv::Terminator::Any(b'\n') };
+        let mut writer = csv::WriterBuilder::new().terminator(terminator).from_writer(Vec::new());
+        table.iter().for_each(|row| writer.write_record(row).unwrap());
+        let text = writer.into_inner().unwrap();
+        let grid = Grid::new(&text, DIALECT);
+        prop_assert_eq!(grid.rows.len(), table.len());
+        for (row, expected) in grid.rows.iter().zip(&table) {
+            for (column, expected) in expected.iter().enumerate() {
+                prop_assert_eq!(&*grid.cell(row, column).unwrap(), expected.as_bytes());
+                let listed = grid.escaped.contains(&(row.first_cell + column as u32));
+                prop_assert_eq!(listed, expected.contains('"'));
+            }
+        }
+    }
+}
+
+#[test]
+fn rows_that_straddle_reads_and_pieces_stay_whole() {
+    let row = "7,12\" saw,\"looks\r\n1,like,rows\r\n\"\"\"\r\n";
+    let text = row.repeat(70_000);
+    assert_eq!(cut_and_split(text.as_bytes(), usize::MAX), one_byte_at_a_time(text.as_bytes()));
+}

@@ -1,0 +1,156 @@
+//! Finds input files and opens them as UTF-8 streams.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use encoding_rs::{Encoding, UTF_8};
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use siftload_core::{SourceFile, Unit};
+
+use crate::{ExtractError, Format, SourceOptions};
+
+#[derive(Debug)]
+pub(crate) struct InputFile {
+    pub path: PathBuf,
+    pub file: Arc<SourceFile>,
+    pub size: u64,
+    pub format: Format,
+}
+
+const VISIBLE: glob::MatchOptions = glob::MatchOptions {
+    case_sensitive: true,
+    require_literal_separator: true,
+    require_literal_leading_dot: true,
+};
+
+impl SourceOptions {
+    /// The whole pattern, unless `from` is a plain path.
+    fn glob(&self) -> Option<String> {
+        let base = glob::Pattern::escape(&self.base.to_string_lossy());
+        let is_glob = self.from.contains(['*', '?', '[']) && !self.base.join(&self.from).exists();
+        is_glob.then(|| Path::new(&base).join(&self.from).to_string_lossy().into_owned())
+    }
+
+    /// Whether `from` is a glob that would find a file of this path.
+    pub fn would_match(&self, path: &Path) -> bool {
+        self.glob()
+            .and_then(|pattern| glob::Pattern::new(&pattern).ok())
+            .is_some_and(|pattern| pattern.matches_path_with(path, VISIBLE))
+    }
+}
+
+/// The files of a source, in name order.
+pub(crate) fn find(options: &SourceOptions) -> Result<Vec<InputFile>, ExtractError> {
+    let literal = options.base.join(&options.from);
+    let failed = |source| ExtractError::Io { file: literal.display().to_string(), source };
+    let Some(pattern) = options.glob() else { return Ok(vec![InputFile::new(literal, options)?]) };
+    let found = glob::glob_with(&pattern, VISIBLE);
+    let found = found.map_err(|error| failed(io::Error::other(error.msg)))?;
+    let mut paths =
+        found.collect::<Result<Vec<_>, _>>().map_err(|error| failed(io::Error::other(error)))?;
+    paths.retain(|path| !path.is_dir());
+    paths.sort();
+    if paths.is_empty() {
+        return Err(failed(io::Error::new(io::ErrorKind::NotFound, "no file matches")));
+    }
+    paths.into_iter().map(|path| InputFile::new(path, options)).collect()
+}
+
+impl InputFile {
+    fn new(path: PathBuf, options: &SourceOptions) -> Result<Self, ExtractError> {
+        let name = path.display().to_string();
+        let failed = |source| ExtractError::Io { file: name.clone(), source };
+        let metadata = path.metadata().map_err(failed)?;
+        if !metadata.is_file() {
+            // The header is read before the run, and a pipe would not give those bytes twice.
+            return Err(failed(io::Error::other("it is not a regular file")));
+        }
+        let format = match (options.format, content_extension(&path).as_str()) {
+            (Some(format), _) => format,
+            (None, "csv" | "tsv" | "tab" | "psv") => Format::Csv,
+            (None, "parquet" | "pq") => Format::Parquet,
+            (None, _) => return Err(ExtractError::UnknownFormat { file: name }),
+        };
+        let unit = if format == Format::Parquet { Unit::Row } else { Unit::Line };
+        Ok(Self { path, file: Arc::new(SourceFile { name, unit }), size: metadata.len(), format })
+    }
+
+    pub fn is_tab_separated(&self) -> bool {
+        matches!(content_extension(&self.path).as_str(), "tsv" | "tab")
+    }
+
+    /// The file's bytes, unpacked. `progress` counts bytes as they are on disk.
+    pub fn open(&self, progress: &Arc<AtomicU64>) -> io::Result<Box<dyn Read + Send>> {
+        let file = Counted { file: File::open(&self.path)?, progress: progress.clone() };
+        Ok(match extension(&self.path).as_str() {
+            "gz" => Box::new(flate2::read::MultiGzDecoder::new(file)),
+            "zst" => Box::new(zstd::Decoder::new(file)?),
+            _ => Box::new(file),
+        })
+    }
+
+    #[cfg(feature = "parquet")]
+    pub fn is_packed(&self) -> bool {
+        matches!(extension(&self.path).as_str(), "gz" | "zst")
+    }
+
+    /// The file's text as UTF-8 that is still to be [checked](check_text), and its encoding.
+    pub fn open_text(
+        &self,
+        declared: &'static Encoding,
+        progress: &Arc<AtomicU64>,
+    ) -> io::Result<(Box<dyn Read + Send>, &'static Encoding)> {
+        let mut bytes = BufReader::new(self.open(progress)?);
+        let (encoding, mark) = Encoding::for_bom(bytes.fill_buf()?).unwrap_or((declared, 0));
+        bytes.consume(mark);
+        let transcode = Some(encoding).filter(|&encoding| encoding != UTF_8);
+        let text =
+            DecodeReaderBytesBuilder::new().encoding(transcode).bom_sniffing(false).build(bytes);
+        Ok((Box::new(text), encoding))
+    }
+}
+
+/// The text, or the offset of the first byte that did not decode.
+pub(crate) fn check_text<'a>(
+    bytes: &'a [u8],
+    encoding: &'static Encoding,
+) -> Result<&'a str, usize> {
+    let text = simdutf8::compat::from_utf8(bytes).map_err(|error| error.valid_up_to())?;
+    let replaced = || memchr::memmem::find(bytes, "\u{fffd}".as_bytes());
+    (encoding != UTF_8).then(replaced).flatten().map_or(Ok(text), Err)
+}
+
+pub(crate) fn undecodable(encoding: &'static Encoding) -> String {
+    let likely = if encoding == UTF_8 { "windows-1252" } else { "utf-8" };
+    format!(
+        r#"the text is not {}; set the file's encoding, as in encoding="{likely}""#,
+        encoding.name()
+    )
+}
+
+fn extension(path: &Path) -> String {
+    path.extension().unwrap_or_default().to_string_lossy().to_ascii_lowercase()
+}
+
+fn content_extension(path: &Path) -> String {
+    match extension(path).as_str() {
+        "gz" | "zst" => extension(&path.with_extension("")),
+        other => other.into(),
+    }
+}
+
+struct Counted {
+    file: File,
+    progress: Arc<AtomicU64>,
+}
+
+impl Read for Counted {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.file.read(buffer)?;
+        self.progress.fetch_add(count as u64, Ordering::Relaxed);
+        Ok(count)
+    }
+}

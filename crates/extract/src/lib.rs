@@ -1,0 +1,40 @@
+//! Reads CSV and Parquet files into typed Arrow batches.
+//!
+//! A [`Source`] cuts its files into [`Chunk`]s in one quick sequential pass. Chunks own their
+//! bytes, so any thread can [parse](Chunk::parse) them.
+//!
+//! ```
+//! use siftload_core::value::FieldType;
+//! use siftload_extract::{FieldOptions, Source, SourceOptions};
+//!
+//! let folder = tempfile::tempdir()?;
+//! std::fs::write(folder.path().join("stock.csv"), "Stock list;\n\nsku;qty\n007;12\n008;lots\n")?;
+//!
+//! let mut options = SourceOptions::new(folder.path(), "*.csv");
+//! options.fields.push(FieldOptions::new("qty", FieldType::Integer));
+//! let source = Source::open(options)?;
+//!
+//! for chunk in source.chunks(8192) {
+//!     let batch = chunk?.parse()?.batch;
+//!     assert_eq!(batch.live().count_set_bits(), 1);
+//!     let error = batch.errors()[0].locate(batch.origins()).to_string();
+//!     assert!(error.ends_with(r#"line 5, field "qty", value "lots": it is not a number"#));
+//! }
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod columns;
+mod conventions;
+mod csv;
+mod error;
+mod files;
+mod options;
+#[cfg(feature = "parquet")]
+mod parquet;
+mod source;
+
+pub use conventions::{Conventions, Sighting};
+pub use encoding_rs::Encoding;
+pub use error::ExtractError;
+pub use options::{CsvOptions, FieldInput, FieldOptions, Format, SourceOptions};
+pub use source::{Chunk, Chunks, Parsed, Source};

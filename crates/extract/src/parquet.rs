@@ -1,0 +1,279 @@
+//! Parquet files as input.
+
+use std::collections::HashSet;
+use std::fs::File;
+use std::io::Seek;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, RecordBatchOptions, StringArray};
+use arrow::compute::{CastOptions, cast_with_options};
+use arrow::datatypes::{DataType, Field, FieldRef, Schema};
+use arrow::error::ArrowError;
+use parquet::arrow::ProjectionMask;
+use parquet::arrow::arrow_reader::{
+    ArrowReaderMetadata, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder,
+};
+use rayon::prelude::*;
+use siftload_core::value::{DecimalMark, FieldType, ValueFormat};
+use siftload_core::{Origins, Quoted, Raw, SourceFile, names};
+
+use crate::columns::{Assembly, Output};
+use crate::files::InputFile;
+use crate::{ExtractError, Parsed};
+
+/// Wide rows make smaller batches, as they do in text.
+const BATCH_BYTES: i64 = 8 << 20;
+/// Each group of columns holds a file open.
+const MAX_GROUPS: usize = 16;
+
+#[derive(Debug)]
+pub(crate) struct Layout {
+    pub columns: Vec<FieldRef>,
+}
+
+/// The Parquet reader asserts on some damaged files; that is bad input, not a crash.
+fn guarded<T, E: ToString>(
+    file: &SourceFile,
+    read: impl FnOnce() -> Result<T, E>,
+) -> Result<T, ExtractError> {
+    let damaged = |cause: String| {
+        ExtractError::file(file, format!("it is not a readable Parquet file ({cause})"))
+    };
+    let outcome = catch_unwind(AssertUnwindSafe(read))
+        .map_err(|_| damaged("its pages are damaged".into()))?;
+    outcome.map_err(|error| damaged(error.to_string()))
+}
+
+/// Parquet needs random access, so a packed file is first unpacked into one with no name.
+fn open(input: &InputFile) -> Result<File, ExtractError> {
+    let unpack = || {
+        let mut file = tempfile::tempfile()?;
+        std::io::copy(&mut input.open(&Arc::default())?, &mut file)?;
+        file.rewind().map(|()| file)
+    };
+    let file = if input.is_packed() { unpack() } else { File::open(&input.path) };
+    file.map_err(|error| ExtractError::reading(&input.file, error))
+}
+
+/// Writers differ in how they hold text and lists in memory; the values are the same.
+fn plain(data_type: &DataType) -> DataType {
+    match data_type {
+        DataType::LargeUtf8 | DataType::Utf8View => DataType::Utf8,
+        DataType::LargeBinary | DataType::BinaryView => DataType::Binary,
+        DataType::Dictionary(_, values) => plain(values),
+        DataType::Decimal32(precision, scale) | DataType::Decimal64(precision, scale) => {
+            DataType::Decimal128(*precision, *scale)
+        }
+        DataType::List(item) | DataType::LargeList(item) => {
+            DataType::new_list(plain(item.data_type()), true)
+        }
+        other => other.clone(),
+    }
+}
+
+fn plain_columns(schema: &Schema) -> Vec<FieldRef> {
+    schema
+        .fields()
+        .iter()
+        .map(|field| Arc::new(Field::new(field.name(), plain(field.data_type()), true)))
+        .collect()
+}
+
+fn exact_cast(values: &dyn Array, to: &DataType) -> Result<ArrayRef, ArrowError> {
+    cast_with_options(values, to, &CastOptions { safe: false, ..Default::default() })
+}
+
+impl Layout {
+    pub fn read(input: &InputFile) -> Result<Self, ExtractError> {
+        let file = open(input)?;
+        let metadata =
+            guarded(&input.file, || ArrowReaderMetadata::load(&file, Default::default()))?;
+        let columns = plain_columns(metadata.schema());
+        let mut seen = HashSet::new();
+        match columns.iter().find(|column| !seen.insert(names::key(column.name()))) {
+            Some(column) => Err(ExtractError::file(
+                &input.file,
+                format!("two columns are named {}", Quoted(column.name())),
+            )),
+            None => Ok(Self { columns }),
+        }
+    }
+
+    pub fn reader(
+        &self,
+        input: &InputFile,
+        places: &[Option<usize>],
+        rows: usize,
+        progress: &Arc<AtomicU64>,
+    ) -> Result<Reader, ExtractError> {
+        let mut wanted: Vec<usize> = places.iter().flatten().copied().collect();
+        wanted.sort_unstable();
+        wanted.dedup();
+        let first = open(input)?;
+        let metadata =
+            guarded(&input.file, || ArrowReaderMetadata::load(&first, Default::default()))?;
+        let changed = || ExtractError::Io {
+            file: input.file.name.clone(),
+            source: std::io::Error::other("it changed during the run"),
+        };
+        if plain_columns(metadata.schema()) != self.columns {
+            return Err(changed());
+        }
+        let groups = metadata.metadata().row_groups();
+        let widest =
+            groups.iter().map(|group| group.total_byte_size() / group.num_rows().max(1)).max();
+        let rows = rows.min((BATCH_BYTES / widest.unwrap_or(1).max(1)).max(1) as usize);
+
+        // Handles that were cloned share an offset, so each group of columns opens its own.
+        let group_count =
+            if input.is_packed() { 1 } else { (rayon::current_num_threads() * 2).min(MAX_GROUPS) };
+        let mut column_groups: Vec<&[usize]> =
+            wanted.chunks(wanted.len().div_ceil(group_count).max(1)).collect();
+        column_groups.resize(column_groups.len().max(1), &[]);
+        let handle = |file: &File| file.try_clone().and_then(same_file::Handle::from_file).ok();
+        let identity = handle(&first);
+        let mut first = Some(first);
+        let mut readers = Vec::new();
+        for columns in column_groups {
+            let file = first.take().map_or_else(|| open(input), Ok)?;
+            if handle(&file) != identity {
+                return Err(changed());
+            }
+            let mask = ProjectionMask::roots(metadata.parquet_schema(), columns.iter().copied());
+            let builder =
+                ParquetRecordBatchReaderBuilder::new_with_metadata(file, metadata.clone());
+            readers.push(guarded(&input.file, || {
+                builder.with_projection(mask).with_batch_size(rows).build()
+            })?);
+        }
+        Ok(Reader {
+            readers,
+            schema: Arc::new(Schema::new(
+                wanted.iter().map(|&place| self.columns[place].clone()).collect::<Vec<_>>(),
+            )),
+            places: places.iter().map(|place| wanted.binary_search(&(*place)?).ok()).collect(),
+            file: input.file.clone(),
+            rows_read: 0,
+            bytes_per_row: input.size as f64
+                / metadata.metadata().file_metadata().num_rows().max(1) as f64,
+            progress: progress.clone(),
+        })
+    }
+}
+
+/// Decodes groups of columns side by side.
+pub(crate) struct Reader {
+    readers: Vec<ParquetRecordBatchReader>,
+    schema: Arc<Schema>,
+    places: Arc<[Option<usize>]>,
+    file: Arc<SourceFile>,
+    rows_read: u64,
+    bytes_per_row: f64,
+    progress: Arc<AtomicU64>,
+}
+
+impl Reader {
+    fn next_batch(&mut self) -> Result<Option<RecordBatch>, ArrowError> {
+        let parts = self.readers.par_iter_mut().map(|reader| reader.next().transpose());
+        let parts: Vec<RecordBatch> =
+            parts.collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect();
+        let Some(rows) = parts.first().map(RecordBatch::num_rows) else { return Ok(None) };
+        let columns = parts
+            .iter()
+            .flat_map(RecordBatch::columns)
+            .map(|column| exact_cast(column, &plain(column.data_type())));
+        let options = RecordBatchOptions::new().with_row_count(Some(rows));
+        RecordBatch::try_new_with_options(
+            self.schema.clone(),
+            columns.collect::<Result<_, _>>()?,
+            &options,
+        )
+        .map(Some)
+    }
+}
+
+impl Iterator for Reader {
+    type Item = Result<Rows, ExtractError>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let batch = guarded(&self.file.clone(), || self.next_batch()).transpose()?;
+        Some(batch.map(|batch| {
+            let first_row = self.rows_read + 1;
+            self.rows_read += batch.num_rows() as u64;
+            self.progress.fetch_add(
+                (batch.num_rows() as f64 * self.bytes_per_row) as u64,
+                Ordering::Relaxed,
+            );
+            Rows { batch, places: self.places.clone(), first_row }
+        }))
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Rows {
+    batch: RecordBatch,
+    /// For each output, its column in the batch.
+    places: Arc<[Option<usize>]>,
+    first_row: u64,
+}
+
+impl Rows {
+    pub fn parse(self, file: &Arc<SourceFile>, outputs: &[Output]) -> Result<Parsed, ExtractError> {
+        let rows = self.batch.num_rows();
+        let mut assembly = Assembly::new(rows, Vec::new());
+        for (output, place) in outputs.iter().zip(&*self.places) {
+            let Some(values) = place.map(|place| self.batch.column(place)) else {
+                assembly.push_absent(output);
+                continue;
+            };
+            let tidied = output.format.trim || !output.format.nulls.is_empty();
+            let is_text = *values.data_type() == DataType::Utf8;
+            if *values.data_type() == output.data_type && !(is_text && tidied) {
+                assembly.push_values(values.clone());
+                continue;
+            }
+            // Going through text applies the same rules as in a CSV file: no digit is dropped.
+            let strings = as_text(values).map_err(|error| {
+                let (from, to) =
+                    (FieldType::describe(values.data_type()), &output.format.field_type);
+                ExtractError::file(
+                    file,
+                    format!(
+                        "column {} is {from} and cannot be read as {to}: {error}",
+                        Quoted(&output.name)
+                    ),
+                )
+            })?;
+            let mut format: ValueFormat = output.format.clone();
+            if values.data_type().is_numeric() || values.data_type().is_nested() {
+                format.decimal = Some(DecimalMark::Point);
+            }
+            if values.data_type().is_temporal() {
+                format.pattern = None;
+            }
+            assembly.push_read(output, format.read_strings(&strings), |row| strings.value(row));
+        }
+        let lines = (self.first_row..).take(rows).collect();
+        assembly.finish(
+            outputs,
+            Origins { file: file.clone(), lines, raw: Raw::Columns(self.batch.clone()) },
+        )
+    }
+}
+
+fn as_text(values: &ArrayRef) -> Result<StringArray, ArrowError> {
+    let Some(lists) = values.as_list_opt::<i32>() else {
+        return Ok(exact_cast(values, &DataType::Utf8)?.as_string().clone());
+    };
+    let spell = |item: Option<&str>| {
+        item.map_or("null".into(), |item| {
+            format!("\"{}\"", item.replace('\\', "\\\\").replace('"', "\\\""))
+        })
+    };
+    let bracketed = |items: ArrayRef| {
+        Ok(format!("[{}]", as_text(&items)?.iter().map(spell).collect::<Vec<_>>().join(",")))
+    };
+    lists.iter().map(|list| list.map(bracketed).transpose()).collect()
+}
