@@ -1,0 +1,103 @@
+use caseless::Caseless;
+use unicode_normalization::UnicodeNormalization;
+
+/// When two spellings count as the same.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Compare {
+    /// Without letter case, Unicode form, and outer or repeated spaces.
+    #[default]
+    Loose,
+    /// Byte for byte.
+    Exact,
+}
+
+impl Compare {
+    /// The form under which equal spellings are identical. It may be built in `scratch`.
+    pub fn fold<'a>(self, text: &'a str, scratch: &'a mut String) -> &'a str {
+        if self == Self::Exact {
+            return text;
+        }
+        scratch.clear();
+        for word in text.split_whitespace() {
+            if !scratch.is_empty() {
+                scratch.push(' ');
+            }
+            let start = scratch.len();
+            if word.is_ascii() {
+                scratch.push_str(word);
+                scratch[start..].make_ascii_lowercase();
+            } else if !push_common(word, scratch) {
+                scratch.truncate(start);
+                scratch.extend(fold_any(word));
+            }
+        }
+        scratch
+    }
+
+    /// [`fold`](Self::fold), as a string of its own.
+    pub fn folded(self, text: &str) -> String {
+        self.fold(text, &mut String::new()).to_owned()
+    }
+
+    /// Whether two spellings are the same.
+    pub fn same(self, a: &str, b: &str) -> bool {
+        a == b || self.fold(a, &mut String::new()) == self.fold(b, &mut String::new())
+    }
+
+    /// A text as the name of a new value.
+    pub fn tidy(self, text: &str) -> &str {
+        if self == Self::Exact { text } else { text.trim() }
+    }
+}
+
+/// Unicode's compatibility caseless match, which also joins full-width forms and ligatures.
+fn fold_any(word: &str) -> impl Iterator<Item = char> {
+    let once = word.nfd().default_case_fold().nfkd();
+    // A lone accent decomposes to a space and a mark; no space may appear inside a word.
+    once.default_case_fold().nfkc().filter(|c| !c.is_whitespace())
+}
+
+/// Folds a word of the Latin-1 and Russian letters, which need no tables.
+fn push_common(word: &str, folded: &mut String) -> bool {
+    word.chars().all(|c| {
+        let shift = match c {
+            'A'..='Z' | 'À'..='Ö' | 'Ø'..='Þ' | 'А'..='Я' => 0x20,
+            'Ѐ'..='Џ' => 0x50,
+            '\0'..='\x7f' | 'à'..='ÿ' | 'а'..='џ' => 0,
+            _ => return false,
+        };
+        folded.extend(char::from_u32(c as u32 + shift));
+        true
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn loose_comparison() {
+        let same = [
+            (" CAFE\u{301}\u{a0} NOIR ", "café noir"),
+            ("STRASSE", "Straße"),
+            ("ΟΔΟΣ", "οδος"),
+            ("ＡＣＭＥ", "acme"),
+        ];
+        for (a, b) in same {
+            assert!(Compare::Loose.same(a, b), "{a} {b}");
+            assert!(!Compare::Exact.same(a, b));
+        }
+        assert!(!Compare::Loose.same("cafe", "café"));
+        assert!(!Compare::Loose.same("a b", "ab"));
+    }
+
+    #[test]
+    fn the_shortcut_agrees_with_unicode_and_folding_is_stable() {
+        for c in ('\0'..'\u{3000}').filter(|c| !c.is_whitespace()) {
+            let word = format!("é{c}И");
+            let folded = Compare::Loose.folded(&word);
+            assert_eq!(folded, fold_any(&word).collect::<String>(), "{c:?}");
+            assert_eq!(Compare::Loose.folded(&folded), folded, "{c:?}");
+        }
+    }
+}

@@ -1,0 +1,204 @@
+//! Changes that a person makes. Ids stay valid through all of them.
+
+use siftload_core::Quoted;
+
+use crate::journal::Entry;
+use crate::{Dimension, DimensionError, Ledger, MAX_DEPTH, Standing, Value};
+
+/// A person's decision about a dimension.
+#[derive(Debug, Clone, Copy)]
+pub enum Edit<'a> {
+    /// The text means this value, in one scope or in all.
+    Synonym(Value, &'a str, Option<&'a str>),
+    /// The text means nothing, in one scope or in all.
+    Ignore(&'a str, Option<&'a str>),
+    /// A generated value is right as it is.
+    Keep(Value),
+    /// A new name. The old one still matches.
+    Rename(Value, &'a str),
+    /// A new parent. The old path still matches.
+    Move(Value, Option<Value>),
+    /// The first value becomes the second, which takes its spellings and its children.
+    Merge(Value, Value),
+}
+
+impl Ledger {
+    /// Makes a change and records it.
+    pub fn edit(&mut self, dimension: &mut Dimension, edit: Edit) -> Result<(), DimensionError> {
+        dimension.refusal(edit).map_or(Ok(()), |reason| Err(DimensionError::Refused(reason)))?;
+        let id = |value| dimension.id(value);
+        let text = |text: Option<&str>| text.unwrap_or_default().to_owned().into();
+        let entry = match edit {
+            Edit::Synonym(value, spelling, scope) => Entry::Synonym {
+                id: id(value),
+                text: spelling.into(),
+                scope: text(scope),
+                reviewed: true,
+            },
+            Edit::Ignore(spelling, scope) => {
+                Entry::Ignored { text: spelling.into(), scope: text(scope) }
+            }
+            Edit::Keep(value) => Entry::Reviewed { id: id(value) },
+            Edit::Rename(value, name) => Entry::Renamed {
+                id: id(value),
+                name: name.into(),
+                was: text(Some(dimension.name(value))),
+            },
+            Edit::Move(value, parent) => Entry::Moved {
+                id: id(value),
+                parent: parent.map(id),
+                was: dimension.parent(value).map(id),
+            },
+            Edit::Merge(value, into) => Entry::Merged { id: id(value), into: id(into) },
+        };
+        self.journal.push(&entry);
+        dimension.replay(&entry);
+        if matches!(edit, Edit::Merge(..)) {
+            dimension.settle_edits();
+        }
+        Ok(())
+    }
+}
+
+impl Dimension {
+    fn refusal(&self, edit: Edit) -> Option<String> {
+        let taken = |value: Value, parent: Option<Value>, name: &str| {
+            let mut found = Vec::new();
+            self.children_named(parent, name, &mut found);
+            let clash = |&other: &Value| {
+                other != value
+                    && self.parent(other) == parent
+                    && self.compare().same(self.name(other), name)
+            };
+            let other = found.into_iter().find(clash)?;
+            Some(format!(
+                "{} (id {}) is already there; merge the two if they are one",
+                Quoted(&self.path(other)),
+                self.id(other)
+            ))
+        };
+        let circular = |value: Value, other: Value| {
+            format!(
+                "{} is {} or lies under it",
+                Quoted(&self.path(other)),
+                Quoted(&self.path(value))
+            )
+        };
+        self.overflow().or_else(|| match edit {
+            Edit::Rename(_, name) if name.trim().is_empty() => {
+                Some("a name cannot be empty".into())
+            }
+            Edit::Rename(value, name) => taken(value, self.parent(value), name),
+            Edit::Move(value, Some(other)) | Edit::Merge(value, other)
+                if self.lineage(other).any(|above| above == value) =>
+            {
+                Some(circular(value, other))
+            }
+            Edit::Move(value, Some(other)) | Edit::Merge(value, other)
+                if self.too_deep(value, other) =>
+            {
+                Some(format!("the tree would be deeper than the limit of {MAX_DEPTH} levels"))
+            }
+            Edit::Move(value, parent) => taken(value, parent, self.name(value)),
+            _ => None,
+        })
+    }
+
+    fn too_deep(&self, value: Value, new_parent: Value) -> bool {
+        let (old, new) = (self.lineage(value).count() - 1, self.lineage(new_parent).count());
+        // Trees are shallow, so the search below the value is nearly always spared.
+        new > old
+            && new >= 16
+            && self.values().any(|other| {
+                self.lineage(other)
+                    .position(|above| above == value)
+                    .is_some_and(|below| new + below >= MAX_DEPTH)
+            })
+    }
+
+    /// Whether `value` can go under `parent` without making a cycle.
+    pub(crate) fn may_hold(&self, parent: Value, value: Value) -> bool {
+        self.lineage(parent)
+            .enumerate()
+            .all(|(depth, above)| above != value && depth + 1 < MAX_DEPTH)
+    }
+
+    /// Applies an entry of the journal. Where the declarations have changed since, they win: an
+    /// entry whose value is gone, or no longer has the name or parent it replaced, does nothing.
+    pub(crate) fn replay(&mut self, entry: &Entry) -> Option<()> {
+        match entry {
+            Entry::Synonym { id, text, scope, reviewed } => {
+                let standing = if *reviewed { Standing::Reviewed } else { Standing::Generated };
+                self.push_synonym(self.by_id(*id)?, text, Some(scope), standing);
+            }
+            Entry::Ignored { text, scope } => {
+                self.ignored.push((self.texts.add(text), self.texts.add(scope)))
+            }
+            Entry::Reviewed { id } => {
+                let value = self.by_id(*id)?;
+                self.nodes[value.index()].reviewed = true;
+            }
+            Entry::Renamed { id, name, was } => {
+                let value = self.by_id(*id)?;
+                if !self.nodes[value.index()].name_is_label {
+                    let standing = if self.is_generated(value) {
+                        Standing::Reviewed
+                    } else {
+                        Standing::Declared
+                    };
+                    self.push_synonym(value, was, None, standing);
+                }
+                self.former_places.insert((self.parent(value), self.compare().folded(was)), value);
+                (self.name(value) == was).then_some(())?;
+                self.nodes[value.index()].name = self.texts.add(name);
+                self.nodes[value.index()].reviewed = true;
+                self.index_child(value);
+            }
+            Entry::Moved { id, parent, was } => {
+                let find = |id: Option<i64>| id.map_or(Some(None), |id| self.by_id(id).map(Some));
+                let (value, parent, was) = (self.by_id(*id)?, find(*parent)?, find(*was)?);
+                self.former_places.insert((was, self.compare().folded(self.name(value))), value);
+                (self.parent(value) == was
+                    && parent.is_none_or(|parent| self.may_hold(parent, value)))
+                .then_some(())?;
+                self.nodes[value.index()].parent = parent;
+                self.nodes[value.index()].reviewed = true;
+                self.index_child(value);
+            }
+            Entry::Merged { id, into } => {
+                let (value, into) = (self.by_id(*id)?, self.by_id(*into)?);
+                self.may_hold(into, value).then_some(())?;
+                self.former_places
+                    .insert((self.parent(value), self.compare().folded(self.name(value))), value);
+                self.nodes[value.index()].merged = true;
+                self.survivors.insert(value, into);
+            }
+            Entry::Generated { .. } | Entry::Assigned { .. } | Entry::Declared { .. } => {}
+        }
+        Some(())
+    }
+
+    /// Brings what is derived from the tree up to date with the merges.
+    pub(crate) fn settle_edits(&mut self) {
+        if self.survivors.is_empty() {
+            return;
+        }
+        self.children.take();
+        let places = std::mem::take(&mut self.former_places);
+        let (mut own, mut inherited): (Vec<_>, Vec<_>) =
+            places.into_iter().partition(|((parent, _), _)| {
+                parent.is_none_or(|parent| self.survivor(parent) == parent)
+            });
+        inherited.sort();
+        inherited.append(&mut own);
+        self.former_places = inherited
+            .into_iter()
+            .map(|((parent, name), value)| {
+                ((parent.map(|parent| self.survivor(parent)), name), value)
+            })
+            .collect();
+        for index in 0..self.intervals.len() {
+            self.intervals[index].0 = self.survivor(self.intervals[index].0);
+        }
+    }
+}

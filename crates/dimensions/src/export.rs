@@ -1,0 +1,83 @@
+//! A dimension as a table.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, BooleanArray, Int64Array, RecordBatch, StringArray};
+use arrow::datatypes::{Field, Schema};
+use siftload_core::names;
+
+use crate::{Dimension, TABLE_COLUMNS, Value};
+
+/// Paths repeat their ancestors, so a whole export could be far larger than its dimension.
+const BATCH_ROWS: usize = 8192;
+
+impl Dimension {
+    /// The values as rows of `id`, `name`, `parent_id`, `path`, `depth` and `generated`; then, if
+    /// any value has one, `code`, `merged_into` and each property. A merged id has a row that
+    /// describes its survivor. There is at least one batch.
+    pub fn export(&self) -> impl Iterator<Item = RecordBatch> {
+        let has_codes = self.values().any(|value| self.code(value).is_some());
+        (0..self.nodes.len().max(1)).step_by(BATCH_ROWS).map(move |start| {
+            let own: Vec<Value> = self.values().skip(start).take(BATCH_ROWS).collect();
+            let shown = || own.iter().map(|&value| self.survivor(value));
+            let mut columns: Vec<(String, ArrayRef)> = Vec::new();
+            let mut add = |name: &str, column: ArrayRef| columns.push((name.into(), column));
+            add("id", integers(own.iter().map(|&value| Some(self.id(value)))));
+            add("name", texts(shown().map(|value| Some(self.name(value)))));
+            add(
+                "parent_id",
+                integers(shown().map(|value| self.parent(value).map(|parent| self.id(parent)))),
+            );
+            add("path", texts(shown().map(|value| Some(self.path(value)))));
+            add("depth", integers(shown().map(|value| Some(self.lineage(value).count() as i64))));
+            add(
+                "generated",
+                Arc::new(
+                    shown().map(|value| Some(self.is_generated(value))).collect::<BooleanArray>(),
+                ),
+            );
+            if has_codes {
+                add("code", texts(shown().map(|value| self.code(value))));
+            }
+            if !self.survivors.is_empty() {
+                add(
+                    "merged_into",
+                    integers(
+                        shown()
+                            .zip(&own)
+                            .map(|(shown, &own)| (shown != own).then(|| self.id(shown))),
+                    ),
+                );
+            }
+            for name in &self.property_names {
+                let joined = |value| {
+                    let own: Vec<_> = self
+                        .properties(value)
+                        .filter(|(other, _)| other == name)
+                        .map(|(_, text)| text)
+                        .collect();
+                    (!own.is_empty()).then(|| own.join("|"))
+                };
+                let reserved = TABLE_COLUMNS.iter().any(|column| names::same(column, name));
+                add(
+                    &if reserved { format!("property_{name}") } else { name.clone() },
+                    texts(shown().map(joined)),
+                );
+            }
+            let fields = columns
+                .iter()
+                .map(|(name, column)| Field::new(name, column.data_type().clone(), true));
+            let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
+            RecordBatch::try_new(schema, columns.into_iter().map(|(_, column)| column).collect())
+                .expect("the columns have one length")
+        })
+    }
+}
+
+fn integers(values: impl Iterator<Item = Option<i64>>) -> ArrayRef {
+    Arc::new(values.collect::<Int64Array>())
+}
+
+fn texts(values: impl Iterator<Item = Option<impl AsRef<str>>>) -> ArrayRef {
+    Arc::new(values.collect::<StringArray>())
+}

@@ -1,0 +1,7 @@
+//! Endeca Forge's dimension XML.
+
+mod read;
+mod write;
+
+pub use read::read;
+pub use write::write;

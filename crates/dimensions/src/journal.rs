@@ -1,0 +1,268 @@
+//! The saved state of a dimension: a list of decisions that only ever grows.
+
+use std::borrow::Cow;
+use std::fmt::Write;
+
+use serde::{Deserialize, Serialize};
+use siftload_core::{Quoted, names};
+use twox_hash::XxHash64;
+
+use crate::DimensionError;
+
+const MAGIC: &str = "siftload-ids";
+const VERSION: u32 = 1;
+const HEADER_LINES: usize = 3;
+
+/// One line of a journal. Empty text stands for no code and no scope.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) enum Entry<'a> {
+    /// The data brought a value in.
+    Generated {
+        id: i64,
+        parent: Option<i64>,
+        name: Cow<'a, str>,
+        sift: bool,
+    },
+    /// A value that was declared without an id has this one.
+    Assigned {
+        id: i64,
+        parent: Option<i64>,
+        name: Cow<'a, str>,
+        code: Cow<'a, str>,
+    },
+    /// A declaration has taken over the id.
+    Declared {
+        id: i64,
+    },
+    Synonym {
+        id: i64,
+        text: Cow<'a, str>,
+        scope: Cow<'a, str>,
+        reviewed: bool,
+    },
+    Ignored {
+        text: Cow<'a, str>,
+        scope: Cow<'a, str>,
+    },
+    Reviewed {
+        id: i64,
+    },
+    Renamed {
+        id: i64,
+        name: Cow<'a, str>,
+        was: Cow<'a, str>,
+    },
+    Moved {
+        id: i64,
+        parent: Option<i64>,
+        was: Option<i64>,
+    },
+    Merged {
+        id: i64,
+        into: i64,
+    },
+}
+
+/// The decisions made for one dimension, in order.
+#[derive(Debug, Clone)]
+pub struct Journal {
+    dimension: String,
+    /// One entry a line, cells separated by tabs.
+    lines: String,
+    entries: usize,
+    saved_entries: usize,
+}
+
+/// Identifies a journal as it was at one time. A table keeps the stamps of the ids it holds.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Stamp {
+    /// The entries that the journal had.
+    pub entries: usize,
+    /// Their XXH64, in hexadecimal.
+    pub hash: String,
+}
+
+impl Journal {
+    /// The journal of a dimension that has no saved state.
+    pub fn new(dimension: &str) -> Self {
+        Self { dimension: dimension.into(), lines: String::new(), entries: 0, saved_entries: 0 }
+    }
+
+    /// The name of a dimension's file in the state folder.
+    pub fn file_name(dimension: &str) -> String {
+        let mut name = String::new();
+        for byte in names::key(dimension).bytes() {
+            match byte {
+                b'a'..=b'z' | b'0'..=b'9' | b'-' | b'_' => name.push(byte.into()),
+                _ => name += &format!("%{byte:02x}"),
+            }
+        }
+        name + ".ids"
+    }
+
+    /// Reads what [`to_text`](Self::to_text) wrote, with either line end.
+    pub fn parse(dimension: &str, text: &str) -> Result<Self, DimensionError> {
+        let wrong = |line, reason: String| DimensionError::State { line, reason };
+        let mut lines = text.trim_start_matches('\u{feff}').lines();
+        let mut header = |line, key: &str| {
+            let value = lines.next().and_then(|text| text.strip_prefix(key)?.strip_prefix('\t'));
+            value.ok_or_else(|| {
+                wrong(line, format!("the state file is damaged: this line should start with {key}"))
+            })
+        };
+        let version = header(1, MAGIC)?;
+        if version.parse() != Ok(VERSION) {
+            let reason = format!(
+                "the state has format version {}, and this siftload reads up to {VERSION}; upgrade siftload",
+                Quoted(version)
+            );
+            return Err(wrong(1, reason));
+        }
+        let owner = unescape(header(2, "dimension")?);
+        if !names::same(&owner, dimension) {
+            return Err(wrong(2, format!("this is the state of dimension {}", Quoted(&owner))));
+        }
+        let expected = header(3, "entries")?;
+        let mut journal = Self::new(dimension);
+        journal.lines.reserve(text.len());
+        for line in lines.filter(|line| !line.is_empty()) {
+            journal.lines.extend([line, "\n"]);
+            journal.entries += 1;
+        }
+        if expected.parse() != Ok(journal.entries) || !text.ends_with('\n') {
+            return Err(wrong(
+                3,
+                format!(
+                    "the state file is damaged: it has {} entries, or a cut one, and should have {expected}",
+                    journal.entries
+                ),
+            ));
+        }
+        Ok(Self { saved_entries: journal.entries, ..journal })
+    }
+
+    /// The text of the state file.
+    pub fn to_text(&self) -> String {
+        let mut text = format!("{MAGIC}\t{VERSION}\ndimension");
+        push_text(&mut text, &self.dimension);
+        text + &format!("\nentries\t{}\n", self.entries) + &self.lines
+    }
+
+    /// Whether it has entries that are not in the text it was read from.
+    pub fn is_changed(&self) -> bool {
+        self.entries > self.saved_entries
+    }
+
+    /// The stamp of the journal as it is now.
+    pub fn stamp(&self) -> Stamp {
+        Stamp { entries: self.entries, hash: hash(&self.lines) }
+    }
+
+    /// Checks that the saved journal grew out of the one that had this stamp. The error finishes
+    /// the sentence "the state …".
+    pub fn continues(&self, stamp: &Stamp) -> Result<(), &'static str> {
+        let bytes = self.lines.split_inclusive('\n').take(stamp.entries).map(str::len).sum();
+        match self.saved_entries {
+            0 if stamp.entries > 0 => Err("is missing"),
+            saved if saved < stamp.entries => Err("is older than the table, or another one"),
+            _ if hash(&self.lines[..bytes]) != stamp.hash => Err("is another one"),
+            _ => Ok(()),
+        }
+    }
+
+    pub(crate) fn entries(&self) -> impl Iterator<Item = Result<Entry<'_>, DimensionError>> {
+        self.lines.split_terminator('\n').enumerate().map(|(index, line)| {
+            read_entry(line).ok_or_else(|| DimensionError::State {
+                line: HEADER_LINES + index + 1,
+                reason: format!("the state file is damaged: {} is no entry", Quoted(line)),
+            })
+        })
+    }
+
+    pub(crate) fn push(&mut self, entry: &Entry) {
+        let (kind, ids, texts): (&str, &[Option<i64>], &[&str]) = match entry {
+            Entry::Generated { id, parent, name, sift } => {
+                (if *sift { "sift" } else { "generated" }, &[Some(*id), *parent], &[name])
+            }
+            Entry::Assigned { id, parent, name, code } => {
+                ("assigned", &[Some(*id), *parent], &[name, code])
+            }
+            Entry::Declared { id } => ("declared", &[Some(*id)], &[]),
+            Entry::Synonym { id, text, scope, reviewed } => {
+                (if *reviewed { "synonym" } else { "learned" }, &[Some(*id)], &[text, scope])
+            }
+            Entry::Ignored { text, scope } => ("ignored", &[], &[text, scope]),
+            Entry::Reviewed { id } => ("reviewed", &[Some(*id)], &[]),
+            Entry::Renamed { id, name, was } => ("renamed", &[Some(*id)], &[name, was]),
+            Entry::Moved { id, parent, was } => ("moved", &[Some(*id), *parent, *was], &[]),
+            Entry::Merged { id, into } => ("merged", &[Some(*id), Some(*into)], &[]),
+        };
+        self.lines.push_str(kind);
+        for id in ids {
+            match id {
+                Some(id) => write!(self.lines, "\t{id}").expect("a String takes any text"),
+                None => self.lines.push_str("\t-"),
+            }
+        }
+        let used = texts.iter().rposition(|text| !text.is_empty()).map_or(0, |last| last + 1);
+        texts[..used].iter().for_each(|text| push_text(&mut self.lines, text));
+        self.lines.push('\n');
+        self.entries += 1;
+    }
+}
+
+fn hash(lines: &str) -> String {
+    format!("{:016x}", XxHash64::oneshot(0, lines.as_bytes()))
+}
+
+fn read_entry(line: &str) -> Option<Entry<'_>> {
+    let mut cells = line.split('\t');
+    let kind = cells.next()?;
+    let id_count = match kind {
+        "ignored" => 0,
+        "generated" | "sift" | "assigned" | "merged" => 2,
+        "moved" => 3,
+        _ => 1,
+    };
+    let mut ids = [None; 3];
+    for id in &mut ids[..id_count] {
+        *id = Some(cells.next()?).filter(|&cell| cell != "-").map(str::parse).transpose().ok()?;
+    }
+    let [id, parent, was] = ids;
+    let mut text = || unescape(cells.next().unwrap_or_default());
+    let entry = match kind {
+        "generated" | "sift" => {
+            Entry::Generated { id: id?, parent, name: text(), sift: kind == "sift" }
+        }
+        "assigned" => Entry::Assigned { id: id?, parent, name: text(), code: text() },
+        "declared" => Entry::Declared { id: id? },
+        "synonym" | "learned" => {
+            Entry::Synonym { id: id?, text: text(), scope: text(), reviewed: kind == "synonym" }
+        }
+        "ignored" => Entry::Ignored { text: text(), scope: text() },
+        "reviewed" => Entry::Reviewed { id: id? },
+        "renamed" => Entry::Renamed { id: id?, name: text(), was: text() },
+        "moved" => Entry::Moved { id: id?, parent, was },
+        "merged" => Entry::Merged { id: id?, into: parent? },
+        _ => return None,
+    };
+    cells.next().is_none().then_some(entry)
+}
+
+fn push_text(line: &mut String, text: &str) {
+    line.push('\t');
+    if !text.bytes().any(|byte| matches!(byte, b'\\' | b'\t' | b'\n' | b'\r')) {
+        return line.push_str(text);
+    }
+    line.push_str(
+        &text.replace('\\', r"\\").replace('\t', r"\t").replace('\n', r"\n").replace('\r', r"\r"),
+    );
+}
+
+fn unescape(cell: &str) -> Cow<'_, str> {
+    if !cell.contains('\\') {
+        return cell.into();
+    }
+    let plain = |part: &str| part.replace(r"\t", "\t").replace(r"\n", "\n").replace(r"\r", "\r");
+    cell.split(r"\\").map(plain).collect::<Vec<_>>().join("\\").into()
+}

@@ -1,0 +1,106 @@
+//! Gives out ids, and records each in the journal.
+
+use foldhash::{HashMap, HashSet};
+
+use crate::dimension::Node;
+use crate::journal::Entry;
+use crate::{Dimension, DimensionError, Journal, Standing, Value};
+
+/// The only way in which a [`Dimension`] changes. Every method takes the dimension that was
+/// opened with this ledger.
+#[derive(Debug, Clone)]
+pub struct Ledger {
+    pub(crate) journal: Journal,
+    next_id: i64,
+    /// Declared ids that the counter must step over.
+    declared_ahead: HashSet<i64>,
+    /// The ids of values that are no longer declared, by parent id and folded name.
+    retired: HashMap<(Option<i64>, String), i64>,
+}
+
+impl Ledger {
+    pub(crate) fn new(journal: Journal, next_id: i64, dimension: &Dimension) -> Self {
+        let declared_ahead = dimension.ids.iter().copied().filter(|&id| id >= next_id).collect();
+        Self { journal, next_id, declared_ahead, retired: HashMap::default() }
+    }
+
+    /// Everything decided so far. Save it before publishing any table that holds its ids.
+    pub fn journal(&self) -> &Journal {
+        &self.journal
+    }
+
+    /// Adds a value that the data brought in.
+    pub fn generate(
+        &mut self,
+        dimension: &mut Dimension,
+        parent: Option<Value>,
+        name: &str,
+    ) -> Result<Value, DimensionError> {
+        self.add(dimension, name, Node { parent, ..Node::default() })
+    }
+
+    /// Adds a node that only sorts generated values into place.
+    pub fn generate_sift_node(
+        &mut self,
+        dimension: &mut Dimension,
+        parent: Option<Value>,
+        name: &str,
+    ) -> Result<Value, DimensionError> {
+        self.add(dimension, name, Node { parent, sift: true, ..Node::default() })
+    }
+
+    /// Adds a synonym that the data brought in.
+    pub fn learn(
+        &mut self,
+        dimension: &mut Dimension,
+        value: Value,
+        text: &str,
+        scope: Option<&str>,
+    ) -> Result<(), DimensionError> {
+        dimension.overflow().map_or(Ok(()), |reason| Err(DimensionError::Refused(reason)))?;
+        let id = dimension.id(value);
+        self.journal.push(&Entry::Synonym {
+            id,
+            text: text.into(),
+            scope: scope.unwrap_or_default().into(),
+            reviewed: false,
+        });
+        dimension.push_synonym(value, text, scope, Standing::Generated);
+        Ok(())
+    }
+
+    fn add(
+        &mut self,
+        dimension: &mut Dimension,
+        name: &str,
+        node: Node,
+    ) -> Result<Value, DimensionError> {
+        dimension.overflow().map_or(Ok(()), |reason| Err(DimensionError::Refused(reason)))?;
+        let parent = node.parent.map(|parent| dimension.id(parent));
+        let revived = (!self.retired.is_empty() && !node.sift)
+            .then(|| self.retired.remove(&(parent, dimension.compare().folded(name))));
+        let id = revived.flatten().map_or_else(|| self.take_id(dimension), Ok)?;
+        self.journal.push(&Entry::Generated { id, parent, name: name.into(), sift: node.sift });
+        Ok(dimension.push(id, name, Node { generated: true, ..node }))
+    }
+
+    pub(crate) fn take_id(&mut self, dimension: &Dimension) -> Result<i64, DimensionError> {
+        loop {
+            let id = self.next_id;
+            let spent = || {
+                DimensionError::Refused(format!(
+                    "dimension {} has run out of ids",
+                    dimension.options.name
+                ))
+            };
+            self.next_id = id.checked_add(1).ok_or_else(spent)?;
+            if !self.declared_ahead.contains(&id) {
+                return Ok(id);
+            }
+        }
+    }
+
+    pub(crate) fn retire(&mut self, parent: Option<i64>, folded_name: String, id: i64) {
+        self.retired.insert((parent, folded_name), id);
+    }
+}
