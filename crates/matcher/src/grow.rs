@@ -1,0 +1,267 @@
+//! The second phase: gives ids to what a lookup missed, as if records came one at a time.
+
+use std::sync::Arc;
+
+use siftload_dimensions::{Dimension, Ledger, MAX_DEPTH, Value};
+
+use crate::hit::Hit;
+use crate::index::Source;
+use crate::{Lookup, MatchError, Matcher, Query, Unmatched, paths};
+
+/// The one copy of a dimension that changes.
+#[derive(Debug)]
+pub struct Growing {
+    /// Copied on the first change after it was shared.
+    matcher: Arc<Matcher>,
+    ledger: Ledger,
+    /// Lookups repeated here because the workers' copy was old.
+    repeated: usize,
+    scratch: String,
+}
+
+/// One match step's share of a batch.
+#[derive(Debug)]
+pub struct GrowingStep<'a, 'b> {
+    /// What the frozen matchers said.
+    pub lookup: &'b mut Lookup<'a>,
+    /// For each of those matchers, its place among the [`Growing`]s. New values go in the first.
+    pub dimensions: &'b [usize],
+}
+
+impl Growing {
+    /// Takes a dimension and the ledger that it was opened with.
+    pub fn new(dimension: Dimension, ledger: Ledger) -> Self {
+        Self {
+            matcher: Arc::new(Matcher::new(dimension)),
+            ledger,
+            repeated: 0,
+            scratch: String::new(),
+        }
+    }
+
+    /// The dimension as it is now. Clone the `Arc` to freeze it.
+    pub fn matcher(&self) -> &Arc<Matcher> {
+        &self.matcher
+    }
+
+    /// Everything decided so far.
+    pub fn ledger(&self) -> &Ledger {
+        &self.ledger
+    }
+
+    /// A frozen copy to replace the workers', once their old one has cost more than a copy does.
+    /// So the time spent on copies stays in proportion to the input.
+    pub fn fresher(&mut self) -> Option<Arc<Matcher>> {
+        // Copying a key takes about a quarter of the time of looking one up again.
+        (self.repeated > self.matcher.index.table.len() / 4).then(|| {
+            self.repeated = 0;
+            self.matcher.clone()
+        })
+    }
+
+    /// `separators` could make a path of a new spelling, and so change what that path gave before.
+    fn index(&mut self, source: Source, text: &str, separators: &[&str]) {
+        let matcher = Arc::make_mut(&mut self.matcher);
+        matcher.insert(source, &mut self.scratch);
+        matcher.revision += u64::from(separators.iter().any(|separator| text.contains(separator)));
+    }
+
+    fn add(
+        &mut self,
+        parent: Option<Value>,
+        name: &str,
+        separators: &[&str],
+    ) -> Result<Value, MatchError> {
+        let value =
+            self.ledger.generate(&mut Arc::make_mut(&mut self.matcher).dimension, parent, name)?;
+        self.index(Source::Name(value), name, separators);
+        Ok(value)
+    }
+
+    fn learn(
+        &mut self,
+        value: Value,
+        query: &Query,
+        separators: &[&str],
+    ) -> Result<(), MatchError> {
+        let dimension = &mut Arc::make_mut(&mut self.matcher).dimension;
+        let (text, number) = (dimension.compare().tidy(query.text), dimension.synonyms().len());
+        self.ledger.learn(dimension, value, text, query.scope)?;
+        self.index(Source::Synonym(number), text, separators);
+        Ok(())
+    }
+
+    fn generate(
+        &mut self,
+        query: &Query,
+        sift_depth: usize,
+        separators: &[&str],
+    ) -> Result<Hit, MatchError> {
+        let dimension = &self.matcher.dimension;
+        let name = dimension.compare().tidy(query.text);
+        let room = |parent: Option<Value>| {
+            MAX_DEPTH - parent.map_or(0, |parent| dimension.lineage(parent).count())
+        };
+        if let Some(separator) = query.path_separator.filter(|_| !name.is_empty()) {
+            let names = paths::names(name, separator);
+            let (reached, missing) = self.matcher.descend(query.within, names.clone(), query);
+            let [mut parent] = reached[..] else { return Ok(Hit::FORKED) };
+            if missing == 0 || missing > room(parent) {
+                return Ok(Hit::MISS);
+            }
+            for name in names.clone().skip(names.count() - missing) {
+                parent = Some(self.add(parent, name, separators)?);
+            }
+            return Ok(parent.map_or(Hit::MISS, Hit::one));
+        }
+        let mut parent = dimension.sift(query.within, name);
+        if sift_depth >= room(parent) {
+            return Ok(Hit::MISS);
+        }
+        let mut prefix = String::new();
+        for letter in unicode_normalization::UnicodeNormalization::nfc(name).take(sift_depth) {
+            prefix.extend(letter.to_uppercase());
+            if !letter.is_whitespace() {
+                parent = Some(self.sift_node(parent, &prefix)?);
+            }
+        }
+        Ok(Hit::one(self.add(parent, name, separators)?))
+    }
+
+    fn sift_node(&mut self, parent: Option<Value>, name: &str) -> Result<Value, MatchError> {
+        let mut found = Vec::new();
+        self.matcher.dimension.children_named(parent, name, &mut found);
+        if let Some(node) =
+            found.into_iter().find(|&child| self.matcher.dimension.is_sift_node(child))
+        {
+            return Ok(node);
+        }
+        let matcher = Arc::make_mut(&mut self.matcher);
+        matcher.revision += 1;
+        Ok(self.ledger.generate_sift_node(&mut matcher.dimension, parent, name)?)
+    }
+}
+
+/// Completes the lookups of one batch: by record, then step, then place in a list. Batches must
+/// come in order, with every step that reads any of these dimensions. The result does not depend
+/// on how old the frozen matchers were.
+pub fn grow(dimensions: &mut [&mut Growing], steps: &mut [GrowingStep]) -> Result<(), MatchError> {
+    let rows = steps.first().map_or(0, |step| step.lookup.subject.items.rows);
+    let mut open = vec![false; rows];
+    for lookup in steps.iter().map(|step| &*step.lookup) {
+        for hits in &lookup.hits {
+            for (item, _) in hits.of_item.iter().enumerate().filter(|(_, hit)| hit.is_open()) {
+                open[lookup.subject.items.row_of(item)] = true;
+            }
+        }
+    }
+    let options: Vec<_> = steps.iter().map(|step| step.lookup.subject.options).collect();
+    let separators: Vec<&str> = options
+        .iter()
+        .filter_map(|options| options.path_separator.as_deref())
+        .chain([">"])
+        .collect();
+    let mut gate = Gate { dimensions, separators: &separators, found: Vec::new() };
+    let mut stale = steps.iter().any(|step| gate.is_stale(step));
+    for (row, open) in open.into_iter().enumerate() {
+        if open || stale {
+            steps.iter_mut().try_for_each(|step| gate.complete(step, row))?;
+            stale = steps.iter().any(|step| gate.is_stale(step));
+        }
+    }
+    Ok(())
+}
+
+struct Gate<'a, 'b> {
+    dimensions: &'a mut [&'b mut Growing],
+    separators: &'a [&'a str],
+    found: Vec<Value>,
+}
+
+impl Gate<'_, '_> {
+    /// Whether even the step's matches may be out of date. In free text any new spelling can win.
+    fn is_stale(&self, step: &GrowingStep) -> bool {
+        let changed = |(hits, &dimension): (&crate::lookup::Hits, &usize)| {
+            hits.revision != self.dimensions[dimension].matcher.revision
+        };
+        step.lookup.subject.options.scan
+            || step.lookup.hits.iter().zip(step.dimensions).any(changed)
+    }
+
+    fn complete(&mut self, step: &mut GrowingStep, row: usize) -> Result<(), MatchError> {
+        let items = step.lookup.subject.items.of_row(row);
+        let unmatched = step.lookup.subject.options.unmatched;
+        for item in items.clone() {
+            self.look_again(step, row, item);
+            if unmatched == Unmatched::Generate && step.lookup.is_unknown(item) {
+                self.add(step, row, item, None)?;
+            }
+        }
+        if unmatched == Unmatched::Synonym {
+            let mut meant = items.clone().find_map(|item| step.lookup.first_match(item));
+            for item in items {
+                if step.lookup.is_unknown(item) {
+                    self.look_again(step, row, item);
+                }
+                if step.lookup.is_unknown(item) {
+                    self.add(step, row, item, meant)?;
+                    meant = meant.or(step.lookup.first_match(item));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn look_again(&mut self, step: &mut GrowingStep, row: usize, item: usize) {
+        let stale = self.is_stale(step);
+        let Lookup { subject, hits, .. } = &mut *step.lookup;
+        for (hits, &dimension) in hits.iter_mut().zip(step.dimensions) {
+            let (growing, old) = (&mut self.dimensions[dimension], hits.of_item[item]);
+            if old.is_open() || (stale && old != Hit::EMPTY) {
+                hits.of_item[item] = hits.find(
+                    &growing.matcher,
+                    subject,
+                    row,
+                    &subject.items.text(item),
+                    &mut self.found,
+                );
+                growing.repeated +=
+                    usize::from(!hits.of_item[item].is_open() && !subject.options.scan);
+            }
+        }
+    }
+
+    /// Makes an item a synonym of `meant`, or else a new value.
+    fn add(
+        &mut self,
+        step: &mut GrowingStep,
+        row: usize,
+        item: usize,
+        meant: Option<(usize, Value)>,
+    ) -> Result<(), MatchError> {
+        let Lookup { subject, hits, generated } = &mut *step.lookup;
+        let place = meant.map_or(0, |(place, _)| place);
+        let (growing, text) =
+            (&mut self.dimensions[step.dimensions[place]], subject.items.text(item));
+        let Some(query) = subject.query(&growing.matcher, row, &text) else { return Ok(()) };
+        let hit = match meant {
+            Some((_, value)) => {
+                growing.learn(value, &query, self.separators).map(|()| Hit::one(value))?
+            }
+            None => growing.generate(&query, subject.options.sift_depth, self.separators)?,
+        };
+        hits[place].of_item[item] = hit;
+        *generated += u64::from(hit.value().is_some());
+        Ok(())
+    }
+}
+
+impl Lookup<'_> {
+    /// An item's first value, with the place of its dimension.
+    fn first_match(&self, item: usize) -> Option<(usize, Value)> {
+        self.hits
+            .iter()
+            .enumerate()
+            .find_map(|(place, hits)| Some((place, hits.values(item).next()?)))
+    }
+}

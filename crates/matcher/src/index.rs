@@ -1,0 +1,310 @@
+//! Every spelling of a dimension, and which of several that look alike wins.
+
+use siftload_dimensions::{Compare, Dimension, Spelling, Standing, Value};
+
+use crate::hit::Hit;
+use crate::table::Table;
+use crate::{Outcome, Query};
+
+/// A spelling, by its place in the dimension.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Source {
+    Name(Value),
+    Code(Value),
+    Synonym(usize),
+    Ignored(usize),
+    /// Several that fold to one key.
+    Group(usize),
+    /// The key is a spelling as written, kept to spare the folding of text that is not ASCII.
+    Alias,
+}
+
+impl Source {
+    const SHIFT: u32 = 29;
+
+    fn pack(self) -> u32 {
+        let (tag, number) = match self {
+            Self::Name(value) => (0, value.index()),
+            Self::Code(value) => (1, value.index()),
+            Self::Synonym(number) => (2, number),
+            Self::Ignored(number) => (3, number),
+            Self::Group(number) => (4, number),
+            Self::Alias => (5, 0),
+        };
+        tag << Self::SHIFT | number as u32
+    }
+
+    fn unpack(bits: u32) -> Self {
+        let number = bits & ((1 << Self::SHIFT) - 1);
+        match bits >> Self::SHIFT {
+            0 => Self::Name(Value(number)),
+            1 => Self::Code(Value(number)),
+            2 => Self::Synonym(number as usize),
+            3 => Self::Ignored(number as usize),
+            4 => Self::Group(number as usize),
+            _ => Self::Alias,
+        }
+    }
+
+    /// `None` for a name that does not match.
+    pub fn resolve(self, dimension: &Dimension) -> Option<Candidate<'_>> {
+        let spelled =
+            |spelling: Spelling<'_>, kind| (spelling.value, kind, Rank::from(spelling.standing));
+        let (text, scope, (value, kind, rank)) = match self {
+            Self::Name(value) => {
+                let spelling = dimension.name_spelling(value)?;
+                let kind = if spelling.value == value { Kind::Name } else { Kind::Synonym };
+                (spelling.text, None, spelled(spelling, kind))
+            }
+            Self::Synonym(number) => {
+                let spelling = dimension.synonym(number);
+                (spelling.text, spelling.scope, spelled(spelling, Kind::Synonym))
+            }
+            Self::Code(value) => (
+                dimension.code(value)?,
+                None,
+                (dimension.survivor(value), Kind::Code, Rank::Declared),
+            ),
+            Self::Ignored(number) => {
+                let (text, scope) = dimension.ignored_text(number);
+                (text, scope, (Value(0), Kind::Synonym, Rank::Ignored))
+            }
+            Self::Group(_) | Self::Alias => return None,
+        };
+        Some(Candidate { text, scope, value, kind, rank })
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Kind {
+    Name,
+    Synonym,
+    Code,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Rank {
+    Generated,
+    Ignored,
+    Reviewed,
+    Declared,
+}
+
+impl From<Standing> for Rank {
+    fn from(standing: Standing) -> Self {
+        match standing {
+            Standing::Declared => Self::Declared,
+            Standing::Reviewed => Self::Reviewed,
+            Standing::Generated => Self::Generated,
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Candidate<'a> {
+    pub text: &'a str,
+    pub scope: Option<&'a str>,
+    /// Meaningless if the rank is `Ignored`.
+    pub value: Value,
+    pub kind: Kind,
+    pub rank: Rank,
+}
+
+impl Candidate<'_> {
+    /// The answer for any text that folds to this one, if this is the only candidate.
+    fn hit(&self) -> Hit {
+        let certain = self.scope.is_none() && self.kind != Kind::Code && self.rank != Rank::Ignored;
+        if certain { Hit::one(self.value) } else { Hit::UNSURE }
+    }
+}
+
+/// Spellings that differ in nothing but their values, such as a thousand children named "Other".
+#[derive(Debug, Clone)]
+struct Variant {
+    source: Source,
+    values: Vec<Value>,
+}
+
+/// Which spellings and values a search may use.
+#[derive(Clone, Copy)]
+pub(crate) struct Filter<'a> {
+    pub kind: &'a dyn Fn(Kind) -> bool,
+    pub value: &'a dyn Fn(Value, Kind) -> bool,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Index {
+    pub table: Table,
+    groups: Vec<Vec<Variant>>,
+}
+
+impl Index {
+    pub fn new(keys: usize, compare: Compare) -> Self {
+        Self { table: Table::new(keys, compare == Compare::Loose), groups: Vec::new() }
+    }
+
+    /// Adds a spelling. Returns whether its key was taken, so that earlier answers may change.
+    pub fn insert(&mut self, dimension: &Dimension, source: Source, scratch: &mut String) -> bool {
+        let Some(new) = source.resolve(dimension) else { return false };
+        let key =
+            if is_plain(new.text) { new.text } else { dimension.compare().fold(new.text, scratch) };
+        let slot = self.table.entry(key.as_bytes());
+        let was = slot.hit;
+        if was == Hit::MISS {
+            (slot.hit, slot.source) = (new.hit(), source.pack());
+        } else {
+            let group = match Source::unpack(slot.source) {
+                Source::Group(group) => group,
+                source => {
+                    let values =
+                        source.resolve(dimension).map(|old| old.value).into_iter().collect();
+                    self.groups.push(vec![Variant { source, values }]);
+                    self.groups.len() - 1
+                }
+            };
+            (slot.hit, slot.source) =
+                (if was == new.hit() { was } else { Hit::UNSURE }, Source::Group(group).pack());
+            let variants = &mut self.groups[group];
+            let alike = |variant: &&mut Variant| {
+                variant
+                    .source
+                    .resolve(dimension)
+                    .is_some_and(|old| Candidate { value: new.value, ..old } == new)
+            };
+            match variants.iter_mut().find(alike) {
+                Some(variant) => variant.values.push(new.value),
+                None => variants.push(Variant { source, values: vec![new.value] }),
+            }
+        }
+        let (hit, source) = (slot.hit, Source::unpack(slot.source));
+        let mut alias = |text: &str| {
+            if !text.eq_ignore_ascii_case(key) {
+                let slot = self.table.entry(text.as_bytes());
+                (slot.hit, slot.source) = (hit, Source::Alias.pack());
+            }
+        };
+        match source {
+            Source::Group(group) if hit != was => {
+                self.groups[group]
+                    .iter()
+                    .filter_map(|variant| variant.source.resolve(dimension))
+                    .for_each(|old| alias(old.text));
+            }
+            _ => alias(new.text),
+        }
+        was != Hit::MISS
+    }
+
+    /// Appends the values that the best spellings of `query.text` name. A spelling for the scope
+    /// beats one for all; then a declared one beats a generated one; then an exact one wins.
+    pub fn find(
+        &self,
+        dimension: &Dimension,
+        query: &Query,
+        filter: Filter,
+        found: &mut Vec<Value>,
+    ) -> Outcome {
+        let mut scratch = String::new();
+        let text = query.text;
+        let key = if is_plain(text) { text } else { dimension.compare().fold(text, &mut scratch) };
+        let Some(slot) = self.table.get(key.as_bytes()) else { return Outcome::NoMatch };
+        let start = found.len();
+        let mut best = None;
+        let mut decided = None;
+        let mut offer = |candidate: Candidate, values: &[Value]| {
+            let exact = candidate.text == dimension.compare().tidy(text);
+            let in_scope = candidate
+                .scope
+                .is_none_or(|own| query.scope.is_some_and(|scope| Compare::Loose.same(own, scope)));
+            if !in_scope
+                || !(filter.kind)(candidate.kind)
+                || (candidate.kind == Kind::Code && !exact)
+            {
+                return;
+            }
+            let ignored = candidate.rank == Rank::Ignored;
+            let mut values = values
+                .iter()
+                .copied()
+                .filter(|&value| ignored || (filter.value)(value, candidate.kind))
+                .peekable();
+            let Some(&first) = values.peek() else { return };
+            let rank = Some((candidate.scope.is_some(), candidate.rank, exact));
+            if matches!(candidate.rank, Rank::Reviewed | Rank::Ignored) {
+                decided = decided.max(Some((rank, first)));
+            }
+            if rank > best {
+                best = rank;
+                found.truncate(start);
+            }
+            if rank == best {
+                // Two different values are enough to show that one id will not do.
+                let mut distinct = 0;
+                found.extend(values.take_while(|&value| {
+                    distinct += usize::from(value != first);
+                    query.all || distinct < 2
+                }));
+            }
+        };
+        match Source::unpack(slot.source) {
+            Source::Group(group) => {
+                for variant in &self.groups[group] {
+                    variant
+                        .source
+                        .resolve(dimension)
+                        .into_iter()
+                        .for_each(|candidate| offer(candidate, &variant.values));
+                }
+            }
+            source => source
+                .resolve(dimension)
+                .into_iter()
+                .for_each(|candidate| offer(candidate, &[candidate.value])),
+        }
+        let ambiguous = found[start..].iter().any(|&value| value != found[start]);
+        if let Some((rank, value)) = decided.filter(|_| ambiguous && !query.all) {
+            found.truncate(start);
+            found.push(value);
+            best = rank;
+        }
+        match best {
+            None => Outcome::NoMatch,
+            Some((_, Rank::Ignored, _)) => {
+                found.truncate(start);
+                Outcome::Ignored
+            }
+            Some(_) => {
+                found[start..].sort_unstable();
+                Outcome::Matched
+            }
+        }
+    }
+
+    /// The spellings that share a key with another.
+    pub fn rivals<'a>(
+        &'a self,
+        dimension: &'a Dimension,
+    ) -> impl Iterator<Item = impl Iterator<Item = Candidate<'a>> + Clone> {
+        self.groups.iter().map(|group| {
+            group.iter().flat_map(|variant| {
+                let candidate = variant.source.resolve(dimension);
+                variant
+                    .values
+                    .iter()
+                    .filter_map(move |&value| Some(Candidate { value, ..candidate? }))
+            })
+        })
+    }
+}
+
+/// Whether folding would change nothing but the case of ASCII letters, which the table drops.
+#[inline]
+pub(crate) fn is_plain(text: impl AsRef<[u8]>) -> bool {
+    let mut after_space = true;
+    let mut plain = true;
+    for &byte in text.as_ref() {
+        plain &= byte.is_ascii_graphic() | ((byte == b' ') & !after_space);
+        after_space = byte == b' ';
+    }
+    plain & !after_space
+}

@@ -1,0 +1,261 @@
+//! A dimension made ready for matching, and the full rules for one text.
+
+use std::sync::OnceLock;
+
+use arrow::array::{Array, ArrayRef, make_array};
+use arrow::compute::concat;
+use arrow::datatypes::DataType;
+use foldhash::HashMap;
+use siftload_dimensions::{
+    Declaration, Declarations, Dimension, DimensionOptions, Journal, Scale, Value, split_path,
+};
+
+use crate::index::{Filter, Index, Kind, Rank, Source};
+use crate::ranges::Ranges;
+use crate::scan::Phrases;
+use crate::{Input, Label, Lookup, MatchError, MatchOptions, items};
+
+/// [`Matcher::ids`] works in slices, so that what lies between its phases stays in the cache.
+const SLICE_ROWS: usize = 8192;
+
+/// A frozen index of a dimension. Any number of threads may share it.
+#[derive(Debug, Clone)]
+pub struct Matcher {
+    pub(crate) dimension: Dimension,
+    pub(crate) index: Index,
+    pub(crate) ranges: Option<Ranges>,
+    pub(crate) phrases: OnceLock<Phrases>,
+    /// Some spelling is a number or a date on the ranges' scale, so typed input needs its text.
+    pub(crate) spellings_on_scale: bool,
+    /// Counts the additions that may have changed an answer, and not just added one.
+    pub(crate) revision: u64,
+}
+
+/// One text to match.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Query<'a> {
+    /// The text.
+    pub text: &'a str,
+    /// The scope of its record.
+    pub scope: Option<&'a str>,
+    /// Only values under this one match.
+    pub within: Option<Value>,
+    /// See [`MatchOptions::path_separator`].
+    pub path_separator: Option<&'a str>,
+    /// See [`MatchOptions::scan`].
+    pub scan: bool,
+    /// Find every matching value. Otherwise the search may stop at two.
+    pub all: bool,
+}
+
+/// How a search ended.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Outcome {
+    /// With one value or more.
+    Matched,
+    /// With none.
+    NoMatch,
+    /// With none under [`Query::within`], though others match.
+    Outside,
+    /// A person has said that this text means nothing.
+    Ignored,
+}
+
+/// A generated spelling that a declared one has since displaced.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Shadowed<'a> {
+    /// The spelling.
+    pub text: &'a str,
+    /// The id that it used to get.
+    pub old_id: i64,
+    /// The id that it gets now.
+    pub new_id: i64,
+}
+
+impl Matcher {
+    /// Indexes a dimension.
+    pub fn new(dimension: Dimension) -> Self {
+        let codes = dimension.values().filter(|&value| dimension.code(value).is_some());
+        let sources: Vec<Source> =
+            (dimension.values().map(Source::Name).chain(codes.map(Source::Code)))
+                .chain((0..dimension.synonyms().len()).map(Source::Synonym))
+                .chain((0..dimension.ignored().len()).map(Source::Ignored))
+                .collect();
+        let mut matcher = Self {
+            index: Index::new(sources.len(), dimension.compare()),
+            ranges: Ranges::new(&dimension),
+            dimension,
+            phrases: OnceLock::new(),
+            spellings_on_scale: false,
+            revision: 0,
+        };
+        let mut scratch = String::new();
+        sources.into_iter().for_each(|source| matcher.insert(source, &mut scratch));
+        matcher
+    }
+
+    /// A flat dimension from ids and their spellings, compared loosely.
+    pub fn from_spellings<S: AsRef<str>>(
+        spellings: impl IntoIterator<Item = (i64, S)>,
+    ) -> Result<Self, MatchError> {
+        let mut declarations = Declarations::new(DimensionOptions::new("values"));
+        let mut values = HashMap::default();
+        for (id, text) in spellings {
+            match values.get(&id) {
+                Some(&value) => declarations.add_synonym(value, text.as_ref(), None),
+                None => drop(
+                    values.insert(
+                        id,
+                        declarations
+                            .add(Declaration { id: Some(id), ..Declaration::named(text.as_ref()) }),
+                    ),
+                ),
+            }
+        }
+        Ok(Self::new(declarations.check()?.open(Journal::new("values"))?.0))
+    }
+
+    /// The dimension.
+    pub fn dimension(&self) -> &Dimension {
+        &self.dimension
+    }
+
+    /// The id of each value as `Int64`, null where none or several match. A list gives a list.
+    pub fn ids(&self, values: &dyn Array) -> Result<ArrayRef, MatchError> {
+        let (options, values) = (
+            MatchOptions { unmatched: crate::Unmatched::Ignore, ..Default::default() },
+            make_array(values.to_data()),
+        );
+        let slices = (0..values.len().max(1)).step_by(SLICE_ROWS).map(|start| {
+            let columns = [values.slice(start, SLICE_ROWS.min(values.len() - start))];
+            let matches = Lookup::new(&[self], &options, Input::new(&columns))?.finish(&[self]);
+            matches.assigned[0].column(&self.dimension, Label::Id)
+        });
+        let slices = slices.collect::<Result<Vec<_>, MatchError>>()?;
+        Ok(concat(&slices.iter().map(AsRef::as_ref).collect::<Vec<_>>())?)
+    }
+
+    /// Checks that values of a type can be matched to a dimension.
+    pub fn accepts(dimension: &Dimension, data_type: &DataType) -> Result<(), MatchError> {
+        let item =
+            items::item_type(data_type).ok_or_else(|| MatchError::Type(data_type.clone()))?;
+        let fits = match (item, dimension.scale()) {
+            _ if dimension.intervals().is_empty() => true,
+            (DataType::Time32(_) | DataType::Time64(_), scale) => scale == Scale::Time,
+            (item, scale) if item.is_temporal() => scale == Scale::Moment,
+            (item, scale) if item.is_numeric() => matches!(scale, Scale::Number { .. }),
+            _ => true,
+        };
+        if fits { Ok(()) } else { Err(MatchError::Scale(item.clone(), dimension.scale())) }
+    }
+
+    /// Fills `found` with the values that one text matches, without repeats. This is the slow,
+    /// complete path; [`Lookup`] calls it for what its quick path cannot tell.
+    pub fn find(&self, query: &Query, found: &mut Vec<Value>) -> Outcome {
+        found.clear();
+        let outcome =
+            if query.scan { self.scan(query, found) } else { self.find_whole(query, found) };
+        if outcome == Outcome::NoMatch && query.within.is_some() {
+            let elsewhere = self.find(&Query { within: None, all: false, ..*query }, found);
+            found.clear();
+            return if elsewhere == Outcome::Matched { Outcome::Outside } else { outcome };
+        }
+        crate::matches::drop_repeats(found, 0);
+        outcome
+    }
+
+    fn find_whole(&self, query: &Query, found: &mut Vec<Value>) -> Outcome {
+        let dimension = &self.dimension;
+        let position = self
+            .ranges
+            .as_ref()
+            .and_then(|_| dimension.scale().position(query.text, dimension.compare()));
+        let mut in_range = Vec::new();
+        if let (Some(ranges), Some(position)) = (&self.ranges, &position) {
+            ranges.values_in(ranges.segment(position), &mut in_range);
+            in_range.retain(|&value| self.is_within(value, query));
+        }
+        // A range named "2" is not matched by the number 2 unless it holds it.
+        let by_bounds =
+            !in_range.is_empty() || (position.is_some() && dimension.scale() != Scale::Text);
+        // As a path, one bare name is a value at the top.
+        let top_only =
+            query.path_separator.is_some_and(|separator| !query.text.contains(separator));
+        let allowed = |value, kind| {
+            self.is_within(value, query)
+                && !(by_bounds && dimension.range(value).is_some())
+                && !(top_only && kind == Kind::Name && dimension.parent(value) != query.within)
+        };
+        let mut outcome =
+            self.index.find(dimension, query, Filter { kind: &|_| true, value: &allowed }, found);
+        if outcome == Outcome::NoMatch {
+            match query.path_separator {
+                Some(separator) => {
+                    self.find_path(crate::paths::names(query.text, separator), query, found)
+                }
+                None if dimension.paths_match()
+                    && query.text.contains('>')
+                    && split_path(query.text).nth(1).is_some() =>
+                {
+                    self.find_path(split_path(query.text), query, found);
+                }
+                None => {}
+            }
+        }
+        if outcome != Outcome::Ignored {
+            found.append(&mut in_range);
+            outcome = if found.is_empty() { Outcome::NoMatch } else { Outcome::Matched };
+        }
+        outcome
+    }
+
+    pub(crate) fn is_within(&self, value: Value, query: &Query) -> bool {
+        query.within.is_none_or(|ancestor| {
+            self.dimension.lineage(value).skip(1).any(|above| above == ancestor)
+        })
+    }
+
+    /// The generated spellings that no longer get the id they used to.
+    pub fn shadowed(&self) -> Vec<Shadowed<'_>> {
+        let dimension = &self.dimension;
+        let mut shadowed = Vec::new();
+        for rivals in self.index.rivals(dimension) {
+            let mut declared = rivals.clone().filter(|rival| {
+                rival.rank == Rank::Declared && rival.scope.is_none() && rival.kind != Kind::Code
+            });
+            let Some(new) = declared.next() else { continue };
+            // A value that was generated from a path is still found by that path.
+            let by_name =
+                |value| dimension.parent(value).is_none_or(|parent| dimension.is_sift_node(parent));
+            let old = rivals.filter(|old| {
+                old.rank == Rank::Generated && old.value != new.value && old.scope.is_none()
+            });
+            shadowed.extend(old.filter(|old| old.kind != Kind::Name || by_name(old.value)).map(
+                |old| Shadowed {
+                    text: old.text,
+                    old_id: dimension.id(old.value),
+                    new_id: dimension.id(new.value),
+                },
+            ));
+        }
+        shadowed
+    }
+
+    pub(crate) fn insert(&mut self, source: Source, scratch: &mut String) {
+        let dimension = &self.dimension;
+        self.revision += u64::from(self.index.insert(dimension, source, scratch));
+        if self.ranges.is_none() && self.phrases.get().is_none() {
+            return;
+        }
+        let Some(new) = source.resolve(dimension) else { return };
+        if self.ranges.is_some()
+            && (new.rank == Rank::Ignored || dimension.range(new.value).is_none())
+        {
+            self.spellings_on_scale |=
+                dimension.scale().position(new.text, dimension.compare()).is_some();
+        }
+        if let Some(phrases) = self.phrases.get_mut() {
+            phrases.insert(new.text, dimension.compare(), scratch);
+        }
+    }
+}

@@ -1,0 +1,334 @@
+//! The third phase: columns, counts and misses.
+
+use std::fmt;
+use std::hash::Hash;
+use std::ops::{AddAssign, Range};
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, Int64Array, LargeStringBuilder, ListArray};
+use arrow::buffer::{BooleanBuffer, NullBuffer, OffsetBuffer};
+use arrow::datatypes::{DataType, Field, Int64Type};
+use foldhash::HashSet;
+use serde::Serialize;
+use siftload_dimensions::{Dimension, Value};
+
+use crate::hit::Hit;
+use crate::lookup::Hits;
+use crate::{Lookup, Matcher, Unmatched};
+
+/// The result of matching one batch.
+#[derive(Debug)]
+pub struct Matches {
+    /// One for each dimension.
+    pub assigned: Vec<Assigned>,
+    /// What did not match.
+    pub misses: Misses,
+    /// How it went.
+    pub counts: Counts,
+}
+
+/// How the values of a match fared: `values = matched + generated + unmatched`.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
+pub struct Counts {
+    /// The values looked up. Each piece of a list is one; a null is none.
+    pub values: u64,
+    /// Those that the dimension knew, from before or from earlier in this run.
+    pub matched: u64,
+    /// Those that became a new value or a new synonym.
+    pub generated: u64,
+    /// Those that got no id.
+    pub unmatched: u64,
+    /// Of the unmatched, those that matched several values where one id was needed.
+    pub ambiguous: u64,
+}
+
+impl AddAssign for Counts {
+    fn add_assign(&mut self, other: Self) {
+        self.values += other.values;
+        self.matched += other.matched;
+        self.generated += other.generated;
+        self.unmatched += other.unmatched;
+        self.ambiguous += other.ambiguous;
+    }
+}
+
+/// Why a value is listed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Reason {
+    /// Nothing is spelled so.
+    NoMatch,
+    /// Several values match, and one id is needed.
+    Ambiguous,
+    /// Nothing under the record's ancestor is spelled so.
+    Outside,
+    /// With [`Unmatched::Synonym`]: it matches, but another value than the record's first.
+    Conflict,
+    /// With [`audit`](crate::MatchOptions::audit): it matches a generated value that nobody has reviewed.
+    Generated,
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::NoMatch => "no match",
+            Self::Ambiguous => "ambiguous",
+            Self::Outside => "not under its ancestor",
+            Self::Conflict => "conflicts with the record's first match",
+            Self::Generated => "generated",
+        })
+    }
+}
+
+/// One listed value.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Miss<'a> {
+    /// Its row.
+    pub row: usize,
+    /// Its place among the input columns.
+    pub column: usize,
+    /// The value.
+    pub text: &'a str,
+    /// The scope of its record.
+    pub scope: Option<&'a str>,
+    /// Why it is listed.
+    pub reason: Reason,
+    /// For a generated value, its id.
+    pub id: Option<i64>,
+}
+
+/// The listed values of a batch, in the order of the input.
+#[derive(Debug, Default)]
+pub struct Misses {
+    texts: String,
+    /// Each with the bytes of its text and, up to the next, of its scope.
+    entries: Vec<(Miss<'static>, Range<usize>, usize)>,
+}
+
+impl Misses {
+    /// Each in turn.
+    pub fn iter(&self) -> impl Iterator<Item = Miss<'_>> {
+        self.entries.iter().map(|(miss, text, scope_end)| Miss {
+            text: &self.texts[text.clone()],
+            scope: Some(&self.texts[text.end..*scope_end]).filter(|scope| !scope.is_empty()),
+            ..*miss
+        })
+    }
+
+    fn push(&mut self, lookup: &Lookup, item: usize, reason: Reason, id: Option<i64>) {
+        let items = &lookup.subject.items;
+        let (row, start) = (items.row_of(item), self.texts.len());
+        self.texts.push_str(&items.text(item));
+        let text = start..self.texts.len();
+        self.texts.push_str(lookup.subject.scope(row).unwrap_or_default());
+        let miss =
+            Miss { row, column: items.column_of(item) as usize, text: "", scope: None, reason, id };
+        self.entries.push((miss, text, self.texts.len()));
+    }
+}
+
+/// What to show of a value.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Label {
+    /// Its id.
+    Id,
+    /// Its display name.
+    Name,
+    /// Its path.
+    Path,
+    /// Its code.
+    Code,
+}
+
+impl Label {
+    /// The type of a column of such labels.
+    pub fn data_type(self, list: bool) -> DataType {
+        let item = if self == Self::Id { DataType::Int64 } else { DataType::Utf8 };
+        if list { DataType::new_list(item, true) } else { item }
+    }
+}
+
+/// The values of one dimension that each record was given.
+#[derive(Debug)]
+pub struct Assigned {
+    values: Vec<Hit>,
+    lists: Option<(OffsetBuffer<i32>, Option<NullBuffer>)>,
+}
+
+impl Assigned {
+    /// The values as a column. `dimension` must be at least as new as any that gave them.
+    pub fn column(
+        &self,
+        dimension: &Dimension,
+        label: Label,
+    ) -> Result<ArrayRef, crate::MatchError> {
+        let items: ArrayRef = if label == Label::Id {
+            let known = dimension.ids();
+            let ids: Vec<i64> = self
+                .values
+                .iter()
+                .map(|hit| known.get(hit.index()).copied().unwrap_or(0))
+                .collect();
+            let valid =
+                BooleanBuffer::collect_bool(ids.len(), |item| self.values[item].value().is_some());
+            Arc::new(Int64Array::new(
+                ids.into(),
+                Some(NullBuffer::new(valid)).filter(|nulls| nulls.null_count() > 0),
+            ))
+        } else {
+            let (mut texts, mut path) =
+                (LargeStringBuilder::with_capacity(self.values.len(), 0), String::new());
+            for value in self.values.iter().map(|hit| hit.value()) {
+                texts.append_option(value.and_then(|value| match label {
+                    Label::Code => dimension.code(value),
+                    Label::Path => {
+                        path.clear();
+                        dimension.write_path(value, &mut path);
+                        Some(&path)
+                    }
+                    _ => Some(dimension.name(value)),
+                }));
+            }
+            arrow::compute::cast(&texts.finish(), &DataType::Utf8)?
+        };
+        let Some((offsets, nulls)) = self.lists.clone() else { return Ok(items) };
+        Ok(list_of(items, offsets, nulls))
+    }
+}
+
+fn list_of(items: ArrayRef, offsets: OffsetBuffer<i32>, nulls: Option<NullBuffer>) -> ArrayRef {
+    Arc::new(ListArray::new(
+        Arc::new(Field::new_list_field(items.data_type().clone(), true)),
+        offsets,
+        items,
+        nulls,
+    ))
+}
+
+/// Joins two list columns of ids row by row, without repeats. A row is null if it is in both.
+pub fn union(first: &ListArray, second: &ListArray) -> ArrayRef {
+    let (mut ids, mut offsets) = (Vec::new(), vec![0]);
+    for row in 0..first.len() {
+        let start = ids.len();
+        for lists in [first, second].into_iter().filter(|lists| lists.is_valid(row)) {
+            let own = lists.offsets()[row] as usize..lists.offsets()[row + 1] as usize;
+            ids.extend_from_slice(&lists.values().as_primitive::<Int64Type>().values()[own]);
+        }
+        drop_repeats(&mut ids, start);
+        offsets.push(ids.len() as i32);
+    }
+    let nulls = first
+        .nulls()
+        .zip(second.nulls())
+        .map(|(first, second)| NullBuffer::new(first.inner() | second.inner()));
+    list_of(Arc::new(Int64Array::from(ids)), OffsetBuffer::new(offsets.into()), nulls)
+}
+
+/// Keeps the first of each item from `start` on.
+pub(crate) fn drop_repeats<T: Copy + Eq + Hash>(items: &mut Vec<T>, start: usize) {
+    let mut seen = (items.len() - start > 32).then(HashSet::default);
+    let mut kept = start;
+    for index in start..items.len() {
+        let item = items[index];
+        if seen
+            .as_mut()
+            .map_or_else(|| !items[start..kept].contains(&item), |seen| seen.insert(item))
+        {
+            items[kept] = item;
+            kept += 1;
+        }
+    }
+    items.truncate(kept);
+}
+
+impl Lookup<'_> {
+    /// Ends the match. The matchers are those of the lookup, as they are after any [`grow`](crate::grow).
+    pub fn finish(mut self, matchers: &[&Matcher]) -> Matches {
+        let (counts, misses) = self.review(matchers);
+        let hits = std::mem::take(&mut self.hits);
+        let assign = |hits: Hits| match self.subject.gives_list {
+            true => self.lists(&hits),
+            false => Assigned { values: hits.of_item, lists: None },
+        };
+        Matches { assigned: hits.into_iter().map(assign).collect(), misses, counts }
+    }
+
+    fn review(&self, matchers: &[&Matcher]) -> (Counts, Misses) {
+        let options = self.subject.options;
+        let (mut counts, mut misses) =
+            (Counts { generated: self.generated, ..Counts::default() }, Misses::default());
+        let thorough = options.audit || options.unmatched == Unmatched::Synonym;
+        let first = &self.hits[0].of_item;
+        counts.values = first.iter().filter(|&&hit| hit != Hit::EMPTY).count() as u64;
+        let mut meant = None;
+        for (item, _) in first
+            .iter()
+            .enumerate()
+            .filter(|&(_, &hit)| (hit.value().is_none() | thorough) & (hit != Hit::EMPTY))
+        {
+            let any = |wanted: Hit| self.hits.iter().any(|hits| hits.of_item[item] == wanted);
+            let values = || {
+                self.hits
+                    .iter()
+                    .enumerate()
+                    .flat_map(|(place, hits)| hits.values(item).map(move |value| (place, value)))
+            };
+            let ambiguous =
+                any(Hit::FORKED) || (!self.subject.gives_list && values().nth(1).is_some());
+            if let Some(own) = values().next().filter(|_| !ambiguous) {
+                let row = self.subject.items.row_of(item);
+                let (_, record_first): &mut (usize, (usize, Value)) =
+                    meant.insert(meant.filter(|&(known, _)| known == row).unwrap_or((row, own)));
+                let dimension = &matchers[own.0].dimension;
+                if options.unmatched == Unmatched::Synonym
+                    && values().any(|value| value != *record_first)
+                {
+                    misses.push(self, item, Reason::Conflict, None);
+                } else if options.audit && dimension.awaits_review(own.1) {
+                    misses.push(self, item, Reason::Generated, Some(dimension.id(own.1)));
+                }
+                continue;
+            }
+            counts.unmatched += 1;
+            counts.ambiguous += u64::from(ambiguous);
+            if !any(Hit::IGNORED) && (options.unmatched != Unmatched::Ignore || options.audit) {
+                let reason = if ambiguous {
+                    Reason::Ambiguous
+                } else if any(Hit::OUTSIDE) {
+                    Reason::Outside
+                } else {
+                    Reason::NoMatch
+                };
+                misses.push(self, item, reason, None);
+            }
+        }
+        counts.matched = counts.values - counts.generated - counts.unmatched;
+        (counts, misses)
+    }
+
+    fn lists(&self, hits: &Hits) -> Assigned {
+        let items = &self.subject.items;
+        let (mut values, mut offsets) =
+            (Vec::with_capacity(hits.of_item.len()), Vec::with_capacity(items.rows + 1));
+        offsets.push(0);
+        for row in 0..items.rows {
+            let (start, own) = (values.len(), items.of_row(row));
+            let few = own.len() <= 8;
+            let mut repeats = !few;
+            for item in own {
+                let hit = hits.of_item[item];
+                if hit.value().is_none() {
+                    values.extend(hits.values(item).map(Hit::one));
+                    repeats = true;
+                } else if !(few && values[start..].iter().any(|&earlier| earlier == hit)) {
+                    values.push(hit);
+                }
+            }
+            if repeats {
+                drop_repeats(&mut values, start);
+            }
+            offsets.push(values.len() as i32);
+        }
+        Assigned { values, lists: Some((OffsetBuffer::new(offsets.into()), items.present.clone())) }
+    }
+}

@@ -1,0 +1,107 @@
+//! Counts the values that did not match, over a whole run.
+
+use std::cmp::Reverse;
+
+use foldhash::HashMap;
+use serde::Serialize;
+use siftload_core::{Location, Origins};
+
+use crate::{Miss, Reason};
+
+/// A value that was listed, and how often.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct Frequent {
+    /// The value.
+    #[serde(rename = "value")]
+    pub text: String,
+    /// The scope of its records.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub scope: Option<String>,
+    /// Why it was first listed.
+    pub reason: Reason,
+    /// For a generated value, its id.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub id: Option<i64>,
+    /// Its occurrences; a lower bound if the tally [is not exact](Tally::is_exact).
+    pub count: u64,
+    /// Where it first stood.
+    #[serde(skip)]
+    pub example: Location,
+}
+
+/// The listed values of one match. The result depends only on the order of the misses.
+#[derive(Debug)]
+pub struct Tally {
+    /// By text, followed by a NUL and the scope if there is one. The number is the order of arrival.
+    entries: HashMap<Box<str>, (u64, Frequent)>,
+    arrivals: u64,
+    limit: usize,
+    exact: bool,
+    key: String,
+}
+
+impl Tally {
+    /// A tally that forgets its rarer half whenever it holds `limit` different values.
+    pub fn new(limit: usize) -> Self {
+        Self {
+            entries: HashMap::default(),
+            arrivals: 0,
+            limit: limit.max(2),
+            exact: true,
+            key: String::new(),
+        }
+    }
+
+    /// Counts one miss.
+    pub fn add(&mut self, miss: Miss, origins: &Origins) {
+        let key = match miss.scope {
+            None => miss.text,
+            Some(scope) => {
+                self.key.clear();
+                self.key.extend([miss.text, "\0", scope]);
+                &self.key
+            }
+        };
+        if let Some((_, known)) = self.entries.get_mut(key) {
+            known.count += 1;
+            return;
+        }
+        let Miss { reason, id, .. } = miss;
+        let entry = Frequent {
+            text: String::new(),
+            scope: miss.scope.map(Into::into),
+            reason,
+            id,
+            count: 1,
+            example: origins.location(miss.row),
+        };
+        self.entries.insert(key.into(), (self.arrivals, entry));
+        self.arrivals += 1;
+        if self.entries.len() >= self.limit {
+            let mut ranks: Vec<_> = self.entries.values().map(rank).collect();
+            let (_, &mut middle, _) = ranks.select_nth_unstable(self.limit / 2);
+            self.entries.retain(|_, entry| rank(entry) < middle);
+            self.exact = false;
+        }
+    }
+
+    /// Whether nothing has been forgotten.
+    pub fn is_exact(&self) -> bool {
+        self.exact
+    }
+
+    /// The values, most frequent first and then in the order of their first appearance.
+    pub fn into_sorted(self) -> impl ExactSizeIterator<Item = Frequent> {
+        let mut entries: Vec<_> = self.entries.into_iter().collect();
+        entries.sort_unstable_by_key(|(_, entry)| rank(entry));
+        entries.into_iter().map(|(key, (_, entry))| {
+            let text =
+                key[..key.len() - entry.scope.as_ref().map_or(0, |scope| scope.len() + 1)].into();
+            Frequent { text, ..entry }
+        })
+    }
+}
+
+fn rank((arrival, entry): &(u64, Frequent)) -> (Reverse<u64>, u64) {
+    (Reverse(entry.count), *arrival)
+}
