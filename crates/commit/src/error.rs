@@ -1,0 +1,35 @@
+use std::io;
+use std::path::{Path, PathBuf};
+
+/// Why files were not replaced, or not all of them.
+#[derive(Debug, thiserror::Error)]
+pub enum CommitError {
+    /// A failure before the commit point. Nothing has changed.
+    #[error("cannot {action} {}: {source}", path.display())]
+    Io {
+        /// What was tried.
+        action: &'static str,
+        /// On what.
+        path: PathBuf,
+        /// The failure.
+        source: io::Error,
+    },
+    /// A failure after the commit point. The next transaction on any of the files finishes it.
+    #[error("{cause}\nThe run is committed, and the next one will finish publishing it. Published so far: {}", list(.published))]
+    Unfinished {
+        /// The files that have their new contents.
+        published: Vec<PathBuf>,
+        /// The failure.
+        cause: Box<CommitError>,
+    },
+}
+
+fn list(paths: &[PathBuf]) -> String {
+    let names: Vec<_> = paths.iter().map(|path| path.display().to_string()).collect();
+    if names.is_empty() { "nothing".into() } else { names.join(", ") }
+}
+
+pub(crate) fn failed(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> CommitError {
+    let path = path.to_owned();
+    move |source| CommitError::Io { action, path, source }
+}

@@ -1,0 +1,75 @@
+//! The lock on one target: a file beside it, which exists only while it is held or was abandoned.
+
+use std::ffi::OsString;
+use std::fs::{self, File, TryLockError};
+use std::io::{self, Read, Seek};
+use std::path::{Path, PathBuf};
+
+use same_file::Handle;
+
+use crate::Disk;
+use crate::disk::{folder_of, unless_gone};
+
+#[derive(Debug)]
+pub(crate) struct Lock {
+    pub path: PathBuf,
+    pub file: File,
+}
+
+impl Lock {
+    /// Waits for the lock, after telling `waiting`. Appends the folders it had to make to `made`.
+    pub fn acquire(
+        target: &Path,
+        made: &mut Vec<PathBuf>,
+        waiting: &dyn Fn(&Path),
+    ) -> io::Result<Self> {
+        let mut name = OsString::from(".");
+        name.push(target.file_name().unwrap_or_default());
+        name.push(".siftload-lock");
+        let path = target.with_file_name(name);
+        let mut told = false;
+        // A holder removes the file, and any folder it made for nothing, before it lets go. So a
+        // lock counts only if its file still has that name once it is ours.
+        loop {
+            let missing: Vec<_> = folder_of(target)
+                .ancestors()
+                .take_while(|folder| !folder.exists())
+                .map(Path::to_owned)
+                .collect();
+            fs::create_dir_all(folder_of(target))?;
+            made.extend(missing.into_iter().rev());
+            let opened =
+                File::options().read(true).write(true).create(true).truncate(false).open(&path);
+            let file = match opened {
+                Err(_) if !folder_of(target).exists() => continue,
+                opened => opened?,
+            };
+            match file.try_lock() {
+                Err(TryLockError::WouldBlock) => {
+                    if !std::mem::replace(&mut told, true) {
+                        waiting(target);
+                    }
+                    file.lock()?;
+                }
+                outcome => outcome?,
+            }
+            if unless_gone(Handle::from_path(&path))? == Some(Handle::from_file(file.try_clone()?)?)
+            {
+                return Ok(Self { path, file });
+            }
+        }
+    }
+
+    /// What an earlier holder left in the file.
+    pub fn read(&mut self) -> io::Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        self.file.read_to_end(&mut bytes)?;
+        Ok(bytes)
+    }
+
+    pub fn write(&mut self, disk: &Disk, bytes: &[u8]) -> io::Result<()> {
+        self.file.set_len(0)?;
+        self.file.rewind()?;
+        disk.write(&self.file, &self.path, bytes)
+    }
+}
