@@ -1,0 +1,9 @@
+//! One Parquet file as a target.
+
+mod encode;
+mod file;
+mod groups;
+
+pub use encode::{EncodedRowGroup, Encoder};
+pub use file::{ParquetFile, read_metadata};
+pub use groups::{RowGroup, RowGroups};
