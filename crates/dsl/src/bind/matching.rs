@@ -1,0 +1,197 @@
+//! Binds a match.
+
+use arrow::datatypes::DataType;
+use siftload_core::value::FieldType;
+use siftload_core::{Quoted, names};
+use siftload_matcher::{Label, MatchError, Matcher};
+
+use super::Binder;
+use crate::plan::{Log, Match, MatchOutput};
+use crate::syntax::{self, DimensionRef};
+use crate::{Span, Spanned};
+
+impl Binder<'_> {
+    pub(super) fn dimension_named(&mut self, name: &str, span: &Span) -> Option<usize> {
+        let known = self.dimensions.iter().map(|(syntax, _)| syntax.options.name.as_str());
+        let found = known.clone().position(|other| names::same(other, name));
+        if found.is_none() {
+            self.diagnostics
+                .error(span, format!("there is no dimension {}", Quoted(name)))
+                .help("declare it with <dimension>")
+                .suggest(name, known);
+        }
+        found
+    }
+
+    fn dimension(&mut self, reference: &Spanned<DimensionRef>) -> Option<usize> {
+        let id = match &reference.value {
+            DimensionRef::Name(name) => return self.dimension_named(name, &reference.span),
+            DimensionRef::ForgeId(id) => *id,
+        };
+        // A Forge file gives its dimension an id of its own.
+        let ids: Vec<_> = self
+            .dimensions
+            .iter()
+            .map(|(syntax, loaded)| {
+                loaded.map_or(&syntax.options, |loaded| loaded.options()).forge_id
+            })
+            .collect();
+        let mut found =
+            ids.iter().zip(0..).filter(|(other, _)| **other == Some(id)).map(|(_, index)| index);
+        match (found.next(), found.next()) {
+            (Some(index), None) => return Some(index),
+            (Some(_), Some(_)) => drop(
+                self.diagnostics.error(&reference.span, format!("two dimensions have the id {id}")),
+            ),
+            _ if self.dimensions.iter().any(|(_, loaded)| loaded.is_none()) => {}
+            _ => drop(
+                self.diagnostics
+                    .error(&reference.span, format!("no dimension has the id {id}"))
+                    .help(format!(r#"add id="{id}" to its <dimension>"#)),
+            ),
+        }
+        None
+    }
+
+    pub(super) fn bind_match(&mut self, step: &syntax::Match) -> Match {
+        let found: Vec<_> =
+            step.dimensions.iter().map(|reference| self.dimension(reference)).collect();
+        let mut dimensions = Vec::new();
+        for &dimension in found.iter().flatten() {
+            dimensions.extend((!dimensions.contains(&dimension)).then_some(dimension));
+        }
+        self.scope.incomplete |= step.into.is_none() && found.contains(&None);
+        let mut fields = Vec::new();
+        for field in &step.fields {
+            let slot = self.scope.resolve(field, self.diagnostics);
+            self.check_input(field, slot, &dimensions);
+            fields.push((field.value.clone(), slot));
+        }
+        let scope = step.scope.as_ref().map(|field| {
+            self.scalar(field, "a scope", |data_type| {
+                !data_type.is_nested() && !data_type.is_binary()
+            })
+        });
+        let within = step.within.as_ref().map(|field| self.ancestor(field, &dimensions));
+        let is_list = step
+            .options
+            .gives_list(fields.iter().map(|(_, slot)| &self.scope.slots[*slot].data_type));
+        if step.remove {
+            step.fields.iter().for_each(|field| self.scope.remove(field, "a match"));
+        }
+        let outputs = match &step.into {
+            Some(columns) => columns
+                .iter()
+                .map(|(label, name)| self.new_column(*label, name, is_list, &dimensions))
+                .collect(),
+            None => (0..dimensions.len())
+                .map(|place| self.forge_column(place, dimensions[place], &step.dimensions[0].span))
+                .collect(),
+        };
+        let log = step.log.as_ref().and_then(|name| self.log(name, step.into.is_none()));
+        Match { fields, dimensions, options: step.options.clone(), scope, within, outputs, log }
+    }
+
+    fn check_input(&mut self, field: &Spanned, slot: usize, dimensions: &[usize]) {
+        for dimension in dimensions.iter().filter_map(|&dimension| self.dimensions[dimension].1) {
+            if let Err(error) = Matcher::accepts(dimension, &self.scope.slots[slot].data_type) {
+                let message = format!(
+                    "the field {} cannot be matched to {}: {error}",
+                    Quoted(field),
+                    dimension.options().name
+                );
+                let diagnostic = self.diagnostics.error(&field.span, message);
+                if matches!(error, MatchError::Scale(..)) {
+                    diagnostic.help("check the field's type, and every bound of the dimension");
+                }
+            }
+        }
+    }
+
+    fn scalar(&mut self, field: &Spanned, role: &str, fits: impl Fn(&DataType) -> bool) -> usize {
+        let slot = self.scope.resolve(field, self.diagnostics);
+        let data_type = &self.scope.slots[slot].data_type;
+        if !data_type.is_null() && !fits(data_type) {
+            let message = format!(
+                "the field {} is {}, which cannot be {role}",
+                Quoted(field),
+                FieldType::describe(data_type)
+            );
+            self.diagnostics.error(&field.span, message);
+        }
+        slot
+    }
+
+    fn ancestor(&mut self, field: &Spanned, dimensions: &[usize]) -> usize {
+        let slot = self.scalar(field, "the id of an ancestor", DataType::is_integer);
+        if let (Some(&other), Some(own)) =
+            (self.scope.slots[slot].ids_of.first(), dimensions.first())
+            && !self.scope.slots[slot].ids_of.contains(own)
+        {
+            let name = |dimension: usize| &self.dimensions[dimension].0.options.name;
+            self.diagnostics.error(
+                &field.span,
+                format!(
+                    "the field {} holds ids of {}, not of {}",
+                    Quoted(field),
+                    name(other),
+                    name(*own)
+                ),
+            );
+        }
+        slot
+    }
+
+    fn new_column(
+        &mut self,
+        label: Label,
+        name: &Spanned,
+        is_list: bool,
+        dimensions: &[usize],
+    ) -> MatchOutput {
+        let slot = self.scope.new_slot(
+            label.data_type(is_list),
+            if label == Label::Id { dimensions.to_vec() } else { Vec::new() },
+        );
+        self.scope.add(name, slot, r#"choose another name with into="…""#, self.diagnostics);
+        MatchOutput { place: 0, label, slot, extends: None }
+    }
+
+    /// Each `ADD_DVAL` for a dimension adds to the same list.
+    fn forge_column(&mut self, place: usize, dimension: usize, span: &Span) -> MatchOutput {
+        let name = Spanned {
+            value: format!("{}_ids", self.dimensions[dimension].0.options.name),
+            span: span.clone(),
+        };
+        let data_type = Label::Id.data_type(true);
+        let extends =
+            self.scope.slot(&name).filter(|&slot| self.scope.slots[slot].data_type == data_type);
+        let slot = self.scope.new_slot(data_type, vec![dimension]);
+        match extends {
+            Some(_) => self.scope.assign(&name, slot),
+            None => self.scope.add(
+                &name,
+                slot,
+                "ADD_DVAL writes a list of ids under this name",
+                self.diagnostics,
+            ),
+        }
+        MatchOutput { place, label: Label::Id, slot, extends }
+    }
+
+    fn log(&mut self, name: &Spanned, may_be_undeclared: bool) -> Option<usize> {
+        let found = self.logs.iter().position(|log| names::same(&log.name, name));
+        if found.is_none() && may_be_undeclared {
+            self.logs.push(Log { name: name.value.clone(), to: None, unique: true });
+            return Some(self.logs.len() - 1);
+        }
+        if found.is_none() {
+            let known = self.logs.iter().map(|log| log.name.as_str());
+            self.diagnostics
+                .error(&name.span, format!("there is no log {}", Quoted(name)))
+                .help("declare it with <log>")
+                .suggest(name, known);
+        }
+        found
+    }
+}

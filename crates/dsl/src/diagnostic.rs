@@ -1,0 +1,170 @@
+//! What is wrong with a pipeline, and where.
+
+use std::fmt;
+use std::ops::{Deref, Range};
+
+use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
+use siftload_core::{Quoted, names};
+
+/// Bytes of the pipeline's text.
+pub type Span = Range<usize>;
+
+/// A value, and where it was written.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Spanned<T = String> {
+    /// The value.
+    pub value: T,
+    /// Its place.
+    pub span: Span,
+}
+
+impl<T> Deref for Spanned<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.value
+    }
+}
+
+/// One error or warning.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Diagnostic {
+    is_error: bool,
+    span: Option<Span>,
+    message: String,
+    help: Option<String>,
+}
+
+impl Diagnostic {
+    /// Adds a way to mend it.
+    pub fn help(&mut self, help: impl Into<String>) -> &mut Self {
+        self.help = Some(help.into());
+        self
+    }
+
+    /// Suggests the closest of the known names or, if none is close, lists them.
+    pub fn suggest<'a>(
+        &mut self,
+        wrong: &str,
+        known: impl IntoIterator<Item = &'a str>,
+    ) -> &mut Self {
+        const LISTED: usize = 24;
+        let known: Vec<&str> = known.into_iter().collect();
+        let listed: Vec<_> =
+            known.iter().take(LISTED).map(|name| Quoted(name).to_string()).collect();
+        match names::closest(wrong, known.iter().copied()) {
+            Some(name) => self.help(format!("did you mean {}?", Quoted(name))),
+            None if known.is_empty() => self,
+            None => self.help(format!(
+                "the choices are {}{}",
+                listed.join(", "),
+                if known.len() > LISTED { ", …" } else { "" }
+            )),
+        }
+    }
+}
+
+/// A pipeline's text and everything found wrong with it. It displays as a report.
+#[derive(Debug, Clone)]
+pub struct Diagnostics {
+    file: String,
+    text: String,
+    found: Vec<Diagnostic>,
+}
+
+impl Diagnostics {
+    /// Nothing is wrong with this text yet.
+    pub fn new(file: impl Into<String>, text: impl Into<String>) -> Self {
+        Self { file: file.into(), text: text.into(), found: Vec::new() }
+    }
+
+    pub(crate) fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// Adds an error. One with no span is about the pipeline as a whole.
+    pub fn error<'a>(
+        &mut self,
+        span: impl Into<Option<&'a Span>>,
+        message: impl Into<String>,
+    ) -> &mut Diagnostic {
+        self.found.push_mut(Diagnostic {
+            is_error: true,
+            span: span.into().cloned(),
+            message: message.into(),
+            help: None,
+        })
+    }
+
+    /// Adds a warning.
+    pub fn warning<'a>(
+        &mut self,
+        span: impl Into<Option<&'a Span>>,
+        message: impl Into<String>,
+    ) -> &mut Diagnostic {
+        let diagnostic = self.error(span, message);
+        diagnostic.is_error = false;
+        diagnostic
+    }
+
+    /// The number of errors.
+    pub fn errors(&self) -> usize {
+        self.found.iter().filter(|diagnostic| diagnostic.is_error).count()
+    }
+
+    /// Whether there is neither error nor warning.
+    pub fn is_empty(&self) -> bool {
+        self.found.is_empty()
+    }
+
+    /// The report, in the order of the text, with or without terminal colours.
+    pub fn render(&self, colour: bool) -> String {
+        let text = hide_passwords(&self.text);
+        let mut found: Vec<_> = self.found.iter().collect();
+        found.sort_by_key(|diagnostic| diagnostic.span.as_ref().map(|span| span.start));
+        found.dedup();
+        let renderer = if colour { Renderer::styled() } else { Renderer::plain() };
+        let reports = found.into_iter().map(|diagnostic| {
+            let level = if diagnostic.is_error { Level::ERROR } else { Level::WARNING };
+            let snippet = diagnostic.span.clone().map(|span| {
+                Snippet::source(&text)
+                    .path(&self.file)
+                    .annotation(AnnotationKind::Primary.span(span))
+            });
+            let help = diagnostic.help.as_ref().map(|help| Level::HELP.message(help));
+            renderer.render(&[Group::with_title(level.primary_title(&diagnostic.message))
+                .elements(snippet)
+                .elements(help)])
+        });
+        reports.collect::<Vec<_>>().join("\n\n")
+    }
+}
+
+impl fmt::Display for Diagnostics {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.render(false))
+    }
+}
+
+/// Stars out the password of each URL, byte for byte, so that spans still fit.
+fn hide_passwords(text: &str) -> String {
+    let mut hidden = text.to_owned();
+    let mut star = |span: Span| hidden.replace_range(span.clone(), &"*".repeat(span.len()));
+    let value_at = |start: usize| {
+        &text[start..][..text[start..].find(['"', '\n', '<']).unwrap_or(text.len() - start)]
+    };
+    for (at, scheme_end) in text.match_indices("://") {
+        let start = at + scheme_end.len();
+        let url = value_at(start);
+        if let Some(end) = url.rfind('@')
+            && let Some(colon) = url[..end].find(':')
+        {
+            star(start + colon + 1..start + end);
+        }
+        if let Some((before, password)) = url.split_once("password=") {
+            let start = start + before.len() + "password=".len();
+            star(start..start + password.find('&').unwrap_or(password.len()));
+        }
+    }
+    hidden
+}

@@ -1,0 +1,110 @@
+//! `<match>`.
+
+use siftload_matcher::{Label, MatchOptions, Unmatched};
+
+use super::tag::Tag;
+use crate::Spanned;
+use crate::syntax::{DimensionRef, Match};
+
+pub(super) const MAX_SIFT_DEPTH: usize = 16;
+
+const UNMATCHED: [(&str, Unmatched); 5] = [
+    ("log", Unmatched::Log),
+    ("ignore", Unmatched::Ignore),
+    ("reject", Unmatched::Reject),
+    ("generate", Unmatched::Generate),
+    ("synonym", Unmatched::Synonym),
+];
+
+pub(super) fn parse(tag: Tag) -> Option<Match> {
+    let unmatched = tag.choice("unmatched", &UNMATCHED);
+    let options = MatchOptions {
+        split: tag.filled("split").map(|split| split.value),
+        multiple: tag.flag("multiple"),
+        unmatched: unmatched.as_ref().map(|unmatched| unmatched.value).unwrap_or_default(),
+        match_empty: tag.flag("match-empty"),
+        path_separator: tag.filled("path-separator").map(|separator| separator.value),
+        sift_depth: tag.whole("sift-depth", 0..=MAX_SIFT_DEPTH).map_or(0, |depth| depth.value),
+        scan: tag.flag("scan"),
+        audit: false,
+    };
+    if unmatched.is_some() || tag.raw("unmatched").is_none() {
+        refuse_contradictions(&tag, &options);
+    }
+    let (field, dimension) = (tag.required_name("field"), tag.required_name("dimension"));
+    let (scope, within, remove, log) =
+        (tag.name_in("scope"), tag.name_in("within"), tag.flag("remove"), tag.name_in("log"));
+    let labels = [
+        (Label::Id, "into"),
+        (Label::Name, "name-into"),
+        (Label::Path, "path-into"),
+        (Label::Code, "code-into"),
+    ];
+    let mut into: Vec<_> = labels
+        .into_iter()
+        .filter_map(|(label, attribute)| Some((label, tag.name_in(attribute)?)))
+        .collect();
+    let (field, dimension) = (field?, dimension?);
+    if tag.raw("into").is_none() {
+        into.insert(
+            0,
+            (Label::Id, Spanned { value: format!("{}_id", *field), span: field.span.clone() }),
+        );
+    }
+    let dimensions =
+        vec![Spanned { value: DimensionRef::Name(dimension.value), span: dimension.span }];
+    Some(Match {
+        fields: vec![field],
+        dimensions,
+        options,
+        into: Some(into),
+        scope,
+        within,
+        remove,
+        log,
+    })
+}
+
+fn refuse_contradictions(tag: &Tag, options: &MatchOptions) {
+    let (grows, paths) = (options.unmatched.grows(), options.path_separator.is_some());
+    let contradictions = [
+        (
+            "match-empty",
+            options.match_empty && options.unmatched != Unmatched::Generate,
+            r#"needs unmatched="generate""#,
+        ),
+        (
+            "sift-depth",
+            options.sift_depth > 0 && !grows,
+            r#"sorts new values, so it needs unmatched="generate""#,
+        ),
+        (
+            "sift-depth",
+            options.sift_depth > 0 && paths,
+            "cannot stand beside path-separator: both say where a new value goes",
+        ),
+        (
+            "scan",
+            options.scan && grows,
+            "cannot add to a dimension, since a whole sentence would become a value",
+        ),
+        (
+            "scan",
+            options.scan && paths,
+            "cannot stand beside path-separator: the text is either prose or a path",
+        ),
+        (
+            "split",
+            paths && options.split == options.path_separator,
+            "cannot be the path-separator too",
+        ),
+        (
+            "log",
+            options.unmatched == Unmatched::Ignore,
+            r#"would stay empty with unmatched="ignore""#,
+        ),
+    ];
+    for (attribute, _, why) in contradictions.into_iter().filter(|&(_, holds, _)| holds) {
+        tag.refuse(attribute, why);
+    }
+}

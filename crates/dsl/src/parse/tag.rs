@@ -1,0 +1,247 @@
+//! Reads one element's attributes, and reports those that nobody asked for.
+
+use std::cell::{RefCell, RefMut};
+use std::fmt::Display;
+use std::path::PathBuf;
+use std::str::FromStr;
+
+use siftload_core::Quoted;
+
+use super::params::Params;
+use crate::xml::Element;
+use crate::{Diagnostic, Diagnostics, Span, Spanned};
+
+/// What the parsers of all elements share.
+pub(super) struct Context<'a> {
+    pub params: Params<'a>,
+    pub diagnostics: RefCell<Diagnostics>,
+}
+
+impl Context<'_> {
+    pub fn error(&self, span: &Span, message: impl Into<String>) -> RefMut<'_, Diagnostic> {
+        RefMut::map(self.diagnostics.borrow_mut(), |diagnostics| diagnostics.error(span, message))
+    }
+
+    pub fn warning(&self, span: &Span, message: impl Into<String>) -> RefMut<'_, Diagnostic> {
+        RefMut::map(self.diagnostics.borrow_mut(), |diagnostics| diagnostics.warning(span, message))
+    }
+}
+
+/// An element that is being parsed. When it is dropped, whatever was not looked at is an error.
+pub(super) struct Tag<'a> {
+    pub cx: &'a Context<'a>,
+    element: &'a Element,
+    asked: RefCell<Vec<&'static str>>,
+    allowed_children: RefCell<Vec<&'static str>>,
+    takes_text: bool,
+    abandoned: bool,
+}
+
+impl<'a> Tag<'a> {
+    pub fn new(cx: &'a Context<'a>, element: &'a Element) -> Self {
+        Self {
+            cx,
+            element,
+            asked: RefCell::default(),
+            allowed_children: RefCell::default(),
+            takes_text: false,
+            abandoned: false,
+        }
+    }
+
+    pub fn name(&self) -> &'a str {
+        &self.element.name
+    }
+
+    pub fn span(&self) -> &'a Span {
+        &self.element.name.span
+    }
+
+    /// The children that have one of these names.
+    pub fn children(&self, names: &[&'static str]) -> impl Iterator<Item = Tag<'a>> + use<'a> {
+        self.allowed_children.borrow_mut().extend(names);
+        let (cx, names) = (self.cx, names.to_vec());
+        self.element
+            .children
+            .iter()
+            .filter(move |child| names.contains(&child.name.as_str()))
+            .map(move |child| Tag::new(cx, child))
+    }
+
+    /// Whether it has a child that no call of [`children`](Self::children) has asked for.
+    pub fn has_unknown_child(&self) -> bool {
+        self.element
+            .children
+            .iter()
+            .any(|child| !self.allowed_children.borrow().contains(&child.name.as_str()))
+    }
+
+    /// Gives up on the element, without a word about what is in it.
+    pub fn abandon(mut self) {
+        self.abandoned = true;
+    }
+
+    pub fn content(&mut self) -> &'a str {
+        self.takes_text = true;
+        &self.element.text
+    }
+
+    /// An attribute as it was written.
+    pub fn raw(&self, name: &'static str) -> Option<&'a Spanned> {
+        self.asked.borrow_mut().push(name);
+        self.element.attributes.iter().find(|(key, _)| key.value == name).map(|(_, value)| value)
+    }
+
+    /// An attribute with its parameters filled in.
+    pub fn text(&self, name: &'static str) -> Option<Spanned> {
+        let raw = self.raw(name)?;
+        Some(Spanned {
+            value: self.cx.params.fill(raw, &mut self.cx.diagnostics.borrow_mut())?,
+            span: raw.span.clone(),
+        })
+    }
+
+    /// Reports the attribute if it is missing.
+    pub fn require(&self, name: &'static str) -> &Self {
+        if self.raw(name).is_none() {
+            self.cx.error(self.span(), format!("<{}> needs the attribute {name}", self.name()));
+        }
+        self
+    }
+
+    /// Text that is not empty.
+    pub fn filled(&self, name: &'static str) -> Option<Spanned> {
+        self.convert(name, |text| {
+            if text.is_empty() { Err("it cannot be empty") } else { Ok(text.to_owned()) }
+        })
+    }
+
+    /// The name of a field, a dimension or the like.
+    pub fn name_in(&self, name: &'static str) -> Option<Spanned> {
+        self.convert(name, |text| {
+            Some(text.trim().to_owned())
+                .filter(|text| !text.is_empty())
+                .ok_or("a name cannot be empty")
+        })
+    }
+
+    pub fn required_name(&self, name: &'static str) -> Option<Spanned> {
+        self.require(name).name_in(name)
+    }
+
+    /// A path, relative to the pipeline file.
+    pub fn path(&self, name: &'static str) -> Option<Spanned<PathBuf>> {
+        self.local(name).map(|text| Spanned {
+            value: self.cx.params.environment.folder.join(&text.value),
+            span: text.span,
+        })
+    }
+
+    /// Text that names local files. A URL is refused without being repeated: it may hold a password.
+    pub fn local(&self, name: &'static str) -> Option<Spanned> {
+        let text = self.filled(name)?;
+        if text.contains("://") {
+            self.cx.error(&text.span, format!("{name} must name a local file, not a URL"));
+            return None;
+        }
+        Some(text)
+    }
+
+    pub fn convert<T, E: Display>(
+        &self,
+        name: &'static str,
+        convert: impl FnOnce(&str) -> Result<T, E>,
+    ) -> Option<Spanned<T>> {
+        let Spanned { value, span } = self.text(name)?;
+        match convert(&value) {
+            Ok(value) => Some(Spanned { value, span }),
+            Err(reason) => {
+                self.cx
+                    .error(&span, format!("{name} cannot be {}", Quoted(&value)))
+                    .help(reason.to_string());
+                None
+            }
+        }
+    }
+
+    pub fn whole<T: FromStr + PartialOrd + Display>(
+        &self,
+        name: &'static str,
+        range: std::ops::RangeInclusive<T>,
+    ) -> Option<Spanned<T>> {
+        let wrong =
+            || format!("it must be a whole number from {} to {}", range.start(), range.end());
+        self.convert(name, |text| {
+            text.trim().parse().ok().filter(|number| range.contains(number)).ok_or_else(wrong)
+        })
+    }
+
+    /// An id of a dimension or a value.
+    pub fn id(&self, name: &'static str) -> Option<Spanned<i64>> {
+        self.convert(name, |text| {
+            text.trim().parse().ok().filter(|&id| id != i64::MIN).ok_or("it must be a whole number")
+        })
+    }
+
+    pub fn choice<T: Copy>(&self, name: &'static str, choices: &[(&str, T)]) -> Option<Spanned<T>> {
+        let Spanned { value, span } = self.text(name)?;
+        let chosen = choices.iter().find(|(word, _)| word.eq_ignore_ascii_case(value.trim()));
+        if chosen.is_none() {
+            self.cx
+                .error(&span, format!("{name} cannot be {}", Quoted(&value)))
+                .suggest(&value, choices.iter().map(|(word, _)| *word));
+        }
+        chosen.map(|&(_, value)| Spanned { value, span })
+    }
+
+    pub fn boolean(&self, name: &'static str) -> Option<bool> {
+        self.choice(name, &[("true", true), ("false", false)]).map(|flag| flag.value)
+    }
+
+    pub fn flag(&self, name: &'static str) -> bool {
+        self.boolean(name).unwrap_or(false)
+    }
+
+    /// Reports an attribute that is there, but makes no sense beside the others.
+    pub fn refuse(&self, name: &'static str, why: &str) {
+        if let Some(value) = self.raw(name) {
+            self.cx.error(&value.span, format!("{name} {why}"));
+        }
+    }
+}
+
+impl Drop for Tag<'_> {
+    fn drop(&mut self) {
+        if self.abandoned {
+            return;
+        }
+        let (mut asked, children, name) =
+            (self.asked.take(), self.allowed_children.take(), self.name());
+        asked.sort_unstable();
+        asked.dedup();
+        let for_editors = |key: &str| key.starts_with("xmlns") || key.starts_with("xsi:");
+        for (key, _) in self
+            .element
+            .attributes
+            .iter()
+            .filter(|(key, _)| !asked.contains(&key.as_str()) && !for_editors(key))
+        {
+            self.cx
+                .error(&key.span, format!("<{name}> has no attribute {}", Quoted(key)))
+                .suggest(key, asked.iter().copied());
+        }
+        for child in
+            self.element.children.iter().filter(|child| !children.contains(&child.name.as_str()))
+        {
+            self.cx
+                .error(&child.name.span, format!("<{name}> cannot hold <{}>", *child.name))
+                .suggest(&child.name, children.iter().copied());
+        }
+        if !self.takes_text && !self.element.text.trim().is_empty() {
+            self.cx.error(
+                self.span(),
+                format!("<{name}> cannot hold the text {}", Quoted(self.element.text.trim())),
+            );
+        }
+    }
+}

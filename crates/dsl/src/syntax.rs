@@ -1,0 +1,133 @@
+//! A pipeline as it was written: its names are not yet resolved.
+
+use std::path::{Path, PathBuf};
+
+use siftload_dimensions::{Checked, DimensionOptions};
+use siftload_extract::SourceOptions;
+use siftload_loader::LoadOptions;
+use siftload_matcher::{Label, MatchOptions};
+
+use crate::plan::{Log, Rejects};
+use crate::{Span, Spanned};
+
+/// A parsed pipeline. If there were errors, it holds what could be made out.
+#[derive(Debug, Default)]
+pub struct Pipeline {
+    /// The folder of the saved ids.
+    pub state: PathBuf,
+    /// The dimensions.
+    pub dimensions: Vec<Dimension>,
+    /// The logs.
+    pub logs: Vec<Spanned<Log>>,
+    /// Where bad records go.
+    pub rejects: Option<Spanned<Rejects>>,
+    /// The records' way.
+    pub flow: Flow,
+}
+
+impl Pipeline {
+    /// The files that it writes, state aside, each with the place that names it.
+    pub fn outputs(&self) -> impl Iterator<Item = (&Path, &Span)> {
+        let loads = self.flow.steps.iter().filter_map(|step| match step {
+            Step::Load(load) => Some((load.options.to.as_path(), &load.options.span)),
+            _ => None,
+        });
+        let rejects = self.rejects.iter().map(|rejects| (rejects.to.as_path(), &rejects.span));
+        loads
+            .chain(rejects)
+            .chain(self.logs.iter().filter_map(|log| Some((log.to.as_deref()?, &log.span))))
+    }
+}
+
+/// Sources, and the steps that their records take.
+#[derive(Debug, Default)]
+pub struct Flow {
+    /// The sources, in order.
+    pub sources: Vec<Source>,
+    /// The steps, in order.
+    pub(crate) steps: Vec<Step>,
+    /// Something that would have made fields could not be parsed, so no field is called unknown.
+    pub(crate) incomplete: bool,
+}
+
+/// A `<source>`.
+#[derive(Debug)]
+pub struct Source {
+    /// What to open.
+    pub options: SourceOptions,
+    /// Its `from`.
+    pub span: Span,
+    /// The column name of each declared field.
+    pub(crate) field_spans: Vec<Span>,
+}
+
+/// A `<dimension>`.
+#[derive(Debug)]
+pub struct Dimension {
+    /// Its name and settings.
+    pub options: DimensionOptions,
+    /// Its name.
+    pub span: Span,
+    /// Where its values are; `None` if they could not be parsed.
+    pub values: Option<Values>,
+}
+
+/// Where a dimension's values are.
+#[derive(Debug)]
+pub enum Values {
+    /// In the pipeline, each at its span.
+    Inline(Box<Checked>, Vec<Span>),
+    /// In the rows that a flow gives.
+    Table(Flow),
+    /// In a Forge dimension file.
+    Forge(PathBuf),
+}
+
+#[derive(Debug)]
+pub(crate) enum Step {
+    Match(Box<Match>),
+    Load(Load),
+}
+
+#[derive(Debug)]
+pub(crate) struct Match {
+    pub fields: Vec<Spanned>,
+    pub dimensions: Vec<Spanned<DimensionRef>>,
+    pub options: MatchOptions,
+    /// The columns to write. `None` is Forge's way: a list `NAME_ids` for each dimension, added to.
+    pub into: Option<Vec<(Label, Spanned)>>,
+    pub scope: Option<Spanned>,
+    pub within: Option<Spanned>,
+    pub remove: bool,
+    pub log: Option<Spanned>,
+}
+
+#[derive(Debug)]
+pub(crate) enum DimensionRef {
+    Name(String),
+    ForgeId(i64),
+}
+
+#[derive(Debug)]
+pub(crate) struct Load {
+    pub options: Spanned<LoadOptions>,
+    pub dimension: Option<Spanned>,
+}
+
+impl Step {
+    /// The fields that it reads, and those that it makes.
+    pub(crate) fn fields(&self) -> (Vec<&str>, Vec<&str>) {
+        match self {
+            Self::Match(step) => (
+                step.fields
+                    .iter()
+                    .chain(&step.scope)
+                    .chain(&step.within)
+                    .map(|name| name.as_str())
+                    .collect(),
+                step.into.iter().flatten().map(|(_, name)| name.as_str()).collect(),
+            ),
+            Self::Load(_) => Default::default(),
+        }
+    }
+}

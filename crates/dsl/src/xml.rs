@@ -1,0 +1,106 @@
+//! XML as a tree in which everything knows its place.
+
+use quick_xml::events::{BytesStart, Event};
+use quick_xml::{Reader, XmlVersion};
+use siftload_core::xml::push_reference;
+
+use crate::{Span, Spanned};
+
+/// Room for the deepest dimension, written inline.
+const MAX_NESTING: usize = 300;
+
+#[derive(Debug)]
+pub(crate) struct Element {
+    pub name: Spanned,
+    pub attributes: Vec<(Spanned, Spanned)>,
+    pub children: Vec<Element>,
+    pub text: String,
+}
+
+/// The root element, or the first place where the text is not XML.
+pub(crate) fn parse(text: &str) -> Result<Element, Spanned> {
+    let mut reader = Reader::from_str(text);
+    reader.config_mut().expand_empty_elements = true;
+    let (mut open, mut root): (Vec<Element>, _) = (Vec::new(), None);
+    let at = |position: u64, message: String| {
+        let start = text.floor_char_boundary(position as usize);
+        Spanned { value: message, span: start..text.ceil_char_boundary(start + 1) }
+    };
+    loop {
+        let start = reader.buffer_position();
+        let event = reader.read_event().map_err(|error| {
+            at(reader.error_position(), format!("this is not well-formed XML: {error}"))
+        })?;
+        match (event, open.last_mut()) {
+            (Event::Start(_), None) if root.is_some() => {
+                return Err(at(start, "there is a second root element".into()));
+            }
+            (Event::Start(tag), _) => {
+                let element = element(text, &tag).map_err(|message| {
+                    at(start, format!("this is not well-formed XML: {message}"))
+                })?;
+                open.push(element);
+                if open.len() > MAX_NESTING {
+                    return Err(at(
+                        start,
+                        format!("elements are nested deeper than the limit of {MAX_NESTING}"),
+                    ));
+                }
+            }
+            (Event::End(_), _) => match (open.pop(), open.last_mut()) {
+                (closed, Some(parent)) => parent.children.extend(closed),
+                (closed, None) => root = closed,
+            },
+            (Event::Text(content), Some(parent)) => parent.text.push_str(&content.xml10_content()),
+            (Event::CData(content), Some(parent)) => parent.text.push_str(&content.xml10_content()),
+            (Event::GeneralRef(reference), Some(parent)) => {
+                push_reference(&mut parent.text, &reference)
+                    .map_err(|message| at(start, message))?
+            }
+            (Event::Text(content), None) if !content.trim().is_empty() => {
+                return Err(at(start, "there is text outside the root element".into()));
+            }
+            (Event::Eof, Some(unclosed)) => {
+                return Err(Spanned {
+                    value: format!("<{}> is never closed", *unclosed.name),
+                    span: unclosed.name.span.clone(),
+                });
+            }
+            (Event::Eof, None) => {
+                return root.ok_or_else(|| at(0, "there is no <pipeline> element".into()));
+            }
+            _ => {}
+        }
+    }
+}
+
+fn element(text: &str, tag: &BytesStart) -> Result<Element, String> {
+    // The reader lends slices of the text, so their addresses give their places.
+    let span = |part: &str| -> Span {
+        let start = part.as_ptr().addr().saturating_sub(text.as_ptr().addr()).min(text.len());
+        start..(start + part.len()).min(text.len())
+    };
+    let spanned = |part: &str| Spanned { value: part.to_owned(), span: span(part) };
+    let mut attributes = Vec::new();
+    for attribute in tag.attributes() {
+        let attribute = attribute.map_err(|error| error.to_string())?;
+        let name = attribute.key.0;
+        // XML would turn a typed tab, which is a fine delimiter, into a space.
+        let value = match &*attribute.value {
+            "\t" => "\t".into(),
+            _ => attribute
+                .normalized_value(XmlVersion::Implicit1_0)
+                .map_err(|error| format!("in {name}: {error} (write & as &amp;)"))?,
+        };
+        attributes.push((
+            spanned(name),
+            Spanned { value: value.into_owned(), span: span(&attribute.value) },
+        ));
+    }
+    Ok(Element {
+        name: spanned(tag.name().0),
+        attributes,
+        children: Vec::new(),
+        text: String::new(),
+    })
+}
