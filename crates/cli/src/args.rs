@@ -1,0 +1,93 @@
+//! The command line.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use clap::{Parser, Subcommand, value_parser};
+use siftload::Settings;
+
+use crate::console::Console;
+
+const EXIT_CODES: &str = "\
+Exit codes:
+  0  done
+  1  the data stopped the run; nothing was published
+  2  the command line or the pipeline is wrong; nothing was published
+  3  the surroundings failed: a file, the disk, a lock";
+
+/// Turns supplier feeds into clean, keyed Parquet tables.
+#[derive(Parser)]
+#[command(name = "siftload", version, after_help = EXIT_CODES)]
+pub struct Args {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run a pipeline
+    #[command(after_help = "\
+Examples:
+  siftload run pipeline.xml
+  siftload run pipeline.xml --set feed=in/2026-03.csv.gz --json
+  siftload run pipeline.xml --dry-run")]
+    Run(Run),
+    /// Find everything wrong with a pipeline, its dimensions and its files' headers
+    Check(PipelineArgs),
+}
+
+#[derive(clap::Args)]
+pub struct PipelineArgs {
+    /// The pipeline's XML file
+    #[arg(value_name = "PIPELINE")]
+    pub path: PathBuf,
+    /// Give a value to a <param>
+    #[arg(long = "set", value_name = "NAME=VALUE", value_parser = assignment)]
+    params: Vec<(String, String)>,
+    /// Worker threads [default: one for each core]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=1024))]
+    threads: Option<u16>,
+    /// The most rows in a batch
+    #[arg(long, value_name = "N", default_value_t = Settings::BATCH_ROWS as u32, value_parser = value_parser!(u32).range(1..))]
+    batch_size: u32,
+}
+
+#[derive(clap::Args)]
+pub struct Run {
+    #[command(flatten)]
+    pub pipeline: PipelineArgs,
+    /// Read and match everything, and write nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Replace a table even if the state that gave it its ids is lost
+    #[arg(long)]
+    new_ids: bool,
+    /// Also print the summary as one JSON object on standard output
+    #[arg(long)]
+    pub json: bool,
+}
+
+impl PipelineArgs {
+    pub fn settings(&self, console: &Arc<Console>) -> Settings {
+        let console = console.clone();
+        Settings {
+            params: self.params.clone(),
+            threads: self.threads.unwrap_or(0).into(),
+            batch_rows: self.batch_size as usize,
+            observer: Arc::new(move |event| console.observe(event)),
+            ..Settings::default()
+        }
+    }
+}
+
+impl Run {
+    pub fn settings(&self, console: &Arc<Console>) -> Settings {
+        Settings { dry_run: self.dry_run, new_ids: self.new_ids, ..self.pipeline.settings(console) }
+    }
+}
+
+fn assignment(text: &str) -> Result<(String, String), &'static str> {
+    text.split_once('=')
+        .map(|(name, value)| (name.trim().into(), value.into()))
+        .ok_or("write it as NAME=VALUE")
+}

@@ -1,0 +1,68 @@
+//! The `siftload` command: arguments and presentation.
+
+mod args;
+mod console;
+mod summary;
+
+use std::panic::{self, AssertUnwindSafe};
+use std::process::ExitCode;
+use std::sync::{Arc, Mutex};
+use std::time::Instant;
+
+use clap::Parser;
+use siftload::{Error, Fault, Pipeline};
+
+use crate::args::{Args, Command};
+use crate::console::Console;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> ExitCode {
+    let args = Args::parse();
+    // A reader turns a panic in a library into an error about the file, so none is shown until it
+    // is known to have got this far.
+    static LAST_PANIC: Mutex<String> = Mutex::new(String::new());
+    panic::set_hook(Box::new(|panic| {
+        LAST_PANIC.lock().into_iter().for_each(|mut last| *last = panic.to_string())
+    }));
+
+    let console = Arc::new(Console::new());
+    let outcome = panic::catch_unwind(AssertUnwindSafe(|| execute(args.command, &console)));
+    console.end_progress();
+    let fault = match outcome {
+        Ok(Ok(())) => return ExitCode::SUCCESS,
+        Ok(Err(error)) => {
+            console.failure(&error);
+            error.fault()
+        }
+        Err(_) => {
+            console.error(&format!(
+                "this is a bug in siftload: {}",
+                LAST_PANIC.lock().map(|last| last.clone()).unwrap_or_default()
+            ));
+            Fault::Surroundings
+        }
+    };
+    ExitCode::from(fault as u8)
+}
+
+fn execute(command: Command, console: &Arc<Console>) -> Result<(), Error> {
+    match command {
+        Command::Run(run) => {
+            let start = Instant::now();
+            let summary = Pipeline::open(&run.pipeline.path, run.settings(console))?.run()?;
+            console.end_progress();
+            console.say(&summary::render(&summary, start.elapsed()));
+            if run.json {
+                console::print(&serde_json::to_string(&summary).unwrap_or_default());
+            }
+        }
+        Command::Check(pipeline) => {
+            let notes = Pipeline::open(&pipeline.path, pipeline.settings(console))?.check()?;
+            notes.iter().for_each(|note| console.say(&format!("note: {note}")));
+            console.say(&format!("{} is ready to run", pipeline.path.display()));
+        }
+    }
+    Ok(())
+}

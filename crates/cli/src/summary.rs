@@ -1,0 +1,120 @@
+//! The summary of a run, for people.
+
+use std::time::Duration;
+
+use indicatif::HumanCount as Count;
+use siftload::{DimensionSummary, MatchSummary, Quoted, Summary};
+
+/// Lines of one kind past this many are only counted; `--json` has more.
+const SHOWN: usize = 5;
+
+pub fn render(summary: &Summary, elapsed: Duration) -> String {
+    let mut lines = Vec::new();
+    let mut add = |label: &str, text: String| lines.push(format!("{label:<10}{text}"));
+    let shares =
+        [(summary.kept, "kept"), (summary.filtered, "filtered"), (summary.rejected, "rejected")];
+    add(
+        "read",
+        format!(
+            "{} in {:.2} s{}",
+            counted(summary.read, "record"),
+            elapsed.as_secs_f64(),
+            breakdown(&shares)
+        ),
+    );
+    for step in &summary.matches {
+        add("match", describe_match(step));
+        for miss in step.top_unmatched.iter().take(SHOWN) {
+            let scope = miss
+                .scope
+                .as_ref()
+                .map(|scope| format!(" for {}", Quoted(scope)))
+                .unwrap_or_default();
+            let more = if step.top_is_exact { "" } else { "+" };
+            add(
+                "",
+                format!(
+                    "  {}{more} × {}{scope} ({})",
+                    Count(miss.count),
+                    Quoted(&miss.text),
+                    miss.reason
+                ),
+            );
+        }
+    }
+    summary.dimensions.iter().flat_map(describe_dimension).for_each(|text| add("dimension", text));
+    if let (Some(to), Some(first)) = (&summary.rejects_to, &summary.first_reject) {
+        add("rejects", format!("{to}: {}; the first:", counted(summary.rejected, "record")));
+        add("", format!("  {first}"));
+    }
+    summary
+        .loads
+        .iter()
+        .for_each(|load| add("load", format!("{}: {}", load.to, counted(load.rows, "row"))));
+    first_few(summary.notes.clone()).into_iter().for_each(|note| add("note", note));
+    if summary.dry_run {
+        add("dry run", "nothing was written".into());
+    }
+    lines.join("\n")
+}
+
+fn describe_match(step: &MatchSummary) -> String {
+    let counts = step.counts;
+    let shares = [
+        (counts.matched, "matched"),
+        (counts.generated, "generated"),
+        (counts.unmatched - counts.ambiguous, "unmatched"),
+        (counts.ambiguous, "ambiguous"),
+    ];
+    format!(
+        "{} to {}, {}{}",
+        step.field,
+        step.dimension,
+        counted(counts.values, "value"),
+        breakdown(&shares)
+    )
+}
+
+fn describe_dimension(dimension: &DimensionSummary) -> Vec<String> {
+    let name = &dimension.name;
+    let grown = format!(
+        "{name} has {}, {} of them new",
+        counted(dimension.values as u64, "value"),
+        Count(dimension.new_values as u64)
+    );
+    let replaced = dimension.replaced.iter().map(|replaced| {
+        format!(
+            "{name}: {} is now declared, and gets the id {} in place of {}",
+            Quoted(&replaced.value),
+            replaced.new_id,
+            replaced.old_id
+        )
+    });
+    (dimension.new_values > 0)
+        .then_some(grown)
+        .into_iter()
+        .chain(first_few(replaced.collect()))
+        .collect()
+}
+
+fn first_few(mut lines: Vec<String>) -> Vec<String> {
+    if lines.len() > SHOWN + 1 {
+        let more = lines.split_off(SHOWN).len();
+        lines.push(format!("… and {more} more, which --json lists"));
+    }
+    lines
+}
+
+pub fn counted(count: u64, noun: &str) -> String {
+    format!("{} {noun}{}", Count(count), if count == 1 { "" } else { "s" })
+}
+
+/// The shares that are not zero.
+fn breakdown(shares: &[(u64, &str)]) -> String {
+    let parts: Vec<_> = shares
+        .iter()
+        .filter(|(count, _)| *count > 0)
+        .map(|(count, what)| format!("{} {what}", Count(*count)))
+        .collect();
+    if parts.is_empty() { String::new() } else { format!(": {}", parts.join(", ")) }
+}

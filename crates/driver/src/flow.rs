@@ -1,0 +1,263 @@
+//! Moves items through parallel and ordered stages on rayon.
+//!
+//! No worker ever waits for its turn. One that brings an item to an ordered stage too early leaves
+//! it there and finds other work; whoever brings the next item in order runs all that are ready.
+//! Errors travel like items, so the one that ends a run is the earliest in the input.
+
+use std::collections::BTreeMap;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use rayon::Scope;
+
+use crate::error::{Error, Result};
+
+/// A stage, with all that follow it.
+pub(crate) type Next<'a, T> = Box<dyn Stage<T> + 'a>;
+
+pub(crate) trait Stage<T>: Send + Sync {
+    fn push<'s>(&'s self, cx: Context<'s, '_>, turn: u64, item: Result<T>);
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Context<'s, 'r> {
+    scope: &'r Scope<'s>,
+    feeder: &'s dyn Feeder,
+}
+
+/// Runs `work` on any number of items at once.
+pub(crate) fn parallel<'a, T: 'a, U: 'a>(
+    work: impl Fn(T) -> Result<U> + Send + Sync + 'a,
+    next: Next<'a, U>,
+) -> Next<'a, T> {
+    Box::new(Parallel { work: Box::new(work), next })
+}
+
+/// Runs `work` on one item at a time, in order. An item for which it gives `None` is finished.
+pub(crate) fn ordered<'a, T: Send + 'a, U: Send + 'a>(
+    work: impl FnMut(T) -> Result<Option<U>> + Send + 'a,
+    next: Next<'a, U>,
+) -> Next<'a, T> {
+    let worker = Worker { work: Box::new(work), passed_on: 0, failed: false };
+    Box::new(Ordered {
+        queue: Mutex::new(Queue { waiting: BTreeMap::new(), turn: 0, worker: Some(worker) }),
+        next,
+    })
+}
+
+/// The last stage: runs `work` on one item at a time, in order.
+pub(crate) fn last<'a, T: Send + 'a>(
+    mut work: impl FnMut(T) -> Result<()> + Send + 'a,
+) -> Next<'a, T> {
+    ordered(move |item| work(item).map(|()| None), Box::new(End))
+}
+
+/// Feeds the items to the stages, with at most `window` of them under way.
+pub(crate) fn run<T: Send>(
+    items: impl Iterator<Item = Result<T>> + Send,
+    window: usize,
+    first: Next<T>,
+) -> Result<()> {
+    let feed = Feed {
+        state: Mutex::new(FeedState {
+            items: Some(items),
+            turn: 0,
+            room: window,
+            stopped: false,
+            error: None,
+        }),
+        first,
+    };
+    rayon::scope(|scope| feed.wake(scope, 0));
+    lock(&feed.state).error.take().map_or(Ok(()), Err)
+}
+
+/// A panic ends the whole run anyway.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+struct Parallel<'a, T, U> {
+    work: Box<dyn Fn(T) -> Result<U> + Send + Sync + 'a>,
+    next: Next<'a, U>,
+}
+
+impl<T, U> Stage<T> for Parallel<'_, T, U> {
+    fn push<'s>(&'s self, cx: Context<'s, '_>, turn: u64, item: Result<T>) {
+        self.next.push(cx, turn, item.and_then(&self.work));
+    }
+}
+
+struct Ordered<'a, T, U> {
+    queue: Mutex<Queue<'a, T, U>>,
+    next: Next<'a, U>,
+}
+
+struct Queue<'a, T, U> {
+    waiting: BTreeMap<u64, Result<T>>,
+    turn: u64,
+    /// Taken by the thread that is running the stage.
+    worker: Option<Worker<'a, T, U>>,
+}
+
+struct Worker<'a, T, U> {
+    work: Box<dyn FnMut(T) -> Result<Option<U>> + Send + 'a>,
+    passed_on: u64,
+    failed: bool,
+}
+
+impl<T: Send, U: Send> Stage<T> for Ordered<'_, T, U> {
+    fn push<'s>(&'s self, cx: Context<'s, '_>, turn: u64, item: Result<T>) {
+        let mut queue = lock(&self.queue);
+        queue.waiting.insert(turn, item);
+        let Some(mut worker) = queue.worker.take() else { return };
+        while let Some(item) = queue.take_next() {
+            drop(queue);
+            let result =
+                if worker.failed { None } else { item.and_then(&mut worker.work).transpose() };
+            match result {
+                None => cx.feeder.wake(cx.scope, 1),
+                Some(result) => {
+                    worker.failed = result.is_err();
+                    if worker.failed {
+                        cx.feeder.stop(None);
+                    }
+                    let (turn, feeder) = (worker.passed_on, cx.feeder);
+                    worker.passed_on += 1;
+                    // Rayon runs a thread's newest job first, so the item stays in this core's cache.
+                    cx.scope.spawn(move |scope| {
+                        self.next.push(Context { scope, feeder }, turn, result)
+                    });
+                }
+            }
+            queue = lock(&self.queue);
+        }
+        queue.worker = Some(worker);
+    }
+}
+
+impl<T, U> Queue<'_, T, U> {
+    fn take_next(&mut self) -> Option<Result<T>> {
+        let item = self.waiting.remove(&self.turn)?;
+        self.turn += 1;
+        Some(item)
+    }
+}
+
+/// Only an error gets this far.
+struct End;
+
+impl Stage<()> for End {
+    fn push<'s>(&'s self, cx: Context<'s, '_>, _: u64, item: Result<()>) {
+        cx.feeder.stop(item.err());
+    }
+}
+
+trait Feeder: Sync {
+    /// Notes that some items are finished, and starts reading another if there is room.
+    fn wake<'s>(&'s self, scope: &Scope<'s>, finished: usize);
+    /// Reads no more.
+    fn stop(&self, error: Option<Error>);
+}
+
+struct Feed<'a, T, I> {
+    state: Mutex<FeedState<I>>,
+    first: Next<'a, T>,
+}
+
+struct FeedState<I> {
+    /// Taken by the job that is reading.
+    items: Option<I>,
+    turn: u64,
+    room: usize,
+    stopped: bool,
+    error: Option<Error>,
+}
+
+impl<T: Send, I: Iterator<Item = Result<T>> + Send> Feeder for Feed<'_, T, I> {
+    fn wake<'s>(&'s self, scope: &Scope<'s>, finished: usize) {
+        let mut state = lock(&self.state);
+        state.room += finished;
+        let may_read = state.room > 0 && !state.stopped;
+        let Some(mut items) = state.items.take_if(|_| may_read) else { return };
+        let turn = state.turn;
+        (state.turn, state.room) = (turn + 1, state.room - 1);
+        scope.spawn(move |scope| {
+            let Some(item) = items.next() else { return };
+            if item.is_ok() {
+                lock(&self.state).items = Some(items);
+                self.wake(scope, 0);
+            }
+            self.first.push(Context { scope, feeder: self }, turn, item);
+        });
+    }
+
+    fn stop(&self, error: Option<Error>) {
+        let mut state = lock(&self.state);
+        state.stopped = true;
+        state.error = state.error.take().or(error);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+
+    use super::*;
+
+    fn failure(number: u64) -> Error {
+        Error::Empty { path: "".into(), read: number, rejected: 0 }
+    }
+
+    fn jitter(number: u64) {
+        (0..number * 7919 % 5).for_each(|_| std::thread::yield_now());
+    }
+
+    #[test]
+    fn order_and_window_hold_on_any_number_of_threads() {
+        for threads in [1, 2, 7] {
+            let (under_way, most, mut seen) =
+                (AtomicUsize::new(0), AtomicUsize::new(0), Vec::new());
+            let finish = || drop(under_way.fetch_sub(1, SeqCst));
+            let items = (0..2000).map(|number| {
+                most.fetch_max(under_way.fetch_add(1, SeqCst) + 1, SeqCst);
+                Ok(number)
+            });
+            let shake = |number| Ok(number).inspect(|&number| jitter(number));
+            let collect = last(|number| Ok((seen.push(number), finish()).0));
+            let thin = |number: u64| {
+                Ok(Some(number)
+                    .filter(|number| number.is_multiple_of(3))
+                    .or_else(|| Some(finish()).and(None)))
+            };
+            let stages = parallel(shake, ordered(thin, parallel(shake, collect)));
+            let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
+            pool.install(|| run(items, 5, stages)).unwrap();
+            assert_eq!(seen, Vec::from_iter((0..2000).step_by(3)));
+            assert!(most.into_inner() <= 5);
+        }
+    }
+
+    #[test]
+    fn the_earliest_item_gives_the_error_whichever_stage_fails() {
+        let fail_at = |bad: u64| {
+            move |number: u64| {
+                if number == bad {
+                    Err(failure(number))
+                } else {
+                    Ok(number).inspect(|&number| jitter(number))
+                }
+            }
+        };
+        for (early_stage, late_stage) in [(52, 50), (50, 52)] {
+            let stages = parallel(
+                fail_at(early_stage),
+                ordered(|number| Ok(Some(number)), parallel(fail_at(late_stage), last(|_| Ok(())))),
+            );
+            let pool = rayon::ThreadPoolBuilder::new().num_threads(4).build().unwrap();
+            assert!(matches!(
+                pool.install(|| run((0..).map(Ok), 8, stages)),
+                Err(Error::Empty { read: 50, .. })
+            ));
+        }
+    }
+}

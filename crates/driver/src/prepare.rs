@@ -1,0 +1,238 @@
+//! Reads a pipeline and whatever it takes to find all its errors: dimensions and headers.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::{BufReader, Read};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use rayon::{ThreadPool, ThreadPoolBuilder};
+use siftload_core::xml::XmlText;
+use siftload_core::{SourceFile, Unit};
+use siftload_dimensions::{Checked, DimensionOptions, Places, TableReader, forge};
+use siftload_dsl::plan::Plan;
+use siftload_dsl::syntax::{self, Values};
+use siftload_dsl::{Diagnostics, Environment, Span};
+use siftload_extract::{Conventions, ExtractError, Source};
+
+use crate::error::{Error, Result};
+use crate::state::state_path;
+use crate::{Event, Settings, engine, flow};
+
+/// Far above any pipeline; what is larger is a data file that was named by mistake.
+const MAX_PIPELINE_BYTES: u64 = 64 << 20;
+
+/// A pipeline that has no errors, with its dimensions read and its sources' headers known.
+pub struct Pipeline {
+    pub(crate) project: Project,
+    pub(crate) sources: Vec<Source>,
+    pub(crate) plan: Plan,
+}
+
+/// The part of a pipeline that does not depend on its sources.
+pub(crate) struct Project {
+    pub settings: Settings,
+    pub pool: Arc<ThreadPool>,
+    pub diagnostics: Diagnostics,
+    pub state: PathBuf,
+    pub declared: Vec<Declared>,
+    pub notes: Vec<String>,
+}
+
+pub(crate) struct Declared {
+    pub values: Checked,
+    pub origin: Origin,
+}
+
+/// Where each value of a dimension was written.
+pub(crate) enum Origin {
+    Pipeline(Vec<Span>),
+    Files(Places),
+}
+
+impl Pipeline {
+    /// Reads the pipeline at `path`.
+    pub fn open(path: &Path, settings: Settings) -> Result<Self> {
+        let (mut loader, mut syntax) = Loader::start(path, settings)?;
+        let declared = loader.dimensions(&mut syntax);
+        let sources = loader.open_sources(&syntax.flow);
+        let dimensions: Vec<_> =
+            declared.iter().map(|declared| Some(declared.as_ref()?.values.declared())).collect();
+        let plan =
+            siftload_dsl::bind(&syntax, &sources, &dimensions, &mut loader.project.diagnostics);
+        loader.check_outputs(&syntax);
+        Ok(Self {
+            project: loader.finish(declared)?,
+            sources: sources.into_iter().flatten().collect(),
+            plan,
+        })
+    }
+}
+
+struct Loader {
+    project: Project,
+    inputs: Vec<PathBuf>,
+    /// The first failure to read something. Errors in the pipeline may be its cause, and go first.
+    failure: Option<Error>,
+}
+
+impl Loader {
+    fn start(path: &Path, settings: Settings) -> Result<(Self, syntax::Pipeline)> {
+        let mut text = String::new();
+        let read = File::open(path).and_then(|file| {
+            XmlText::new(BufReader::new(file))?.take(MAX_PIPELINE_BYTES).read_to_string(&mut text)
+        });
+        let mut diagnostics = Diagnostics::new(path.display().to_string(), text);
+        let reason = match read {
+            Ok(bytes) => (bytes as u64 == MAX_PIPELINE_BYTES)
+                .then(|| "it is larger than the limit of 64 MiB".into()),
+            Err(error) if error.raw_os_error().is_none() => {
+                Some(format!("{error}; save it as UTF-8, or declare its encoding"))
+            }
+            Err(error) => Some(error.to_string()),
+        };
+        if let Some(reason) = reason {
+            diagnostics
+                .error(None, format!("cannot read the pipeline {}: {reason}", path.display()));
+            return Err(Error::Pipeline(diagnostics.into()));
+        }
+        let variables = std::env::vars_os().filter_map(|(name, value)| {
+            Some((name.into_string().ok()?, value.into_string().ok()?))
+        });
+        let folder = path.parent().unwrap_or(path).to_owned();
+        let syntax = siftload_dsl::parse(
+            &Environment {
+                folder,
+                params: settings.params.clone(),
+                variables: variables.collect(),
+            },
+            &mut diagnostics,
+        );
+        let pool = Arc::new(ThreadPoolBuilder::new().num_threads(settings.threads).build()?);
+        let project = Project {
+            settings,
+            pool,
+            diagnostics,
+            state: syntax.state.clone(),
+            declared: Vec::new(),
+            notes: Vec::new(),
+        };
+        Ok((Self { project, inputs: vec![path.into()], failure: None }, syntax))
+    }
+
+    fn finish(self, declared: Vec<Option<Declared>>) -> Result<Project> {
+        let Self { mut project, failure, .. } = self;
+        if project.diagnostics.errors() > 0 {
+            if let Some(failure) = failure {
+                project.diagnostics.error(None, failure.to_string());
+            }
+            return Err(Error::Pipeline(project.diagnostics.into()));
+        }
+        if !project.diagnostics.is_empty() {
+            (project.settings.observer)(Event::Warnings(&project.diagnostics));
+        }
+        project.declared = declared.into_iter().flatten().collect();
+        failure.map_or(Ok(project), Err)
+    }
+
+    fn attempt<T>(&mut self, outcome: Result<T>) -> Option<T> {
+        outcome.map_err(|error| self.failure = self.failure.take().or(Some(error))).ok()
+    }
+
+    fn open_sources(&mut self, flow: &syntax::Flow) -> Vec<Option<Source>> {
+        let open = |source: &syntax::Source| match Source::open(source.options.clone()) {
+            Err(error @ ExtractError::UnknownFormat { .. }) => {
+                self.project.diagnostics.error(&source.span, error.to_string());
+                None
+            }
+            opened => self.attempt(opened.map_err(Error::from)).inspect(|source| {
+                self.inputs.extend(source.paths().map(Path::to_owned));
+                self.project.notes.extend(source.notes());
+            }),
+        };
+        flow.sources.iter().map(open).collect()
+    }
+
+    fn dimensions(&mut self, pipeline: &mut syntax::Pipeline) -> Vec<Option<Declared>> {
+        let read = |dimension: &mut syntax::Dimension| {
+            let options = dimension.options.clone();
+            let (values, places) = match dimension.values.take()? {
+                Values::Inline(values, spans) => {
+                    return Some(Declared { values: *values, origin: Origin::Pipeline(spans) });
+                }
+                Values::Table(flow) => self.dimension_table(&flow, options)?,
+                Values::Forge(path) => {
+                    let name =
+                        Arc::new(SourceFile { name: path.display().to_string(), unit: Unit::Line });
+                    let file = File::open(&path).map_err(Error::reading(&path));
+                    self.inputs.push(path.clone());
+                    self.attempt(
+                        file.and_then(|file| Ok(forge::read(BufReader::new(file), name, options)?)),
+                    )?
+                }
+            };
+            Some(Declared { values, origin: Origin::Files(places) })
+        };
+        pipeline.dimensions.iter_mut().map(read).collect()
+    }
+
+    fn dimension_table(
+        &mut self,
+        syntax: &syntax::Flow,
+        options: DimensionOptions,
+    ) -> Option<(Checked, Places)> {
+        let errors = self.project.diagnostics.errors();
+        let sources = self.open_sources(syntax);
+        let plan = siftload_dsl::bind_table(syntax, &sources, &mut self.project.diagnostics);
+        let sources: Vec<Source> = sources
+            .into_iter()
+            .collect::<Option<_>>()
+            .filter(|_| self.project.diagnostics.errors() == errors)?;
+        let file = sources.first()?.paths().next()?.display().to_string();
+        let reader = TableReader::new(options, &plan.output.schema, plan.output.slots.clone());
+        let mut reader = self.attempt(
+            reader.map_err(|reason| ExtractError::File { file: file.clone(), reason }.into()),
+        )?;
+        self.project.notes.extend(reader.notes().iter().map(|note| format!("{file}: {note}")));
+        let mut conventions = Conventions::default();
+        let tail = flow::last(|work: crate::work::Work| {
+            work.parts.iter().try_for_each(|part| reader.read(&part.batch))?;
+            Ok(conventions.check(&work.origins, work.sightings)?)
+        });
+        let streamed = self
+            .project
+            .pool
+            .install(|| engine::stream(&plan, &sources, &mut [], Settings::BATCH_ROWS, tail));
+        self.attempt(streamed.and_then(|()| Ok(reader.finish()?)))
+    }
+
+    /// No file may be written twice, or be both read and written.
+    fn check_outputs(&mut self, pipeline: &syntax::Pipeline) {
+        let resolve = |path: &Path| siftload_commit::resolve(path).unwrap_or_else(|_| path.into());
+        let states = pipeline.dimensions.iter().map(|dimension| {
+            (resolve(&state_path(&pipeline.state, &dimension.options.name)), "holds saved ids")
+        });
+        let mut taken: HashMap<PathBuf, &str> = self
+            .inputs
+            .iter()
+            .map(|path| (resolve(path), "is also an input"))
+            .chain(states)
+            .collect();
+        for (path, span) in pipeline.outputs() {
+            let fed_back = || {
+                pipeline
+                    .flow
+                    .sources
+                    .iter()
+                    .any(|source| source.options.would_match(path))
+                    .then_some("would be read by a source's glob in the next run")
+            };
+            if let Some(why) = taken.insert(resolve(path), "is written twice").or_else(fed_back) {
+                self.project
+                    .diagnostics
+                    .error(span, format!("{} {why}", path.display()))
+                    .help("write to another file");
+            }
+        }
+    }
+}

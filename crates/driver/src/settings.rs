@@ -1,0 +1,63 @@
+use std::path::Path;
+use std::sync::Arc;
+
+use siftload_commit::Disk;
+use siftload_dsl::Diagnostics;
+
+/// How to run. Rows, ids and rejects do not depend on `threads` or `batch_rows`.
+#[derive(Clone)]
+pub struct Settings {
+    /// The values of the pipeline's parameters.
+    pub params: Vec<(String, String)>,
+    /// The worker threads; 0 is one for each core.
+    pub threads: usize,
+    /// The most rows in a batch.
+    pub batch_rows: usize,
+    /// Do everything but write.
+    pub dry_run: bool,
+    /// Replace a table even if it holds ids that the state does not know of.
+    pub new_ids: bool,
+    /// Hears what happens on the way, on any thread.
+    pub observer: Arc<dyn Fn(Event) + Send + Sync>,
+    /// The file system that outputs are published to.
+    pub disk: Disk,
+}
+
+impl Settings {
+    /// A batch of typical rows and its columns then fit a core's L2 cache.
+    pub const BATCH_ROWS: usize = 4096;
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            params: Vec::new(),
+            threads: 0,
+            batch_rows: Self::BATCH_ROWS,
+            dry_run: false,
+            new_ids: false,
+            observer: Arc::new(|_| {}),
+            disk: Disk::default(),
+        }
+    }
+}
+
+/// Something that happens during a run.
+#[derive(Debug, Clone, Copy)]
+pub enum Event<'a> {
+    /// The pipeline can run, but has warnings.
+    Warnings(&'a Diagnostics),
+    /// Another run holds this file.
+    Waiting(&'a Path),
+    /// A line of a log that has no file.
+    Log(&'a str),
+    /// A batch is done.
+    Progress {
+        /// The records so far.
+        records: u64,
+        /// The input read so far, as it is on disk.
+        bytes: u64,
+        /// All of the input.
+        total_bytes: u64,
+    },
+}

@@ -1,0 +1,126 @@
+//! Dimensions with their saved ids, and the stamps that tie a table to those ids.
+
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+use siftload_core::names;
+use siftload_dimensions::{Dimension, DimensionError, Journal, Ledger, Stamp};
+use siftload_dsl::plan::Load;
+use siftload_matcher::Growing;
+
+use crate::error::{Error, Result};
+use crate::prepare::{Declared, Origin, Project};
+
+/// The key in a Parquet footer. Its suffix is the version of the format.
+const STAMPS_KEY: &str = "siftload.ids.v1";
+
+pub(crate) fn state_path(folder: &Path, dimension: &str) -> PathBuf {
+    folder.join(Journal::file_name(dimension))
+}
+
+impl Project {
+    pub fn state_paths(&self) -> Vec<PathBuf> {
+        self.declared
+            .iter()
+            .map(|declared| state_path(&self.state, &declared.values.declared().options().name))
+            .collect()
+    }
+
+    /// Joins the declarations to the saved ids. Lock the state first if it will be written.
+    pub fn open_dimensions<T: Send>(
+        &mut self,
+        wrap: impl Fn(Dimension, Ledger) -> T + Sync,
+    ) -> Result<Vec<T>> {
+        let (paths, declared) = (self.state_paths(), std::mem::take(&mut self.declared));
+        let open = |(Declared { values, origin }, path): (Declared, PathBuf)| {
+            let name = values.declared().options().name.clone();
+            let journal = match std::fs::read_to_string(&path) {
+                Err(error) if error.kind() == ErrorKind::NotFound => Ok(Journal::new(&name)),
+                text => Journal::parse(&name, &text.map_err(Error::reading(&path))?),
+            };
+            match (journal.and_then(|journal| values.open(journal)), origin) {
+                (Ok((dimension, ledger)), _) => Ok(wrap(dimension, ledger)),
+                (Err(source @ DimensionError::State { .. }), _) => {
+                    Err(Error::State { path, source })
+                }
+                (Err(DimensionError::Conflict(problem)), Origin::Files(places)) => {
+                    Err(DimensionError::Declared(vec![(places.of(problem.value), problem.reason)])
+                        .into())
+                }
+                (Err(DimensionError::Conflict(problem)), Origin::Pipeline(spans)) => {
+                    let mut diagnostics = self.diagnostics.clone();
+                    diagnostics.error(&spans[problem.value.index()], problem.reason);
+                    Err(Error::Pipeline(diagnostics.into()))
+                }
+                (Err(other), _) => Err(other.into()),
+            }
+        };
+        let opened: Vec<Result<T>> =
+            self.pool.install(|| declared.into_par_iter().zip(paths).map(open).collect());
+        opened.into_iter().collect()
+    }
+}
+
+/// Says which state the ids in one column of a table came from.
+#[derive(Serialize, Deserialize)]
+struct ColumnStamp {
+    column: String,
+    dimension: String,
+    #[serde(flatten)]
+    stamp: Stamp,
+}
+
+/// The footer entry of a load's table, unless all its ids are declared ones.
+pub(crate) fn stamps(load: &Load, dimensions: &[Growing]) -> Option<(String, String)> {
+    let stamps = load.id_columns.iter().map(|(column, dimension)| ColumnStamp {
+        column: column.clone(),
+        dimension: name_of(&dimensions[*dimension]).into(),
+        stamp: dimensions[*dimension].ledger().journal().stamp(),
+    });
+    let stamps: Vec<_> = stamps.filter(|column| column.stamp.entries > 0).collect();
+    Some((STAMPS_KEY.into(), serde_json::to_string(&stamps).ok().filter(|_| !stamps.is_empty())?))
+}
+
+/// Refuses a load whose ids would mean something else than those in its table.
+pub(crate) fn check_stamps(
+    load: &Load,
+    dimensions: &[Growing],
+    state_paths: &[PathBuf],
+) -> Result<()> {
+    let table = &load.options.to;
+    if load.id_columns.is_empty() {
+        return Ok(());
+    }
+    let Some(stored) =
+        siftload_loader::read_metadata(table, STAMPS_KEY).map_err(Error::writing(table))?
+    else {
+        return Ok(());
+    };
+    let stored: Vec<ColumnStamp> =
+        serde_json::from_str(&stored).map_err(|error| Error::reading(table)(error.into()))?;
+    for old in stored {
+        // By either name, so that renaming the column or the dimension does not slip past.
+        let by_dimension = load
+            .id_columns
+            .iter()
+            .find(|(_, dimension)| names::same(name_of(&dimensions[*dimension]), &old.dimension));
+        if let Some(&(_, dimension)) = by_dimension
+            .or_else(|| load.id_columns.iter().find(|(column, _)| names::same(column, &old.column)))
+            && let Err(how) = dimensions[dimension].ledger().journal().continues(&old.stamp)
+        {
+            return Err(Error::ForeignIds {
+                table: table.clone(),
+                dimension: old.dimension,
+                state: state_paths[dimension].clone(),
+                how,
+            });
+        }
+    }
+    Ok(())
+}
+
+pub(crate) fn name_of(growing: &Growing) -> &str {
+    &growing.matcher().dimension().options().name
+}

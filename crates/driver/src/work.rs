@@ -1,0 +1,128 @@
+//! A batch under way, and what one step does to it.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::{AsArray, new_null_array};
+use arrow::buffer::BooleanBuffer;
+use arrow::compute::cast;
+use arrow::datatypes::DataType;
+use siftload_core::{Batch, Origins, RowError};
+use siftload_dsl::plan::{Flow, Match};
+use siftload_extract::{Parsed, Sighting};
+use siftload_matcher::{Counts, Input, Lookup, Matcher, Misses, Reason, Unmatched, union};
+
+use crate::error::Result;
+
+/// One chunk of the input.
+pub(crate) struct Work {
+    pub origins: Arc<Origins>,
+    pub sightings: Vec<Sighting>,
+    pub repeated_headers: u64,
+    /// Its rows, in order. Only a serial gate makes more than one part.
+    pub parts: Vec<Part>,
+    pub reports: Vec<Report>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Part {
+    pub batch: Batch,
+    /// The rows that were live at each load so far.
+    pub taps: Vec<BooleanBuffer>,
+}
+
+/// What a match step has to say about one part.
+pub(crate) struct Report {
+    pub step: usize,
+    pub origins: Arc<Origins>,
+    pub counts: Counts,
+    pub misses: Misses,
+}
+
+impl Work {
+    /// Puts the columns of one of the flow's sources into the flow's slots.
+    pub fn new(
+        Parsed { mut batch, sightings, repeated_headers }: Parsed,
+        flow: &Flow,
+        source: usize,
+    ) -> Self {
+        let columns = batch.columns().to_vec();
+        for (slot, (data_type, places)) in flow.inputs.iter().enumerate() {
+            let own = places[source]
+                .map(|place| &columns[place])
+                .filter(|column| column.data_type() == data_type);
+            batch.set_column(
+                slot,
+                own.cloned().unwrap_or_else(|| new_null_array(data_type, batch.rows())),
+            );
+        }
+        let origins = batch.origins().clone();
+        Self {
+            origins,
+            sightings,
+            repeated_headers,
+            parts: vec![Part { batch, taps: Vec::new() }],
+            reports: Vec::new(),
+        }
+    }
+}
+
+impl Part {
+    pub fn slice(&self, rows: Range<usize>) -> Self {
+        Self {
+            taps: self.taps.iter().map(|tap| tap.slice(rows.start, rows.len())).collect(),
+            batch: self.batch.slice(rows),
+        }
+    }
+
+    pub fn look_up<'a>(&self, step: &'a Match, matchers: &[&Matcher]) -> Result<Lookup<'a>> {
+        let slots = self.batch.columns();
+        let columns: Vec<_> = step.fields.iter().map(|(_, slot)| slots[*slot].clone()).collect();
+        let within = step.within.map(|slot| cast(&slots[slot], &DataType::Int64)).transpose()?;
+        let input = Input {
+            columns: &columns,
+            live: Some(self.batch.live()),
+            scope: step.scope.map(|slot| &slots[slot]),
+            within: within.as_ref().map(AsArray::as_primitive),
+        };
+        Ok(Lookup::new(matchers, &step.options, input)?)
+    }
+
+    /// Writes the columns of step `number`, and rejects what it says to.
+    pub fn finish_match(
+        &mut self,
+        number: usize,
+        step: &Match,
+        lookup: Lookup,
+        matchers: &[&Matcher],
+    ) -> Result<Report> {
+        let matches = lookup.finish(matchers);
+        for output in &step.outputs {
+            let mut column = matches.assigned[output.place]
+                .column(matchers[output.place].dimension(), output.label)?;
+            if let Some(earlier) = output.extends {
+                column = union(self.batch.columns()[earlier].as_list(), column.as_list());
+            }
+            self.batch.set_column(output.slot, column);
+        }
+        if step.options.unmatched == Unmatched::Reject {
+            let dimension = &matchers[0].dimension().options().name;
+            self.batch.reject(
+                matches.misses.iter().filter(|miss| miss.reason != Reason::Generated).map(|miss| {
+                    RowError::in_field(
+                        miss.row,
+                        &step.fields[miss.column].0,
+                        miss.text,
+                        format!("{} in dimension {dimension}", miss.reason),
+                    )
+                }),
+            );
+        }
+        Ok(Report {
+            step: number,
+            origins: self.batch.origins().clone(),
+            counts: matches.counts,
+            misses: matches.misses,
+        })
+    }
+}
