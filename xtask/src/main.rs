@@ -1,1 +1,40 @@
-fn main() {}
+//! `cargo xtask bench`: generates the data, sets up the peers, checks that the answers agree and
+//! prints the ratios.
+
+mod jobs;
+mod rig;
+mod workload;
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::Parser;
+
+use crate::jobs::Job;
+use crate::rig::Rig;
+
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Race siftload against Polars, DuckDB and pyarrow
+    Bench {
+        /// The jobs to run [default: all but memory]
+        jobs: Vec<Job>,
+        /// The rows in the feed
+        #[arg(long, default_value_t = 10_000_000)]
+        rows: u64,
+        /// How often each contestant runs; the median counts
+        #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u8).range(1..))]
+        runs: u8,
+        /// Where the data and the peers go [default: target/bench]
+        #[arg(long)]
+        dir: Option<PathBuf>,
+    },
+}
+
+fn main() -> Result<()> {
+    let Task::Bench { jobs, rows, runs, dir } = Task::parse();
+    let rig = Rig::set_up(dir, rows, runs.into())?;
+    let jobs = if jobs.is_empty() { Job::USUAL.to_vec() } else { jobs };
+    jobs.into_iter().try_for_each(|job| job.run(&rig))
+}

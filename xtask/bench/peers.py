@@ -1,0 +1,151 @@
+"""The peers' side of `cargo xtask bench`: peers.py JOB DIR [ARGUMENT...].
+
+Each job imports only its own library, so that no peer pays for another's start-up.
+"""
+
+import os
+import statistics
+import sys
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import polars as pl
+
+FEED = """read_csv('feed.csv', header = true, columns = {sku: VARCHAR, title: VARCHAR,
+    brand: VARCHAR, category: VARCHAR, colours: VARCHAR, price: 'DECIMAL(12,2)', qty: BIGINT,
+    updated: DATE})"""
+FIRST_GENERATED_ID = 1_000_000_000
+
+
+def match_duckdb(out: str) -> None:
+    import duckdb
+
+    for name in ("brand", "category", "colour"):
+        duckdb.execute(f"""
+            CREATE TABLE {name} AS SELECT id, name FROM '{name}.csv'
+            UNION ALL SELECT id, synonyms FROM '{name}.csv' WHERE synonyms IS NOT NULL""")
+    duckdb.execute("SET preserve_insertion_order = false")
+    duckdb.sql(f"""
+        SELECT sku, title, price, qty, updated, b.id AS brand_id, c.id AS category_id,
+            list_filter([c1.id, c2.id, c3.id], lambda x: x IS NOT NULL) AS colour_ids,
+            CASE WHEN price < 10 THEN 1 WHEN price < 50 THEN 2 WHEN price < 200 THEN 3
+                ELSE 4 END::BIGINT AS band_id
+        FROM (SELECT *, string_split(colours, '|') AS parts FROM {FEED}) f
+        LEFT JOIN brand b ON b.name = f.brand LEFT JOIN category c ON c.name = f.category
+        LEFT JOIN colour c1 ON c1.name = parts[1] LEFT JOIN colour c2 ON c2.name = parts[2]
+        LEFT JOIN colour c3 ON c3.name = parts[3]
+    """).write_parquet(out, compression="snappy")
+
+
+def spellings(name: str) -> "pl.DataFrame":
+    import polars as pl
+
+    frame = pl.read_csv(f"{name}.csv")
+    return pl.concat([frame.select("id", "name"), frame.select("id", name="synonyms").drop_nulls()])
+
+
+def match_polars(out: str) -> None:
+    import polars as pl
+
+    types = {"sku": pl.String(), "price": pl.Decimal(12, 2), "updated": pl.Date()}
+    feed = pl.scan_csv("feed.csv", schema_overrides=types)
+    for name in ("brand", "category"):
+        known = spellings(name).lazy().rename({"id": f"{name}_id", "name": name})
+        feed = feed.join(known, on=name, how="left")
+    colour, price = spellings("colour"), pl.col("price")
+    to_id = pl.element().replace_strict(colour["name"], colour["id"], default=None)
+    band = pl.when(price < 10).then(1).when(price < 50).then(2).when(price < 200).then(3)
+    feed.select(
+        *("sku", "title", "price", "qty", "updated", "brand_id", "category_id"),
+        colour_ids=pl.col("colours").str.split("|").list.eval(to_id),
+        band_id=band.otherwise(4).cast(pl.Int64),
+    ).sink_parquet(out, compression="snappy", maintain_order=False)
+
+
+def core(count: str) -> None:
+    """Print each peer's nanoseconds for one value, and the sum of the ids that it found."""
+    os.environ["POLARS_MAX_THREADS"] = "1"
+    import duckdb
+    import polars as pl
+    import pyarrow.compute as pc
+
+    feed = pl.read_csv("feed.csv", columns=["brand"], n_rows=int(count))
+    brand = spellings("brand")
+    texts, names = feed.to_arrow()["brand"], brand.to_arrow()["name"].combine_chunks()
+    db = duckdb.connect(config={"threads": 1})
+    db.execute("CREATE TABLE f AS FROM feed; CREATE TABLE b AS FROM brand")
+    enum = pl.Enum(brand["name"])
+    joined = feed.lazy().join(brand.lazy(), left_on="brand", right_on="name", how="left")
+    # Only the first of each pair is timed, so two of the peers are spared the step to an id.
+    jobs: dict[str, tuple[Callable[[], Any], Callable[[Any], object]]] = {
+        "DuckDB join": (
+            lambda: db.sql("SELECT sum(id) FROM f LEFT JOIN b ON name = brand").fetchall(),
+            lambda rows: rows[0][0],
+        ),
+        "Polars join": (lambda: joined.select("id").collect(), lambda frame: frame["id"].sum()),
+        "Polars enum": (
+            lambda: feed["brand"].cast(enum, strict=False),
+            lambda codes: brand["id"].gather(codes.to_physical()).sum(),
+        ),
+        "pyarrow index_in": (
+            lambda: pc.index_in(texts, names),
+            lambda places: brand["id"].gather(pl.Series(places)).sum(),
+        ),
+    }
+    for name, (job, total) in jobs.items():
+        times = []
+        for _ in range(5):
+            start = time.perf_counter()
+            result = job()
+            times.append(time.perf_counter() - start)
+        print(name, statistics.median(times) / len(feed) * 1e9, total(result), sep="\t")
+
+
+def require_none(what: str, query: str) -> None:
+    import duckdb
+
+    if rows := duckdb.sql(query).limit(3).fetchall():
+        sys.exit(f"the answers differ: {what}: {rows}")
+
+
+def agree(ours: str, theirs: str) -> None:
+    """Compare every row. The peers generate no ids, and keep a colour that a row repeats."""
+    rows = f"""SELECT sku, title, price, qty, updated, category_id, band_id,
+        CASE WHEN brand_id < {FIRST_GENERATED_ID} THEN brand_id END AS brand_id,
+        list_filter(colour_ids, lambda x, i: list_position(colour_ids, x) = i) AS colours FROM"""
+    for first, second in ((ours, theirs), (theirs, ours)):
+        require_none(f"only in {first}", f"{rows} '{first}' EXCEPT ALL {rows} '{second}'")
+
+
+def generated_in_order(ours: str, feed: str) -> None:
+    """Unknown brands must be numbered in the order of their first row, in any letter case."""
+    require_none(
+        "generated ids",
+        f"""
+        WITH known AS (SELECT lower(unnest([name, synonyms])) AS brand FROM 'brand.csv'),
+        pairs AS (
+            SELECT lower(brand) AS brand, brand_id, file_row_number AS n
+            FROM read_csv('{feed}', all_varchar = true)
+            POSITIONAL JOIN read_parquet('{ours}', file_row_number = true)),
+        unknown AS (
+            SELECT brand, min(brand_id) AS low, max(brand_id) AS high, min(n) AS first,
+                count(*) - count(brand_id) AS nulls
+            FROM pairs ANTI JOIN known USING (brand) GROUP BY brand)
+        FROM unknown QUALIFY nulls > 0 OR low <> high
+            OR low <> {FIRST_GENERATED_ID} - 1 + row_number() OVER (ORDER BY first)""",
+    )
+
+
+JOBS: dict[str, Callable[..., None]] = {
+    "match-duckdb": match_duckdb,
+    "match-polars": match_polars,
+    "core": core,
+    "agree": agree,
+    "generated-in-order": generated_in_order,
+}
+
+if __name__ == "__main__":
+    os.chdir(sys.argv[2])
+    JOBS[sys.argv[1]](*sys.argv[3:])

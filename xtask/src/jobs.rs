@@ -1,0 +1,125 @@
+//! The races. Each fails if the answers differ.
+
+use anyhow::{Context, Result, ensure};
+
+use crate::rig::{Contestant, Rig, run};
+use crate::workload::Feed;
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Job {
+    /// CSV in, four dimensions matched, Parquet out
+    Match,
+    /// Strings to ids in memory, on one thread
+    Core,
+    /// The match job on one thread, with a million new values, and in upper case
+    Variants,
+    /// The match job on ten times the rows; needs 17 GB of disk at the usual size
+    Memory,
+}
+
+impl Job {
+    pub const USUAL: [Self; 3] = [Self::Match, Self::Core, Self::Variants];
+
+    pub fn run(self, rig: &Rig) -> Result<()> {
+        match self {
+            Self::Match => match_job(rig),
+            Self::Core => core(rig),
+            Self::Variants => variants(rig),
+            Self::Memory => memory(rig),
+        }
+    }
+}
+
+fn ours(rig: &Rig, name: &str, feed: Feed, args: &[&str]) -> Result<Contestant> {
+    Ok(rig.siftload(
+        name,
+        &["run"],
+        "match.xml",
+        &[&["--set", &format!("feed={}", rig.feed(feed)?)], args].concat(),
+    ))
+}
+
+fn ratio(what: &str, value: f64) {
+    println!("  => {value:.2} × {what}");
+}
+
+fn match_job(rig: &Rig) -> Result<()> {
+    let mut field = [
+        ours(rig, "siftload", Feed::Usual, &[])?,
+        rig.peer("Polars", "match-polars"),
+        rig.peer("DuckDB", "match-duckdb"),
+    ];
+    let [siftload, polars, duckdb] = rig.race("match job", &mut field)?;
+    for peer in &field[1..] {
+        run(rig.peers("agree").args([&field[0].output, &peer.output]))?;
+    }
+    run(rig.peers("generated-in-order").arg(&field[0].output).arg(Feed::Usual.file_name()))?;
+    ratio(
+        "as fast as the faster peer, with equal answers",
+        polars.seconds.min(duckdb.seconds) / siftload.seconds,
+    );
+    ratio("the size of Polars' file", siftload.file_bytes / polars.file_bytes);
+    Ok(())
+}
+
+fn core(rig: &Rig) -> Result<()> {
+    rig.feed(Feed::Usual)?;
+    let values = (rig.rows / 2).to_string();
+    let printed = run(rig.binary("matcher-core").arg(&rig.data).arg(&values))?
+        + &run(rig.peers("core").arg(&values))?;
+    println!("\n{:<34}{:>9}", "matcher core, one thread", "ns/value");
+    let mut results = Vec::new();
+    for line in printed.lines() {
+        let [name, nanoseconds, total] = line
+            .split('\t')
+            .collect::<Vec<_>>()
+            .try_into()
+            .ok()
+            .context("a result has three cells")?;
+        let nanoseconds: f64 = nanoseconds.parse()?;
+        println!("  {name:<32}{nanoseconds:>9.1}");
+        results.push((nanoseconds, total));
+    }
+    ensure!(
+        results.iter().all(|(_, total)| *total == results[0].1),
+        "the sums of the ids differ: {results:?}"
+    );
+    let fastest_peer =
+        results[1..].iter().map(|(nanoseconds, _)| *nanoseconds).fold(f64::MAX, f64::min);
+    ratio("as fast as the fastest peer, with equal answers", fastest_peer / results[0].0);
+    Ok(())
+}
+
+fn variants(rig: &Rig) -> Result<()> {
+    let two = ["--threads", "2"];
+    let mut field = [
+        ours(rig, "two threads", Feed::Usual, &two)?,
+        ours(rig, "one thread", Feed::Usual, &["--threads", "1"])?,
+        ours(rig, "a million new brands", Feed::NewBrands, &two)?,
+        ours(rig, "upper case", Feed::UpperCase, &two)?,
+    ];
+    let [usual, one_thread, new_brands, upper_case] =
+        rig.race("variants of the match job", &mut field)?;
+    for same in [&field[1], &field[3]] {
+        run(rig.peers("agree").args([&field[0].output, &same.output]))?;
+    }
+    for (contestant, feed) in
+        field.iter().zip([Feed::Usual, Feed::Usual, Feed::NewBrands, Feed::UpperCase])
+    {
+        run(rig.peers("generated-in-order").arg(&contestant.output).arg(feed.file_name()))?;
+    }
+    ratio("as fast on two threads as on one", one_thread.seconds / usual.seconds);
+    ratio("the time with a million new brands", new_brands.seconds / usual.seconds);
+    ratio("the time in upper case", upper_case.seconds / usual.seconds);
+    Ok(())
+}
+
+fn memory(rig: &Rig) -> Result<()> {
+    let mut field = [
+        ours(rig, "the usual rows", Feed::Usual, &[])?,
+        ours(rig, "ten times the rows", Feed::TenTimes, &[])?,
+    ];
+    let [usual, larger] = rig.race("memory of the match job", &mut field)?;
+    ratio("the peak memory", larger.mebibytes / usual.mebibytes);
+    Ok(())
+}

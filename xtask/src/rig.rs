@@ -1,0 +1,193 @@
+//! Builds the contestants and times them.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::Instant;
+
+use anyhow::{Context, Result, ensure};
+use wait4::Wait4;
+
+use crate::workload::{Feed, Workload};
+
+pub struct Rig {
+    /// The inputs and outputs.
+    pub data: PathBuf,
+    pub rows: u64,
+    pub workload: Workload,
+    runs: usize,
+    scripts: PathBuf,
+    binaries: PathBuf,
+    python: PathBuf,
+}
+
+/// One entry in a race.
+pub struct Contestant {
+    pub name: String,
+    pub command: Command,
+    /// The file that it writes. It is removed before each run, with its state.
+    pub output: PathBuf,
+}
+
+/// The medians of a contestant's runs.
+#[derive(Clone, Copy)]
+pub struct Figures {
+    pub seconds: f64,
+    pub mebibytes: f64,
+    pub file_bytes: f64,
+}
+
+impl Rig {
+    pub fn set_up(dir: Option<PathBuf>, rows: u64, runs: usize) -> Result<Self> {
+        let xtask = Path::new(env!("CARGO_MANIFEST_DIR"));
+        let root = xtask.parent().context("xtask is in the workspace")?;
+        let target =
+            std::env::var_os("CARGO_TARGET_DIR").map_or_else(|| root.join("target"), PathBuf::from);
+        let dir = std::path::absolute(dir.unwrap_or_else(|| target.join("bench")))?;
+        let (data, peers, scripts) =
+            (dir.join(rows.to_string()), dir.join("peers"), xtask.join("bench"));
+        fs::create_dir_all(&data)?;
+
+        run(Command::new(env!("CARGO")).current_dir(root).args([
+            "build",
+            "--release",
+            "-p",
+            "siftload-cli",
+            "-p",
+            "siftload-benches",
+        ]))?;
+        let python = peers.join(if cfg!(windows) { "Scripts/python" } else { "bin/python" });
+        if !peers.exists() {
+            run(Command::new("python3").args(["-m", "venv"]).arg(&peers))?;
+        }
+        run(Command::new(&python)
+            .args(["-m", "pip", "install", "--quiet", "-r"])
+            .arg(scripts.join("requirements.txt")))?;
+        let workload = Workload::new();
+        workload.write_dimensions(&data)?;
+        println!(
+            "{} rows, {} cores, medians of {runs} runs",
+            rows,
+            std::thread::available_parallelism()?
+        );
+        Ok(Self { data, rows, workload, runs, scripts, binaries: target.join("release"), python })
+    }
+
+    /// Writes an input unless it is there already. Returns its name.
+    pub fn input<'a>(
+        &self,
+        name: &'a str,
+        write: impl FnOnce(&Path) -> std::io::Result<()>,
+    ) -> Result<&'a str> {
+        let (path, draft) = (self.data.join(name), self.data.join("draft"));
+        if !path.exists() {
+            eprintln!("writing {}", path.display());
+            write(&draft)?;
+            fs::File::open(&draft)?.sync_all()?;
+            fs::rename(draft, path)?;
+        }
+        Ok(name)
+    }
+
+    pub fn feed(&self, feed: Feed) -> Result<&'static str> {
+        self.input(feed.file_name(), |path| self.workload.write_feed(path, feed, self.rows))
+    }
+
+    pub fn binary(&self, name: &str) -> Command {
+        Command::new(self.binaries.join(name))
+    }
+
+    pub fn peers(&self, job: &str) -> Command {
+        let mut command = Command::new(&self.python);
+        command.arg(self.scripts.join("peers.py")).arg(job).arg(&self.data);
+        command
+    }
+
+    pub fn peer(&self, name: &str, job: &str) -> Contestant {
+        let (mut command, output) = (self.peers(job), self.data.join(format!("{job}.parquet")));
+        command.arg(&output);
+        Contestant { name: name.into(), command, output }
+    }
+
+    /// `siftload VERB… PIPELINE` with the folder of the data, an output, and further arguments.
+    pub fn siftload(&self, name: &str, verb: &[&str], pipeline: &str, args: &[&str]) -> Contestant {
+        let output = self.data.join(format!("{}.parquet", name.replace([' ', ','], "-")));
+        let mut command = self.binary("siftload");
+        command.args(verb).arg(self.scripts.join(pipeline)).args(args);
+        command.args([
+            "--set",
+            &format!("dir={}", self.data.display()),
+            "--set",
+            &format!("out={}", output.display()),
+        ]);
+        Contestant { name: name.into(), command, output }
+    }
+
+    /// Runs the contestants in turn, so that the machine's moods fall on all alike, after one round
+    /// that is not counted. Prints a table, and returns its figures.
+    pub fn race<const N: usize>(
+        &self,
+        title: &str,
+        contestants: &mut [Contestant; N],
+    ) -> Result<[Figures; N]> {
+        let mut rounds = Vec::new();
+        for _ in 0..=self.runs {
+            rounds.push(contestants.iter_mut().map(Contestant::time).collect::<Result<Vec<_>>>()?);
+        }
+        println!("\n{title:<34}{:>9}{:>15}{:>10}{:>10}", "seconds", "range", "peak MiB", "file MB");
+        Ok(std::array::from_fn(|index| {
+            let sorted = |figure: fn(&Figures) -> f64| {
+                let mut values: Vec<f64> =
+                    rounds[1..].iter().map(|round| figure(&round[index])).collect();
+                values.sort_by(f64::total_cmp);
+                values
+            };
+            let (times, middle) = (sorted(|run| run.seconds), self.runs / 2);
+            let median = Figures {
+                seconds: times[middle],
+                mebibytes: sorted(|run| run.mebibytes)[middle],
+                file_bytes: sorted(|run| run.file_bytes)[middle],
+            };
+            let range = format!("{:.2} to {:.2}", times[0], times[self.runs - 1]);
+            println!(
+                "  {:<32}{:>9.2}{range:>15}{:>10.0}{:>10.1}",
+                contestants[index].name,
+                median.seconds,
+                median.mebibytes,
+                median.file_bytes / 1e6
+            );
+            median
+        }))
+    }
+}
+
+impl Contestant {
+    fn time(&mut self) -> Result<Figures> {
+        let _ = fs::remove_file(&self.output);
+        let _ = fs::remove_dir_all(self.output.with_added_extension("state"));
+        let log = self.output.with_extension("log");
+        let start = Instant::now();
+        let usage =
+            self.command.stdout(Stdio::null()).stderr(fs::File::create(&log)?).spawn()?.wait4()?;
+        let seconds = start.elapsed().as_secs_f64();
+        ensure!(usage.status.success(), "{} failed:\n{}", self.name, fs::read_to_string(log)?);
+        // Off the clock: the peers do not sync, and the next run must not pay for that.
+        let file = fs::File::open(&self.output)?;
+        file.sync_all()?;
+        Ok(Figures {
+            seconds,
+            mebibytes: usage.rusage.maxrss as f64 / f64::from(1 << 20),
+            file_bytes: file.metadata()?.len() as f64,
+        })
+    }
+}
+
+/// Runs a command to its end, and returns what it printed.
+pub fn run(command: &mut Command) -> Result<String> {
+    let output = command
+        .stderr(Stdio::inherit())
+        .output()
+        .with_context(|| format!("cannot start {command:?}"))?;
+    ensure!(output.status.success(), "{command:?} failed");
+    Ok(String::from_utf8(output.stdout)?)
+}
