@@ -85,8 +85,9 @@ fn core(rig: &Rig) -> Result<()> {
         "the sums of the ids differ: {results:?}"
     );
     let fastest_peer =
-        results[1..].iter().map(|(nanoseconds, _)| *nanoseconds).fold(f64::MAX, f64::min);
+        results[2..].iter().map(|(nanoseconds, _)| *nanoseconds).fold(f64::MAX, f64::min);
     ratio("as fast as the fastest peer, with equal answers", fastest_peer / results[0].0);
+    ratio("the same, if the index is built in the timed call", fastest_peer / results[1].0);
     Ok(())
 }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use siftload_dimensions::{Dimension, Ledger, MAX_DEPTH, Value};
 
-use crate::hit::Hit;
+use crate::hit::{Hit, marks};
 use crate::index::Source;
 use crate::{Lookup, MatchError, Matcher, Query, Unmatched, paths};
 
@@ -150,7 +150,7 @@ pub fn grow(dimensions: &mut [&mut Growing], steps: &mut [GrowingStep]) -> Resul
     let mut open = vec![false; rows];
     for lookup in steps.iter().map(|step| &*step.lookup) {
         for hits in &lookup.hits {
-            for (item, _) in hits.of_item.iter().enumerate().filter(|(_, hit)| hit.is_open()) {
+            for item in marks(&hits.of_item, Hit::is_open).set_indices() {
                 open[lookup.subject.items.row_of(item)] = true;
             }
         }

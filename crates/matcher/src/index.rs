@@ -178,7 +178,7 @@ impl Index {
         }
         let (hit, source) = (slot.hit, Source::unpack(slot.source));
         let mut alias = |text: &str| {
-            if !text.eq_ignore_ascii_case(key) {
+            if text != key && !text.eq_ignore_ascii_case(key) {
                 let slot = self.table.entry(text.as_bytes());
                 (slot.hit, slot.source) = (hit, Source::Alias.pack());
             }
@@ -299,10 +299,10 @@ impl Index {
 
 /// Whether folding would change nothing but the case of ASCII letters, which the table drops.
 #[inline]
-pub(crate) fn is_plain(text: impl AsRef<[u8]>) -> bool {
+pub(crate) fn is_plain(text: &str) -> bool {
     let mut after_space = true;
     let mut plain = true;
-    for &byte in text.as_ref() {
+    for &byte in text.as_bytes() {
         plain &= byte.is_ascii_graphic() | ((byte == b' ') & !after_space);
         after_space = byte == b' ';
     }

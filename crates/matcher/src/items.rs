@@ -4,12 +4,15 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use arrow::array::{
-    Array, ArrayRef, AsArray, GenericStringArray, OffsetSizeTrait, StringViewArray,
+    Array, ArrayRef, AsArray, GenericStringArray, OffsetSizeTrait, StringArray, StringViewArray,
 };
 use arrow::buffer::{BooleanBuffer, Buffer, NullBuffer};
 use arrow::compute::{can_cast_types, cast};
 use arrow::datatypes::DataType;
 use arrow::util::display::array_value_to_string;
+use fearless_simd::prelude::*;
+use fearless_simd::{Level, dispatch, u8x64};
+use memchr::memmem::Finder;
 
 use crate::MatchError;
 
@@ -58,7 +61,7 @@ impl Spans {
             _ => return Self::of(&cast(array, &DataType::Utf8)?),
         };
         if let Some(nulls) = array.nulls() {
-            texts.clear_unless(nulls.inner());
+            (!nulls.inner()).set_indices().for_each(|row| texts.spans[row] = Span::default());
         }
         Ok(texts)
     }
@@ -92,10 +95,6 @@ impl Spans {
         Self { buffers, spans: spans.collect() }
     }
 
-    fn clear_unless(&mut self, kept: &BooleanBuffer) {
-        (!kept).set_indices().for_each(|row| self.spans[row] = Span::default());
-    }
-
     #[inline]
     pub fn bytes(&self, span: &Span) -> &[u8] {
         &self.buffers[span.buffer as usize][span.start..][..span.len as usize]
@@ -109,62 +108,79 @@ impl Spans {
         std::str::from_utf8(self.bytes(span)).unwrap_or_default()
     }
 
+    /// The same text without its outer spaces.
     #[inline]
-    fn push_trimmed(&self, span: Span, bytes: &[u8], pieces: &mut Vec<Span>) {
+    fn trimmed(&self, span: Span, bytes: &[u8]) -> Span {
         match bytes {
-            [] => {}
-            [first, .., last] if first.is_ascii_graphic() & last.is_ascii_graphic() => {
-                pieces.push(span)
-            }
+            [] => span,
+            [first, .., last] if first.is_ascii_graphic() & last.is_ascii_graphic() => span,
             _ => {
                 let text = self.str(&span);
-                let (start, len) =
-                    (span.start + text.len() - text.trim_start().len(), text.trim().len() as u32);
-                pieces.extend((len > 0).then_some(Span { start, len, ..span }));
+                Span {
+                    start: span.start + text.len() - text.trim_start().len(),
+                    len: text.trim().len() as u32,
+                    ..span
+                }
             }
         }
     }
 
     /// Appends the trimmed pieces of a text, less the empty ones.
-    #[inline]
-    fn split(&self, span: Span, separator: &[u8], pieces: &mut Vec<Span>) {
+    fn split(&self, span: Span, separator: &Finder, pieces: &mut Vec<Span>) {
         let bytes = self.bytes(&span);
         let mut start = 0;
-        let mut cut = |end: usize| {
-            self.push_trimmed(
+        for end in separator.find_iter(bytes).chain([bytes.len()]) {
+            let piece = self.trimmed(
                 Span { start: span.start + start, len: (end - start) as u32, ..span },
                 &bytes[start..end],
-                pieces,
             );
-            start = end + separator.len();
-        };
-        match (separator, self.buffers[span.buffer as usize][span.start..].first_chunk::<32>()) {
-            // Cells are short, and a library search costs more to start than this does to finish.
-            (&[byte], Some(window)) if bytes.len() <= 32 => {
-                let mut places = places_of(byte, window) & ((1 << bytes.len()) - 1);
-                while places != 0 {
-                    cut(places.trailing_zeros() as usize);
-                    places &= places - 1;
-                }
-            }
-            (&[byte], _) => memchr::memchr_iter(byte, bytes).for_each(&mut cut),
-            ([], _) => {}
-            _ => memchr::memmem::find_iter(bytes, separator).for_each(&mut cut),
+            pieces.extend((piece.len > 0).then_some(piece));
+            start = end + separator.needle().len();
         }
-        cut(bytes.len());
+    }
+
+    /// Splits a whole array at once, and gives where each row's pieces start. Empty pieces stay,
+    /// and match nothing. A search in each cell would mispredict its end in every row.
+    fn split_all(array: &StringArray, separator: u8) -> (Self, Vec<u32>) {
+        let (ends, bytes) = (array.value_offsets(), array.value_data());
+        let (first, last) = (ends[0] as usize, ends[array.len()] as usize);
+        let mut cuts = Vec::with_capacity(array.len());
+        dispatch!(Level::new(), simd => places_of(simd, separator, &bytes[first..last], first, &mut cuts));
+        let pieces = cuts.len() + array.len();
+        cuts.push(usize::MAX);
+
+        let texts = Self { buffers: vec![array.values().clone()], spans: Vec::new() };
+        let (mut offsets, mut spans) = (vec![0; array.len() + 1], vec![Span::default(); pieces]);
+        let (mut start, mut row, mut cut) = (first, 1, 0);
+        for (span, count) in spans.iter_mut().zip(1..) {
+            let in_row = cuts[cut] < ends[row] as usize;
+            let end = cuts[cut].min(ends[row] as usize);
+            *span = texts
+                .trimmed(Span { start, len: (end - start) as u32, buffer: 0 }, &bytes[start..end]);
+            offsets[row] = count;
+            (start, cut, row) =
+                (end + usize::from(in_row), cut + usize::from(in_row), row + usize::from(!in_row));
+        }
+        (Self { spans, ..texts }, offsets)
     }
 }
 
-/// A bit for each place that holds the byte.
+/// Appends the places of a byte, counted from `offset`.
 #[inline(always)]
-fn places_of(byte: u8, window: &[u8; 32]) -> u64 {
-    const LOW: u64 = u64::from_le_bytes([0x7f; 8]);
-    let eights = window.as_chunks::<8>().0.iter().enumerate().map(|(i, eight)| {
-        let other = u64::from_le_bytes(*eight) ^ u64::from_le_bytes([byte; 8]);
-        let equal = !(((other & LOW) + LOW) | other | LOW) >> 7;
-        (equal.wrapping_mul(0x0102_0408_1020_4080) >> 56) << (8 * i)
-    });
-    eights.fold(0, |all, eight| all | eight)
+fn places_of<S: Simd>(simd: S, byte: u8, bytes: &[u8], offset: usize, places: &mut Vec<usize>) {
+    let (blocks, rest) = bytes.as_chunks::<64>();
+    for (block, offset) in blocks.iter().zip((offset..).step_by(64)) {
+        let mut bits = u8x64::from_slice(simd, block).simd_eq(byte).to_bitmask();
+        let end = places.len() + bits.count_ones() as usize;
+        while places.len() < end {
+            let eight = [(); 8].map(|()| {
+                (offset + bits.trailing_zeros() as usize, bits &= bits.wrapping_sub(1)).0
+            });
+            places.extend_from_slice(&eight);
+        }
+        places.truncate(end);
+    }
+    places.extend(memchr::memchr_iter(byte, rest).map(|at| offset + blocks.len() * 64 + at));
 }
 
 /// The type of the values in a column, if it is one that can be matched.
@@ -195,7 +211,7 @@ pub(crate) struct Items {
     pub rows: usize,
     /// Where each row's items start, and where the last end. `None` is one item a row.
     offsets: Option<Vec<u32>>,
-    /// The rows that have any input.
+    /// The live rows that have any input. The items of the others mean nothing.
     pub present: Option<NullBuffer>,
     /// For each item, its column, if there are several.
     columns: Vec<u32>,
@@ -204,14 +220,17 @@ pub(crate) struct Items {
 #[derive(Debug)]
 pub(crate) enum Values {
     Text(Spans),
+    /// The commonest input, as it is: one text a row.
+    Strings(StringArray),
     /// Numbers or dates that are only compared with bounds.
     Typed(ArrayRef),
 }
 
 impl Items {
-    pub fn typed(column: &ArrayRef, live: Option<&BooleanBuffer>) -> Self {
+    /// One item a row.
+    pub fn whole(values: Values, column: &ArrayRef, live: Option<&BooleanBuffer>) -> Self {
         Self {
-            values: Values::Typed(column.clone()),
+            values,
             rows: column.len(),
             offsets: None,
             present: present(column, live),
@@ -228,8 +247,11 @@ impl Items {
     ) -> Result<Self, MatchError> {
         let rows = columns[0].len();
         if let ([column], None, None) = (columns, split, list_item(columns[0].data_type())) {
-            let mut texts = Spans::of(column)?;
-            live.into_iter().for_each(|live| texts.clear_unless(live));
+if let Some(strings) = column.as_string_opt().filter(|_| !keep_empty) {
+return Ok(Self::whole(Values::Strings(strings.clone()), column, live));
+}
+            let texts = Spans::of(column)?;
+            
             let present =
                 if keep_empty { live.cloned().map(NullBuffer::new) } else { present(column, live) };
             return Ok(Self {
@@ -240,6 +262,20 @@ impl Items {
                 columns: Vec::new(),
             });
         }
+        if let ([column], Some(&[separator]), false) =
+            (columns, split.map(str::as_bytes), keep_empty)
+            && let Some(strings) = column.as_string_opt()
+        {
+            let ((texts, offsets), present) = (Spans::split_all(strings, separator), present(column, live));
+            return Ok(Self {
+                values: Values::Text(texts),
+                rows,
+                offsets: Some(offsets),
+                present,
+                columns: Vec::new(),
+            });
+        }
+        let split = split.filter(|separator| !separator.is_empty()).map(Finder::new);
         let mut all = Spans { buffers: Vec::new(), spans: Vec::new() };
         let mut parts = Vec::new();
         let mut any = BooleanBuffer::new_unset(rows);
@@ -263,8 +299,8 @@ impl Items {
                 let before = spans.len();
                 if present.as_ref().is_none_or(|present| present.is_valid(row)) {
                     for &text in &texts[items_of(own_offsets, row)] {
-                        match split {
-                            Some(separator) => all.split(text, separator.as_bytes(), &mut spans),
+                        match &split {
+                            Some(separator) => all.split(text, separator, &mut spans),
                             None => spans.push(text),
                         }
                     }
@@ -301,6 +337,10 @@ impl Items {
             .map_or(item, |offsets| offsets.partition_point(|&start| start as usize <= item) - 1)
     }
 
+    pub fn len(&self) -> usize {
+        self.offsets.as_ref().map_or(self.rows, |offsets| offsets[self.rows] as usize)
+    }
+
     pub fn column_of(&self, item: usize) -> u32 {
         self.columns.get(item).copied().unwrap_or(0)
     }
@@ -312,6 +352,7 @@ impl Items {
     pub fn text(&self, item: usize) -> Cow<'_, str> {
         match &self.values {
             Values::Text(texts) => texts.text(item).into(),
+Values::Strings(strings) => strings.value(item).into(),
             Values::Typed(values) => array_value_to_string(values, item).unwrap_or_default().into(),
         }
     }

@@ -5,7 +5,7 @@ use arrow::buffer::BooleanBuffer;
 use foldhash::HashMap;
 use siftload_dimensions::Value;
 
-use crate::hit::Hit;
+use crate::hit::{Hit, marks};
 use crate::index::is_plain;
 use crate::items::{self, Items, Spans, Values};
 use crate::{MatchError, MatchOptions, Matcher, Outcome, Query};
@@ -117,7 +117,7 @@ impl<'a> Lookup<'a> {
         let subject = Subject {
             options,
             items: match typed {
-                Some(_) => Items::typed(&input.columns[0], live),
+                Some(_) => Items::whole(Values::Typed(input.columns[0].clone()), &input.columns[0], live),
                 None => Items::texts(
                     input.columns,
                     live,
@@ -129,18 +129,9 @@ impl<'a> Lookup<'a> {
             scope: input.scope.map(|scope| Spans::of(scope)).transpose()?,
             within: input.within.cloned(),
         };
-        let hits = match &subject.items.values {
-            Values::Text(texts) => {
-                matchers.iter().map(|matcher| Hits::of_texts(matcher, &subject, texts)).collect()
-            }
-            Values::Typed(_) => Vec::from_iter(typed.map(|mut hits| {
-                let absent = subject.items.present.as_ref().map(|present| !present.inner());
-                absent
-                    .iter()
-                    .flat_map(BooleanBuffer::set_indices)
-                    .for_each(|row| hits.of_item[row] = Hit::EMPTY);
-                hits
-            })),
+        let hits = match typed {
+            Some(hits) => vec![hits.without_absent(&subject.items)],
+            None => matchers.iter().map(|matcher| Hits::of_texts(matcher, &subject)).collect(),
         };
         Ok(Self { subject, hits, generated: 0 })
     }
@@ -196,46 +187,40 @@ impl Hits {
         Some(hits)
     }
 
-    fn of_texts(matcher: &Matcher, subject: &Subject, texts: &Spans) -> Self {
-        let options = subject.options;
-        let mut hits = Self {
-            of_item: Vec::with_capacity(texts.spans.len()),
-            sets: Vec::new(),
-            revision: matcher.revision,
+    fn of_texts(matcher: &Matcher, subject: &Subject) -> Self {
+        let (options, items) = (subject.options, &subject.items);
+        let by_spelling = matcher.ranges.is_none() && options.path_separator.is_none() && !options.scan;
+        let of_item = match &items.values {
+            Values::Text(texts) if by_spelling => matcher.index.table.get_all(texts),
+            Values::Strings(texts) if by_spelling => matcher.index.table.get_array(texts),
+            _ => vec![Hit::UNSURE; items.len()],
         };
-        if matcher.ranges.is_none() && options.path_separator.is_none() && !options.scan {
-            matcher.index.table.get_all(texts, &mut hits.of_item);
-        } else {
-            hits.of_item.extend(
-                texts.spans.iter().map(|span| if span.len == 0 { Hit::EMPTY } else { Hit::UNSURE }),
-            );
-        }
+        let mut hits = Self { of_item, sets: Vec::new(), revision: matcher.revision }.without_absent(items);
         let (mut found, mut memo) = (Vec::new(), HashMap::default());
-        for item in 0..texts.spans.len() {
-            let hit = hits.of_item[item];
-            if (hit.value().is_some() & subject.within.is_none())
-                | ((hit == Hit::EMPTY) & !options.match_empty)
-            {
+        let (check_values, check_empty) = (subject.within.is_some(), options.match_empty);
+        let doubtful = |hit: Hit| (hit.value().is_none() | check_values) & ((hit != Hit::EMPTY) | check_empty);
+        for item in marks(&hits.of_item, doubtful).set_indices() {
+            let (hit, text) = (hits.of_item[item], items.text(item));
+            if hit == Hit::MISS && is_plain(&text) && !text.contains('>') {
                 continue;
             }
-            let bytes = texts.bytes(&texts.spans[item]);
-            if hit == Hit::MISS && is_plain(bytes) && !bytes.contains(&b'>') {
-                continue;
-            }
-            let row = subject.items.row_of(item);
-            let key = (bytes, subject.scope(row), subject.ancestor_id(row));
-            let fits = |value| {
-                subject
-                    .query(matcher, row, "")
-                    .is_some_and(|query| matcher.is_within(value, &query))
-            };
-            if subject.items.is_present(row) && !hit.value().is_some_and(fits) {
-                hits.of_item[item] = *memo.entry(key).or_insert_with(|| {
-                    hits.find(matcher, subject, row, texts.text(item), &mut found)
-                });
+            let row = items.row_of(item);
+            let fits = |value| subject.query(matcher, row, "").is_some_and(|query| matcher.is_within(value, &query));
+            if !items.is_present(row) {
+                hits.of_item[item] = Hit::EMPTY;
+            } else if !hit.value().is_some_and(fits) {
+                let key = (text.clone(), subject.scope(row), subject.ancestor_id(row));
+                hits.of_item[item] = *memo.entry(key).or_insert_with(|| hits.find(matcher, subject, row, &text, &mut found));
             }
         }
         hits
+    }
+
+    fn without_absent(mut self, items: &Items) -> Self {
+        if let Some(present) = &items.present {
+            (!present.inner()).set_indices().for_each(|row| self.of_item[items.of_row(row)].fill(Hit::EMPTY));
+        }
+        self
     }
 
     /// The hit of one text, by the full rules.
@@ -268,6 +253,10 @@ impl Hits {
         }
         self.sets.push(values.into());
         Hit::several(self.sets.len() - 1)
+    }
+
+    pub fn has_sets(&self) -> bool {
+        !self.sets.is_empty()
     }
 
     pub fn values(&self, item: usize) -> impl Iterator<Item = Value> {

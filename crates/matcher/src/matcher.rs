@@ -3,7 +3,6 @@
 use std::sync::OnceLock;
 
 use arrow::array::{Array, ArrayRef, make_array};
-use arrow::compute::concat;
 use arrow::datatypes::DataType;
 use foldhash::HashMap;
 use siftload_dimensions::{
@@ -11,12 +10,13 @@ use siftload_dimensions::{
 };
 
 use crate::index::{Filter, Index, Kind, Rank, Source};
+use crate::matches::Ids;
 use crate::ranges::Ranges;
 use crate::scan::Phrases;
-use crate::{Input, Label, Lookup, MatchError, MatchOptions, items};
+use crate::{Input, Label, Lookup, MatchError, MatchOptions, Unmatched, items};
 
 /// [`Matcher::ids`] works in slices, so that what lies between its phases stays in the cache.
-const SLICE_ROWS: usize = 8192;
+const SLICE_ROWS: usize = 2048;
 
 /// A frozen index of a dimension. Any number of threads may share it.
 #[derive(Debug, Clone)]
@@ -90,7 +90,11 @@ impl Matcher {
             revision: 0,
         };
         let mut scratch = String::new();
-        sources.into_iter().for_each(|source| matcher.insert(source, &mut scratch));
+        for group in sources.chunks(32) {
+            let spellings = group.iter().filter_map(|source| source.resolve(&matcher.dimension));
+            spellings.for_each(|spelling| matcher.index.table.expect(spelling.text.as_bytes()));
+            group.iter().for_each(|&source| matcher.insert(source, &mut scratch));
+        }
         matcher
     }
 
@@ -99,7 +103,9 @@ impl Matcher {
         spellings: impl IntoIterator<Item = (i64, S)>,
     ) -> Result<Self, MatchError> {
         let mut declarations = Declarations::new(DimensionOptions::new("values"));
-        let mut values = HashMap::default();
+        let spellings = spellings.into_iter();
+        let mut values =
+            HashMap::with_capacity_and_hasher(spellings.size_hint().0, Default::default());
         for (id, text) in spellings {
             match values.get(&id) {
                 Some(&value) => declarations.add_synonym(value, text.as_ref(), None),
@@ -123,16 +129,22 @@ impl Matcher {
     /// The id of each value as `Int64`, null where none or several match. A list gives a list.
     pub fn ids(&self, values: &dyn Array) -> Result<ArrayRef, MatchError> {
         let (options, values) = (
-            MatchOptions { unmatched: crate::Unmatched::Ignore, ..Default::default() },
+            MatchOptions { unmatched: Unmatched::Ignore, ..Default::default() },
             make_array(values.to_data()),
         );
-        let slices = (0..values.len().max(1)).step_by(SLICE_ROWS).map(|start| {
-            let columns = [values.slice(start, SLICE_ROWS.min(values.len() - start))];
-            let matches = Lookup::new(&[self], &options, Input::new(&columns))?.finish(&[self]);
-            matches.assigned[0].column(&self.dimension, Label::Id)
-        });
-        let slices = slices.collect::<Result<Vec<_>, MatchError>>()?;
-        Ok(concat(&slices.iter().map(AsRef::as_ref).collect::<Vec<_>>())?)
+        if items::list_item(values.data_type()).is_some() {
+            let matches = Lookup::new(&[self], &options, Input::new(&[values]))?.finish(&[self]);
+            return matches.assigned[0].column(&self.dimension, Label::Id);
+        }
+        let mut ids = Ids::with_capacity(values.len());
+        for start in (0..values.len()).step_by(SLICE_ROWS) {
+            let slice = [values.slice(start, SLICE_ROWS.min(values.len() - start))];
+            ids.extend(
+                &Lookup::new(&[self], &options, Input::new(&slice))?.hits[0].of_item,
+                &self.dimension,
+            );
+        }
+        Ok(ids.finish())
     }
 
     /// Checks that values of a type can be matched to a dimension.

@@ -5,14 +5,16 @@ use std::hash::Hash;
 use std::ops::{AddAssign, Range};
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, Int64Array, LargeStringBuilder, ListArray};
-use arrow::buffer::{BooleanBuffer, NullBuffer, OffsetBuffer};
+use arrow::array::{
+    Array, ArrayRef, AsArray, BooleanBufferBuilder, Int64Array, LargeStringBuilder, ListArray,
+};
+use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::datatypes::{DataType, Field, Int64Type};
 use foldhash::HashSet;
 use serde::Serialize;
 use siftload_dimensions::{Dimension, Value};
 
-use crate::hit::Hit;
+use crate::hit::{Hit, marks};
 use crate::lookup::Hits;
 use crate::{Lookup, Matcher, Unmatched};
 
@@ -163,18 +165,9 @@ impl Assigned {
         label: Label,
     ) -> Result<ArrayRef, crate::MatchError> {
         let items: ArrayRef = if label == Label::Id {
-            let known = dimension.ids();
-            let ids: Vec<i64> = self
-                .values
-                .iter()
-                .map(|hit| known.get(hit.index()).copied().unwrap_or(0))
-                .collect();
-            let valid =
-                BooleanBuffer::collect_bool(ids.len(), |item| self.values[item].value().is_some());
-            Arc::new(Int64Array::new(
-                ids.into(),
-                Some(NullBuffer::new(valid)).filter(|nulls| nulls.null_count() > 0),
-            ))
+            let mut ids = Ids::with_capacity(self.values.len());
+            ids.extend(&self.values, dimension);
+            ids.finish()
         } else {
             let (mut texts, mut path) =
                 (LargeStringBuilder::with_capacity(self.values.len(), 0), String::new());
@@ -193,6 +186,27 @@ impl Assigned {
         };
         let Some((offsets, nulls)) = self.lists.clone() else { return Ok(items) };
         Ok(list_of(items, offsets, nulls))
+    }
+}
+
+/// Builds a column of ids.
+pub(crate) struct Ids(Vec<i64>, BooleanBufferBuilder);
+
+impl Ids {
+    pub fn with_capacity(items: usize) -> Self {
+        Self(Vec::with_capacity(items), BooleanBufferBuilder::new(items))
+    }
+
+    pub fn extend(&mut self, hits: &[Hit], dimension: &Dimension) {
+        // What lies under a null does not matter, and taking some id spares a branch.
+        let known = if dimension.ids().is_empty() { &[0] } else { dimension.ids() };
+        self.0.extend(hits.iter().map(|hit| known[hit.index().min(known.len() - 1)]));
+        self.1.append_buffer(&marks(hits, |hit| hit.value().is_some()));
+    }
+
+    pub fn finish(mut self) -> ArrayRef {
+        let nulls = Some(NullBuffer::new(self.1.finish())).filter(|nulls| nulls.null_count() > 0);
+        Arc::new(Int64Array::new(self.0.into(), nulls))
     }
 }
 
@@ -259,12 +273,10 @@ impl Lookup<'_> {
             (Counts { generated: self.generated, ..Counts::default() }, Misses::default());
         let thorough = options.audit || options.unmatched == Unmatched::Synonym;
         let first = &self.hits[0].of_item;
-        counts.values = first.iter().filter(|&&hit| hit != Hit::EMPTY).count() as u64;
+        counts.values = marks(first, |hit| hit != Hit::EMPTY).count_set_bits() as u64;
         let mut meant = None;
-        for (item, _) in first
-            .iter()
-            .enumerate()
-            .filter(|&(_, &hit)| (hit.value().is_none() | thorough) & (hit != Hit::EMPTY))
+        for item in marks(first, |hit| (hit.value().is_none() | thorough) & (hit != Hit::EMPTY))
+            .set_indices()
         {
             let any = |wanted: Hit| self.hits.iter().any(|hits| hits.of_item[item] == wanted);
             let values = || {
@@ -307,28 +319,35 @@ impl Lookup<'_> {
     }
 
     fn lists(&self, hits: &Hits) -> Assigned {
+        const SHORT: usize = 4;
         let items = &self.subject.items;
-        let (mut values, mut offsets) =
-            (Vec::with_capacity(hits.of_item.len()), Vec::with_capacity(items.rows + 1));
-        offsets.push(0);
-        for row in 0..items.rows {
+        let mut values = Vec::with_capacity(hits.of_item.len() + SHORT);
+        let row_end = |row| {
             let (start, own) = (values.len(), items.of_row(row));
-            let few = own.len() <= 8;
-            let mut repeats = !few;
-            for item in own {
-                let hit = hits.of_item[item];
-                if hit.value().is_none() {
-                    values.extend(hits.values(item).map(Hit::one));
-                    repeats = true;
-                } else if !(few && values[start..].iter().any(|&earlier| earlier == hit)) {
-                    values.push(hit);
+            match hits.of_item[own.start..].first_chunk::<SHORT>() {
+                // Most lists are short, and a loop would mispredict its end in every row.
+                Some(window) if own.len() <= SHORT && !hits.has_sets() => {
+                    values.extend_from_slice(window);
+                    let (kept, mut count) = (&mut values[start..][..SHORT], 0);
+                    for (place, &hit) in window.iter().enumerate() {
+                        let repeat = window[..place]
+                            .iter()
+                            .fold(false, |any, &earlier| any | (earlier == hit));
+                        kept[count % SHORT] = hit;
+                        count += usize::from((place < own.len()) & hit.value().is_some() & !repeat);
+                    }
+                    values.truncate(start + count);
+                }
+                _ => {
+                    own.for_each(|item| {
+                        hits.values(item).for_each(|value| values.push(Hit::one(value)))
+                    });
+                    drop_repeats(&mut values, start);
                 }
             }
-            if repeats {
-                drop_repeats(&mut values, start);
-            }
-            offsets.push(values.len() as i32);
-        }
+            values.len() as i32
+        };
+        let offsets: Vec<i32> = std::iter::once(0).chain((0..items.rows).map(row_end)).collect();
         Assigned { values, lists: Some((OffsetBuffer::new(offsets.into()), items.present.clone())) }
     }
 }

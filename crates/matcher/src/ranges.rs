@@ -115,7 +115,7 @@ impl Ranges {
         let mut hit = |segment: usize| {
             if self.hits[segment] == Hit::UNSURE { overlap(segment) } else { self.hits[segment] }
         };
-        let mut at = |position: i128| hit(self.numbers.partition_point(|&cut| cut <= position));
+        let mut at = |position: i128| hit(rank(&self.numbers, position));
         // Twice the units of the scale in one unit of the column.
         let factor = |places: u8, scale: i8| {
             10_i64
@@ -143,11 +143,7 @@ impl Ranges {
                 each::<Decimal128Type>(values, |value| at(position(value)))
             }
             (DataType::Float64, Scale::Number { .. }) => each::<Float64Type>(values, |value| {
-                if value.is_finite() {
-                    hit(self.floats.partition_point(|&cut| cut <= value))
-                } else {
-                    Hit::MISS
-                }
+                if value.is_finite() { hit(rank(&self.floats, value)) } else { Hit::MISS }
             }),
             (DataType::Date32, Scale::Moment) => {
                 each::<Date32Type>(values, |days| at(i128::from(days) * i128::from(MICROS_PER_DAY)))
@@ -160,6 +156,15 @@ impl Ranges {
             }
             _ => return None,
         })
+    }
+}
+
+/// The cuts at or before a position. Counting beats searching for the usual handful of bands.
+#[inline(always)]
+fn rank<T: PartialOrd + Copy>(cuts: &[T], position: T) -> usize {
+    match cuts.len() {
+        ..=8 => cuts.iter().map(|&cut| usize::from(cut <= position)).sum(),
+        _ => cuts.partition_point(|&cut| cut <= position),
     }
 }
 

@@ -308,10 +308,15 @@ fn boolean(text: &str) -> Result<Reading<i8>, Reason> {
 
 fn text(cells: Cells) -> ArrayRef {
     /// Most cells are shorter, and copying this much takes no call and no branch on the length.
-    const WINDOW: usize = 48;
-    let offsets = OffsetBuffer::<i32>::from_lengths(cells.spans.iter().map(|span| span.len()));
-    let total = offsets[cells.spans.len()] as usize;
-    let mut bytes = Vec::with_capacity(total + WINDOW);
+    const WINDOW: usize = 64;
+    let (mut total, mut any_null) = (0, false);
+    let ends = cells.spans.iter().map(|span| {
+        any_null |= span.len() == 0;
+        total += span.len() as i32;
+        total
+    });
+    let offsets: Vec<i32> = std::iter::once(0).chain(ends).collect();
+    let mut bytes = Vec::with_capacity(total as usize + WINDOW);
     for &span in cells.spans {
         match cells.window::<WINDOW>(span) {
             Some(window) if span.len() <= WINDOW => {
@@ -322,8 +327,10 @@ fn text(cells: Cells) -> ArrayRef {
             _ => bytes.extend_from_slice(cells.get(span).as_bytes()),
         }
     }
-    let valid = BooleanBuffer::collect_bool(cells.spans.len(), |row| cells.spans[row].len() > 0);
-    Arc::new(StringArray::new(offsets, bytes.into(), null_buffer(valid)))
+    let nulls = any_null.then(|| {
+        BooleanBuffer::collect_bool(cells.spans.len(), |row| cells.spans[row].len() > 0).into()
+    });
+    Arc::new(StringArray::new(OffsetBuffer::new(offsets.into()), bytes.into(), nulls))
 }
 
 fn null_buffer(valid: BooleanBuffer) -> Option<NullBuffer> {

@@ -102,8 +102,18 @@ pub(super) fn iso_date(bytes: &[u8; 10]) -> Option<i32> {
         return None;
     }
     let [century, _, year, _, month, _, day, _] = (word * 10 + (word >> 8)).to_le_bytes();
-    let year = i32::from(century) * 100 + i32::from(year);
-    chrono::NaiveDate::from_ymd_opt(year, month.into(), day.into()).map(|date| date.to_epoch_days())
+    let (year, month, day) =
+        (u32::from(century) * 100 + u32::from(year), u32::from(month), u32::from(day));
+    // The full grammar decides on leap days, and on the year 0.
+    const LENGTHS: [u8; 13] = [0, 31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31];
+    if day.wrapping_sub(1) >= u32::from(*LENGTHS.get(month as usize)?) || year == 0 {
+        return None;
+    }
+    // Years that start in March have their leap day last, and months of 30.6 days.
+    let early = u32::from(month <= 2);
+    let (year, month) = (year - early, month + 12 * early - 3);
+    let days = year * 365 + year / 4 - year / 100 + year / 400 + (153 * month + 2) / 5 + day;
+    Some(days as i32 - 719_469)
 }
 
 /// `2026-12-31 23:59:59` or the same with a `T`, as microseconds since 1970.

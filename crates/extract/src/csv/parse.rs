@@ -110,7 +110,9 @@ impl Layout {
                 match grid.cell(row, column) {
                     Ok(content) => {
                         let start = text_len + records.rewritten.len();
-                        records.rewritten.push_str(&String::from_utf8_lossy(&content));
+                        records
+                            .rewritten
+                            .push_str(std::str::from_utf8(&content).unwrap_or_default());
                         records.patches.push((
                             column,
                             index,

@@ -34,9 +34,14 @@ pub(super) struct Grid<'a> {
 
 impl<'a> Grid<'a> {
     pub fn new(bytes: &'a [u8], dialect: Dialect) -> Self {
-        let starts = Vec::with_capacity(bytes.len() / 8);
-        let mut grid =
-            Self { bytes, dialect, rows: Vec::new(), starts, escaped: Vec::new(), unclosed: false };
+        let mut grid = Self {
+            bytes,
+            dialect,
+            rows: Vec::new(),
+            starts: Vec::new(),
+            escaped: Vec::new(),
+            unclosed: false,
+        };
         dispatch!(Level::new(), simd => grid.split(simd));
         grid
     }
@@ -44,36 +49,44 @@ impl<'a> Grid<'a> {
     #[inline(always)]
     fn split<S: Simd>(&mut self, simd: S) {
         let mut scanner = Scanner::new(self.dialect);
-        let mut row = Row { first_cell: 0, cells: 0, start: 0, end: 0, line: 0 };
+        let (mut starts, mut row_ends) = (Vec::with_capacity(self.bytes.len() / 8), Vec::new());
         let (mut lines, mut cells) = (0, 0);
-        self.starts.push(0);
+        starts.push(0);
         for offset in (0..self.bytes.len()).step_by(BLOCK) {
             let marks = scanner.block(simd, &self.bytes[offset..]);
-            let offset = offset as u32;
             for at in Bits(marks.after_quote) {
                 self.escaped.push(cells + count_below(marks.cell_ends, at));
             }
-            for at in Bits(marks.row_ends) {
-                let next_cell = cells + count_below(marks.cell_ends, at) + 1;
-                let end = offset + at;
-                let crlf = end > row.start && self.bytes[end as usize - 1] == b'\r';
-                self.rows.push(Row {
-                    cells: next_cell - row.first_cell,
-                    end: end - u32::from(crlf),
-                    ..row
-                });
-                let line = lines + count_below(marks.line_ends, at) + 1;
-                row = Row { first_cell: next_cell, start: end + 1, line, ..row };
-            }
-            push_positions(&mut self.starts, offset + 1, marks.cell_ends);
+            // The cells and the lines up to each row's end.
+            let through =
+                |ends: u64, at: u32| (ends & (u64::MAX >> 63_u32.saturating_sub(at))).count_ones();
+            push_each::<1, _>(&mut row_ends, marks.row_ends, |at| {
+                (cells + through(marks.cell_ends, at), lines + through(marks.line_ends, at))
+            });
+            push_each::<8, _>(&mut starts, marks.cell_ends, |at| offset as u32 + at + 1);
             cells += marks.cell_ends.count_ones();
             lines += marks.line_ends.count_ones();
         }
-        let end = self.bytes.len() as u32;
-        if row.start < end {
-            self.starts.push(end + 1);
-            self.rows.push(Row { cells: cells + 1 - row.first_cell, end, ..row });
+        let last_start = row_ends.last().map_or(0, |&(cells, _)| starts[cells as usize]);
+        if (last_start as usize) < self.bytes.len() {
+            starts.push(self.bytes.len() as u32 + 1);
+            row_ends.push((cells + 1, lines));
         }
+        let mut before = (0, 0);
+        let rows = row_ends.into_iter().map(|through| {
+            let (first_cell, line) = std::mem::replace(&mut before, through);
+            let (start, end) = (starts[first_cell as usize], starts[through.0 as usize] - 1);
+            let crlf = end > start && self.bytes[end as usize - 1] == b'\r';
+            Row {
+                first_cell,
+                cells: through.0 - first_cell,
+                start,
+                end: end - u32::from(crlf),
+                line,
+            }
+        });
+        self.rows = rows.collect();
+        self.starts = starts;
         self.escaped.dedup();
         self.unclosed = scanner.in_quotes();
     }
@@ -101,6 +114,7 @@ impl<'a> Grid<'a> {
             let at = memchr::memchr(quote, rest).ok_or(raw)?;
             match &rest[at + 1..] {
                 [next, after @ ..] if *next == quote => {
+                    content.reserve(rest.len());
                     content.extend_from_slice(&rest[..=at]);
                     rest = after;
                 }
@@ -132,19 +146,24 @@ impl<'a> Grid<'a> {
     }
 }
 
-/// Writes eight positions at a time and drops the surplus, which beats a branch for each bit.
+/// Pushes an item for each set bit. It writes `N` at a time and drops the surplus, which beats a
+/// branch for each bit.
 #[inline(always)]
-fn push_positions(positions: &mut Vec<u32>, offset: u32, mut bits: u64) {
-    let end = positions.len() + bits.count_ones() as usize;
+fn push_each<const N: usize, T: Copy + Default>(
+    items: &mut Vec<T>,
+    mut bits: u64,
+    item: impl Fn(u32) -> T,
+) {
+    let end = items.len() + bits.count_ones() as usize;
     loop {
-        let mut eight = [0; 8];
-        for position in &mut eight {
-            *position = offset + bits.trailing_zeros();
+        let mut several = [T::default(); N];
+        for one in &mut several {
+            *one = item(bits.trailing_zeros());
             bits &= bits.wrapping_sub(1);
         }
-        positions.extend_from_slice(&eight);
+        items.extend_from_slice(&several);
         if bits == 0 {
-            return positions.truncate(end);
+            return items.truncate(end);
         }
     }
 }
