@@ -247,11 +247,11 @@ impl Items {
     ) -> Result<Self, MatchError> {
         let rows = columns[0].len();
         if let ([column], None, None) = (columns, split, list_item(columns[0].data_type())) {
-if let Some(strings) = column.as_string_opt().filter(|_| !keep_empty) {
-return Ok(Self::whole(Values::Strings(strings.clone()), column, live));
-}
+            if let Some(strings) = column.as_string_opt().filter(|_| !keep_empty) {
+                return Ok(Self::whole(Values::Strings(strings.clone()), column, live));
+            }
             let texts = Spans::of(column)?;
-            
+
             let present =
                 if keep_empty { live.cloned().map(NullBuffer::new) } else { present(column, live) };
             return Ok(Self {
@@ -266,7 +266,8 @@ return Ok(Self::whole(Values::Strings(strings.clone()), column, live));
             (columns, split.map(str::as_bytes), keep_empty)
             && let Some(strings) = column.as_string_opt()
         {
-            let ((texts, offsets), present) = (Spans::split_all(strings, separator), present(column, live));
+            let ((texts, offsets), present) =
+                (Spans::split_all(strings, separator), present(column, live));
             return Ok(Self {
                 values: Values::Text(texts),
                 rows,
@@ -352,7 +353,7 @@ return Ok(Self::whole(Values::Strings(strings.clone()), column, live));
     pub fn text(&self, item: usize) -> Cow<'_, str> {
         match &self.values {
             Values::Text(texts) => texts.text(item).into(),
-Values::Strings(strings) => strings.value(item).into(),
+            Values::Strings(strings) => strings.value(item).into(),
             Values::Typed(values) => array_value_to_string(values, item).unwrap_or_default().into(),
         }
     }

@@ -117,7 +117,9 @@ impl<'a> Lookup<'a> {
         let subject = Subject {
             options,
             items: match typed {
-                Some(_) => Items::whole(Values::Typed(input.columns[0].clone()), &input.columns[0], live),
+                Some(_) => {
+                    Items::whole(Values::Typed(input.columns[0].clone()), &input.columns[0], live)
+                }
                 None => Items::texts(
                     input.columns,
                     live,
@@ -189,28 +191,37 @@ impl Hits {
 
     fn of_texts(matcher: &Matcher, subject: &Subject) -> Self {
         let (options, items) = (subject.options, &subject.items);
-        let by_spelling = matcher.ranges.is_none() && options.path_separator.is_none() && !options.scan;
+        let by_spelling =
+            matcher.ranges.is_none() && options.path_separator.is_none() && !options.scan;
         let of_item = match &items.values {
             Values::Text(texts) if by_spelling => matcher.index.table.get_all(texts),
             Values::Strings(texts) if by_spelling => matcher.index.table.get_array(texts),
             _ => vec![Hit::UNSURE; items.len()],
         };
-        let mut hits = Self { of_item, sets: Vec::new(), revision: matcher.revision }.without_absent(items);
+        let mut hits =
+            Self { of_item, sets: Vec::new(), revision: matcher.revision }.without_absent(items);
         let (mut found, mut memo) = (Vec::new(), HashMap::default());
         let (check_values, check_empty) = (subject.within.is_some(), options.match_empty);
-        let doubtful = |hit: Hit| (hit.value().is_none() | check_values) & ((hit != Hit::EMPTY) | check_empty);
+        let doubtful =
+            |hit: Hit| (hit.value().is_none() | check_values) & ((hit != Hit::EMPTY) | check_empty);
         for item in marks(&hits.of_item, doubtful).set_indices() {
             let (hit, text) = (hits.of_item[item], items.text(item));
             if hit == Hit::MISS && is_plain(&text) && !text.contains('>') {
                 continue;
             }
             let row = items.row_of(item);
-            let fits = |value| subject.query(matcher, row, "").is_some_and(|query| matcher.is_within(value, &query));
+            let fits = |value| {
+                subject
+                    .query(matcher, row, "")
+                    .is_some_and(|query| matcher.is_within(value, &query))
+            };
             if !items.is_present(row) {
                 hits.of_item[item] = Hit::EMPTY;
             } else if !hit.value().is_some_and(fits) {
                 let key = (text.clone(), subject.scope(row), subject.ancestor_id(row));
-                hits.of_item[item] = *memo.entry(key).or_insert_with(|| hits.find(matcher, subject, row, &text, &mut found));
+                hits.of_item[item] = *memo
+                    .entry(key)
+                    .or_insert_with(|| hits.find(matcher, subject, row, &text, &mut found));
             }
         }
         hits
@@ -218,7 +229,9 @@ impl Hits {
 
     fn without_absent(mut self, items: &Items) -> Self {
         if let Some(present) = &items.present {
-            (!present.inner()).set_indices().for_each(|row| self.of_item[items.of_row(row)].fill(Hit::EMPTY));
+            (!present.inner())
+                .set_indices()
+                .for_each(|row| self.of_item[items.of_row(row)].fill(Hit::EMPTY));
         }
         self
     }

@@ -172,14 +172,21 @@ impl Table {
     /// The same for an array, whatever lies under its nulls. It spares the making of spans.
     pub fn get_array(&self, texts: &StringArray) -> Vec<Hit> {
         let (bytes, offsets) = (texts.value_data(), texts.value_offsets());
-        let place = |(&start, &end): (&i32, &i32)| (bytes, start as u32 as usize, (end - start) as u32 as usize);
+        let place = |(&start, &end): (&i32, &i32)| {
+            (bytes, start as u32 as usize, (end - start) as u32 as usize)
+        };
         let groups = offsets.chunks(GROUP).zip(offsets[1..].chunks(GROUP));
         let (mut hits, unsettled) = dispatch!(Level::new(), simd => self.try_homes(simd, groups.map(|(starts, ends)| starts.iter().zip(ends).map(place))));
         self.settle(&mut hits, unsettled, |item| texts.value(item).as_bytes());
         hits
     }
 
-    fn settle<'a>(&self, hits: &mut [Hit], unsettled: Vec<(usize, Key)>, text: impl Fn(usize) -> &'a [u8]) {
+    fn settle<'a>(
+        &self,
+        hits: &mut [Hit],
+        unsettled: Vec<(usize, Key)>,
+        text: impl Fn(usize) -> &'a [u8],
+    ) {
         for (item, key) in unsettled {
             let (bucket, side) = self.seek(&key, text(item));
             hits[item] = self.buckets[bucket].0[side].hit;
@@ -189,12 +196,17 @@ impl Table {
     /// Looks for each text in its own bucket, with no branch that depends on the outcome. Also
     /// returns the texts for which that was not enough.
     #[inline(always)]
-    fn try_homes<'a, S: Simd>(&self, simd: S, mut groups: impl ExactSizeIterator<Item = impl ExactSizeIterator<Item = Place<'a>>>) -> (Vec<Hit>, Vec<(usize, Key)>) {
-        let (mut all, mut unsettled) = (Vec::with_capacity(groups.len() * GROUP), Vec::with_capacity(groups.len() * 4));
+    fn try_homes<'a, S: Simd>(
+        &self,
+        simd: S,
+        mut groups: impl ExactSizeIterator<Item = impl ExactSizeIterator<Item = Place<'a>>>,
+    ) -> (Vec<Hit>, Vec<(usize, Key)>) {
+        let (mut all, mut unsettled) =
+            (Vec::with_capacity(groups.len() * GROUP), Vec::with_capacity(groups.len() * 4));
         let (buckets, seeds) = (&self.buckets[..], self.seeds);
         let (mut keys, mut next_keys) = (&mut [Slot::VACANT; GROUP], &mut [Slot::VACANT; GROUP]);
         let (mut homes, mut hits) = ([&buckets[0]; GROUP], [Hit::MISS; GROUP]);
-        
+
         let (mut size, mut long) = self.load_keys(simd, groups.next(), keys);
         while size > 0 {
             for (wanted, home) in keys.iter().zip(&mut homes) {
@@ -203,8 +215,7 @@ impl Table {
             }
             // Useful work while the lines arrive.
             let next = self.load_keys(simd, groups.next(), next_keys);
-            for ((wanted, Bucket([first, second])), hit) in keys.iter().zip(&homes).zip(&mut hits)
-            {
+            for ((wanted, Bucket([first, second])), hit) in keys.iter().zip(&homes).zip(&mut hits) {
                 let key = wanted.vector(simd);
                 let is_last = same_key(second.vector(simd), key) | second.is_vacant();
                 let otherwise = select_unpredictable(is_last, second.hit, Hit::FURTHER);
@@ -228,7 +239,12 @@ impl Table {
     /// Makes the keys of a group, each as wide as a slot. Returns how many there are, and a bit
     /// for each that may be long.
     #[inline(always)]
-    fn load_keys<'a, S: Simd>(&self, simd: S, group: Option<impl ExactSizeIterator<Item = Place<'a>>>, keys: &mut [Slot; GROUP]) -> (usize, u64) {
+    fn load_keys<'a, S: Simd>(
+        &self,
+        simd: S,
+        group: Option<impl ExactSizeIterator<Item = Place<'a>>>,
+        keys: &mut [Slot; GROUP],
+    ) -> (usize, u64) {
         let Some(group) = group else { return (0, 0) };
         let (size, case_bit, mut long) = (group.len(), u8x32::splat(simd, self.case_bit), 0);
         for (index, ((bytes, start, len), wanted)) in group.zip(keys).enumerate() {
@@ -348,28 +364,28 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(ProptestConfig { cases: 100, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+            #![proptest_config(ProptestConfig { cases: 100, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
-        #[test]
-        fn it_answers_as_a_hash_map_does(
-            texts in prop::collection::vec("(x{21}|x{40})?[aAzZ@\\[`{\u{0}éÉ]{1,4}", 0..400),
-            drop_case: bool,
-        ) {
-            let fold = |text: &str| if drop_case { text.to_ascii_lowercase() } else { text.into() };
-            let (mut table, mut map) = (Table::new(0, drop_case), HashMap::new());
-            for (text, number) in texts.iter().step_by(2).zip(0..) {
-                table.entry(text.as_bytes()).hit = Hit::one(Value(number));
-                map.insert(fold(text), Hit::one(Value(number)));
-            }
-            let array = StringArray::from(texts.clone());
-let hits = table.get_array(&array);
-prop_assert_eq!(&hits, &table.get_all(&Spans::of(&array).unwrap()));
-            prop_assert_eq!(table.len(), map.len() + 1);
-            for (text, hit) in texts.iter().zip(hits) {
-                let expected = map.get(&fold(text)).copied();
-                prop_assert_eq!(hit, expected.unwrap_or(Hit::MISS));
-                prop_assert_eq!(table.get(text.as_bytes()).map(|slot| slot.hit), expected);
+            #[test]
+            fn it_answers_as_a_hash_map_does(
+                texts in prop::collection::vec("(x{21}|x{40})?[aAzZ@\\[`{\u{0}éÉ]{1,4}", 0..400),
+                drop_case: bool,
+            ) {
+                let fold = |text: &str| if drop_case { text.to_ascii_lowercase() } else { text.into() };
+                let (mut table, mut map) = (Table::new(0, drop_case), HashMap::new());
+                for (text, number) in texts.iter().step_by(2).zip(0..) {
+                    table.entry(text.as_bytes()).hit = Hit::one(Value(number));
+                    map.insert(fold(text), Hit::one(Value(number)));
+                }
+                let array = StringArray::from(texts.clone());
+    let hits = table.get_array(&array);
+    prop_assert_eq!(&hits, &table.get_all(&Spans::of(&array).unwrap()));
+                prop_assert_eq!(table.len(), map.len() + 1);
+                for (text, hit) in texts.iter().zip(hits) {
+                    let expected = map.get(&fold(text)).copied();
+                    prop_assert_eq!(hit, expected.unwrap_or(Hit::MISS));
+                    prop_assert_eq!(table.get(text.as_bytes()).map(|slot| slot.hit), expected);
+                }
             }
         }
-    }
 }

@@ -2,17 +2,17 @@ use std::io;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray};
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{FieldRef, Schema, SchemaRef};
 use foldhash::HashSet;
 use parquet::arrow::ArrowSchemaConverter;
 use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowRowGroupWriterFactory, compute_leaves};
 use parquet::basic::{self, ZstdLevel};
 use parquet::file::properties::{EnabledStatistics, WriterProperties, WriterPropertiesBuilder};
 use parquet::file::writer::SerializedFileWriter;
-use parquet::schema::types::SchemaDescriptor;
+use parquet::schema::types::{ColumnDescPtr, SchemaDescriptor};
 use rayon::prelude::*;
 
-use super::RowGroup;
+use super::{RowGroup, quick};
 use crate::{Compression, LoadError};
 
 /// The values of a column that are looked at to see whether any repeat.
@@ -23,33 +23,40 @@ const SAMPLE: usize = 2048;
 pub struct Encoder {
     pub(super) schema: SchemaRef,
     pub(super) parquet_schema: SchemaDescriptor,
+    /// For each column that is one column in Parquet too, that one.
+    only_leaves: Vec<Option<ColumnDescPtr>>,
     compression: Compression,
 }
 
 /// A row group that is ready for its file.
 #[derive(Debug)]
-pub struct EncodedRowGroup(pub(super) Vec<ArrowColumnChunk>);
+pub struct EncodedRowGroup(pub(super) Vec<Chunk>);
+
+#[derive(Debug)]
+pub(super) enum Chunk {
+    Quick(quick::Chunk),
+    Any(ArrowColumnChunk),
+}
 
 impl Encoder {
     /// Fails if Parquet cannot hold the schema.
     pub fn new(schema: SchemaRef, compression: Compression) -> Result<Self, LoadError> {
-        Ok(Self {
-            parquet_schema: ArrowSchemaConverter::new().convert(&schema)?,
-            schema,
-            compression,
-        })
+        let parquet_schema = ArrowSchemaConverter::new().convert(&schema)?;
+        let mut leaves = vec![Vec::new(); schema.fields().len()];
+        for (number, leaf) in parquet_schema.columns().iter().enumerate() {
+            leaves[parquet_schema.get_column_root_idx(number)].push(leaf.clone());
+        }
+        let only_leaves =
+            leaves.into_iter().map(|mut own| own.pop().filter(|_| own.is_empty())).collect();
+        Ok(Self { schema, parquet_schema, only_leaves, compression })
     }
 
     pub(super) fn properties(&self) -> WriterPropertiesBuilder {
-        let compression = match self.compression {
-            Compression::Snappy => basic::Compression::SNAPPY,
-            Compression::Zstd => basic::Compression::ZSTD(ZstdLevel::default()),
-            Compression::None => basic::Compression::UNCOMPRESSED,
-        };
         // Readers skip by the statistics of row groups; those of pages cost more than they give.
         WriterProperties::builder()
-            .set_compression(compression)
+            .set_compression(self.compression.into())
             .set_statistics_enabled(EnabledStatistics::Chunk)
+            .set_offset_index_disabled(true)
             .set_write_batch_size(8192)
     }
 
@@ -62,42 +69,51 @@ impl Encoder {
                 .zip(batch.columns())
                 .for_each(|(arrays, array)| arrays.push(array.clone()));
         }
-        let mut properties = self.properties();
-        let mut leaves = vec![0; columns.len()];
-        for (leaf, descriptor) in self.parquet_schema.columns().iter().enumerate() {
-            let column = self.parquet_schema.get_column_root_idx(leaf);
-            leaves[column] += 1;
-            if hardly_repeats(&columns[column]) {
-                properties =
-                    properties.set_column_dictionary_enabled(descriptor.path().clone(), false);
+        let chunks = columns.into_par_iter().with_max_len(1).enumerate().map(|(column, arrays)| {
+            let repeats = !hardly_repeats(&arrays);
+            if let Some(leaf) = &self.only_leaves[column]
+                && let Some(chunk) = quick::encode(&arrays, leaf, repeats, self.compression)?
+            {
+                return Ok(vec![Chunk::Quick(chunk)]);
             }
-        }
-        // Column writers take their settings from a file writer, so each group makes a dummy.
+            self.encode_any(&self.schema.fields()[column], arrays, repeats)
+        });
+        Ok(EncodedRowGroup(chunks.collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect()))
+    }
+
+    fn encode_any(
+        &self,
+        field: &FieldRef,
+        arrays: Vec<ArrayRef>,
+        repeats: bool,
+    ) -> Result<Vec<Chunk>, LoadError> {
+        // Column writers take their settings from a file writer, so each column gets a dummy.
+        let schema = Arc::new(Schema::new([field.clone()]));
+        let root = ArrowSchemaConverter::new().convert(&schema)?.root_schema_ptr();
         let settings = SerializedFileWriter::new(
             io::sink(),
-            self.parquet_schema.root_schema_ptr(),
-            Arc::new(properties.build()),
+            root,
+            Arc::new(self.properties().set_dictionary_enabled(repeats).build()),
         )?;
-        let mut writers = ArrowRowGroupWriterFactory::try_new(&settings, self.schema.clone())?
-            .create_column_writers(0)?
-            .into_iter();
-        let jobs: Vec<_> = columns
-            .into_iter()
-            .zip(leaves)
-            .map(|(arrays, leaves)| (arrays, Vec::from_iter(writers.by_ref().take(leaves))))
-            .collect();
-        let chunks = jobs.into_par_iter().zip(&self.schema.fields()[..]).with_max_len(1).map(
-            |((arrays, mut writers), field)| {
-                for array in arrays {
-                    writers
-                        .iter_mut()
-                        .zip(compute_leaves(field, &array)?)
-                        .try_for_each(|(writer, leaf)| writer.write(&leaf))?;
-                }
-                writers.into_iter().map(|writer| writer.close()).collect::<Result<Vec<_>, _>>()
-            },
-        );
-        Ok(EncodedRowGroup(chunks.collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect()))
+        let mut writers =
+            ArrowRowGroupWriterFactory::try_new(&settings, schema)?.create_column_writers(0)?;
+        for array in arrays {
+            writers
+                .iter_mut()
+                .zip(compute_leaves(field, &array)?)
+                .try_for_each(|(writer, leaf)| writer.write(&leaf))?;
+        }
+        writers.into_iter().map(|writer| Ok(Chunk::Any(writer.close()?))).collect()
+    }
+}
+
+impl From<Compression> for basic::Compression {
+    fn from(compression: Compression) -> Self {
+        match compression {
+            Compression::Snappy => Self::SNAPPY,
+            Compression::Zstd => Self::ZSTD(ZstdLevel::default()),
+            Compression::None => Self::UNCOMPRESSED,
+        }
     }
 }
 
@@ -116,5 +132,6 @@ fn hardly_repeats(arrays: &[ArrayRef]) -> bool {
             }
         })
     });
-    values.take(SAMPLE).collect::<HashSet<_>>().len() > SAMPLE * 98 / 100
+    let sample: Vec<&[u8]> = values.take(SAMPLE).collect();
+    sample.iter().collect::<HashSet<_>>().len() * 100 > sample.len() * 98
 }

@@ -7,6 +7,7 @@ use parquet::arrow::add_encoded_arrow_schema_to_metadata;
 use parquet::file::metadata::{KeyValue, ParquetMetaDataReader};
 use parquet::file::writer::SerializedFileWriter;
 
+use super::encode::Chunk;
 use super::{EncodedRowGroup, Encoder};
 use crate::LoadError;
 
@@ -32,7 +33,12 @@ impl<W: Write + Send> ParquetFile<W> {
     /// Writes the next row group.
     pub fn append(&mut self, group: EncodedRowGroup) -> Result<(), LoadError> {
         let mut writer = self.0.next_row_group()?;
-        group.0.into_iter().try_for_each(|chunk| chunk.append_to_row_group(&mut writer))?;
+        for chunk in group.0 {
+            match chunk {
+                Chunk::Quick((bytes, summary)) => writer.append_column(&bytes, summary)?,
+                Chunk::Any(chunk) => chunk.append_to_row_group(&mut writer)?,
+            }
+        }
         writer.close()?;
         Ok(())
     }

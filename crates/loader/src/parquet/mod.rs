@@ -3,6 +3,7 @@
 mod encode;
 mod file;
 mod groups;
+mod quick;
 
 pub use encode::{EncodedRowGroup, Encoder};
 pub use file::{ParquetFile, read_metadata};
