@@ -7,7 +7,7 @@ use arrow::compute::filter_record_batch;
 use arrow::datatypes::SchemaRef;
 use arrow::error::ArrowError;
 
-use crate::{Origins, RowError};
+use crate::{ColumnRef, Level, Origins, RowError, Table};
 
 /// Records from one file on their way through a pipeline.
 ///
@@ -102,20 +102,22 @@ impl Batch {
         }
     }
 
-    /// The given slots of the given rows, less any row that was rejected since.
+    /// These columns of a table, for the given records less any that was rejected since.
     pub fn select(
         &self,
+        table: Table,
         schema: &SchemaRef,
-        slots: &[usize],
-        rows: &BooleanBuffer,
+        columns: &[ColumnRef],
+        records: &BooleanBuffer,
     ) -> Result<RecordBatch, ArrowError> {
-        let columns = slots.iter().map(|&slot| self.columns[slot].clone()).collect();
-        let all = RecordBatch::try_new(schema.clone(), columns)?;
+        let level = Level::new(self, table);
+        let columns = columns.iter().map(|&column| level.column(self, column));
+        let all = RecordBatch::try_new(schema.clone(), columns.collect::<Result<_, _>>()?)?;
         let mut wanted = BooleanBufferBuilder::new(self.rows());
-        wanted.append_buffer(rows);
+        wanted.append_buffer(records);
         for error in &self.errors {
             wanted.set_bit(error.row, false);
         }
-        filter_record_batch(&all, &BooleanArray::new(wanted.finish(), None))
+        filter_record_batch(&all, &BooleanArray::new(level.mask(&wanted.finish()), None))
     }
 }

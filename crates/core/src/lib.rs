@@ -14,12 +14,15 @@
 //! ```
 
 mod batch;
+mod level;
 pub mod names;
 mod origin;
 mod row_error;
+pub mod template;
 pub mod value;
 pub mod xml;
 
 pub use batch::Batch;
+pub use level::{ColumnRef, Level, Table, unnest};
 pub use origin::{Location, Origins, Raw, SourceFile, Unit};
 pub use row_error::{LocatedError, Quoted, RowError};

@@ -66,3 +66,9 @@ pub fn push_reference(text: &mut String, reference: &BytesRef) -> Result<(), Str
     }
     Ok(())
 }
+
+/// The root cause of an error, since the reader's own words say only that something is wrong.
+pub fn describe(error: &(dyn std::error::Error + 'static)) -> String {
+    let causes = std::iter::successors(Some(error), |error| error.source());
+    causes.last().map(ToString::to_string).unwrap_or_default()
+}

@@ -1,0 +1,119 @@
+//! The rows of a detail table, seen as a table of their own.
+//!
+//! Each column of a detail is a list column of its parent, and they all have the same lengths. So a
+//! detail two deep has columns that are lists of lists.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, AsArray, ListArray, UInt32Array};
+use arrow::buffer::{BooleanBuffer, OffsetBuffer};
+use arrow::compute::take;
+use arrow::datatypes::Field;
+use arrow::error::ArrowError;
+
+use crate::Batch;
+
+/// Which table a step works on.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Table {
+    /// 0 for the records, 1 for their details, and so on.
+    pub depth: usize,
+    /// For a detail, the slot of any of its columns.
+    pub shape: usize,
+}
+
+/// A column that a step reads.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct ColumnRef {
+    /// Its slot.
+    pub slot: usize,
+    /// The depth of the table that has one value of it in each row. The step's own table is that
+    /// one or lies below it.
+    pub depth: usize,
+}
+
+/// One [`Table`] of one batch.
+#[derive(Debug)]
+pub struct Level {
+    /// For each depth, where the rows of each parent start.
+    layers: Vec<OffsetBuffer<i32>>,
+}
+
+/// A list array's offsets from zero, and just the items that they cover.
+pub fn unnest(lists: &ArrayRef) -> (OffsetBuffer<i32>, ArrayRef) {
+    let lists = lists.as_list::<i32>();
+    let (first, last) = (lists.offsets()[0], lists.offsets()[lists.offsets().len() - 1]);
+    let offsets = if first == 0 {
+        lists.offsets().clone()
+    } else {
+        OffsetBuffer::from_lengths(lists.offsets().lengths())
+    };
+    (offsets, lists.values().slice(first as usize, (last - first) as usize))
+}
+
+impl Level {
+    /// The table as it is in this batch.
+    pub fn new(batch: &Batch, table: Table) -> Self {
+        let mut lists = (table.depth > 0).then(|| batch.columns()[table.shape].clone());
+        let layer = |_| {
+            let (offsets, items) = unnest(lists.as_ref()?);
+            lists = Some(items);
+            Some(offsets)
+        };
+        Self { layers: (0..table.depth).filter_map(layer).collect() }
+    }
+
+    /// A column with one value for each of its rows. A parent's value is repeated.
+    pub fn column(&self, batch: &Batch, column: ColumnRef) -> Result<ArrayRef, ArrowError> {
+        let own = (0..column.depth)
+            .fold(batch.columns()[column.slot].clone(), |lists, _| unnest(&lists).1);
+        self.layers[column.depth..].iter().try_fold(own, |values, layer| {
+            take(
+                &values,
+                &UInt32Array::from_iter_values(parents(layer).map(|row| row as u32)),
+                None,
+            )
+        })
+    }
+
+    /// A mask of records as a mask of its rows.
+    pub fn mask(&self, records: &BooleanBuffer) -> BooleanBuffer {
+        self.layers.iter().fold(records.clone(), |mask, layer| {
+            parents(layer).map(|row| mask.value(row)).collect()
+        })
+    }
+
+    /// Turns a value for each of its rows into a column of the batch.
+    pub fn nest(&self, values: ArrayRef) -> ArrayRef {
+        self.layers.iter().rfold(values, |items, layer| {
+            Arc::new(ListArray::new(
+                Arc::new(Field::new_list_field(items.data_type().clone(), true)),
+                layer.clone(),
+                items,
+                None,
+            ))
+        })
+    }
+
+    /// The record that a row belongs to.
+    pub fn record(&self, row: usize) -> usize {
+        self.layers
+            .iter()
+            .rfold(row, |row, layer| layer.partition_point(|&start| start as usize <= row) - 1)
+    }
+
+    /// Where each record's rows start, and where the last end; `None` for the records themselves.
+    pub fn record_starts(&self) -> Option<Vec<usize>> {
+        let (first, deeper) = self.layers.split_first()?;
+        Some(
+            first
+                .iter()
+                .map(|&start| deeper.iter().fold(start as usize, |row, layer| layer[row] as usize))
+                .collect(),
+        )
+    }
+}
+
+fn parents(layer: &OffsetBuffer<i32>) -> impl Iterator<Item = usize> {
+    layer.lengths().enumerate().flat_map(|(row, length)| std::iter::repeat_n(row, length))
+}

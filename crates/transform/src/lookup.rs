@@ -1,0 +1,177 @@
+//! Adds the columns of a small table to each record, by key.
+
+use std::hash::BuildHasher;
+
+use arrow::array::{Array, ArrayRef, BooleanArray, UInt32Array, new_empty_array};
+use arrow::buffer::{BooleanBuffer, NullBuffer};
+use arrow::compute::{concat, filter, take};
+use arrow::datatypes::DataType;
+use arrow::error::ArrowError;
+use arrow::row::{RowConverter, Rows, SortField};
+use arrow::util::display::array_value_to_string;
+use foldhash::fast::RandomState;
+use hashbrown::HashTable;
+use siftload_core::value::FieldType;
+use siftload_core::{Batch, Location, Quoted, RowError};
+
+use crate::Applied;
+use crate::expression::Expr;
+use crate::types::{join, misfit};
+
+/// A table held in memory. [`add`](Self::add) its batches, [`seal`](Self::seal) it, and share it.
+#[derive(Debug)]
+pub struct Lookup {
+    /// The name of each key field, and what brings it and its column in the table to one type.
+    keys: Vec<(String, Expr, Expr)>,
+    converter: RowConverter,
+    stored_keys: Rows,
+    hasher: RandomState,
+    /// For each key its first row, and its second if it has one.
+    index: HashTable<(u32, Option<u32>)>,
+    /// For each column that it gives, its pieces, or after sealing its one array.
+    columns: Vec<Vec<ArrayRef>>,
+    locations: Vec<Location>,
+}
+
+impl Lookup {
+    /// `keys` has the name and type of each key field and the type of its column in the table,
+    /// where text is read in the field's type. `columns` has the types of what the table gives.
+    pub fn new(
+        keys: &[(String, DataType, DataType)],
+        columns: &[DataType],
+    ) -> Result<Self, String> {
+        let convert = |(name, own, stored): &(String, DataType, DataType)| {
+            let (own, stored) =
+                (Expr::input(0, own.clone()).widen(), Expr::input(0, stored.clone()).widen());
+            let common = match (&own.data_type, &stored.data_type) {
+                (own, _) if own.is_nested() => Err(misfit("a single value", own)),
+                (own, DataType::Utf8) if !own.is_null() => Ok(own.clone()),
+                (own, stored) => join(own, stored).ok_or_else(|| {
+                    misfit(&format!("{} as in the table", FieldType::describe(stored)), own)
+                }),
+            };
+            let both = common.and_then(|common| {
+                Ok((name.clone(), own.cast(&common, false)?, stored.cast(&common, false)?))
+            });
+            both.map_err(|reason| format!("the key {}: {reason}", Quoted(name)))
+        };
+        let keys: Vec<(String, Expr, Expr)> = keys.iter().map(convert).collect::<Result<_, _>>()?;
+        let converter = RowConverter::new(
+            keys.iter().map(|(_, own, _)| SortField::new(own.data_type.clone())).collect(),
+        )
+        .map_err(|error| error.to_string())?;
+        let (stored_keys, columns) = (
+            converter.empty_rows(0, 0),
+            columns.iter().map(|data_type| vec![new_empty_array(data_type)]).collect(),
+        );
+        Ok(Self {
+            keys,
+            converter,
+            stored_keys,
+            hasher: RandomState::default(),
+            index: HashTable::new(),
+            columns,
+            locations: Vec::new(),
+        })
+    }
+
+    /// Takes the live rows of a batch, whose keys and columns are in these slots. Rows whose key
+    /// cannot be read are rejected.
+    pub fn add(
+        &mut self,
+        batch: &mut Batch,
+        keys: &[usize],
+        columns: &[usize],
+    ) -> Result<(), ArrowError> {
+        let inputs: Vec<ArrayRef> =
+            keys.iter().map(|&slot| batch.columns()[slot].clone()).collect();
+        let (rows, wanted, errors) =
+            self.read_keys(&inputs, batch.live(), |(_, _, stored)| stored)?;
+        batch.reject(errors);
+        for row in wanted.set_indices() {
+            let (key, number) = (rows.row(row), self.stored_keys.num_rows() as u32);
+            self.stored_keys.push(key);
+            self.locations.push(batch.origins().location(row));
+            let stored = |entry: &(u32, Option<u32>)| self.stored_keys.row(entry.0 as usize);
+            let entry = self.index.entry(
+                self.hasher.hash_one(key),
+                |entry| stored(entry) == key,
+                |entry| self.hasher.hash_one(stored(entry)),
+            );
+            entry.and_modify(|entry| entry.1 = entry.1.or(Some(number))).or_insert((number, None));
+        }
+        let wanted = BooleanArray::new(wanted, None);
+        self.columns.iter_mut().zip(columns).try_for_each(|(pieces, &slot)| {
+            filter(&batch.columns()[slot], &wanted).map(|piece| pieces.push(piece))
+        })
+    }
+
+    /// Ends the adding.
+    pub fn seal(&mut self) -> Result<(), ArrowError> {
+        for pieces in &mut self.columns {
+            *pieces = vec![concat(&pieces.iter().map(AsRef::as_ref).collect::<Vec<_>>())?];
+        }
+        Ok(())
+    }
+
+    /// The keys in their common types, the live rows that have a whole key, and the faults.
+    fn read_keys(
+        &self,
+        columns: &[ArrayRef],
+        live: &BooleanBuffer,
+        side: fn(&(String, Expr, Expr)) -> &Expr,
+    ) -> Result<(Rows, BooleanBuffer, Vec<RowError>), ArrowError> {
+        let (mut keys, mut errors, mut whole) =
+            (Vec::new(), Vec::new(), Some(NullBuffer::new(live.clone())));
+        for (key, column) in self.keys.iter().zip(columns) {
+            let read = side(key).evaluate_whole(std::slice::from_ref(column), live)?;
+            errors.extend(read.faults.iter().map(|fault| {
+                RowError::in_field(fault.row, &key.0, &shown(column, fault.row), &*fault.reason)
+            }));
+            whole = NullBuffer::union(whole.as_ref(), read.values.logical_nulls().as_ref());
+            keys.push(read.values);
+        }
+        Ok((
+            self.converter.convert_columns(&keys)?,
+            whole.map_or_else(|| live.clone(), NullBuffer::into_inner),
+            errors,
+        ))
+    }
+
+    /// The table's columns for each record: null if no row has its key, an error if several have.
+    pub(crate) fn apply(
+        &self,
+        keys: &[ArrayRef],
+        live: &BooleanBuffer,
+    ) -> Result<Applied, ArrowError> {
+        let (rows, whole, mut errors) = self.read_keys(keys, live, |(_, own, _)| own)?;
+        let find = |row: usize| {
+            let key = whole.value(row).then(|| rows.row(row))?;
+            let &(first, second) = self.index.find(self.hasher.hash_one(key), |entry| {
+                self.stored_keys.row(entry.0 as usize) == key
+            })?;
+            if let Some(second) = second {
+                let [first, second] = [first, second].map(|row| &self.locations[row as usize]);
+                let value: Vec<String> = keys.iter().map(|column| shown(column, row)).collect();
+                let field: Vec<&str> = self.keys.iter().map(|(name, ..)| name.as_str()).collect();
+                errors.push(RowError::in_field(
+                    row,
+                    &field.join(", "),
+                    &value.join(", "),
+                    format!("the lookup finds several rows: {first} and {second}"),
+                ));
+            }
+            Some(first)
+        };
+        let places: UInt32Array = (0..live.len()).map(find).collect();
+        let columns = self.columns.iter().map(|pieces| match &pieces[..] {
+            [whole] => take(whole, &places, None),
+            _ => Err(ArrowError::InvalidArgumentError("the lookup was not sealed".into())),
+        });
+        Ok(Applied { columns: columns.collect::<Result<_, _>>()?, kept: None, errors })
+    }
+}
+
+pub(crate) fn shown(column: &dyn Array, row: usize) -> String {
+    array_value_to_string(column, row).unwrap_or_default()
+}

@@ -1,0 +1,130 @@
+//! The steps of a pipeline that work on columns.
+
+use arrow::array::{Array, ArrayRef, AsArray};
+use arrow::buffer::BooleanBuffer;
+use arrow::datatypes::{DataType, Fields};
+use arrow::error::ArrowError;
+use siftload_core::{Quoted, RowError};
+
+use crate::lookup::shown;
+use crate::rows::{Arg, truths};
+use crate::{Expression, Lookup, lists};
+
+/// What a step does with its input columns. The inputs of an expression are its fields.
+#[derive(Debug)]
+pub enum Operation {
+    /// Gives the value of an expression, for the field of this name.
+    Set(String, Expression),
+    /// Keeps the rows in which a condition is true.
+    Filter(Expression),
+    /// Makes an error of each row in which a condition is anything but true.
+    Assert(Expression),
+    /// Cuts a text, or each text of a list, into a list. Pieces are trimmed and empty ones dropped.
+    Split(String),
+    /// Gives the columns of a table for its key columns.
+    Lookup(Box<Lookup>),
+    /// Turns a list into the column of a detail table, in which a null has no rows.
+    Explode,
+    /// Gives the number of each item of a detail's column, from 1.
+    Positions,
+    /// Takes a detail's conditions and then its columns, and gives the rows of those that are true.
+    Retain,
+    /// Turns a detail's columns into one list of structs.
+    Nest(Fields),
+}
+
+/// What an operation gives for one batch.
+#[derive(Debug, Default)]
+pub struct Applied {
+    /// The new columns.
+    pub columns: Vec<ArrayRef>,
+    /// The rows to keep, if it drops any. Errors go first.
+    pub kept: Option<BooleanBuffer>,
+    /// The errors of live rows.
+    pub errors: Vec<RowError>,
+}
+
+impl Operation {
+    /// Applies it to the live rows.
+    pub fn apply(&self, inputs: &[ArrayRef], live: &BooleanBuffer) -> Result<Applied, ArrowError> {
+        let columns = match (self, inputs) {
+            (Self::Set(_, expression) | Self::Filter(expression) | Self::Assert(expression), _) => {
+                return self.evaluate(expression, inputs, live);
+            }
+            (Self::Lookup(lookup), _) => return lookup.apply(inputs, live),
+            (Self::Split(separator), [column]) if Self::can_split(column.data_type()) => {
+                vec![lists::split(column, separator, live)?]
+            }
+            _ if inputs.iter().any(|column| column.as_list_opt::<i32>().is_none()) => {
+                return Err(misfit());
+            }
+            (Self::Explode, [column]) => vec![lists::explode(column)?],
+            (Self::Positions, [column]) => vec![lists::positions(column)?],
+            (Self::Retain, [conditions, columns @ ..]) => lists::retain(conditions, columns)?,
+            (Self::Nest(fields), [_, ..]) => vec![lists::nest(fields, inputs)?],
+            _ => return Err(misfit()),
+        };
+        Ok(Applied { columns, ..Applied::default() })
+    }
+
+    /// Whether [`Split`](Self::Split) takes a column of this type.
+    pub fn can_split(data_type: &DataType) -> bool {
+        *(if let DataType::List(item) = data_type { item.data_type() } else { data_type })
+            == DataType::Utf8
+    }
+
+    fn evaluate(
+        &self,
+        expression: &Expression,
+        inputs: &[ArrayRef],
+        live: &BooleanBuffer,
+    ) -> Result<Applied, ArrowError> {
+        let result = expression.evaluate(inputs, live)?;
+        let target = if let Self::Set(field, _) = self { Some(field) } else { None };
+        let error = |row: usize, what: String| {
+            let value = |column: &ArrayRef| {
+                Some(shown(column, row))
+                    .filter(|_| column.logical_nulls().is_none_or(|nulls| nulls.is_valid(row)))
+            };
+            let describe = |(name, column)| {
+                format!(
+                    "{name} is {}",
+                    value(column).map_or("null".into(), |value| Quoted(&value).to_string())
+                )
+            };
+            let given: Vec<String> = expression.fields.iter().zip(inputs).map(describe).collect();
+            let reason =
+                if given.is_empty() { what } else { format!("{what}, where {}", given.join(", ")) };
+            let value = inputs.first().filter(|_| target.is_none()).and_then(value);
+            RowError {
+                field: target.or(expression.fields.first()).cloned(),
+                value,
+                ..RowError::new(row, reason)
+            }
+        };
+        let text = Quoted(&expression.text);
+        let mut errors: Vec<_> = result
+            .faults
+            .iter()
+            .map(|fault| error(fault.row, format!("{} in {text}", fault.reason)))
+            .collect();
+        let holds = || truths(&Arg::column(result.values.clone()), live.len());
+        Ok(match self {
+            Self::Filter(_) => Applied { columns: Vec::new(), kept: Some(holds()), errors },
+            Self::Assert(_) => {
+                let verdict = |row| if result.values.is_null(row) { "null" } else { "false" };
+                errors.extend(
+                    (live & &!&holds())
+                        .set_indices()
+                        .map(|row| error(row, format!("the assertion {text} is {}", verdict(row)))),
+                );
+                Applied { errors, ..Applied::default() }
+            }
+            _ => Applied { columns: vec![result.values], kept: None, errors },
+        })
+    }
+}
+
+fn misfit() -> ArrowError {
+    ArrowError::InvalidArgumentError("the columns do not fit the operation".into())
+}
