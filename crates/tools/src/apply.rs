@@ -1,0 +1,255 @@
+//! Records the decisions of a review sheet.
+
+use std::collections::HashMap;
+
+use siftload::Store;
+use siftload_core::{Location, Quoted};
+use siftload_dimensions::{Compare, Dimension, Edit, Ledger, Standing, Value};
+use siftload_matcher::{Matcher, Outcome};
+
+use crate::reference::{self, describe};
+use crate::sheet::{Decision, SheetRow};
+use crate::{Sheet, Status, Subject, ToolError};
+
+/// The rows of a sheet by what became of them.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Applied {
+    /// Made synonyms, or merged into their target.
+    pub synonyms: u64,
+    /// Made or kept as values.
+    pub values: u64,
+    /// To be passed over.
+    pub ignored: u64,
+    /// Decided so before.
+    pub unchanged: u64,
+    /// Left blank.
+    pub undecided: u64,
+}
+
+/// Makes the changes in the store, which the caller then saves. If any row is wrong, all that are
+/// get reported, and the store must be dropped.
+pub fn apply(sheet: &Sheet, store: &mut Store) -> Result<Applied, ToolError> {
+    let (mut applied, mut errors) = (Applied::default(), Vec::new());
+    let mut rows: Vec<Vec<&SheetRow>> = vec![Vec::new(); store.dimensions.len()];
+    for row in &sheet.rows {
+        applied.undecided += u64::from(row.decision.is_none());
+        match reference::dimension(store, &row.subject.dimension) {
+            Ok(number) => rows[number].push(row),
+            Err(reason) => {
+                errors.extend(row.decision.as_ref().map(|_| (row.location.clone(), reason)))
+            }
+        }
+    }
+    for ((dimension, ledger), rows) in
+        store.dimensions.iter_mut().zip(rows).filter(|(_, rows)| !rows.is_empty())
+    {
+        let matcher = Matcher::new(dimension.clone());
+        Applier { dimension, ledger, matcher, applied: &mut applied, errors: &mut errors }
+            .apply_all(&rows);
+    }
+    errors.sort_by_key(|(location, _)| location.line);
+    if errors.is_empty() { Ok(applied) } else { Err(ToolError::Sheet(errors)) }
+}
+
+struct Applier<'a> {
+    dimension: &'a mut Dimension,
+    ledger: &'a mut Ledger,
+    /// The dimension as it was at the start of the round.
+    matcher: Matcher,
+    applied: &'a mut Applied,
+    errors: &'a mut Vec<(Location, String)>,
+}
+
+impl Applier<'_> {
+    /// A target may be a value that another row makes, so rows wait until theirs exists.
+    fn apply_all(&mut self, rows: &[&SheetRow]) {
+        let mut waiting = self.without_repeats(rows);
+        // A run would generate these, and a decision may count on that.
+        let unsaved = rows
+            .iter()
+            .filter(|row| row.subject.status == Status::Generated && row.decision.is_none());
+        let mut unsaved: HashMap<String, &SheetRow> = unsaved
+            .map(|row| (Compare::Loose.folded(&row.subject.names().join(" > ")), *row))
+            .collect();
+        while !waiting.is_empty() {
+            let is_ready = |(_, decision): &(_, &Decision)| {
+                target(decision)
+                    .is_none_or(|name| !reference::candidates(&self.matcher, name).is_empty())
+            };
+            let (mut ready, rest): (Vec<_>, Vec<_>) = waiting.into_iter().partition(is_ready);
+            let needed: Vec<_> = rest
+                .iter()
+                .filter_map(|(_, decision)| {
+                    unsaved.remove(&Compare::Loose.folded(target(decision)?))
+                })
+                .collect();
+            waiting = rest;
+            if ready.is_empty() && needed.is_empty() {
+                ready = std::mem::take(&mut waiting);
+            }
+            // Merges go last, since each makes the next search for a child start afresh.
+            ready.sort_by_key(|(_, decision)| matches!(decision, Decision::SynonymOf(_)));
+            for row in needed {
+                let outcome = self.place(&row.subject, None);
+                self.errors.extend(outcome.err().map(|reason| (row.location.clone(), reason)));
+            }
+            for (row, decision) in ready {
+                let outcome = self.decide(&row.subject, decision);
+                self.errors.extend(outcome.err().map(|reason| (row.location.clone(), reason)));
+            }
+            if !waiting.is_empty() {
+                self.matcher = Matcher::new(self.dimension.clone());
+            }
+        }
+    }
+
+    fn without_repeats<'r>(&mut self, rows: &[&'r SheetRow]) -> Vec<(&'r SheetRow, &'r Decision)> {
+        let (mut firsts, mut decided) = (HashMap::new(), Vec::new());
+        for &row in rows {
+            let Some(decision) = &row.decision else { continue };
+            let key = (
+                self.dimension.compare().folded(&row.subject.text),
+                row.subject.scope.as_ref().map(|scope| Compare::Loose.folded(scope)),
+            );
+            match *firsts.entry(key).or_insert(row) {
+                first if std::ptr::eq(first, row) => decided.push((row, decision)),
+                first if first.decision == row.decision => self.applied.unchanged += 1,
+                first => self.errors.push((
+                    row.location.clone(),
+                    format!(
+                        "line {} decides otherwise on {}",
+                        first.location.line,
+                        Quoted(&row.subject.text)
+                    ),
+                )),
+            }
+        }
+        decided
+    }
+
+    fn decide(&mut self, subject: &Subject, decision: &Decision) -> Result<(), String> {
+        let target = target(decision)
+            .map(|name| reference::value(&self.matcher, name))
+            .transpose()?
+            .map(|value| self.dimension.survivor(value));
+        let (text, scope, entries) =
+            (subject.text.as_str(), subject.scope.as_deref(), self.ledger.journal().entries());
+        let (outcome, now) = self.current(subject);
+        let generated = now.filter(|&value| {
+            self.dimension.is_generated(value) && self.is_named_by(subject, value)
+        });
+        // Only a narrower decision can stand against what the dimension itself says.
+        let overruled = now.filter(|&value| {
+            Some(value) != target
+                && scope.is_none()
+                && subject.status != Status::Outside
+                && self.is_declared(subject, value)
+        });
+        let count = match (decision, target) {
+            _ if let Some(value) = overruled => {
+                return Err(format!(
+                    "{} is declared to mean {}; change that where it is declared",
+                    Quoted(text),
+                    describe(self.dimension, value)
+                ));
+            }
+            (Decision::Ignore, _) => {
+                (outcome != Outcome::Ignored)
+                    .then(|| self.edit(Edit::Ignore(text, scope)))
+                    .transpose()?;
+                &mut self.applied.ignored
+            }
+            (Decision::SynonymOf(_), Some(target)) => {
+                match generated.filter(|_| scope.is_none()) {
+                    Some(own) if own != target => self.edit(Edit::Merge(own, target))?,
+                    Some(own) if self.dimension.awaits_review(own) => self.edit(Edit::Keep(own))?,
+                    _ if now == Some(target) => {}
+                    _ => self.edit(Edit::Synonym(target, text, scope))?,
+                }
+                // Or it would come back in this value's place.
+                self.dimension
+                    .awaits_review(target)
+                    .then(|| self.edit(Edit::Keep(target)))
+                    .transpose()?;
+                &mut self.applied.synonyms
+            }
+            (_, parent) => {
+                let own = generated.filter(|_| subject.status != Status::Outside);
+                let value = own.map_or_else(|| self.place(subject, parent), Ok)?;
+                if parent.is_some() && self.dimension.parent(value) != parent {
+                    self.edit(Edit::Move(value, parent))?;
+                }
+                self.dimension
+                    .awaits_review(value)
+                    .then(|| self.edit(Edit::Keep(value)))
+                    .transpose()?;
+                // Where the text would still lead elsewhere, it is tied to its value.
+                let elsewhere = outcome != Outcome::NoMatch
+                    || (parent.is_some() && subject.path_separator.is_some());
+                if elsewhere && now != Some(value) && subject.status != Status::Outside {
+                    self.edit(Edit::Synonym(value, text, scope))?;
+                }
+                &mut self.applied.values
+            }
+        };
+        let changed = self.ledger.journal().entries() > entries;
+        *count += u64::from(changed);
+        self.applied.unchanged += u64::from(!changed);
+        Ok(())
+    }
+
+    /// How a text fares now, and its value if it has just one.
+    fn current(&self, subject: &Subject) -> (Outcome, Option<Value>) {
+        let mut found = Vec::new();
+        let outcome = self.matcher.find(&subject.query(), &mut found);
+        (
+            outcome,
+            found.first().filter(|_| found.len() == 1).map(|&value| self.dimension.survivor(value)),
+        )
+    }
+
+    fn is_named_by(&self, subject: &Subject, value: Value) -> bool {
+        self.dimension.compare().same(self.dimension.name(value), subject.name())
+    }
+
+    fn is_declared(&self, subject: &Subject, value: Value) -> bool {
+        self.matcher
+            .spellings_like(&subject.text)
+            .any(|spelling| spelling.standing == Standing::Declared && spelling.value == value)
+    }
+
+    /// The value of this name under `parent` or else at its own path, made if it is not there.
+    fn place(&mut self, subject: &Subject, parent: Option<Value>) -> Result<Value, String> {
+        let names = if parent.is_some() { vec![subject.name()] } else { subject.names() };
+        let mut reached = parent.or_else(|| {
+            self.dimension.sift(None, &subject.text).filter(|_| subject.path_separator.is_none())
+        });
+        for name in names {
+            let mut found = Vec::new();
+            self.dimension.children_named(reached, name, &mut found);
+            found.retain(|&child| !self.dimension.is_sift_node(child));
+            reached = Some(match found[..] {
+                [] => self
+                    .ledger
+                    .generate(self.dimension, reached, name)
+                    .map_err(|error| error.to_string())?,
+                [child] => child,
+                _ => {
+                    return Err(format!("several values named {} are already there", Quoted(name)));
+                }
+            });
+        }
+        reached.ok_or_else(|| "the value has no name".into())
+    }
+
+    fn edit(&mut self, edit: Edit) -> Result<(), String> {
+        self.ledger.edit(self.dimension, edit).map_err(|error| error.to_string())
+    }
+}
+
+fn target(decision: &Decision) -> Option<&str> {
+    match decision {
+        Decision::SynonymOf(name) | Decision::NewValue(Some(name)) => Some(name),
+        _ => None,
+    }
+}

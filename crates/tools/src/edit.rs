@@ -1,0 +1,41 @@
+//! `dim rename`, `dim move` and `dim merge`.
+
+use siftload::Store;
+use siftload_dimensions::Edit;
+use siftload_matcher::Matcher;
+
+use crate::ToolError;
+use crate::reference::{self, describe};
+
+/// What to do with a value.
+#[derive(Debug, Clone, Copy)]
+pub enum Change<'a> {
+    /// Give it this name.
+    Rename(&'a str),
+    /// Put it under this value, or at the top.
+    Move(Option<&'a str>),
+    /// Make it part of this value.
+    Merge(&'a str),
+}
+
+/// Makes a change in the store, which the caller then saves. Returns what it did, in words.
+pub fn edit(
+    store: &mut Store,
+    dimension: &str,
+    value: &str,
+    change: Change,
+) -> Result<String, ToolError> {
+    let number = reference::dimension(store, dimension).map_err(ToolError::Request)?;
+    let (dimension, ledger) = &mut store.dimensions[number];
+    let matcher = Matcher::new(dimension.clone());
+    let find = |text| reference::value(&matcher, text).map_err(ToolError::Request);
+    let value = find(value)?;
+    let edit = match change {
+        Change::Rename(name) => Edit::Rename(value, name.trim()),
+        Change::Move(parent) => Edit::Move(value, parent.map(find).transpose()?),
+        Change::Merge(into) => Edit::Merge(value, find(into)?),
+    };
+    let before = describe(dimension, value);
+    ledger.edit(dimension, edit).map_err(|error| ToolError::Request(error.to_string()))?;
+    Ok(format!("{before} is now {}", describe(dimension, dimension.survivor(value))))
+}

@@ -1,0 +1,43 @@
+use std::io;
+use std::path::PathBuf;
+
+use siftload::Fault;
+use siftload_core::Location;
+
+/// Why a tool did nothing.
+#[derive(Debug, thiserror::Error)]
+pub enum ToolError {
+    /// The pipeline, its files or its state are at fault.
+    #[error(transparent)]
+    Run(#[from] siftload::Error),
+    /// What was asked for does not exist, or cannot be done.
+    #[error("{0}")]
+    Request(String),
+    /// These rows of a review sheet are wrong.
+    #[error("{}\nNo decision was recorded.", .0.iter().map(|(place, reason)| format!("{place}: {reason}")).collect::<Vec<_>>().join("\n"))]
+    Sheet(Vec<(Location, String)>),
+    /// A review sheet cannot be written.
+    #[error("cannot write {}: {source}", path.display())]
+    Write {
+        /// The file.
+        path: PathBuf,
+        /// The cause.
+        source: io::Error,
+    },
+}
+
+impl ToolError {
+    /// Where the remedy lies.
+    pub fn fault(&self) -> Fault {
+        match self {
+            Self::Run(error) => error.fault(),
+            Self::Request(_) => Fault::Pipeline,
+            Self::Sheet(_) => Fault::Data,
+            Self::Write { .. } => Fault::Surroundings,
+        }
+    }
+
+    pub(crate) fn run(error: impl Into<siftload::Error>) -> Self {
+        Self::Run(error.into())
+    }
+}

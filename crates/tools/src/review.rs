@@ -1,0 +1,172 @@
+//! The values that a person should decide on.
+
+use std::cmp::Reverse;
+use std::collections::HashMap;
+use std::io::{self, Write};
+use std::path::Path;
+
+use siftload::{Audit, Summary};
+use siftload_commit::{Disk, Transaction};
+use siftload_core::{Location, names};
+use siftload_dimensions::{Compare, Value};
+use siftload_matcher::{Matcher, Query, Reason};
+
+use crate::sheet::{self, SUGGESTIONS};
+use crate::{Sheet, Status, Subject, Suggester, ToolError, reference};
+
+/// About a minute's work for two cores. Past it, the rarest values get no suggestions.
+const MAX_COMPARISONS: usize = 100_000_000_000;
+
+/// A review sheet, before anybody has filled it in.
+pub struct Review {
+    /// The most frequent first.
+    pub rows: Vec<ReviewRow>,
+    /// The counts of the run that it comes from.
+    pub summary: Summary,
+}
+
+/// One value to decide on. Spellings that its dimension takes as the same share a row.
+#[derive(Debug)]
+pub struct ReviewRow {
+    /// The value.
+    pub subject: Subject,
+    /// Its occurrences.
+    pub count: u64,
+    /// The field in which it stood.
+    pub field: String,
+    /// A place where it stood.
+    pub example: Location,
+    /// Values that it may mean, the likeliest first, each named so that a decision can repeat it.
+    pub suggestions: Vec<String>,
+    dimension: usize,
+    /// The value that it was generated as.
+    own: Option<Value>,
+}
+
+impl Review {
+    /// Gathers the values of an audit, and finds suggestions for them.
+    pub fn new(Audit { summary, matches, matchers, pool }: Audit) -> Self {
+        let (mut rows, mut places): (Vec<ReviewRow>, _) = (Vec::new(), HashMap::new());
+        for (step, counted) in matches.into_iter().zip(&summary.matches) {
+            for value in step.values {
+                let status = match value.reason {
+                    Reason::NoMatch => Status::Unmatched,
+                    Reason::Ambiguous => Status::Ambiguous,
+                    Reason::Outside => Status::Outside,
+                    Reason::Generated => Status::Generated,
+                    Reason::Conflict => continue,
+                };
+                let generated_in = |&number: &usize| {
+                    Some((number, Some(matchers[number].dimension().by_id(value.id?)?)))
+                };
+                let (number, own) = step
+                    .dimensions
+                    .iter()
+                    .find_map(generated_in)
+                    .unwrap_or((step.dimensions[0], None));
+                let dimension = matchers[number].dimension();
+                // A generated value is the same value in every scope.
+                let scope = value.scope.filter(|_| own.is_none());
+                let key = (
+                    number,
+                    dimension.compare().folded(&value.text),
+                    scope.as_ref().map(|scope| Compare::Loose.folded(scope)),
+                );
+                let place = *places.entry(key).or_insert_with(|| {
+                    let (text, path_separator) = (
+                        dimension.compare().tidy(&value.text).into(),
+                        step.options.path_separator.clone(),
+                    );
+                    let subject = Subject {
+                        dimension: dimension.options().name.clone(),
+                        text,
+                        scope,
+                        status,
+                        path_separator,
+                    };
+                    rows.push(ReviewRow {
+                        subject,
+                        count: 0,
+                        field: counted.field.clone(),
+                        example: value.example,
+                        suggestions: Vec::new(),
+                        dimension: number,
+                        own,
+                    });
+                    rows.len() - 1
+                });
+                rows[place].count += value.count;
+            }
+        }
+        rows.sort_by_key(|row| Reverse(row.count));
+        for (number, matcher) in matchers.iter().enumerate() {
+            pool.install(|| {
+                suggest(matcher, rows.iter_mut().filter(|row| row.dimension == number).collect())
+            });
+        }
+        Self { rows, summary }
+    }
+
+    /// Writes the sheet as CSV.
+    pub fn write(&self, out: impl Write) -> io::Result<()> {
+        sheet::write(&self.rows, out)
+    }
+
+    /// Writes the sheet to a file, unless that would lose somebody's work.
+    pub fn save(&self, path: &Path) -> Result<(), ToolError> {
+        let mut transaction =
+            Transaction::begin(&[path.into()], Disk::default(), &|_| {}).map_err(ToolError::run)?;
+        if path.metadata().is_ok_and(|old| old.len() > 0)
+            && !Sheet::read(path, None).is_ok_and(|old| self.supersedes(&old))
+        {
+            let remedy = "apply it, remove it, or name another file with --to";
+            return Err(ToolError::Request(format!(
+                "{} has decisions that are not applied yet, or is not a review sheet; {remedy}",
+                path.display()
+            )));
+        }
+        let mut file = transaction.stage(0).map_err(ToolError::run)?;
+        // Without the mark, Excel does not read UTF-8.
+        let written = file.write_all("\u{feff}".as_bytes()).and_then(|()| self.write(&mut file));
+        written.map_err(|source| ToolError::Write { path: path.into(), source })?;
+        transaction.add(file).and_then(|()| transaction.commit()).map_err(ToolError::run)
+    }
+
+    /// Whether every value that the old sheet decides on has stopped coming up.
+    fn supersedes(&self, old: &Sheet) -> bool {
+        let key = |subject: &Subject| {
+            (
+                names::key(&subject.dimension),
+                Compare::Loose.folded(&subject.text),
+                subject.scope.clone(),
+            )
+        };
+        let open: std::collections::HashSet<_> =
+            self.rows.iter().map(|row| key(&row.subject)).collect();
+        old.decided().all(|subject| !open.contains(&key(subject)))
+    }
+}
+
+fn suggest(matcher: &Matcher, mut rows: Vec<&mut ReviewRow>) {
+    if rows.is_empty() {
+        return;
+    }
+    let suggester = Suggester::new(matcher.dimension());
+    rows.truncate(MAX_COMPARISONS / suggester.spellings().max(1));
+    let names: Vec<&str> = rows.iter().map(|row| row.subject.name()).collect();
+    let similar = suggester.suggest(&names, SUGGESTIONS + 1);
+    for (row, similar) in rows.into_iter().zip(similar) {
+        // What an ambiguous text does match comes first.
+        let mut values = Vec::new();
+        matcher.find(&Query { all: true, ..row.subject.query() }, &mut values);
+        values.truncate(SUGGESTIONS + 1);
+        let others: Vec<Value> = similar
+            .into_iter()
+            .map(|(value, _)| value)
+            .filter(|value| !values.contains(value))
+            .collect();
+        let wanted = values.into_iter().chain(others).filter(|&value| Some(value) != row.own);
+        row.suggestions =
+            wanted.take(SUGGESTIONS).map(|value| reference::label(matcher, value)).collect();
+    }
+}

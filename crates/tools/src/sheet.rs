@@ -1,0 +1,342 @@
+//! The review sheet as a CSV file that goes through a spreadsheet and back.
+
+use std::borrow::Cow;
+use std::io::{self, Write};
+use std::path::Path;
+
+use arrow::array::{Array, AsArray};
+use siftload_core::{Location, Quoted, names};
+use siftload_extract::{Encoding, ExtractError, Format, Source, SourceOptions};
+use siftload_matcher::Query;
+
+use crate::{ReviewRow, ToolError};
+
+pub(crate) const SUGGESTIONS: usize = 3;
+const COLUMNS: [&str; 13] = [
+    "dimension",
+    "value",
+    "scope",
+    "status",
+    "count",
+    "decision",
+    "target",
+    "suggestion_1",
+    "suggestion_2",
+    "suggestion_3",
+    "field",
+    "example",
+    "key",
+];
+const GRAMMAR: &str = r#"a decision is "synonym of VALUE", "new value", "new value under VALUE", "keep", "ignore", or the number of a suggestion"#;
+
+/// Why a value is in the sheet.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Status {
+    /// It matches nothing.
+    Unmatched,
+    /// It matches several values.
+    Ambiguous,
+    /// It matches nothing under its record's ancestor.
+    Outside,
+    /// It was made a value of, or will be by the next run.
+    Generated,
+}
+
+impl Status {
+    /// Each of them.
+    pub const ALL: [Self; 4] = [Self::Unmatched, Self::Ambiguous, Self::Outside, Self::Generated];
+
+    /// The word in the sheet.
+    pub fn word(self) -> &'static str {
+        ["unmatched", "ambiguous", "outside", "generated"][self as usize]
+    }
+}
+
+/// What a row is about.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Subject {
+    /// The dimension's name.
+    pub dimension: String,
+    /// The value as the data spells it.
+    pub text: String,
+    /// The only scope that a decision holds for.
+    pub scope: Option<String>,
+    /// Why it is listed.
+    pub status: Status,
+    /// What divides it, if it is a path.
+    pub path_separator: Option<String>,
+}
+
+impl Subject {
+    pub(crate) fn query(&self) -> Query<'_> {
+        Query {
+            text: &self.text,
+            scope: self.scope.as_deref(),
+            path_separator: self.path_separator.as_deref(),
+            ..Query::default()
+        }
+    }
+
+    /// The names of its path; for anything else, just its text.
+    pub(crate) fn names(&self) -> Vec<&str> {
+        let names = self
+            .path_separator
+            .iter()
+            .flat_map(|separator| self.text.split(separator))
+            .map(str::trim);
+        Some(Vec::from_iter(names.filter(|name| !name.is_empty())))
+            .filter(|names| !names.is_empty())
+            .unwrap_or_else(|| vec![&self.text])
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        self.names().pop().unwrap_or_default()
+    }
+
+    /// The subject in letters and digits that no spreadsheet takes for anything else.
+    fn key(&self) -> String {
+        let parts = [
+            &self.text,
+            self.scope.as_deref().unwrap_or_default(),
+            self.path_separator.as_deref().unwrap_or_default(),
+        ];
+        parts
+            .iter()
+            .map(|part| {
+                part.bytes().fold(String::from("x"), |hex, byte| hex + &format!("{byte:02x}"))
+            })
+            .collect()
+    }
+}
+
+fn read_key(key: &str) -> Option<[String; 3]> {
+    let text = |hex: &str| {
+        let bytes =
+            (0..hex.len()).step_by(2).map(|at| u8::from_str_radix(hex.get(at..at + 2)?, 16).ok());
+        String::from_utf8(bytes.collect::<Option<_>>()?).ok()
+    };
+    key.strip_prefix('x')?.split('x').map(text).collect::<Option<Vec<_>>>()?.try_into().ok()
+}
+
+/// Whether a spreadsheet could take a cell for a formula, a number, a date or a truth value.
+fn is_at_risk(text: &str) -> bool {
+    let month = text.get(..3).is_some_and(|start| {
+        ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
+            .contains(&&*start.to_lowercase())
+    });
+    let plain_start = text.starts_with(char::is_alphabetic)
+        && !(month && text.contains(|c: char| c.is_ascii_digit()));
+    !(text.is_empty() || plain_start)
+        || ["true", "false"].iter().any(|word| text.eq_ignore_ascii_case(word))
+}
+
+/// An apostrophe in front keeps a cell text.
+fn guard(text: &str) -> Cow<'_, str> {
+    if is_at_risk(text) { format!("'{text}").into() } else { text.into() }
+}
+
+fn unguard(cell: &str) -> &str {
+    cell.strip_prefix('\'').filter(|text| is_at_risk(text)).unwrap_or(cell)
+}
+
+pub(crate) fn write(rows: &[ReviewRow], out: impl Write) -> io::Result<()> {
+    // A spreadsheet that splits at semicolons would otherwise start a cell in the middle of ours.
+    let mut writer =
+        csv::WriterBuilder::new().quote_style(csv::QuoteStyle::NonNumeric).from_writer(out);
+    writer.write_record(COLUMNS)?;
+    for ReviewRow { subject, count, field, example, suggestions, .. } in rows {
+        let (count, example, key) = (count.to_string(), example.to_string(), subject.key());
+        let suggestions =
+            (0..SUGGESTIONS).map(|place| suggestions.get(place).map_or("", String::as_str));
+        let before = [
+            &subject.dimension,
+            &subject.text,
+            subject.scope.as_deref().unwrap_or_default(),
+            subject.status.word(),
+        ]
+        .map(guard);
+        let after = ["", ""]
+            .into_iter()
+            .chain(suggestions)
+            .chain([field.as_str(), &example, &key])
+            .map(guard);
+        writer.write_record(
+            before.into_iter().chain([count.as_str().into()]).chain(after).map(Cow::into_owned),
+        )?;
+    }
+    writer.flush()
+}
+
+/// What a person decided.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) enum Decision {
+    SynonymOf(String),
+    /// Under this value or, with none, where it is or would be generated.
+    NewValue(Option<String>),
+    Ignore,
+}
+
+/// A review sheet that was filled in.
+#[derive(Debug)]
+pub struct Sheet {
+    pub(crate) rows: Vec<SheetRow>,
+}
+
+#[derive(Debug)]
+pub(crate) struct SheetRow {
+    pub location: Location,
+    pub subject: Subject,
+    pub decision: Option<Decision>,
+}
+
+impl Sheet {
+    /// Reads a sheet, however the spreadsheet has saved it. Of its columns it needs only
+    /// `dimension`, `value` and `decision`.
+    pub fn read(path: &Path, encoding: Option<&'static Encoding>) -> Result<Self, ToolError> {
+        let mut options = SourceOptions {
+            format: Some(Format::Csv),
+            expected: COLUMNS.map(Into::into).into(),
+            ..SourceOptions::new("", path.to_string_lossy())
+        };
+        (options.csv.pad_short_rows, options.encoding) =
+            (true, encoding.unwrap_or(options.encoding));
+        let source = Source::open(options).map_err(ToolError::run)?;
+        let slots = COLUMNS.map(|name| {
+            source.schema().fields().iter().position(|field| names::same(field.name(), name))
+        });
+        let slot = |name: &str| slots[COLUMNS.iter().position(|known| *known == name)?];
+        if let Some(name) =
+            ["dimension", "value", "decision"].into_iter().find(|name| slot(name).is_none())
+        {
+            return Err(ToolError::run(ExtractError::File {
+                file: path.display().to_string(),
+                reason: format!("it has no column {name}"),
+            }));
+        }
+        let (mut rows, mut errors) = (Vec::new(), Vec::new());
+        for chunk in source.chunks(4096) {
+            let batch = chunk.and_then(|chunk| chunk.parse()).map_err(ToolError::run)?.batch;
+            errors.extend(
+                batch
+                    .errors()
+                    .iter()
+                    .map(|error| (batch.origins().location(error.row), error.reason.clone())),
+            );
+            for row in batch.live().set_indices() {
+                let cell = |name: &str| {
+                    let column = batch.columns()[slot(name)?].as_string::<i32>();
+                    Some(if column.is_null(row) { "" } else { unguard(column.value(row)) })
+                };
+                let location = batch.origins().location(row);
+                match (subject(&cell), decision(&cell)) {
+                    (Ok(subject), Ok(decision)) => {
+                        rows.push(SheetRow { location, subject, decision })
+                    }
+                    (Err(_), Ok(None)) => {}
+                    (Err(reason), _) | (_, Err(reason)) => errors.push((location, reason)),
+                }
+            }
+        }
+        if errors.is_empty() { Ok(Self { rows }) } else { Err(ToolError::Sheet(errors)) }
+    }
+
+    pub(crate) fn decided(&self) -> impl Iterator<Item = &Subject> {
+        self.rows.iter().filter(|row| row.decision.is_some()).map(|row| &row.subject)
+    }
+}
+
+/// A row's cell by the name of its column, unless the sheet has no such column.
+type Cells<'a> = dyn Fn(&str) -> Option<&'a str> + 'a;
+
+fn subject(cell: &Cells) -> Result<Subject, String> {
+    let text = |name| cell(name).unwrap_or_default();
+    let [value, scope, path_separator] = match text("key").trim() {
+        "" if text("value").is_empty() => return Err("the row has no value".into()),
+        "" => [text("value"), text("scope").trim(), ""].map(String::from),
+        key => read_key(key).ok_or("the key is damaged; empty it to go by the value")?,
+    };
+    // The key restores what a spreadsheet has changed, but must not undo what a person has.
+    let letters = |text: &str| text.bytes().filter(u8::is_ascii_alphabetic).collect::<Vec<_>>();
+    let is_same =
+        |cell: &str, original: &str| is_at_risk(original) || letters(cell) == letters(original);
+    if !is_same(text("value"), &value) {
+        return Err(format!(
+            "the value was {}; empty the key to decide on another",
+            Quoted(&value)
+        ));
+    }
+    let scope = match cell("scope").map(str::trim) {
+        Some(changed) if changed.is_empty() || !is_same(changed, &scope) || scope.is_empty() => {
+            changed.into()
+        }
+        _ => scope,
+    };
+    let status = Status::ALL
+        .into_iter()
+        .find(|status| status.word().eq_ignore_ascii_case(text("status").trim()));
+    let filled = |text: String| Some(text).filter(|text| !text.is_empty());
+    Ok(Subject {
+        dimension: text("dimension").into(),
+        text: value,
+        scope: filled(scope),
+        status: status.unwrap_or(Status::Unmatched),
+        path_separator: filled(path_separator),
+    })
+}
+
+fn decision(cell: &Cells) -> Result<Option<Decision>, String> {
+    let text = |name: &str| cell(name).unwrap_or_default().trim();
+    let (written, target) = (text("decision"), text("target"));
+    let after = |words: &[&str]| {
+        let strip = |words: &&str| {
+            written.split_at_checked(words.len()).filter(|(start, rest)| {
+                start.eq_ignore_ascii_case(words) && !rest.starts_with(char::is_alphanumeric)
+            })
+        };
+        words.iter().find_map(strip).map(|(_, rest)| unguard(rest.trim_start_matches(':').trim()))
+    };
+    let named = |rest: &str| match (rest, target) {
+        ("", name) | (name, "") => Ok(Some(name.to_owned()).filter(|name| !name.is_empty())),
+        _ => Err("the decision names a value, and so does the column target".to_owned()),
+    };
+    let needed = |rest: &str| {
+        named(rest)?.ok_or_else(|| {
+            format!("{} needs a value after it, or in the column target", Quoted(written))
+        })
+    };
+    Ok(Some(match written.parse::<usize>() {
+        _ if written.is_empty() && target.is_empty() => return Ok(None),
+        Ok(number @ 1..=SUGGESTIONS) => match text(&format!("suggestion_{number}")) {
+            "" => return Err(format!("the row has no suggestion {number}")),
+            suggestion => Decision::SynonymOf(needed(suggestion)?),
+        },
+        _ if let Some(rest) = after(&["synonym of", "synonym"]) => {
+            Decision::SynonymOf(needed(rest)?)
+        }
+        _ if let Some(rest) = after(&["new value under", "new under"]) => {
+            Decision::NewValue(Some(needed(rest)?))
+        }
+        _ if after(&["new value", "new", "keep"]) == Some("") => Decision::NewValue(named("")?),
+        _ if after(&["ignore"]) == Some("") && target.is_empty() => Decision::Ignore,
+        _ => return Err(format!("{} is not a decision: {GRAMMAR}", Quoted(written))),
+    }))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn cells_that_a_spreadsheet_would_act_on_are_guarded_and_come_back() {
+        for text in [
+            "=1+1", "+1", "-x", "@a", "\t=1", " =1", "007", "1-2", "1E5", "MAR1", "TRUE", "'007",
+            "'a", "＝1", "$5", "(7)",
+        ] {
+            assert_eq!(guard(text), format!("'{text}"));
+            assert_eq!(unguard(&guard(text)), text);
+        }
+        for text in ["Acme", "Mars", "Éclair 5", ""] {
+            assert_eq!(guard(text), text);
+        }
+    }
+}
