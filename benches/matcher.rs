@@ -1,5 +1,4 @@
 //! How the matcher's speed depends on its input: `cargo bench -p siftload-benches`.
-#![expect(missing_docs, reason = "criterion's macros make an undocumented function")]
 
 use std::sync::Arc;
 

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, ensure};
 
 use crate::rig::{Contestant, Rig, run};
-use crate::workload::Feed;
+use crate::workload::{self, Feed};
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Job {
@@ -13,18 +13,21 @@ pub enum Job {
     Core,
     /// The match job on one thread, with a million new values, and in upper case
     Variants,
+    /// Loading a dimension of a million values, and reviewing 10,000 values against 100,000
+    Dimensions,
     /// The match job on ten times the rows; needs 17 GB of disk at the usual size
     Memory,
 }
 
 impl Job {
-    pub const USUAL: [Self; 3] = [Self::Match, Self::Core, Self::Variants];
+    pub const USUAL: [Self; 4] = [Self::Match, Self::Core, Self::Variants, Self::Dimensions];
 
     pub fn run(self, rig: &Rig) -> Result<()> {
         match self {
             Self::Match => match_job(rig),
             Self::Core => core(rig),
             Self::Variants => variants(rig),
+            Self::Dimensions => dimensions(rig),
             Self::Memory => memory(rig),
         }
     }
@@ -122,5 +125,35 @@ fn memory(rig: &Rig) -> Result<()> {
     ];
     let [usual, larger] = rig.race("memory of the match job", &mut field)?;
     ratio("the peak memory", larger.mebibytes / usual.mebibytes);
+    Ok(())
+}
+
+fn dimensions(rig: &Rig) -> Result<()> {
+    let names = workload::words(1_000_000, 4..=7, &mut fastrand::Rng::with_seed(9));
+    // With their synonyms, these make 100,000 spellings.
+    let (known, meant) = (&names[..75_000], &names[..10_000]);
+    let large =
+        rig.input("million.csv", |path| workload::write_dimension(path, 1, &names, Some(8)))?;
+    let small = rig.input("known.csv", |path| workload::write_dimension(path, 1, known, None))?;
+    let slips = rig.input("slips.csv", |path| workload::write_slips(path, meant))?;
+    let ours = |name: &str, verb: &[&str], values: &str| {
+        rig.siftload(
+            name,
+            verb,
+            "dimension.xml",
+            &["--set", &format!("values={values}"), "--set", &format!("feed={slips}")],
+        )
+    };
+    let mut field =
+        [ours("a million values", &["run"], large), ours("review", &["dim", "review"], small)];
+    field[1].command.arg("--to").arg(&field[1].output);
+    rig.race("dimensions", &mut field)?;
+
+    let sheet = std::fs::read_to_string(&field[1].output)?;
+    let rows: Vec<&str> = sheet.lines().skip(1).collect();
+    ensure!(rows.len() == meant.len(), "the sheet has {} rows", rows.len());
+    let found =
+        rows.iter().zip(meant).filter(|(row, meant)| row.contains(&format!("\"{meant}\""))).count();
+    println!("  => the value that was meant is suggested for {found} of {} slips", meant.len());
     Ok(())
 }

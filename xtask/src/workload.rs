@@ -163,6 +163,25 @@ pub fn write_dimension(
     out.flush()
 }
 
+/// Each name with one letter replaced by one that no name has, and no two alike.
+pub fn write_slips(path: &Path, names: &[String]) -> io::Result<()> {
+    let (mut rng, mut seen) = (Rng::with_seed(10), HashSet::new());
+    let mut out = BufWriter::new(File::create(path)?);
+    writeln!(out, "name")?;
+    for name in names {
+        let slip = || {
+            let at = rng.usize(1..name.len());
+            format!("{}{}{}", &name[..at], ['f', 'j', 'y'][rng.usize(..3)], &name[at + 1..])
+        };
+        writeln!(
+            out,
+            "{}",
+            std::iter::repeat_with(slip).find(|slip| seen.insert(slip.clone())).unwrap_or_default()
+        )?;
+    }
+    out.flush()
+}
+
 /// Picks the value of rank `n` with a weight of `n^-0.8`.
 struct Skewed {
     values: Vec<String>,

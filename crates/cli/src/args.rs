@@ -34,6 +34,9 @@ Examples:
     Run(Run),
     /// Find everything wrong with a pipeline, its dimensions and its files' headers
     Check(PipelineArgs),
+    /// Review, explain and edit dimensions
+    #[command(subcommand)]
+    Dim(crate::dim::Command),
 }
 
 #[derive(clap::Args)]
@@ -41,6 +44,12 @@ pub struct PipelineArgs {
     /// The pipeline's XML file
     #[arg(value_name = "PIPELINE")]
     pub path: PathBuf,
+    #[command(flatten)]
+    pub common: Common,
+}
+
+#[derive(clap::Args)]
+pub struct Common {
     /// Give a value to a <param>
     #[arg(long = "set", value_name = "NAME=VALUE", value_parser = assignment)]
     params: Vec<(String, String)>,
@@ -67,7 +76,7 @@ pub struct Run {
     pub json: bool,
 }
 
-impl PipelineArgs {
+impl Common {
     pub fn settings(&self, console: &Arc<Console>) -> Settings {
         let console = console.clone();
         Settings {
@@ -82,7 +91,11 @@ impl PipelineArgs {
 
 impl Run {
     pub fn settings(&self, console: &Arc<Console>) -> Settings {
-        Settings { dry_run: self.dry_run, new_ids: self.new_ids, ..self.pipeline.settings(console) }
+        Settings {
+            dry_run: self.dry_run,
+            new_ids: self.new_ids,
+            ..self.pipeline.common.settings(console)
+        }
     }
 }
 

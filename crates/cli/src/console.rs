@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use indicatif::{HumanCount, ProgressBar, ProgressStyle};
 use siftload::{Error, Event};
+use siftload_tools::ToolError;
 
 /// A run that is over sooner needs no bar.
 const QUIET_START: Duration = Duration::from_millis(500);
@@ -58,9 +59,9 @@ impl Console {
         self.say(&format!("\x1b[1;91merror\x1b[0m: {text}"));
     }
 
-    pub fn failure(&self, error: &Error) {
+    pub fn failure(&self, error: &ToolError) {
         match error {
-            Error::Pipeline(diagnostics) => self.say(&diagnostics.render(true)),
+            ToolError::Run(Error::Pipeline(diagnostics)) => self.say(&diagnostics.render(true)),
             other => self.error(&other.to_string()),
         }
     }

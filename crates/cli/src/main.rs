@@ -2,6 +2,7 @@
 
 mod args;
 mod console;
+mod dim;
 mod summary;
 
 use std::panic::{self, AssertUnwindSafe};
@@ -10,7 +11,8 @@ use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use clap::Parser;
-use siftload::{Error, Fault, Pipeline};
+use siftload::{Fault, Pipeline};
+use siftload_tools::ToolError;
 
 use crate::args::{Args, Command};
 use crate::console::Console;
@@ -47,7 +49,7 @@ fn main() -> ExitCode {
     ExitCode::from(fault as u8)
 }
 
-fn execute(command: Command, console: &Arc<Console>) -> Result<(), Error> {
+fn execute(command: Command, console: &Arc<Console>) -> Result<(), ToolError> {
     match command {
         Command::Run(run) => {
             let start = Instant::now();
@@ -58,8 +60,10 @@ fn execute(command: Command, console: &Arc<Console>) -> Result<(), Error> {
                 console::print(&serde_json::to_string(&summary).unwrap_or_default());
             }
         }
+        Command::Dim(command) => dim::execute(command, console)?,
         Command::Check(pipeline) => {
-            let notes = Pipeline::open(&pipeline.path, pipeline.settings(console))?.check()?;
+            let notes =
+                Pipeline::open(&pipeline.path, pipeline.common.settings(console))?.check()?;
             notes.iter().for_each(|note| console.say(&format!("note: {note}")));
             console.say(&format!("{} is ready to run", pipeline.path.display()));
         }

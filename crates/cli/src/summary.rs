@@ -110,7 +110,7 @@ pub fn counted(count: u64, noun: &str) -> String {
 }
 
 /// The shares that are not zero.
-fn breakdown(shares: &[(u64, &str)]) -> String {
+pub fn breakdown(shares: &[(u64, &str)]) -> String {
     let parts: Vec<_> = shares
         .iter()
         .filter(|(count, _)| *count > 0)

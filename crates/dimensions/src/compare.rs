@@ -50,11 +50,13 @@ impl Compare {
     }
 }
 
-/// Unicode's compatibility caseless match, which also joins full-width forms and ligatures.
+/// Unicode's canonical caseless match, with full-width letters as plain ones. The other
+/// compatibility forms stay apart: 10² is not 102.
 fn fold_any(word: &str) -> impl Iterator<Item = char> {
-    let once = word.nfd().default_case_fold().nfkd();
-    // A lone accent decomposes to a space and a mark; no space may appear inside a word.
-    once.default_case_fold().nfkc().filter(|c| !c.is_whitespace())
+    let narrow = |c: char| {
+        char::from_u32((c as u32).wrapping_sub(0xfee0)).filter(char::is_ascii_graphic).unwrap_or(c)
+    };
+    word.chars().map(narrow).nfd().default_case_fold().nfc()
 }
 
 /// Folds a word of the Latin-1 and Russian letters, which need no tables.
@@ -89,6 +91,7 @@ mod tests {
         }
         assert!(!Compare::Loose.same("cafe", "café"));
         assert!(!Compare::Loose.same("a b", "ab"));
+        assert!(!Compare::Loose.same("10²", "102"));
     }
 
     #[test]

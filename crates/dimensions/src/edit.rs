@@ -49,7 +49,12 @@ impl Ledger {
                 parent: parent.map(id),
                 was: dimension.parent(value).map(id),
             },
-            Edit::Merge(value, into) => Entry::Merged { id: id(value), into: id(into) },
+            Edit::Merge(value, into) => Entry::Merged {
+                id: id(value),
+                into: id(into),
+                parent: dimension.parent(value).map(id),
+                name: text(Some(dimension.name(value))),
+            },
         };
         self.journal.push(&entry);
         dimension.replay(&entry);
@@ -141,7 +146,7 @@ impl Dimension {
             Entry::Renamed { id, name, was } => {
                 let value = self.by_id(*id)?;
                 if !self.nodes[value.index()].name_is_label {
-                    let standing = if self.is_generated(value) {
+                    let standing = if self.is_generated(value) || self.name(value) != was {
                         Standing::Reviewed
                     } else {
                         Standing::Declared
@@ -165,7 +170,7 @@ impl Dimension {
                 self.nodes[value.index()].reviewed = true;
                 self.index_child(value);
             }
-            Entry::Merged { id, into } => {
+            Entry::Merged { id, into, .. } => {
                 let (value, into) = (self.by_id(*id)?, self.by_id(*into)?);
                 self.may_hold(into, value).then_some(())?;
                 self.former_places
@@ -184,19 +189,18 @@ impl Dimension {
             return;
         }
         self.children.take();
-        let places = std::mem::take(&mut self.former_places);
-        let (mut own, mut inherited): (Vec<_>, Vec<_>) =
-            places.into_iter().partition(|((parent, _), _)| {
-                parent.is_none_or(|parent| self.survivor(parent) == parent)
-            });
-        inherited.sort();
-        inherited.append(&mut own);
-        self.former_places = inherited
-            .into_iter()
-            .map(|((parent, name), value)| {
-                ((parent.map(|parent| self.survivor(parent)), name), value)
+        let mut orphans: Vec<_> = self
+            .former_places
+            .extract_if(|(parent, _), _| {
+                parent.is_some_and(|parent| self.nodes[parent.index()].merged)
             })
             .collect();
+        orphans.sort();
+        for ((parent, name), value) in orphans {
+            self.former_places
+                .entry((parent.map(|parent| self.survivor(parent)), name))
+                .or_insert(value);
+        }
         for index in 0..self.intervals.len() {
             self.intervals[index].0 = self.survivor(self.intervals[index].0);
         }

@@ -82,7 +82,7 @@ impl Checked {
         }
         dimension.absorb_twins(&twins);
         history.restore(&mut dimension, &mut ledger);
-        for edit in &history.edits {
+        for edit in latest_decisions(&history.edits, dimension.compare()) {
             dimension.replay(edit);
         }
         dimension.settle_edits();
@@ -93,10 +93,24 @@ impl Checked {
     }
 }
 
+/// The edits, less each decision on a text that a later review has replaced.
+fn latest_decisions<'a>(edits: &'a [Entry<'a>], compare: Compare) -> Vec<&'a Entry<'a>> {
+    let mut decided = HashSet::default();
+    let is_latest = |entry: &&Entry| match entry {
+        Entry::Synonym { text, scope, reviewed: true, .. } | Entry::Ignored { text, scope } => {
+            decided.insert((compare.folded(text), Compare::Loose.folded(scope)))
+        }
+        _ => true,
+    };
+    let mut latest: Vec<_> = edits.iter().rev().filter(is_latest).collect();
+    latest.reverse();
+    latest
+}
+
 impl<'a> History<'a> {
     fn read(journal: &'a Journal) -> Result<Self, DimensionError> {
         let mut history = Self::default();
-        for entry in journal.entries() {
+        for entry in journal.read() {
             match entry? {
                 Entry::Generated { id, parent, name, sift } => {
                     let origin = if sift { Origin::Sift } else { Origin::Generated };
@@ -300,8 +314,8 @@ impl<'a> History<'a> {
         }
     }
 
-    /// Adds the generated values that no declaration has taken over, and the ancestors they need.
-    /// Other ids that nothing holds wait in case the data brings their value back.
+    /// Adds the generated values that no declaration has taken over, the ancestors they need, and
+    /// merged values that are no longer declared. Other ids that nothing holds wait in case the data brings their value back.
     fn restore(&self, dimension: &mut Dimension, ledger: &mut Ledger) {
         let mut alive = vec![false; self.known.len()];
         for (index, known) in self.known.iter().enumerate() {
@@ -323,6 +337,14 @@ impl<'a> History<'a> {
                 links.extend(known.parent.map(|parent| (value, parent)));
             } else if known.holder.is_none() {
                 ledger.retire(known.parent, dimension.compare().folded(&known.name), known.id);
+            }
+        }
+        for edit in &self.edits {
+            if let Entry::Merged { id, parent, name, .. } = edit
+                && dimension.holder_of(*id).is_none()
+            {
+                let value = dimension.push(*id, name, Node { generated: true, ..Node::default() });
+                links.extend(parent.map(|parent| (value, parent)));
             }
         }
         for (value, parent) in links {

@@ -57,9 +57,12 @@ pub(crate) enum Entry<'a> {
         parent: Option<i64>,
         was: Option<i64>,
     },
+    /// It tells what the value was, so that its id outlives its declaration.
     Merged {
         id: i64,
         into: i64,
+        parent: Option<i64>,
+        name: Cow<'a, str>,
     },
 }
 
@@ -148,6 +151,11 @@ impl Journal {
         text + &format!("\nentries\t{}\n", self.entries) + &self.lines
     }
 
+    /// How many decisions it holds.
+    pub fn entries(&self) -> usize {
+        self.entries
+    }
+
     /// Whether it has entries that are not in the text it was read from.
     pub fn is_changed(&self) -> bool {
         self.entries > self.saved_entries
@@ -170,7 +178,7 @@ impl Journal {
         }
     }
 
-    pub(crate) fn entries(&self) -> impl Iterator<Item = Result<Entry<'_>, DimensionError>> {
+    pub(crate) fn read(&self) -> impl Iterator<Item = Result<Entry<'_>, DimensionError>> {
         self.lines.split_terminator('\n').enumerate().map(|(index, line)| {
             read_entry(line).ok_or_else(|| DimensionError::State {
                 line: HEADER_LINES + index + 1,
@@ -195,7 +203,9 @@ impl Journal {
             Entry::Reviewed { id } => ("reviewed", &[Some(*id)], &[]),
             Entry::Renamed { id, name, was } => ("renamed", &[Some(*id)], &[name, was]),
             Entry::Moved { id, parent, was } => ("moved", &[Some(*id), *parent, *was], &[]),
-            Entry::Merged { id, into } => ("merged", &[Some(*id), Some(*into)], &[]),
+            Entry::Merged { id, into, parent, name } => {
+                ("merged", &[Some(*id), Some(*into), *parent], &[name])
+            }
         };
         self.lines.push_str(kind);
         for id in ids {
@@ -220,21 +230,21 @@ fn read_entry(line: &str) -> Option<Entry<'_>> {
     let kind = cells.next()?;
     let id_count = match kind {
         "ignored" => 0,
-        "generated" | "sift" | "assigned" | "merged" => 2,
-        "moved" => 3,
+        "generated" | "sift" | "assigned" => 2,
+        "moved" | "merged" => 3,
         _ => 1,
     };
     let mut ids = [None; 3];
     for id in &mut ids[..id_count] {
         *id = Some(cells.next()?).filter(|&cell| cell != "-").map(str::parse).transpose().ok()?;
     }
-    let [id, parent, was] = ids;
+    let [id, second, third] = ids;
     let mut text = || unescape(cells.next().unwrap_or_default());
     let entry = match kind {
         "generated" | "sift" => {
-            Entry::Generated { id: id?, parent, name: text(), sift: kind == "sift" }
+            Entry::Generated { id: id?, parent: second, name: text(), sift: kind == "sift" }
         }
-        "assigned" => Entry::Assigned { id: id?, parent, name: text(), code: text() },
+        "assigned" => Entry::Assigned { id: id?, parent: second, name: text(), code: text() },
         "declared" => Entry::Declared { id: id? },
         "synonym" | "learned" => {
             Entry::Synonym { id: id?, text: text(), scope: text(), reviewed: kind == "synonym" }
@@ -242,8 +252,8 @@ fn read_entry(line: &str) -> Option<Entry<'_>> {
         "ignored" => Entry::Ignored { text: text(), scope: text() },
         "reviewed" => Entry::Reviewed { id: id? },
         "renamed" => Entry::Renamed { id: id?, name: text(), was: text() },
-        "moved" => Entry::Moved { id: id?, parent, was },
-        "merged" => Entry::Merged { id: id?, into: parent? },
+        "moved" => Entry::Moved { id: id?, parent: second, was: third },
+        "merged" => Entry::Merged { id: id?, into: second?, parent: third, name: text() },
         _ => return None,
     };
     cells.next().is_none().then_some(entry)

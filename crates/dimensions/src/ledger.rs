@@ -4,7 +4,7 @@ use foldhash::{HashMap, HashSet};
 
 use crate::dimension::Node;
 use crate::journal::Entry;
-use crate::{Dimension, DimensionError, Journal, Standing, Value};
+use crate::{Dimension, DimensionError, Journal, MAX_DEPTH, Standing, Value};
 
 /// The only way in which a [`Dimension`] changes. Every method takes the dimension that was
 /// opened with this ledger.
@@ -76,10 +76,18 @@ impl Ledger {
         node: Node,
     ) -> Result<Value, DimensionError> {
         dimension.overflow().map_or(Ok(()), |reason| Err(DimensionError::Refused(reason)))?;
+        if node.parent.is_some_and(|parent| dimension.lineage(parent).count() >= MAX_DEPTH) {
+            return Err(DimensionError::Refused(format!(
+                "the tree would be deeper than the limit of {MAX_DEPTH} levels"
+            )));
+        }
         let parent = node.parent.map(|parent| dimension.id(parent));
         let revived = (!self.retired.is_empty() && !node.sift)
             .then(|| self.retired.remove(&(parent, dimension.compare().folded(name))));
-        let id = revived.flatten().map_or_else(|| self.take_id(dimension), Ok)?;
+        let id = revived
+            .flatten()
+            .filter(|&id| dimension.holder_of(id).is_none())
+            .map_or_else(|| self.take_id(dimension), Ok)?;
         self.journal.push(&Entry::Generated { id, parent, name: name.into(), sift: node.sift });
         Ok(dimension.push(id, name, Node { generated: true, ..node }))
     }

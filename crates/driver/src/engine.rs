@@ -96,6 +96,7 @@ impl<'a> Engine<'a> {
     fn run_free(&self, number: usize, part: &mut Part, reports: &mut Vec<Report>) -> Result<()> {
         match &self.steps[number] {
             Step::Tap => part.taps.push(part.batch.live().clone()),
+            Step::Transform(step) => part.transform(step)?,
             Step::Match(step) => reports.push(self.with_frozen(step, |matchers| {
                 let lookup = part.look_up(step, matchers)?;
                 part.finish_match(number, step, lookup, matchers)
@@ -140,12 +141,16 @@ impl<'a> Gate<'a> {
         mut pending: Vec<Pending>,
         reports: &mut Vec<Report>,
     ) -> Result<()> {
-        let places: Vec<Vec<usize>> =
-            pending.iter().map(|pending| self.places(pending.step).collect()).collect();
-        let steps = pending
-            .iter_mut()
-            .zip(&places)
-            .map(|(pending, dimensions)| GrowingStep { lookup: &mut pending.lookup, dimensions });
+        let describe = |Pending { step, .. }: &Pending| {
+            (Vec::from_iter(self.places(step)), part.level(step.table).record_starts())
+        };
+        let described: Vec<_> = pending.iter().map(describe).collect();
+        let steps =
+            pending.iter_mut().zip(&described).map(|(pending, (dimensions, starts))| GrowingStep {
+                lookup: &mut pending.lookup,
+                dimensions,
+                record_starts: starts.as_deref(),
+            });
         grow(&mut self.growing, &mut steps.collect::<Vec<_>>())?;
         for Pending { number, step, lookup } in pending {
             reports.push(part.finish_match(number, step, lookup, &self.matchers(step))?);

@@ -217,17 +217,22 @@ mod tests {
         for threads in [1, 2, 7] {
             let (under_way, most, mut seen) =
                 (AtomicUsize::new(0), AtomicUsize::new(0), Vec::new());
-            let finish = || drop(under_way.fetch_sub(1, SeqCst));
+            let finish = || under_way.fetch_sub(1, SeqCst);
             let items = (0..2000).map(|number| {
                 most.fetch_max(under_way.fetch_add(1, SeqCst) + 1, SeqCst);
                 Ok(number)
             });
             let shake = |number| Ok(number).inspect(|&number| jitter(number));
-            let collect = last(|number| Ok((seen.push(number), finish()).0));
+            let collect = last(|number| {
+                seen.push(number);
+                finish();
+                Ok(())
+            });
             let thin = |number: u64| {
-                Ok(Some(number)
-                    .filter(|number| number.is_multiple_of(3))
-                    .or_else(|| Some(finish()).and(None)))
+                if !number.is_multiple_of(3) {
+                    finish();
+                }
+                Ok(number.is_multiple_of(3).then_some(number))
             };
             let stages = parallel(shake, ordered(thin, parallel(shake, collect)));
             let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();

@@ -18,6 +18,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod audit;
 mod engine;
 mod error;
 mod flow;
@@ -30,13 +31,17 @@ mod run;
 mod settings;
 mod settle;
 mod state;
+mod store;
 mod summary;
 mod work;
 
+pub use audit::{Audit, AuditedMatch};
 pub use error::{Error, Fault};
 pub use prepare::Pipeline;
 pub use settings::{Event, Settings};
 pub use siftload_commit::{Disk, Operation};
 pub use siftload_core::Quoted;
 pub use siftload_dsl::Diagnostics;
+pub use siftload_extract::Encoding;
+pub use store::Store;
 pub use summary::{DimensionSummary, LoadSummary, MatchSummary, Replaced, Summary};

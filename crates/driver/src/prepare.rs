@@ -10,10 +10,11 @@ use rayon::{ThreadPool, ThreadPoolBuilder};
 use siftload_core::xml::XmlText;
 use siftload_core::{SourceFile, Unit};
 use siftload_dimensions::{Checked, DimensionOptions, Places, TableReader, forge};
-use siftload_dsl::plan::Plan;
+use siftload_dsl::plan::{Flow, Plan, Step, Transform};
 use siftload_dsl::syntax::{self, Values};
 use siftload_dsl::{Diagnostics, Environment, Span};
-use siftload_extract::{Conventions, ExtractError, Source};
+use siftload_extract::{Conventions, ExtractError, Parsed, Source};
+use siftload_transform::Operation;
 
 use crate::error::{Error, Result};
 use crate::state::state_path;
@@ -58,15 +59,47 @@ impl Pipeline {
         let sources = loader.open_sources(&syntax.flow);
         let dimensions: Vec<_> =
             declared.iter().map(|declared| Some(declared.as_ref()?.values.declared())).collect();
-        let plan =
+        let mut plan =
             siftload_dsl::bind(&syntax, &sources, &dimensions, &mut loader.project.diagnostics);
         loader.check_outputs(&syntax);
-        Ok(Self {
-            project: loader.finish(declared)?,
-            sources: sources.into_iter().flatten().collect(),
-            plan,
-        })
+        let project = loader.finish(declared)?;
+        let sources = fill_lookups(&mut plan.flow, sources.into_iter().flatten().collect())?;
+        Ok(Self { project, sources, plan })
     }
+}
+
+impl Project {
+    pub fn open(path: &Path, settings: Settings) -> Result<Self> {
+        let (mut loader, mut syntax) = Loader::start(path, settings)?;
+        let declared = loader.dimensions(&mut syntax);
+        loader.finish(declared)
+    }
+}
+
+/// Reads the table of each lookup into it, and returns the files that are left: the sources.
+fn fill_lookups(flow: &mut Flow, mut files: Vec<Source>) -> Result<Vec<Source>> {
+    let mut sources = files.len();
+    for step in &mut flow.steps {
+        let Step::Transform(Transform {
+            operation: Operation::Lookup(table),
+            lookup: Some(from),
+            ..
+        }) = step
+        else {
+            continue;
+        };
+        let mut conventions = Conventions::default();
+        for chunk in files[from.file].chunks(Settings::BATCH_ROWS) {
+            let Parsed { mut batch, sightings, .. } = chunk?.parse()?;
+            table.add(&mut batch, &from.keys, &from.columns)?;
+            batch.errors().first().map_or(Ok(()), |error| Err(error.locate(batch.origins())))?;
+            conventions.check(batch.origins(), sightings)?;
+        }
+        table.seal()?;
+        sources = sources.min(from.file);
+    }
+    files.truncate(sources);
+    Ok(files)
 }
 
 struct Loader {
@@ -150,7 +183,7 @@ impl Loader {
                 self.project.notes.extend(source.notes());
             }),
         };
-        flow.sources.iter().map(open).collect()
+        flow.files().map(open).collect()
     }
 
     fn dimensions(&mut self, pipeline: &mut syntax::Pipeline) -> Vec<Option<Declared>> {
@@ -183,13 +216,18 @@ impl Loader {
     ) -> Option<(Checked, Places)> {
         let errors = self.project.diagnostics.errors();
         let sources = self.open_sources(syntax);
-        let plan = siftload_dsl::bind_table(syntax, &sources, &mut self.project.diagnostics);
+        let mut plan = siftload_dsl::bind_table(syntax, &sources, &mut self.project.diagnostics);
         let sources: Vec<Source> = sources
             .into_iter()
             .collect::<Option<_>>()
             .filter(|_| self.project.diagnostics.errors() == errors)?;
+        let sources = self.attempt(fill_lookups(&mut plan, sources))?;
         let file = sources.first()?.paths().next()?.display().to_string();
-        let reader = TableReader::new(options, &plan.output.schema, plan.output.slots.clone());
+        let reader = TableReader::new(
+            options,
+            &plan.output.schema,
+            plan.output.columns.iter().map(|column| column.slot).collect(),
+        );
         let mut reader = self.attempt(
             reader.map_err(|reason| ExtractError::File { file: file.clone(), reason }.into()),
         )?;

@@ -143,19 +143,24 @@ fn record_tables(plan: &Plan, outputs: &Outputs) -> Result<Vec<Table>> {
 }
 
 /// The rows that a chunk gives to each of the [`record_tables`].
-fn select(plan: &Plan, work: &Work) -> Result<Vec<(usize, RecordBatch)>> {
+fn select(plan: &Plan, tables: usize, work: &Work) -> Result<Vec<(usize, RecordBatch)>> {
     let mut selected = Vec::new();
     for part in &work.parts {
         for load in &plan.loads {
             if let Rows::Records { tap, fields } = &load.rows {
                 selected.push((
                     *tap,
-                    part.batch.select(&fields.schema, &fields.slots, &part.taps[*tap])?,
+                    part.batch.select(
+                        fields.table,
+                        &fields.schema,
+                        &fields.columns,
+                        &part.taps[*tap],
+                    )?,
                 ));
             }
         }
         if plan.rejects.is_some() && !part.batch.errors().is_empty() {
-            selected.push((part.taps.len(), rejects::rows(&part.batch)?));
+            selected.push((tables - 1, rejects::rows(&part.batch)?));
         }
     }
     Ok(selected)
@@ -213,7 +218,7 @@ fn stream(
         })
     };
     let tail = flow::parallel(
-        |work| Ok((select(plan, &work)?, work)),
+        |work| Ok((select(plan, paths.len(), &work)?, work)),
         flow::ordered(gather, flow::parallel(encode, flow::last(append))),
     );
     engine::stream(&plan.flow, sources, dimensions, settings.batch_rows, tail)?;

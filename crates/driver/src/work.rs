@@ -7,10 +7,10 @@ use arrow::array::{AsArray, new_null_array};
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::cast;
 use arrow::datatypes::DataType;
-use siftload_core::{Batch, Origins, RowError};
-use siftload_dsl::plan::{Flow, Match};
+use siftload_core::{Batch, ColumnRef, Level, Origins, RowError, Table};
+use siftload_dsl::plan::{Flow, Match, Transform};
 use siftload_extract::{Parsed, Sighting};
-use siftload_matcher::{Counts, Input, Lookup, Matcher, Misses, Reason, Unmatched, union};
+use siftload_matcher::{Counts, Input, Lookup, Matcher, Matches, Misses, Reason, Unmatched, union};
 
 use crate::error::Result;
 
@@ -75,14 +75,43 @@ impl Part {
         }
     }
 
+    pub fn level(&self, table: Table) -> Level {
+        Level::new(&self.batch, table)
+    }
+
+    pub fn transform(&mut self, step: &Transform) -> Result<()> {
+        let level = self.level(step.table);
+        let inputs = step
+            .inputs
+            .iter()
+            .map(|&column| level.column(&self.batch, column))
+            .collect::<Result<Vec<_>, _>>()?;
+        let applied = step.operation.apply(&inputs, &level.mask(self.batch.live()))?;
+        for (&slot, column) in step.outputs.iter().zip(applied.columns) {
+            self.batch.set_column(slot, level.nest(column));
+        }
+        self.batch.reject(
+            applied
+                .errors
+                .into_iter()
+                .map(|error| RowError { row: level.record(error.row), ..error }),
+        );
+        applied.kept.iter().for_each(|kept| self.batch.keep(kept));
+        Ok(())
+    }
+
     pub fn look_up<'a>(&self, step: &'a Match, matchers: &[&Matcher]) -> Result<Lookup<'a>> {
-        let slots = self.batch.columns();
-        let columns: Vec<_> = step.fields.iter().map(|(_, slot)| slots[*slot].clone()).collect();
-        let within = step.within.map(|slot| cast(&slots[slot], &DataType::Int64)).transpose()?;
+        let level = self.level(step.table);
+        let read = |column| level.column(&self.batch, column);
+        let columns =
+            step.fields.iter().map(|(_, column)| read(*column)).collect::<Result<Vec<_>, _>>()?;
+        let (live, scope) = (level.mask(self.batch.live()), step.scope.map(read).transpose()?);
+        let within =
+            step.within.map(|column| cast(&read(column)?, &DataType::Int64)).transpose()?;
         let input = Input {
             columns: &columns,
-            live: Some(self.batch.live()),
-            scope: step.scope.map(|slot| &slots[slot]),
+            live: Some(&live),
+            scope: scope.as_ref(),
             within: within.as_ref().map(AsArray::as_primitive),
         };
         Ok(Lookup::new(matchers, &step.options, input)?)
@@ -96,33 +125,32 @@ impl Part {
         lookup: Lookup,
         matchers: &[&Matcher],
     ) -> Result<Report> {
-        let matches = lookup.finish(matchers);
+        let (level, Matches { assigned, mut misses, counts }) =
+            (self.level(step.table), lookup.finish(matchers));
         for output in &step.outputs {
-            let mut column = matches.assigned[output.place]
-                .column(matchers[output.place].dimension(), output.label)?;
-            if let Some(earlier) = output.extends {
-                column = union(self.batch.columns()[earlier].as_list(), column.as_list());
+            let mut column =
+                assigned[output.place].column(matchers[output.place].dimension(), output.label)?;
+            if let Some(slot) = output.extends {
+                let earlier =
+                    level.column(&self.batch, ColumnRef { slot, depth: step.table.depth })?;
+                column = union(earlier.as_list(), column.as_list());
             }
-            self.batch.set_column(output.slot, column);
+            self.batch.set_column(output.slot, level.nest(column));
         }
+        misses.map_rows(|row| level.record(row));
         if step.options.unmatched == Unmatched::Reject {
             let dimension = &matchers[0].dimension().options().name;
-            self.batch.reject(
-                matches.misses.iter().filter(|miss| miss.reason != Reason::Generated).map(|miss| {
+            self.batch.reject(misses.iter().filter(|miss| miss.reason != Reason::Generated).map(
+                |miss| {
                     RowError::in_field(
                         miss.row,
                         &step.fields[miss.column].0,
                         miss.text,
                         format!("{} in dimension {dimension}", miss.reason),
                     )
-                }),
-            );
+                },
+            ));
         }
-        Ok(Report {
-            step: number,
-            origins: self.batch.origins().clone(),
-            counts: matches.counts,
-            misses: matches.misses,
-        })
+        Ok(Report { step: number, origins: self.batch.origins().clone(), counts, misses })
     }
 }

@@ -6,8 +6,10 @@
 use std::path::PathBuf;
 
 use arrow::datatypes::{DataType, SchemaRef};
+use siftload_core::{ColumnRef, Table};
 use siftload_loader::LoadOptions;
 use siftload_matcher::{Label, MatchOptions};
+use siftload_transform::Operation;
 
 /// What a run does.
 #[derive(Debug)]
@@ -25,21 +27,26 @@ pub struct Plan {
 /// The steps that the records of some sources take.
 #[derive(Debug)]
 pub struct Flow {
-    /// For each slot that the sources fill, its type, and its column in each source.
-    pub inputs: Vec<(DataType, Vec<Option<usize>>)>,
+    /// The slots that the sources fill.
+    pub inputs: Vec<Input>,
     /// The steps, in order.
     pub steps: Vec<Step>,
     /// The fields after the last step.
     pub output: Projection,
 }
 
+/// The type of a field, and its column in each source that has it.
+pub type Input = (DataType, Vec<Option<usize>>);
+
 /// Named columns, and their slots.
 #[derive(Debug, Clone)]
 pub struct Projection {
     /// The names and types.
     pub schema: SchemaRef,
-    /// The slot of each.
-    pub slots: Vec<usize>,
+    /// Where each is.
+    pub columns: Vec<ColumnRef>,
+    /// The table whose rows they make.
+    pub table: Table,
 }
 
 /// One step of a flow.
@@ -47,6 +54,8 @@ pub struct Projection {
 pub enum Step {
     /// Gives ids.
     Match(Match),
+    /// Works on columns.
+    Transform(Transform),
     /// Marks the records that reach it for a load. Taps are numbered in the order of the steps.
     Tap,
 }
@@ -58,10 +67,12 @@ impl Step {
             Self::Match(step) => step
                 .fields
                 .iter()
-                .map(|(_, slot)| *slot)
+                .map(|(_, column)| *column)
                 .chain(step.scope)
                 .chain(step.within)
+                .map(|column| column.slot)
                 .collect(),
+            Self::Transform(step) => step.inputs.iter().map(|column| column.slot).collect(),
             Self::Tap => Vec::new(),
         }
     }
@@ -70,16 +81,18 @@ impl Step {
 /// A `<match>` or a `DVAL MATCH`.
 #[derive(Debug)]
 pub struct Match {
-    /// The name and slot of each field that is matched.
-    pub fields: Vec<(String, usize)>,
+    /// The table that it works on.
+    pub table: Table,
+    /// The name and column of each field that is matched.
+    pub fields: Vec<(String, ColumnRef)>,
     /// The dimensions, by their place in the pipeline. New values go in the first.
     pub dimensions: Vec<usize>,
     /// How.
     pub options: MatchOptions,
-    /// The slot of each record's scope.
-    pub scope: Option<usize>,
-    /// The slot of each record's ancestor.
-    pub within: Option<usize>,
+    /// Each record's scope.
+    pub scope: Option<ColumnRef>,
+    /// Each record's ancestor.
+    pub within: Option<ColumnRef>,
     /// The columns that it writes.
     pub outputs: Vec<MatchOutput>,
     /// The log of its misses.
@@ -97,6 +110,32 @@ pub struct MatchOutput {
     pub slot: usize,
     /// The slot of a list of ids that it extends.
     pub extends: Option<usize>,
+}
+
+/// An operation on the columns of one table.
+#[derive(Debug)]
+pub struct Transform {
+    /// The table that it works on.
+    pub table: Table,
+    /// What it does.
+    pub operation: Operation,
+    /// The columns that it reads.
+    pub inputs: Vec<ColumnRef>,
+    /// The slots of those that it gives.
+    pub outputs: Vec<usize>,
+    /// For a lookup, what it must be filled with before the run.
+    pub lookup: Option<LookupFile>,
+}
+
+/// The table of a lookup.
+#[derive(Debug)]
+pub struct LookupFile {
+    /// Its number among the [files](crate::syntax::Flow::files) of the flow.
+    pub file: usize,
+    /// Its key columns.
+    pub keys: Vec<usize>,
+    /// The columns that it gives.
+    pub columns: Vec<usize>,
 }
 
 /// A table that is written.

@@ -6,6 +6,7 @@ use siftload_dimensions::{Checked, DimensionOptions};
 use siftload_extract::SourceOptions;
 use siftload_loader::LoadOptions;
 use siftload_matcher::{Label, MatchOptions};
+use siftload_transform::Formula;
 
 use crate::plan::{Log, Rejects};
 use crate::{Span, Spanned};
@@ -28,8 +29,8 @@ pub struct Pipeline {
 impl Pipeline {
     /// The files that it writes, state aside, each with the place that names it.
     pub fn outputs(&self) -> impl Iterator<Item = (&Path, &Span)> {
-        let loads = self.flow.steps.iter().filter_map(|step| match step {
-            Step::Load(load) => Some((load.options.to.as_path(), &load.options.span)),
+        let loads = self.flow.steps.iter().filter_map(|step| match &step.action {
+            Action::Load(load) => Some((load.options.to.as_path(), &load.options.span)),
             _ => None,
         });
         let rejects = self.rejects.iter().map(|rejects| (rejects.to.as_path(), &rejects.span));
@@ -48,6 +49,16 @@ pub struct Flow {
     pub(crate) steps: Vec<Step>,
     /// Something that would have made fields could not be parsed, so no field is called unknown.
     pub(crate) incomplete: bool,
+}
+
+impl Flow {
+    /// Everything that it reads: its sources, and then the tables of its lookups.
+    pub fn files(&self) -> impl Iterator<Item = &Source> {
+        self.sources.iter().chain(self.steps.iter().filter_map(|step| match &step.action {
+            Action::Transform(Transform::Lookup(lookup)) => Some(&lookup.source),
+            _ => None,
+        }))
+    }
 }
 
 /// A `<source>`.
@@ -84,9 +95,38 @@ pub enum Values {
 }
 
 #[derive(Debug)]
-pub(crate) enum Step {
+pub(crate) struct Step {
+    /// The detail table that it works on, in place of the records.
+    pub detail: Option<Spanned>,
+    pub action: Action,
+}
+
+#[derive(Debug)]
+pub(crate) enum Action {
     Match(Box<Match>),
+    Transform(Transform),
     Load(Load),
+}
+
+#[derive(Debug)]
+pub(crate) enum Transform {
+    Set { field: Spanned, value: Option<Spanned<Formula>> },
+    Filter(Spanned<Formula>),
+    Assert(Spanned<Formula>),
+    Split { field: Spanned, by: String },
+    Explode { field: Spanned, detail: Spanned },
+    Rename { field: Spanned, to: Spanned },
+    Drop(Vec<Spanned>),
+    Lookup(Box<Lookup>),
+}
+
+#[derive(Debug)]
+pub(crate) struct Lookup {
+    pub source: Source,
+    /// Each a field, and a column of the table.
+    pub keys: Vec<(Spanned, Spanned)>,
+    /// The same; `None` is every column but the keys.
+    pub fields: Option<Vec<(Spanned, Spanned)>>,
 }
 
 #[derive(Debug)]
@@ -112,22 +152,50 @@ pub(crate) enum DimensionRef {
 pub(crate) struct Load {
     pub options: Spanned<LoadOptions>,
     pub dimension: Option<Spanned>,
+    pub with: Vec<Spanned>,
+    pub position: Option<Spanned>,
 }
 
 impl Step {
+    pub(crate) fn needs_records(&self) -> bool {
+        !matches!(&self.action, Action::Load(load) if load.dimension.is_some())
+    }
+
     /// The fields that it reads, and those that it makes.
     pub(crate) fn fields(&self) -> (Vec<&str>, Vec<&str>) {
-        match self {
-            Self::Match(step) => (
-                step.fields
-                    .iter()
-                    .chain(&step.scope)
-                    .chain(&step.within)
-                    .map(|name| name.as_str())
-                    .collect(),
-                step.into.iter().flatten().map(|(_, name)| name.as_str()).collect(),
+        fn all<'a>(names: impl IntoIterator<Item = &'a Spanned>) -> Vec<&'a str> {
+            names.into_iter().map(|name| name.as_str()).collect()
+        }
+        fn in_formula(formula: &Spanned<Formula>) -> Vec<&str> {
+            formula
+                .fields()
+                .iter()
+                .filter(|path| path.len() == 1)
+                .map(|path| path[0].as_str())
+                .collect()
+        }
+        match &self.action {
+            Action::Match(step) => (
+                all(step.fields.iter().chain(&step.scope).chain(&step.within)),
+                all(step.into.iter().flatten().map(|(_, name)| name)),
             ),
-            Self::Load(_) => Default::default(),
+            Action::Load(load) => (all(&load.with), Vec::new()),
+            Action::Transform(step) => match step {
+                Transform::Set { field, value } => {
+                    (value.iter().flat_map(in_formula).collect(), all([field]))
+                }
+                Transform::Filter(condition) | Transform::Assert(condition) => {
+                    (in_formula(condition), Vec::new())
+                }
+                Transform::Split { field, .. } => (all([field]), Vec::new()),
+                Transform::Explode { field, detail: made }
+                | Transform::Rename { field, to: made } => (all([field]), all([made])),
+                Transform::Drop(fields) => (all(fields), Vec::new()),
+                Transform::Lookup(lookup) => (
+                    all(lookup.keys.iter().map(|(field, _)| field)),
+                    all(lookup.fields.iter().flatten().map(|(field, _)| field)),
+                ),
+            },
         }
     }
 }

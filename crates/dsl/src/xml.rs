@@ -2,7 +2,7 @@
 
 use quick_xml::events::{BytesStart, Event};
 use quick_xml::{Reader, XmlVersion};
-use siftload_core::xml::push_reference;
+use siftload_core::xml::{describe, push_reference};
 
 use crate::{Span, Spanned};
 
@@ -29,7 +29,10 @@ pub(crate) fn parse(text: &str) -> Result<Element, Spanned> {
     loop {
         let start = reader.buffer_position();
         let event = reader.read_event().map_err(|error| {
-            at(reader.error_position(), format!("this is not well-formed XML: {error}"))
+            at(
+                reader.error_position(),
+                format!("this is not well-formed XML: {}", describe(&error)),
+            )
         })?;
         match (event, open.last_mut()) {
             (Event::Start(_), None) if root.is_some() => {
@@ -83,14 +86,14 @@ fn element(text: &str, tag: &BytesStart) -> Result<Element, String> {
     let spanned = |part: &str| Spanned { value: part.to_owned(), span: span(part) };
     let mut attributes = Vec::new();
     for attribute in tag.attributes() {
-        let attribute = attribute.map_err(|error| error.to_string())?;
+        let attribute = attribute.map_err(|error| describe(&error))?;
         let name = attribute.key.0;
         // XML would turn a typed tab, which is a fine delimiter, into a space.
         let value = match &*attribute.value {
             "\t" => "\t".into(),
             _ => attribute
                 .normalized_value(XmlVersion::Implicit1_0)
-                .map_err(|error| format!("in {name}: {error} (write & as &amp;)"))?,
+                .map_err(|error| format!("in {name}: {} (write & as &amp;)", describe(&error)))?,
         };
         attributes.push((
             spanned(name),

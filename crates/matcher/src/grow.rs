@@ -26,6 +26,8 @@ pub struct GrowingStep<'a, 'b> {
     pub lookup: &'b mut Lookup<'a>,
     /// For each of those matchers, its place among the [`Growing`]s. New values go in the first.
     pub dimensions: &'b [usize],
+    /// For a detail table: where each record's rows start, and where the last end.
+    pub record_starts: Option<&'b [usize]>,
 }
 
 impl Growing {
@@ -146,12 +148,18 @@ impl Growing {
 /// come in order, with every step that reads any of these dimensions. The result does not depend
 /// on how old the frozen matchers were.
 pub fn grow(dimensions: &mut [&mut Growing], steps: &mut [GrowingStep]) -> Result<(), MatchError> {
-    let rows = steps.first().map_or(0, |step| step.lookup.subject.items.rows);
-    let mut open = vec![false; rows];
-    for lookup in steps.iter().map(|step| &*step.lookup) {
-        for hits in &lookup.hits {
+    let records = steps.first().map_or(0, |step| {
+        step.record_starts.map_or(step.lookup.subject.items.rows, |starts| starts.len() - 1)
+    });
+    let mut open = vec![false; records];
+    for step in steps.iter() {
+        for hits in &step.lookup.hits {
             for item in marks(&hits.of_item, Hit::is_open).set_indices() {
-                open[lookup.subject.items.row_of(item)] = true;
+                let row = step.lookup.subject.items.row_of(item);
+                open[step
+                    .record_starts
+                    .map_or(row, |starts| starts.partition_point(|&start| start <= row) - 1)] =
+                    true;
             }
         }
     }
@@ -163,9 +171,14 @@ pub fn grow(dimensions: &mut [&mut Growing], steps: &mut [GrowingStep]) -> Resul
         .collect();
     let mut gate = Gate { dimensions, separators: &separators, found: Vec::new() };
     let mut stale = steps.iter().any(|step| gate.is_stale(step));
-    for (row, open) in open.into_iter().enumerate() {
+    for (record, open) in open.into_iter().enumerate() {
         if open || stale {
-            steps.iter_mut().try_for_each(|step| gate.complete(step, row))?;
+            for step in steps.iter_mut() {
+                let mut rows = step
+                    .record_starts
+                    .map_or(record..record + 1, |starts| starts[record]..starts[record + 1]);
+                rows.try_for_each(|row| gate.complete(step, row))?;
+            }
             stale = steps.iter().any(|step| gate.is_stale(step));
         }
     }

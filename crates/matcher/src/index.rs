@@ -285,16 +285,30 @@ impl Index {
         &'a self,
         dimension: &'a Dimension,
     ) -> impl Iterator<Item = impl Iterator<Item = Candidate<'a>> + Clone> {
-        self.groups.iter().map(|group| {
-            group.iter().flat_map(|variant| {
-                let candidate = variant.source.resolve(dimension);
-                variant
-                    .values
-                    .iter()
-                    .filter_map(move |&value| Some(Candidate { value, ..candidate? }))
-            })
-        })
+        self.groups.iter().map(|group| members(group, dimension))
     }
+
+    /// The spellings that have the key of this text.
+    pub fn candidates<'a>(&'a self, dimension: &'a Dimension, text: &str) -> Vec<Candidate<'a>> {
+        match self
+            .table
+            .get(dimension.compare().folded(text).as_bytes())
+            .map(|slot| Source::unpack(slot.source))
+        {
+            Some(Source::Group(group)) => members(&self.groups[group], dimension).collect(),
+            source => Vec::from_iter(source.and_then(|source| source.resolve(dimension))),
+        }
+    }
+}
+
+fn members<'a>(
+    group: &'a [Variant],
+    dimension: &'a Dimension,
+) -> impl Iterator<Item = Candidate<'a>> + Clone {
+    group.iter().flat_map(|variant| {
+        let candidate = variant.source.resolve(dimension);
+        variant.values.iter().filter_map(move |&value| Some(Candidate { value, ..candidate? }))
+    })
 }
 
 /// Whether folding would change nothing but the case of ASCII letters, which the table drops.

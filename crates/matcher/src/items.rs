@@ -173,9 +173,11 @@ fn places_of<S: Simd>(simd: S, byte: u8, bytes: &[u8], offset: usize, places: &m
         let mut bits = u8x64::from_slice(simd, block).simd_eq(byte).to_bitmask();
         let end = places.len() + bits.count_ones() as usize;
         while places.len() < end {
-            let eight = [(); 8].map(|()| {
-                (offset + bits.trailing_zeros() as usize, bits &= bits.wrapping_sub(1)).0
-            });
+            let mut eight = [offset; 8];
+            for place in &mut eight {
+                *place += bits.trailing_zeros() as usize;
+                bits &= bits.wrapping_sub(1);
+            }
             places.extend_from_slice(&eight);
         }
         places.truncate(end);

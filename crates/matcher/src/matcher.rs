@@ -6,7 +6,8 @@ use arrow::array::{Array, ArrayRef, make_array};
 use arrow::datatypes::DataType;
 use foldhash::HashMap;
 use siftload_dimensions::{
-    Declaration, Declarations, Dimension, DimensionOptions, Journal, Scale, Value, split_path,
+    Declaration, Declarations, Dimension, DimensionOptions, Journal, Scale, Spelling, Standing,
+    Value, split_path,
 };
 
 use crate::index::{Filter, Index, Kind, Rank, Source};
@@ -224,6 +225,24 @@ impl Matcher {
     pub(crate) fn is_within(&self, value: Value, query: &Query) -> bool {
         query.within.is_none_or(|ancestor| {
             self.dimension.lineage(value).skip(1).any(|above| above == ancestor)
+        })
+    }
+
+    /// The names and synonyms that compare equal to a text, whether or not they win.
+    pub fn spellings_like(&self, text: &str) -> impl Iterator<Item = Spelling<'_>> {
+        self.index.candidates(&self.dimension, text).into_iter().filter_map(|candidate| {
+            let standing = match candidate.rank {
+                Rank::Declared if candidate.kind != Kind::Code => Standing::Declared,
+                Rank::Reviewed => Standing::Reviewed,
+                Rank::Generated => Standing::Generated,
+                _ => return None,
+            };
+            Some(Spelling {
+                value: candidate.value,
+                text: candidate.text,
+                scope: candidate.scope,
+                standing,
+            })
         })
     }
 

@@ -117,6 +117,11 @@ impl Misses {
         })
     }
 
+    /// Renumbers the rows, as from those of a detail table to their records.
+    pub fn map_rows(&mut self, to: impl Fn(usize) -> usize) {
+        self.entries.iter_mut().for_each(|(miss, ..)| miss.row = to(miss.row));
+    }
+
     fn push(&mut self, lookup: &Lookup, item: usize, reason: Reason, id: Option<i64>) {
         let items = &lookup.subject.items;
         let (row, start) = (items.row_of(item), self.texts.len());

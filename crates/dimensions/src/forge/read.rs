@@ -3,7 +3,7 @@ use std::sync::Arc;
 
 use quick_xml::events::{BytesStart, Event};
 use quick_xml::{Reader, XmlVersion};
-use siftload_core::xml::{XmlText, push_reference};
+use siftload_core::xml::{XmlText, describe, push_reference};
 use siftload_core::{Location, Quoted, SourceFile, names};
 
 use crate::{
@@ -20,7 +20,7 @@ pub fn read(
     let at =
         |line, reason: String| DimensionError::at(Location { file: file.clone(), line }, reason);
     let mut reader =
-        Reader::from_reader(XmlText::new(bytes).map_err(|error| at(1, error.to_string()))?);
+        Reader::from_reader(XmlText::new(bytes).map_err(|error| at(1, describe(&error)))?);
     reader.config_mut().expand_empty_elements = true;
     let mut walk = Walk::new(options);
     let (mut buffer, mut depth) = (Vec::new(), 0);
@@ -29,7 +29,7 @@ pub fn read(
         let event = reader.read_event_into(&mut buffer);
         let line = reader.get_ref().line();
         let outcome = match event {
-            Err(error) => Err(error.to_string()),
+            Err(error) => Err(describe(&error)),
             Ok(Event::Start(tag)) if depth == 0 && tag.name().0 != "DIMENSIONS" => Err(format!(
                 "a Forge dimension file starts with <DIMENSIONS>, not <{}>",
                 tag.name().0
@@ -45,8 +45,14 @@ pub fn read(
                 depth -= 1;
                 walk.close(tag.name().0)
             }
-            Ok(Event::Text(text)) => Ok(walk.text.push_str(&text.xml10_content())),
-            Ok(Event::CData(text)) => Ok(walk.text.push_str(&text.xml10_content())),
+            Ok(Event::Text(text)) => {
+                walk.text.push_str(&text.xml10_content());
+                continue;
+            }
+            Ok(Event::CData(text)) => {
+                walk.text.push_str(&text.xml10_content());
+                continue;
+            }
             Ok(Event::GeneralRef(reference)) => push_reference(&mut walk.text, &reference),
             Ok(Event::Eof) if depth > 0 => Err("the file ends in the middle of an element".into()),
             Ok(Event::Eof) => break,
@@ -115,13 +121,13 @@ impl Walk {
     fn open(&mut self, tag: &BytesStart, line: u64) -> Result<(), String> {
         self.text.clear();
         let attribute = |name: &str| -> Result<String, String> {
-            let Some(attribute) = tag.try_get_attribute(name).map_err(|error| error.to_string())?
+            let Some(attribute) = tag.try_get_attribute(name).map_err(|error| describe(&error))?
             else {
                 return Ok(String::new());
             };
             Ok(attribute
                 .normalized_value(XmlVersion::Implicit1_0)
-                .map_err(|error| error.to_string())?
+                .map_err(|error| describe(&error))?
                 .into_owned())
         };
         let id = || {

@@ -1,12 +1,11 @@
 //! Binds a match.
 
 use arrow::datatypes::DataType;
-use siftload_core::value::FieldType;
-use siftload_core::{Quoted, names};
+use siftload_core::{ColumnRef, Quoted, names};
 use siftload_matcher::{Label, MatchError, Matcher};
 
 use super::Binder;
-use crate::plan::{Log, Match, MatchOutput};
+use crate::plan::{Log, Match, MatchOutput, Step};
 use crate::syntax::{self, DimensionRef};
 use crate::{Span, Spanned};
 
@@ -53,7 +52,7 @@ impl Binder<'_> {
         None
     }
 
-    pub(super) fn bind_match(&mut self, step: &syntax::Match) -> Match {
+    pub(super) fn bind_match(&mut self, step: &syntax::Match) {
         let found: Vec<_> =
             step.dimensions.iter().map(|reference| self.dimension(reference)).collect();
         let mut dimensions = Vec::new();
@@ -63,19 +62,28 @@ impl Binder<'_> {
         self.scope.incomplete |= step.into.is_none() && found.contains(&None);
         let mut fields = Vec::new();
         for field in &step.fields {
-            let slot = self.scope.resolve(field, self.diagnostics);
-            self.check_input(field, slot, &dimensions);
-            fields.push((field.value.clone(), slot));
+            let column = if step.remove {
+                self.scope.resolve_own(field, self.diagnostics)
+            } else {
+                self.scope.resolve(field, self.diagnostics)
+            };
+            self.check_input(field, column, &dimensions);
+            fields.push((field.value.clone(), column));
         }
         let scope = step.scope.as_ref().map(|field| {
-            self.scalar(field, "a scope", |data_type| {
-                !data_type.is_nested() && !data_type.is_binary()
-            })
+            let column = self.scope.resolve(field, self.diagnostics);
+            self.require(
+                field,
+                column,
+                |data_type| !data_type.is_nested() && !data_type.is_binary(),
+                "a scope is a single value",
+            );
+            column
         });
         let within = step.within.as_ref().map(|field| self.ancestor(field, &dimensions));
-        let is_list = step
-            .options
-            .gives_list(fields.iter().map(|(_, slot)| &self.scope.slots[*slot].data_type));
+        let types: Vec<DataType> =
+            fields.iter().map(|(_, column)| self.scope.data_type(*column)).collect();
+        let is_list = step.options.gives_list(&types);
         if step.remove {
             step.fields.iter().for_each(|field| self.scope.remove(field, "a match"));
         }
@@ -89,12 +97,22 @@ impl Binder<'_> {
                 .collect(),
         };
         let log = step.log.as_ref().and_then(|name| self.log(name, step.into.is_none()));
-        Match { fields, dimensions, options: step.options.clone(), scope, within, outputs, log }
+        let (table, options) = (self.scope.here().table, step.options.clone());
+        self.steps.push(Step::Match(Match {
+            table,
+            fields,
+            dimensions,
+            options,
+            scope,
+            within,
+            outputs,
+            log,
+        }));
     }
 
-    fn check_input(&mut self, field: &Spanned, slot: usize, dimensions: &[usize]) {
+    fn check_input(&mut self, field: &Spanned, column: ColumnRef, dimensions: &[usize]) {
         for dimension in dimensions.iter().filter_map(|&dimension| self.dimensions[dimension].1) {
-            if let Err(error) = Matcher::accepts(dimension, &self.scope.slots[slot].data_type) {
+            if let Err(error) = Matcher::accepts(dimension, &self.scope.data_type(column)) {
                 let message = format!(
                     "the field {} cannot be matched to {}: {error}",
                     Quoted(field),
@@ -108,22 +126,9 @@ impl Binder<'_> {
         }
     }
 
-    fn scalar(&mut self, field: &Spanned, role: &str, fits: impl Fn(&DataType) -> bool) -> usize {
-        let slot = self.scope.resolve(field, self.diagnostics);
-        let data_type = &self.scope.slots[slot].data_type;
-        if !data_type.is_null() && !fits(data_type) {
-            let message = format!(
-                "the field {} is {}, which cannot be {role}",
-                Quoted(field),
-                FieldType::describe(data_type)
-            );
-            self.diagnostics.error(&field.span, message);
-        }
-        slot
-    }
-
-    fn ancestor(&mut self, field: &Spanned, dimensions: &[usize]) -> usize {
-        let slot = self.scalar(field, "the id of an ancestor", DataType::is_integer);
+    fn ancestor(&mut self, field: &Spanned, dimensions: &[usize]) -> ColumnRef {
+        let column @ ColumnRef { slot, .. } = self.scope.resolve(field, self.diagnostics);
+        self.require(field, column, DataType::is_integer, "within needs the id of one ancestor");
         if let (Some(&other), Some(own)) =
             (self.scope.slots[slot].ids_of.first(), dimensions.first())
             && !self.scope.slots[slot].ids_of.contains(own)
@@ -139,7 +144,7 @@ impl Binder<'_> {
                 ),
             );
         }
-        slot
+        column
     }
 
     fn new_column(
@@ -165,10 +170,10 @@ impl Binder<'_> {
         };
         let data_type = Label::Id.data_type(true);
         let extends =
-            self.scope.slot(&name).filter(|&slot| self.scope.slots[slot].data_type == data_type);
+            self.scope.own(&name).filter(|&slot| self.scope.slots[slot].data_type == data_type);
         let slot = self.scope.new_slot(data_type, vec![dimension]);
         match extends {
-            Some(_) => self.scope.assign(&name, slot),
+            Some(_) => self.scope.assign(&name, slot, self.diagnostics),
             None => self.scope.add(
                 &name,
                 slot,

@@ -1,23 +1,25 @@
 //! From [`Pipeline`] to [`Plan`].
 
+mod load;
 mod matching;
 mod scope;
 mod sources;
+mod transform;
 
+use siftload_core::Quoted;
 use siftload_dimensions::Dimension;
 use siftload_extract::Source;
 
 use self::scope::Scope;
 use crate::Diagnostics;
-use crate::parse::has_extension;
-use crate::plan::{Flow, Load, Log, Plan, Rows, Step};
-use crate::syntax::{self, Pipeline};
+use crate::plan::{Flow, Load, Log, Plan, Step};
+use crate::syntax::{self, Action, Pipeline};
 
 /// A source whose headers have been read, or `None` if that failed. Binding then finds what it can.
 pub type Opened = Option<Source>;
 
-/// Resolves a pipeline's names. `sources` and `dimensions` go with those of the pipeline, one for
-/// one. The plan may be run only if all are there and `diagnostics` has no error afterwards.
+/// Resolves a pipeline's names. `sources` go with the [files](syntax::Flow::files) of its flow, and
+/// `dimensions` with its dimensions. The plan may be run only if all are there and `diagnostics` has no error afterwards.
 pub fn bind(
     pipeline: &Pipeline,
     sources: &[Opened],
@@ -47,70 +49,76 @@ pub fn bind_table(flow: &syntax::Flow, sources: &[Opened], diagnostics: &mut Dia
 struct Binder<'a> {
     diagnostics: &'a mut Diagnostics,
     dimensions: Vec<(&'a syntax::Dimension, Option<&'a Dimension>)>,
+    /// The tables of the lookups that are still to come, each with its number among the files.
+    lookup_files: std::vec::IntoIter<(usize, &'a Opened)>,
+    /// The details that have a load of their own.
+    loaded_details: Vec<String>,
+    scope: Scope,
+    steps: Vec<Step>,
     logs: Vec<Log>,
     loads: Vec<Load>,
-    scope: Scope,
 }
 
 impl<'a> Binder<'a> {
     fn new(diagnostics: &'a mut Diagnostics) -> Self {
+        let (dimensions, lookup_files, loaded_details, steps, logs, loads) = Default::default();
         Self {
             diagnostics,
-            dimensions: Vec::new(),
-            logs: Vec::new(),
-            loads: Vec::new(),
-            scope: Scope::default(),
+            dimensions,
+            lookup_files,
+            loaded_details,
+            scope: Scope::new(),
+            steps,
+            logs,
+            loads,
         }
     }
 
-    fn bind_flow(&mut self, flow: &syntax::Flow, sources: &[Opened]) -> Flow {
+    fn bind_flow(&mut self, flow: &syntax::Flow, files: &'a [Opened]) -> Flow {
         let inputs;
-        (self.scope, inputs) = sources::bind(flow, sources, self.diagnostics);
-        let needs_records = |step: &syntax::Step| !matches!(step, syntax::Step::Load(load) if load.dimension.is_some());
-        if flow.sources.is_empty() && !flow.incomplete && flow.steps.iter().any(needs_records) {
+        (self.scope, inputs) = sources::bind(flow, &files[..flow.sources.len()], self.diagnostics);
+        self.lookup_files =
+            Vec::from_iter(files.iter().enumerate().skip(flow.sources.len())).into_iter();
+        let loads = flow.steps.iter().filter(|step| matches!(step.action, Action::Load(_)));
+        self.loaded_details =
+            loads.filter_map(|step| Some(step.detail.as_ref()?.value.clone())).collect();
+        if flow.sources.is_empty()
+            && !flow.incomplete
+            && flow.steps.iter().any(syntax::Step::needs_records)
+        {
             self.diagnostics.error(None, "there are steps, and no <source> to give them records");
             self.scope.incomplete = true;
         }
-        let mut steps = Vec::new();
         for step in &flow.steps {
-            match step {
-                syntax::Step::Match(step) => steps.push(Step::Match(self.bind_match(step))),
-                syntax::Step::Load(load) => steps.extend(self.bind_load(load)),
+            self.enter(step.detail.as_ref());
+            match &step.action {
+                Action::Match(step) => self.bind_match(step),
+                Action::Transform(step) => self.bind_transform(step),
+                Action::Load(load) => self.bind_load(load),
             }
         }
-        Flow { inputs, steps, output: self.scope.projection() }
+        self.scope.current = 0;
+        let fields =
+            self.scope.here().fields.iter().map(|(name, slot)| {
+                (name.clone(), siftload_core::ColumnRef { slot: *slot, depth: 0 })
+            });
+        Flow {
+            inputs,
+            output: self.project(fields.collect()),
+            steps: std::mem::take(&mut self.steps),
+        }
     }
 
-    fn bind_load(&mut self, load: &syntax::Load) -> Option<Step> {
-        let options = load.options.value.clone();
-        if let Some(name) = &load.dimension {
-            let dimension = self.dimension_named(name, &name.span)?;
-            let rows = if has_extension(&options.to, "xml") {
-                Rows::ForgeDimension(dimension)
-            } else {
-                Rows::Dimension(dimension)
-            };
-            self.loads.push(Load { options, rows, id_columns: vec![("id".into(), dimension)] });
-            return None;
+    /// Makes a step's table the current one. In place of an unknown detail it takes the records.
+    fn enter(&mut self, detail: Option<&crate::Spanned>) {
+        self.scope.current = detail.and_then(|path| self.scope.detail_at(0, path)).unwrap_or(0);
+        if let Some(path) = detail.filter(|_| self.scope.current == 0 && !self.scope.incomplete) {
+            let known = self.scope.tables[1..].iter().map(|table| table.name.as_str());
+            self.diagnostics
+                .error(&path.span, format!("there is no detail table {}", Quoted(path)))
+                .help("<explode> makes one")
+                .suggest(path, known);
+            self.scope.incomplete = true;
         }
-        if self.scope.fields.is_empty() && !self.scope.incomplete {
-            self.diagnostics.error(&load.options.span, "no field is left to load");
-        }
-        let ids_of = |(name, slot): &(String, usize)| {
-            self.scope.slots[*slot]
-                .ids_of
-                .iter()
-                .map(|&dimension| (name.clone(), dimension))
-                .collect::<Vec<_>>()
-        };
-        let tap =
-            self.loads.iter().filter(|load| matches!(load.rows, Rows::Records { .. })).count();
-        let rows = Rows::Records { tap, fields: self.scope.projection() };
-        self.loads.push(Load {
-            options,
-            rows,
-            id_columns: self.scope.fields.iter().flat_map(ids_of).collect(),
-        });
-        Some(Step::Tap)
     }
 }

@@ -1,26 +1,39 @@
 //! The fields that a step can see.
 
-use std::sync::Arc;
+use arrow::datatypes::DataType;
+use siftload_core::{ColumnRef, Quoted, Table, names};
 
-use arrow::datatypes::{DataType, Field, Schema};
-use siftload_core::{Quoted, names};
-
-use crate::plan::Projection;
 use crate::{Diagnostics, Spanned};
 
 #[derive(Debug, Clone)]
 pub(super) struct Slot {
-    /// `Null` also stands for a type that is unknown because of an error.
+    /// As its own table sees it. `Null` also stands for a type that is unknown because of an error.
     pub data_type: DataType,
+    /// The depth of its own table.
+    pub depth: usize,
     /// The dimensions whose ids it may hold.
     pub ids_of: Vec<usize>,
 }
 
+/// The records, or one of their detail tables.
 #[derive(Debug, Default)]
-pub(super) struct Scope {
-    pub slots: Vec<Slot>,
+pub(super) struct TableScope {
+    /// Its own name, without its parents'.
+    pub name: String,
+    pub parent: Option<usize>,
+    pub table: Table,
     /// Names with their slots, in the order of the columns.
     pub fields: Vec<(String, usize)>,
+    pub details: Vec<usize>,
+}
+
+#[derive(Debug)]
+pub(super) struct Scope {
+    pub slots: Vec<Slot>,
+    /// The first is the records.
+    pub tables: Vec<TableScope>,
+    /// The table of the step in hand.
+    pub current: usize,
     /// Names that are gone, and what took them.
     removed: Vec<(String, &'static str)>,
     /// Not every field is known, so none is reported as missing.
@@ -28,39 +41,143 @@ pub(super) struct Scope {
 }
 
 impl Scope {
+    pub fn new() -> Self {
+        Self {
+            slots: Vec::new(),
+            tables: vec![TableScope::default()],
+            current: 0,
+            removed: Vec::new(),
+            incomplete: false,
+        }
+    }
+
+    pub fn here(&self) -> &TableScope {
+        &self.tables[self.current]
+    }
+
+    pub fn here_mut(&mut self) -> &mut TableScope {
+        &mut self.tables[self.current]
+    }
+
+    /// A table, its parent, and so on to the records.
+    pub fn lineage(&self, table: usize) -> impl Iterator<Item = usize> + Clone {
+        std::iter::successors(Some(table), |&table| self.tables[table].parent)
+    }
+
+    /// A slot for a column of the current table.
     pub fn new_slot(&mut self, data_type: DataType, ids_of: Vec<usize>) -> usize {
-        self.slots.push(Slot { data_type, ids_of });
+        self.slots.push(Slot { data_type, depth: self.here().table.depth, ids_of });
         self.slots.len() - 1
     }
 
-    pub fn position(&self, name: &str) -> Option<usize> {
-        self.fields.iter().position(|(other, _)| names::same(other, name))
+    /// The type of a column as a step reads it: a list for each level that it lies below.
+    pub fn data_type(&self, column: ColumnRef) -> DataType {
+        let slot = &self.slots[column.slot];
+        (column.depth..slot.depth)
+            .fold(slot.data_type.clone(), |item, _| DataType::new_list(item, true))
     }
 
-    pub fn slot(&self, name: &str) -> Option<usize> {
-        self.position(name).map(|position| self.fields[position].1)
+    fn slot_in(&self, table: usize, name: &str) -> Option<usize> {
+        self.tables[table]
+            .fields
+            .iter()
+            .find(|(other, _)| names::same(other, name))
+            .map(|(_, slot)| *slot)
     }
 
-    /// The slot of a field. One that does not exist is reported, and gets a slot of unknown type.
-    pub fn resolve(&mut self, name: &Spanned, diagnostics: &mut Diagnostics) -> usize {
-        self.slot(name).unwrap_or_else(|| {
-            if !self.incomplete {
-                let error =
-                    diagnostics.error(&name.span, format!("there is no field {}", Quoted(name)));
-                match self.removed.iter().rfind(|(other, _)| names::same(other, name)) {
-                    Some((_, by)) => error.help(format!("{by} above took it away")),
-                    None => error.suggest(name, self.fields.iter().map(|(name, _)| name.as_str())),
-                };
-            }
-            self.new_slot(DataType::Null, Vec::new())
+    pub fn detail_in(&self, table: usize, name: &str) -> Option<usize> {
+        self.tables[table]
+            .details
+            .iter()
+            .copied()
+            .find(|&detail| names::same(&self.tables[detail].name, name))
+    }
+
+    /// The detail at the end of `items.taxes`.
+    pub fn detail_at(&self, table: usize, path: &str) -> Option<usize> {
+        path.split('.').try_fold(table, |table, name| self.detail_in(table, name.trim()))
+    }
+
+    /// The slot of a field of the current table.
+    pub fn own(&self, name: &str) -> Option<usize> {
+        self.slot_in(self.current, name)
+    }
+
+    /// A field of the current table or of a parent; or, as lists, `items.amount` or `items` itself.
+    pub fn find(&self, name: &str) -> Option<ColumnRef> {
+        self.lineage(self.current).find_map(|table| {
+            let in_detail = || {
+                name.rsplit_once('.')
+                    .and_then(|(path, field)| self.slot_in(self.detail_at(table, path)?, field))
+            };
+            let rows = || self.detail_at(table, name).map(|detail| self.tables[detail].table.shape);
+            Some(ColumnRef {
+                slot: self.slot_in(table, name).or_else(in_detail).or_else(rows)?,
+                depth: self.tables[table].table.depth,
+            })
         })
     }
 
+    /// A field that does not exist is reported, and gets a column of unknown type.
+    pub fn resolve(&mut self, name: &Spanned, diagnostics: &mut Diagnostics) -> ColumnRef {
+        self.find(name).unwrap_or_else(|| self.missing(name, diagnostics))
+    }
+
+    /// The same, for a step that changes the field, which must then be the current table's own.
+    pub fn resolve_own(&mut self, name: &Spanned, diagnostics: &mut Diagnostics) -> ColumnRef {
+        self.own(name)
+            .map(|slot| ColumnRef { slot, depth: self.here().table.depth })
+            .unwrap_or_else(|| self.missing(name, diagnostics))
+    }
+
+    fn missing(&mut self, name: &Spanned, diagnostics: &mut Diagnostics) -> ColumnRef {
+        if !self.incomplete {
+            let place = if self.current == 0 {
+                String::new()
+            } else {
+                format!(" in the detail {}", self.here().name)
+            };
+            let error =
+                diagnostics.error(&name.span, format!("there is no field {}{place}", Quoted(name)));
+            let qualified = |&detail: &usize| {
+                self.tables[detail].fields.iter().map(move |(field, _)| (detail, field))
+            };
+            let in_details: Vec<String> = self
+                .here()
+                .details
+                .iter()
+                .flat_map(qualified)
+                .map(|(detail, field)| format!("{}.{field}", self.tables[detail].name))
+                .collect();
+            match self.removed.iter().rfind(|(other, _)| names::same(other, name)) {
+                Some((_, by)) => error.help(format!("{by} above took it away")),
+                None => error.suggest(
+                    name,
+                    self.here()
+                        .fields
+                        .iter()
+                        .map(|(name, _)| name)
+                        .chain(&in_details)
+                        .map(String::as_str),
+                ),
+            };
+        }
+        ColumnRef {
+            slot: self.new_slot(DataType::Null, Vec::new()),
+            depth: self.here().table.depth,
+        }
+    }
+
     /// Points a name at a slot. A field that exists keeps its place; a new one goes last.
-    pub fn assign(&mut self, name: &str, slot: usize) {
-        match self.position(name) {
-            Some(position) => self.fields[position].1 = slot,
-            None => self.fields.push((name.into(), slot)),
+    pub fn assign(&mut self, name: &Spanned, slot: usize, diagnostics: &mut Diagnostics) {
+        if self.detail_in(self.current, name).is_some() {
+            diagnostics
+                .error(&name.span, format!("{} is the name of a detail table", Quoted(name)));
+        }
+        let fields = &mut self.here_mut().fields;
+        match fields.iter_mut().find(|(other, _)| names::same(other, name)) {
+            Some(field) => field.1 = slot,
+            None => fields.push((name.value.clone(), slot)),
         }
     }
 
@@ -72,27 +189,20 @@ impl Scope {
         remedy: &str,
         diagnostics: &mut Diagnostics,
     ) {
-        if self.position(name).is_some() {
+        if self.own(name).is_some() {
             diagnostics
                 .error(&name.span, format!("there is already a field {}", Quoted(name)))
                 .help(remedy);
         }
-        self.assign(name, slot);
+        self.assign(name, slot, diagnostics);
     }
 
     pub fn remove(&mut self, name: &str, by: &'static str) {
-        self.fields.retain(|(other, _)| !names::same(other, name));
-        self.removed.push((name.into(), by));
+        self.here_mut().fields.retain(|(other, _)| !names::same(other, name));
+        self.note_removed(name, by);
     }
 
-    pub fn projection(&self) -> Projection {
-        let fields = self
-            .fields
-            .iter()
-            .map(|(name, slot)| Field::new(name, self.slots[*slot].data_type.clone(), true));
-        Projection {
-            schema: Arc::new(Schema::new(fields.collect::<Vec<_>>())),
-            slots: self.fields.iter().map(|(_, slot)| *slot).collect(),
-        }
+    pub fn note_removed(&mut self, name: &str, by: &'static str) {
+        self.removed.push((name.into(), by));
     }
 }

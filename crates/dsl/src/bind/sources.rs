@@ -5,45 +5,32 @@ use std::collections::HashMap;
 use arrow::datatypes::DataType;
 use siftload_core::value::FieldType;
 use siftload_core::{Quoted, names};
-use siftload_extract::FieldInput;
+use siftload_extract::{FieldInput, Source};
 
 use super::Opened;
 use super::scope::Scope;
 use crate::Diagnostics;
-use crate::syntax::Flow;
+use crate::plan::Input;
+use crate::syntax::{self, Flow};
 
 /// The scope at the first step and, for each of its slots, its type and its column in each source.
 pub(super) fn bind(
     flow: &Flow,
     opened: &[Opened],
     diagnostics: &mut Diagnostics,
-) -> (Scope, Vec<(DataType, Vec<Option<usize>>)>) {
-    let mut scope = Scope::default();
+) -> (Scope, Vec<Input>) {
+    let mut scope = Scope::new();
     scope.incomplete = flow.incomplete || opened.iter().any(Option::is_none);
     let (mut inputs, mut slots) = (Vec::new(), HashMap::new());
     for (number, (syntax, source)) in flow.sources.iter().zip(opened).enumerate() {
         let Some(source) = source else { continue };
         let fields = &syntax.options.fields;
-        for &field in source.missing_fields() {
-            if let FieldInput::Column(column) = &fields[field].input {
-                let file = source
-                    .paths()
-                    .next()
-                    .map(|path| path.display().to_string())
-                    .unwrap_or_default();
-                diagnostics
-                    .error(
-                        &syntax.field_spans[field],
-                        format!("{file} has no column {}", Quoted(column)),
-                    )
-                    .suggest(column, source.header());
-            }
-        }
+        check_fields(syntax, source, diagnostics);
         for (column, field) in source.schema().fields().iter().enumerate() {
             let slot = *slots.entry(names::key(field.name())).or_insert_with(|| {
                 inputs.push((DataType::Null, vec![None; opened.len()]));
                 let slot = scope.new_slot(DataType::Null, Vec::new());
-                scope.fields.push((field.name().clone(), slot));
+                scope.here_mut().fields.push((field.name().clone(), slot));
                 slot
             });
             let (data_type, columns) = &mut inputs[slot];
@@ -72,4 +59,24 @@ pub(super) fn bind(
         }
     }
     (scope, inputs)
+}
+
+/// Reports the declared fields that the files have no column for.
+pub(super) fn check_fields(
+    syntax: &syntax::Source,
+    source: &Source,
+    diagnostics: &mut Diagnostics,
+) {
+    for &field in source.missing_fields() {
+        if let FieldInput::Column(column) = &syntax.options.fields[field].input {
+            let file =
+                source.paths().next().map(|path| path.display().to_string()).unwrap_or_default();
+            diagnostics
+                .error(
+                    &syntax.field_spans[field],
+                    format!("{file} has no column {}", Quoted(column)),
+                )
+                .suggest(column, source.header());
+        }
+    }
 }

@@ -27,7 +27,7 @@ pub(super) fn parse(tag: Tag) -> Option<Dimension> {
     inline.add_children(&tag, None);
     // The first columns are enough to know the header by, and are unlikely as values.
     let expected = &TABLE_COLUMNS[..7];
-    let own_flow = flow::parse(&tag, flow::TABLE_STEPS, expected);
+    let own_flow = flow::parse(&tag, &[], expected);
     let has_flow = !own_flow.sources.is_empty() || !own_flow.steps.is_empty();
     let values = match (tag.raw("from").is_some(), has_flow, !inline.spans.is_empty()) {
         (true, false, false) => match tag.path("from") {

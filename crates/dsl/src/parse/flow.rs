@@ -5,40 +5,38 @@ use std::collections::HashSet;
 use siftload_core::names;
 
 use super::tag::Tag;
-use super::{forge, matching, output, source};
-use crate::syntax::{Flow, Step};
+use super::{forge, matching, output, source, transform};
+use crate::syntax::{Action, Flow, Step};
 
-pub(super) const ALL_STEPS: &[&str] = &["match", "EXPRESSION", "load"];
-/// The steps that a dimension's own table may take.
-pub(super) const TABLE_STEPS: &[&str] = &[];
-
-/// Parses the children of `parent`. `expected` names columns that are used after the last step.
-pub(super) fn parse(parent: &Tag, steps: &[&'static str], expected: &[&str]) -> Flow {
+/// Parses the children of `parent`: sources, transforms, and the steps named in `more`. `expected`
+/// names columns that are used after the last step.
+pub(super) fn parse(parent: &Tag, more: &[&'static str], expected: &[&str]) -> Flow {
     let mut flow = Flow::default();
-    for tag in parent.children(&[&["source"], steps].concat()) {
-        let steps = match tag.name() {
-            "source" => {
-                if flow
-                    .steps
-                    .iter()
-                    .any(|step| !matches!(step, Step::Load(load) if load.dimension.is_some()))
-                {
-                    tag.cx.error(
-                        tag.span(),
-                        "a <source> must stand above the steps, since all records take all of them",
-                    );
-                }
-                let source = source::parse(&tag);
-                flow.incomplete |= source.is_none();
-                flow.sources.extend(source);
-                continue;
+    for tag in parent.children(&[&["source"], transform::ELEMENTS, more].concat()) {
+        if tag.name() == "source" {
+            if flow.steps.iter().any(Step::needs_records) {
+                tag.cx.error(
+                    tag.span(),
+                    "a <source> must stand above the steps, since all records take all of them",
+                );
             }
-            "load" => Some(Vec::from_iter(output::load(tag).map(Step::Load))),
-            "match" => matching::parse(tag).map(|step| vec![Step::Match(step.into())]),
-            _ => forge::parse(tag),
+            let source = source::parse(&tag);
+            flow.incomplete |= source.is_none();
+            flow.sources.extend(source);
+            continue;
+        }
+        let (detail, makes_fields) =
+            (tag.name_in("detail"), !matches!(tag.name(), "load" | "filter" | "assert" | "drop"));
+        let actions = match tag.name() {
+            "load" => output::load(tag).map(|load| vec![Action::Load(load)]),
+            "match" => matching::parse(tag).map(|step| vec![Action::Match(step.into())]),
+            "EXPRESSION" => forge::parse(tag),
+            _ => transform::parse(&tag).map(|step| vec![Action::Transform(step)]),
         };
-        flow.incomplete |= steps.is_none();
-        flow.steps.extend(steps.into_iter().flatten());
+        flow.incomplete |= actions.is_none() && makes_fields;
+        flow.steps.extend(
+            actions.into_iter().flatten().map(|action| Step { detail: detail.clone(), action }),
+        );
     }
     flow.incomplete |= parent.has_unknown_child();
     flow.expect(expected);

@@ -5,7 +5,7 @@ use siftload_matcher::{MatchOptions, Unmatched};
 
 use super::matching::MAX_SIFT_DEPTH;
 use super::tag::Tag;
-use crate::syntax::{DimensionRef, Match, Step};
+use crate::syntax::{Action, DimensionRef, Match};
 use crate::{Span, Spanned};
 
 const MATCH_NODES: [&str; 10] = [
@@ -21,11 +21,11 @@ const MATCH_NODES: [&str; 10] = [
     "SYN_MATCH",
 ];
 
-pub(super) fn parse(tag: Tag) -> Option<Vec<Step>> {
+pub(super) fn parse(tag: Tag) -> Option<Vec<Action>> {
     let tag = expression(tag, "VOID ADD_DVAL")?;
     let matches: Vec<_> =
         operands(&tag, "DVAL MATCH").into_iter().map(|child| dval_match(&child?)).collect();
-    matches.into_iter().map(|step| Some(Step::Match(step?.into()))).collect()
+    matches.into_iter().map(|step| Some(Action::Match(step?.into()))).collect()
 }
 
 /// The tag, if it is the expression that belongs here.

@@ -8,6 +8,7 @@ mod output;
 mod params;
 mod source;
 mod tag;
+mod transform;
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -77,7 +78,7 @@ fn pipeline(root: Tag) -> Pipeline {
         dimensions,
         logs,
         rejects: first_rejects,
-        flow: flow::parse(&root, flow::ALL_STEPS, &[]),
+        flow: flow::parse(&root, &["match", "EXPRESSION", "load"], &[]),
     }
 }
 

@@ -22,12 +22,20 @@ pub(super) fn load(tag: Tag) -> Option<Load> {
     let compression =
         tag.choice("compression", &codecs).map(|codec| codec.value).unwrap_or_default();
     let allow_empty = tag.flag("allow-empty") || is_export;
+    let (with, position) = (tag.names("with").unwrap_or_default(), tag.name_in("position"));
+    if tag.raw("detail").is_none() {
+        ["with", "position"].into_iter().for_each(|attribute| {
+            tag.refuse(attribute, r#"is for the load of a detail table, which detail="…" names"#)
+        });
+    } else if is_export {
+        tag.refuse("detail", "cannot stand beside dimension");
+    }
     let to = target(&tag, if is_export { &["parquet", "xml"] } else { &["parquet"] })?;
     let options = Spanned {
         value: LoadOptions { to: to.value, mode, allow_empty, compression },
         span: to.span,
     };
-    (dimension.is_some() == is_export).then_some(Load { options, dimension })
+    (dimension.is_some() == is_export).then_some(Load { options, dimension, with, position })
 }
 
 pub(super) fn rejects(tag: Tag) -> Option<Spanned<Rejects>> {

@@ -2,14 +2,12 @@
 
 use std::cell::RefCell;
 
+use siftload_core::template::{self, Unfilled};
 use siftload_core::{Quoted, names};
 
 use super::Environment;
 use super::tag::Tag;
 use crate::{Diagnostics, Span, Spanned};
-
-/// A default may use earlier parameters, and could otherwise double in size at each.
-const MAX_VALUE_BYTES: usize = 1 << 20;
 
 pub(super) struct Params<'a> {
     pub environment: &'a Environment,
@@ -85,31 +83,11 @@ impl<'a> Params<'a> {
         found?.1.clone()
     }
 
-    /// Replaces each `${…}`; `$${` is a plain `${`. What is put in is not looked at again.
     pub fn fill(&self, raw: &Spanned, diagnostics: &mut Diagnostics) -> Option<String> {
-        let (mut filled, mut rest, mut complete) = (String::new(), raw.as_str(), true);
-        while let Some((before, after)) = rest.split_once("${") {
-            if let Some(before) = before.strip_suffix('$') {
-                filled.extend([before, "${"]);
-                rest = after;
-                continue;
-            }
-            let Some((name, after)) = after.split_once('}') else {
-                diagnostics.error(&raw.span, "${ is never closed").help("write $${ for a plain ${");
-                return None;
-            };
-            let value = self.value(name.trim(), &raw.span, diagnostics);
-            complete &= value.is_some();
-            filled.extend([before, &value.unwrap_or_default()]);
-            rest = after;
-            if filled.len() > MAX_VALUE_BYTES {
-                diagnostics.error(
-                    &raw.span,
-                    "with its parameters, the value is longer than the limit of 1 MiB",
-                );
-                return None;
-            }
+        let filled = template::fill(raw, |name| self.value(name, &raw.span, diagnostics));
+        if let Err(error @ (Unfilled::Unclosed | Unfilled::TooLong)) = filled {
+            diagnostics.error(&raw.span, error.to_string());
         }
-        complete.then(|| filled + rest)
+        filled.ok()
     }
 }

@@ -125,6 +125,27 @@ impl<'a> Tag<'a> {
         })
     }
 
+    /// Names with commas between them.
+    pub fn names(&self, name: &'static str) -> Option<Vec<Spanned>> {
+        let list = self.convert(name, |text| {
+            if text.split(',').any(|name| name.trim().is_empty()) {
+                Err("a name cannot be empty")
+            } else {
+                Ok(text.to_owned())
+            }
+        })?;
+        let as_written = list.len() == list.span.len()
+            && self.raw(name).is_some_and(|raw| raw.value == list.value);
+        let spanned = |name: &str| {
+            let start = list.span.start + name.as_ptr().addr() - list.as_ptr().addr();
+            Spanned {
+                value: name.into(),
+                span: if as_written { start..start + name.len() } else { list.span.clone() },
+            }
+        };
+        Some(list.split(',').map(str::trim).map(spanned).collect())
+    }
+
     pub fn required_name(&self, name: &'static str) -> Option<Spanned> {
         self.require(name).name_in(name)
     }

@@ -37,7 +37,8 @@ fn one_byte_at_a_time(text: &[u8]) -> Rows {
             cell.push(byte);
         }
     }
-    if !inside && !(cell.is_empty() && cells.is_empty()) {
+    let row_is_begun = !cell.is_empty() || !cells.is_empty();
+    if row_is_begun && !inside {
         cells.push(cell);
         rows.push((row_line, cells));
     }

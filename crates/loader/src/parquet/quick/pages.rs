@@ -72,11 +72,12 @@ impl Pages {
     ) -> Result<(), LoadError> {
         let (encoding, mut page) = (self.value_encoding(), Vec::new());
         while !pieces.is_empty() {
-            let mut bytes = 0;
-            let count = pieces
-                .iter()
-                .take_while(|piece| (bytes < PAGE_BYTES, bytes += size(piece)).0)
-                .count();
+            let mut sizes = pieces.iter().scan(0, |bytes, piece| {
+                *bytes += size(piece);
+                Some(*bytes)
+            });
+            let count =
+                sizes.position(|bytes| bytes >= PAGE_BYTES).map_or(pieces.len(), |last| last + 1);
             let own = pieces.split_off(..count).unwrap_or_default();
             page.clear();
             let levels = levels::encode(own, &mut page);

@@ -15,7 +15,7 @@ use proptest::test_runner::RngSeed;
 use crate::{Compression, Encoder, ParquetFile, RowGroups};
 
 /// The rows, and the least value, greatest value and null count of the column.
-fn read(file: Vec<u8>) -> (RecordBatch, Option<Vec<u8>>, Option<Vec<u8>>, Option<u64>) {
+fn read(file: Vec<u8>) -> (RecordBatch, [Option<Vec<u8>>; 2], Option<u64>) {
     let reader = ParquetRecordBatchReaderBuilder::try_new(Bytes::from(file)).unwrap();
     let (schema, statistics) = (
         reader.schema().clone(),
@@ -24,7 +24,7 @@ fn read(file: Vec<u8>) -> (RecordBatch, Option<Vec<u8>>, Option<Vec<u8>>, Option
     let batches: Vec<_> = reader.build().unwrap().map(Result::unwrap).collect();
     let (min, max) =
         (statistics.min_bytes_opt().map(Vec::from), statistics.max_bytes_opt().map(Vec::from));
-    (concat_batches(&schema, &batches).unwrap(), min, max, statistics.null_count_opt())
+    (concat_batches(&schema, &batches).unwrap(), [min, max], statistics.null_count_opt())
 }
 
 fn compare(column: ArrayRef, batch_rows: usize, compression: Compression) {
@@ -50,12 +50,13 @@ fn compare(column: ArrayRef, batch_rows: usize, compression: Compression) {
 /// The values in lists of these lengths, of which `None` is a null list.
 fn in_lists(values: ArrayRef, lengths: &[Option<usize>]) -> ArrayRef {
     let mut left = values.len();
-    let lengths: Vec<_> = lengths
-        .iter()
-        .cycle()
-        .take(values.len())
-        .map(|length| length.map(|length| (length.min(left), left -= length.min(left)).0))
-        .collect();
+    let mut use_up = |wanted: usize| {
+        let length = wanted.min(left);
+        left -= length;
+        length
+    };
+    let lengths: Vec<_> =
+        lengths.iter().cycle().take(values.len()).map(|length| length.map(&mut use_up)).collect();
     let offsets = OffsetBuffer::from_lengths(lengths.iter().map(|length| length.unwrap_or(0)));
     let field = Arc::new(Field::new_list_field(values.data_type().clone(), true));
     Arc::new(ListArray::new(

@@ -1,0 +1,252 @@
+//! `siftload dim …`
+
+use std::io::{self, BufWriter, Write};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use clap::Subcommand;
+use siftload::{Encoding, Pipeline, Settings, Store};
+use siftload_tools::{Applied, Change, Question, Review, Sheet, Status, ToolError};
+
+use crate::args::Common;
+use crate::console::Console;
+use crate::summary::{breakdown, counted};
+
+const DEFAULT_PIPELINE: &str = "pipeline.xml";
+const NAMING: &str = "\
+PIPELINE is pipeline.xml unless the first argument ends in .xml.
+A value is named by its name, a synonym, its path (A > B), or # and its id.";
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Write a sheet of the unmatched, ambiguous and newly generated values, with suggestions
+    #[command(
+        override_usage = "siftload dim review [OPTIONS] [PIPELINE]",
+        after_help = "\
+Fill in the column `decision`, then run `siftload dim apply`:
+  synonym of Acme          or 1, 2 or 3 for a suggestion
+  new value under Tools    or just: new value
+  keep                     a generated value is right as it is
+  ignore                   it means nothing"
+    )]
+    Review {
+        /// The CSV file to write, or - for standard output
+        #[arg(long, short = 'o', value_name = "FILE", default_value = "review.csv")]
+        to: PathBuf,
+        #[command(flatten)]
+        words: Words,
+    },
+    /// Record the decisions of a review sheet
+    #[command(
+        override_usage = "siftload dim apply [OPTIONS] [PIPELINE] [SHEET]",
+        after_help = "SHEET is review.csv unless it is named."
+    )]
+    Apply {
+        /// The sheet's encoding, if the spreadsheet did not save it as UTF-8
+        #[arg(long, value_name = "NAME", value_parser = encoding)]
+        encoding: Option<&'static Encoding>,
+        #[command(flatten)]
+        edit: Editing,
+    },
+    /// Draw a dimension, or all of them
+    #[command(override_usage = "siftload dim tree [OPTIONS] [PIPELINE] [DIMENSION]")]
+    Tree {
+        /// Stop after this many levels
+        #[arg(long, value_name = "N")]
+        depth: Option<usize>,
+        #[command(flatten)]
+        words: Words,
+    },
+    /// Say which rule matches a text, or why none does
+    #[command(override_usage = "siftload dim explain [OPTIONS] [PIPELINE] DIMENSION TEXT", after_help = NAMING)]
+    Explain {
+        /// The record's scope
+        #[arg(long)]
+        scope: Option<String>,
+        /// The record's ancestor
+        #[arg(long, value_name = "VALUE")]
+        within: Option<String>,
+        /// Read the text as a path
+        #[arg(long, value_name = "TEXT", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+        path_separator: Option<String>,
+        /// Look for spellings inside the text
+        #[arg(long)]
+        scan: bool,
+        #[command(flatten)]
+        words: Words,
+    },
+    /// Give a value another name; it keeps its id, and the old name still matches
+    #[command(override_usage = "siftload dim rename [OPTIONS] [PIPELINE] DIMENSION VALUE NAME", after_help = NAMING)]
+    Rename(Editing),
+    /// Put a value under another, or with - at the top; it keeps its id
+    #[command(override_usage = "siftload dim move [OPTIONS] [PIPELINE] DIMENSION VALUE PARENT", after_help = NAMING)]
+    Move(Editing),
+    /// Make a value part of another; its id then resolves to that one
+    #[command(override_usage = "siftload dim merge [OPTIONS] [PIPELINE] DIMENSION VALUE SURVIVOR", after_help = NAMING)]
+    Merge(Editing),
+}
+
+#[derive(clap::Args)]
+pub struct Words {
+    #[arg(hide = true, allow_negative_numbers = true)]
+    words: Vec<String>,
+    #[command(flatten)]
+    common: Common,
+}
+
+#[derive(clap::Args)]
+pub struct Editing {
+    /// Say what would change, and save nothing
+    #[arg(long)]
+    dry_run: bool,
+    #[command(flatten)]
+    words: Words,
+}
+
+fn encoding(label: &str) -> Result<&'static Encoding, &'static str> {
+    Encoding::for_label_no_replacement(label.as_bytes()).ok_or("try windows-1252 or utf-16le")
+}
+
+impl Words {
+    /// The pipeline, and the words after it, of which the last `optional` may be missing.
+    fn split<const N: usize>(
+        &self,
+        names: [&str; N],
+        optional: usize,
+    ) -> Result<(PathBuf, [Option<&str>; N]), ToolError> {
+        let (pipeline, rest) = match self.words.split_first() {
+            Some((first, rest)) if rest.len() == N || first.to_lowercase().ends_with(".xml") => {
+                (first.as_str(), rest)
+            }
+            _ => (DEFAULT_PIPELINE, &self.words[..]),
+        };
+        if !(N - optional..=N).contains(&rest.len()) {
+            return Err(ToolError::Request(format!(
+                "the arguments are [PIPELINE] {}; see --help",
+                names.join(" ")
+            )));
+        }
+        Ok((pipeline.into(), std::array::from_fn(|place| rest.get(place).map(String::as_str))))
+    }
+
+    fn open(
+        &self,
+        pipeline: &std::path::Path,
+        dry_run: bool,
+        console: &Arc<Console>,
+    ) -> Result<Store, ToolError> {
+        Ok(Store::open(pipeline, Settings { dry_run, ..self.common.settings(console) })?)
+    }
+}
+
+impl Editing {
+    fn change(
+        &self,
+        third: &str,
+        change: impl FnOnce(&str) -> Change,
+        console: &Arc<Console>,
+    ) -> Result<(), ToolError> {
+        let (pipeline, words) = self.words.split(["DIMENSION", "VALUE", third], 0)?;
+        let [dimension, value, third] = words.map(Option::unwrap_or_default);
+        let mut store = self.words.open(&pipeline, self.dry_run, console)?;
+        let done = siftload_tools::edit(&mut store, dimension, value, change(third))?;
+        self.save(store, &done, console)
+    }
+
+    fn save(&self, store: Store, done: &str, console: &Console) -> Result<(), ToolError> {
+        store.save()?;
+        console.say(&format!(
+            "{done}{}",
+            if self.dry_run { " (dry run: nothing was saved)" } else { "" }
+        ));
+        Ok(())
+    }
+}
+
+pub fn execute(command: Command, console: &Arc<Console>) -> Result<(), ToolError> {
+    match command {
+        Command::Review { to, words } => review(&to, &words, console),
+        Command::Apply { encoding, edit } => {
+            let (pipeline, [sheet]) = edit.words.split(["[SHEET]"], 1)?;
+            let sheet = Sheet::read(sheet.unwrap_or("review.csv").as_ref(), encoding)?;
+            let mut store = edit.words.open(&pipeline, edit.dry_run, console)?;
+            let Applied { synonyms, values, ignored, unchanged, undecided } =
+                siftload_tools::apply(&sheet, &mut store)?;
+            let shares = [
+                (synonyms, "made synonyms"),
+                (values, "made or kept as values"),
+                (ignored, "ignored"),
+                (unchanged, "decided before"),
+                (undecided, "undecided"),
+            ];
+            edit.save(
+                store,
+                &(counted(shares.iter().map(|share| share.0).sum(), "row") + &breakdown(&shares)),
+                console,
+            )
+        }
+        Command::Tree { depth, words } => {
+            let (pipeline, [dimension]) = words.split(["[DIMENSION]"], 1)?;
+            let (store, mut out) =
+                (words.open(&pipeline, true, console)?, BufWriter::new(io::stdout().lock()));
+            siftload_tools::tree(&store, dimension, depth.unwrap_or(usize::MAX), &mut |line| {
+                drop(writeln!(out, "{line}"))
+            })
+        }
+        Command::Explain { scope, within, path_separator, scan, words } => {
+            let (pipeline, [dimension, text]) = words.split(["DIMENSION", "TEXT"], 0)?;
+            let (scope, within, path_separator) =
+                (scope.as_deref(), within.as_deref(), path_separator.as_deref());
+            let question =
+                Question { text: text.unwrap_or_default(), scope, within, path_separator, scan };
+            let lines = siftload_tools::explain(
+                &words.open(&pipeline, true, console)?,
+                dimension.unwrap_or_default(),
+                question,
+            )?;
+            crate::console::print(&lines.join("\n"));
+            Ok(())
+        }
+        Command::Rename(edit) => edit.change("NAME", |name| Change::Rename(name), console),
+        Command::Move(edit) => edit.change(
+            "PARENT",
+            |parent| Change::Move(Some(parent).filter(|parent| !matches!(*parent, "-" | ""))),
+            console,
+        ),
+        Command::Merge(edit) => {
+            edit.change("SURVIVOR", |survivor| Change::Merge(survivor), console)
+        }
+    }
+}
+
+fn review(to: &std::path::Path, words: &Words, console: &Arc<Console>) -> Result<(), ToolError> {
+    let (pipeline, []) = words.split([], 0)?;
+    let review = Review::new(Pipeline::open(&pipeline, words.common.settings(console))?.audit()?);
+    console.end_progress();
+    if to.as_os_str() != "-" {
+        review.save(to)?;
+    } else if let Err(source) = review.write(io::stdout().lock())
+        && source.kind() != io::ErrorKind::BrokenPipe
+    {
+        return Err(ToolError::Write { path: to.into(), source });
+    }
+    let share = |status: Status| {
+        (
+            review.rows.iter().filter(|row| row.subject.status == status).count() as u64,
+            status.word(),
+        )
+    };
+    console.say(&format!(
+        "{}{} to review{}",
+        if to.as_os_str() == "-" { String::new() } else { format!("{}: ", to.display()) },
+        counted(review.rows.len() as u64, "value"),
+        breakdown(&Status::ALL.map(share))
+    ));
+    if let Some(first) = &review.summary.first_reject {
+        console.say(&format!(
+            "note: {} would be rejected, and not reach the later steps; the first:\n{first}",
+            counted(review.summary.rejected, "record")
+        ));
+    }
+    Ok(())
+}

@@ -1,0 +1,41 @@
+//! A pipeline's dimensions, opened to be looked at or edited.
+
+use std::path::{Path, PathBuf};
+
+use siftload_dimensions::{Dimension, Ledger};
+
+use crate::Settings;
+use crate::error::Result;
+use crate::outputs::Outputs;
+use crate::prepare::Project;
+
+/// The dimensions of a pipeline with their saved ids. Its sources need not exist.
+pub struct Store {
+    /// In the order of their declaration.
+    pub dimensions: Vec<(Dimension, Ledger)>,
+    outputs: Outputs,
+    paths: Vec<PathBuf>,
+}
+
+impl Store {
+    /// Opens them, and locks their state unless `settings.dry_run` is set.
+    pub fn open(pipeline: &Path, settings: Settings) -> Result<Self> {
+        let mut project = Project::open(pipeline, settings)?;
+        let paths = project.state_paths();
+        let outputs = Outputs::begin(paths.clone(), &project.settings)?;
+        Ok(Self {
+            dimensions: project.open_dimensions(|dimension, ledger| (dimension, ledger))?,
+            outputs,
+            paths,
+        })
+    }
+
+    /// Saves what the ledgers have recorded, for all dimensions or for none.
+    pub fn save(mut self) -> Result<()> {
+        self.dimensions
+            .iter()
+            .zip(&self.paths)
+            .try_for_each(|((_, ledger), path)| self.outputs.save(path, ledger.journal()))?;
+        self.outputs.commit()
+    }
+}

@@ -1,0 +1,72 @@
+//! `<set>`, `<filter>`, `<assert>`, `<split>`, `<explode>`, `<rename>`, `<drop>` and `<lookup>`.
+
+use siftload_transform::Formula;
+
+use super::source;
+use super::tag::Tag;
+use crate::Spanned;
+use crate::syntax::{Lookup, Transform};
+
+pub(super) const ELEMENTS: &[&str] =
+    &["set", "filter", "assert", "split", "explode", "rename", "drop", "lookup"];
+
+pub(super) fn parse(tag: &Tag) -> Option<Transform> {
+    let field = || tag.required_name("field");
+    Some(match tag.name() {
+        // Without its value the field is still made, so that later steps are still checked.
+        "set" => field()
+            .zip(Some(formula(tag, "value")))
+            .map(|(field, value)| Transform::Set { field, value })?,
+        "filter" => Transform::Filter(formula(tag, "where")?),
+        "assert" => Transform::Assert(formula(tag, "test")?),
+        "split" => field()
+            .zip(tag.require("by").filled("by"))
+            .map(|(field, by)| Transform::Split { field, by: by.value })?,
+        "explode" => field()
+            .zip(tag.required_name("to-detail"))
+            .map(|(field, detail)| Transform::Explode { field, detail })?,
+        "rename" => field()
+            .zip(tag.required_name("to"))
+            .map(|(field, to)| Transform::Rename { field, to })?,
+        "drop" => Transform::Drop(tag.require("fields").names("fields")?),
+        _ => Transform::Lookup(lookup(tag)?.into()),
+    })
+}
+
+fn formula(tag: &Tag, attribute: &'static str) -> Option<Spanned<Formula>> {
+    let raw = tag.require(attribute).raw(attribute)?;
+    let mut all_given = true;
+    let mut parameter = |name: &str| {
+        let value = tag.cx.params.value(name, &raw.span, &mut tag.cx.diagnostics.borrow_mut());
+        all_given &= value.is_some();
+        value
+    };
+    match Formula::parse(raw, &mut parameter) {
+        Ok(value) => return Some(Spanned { value, span: raw.span.clone() }),
+        Err(error) if all_given => drop(tag.cx.error(&raw.span, error.0)),
+        Err(_) => {}
+    }
+    None
+}
+
+fn lookup(tag: &Tag) -> Option<Lookup> {
+    // `code=iso` is the field `code` and the table's column `iso`.
+    let pair = |both: Spanned| {
+        let (field, column) = both.split_once('=').unwrap_or((&both, &both));
+        [field, column]
+            .map(|name| Spanned { value: name.trim().to_owned(), span: both.span.clone() })
+            .into()
+    };
+    let pairs = |attribute| {
+        Some(tag.names(attribute)?.into_iter().map(pair).collect::<Vec<(Spanned, Spanned)>>())
+    };
+    tag.require("on");
+    let (keys, fields, source) = (pairs("on"), pairs("fields"), source::parse(tag));
+    let (keys, mut source) = (keys?, source?);
+    source.options.expected = keys
+        .iter()
+        .chain(fields.iter().flatten())
+        .map(|(_, column)| column.value.clone())
+        .collect();
+    Some(Lookup { source, keys, fields })
+}

@@ -1,0 +1,206 @@
+//! Files as people save them.
+
+use std::fs;
+use std::io::Write;
+
+use arrow::util::display::{ArrayFormatter, FormatOptions};
+use siftload_core::value::FieldType;
+use siftload_extract::{Encoding, FieldOptions, Source, SourceOptions};
+
+/// The header and the rows with `/` between them and `|` between cells, or the first error.
+fn read_with(files: &[(&str, &[u8])], adjust: impl Fn(&mut SourceOptions)) -> String {
+    let folder = tempfile::tempdir().unwrap();
+    files.iter().for_each(|(name, bytes)| fs::write(folder.path().join(name), bytes).unwrap());
+    let mut options = SourceOptions::new(folder.path(), "*");
+    adjust(&mut options);
+    let read = |rows: usize| -> Result<String, Box<dyn std::error::Error>> {
+        let source = Source::open(options.clone())?;
+        let mut lines = vec![
+            source
+                .schema()
+                .fields()
+                .iter()
+                .map(|field| field.name().clone())
+                .collect::<Vec<_>>()
+                .join("|"),
+        ];
+        for chunk in source.chunks(rows) {
+            let batch = chunk?.parse()?.batch;
+            batch.errors().first().map_or(Ok(()), |error| Err(error.locate(batch.origins())))?;
+            let style = FormatOptions::new().with_null("∅");
+            let cell = |column, row| {
+                ArrayFormatter::try_new(column, &style).unwrap().value(row).to_string()
+            };
+            lines.extend((0..batch.rows()).map(|row| {
+                batch.columns().iter().map(|column| cell(column, row)).collect::<Vec<_>>().join("|")
+            }));
+        }
+        Ok(lines.join("/"))
+    };
+    let [whole, by_row] = [4096, 1].map(|rows| {
+        read(rows).unwrap_or_else(|error| {
+            error.to_string().replace(&format!("{}/", folder.path().display()), "")
+        })
+    });
+    assert_eq!(whole, by_row);
+    whole
+}
+
+fn read(text: &str) -> String {
+    read_with(&[("in.csv", text.as_bytes())], |_| {})
+}
+
+#[track_caller]
+fn has(message: String, words: &[&str]) {
+    assert!(words.iter().all(|word| message.contains(word)), "{message}");
+}
+
+#[test]
+fn the_layout_is_found_with_no_help() {
+    let variants = [
+        "sku,qty\nA,1\nB,2\n",
+        "\u{feff}\"sku\",\"qty\"\r\n\"A\",\"1\"\r\n\"B\",\"2\"",
+        "sku;qty\rA;1\rB;2\r",
+        "sku\tqty\n\nA\t1\n\t\n  \nB\t2\n\x1a",
+        "sep=|\nsku|qty\nA|1\nB|2\n",
+        "Stock, March\n\nsku;qty\nA;1\nB;2\n",
+        "Stock list,\nsku,qty\nA,1\nB,2\n",
+        "Stock list\nAcme Ltd\nsku,qty\nA,1\nB,2\n",
+        "sku,qty,,\nA,1,,\nB,2,,\n",
+        "sku,qty,\nA,1\nB,2\n",
+        "sku,qty\nA,1,\nB,2,\n",
+        ",sku,qty\n,A,1\n,B,2\n",
+        " sku , qty \nA,\"1\" \nSKU,Qty\nB,2\n",
+    ];
+    for text in variants {
+        assert_eq!(read(text), "sku|qty/A|1/B|2", "{text:?}");
+    }
+}
+
+#[test]
+fn the_names_in_use_find_the_header_under_any_title() {
+    let text = b"Supplier,Acme\nWeek,52\nSKU,Qty\nA,1\n";
+    assert_eq!(
+        read_with(&[("in.csv", text)], |options| options
+            .fields
+            .push(FieldOptions::new("qty", FieldType::Integer))),
+        "SKU|qty/A|1"
+    );
+    assert_eq!(read_with(&[("in.csv", text)], |options| options.csv.skip = Some(2)), "SKU|Qty/A|1");
+}
+
+#[test]
+fn no_column_is_lost_for_want_of_a_name() {
+    assert_eq!(read(",a,A\n0,x,y\n"), "column1|a|A_2/0|x|y");
+    has(
+        read_with(&[("in.csv", b"a,A\nx,y\n")], |options| options.expected.push("a".into())),
+        &["line 1", "two columns"],
+    );
+    has(
+        read(&format!("a,\n{}x,late\n", "x,\n".repeat(30_000))),
+        &["line 30002", "late", "no name"],
+    );
+    assert_eq!(
+        read_with(&[("in.csv", b"x,1\ny,2\n")], |options| options.csv.header = false),
+        "column1|column2/x|1/y|2"
+    );
+}
+
+#[test]
+fn what_is_in_doubt_is_named() {
+    has(read("a;b,c\n1;2,3\n"), &["delimiter="]);
+    has(read("Title\nsku;name\nA;Saw\n"), &["skip=\"1\""]);
+    has(read("name\nSmith\nDoe, Jane\nRoe\n"), &["line 3", "2 cells"]);
+    has(read("a,b,c\n1,2,3\n1,3\n"), &["line 3", "short-rows"]);
+    has(read("a,b\n1,2\n1,Saw, big\n1,2\n"), &["line 3", "3 cells"]);
+    has(read("a,b\n1,2\n\"12\" saw\",3\n"), &["line 3", "closing quote"]);
+    has(read("a,\"b\n1,2\n"), &["line 1", "never closes"]);
+    has(read("\n\n"), &["empty"]);
+    assert_eq!(
+        read_with(&[("in.csv", b"a,b\n1\n")], |options| options.csv.pad_short_rows = true),
+        "a|b/1|∅"
+    );
+    assert_eq!(
+        read_with(&[("in.tsv", b"a\n\"x, y\n")], |options| options.csv.quote = None),
+        "a/\"x, y"
+    );
+}
+
+#[test]
+fn bytes_that_do_not_decode_are_an_error_at_their_line() {
+    let latin = b"name\nTea\nCaf\xe9\n";
+    has(read_with(&[("in.csv", latin)], |_| {}), &["line 3", "encoding="]);
+    assert_eq!(
+        read_with(&[("in.csv", latin)], |options| options.encoding =
+            Encoding::for_label(b"latin1").unwrap()),
+        "name/Tea/Café"
+    );
+    has(
+        read_with(&[("in.csv", b"name\n\x81\n")], |options| {
+            options.encoding = Encoding::for_label(b"shift_jis").unwrap()
+        }),
+        &["line 2", "encoding="],
+    );
+    let wide: Vec<u8> =
+        "\u{feff}name\r\nCafé\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
+    assert_eq!(read_with(&[("in.csv", &wide)], |_| {}), "name/Café");
+    has(read_with(&[("in.csv", &wide[2..14])], |_| {}), &["line 1", "encoding="]);
+}
+
+#[test]
+fn the_files_of_a_glob_are_unpacked_and_aligned_by_name() {
+    let mut gzip = flate2::write::GzEncoder::new(Vec::new(), Default::default());
+    gzip.write_all(b"B;A\n4;3\n").unwrap();
+    let (gzip, zstd) = (gzip.finish().unwrap(), zstd::encode_all(&b"a\tb\n5\t6\n"[..], 1).unwrap());
+    assert_eq!(
+        read_with(&[("3.tsv.zst", &zstd), ("1.csv", b"a,b\n1,2"), ("2.CSV.GZ", &gzip)], |_| {}),
+        "a|b/1|2/3|4/5|6"
+    );
+    has(read_with(&[("in.csv.gz", &gzip[..gzip.len() - 5])], |_| {}), &["in.csv.gz", "cut short"]);
+    has(
+        read_with(&[("in.csv.zst", &zstd[..zstd.len() - 2])], |_| {}),
+        &["in.csv.zst", "cut short"],
+    );
+
+    let uneven: [(&str, &[u8]); 2] = [("1.csv", b"a\n1\n"), ("2.csv", b"a,b\n2,3\n")];
+    has(read_with(&uneven, |_| {}), &["1.csv", "\"b\"", "missing-columns"]);
+    assert_eq!(read_with(&uneven, |options| options.missing_columns_null = true), "a|b/1|∅/2|3");
+}
+
+#[cfg(feature = "parquet")]
+#[test]
+fn parquet_keeps_its_types_unless_a_field_gives_another() {
+    use std::sync::Arc;
+
+    use arrow::array::{ArrayRef, DictionaryArray, Float64Array, RecordBatch, StringViewArray};
+    let columns: [(&str, ArrayRef); 3] = [
+        ("qty", Arc::new(StringViewArray::from(vec!["007", " 8"]))),
+        ("price", Arc::new(Float64Array::from(vec![1.5, 0.125]))),
+        (
+            "kind",
+            Arc::new(DictionaryArray::<arrow::datatypes::Int8Type>::from_iter([Some("a"), None])),
+        ),
+    ];
+    let batch = RecordBatch::try_from_iter(columns).unwrap();
+    let mut writer =
+        parquet::arrow::ArrowWriter::try_new(Vec::new(), batch.schema(), None).unwrap();
+    writer.write(&batch).unwrap();
+    let file = writer.into_inner().unwrap();
+    let typed = |name: &str, field_type: &str| {
+        read_with(&[("in.parquet", &file)], |options| {
+            options.fields.push(FieldOptions::new(name, field_type.parse().unwrap()))
+        })
+    };
+
+    assert_eq!(typed("qty", "integer"), "qty|price|kind/7|1.5|a/8|0.125|∅");
+    assert_eq!(typed("price", "decimal(5,3)"), "qty|price|kind/007|1.500|a/ 8|0.125|∅");
+    has(typed("price", "decimal(5,2)"), &["row 2", "price", "0.125", "round="]);
+    has(
+        read_with(&[("in.parquet", &file[..file.len() - 9])], |_| {}),
+        &["in.parquet", "not a readable Parquet file"],
+    );
+    assert_eq!(
+        read_with(&[("in.parquet.zst", &zstd::encode_all(&file[..], 1).unwrap())], |_| {}),
+        "qty|price|kind/007|1.5|a/ 8|0.125|∅"
+    );
+}
