@@ -27,8 +27,8 @@ def match_duckdb(out: str) -> None:
             CREATE TABLE {name} AS SELECT id, name FROM '{name}.csv'
             UNION ALL SELECT id, synonyms FROM '{name}.csv' WHERE synonyms IS NOT NULL""")
     duckdb.execute("SET preserve_insertion_order = false")
-    duckdb.sql(f"""
-        SELECT sku, title, price, qty, updated, b.id AS brand_id, c.id AS category_id,
+    query = f"""
+        COPY (SELECT sku, title, price, qty, updated, b.id AS brand_id, c.id AS category_id,
             list_filter([c1.id, c2.id, c3.id], lambda x: x IS NOT NULL) AS colour_ids,
             CASE WHEN price < 10 THEN 1 WHEN price < 50 THEN 2 WHEN price < 200 THEN 3
                 ELSE 4 END::BIGINT AS band_id
@@ -36,7 +36,8 @@ def match_duckdb(out: str) -> None:
         LEFT JOIN brand b ON b.name = f.brand LEFT JOIN category c ON c.name = f.category
         LEFT JOIN colour c1 ON c1.name = parts[1] LEFT JOIN colour c2 ON c2.name = parts[2]
         LEFT JOIN colour c3 ON c3.name = parts[3]
-    """).write_parquet(out, compression="snappy")
+        ) TO '{out}' (FORMAT parquet, COMPRESSION snappy)"""
+    duckdb.execute(query)
 
 
 def spellings(name: str) -> "pl.DataFrame":
@@ -106,7 +107,7 @@ def core(count: str) -> None:
 def require_none(what: str, query: str) -> None:
     import duckdb
 
-    if rows := duckdb.sql(query).limit(3).fetchall():
+    if rows := duckdb.execute(f"FROM ({query}) LIMIT 3").fetchall():
         sys.exit(f"the answers differ: {what}: {rows}")
 
 

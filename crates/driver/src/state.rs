@@ -1,6 +1,6 @@
 //! Dimensions with their saved ids, and the stamps that tie a table to those ids.
 
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
@@ -13,8 +13,9 @@ use siftload_matcher::Growing;
 use crate::error::{Error, Result};
 use crate::prepare::{Declared, Origin, Project};
 
-/// The key in a Parquet footer. Its suffix is the version of the format.
-const STAMPS_KEY: &str = "siftload.ids.v1";
+/// The key in a Parquet footer.
+const STAMPS_KEY: &str = "siftload.ids";
+const STAMPS_VERSION: u32 = 1;
 
 pub(crate) fn state_path(folder: &Path, dimension: &str) -> PathBuf {
     folder.join(Journal::file_name(dimension))
@@ -80,7 +81,16 @@ pub(crate) fn stamps(load: &Load, dimensions: &[Growing]) -> Option<(String, Str
         stamp: dimensions[*dimension].ledger().journal().stamp(),
     });
     let stamps: Vec<_> = stamps.filter(|column| column.stamp.entries > 0).collect();
-    Some((STAMPS_KEY.into(), serde_json::to_string(&stamps).ok().filter(|_| !stamps.is_empty())?))
+    let footer = || serde_json::json!({ "version": STAMPS_VERSION, "columns": stamps }).to_string();
+    (!stamps.is_empty()).then(|| (STAMPS_KEY.into(), footer()))
+}
+
+fn read_stamps(footer: &str) -> io::Result<Vec<ColumnStamp>> {
+    let mut footer: serde_json::Map<_, _> = serde_json::from_str(footer)?;
+    if footer.get("version").is_none_or(|version| version != STAMPS_VERSION) {
+        return Err(io::Error::other("a later siftload wrote it; upgrade siftload"));
+    }
+    Ok(serde_json::from_value(footer.remove("columns").unwrap_or_default())?)
 }
 
 /// Refuses a load whose ids would mean something else than those in its table.
@@ -98,9 +108,7 @@ pub(crate) fn check_stamps(
     else {
         return Ok(());
     };
-    let stored: Vec<ColumnStamp> =
-        serde_json::from_str(&stored).map_err(|error| Error::reading(table)(error.into()))?;
-    for old in stored {
+    for old in read_stamps(&stored).map_err(Error::reading(table))? {
         // By either name, so that renaming the column or the dimension does not slip past.
         let by_dimension = load
             .id_columns
