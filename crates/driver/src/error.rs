@@ -54,12 +54,14 @@ pub enum Error {
         first: LocatedError,
     },
     /// A table would have been emptied.
-    #[error("there are no rows for {} ({read} read, {rejected} rejected); allow-empty=\"true\" on the <load> lets it be emptied", path.display())]
+    #[error("there are no rows for {} ({read} read, {filtered} filtered, {rejected} rejected); allow-empty=\"true\" on the <load> lets it be emptied", path.display())]
     Empty {
         /// The table.
         path: PathBuf,
         /// The records read.
         read: u64,
+        /// The records filtered.
+        filtered: u64,
         /// The records rejected.
         rejected: u64,
     },

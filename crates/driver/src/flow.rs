@@ -205,7 +205,7 @@ mod tests {
     use super::*;
 
     fn failure(number: u64) -> Error {
-        Error::Empty { path: "".into(), read: number, rejected: 0 }
+        Error::Empty { path: "".into(), read: number, filtered: 0, rejected: 0 }
     }
 
     fn jitter(number: u64) {

@@ -64,6 +64,7 @@ impl Pipeline {
                     return Err(Error::Empty {
                         path: load.options.to.clone(),
                         read: summary.read,
+                        filtered: summary.filtered,
                         rejected: summary.rejected,
                     });
                 }

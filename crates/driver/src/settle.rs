@@ -19,7 +19,7 @@ pub(crate) struct Accounts<'a> {
     conventions: Conventions,
     pub summary: Summary,
     first_reject: Option<LocatedError>,
-    repeated_headers: BTreeMap<String, u64>,
+    skipped_rows: BTreeMap<String, u64>,
     /// By the number of the step.
     matches: BTreeMap<usize, MatchAccount<'a>>,
     pub logs: Vec<OpenLog<'a>>,
@@ -55,14 +55,14 @@ impl<'a> Accounts<'a> {
                 },
             ))
         });
-        let (conventions, summary, first_reject, repeated_headers) = Default::default();
+        let (conventions, summary, first_reject, skipped_rows) = Default::default();
         Self {
             plan,
             settings,
             conventions,
             summary,
             first_reject,
-            repeated_headers,
+            skipped_rows,
             matches: matches.collect(),
             logs,
         }
@@ -92,9 +92,9 @@ impl<'a> Accounts<'a> {
             self.summary.kept += batch.live().count_set_bits() as u64;
         }
         contradiction.map_or(Ok(()), Err)?;
-        if work.repeated_headers > 0 {
-            *self.repeated_headers.entry(work.origins.file.name.clone()).or_default() +=
-                work.repeated_headers;
+        if work.skipped_rows > 0 {
+            *self.skipped_rows.entry(work.origins.file.name.clone()).or_default() +=
+                work.skipped_rows;
         }
         self.record_matches(&work.reports)
     }
@@ -161,10 +161,10 @@ impl<'a> Accounts<'a> {
             rejects_to: self.plan.rejects.as_ref().map(|rejects| rejects.to.display().to_string()),
             first_reject: self.first_reject.as_ref().map(ToString::to_string),
             notes: self
-                .repeated_headers
+                .skipped_rows
                 .iter()
                 .map(|(file, count)| {
-                    format!("{file}: rows that repeat the header were skipped ({count})")
+                    format!("{file}: rows of totals or repeated headers were skipped ({count})")
                 })
                 .collect(),
             dry_run: self.settings.dry_run,

@@ -18,7 +18,7 @@ use crate::error::Result;
 pub(crate) struct Work {
     pub origins: Arc<Origins>,
     pub sightings: Vec<Sighting>,
-    pub repeated_headers: u64,
+    pub skipped_rows: u64,
     /// Its rows, in order. Only a serial gate makes more than one part.
     pub parts: Vec<Part>,
     pub reports: Vec<Report>,
@@ -42,7 +42,7 @@ pub(crate) struct Report {
 impl Work {
     /// Puts the columns of one of the flow's sources into the flow's slots.
     pub fn new(
-        Parsed { mut batch, sightings, repeated_headers }: Parsed,
+        Parsed { mut batch, sightings, skipped_rows }: Parsed,
         flow: &Flow,
         source: usize,
     ) -> Self {
@@ -60,7 +60,7 @@ impl Work {
         Self {
             origins,
             sightings,
-            repeated_headers,
+            skipped_rows,
             parts: vec![Part { batch, taps: Vec::new() }],
             reports: Vec::new(),
         }

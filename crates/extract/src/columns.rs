@@ -178,6 +178,6 @@ impl Assembly {
         });
         let mut batch = Batch::new(filled.collect::<Result<_, _>>()?, origins);
         batch.reject(self.errors);
-        Ok(Parsed { batch, sightings: self.sightings, repeated_headers: 0 })
+        Ok(Parsed { batch, sightings: self.sightings, skipped_rows: 0 })
     }
 }

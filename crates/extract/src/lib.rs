@@ -36,5 +36,5 @@ mod source;
 pub use conventions::{Conventions, Sighting};
 pub use encoding_rs::Encoding;
 pub use error::ExtractError;
-pub use options::{CsvOptions, FieldInput, FieldOptions, Format, SourceOptions};
+pub use options::{CsvOptions, FieldInput, FieldOptions, Format, SourceOptions, Totals};
 pub use source::{Chunk, Chunks, Parsed, Source};

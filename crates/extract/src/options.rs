@@ -66,11 +66,32 @@ pub struct CsvOptions {
     pub header: bool,
     /// Fill a short row with nulls instead of refusing it.
     pub pad_short_rows: bool,
+    /// What becomes of a row that looks like a total.
+    pub totals: Totals,
+}
+
+/// What becomes of a row that has only a label such as "Total", numbers and empty cells.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Totals {
+    /// It is a row error: as a record it would double every sum, but it may be one.
+    #[default]
+    Refuse,
+    /// It is passed over.
+    Skip,
+    /// It is a record.
+    Keep,
 }
 
 impl Default for CsvOptions {
     fn default() -> Self {
-        Self { delimiter: None, quote: Some(b'"'), skip: None, header: true, pad_short_rows: false }
+        Self {
+            delimiter: None,
+            quote: Some(b'"'),
+            skip: None,
+            header: true,
+            pad_short_rows: false,
+            totals: Totals::Refuse,
+        }
     }
 }
 

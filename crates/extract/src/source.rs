@@ -213,8 +213,8 @@ pub struct Parsed {
     pub batch: Batch,
     /// For [`Conventions::check`](crate::Conventions::check), which needs the batches in order.
     pub sightings: Vec<Sighting>,
-    /// The rows left out because they repeat the header.
-    pub repeated_headers: u64,
+    /// The rows left out because they repeat the header, or are totals that are to be skipped.
+    pub skipped_rows: u64,
 }
 
 impl Chunk<'_> {

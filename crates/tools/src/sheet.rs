@@ -6,7 +6,7 @@ use std::path::Path;
 
 use arrow::array::{Array, AsArray};
 use siftload_core::{Location, Quoted, names};
-use siftload_extract::{Encoding, ExtractError, Format, Source, SourceOptions};
+use siftload_extract::{Encoding, ExtractError, Format, Source, SourceOptions, Totals};
 use siftload_matcher::Query;
 
 use crate::{ReviewRow, ToolError};
@@ -200,6 +200,7 @@ impl Sheet {
         };
         (options.csv.pad_short_rows, options.encoding) =
             (true, encoding.unwrap_or(options.encoding));
+        options.csv.totals = Totals::Keep;
         let source = Source::open(options).map_err(ToolError::run)?;
         let slots = COLUMNS.map(|name| {
             source.schema().fields().iter().position(|field| names::same(field.name(), name))

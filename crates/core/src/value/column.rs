@@ -28,6 +28,19 @@ pub struct Fault {
     pub reason: Reason,
 }
 
+impl Fault {
+    fn new(row: usize, text: &str, reason: Reason) -> Self {
+        let is_placeholder =
+            text.len() <= 4 && !text.contains(|c: char| c.is_numeric() || c.is_control());
+        let reason = if is_placeholder {
+            format!(r#"{reason}; if it means no value, set null="{text}""#).into()
+        } else {
+            reason
+        };
+        Self { row, reason }
+    }
+}
+
 /// The result of reading a column.
 #[derive(Debug, Clone)]
 pub struct Column {
@@ -279,7 +292,7 @@ fn primitive<T: ArrowPrimitiveType>(
         .map(|(row, &span)| {
             let reading = quick(span).or_else(|| {
                 let text = Some(cells.get(span).trim()).filter(|text| !text.is_empty())?;
-                full(text).map_err(|reason| faults.push(Fault { row, reason })).ok()
+                full(text).map_err(|reason| faults.push(Fault::new(row, text, reason))).ok()
             });
             let Some((value, shows)) = reading else {
                 valid.set_bit(row, false);

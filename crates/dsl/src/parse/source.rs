@@ -2,7 +2,9 @@
 
 use siftload_core::names;
 use siftload_core::value::{DecimalMark, FieldType, ValueFormat};
-use siftload_extract::{CsvOptions, Encoding, FieldInput, FieldOptions, Format, SourceOptions};
+use siftload_extract::{
+    CsvOptions, Encoding, FieldInput, FieldOptions, Format, SourceOptions, Totals,
+};
 
 use super::check_unique;
 use super::tag::Tag;
@@ -44,6 +46,12 @@ pub(super) fn file(tag: &Tag) -> Option<Source> {
         pad_short_rows: tag
             .choice("short-rows", &[("error", false), ("pad", true)])
             .is_some_and(|choice| *choice),
+        totals: tag
+            .choice(
+                "totals",
+                &[("error", Totals::Refuse), ("skip", Totals::Skip), ("keep", Totals::Keep)],
+            )
+            .map_or(defaults.totals, |choice| *choice),
     };
     let clash = csv.delimiter.is_some() && csv.delimiter == csv.quote;
     if clash {

@@ -142,9 +142,7 @@ impl<'a> Reading<'a> {
         };
         let (title, candidate, data) =
             (&self.rows[..index], &self.rows[index], &self.rows[index + 1..]);
-        let numeric = |cell: &str| {
-            cell.contains(|c: char| c.is_ascii_digit()) && !cell.contains(char::is_alphabetic)
-        };
+
         if candidate.cells.iter().any(|cell| numeric(cell)) || data.is_empty() {
             return 0;
         }
@@ -156,8 +154,11 @@ impl<'a> Reading<'a> {
                 cells.filter(|cell| cell.is_none_or(|cell| !cell.is_empty())).peekable();
             filled.peek().is_some() && filled.all(|cell| cell.is_some_and(|cell| numeric(cell)))
         });
-        let sparse = title.iter().all(|row| row.filled() * 2 <= fullest) || above_numbers;
-        let set_off = (candidate.after_blank && sparse) || (one_cell && (padded || above_numbers));
+        let sparse = title.iter().all(|row| row.filled() * 2 <= fullest);
+        let signs =
+            [candidate.after_blank, sparse, above_numbers].into_iter().filter(|&sign| sign).count();
+        let set_off = signs >= 2 && (candidate.after_blank || padded)
+            || (one_cell && (padded || above_numbers));
         if set_off { index } else { 0 }
     }
 
@@ -191,4 +192,9 @@ impl<'a> Reading<'a> {
             && !rest.is_empty()
             && rest.iter().all(|row| row.cells.len() == first.cells.len())
     }
+}
+
+/// Whether a cell looks like a number, an amount or a date.
+pub(super) fn numeric(cell: &str) -> bool {
+    cell.contains(|c: char| c.is_ascii_digit()) && !cell.contains(char::is_alphabetic)
 }

@@ -14,7 +14,7 @@ use super::cut::{Cutter, MAX_ROW_BYTES};
 use super::header::{self, Hints, MAX_COLUMNS, Reading, SAMPLE_ROWS};
 use super::split::Grid;
 use crate::files::{InputFile, check_text, undecodable};
-use crate::{ExtractError, SourceOptions};
+use crate::{ExtractError, SourceOptions, Totals};
 
 /// A batch of very wide rows has fewer of them, as padding makes cells out of no bytes.
 const MAX_BATCH_CELLS: usize = 4 << 20;
@@ -36,6 +36,7 @@ pub(crate) struct Layout {
     pub(super) dialect: Dialect,
     pub(super) encoding: &'static Encoding,
     pub(super) pad_short_rows: bool,
+    pub(super) totals: Totals,
     /// The text before the data, and its lines.
     preamble: (Vec<u8>, u64),
 }
@@ -107,6 +108,7 @@ impl Layout {
                 dialect: reading.grid.dialect,
                 encoding,
                 pad_short_rows: options.csv.pad_short_rows,
+                totals: options.csv.totals,
                 preamble: (preamble.to_vec(), top.lines + u64::from(lines)),
             };
             if reading.header > 0 {
@@ -114,6 +116,18 @@ impl Layout {
                     "the header is on line {}; the text above it was skipped",
                     header_at.line
                 ));
+            }
+            let spaced = |cell| {
+                reading.grid.bytes.get(reading.grid.bounds(&first.row, cell).0) == Some(&b' ')
+            };
+            if layout.header.len() > 1
+                && (1..layout.header.len()).all(spaced)
+                && options.undeclared.as_ref().is_some_and(|text| !text.trim)
+            {
+                layout.notes.push(
+                    r#"a space follows each delimiter, and is kept in text; trim="true" drops it"#
+                        .into(),
+                );
             }
             layout
                 .name_columns(&reading, expected)

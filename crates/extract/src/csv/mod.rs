@@ -2,6 +2,7 @@
 //! and `split` to find the cells of each piece. `header` works out the layout; `parse` applies it.
 
 mod cut;
+mod extras;
 mod header;
 mod layout;
 mod parse;

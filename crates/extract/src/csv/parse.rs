@@ -3,20 +3,20 @@
 use std::sync::Arc;
 
 use siftload_core::value::{Cells, Span, ValueFormat};
-use siftload_core::{Origins, Raw, RowError, SourceFile, names};
+use siftload_core::{Origins, Raw, RowError, SourceFile};
 
 use super::split::{Grid, Row};
 use super::{Layout, Piece};
 use crate::columns::{Assembly, Output};
 use crate::files::{check_text, undecodable};
-use crate::{ExtractError, Parsed};
+use crate::{ExtractError, Parsed, Totals};
 
 /// The rows of a piece that are records.
 struct Records {
     /// A row with an error of its own has no cells.
     rows: Vec<Row>,
     errors: Vec<RowError>,
-    repeated_headers: u64,
+    skipped_rows: u64,
     /// The text of the cells that had escaped quotes.
     rewritten: String,
     /// Their column, row and span, by column.
@@ -77,17 +77,14 @@ impl Layout {
                 records.rows.iter().map(|row| row.start..row.end).collect(),
             ),
         };
-        Ok(Parsed {
-            repeated_headers: records.repeated_headers,
-            ..assembly.finish(outputs, origins)?
-        })
+        Ok(Parsed { skipped_rows: records.skipped_rows, ..assembly.finish(outputs, origins)? })
     }
 
     fn records(&self, grid: &Grid, text_len: usize) -> Records {
         let mut records = Records {
             rows: Vec::with_capacity(grid.rows.len()),
             errors: Vec::new(),
-            repeated_headers: 0,
+            skipped_rows: 0,
             rewritten: String::new(),
             patches: Vec::new(),
         };
@@ -99,12 +96,18 @@ impl Layout {
             if grid.is_blank(row) {
                 continue;
             }
-            if self.is_header(grid, row) {
-                records.repeated_headers += 1;
+            let total =
+                if self.totals == Totals::Keep { None } else { self.total_label(grid, row) };
+            if self.is_header(grid, row) || (total.is_some() && self.totals == Totals::Skip) {
+                records.skipped_rows += 1;
                 continue;
             }
             let index = records.rows.len();
-            let mut error = None;
+            let mut error = total.map(|label| {
+let (start, end) = grid.bounds(row, label);
+let reason = r#"the row looks like a total and not a record; set totals="skip" or totals="keep" on the source"#;
+self.cell_error(index, label, &grid.bytes[start..end], reason)
+});
             for &cell in escaped_cells {
                 let column = (cell - row.first_cell) as usize;
                 match grid.cell(row, column) {
@@ -134,30 +137,6 @@ impl Layout {
         records.patches.retain(|&(_, row, _)| records.rows[row].cells > 0);
         records.patches.sort_by_key(|&(column, ..)| column);
         records
-    }
-
-    /// Files that were joined end to end repeat their header. With one column it may be a value.
-    #[inline]
-    fn is_header(&self, grid: &Grid, row: &Row) -> bool {
-        if self.header.len() < 2 || row.cells as usize != self.header.len() {
-            return false;
-        }
-        // The length of the second cell rules out nearly every row without reading it.
-        let (start, end) = grid.bounds(row, 1);
-        if !matches!((end - start).checked_sub(self.header[1].len()), Some(0..=4)) {
-            return false;
-        }
-        let initial = self.header[1].bytes().next().filter(u8::is_ascii_alphanumeric);
-        let mut first = grid.bytes[start..end].iter().filter(|byte| byte.is_ascii_alphanumeric());
-        if initial.is_some_and(|initial| {
-            !first.next().is_some_and(|byte| byte.eq_ignore_ascii_case(&initial))
-        }) {
-            return false;
-        }
-        self.header.iter().enumerate().all(|(column, name)| {
-            let same = |text: &str| names::same(text.trim_start_matches('\u{feff}').trim(), name);
-            grid.cell(row, column).is_ok_and(|cell| same(&String::from_utf8_lossy(&cell)))
-        })
     }
 
     fn shape_error(&self, grid: &Grid, row: &Row, index: usize) -> Option<RowError> {

@@ -1,0 +1,68 @@
+//! Rows among the data that are not records: repeated headers and totals.
+
+use siftload_core::names;
+
+use super::Layout;
+use super::header::numeric;
+use super::split::{Grid, Row};
+
+const TOTAL_LABELS: [&str; 10] = [
+    "total",
+    "totals",
+    "totale",
+    "totaal",
+    "grand total",
+    "subtotal",
+    "sum",
+    "summe",
+    "gesamt",
+    "gesamtsumme",
+];
+
+impl Layout {
+    /// Files that were joined end to end repeat their header. With one column it may be a value.
+    #[inline]
+    pub(super) fn is_header(&self, grid: &Grid, row: &Row) -> bool {
+        if self.header.len() < 2 || row.cells as usize != self.header.len() {
+            return false;
+        }
+        // The length of the second cell rules out nearly every row without reading it.
+        let (start, end) = grid.bounds(row, 1);
+        if !matches!((end - start).checked_sub(self.header[1].len()), Some(0..=4)) {
+            return false;
+        }
+        let initial = self.header[1].bytes().next().filter(u8::is_ascii_alphanumeric);
+        let own = grid.bytes[start..end].iter().find(|byte| byte.is_ascii_alphanumeric());
+        let is_named = |(column, name): (usize, &String)| {
+            names::same(text(grid, row, column).trim_start_matches('\u{feff}').trim(), name)
+        };
+        initial.is_none_or(|initial| own.is_some_and(|own| own.eq_ignore_ascii_case(&initial)))
+            && self.header.iter().enumerate().all(is_named)
+    }
+
+    /// The cell that labels a row of totals. The others are numbers or empty, and some are each.
+    #[inline]
+    pub(super) fn total_label(&self, grid: &Grid, row: &Row) -> Option<usize> {
+        let raw = grid.raw_row(row);
+        let start = raw.iter().position(u8::is_ascii_alphanumeric)?;
+        let opening = raw[start..].first_chunk::<3>()?.map(|byte| byte | 0x20);
+        if !TOTAL_LABELS.iter().any(|label| label.as_bytes()[..3] == opening) {
+            return None;
+        }
+        let cells = self.cells.iter().copied().filter(|&cell| cell < row.cells as usize);
+        let mut filled = cells.filter(|&cell| !grid.is_blank_cell(row, cell));
+        let (label, others) = (filled.next()?, filled.clone().count());
+        let words = text(grid, row, label);
+        let is_label = TOTAL_LABELS
+            .iter()
+            .any(|known| known.eq_ignore_ascii_case(words.trim().trim_end_matches(':')));
+        (is_label
+            && (1..self.cells.len() - 1).contains(&others)
+            && filled.all(|cell| numeric(&text(grid, row, cell))))
+        .then_some(label)
+    }
+}
+
+fn text(grid: &Grid, row: &Row, column: usize) -> String {
+    String::from_utf8_lossy(&grid.cell(row, column).unwrap_or_else(Into::into)).into_owned()
+}
