@@ -8,8 +8,17 @@ use crate::{Dimension, DimensionError, Ledger, MAX_DEPTH, Standing, Value};
 /// A person's decision about a dimension.
 #[derive(Debug, Clone, Copy)]
 pub enum Edit<'a> {
-    /// The text means this value, in one scope or in all.
-    Synonym(Value, &'a str, Option<&'a str>),
+    /// A text means a value.
+    Synonym {
+        /// The value.
+        value: Value,
+        /// The text.
+        text: &'a str,
+        /// The only scope in which it does.
+        scope: Option<&'a str>,
+        /// The ancestor under which it was decided. Under another, the text may be decided otherwise.
+        within: Option<Value>,
+    },
     /// The text means nothing, in one scope or in all.
     Ignore(&'a str, Option<&'a str>),
     /// A generated value is right as it is.
@@ -18,7 +27,8 @@ pub enum Edit<'a> {
     Rename(Value, &'a str),
     /// A new parent. The old path still matches.
     Move(Value, Option<Value>),
-    /// The first value becomes the second, which takes its spellings and its children.
+    /// The first value becomes the second, which takes its spellings and its children. Children
+    /// of the same name are merged too.
     Merge(Value, Value),
 }
 
@@ -26,13 +36,21 @@ impl Ledger {
     /// Makes a change and records it.
     pub fn edit(&mut self, dimension: &mut Dimension, edit: Edit) -> Result<(), DimensionError> {
         dimension.refusal(edit).map_or(Ok(()), |reason| Err(DimensionError::Refused(reason)))?;
+        match edit {
+            Edit::Merge(value, into) => self.prepare_merge(dimension, value, into)?,
+            Edit::Move(_, parent) => {
+                self.parents.iter_mut().for_each(|parents| parents.extend(parent))
+            }
+            _ => {}
+        }
         let id = |value| dimension.id(value);
         let text = |text: Option<&str>| text.unwrap_or_default().to_owned().into();
         let entry = match edit {
-            Edit::Synonym(value, spelling, scope) => Entry::Synonym {
+            Edit::Synonym { value, text: spelling, scope, within } => Entry::Synonym {
                 id: id(value),
                 text: spelling.into(),
                 scope: text(scope),
+                within: within.map(id),
                 reviewed: true,
             },
             Edit::Ignore(spelling, scope) => {
@@ -60,6 +78,53 @@ impl Ledger {
         dimension.replay(&entry);
         if matches!(edit, Edit::Merge(..)) {
             dimension.settle_edits();
+        }
+        Ok(())
+    }
+
+    fn prepare_merge(
+        &mut self,
+        dimension: &mut Dimension,
+        value: Value,
+        into: Value,
+    ) -> Result<(), DimensionError> {
+        let parents = self.parents.get_or_insert_with(|| {
+            dimension.values().filter_map(|value| dimension.parent(value)).collect()
+        });
+        if parents.contains(&value) {
+            parents.insert(into);
+            let is_child = |&child: &Value| {
+                dimension.parent(child) == Some(value) && dimension.survivor(child) == child
+            };
+            for child in Vec::from_iter(dimension.values().filter(is_child)) {
+                let mut namesakes = Vec::new();
+                dimension.children_named(Some(into), dimension.name(child), &mut namesakes);
+                if let Some(&namesake) = namesakes
+                    .iter()
+                    .find(|&&other| dimension.lineage(other).all(|above| above != value))
+                {
+                    self.edit(dimension, Edit::Merge(child, namesake))?;
+                }
+            }
+        }
+        // Its declaration may now be deleted, and its spellings must outlive that.
+        if !dimension.is_generated(value) {
+            let own = dimension
+                .synonyms()
+                .filter(|synonym| synonym.value == value && synonym.standing == Standing::Declared);
+            for (text, scope) in own
+                .map(|synonym| (synonym.text, synonym.scope))
+                .chain(dimension.code(value).map(|code| (code, None)))
+            {
+                let (id, scope) = (dimension.id(into), scope.unwrap_or_default().into());
+                self.journal.push(&Entry::Synonym {
+                    id,
+                    text: text.into(),
+                    scope,
+                    within: None,
+                    reviewed: true,
+                });
+            }
         }
         Ok(())
     }
@@ -132,7 +197,7 @@ impl Dimension {
     /// entry whose value is gone, or no longer has the name or parent it replaced, does nothing.
     pub(crate) fn replay(&mut self, entry: &Entry) -> Option<()> {
         match entry {
-            Entry::Synonym { id, text, scope, reviewed } => {
+            Entry::Synonym { id, text, scope, reviewed, .. } => {
                 let standing = if *reviewed { Standing::Reviewed } else { Standing::Generated };
                 self.push_synonym(self.by_id(*id)?, text, Some(scope), standing);
             }
@@ -178,7 +243,10 @@ impl Dimension {
                 self.nodes[value.index()].merged = true;
                 self.survivors.insert(value, into);
             }
-            Entry::Generated { .. } | Entry::Assigned { .. } | Entry::Declared { .. } => {}
+            Entry::Generated { .. }
+            | Entry::Assigned { .. }
+            | Entry::Reserved { .. }
+            | Entry::Declared { .. } => {}
         }
         Some(())
     }

@@ -1,7 +1,7 @@
 //! The saved state of a dimension: a list of decisions that only ever grows.
 
 use std::borrow::Cow;
-use std::fmt::Write;
+use std::fmt::{self, Write};
 
 use serde::{Deserialize, Serialize};
 use siftload_core::{Quoted, names};
@@ -30,6 +30,11 @@ pub(crate) enum Entry<'a> {
         name: Cow<'a, str>,
         code: Cow<'a, str>,
     },
+    /// These ids were declared, and are not to be given out.
+    Reserved {
+        first: i64,
+        last: i64,
+    },
     /// A declaration has taken over the id.
     Declared {
         id: i64,
@@ -38,6 +43,8 @@ pub(crate) enum Entry<'a> {
         id: i64,
         text: Cow<'a, str>,
         scope: Cow<'a, str>,
+        /// The ancestor under which a review decided so.
+        within: Option<i64>,
         reviewed: bool,
     },
     Ignored {
@@ -103,7 +110,7 @@ impl Journal {
         name + ".ids"
     }
 
-    /// Reads what [`to_text`](Self::to_text) wrote, with either line end.
+    /// Reads what a journal displays as, with either line end.
     pub fn parse(dimension: &str, text: &str) -> Result<Self, DimensionError> {
         let wrong = |line, reason: String| DimensionError::State { line, reason };
         let mut lines = text.trim_start_matches('\u{feff}').lines();
@@ -144,11 +151,10 @@ impl Journal {
         Ok(Self { saved_entries: journal.entries, ..journal })
     }
 
-    /// The text of the state file.
-    pub fn to_text(&self) -> String {
-        let mut text = format!("{MAGIC}\t{VERSION}\ndimension");
-        push_text(&mut text, &self.dimension);
-        text + &format!("\nentries\t{}\n", self.entries) + &self.lines
+    pub(crate) fn followed_by(mut self, later: Self) -> Self {
+        self.lines = if self.lines.is_empty() { later.lines } else { self.lines + &later.lines };
+        self.entries += later.entries;
+        self
     }
 
     /// How many decisions it holds.
@@ -196,9 +202,12 @@ impl Journal {
                 ("assigned", &[Some(*id), *parent], &[name, code])
             }
             Entry::Declared { id } => ("declared", &[Some(*id)], &[]),
-            Entry::Synonym { id, text, scope, reviewed } => {
-                (if *reviewed { "synonym" } else { "learned" }, &[Some(*id)], &[text, scope])
-            }
+            Entry::Reserved { first, last } => ("reserved", &[Some(*first), Some(*last)], &[]),
+            Entry::Synonym { id, text, scope, within, reviewed } => (
+                if *reviewed { "synonym" } else { "learned" },
+                &[Some(*id), *within],
+                &[text, scope],
+            ),
             Entry::Ignored { text, scope } => ("ignored", &[], &[text, scope]),
             Entry::Reviewed { id } => ("reviewed", &[Some(*id)], &[]),
             Entry::Renamed { id, name, was } => ("renamed", &[Some(*id)], &[name, was]),
@@ -221,6 +230,15 @@ impl Journal {
     }
 }
 
+/// The text of the state file.
+impl fmt::Display for Journal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut name = String::new();
+        push_text(&mut name, &self.dimension);
+        write!(f, "{MAGIC}\t{VERSION}\ndimension{name}\nentries\t{}\n{}", self.entries, self.lines)
+    }
+}
+
 fn hash(lines: &str) -> String {
     format!("{:016x}", XxHash64::oneshot(0, lines.as_bytes()))
 }
@@ -230,7 +248,7 @@ fn read_entry(line: &str) -> Option<Entry<'_>> {
     let kind = cells.next()?;
     let id_count = match kind {
         "ignored" => 0,
-        "generated" | "sift" | "assigned" => 2,
+        "generated" | "sift" | "assigned" | "reserved" | "synonym" | "learned" => 2,
         "moved" | "merged" => 3,
         _ => 1,
     };
@@ -245,10 +263,15 @@ fn read_entry(line: &str) -> Option<Entry<'_>> {
             Entry::Generated { id: id?, parent: second, name: text(), sift: kind == "sift" }
         }
         "assigned" => Entry::Assigned { id: id?, parent: second, name: text(), code: text() },
+        "reserved" => Entry::Reserved { first: id?, last: second? },
         "declared" => Entry::Declared { id: id? },
-        "synonym" | "learned" => {
-            Entry::Synonym { id: id?, text: text(), scope: text(), reviewed: kind == "synonym" }
-        }
+        "synonym" | "learned" => Entry::Synonym {
+            id: id?,
+            text: text(),
+            scope: text(),
+            within: second,
+            reviewed: kind == "synonym",
+        },
         "ignored" => Entry::Ignored { text: text(), scope: text() },
         "reviewed" => Entry::Reviewed { id: id? },
         "renamed" => Entry::Renamed { id: id?, name: text(), was: text() },

@@ -1,6 +1,9 @@
 //! Gives out ids, and records each in the journal.
 
+use std::collections::BTreeMap;
+
 use foldhash::{HashMap, HashSet};
+use unicode_normalization::UnicodeNormalization;
 
 use crate::dimension::Node;
 use crate::journal::Entry;
@@ -14,6 +17,10 @@ pub struct Ledger {
     next_id: i64,
     /// Declared ids that the counter must step over.
     declared_ahead: HashSet<i64>,
+    /// The first and last of each run of ids that once were declared.
+    pub(crate) reserved: BTreeMap<i64, i64>,
+    /// The values that have had children, once a merge has needed to know.
+    pub(crate) parents: Option<HashSet<Value>>,
     /// The ids of values that are no longer declared, by parent id and folded name.
     retired: HashMap<(Option<i64>, String), i64>,
 }
@@ -21,7 +28,14 @@ pub struct Ledger {
 impl Ledger {
     pub(crate) fn new(journal: Journal, next_id: i64, dimension: &Dimension) -> Self {
         let declared_ahead = dimension.ids.iter().copied().filter(|&id| id >= next_id).collect();
-        Self { journal, next_id, declared_ahead, retired: HashMap::default() }
+        Self {
+            journal,
+            next_id,
+            declared_ahead,
+            reserved: BTreeMap::new(),
+            parents: None,
+            retired: HashMap::default(),
+        }
     }
 
     /// Everything decided so far. Save it before publishing any table that holds its ids.
@@ -39,14 +53,48 @@ impl Ledger {
         self.add(dimension, name, Node { parent, ..Node::default() })
     }
 
-    /// Adds a node that only sorts generated values into place.
-    pub fn generate_sift_node(
+    /// The parent for a new value of this name below `start`: the deepest declared sift node that
+    /// holds it, and then `depth` nodes named by its first letters, which are made if need be.
+    pub fn sift(
         &mut self,
         dimension: &mut Dimension,
-        parent: Option<Value>,
+        start: Option<Value>,
         name: &str,
-    ) -> Result<Value, DimensionError> {
-        self.add(dimension, name, Node { parent, sift: true, ..Node::default() })
+        depth: usize,
+    ) -> Result<Option<Value>, DimensionError> {
+        let (mut parent, mut prefix) = (dimension.sift(start, name), String::new());
+        for letter in name.nfc().take(depth) {
+            prefix.extend(letter.to_uppercase());
+            if !letter.is_whitespace() {
+                let mut found = Vec::new();
+                dimension.children_named(parent, &prefix, &mut found);
+                let existing = found.into_iter().find(|&child| dimension.is_sift_node(child));
+                parent = Some(existing.map_or_else(
+                    || self.add(dimension, &prefix, Node { parent, sift: true, ..Node::default() }),
+                    Ok,
+                )?);
+            }
+        }
+        Ok(parent)
+    }
+
+    /// Records the declared ids that the counter has yet to reach, so that it steps over them even
+    /// after their values are gone. It is for a dimension that gives out ids.
+    pub fn reserve_declared_ids(&mut self) {
+        let mut ids: Vec<i64> = self
+            .declared_ahead
+            .iter()
+            .copied()
+            .filter(|&id| self.reserved_until(id).is_none())
+            .collect();
+        ids.sort_unstable();
+        for run in ids.chunk_by(|a, b| a + 1 == *b) {
+            self.journal.push(&Entry::Reserved { first: run[0], last: run[run.len() - 1] });
+        }
+    }
+
+    fn reserved_until(&self, id: i64) -> Option<i64> {
+        self.reserved.range(..=id).next_back().map(|(_, &last)| last).filter(|&last| id <= last)
     }
 
     /// Adds a synonym that the data brought in.
@@ -63,6 +111,7 @@ impl Ledger {
             id,
             text: text.into(),
             scope: scope.unwrap_or_default().into(),
+            within: None,
             reviewed: false,
         });
         dimension.push_synonym(value, text, scope, Standing::Generated);
@@ -89,6 +138,7 @@ impl Ledger {
             .filter(|&id| dimension.holder_of(id).is_none())
             .map_or_else(|| self.take_id(dimension), Ok)?;
         self.journal.push(&Entry::Generated { id, parent, name: name.into(), sift: node.sift });
+        self.parents.iter_mut().for_each(|parents| parents.extend(node.parent));
         Ok(dimension.push(id, name, Node { generated: true, ..node }))
     }
 
@@ -102,7 +152,7 @@ impl Ledger {
                 ))
             };
             self.next_id = id.checked_add(1).ok_or_else(spent)?;
-            if !self.declared_ahead.contains(&id) {
+            if !self.declared_ahead.contains(&id) && self.reserved_until(id).is_none() {
                 return Ok(id);
             }
         }

@@ -11,7 +11,7 @@
 //!     declared.add(Declaration { id: Some(1), ..Declaration::named("Acme") });
 //!     let (mut brands, mut ledger) = declared.check()?.open(saved)?;
 //!     let value = ledger.generate(&mut brands, None, new_brand)?;
-//!     Ok((brands.id(value), ledger.journal().to_text()))
+//!     Ok((brands.id(value), ledger.journal().to_string()))
 //! };
 //!
 //! let (zeta, saved) = run(Journal::new("Brand"), "Zeta")?;
@@ -28,10 +28,12 @@ mod edit;
 mod error;
 mod export;
 pub mod forge;
+mod history;
 mod identity;
 mod journal;
 mod ledger;
 mod range;
+mod recognise;
 mod table;
 mod texts;
 mod twins;

@@ -1,6 +1,10 @@
 //! A list of names may hold one twice. With no id or code to tell them apart, they are one value.
 
-use foldhash::HashMap;
+use std::hash::BuildHasher;
+
+use foldhash::fast::RandomState;
+use foldhash::{HashMap, HashSet};
+use hashbrown::HashTable;
 
 use crate::{Dimension, Value};
 
@@ -11,8 +15,16 @@ impl Dimension {
         if !has_row.contains(&false) {
             return;
         }
-        let mut by_depth: Vec<(usize, bool, Value)> = self
+        let (compare, mut scratch) = (self.compare(), String::new());
+        let implied_names: HashSet<String> = self
             .values()
+            .filter(|value| !has_row[value.index()])
+            .map(|value| compare.folded(self.name(value)))
+            .collect();
+        let namesakes = self
+            .values()
+            .filter(|&value| implied_names.contains(compare.fold(self.name(value), &mut scratch)));
+        let mut by_depth: Vec<_> = namesakes
             .map(|value| (self.lineage(value).count(), !has_row[value.index()], value))
             .collect();
         by_depth.sort_unstable();
@@ -21,7 +33,6 @@ impl Dimension {
             let parent = self
                 .parent(value)
                 .map(|parent| *self.implied_twins.get(&parent).unwrap_or(&parent));
-            self.nodes[value.index()].parent = parent;
             let first =
                 *firsts.entry((parent, self.compare().folded(self.name(value)))).or_insert(value);
             if implied && first != value {
@@ -35,15 +46,23 @@ impl Dimension {
     pub(crate) fn twins(&self, levels: &[Vec<Value>]) -> HashMap<Value, Value> {
         let mut twins = self.implied_twins.clone();
         for level in levels {
-            let mut firsts = HashMap::default();
-            firsts.reserve(level.len());
+            let (hasher, mut firsts) =
+                (RandomState::default(), HashTable::with_capacity(level.len()));
             let plain = |value: &&Value| {
                 self.code(**value).is_none() && !self.implied_twins.contains_key(value)
             };
             for &value in level.iter().filter(plain) {
-                let parent =
-                    self.parent(value).map(|parent| *twins.get(&parent).unwrap_or(&parent));
-                let first = *firsts.entry((parent, self.name(value))).or_insert(value);
+                let place = |value| {
+                    (
+                        self.parent(value).map(|parent| *twins.get(&parent).unwrap_or(&parent)),
+                        self.name(value),
+                    )
+                };
+                let hash = |value: &Value| hasher.hash_one(place(*value));
+                let first = *firsts
+                    .entry(hash(&value), |&other| place(other) == place(value), hash)
+                    .or_insert(value)
+                    .get();
                 if first != value && self.range(first) == self.range(value) {
                     twins.insert(value, first);
                 }

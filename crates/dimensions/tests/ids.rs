@@ -55,7 +55,7 @@ struct Runs(String);
 
 impl Runs {
     fn new() -> Self {
-        Self(Journal::new("D").to_text())
+        Self(Journal::new("D").to_string())
     }
 
     fn with(&mut self, table: &str, work: impl FnOnce(&mut Dimension, &mut Ledger)) -> String {
@@ -65,7 +65,7 @@ impl Runs {
                 Err(error) => return error.to_string(),
             };
         work(&mut dimension, &mut ledger);
-        self.0 = ledger.journal().to_text();
+        self.0 = ledger.journal().to_string();
         listing(&dimension)
     }
 
@@ -174,10 +174,43 @@ fn edits_last_and_the_file_may_catch_up_with_them() {
 
 #[test]
 fn a_merged_id_outlives_its_declaration() {
-    let (mut runs, table) = (Runs::new(), "id,name/1,Acme/2,Acme Inc");
+    let (mut runs, table) = (Runs::new(), "id,name,synonyms/1,Acme,/2,Acme Inc,ACM");
     runs.generate(table, Some(2), "Tools");
     runs.edit(table, |value| Edit::Merge(value(2), value(1)));
     assert_eq!(runs.open("id,name/1,Acme"), "1=Acme, 100=Acme > Tools, 2=Acme");
+    runs.with("id,name/1,Acme", |dimension, _| {
+        assert!(
+            dimension
+                .spellings()
+                .any(|spelling| (spelling.text, spelling.value) == ("ACM", Value(0)))
+        )
+    });
+}
+
+#[test]
+fn a_merge_joins_children_of_one_name() {
+    let (mut runs, table) = (Runs::new(), "path/Men > Tops/Mens > TOPS > Tees");
+    assert_eq!(
+        runs.edit(table, |value| Edit::Merge(value(102), value(100))),
+        "100=Men, 101=Men > Tops, 102=Men, 103=Men > Tops, 104=Men > Tops > Tees"
+    );
+}
+
+#[test]
+fn a_file_may_take_up_any_name_that_a_value_was_given() {
+    let mut runs = Runs::new();
+    runs.edit("name/A", |value| Edit::Rename(value(100), "B"));
+    assert_eq!(Runs(runs.0.clone()).open("name/A/B"), "101=A, 100=B");
+    runs.edit("name/A", |value| Edit::Rename(value(100), "C"));
+    assert_eq!(runs.open("name/B"), "100=C");
+}
+
+#[test]
+fn an_id_that_was_once_declared_is_not_given_out() {
+    let mut runs = Runs::new();
+    runs.with("id,name/100,Old/101,Older/103,Oldest", |_, ledger| ledger.reserve_declared_ids());
+    runs.generate("id,name", None, "New");
+    assert_eq!(runs.generate("id,name", None, "Newer"), "102=New, 104=Newer");
 }
 
 #[test]

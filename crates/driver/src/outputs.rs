@@ -60,7 +60,7 @@ impl Outputs {
     /// Adds a dimension's state, if it has changed.
     pub fn save(&mut self, path: &Path, journal: &Journal) -> Result<()> {
         if journal.is_changed() {
-            self.write(path, |file| file.write_all(journal.to_text().as_bytes()))
+            self.write(path, |file| write!(file, "{journal}"))
         } else {
             Ok(())
         }

@@ -99,12 +99,10 @@ impl Pipeline {
     /// State goes first, so that no table ever shows an id that could still be lost.
     fn files_to_write(&self, state_paths: &[PathBuf]) -> Vec<PathBuf> {
         let plan = &self.plan;
-        let grows = |number: usize| {
-            plan.flow.steps.iter().any(|step| matches!(step, Step::Match(step) if step.options.unmatched.grows() && step.dimensions.contains(&number)))
-        };
-        let states = state_paths.iter().enumerate().filter(|&(number, path)| {
-            grows(number) || self.project.declared[number].values.needs_ids() || path.exists()
-        });
+        let states = state_paths
+            .iter()
+            .enumerate()
+            .filter(|&(number, path)| self.gives_ids(number) || path.exists());
         (states.map(|(_, path)| path).chain(plan.loads.iter().map(|load| &load.options.to)))
             .chain(plan.rejects.iter().map(|rejects| &rejects.to))
             .chain(plan.logs.iter().filter_map(|log| log.to.as_ref()))
@@ -112,9 +110,22 @@ impl Pipeline {
             .collect()
     }
 
+    fn gives_ids(&self, dimension: usize) -> bool {
+        let grows = |step: &Step| matches!(step, Step::Match(step) if step.options.unmatched.grows() && step.dimensions.contains(&dimension));
+        self.plan.flow.steps.iter().any(grows)
+            || self.project.declared[dimension].values.needs_ids()
+    }
+
     fn open_checked_dimensions(&mut self) -> Result<Vec<Growing>> {
         let state_paths = self.project.state_paths();
-        let dimensions = self.project.open_dimensions(Growing::new)?;
+        let gives_ids: Vec<bool> =
+            (0..state_paths.len()).map(|number| self.gives_ids(number)).collect();
+        let dimensions = self.project.open_dimensions(|number, dimension, mut ledger| {
+            if gives_ids[number] {
+                ledger.reserve_declared_ids();
+            }
+            Growing::new(dimension, ledger)
+        })?;
         if !self.project.settings.new_ids {
             self.plan
                 .loads

@@ -32,17 +32,17 @@ impl Project {
     /// Joins the declarations to the saved ids. Lock the state first if it will be written.
     pub fn open_dimensions<T: Send>(
         &mut self,
-        wrap: impl Fn(Dimension, Ledger) -> T + Sync,
+        wrap: impl Fn(usize, Dimension, Ledger) -> T + Sync,
     ) -> Result<Vec<T>> {
         let (paths, declared) = (self.state_paths(), std::mem::take(&mut self.declared));
-        let open = |(Declared { values, origin }, path): (Declared, PathBuf)| {
+        let open = |(number, (Declared { values, origin }, path)): (usize, (Declared, PathBuf))| {
             let name = values.declared().options().name.clone();
             let journal = match std::fs::read_to_string(&path) {
                 Err(error) if error.kind() == ErrorKind::NotFound => Ok(Journal::new(&name)),
                 text => Journal::parse(&name, &text.map_err(Error::reading(&path))?),
             };
             match (journal.and_then(|journal| values.open(journal)), origin) {
-                (Ok((dimension, ledger)), _) => Ok(wrap(dimension, ledger)),
+                (Ok((dimension, ledger)), _) => Ok(wrap(number, dimension, ledger)),
                 (Err(source @ DimensionError::State { .. }), _) => {
                     Err(Error::State { path, source })
                 }
@@ -58,8 +58,9 @@ impl Project {
                 (Err(other), _) => Err(other.into()),
             }
         };
-        let opened: Vec<Result<T>> =
-            self.pool.install(|| declared.into_par_iter().zip(paths).map(open).collect());
+        let opened: Vec<Result<T>> = self
+            .pool
+            .install(|| declared.into_par_iter().zip(paths).enumerate().map(open).collect());
         opened.into_iter().collect()
     }
 }

@@ -24,7 +24,7 @@ impl Store {
         let paths = project.state_paths();
         let outputs = Outputs::begin(paths.clone(), &project.settings)?;
         Ok(Self {
-            dimensions: project.open_dimensions(|dimension, ledger| (dimension, ledger))?,
+            dimensions: project.open_dimensions(|_, dimension, ledger| (dimension, ledger))?,
             outputs,
             paths,
         })

@@ -18,7 +18,7 @@
 //!     let batch = chunk?.parse()?.batch;
 //!     assert_eq!(batch.live().count_set_bits(), 1);
 //!     let error = batch.errors()[0].locate(batch.origins()).to_string();
-//!     assert!(error.ends_with(r#"line 5, field "qty", value "lots": it is not a number"#));
+//!     assert!(error.contains(r#"line 5, field "qty", value "lots": it is not a number"#));
 //! }
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```

@@ -116,31 +116,14 @@ impl Growing {
             }
             return Ok(parent.map_or(Hit::MISS, Hit::one));
         }
-        let mut parent = dimension.sift(query.within, name);
-        if sift_depth >= room(parent) {
+        if sift_depth >= room(dimension.sift(query.within, name)) {
             return Ok(Hit::MISS);
         }
-        let mut prefix = String::new();
-        for letter in unicode_normalization::UnicodeNormalization::nfc(name).take(sift_depth) {
-            prefix.extend(letter.to_uppercase());
-            if !letter.is_whitespace() {
-                parent = Some(self.sift_node(parent, &prefix)?);
-            }
-        }
-        Ok(Hit::one(self.add(parent, name, separators)?))
-    }
-
-    fn sift_node(&mut self, parent: Option<Value>, name: &str) -> Result<Value, MatchError> {
-        let mut found = Vec::new();
-        self.matcher.dimension.children_named(parent, name, &mut found);
-        if let Some(node) =
-            found.into_iter().find(|&child| self.matcher.dimension.is_sift_node(child))
-        {
-            return Ok(node);
-        }
         let matcher = Arc::make_mut(&mut self.matcher);
-        matcher.revision += 1;
-        Ok(self.ledger.generate_sift_node(&mut matcher.dimension, parent, name)?)
+        let before = matcher.dimension.values().len();
+        let parent = self.ledger.sift(&mut matcher.dimension, query.within, name, sift_depth)?;
+        matcher.revision += u64::from(matcher.dimension.values().len() > before);
+        Ok(Hit::one(self.add(parent, name, separators)?))
     }
 }
 

@@ -1,5 +1,6 @@
 //! Every spelling of a dimension, and which of several that look alike wins.
 
+use foldhash::HashMap;
 use siftload_dimensions::{Compare, Dimension, Spelling, Standing, Value};
 
 use crate::hit::Hit;
@@ -71,7 +72,9 @@ impl Source {
             }
             Self::Group(_) | Self::Alias => return None,
         };
-        Some(Candidate { text, scope, value, kind, rank })
+        let nested = (kind, rank) == (Kind::Name, Rank::Generated)
+            && dimension.parent(value).is_some_and(|parent| !dimension.is_sift_node(parent));
+        Some(Candidate { text, scope, value, kind, rank, nested })
     }
 }
 
@@ -108,6 +111,8 @@ pub(crate) struct Candidate<'a> {
     pub value: Value,
     pub kind: Kind,
     pub rank: Rank,
+    /// The name of a value that was generated under another.
+    pub nested: bool,
 }
 
 impl Candidate<'_> {
@@ -123,6 +128,39 @@ impl Candidate<'_> {
 struct Variant {
     source: Source,
     values: Vec<Value>,
+    /// Once there are many, the values under each of their ancestors.
+    by_ancestor: HashMap<Value, Vec<Value>>,
+}
+
+impl Variant {
+    const MANY: usize = 8;
+
+    fn new(source: Source, value: Value) -> Self {
+        Self { source, values: vec![value], by_ancestor: HashMap::default() }
+    }
+
+    fn push(&mut self, value: Value, dimension: &Dimension) {
+        self.values.push(value);
+        let unindexed = match self.values.len() {
+            ..Self::MANY => &[][..],
+            Self::MANY => &self.values,
+            _ => &[value],
+        };
+        for &value in unindexed {
+            dimension
+                .lineage(value)
+                .skip(1)
+                .for_each(|ancestor| self.by_ancestor.entry(ancestor).or_default().push(value));
+        }
+    }
+
+    /// At least the values under an ancestor.
+    fn under(&self, ancestor: Option<Value>) -> &[Value] {
+        match ancestor.filter(|_| self.values.len() >= Self::MANY) {
+            Some(ancestor) => self.by_ancestor.get(&ancestor).map_or(&[], Vec::as_slice),
+            None => &self.values,
+        }
+    }
 }
 
 /// Which spellings and values a search may use.
@@ -156,9 +194,9 @@ impl Index {
             let group = match Source::unpack(slot.source) {
                 Source::Group(group) => group,
                 source => {
-                    let values =
-                        source.resolve(dimension).map(|old| old.value).into_iter().collect();
-                    self.groups.push(vec![Variant { source, values }]);
+                    self.groups.push(Vec::from_iter(
+                        source.resolve(dimension).map(|old| Variant::new(source, old.value)),
+                    ));
                     self.groups.len() - 1
                 }
             };
@@ -172,8 +210,8 @@ impl Index {
                     .is_some_and(|old| Candidate { value: new.value, ..old } == new)
             };
             match variants.iter_mut().find(alike) {
-                Some(variant) => variant.values.push(new.value),
-                None => variants.push(Variant { source, values: vec![new.value] }),
+                Some(variant) => variant.push(new.value, dimension),
+                None => variants.push(Variant::new(source, new.value)),
             }
         }
         let (hit, source) = (slot.hit, Source::unpack(slot.source));
@@ -210,7 +248,8 @@ impl Index {
         let Some(slot) = self.table.get(key.as_bytes()) else { return Outcome::NoMatch };
         let start = found.len();
         let mut best = None;
-        let mut decided = None;
+        // What reviews have said: `None` is to ignore the text.
+        let mut decided = Vec::new();
         let mut offer = |candidate: Candidate, values: &[Value]| {
             let exact = candidate.text == dimension.compare().tidy(text);
             let in_scope = candidate
@@ -229,9 +268,16 @@ impl Index {
                 .filter(|&value| ignored || (filter.value)(value, candidate.kind))
                 .peekable();
             let Some(&first) = values.peek() else { return };
-            let rank = Some((candidate.scope.is_some(), candidate.rank, exact));
+            // New York the state must not become ambiguous when New York the city is generated.
+            let rank = Some((
+                candidate.scope.is_some(),
+                candidate.rank,
+                query.all || !candidate.nested,
+                exact,
+            ));
             if matches!(candidate.rank, Rank::Reviewed | Rank::Ignored) {
-                decided = decided.max(Some((rank, first)));
+                decided
+                    .extend(values.clone().take(2).map(|value| Some(value).filter(|_| !ignored)));
             }
             if rank > best {
                 best = rank;
@@ -253,7 +299,7 @@ impl Index {
                         .source
                         .resolve(dimension)
                         .into_iter()
-                        .for_each(|candidate| offer(candidate, &variant.values));
+                        .for_each(|candidate| offer(candidate, variant.under(query.within)));
                 }
             }
             source => source
@@ -262,14 +308,15 @@ impl Index {
                 .for_each(|candidate| offer(candidate, &[candidate.value])),
         }
         let ambiguous = found[start..].iter().any(|&value| value != found[start]);
-        if let Some((rank, value)) = decided.filter(|_| ambiguous && !query.all) {
+        decided.dedup();
+        if let ([decision], true) = (&decided[..], ambiguous && !query.all) {
             found.truncate(start);
-            found.push(value);
-            best = rank;
+            found.extend(*decision);
+            return decision.map_or(Outcome::Ignored, |_| Outcome::Matched);
         }
         match best {
             None => Outcome::NoMatch,
-            Some((_, Rank::Ignored, _)) => {
+            Some((_, Rank::Ignored, ..)) => {
                 found.truncate(start);
                 Outcome::Ignored
             }

@@ -154,7 +154,7 @@ impl Subject<'_> {
         self.scope.as_ref().map(|scopes| scopes.text(row).trim()).filter(|scope| !scope.is_empty())
     }
 
-    fn ancestor_id(&self, row: usize) -> Option<i64> {
+    pub fn ancestor_id(&self, row: usize) -> Option<i64> {
         self.within.as_ref().filter(|ids| ids.is_valid(row)).map(|ids| ids.value(row))
     }
 

@@ -76,14 +76,15 @@ pub struct Shadowed<'a> {
 impl Matcher {
     /// Indexes a dimension.
     pub fn new(dimension: Dimension) -> Self {
-        let codes = dimension.values().filter(|&value| dimension.code(value).is_some());
-        let sources: Vec<Source> =
-            (dimension.values().map(Source::Name).chain(codes.map(Source::Code)))
+        let coded: Vec<Value> =
+            dimension.values().filter(|&value| dimension.code(value).is_some()).collect();
+        let mut sources =
+            (dimension.values().map(Source::Name).chain(coded.into_iter().map(Source::Code)))
                 .chain((0..dimension.synonyms().len()).map(Source::Synonym))
                 .chain((0..dimension.ignored().len()).map(Source::Ignored))
-                .collect();
+                .peekable();
         let mut matcher = Self {
-            index: Index::new(sources.len(), dimension.compare()),
+            index: Index::new(sources.size_hint().0, dimension.compare()),
             ranges: Ranges::new(&dimension),
             dimension,
             phrases: OnceLock::new(),
@@ -91,7 +92,8 @@ impl Matcher {
             revision: 0,
         };
         let mut scratch = String::new();
-        for group in sources.chunks(32) {
+        while sources.peek().is_some() {
+            let group: Vec<Source> = sources.by_ref().take(32).collect();
             let spellings = group.iter().filter_map(|source| source.resolve(&matcher.dimension));
             spellings.for_each(|spelling| matcher.index.table.expect(spelling.text.as_bytes()));
             group.iter().for_each(|&source| matcher.insert(source, &mut scratch));
@@ -196,7 +198,7 @@ impl Matcher {
             query.path_separator.is_some_and(|separator| !query.text.contains(separator));
         let allowed = |value, kind| {
             self.is_within(value, query)
-                && !(by_bounds && dimension.range(value).is_some())
+                && !(by_bounds && kind == Kind::Name && dimension.range(value).is_some())
                 && !(top_only && kind == Kind::Name && dimension.parent(value) != query.within)
         };
         let mut outcome =
@@ -214,6 +216,10 @@ impl Matcher {
                 }
                 None => {}
             }
+        }
+        // A synonym of a range, as from a review, says which of those that overlap is meant.
+        if !query.all && found.iter().any(|&value| dimension.range(value).is_some()) {
+            in_range.clear();
         }
         if outcome != Outcome::Ignored {
             found.append(&mut in_range);
@@ -279,8 +285,7 @@ impl Matcher {
             return;
         }
         let Some(new) = source.resolve(dimension) else { return };
-        if self.ranges.is_some()
-            && (new.rank == Rank::Ignored || dimension.range(new.value).is_none())
+        if self.ranges.is_some() && (new.kind != Kind::Name || dimension.range(new.value).is_none())
         {
             self.spellings_on_scale |=
                 dimension.scale().position(new.text, dimension.compare()).is_some();

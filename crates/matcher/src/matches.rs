@@ -93,6 +93,8 @@ pub struct Miss<'a> {
     pub text: &'a str,
     /// The scope of its record.
     pub scope: Option<&'a str>,
+    /// In an audit, the id of its record's ancestor.
+    pub within: Option<i64>,
     /// Why it is listed.
     pub reason: Reason,
     /// For a generated value, its id.
@@ -128,8 +130,16 @@ impl Misses {
         self.texts.push_str(&items.text(item));
         let text = start..self.texts.len();
         self.texts.push_str(lookup.subject.scope(row).unwrap_or_default());
-        let miss =
-            Miss { row, column: items.column_of(item) as usize, text: "", scope: None, reason, id };
+        let within = lookup.subject.ancestor_id(row).filter(|_| lookup.subject.options.audit);
+        let miss = Miss {
+            row,
+            column: items.column_of(item) as usize,
+            text: "",
+            scope: None,
+            within,
+            reason,
+            id,
+        };
         self.entries.push((miss, text, self.texts.len()));
     }
 }

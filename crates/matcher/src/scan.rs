@@ -52,12 +52,19 @@ fn words(text: &str) -> impl Iterator<Item = Range<usize>> {
     std::iter::from_fn(move || {
         let rest = text[end..].trim_start();
         let (start, first) = (text.len() - rest.len(), rest.chars().next()?);
-        end = start
-            + if in_word(first) {
-                rest.find(|c| !in_word(c)).unwrap_or(rest.len())
-            } else {
-                first.len_utf8()
-            };
+        // The mark in 1.5 or 1,000 is part of its number.
+        let in_number = |at: usize| {
+            matches!(
+                rest.as_bytes().get(at.wrapping_sub(1)..at + 2),
+                Some([b'0'..=b'9', b'.' | b',', b'0'..=b'9'])
+            )
+        };
+        let stop = || {
+            rest.char_indices()
+                .find(|&(at, c)| !in_word(c) && !in_number(at))
+                .map_or(rest.len(), |(at, _)| at)
+        };
+        end = start + if in_word(first) { stop() } else { first.len_utf8() };
         Some(start..end)
     })
 }

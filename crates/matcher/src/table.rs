@@ -104,7 +104,7 @@ impl Table {
 
     fn buckets_for(keys: usize) -> Vec<Bucket> {
         // A small table stays in the cache however sparse it is.
-        let count = keys.max(keys.min(SPARSE_KEYS) * 2).max(keys.clamp(8, 1024) * 8);
+        let count = (keys * 4 / 5).max(keys.min(SPARSE_KEYS) * 2).max(keys.clamp(8, 1024) * 8);
         vec![Bucket([Slot::VACANT; 2]); count]
     }
 
@@ -130,7 +130,7 @@ impl Table {
     }
 
     fn slot_for(&mut self, text: &[u8]) -> &mut Slot {
-        if self.len >= self.buckets.len() * 5 / 4 {
+        if self.len >= self.buckets.len() * 7 / 5 {
             self.grow();
         }
         let mut key = self.key(text);
@@ -148,7 +148,7 @@ impl Table {
     }
 
     fn grow(&mut self) {
-        let old = std::mem::replace(&mut self.buckets, Self::buckets_for(self.len * 3 / 2));
+        let old = std::mem::replace(&mut self.buckets, Self::buckets_for(self.len * 2));
         for slot in old.iter().flat_map(|bucket| bucket.0).filter(|slot| !slot.is_vacant()) {
             let key =
                 slot.long_start().map_or(slot.key, |_| [slot.key[0], slot.key[1], LONG.to_le()]);

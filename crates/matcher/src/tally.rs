@@ -17,6 +17,9 @@ pub struct Frequent {
     /// The scope of its records.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub scope: Option<String>,
+    /// In an audit, the id of its records' ancestor.
+    #[serde(skip)]
+    pub within: Option<i64>,
     /// Why it was first listed.
     pub reason: Reason,
     /// For a generated value, its id.
@@ -32,8 +35,9 @@ pub struct Frequent {
 /// The listed values of one match. The result depends only on the order of the misses.
 #[derive(Debug)]
 pub struct Tally {
-    /// By text, followed by a NUL and the scope if there is one. The number is the order of arrival.
-    entries: HashMap<Box<str>, (u64, Frequent)>,
+    /// By text, followed by any scope and ancestor. The numbers are the order of arrival, and the
+    /// length of the text.
+    entries: HashMap<Box<str>, ((u64, usize), Frequent)>,
     arrivals: u64,
     limit: usize,
     exact: bool,
@@ -54,11 +58,17 @@ impl Tally {
 
     /// Counts one miss.
     pub fn add(&mut self, miss: Miss, origins: &Origins) {
-        let key = match miss.scope {
-            None => miss.text,
-            Some(scope) => {
+        let key = match (miss.scope, miss.within) {
+            (None, None) => miss.text,
+            (scope, within) => {
                 self.key.clear();
-                self.key.extend([miss.text, "\0", scope]);
+                self.key.extend([
+                    miss.text,
+                    "\0",
+                    scope.unwrap_or_default(),
+                    "\0",
+                    &within.map(|id| id.to_string()).unwrap_or_default(),
+                ]);
                 &self.key
             }
         };
@@ -66,16 +76,17 @@ impl Tally {
             known.count += 1;
             return;
         }
-        let Miss { reason, id, .. } = miss;
+        let Miss { reason, id, within, .. } = miss;
         let entry = Frequent {
             text: String::new(),
             scope: miss.scope.map(Into::into),
+            within,
             reason,
             id,
             count: 1,
             example: origins.location(miss.row),
         };
-        self.entries.insert(key.into(), (self.arrivals, entry));
+        self.entries.insert(key.into(), ((self.arrivals, miss.text.len()), entry));
         self.arrivals += 1;
         if self.entries.len() >= self.limit {
             let mut ranks: Vec<_> = self.entries.values().map(rank).collect();
@@ -94,14 +105,12 @@ impl Tally {
     pub fn into_sorted(self) -> impl ExactSizeIterator<Item = Frequent> {
         let mut entries: Vec<_> = self.entries.into_iter().collect();
         entries.sort_unstable_by_key(|(_, entry)| rank(entry));
-        entries.into_iter().map(|(key, (_, entry))| {
-            let text =
-                key[..key.len() - entry.scope.as_ref().map_or(0, |scope| scope.len() + 1)].into();
-            Frequent { text, ..entry }
-        })
+        entries
+            .into_iter()
+            .map(|(key, ((_, length), entry))| Frequent { text: key[..length].into(), ..entry })
     }
 }
 
-fn rank((arrival, entry): &(u64, Frequent)) -> (Reverse<u64>, u64) {
+fn rank(((arrival, _), entry): &((u64, usize), Frequent)) -> (Reverse<u64>, u64) {
     (Reverse(entry.count), *arrival)
 }

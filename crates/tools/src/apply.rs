@@ -62,7 +62,7 @@ struct Applier<'a> {
 
 impl Applier<'_> {
     /// A target may be a value that another row makes, so rows wait until theirs exists.
-    fn apply_all(&mut self, rows: &[&SheetRow]) {
+    fn apply_all<'r>(&mut self, rows: &[&'r SheetRow]) {
         let mut waiting = self.without_repeats(rows);
         // A run would generate these, and a decision may count on that.
         let unsaved = rows
@@ -72,16 +72,15 @@ impl Applier<'_> {
             .map(|row| (Compare::Loose.folded(&row.subject.names().join(" > ")), *row))
             .collect();
         while !waiting.is_empty() {
-            let is_ready = |(_, decision): &(_, &Decision)| {
-                target(decision)
-                    .is_none_or(|name| !reference::candidates(&self.matcher, name).is_empty())
+            let missing = |&(row, decision): &(&'r SheetRow, &'r Decision)| {
+                let mut named = row.subject.within.as_deref().into_iter().chain(target(decision));
+                named.find(|name| reference::candidates(&self.matcher, name).is_empty())
             };
-            let (mut ready, rest): (Vec<_>, Vec<_>) = waiting.into_iter().partition(is_ready);
+            let (mut ready, rest): (Vec<_>, Vec<_>) =
+                waiting.into_iter().partition(|row| missing(row).is_none());
             let needed: Vec<_> = rest
                 .iter()
-                .filter_map(|(_, decision)| {
-                    unsaved.remove(&Compare::Loose.folded(target(decision)?))
-                })
+                .filter_map(|row| unsaved.remove(&Compare::Loose.folded(missing(row)?)))
                 .collect();
             waiting = rest;
             if ready.is_empty() && needed.is_empty() {
@@ -90,7 +89,9 @@ impl Applier<'_> {
             // Merges go last, since each makes the next search for a child start afresh.
             ready.sort_by_key(|(_, decision)| matches!(decision, Decision::SynonymOf(_)));
             for row in needed {
-                let outcome = self.place(&row.subject, None);
+                let outcome = self
+                    .named(row.subject.within.as_deref())
+                    .and_then(|within| self.place(&row.subject, within, None));
                 self.errors.extend(outcome.err().map(|reason| (row.location.clone(), reason)));
             }
             for (row, decision) in ready {
@@ -108,6 +109,7 @@ impl Applier<'_> {
         for &row in rows {
             let Some(decision) = &row.decision else { continue };
             let key = (
+                &row.subject.within,
                 self.dimension.compare().folded(&row.subject.text),
                 row.subject.scope.as_ref().map(|scope| Compare::Loose.folded(scope)),
             );
@@ -128,22 +130,23 @@ impl Applier<'_> {
     }
 
     fn decide(&mut self, subject: &Subject, decision: &Decision) -> Result<(), String> {
-        let target = target(decision)
-            .map(|name| reference::value(&self.matcher, name))
-            .transpose()?
-            .map(|value| self.dimension.survivor(value));
+        let (target, within) =
+            (self.named(target(decision))?, self.named(subject.within.as_deref())?);
+        if let (Some(target), Some(within)) = (target, within)
+            && self.dimension.lineage(target).all(|above| above != within)
+        {
+            let [target, within] = [target, within].map(|value| describe(self.dimension, value));
+            return Err(format!("{target} is not under {within}, where this value is looked for"));
+        }
         let (text, scope, entries) =
             (subject.text.as_str(), subject.scope.as_deref(), self.ledger.journal().entries());
-        let (outcome, now) = self.current(subject);
+        let (outcome, now) = self.current(subject, within);
         let generated = now.filter(|&value| {
             self.dimension.is_generated(value) && self.is_named_by(subject, value)
         });
         // Only a narrower decision can stand against what the dimension itself says.
         let overruled = now.filter(|&value| {
-            Some(value) != target
-                && scope.is_none()
-                && subject.status != Status::Outside
-                && self.is_declared(subject, value)
+            Some(value) != target && scope.is_none() && self.is_declared(subject, value)
         });
         let count = match (decision, target) {
             _ if let Some(value) = overruled => {
@@ -164,7 +167,7 @@ impl Applier<'_> {
                     Some(own) if own != target => self.edit(Edit::Merge(own, target))?,
                     Some(own) if self.dimension.awaits_review(own) => self.edit(Edit::Keep(own))?,
                     _ if now == Some(target) => {}
-                    _ => self.edit(Edit::Synonym(target, text, scope))?,
+                    _ => self.edit(Edit::Synonym { value: target, text, scope, within })?,
                 }
                 // Or it would come back in this value's place.
                 self.dimension
@@ -174,8 +177,7 @@ impl Applier<'_> {
                 &mut self.applied.synonyms
             }
             (_, parent) => {
-                let own = generated.filter(|_| subject.status != Status::Outside);
-                let value = own.map_or_else(|| self.place(subject, parent), Ok)?;
+                let value = generated.map_or_else(|| self.place(subject, within, parent), Ok)?;
                 if parent.is_some() && self.dimension.parent(value) != parent {
                     self.edit(Edit::Move(value, parent))?;
                 }
@@ -184,10 +186,10 @@ impl Applier<'_> {
                     .then(|| self.edit(Edit::Keep(value)))
                     .transpose()?;
                 // Where the text would still lead elsewhere, it is tied to its value.
-                let elsewhere = outcome != Outcome::NoMatch
+                let elsewhere = !matches!(outcome, Outcome::NoMatch | Outcome::Outside)
                     || (parent.is_some() && subject.path_separator.is_some());
-                if elsewhere && now != Some(value) && subject.status != Status::Outside {
-                    self.edit(Edit::Synonym(value, text, scope))?;
+                if elsewhere && now != Some(value) {
+                    self.edit(Edit::Synonym { value, text, scope, within })?;
                 }
                 &mut self.applied.values
             }
@@ -198,10 +200,15 @@ impl Applier<'_> {
         Ok(())
     }
 
+    fn named(&self, name: Option<&str>) -> Result<Option<Value>, String> {
+        name.map(|name| Ok(self.dimension.survivor(reference::value(&self.matcher, name)?)))
+            .transpose()
+    }
+
     /// How a text fares now, and its value if it has just one.
-    fn current(&self, subject: &Subject) -> (Outcome, Option<Value>) {
+    fn current(&self, subject: &Subject, within: Option<Value>) -> (Outcome, Option<Value>) {
         let mut found = Vec::new();
-        let outcome = self.matcher.find(&subject.query(), &mut found);
+        let outcome = self.matcher.find(&subject.query(within), &mut found);
         (
             outcome,
             found.first().filter(|_| found.len() == 1).map(|&value| self.dimension.survivor(value)),
@@ -218,12 +225,21 @@ impl Applier<'_> {
             .any(|spelling| spelling.standing == Standing::Declared && spelling.value == value)
     }
 
-    /// The value of this name under `parent` or else at its own path, made if it is not there.
-    fn place(&mut self, subject: &Subject, parent: Option<Value>) -> Result<Value, String> {
+    /// The value of this name under `parent` or else where a run would generate it, made if it is not there.
+    fn place(
+        &mut self,
+        subject: &Subject,
+        within: Option<Value>,
+        parent: Option<Value>,
+    ) -> Result<Value, String> {
         let names = if parent.is_some() { vec![subject.name()] } else { subject.names() };
-        let mut reached = parent.or_else(|| {
-            self.dimension.sift(None, &subject.text).filter(|_| subject.path_separator.is_none())
-        });
+        let mut reached = parent.or(within);
+        if parent.is_none() && subject.path_separator.is_none() {
+            reached = self
+                .ledger
+                .sift(self.dimension, within, &subject.text, subject.sift_depth)
+                .map_err(|error| error.to_string())?;
+        }
         for name in names {
             let mut found = Vec::new();
             self.dimension.children_named(reached, name, &mut found);

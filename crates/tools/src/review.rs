@@ -39,6 +39,7 @@ pub struct ReviewRow {
     /// Values that it may mean, the likeliest first, each named so that a decision can repeat it.
     pub suggestions: Vec<String>,
     dimension: usize,
+    ancestor: Option<Value>,
     /// The value that it was generated as.
     own: Option<Value>,
 }
@@ -67,8 +68,10 @@ impl Review {
                 let dimension = matchers[number].dimension();
                 // A generated value is the same value in every scope.
                 let scope = value.scope.filter(|_| own.is_none());
+                let ancestor = value.within.and_then(|id| dimension.by_id(id));
                 let key = (
                     number,
+                    ancestor,
                     dimension.compare().folded(&value.text),
                     scope.as_ref().map(|scope| Compare::Loose.folded(scope)),
                 );
@@ -81,8 +84,10 @@ impl Review {
                         dimension: dimension.options().name.clone(),
                         text,
                         scope,
+                        within: ancestor.map(|value| reference::label(&matchers[number], value)),
                         status,
                         path_separator,
+                        sift_depth: step.options.sift_depth,
                     };
                     rows.push(ReviewRow {
                         subject,
@@ -91,6 +96,7 @@ impl Review {
                         example: value.example,
                         suggestions: Vec::new(),
                         dimension: number,
+                        ancestor,
                         own,
                     });
                     rows.len() - 1
@@ -139,6 +145,7 @@ impl Review {
                 names::key(&subject.dimension),
                 Compare::Loose.folded(&subject.text),
                 subject.scope.clone(),
+                subject.within.clone(),
             )
         };
         let open: std::collections::HashSet<_> =
@@ -158,7 +165,13 @@ fn suggest(matcher: &Matcher, mut rows: Vec<&mut ReviewRow>) {
     for (row, similar) in rows.into_iter().zip(similar) {
         // What an ambiguous text does match comes first.
         let mut values = Vec::new();
-        matcher.find(&Query { all: true, ..row.subject.query() }, &mut values);
+        matcher.find(
+            &Query {
+                all: true,
+                ..row.subject.query(row.ancestor.filter(|_| row.subject.status != Status::Outside))
+            },
+            &mut values,
+        );
         values.truncate(SUGGESTIONS + 1);
         let others: Vec<Value> = similar
             .into_iter()

@@ -6,16 +6,18 @@ use std::path::Path;
 
 use arrow::array::{Array, AsArray};
 use siftload_core::{Location, Quoted, names};
+use siftload_dimensions::Value;
 use siftload_extract::{Encoding, ExtractError, Format, Source, SourceOptions, Totals};
 use siftload_matcher::Query;
 
 use crate::{ReviewRow, ToolError};
 
 pub(crate) const SUGGESTIONS: usize = 3;
-const COLUMNS: [&str; 13] = [
+const COLUMNS: [&str; 14] = [
     "dimension",
     "value",
     "scope",
+    "within",
     "status",
     "count",
     "decision",
@@ -61,15 +63,20 @@ pub struct Subject {
     pub text: String,
     /// The only scope that a decision holds for.
     pub scope: Option<String>,
+    /// The ancestor of its records.
+    pub within: Option<String>,
     /// Why it is listed.
     pub status: Status,
     /// What divides it, if it is a path.
     pub path_separator: Option<String>,
+    /// The levels of first letters that it would be generated under.
+    pub sift_depth: usize,
 }
 
 impl Subject {
-    pub(crate) fn query(&self) -> Query<'_> {
+    pub(crate) fn query(&self, within: Option<Value>) -> Query<'_> {
         Query {
+            within,
             text: &self.text,
             scope: self.scope.as_deref(),
             path_separator: self.path_separator.as_deref(),
@@ -95,11 +102,11 @@ impl Subject {
 
     /// The subject in letters and digits that no spreadsheet takes for anything else.
     fn key(&self) -> String {
-        let parts = [
-            &self.text,
+        let (scope, separator) = (
             self.scope.as_deref().unwrap_or_default(),
             self.path_separator.as_deref().unwrap_or_default(),
-        ];
+        );
+        let parts = [&self.text, scope, separator, &"+".repeat(self.sift_depth)];
         parts
             .iter()
             .map(|part| {
@@ -109,7 +116,7 @@ impl Subject {
     }
 }
 
-fn read_key(key: &str) -> Option<[String; 3]> {
+fn read_key(key: &str) -> Option<[String; 4]> {
     let text = |hex: &str| {
         let bytes =
             (0..hex.len()).step_by(2).map(|at| u8::from_str_radix(hex.get(at..at + 2)?, 16).ok());
@@ -143,7 +150,11 @@ pub(crate) fn write(rows: &[ReviewRow], out: impl Write) -> io::Result<()> {
     // A spreadsheet that splits at semicolons would otherwise start a cell in the middle of ours.
     let mut writer =
         csv::WriterBuilder::new().quote_style(csv::QuoteStyle::NonNumeric).from_writer(out);
-    writer.write_record(COLUMNS)?;
+    let failed = |error: csv::Error| match error.into_kind() {
+        csv::ErrorKind::Io(error) => error,
+        other => io::Error::other(format!("{other:?}")),
+    };
+    writer.write_record(COLUMNS).map_err(failed)?;
     for ReviewRow { subject, count, field, example, suggestions, .. } in rows {
         let (count, example, key) = (count.to_string(), example.to_string(), subject.key());
         let suggestions =
@@ -152,6 +163,7 @@ pub(crate) fn write(rows: &[ReviewRow], out: impl Write) -> io::Result<()> {
             &subject.dimension,
             &subject.text,
             subject.scope.as_deref().unwrap_or_default(),
+            subject.within.as_deref().unwrap_or_default(),
             subject.status.word(),
         ]
         .map(guard);
@@ -160,9 +172,11 @@ pub(crate) fn write(rows: &[ReviewRow], out: impl Write) -> io::Result<()> {
             .chain(suggestions)
             .chain([field.as_str(), &example, &key])
             .map(guard);
-        writer.write_record(
-            before.into_iter().chain([count.as_str().into()]).chain(after).map(Cow::into_owned),
-        )?;
+        writer
+            .write_record(
+                before.into_iter().chain([count.as_str().into()]).chain(after).map(Cow::into_owned),
+            )
+            .map_err(failed)?;
     }
     writer.flush()
 }
@@ -251,9 +265,9 @@ type Cells<'a> = dyn Fn(&str) -> Option<&'a str> + 'a;
 
 fn subject(cell: &Cells) -> Result<Subject, String> {
     let text = |name| cell(name).unwrap_or_default();
-    let [value, scope, path_separator] = match text("key").trim() {
+    let [value, scope, path_separator, sift_levels] = match text("key").trim() {
         "" if text("value").is_empty() => return Err("the row has no value".into()),
-        "" => [text("value"), text("scope").trim(), ""].map(String::from),
+        "" => [text("value"), text("scope").trim(), "", ""].map(String::from),
         key => read_key(key).ok_or("the key is damaged; empty it to go by the value")?,
     };
     // The key restores what a spreadsheet has changed, but must not undo what a person has.
@@ -281,7 +295,9 @@ fn subject(cell: &Cells) -> Result<Subject, String> {
         text: value,
         scope: filled(scope),
         status: status.unwrap_or(Status::Unmatched),
+        within: filled(text("within").trim().into()),
         path_separator: filled(path_separator),
+        sift_depth: sift_levels.len(),
     })
 }
 

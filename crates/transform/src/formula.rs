@@ -92,7 +92,7 @@ fn parse_sql(text: &str) -> Result<Expr, String> {
             .replace("Expected:", "expected")
             .replace(", found: EOF", " at the end");
         format!(
-            "this is not an expression: {}",
+            r#"this is not an expression: {}; a field that is named like a word of SQL goes in "double quotes""#,
             message.split(" at Line").next().unwrap_or_default().replace(PARAMETER, "$")
         )
     };

@@ -6,7 +6,7 @@ use arrow::array::{Array, AsArray, BinaryArray, Int32Array, Int64Array, ListArra
 use arrow::buffer::OffsetBuffer;
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Field, Int64Type};
-use siftload_matcher::Matcher;
+use siftload_matcher::{Matcher, Query};
 
 const LONG: &str = "A name that is too long for a view or a slot";
 
@@ -95,4 +95,18 @@ fn numbers_match_by_their_text_and_bytes_not_at_all() {
         Int64Array::from(vec![Some(3), None])
     );
     assert!(matcher().ids(&BinaryArray::from(vec![&b"Acme"[..]])).is_err());
+}
+
+#[test]
+fn a_scan_takes_a_number_whole() {
+    let sizes = Matcher::from_spellings([(1, "5 mm"), (2, "2,5 mm")]).unwrap();
+    let found = |text| {
+        let mut found = Vec::new();
+        sizes.find(&Query { text, scan: true, all: true, ..Query::default() }, &mut found);
+        Vec::from_iter(found.into_iter().map(|value| sizes.dimension().id(value)))
+    };
+    assert_eq!(
+        [found("bit 1.5 mm"), found("bit 2,5 mm"), found("bit,5 mm.")],
+        [vec![], vec![2], vec![1]]
+    );
 }

@@ -36,6 +36,8 @@ pub struct Record {
     pub scope: Option<String>,
     pub within: Option<usize>,
     pub live: bool,
+    /// One id is wanted, and not a list.
+    pub single: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -64,7 +66,7 @@ impl Model {
         record.within.is_none_or(|wanted| ancestors.any(|ancestor| ancestor == wanted))
     }
 
-    /// The nodes of the best spellings: scoped, then declared, then exact.
+    /// The nodes of the best spellings: scoped, then declared, then at the top, then exact.
     fn spelled(
         &self,
         text: &str,
@@ -95,8 +97,13 @@ impl Model {
             self.fold(own) == self.fold(text) && allowed(node, kind)
         });
         let ranked: Vec<_> = fitting
-            .map(|(node, own, _, scoped, declared)| {
-                ((scoped, declared, own == self.tidy(text)), node)
+            .map(|(node, own, kind, scoped, declared)| {
+                let nested = !declared
+                    && kind == Kind::Name
+                    && self.nodes[node]
+                        .parent
+                        .is_some_and(|parent| !self.nodes[parent].is_sift_node);
+                ((scoped, declared, !(nested && record.single), own == self.tidy(text)), node)
             })
             .collect();
         let best = ranked.iter().map(|(rank, _)| *rank).max();
@@ -256,7 +263,8 @@ impl Model {
         is_list: bool,
         counts: &mut Counts,
     ) -> Option<Vec<i64>> {
-        let mut items: Vec<&str> = Vec::new();
+        let (record, mut items) =
+            (&Record { single: !is_list, ..record.clone() }, Vec::<&str>::new());
         for text in record.texts.iter().filter(|_| record.live) {
             let own = text.as_deref().map_or(Vec::new(), |text| {
                 options.split.as_deref().map_or(vec![text], |split| pieces(text, split))

@@ -55,10 +55,10 @@ fn dimension(rng: &mut Rng) -> (Model, Growing) {
         first_id: 100,
         ..DimensionOptions::new("D")
     });
-    for at in 0..rng.usize(..8) {
+    for (at, word) in WORDS.into_iter().enumerate().take(rng.usize(..8)) {
         let (name, parent) =
             (pick(rng, &WORDS), Some(rng.usize(..=at * 2)).filter(|&parent| parent < at));
-        let code = (rng.u8(..4) == 0).then_some(WORDS[at]);
+        let code = (rng.u8(..4) == 0).then_some(word);
         let value = declared.add(Declaration {
             id: Some(at as i64),
             parent: parent.map(|at| Parent::Value(Value(at as u32))),
@@ -122,6 +122,7 @@ fn records(rng: &mut Rng, count: usize, declared: usize) -> Vec<Record> {
         scope: pick(rng, &SCOPES).filter(|_| scoped).map(Into::into),
         within: Some(rng.usize(..=declared)).filter(|&node| nested && node < declared),
         live: !masked || rng.bool(),
+        single: false,
     };
     (0..count).map(record).collect()
 }
