@@ -155,7 +155,9 @@ fn ranges(criterion: &mut Criterion) {
         let mut declared = Declarations::new(DimensionOptions::new("Band"));
         for band in 0..count {
             let [min, below] = [band, band + overlap].map(|bound| bound.to_string());
-            let range = Range::from_ends([Some(&min), None, None, Some(&below)]).unwrap();
+            let range =
+                Range::from_ends([Some(&min), None, None, Some(&below)], Default::default())
+                    .unwrap();
             declared.add(Declaration { id: Some(band), range, ..Declaration::named(&min) });
         }
         let bands = Matcher::new(declared.check().unwrap().open(Journal::new("Band")).unwrap().0);

@@ -2,7 +2,9 @@
 
 use std::fmt;
 
-use siftload_core::value::{FieldType, MICROS_PER_DAY, Moment, Number, ValueFormat, read_time};
+use siftload_core::value::{
+    DecimalMark, FieldType, MICROS_PER_DAY, Marks, Moment, Number, ValueFormat, read_time,
+};
 
 use crate::Compare;
 
@@ -13,6 +15,27 @@ pub struct Bound {
     pub text: String,
     /// Whether the range holds the end itself.
     pub inclusive: bool,
+}
+
+impl Bound {
+    /// A number that only `marks` makes clear is rewritten with a decimal point.
+    fn new(text: &str, inclusive: bool, marks: Marks) -> Result<Self, String> {
+        let reads = |marks: Marks| Number::read(text.trim(), &marks.format()).is_ok();
+        let reads_with = |mark| reads(Marks { decimal: Some(mark), ..marks });
+        let text = match marks.decimal {
+            _ if !reads_with(DecimalMark::Point) || !reads_with(DecimalMark::Comma) => text.into(),
+            Some(DecimalMark::Comma) => text.replace('.', "").replace(',', "."),
+            Some(DecimalMark::Point) => text.replace(',', ""),
+            None if reads(marks) => text.into(),
+            None => {
+                let whole = text.replace(['.', ','], "");
+                return Err(format!(
+                    "the bound {text} could be read in two ways; write {whole} or {text}0"
+                ));
+            }
+        };
+        Ok(Self { text, inclusive })
+    }
 }
 
 /// The bounds of a value as they were written. An absent end is open.
@@ -31,12 +54,11 @@ impl Range {
     /// The range with these [`ENDS`](Self::ENDS), or `None` if it has none.
     pub fn from_ends(
         [min, above, max, below]: [Option<&str>; 4],
-    ) -> Result<Option<Self>, &'static str> {
-        let end = |closed: Option<&str>, open: Option<&str>, both| match (closed, open) {
-            (Some(_), Some(_)) => Err(both),
-            _ => Ok(closed
-                .or(open)
-                .map(|text| Bound { text: text.into(), inclusive: closed.is_some() })),
+        marks: Marks,
+    ) -> Result<Option<Self>, String> {
+        let end = |closed: Option<&str>, open: Option<&str>, both: &str| match (closed, open) {
+            (Some(_), Some(_)) => Err(both.into()),
+            _ => closed.or(open).map(|text| Bound::new(text, closed.is_some(), marks)).transpose(),
         };
         let lower = end(min, above, "a range has min or above, not both")?;
         let upper = end(max, below, "a range has max or below, not both")?;
@@ -127,7 +149,12 @@ impl Scale {
 
     /// Where a text lies, if it can be read on this scale.
     pub fn position(self, text: &str, compare: Compare) -> Option<Position> {
-        let format = ValueFormat { round: true, ..ValueFormat::new(FieldType::Float) };
+        self.position_with(Marks::default(), text, compare)
+    }
+
+    /// The same, for a text whose numbers have these marks.
+    pub fn position_with(self, marks: Marks, text: &str, compare: Compare) -> Option<Position> {
+        let format = ValueFormat { round: true, ..marks.format() };
         Some(Position::Number(match self {
             Self::Text => return Some(Position::Text(compare.folded(text))),
             Self::Moment => Moment::read(text.trim(), &format).ok()?.micros(&format).ok()?.into(),

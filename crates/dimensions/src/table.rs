@@ -7,7 +7,7 @@ use arrow::array::{Array, ArrayRef, AsArray, StringArray};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Schema};
 use foldhash::HashMap;
-use siftload_core::value::{FieldType, ValueFormat};
+use siftload_core::value::{FieldType, Marks, ValueFormat};
 use siftload_core::{Batch, Location, Quoted, SourceFile, names};
 
 use crate::declare::NO_ID;
@@ -70,6 +70,7 @@ pub struct TableReader {
     /// Each value by the hash of its parent and exact name, for paths.
     by_place: HashMap<u64, Value>,
     notes: Vec<String>,
+    marks: Marks,
 }
 
 impl TableReader {
@@ -90,6 +91,7 @@ impl TableReader {
             has_row: Vec::new(),
             by_place: HashMap::default(),
             notes: Vec::new(),
+            marks: Marks::default(),
         };
         for (column, field) in schema.fields().iter().enumerate() {
             let (name, scope) = field
@@ -133,6 +135,14 @@ impl TableReader {
             ));
         }
         Ok(reader)
+    }
+
+    /// Says how the numbers in each column of text are written, for the sake of the bounds.
+    pub fn with_marks(mut self, marks_of: impl Fn(usize) -> Option<Marks>) -> Self {
+        let bounds = self.roles[Role::Min as usize..=Role::Below as usize].iter().flatten();
+        self.marks =
+            bounds.filter_map(|&column| marks_of(column)).reduce(Marks::or).unwrap_or_default();
+        self
     }
 
     /// Columns that may have been meant to play a role.
@@ -197,7 +207,10 @@ impl TableReader {
             parent: integer(Role::ParentId)?
                 .map(Parent::Id)
                 .or(cell(Role::ParentCode).map(Parent::Code)),
-            range: Range::from_ends([Role::Min, Role::Above, Role::Max, Role::Below].map(cell))?,
+            range: Range::from_ends(
+                [Role::Min, Role::Above, Role::Max, Role::Below].map(cell),
+                self.marks,
+            )?,
             sift: sift
                 .map_err(|reason| format!("sift: {reason}"))?
                 .is_some_and(|flag| flag.as_boolean().value(0)),

@@ -228,6 +228,8 @@ impl Loader {
             &plan.output.schema,
             plan.output.columns.iter().map(|column| column.slot).collect(),
         );
+        let reader = reader
+            .map(|reader| reader.with_marks(|column| plan.marks[plan.output.columns[column].slot]));
         let mut reader = self.attempt(
             reader.map_err(|reason| ExtractError::File { file: file.clone(), reason }.into()),
         )?;

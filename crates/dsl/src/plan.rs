@@ -33,6 +33,8 @@ pub struct Flow {
     pub steps: Vec<Step>,
     /// The fields after the last step.
     pub output: Projection,
+    /// For each slot of text, how numbers are written in it.
+    pub marks: Vec<Option<siftload_core::value::Marks>>,
 }
 
 /// The type of a field, and its column in each source that has it.

@@ -9,12 +9,16 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, RecordBatchOptions, StringArray};
 use arrow::compute::{CastOptions, cast_with_options};
-use arrow::datatypes::{DataType, Field, FieldRef, Schema};
+use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema, TimeUnit};
 use arrow::error::ArrowError;
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{
-    ArrowReaderMetadata, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder,
+    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader,
+    ParquetRecordBatchReaderBuilder,
 };
+use parquet::basic::{ConvertedType, Type as PhysicalType};
+use parquet::errors::ParquetError;
+use parquet::schema::types::SchemaDescriptor;
 use rayon::prelude::*;
 use siftload_core::value::{DecimalMark, FieldType, ValueFormat};
 use siftload_core::{Origins, Quoted, Raw, SourceFile, names};
@@ -57,11 +61,53 @@ fn open(input: &InputFile) -> Result<File, ExtractError> {
     file.map_err(|error| ExtractError::reading(&input.file, error))
 }
 
+fn read_metadata(file: &File) -> Result<ArrowReaderMetadata, ParquetError> {
+    let found = ArrowReaderMetadata::load(file, Default::default())?;
+    let mut leaves = found.parquet_schema().columns().iter().map(|leaf| leaf.physical_type());
+    let fields: Fields =
+        found.schema().fields().iter().map(|field| widen_int96(field, &mut leaves)).collect();
+    if fields == *found.schema().fields() {
+        return Ok(found);
+    }
+    let options = ArrowReaderOptions::new().with_schema(Arc::new(Schema::new(fields)));
+    ArrowReaderMetadata::try_new(found.metadata().clone(), options)
+}
+
+/// As nanoseconds, the timestamps of Spark and Hive would wrap around outside 1677 to 2262.
+fn widen_int96(field: &FieldRef, leaves: &mut impl Iterator<Item = PhysicalType>) -> FieldRef {
+    let data_type = match field.data_type() {
+        DataType::Struct(fields) => {
+            DataType::Struct(fields.iter().map(|field| widen_int96(field, leaves)).collect())
+        }
+        DataType::List(item) => DataType::List(widen_int96(item, leaves)),
+        DataType::LargeList(item) => DataType::LargeList(widen_int96(item, leaves)),
+        DataType::FixedSizeList(item, size) => {
+            DataType::FixedSizeList(widen_int96(item, leaves), *size)
+        }
+        DataType::Map(entries, sorted) => DataType::Map(widen_int96(entries, leaves), *sorted),
+        leaf => match (leaves.next(), leaf) {
+            (Some(PhysicalType::INT96), DataType::Timestamp(_, zone)) => {
+                DataType::Timestamp(TimeUnit::Microsecond, zone.clone())
+            }
+            _ => leaf.clone(),
+        },
+    };
+    Arc::new(field.as_ref().clone().with_data_type(data_type))
+}
+
+/// A column with intervals, of which the Parquet reader would drop the months.
+fn column_of_intervals(schema: &SchemaDescriptor, wanted: &[usize]) -> Option<usize> {
+    let leaves = schema.columns().iter().enumerate();
+    let intervals = leaves.filter(|(_, leaf)| leaf.converted_type() == ConvertedType::INTERVAL);
+    intervals.map(|(leaf, _)| schema.get_column_root_idx(leaf)).find(|root| wanted.contains(root))
+}
+
 /// Writers differ in how they hold text and lists in memory; the values are the same.
 fn plain(data_type: &DataType) -> DataType {
     match data_type {
         DataType::LargeUtf8 | DataType::Utf8View => DataType::Utf8,
         DataType::LargeBinary | DataType::BinaryView => DataType::Binary,
+        DataType::Date64 => DataType::Date32,
         DataType::Dictionary(_, values) => plain(values),
         DataType::Decimal32(precision, scale) | DataType::Decimal64(precision, scale) => {
             DataType::Decimal128(*precision, *scale)
@@ -88,8 +134,7 @@ fn exact_cast(values: &dyn Array, to: &DataType) -> Result<ArrayRef, ArrowError>
 impl Layout {
     pub fn read(input: &InputFile) -> Result<Self, ExtractError> {
         let file = open(input)?;
-        let metadata =
-            guarded(&input.file, || ArrowReaderMetadata::load(&file, Default::default()))?;
+        let metadata = guarded(&input.file, || read_metadata(&file))?;
         let columns = plain_columns(metadata.schema());
         let mut seen = HashSet::new();
         match columns.iter().find(|column| !seen.insert(names::key(column.name()))) {
@@ -112,14 +157,20 @@ impl Layout {
         wanted.sort_unstable();
         wanted.dedup();
         let first = open(input)?;
-        let metadata =
-            guarded(&input.file, || ArrowReaderMetadata::load(&first, Default::default()))?;
+        let metadata = guarded(&input.file, || read_metadata(&first))?;
         let changed = || ExtractError::Io {
             file: input.file.name.clone(),
             source: std::io::Error::other("it changed during the run"),
         };
         if plain_columns(metadata.schema()) != self.columns {
             return Err(changed());
+        }
+        if let Some(column) = column_of_intervals(metadata.parquet_schema(), &wanted) {
+            let name = Quoted(self.columns[column].name());
+            let reason = format!(
+                "column {name} holds intervals, which cannot be read; export it as text or a number"
+            );
+            return Err(ExtractError::file(&input.file, reason));
         }
         let groups = metadata.metadata().row_groups();
         let widest =
@@ -228,9 +279,12 @@ impl Rows {
                 assembly.push_absent(output);
                 continue;
             };
-            let tidied = output.format.trim || !output.format.nulls.is_empty();
-            let is_text = *values.data_type() == DataType::Utf8;
-            if *values.data_type() == output.data_type && !(is_text && tidied) {
+            let ValueFormat { field_type, trim, nulls, implied, .. } = &output.format;
+            let changes = (*trim && *field_type.item() == FieldType::Text)
+                || !nulls.is_empty()
+                || *implied > 0;
+            let has_rules = output.typed || *values.data_type() == DataType::Utf8;
+            if *values.data_type() == output.data_type && !(has_rules && changes) {
                 assembly.push_values(values.clone());
                 continue;
             }

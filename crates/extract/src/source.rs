@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use arrow::datatypes::{Field, FieldRef, Schema, SchemaRef};
 use siftload_core::Batch;
+use siftload_core::value::Marks;
 
 use crate::columns::{self, Output};
 use crate::files::{self, InputFile};
@@ -96,6 +97,15 @@ impl Source {
     /// The columns of the batches.
     pub fn schema(&self) -> &SchemaRef {
         &self.schema
+    }
+
+    /// How numbers are written in a column of the [`schema`](Self::schema) that is left as text.
+    pub fn marks(&self, column: usize) -> Marks {
+        let may_group = |table: &Table| matches!(&table.layout, Layout::Csv(layout) if layout.point_may_group());
+        Marks {
+            decimal: self.outputs[column].format.decimal,
+            point_may_group: self.tables.iter().any(may_group),
+        }
     }
 
     /// The names in the first file's header.

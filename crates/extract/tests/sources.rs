@@ -90,8 +90,27 @@ fn the_names_in_use_find_the_header_under_any_title() {
 }
 
 #[test]
+fn a_record_that_holds_a_name_in_use_is_not_the_header() {
+    let text = b"sku,make\nB,Bosch\nX,Brand\nD,Dewalt\n";
+    assert_eq!(
+        read_with(&[("in.csv", text)], |options| options.expected.push("brand".into())),
+        "sku|make/B|Bosch/X|Brand/D|Dewalt"
+    );
+}
+
+#[test]
+fn spaces_in_a_list_and_names_of_zones_are_not_passed_over() {
+    let field = FieldOptions::new("a", "list(integer)".parse().unwrap());
+    has(
+        read_with(&[("in.csv", b"a\n[100 200]\n")], |options| options.fields.push(field.clone())),
+        &["line 2", "commas"],
+    );
+    has("%H:%M %Z".parse::<siftload_core::value::Pattern>().unwrap_err(), &["%z"]);
+}
+
+#[test]
 fn no_column_is_lost_for_want_of_a_name() {
-    assert_eq!(read(",a,A\n0,x,y\n"), "column1|a|A_2/0|x|y");
+    assert_eq!(read(",a,A,a_3,a\n0,1,2,3,4\n"), "column1|a|A_2|a_3|a_4/0|1|2|3|4");
     has(
         read_with(&[("in.csv", b"a,A\nx,y\n")], |options| options.expected.push("a".into())),
         &["line 1", "two columns"],
@@ -116,6 +135,13 @@ fn what_is_in_doubt_is_named() {
     has(read("a,b\n1,2\n\"12\" saw\",3\n"), &["line 3", "closing quote"]);
     has(read("a,\"b\n1,2\n"), &["line 1", "never closes"]);
     has(read("\n\n"), &["empty"]);
+    has(read("a,b\n1,\"12 saw\n2,axe\n3,\"awl\"\n"), &["line 2", "the lines below"]);
+    has(read("sku,name,,\nA,saw,red,big\nB,axe,blue,7\n"), &["skip=\"1\"", "skip=\"0\""]);
+    has(read("1,5;2,5;3,5\n4,5;5,5;6,5\n"), &["delimiter="]);
+    assert_eq!(
+        read_with(&[("in.tsv", b"w, h, d\tsku\n1, 2, 3\tA\n")], |_| {}),
+        "w, h, d|sku/1, 2, 3|A"
+    );
     assert_eq!(
         read_with(&[("in.csv", b"a,b\n1\n")], |options| options.csv.pad_short_rows = true),
         "a|b/1|∅"
@@ -128,7 +154,7 @@ fn what_is_in_doubt_is_named() {
 
 #[test]
 fn a_row_of_totals_is_not_taken_for_a_record() {
-    let text = b"Item,,Stock,\nsku,brand,qty,kg\nA,Total,1,2\nTotal,Esso,3,\n,TOTAL:,4,2\n";
+    let text = b"Stock,,,\nsku,brand,qty,kg\nA,Total,1,2\nTotal,Esso,3,\n,TOTAL:,4,2\n";
     has(read_with(&[("in.csv", text)], |_| {}), &["line 5", "TOTAL:", "totals="]);
     let with = |totals| read_with(&[("in.csv", text)], |options| options.csv.totals = totals);
     assert_eq!(with(Totals::Skip), "sku|brand|qty|kg/A|Total|1|2/Total|Esso|3|∅");
@@ -211,5 +237,40 @@ fn parquet_keeps_its_types_unless_a_field_gives_another() {
     assert_eq!(
         read_with(&[("in.parquet.zst", &zstd::encode_all(&file[..], 1).unwrap())], |_| {}),
         "qty|price|kind/007|1.5|a/ 8|0.125|∅"
+    );
+}
+
+#[cfg(feature = "parquet")]
+#[test]
+fn parquet_values_are_neither_wrapped_nor_cut() {
+    use parquet::data_type::{DataType, FixedLenByteArrayType, Int64Type, Int96, Int96Type};
+    use parquet::file::writer::SerializedFileWriter;
+
+    fn file<T: DataType>(column: &str, values: &[T::T]) -> Vec<u8> {
+        let schema = format!("message m {{ required {column}; }}");
+        let schema = parquet::schema::parser::parse_message_type(&schema).unwrap();
+        let mut writer =
+            SerializedFileWriter::new(Vec::new(), schema.into(), Default::default()).unwrap();
+        let mut group = writer.next_row_group().unwrap();
+        let mut column = group.next_column().unwrap().unwrap();
+        column.typed::<T>().write_batch(values, None, None).unwrap();
+        column.close().unwrap();
+        group.close().unwrap();
+        writer.into_inner().unwrap()
+    }
+
+    let last_julian_day = file::<Int96Type>("int96 at", &[Int96::from(vec![0, 0, 5_373_484])]);
+    assert_eq!(read_with(&[("in.parquet", &last_julian_day)], |_| {}), "at/9999-12-31T00:00:00");
+    let months = file::<FixedLenByteArrayType>(
+        "fixed_len_byte_array(12) term (INTERVAL)",
+        &[vec![1; 12].into()],
+    );
+    has(read_with(&[("in.parquet", &months)], |_| {}), &["term", "intervals"]);
+    let mut qty = FieldOptions::new("qty", FieldType::Integer);
+    qty.format.nulls.push("-999".into());
+    let counts = file::<Int64Type>("int64 qty", &[-999, 1]);
+    assert_eq!(
+        read_with(&[("in.parquet", &counts)], |options| options.fields.push(qty.clone())),
+        "qty/∅/1"
     );
 }

@@ -169,6 +169,7 @@ impl Subject<'_> {
             path_separator: self.options.path_separator.as_deref(),
             scan: self.options.scan,
             all: self.gives_list,
+            marks: self.options.marks,
         })
     }
 }

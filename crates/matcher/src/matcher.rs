@@ -47,6 +47,8 @@ pub struct Query<'a> {
     pub scan: bool,
     /// Find every matching value. Otherwise the search may stop at two.
     pub all: bool,
+    /// See [`MatchOptions::marks`].
+    pub marks: siftload_core::value::Marks,
 }
 
 /// How a search ended.
@@ -181,10 +183,9 @@ impl Matcher {
 
     fn find_whole(&self, query: &Query, found: &mut Vec<Value>) -> Outcome {
         let dimension = &self.dimension;
-        let position = self
-            .ranges
-            .as_ref()
-            .and_then(|_| dimension.scale().position(query.text, dimension.compare()));
+        let position = self.ranges.as_ref().and_then(|_| {
+            dimension.scale().position_with(query.marks, query.text, dimension.compare())
+        });
         let mut in_range = Vec::new();
         if let (Some(ranges), Some(position)) = (&self.ranges, &position) {
             ranges.values_in(ranges.segment(position), &mut in_range);

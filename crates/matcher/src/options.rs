@@ -41,4 +41,6 @@ pub struct MatchOptions {
     /// List every value that a person should look at: ignored misses too, and each match of a
     /// generated value that nobody has reviewed.
     pub audit: bool,
+    /// How numbers are written in text that is compared with ranges.
+    pub marks: siftload_core::value::Marks,
 }

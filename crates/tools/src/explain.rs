@@ -45,7 +45,7 @@ pub fn explain(
         .transpose()
         .map_err(ToolError::Request)?;
     let (query, mut found) =
-        (Query { text, scope, within, path_separator, scan, all: false }, Vec::new());
+        (Query { text, scope, within, path_separator, scan, ..Query::default() }, Vec::new());
     let outcome = matcher.find(&query, &mut found);
     if found.len() > 1 || outcome == Outcome::Outside {
         matcher.find(

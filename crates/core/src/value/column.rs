@@ -181,11 +181,11 @@ impl ValueFormat {
 
     fn list(&self, cells: Cells, item: &FieldType) -> Column {
         let (mut text, mut spans, mut faults) = (String::new(), Vec::new(), Vec::new());
-        let mut offsets = vec![0];
+        let (mut offsets, of_numbers) = (vec![0], item.data_type().is_numeric());
         for (row, &span) in cells.spans.iter().enumerate() {
             let cell = cells.get(span).trim();
             if !cell.is_empty()
-                && let Err(reason) = list::split(cell, &mut text, &mut spans)
+                && let Err(reason) = list::split(cell, of_numbers, &mut text, &mut spans)
             {
                 spans.truncate(offsets[row] as usize);
                 faults.push(Fault { row, reason });

@@ -7,7 +7,12 @@ use super::{Reason, Span};
 const NOT_A_LIST: &str = r#"it is not a list such as ["a", "b"]; for a|b, use split="|""#;
 
 /// Appends the text of each item to `text` and its span to `spans`. Null items are empty.
-pub(super) fn split(cell: &str, text: &mut String, spans: &mut Vec<Span>) -> Result<(), Reason> {
+pub(super) fn split(
+    cell: &str,
+    of_numbers: bool,
+    text: &mut String,
+    spans: &mut Vec<Span>,
+) -> Result<(), Reason> {
     let inner = cell.strip_prefix('[').and_then(|rest| rest.strip_suffix(']'));
     let mut rest = inner.ok_or(NOT_A_LIST)?.trim();
     while !rest.is_empty() {
@@ -18,6 +23,10 @@ pub(super) fn split(cell: &str, text: &mut String, spans: &mut Vec<Span>) -> Res
             let (item, after) = rest.split_at(rest.find(',').unwrap_or(rest.len()));
             if item.starts_with(['[', '{']) {
                 return Err("a list cannot hold lists or objects".into());
+            }
+            // `[100 200]` is not one number with its thousands grouped.
+            if of_numbers && item.trim_end().contains(' ') {
+                return Err("the items of a list have commas between them".into());
             }
             if !matches!(item.trim_end(), "null" | "None") {
                 text.push_str(item.trim_end());

@@ -37,6 +37,28 @@ pub struct ValueFormat {
     pub nulls: Vec<String>,
 }
 
+/// What is known of how the numbers in some text are written.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Marks {
+    /// See [`ValueFormat::decimal`].
+    pub decimal: Option<DecimalMark>,
+    /// See [`ValueFormat::point_may_group`].
+    pub point_may_group: bool,
+}
+
+impl Marks {
+    /// What is known of text that may come from either of two places.
+    pub fn or(self, other: Self) -> Self {
+        if self == other { self } else { Self { decimal: None, point_may_group: true } }
+    }
+
+    /// The rules for reading such numbers.
+    pub fn format(self) -> ValueFormat {
+        let Self { decimal, point_may_group } = self;
+        ValueFormat { decimal, point_may_group, ..ValueFormat::new(FieldType::Float) }
+    }
+}
+
 impl ValueFormat {
     /// The default rules for a type.
     pub fn new(field_type: FieldType) -> Self {

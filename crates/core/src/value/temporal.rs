@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use chrono::format::{Item, Parsed, StrftimeItems};
+use chrono::format::{Fixed, Item, Parsed, StrftimeItems};
 use chrono::{Datelike, Month, NaiveDate, Timelike, Weekday};
 
 use super::{Convention, Reason, ValueFormat};
@@ -26,6 +26,8 @@ impl FromStr for Pattern {
 
     fn from_str(text: &str) -> Result<Self, String> {
         match StrftimeItems::new(text).parse_to_owned() {
+            // The parser would pass over the name, and so take any zone for UTC.
+            Ok(items) if items.contains(&Item::Fixed(Fixed::TimezoneName)) => Err("a zone's name does not fix its offset; use %z, or write the name out as in %H:%M UTC".into()),
             Ok(items) if text.contains('%') => Ok(Self { text: text.into(), items }),
             _ => Err("a format is made of strftime codes, as in %d/%m/%Y %H:%M".into()),
         }

@@ -1,8 +1,9 @@
 //! Binds a match.
 
 use arrow::datatypes::DataType;
+use siftload_core::value::Marks;
 use siftload_core::{ColumnRef, Quoted, names};
-use siftload_matcher::{Label, MatchError, Matcher};
+use siftload_matcher::{Label, MatchError, MatchOptions, Matcher};
 
 use super::Binder;
 use crate::plan::{Log, Match, MatchOutput, Step};
@@ -97,7 +98,11 @@ impl Binder<'_> {
                 .collect(),
         };
         let log = step.log.as_ref().and_then(|name| self.log(name, step.into.is_none()));
-        let (table, options) = (self.scope.here().table, step.options.clone());
+        let marks =
+            fields.iter().map(|(_, column)| self.scope.marks(column.slot).unwrap_or_default());
+        let marks = marks.reduce(Marks::or).unwrap_or_default();
+        let (table, options) =
+            (self.scope.here().table, MatchOptions { marks, ..step.options.clone() });
         self.steps.push(Step::Match(Match {
             table,
             fields,

@@ -106,6 +106,7 @@ impl<'a> Binder<'a> {
             inputs,
             output: self.project(fields.collect()),
             steps: std::mem::take(&mut self.steps),
+            marks: (0..self.scope.slots.len()).map(|slot| self.scope.marks(slot)).collect(),
         }
     }
 

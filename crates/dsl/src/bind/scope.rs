@@ -1,6 +1,7 @@
 //! The fields that a step can see.
 
 use arrow::datatypes::DataType;
+use siftload_core::value::Marks;
 use siftload_core::{ColumnRef, Quoted, Table, names};
 
 use crate::{Diagnostics, Spanned};
@@ -13,6 +14,8 @@ pub(super) struct Slot {
     pub depth: usize,
     /// The dimensions whose ids it may hold.
     pub ids_of: Vec<usize>,
+    /// How numbers are written in it, if it is text from a source.
+    pub marks: Option<Marks>,
 }
 
 /// The records, or one of their detail tables.
@@ -66,7 +69,7 @@ impl Scope {
 
     /// A slot for a column of the current table.
     pub fn new_slot(&mut self, data_type: DataType, ids_of: Vec<usize>) -> usize {
-        self.slots.push(Slot { data_type, depth: self.here().table.depth, ids_of });
+        self.slots.push(Slot { data_type, depth: self.here().table.depth, ids_of, marks: None });
         self.slots.len() - 1
     }
 
@@ -75,6 +78,14 @@ impl Scope {
         let slot = &self.slots[column.slot];
         (column.depth..slot.depth)
             .fold(slot.data_type.clone(), |item, _| DataType::new_list(item, true))
+    }
+
+    /// How numbers are written in a slot, if it is text. Computed text may be from any source.
+    pub fn marks(&self, slot: usize) -> Option<Marks> {
+        let Slot { data_type, marks, .. } = &self.slots[slot];
+        let computed =
+            || self.slots.iter().filter_map(|slot| slot.marks).fold(Marks::default(), Marks::or);
+        is_text(data_type).then(|| marks.unwrap_or_else(computed))
     }
 
     fn slot_in(&self, table: usize, name: &str) -> Option<usize> {
@@ -204,5 +215,12 @@ impl Scope {
 
     pub fn note_removed(&mut self, name: &str, by: &'static str) {
         self.removed.push((name.into(), by));
+    }
+}
+
+fn is_text(data_type: &DataType) -> bool {
+    match data_type {
+        DataType::List(item) => is_text(item.data_type()),
+        other => other.is_string(),
     }
 }

@@ -51,6 +51,8 @@ pub(super) fn bind(
             } else if data_type.is_null() || data_type == field.data_type() {
                 (*data_type, columns[number]) = (field.data_type().clone(), Some(column));
                 scope.slots[slot].data_type = data_type.clone();
+                let (marks, here) = (&mut scope.slots[slot].marks, source.marks(column));
+                *marks = Some(marks.map_or(here, |earlier| earlier.or(here)));
             } else if !field.data_type().is_null() {
                 let (here, there) =
                     (FieldType::describe(field.data_type()), FieldType::describe(data_type));

@@ -67,6 +67,7 @@ impl Inline {
             let ends = Range::ENDS.map(|end| tag.filled(end));
             let range = Range::from_ends(
                 [0, 1, 2, 3].map(|end| ends[end].as_ref().map(|bound| bound.as_str())),
+                Default::default(),
             );
             let (name, code) = (tag.require("name").text("name"), tag.name_in("code"));
             let value = self.declarations.add(Declaration {

@@ -26,7 +26,7 @@ pub(super) fn parse(tag: Tag) -> Option<Match> {
         path_separator: tag.filled("path-separator").map(|separator| separator.value),
         sift_depth: tag.whole("sift-depth", 0..=MAX_SIFT_DEPTH).map_or(0, |depth| depth.value),
         scan: tag.flag("scan"),
-        audit: false,
+        ..MatchOptions::default()
     };
     if unmatched.is_some() || tag.raw("unmatched").is_none() {
         refuse_contradictions(&tag, &options);

@@ -21,6 +21,8 @@ pub(super) struct Reading<'a> {
     /// Which of them is the header, or the first of the data if there is no header.
     pub header: usize,
     expected_found: usize,
+    /// The rows above the header could as well be a header with unnamed columns, and data.
+    title_in_doubt: bool,
 }
 
 pub(super) struct SampleRow {
@@ -57,12 +59,13 @@ pub(super) fn find<'a>(sample: &'a [u8], hints: &Hints) -> Result<Reading<'a>, S
     }
     let mut readings: Vec<_> =
         delimiters.into_iter().map(|delimiter| Reading::new(sample, delimiter, hints)).collect();
-    readings.sort_by_key(|reading| std::cmp::Reverse(reading.score()));
+    readings.sort_by_key(|reading| std::cmp::Reverse((reading.score(hints), reading.width())));
     let best = &readings[0];
     let shown = |reading: &Reading| format!("{:?}", char::from(reading.grid.dialect.delimiter));
     if let Some(rival) = readings.get(1)
         && best.width() > 1
-        && rival.score() == best.score()
+        && rival.score(hints) == best.score(hints)
+        && (best.rows_agree() || rival.width() == best.width())
     {
         return Err(format!(
             r#"{} and {} could both be its delimiter; set delimiter="…""#,
@@ -80,6 +83,12 @@ pub(super) fn find<'a>(sample: &'a [u8], hints: &Hints) -> Result<Reading<'a>, S
             r#"the first row has one cell, and {} divides all the rows below it; set skip="{}" if it is a title, or skip="0" if it is the header"#,
             shown(table),
             table.rows[table.header + 1].row.line,
+        ));
+    }
+    if best.title_in_doubt && best.expected_found == 0 {
+        return Err(format!(
+            r#"the first row has fewer names than there are columns; set skip="{}" if it is a title, or skip="0" if it is the header"#,
+            best.rows[best.header].row.line,
         ));
     }
     Ok(readings.swap_remove(0))
@@ -109,7 +118,7 @@ impl<'a> Reading<'a> {
                 break;
             }
         }
-        let mut reading = Self { grid, rows, header: 0, expected_found: 0 };
+        let mut reading = Self { grid, rows, header: 0, expected_found: 0, title_in_doubt: false };
         if hints.options.header && !reading.rows.is_empty() {
             reading.choose_header(hints);
         }
@@ -124,42 +133,57 @@ impl<'a> Reading<'a> {
             let cells = row.cells.iter().map(|cell| names::key(cell));
             cells.filter(|cell| expected.contains(cell)).collect::<HashSet<_>>().len()
         };
-        self.header = if hints.options.skip.is_none() { self.title_rows() } else { 0 };
+        if hints.options.skip.is_none() {
+            (self.header, self.title_in_doubt) = self.title_rows().unwrap_or_default();
+        }
         self.expected_found = found_in(&self.rows[self.header]);
         for (index, row) in self.rows.iter().enumerate() {
-            if self.expected_found < expected.len() && found_in(row) > self.expected_found {
+            if self.expected_found < expected.len()
+                && found_in(row) > self.expected_found
+                && (found_in(row) > 1 || !self.is_like_data(index))
+            {
                 (self.header, self.expected_found) = (index, found_in(row));
             }
         }
     }
 
-    /// The rows at the top that are plainly a title: sparser than a row of names below them, and
-    /// set off from it in a way that a header is not from its data.
-    fn title_rows(&self) -> usize {
-        let fullest = self.rows.iter().map(SampleRow::filled).max().unwrap_or(0);
-        let Some(index) = self.rows.iter().position(|row| row.filled() == fullest) else {
-            return 0;
-        };
-        let (title, candidate, data) =
-            (&self.rows[..index], &self.rows[index], &self.rows[index + 1..]);
+    /// Whether a row could be data under the header so far, with one cell that chances to be a name.
+    fn is_like_data(&self, index: usize) -> bool {
+        let (header, row) = (&self.rows[self.header], &self.rows[index]);
+        index > self.header
+            && header.filled() >= row.filled().max(2)
+            && header.cells.len() == row.cells.len()
+            && !row.after_blank
+            && !self.is_above_numbers(index)
+    }
 
-        if candidate.cells.iter().any(|cell| numeric(cell)) || data.is_empty() {
-            return 0;
-        }
-        let one_cell = title.iter().all(|row| row.filled() == 1 && !row.cells[0].is_empty());
-        let padded = title.iter().all(|row| row.cells.len() > 1);
-        let above_numbers = (0..candidate.cells.len()).any(|column| {
-            let cells = data.iter().map(|row| row.cells.get(column));
+    /// Whether a row has a word at the top of a column of numbers.
+    fn is_above_numbers(&self, index: usize) -> bool {
+        let words = self.rows[index].cells.iter().enumerate().filter(|(_, cell)| !numeric(cell));
+        words.map(|(column, _)| column).any(|column| {
+            let cells = self.rows[index + 1..].iter().map(|row| row.cells.get(column));
             let mut filled =
                 cells.filter(|cell| cell.is_none_or(|cell| !cell.is_empty())).peekable();
             filled.peek().is_some() && filled.all(|cell| cell.is_some_and(|cell| numeric(cell)))
-        });
+        })
+    }
+
+    /// The rows at the top that look like a title, and whether that is in doubt. A title is sparser
+    /// than a row of names below it, and set off from it in a way that a header is not from its data.
+    fn title_rows(&self) -> Option<(usize, bool)> {
+        let fullest = self.rows.iter().map(SampleRow::filled).max()?;
+        let index = self.rows.iter().position(|row| row.filled() == fullest)?;
+        let (title, candidate) = (&self.rows[..index], &self.rows[index]);
+        if candidate.cells.iter().any(|cell| numeric(cell)) || index + 1 == self.rows.len() {
+            return None;
+        }
+        let one_cell = title.iter().all(|row| row.filled() == 1 && !row.cells[0].is_empty());
+        let padded = title.iter().all(|row| row.cells.len() > 1);
         let sparse = title.iter().all(|row| row.filled() * 2 <= fullest);
-        let signs =
-            [candidate.after_blank, sparse, above_numbers].into_iter().filter(|&sign| sign).count();
-        let set_off = signs >= 2 && (candidate.after_blank || padded)
-            || (one_cell && (padded || above_numbers));
-        if set_off { index } else { 0 }
+        let (after_blank, above_numbers) = (candidate.after_blank, self.is_above_numbers(index));
+        let plainly = (sparse && after_blank) || (one_cell && (padded || above_numbers));
+        let perhaps = above_numbers && (after_blank || (sparse && padded));
+        (plainly || perhaps).then_some((index, !plainly))
     }
 
     fn width(&self) -> usize {
@@ -180,10 +204,13 @@ impl<'a> Reading<'a> {
         counts.into_iter().max_by_key(rank).map(|(width, _)| width)
     }
 
-    fn score(&self) -> (usize, bool, usize) {
-        let rows_agree =
-            self.width() > 1 && self.usual_width().is_none_or(|width| width == self.width());
-        (self.expected_found, rows_agree, self.width())
+    fn rows_agree(&self) -> bool {
+        self.width() > 1 && self.usual_width().is_none_or(|width| width == self.width())
+    }
+
+    fn score(&self, hints: &Hints) -> (usize, bool, bool) {
+        let tabs_as_named = [self.grid.dialect.delimiter, hints.usual_delimiter] == [b'\t'; 2];
+        (self.expected_found, self.rows_agree(), tabs_as_named && self.width() > 1)
     }
 
     fn is_table_below_header(&self) -> bool {

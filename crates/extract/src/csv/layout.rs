@@ -1,6 +1,6 @@
 //! What the top of a delimited file says about the rest of it.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::io::{self, Read};
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
@@ -146,7 +146,7 @@ impl Layout {
                 .iter()
                 .any(|row| row.cells.get(cell).is_some_and(|text| !text.is_empty()))
         };
-        let mut taken: HashSet<String> = self.header.iter().map(|name| names::key(name)).collect();
+        let mut taken = self.header.iter().map(|name| (names::key(name), 1)).collect();
         let mut seen = HashSet::new();
         for cell in 0..self.width {
             let written = self.header.get(cell).map(String::as_str);
@@ -185,6 +185,11 @@ impl Layout {
         Ok(())
     }
 
+    /// Files with semicolons mostly come from where the decimal mark is a comma.
+    pub fn point_may_group(&self) -> bool {
+        self.dialect.delimiter == b';'
+    }
+
     /// Opens the file again, at the start of its data.
     pub fn cutter(
         &self,
@@ -212,13 +217,15 @@ fn after_row(grid: &Grid, start: u32) -> (usize, u32) {
     next.map_or((grid.bytes.len(), 0), |row| (row.start as usize, row.line))
 }
 
-fn unused_name(taken: &mut HashSet<String>, wanted: String) -> String {
-    let mut name = wanted.clone();
-    let mut number = 1;
-    while !taken.insert(names::key(&name)) {
+/// `taken` has each name's key, and the last suffix that was tried after it.
+fn unused_name(taken: &mut HashMap<String, usize>, wanted: String) -> String {
+    let (mut name, key) = (wanted.clone(), names::key(&wanted));
+    let mut number = taken.get(&key).copied().unwrap_or(1);
+    while taken.contains_key(&names::key(&name)) {
         number += 1;
         name = format!("{wanted}_{number}");
     }
+    taken.extend([(names::key(&name), 1), (key, number)]);
     name
 }
 

@@ -63,10 +63,8 @@ impl Layout {
             };
             records.spans(&grid, self.cells[place], &mut spans);
             let cells = Cells { text, rewritten: &records.rewritten, spans: &spans };
-            let format = ValueFormat {
-                point_may_group: self.dialect.delimiter == b';',
-                ..output.format.clone()
-            };
+            let format =
+                ValueFormat { point_may_group: self.point_may_group(), ..output.format.clone() };
             assembly.push_read(output, format.read(cells), |row| cells.get(spans[row]));
         }
         let origins = Origins {
@@ -103,11 +101,7 @@ impl Layout {
                 continue;
             }
             let index = records.rows.len();
-            let mut error = total.map(|label| {
-let (start, end) = grid.bounds(row, label);
-let reason = r#"the row looks like a total and not a record; set totals="skip" or totals="keep" on the source"#;
-self.cell_error(index, label, &grid.bytes[start..end], reason)
-});
+            let mut error = total.map(|label| self.total_error(grid, row, index, label));
             for &cell in escaped_cells {
                 let column = (cell - row.first_cell) as usize;
                 match grid.cell(row, column) {
@@ -121,6 +115,12 @@ self.cell_error(index, label, &grid.bytes[start..end], reason)
                             index,
                             Span::new(start, start + content.len()),
                         ));
+                    }
+                    // Where the rows in between begin and end is unknown, so none can be set aside.
+                    Err(raw) if memchr::memchr2(b'\n', b'\r', raw).is_some() => {
+                        let reason = r#"a quote opens in this cell and takes in the lines below; double it inside quotes, or set quote="" to read quotes as plain text"#;
+                        error = Some(self.cell_error(index, column, raw, reason).fatal());
+                        break;
                     }
                     Err(raw) => {
                         let reason = r#"text follows the closing quote; a quote inside quotes is written twice, and quote="" reads quotes as plain text"#;
@@ -137,6 +137,12 @@ self.cell_error(index, label, &grid.bytes[start..end], reason)
         records.patches.retain(|&(_, row, _)| records.rows[row].cells > 0);
         records.patches.sort_by_key(|&(column, ..)| column);
         records
+    }
+
+    fn total_error(&self, grid: &Grid, row: &Row, index: usize, label: usize) -> RowError {
+        let (start, end) = grid.bounds(row, label);
+        let reason = r#"the row looks like a total and not a record; set totals="skip" or totals="keep" on the source"#;
+        self.cell_error(index, label, &grid.bytes[start..end], reason)
     }
 
     fn shape_error(&self, grid: &Grid, row: &Row, index: usize) -> Option<RowError> {

@@ -111,6 +111,7 @@ fn options(rng: &mut Rng) -> MatchOptions {
         sift_depth: if style == 1 && unmatched.grows() { rng.usize(1..4) } else { 0 },
         scan: style == 1 && !unmatched.grows(),
         audit: false,
+        ..MatchOptions::default()
     }
 }
 
