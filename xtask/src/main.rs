@@ -5,6 +5,7 @@ mod jobs;
 mod rig;
 mod workload;
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 
 use anyhow::Result;
@@ -30,11 +31,17 @@ enum Task {
         #[arg(long)]
         dir: Option<PathBuf>,
     },
+    #[command(hide = true)]
+    Time { program: OsString, args: Vec<OsString> },
 }
 
 fn main() -> Result<()> {
-    let Task::Bench { jobs, rows, runs, dir } = Task::parse();
-    let rig = Rig::set_up(dir, rows, runs.into())?;
-    let jobs = if jobs.is_empty() { Job::USUAL.to_vec() } else { jobs };
-    jobs.into_iter().try_for_each(|job| job.run(&rig))
+    match Task::parse() {
+        Task::Bench { jobs, rows, runs, dir } => {
+            let rig = Rig::set_up(dir, rows, runs.into())?;
+            let jobs = if jobs.is_empty() { Job::USUAL.to_vec() } else { jobs };
+            jobs.into_iter().try_for_each(|job| job.run(&rig))
+        }
+        Task::Time { program, args } => rig::time(&program, &args),
+    }
 }

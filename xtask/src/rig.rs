@@ -1,5 +1,6 @@
 //! Builds the contestants and times them.
 
+use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -166,20 +167,31 @@ impl Contestant {
         let _ = fs::remove_file(&self.output);
         let _ = fs::remove_dir_all(self.output.with_added_extension("state"));
         let log = self.output.with_extension("log");
-        let start = Instant::now();
-        let usage =
-            self.command.stdout(Stdio::null()).stderr(fs::File::create(&log)?).spawn()?.wait4()?;
-        let seconds = start.elapsed().as_secs_f64();
-        ensure!(usage.status.success(), "{} failed:\n{}", self.name, fs::read_to_string(log)?);
+        let mut timer = Command::new(std::env::current_exe()?);
+        timer.args(["time", "--"]).arg(self.command.get_program()).args(self.command.get_args());
+        let timed = timer.stderr(fs::File::create(&log)?).output()?;
+        ensure!(timed.status.success(), "{} failed:\n{}", self.name, fs::read_to_string(log)?);
+        let printed = String::from_utf8(timed.stdout)?;
+        let (seconds, peak) = printed.trim().split_once(' ').context("a timing has two figures")?;
         // Off the clock: the peers do not sync, and the next run must not pay for that.
         let file = fs::File::open(&self.output)?;
         file.sync_all()?;
         Ok(Figures {
-            seconds,
-            mebibytes: usage.rusage.maxrss as f64 / f64::from(1 << 20),
+            seconds: seconds.parse()?,
+            mebibytes: peak.parse::<f64>()? / f64::from(1 << 20),
             file_bytes: file.metadata()?.len() as f64,
         })
     }
+}
+
+/// Prints a command's seconds and peak bytes. A child's peak starts at its parent's, so this runs
+/// in a fresh process, not in the one that generated the data.
+pub fn time(program: &OsStr, args: &[OsString]) -> Result<()> {
+    let start = Instant::now();
+    let usage = Command::new(program).args(args).stdout(Stdio::null()).spawn()?.wait4()?;
+    ensure!(usage.status.success(), "it ended with {}", usage.status);
+    println!("{} {}", start.elapsed().as_secs_f64(), usage.rusage.maxrss);
+    Ok(())
 }
 
 /// Runs a command to its end, and returns what it printed.

@@ -292,7 +292,7 @@ impl Table {
         }
     }
 
-    /// The key of any text. The vector code in `get_groups` makes the same of a short one.
+    /// The key of any text. The vector code in `load_keys` makes the same of a short one.
     fn key(&self, text: &[u8]) -> Key {
         let Some(last) = text.last_chunk::<16>().filter(|_| text.len() > INLINE) else {
             let mut padded = [0xff; INLINE];
