@@ -13,7 +13,7 @@ Exit codes:
   0  done
   1  the data stopped the run; nothing was published
   2  the command line or the pipeline is wrong; nothing was published
-  3  the surroundings failed: a file, the disk, a lock";
+  3  the surroundings failed: a file, the disk, a lock, a database";
 
 /// Turns supplier feeds into clean, keyed Parquet tables.
 #[derive(Parser)]
@@ -37,6 +37,15 @@ Examples:
     /// Review, explain and edit dimensions
     #[command(subcommand)]
     Dim(crate::dim::Command),
+    /// Print a table
+    #[command(after_help = "\
+Examples:
+  siftload show out/products
+  siftload show shop.sqlite#products --format csv > products.csv")]
+    Show(crate::tables::Show),
+    #[cfg(feature = "delta")]
+    #[command(flatten)]
+    Versions(crate::versions::Command),
 }
 
 #[derive(clap::Args)]
@@ -65,9 +74,12 @@ pub struct Common {
 pub struct Run {
     #[command(flatten)]
     pub pipeline: PipelineArgs,
-    /// Read and match everything, and write nothing
+    /// Count and sample the changes, and write nothing
     #[arg(long)]
     dry_run: bool,
+    /// The memory for the changes of keyed loads; more are spilled to TMPDIR
+    #[arg(long, value_name = "SIZE", default_value = "1GiB", value_parser = memory)]
+    memory: usize,
     /// Replace a table even if the state that gave it its ids is lost
     #[arg(long)]
     new_ids: bool,
@@ -93,10 +105,19 @@ impl Run {
     pub fn settings(&self, console: &Arc<Console>) -> Settings {
         Settings {
             dry_run: self.dry_run,
+            memory: self.memory,
             new_ids: self.new_ids,
             ..self.pipeline.common.settings(console)
         }
     }
+}
+
+fn memory(text: &str) -> Result<usize, &'static str> {
+    // A bare number is more likely meant as megabytes than as bytes.
+    let size =
+        text.parse::<bytesize::ByteSize>().ok().filter(|_| text.ends_with(char::is_alphabetic));
+    size.map(|size| size.0.try_into().unwrap_or(usize::MAX))
+        .ok_or("write it with its unit, as in 512MiB or 2GB")
 }
 
 fn assignment(text: &str) -> Result<(String, String), &'static str> {

@@ -29,8 +29,8 @@ impl Console {
     pub fn observe(&self, event: Event) {
         match event {
             Event::Warnings(warnings) => self.say(&format!("{}\n", warnings.render(true))),
-            Event::Waiting(path) => {
-                self.say(&format!("waiting for another run to finish with {}", path.display()))
+            Event::Waiting(target) => {
+                self.say(&format!("waiting for another run to finish with {target}"))
             }
             Event::Log(line) => self.say(line),
             Event::Progress { .. } if self.bar.is_hidden() || self.bar.elapsed() < QUIET_START => {}

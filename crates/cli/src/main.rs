@@ -4,6 +4,9 @@ mod args;
 mod console;
 mod dim;
 mod summary;
+mod tables;
+#[cfg(feature = "delta")]
+mod versions;
 
 use std::panic::{self, AssertUnwindSafe};
 use std::process::ExitCode;
@@ -60,6 +63,9 @@ fn execute(command: Command, console: &Arc<Console>) -> Result<(), ToolError> {
                 console::print(&serde_json::to_string(&summary).unwrap_or_default());
             }
         }
+        Command::Show(show) => show.execute(console)?,
+        #[cfg(feature = "delta")]
+        Command::Versions(command) => versions::execute(command, console)?,
         Command::Dim(command) => dim::execute(command, console)?,
         Command::Check(pipeline) => {
             let notes =

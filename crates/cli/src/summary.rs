@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use indicatif::HumanCount as Count;
-use siftload::{DimensionSummary, MatchSummary, Quoted, Summary};
+use siftload::{
+    Change, DimensionSummary, LoadSummary, MatchSummary, Mode, Quoted, Sample, Summary,
+};
 
 /// Lines of one kind past this many are only counted; `--json` has more.
 const SHOWN: usize = 5;
@@ -47,10 +49,13 @@ pub fn render(summary: &Summary, elapsed: Duration) -> String {
         add("rejects", format!("{to}: {}; the first:", counted(summary.rejected, "record")));
         add("", format!("  {first}"));
     }
-    summary
-        .loads
-        .iter()
-        .for_each(|load| add("load", format!("{}: {}", load.to, counted(load.rows, "row"))));
+    for load in &summary.loads {
+        add("load", describe_load(load));
+        load.report
+            .samples
+            .iter()
+            .for_each(|sample| add("", format!("  {}", describe_sample(sample))));
+    }
     first_few(summary.notes.clone()).into_iter().for_each(|note| add("note", note));
     if summary.dry_run {
         add("dry run", "nothing was written".into());
@@ -73,6 +78,46 @@ fn describe_match(step: &MatchSummary) -> String {
         counted(counts.values, "value"),
         breakdown(&shares)
     )
+}
+
+fn describe_load(load: &LoadSummary) -> String {
+    let (counts, replaces) = (load.report.counts, load.mode == Mode::Replace);
+    let shares = [
+        (if replaces && counts.rejected == 0 { 0 } else { counts.inserted }, "inserted"),
+        (counts.updated, "updated"),
+        (counts.unchanged, "unchanged"),
+        (counts.deleted - counts.removed, "deleted"),
+        (counts.duplicates, "repeating a key"),
+        (counts.rejected, "rejected"),
+    ];
+    let mut text = format!("{}: {}{}", load.to, counted(counts.rows, "row"), breakdown(&shares));
+    if counts.stale > 0 {
+        text += &format!("; {} older than the stored row", Count(counts.stale));
+    }
+    if counts.removed > 0 && !replaces {
+        text += &format!("; {} deleted", counted(counts.removed, "other row"));
+    }
+    text
+}
+
+fn describe_sample(sample: &Sample) -> String {
+    const CELLS: usize = 8;
+    let shown = |value: &Option<String>| {
+        value.as_ref().map_or("null".into(), |text| Quoted(text).to_string())
+    };
+    let cells = sample.cells.iter().take(CELLS).map(|cell| {
+        let value = match sample.change {
+            Change::Update if cell.old != cell.new => {
+                format!("{} → {}", shown(&cell.old), shown(&cell.new))
+            }
+            Change::Delete => shown(&cell.old),
+            _ => shown(&cell.new),
+        };
+        format!("{} {value}", cell.column.escape_debug())
+    });
+    let cells: Vec<String> =
+        cells.chain((sample.cells.len() > CELLS).then(|| "…".into())).collect();
+    format!("{} {}", ["+", "~", "-"][sample.change as usize], cells.join(", "))
 }
 
 fn describe_dimension(dimension: &DimensionSummary) -> Vec<String> {

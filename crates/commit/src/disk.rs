@@ -19,6 +19,8 @@ pub enum Operation {
     Rename,
     /// A file deleted.
     Remove,
+    /// A database's transaction ended. The path is the database's name.
+    Commit,
 }
 
 type Observer = dyn Fn(Operation, &Path) -> io::Result<()> + Send + Sync;
@@ -41,7 +43,8 @@ impl Disk {
         Self(Some(Arc::new(observer)))
     }
 
-    pub(crate) fn before(&self, operation: Operation, path: &Path) -> io::Result<()> {
+    /// Tells the observer of an operation that is made in another way.
+    pub fn before(&self, operation: Operation, path: &Path) -> io::Result<()> {
         self.0.as_ref().map_or(Ok(()), |observer| observer(operation, path))
     }
 
@@ -68,6 +71,14 @@ impl Disk {
     pub(crate) fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
         self.before(Operation::Rename, from)?;
         fs::rename(from, to)
+    }
+
+    /// Fails if the name is taken.
+    pub(crate) fn rename_new(&self, from: &Path, to: &Path) -> io::Result<()> {
+        self.before(Operation::Rename, from)?;
+        let mut file = tempfile::TempPath::try_from_path(from)?;
+        file.disable_cleanup(true);
+        file.persist_noclobber(to).map_err(|failure| failure.error)
     }
 
     /// A file that is already gone is no error.

@@ -22,6 +22,32 @@ pub enum CommitError {
         /// The failure.
         cause: Box<CommitError>,
     },
+    /// The database whose commit decides has refused it. Nothing has changed.
+    #[error("{source}")]
+    Refused {
+        /// Its answer.
+        source: io::Error,
+    },
+    /// The database whose commit decides does not say what became of it.
+    #[error(
+        "{source}\nIt is not known whether a run was committed there. Its staged files are kept, and the next run that reaches the database will finish or undo it"
+    )]
+    InDoubt {
+        /// Why not.
+        source: io::Error,
+    },
+    /// After the commit point, another program changed a target so that it cannot take its part.
+    #[error("cannot finish publishing {}: {source}\nIt does not have the changes of that run, so run its load again; they are kept in {}. Published: {}", target.display(), kept.display(), list(.published))]
+    Overtaken {
+        /// The target.
+        target: PathBuf,
+        /// What was staged for it.
+        kept: PathBuf,
+        /// What happened.
+        source: io::Error,
+        /// The targets that have their new contents.
+        published: Vec<PathBuf>,
+    },
 }
 
 fn list(paths: &[PathBuf]) -> String {

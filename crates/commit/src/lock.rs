@@ -1,14 +1,13 @@
 //! The lock on one target: a file beside it, which exists only while it is held or was abandoned.
 
-use std::ffi::OsString;
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Read, Seek};
 use std::path::{Path, PathBuf};
 
 use same_file::Handle;
 
-use crate::Disk;
-use crate::disk::{folder_of, unless_gone};
+use crate::disk::unless_gone;
+use crate::{Disk, Surroundings, Target};
 
 #[derive(Debug)]
 pub(crate) struct Lock {
@@ -17,37 +16,35 @@ pub(crate) struct Lock {
 }
 
 impl Lock {
-    /// Waits for the lock, after telling `waiting`. Appends the folders it had to make to `made`.
+    /// Waits for the lock, after saying so. Appends the folders it had to make to `made`.
     pub fn acquire(
-        target: &Path,
+        target: &Target,
         made: &mut Vec<PathBuf>,
-        waiting: &dyn Fn(&Path),
+        surroundings: &dyn Surroundings,
     ) -> io::Result<Self> {
-        let mut name = OsString::from(".");
-        name.push(target.file_name().unwrap_or_default());
-        name.push(".siftload-lock");
-        let path = target.with_file_name(name);
+        let path = target.lock_path();
         let mut told = false;
         // A holder removes the file, and any folder it made for nothing, before it lets go. So a
         // lock counts only if its file still has that name once it is ours.
         loop {
-            let missing: Vec<_> = folder_of(target)
+            let missing: Vec<_> = target
+                .home()
                 .ancestors()
                 .take_while(|folder| !folder.exists())
                 .map(Path::to_owned)
                 .collect();
-            fs::create_dir_all(folder_of(target))?;
+            fs::create_dir_all(target.home())?;
             made.extend(missing.into_iter().rev());
             let opened =
                 File::options().read(true).write(true).create(true).truncate(false).open(&path);
             let file = match opened {
-                Err(_) if !folder_of(target).exists() => continue,
+                Err(_) if !target.home().exists() => continue,
                 opened => opened?,
             };
             match file.try_lock() {
                 Err(TryLockError::WouldBlock) => {
                     if !std::mem::replace(&mut told, true) {
-                        waiting(target);
+                        surroundings.waiting(target.path());
                     }
                     file.lock()?;
                 }

@@ -1,6 +1,6 @@
 use std::fs::File;
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::thread::JoinHandle;
 
 use crate::{Disk, Operation};
@@ -16,22 +16,32 @@ pub struct StagedFile {
     file: File,
     disk: Disk,
     unsynced: usize,
-    early_sync: Option<JoinHandle<io::Result<()>>>,
+    sync: Option<JoinHandle<io::Result<()>>>,
 }
 
 impl StagedFile {
     pub(crate) fn new(number: usize, path: PathBuf, file: File, disk: Disk) -> Self {
-        Self { number, path, file, disk, unsynced: 0, early_sync: None }
+        Self { number, path, file, disk, unsynced: 0, sync: None }
     }
 
-    pub(crate) fn sync(&mut self) -> io::Result<()> {
-        self.join_early_sync()?;
-        self.disk.sync(&self.file, &self.path)
+    /// Where it is until it is published.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Sets the disk to work on all that has been written.
+    pub(crate) fn start_sync(&mut self) -> io::Result<()> {
+        self.await_sync()?;
+        self.disk.before(Operation::Sync, &self.path)?;
+        let file = self.file.try_clone()?;
+        self.sync = Some(std::thread::Builder::new().spawn(move || file.sync_all())?);
+        self.unsynced = 0;
+        Ok(())
     }
 
     /// The system reports a failed write to one sync only, so no result may be dropped.
-    fn join_early_sync(&mut self) -> io::Result<()> {
-        self.early_sync.take().map_or(Ok(()), |sync| {
+    pub(crate) fn await_sync(&mut self) -> io::Result<()> {
+        self.sync.take().map_or(Ok(()), |sync| {
             sync.join().unwrap_or_else(|_| Err(io::Error::other("the sync was cut short")))
         })
     }
@@ -43,12 +53,9 @@ impl Write for StagedFile {
         let written = self.file.write(bytes)?;
         self.unsynced += written;
         if self.unsynced >= EARLY_SYNC_BYTES
-            && self.early_sync.as_ref().is_none_or(JoinHandle::is_finished)
+            && self.sync.as_ref().is_none_or(JoinHandle::is_finished)
         {
-            self.join_early_sync()?;
-            let file = self.file.try_clone()?;
-            self.early_sync = Some(std::thread::Builder::new().spawn(move || file.sync_data())?);
-            self.unsynced = 0;
+            self.start_sync()?;
         }
         Ok(written)
     }

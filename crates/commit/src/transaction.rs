@@ -1,37 +1,49 @@
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, VecDeque};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::SystemTime;
 
 use crate::disk::{folder_of, unless_gone};
 use crate::error::failed;
 use crate::lock::Lock;
-use crate::record::{self, Claim, Intent, VERSION, intent_path, relative, staged_path};
-use crate::{CommitError, Disk, StagedFile, resolve};
+use crate::publish::{publish, recover, remove_staged, taken, withdraw};
+use crate::record::{Action, Claim, Intent, Step, VERSION, intent_path, relative, staged_prefix};
+use crate::{CommitError, DatabaseError, Disk, StagedFile, Surroundings, Target};
 
-/// Locks on a set of files, and their new contents. Dropping it before [`commit`](Self::commit)
-/// leaves everything as it was.
+/// The complete files that may be on their way to the disk while the next is made.
+const SYNCS_UNDER_WAY: usize = 4;
+
+/// Locks on a set of targets, and their new contents. Dropping it before [`commit`](Self::commit)
+/// leaves everything as it was. Any number of threads may stage files.
 #[derive(Debug)]
 pub struct Transaction {
     disk: Disk,
     run: String,
-    targets: Vec<PathBuf>,
+    targets: Vec<Target>,
     /// With the number of each one's target.
     locks: Vec<(usize, Lock)>,
-    staged: BTreeSet<usize>,
+    staging: Mutex<Staging>,
     made_folders: Vec<PathBuf>,
     /// The outcome is now for the records on disk to tell, so they must stay.
     in_doubt: bool,
 }
 
+#[derive(Debug, Default)]
+struct Staging {
+    files: usize,
+    steps: Vec<Step>,
+    syncing: VecDeque<StagedFile>,
+}
+
 impl Transaction {
-    /// Locks the targets and cleans up after any earlier transaction on them. `waiting` is told of
-    /// each that another holds. They are published in the order given.
+    /// Locks the targets and cleans up after any earlier transaction on them. They are published
+    /// in the order given.
     pub fn begin(
-        targets: &[PathBuf],
+        targets: &[Target],
         disk: Disk,
-        waiting: &dyn Fn(&Path),
+        surroundings: &dyn Surroundings,
     ) -> Result<Self, CommitError> {
         static RUNS: AtomicU32 = AtomicU32::new(0);
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos();
@@ -44,130 +56,223 @@ impl Transaction {
             ),
             targets: targets
                 .iter()
-                .map(|target| resolve(target).map_err(failed("write", target)))
+                .map(|target| target.resolved().map_err(failed("write", target.path())))
                 .collect::<Result<_, _>>()?,
             locks: Vec::new(),
-            staged: BTreeSet::new(),
+            staging: Mutex::default(),
             made_folders: Vec::new(),
             in_doubt: false,
         };
         // One order for everybody rules out a deadlock.
         let mut order: Vec<usize> = (0..targets.len()).collect();
-        order.sort_by_key(|&number| transaction.targets[number].clone());
-        order.into_iter().try_for_each(|number| transaction.lock(number, waiting))?;
+        order.sort_by_key(|&number| transaction.targets[number].path().to_owned());
+        order.into_iter().try_for_each(|number| transaction.lock(number, surroundings))?;
         Ok(transaction)
     }
 
-    fn lock(&mut self, number: usize, waiting: &dyn Fn(&Path)) -> Result<(), CommitError> {
-        let target = &self.targets[number];
-        let refuse = |reason| Err(failed("write", target)(io::Error::other(reason)));
-        if self.locks.last().is_some_and(|(other, _)| self.targets[*other] == *target) {
+    fn lock(&mut self, number: usize, surroundings: &dyn Surroundings) -> Result<(), CommitError> {
+        let (target, path) = (&self.targets[number], self.targets[number].path());
+        let refuse = |reason| Err(failed("write", path)(io::Error::other(reason)));
+        if self.locks.last().is_some_and(|(other, _)| self.targets[*other].path() == path) {
             return refuse("it is written twice");
         }
-        let mut lock = Lock::acquire(target, &mut self.made_folders, waiting)
-            .map_err(failed("lock", target))?;
-        let abandoned = lock.read().map_err(failed("read", &lock.path))?;
-        record::recover(&self.disk, target, &lock.path, &abandoned)?;
-        let intent_folder = relative(folder_of(&self.targets[0]), folder_of(target));
-        let claim = serde_json::to_vec(&Claim {
-            version: VERSION,
-            run: self.run.clone(),
-            number,
-            intent_folder,
-        });
-        let written =
-            claim.map_err(io::Error::from).and_then(|claim| lock.write(&self.disk, &claim));
-        self.locks.push((number, lock));
-        written.map_err(failed("lock", target))?;
         // Found out now, this cannot stop the publishing halfway.
-        if target.exists() && !target.is_file() {
-            refuse("it is not a regular file")
-        } else {
-            Ok(())
+        match target {
+            Target::File(_) if path.exists() && !path.is_file() => {
+                return refuse("it is not a regular file");
+            }
+            Target::Folder(_) if path.exists() && !path.is_dir() => {
+                return refuse("it is not a folder");
+            }
+            _ => {}
         }
+        let mut lock = Lock::acquire(target, &mut self.made_folders, surroundings)
+            .map_err(failed("lock", path))?;
+        let abandoned = lock.read().map_err(failed("read", &lock.path))?;
+        recover(&self.disk, target, &abandoned, surroundings)?;
+        let intent_folder = relative(self.targets[0].home(), target.home());
+        let claim = Claim { version: VERSION, run: self.run.clone(), number, intent_folder };
+        let written = serde_json::to_vec(&claim)
+            .map_err(io::Error::from)
+            .and_then(|claim| lock.write(&self.disk, &claim));
+        self.locks.push((number, lock));
+        written.map_err(failed("lock", path))
     }
 
-    /// Starts the new content of the target with this number. It keeps the old one's permissions.
+    /// Its name, which no other transaction has: letters and digits.
+    pub fn run(&self) -> &str {
+        &self.run
+    }
+
+    /// Whether it has nothing to publish yet.
+    pub fn is_empty(&self) -> bool {
+        self.staging().steps.is_empty()
+    }
+
+    fn staging(&self) -> MutexGuard<'_, Staging> {
+        self.staging.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Starts a file for the target with this number. It gets the permissions of a target that is
+    /// a file.
     pub fn stage(&self, number: usize) -> Result<StagedFile, CommitError> {
-        let target = &self.targets[number];
-        let path = staged_path(target, &self.run, number);
+        let (target, mut staging) = (&self.targets[number], self.staging());
+        staging.files += 1;
+        let name = format!("{}{}.tmp", staged_prefix(&self.run, number), staging.files);
+        let path = target.home().join(name);
         let create = || {
             let file = self.disk.create(&path)?;
-            unless_gone(target.metadata())?
+            unless_gone(target.path().metadata())?
+                .filter(|old| old.is_file())
                 .map_or(Ok(()), |old| file.set_permissions(old.permissions()))?;
             Ok(file)
         };
-        let file = create().map_err(failed("write", target))?;
+        let file = create().map_err(failed("write", target.path()))?;
         Ok(StagedFile::new(number, path, file, self.disk.clone()))
     }
 
-    /// Makes a complete staged file durable, and part of the commit.
-    pub fn add(&mut self, mut file: StagedFile) -> Result<(), CommitError> {
-        file.sync().map_err(failed("write", &self.targets[file.number]))?;
-        self.staged.insert(file.number);
-        Ok(())
+    /// Makes a complete file the new content of its target.
+    pub fn replace(&self, file: StagedFile) -> Result<(), CommitError> {
+        self.add(file, Action::Replace)
     }
 
-    /// Publishes the files that were [added](Self::add). The other targets stay as they are.
-    pub fn commit(mut self) -> Result<(), CommitError> {
+    /// Makes a complete file a new one in its target, a folder. They appear in the order of these
+    /// calls, and never in the place of another.
+    pub fn create(&self, file: StagedFile, name: impl Into<PathBuf>) -> Result<(), CommitError> {
+        self.add(file, Action::Create(name.into()))
+    }
+
+    /// Makes the target of a complete file a database that takes part. The commit of the first is
+    /// the commit point. [`Surroundings`] get the file if the transaction is abandoned.
+    pub fn record(&self, file: StagedFile) -> Result<(), CommitError> {
+        let is_first = self.staging().steps.iter().all(|step| step.action != Action::Decide);
+        self.add(file, if is_first { Action::Decide } else { Action::Redo })
+    }
+
+    fn add(&self, mut file: StagedFile, action: Action) -> Result<(), CommitError> {
+        let (number, target) = (file.number, self.targets[file.number].path());
+        file.start_sync().map_err(failed("write", target))?;
+        let mut staging = self.staging();
+        staging.steps.push(Step {
+            action,
+            target: target.into(),
+            staged: file.path().into(),
+            number,
+        });
+        staging.syncing.push_back(file);
+        self.await_syncs(&mut staging, SYNCS_UNDER_WAY)
+    }
+
+    fn await_syncs(&self, staging: &mut Staging, but: usize) -> Result<(), CommitError> {
+        let done = staging.syncing.len().saturating_sub(but);
+        staging.syncing.drain(..done).try_for_each(|mut file| {
+            file.await_sync().map_err(failed("write", self.targets[file.number].path()))
+        })
+    }
+
+    /// Publishes the complete files. The other targets stay as they are.
+    pub fn commit(self) -> Result<(), CommitError> {
+        self.commit_with(|_| {
+            Err(DatabaseError { source: io::Error::other("no database is open"), refused: true })
+        })
+    }
+
+    /// The same, where databases take part. `commit_database` gets the number of each one's target.
+    pub fn commit_with(
+        mut self,
+        mut commit_database: impl FnMut(usize) -> Result<(), DatabaseError>,
+    ) -> Result<(), CommitError> {
+        let mut staging = std::mem::take(&mut *self.staging());
+        self.await_syncs(&mut staging, 0)?;
         for folder in self.made_folders.iter().map(|made| folder_of(made)) {
             self.disk.sync_folder(folder).map_err(failed("sync", folder))?;
         }
-        match Vec::from_iter(self.staged.iter().copied())[..] {
+        staging.steps.sort_by_key(|step| step.number);
+        match &staging.steps[..] {
             [] => Ok(()),
-            [number] => {
-                let target = &self.targets[number];
-                self.disk
-                    .rename(&staged_path(target, &self.run, number), target)
-                    .map_err(failed("replace", target))?;
-                let synced = self
-                    .disk
-                    .sync_folder(folder_of(target))
-                    .map_err(failed("sync the folder of", target));
-                synced.map_err(|cause| CommitError::Unfinished {
+            [Step { action: Action::Replace, target, staged, .. }] => {
+                self.disk.rename(staged, target).map_err(failed("replace", target))?;
+                let synced = self.disk.sync_folder(folder_of(target));
+                synced.map_err(|error| CommitError::Unfinished {
                     published: vec![target.clone()],
-                    cause: Box::new(cause),
+                    cause: Box::new(failed("sync the folder of", target)(error)),
                 })
             }
-            _ => self.commit_several(),
+            steps => self.commit_several(steps, &mut commit_database),
         }
     }
 
-    fn commit_several(&mut self) -> Result<(), CommitError> {
-        // After a power cut, every target must still lead to the intent and have its staged file.
-        for (_, lock) in &self.locks {
-            self.disk.sync(&lock.file, &lock.path).map_err(failed("sync", &lock.path))?;
-        }
-        for folder in self.targets.iter().map(|target| folder_of(target)).collect::<BTreeSet<_>>() {
-            self.disk.sync_folder(folder).map_err(failed("sync", folder))?;
-        }
-        let folder = folder_of(&self.targets[0]);
-        let targets =
-            self.staged.iter().map(|&number| (number, relative(&self.targets[number], folder)));
-        let intent = Intent { version: VERSION, targets: targets.collect() };
-        let path = intent_path(folder, &self.run);
-        let draft = path.with_extension("tmp");
-        let write = || {
-            let file = self.disk.create(&draft)?;
-            self.disk.write(&file, &draft, &serde_json::to_vec(&intent)?)?;
-            self.disk.sync(&file, &draft)?;
-            self.disk.rename(&draft, &path)
-        };
-        let written = write().map_err(failed("write", &path));
+    fn commit_several(
+        &mut self,
+        steps: &[Step],
+        commit_database: &mut dyn FnMut(usize) -> Result<(), DatabaseError>,
+    ) -> Result<(), CommitError> {
+        let (intent, decider) =
+            (self.intent_path(), steps.iter().find(|step| step.action == Action::Decide));
+        let written = self.write_intent(steps, &intent);
         // A network file system may rename and still report a failure.
-        if written.is_err() && matches!(path.try_exists(), Ok(false)) {
+        if written.is_err() && matches!(intent.try_exists(), Ok(false)) {
             return written;
         }
         self.in_doubt = true;
-        let durable =
-            written.and_then(|()| self.disk.sync_folder(folder).map_err(failed("sync", folder)));
-        durable.map_err(|cause| CommitError::Unfinished {
-            published: Vec::new(),
-            cause: Box::new(cause),
-        })?;
-        record::publish(&self.disk, folder, &self.run, &intent)?;
+        match (written, decider) {
+            (Ok(()), None) => {}
+            (Err(cause), None) => {
+                return Err(CommitError::Unfinished { published: Vec::new(), cause: cause.into() });
+            }
+            (written, Some(decider)) => {
+                let refusal = match written.map(|()| commit_database(decider.number)) {
+                    Ok(Ok(())) => None,
+                    Ok(Err(DatabaseError { source, refused: false })) => {
+                        return Err(CommitError::InDoubt { source });
+                    }
+                    Ok(Err(DatabaseError { source, .. })) => Some(CommitError::Refused { source }),
+                    Err(error) => Some(error),
+                };
+                if let Some(error) = refusal {
+                    self.in_doubt = withdraw(&self.disk, &intent).is_err();
+                    return Err(error);
+                }
+            }
+        }
+        // What a further database refuses now, it may take when the next run does it again.
+        let mut follow = |step: &Step| {
+            commit_database(step.number).map_err(|error| DatabaseError { refused: false, ..error })
+        };
+        publish(&self.disk, &intent, steps, &mut follow)?;
         self.in_doubt = false;
         Ok(())
+    }
+
+    fn intent_path(&self) -> PathBuf {
+        intent_path(self.targets[0].home(), &self.run)
+    }
+
+    fn write_intent(&self, steps: &[Step], path: &Path) -> Result<(), CommitError> {
+        // After a power cut, every target must still lead to the intent and have its staged files.
+        for (_, lock) in &self.locks {
+            self.disk.sync(&lock.file, &lock.path).map_err(failed("sync", &lock.path))?;
+        }
+        for folder in self.targets.iter().map(Target::home).collect::<BTreeSet<_>>() {
+            self.disk.sync_folder(folder).map_err(failed("sync", folder))?;
+        }
+        let (folder, draft) = (folder_of(path), path.with_extension("tmp"));
+        let write = || {
+            let steps = steps.iter().map(|step| step.with_paths(|path| Ok(relative(path, folder))));
+            let intent = Intent { version: VERSION, steps: steps.collect::<io::Result<_>>()? };
+            let file = self.disk.create(&draft)?;
+            self.disk.write(&file, &draft, &serde_json::to_vec(&intent)?)?;
+            self.disk.sync(&file, &draft)
+        };
+        write().map_err(failed("write", path))?;
+        // Other programs do not take our locks. This is the last moment to give way to them.
+        for step in steps {
+            if matches!(&step.action, Action::Create(name) if step.target.join(name).exists()) {
+                return Err(failed("write", &step.target)(taken()));
+            }
+        }
+        let renamed = self.disk.rename(&draft, path);
+        renamed.and_then(|()| self.disk.sync_folder(folder)).map_err(failed("write", path))
     }
 }
 
@@ -177,11 +282,11 @@ impl Drop for Transaction {
             return;
         }
         for (number, lock) in &self.locks {
-            let draft = intent_path(folder_of(&self.targets[0]), &self.run).with_extension("tmp");
-            let leftovers =
-                [&draft, &staged_path(&self.targets[*number], &self.run, *number), &lock.path];
+            let target = &self.targets[*number];
             // What cannot be removed keeps its claim, and the next holder tries again.
-            let _ = leftovers.into_iter().try_for_each(|path| self.disk.remove(path));
+            if remove_staged(&self.disk, target, &self.run, *number, &self.intent_path()).is_ok() {
+                let _ = self.disk.remove(&lock.path);
+            }
         }
         for folder in self.made_folders.iter().rev() {
             // This fails, rightly, for a folder that has come to hold something.

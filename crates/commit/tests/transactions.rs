@@ -6,19 +6,23 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::{fs, thread};
 
-use siftload_commit::{CommitError, Disk, Operation, Transaction};
+use siftload_commit::{CommitError, Disk, Operation, Target, Transaction};
 
 fn targets(folder: &Path) -> Vec<PathBuf> {
     ["state/ids", "out/a", "out/b"].map(|name| folder.join(name)).into()
 }
 
+fn begin(paths: &[PathBuf], disk: Disk) -> Result<Transaction, CommitError> {
+    Transaction::begin(&Vec::from_iter(paths.iter().cloned().map(Target::File)), disk, &())
+}
+
 fn write_all(targets: &[PathBuf], disk: Disk, text: &str) -> Result<(), CommitError> {
-    let mut transaction = Transaction::begin(targets, disk, &|_| {})?;
+    let transaction = begin(targets, disk)?;
     for (number, path) in targets.iter().enumerate() {
         let mut file = transaction.stage(number)?;
         let failed = |source| CommitError::Io { action: "write", path: path.clone(), source };
         file.write_all(text.as_bytes()).map_err(failed)?;
-        transaction.add(file)?;
+        transaction.replace(file)?;
     }
     transaction.commit()
 }
@@ -59,15 +63,16 @@ fn a_failure_at_any_step_leaves_all_old_or_all_new() {
             let expected = match write_all(before, disk, "new") {
                 Err(CommitError::Io { .. }) => "old",
                 Ok(()) | Err(CommitError::Unfinished { .. }) => "new",
+                Err(other) => panic!("{other}"),
             };
             assert!(contents(before).is_sorted(), "a table got ahead of the state at step {at}");
 
             // Any one target leads to the recovery of all, even after the folder has moved.
             fs::rename(folder.path().join("before"), folder.path().join("after")).unwrap();
             let after = &targets(&folder.path().join("after"))[..count];
-            drop(Transaction::begin(&after[count - 1..], Disk::default(), &|_| {}).unwrap());
+            drop(begin(&after[count - 1..], Disk::default()).unwrap());
             assert_eq!(contents(after), vec![expected; count], "step {at}");
-            drop(Transaction::begin(after, Disk::default(), &|_| {}).unwrap());
+            drop(begin(after, Disk::default()).unwrap());
             assert_eq!(file_count(folder.path()), count, "step {at} left files behind");
             outcomes.push(expected);
             if operations.load(Ordering::SeqCst) <= at {
@@ -109,12 +114,11 @@ fn writers_take_turns_whatever_their_order() {
         for targets in [&forward, &backward, &forward] {
             scope.spawn(move || {
                 for _ in 0..10 {
-                    let mut transaction =
-                        Transaction::begin(targets, Disk::default(), &|_| {}).unwrap();
+                    let transaction = begin(targets, Disk::default()).unwrap();
                     for (number, old) in contents(targets).iter().enumerate() {
                         let mut file = transaction.stage(number).unwrap();
                         write!(file, "{}", old.parse::<u32>().unwrap() + 1).unwrap();
-                        transaction.add(file).unwrap();
+                        transaction.replace(file).unwrap();
                     }
                     transaction.commit().unwrap();
                 }
@@ -127,8 +131,7 @@ fn writers_take_turns_whatever_their_order() {
 #[test]
 fn giving_up_leaves_no_folder_behind() {
     let folder = tempfile::tempdir().unwrap();
-    let transaction =
-        Transaction::begin(&[folder.path().join("a/b/c")], Disk::default(), &|_| {}).unwrap();
+    let transaction = begin(&[folder.path().join("a/b/c")], Disk::default()).unwrap();
     transaction.stage(0).unwrap().write_all(b"never").unwrap();
     drop(transaction);
     assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 0);
@@ -157,4 +160,51 @@ fn links_and_permissions_survive() {
     assert!(link.is_symlink());
     assert_eq!(fs::read_to_string(&real).unwrap(), "new");
     assert_eq!(real.metadata().unwrap().permissions().mode() & 0o777, 0o600);
+}
+
+/// Stages a state file, and a folder's data file and log entry.
+fn stage_table(folder: &Path, disk: Disk) -> Transaction {
+    let targets = [Target::File(folder.join("ids")), Target::Folder(folder.join("table"))];
+    let transaction = Transaction::begin(&targets, disk, &()).unwrap();
+    transaction.replace(transaction.stage(0).unwrap()).unwrap();
+    for name in ["data", "log/1"] {
+        transaction.create(transaction.stage(1).unwrap(), name).unwrap();
+    }
+    transaction
+}
+
+fn write_as_a_stranger(folder: &Path) {
+    fs::create_dir_all(folder.join("table/log")).unwrap();
+    fs::write(folder.join("table/log/1"), "theirs").unwrap();
+}
+
+#[test]
+fn a_name_that_is_taken_before_the_commit_point_changes_nothing() {
+    let folder = tempfile::tempdir().unwrap();
+    let transaction = stage_table(folder.path(), Disk::default());
+    write_as_a_stranger(folder.path());
+    assert!(matches!(transaction.commit(), Err(CommitError::Io { .. })));
+    assert_eq!(file_count(folder.path()), 1);
+}
+
+#[test]
+fn a_name_that_is_taken_after_it_is_reported_once_and_not_overwritten() {
+    let folder = tempfile::tempdir().unwrap();
+    let dies_publishing = Disk::observed(|operation, path| {
+        let in_table = path.parent().unwrap().ends_with("table");
+        if operation == Operation::Rename && in_table {
+            Err(io::Error::other("injected"))
+        } else {
+            Ok(())
+        }
+    });
+    let outcome = stage_table(folder.path(), dies_publishing).commit();
+    assert!(matches!(outcome, Err(CommitError::Unfinished { .. })));
+    write_as_a_stranger(folder.path());
+
+    let next = || begin(&[folder.path().join("ids")], Disk::default());
+    let Err(CommitError::Overtaken { kept, published, .. }) = next() else { panic!() };
+    assert!(kept.exists() && published.len() == 1);
+    assert_eq!(fs::read_to_string(folder.path().join("table/log/1")).unwrap(), "theirs");
+    next().unwrap();
 }

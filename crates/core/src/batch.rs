@@ -1,13 +1,10 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, BooleanArray, BooleanBufferBuilder, NullArray, RecordBatch};
+use arrow::array::{ArrayRef, BooleanBufferBuilder, NullArray};
 use arrow::buffer::BooleanBuffer;
-use arrow::compute::filter_record_batch;
-use arrow::datatypes::SchemaRef;
-use arrow::error::ArrowError;
 
-use crate::{ColumnRef, Level, Origins, RowError, Table};
+use crate::{Origins, RowError};
 
 /// Records from one file on their way through a pipeline.
 ///
@@ -102,22 +99,13 @@ impl Batch {
         }
     }
 
-    /// These columns of a table, for the given records less any that was rejected since.
-    pub fn select(
-        &self,
-        table: Table,
-        schema: &SchemaRef,
-        columns: &[ColumnRef],
-        records: &BooleanBuffer,
-    ) -> Result<RecordBatch, ArrowError> {
-        let level = Level::new(self, table);
-        let columns = columns.iter().map(|&column| level.column(self, column));
-        let all = RecordBatch::try_new(schema.clone(), columns.collect::<Result<_, _>>()?)?;
+    /// The given records, less any that was rejected since.
+    pub fn unrejected(&self, records: &BooleanBuffer) -> BooleanBuffer {
         let mut wanted = BooleanBufferBuilder::new(self.rows());
         wanted.append_buffer(records);
         for error in &self.errors {
             wanted.set_bit(error.row, false);
         }
-        filter_record_batch(&all, &BooleanArray::new(level.mask(&wanted.finish()), None))
+        wanted.finish()
     }
 }

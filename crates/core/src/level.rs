@@ -102,15 +102,20 @@ impl Level {
             .rfold(row, |row, layer| layer.partition_point(|&start| start as usize <= row) - 1)
     }
 
-    /// Where each record's rows start, and where the last end; `None` for the records themselves.
-    pub fn record_starts(&self) -> Option<Vec<usize>> {
-        let (first, deeper) = self.layers.split_first()?;
+    /// Where the rows of each row of the table at `depth` start, and where the last end.
+    pub fn starts(&self, depth: usize) -> Option<Vec<usize>> {
+        let (first, deeper) = self.layers.get(depth..)?.split_first()?;
         Some(
             first
                 .iter()
                 .map(|&start| deeper.iter().fold(start as usize, |row, layer| layer[row] as usize))
                 .collect(),
         )
+    }
+
+    /// The table at `depth` on the way to this one.
+    pub fn above(&self, depth: usize) -> Self {
+        Self { layers: self.layers[..depth].to_vec() }
     }
 }
 

@@ -14,15 +14,21 @@
 //! ```
 
 mod batch;
+pub mod flow;
 mod level;
+mod limit;
 pub mod names;
 mod origin;
+#[cfg(feature = "parquet")]
+pub mod parquet;
 mod row_error;
+pub mod spool;
 pub mod template;
 pub mod value;
 pub mod xml;
 
 pub use batch::Batch;
 pub use level::{ColumnRef, Level, Table, unnest};
+pub use limit::Limit;
 pub use origin::{Location, Origins, Raw, SourceFile, Unit};
 pub use row_error::{LocatedError, Quoted, RowError};

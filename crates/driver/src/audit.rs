@@ -35,8 +35,8 @@ impl Pipeline {
     /// Reads and matches everything, and writes nothing. Bad records are counted and passed over.
     pub fn audit(mut self) -> Result<Audit> {
         self.project.settings.dry_run = true;
-        self.plan.rejects = Some(Rejects { to: Default::default(), max: None });
-        self.plan.loads.clear();
+        self.plan.rejects = Some(Rejects { table: None, max: None });
+        (self.plan.loads, self.plan.exports) = Default::default();
         let mut matches = Vec::new();
         for step in &mut self.plan.flow.steps {
             if let Step::Match(step) = step {

@@ -2,12 +2,12 @@
 
 use std::sync::{Arc, Mutex};
 
+use siftload_core::flow::{self, Next, lock};
 use siftload_dsl::plan::{Flow, Match, Step};
 use siftload_extract::{Chunk, Source};
 use siftload_matcher::{Growing, GrowingStep, Lookup, Matcher, grow};
 
-use crate::error::Result;
-use crate::flow::{self, Next, lock};
+use crate::error::{Error, Result};
 use crate::gates::{Kind, Segment, segments};
 use crate::work::{Part, Report, Work};
 
@@ -20,7 +20,7 @@ pub(crate) fn stream(
     sources: &[Source],
     dimensions: &mut [Growing],
     batch_rows: usize,
-    tail: Next<Work>,
+    tail: Next<Work, Error>,
 ) -> Result<()> {
     let engine = Engine {
         steps: &plan.steps,
@@ -142,7 +142,7 @@ impl<'a> Gate<'a> {
         reports: &mut Vec<Report>,
     ) -> Result<()> {
         let describe = |Pending { step, .. }: &Pending| {
-            (Vec::from_iter(self.places(step)), part.level(step.table).record_starts())
+            (Vec::from_iter(self.places(step)), part.level(step.table).starts(0))
         };
         let described: Vec<_> = pending.iter().map(describe).collect();
         let steps =

@@ -2,16 +2,14 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use arrow::error::ArrowError;
-use siftload_commit::CommitError;
-use siftload_core::LocatedError;
+use siftload_core::{Limit, LocatedError};
 use siftload_dimensions::DimensionError;
 use siftload_dsl::Diagnostics;
-use siftload_dsl::plan::Limit;
 use siftload_extract::ExtractError;
 use siftload_loader::LoadError;
 use siftload_matcher::MatchError;
 
-/// Why a run did not finish. Only after [`CommitError::Unfinished`] has anything been published.
+/// Why a run did not finish. Nothing has been published, unless its message lists it.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     /// Everything that is wrong with the pipeline.
@@ -25,11 +23,13 @@ pub enum Error {
         /// The cause.
         source: io::Error,
     },
-    /// An output cannot be written.
-    #[error("cannot write {}: {source}", path.display())]
-    Write {
-        /// The file.
-        path: PathBuf,
+    /// A table or another output cannot be read or written.
+    #[error("cannot {action} {table}: {source}")]
+    Table {
+        /// What was tried.
+        action: &'static str,
+        /// On what.
+        table: String,
         /// The cause.
         source: LoadError,
     },
@@ -54,10 +54,12 @@ pub enum Error {
         first: LocatedError,
     },
     /// A table would have been emptied.
-    #[error("there are no rows for {} ({read} read, {filtered} filtered, {rejected} rejected); allow-empty=\"true\" on the <load> lets it be emptied", path.display())]
+    #[error(
+        "there are no rows for {table} ({read} read, {filtered} filtered, {rejected} rejected); allow-empty=\"true\" on the <load> lets it be emptied"
+    )]
     Empty {
         /// The table.
-        path: PathBuf,
+        table: String,
         /// The records read.
         read: u64,
         /// The records filtered.
@@ -77,10 +79,10 @@ pub enum Error {
         source: DimensionError,
     },
     /// A table holds ids that the state does not know of.
-    #[error("{} was written with ids of dimension {dimension}, and their state {} {how}; restore it, or pass --new-ids to replace the table with other ids", table.display(), state.display())]
+    #[error("{table} was written with ids of dimension {dimension}, and their state {} {how}; restore it, or pass --new-ids to replace the table with other ids", state.display())]
     ForeignIds {
         /// The table.
-        table: PathBuf,
+        table: String,
         /// The dimension.
         dimension: String,
         /// Its state file.
@@ -93,7 +95,7 @@ pub enum Error {
     Match(#[from] MatchError),
     /// Locking or publishing failed.
     #[error(transparent)]
-    Commit(#[from] CommitError),
+    Commit(#[from] LoadError),
     /// Arrow refused a batch.
     #[error(transparent)]
     Arrow(#[from] ArrowError),
@@ -113,17 +115,29 @@ pub enum Fault {
     Surroundings = 3,
 }
 
+impl From<siftload_commit::CommitError> for Error {
+    fn from(error: siftload_commit::CommitError) -> Self {
+        Self::Commit(error.into())
+    }
+}
+
 impl Error {
     /// Where the remedy lies.
     pub fn fault(&self) -> Fault {
         match self {
             Self::Pipeline(_) => Fault::Pipeline,
+            Self::Table { source, .. } | Self::Commit(source) => match source {
+                LoadError::Mismatch(_) => Fault::Pipeline,
+                LoadError::Io(_) | LoadError::Commit(_) | LoadError::Table(_) => {
+                    Fault::Surroundings
+                }
+                _ => Fault::Data,
+            },
             Self::Read { .. }
-            | Self::Write { source: LoadError::Io(_), .. }
+            | Self::Arrow(ArrowError::IoError(..))
             | Self::Extract(ExtractError::Io { .. })
             | Self::State { .. }
             | Self::ForeignIds { .. }
-            | Self::Commit(_)
             | Self::Threads(_) => Fault::Surroundings,
             _ => Fault::Data,
         }
@@ -133,8 +147,13 @@ impl Error {
         move |source| Self::Read { path: path.into(), source }
     }
 
-    pub(crate) fn writing<E: Into<LoadError>>(path: &Path) -> impl FnOnce(E) -> Self {
-        move |source| Self::Write { path: path.into(), source: source.into() }
+    pub(crate) fn writing<E: Into<LoadError>>(
+        table: impl std::fmt::Display,
+    ) -> impl FnOnce(E) -> Self {
+        move |source| match source.into() {
+            named @ LoadError::Commit(_) => Self::Commit(named),
+            source => Self::Table { action: "write", table: table.to_string(), source },
+        }
     }
 }
 

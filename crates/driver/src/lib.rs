@@ -21,8 +21,8 @@
 mod audit;
 mod engine;
 mod error;
-mod flow;
 mod gates;
+mod loading;
 mod logs;
 mod outputs;
 mod prepare;
@@ -33,6 +33,7 @@ mod settle;
 mod state;
 mod store;
 mod summary;
+mod trail;
 mod work;
 
 pub use audit::{Audit, AuditedMatch};
@@ -43,5 +44,6 @@ pub use siftload_commit::{Disk, Operation};
 pub use siftload_core::Quoted;
 pub use siftload_dsl::Diagnostics;
 pub use siftload_extract::Encoding;
+pub use siftload_loader::{Change, Counts, Mode, Report, Sample, SampleCell};
 pub use store::Store;
 pub use summary::{DimensionSummary, LoadSummary, MatchSummary, Replaced, Summary};

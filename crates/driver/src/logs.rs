@@ -5,10 +5,10 @@ use std::io::{BufWriter, Write};
 
 use siftload_core::{Location, Quoted};
 use siftload_dsl::plan::Log;
+use siftload_loader::{Output, Session};
 use siftload_matcher::Miss;
 
 use crate::error::{Error, Result};
-use crate::outputs::{Output, Outputs};
 use crate::{Event, Settings};
 
 pub(crate) struct OpenLog<'a> {
@@ -18,8 +18,8 @@ pub(crate) struct OpenLog<'a> {
 }
 
 impl<'a> OpenLog<'a> {
-    pub fn new(log: &'a Log, outputs: &Outputs) -> Result<Self> {
-        let file = log.to.as_ref().map(|path| outputs.create(path)).transpose()?;
+    pub fn new(log: &'a Log, session: &Session) -> Result<Self> {
+        let file = log.to.as_ref().map(|path| session.create(path)).transpose()?;
         Ok(Self { log, file: file.map(BufWriter::new), written: HashSet::new() })
     }
 
@@ -38,14 +38,19 @@ impl<'a> OpenLog<'a> {
         }
         let line = format!("{at}, field {}, {verdict}", Quoted(field));
         match self.file.as_mut().zip(self.log.to.as_ref()) {
-            Some((file, path)) => writeln!(file, "{line}").map_err(Error::writing(path))?,
+            Some((file, path)) => {
+                writeln!(file, "{line}").map_err(Error::writing(path.display()))?
+            }
             None => (settings.observer)(Event::Log(&line)),
         }
         Ok(())
     }
 
-    pub fn finish(self, outputs: &mut Outputs) -> Result<()> {
+    pub fn finish(self, session: &Session) -> Result<()> {
         let Some((file, path)) = self.file.zip(self.log.to.as_ref()) else { return Ok(()) };
-        outputs.add(file.into_inner().map_err(|error| Error::writing(path)(error.into_error()))?)
+        let file = file
+            .into_inner()
+            .map_err(|error| Error::writing(path.display())(error.into_error()))?;
+        Ok(session.add(file)?)
     }
 }

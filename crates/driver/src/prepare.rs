@@ -1,6 +1,6 @@
 //! Reads a pipeline and whatever it takes to find all its errors: dimensions and headers.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::io::{BufReader, Read};
 use std::path::{Path, PathBuf};
@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use rayon::{ThreadPool, ThreadPoolBuilder};
 use siftload_core::xml::XmlText;
-use siftload_core::{SourceFile, Unit};
+use siftload_core::{SourceFile, Unit, flow, names};
 use siftload_dimensions::{Checked, DimensionOptions, Places, TableReader, forge};
 use siftload_dsl::plan::{Flow, Plan, Step, Transform};
 use siftload_dsl::syntax::{self, Values};
@@ -18,7 +18,7 @@ use siftload_transform::Operation;
 
 use crate::error::{Error, Result};
 use crate::state::state_path;
-use crate::{Event, Settings, engine, flow};
+use crate::{Event, Settings, engine};
 
 /// Far above any pipeline; what is larger is a data file that was named by mistake.
 const MAX_PIPELINE_BYTES: u64 = 64 << 20;
@@ -258,7 +258,15 @@ impl Loader {
             .map(|path| (resolve(path), "is also an input"))
             .chain(states)
             .collect();
-        for (path, span) in pipeline.outputs() {
+        let mut tables = HashSet::new();
+        for (path, table, span) in pipeline.outputs() {
+            // The tables of one database share its file.
+            let is_shared = tables.iter().any(|(file, _)| *file == resolve(path));
+            if table.is_some_and(|table| tables.insert((resolve(path), names::key(table))))
+                && is_shared
+            {
+                continue;
+            }
             let fed_back = || {
                 pipeline
                     .flow

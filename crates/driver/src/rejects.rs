@@ -5,7 +5,8 @@ use std::sync::{Arc, LazyLock};
 use arrow::array::{ArrayRef, Int64Array, RecordBatch, StringArray};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use arrow::error::ArrowError;
-use siftload_core::{Batch, RowError};
+use siftload_core::{Origins, RowError};
+use siftload_loader::{Address, Rows};
 
 pub(crate) static SCHEMA: LazyLock<SchemaRef> = LazyLock::new(|| {
     let field = |name| {
@@ -14,8 +15,7 @@ pub(crate) static SCHEMA: LazyLock<SchemaRef> = LazyLock::new(|| {
     Arc::new(Schema::new(["file", "line", "field", "value", "reason", "raw"].map(field).to_vec()))
 });
 
-pub(crate) fn rows(batch: &Batch) -> Result<RecordBatch, ArrowError> {
-    let (errors, origins) = (batch.errors(), batch.origins());
+pub(crate) fn rows(errors: &[RowError], origins: &Origins) -> Result<Rows, ArrowError> {
     let text = |cell: &dyn Fn(&RowError) -> Option<String>| {
         Arc::new(errors.iter().map(cell).collect::<StringArray>()) as ArrayRef
     };
@@ -29,5 +29,10 @@ pub(crate) fn rows(batch: &Batch) -> Result<RecordBatch, ArrowError> {
         text(&|error| Some(error.reason.clone())),
         text(&|error| Some(origins.raw_text(error.row))),
     ];
-    RecordBatch::try_new(SCHEMA.clone(), columns)
+    RecordBatch::try_new(SCHEMA.clone(), columns).map(Rows::from)
+}
+
+/// Says which table an error is from, since the record still goes to the others.
+pub(crate) fn refused_by(table: &Address, error: RowError) -> RowError {
+    RowError { reason: format!("{table} refuses it: {}", error.reason), ..error }
 }

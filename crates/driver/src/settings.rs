@@ -1,4 +1,3 @@
-use std::path::Path;
 use std::sync::Arc;
 
 use siftload_commit::Disk;
@@ -13,6 +12,8 @@ pub struct Settings {
     pub threads: usize,
     /// The most rows in a batch.
     pub batch_rows: usize,
+    /// The bytes of changes that keyed loads may hold. More are spilled to temporary files.
+    pub memory: usize,
     /// Do everything but write.
     pub dry_run: bool,
     /// Replace a table even if it holds ids that the state does not know of.
@@ -34,6 +35,7 @@ impl Default for Settings {
             params: Vec::new(),
             threads: 0,
             batch_rows: Self::BATCH_ROWS,
+            memory: siftload_loader::SessionOptions::MEMORY,
             dry_run: false,
             new_ids: false,
             observer: Arc::new(|_| {}),
@@ -47,8 +49,8 @@ impl Default for Settings {
 pub enum Event<'a> {
     /// The pipeline can run, but has warnings.
     Warnings(&'a Diagnostics),
-    /// Another run holds this file.
-    Waiting(&'a Path),
+    /// Another run holds this file or database.
+    Waiting(&'a str),
     /// A line of a log that has no file.
     Log(&'a str),
     /// A batch is done.

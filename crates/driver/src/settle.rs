@@ -2,14 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use siftload_core::LocatedError;
-use siftload_dsl::plan::{Limit, Match, Plan, Step};
+use siftload_core::{Limit, LocatedError, Origins, RowError};
+use siftload_dsl::plan::{Match, Plan, Step};
 use siftload_extract::Conventions;
+use siftload_loader::Address;
 use siftload_matcher::{Counts, Growing, Reason, Tally};
 
 use crate::error::{Error, Result};
 use crate::logs::OpenLog;
 use crate::state::name_of;
+use crate::trail::{Fate, Stretch};
 use crate::work::{Report, Work};
 use crate::{MatchSummary, Settings, Summary};
 
@@ -18,7 +20,10 @@ pub(crate) struct Accounts<'a> {
     settings: &'a Settings,
     conventions: Conventions,
     pub summary: Summary,
-    first_reject: Option<LocatedError>,
+    /// The number of the record whose error has stopped the run.
+    pub stopped_at: Option<u64>,
+    /// With its number.
+    first_reject: Option<(u64, LocatedError)>,
     skipped_rows: BTreeMap<String, u64>,
     /// By the number of the step.
     matches: BTreeMap<usize, MatchAccount<'a>>,
@@ -61,6 +66,7 @@ impl<'a> Accounts<'a> {
             settings,
             conventions,
             summary,
+            stopped_at: None,
             first_reject,
             skipped_rows,
             matches: matches.collect(),
@@ -71,25 +77,16 @@ impl<'a> Accounts<'a> {
     pub fn settle(&mut self, work: Work) -> Result<()> {
         let contradiction = self.conventions.check(&work.origins, work.sightings).err();
         let stop_line = contradiction.as_ref().map_or(u64::MAX, |error| error.location.line);
-        for batch in work.parts.iter().map(|part| &part.batch) {
-            for error in batch
-                .errors()
-                .iter()
-                .take_while(|error| batch.origins().lines[error.row] < stop_line)
-            {
-                let located = || error.locate(batch.origins());
-                let rejects =
-                    self.plan.rejects.as_ref().filter(|_| !error.fatal).ok_or_else(located)?;
-                self.summary.rejected += 1;
-                self.first_reject.get_or_insert_with(located);
-                // A share can be judged only at the end.
-                self.check_rejects(
-                    rejects.max.filter(|max| matches!(max, Limit::Count(_))),
-                    self.summary.read + error.row as u64 + 1,
-                )?;
+        for part in &work.parts {
+            let (origins, live) = (part.batch.origins(), part.batch.live());
+            let errors = part.errors.chunk_by(|a, b| a.row == b.row);
+            self.summary.kept += live.count_set_bits() as u64;
+            for errors in errors.take_while(|errors| origins.lines[errors[0].row] < stop_line) {
+                let error = errors.iter().find(|error| error.fatal).unwrap_or(&errors[0]);
+                self.summary.kept -= u64::from(live.value(error.row));
+                self.reject(error, origins, self.summary.read)?;
             }
-            self.summary.read += batch.rows() as u64;
-            self.summary.kept += batch.live().count_set_bits() as u64;
+            self.summary.read += part.batch.rows() as u64;
         }
         contradiction.map_or(Ok(()), Err)?;
         if work.skipped_rows > 0 {
@@ -99,10 +96,47 @@ impl<'a> Accounts<'a> {
         self.record_matches(&work.reports)
     }
 
+    /// Sets a record aside, or stops the run. `first` is the number of the first of `origins`.
+    fn reject(&mut self, error: &RowError, origins: &Origins, first: u64) -> Result<()> {
+        let record = first + error.row as u64;
+        let Some(rejects) = self.plan.rejects.as_ref().filter(|_| !error.fatal) else {
+            self.stopped_at = Some(record).filter(|_| self.plan.rejects.is_none());
+            return Err(error.locate(origins).into());
+        };
+        self.summary.rejected += 1;
+        if self.first_reject.as_ref().is_none_or(|(earliest, _)| record < *earliest) {
+            self.first_reject = Some((record, error.locate(origins)));
+        }
+        // A share can be judged only at the end.
+        let read = self.summary.read.max(record + 1);
+        self.check_rejects(rejects.max.filter(|max| matches!(max, Limit::Count(_))), read)
+    }
+
+    /// Counts a record that a load has refused after the input ended.
+    pub fn refuse(&mut self, error: &RowError, stretch: &mut Stretch) -> Result<()> {
+        match std::mem::replace(&mut stretch.fates[error.row], Fate::Rejected) {
+            Fate::Rejected => return Ok(()),
+            Fate::Kept => self.summary.kept -= 1,
+            Fate::Filtered => {}
+        }
+        self.reject(error, &stretch.origins, stretch.first_record)
+    }
+
+    /// The error for a table that would be emptied, having itself `refused` some rows.
+    pub fn empty(&self, table: &Address, refused: u64) -> Error {
+        let Summary { read, kept, rejected, .. } = self.summary;
+        Error::Empty {
+            table: table.to_string(),
+            read,
+            filtered: read - rejected - kept,
+            rejected: rejected.max(refused),
+        }
+    }
+
     fn check_rejects(&self, max: Option<Limit>, read: u64) -> Result<()> {
         let rejected = self.summary.rejected;
         match (max, &self.first_reject) {
-            (Some(max), Some(first)) if max.is_passed(rejected, read) => {
+            (Some(max), Some((_, first))) if max.is_passed(rejected, read) => {
                 Err(Error::TooManyRejects { rejected, read, max, first: first.clone() })
             }
             _ => Ok(()),
@@ -158,8 +192,8 @@ impl<'a> Accounts<'a> {
         Ok(Summary {
             filtered: summary.read - summary.rejected - summary.kept,
             matches: matches.collect(),
-            rejects_to: self.plan.rejects.as_ref().map(|rejects| rejects.to.display().to_string()),
-            first_reject: self.first_reject.as_ref().map(ToString::to_string),
+            rejects_to: self.plan.rejects_table().map(|table| table.to.to_string()),
+            first_reject: self.first_reject.as_ref().map(|(_, first)| first.to_string()),
             notes: self
                 .skipped_rows
                 .iter()

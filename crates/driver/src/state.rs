@@ -7,14 +7,12 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use siftload_core::names;
 use siftload_dimensions::{Dimension, DimensionError, Journal, Ledger, Stamp};
-use siftload_dsl::plan::Load;
+use siftload_loader::{LoadError, LoadOptions};
 use siftload_matcher::Growing;
 
 use crate::error::{Error, Result};
 use crate::prepare::{Declared, Origin, Project};
 
-/// The key in a Parquet footer.
-const STAMPS_KEY: &str = "siftload.ids";
 const STAMPS_VERSION: u32 = 1;
 
 pub(crate) fn state_path(folder: &Path, dimension: &str) -> PathBuf {
@@ -74,16 +72,30 @@ struct ColumnStamp {
     stamp: Stamp,
 }
 
-/// The footer entry of a load's table, unless all its ids are declared ones.
-pub(crate) fn stamps(load: &Load, dimensions: &[Growing]) -> Option<(String, String)> {
-    let stamps = load.id_columns.iter().map(|(column, dimension)| ColumnStamp {
+/// The columns of a table that hold ids, each with its dimension.
+type IdColumns = [(String, usize)];
+
+/// The stamp of a load's table, unless all its ids are declared ones. What the `kept` stamp says
+/// of other columns still holds.
+pub(crate) fn stamp(
+    columns: &IdColumns,
+    dimensions: &[Growing],
+    kept: Option<&str>,
+) -> Option<String> {
+    if columns.is_empty() {
+        return kept.map(Into::into);
+    }
+    let mut stamps = kept.and_then(|kept| read_stamps(kept).ok()).unwrap_or_default();
+    stamps.retain(|old| !columns.iter().any(|(column, _)| names::same(column, &old.column)));
+    let own = columns.iter().map(|(column, dimension)| ColumnStamp {
         column: column.clone(),
         dimension: name_of(&dimensions[*dimension]).into(),
         stamp: dimensions[*dimension].ledger().journal().stamp(),
     });
-    let stamps: Vec<_> = stamps.filter(|column| column.stamp.entries > 0).collect();
-    let footer = || serde_json::json!({ "version": STAMPS_VERSION, "columns": stamps }).to_string();
-    (!stamps.is_empty()).then(|| (STAMPS_KEY.into(), footer()))
+    stamps.extend(own.filter(|column| column.stamp.entries > 0));
+    stamps.sort_by(|a, b| a.column.cmp(&b.column));
+    let text = || serde_json::json!({ "version": STAMPS_VERSION, "columns": stamps }).to_string();
+    (!stamps.is_empty()).then(text)
 }
 
 fn read_stamps(footer: &str) -> io::Result<Vec<ColumnStamp>> {
@@ -95,34 +107,31 @@ fn read_stamps(footer: &str) -> io::Result<Vec<ColumnStamp>> {
 }
 
 /// Refuses a load whose ids would mean something else than those in its table.
-pub(crate) fn check_stamps(
-    load: &Load,
+pub(crate) fn check_stamp(
+    options: &LoadOptions,
+    columns: &IdColumns,
+    stored: Option<&str>,
     dimensions: &[Growing],
-    state_paths: &[PathBuf],
+    project: &Project,
 ) -> Result<()> {
-    let table = &load.options.to;
-    if load.id_columns.is_empty() {
-        return Ok(());
-    }
-    let Some(stored) =
-        siftload_loader::read_metadata(table, STAMPS_KEY).map_err(Error::writing(table))?
-    else {
-        return Ok(());
+    let is_waived = columns.is_empty() || (project.settings.new_ids && options.clears());
+    let Some(stored) = stored.filter(|_| !is_waived) else { return Ok(()) };
+    let unreadable = |error| {
+        Error::writing(&options.to)(LoadError::Table(format!("its stamp cannot be read: {error}")))
     };
-    for old in read_stamps(&stored).map_err(Error::reading(table))? {
+    for old in read_stamps(stored).map_err(unreadable)? {
         // By either name, so that renaming the column or the dimension does not slip past.
-        let by_dimension = load
-            .id_columns
+        let by_dimension = columns
             .iter()
             .find(|(_, dimension)| names::same(name_of(&dimensions[*dimension]), &old.dimension));
         if let Some(&(_, dimension)) = by_dimension
-            .or_else(|| load.id_columns.iter().find(|(column, _)| names::same(column, &old.column)))
+            .or_else(|| columns.iter().find(|(column, _)| names::same(column, &old.column)))
             && let Err(how) = dimensions[dimension].ledger().journal().continues(&old.stamp)
         {
             return Err(Error::ForeignIds {
-                table: table.clone(),
+                table: options.to.to_string(),
                 dimension: old.dimension,
-                state: state_paths[dimension].clone(),
+                state: state_path(&project.state, name_of(&dimensions[dimension])),
                 how,
             });
         }

@@ -3,17 +3,18 @@
 use std::path::{Path, PathBuf};
 
 use siftload_dimensions::{Dimension, Ledger};
+use siftload_loader::Session;
 
 use crate::Settings;
 use crate::error::Result;
-use crate::outputs::Outputs;
+use crate::outputs;
 use crate::prepare::Project;
 
 /// The dimensions of a pipeline with their saved ids. Its sources need not exist.
 pub struct Store {
     /// In the order of their declaration.
     pub dimensions: Vec<(Dimension, Ledger)>,
-    outputs: Outputs,
+    session: Session,
     paths: Vec<PathBuf>,
 }
 
@@ -22,20 +23,19 @@ impl Store {
     pub fn open(pipeline: &Path, settings: Settings) -> Result<Self> {
         let mut project = Project::open(pipeline, settings)?;
         let paths = project.state_paths();
-        let outputs = Outputs::begin(paths.clone(), &project.settings)?;
+        let session = project.begin(&paths, &[])?;
         Ok(Self {
             dimensions: project.open_dimensions(|_, dimension, ledger| (dimension, ledger))?,
-            outputs,
+            session,
             paths,
         })
     }
 
     /// Saves what the ledgers have recorded, for all dimensions or for none.
-    pub fn save(mut self) -> Result<()> {
-        self.dimensions
-            .iter()
-            .zip(&self.paths)
-            .try_for_each(|((_, ledger), path)| self.outputs.save(path, ledger.journal()))?;
-        self.outputs.commit()
+    pub fn save(self) -> Result<()> {
+        self.dimensions.iter().zip(&self.paths).try_for_each(|((_, ledger), path)| {
+            outputs::save(&self.session, path, ledger.journal())
+        })?;
+        Ok(self.session.commit().map(drop)?)
     }
 }

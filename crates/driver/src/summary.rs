@@ -1,6 +1,7 @@
 //! What a run did. It serialises to the command's `--json`.
 
 use serde::Serialize;
+use siftload_loader::{LoadOptions, Mode, Report};
 use siftload_matcher::{Counts, Frequent};
 
 /// The counts of a run: `read = filtered + rejected + kept`.
@@ -10,7 +11,7 @@ pub struct Summary {
     pub read: u64,
     /// Those that a filter dropped.
     pub filtered: u64,
-    /// Those that were set aside for an error.
+    /// Those that were set aside for an error, from all loads or from one.
     pub rejected: u64,
     /// Those that passed every step.
     pub kept: u64,
@@ -75,6 +76,15 @@ pub struct Replaced {
 pub struct LoadSummary {
     /// Its table.
     pub to: String,
-    /// The rows that it was given.
-    pub rows: u64,
+    /// Its mode.
+    pub mode: Mode,
+    /// Its counts, and in a dry run its samples.
+    #[serde(flatten)]
+    pub report: Report,
+}
+
+impl LoadSummary {
+    pub(crate) fn new(options: &LoadOptions, report: Report) -> Self {
+        Self { to: options.to.to_string(), mode: options.mode, report }
+    }
 }

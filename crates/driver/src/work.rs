@@ -5,20 +5,24 @@ use std::sync::Arc;
 
 use arrow::array::{AsArray, new_null_array};
 use arrow::buffer::BooleanBuffer;
-use arrow::compute::cast;
+use arrow::compute::{cast, nullif};
 use arrow::datatypes::DataType;
 use siftload_core::{Batch, ColumnRef, Level, Origins, RowError, Table};
 use siftload_dsl::plan::{Flow, Match, Transform};
 use siftload_extract::{Parsed, Sighting};
+use siftload_loader::equal_to;
 use siftload_matcher::{Counts, Input, Lookup, Matcher, Matches, Misses, Reason, Unmatched, union};
 
 use crate::error::Result;
+use crate::trail::Fate;
 
 /// One chunk of the input.
 pub(crate) struct Work {
     pub origins: Arc<Origins>,
     pub sightings: Vec<Sighting>,
     pub skipped_rows: u64,
+    /// The number of its source.
+    pub source: usize,
     /// Its rows, in order. Only a serial gate makes more than one part.
     pub parts: Vec<Part>,
     pub reports: Vec<Report>,
@@ -29,6 +33,8 @@ pub(crate) struct Part {
     pub batch: Batch,
     /// The rows that were live at each load so far.
     pub taps: Vec<BooleanBuffer>,
+    /// After the last step, the errors of the batch and those of the loads, in order.
+    pub errors: Vec<RowError>,
 }
 
 /// What a match step has to say about one part.
@@ -61,7 +67,8 @@ impl Work {
             origins,
             sightings,
             skipped_rows,
-            parts: vec![Part { batch, taps: Vec::new() }],
+            source,
+            parts: vec![Part { batch, taps: Vec::new(), errors: Vec::new() }],
             reports: Vec::new(),
         }
     }
@@ -72,7 +79,15 @@ impl Part {
         Self {
             taps: self.taps.iter().map(|tap| tap.slice(rows.start, rows.len())).collect(),
             batch: self.batch.slice(rows),
+            errors: Vec::new(),
         }
+    }
+
+    pub fn fates(&self) -> Vec<Fate> {
+        let fate = |is_live| if is_live { Fate::Kept } else { Fate::Filtered };
+        let mut fates: Vec<Fate> = self.batch.live().iter().map(fate).collect();
+        self.errors.iter().for_each(|error| fates[error.row] = Fate::Rejected);
+        fates
     }
 
     pub fn level(&self, table: Table) -> Level {
@@ -103,9 +118,17 @@ impl Part {
     pub fn look_up<'a>(&self, step: &'a Match, matchers: &[&Matcher]) -> Result<Lookup<'a>> {
         let level = self.level(step.table);
         let read = |column| level.column(&self.batch, column);
-        let columns =
+        let mut columns =
             step.fields.iter().map(|(_, column)| read(*column)).collect::<Result<Vec<_>, _>>()?;
-        let (live, scope) = (level.mask(self.batch.live()), step.scope.map(read).transpose()?);
+        let (mut live, scope) = (level.mask(self.batch.live()), step.scope.map(read).transpose()?);
+        for (place, placeholder) in &step.placeholders {
+            let equal = equal_to(&columns[*place], placeholder, step.options.marks)?;
+            match &mut columns[..] {
+                // As a null it could still match the empty value.
+                [_] => live &= &!&equal,
+                several => several[*place] = nullif(&several[*place], &equal.into())?,
+            }
+        }
         let within =
             step.within.map(|column| cast(&read(column)?, &DataType::Int64)).transpose()?;
         let input = Input {

@@ -6,8 +6,8 @@
 use std::path::PathBuf;
 
 use arrow::datatypes::{DataType, SchemaRef};
-use siftload_core::{ColumnRef, Table};
-use siftload_loader::LoadOptions;
+use siftload_core::{ColumnRef, Limit, Table};
+use siftload_loader::{LoadOptions, Shape};
 use siftload_matcher::{Label, MatchOptions};
 use siftload_transform::Operation;
 
@@ -16,12 +16,21 @@ use siftload_transform::Operation;
 pub struct Plan {
     /// The records' way.
     pub flow: Flow,
-    /// The tables that are written.
+    /// The tables of records, one for each [`Step::Tap`].
     pub loads: Vec<Load>,
+    /// The dimensions that are written, as they are at the end of the run.
+    pub exports: Vec<Export>,
     /// The logs that matches write to.
     pub logs: Vec<Log>,
     /// Where bad records go. Without it, the first stops the run.
     pub rejects: Option<Rejects>,
+}
+
+impl Plan {
+    /// The table of the rejects.
+    pub fn rejects_table(&self) -> Option<&LoadOptions> {
+        self.rejects.as_ref()?.table.as_ref()
+    }
 }
 
 /// The steps that the records of some sources take.
@@ -97,6 +106,8 @@ pub struct Match {
     pub within: Option<ColumnRef>,
     /// The columns that it writes.
     pub outputs: Vec<MatchOutput>,
+    /// The `ignore-value` of a load for a field, by its place: it stands for no value.
+    pub placeholders: Vec<(usize, String)>,
     /// The log of its misses.
     pub log: Option<usize>,
 }
@@ -140,31 +151,37 @@ pub struct LookupFile {
     pub columns: Vec<usize>,
 }
 
-/// A table that is written.
+/// A table of the records that reach a [`Step::Tap`].
 #[derive(Debug)]
 pub struct Load {
     /// Where and how.
     pub options: LoadOptions,
-    /// What.
-    pub rows: Rows,
+    /// Their fields there, and then any that others follow.
+    pub fields: Projection,
+    /// The same, as the loader is told of them.
+    pub shape: Shape,
+    /// The parents' fields of `replace-by`.
+    pub replace_by: Vec<ColumnRef>,
     /// The columns that hold ids, each with its dimension.
     pub id_columns: Vec<(String, usize)>,
 }
 
-/// What a load writes.
+/// A dimension that is written.
 #[derive(Debug)]
-pub enum Rows {
-    /// The records that reach a [`Step::Tap`].
-    Records {
-        /// The tap's number.
-        tap: usize,
-        /// Their fields there.
-        fields: Projection,
-    },
-    /// The values of a dimension at the end of the run, as a table.
-    Dimension(usize),
-    /// The same as Forge dimension XML.
-    ForgeDimension(usize),
+pub struct Export {
+    /// Its place in the pipeline.
+    pub dimension: usize,
+    /// Where and how.
+    pub to: Exported,
+}
+
+/// Where a dimension is written.
+#[derive(Debug, Clone)]
+pub enum Exported {
+    /// To a table.
+    Table(Box<LoadOptions>),
+    /// To a file of Forge dimension XML.
+    Forge(PathBuf),
 }
 
 /// A `<log>`.
@@ -181,56 +198,8 @@ pub struct Log {
 /// A `<rejects>`.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Rejects {
-    /// The Parquet file.
-    pub to: PathBuf,
+    /// Their file. Without one they are only counted.
+    pub table: Option<LoadOptions>,
     /// How many are too many.
     pub max: Option<Limit>,
-}
-
-/// A count, or a share of some total.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Limit {
-    /// At most this many.
-    Count(u64),
-    /// At most this many in a hundred.
-    Percent(f64),
-}
-
-impl Limit {
-    /// Whether `count` of `total` is past it.
-    pub fn is_passed(self, count: u64, total: u64) -> bool {
-        match self {
-            Self::Count(most) => count > most,
-            // In millionths of a percent, so that 29 of 100 is not past 29%.
-            Self::Percent(most) => {
-                u128::from(count) * 100_000_000 > (most * 1e6).round() as u128 * u128::from(total)
-            }
-        }
-    }
-}
-
-impl std::str::FromStr for Limit {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let limit = match text.trim().strip_suffix('%') {
-            Some(share) => share
-                .trim()
-                .parse()
-                .ok()
-                .filter(|share| (0.0..=100.0).contains(share))
-                .map(Self::Percent),
-            None => text.trim().parse().ok().map(Self::Count),
-        };
-        limit.ok_or("a limit is a count such as 100, or a share such as 0.5%")
-    }
-}
-
-impl std::fmt::Display for Limit {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self {
-            Self::Count(most) => write!(f, "{most}"),
-            Self::Percent(most) => write!(f, "{most}%"),
-        }
-    }
 }

@@ -4,11 +4,11 @@ use std::path::{Path, PathBuf};
 
 use siftload_dimensions::{Checked, DimensionOptions};
 use siftload_extract::SourceOptions;
-use siftload_loader::LoadOptions;
+use siftload_loader::{Address, LoadOptions};
 use siftload_matcher::{Label, MatchOptions};
 use siftload_transform::Formula;
 
-use crate::plan::{Log, Rejects};
+use crate::plan::{Exported, Log, Rejects};
 use crate::{Span, Spanned};
 
 /// A parsed pipeline. If there were errors, it holds what could be made out.
@@ -27,16 +27,34 @@ pub struct Pipeline {
 }
 
 impl Pipeline {
-    /// The files that it writes, state aside, each with the place that names it.
-    pub fn outputs(&self) -> impl Iterator<Item = (&Path, &Span)> {
+    /// The files and folders that it writes, state aside. Each has the name of its table if it is
+    /// a database, and the place that names it.
+    pub fn outputs(&self) -> impl Iterator<Item = (&Path, Option<&str>, &Span)> {
+        fn table<'a>(
+            to: &'a Address,
+            span: &'a Span,
+        ) -> Option<(&'a Path, Option<&'a str>, &'a Span)> {
+            Some((
+                to.path()?,
+                if let Address::Table(_, name) = to { Some(name) } else { None },
+                span,
+            ))
+        }
         let loads = self.flow.steps.iter().filter_map(|step| match &step.action {
-            Action::Load(load) => Some((load.options.to.as_path(), &load.options.span)),
+            Action::Load(load) => table(&load.options.to, &load.options.span),
+            Action::Export(export) => match &export.to.value {
+                Exported::Table(options) => table(&options.to, &export.to.span),
+                Exported::Forge(path) => Some((path, None, &export.to.span)),
+            },
             _ => None,
         });
-        let rejects = self.rejects.iter().map(|rejects| (rejects.to.as_path(), &rejects.span));
+        let rejects = self
+            .rejects
+            .iter()
+            .filter_map(|rejects| table(&rejects.table.as_ref()?.to, &rejects.span));
         loads
             .chain(rejects)
-            .chain(self.logs.iter().filter_map(|log| Some((log.to.as_deref()?, &log.span))))
+            .chain(self.logs.iter().filter_map(|log| Some((log.to.as_deref()?, None, &log.span))))
     }
 }
 
@@ -105,7 +123,8 @@ pub(crate) struct Step {
 pub(crate) enum Action {
     Match(Box<Match>),
     Transform(Transform),
-    Load(Load),
+    Load(Box<Load>),
+    Export(Box<Export>),
 }
 
 #[derive(Debug)]
@@ -151,14 +170,22 @@ pub(crate) enum DimensionRef {
 #[derive(Debug)]
 pub(crate) struct Load {
     pub options: Spanned<LoadOptions>,
-    pub dimension: Option<Spanned>,
+    /// The fields that its attributes name, and those that its `<column>`s do.
+    pub named: Vec<Spanned>,
+    pub columns: Vec<Spanned>,
     pub with: Vec<Spanned>,
     pub position: Option<Spanned>,
 }
 
+#[derive(Debug)]
+pub(crate) struct Export {
+    pub dimension: Spanned,
+    pub to: Spanned<Exported>,
+}
+
 impl Step {
     pub(crate) fn needs_records(&self) -> bool {
-        !matches!(&self.action, Action::Load(load) if load.dimension.is_some())
+        !matches!(self.action, Action::Export(_))
     }
 
     /// The fields that it reads, and those that it makes.
@@ -179,7 +206,10 @@ impl Step {
                 all(step.fields.iter().chain(&step.scope).chain(&step.within)),
                 all(step.into.iter().flatten().map(|(_, name)| name)),
             ),
-            Action::Load(load) => (all(&load.with), Vec::new()),
+            Action::Load(load) => {
+                (all(if self.detail.is_some() { &load.with } else { &load.named }), Vec::new())
+            }
+            Action::Export(_) => Default::default(),
             Action::Transform(step) => match step {
                 Transform::Set { field, value } => {
                     (value.iter().flat_map(in_formula).collect(), all([field]))

@@ -3,23 +3,18 @@
 use std::collections::HashSet;
 use std::fs::File;
 use std::io::Seek;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, RecordBatchOptions, StringArray};
-use arrow::compute::{CastOptions, cast_with_options};
-use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema, TimeUnit};
+use arrow::datatypes::{DataType, Field, FieldRef, Schema};
 use arrow::error::ArrowError;
 use parquet::arrow::ProjectionMask;
-use parquet::arrow::arrow_reader::{
-    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader,
-    ParquetRecordBatchReaderBuilder,
-};
-use parquet::basic::{ConvertedType, Type as PhysicalType};
-use parquet::errors::ParquetError;
-use parquet::schema::types::SchemaDescriptor;
+use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder};
 use rayon::prelude::*;
+use siftload_core::parquet::{
+    self as parquet_file, column_of_intervals, exact_cast, plain, read_metadata,
+};
 use siftload_core::value::{DecimalMark, FieldType, ValueFormat};
 use siftload_core::{Origins, Quoted, Raw, SourceFile, names};
 
@@ -37,17 +32,13 @@ pub(crate) struct Layout {
     pub columns: Vec<FieldRef>,
 }
 
-/// The Parquet reader asserts on some damaged files; that is bad input, not a crash.
 fn guarded<T, E: ToString>(
     file: &SourceFile,
     read: impl FnOnce() -> Result<T, E>,
 ) -> Result<T, ExtractError> {
-    let damaged = |cause: String| {
-        ExtractError::file(file, format!("it is not a readable Parquet file ({cause})"))
-    };
-    let outcome = catch_unwind(AssertUnwindSafe(read))
-        .map_err(|_| damaged("its pages are damaged".into()))?;
-    outcome.map_err(|error| damaged(error.to_string()))
+    parquet_file::guarded(|| read().map_err(|error| error.to_string()), String::from).map_err(
+        |cause| ExtractError::file(file, format!("it is not a readable Parquet file ({cause})")),
+    )
 }
 
 /// Parquet needs random access, so a packed file is first unpacked into one with no name.
@@ -61,74 +52,12 @@ fn open(input: &InputFile) -> Result<File, ExtractError> {
     file.map_err(|error| ExtractError::reading(&input.file, error))
 }
 
-fn read_metadata(file: &File) -> Result<ArrowReaderMetadata, ParquetError> {
-    let found = ArrowReaderMetadata::load(file, Default::default())?;
-    let mut leaves = found.parquet_schema().columns().iter().map(|leaf| leaf.physical_type());
-    let fields: Fields =
-        found.schema().fields().iter().map(|field| widen_int96(field, &mut leaves)).collect();
-    if fields == *found.schema().fields() {
-        return Ok(found);
-    }
-    let options = ArrowReaderOptions::new().with_schema(Arc::new(Schema::new(fields)));
-    ArrowReaderMetadata::try_new(found.metadata().clone(), options)
-}
-
-/// As nanoseconds, the timestamps of Spark and Hive would wrap around outside 1677 to 2262.
-fn widen_int96(field: &FieldRef, leaves: &mut impl Iterator<Item = PhysicalType>) -> FieldRef {
-    let data_type = match field.data_type() {
-        DataType::Struct(fields) => {
-            DataType::Struct(fields.iter().map(|field| widen_int96(field, leaves)).collect())
-        }
-        DataType::List(item) => DataType::List(widen_int96(item, leaves)),
-        DataType::LargeList(item) => DataType::LargeList(widen_int96(item, leaves)),
-        DataType::FixedSizeList(item, size) => {
-            DataType::FixedSizeList(widen_int96(item, leaves), *size)
-        }
-        DataType::Map(entries, sorted) => DataType::Map(widen_int96(entries, leaves), *sorted),
-        leaf => match (leaves.next(), leaf) {
-            (Some(PhysicalType::INT96), DataType::Timestamp(_, zone)) => {
-                DataType::Timestamp(TimeUnit::Microsecond, zone.clone())
-            }
-            _ => leaf.clone(),
-        },
-    };
-    Arc::new(field.as_ref().clone().with_data_type(data_type))
-}
-
-/// A column with intervals, of which the Parquet reader would drop the months.
-fn column_of_intervals(schema: &SchemaDescriptor, wanted: &[usize]) -> Option<usize> {
-    let leaves = schema.columns().iter().enumerate();
-    let intervals = leaves.filter(|(_, leaf)| leaf.converted_type() == ConvertedType::INTERVAL);
-    intervals.map(|(leaf, _)| schema.get_column_root_idx(leaf)).find(|root| wanted.contains(root))
-}
-
-/// Writers differ in how they hold text and lists in memory; the values are the same.
-fn plain(data_type: &DataType) -> DataType {
-    match data_type {
-        DataType::LargeUtf8 | DataType::Utf8View => DataType::Utf8,
-        DataType::LargeBinary | DataType::BinaryView => DataType::Binary,
-        DataType::Date64 => DataType::Date32,
-        DataType::Dictionary(_, values) => plain(values),
-        DataType::Decimal32(precision, scale) | DataType::Decimal64(precision, scale) => {
-            DataType::Decimal128(*precision, *scale)
-        }
-        DataType::List(item) | DataType::LargeList(item) => {
-            DataType::new_list(plain(item.data_type()), true)
-        }
-        other => other.clone(),
-    }
-}
-
 fn plain_columns(schema: &Schema) -> Vec<FieldRef> {
     schema
         .fields()
         .iter()
         .map(|field| Arc::new(Field::new(field.name(), plain(field.data_type()), true)))
         .collect()
-}
-
-fn exact_cast(values: &dyn Array, to: &DataType) -> Result<ArrayRef, ArrowError> {
-    cast_with_options(values, to, &CastOptions { safe: false, ..Default::default() })
 }
 
 impl Layout {

@@ -2,19 +2,36 @@ use std::io;
 
 use arrow::error::ArrowError;
 use parquet::errors::ParquetError;
+use siftload_commit::CommitError;
+use siftload_core::RowError;
 
-/// Why a table cannot be written.
+/// Why a table cannot be read or written. The caller knows which table it is.
 #[derive(Debug, thiserror::Error)]
 pub enum LoadError {
     /// The operating system refused.
     #[error(transparent)]
     Io(#[from] io::Error),
+    /// Locking, staging or publishing failed.
+    #[error(transparent)]
+    Commit(#[from] CommitError),
+    /// The options or the input's columns do not go with the table.
+    #[error("{0}")]
+    Mismatch(String),
+    /// The table is damaged or of a kind that cannot be loaded, or its database has failed.
+    #[error("{0}")]
+    Table(String),
+    /// The load as a whole would do what it must not.
+    #[error("{0}")]
+    Data(String),
+    /// A row that stops the load. Its number is that of its record.
+    #[error("record {}: {}", .0.row + 1, .0.reason)]
+    Row(Box<RowError>),
     /// The rows cannot be stored as Parquet.
     #[error(transparent)]
     Parquet(ParquetError),
     /// The batches do not fit together.
     #[error(transparent)]
-    Arrow(#[from] ArrowError),
+    Arrow(ArrowError),
 }
 
 impl From<ParquetError> for LoadError {
@@ -28,3 +45,25 @@ impl From<ParquetError> for LoadError {
         }
     }
 }
+
+impl From<ArrowError> for LoadError {
+    fn from(error: ArrowError) -> Self {
+        match error {
+            ArrowError::IoError(what, cause) => Self::Io(io::Error::new(cause.kind(), what)),
+            other => Self::Arrow(other),
+        }
+    }
+}
+
+impl LoadError {
+    #[cfg(not(all(feature = "delta", feature = "postgres", feature = "sqlite")))]
+    pub(crate) fn left_out(feature: &str) -> Self {
+        Self::Mismatch(format!("this siftload was built without the feature {feature}"))
+    }
+
+    pub(crate) fn later_version(what: &str) -> Self {
+        Self::Table(format!("a later siftload wrote {what}; upgrade siftload"))
+    }
+}
+
+pub(crate) type Result<T, E = LoadError> = std::result::Result<T, E>;

@@ -1,14 +1,44 @@
-use std::path::PathBuf;
+use serde::{Deserialize, Serialize};
+use siftload_core::{Limit, names};
+
+use crate::Address;
 
 /// What a load does to its table.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum Mode {
     /// The table becomes the input.
     Replace,
+    /// Rows are added.
+    Append,
+    /// A row whose key exists updates it, and any other is inserted.
+    AutoCorrect,
+    /// The same, but a change closes the old row and opens a new one.
+    History,
+}
+
+impl Mode {
+    /// Each with its spelling in a pipeline.
+    pub const NAMED: [(&str, Self); 4] = [
+        ("replace", Self::Replace),
+        ("append", Self::Append),
+        ("auto-correct", Self::AutoCorrect),
+        ("history", Self::History),
+    ];
+
+    /// Its spelling in a pipeline.
+    pub fn name(self) -> &'static str {
+        Self::NAMED[self as usize].0
+    }
+
+    /// Whether a row whose key exists updates it.
+    pub fn corrects(self) -> bool {
+        matches!(self, Self::AutoCorrect | Self::History)
+    }
 }
 
 /// How Parquet pages are packed.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Compression {
     /// Quick, and read by everything.
     #[default]
@@ -19,15 +49,175 @@ pub enum Compression {
     None,
 }
 
-/// Where rows go, and how.
-#[derive(Debug, Clone, PartialEq, Eq)]
+/// The input values that leave the stored one alone in an update.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Ignore {
+    /// Null.
+    pub nulls: bool,
+    /// This text, read in the column's type.
+    pub value: Option<String>,
+}
+
+/// Deletes the stored rows that the input does not name.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct DeleteMissing {
+    /// Only rows that agree with some input row in these columns are deleted.
+    pub scope: Vec<String>,
+    /// More than this, of any one scope's rows, stops the load.
+    pub max: Limit,
+}
+
+/// Where rows go, and how. Names are those of the input's columns, in any letter case.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct LoadOptions {
-    /// The file.
-    pub to: PathBuf,
+    /// The table.
+    pub to: Address,
     /// What happens to the rows that it has.
     pub mode: Mode,
+    /// The columns that tell its rows apart. With none, a mode that corrects takes the table's own.
+    pub key: Vec<String>,
+    /// Other columns than the key to find a row by.
+    pub input_key: Vec<String>,
+    /// For each column of the key, one that holds its earlier value and is not stored.
+    pub old_key: Vec<String>,
+    /// A row that is found by another value than its key gets the input's key.
+    pub update_key_columns: bool,
+    /// A column, not stored, of `I`, `U` or `D`.
+    pub operation: Option<String>,
+    /// A row is not applied if the stored one has a greater value here.
+    pub order_by: Option<String>,
+    /// The columns by which each [parent](crate::Parents) removes its earlier rows.
+    pub replace_by: Vec<String>,
+    /// For all columns.
+    pub ignore: Ignore,
+    /// For single columns, in place of that.
+    pub columns: Vec<(String, Ignore)>,
+    /// A second input row for one stored row is refused.
+    pub reject_duplicates: bool,
+    /// The table is emptied first.
+    pub delete_first: bool,
+    /// See [`DeleteMissing`].
+    pub delete_missing: Option<DeleteMissing>,
+    /// Columns that the table lacks are added to it.
+    pub add_columns: bool,
     /// An input with no rows may empty the table.
     pub allow_empty: bool,
-    /// How its pages are packed.
+    /// How Parquet pages are packed.
     pub compression: Compression,
+    /// A CSV file is for a spreadsheet, which must take none of its text for a formula.
+    pub spreadsheet: bool,
+}
+
+impl LoadOptions {
+    /// A load with no further options.
+    pub fn new(to: Address, mode: Mode) -> Self {
+        Self {
+            to,
+            mode,
+            key: Vec::new(),
+            input_key: Vec::new(),
+            old_key: Vec::new(),
+            update_key_columns: false,
+            operation: None,
+            order_by: None,
+            replace_by: Vec::new(),
+            ignore: Ignore::default(),
+            columns: Vec::new(),
+            reject_duplicates: false,
+            delete_first: false,
+            delete_missing: None,
+            add_columns: false,
+            allow_empty: false,
+            compression: Compression::default(),
+            spreadsheet: false,
+        }
+    }
+
+    /// Whether none of the table's rows stays.
+    pub fn clears(&self) -> bool {
+        self.mode == Mode::Replace || self.delete_first
+    }
+
+    /// Whether a row may change a stored one.
+    pub fn updates(&self) -> bool {
+        self.mode.corrects() || (self.mode == Mode::Append && self.operation.is_some())
+    }
+
+    /// The rule that one column has of its own.
+    pub fn own_ignore(&self, column: &str) -> Option<&Ignore> {
+        self.columns.iter().find(|(name, _)| names::same(name, column)).map(|(_, ignore)| ignore)
+    }
+
+    /// The options that contradict others: each one's attribute, and why.
+    pub fn conflicts(&self) -> Vec<(&'static str, &'static str)> {
+        const CORRECTS: &str = r#"needs mode="auto-correct" or "history""#;
+        const UPDATES: &str = r#"works on updates, so it needs mode="auto-correct" or "history""#;
+        const LINES: &str = "cannot find rows in a CSV or JSON Lines file; load a Parquet file, a Delta table or a database";
+        let (corrects, appends) = (self.mode.corrects(), self.mode == Mode::Append);
+        let updates = self.updates();
+        let finds_otherwise = !self.input_key.is_empty() || !self.old_key.is_empty();
+        let (is_lines, replaces_by) =
+            (matches!(self.to, Address::Lines(..)), !self.replace_by.is_empty());
+        let rules = [
+            ("mode", is_lines && corrects, LINES),
+            ("key", is_lines && appends && !self.key.is_empty(), LINES),
+            ("replace-by", is_lines && replaces_by, LINES),
+            ("input-key", !self.input_key.is_empty() && !corrects, CORRECTS),
+            ("old-key", !self.old_key.is_empty() && !corrects, CORRECTS),
+            (
+                "duplicates",
+                self.reject_duplicates && !corrects && self.key.is_empty(),
+                "needs a key",
+            ),
+            ("delete-missing", self.delete_missing.is_some() && !corrects, CORRECTS),
+            ("order-by", self.order_by.is_some() && !updates, UPDATES),
+            ("ignore-nulls", self.ignore.nulls && !updates, UPDATES),
+            ("ignore-value", self.ignore.value.is_some() && !updates, UPDATES),
+            (
+                "mode",
+                !self.columns.is_empty() && !updates,
+                "makes no updates, which a <column> is for",
+            ),
+            (
+                "operation",
+                self.operation.is_some() && !updates,
+                r#"cannot stand beside mode="replace""#,
+            ),
+            (
+                "operation",
+                self.operation.is_some() && appends && self.key.is_empty(),
+                "needs a key",
+            ),
+            (
+                "old-key",
+                !self.old_key.is_empty() && !self.input_key.is_empty(),
+                "cannot stand beside input-key, since a row is found by one or the other",
+            ),
+            (
+                "replace-by",
+                replaces_by && !matches!(self.mode, Mode::Append | Mode::AutoCorrect),
+                r#"needs mode="append" or "auto-correct""#,
+            ),
+            (
+                "replace-by",
+                replaces_by && finds_otherwise,
+                "cannot stand beside input-key or old-key",
+            ),
+            (
+                "delete-missing",
+                self.delete_missing.is_some() && self.delete_first,
+                "has nothing left to delete after delete-first",
+            ),
+            (
+                "spreadsheet",
+                self.spreadsheet && !matches!(self.to, Address::Lines(_, crate::LineFormat::Csv)),
+                "is for a CSV file",
+            ),
+        ];
+        rules
+            .into_iter()
+            .filter(|rule| rule.1)
+            .map(|(attribute, _, why)| (attribute, why))
+            .collect()
+    }
 }

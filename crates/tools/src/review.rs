@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use siftload::{Audit, Summary};
-use siftload_commit::{Disk, Transaction};
+use siftload_commit::{Disk, Target, Transaction};
 use siftload_core::{Location, names};
 use siftload_dimensions::{Compare, Value};
 use siftload_matcher::{Matcher, Query, Reason};
@@ -120,8 +120,8 @@ impl Review {
 
     /// Writes the sheet to a file, unless that would lose somebody's work.
     pub fn save(&self, path: &Path) -> Result<(), ToolError> {
-        let mut transaction =
-            Transaction::begin(&[path.into()], Disk::default(), &|_| {}).map_err(ToolError::run)?;
+        let transaction = Transaction::begin(&[Target::File(path.into())], Disk::default(), &())
+            .map_err(ToolError::run)?;
         if path.metadata().is_ok_and(|old| old.len() > 0)
             && !Sheet::read(path, None).is_ok_and(|old| self.supersedes(&old))
         {
@@ -135,7 +135,7 @@ impl Review {
         // Without the mark, Excel does not read UTF-8.
         let written = file.write_all("\u{feff}".as_bytes()).and_then(|()| self.write(&mut file));
         written.map_err(|source| ToolError::Write { path: path.into(), source })?;
-        transaction.add(file).and_then(|()| transaction.commit()).map_err(ToolError::run)
+        transaction.replace(file).and_then(|()| transaction.commit()).map_err(ToolError::run)
     }
 
     /// Whether every value that the old sheet decides on has stopped coming up.

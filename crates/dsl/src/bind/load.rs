@@ -4,29 +4,16 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Fields, Schema};
 use siftload_core::{ColumnRef, Quoted, names};
+use siftload_loader::{InputColumn, LoadOptions, Shape};
 use siftload_transform::Operation;
 
 use super::Binder;
-use crate::parse::has_extension;
-use crate::plan::{Load, Projection, Rows, Step};
+use crate::plan::{Load, Projection, Step};
 use crate::syntax;
 
 impl Binder<'_> {
     pub(super) fn bind_load(&mut self, load: &syntax::Load) {
         let options = load.options.value.clone();
-        if let Some(name) = &load.dimension {
-            let Some(dimension) = self.dimension_named(name, &name.span) else { return };
-            let rows = if has_extension(&options.to, "xml") {
-                Rows::ForgeDimension(dimension)
-            } else {
-                Rows::Dimension(dimension)
-            };
-            return self.loads.push(Load {
-                options,
-                rows,
-                id_columns: vec![("id".into(), dimension)],
-            });
-        }
         let (detail, mut columns) = (self.scope.current, Vec::new());
         if let Some(parent) = self.scope.here().parent {
             self.scope.current = parent;
@@ -64,13 +51,73 @@ impl Binder<'_> {
                 .map(|&dimension| (name.clone(), dimension))
                 .collect::<Vec<_>>()
         };
-        let tap = self.steps.iter().filter(|step| matches!(step, Step::Tap)).count();
-        self.loads.push(Load {
-            options,
-            id_columns: columns.iter().flat_map(ids_of).collect(),
-            rows: Rows::Records { tap, fields: self.project(columns) },
-        });
+        let id_columns = columns.iter().flat_map(ids_of).collect();
+        let find = |name: &str| {
+            columns.iter().find(|(other, _)| names::same(other, name)).map(|(_, column)| *column)
+        };
+        let replace_by: Vec<ColumnRef> =
+            options.replace_by.iter().filter_map(|name| find(name)).collect();
+        let (stored, inputs) = (columns.len(), self.describe(&mut columns, &options));
+        self.check_names(load, &columns, stored);
+        let fields = self.project(columns);
+        let shape = Shape { schema: fields.schema.clone(), columns: inputs };
+        self.loads.push(Load { options, fields, shape, replace_by, id_columns });
         self.steps.push(Step::Tap);
+    }
+
+    /// Describes a load's columns, after adding those that others follow and that it does not store.
+    fn describe(
+        &mut self,
+        columns: &mut Vec<(String, ColumnRef)>,
+        options: &LoadOptions,
+    ) -> Vec<InputColumn> {
+        let (stored, mut inputs) = (columns.len(), Vec::new());
+        while let Some(&(_, column)) = columns.get(inputs.len()) {
+            let (slot, mut follows) = (&self.scope.slots[column.slot], Vec::new());
+            for source in slot.follows.iter().filter(|_| options.updates()) {
+                let place = columns
+                    .iter()
+                    .position(|(_, other)| *other == source.column)
+                    .unwrap_or(columns.len());
+                if place == columns.len() {
+                    columns.push((source.name.clone(), source.column));
+                }
+                follows.push(place);
+                let ignore = options.own_ignore(&columns[place].0).unwrap_or(&options.ignore);
+                if let (Some(marker), Step::Match(step)) =
+                    (&ignore.value, &mut self.steps[source.step])
+                {
+                    step.placeholders.push((source.place, marker.clone()));
+                }
+            }
+            inputs.push(InputColumn {
+                hidden: inputs.len() >= stored,
+                follows,
+                lacking_in: slot.lacking_in.clone(),
+                marks: self.scope.marks(column.slot).unwrap_or_default(),
+            });
+        }
+        inputs
+    }
+
+    /// The first `stored` columns are fields. A `<column>` may also name one that is followed.
+    fn check_names(&mut self, load: &syntax::Load, columns: &[(String, ColumnRef)], stored: usize) {
+        let named = load.named.iter().map(|name| (name, &columns[..stored]));
+        for (name, known) in named.chain(load.columns.iter().map(|name| (name, columns))) {
+            let known = known.iter().map(|(name, _)| name.as_str());
+            let is_for_parents = load.options.replace_by.contains(name);
+            if is_for_parents && !load.with.iter().any(|other| names::same(other, name)) {
+                self.diagnostics.error(
+                    &name.span,
+                    format!("replace-by needs {} among the fields of with", Quoted(name)),
+                );
+            } else if !self.scope.incomplete && !known.clone().any(|other| names::same(other, name))
+            {
+                self.diagnostics
+                    .error(&name.span, format!("the load has no field {}", Quoted(name)))
+                    .suggest(name, known);
+            }
+        }
     }
 
     /// A table's fields, and then as nested columns those of its details that have no load of

@@ -6,6 +6,7 @@ use siftload_core::{ColumnRef, Quoted, names};
 use siftload_matcher::{Label, MatchError, MatchOptions, Matcher};
 
 use super::Binder;
+use super::scope::Followed;
 use crate::plan::{Log, Match, MatchOutput, Step};
 use crate::syntax::{self, DimensionRef};
 use crate::{Span, Spanned};
@@ -88,7 +89,7 @@ impl Binder<'_> {
         if step.remove {
             step.fields.iter().for_each(|field| self.scope.remove(field, "a match"));
         }
-        let outputs = match &step.into {
+        let outputs: Vec<MatchOutput> = match &step.into {
             Some(columns) => columns
                 .iter()
                 .map(|(label, name)| self.new_column(*label, name, is_list, &dimensions))
@@ -97,6 +98,7 @@ impl Binder<'_> {
                 .map(|place| self.forge_column(place, dimensions[place], &step.dimensions[0].span))
                 .collect(),
         };
+        self.follow(&fields, &outputs);
         let log = step.log.as_ref().and_then(|name| self.log(name, step.into.is_none()));
         let marks =
             fields.iter().map(|(_, column)| self.scope.marks(column.slot).unwrap_or_default());
@@ -111,8 +113,26 @@ impl Binder<'_> {
             scope,
             within,
             outputs,
+            placeholders: Vec::new(),
             log,
         }));
+    }
+
+    /// Ties the columns of the match in hand to the fields that they stand for.
+    fn follow(&mut self, fields: &[(String, ColumnRef)], outputs: &[MatchOutput]) {
+        let (slots, step) = (&mut self.scope.slots, self.steps.len());
+        let sources = fields.iter().enumerate().flat_map(|(place, (name, column))| {
+            match &slots[column.slot].follows[..] {
+                [] => vec![Followed { name: name.clone(), column: *column, step, place }],
+                earlier => earlier.to_vec(),
+            }
+        });
+        let sources: Vec<Followed> = sources.collect();
+        for output in outputs {
+            let earlier =
+                output.extends.map(|slot| slots[slot].follows.clone()).unwrap_or_default();
+            slots[output.slot].follows = [earlier, sources.clone()].concat();
+        }
     }
 
     fn check_input(&mut self, field: &Spanned, column: ColumnRef, dimensions: &[usize]) {

@@ -12,7 +12,7 @@ use siftload_extract::Source;
 
 use self::scope::Scope;
 use crate::Diagnostics;
-use crate::plan::{Flow, Load, Log, Plan, Step};
+use crate::plan::{Export, Flow, Load, Log, Plan, Step};
 use crate::syntax::{self, Action, Pipeline};
 
 /// A source whose headers have been read, or `None` if that failed. Binding then finds what it can.
@@ -30,12 +30,13 @@ pub fn bind(
     binder.dimensions = pipeline.dimensions.iter().zip(dimensions.iter().copied()).collect();
     binder.logs = pipeline.logs.iter().map(|log| log.value.clone()).collect();
     let flow = binder.bind_flow(&pipeline.flow, sources);
-    if binder.loads.is_empty() && binder.diagnostics.errors() == 0 {
+    if binder.loads.is_empty() && binder.exports.is_empty() && binder.diagnostics.errors() == 0 {
         binder.diagnostics.warning(None, "the pipeline has no <load>, so it writes no table");
     }
     Plan {
         flow,
         loads: binder.loads,
+        exports: binder.exports,
         logs: binder.logs,
         rejects: pipeline.rejects.as_ref().map(|rejects| rejects.value.clone()),
     }
@@ -57,11 +58,13 @@ struct Binder<'a> {
     steps: Vec<Step>,
     logs: Vec<Log>,
     loads: Vec<Load>,
+    exports: Vec<Export>,
 }
 
 impl<'a> Binder<'a> {
     fn new(diagnostics: &'a mut Diagnostics) -> Self {
-        let (dimensions, lookup_files, loaded_details, steps, logs, loads) = Default::default();
+        let (dimensions, lookup_files, loaded_details, steps, logs, loads, exports) =
+            Default::default();
         Self {
             diagnostics,
             dimensions,
@@ -71,6 +74,7 @@ impl<'a> Binder<'a> {
             steps,
             logs,
             loads,
+            exports,
         }
     }
 
@@ -95,6 +99,12 @@ impl<'a> Binder<'a> {
                 Action::Match(step) => self.bind_match(step),
                 Action::Transform(step) => self.bind_transform(step),
                 Action::Load(load) => self.bind_load(load),
+                Action::Export(export) => {
+                    let found = self.dimension_named(&export.dimension, &export.dimension.span);
+                    self.exports.extend(
+                        found.map(|dimension| Export { dimension, to: export.to.value.clone() }),
+                    );
+                }
             }
         }
         self.scope.current = 0;

@@ -16,6 +16,20 @@ pub(super) struct Slot {
     pub ids_of: Vec<usize>,
     /// How numbers are written in it, if it is text from a source.
     pub marks: Option<Marks>,
+    /// The sources that lack it, or a field that it is computed from.
+    pub lacking_in: Vec<usize>,
+    /// If a match wrote it, the fields that were matched.
+    pub follows: Vec<Followed>,
+}
+
+/// A field that a match has read.
+#[derive(Debug, Clone)]
+pub(super) struct Followed {
+    pub name: String,
+    pub column: ColumnRef,
+    /// The number of the step, and the field's place in it.
+    pub step: usize,
+    pub place: usize,
 }
 
 /// The records, or one of their detail tables.
@@ -69,7 +83,8 @@ impl Scope {
 
     /// A slot for a column of the current table.
     pub fn new_slot(&mut self, data_type: DataType, ids_of: Vec<usize>) -> usize {
-        self.slots.push(Slot { data_type, depth: self.here().table.depth, ids_of, marks: None });
+        let (depth, lacking_in, follows) = (self.here().table.depth, Vec::new(), Vec::new());
+        self.slots.push(Slot { data_type, depth, ids_of, marks: None, lacking_in, follows });
         self.slots.len() - 1
     }
 

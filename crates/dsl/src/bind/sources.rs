@@ -60,6 +60,9 @@ pub(super) fn bind(
             }
         }
     }
+    for (slot, (_, columns)) in scope.slots.iter_mut().zip(&inputs) {
+        slot.lacking_in = (0..columns.len()).filter(|&source| columns[source].is_none()).collect();
+    }
     (scope, inputs)
 }
 

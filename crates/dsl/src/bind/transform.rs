@@ -57,6 +57,12 @@ impl Binder<'_> {
         inputs: Vec<ColumnRef>,
         outputs: Vec<usize>,
     ) -> &mut plan::Transform {
+        let slots = &mut self.scope.slots;
+        let lacking_in: Vec<usize> =
+            inputs.iter().flat_map(|input| slots[input.slot].lacking_in.clone()).collect();
+        if matches!(operation, Operation::Set(..) | Operation::Split(_) | Operation::Lookup(_)) {
+            outputs.iter().for_each(|&slot| slots[slot].lacking_in = lacking_in.clone());
+        }
         let step = plan::Transform {
             table: self.scope.tables[table].table,
             operation,
@@ -157,6 +163,22 @@ impl Binder<'_> {
             }
         }
         let depth = self.scope.tables[parent].table.depth;
+        // So are the fields that a match has read, even those that it removed.
+        for slot in new.clone() {
+            let mut follows = std::mem::take(&mut self.scope.slots[slot].follows);
+            for own in follows.iter_mut().map(|own| &mut own.column).filter(|own| own.depth > depth)
+            {
+                let place =
+                    old[1..].iter().position(|&other| other == own.slot).unwrap_or(new.len());
+                if place == new.len() {
+                    old.push(own.slot);
+                    new.push(self.scope.slots.len());
+                    self.scope.slots.push(self.scope.slots[own.slot].clone());
+                }
+                own.slot = new[place];
+            }
+            self.scope.slots[slot].follows = follows;
+        }
         self.push(
             parent,
             Operation::Retain,

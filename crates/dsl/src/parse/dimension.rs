@@ -4,8 +4,9 @@ use siftload_dimensions::{
     Compare, Declaration, Declarations, DimensionOptions, Parent, Range, TABLE_COLUMNS, Value,
 };
 
+use super::output::has_extension;
 use super::tag::Tag;
-use super::{flow, has_extension, source};
+use super::{flow, source};
 use crate::Span;
 use crate::syntax::{Dimension, Flow, Values};
 

@@ -28,7 +28,7 @@ pub(super) fn parse(parent: &Tag, more: &[&'static str], expected: &[&str]) -> F
         let (detail, makes_fields) =
             (tag.name_in("detail"), !matches!(tag.name(), "load" | "filter" | "assert" | "drop"));
         let actions = match tag.name() {
-            "load" => output::load(tag).map(|load| vec![Action::Load(load)]),
+            "load" => output::load(tag).map(|action| vec![action]),
             "match" => matching::parse(tag).map(|step| vec![Action::Match(step.into())]),
             "EXPRESSION" => forge::parse(tag),
             _ => transform::parse(&tag).map(|step| vec![Action::Transform(step)]),

@@ -16,7 +16,6 @@ use std::path::PathBuf;
 
 use siftload_core::{Quoted, names};
 
-pub(crate) use self::output::has_extension;
 use self::params::Params;
 use self::tag::{Context, Tag};
 use crate::syntax::Pipeline;

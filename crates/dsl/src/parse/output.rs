@@ -1,47 +1,135 @@
 //! `<load>`, `<rejects>` and `<log>`.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use siftload_loader::{Compression, LoadOptions, Mode};
+use siftload_core::{Limit, Quoted, names};
+use siftload_loader::{Address, Compression, DeleteMissing, Ignore, LineFormat, LoadOptions, Mode};
 
 use super::tag::Tag;
 use crate::Spanned;
-use crate::plan::{Log, Rejects};
-use crate::syntax::Load;
+use crate::plan::{Exported, Log, Rejects};
+use crate::syntax::{Action, Export, Load};
 
-pub(super) fn load(tag: Tag) -> Option<Load> {
-    let dimension = tag.name_in("dimension");
-    let is_export = tag.raw("dimension").is_some();
-    if !is_export {
-        tag.require("mode");
+/// A feed that was cut short must not pass for a list of what is left.
+const MAX_DELETED: Limit = Limit::Percent(10.0);
+
+pub(super) fn load(tag: Tag) -> Option<Action> {
+    if tag.raw("dimension").is_some() {
+        return export(&tag).map(|export| Action::Export(export.into()));
     }
-    let mode =
-        tag.choice("mode", &[("replace", Mode::Replace)]).map_or(Mode::Replace, |mode| mode.value);
+    let (to, mode) = (address(&tag), tag.require("mode").choice("mode", &Mode::NAMED));
+    let is_whole = to.is_some() && mode.is_some();
+    // Stand-ins let the other attributes be checked too.
+    let to = to
+        .unwrap_or_else(|| Spanned { value: Address::Delta("".into()), span: tag.span().clone() });
+    let mut options = LoadOptions::new(to.value, mode.map_or(Mode::AutoCorrect, |mode| mode.value));
+    read_format(&tag, &mut options);
+
+    let mut named = Vec::new();
+    let mut fields = |attribute| {
+        let fields = tag.names(attribute).unwrap_or_default();
+        let is_repeated = |(place, field): &(usize, &Spanned)| {
+            fields[..*place].iter().any(|other| names::same(other, field))
+        };
+        for (_, field) in fields.iter().enumerate().filter(is_repeated) {
+            tag.cx.error(&field.span, format!("{attribute} names {} twice", Quoted(field)));
+        }
+        named.extend(fields.iter().cloned());
+        Vec::from_iter(fields.into_iter().map(|field| field.value))
+    };
+    (options.key, options.input_key) = (fields("key"), fields("input-key"));
+    (options.old_key, options.replace_by) = (fields("old-key"), fields("replace-by"));
+    let (scope, max) = (fields("scope"), tag.convert("max-deleted", str::parse));
+    let mut field =
+        |attribute| tag.name_in(attribute).map(|field| named.push_mut(field).value.clone());
+    (options.operation, options.order_by) = (field("operation"), field("order-by"));
+    options.delete_missing = tag
+        .flag("delete-missing")
+        .then(|| DeleteMissing { scope, max: max.map_or(MAX_DELETED, |max| max.value) });
+    if tag.raw("delete-missing").is_none() {
+        ["scope", "max-deleted"]
+            .into_iter()
+            .for_each(|attribute| tag.refuse(attribute, r#"is for delete-missing="true""#));
+    }
+    options.update_key_columns = tag.flag("update-key-columns");
+    options.reject_duplicates = tag
+        .choice("duplicates", &[("apply", false), ("reject", true)])
+        .is_some_and(|choice| *choice);
+    (options.delete_first, options.add_columns) =
+        (tag.flag("delete-first"), tag.flag("add-columns"));
+    options.allow_empty = tag.flag("allow-empty");
+    options.ignore = ignore(&tag, &Ignore::default());
+    let mut columns = Vec::new();
+    for column in tag.children(&["column"]) {
+        let (own, Some(name)) = (ignore(&column, &options.ignore), column.required_name("name"))
+        else {
+            continue;
+        };
+        if options.own_ignore(&name).is_some() {
+            tag.cx.error(&name.span, format!("there is already a <column> for {}", Quoted(&name)));
+        }
+        options.columns.push((name.value.clone(), own));
+        columns.push(name);
+    }
+
+    let (with, position) = (tag.names("with").unwrap_or_default(), tag.name_in("position"));
+    for attribute in
+        ["with", "position", "replace-by"].into_iter().filter(|_| tag.raw("detail").is_none())
+    {
+        tag.refuse(attribute, r#"is for the load of a detail table, which detail="…" names"#);
+    }
+    for (attribute, why) in options.conflicts().into_iter().filter(|_| is_whole) {
+        tag.refuse(attribute, why);
+    }
+    let options = Spanned { value: options, span: to.span };
+    is_whole.then(|| Action::Load(Load { options, named, columns, with, position }.into()))
+}
+
+/// What a tag does not say is as in `outer`.
+fn ignore(tag: &Tag, outer: &Ignore) -> Ignore {
+    Ignore {
+        nulls: tag.boolean("ignore-nulls").unwrap_or(outer.nulls),
+        value: tag.text("ignore-value").map(|value| value.value).or(outer.value.clone()),
+    }
+}
+
+fn read_format(tag: &Tag, options: &mut LoadOptions) {
     let codecs =
         [("snappy", Compression::Snappy), ("zstd", Compression::Zstd), ("none", Compression::None)];
-    let compression =
+    options.compression =
         tag.choice("compression", &codecs).map(|codec| codec.value).unwrap_or_default();
-    let allow_empty = tag.flag("allow-empty") || is_export;
-    let (with, position) = (tag.names("with").unwrap_or_default(), tag.name_in("position"));
-    if tag.raw("detail").is_none() {
-        ["with", "position"].into_iter().for_each(|attribute| {
-            tag.refuse(attribute, r#"is for the load of a detail table, which detail="…" names"#)
-        });
-    } else if is_export {
-        tag.refuse("detail", "cannot stand beside dimension");
-    }
-    let to = target(&tag, if is_export { &["parquet", "xml"] } else { &["parquet"] })?;
-    let options = Spanned {
-        value: LoadOptions { to: to.value, mode, allow_empty, compression },
-        span: to.span,
+    options.spreadsheet = tag.flag("spreadsheet");
+}
+
+fn export(tag: &Tag) -> Option<Export> {
+    tag.choice("mode", &Mode::NAMED[..1]);
+    tag.flag("allow-empty");
+    tag.refuse("detail", "cannot stand beside dimension");
+    let is_forge = tag.text("to").is_some_and(|to| has_extension(Path::new(&to.value), "xml"));
+    let to = if is_forge {
+        tag.path("to").map(|to| Spanned { value: Exported::Forge(to.value), span: to.span })
+    } else {
+        let (to, mut options) =
+            (address(tag), LoadOptions::new(Address::Delta("".into()), Mode::Replace));
+        read_format(tag, &mut options);
+        options.add_columns = tag.flag("add-columns");
+        to.map(|to| Spanned {
+            value: Exported::Table(LoadOptions { to: to.value, ..options }.into()),
+            span: to.span,
+        })
     };
-    (dimension.is_some() == is_export).then_some(Load { options, dimension, with, position })
+    Some(Export { dimension: tag.name_in("dimension")?, to: to? })
 }
 
 pub(super) fn rejects(tag: Tag) -> Option<Spanned<Rejects>> {
-    let max = tag.convert("max", str::parse).map(|max| max.value);
-    target(&tag, &["parquet"])
-        .map(|to| Spanned { value: Rejects { to: to.value, max }, span: to.span })
+    let (max, to) = (tag.convert("max", str::parse).map(|max| max.value), address(&tag)?);
+    if !matches!(to.value, Address::Parquet(_) | Address::Lines(..)) {
+        tag.cx.error(&to.span, "to must name a file that ends in .parquet, .csv or .jsonl");
+    }
+    // People open these to see what went wrong.
+    let spreadsheet = matches!(to.value, Address::Lines(_, LineFormat::Csv));
+    let table = Some(LoadOptions { spreadsheet, ..LoadOptions::new(to.value, Mode::Replace) });
+    Some(Spanned { value: Rejects { table, max }, span: to.span })
 }
 
 pub(super) fn log(tag: Tag) -> Option<Spanned<Log>> {
@@ -52,15 +140,14 @@ pub(super) fn log(tag: Tag) -> Option<Spanned<Log>> {
         .map(|name| Spanned { value: Log { name: name.value, to, unique }, span: name.span })
 }
 
-fn target(tag: &Tag, extensions: &[&str]) -> Option<Spanned<PathBuf>> {
-    let to = tag.require("to").path("to")?;
-    if !extensions.iter().any(|extension| has_extension(&to, extension)) {
-        tag.cx.error(
-            &to.span,
-            format!("to must name a file that ends in .{}", extensions.join(" or .")),
-        );
-    }
-    Some(to)
+/// A wrong address is not repeated: it may hold a password.
+fn address(tag: &Tag) -> Option<Spanned<Address>> {
+    let Spanned { value, span } = tag.require("to").filled("to")?;
+    match Address::parse(&value, &tag.cx.params.environment.folder) {
+        Ok(value) => return Some(Spanned { value, span }),
+        Err(reason) => tag.cx.error(&span, "to does not name a table").help(reason),
+    };
+    None
 }
 
 pub(crate) fn has_extension(path: &Path, wanted: &str) -> bool {

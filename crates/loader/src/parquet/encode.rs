@@ -21,7 +21,7 @@ const SAMPLE: usize = 2048;
 /// Encodes row groups of one schema. Any number of threads may share it.
 #[derive(Debug)]
 pub struct Encoder {
-    pub(super) schema: SchemaRef,
+    pub(crate) schema: SchemaRef,
     pub(super) parquet_schema: SchemaDescriptor,
     /// For each column that is one column in Parquet too, that one.
     only_leaves: Vec<Option<ColumnDescPtr>>,
@@ -34,7 +34,7 @@ pub struct EncodedRowGroup(pub(super) Vec<Chunk>);
 
 #[derive(Debug)]
 pub(super) enum Chunk {
-    Quick(quick::Chunk),
+    Bytes(quick::Chunk),
     Any(ArrowColumnChunk),
 }
 
@@ -69,16 +69,35 @@ impl Encoder {
                 .zip(batch.columns())
                 .for_each(|(arrays, array)| arrays.push(array.clone()));
         }
-        let chunks = columns.into_par_iter().with_max_len(1).enumerate().map(|(column, arrays)| {
-            let repeats = !hardly_repeats(&arrays);
-            if let Some(leaf) = &self.only_leaves[column]
-                && let Some(chunk) = quick::encode(&arrays, leaf, repeats, self.compression)?
-            {
-                return Ok(vec![Chunk::Quick(chunk)]);
-            }
-            self.encode_any(&self.schema.fields()[column], arrays, repeats)
-        });
-        Ok(EncodedRowGroup(chunks.collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect()))
+        self.each_column(columns, |column, arrays| self.encode_column(column, arrays))
+    }
+
+    /// Makes a group of the chunks that `chunks` gives for each column, in parallel.
+    pub(super) fn each_column<T: Send>(
+        &self,
+        columns: Vec<T>,
+        chunks: impl Fn(usize, T) -> Result<Vec<Chunk>, LoadError> + Send + Sync,
+    ) -> Result<EncodedRowGroup, LoadError> {
+        let all = columns
+            .into_par_iter()
+            .with_max_len(1)
+            .enumerate()
+            .map(|(column, own)| chunks(column, own));
+        Ok(EncodedRowGroup(all.collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect()))
+    }
+
+    pub(super) fn encode_column(
+        &self,
+        column: usize,
+        arrays: Vec<ArrayRef>,
+    ) -> Result<Vec<Chunk>, LoadError> {
+        let repeats = !hardly_repeats(&arrays);
+        if let Some(leaf) = &self.only_leaves[column]
+            && let Some(chunk) = quick::encode(&arrays, leaf, repeats, self.compression)?
+        {
+            return Ok(vec![Chunk::Bytes(chunk)]);
+        }
+        self.encode_any(&self.schema.fields()[column], arrays, repeats)
     }
 
     fn encode_any(

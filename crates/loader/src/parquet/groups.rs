@@ -5,15 +5,15 @@ use crate::LoadError;
 
 /// A group is held whole until it is encoded, so these two bound each thread's memory. Readers
 /// work on one group a thread, and do well from about a hundred thousand rows.
-const GROUP_ROWS: usize = 256 * 1024;
-const GROUP_BYTES: usize = 32 << 20;
+pub(super) const GROUP_ROWS: usize = 256 * 1024;
+pub(super) const GROUP_BYTES: usize = 32 << 20;
 /// Batches below this many rows are joined, once there are that many of them.
 const SMALL_BATCH: usize = 256;
 
 /// The rows of one row group, not yet encoded.
 #[derive(Debug, Default)]
 pub struct RowGroup {
-    pub(super) batches: Vec<RecordBatch>,
+    pub(crate) batches: Vec<RecordBatch>,
     pub(super) rows: usize,
     bytes: usize,
 }
@@ -33,9 +33,7 @@ impl RowGroups {
         }
         let open = &mut self.open;
         open.rows += batch.num_rows();
-        for column in batch.columns() {
-            open.bytes += column.to_data().get_slice_memory_size()?;
-        }
+        open.bytes += siftload_core::spool::size_of(&batch)?;
         self.small_batches =
             if batch.num_rows() < SMALL_BATCH { self.small_batches + 1 } else { 0 };
         open.batches.push(batch);

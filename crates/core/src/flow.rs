@@ -9,34 +9,34 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use rayon::Scope;
 
-use crate::error::{Error, Result};
-
 /// A stage, with all that follow it.
-pub(crate) type Next<'a, T> = Box<dyn Stage<T> + 'a>;
+pub type Next<'a, T, E> = Box<dyn Stage<T, E> + 'a>;
 
-pub(crate) trait Stage<T>: Send + Sync {
-    fn push<'s>(&'s self, cx: Context<'s, '_>, turn: u64, item: Result<T>);
+/// Takes items. [`parallel`], [`ordered`] and [`last`] make one.
+pub trait Stage<T, E>: Send + Sync {
+    /// Takes the item with this number.
+    fn push<'s>(&'s self, cx: Context<'s, '_, E>, turn: u64, item: Result<T, E>);
 }
 
-#[derive(Clone, Copy)]
-pub(crate) struct Context<'s, 'r> {
+/// What a stage needs of the run that it is in.
+pub struct Context<'s, 'r, E> {
     scope: &'r Scope<'s>,
-    feeder: &'s dyn Feeder,
+    feeder: &'s dyn Feeder<E>,
 }
 
 /// Runs `work` on any number of items at once.
-pub(crate) fn parallel<'a, T: 'a, U: 'a>(
-    work: impl Fn(T) -> Result<U> + Send + Sync + 'a,
-    next: Next<'a, U>,
-) -> Next<'a, T> {
+pub fn parallel<'a, T: 'a, U: 'a, E: 'a>(
+    work: impl Fn(T) -> Result<U, E> + Send + Sync + 'a,
+    next: Next<'a, U, E>,
+) -> Next<'a, T, E> {
     Box::new(Parallel { work: Box::new(work), next })
 }
 
 /// Runs `work` on one item at a time, in order. An item for which it gives `None` is finished.
-pub(crate) fn ordered<'a, T: Send + 'a, U: Send + 'a>(
-    work: impl FnMut(T) -> Result<Option<U>> + Send + 'a,
-    next: Next<'a, U>,
-) -> Next<'a, T> {
+pub fn ordered<'a, T: Send + 'a, U: Send + 'a, E: Send + 'a>(
+    work: impl FnMut(T) -> Result<Option<U>, E> + Send + 'a,
+    next: Next<'a, U, E>,
+) -> Next<'a, T, E> {
     let worker = Worker { work: Box::new(work), passed_on: 0, failed: false };
     Box::new(Ordered {
         queue: Mutex::new(Queue { waiting: BTreeMap::new(), turn: 0, worker: Some(worker) }),
@@ -45,18 +45,18 @@ pub(crate) fn ordered<'a, T: Send + 'a, U: Send + 'a>(
 }
 
 /// The last stage: runs `work` on one item at a time, in order.
-pub(crate) fn last<'a, T: Send + 'a>(
-    mut work: impl FnMut(T) -> Result<()> + Send + 'a,
-) -> Next<'a, T> {
+pub fn last<'a, T: Send + 'a, E: Send + 'a>(
+    mut work: impl FnMut(T) -> Result<(), E> + Send + 'a,
+) -> Next<'a, T, E> {
     ordered(move |item| work(item).map(|()| None), Box::new(End))
 }
 
 /// Feeds the items to the stages, with at most `window` of them under way.
-pub(crate) fn run<T: Send>(
-    items: impl Iterator<Item = Result<T>> + Send,
+pub fn run<T: Send, E: Send>(
+    items: impl Iterator<Item = Result<T, E>> + Send,
     window: usize,
-    first: Next<T>,
-) -> Result<()> {
+    first: Next<T, E>,
+) -> Result<(), E> {
     let feed = Feed {
         state: Mutex::new(FeedState {
             items: Some(items),
@@ -71,42 +71,42 @@ pub(crate) fn run<T: Send>(
     lock(&feed.state).error.take().map_or(Ok(()), Err)
 }
 
-/// A panic ends the whole run anyway.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+/// Locks a mutex, poisoned or not: a panic ends the whole run anyway.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-struct Parallel<'a, T, U> {
-    work: Box<dyn Fn(T) -> Result<U> + Send + Sync + 'a>,
-    next: Next<'a, U>,
+struct Parallel<'a, T, U, E> {
+    work: Box<dyn Fn(T) -> Result<U, E> + Send + Sync + 'a>,
+    next: Next<'a, U, E>,
 }
 
-impl<T, U> Stage<T> for Parallel<'_, T, U> {
-    fn push<'s>(&'s self, cx: Context<'s, '_>, turn: u64, item: Result<T>) {
+impl<T, U, E> Stage<T, E> for Parallel<'_, T, U, E> {
+    fn push<'s>(&'s self, cx: Context<'s, '_, E>, turn: u64, item: Result<T, E>) {
         self.next.push(cx, turn, item.and_then(&self.work));
     }
 }
 
-struct Ordered<'a, T, U> {
-    queue: Mutex<Queue<'a, T, U>>,
-    next: Next<'a, U>,
+struct Ordered<'a, T, U, E> {
+    queue: Mutex<Queue<'a, T, U, E>>,
+    next: Next<'a, U, E>,
 }
 
-struct Queue<'a, T, U> {
-    waiting: BTreeMap<u64, Result<T>>,
+struct Queue<'a, T, U, E> {
+    waiting: BTreeMap<u64, Result<T, E>>,
     turn: u64,
     /// Taken by the thread that is running the stage.
-    worker: Option<Worker<'a, T, U>>,
+    worker: Option<Worker<'a, T, U, E>>,
 }
 
-struct Worker<'a, T, U> {
-    work: Box<dyn FnMut(T) -> Result<Option<U>> + Send + 'a>,
+struct Worker<'a, T, U, E> {
+    work: Box<dyn FnMut(T) -> Result<Option<U>, E> + Send + 'a>,
     passed_on: u64,
     failed: bool,
 }
 
-impl<T: Send, U: Send> Stage<T> for Ordered<'_, T, U> {
-    fn push<'s>(&'s self, cx: Context<'s, '_>, turn: u64, item: Result<T>) {
+impl<T: Send, U: Send, E: Send> Stage<T, E> for Ordered<'_, T, U, E> {
+    fn push<'s>(&'s self, cx: Context<'s, '_, E>, turn: u64, item: Result<T, E>) {
         let mut queue = lock(&self.queue);
         queue.waiting.insert(turn, item);
         let Some(mut worker) = queue.worker.take() else { return };
@@ -135,8 +135,8 @@ impl<T: Send, U: Send> Stage<T> for Ordered<'_, T, U> {
     }
 }
 
-impl<T, U> Queue<'_, T, U> {
-    fn take_next(&mut self) -> Option<Result<T>> {
+impl<T, U, E> Queue<'_, T, U, E> {
+    fn take_next(&mut self) -> Option<Result<T, E>> {
         let item = self.waiting.remove(&self.turn)?;
         self.turn += 1;
         Some(item)
@@ -146,34 +146,34 @@ impl<T, U> Queue<'_, T, U> {
 /// Only an error gets this far.
 struct End;
 
-impl Stage<()> for End {
-    fn push<'s>(&'s self, cx: Context<'s, '_>, _: u64, item: Result<()>) {
+impl<E> Stage<(), E> for End {
+    fn push<'s>(&'s self, cx: Context<'s, '_, E>, _: u64, item: Result<(), E>) {
         cx.feeder.stop(item.err());
     }
 }
 
-trait Feeder: Sync {
+trait Feeder<E>: Sync {
     /// Notes that some items are finished, and starts reading another if there is room.
     fn wake<'s>(&'s self, scope: &Scope<'s>, finished: usize);
     /// Reads no more.
-    fn stop(&self, error: Option<Error>);
+    fn stop(&self, error: Option<E>);
 }
 
-struct Feed<'a, T, I> {
-    state: Mutex<FeedState<I>>,
-    first: Next<'a, T>,
+struct Feed<'a, T, I, E> {
+    state: Mutex<FeedState<I, E>>,
+    first: Next<'a, T, E>,
 }
 
-struct FeedState<I> {
+struct FeedState<I, E> {
     /// Taken by the job that is reading.
     items: Option<I>,
     turn: u64,
     room: usize,
     stopped: bool,
-    error: Option<Error>,
+    error: Option<E>,
 }
 
-impl<T: Send, I: Iterator<Item = Result<T>> + Send> Feeder for Feed<'_, T, I> {
+impl<T: Send, I: Iterator<Item = Result<T, E>> + Send, E: Send> Feeder<E> for Feed<'_, T, I, E> {
     fn wake<'s>(&'s self, scope: &Scope<'s>, finished: usize) {
         let mut state = lock(&self.state);
         state.room += finished;
@@ -191,7 +191,7 @@ impl<T: Send, I: Iterator<Item = Result<T>> + Send> Feeder for Feed<'_, T, I> {
         });
     }
 
-    fn stop(&self, error: Option<Error>) {
+    fn stop(&self, error: Option<E>) {
         let mut state = lock(&self.state);
         state.stopped = true;
         state.error = state.error.take().or(error);
@@ -204,10 +204,6 @@ mod tests {
 
     use super::*;
 
-    fn failure(number: u64) -> Error {
-        Error::Empty { path: "".into(), read: number, filtered: 0, rejected: 0 }
-    }
-
     fn jitter(number: u64) {
         (0..number * 7919 % 5).for_each(|_| std::thread::yield_now());
     }
@@ -218,7 +214,7 @@ mod tests {
             let (under_way, most, mut seen) =
                 (AtomicUsize::new(0), AtomicUsize::new(0), Vec::new());
             let finish = || under_way.fetch_sub(1, SeqCst);
-            let items = (0..2000).map(|number| {
+            let items = (0..2000).map(|number| -> Result<u64, ()> {
                 most.fetch_max(under_way.fetch_add(1, SeqCst) + 1, SeqCst);
                 Ok(number)
             });
@@ -247,7 +243,7 @@ mod tests {
         let fail_at = |bad: u64| {
             move |number: u64| {
                 if number == bad {
-                    Err(failure(number))
+                    Err(number)
                 } else {
                     Ok(number).inspect(|&number| jitter(number))
                 }
@@ -259,10 +255,7 @@ mod tests {
                 ordered(|number| Ok(Some(number)), parallel(fail_at(late_stage), last(|_| Ok(())))),
             );
             let pool = rayon::ThreadPoolBuilder::new().num_threads(4).build().unwrap();
-            assert!(matches!(
-                pool.install(|| run((0..).map(Ok), 8, stages)),
-                Err(Error::Empty { read: 50, .. })
-            ));
+            assert!(matches!(pool.install(|| run((0..).map(Ok), 8, stages)), Err(50)));
         }
     }
 }

@@ -1,0 +1,127 @@
+//! `history`, `restore` and `vacuum`: the versions of a Delta table.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use indicatif::HumanBytes;
+use siftload::Event;
+use siftload_loader::{Address, SessionOptions, delta};
+use siftload_tools::ToolError;
+
+use crate::console::{self, Console};
+use crate::summary::counted;
+use crate::tables::{address, failed, framed};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// List the versions of a Delta table, the latest first
+    History {
+        /// Its folder
+        table: String,
+        /// Print one JSON object for each version
+        #[arg(long)]
+        json: bool,
+    },
+    /// Make a Delta table what it was, as a new version
+    #[command(after_help = "Example:\n  siftload restore out/products --version 12")]
+    Restore {
+        /// Its folder
+        table: String,
+        /// The version to go back to
+        #[arg(long, value_name = "N")]
+        version: u64,
+    },
+    /// Remove the files that only old versions of a Delta table need
+    #[command(after_help = "Example:\n  siftload vacuum out/products --keep 30days --dry-run")]
+    Vacuum {
+        /// Its folder
+        table: String,
+        /// How long a replaced version stays readable [default: the table's own setting, or 7days]
+        #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
+        keep: Option<Duration>,
+        /// List the files, and remove none
+        #[arg(long)]
+        dry_run: bool,
+    },
+}
+
+pub fn folder(table: &Address) -> Result<&Path, ToolError> {
+    match table {
+        Address::Delta(folder) => Ok(folder),
+        _ => Err(ToolError::Request(format!("{table} has no versions; only a Delta table has"))),
+    }
+}
+
+pub fn execute(command: Command, console: &Arc<Console>) -> Result<(), ToolError> {
+    let (Command::History { table, .. }
+    | Command::Restore { table, .. }
+    | Command::Vacuum { table, .. }) = &command;
+    let (table, observer) = (address(table)?, console.clone());
+    let options = SessionOptions {
+        waiting: Arc::new(move |target| observer.observe(Event::Waiting(target))),
+        ..SessionOptions::default()
+    };
+    match command {
+        Command::History { json, .. } => {
+            let versions = delta::history(folder(&table)?).map_err(failed("read", &table))?;
+            if json {
+                versions
+                    .iter()
+                    .for_each(|version| console::print(&serde_json::json!(version).to_string()));
+            } else {
+                console::print(&render(&versions));
+            }
+        }
+        Command::Restore { version, .. } => {
+            console.say(&match delta::restore(folder(&table)?, version, options)
+                .map_err(failed("restore", &table))?
+            {
+                Some(new) => {
+                    format!("{table} is as it was in version {version}, and that is version {new}")
+                }
+                None => format!("{table} is already as it was in version {version}"),
+            });
+        }
+        Command::Vacuum { keep, dry_run, .. } => {
+            let options = SessionOptions { dry_run, ..options };
+            let done =
+                delta::vacuum(folder(&table)?, keep, options).map_err(failed("vacuum", &table))?;
+            done.files
+                .iter()
+                .filter(|_| dry_run)
+                .for_each(|file| console::print(&file.display().to_string()));
+            console.say(&format!(
+                "{} {} ({}), and kept {} that recent versions may need",
+                if dry_run { "would have removed" } else { "removed" },
+                counted(done.files.len() as u64, "file"),
+                HumanBytes(done.bytes),
+                done.spared
+            ));
+        }
+    }
+    Ok(())
+}
+
+fn render(versions: &[delta::Version]) -> String {
+    let header = ["version", "time", "operation", "inserted", "updated", "deleted", "files"];
+    let mut table = framed(header.map(String::from));
+    for own in versions {
+        // The last second that the format can spell.
+        let seconds = (own.timestamp / 1000).clamp(0, 253_402_300_799) as u64;
+        let time = humantime::format_rfc3339_seconds(
+            SystemTime::UNIX_EPOCH + Duration::from_secs(seconds),
+        );
+        let counts = [own.inserted, own.updated, own.deleted]
+            .map(|count| count.map(|count| count.to_string()).unwrap_or_default());
+        let first =
+            [own.version.to_string(), time.to_string(), own.operation.escape_debug().to_string()];
+        table.add_row(
+            first
+                .into_iter()
+                .chain(counts)
+                .chain([format!("+{} -{}", own.files_added, own.files_removed)]),
+        );
+    }
+    table.to_string()
+}

@@ -1,0 +1,121 @@
+//! Where every record came from, for the errors that a load finds after the input has passed.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, AsArray, LargeBinaryArray, RecordBatch};
+use arrow::error::ArrowError;
+use siftload_core::spool::{Spool, from_bytes, to_bytes};
+use siftload_core::{Origins, Raw, SourceFile};
+
+use crate::error::Result;
+
+/// What has become of a record so far.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Fate {
+    Kept,
+    Filtered,
+    Rejected,
+}
+
+/// One row of bytes for each chunk of the input: lines, fates, spans, and the text or the columns.
+#[derive(Clone)]
+pub(crate) struct Trail {
+    chunks: Spool,
+    /// The first record from each file.
+    files: Vec<(u64, Arc<SourceFile>)>,
+    records: u64,
+    /// The records are kept as they were read, for the rejects.
+    keeps_raw: bool,
+}
+
+/// One chunk of a trail.
+pub(crate) struct Stretch {
+    pub first_record: u64,
+    pub origins: Origins,
+    pub fates: Vec<Fate>,
+}
+
+impl Trail {
+    pub fn new(chunks: Spool, keeps_raw: bool) -> Self {
+        Self { chunks, files: Vec::new(), records: 0, keeps_raw }
+    }
+
+    pub fn push(&mut self, origins: &Origins, fates: &[Fate]) -> Result<()> {
+        if self.files.last().is_none_or(|(_, last)| !Arc::ptr_eq(last, &origins.file)) {
+            self.files.push((self.records, origins.file.clone()));
+        }
+        self.records += fates.len() as u64;
+        let (spans, raw) = match &origins.raw {
+            Raw::Text(text, spans) if self.keeps_raw => (
+                spans
+                    .iter()
+                    .flat_map(|span| [span.start, span.end])
+                    .flat_map(u32::to_le_bytes)
+                    .collect(),
+                text.to_vec(),
+            ),
+            Raw::Columns(batch) if self.keeps_raw => (Vec::new(), to_bytes(batch)?),
+            _ => Default::default(),
+        };
+        let lines = origins.lines.iter().flat_map(|line| line.to_le_bytes()).collect();
+        let cells = [lines, fates.iter().map(|&fate| fate as u8).collect(), spans, raw];
+        let columns = cells.map(|bytes: Vec<u8>| {
+            ("", Arc::new(LargeBinaryArray::from_iter_values([bytes])) as ArrayRef)
+        });
+        Ok(self.chunks.push(RecordBatch::try_from_iter(columns)?)?)
+    }
+
+    /// Its chunks, from the start.
+    pub fn stretches(&self) -> impl Iterator<Item = Result<Stretch>> {
+        let rows = self.chunks.clone().flat_map(|batch| match batch {
+            Ok(batch) => (0..batch.num_rows()).map(|row| Ok(batch.slice(row, 1))).collect(),
+            Err(error) => vec![Err(error)],
+        });
+        rows.scan(0, |next: &mut u64, row| {
+            let stretch = row.and_then(|row| self.stretch(&row, *next));
+            *next += stretch.as_ref().map_or(0, |stretch| stretch.fates.len() as u64);
+            Some(stretch.map_err(Into::into))
+        })
+    }
+
+    fn stretch(&self, row: &RecordBatch, first_record: u64) -> Result<Stretch, ArrowError> {
+        let [lines, fates, spans, raw] =
+            std::array::from_fn(|column| row.column(column).as_binary::<i64>().value(0));
+        let ends: Vec<u32> =
+            spans.as_chunks().0.iter().map(|&end| u32::from_le_bytes(end)).collect();
+        let raw = match (spans, raw) {
+            ([], [_, ..]) => Raw::Columns(from_bytes(raw)?),
+            _ => Raw::Text(
+                raw.to_vec().into(),
+                ends.as_chunks().0.iter().map(|&[start, end]| start..end).collect(),
+            ),
+        };
+        let file = self.files[self.files.partition_point(|(first, _)| *first <= first_record) - 1]
+            .1
+            .clone();
+        Ok(Stretch {
+            first_record,
+            origins: Origins {
+                file,
+                lines: lines.as_chunks().0.iter().map(|&line| u64::from_le_bytes(line)).collect(),
+                raw,
+            },
+            fates: fates
+                .iter()
+                .map(|&fate| [Fate::Kept, Fate::Filtered, Fate::Rejected][usize::from(fate)])
+                .collect(),
+        })
+    }
+
+    /// Adds its file and line to an error whose number is that of a record.
+    pub fn locate(&self, mut error: siftload_core::RowError) -> crate::Error {
+        for stretch in self.stretches() {
+            match stretch {
+                Ok(stretch) if error.row >= stretch.fates.len() => error.row -= stretch.fates.len(),
+                Ok(stretch) => return error.locate(&stretch.origins).into(),
+                Err(failure) => return failure,
+            }
+        }
+        siftload_loader::LoadError::Row(error.into()).into()
+    }
+}

@@ -1,0 +1,213 @@
+//! Where a table is.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+/// Where a table is. It displays, and serialises, without a password.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Address {
+    /// One Parquet file.
+    Parquet(PathBuf),
+    /// One text file.
+    Lines(PathBuf, LineFormat),
+    /// The folder of a Delta Lake table.
+    Delta(PathBuf),
+    /// A table of a database, by its name.
+    Table(Database, String),
+}
+
+/// How a row is written as a line of text.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum LineFormat {
+    /// With commas, under a header.
+    Csv,
+    /// As a JSON object.
+    Json,
+}
+
+/// Where a database is.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Database {
+    /// Its file.
+    Sqlite(PathBuf),
+    /// Its server.
+    Postgres(PostgresUrl),
+}
+
+/// A URL in libpq's form, taken apart. Its parts are still percent-encoded.
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PostgresUrl {
+    /// `user@host:port/database`
+    pub(crate) place: String,
+    pub(crate) parameters: Vec<(String, String)>,
+    #[serde(skip)]
+    pub(crate) password: Option<String>,
+}
+
+const PARAMETERS: [&str; 13] = [
+    "application_name",
+    "channel_binding",
+    "connect_timeout",
+    "dbname",
+    "host",
+    "hostaddr",
+    "keepalives_idle",
+    "options",
+    "port",
+    "sslmode",
+    "sslrootcert",
+    "target_session_attrs",
+    "user",
+];
+
+impl Address {
+    /// Reads an address whose relative paths start in `folder`. An error never repeats the text,
+    /// which may hold a password.
+    pub fn parse(text: &str, folder: &Path) -> Result<Self, String> {
+        let table = |name: &str| match name.trim() {
+            name if name.is_empty() || name.contains(['@', '\0']) => {
+                Err("a database needs the name of a table at its end, as in #products".to_owned())
+            }
+            name => Ok(name.to_owned()),
+        };
+        let (place, name) = text.rsplit_once('#').unwrap_or((text, ""));
+        if let Some((scheme, url)) = place.split_once("://")
+            && ["postgres", "postgresql"].contains(&scheme.trim().to_lowercase().as_str())
+        {
+            let name = table(name)?;
+            return Ok(Self::Table(Database::Postgres(PostgresUrl::parse(url)?), name));
+        }
+        if ["://", "password=", "postgres:", "postgresql:"].iter().any(|sign| text.contains(sign)) {
+            return Err("the one kind of URL is postgres://user@host/database#table".into());
+        }
+        let extension = |text: &str| {
+            Path::new(text).extension().map(|end| end.to_string_lossy().to_lowercase())
+        };
+        if matches!(extension(place).as_deref(), Some("sqlite" | "sqlite3" | "db" | "db3")) {
+            return Ok(Self::Table(Database::Sqlite(folder.join(place)), table(name)?));
+        }
+        let path = folder.join(text);
+        match extension(text).as_deref() {
+            _ if text.ends_with('/') => Ok(Self::Delta(path)),
+            None => Ok(Self::Delta(path)),
+            Some("parquet") => Ok(Self::Parquet(path)),
+            Some("csv") => Ok(Self::Lines(path, LineFormat::Csv)),
+            Some("jsonl" | "ndjson") => Ok(Self::Lines(path, LineFormat::Json)),
+            Some(_) => Err("a table is a .parquet, .csv or .jsonl file, a folder with no extension or with a / at its end, FILE.sqlite#table, or postgres://user@host/database#table".into()),
+        }
+    }
+
+    /// The file or folder that holds it, unless that is on a server.
+    pub fn path(&self) -> Option<&Path> {
+        match self {
+            Self::Parquet(path)
+            | Self::Lines(path, _)
+            | Self::Delta(path)
+            | Self::Table(Database::Sqlite(path), _) => Some(path),
+            Self::Table(Database::Postgres(_), _) => None,
+        }
+    }
+}
+
+impl PostgresUrl {
+    /// A password that a parameter was put into is not encoded, so it may hold any sign.
+    fn parse(url: &str) -> Result<Self, String> {
+        let mut url = url.to_owned();
+        let start = ["?password=", "&password="].iter().find_map(|sign| url.find(sign));
+        let mut password = start.map(|start| {
+            let end = url[start + 1..].find('&').map_or(url.len(), |length| start + length + 2);
+            let parameter: String = url.drain(start + 1..end).collect();
+            parameter["password=".len()..].trim_end_matches('&').to_owned()
+        });
+        if let Some(at) = url.rfind('@')
+            && let Some(colon) = url[..at].find(':')
+        {
+            password = Some(url.drain(colon..at).skip(1).collect());
+        }
+        let (place, query) = url.split_once('?').unwrap_or((&url, ""));
+        let parameter = |pair: &str| {
+            let known = pair.split_once('=').filter(|(name, _)| PARAMETERS.contains(name));
+            known.map(|(name, value)| (name.to_owned(), value.to_owned())).ok_or_else(|| {
+                format!("the parameters of a URL are password, {}", PARAMETERS.join(", "))
+            })
+        };
+        let parameters = query.split('&').filter(|pair| !pair.is_empty()).map(parameter);
+        Ok(Self {
+            place: place.into(),
+            parameters: parameters.collect::<Result<_, _>>()?,
+            password,
+        })
+    }
+}
+
+impl Database {
+    /// Whether the two differ in their passwords at most.
+    pub(crate) fn is(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Postgres(a), Self::Postgres(b)) => {
+                (&a.place, &a.parameters) == (&b.place, &b.parameters)
+            }
+            (Self::Sqlite(a), Self::Sqlite(b)) => {
+                siftload_commit::resolve(a).ok() == siftload_commit::resolve(b).ok()
+            }
+            _ => false,
+        }
+    }
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Parquet(path) | Self::Lines(path, _) | Self::Delta(path) => path.display().fmt(f),
+            Self::Table(database, name) => write!(f, "{database}#{name}"),
+        }
+    }
+}
+
+impl fmt::Display for Database {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Sqlite(path) => path.display().fmt(f),
+            Self::Postgres(url) => write!(f, "{url:?}"),
+        }
+    }
+}
+
+impl fmt::Debug for PostgresUrl {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "postgres://{}", self.place)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_password_is_found_and_never_shown() {
+        for (url, password) in [
+            ("postgres://ann:hunter2@db:5433/shop#t", Some("hunter2")),
+            ("postgresql://ann:h@u/n?t#e:r2@db/shop?sslmode=require#s.t", Some("h@u/n?t#e:r2")),
+            ("postgres://db:5433/shop?password=hunter@2&sslmode=require#t", Some("hunter@2")),
+            ("postgres://db/shop?sslmode=require&password=hunter2#t", Some("hunter2")),
+            ("postgres://ann:hun#ter2@db/shop", None),
+            ("postgres://db/shop?password=a&hunter2#t", None),
+            ("postgress://ann:hunter2@db/shop#t", None),
+            ("host=db password=hunter2", None),
+        ] {
+            let parsed = Address::parse(url, Path::new(""));
+            let shown = match &parsed {
+                Ok(address) => format!("{address} {address:?} {}", serde_json::json!(address)),
+                Err(reason) => reason.clone(),
+            };
+            assert!(!shown.contains("r2") && !shown.contains("hun"), "{shown}");
+            let found = match parsed {
+                Ok(Address::Table(Database::Postgres(url), _)) => url.password,
+                _ => None,
+            };
+            assert_eq!(found.as_deref(), password, "{url}");
+        }
+    }
+}

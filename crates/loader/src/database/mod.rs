@@ -1,0 +1,67 @@
+//! Tables in databases. All loads into one database share one transaction.
+
+#[cfg(feature = "postgres")]
+mod postgres;
+pub(crate) mod redo;
+#[cfg(any(feature = "postgres", feature = "sqlite"))]
+mod sql;
+#[cfg(feature = "sqlite")]
+mod sqlite;
+
+use std::path::{Path, PathBuf};
+
+use arrow::datatypes::Schema;
+use siftload_commit::DatabaseError;
+
+use crate::Database;
+use crate::error::Result;
+use crate::read::Visitor;
+use crate::table::Table;
+
+/// A connection with an open transaction, which is rolled back unless it is committed.
+pub(crate) trait Connection: Send + Sync {
+    /// Keeps other writers from these tables, whether they exist or not. Afterwards no earlier
+    /// commit to them is still under way.
+    fn lock(&self, tables: &[String], waiting: &dyn Fn()) -> Result<()>;
+
+    /// A column that can hold several types takes that of the `input`.
+    fn table(&self, name: &str, input: &Schema) -> Result<Box<dyn Table + '_>>;
+
+    fn is_changed(&self) -> bool;
+
+    /// Makes a run's name part of the transaction, in the schema of a table, and checks whatever
+    /// would otherwise wait for the commit.
+    fn mark(&self, run: &str, beside: &str) -> Result<()>;
+
+    fn is_marked(&self, run: &str, beside: &str) -> Result<bool>;
+
+    fn commit(&self) -> Result<(), DatabaseError>;
+
+    fn read(&self, name: &str, each: &mut Visitor) -> Result<()>;
+}
+
+#[cfg_attr(not(feature = "sqlite"), allow(unused_variables))]
+pub(crate) fn connect(database: &Database, only_reads: bool) -> Result<Box<dyn Connection>> {
+    match database {
+        #[cfg(feature = "sqlite")]
+        Database::Sqlite(path) => Ok(Box::new(sqlite::Sqlite::open(path, only_reads)?)),
+        #[cfg(not(feature = "sqlite"))]
+        Database::Sqlite(_) => Err(crate::LoadError::left_out("sqlite")),
+        #[cfg(feature = "postgres")]
+        Database::Postgres(url) => Ok(Box::new(postgres::Postgres::open(url)?)),
+        #[cfg(not(feature = "postgres"))]
+        Database::Postgres(_) => Err(crate::LoadError::left_out("postgres")),
+    }
+}
+
+/// The local path beside which a database's lock and record are kept.
+pub(crate) fn stand_in(database: &Database, folder: &Path) -> PathBuf {
+    match database {
+        Database::Sqlite(path) => path.clone(),
+        Database::Postgres(url) => {
+            let hash =
+                twox_hash::XxHash64::oneshot(0, serde_json::json!(url).to_string().as_bytes());
+            folder.join(format!("postgres-{hash:016x}"))
+        }
+    }
+}

@@ -1,0 +1,260 @@
+//! PostgreSQL, a server.
+
+mod connect;
+mod copy;
+mod table;
+mod types;
+
+use std::error::Error;
+use std::io;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
+
+use arrow::datatypes::Schema;
+use postgres::Client;
+use postgres::error::Severity;
+use siftload_commit::DatabaseError;
+use siftload_core::Quoted;
+use siftload_core::flow::lock;
+
+use self::table::PostgresTable;
+use super::Connection;
+use super::sql::{RUNS, RUNS_VERSION, quote};
+use crate::PostgresUrl;
+use crate::error::{LoadError, Result};
+use crate::read::Visitor;
+use crate::table::Table;
+
+/// The server would cut a longer name short.
+const NAME_BYTES: usize = 63;
+
+/// Values pass as text, so nothing about their spelling is left to the server's settings.
+const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED;
+    SET LOCAL DateStyle = 'ISO, YMD'; SET LOCAL TimeZone = 'UTC'; SET LOCAL extra_float_digits = 3;
+    SET LOCAL bytea_output = 'hex'; SET LOCAL lc_monetary = 'C'; SET LOCAL work_mem = '64MB'";
+
+pub(super) struct Postgres {
+    client: Arc<Mutex<Client>>,
+    is_changed: AtomicBool,
+}
+
+impl From<postgres::Error> for LoadError {
+    fn from(error: postgres::Error) -> Self {
+        let Some(own) = error.as_db_error() else {
+            let causes = std::iter::successors(Some(&error as &dyn Error), |&error| error.source());
+            return Self::Table(Vec::from_iter(causes.map(ToString::to_string)).join(": "));
+        };
+        let detail = own
+            .detail()
+            .map(|detail| format!(" ({})", Quoted(detail).to_string().trim_matches('"')));
+        let message = format!("{}{}", own.message(), detail.unwrap_or_default());
+        // A bad value, a constraint, a value too large for an index, or a trigger's exception.
+        let is_about_data =
+            ["22", "23", "54", "P0"].iter().any(|class| own.code().code().starts_with(class));
+        if is_about_data { Self::Data(message) } else { Self::Table(message) }
+    }
+}
+
+fn checked_name(name: &str) -> Result<&str> {
+    match name.len() {
+        1..=NAME_BYTES if !name.contains('\0') => Ok(name),
+        _ => Err(LoadError::Mismatch(format!(
+            "the name {} does not have 1 to {NAME_BYTES} bytes",
+            Quoted(name)
+        ))),
+    }
+}
+
+/// Runs statements of which a failure need not end the transaction.
+fn attempt<T>(
+    client: &mut Client,
+    work: impl FnOnce(&mut Client) -> Result<T>,
+) -> Result<Result<T, String>> {
+    client.batch_execute("SAVEPOINT attempt")?;
+    let outcome = match work(client) {
+        Err(LoadError::Data(reason)) => {
+            client.batch_execute("ROLLBACK TO attempt")?;
+            Err(reason)
+        }
+        other => Ok(other?),
+    };
+    client.batch_execute("RELEASE attempt")?;
+    Ok(outcome)
+}
+
+/// A table as the catalogue has it, or would have.
+struct Name {
+    schema: String,
+    table: String,
+    /// Its id and its kind.
+    found: Option<(u32, String)>,
+}
+
+impl Name {
+    /// As it is spelled or, if there is none such, in lower case as the server reads bare names.
+    fn find(client: &mut Client, name: &str) -> Result<Self> {
+        let (schema, table) =
+            name.split_once('.').map_or((None, name), |(schema, table)| (Some(schema), table));
+        let parts = schema.into_iter().chain([table]).map(|part| checked_name(part).map(quote));
+        let quoted = parts.collect::<Result<Vec<_>>>()?.join(".");
+        let query = "SELECT n.nspname::text, c.relname::text, c.oid, c.relkind::text
+            FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+            WHERE c.oid = coalesce(to_regclass($1), to_regclass(lower($1)))";
+        if let Some(row) = client.query_opt(query, &[&quoted])? {
+            return Ok(Self {
+                schema: row.get(0),
+                table: row.get(1),
+                found: Some((row.get(2), row.get(3))),
+            });
+        }
+        let query = "SELECT coalesce((SELECT nspname FROM pg_namespace WHERE nspname IN ($1::text, lower($1))
+            ORDER BY nspname = $1 DESC LIMIT 1), $1, current_schema(), 'public')::text";
+        Ok(Self {
+            schema: client.query_one(query, &[&schema])?.get(0),
+            table: table.into(),
+            found: None,
+        })
+    }
+
+    fn quoted(&self) -> String {
+        format!("{}.{}", quote(&self.schema), quote(&self.table))
+    }
+
+    fn runs(&self) -> String {
+        format!("{}.{RUNS}", quote(&self.schema))
+    }
+}
+
+/// Takes a lock on a name until the transaction ends.
+fn lock_name(client: &mut Client, name: &str, waiting: &dyn Fn()) -> Result<()> {
+    let key =
+        twox_hash::XxHash64::oneshot(0, format!("siftload {}", name.to_lowercase()).as_bytes())
+            as i64;
+    if !client.query_one("SELECT pg_try_advisory_xact_lock($1)", &[&key])?.get::<_, bool>(0) {
+        waiting();
+        client.execute("SELECT pg_advisory_xact_lock($1)", &[&key])?;
+    }
+    Ok(())
+}
+
+/// Asks the catalogue itself, which unlike `to_regclass` sees what others have just committed.
+fn has_runs(client: &mut Client, beside: &Name) -> Result<bool> {
+    let query = "SELECT FROM pg_tables WHERE schemaname = $1::text AND tablename = $2::text";
+    Ok(client.query_opt(query, &[&beside.schema, &RUNS])?.is_some())
+}
+
+impl Postgres {
+    pub fn open(url: &PostgresUrl) -> Result<Self> {
+        let mut client = connect::connect(url)?;
+        client.batch_execute(BEGIN)?;
+        Ok(Self { client: Arc::new(Mutex::new(client)), is_changed: AtomicBool::new(false) })
+    }
+
+    /// The stamp in the latest row of the runs that has `value` in `column`.
+    fn latest(&self, beside: &Name, column: &str, value: &str) -> Result<Option<Option<String>>> {
+        let mut client = lock(&self.client);
+        let may_read = |client: &mut Client| -> Result<bool> {
+            Ok(client
+                .query_one("SELECT has_table_privilege($1::text, 'SELECT')", &[&beside.runs()])?
+                .get(0))
+        };
+        // A role that may not read it cannot write to it either, so it loads no ids from a state.
+        if !has_runs(&mut client, beside)? || (column != "run" && !may_read(&mut client)?) {
+            return Ok(None);
+        }
+        let query = format!(
+            "SELECT version, stamp FROM {} WHERE {column} = $1 ORDER BY id DESC LIMIT 1",
+            beside.runs()
+        );
+        match client.query_opt(&query, &[&value])? {
+            None => Ok(None),
+            Some(row) if row.try_get::<_, i32>(0)? == RUNS_VERSION => Ok(Some(row.try_get(1)?)),
+            Some(_) => Err(LoadError::later_version(RUNS)),
+        }
+    }
+
+    fn note(&self, beside: &Name, run: Option<&str>, stamp: Option<&str>) -> Result<()> {
+        let (mut client, runs) = (lock(&self.client), beside.runs());
+        let mut note = || -> Result<()> {
+            if !has_runs(&mut client, beside)? {
+                lock_name(&mut client, &runs, &|| {})?;
+            }
+            if !has_runs(&mut client, beside)? {
+                client.batch_execute(&format!(
+                    "CREATE TABLE {runs} (id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+                        version integer, run text, table_name text, stamp text)"
+                ))?;
+            }
+            let insert = format!(
+                "INSERT INTO {runs} (version, run, table_name, stamp) VALUES ($1, $2, $3, $4)"
+            );
+            client.execute(
+                &insert,
+                &[&RUNS_VERSION, &run, &run.is_none().then_some(&beside.table), &stamp],
+            )?;
+            Ok(())
+        };
+        note().map_err(|error| LoadError::Table(format!("cannot note the run in {runs}: {error}")))
+    }
+}
+
+impl Connection for Postgres {
+    fn lock(&self, tables: &[String], waiting: &dyn Fn()) -> Result<()> {
+        let client = &mut *lock(&self.client);
+        let names = tables
+            .iter()
+            .map(|table| Ok((Name::find(client, table)?.quoted().to_lowercase(), table)));
+        let mut names = names.collect::<Result<Vec<_>>>()?;
+        names.sort();
+        if let Some([(name, _), _]) = names.array_windows().find(|[a, b]| a.0 == b.0) {
+            return Err(LoadError::Mismatch(format!("the table {name} is written twice")));
+        }
+        names.iter().try_for_each(|(name, _)| lock_name(client, name, waiting))?;
+        // Taking a table's lock makes the session notice the tables that were made while it waited.
+        client.batch_execute("SELECT FROM pg_tables LIMIT 0")?;
+        for (_, table) in names {
+            // Readers go on. Rows stay where they are, which their positions rely on.
+            if let name @ Name { found: Some(_), .. } = Name::find(client, table)? {
+                client.batch_execute(&format!(
+                    "LOCK TABLE {} IN SHARE ROW EXCLUSIVE MODE",
+                    name.quoted()
+                ))?;
+            }
+        }
+        // From here on, a wait could be for another connection of this very run.
+        Ok(client.batch_execute("SET LOCAL lock_timeout = '10min'")?)
+    }
+
+    fn table(&self, name: &str, input: &Schema) -> Result<Box<dyn Table + '_>> {
+        Ok(Box::new(PostgresTable::open(self, name, input)?))
+    }
+
+    fn is_changed(&self) -> bool {
+        self.is_changed.load(Ordering::Relaxed)
+    }
+
+    fn mark(&self, run: &str, beside: &str) -> Result<()> {
+        let beside = Name::find(&mut lock(&self.client), beside)?;
+        self.note(&beside, Some(run), None)?;
+        Ok(lock(&self.client).batch_execute("SET CONSTRAINTS ALL IMMEDIATE")?)
+    }
+
+    fn is_marked(&self, run: &str, beside: &str) -> Result<bool> {
+        let beside = Name::find(&mut lock(&self.client), beside)?;
+        Ok(self.latest(&beside, "run", run)?.is_some())
+    }
+
+    fn commit(&self) -> Result<(), DatabaseError> {
+        // The SELECT fails in a broken transaction, whose COMMIT would roll back without a word.
+        lock(&self.client).batch_execute("SELECT; COMMIT").map_err(|error| DatabaseError {
+            refused: error
+                .as_db_error()
+                .is_some_and(|own| own.parsed_severity() == Some(Severity::Error)),
+            source: io::Error::other(LoadError::from(error)),
+        })
+    }
+
+    fn read(&self, name: &str, each: &mut Visitor) -> Result<()> {
+        PostgresTable::open(self, name, &Schema::empty())?.read(each)
+    }
+}

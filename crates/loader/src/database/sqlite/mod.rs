@@ -1,0 +1,146 @@
+//! SQLite, embedded.
+
+mod table;
+mod types;
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use arrow::datatypes::Schema;
+use rusqlite::{OpenFlags, OptionalExtension, params};
+use siftload_commit::DatabaseError;
+use siftload_core::flow::lock;
+
+use self::table::SqliteTable;
+use super::Connection;
+use super::sql::{RUNS, RUNS_VERSION};
+use crate::error::{LoadError, Result};
+use crate::read::Visitor;
+use crate::table::Table;
+
+/// How long another program may hold the file. Other runs are waited for by their own lock.
+const PATIENCE: Duration = Duration::from_secs(20);
+
+pub(super) struct Sqlite {
+    connection: Mutex<rusqlite::Connection>,
+    /// The file, if opening it has made it.
+    made: Option<PathBuf>,
+    is_changed: AtomicBool,
+}
+
+impl From<rusqlite::Error> for LoadError {
+    fn from(error: rusqlite::Error) -> Self {
+        match error.sqlite_error_code() {
+            Some(rusqlite::ErrorCode::ConstraintViolation) => Self::Data(error.to_string()),
+            Some(rusqlite::ErrorCode::DatabaseBusy) => Self::Table(format!(
+                "another program has kept the database locked for {} s",
+                PATIENCE.as_secs()
+            )),
+            _ => Self::Table(error.to_string()),
+        }
+    }
+}
+
+impl Sqlite {
+    pub fn open(path: &Path, only_reads: bool) -> Result<Self> {
+        // An absolute path is never taken for a URI.
+        let (path, exists) = (std::path::absolute(path)?, path.try_exists()?);
+        let connection = match (only_reads, exists) {
+            (true, false) => rusqlite::Connection::open_in_memory(),
+            // Even a reader must be able to roll back the journal of a writer that died.
+            (true, true) => {
+                rusqlite::Connection::open_with_flags(&path, OpenFlags::SQLITE_OPEN_READ_WRITE)
+            }
+            (false, _) => rusqlite::Connection::open(&path),
+        }?;
+        connection.busy_timeout(PATIENCE)?;
+        connection.execute_batch(
+            "PRAGMA foreign_keys = ON; PRAGMA synchronous = EXTRA; PRAGMA cache_size = -65536",
+        )?;
+        if only_reads {
+            connection.execute_batch("BEGIN")?;
+        }
+        let made = (!only_reads && !exists).then_some(path);
+        Ok(Self { connection: Mutex::new(connection), made, is_changed: AtomicBool::new(false) })
+    }
+
+    /// A value of the latest row of the runs that has `value` in `column`.
+    fn latest(&self, column: &str, value: &str) -> Result<Option<Option<String>>> {
+        let connection = lock(&self.connection);
+        if !connection.table_exists(Some("main"), RUNS)? {
+            return Ok(None);
+        }
+        let query = format!(
+            "SELECT version, stamp FROM {RUNS} WHERE {column} = ? ORDER BY id DESC LIMIT 1"
+        );
+        match connection
+            .query_row(&query, [value], |row| Ok((row.get(0)?, row.get(1)?)))
+            .optional()?
+        {
+            None => Ok(None),
+            Some((RUNS_VERSION, stamp)) => Ok(Some(stamp)),
+            Some(_) => Err(LoadError::later_version(RUNS)),
+        }
+    }
+
+    fn note(&self, run: Option<&str>, table: Option<&str>, stamp: Option<&str>) -> Result<()> {
+        let connection = lock(&self.connection);
+        connection.execute_batch(&format!(
+            "CREATE TABLE IF NOT EXISTS {RUNS} (id INTEGER PRIMARY KEY, version INTEGER, run TEXT, table_name TEXT, stamp TEXT)"
+        ))?;
+        let insert =
+            format!("INSERT INTO {RUNS} (version, run, table_name, stamp) VALUES (?, ?, ?, ?)");
+        connection.execute(&insert, params![RUNS_VERSION, run, table, stamp])?;
+        Ok(())
+    }
+}
+
+impl Connection for Sqlite {
+    fn lock(&self, _: &[String], _: &dyn Fn()) -> Result<()> {
+        Ok(lock(&self.connection).execute_batch("BEGIN IMMEDIATE")?)
+    }
+
+    fn table(&self, name: &str, input: &Schema) -> Result<Box<dyn Table + '_>> {
+        Ok(Box::new(SqliteTable::open(self, name, input)?))
+    }
+
+    fn is_changed(&self) -> bool {
+        self.is_changed.load(Ordering::Relaxed)
+    }
+
+    fn mark(&self, run: &str, _: &str) -> Result<()> {
+        self.note(Some(run), None, None)
+    }
+
+    fn is_marked(&self, run: &str, _: &str) -> Result<bool> {
+        Ok(self.latest("run", run)?.is_some())
+    }
+
+    fn commit(&self) -> Result<(), DatabaseError> {
+        let connection = lock(&self.connection);
+        connection.execute_batch("COMMIT").map_err(|error| DatabaseError {
+            // After a fault of the disk, only opening the file again can tell.
+            refused: !connection.is_autocommit()
+                || error.sqlite_error_code() == Some(rusqlite::ErrorCode::DiskFull),
+            source: io::Error::other(LoadError::from(error)),
+        })
+    }
+
+    fn read(&self, name: &str, each: &mut Visitor) -> Result<()> {
+        SqliteTable::open(self, name, &Schema::empty())?.read(each)
+    }
+}
+
+impl Drop for Sqlite {
+    fn drop(&mut self) {
+        let _ = lock(&self.connection).execute_batch("ROLLBACK");
+        if let Some(path) =
+            self.made.as_ref().filter(|path| path.metadata().is_ok_and(|file| file.len() == 0))
+        {
+            let _ = std::fs::remove_file(path);
+        }
+    }
+}

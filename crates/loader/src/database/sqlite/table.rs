@@ -1,0 +1,435 @@
+//! One table of a SQLite file.
+
+use std::ops::ControlFlow;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use arrow::array::{ArrayRef, RecordBatch, StringBuilder};
+use arrow::datatypes::{DataType, Field, Schema};
+use rusqlite::{Connection, OptionalExtension, Statement};
+use siftload_core::flow::lock;
+use siftload_core::spool::numbers;
+use siftload_core::{Quoted, names};
+
+use super::Sqlite;
+use super::types::{self, Affinity, Binding, affinity, push_text};
+use crate::database::sql::{input_type, list, quote, refused, shown_batch};
+use crate::design::Design;
+use crate::error::{LoadError, Result};
+use crate::layout::moves;
+use crate::merge::{Probe, Wanted};
+use crate::parquet::RowGroup;
+use crate::read::{READ_ROWS, Visitor};
+use crate::report::Counts;
+use crate::table::{Column, Package, Packing, Stored, Table, Updates, foreign_package};
+
+pub(super) struct SqliteTable<'s> {
+    database: &'s Sqlite,
+    name: String,
+    /// Its name in a statement.
+    table: String,
+    stored: Stored,
+    /// What the runs' table says of it, even if it has since been dropped.
+    last_stamp: Option<String>,
+    /// The name of its row id. Without one, a temporary table numbers the keys of the found rows.
+    row_id: Option<&'static str>,
+    is_view: bool,
+}
+
+impl<'s> SqliteTable<'s> {
+    pub fn open(database: &'s Sqlite, name: &str, input: &Schema) -> Result<Self> {
+        let connection = lock(&database.connection);
+        let query =
+            "SELECT name, type = 'view', wr FROM pragma_table_list(?) WHERE schema = 'main'";
+        let found = connection.query_row(query, [name], |row| row.try_into()).optional()?;
+        let (name, is_view, without_row_id): (String, bool, bool) =
+            found.unwrap_or((name.into(), false, false));
+        let query = r#"SELECT name, type, "notnull", dflt_value NOT NULL, pk, hidden FROM pragma_table_xinfo(?, 'main')"#;
+        let mut described: Vec<(String, String, bool, bool, i64, i64)> = connection
+            .prepare(query)?
+            .query_map([&name], |row| row.try_into())?
+            .collect::<Result<_, _>>()?;
+        described.retain(|(.., hidden)| *hidden != 1);
+        let mut key: Vec<_> =
+            described.iter().filter(|own| own.4 > 0).map(|own| (own.4, own.0.clone())).collect();
+        key.sort();
+        let column = |(name, declared, not_null, has_default, in_key, hidden): (
+            String,
+            String,
+            _,
+            _,
+            i64,
+            i64,
+        )| {
+            let is_row_id = in_key > 0
+                && key.len() == 1
+                && !without_row_id
+                && declared.eq_ignore_ascii_case("integer");
+            let is_generated = is_row_id || hidden > 1;
+            let column = types::column(&name, declared, input_type(input, &name));
+            let not_null: bool = not_null;
+            Column {
+                nullable: !not_null,
+                has_default: has_default || is_generated,
+                is_generated,
+                ..column
+            }
+        };
+        let columns: Vec<Column> = described.into_iter().map(column).collect();
+        let is_free = |alias: &&str| {
+            !without_row_id && columns.iter().all(|column| !names::same(&column.name, alias))
+        };
+        let (table, row_id) = (
+            format!("main.{}", quote(&name)),
+            ["rowid", "_rowid_", "oid"].into_iter().find(is_free),
+        );
+        let is_empty = columns.is_empty()
+            || !connection.prepare(&format!("SELECT 1 FROM {table}"))?.exists([])?;
+        drop(connection);
+        let last_stamp = database.latest("table_name", &name)?.flatten();
+        let stored = Stored {
+            columns,
+            key: key.into_iter().map(|(_, name)| name).collect(),
+            enforces_key: true,
+            stamp: last_stamp.clone().filter(|_| !is_empty),
+            is_empty,
+        };
+        Ok(Self { database, name, table, stored, last_stamp, row_id, is_view })
+    }
+
+    pub fn read(&self, each: &mut Visitor) -> Result<()> {
+        let columns = &self.stored.columns;
+        if columns.is_empty() {
+            return Err(LoadError::Table(format!("there is no table {}", Quoted(&self.name))));
+        }
+        let query = format!(
+            "SELECT 0, {} FROM {}",
+            list(columns.iter().map(|column| quote(&column.name))),
+            self.table
+        );
+        select(&lock(&self.database.connection), &query, columns.iter(), |texts, _, _| {
+            Ok(each(shown_batch(columns, texts)?))
+        })
+    }
+
+    /// The temporary table of the found rows' keys.
+    fn found(&self) -> String {
+        format!("temp.{}", quote(&format!("found in {}", self.name)))
+    }
+
+    fn own_key(&self, of: &str) -> String {
+        list(self.stored.key.iter().map(|name| format!("{of}.{}", quote(name))))
+    }
+
+    /// Picks the row whose position is the first parameter.
+    fn at_position(&self) -> String {
+        match self.row_id {
+            Some(row_id) => format!("{row_id} = ?1"),
+            None => format!(
+                "({}) = (SELECT * FROM {} WHERE _rowid_ = ?1)",
+                self.own_key("t"),
+                self.found()
+            ),
+        }
+    }
+
+    /// Puts a probe's values in a temporary table, and returns the condition for its rows.
+    fn probe(
+        &self,
+        connection: &Connection,
+        design: &Design,
+        wanted: &Wanted,
+        (number, probe): (usize, &Probe),
+    ) -> Result<String> {
+        let (table, places) = (format!("temp.wanted{number}"), 1..=probe.columns.len());
+        connection.execute_batch(&format!(
+            "DROP TABLE IF EXISTS {table}; CREATE TABLE {table} ({})",
+            list(places.clone().map(|place| format!("c{place}")))
+        ))?;
+        let mut insert = connection
+            .prepare(&format!("INSERT INTO {table} VALUES ({})", list(places.map(|_| "?"))))?;
+        for values in wanted.values(probe) {
+            let values = values?;
+            let mut bindings = bindings(design, values.iter().zip(probe.columns.iter().copied()))?;
+            for row in 0..values[0].len() {
+                bind(&mut insert, 1, &mut bindings, row)?;
+                insert.raw_execute()?;
+            }
+        }
+        let columns = list(probe.columns.iter().map(|&used| format!("t.{}", design.quoted(used))));
+        Ok(format!("({columns}) IN (SELECT * FROM {table})"))
+    }
+
+    fn delete(&self, connection: &Connection, design: &Design, edits: &RecordBatch) -> Result<()> {
+        let layout = design.edits();
+        let mut delete = connection.prepare(&format!(
+            "DELETE FROM {} AS t WHERE {}",
+            self.table,
+            self.at_position()
+        ))?;
+        for row in layout.deleted(edits).set_indices() {
+            // A row may have gone with an earlier one, by a foreign key.
+            let outcome = delete.execute([numbers(edits, layout.place())[row] as i64]);
+            changed_one(outcome.map(|_| 1), layout.records(edits)[row])?;
+        }
+        Ok(())
+    }
+
+    fn update(&self, connection: &Connection, design: &Design, edits: &RecordBatch) -> Result<()> {
+        let layout = design.edits();
+        let columns = Vec::from_iter(
+            (0..design.width()).filter(|&used| layout.written(edits, used).count_set_bits() > 0),
+        );
+        if columns.is_empty() {
+            return Ok(());
+        }
+        let sets = columns.iter().enumerate().map(|(place, &used)| {
+            let (name, value, is_written) =
+                (design.quoted(used), 2 + place, 2 + columns.len() + place);
+            format!("{name} = CASE WHEN ?{is_written} THEN ?{value} ELSE {name} END")
+        });
+        let mut update = connection.prepare(&format!(
+            "UPDATE {} AS t SET {} WHERE {}",
+            self.table,
+            list(sets),
+            self.at_position()
+        ))?;
+        let mut bindings =
+            bindings(design, columns.iter().map(|&used| (edits.column(used), used)))?;
+        let masks: Vec<_> = columns.iter().map(|&used| layout.written(edits, used)).collect();
+        for row in (0..edits.num_rows()).filter(|&row| masks.iter().any(|mask| mask.value(row))) {
+            update.raw_bind_parameter(1, numbers(edits, layout.place())[row] as i64)?;
+            bind(&mut update, 2, &mut bindings, row)?;
+            for (place, mask) in masks.iter().enumerate() {
+                update.raw_bind_parameter(2 + columns.len() + place, mask.value(row))?;
+            }
+            changed_one(update.raw_execute(), layout.records(edits)[row])?;
+        }
+        Ok(())
+    }
+
+    fn move_keys(
+        &self,
+        connection: &Connection,
+        design: &Design,
+        batch: &RecordBatch,
+    ) -> Result<()> {
+        let equals = |first: usize| {
+            design
+                .key
+                .iter()
+                .zip(first..)
+                .map(|(&used, place)| format!("{} = ?{place}", design.quoted(used)))
+        };
+        let (sets, old) =
+            (list(equals(1 + design.key.len())), Vec::from_iter(equals(1)).join(" AND "));
+        let mut update =
+            connection.prepare(&format!("UPDATE {} SET {sets} WHERE {old}", self.table))?;
+        let mut bindings = bindings(
+            design,
+            batch.columns()[moves::KEYS..].iter().zip(design.key.iter().copied().cycle()),
+        )?;
+        for (row, &record) in numbers(batch, moves::RECORD).iter().enumerate() {
+            bind(&mut update, 1, &mut bindings, row)?;
+            changed_one(update.raw_execute(), record)?;
+        }
+        Ok(())
+    }
+
+    /// A column that is not written gets its default.
+    fn insert(&self, design: &Design, edits: &RecordBatch) -> Result<()> {
+        let (layout, connection) = (design.edits(), lock(&self.database.connection));
+        let masks: Vec<_> = (0..design.width()).map(|used| layout.written(edits, used)).collect();
+        let rows = Vec::from_iter(0..edits.num_rows());
+        for rows in rows.chunk_by(|&a, &b| masks.iter().all(|mask| mask.value(a) == mask.value(b)))
+        {
+            let columns = (0..design.width()).filter(|&used| masks[used].value(rows[0]));
+            let (names, places) = (
+                list(columns.clone().map(|used| design.quoted(used))),
+                list(columns.clone().map(|_| "?")),
+            );
+            let values = if names.is_empty() {
+                "DEFAULT VALUES".into()
+            } else {
+                format!("({names}) VALUES ({places})")
+            };
+            let mut insert =
+                connection.prepare_cached(&format!("INSERT INTO {} {values}", self.table))?;
+            let mut bindings = bindings(design, columns.map(|used| (edits.column(used), used)))?;
+            for &row in rows {
+                bind(&mut insert, 1, &mut bindings, row)?;
+                changed_one(insert.raw_execute(), layout.records(edits)[row])?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn bindings<'a>(
+    design: &Design,
+    columns: impl Iterator<Item = (&'a ArrayRef, usize)>,
+) -> Result<Vec<Binding<'a>>> {
+    columns.map(|(values, used)| Binding::new(values, design.column(used))).collect()
+}
+
+fn bind(
+    statement: &mut Statement,
+    first: usize,
+    bindings: &mut [Binding],
+    row: usize,
+) -> Result<()> {
+    (first..)
+        .zip(bindings)
+        .try_for_each(|(place, own)| Ok(statement.raw_bind_parameter(place, own.get(row)?)?))
+}
+
+fn changed_one(outcome: rusqlite::Result<usize>, record: u64) -> Result<()> {
+    match outcome.map_err(LoadError::from) {
+        Ok(1) => Ok(()),
+        Ok(_) => Err(refused(
+            record,
+            "a trigger, a foreign key or a conflict clause has kept it from its row",
+        )),
+        Err(LoadError::Data(reason)) => Err(refused(record, reason)),
+        Err(other) => Err(other),
+    }
+}
+
+/// Gives the rows of a query of a position and these columns, as text, in one batch or more.
+fn select<'a>(
+    connection: &Connection,
+    query: &str,
+    columns: impl Iterator<Item = &'a Column> + Clone,
+    mut each: impl FnMut(Vec<ArrayRef>, Vec<u64>, Vec<bool>) -> Result<ControlFlow<()>>,
+) -> Result<()> {
+    let mut statement = connection.prepare(query)?;
+    let mut rows = statement.query([])?;
+    loop {
+        let mut texts: Vec<_> =
+            columns.clone().map(|column| (&column.data_type, StringBuilder::new())).collect();
+        let (mut positions, mut unreadable) = (Vec::new(), Vec::new());
+        while positions.len() < READ_ROWS
+            && let Some(row) = rows.next()?
+        {
+            positions.push(row.get::<_, i64>(0)? as u64);
+            let mut is_read = true;
+            for (place, (wanted, texts)) in texts.iter_mut().enumerate() {
+                is_read &= push_text(row.get_ref(place + 1)?, wanted, texts);
+            }
+            unreadable.push(!is_read);
+        }
+        let is_last = positions.len() < READ_ROWS;
+        let texts = texts.iter_mut().map(|(_, texts)| Arc::new(texts.finish()) as ArrayRef);
+        if each(texts.collect(), positions, unreadable)?.is_break() || is_last {
+            return Ok(());
+        }
+    }
+}
+
+impl Table for SqliteTable<'_> {
+    fn stored(&self) -> &Stored {
+        &self.stored
+    }
+
+    fn replaces_columns(&self) -> bool {
+        false
+    }
+
+    fn new_column(&self, field: &Field) -> Result<Column> {
+        Ok(types::new_column(field))
+    }
+
+    fn packing(&mut self, _: &Design) -> Result<Packing> {
+        if self.is_view {
+            Err(LoadError::Mismatch("it is a view".into()))
+        } else {
+            Ok(Packing::Edits)
+        }
+    }
+
+    fn count(&mut self) -> Result<u64> {
+        let query = format!("SELECT count(*) FROM {}", self.table);
+        let count =
+            || lock(&self.database.connection).query_row(&query, [], |row| row.get::<_, i64>(0));
+        Ok(if self.stored.is_empty { 0 } else { count()? as u64 })
+    }
+
+    fn fetch(
+        &mut self,
+        design: &Design,
+        wanted: &Wanted,
+        found: &(dyn Fn(RecordBatch) -> Result<()> + Sync),
+    ) -> Result<()> {
+        let connection = lock(&self.database.connection);
+        // Any other value has several spellings, of which an index would find only ours.
+        let has_one_spelling = |used: usize| {
+            let column = design.column(used);
+            design.used[used] < design.kept_columns
+                && matches!(
+                    (&column.data_type, affinity(&column.declared)),
+                    (DataType::Int64, Affinity::Integer) | (DataType::Utf8, Affinity::Text)
+                )
+        };
+        let is_indexable =
+            !wanted.null_is_a_value && wanted.columns().into_iter().all(has_one_spelling);
+        let probes = wanted.probes.iter().enumerate().filter(|_| is_indexable);
+        let conditions = probes
+            .map(|probe| self.probe(&connection, design, wanted, probe))
+            .collect::<Result<Vec<_>>>()?;
+        let condition = if conditions.is_empty() { "true".into() } else { conditions.join(" OR ") };
+        let (table, columns) = (
+            &self.table,
+            list(design.stored_columns().map(|column| format!("t.{}", quote(&column.name)))),
+        );
+        let query = match self.row_id {
+            Some(row_id) => format!("SELECT {row_id}, {columns} FROM {table} t WHERE {condition}"),
+            None => {
+                let (found, key) = (self.found(), self.own_key("t"));
+                connection.execute_batch(&format!(
+                    "CREATE TABLE {found} AS SELECT {key} FROM {table} t WHERE {condition}"
+                ))?;
+                format!(
+                    "SELECT f._rowid_, {columns} FROM {found} f JOIN {table} t ON ({key}) = ({})",
+                    self.own_key("f")
+                )
+            }
+        };
+        select(&connection, &query, design.stored_columns(), |texts, positions, unreadable| {
+            found(wanted.filter(&design.found_in_text(texts, positions, unreadable)?)?)
+                .map(ControlFlow::Continue)
+        })
+    }
+
+    fn start(&mut self, design: &Design, updates: Updates, few: Option<RowGroup>) -> Result<()> {
+        self.database.is_changed.store(true, Ordering::Relaxed);
+        let connection = lock(&self.database.connection);
+        design
+            .preparation(&self.table)
+            .iter()
+            .try_for_each(|statement| connection.execute_batch(statement))?;
+        updates.edits.clone().try_for_each(|edits| self.delete(&connection, design, &edits?))?;
+        updates
+            .edits
+            .into_iter()
+            .try_for_each(|edits| self.update(&connection, design, &edits?))?;
+        updates
+            .moves
+            .into_iter()
+            .try_for_each(|batch| self.move_keys(&connection, design, &batch?))?;
+        drop(connection);
+        self.append(design, Package::Edits(few.unwrap_or_default().batches))
+    }
+
+    fn append(&mut self, design: &Design, rows: Package) -> Result<()> {
+        let Package::Edits(batches) = rows else { return Err(foreign_package()) };
+        batches.iter().try_for_each(|edits| self.insert(design, edits))
+    }
+
+    fn finish(&mut self, _: &Design, _: &Counts, stamp: Option<String>) -> Result<()> {
+        if stamp == self.last_stamp {
+            Ok(())
+        } else {
+            self.database.note(None, Some(&self.name), stamp.as_deref())
+        }
+    }
+}

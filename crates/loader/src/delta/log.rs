@@ -1,0 +1,272 @@
+//! A table's log: what it says of one version, and the commit that makes the next.
+
+use std::collections::HashSet;
+use std::fs;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+use arrow::array::{Array, AsArray, RecordBatch};
+use arrow::datatypes::Int64Type;
+use delta_kernel::committer::{CommitMetadata, CommitResponse, Committer, PublishMetadata};
+use delta_kernel::engine::arrow_data::{ArrowEngineData, EngineDataArrowExt};
+use delta_kernel::engine::to_json_bytes;
+use delta_kernel::object_store::local::LocalFileSystem;
+use delta_kernel::schema::StructType;
+use delta_kernel::transaction::UpdateTableOperation;
+use delta_kernel::transaction::create_table::create_table;
+use delta_kernel::{
+    Engine, FilteredEngineData, KernelError, KernelResult, KernelResultIterator, Snapshot,
+    SnapshotRef,
+};
+use delta_kernel_default_engine::DefaultEngineBuilder;
+use delta_kernel_default_engine::executor::tokio::TokioMultiThreadExecutor;
+use serde_json::{Value, json};
+use siftload_core::flow::lock;
+use url::Url;
+
+use super::features;
+use crate::error::{LoadError, Result};
+use crate::session::{Place, if_there, micros_now};
+
+pub(super) const LOG_FOLDER: &str = "_delta_log";
+const WRITER: &str = concat!("siftload/", env!("CARGO_PKG_VERSION"));
+
+impl From<KernelError> for LoadError {
+    fn from(error: KernelError) -> Self {
+        match error {
+            KernelError::Backtraced { source, .. } => (*source).into(),
+            other => Self::Table(other.to_string()),
+        }
+    }
+}
+
+/// One version of a table.
+pub(super) struct Log {
+    pub engine: Arc<dyn Engine>,
+    root: Url,
+    /// `None` until the table has been made.
+    pub snapshot: Option<SnapshotRef>,
+}
+
+/// A data file that a version has.
+#[derive(Clone)]
+pub(super) struct DataFile {
+    /// As the log spells it.
+    pub name: String,
+    pub size: u64,
+    pub stats: Option<String>,
+    pub has_deletion_vector: bool,
+}
+
+/// What a commit does.
+pub(super) struct Commit<'a> {
+    pub operation: &'a str,
+    pub metrics: Vec<(&'a str, u64)>,
+    pub added: Vec<DataFile>,
+    pub removed: HashSet<&'a str>,
+    pub schema: StructType,
+    /// The table's properties afterwards.
+    pub properties: Value,
+}
+
+/// The JSON files of the log with their versions, oldest first.
+pub(super) fn commit_files(folder: &Path) -> Result<Vec<(u64, PathBuf)>> {
+    let mut found = Vec::new();
+    for entry in if_there(fs::read_dir(folder.join(LOG_FOLDER)))?.into_iter().flatten() {
+        let path = entry?.path();
+        let version =
+            path.file_name().and_then(|name| name.to_str()?.strip_suffix(".json")?.parse().ok());
+        found.extend(version.map(|version: u64| (version, path)));
+    }
+    found.sort();
+    Ok(found)
+}
+
+/// A folder is no table yet if it holds only what is hidden.
+fn is_table(folder: &Path) -> Result<bool> {
+    let shows = |folder: &Path| -> Result<bool> {
+        let entries =
+            if_there(fs::read_dir(folder))?.into_iter().flatten().collect::<Result<Vec<_>, _>>()?;
+        Ok(entries.iter().any(|entry| !entry.file_name().to_string_lossy().starts_with(['.', '_'])))
+    };
+    match shows(&folder.join(LOG_FOLDER))? {
+        false if shows(folder)? => Err(LoadError::Mismatch(format!(
+            "the folder holds other files and no {LOG_FOLDER}, so it is not a Delta table; a table needs a folder of its own"
+        ))),
+        has_log => Ok(has_log),
+    }
+}
+
+impl Log {
+    pub fn open(folder: &Path, version: Option<u64>) -> Result<Self> {
+        let root = Url::from_directory_path(siftload_commit::resolve(folder)?)
+            .map_err(|()| LoadError::Table("its path cannot be a URL".into()))?;
+        // With any other executor, a checkpoint waits for itself.
+        let executor = Arc::new(TokioMultiThreadExecutor::new_owned_runtime(Some(1), None)?);
+        let store = Arc::new(LocalFileSystem::new().with_fsync(true));
+        let engine: Arc<dyn Engine> =
+            Arc::new(DefaultEngineBuilder::new(store).with_task_executor(executor).build());
+        let latest = Snapshot::builder_for(&root);
+        let builder = if let Some(version) = version { latest.at_version(version) } else { latest };
+        let snapshot = is_table(folder)?.then(|| builder.build(engine.as_ref())).transpose()?;
+        Ok(Self { engine, root, snapshot })
+    }
+
+    pub fn existing(&self) -> Result<&SnapshotRef> {
+        self.snapshot
+            .as_ref()
+            .ok_or_else(|| LoadError::Table("there is no Delta table there".into()))
+    }
+
+    /// Its `metaData` action.
+    pub fn metadata(&self) -> Value {
+        json!(self.snapshot.as_ref().map(|snapshot| snapshot.table_configuration().metadata()))
+    }
+
+    /// Its `protocol` action.
+    pub fn protocol(&self) -> Value {
+        json!(self.snapshot.as_ref().map(|snapshot| snapshot.table_configuration().protocol()))
+    }
+
+    pub fn path_of(&self, name: &str) -> Result<PathBuf> {
+        let path = self.root.join(name).ok().and_then(|url| url.to_file_path().ok());
+        path.ok_or_else(|| {
+            LoadError::Table("it has a data file that is not on this machine".into())
+        })
+    }
+
+    /// The kernel's rows for its files, with those that are live.
+    fn scan(&self) -> Result<Vec<(RecordBatch, Vec<bool>)>> {
+        let Some(snapshot) = &self.snapshot else { return Ok(Vec::new()) };
+        let scan = snapshot.clone().scan_builder().build()?;
+        let batches = scan.scan_metadata(self.engine.as_ref())?.map(|metadata| {
+            let (rows, mut live) = metadata?.scan_files.into_parts();
+            live.resize(rows.len(), true);
+            Ok((rows.try_into_record_batch()?, live))
+        });
+        batches.collect()
+    }
+
+    /// In the order of their names, which for ours is that of their age.
+    pub fn files(&self) -> Result<Vec<DataFile>> {
+        let mut files = Vec::new();
+        for (rows, live) in self.scan()? {
+            let (names, stats) =
+                (rows["path"].as_string::<i32>(), rows["stats"].as_string::<i32>());
+            files.extend((0..rows.num_rows()).filter(|&row| live[row]).map(|row| DataFile {
+                name: names.value(row).into(),
+                size: rows["size"].as_primitive::<Int64Type>().value(row) as u64,
+                stats: stats.is_valid(row).then(|| stats.value(row).into()),
+                has_deletion_vector: rows["deletionVector"].is_valid(row),
+            }));
+        }
+        files.sort_by(|a, b| a.name.cmp(&b.name));
+        Ok(files)
+    }
+
+    /// Stages the next version, after the data files that it adds. Returns its number.
+    pub fn stage(&self, commit: Commit, place: Place) -> Result<u64> {
+        let mut actions = self.draft(&commit)?;
+        let mut drafted = |kind: &str| {
+            let place = actions.iter().position(|action| action.get(kind).is_some());
+            place.map(|place| actions.remove(place)[kind].take())
+        };
+        // The kernel can neither set a property nor replace a schema, and asks more of the readers
+        // of a new table than its columns need.
+        let mut metadata = drafted("metaData").unwrap_or_else(|| self.metadata());
+        drafted("protocol");
+        if self.snapshot.as_ref().is_none_or(|old| *old.schema() != commit.schema) {
+            metadata["schemaString"] = json!(commit.schema).to_string().into();
+        }
+        metadata["configuration"] = commit.properties;
+        let protocol = features::protocol_for(self.protocol(), &commit.schema);
+        actions.extend((protocol != self.protocol()).then(|| json!({ "protocol": protocol })));
+        actions.extend((metadata != self.metadata()).then(|| json!({ "metaData": metadata })));
+        actions.extend(commit.added.iter().map(|file| {
+            json!({ "add": {
+                "path": file.name,
+                "partitionValues": {},
+                "size": file.size,
+                "modificationTime": micros_now() / 1000,
+                "dataChange": true,
+                "stats": file.stats,
+            }})
+        }));
+        let version = self.snapshot.as_ref().map_or(0, |snapshot| snapshot.version() + 1);
+        let mut file = place.stage()?;
+        file.write_all(
+            actions.iter().map(|action| format!("{action}\n")).collect::<String>().as_bytes(),
+        )?;
+        place
+            .transaction()?
+            .create(file, Path::new(LOG_FOLDER).join(format!("{version:020}.json")))?;
+        Ok(version)
+    }
+
+    /// The kernel's actions for a commit: its `commitInfo`, its removals, and what makes a table.
+    fn draft(&self, commit: &Commit) -> Result<Vec<Value>> {
+        let (engine, lines) = (self.engine.as_ref(), Arc::new(Mutex::new(Vec::new())));
+        let drafter = Box::new(Drafter(lines.clone()));
+        let parameters = [("load", Some(commit.operation))];
+        let metrics = commit.metrics.iter().map(|(name, count)| (*name, Some(count.to_string())));
+        if let Some(snapshot) = &self.snapshot {
+            let operation = match commit.operation {
+                "restore" => UpdateTableOperation::Custom("RESTORE".into()),
+                "replace" | "append" => UpdateTableOperation::Write,
+                _ => UpdateTableOperation::Merge,
+            };
+            let builder = snapshot.clone().update_table(operation, WRITER, true);
+            let mut transaction = builder
+                .with_operation_parameters(parameters)
+                .with_operation_metrics(metrics)
+                .build(engine, drafter)?;
+            for (rows, mut live) in self.scan()? {
+                let names = rows["path"].as_string::<i32>();
+                live.iter_mut()
+                    .enumerate()
+                    .for_each(|(row, live)| *live &= commit.removed.contains(names.value(row)));
+                transaction.remove_files(FilteredEngineData::try_new(
+                    Box::new(ArrowEngineData::new(rows)),
+                    live,
+                )?);
+            }
+            let _ = transaction.commit(engine)?;
+        } else {
+            let builder = create_table(&self.root, commit.schema.clone().into(), WRITER, true);
+            let builder =
+                builder.with_operation_parameters(parameters).with_operation_metrics(metrics);
+            let _ = builder.build(engine, drafter)?.commit(engine)?;
+        }
+        let lines = lock(&lines);
+        let actions = serde_json::Deserializer::from_slice(&lines)
+            .into_iter()
+            .collect::<Result<Vec<Value>, _>>();
+        let no_draft = || LoadError::Table("no commit could be drafted for it".into());
+        actions.ok().filter(|actions| !actions.is_empty()).ok_or_else(no_draft)
+    }
+}
+
+/// Keeps a commit's actions instead of writing them, since the session publishes them.
+struct Drafter(Arc<Mutex<Vec<u8>>>);
+
+impl Committer for Drafter {
+    fn commit(
+        &self,
+        _: &dyn Engine,
+        actions: KernelResultIterator<'_, FilteredEngineData>,
+        metadata: CommitMetadata,
+    ) -> KernelResult<CommitResponse> {
+        *lock(&self.0) = to_json_bytes(actions)?;
+        // The one answer after which the kernel takes nothing to have been written.
+        Ok(CommitResponse::Conflict { version: metadata.version() })
+    }
+
+    fn is_catalog_committer(&self) -> bool {
+        false
+    }
+
+    fn publish(&self, _: &dyn Engine, _: PublishMetadata) -> KernelResult<()> {
+        Ok(())
+    }
+}

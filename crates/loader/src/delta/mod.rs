@@ -1,0 +1,13 @@
+//! Delta Lake tables in a local folder. `delta_kernel` reads the log, checks the protocol, drafts
+//! each commit and writes checkpoints; the data files are ours.
+
+mod features;
+mod log;
+mod schema;
+mod stats;
+mod table;
+mod upkeep;
+
+pub(crate) use table::DeltaTable;
+pub(crate) use upkeep::checkpoint;
+pub use upkeep::{Vacuumed, Version, history, read, restore, vacuum};

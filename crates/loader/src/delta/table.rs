@@ -1,0 +1,301 @@
+//! A Delta table as a load's target.
+
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::io::{self, BufRead, BufReader};
+use std::path::Path;
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::Field;
+use delta_kernel::schema::StructType;
+use serde_json::{Value, json};
+use siftload_commit::StagedFile;
+use siftload_core::spool::numbers;
+
+use super::log::{Commit, DataFile, Log};
+use super::{features, schema, stats};
+use crate::design::Design;
+use crate::error::{LoadError, Result};
+use crate::merge::Wanted;
+use crate::parquet::{
+    self, EncodedRowGroup, Encoder, OldFile, ParquetFile, ROW_BITS, Rewrite, RowGroup,
+};
+use crate::report::Counts;
+use crate::session::Place;
+use crate::table::{
+    Column, KEY, Package, Packing, STAMP, Stored, Table, Updates, foreign_package, read_key,
+    write_key,
+};
+
+/// One changed row costs the rewriting of a file, and each file costs every reader a little.
+const FILE_BYTES: u64 = 64 << 20;
+const FILE_GROUPS: usize = 8;
+
+pub(crate) struct DeltaTable<'s> {
+    log: Log,
+    files: Vec<DataFile>,
+    stored: Stored,
+    file_bytes: u64,
+    is_append_only: bool,
+    /// The numbers of the files that go.
+    removed: BTreeSet<usize>,
+    encoder: Option<Arc<Encoder>>,
+    output: Output<'s>,
+}
+
+/// The files that a load adds.
+struct Output<'s> {
+    place: Place<'s>,
+    open: Option<ParquetFile<StagedFile>>,
+    added: Vec<DataFile>,
+    /// The files that a replacing load would remove. One that comes out the same stays instead.
+    replaced: Vec<(usize, std::path::PathBuf, u64)>,
+    kept: Vec<usize>,
+}
+
+impl Output<'_> {
+    fn append(
+        &mut self,
+        group: EncodedRowGroup,
+        encoder: &Encoder,
+    ) -> Result<&ParquetFile<StagedFile>> {
+        let file = match self.open.take() {
+            Some(file) => file,
+            None => ParquetFile::new(self.place.stage()?, encoder)?,
+        };
+        let file = self.open.insert(file);
+        file.append(group)?;
+        Ok(file)
+    }
+
+    fn close(&mut self, encoder: &Encoder) -> Result<()> {
+        let Some(file) = self.open.take().filter(|file| !file.groups().is_empty()) else {
+            return Ok(());
+        };
+        let stats = stats::of(&encoder.schema, file.groups());
+        let (file, transaction) = (file.finish([])?, self.place.transaction()?);
+        let size = file.path().metadata()?.len();
+        let is_twin = |(_, path, own): &(_, std::path::PathBuf, u64)| {
+            *own == size && same_bytes(path, file.path()).unwrap_or(false)
+        };
+        if let Some(twin) = self.replaced.iter().position(is_twin) {
+            self.kept.push(self.replaced.swap_remove(twin).0);
+            return Ok(());
+        }
+        let name = format!("part-{}-{:05}.parquet", transaction.run(), self.added.len());
+        transaction.create(file, &name)?;
+        self.added.push(DataFile { name, size, stats, has_deletion_vector: false });
+        Ok(())
+    }
+}
+
+fn same_bytes(a: &Path, b: &Path) -> io::Result<bool> {
+    let (mut a, mut b) = (BufReader::new(File::open(a)?), BufReader::new(File::open(b)?));
+    loop {
+        let (ours, theirs) = (a.fill_buf()?, b.fill_buf()?);
+        let length = ours.len().min(theirs.len());
+        if length == 0 || ours[..length] != theirs[..length] {
+            return Ok(ours == theirs);
+        }
+        a.consume(length);
+        b.consume(length);
+    }
+}
+
+impl<'s> DeltaTable<'s> {
+    pub fn open(folder: &Path, place: Place<'s>) -> Result<Self> {
+        let log = Log::open(folder, None)?;
+        let (files, mut stored) = (log.files()?, Stored::default());
+        features::check_writable(&log, &files)?;
+        let properties = log.snapshot.as_ref().map(|snapshot| snapshot.table_properties());
+        if let Some(snapshot) = &log.snapshot {
+            let own = snapshot.metadata_configuration();
+            stored.columns =
+                snapshot.schema().fields().map(schema::column).collect::<Result<_>>()?;
+            (stored.key, stored.stamp) =
+                (read_key(own.get(KEY).map(String::as_str))?, own.get(STAMP).cloned());
+        }
+        Ok(Self {
+            file_bytes: properties
+                .and_then(|own| own.target_file_size)
+                .map_or(FILE_BYTES, Into::into),
+            is_append_only: properties.and_then(|own| own.append_only) == Some(true),
+            stored: Stored { is_empty: files.is_empty(), ..stored },
+            log,
+            files,
+            removed: BTreeSet::new(),
+            encoder: None,
+            output: Output {
+                place,
+                open: None,
+                added: Vec::new(),
+                replaced: Vec::new(),
+                kept: Vec::new(),
+            },
+        })
+    }
+
+    /// The file that takes a few new rows, so that the files follow the rows and not the runs: a
+    /// small one that is rewritten anyway, or else the smallest.
+    fn file_with_room(&self) -> Option<usize> {
+        let small =
+            (0..self.files.len()).filter(|&number| self.files[number].size < self.file_bytes / 8);
+        small
+            .filter(|_| !self.is_append_only)
+            .min_by_key(|number| (!self.removed.contains(number), self.files[*number].size))
+    }
+
+    fn schema(&self, design: &Design) -> Result<StructType> {
+        // Fields that stay keep their comments.
+        let old = self.log.snapshot.as_ref().map(|snapshot| snapshot.schema());
+        let fields = design.table.iter().enumerate().map(|(place, column)| {
+            let same = |own: &&Column| place < design.kept_columns || own.field() == column.field();
+            let kept = self
+                .stored
+                .columns
+                .get(place)
+                .filter(same)
+                .and_then(|own| old.as_ref()?.field(&own.name));
+            kept.cloned().map_or_else(|| schema::field(column), Ok)
+        });
+        Ok(StructType::try_new(fields.collect::<Result<Vec<_>>>()?)?)
+    }
+}
+
+fn open_file(log: &Log, files: &[DataFile], number: usize) -> Result<Arc<OldFile>> {
+    OldFile::open(&log.path_of(&files[number].name)?, number)
+}
+
+impl Table for DeltaTable<'_> {
+    fn stored(&self) -> &Stored {
+        &self.stored
+    }
+
+    fn column_name(&self, name: &str) -> String {
+        schema::column_name(name)
+    }
+
+    fn new_column(&self, field: &Field) -> Result<Column> {
+        schema::new_column(field)
+    }
+
+    fn packing(&mut self, design: &Design) -> Result<Packing> {
+        let encoder = Encoder::new(design.schema.clone(), design.options.compression)?;
+        Ok(Packing::Parquet(self.encoder.insert(encoder.into()).clone()))
+    }
+
+    fn count(&mut self) -> Result<u64> {
+        let rows = |(number, file): (usize, &DataFile)| match file
+            .stats
+            .as_deref()
+            .and_then(stats::rows)
+        {
+            Some(rows) => Ok(rows),
+            None => Ok(open_file(&self.log, &self.files, number)?.rows()),
+        };
+        self.files.iter().enumerate().map(rows).sum()
+    }
+
+    fn fetch(
+        &mut self,
+        design: &Design,
+        wanted: &Wanted,
+        found: &(dyn Fn(RecordBatch) -> Result<()> + Sync),
+    ) -> Result<()> {
+        let (log, files) = (&self.log, &self.files);
+        parquet::fetch(
+            (0..files.len()).map(|number| open_file(log, files, number)),
+            design,
+            wanted,
+            found,
+        )
+    }
+
+    fn start(
+        &mut self,
+        design: &Design,
+        updates: Updates,
+        mut few: Option<RowGroup>,
+    ) -> Result<()> {
+        let encoder = self.encoder.clone().ok_or_else(foreign_package)?;
+        for edits in updates.edits.clone() {
+            let files = numbers(&edits?, design.edits().place())
+                .chunk_by(|a, b| a >> ROW_BITS == b >> ROW_BITS)
+                .map(|own| (own[0] >> ROW_BITS) as usize)
+                .collect::<Vec<_>>();
+            self.removed.extend(files);
+        }
+        let clears = design.options.clears();
+        self.removed.extend((0..self.files.len()).filter(|_| clears));
+        if self.is_append_only && !self.removed.is_empty() {
+            return Err(LoadError::Data(
+                "it is append-only (appendOnly), and the load would change or delete rows".into(),
+            ));
+        }
+        if clears {
+            let described = |(number, file): (usize, &DataFile)| {
+                Ok((number, self.log.path_of(&file.name)?, file.size))
+            };
+            self.output.replaced =
+                self.files.iter().enumerate().map(described).collect::<Result<_>>()?;
+        } else {
+            let taker = self.file_with_room().filter(|_| few.is_some());
+            self.removed.extend(taker);
+            let (log, files, output) = (&self.log, &self.files, &mut self.output);
+            let rewritten = self.removed.iter().map(|&number| {
+                Ok(Rewrite {
+                    file: open_file(log, files, number)?,
+                    tail: few.take_if(|_| taker == Some(number)),
+                })
+            });
+            parquet::rewrite(rewritten, updates.edits, design, &encoder, |group, ends_file| {
+                output.append(group, &encoder)?;
+                if ends_file { output.close(&encoder) } else { Ok(()) }
+            })?;
+        }
+        few.map_or(Ok(()), |few| self.append(design, Package::Parquet(encoder.encode(few)?)))
+    }
+
+    fn append(&mut self, _: &Design, rows: Package) -> Result<()> {
+        let (Package::Parquet(group), Some(encoder)) = (rows, &self.encoder) else {
+            return Err(foreign_package());
+        };
+        let file = self.output.append(group, encoder)?;
+        let is_full = file.size() as u64 >= self.file_bytes || file.groups().len() >= FILE_GROUPS;
+        if is_full { self.output.close(encoder) } else { Ok(()) }
+    }
+
+    fn finish(&mut self, design: &Design, counts: &Counts, stamp: Option<String>) -> Result<()> {
+        self.output.close(self.encoder.as_deref().ok_or_else(foreign_package)?)?;
+        self.output.kept.iter().for_each(|number| _ = self.removed.remove(number));
+        let (schema, old) = (self.schema(design)?, self.log.metadata()["configuration"].take());
+        let mut properties = old.as_object().cloned().unwrap_or_default();
+        for (name, value) in [(KEY, write_key(&design.saved_key)), (STAMP, stamp)] {
+            match value {
+                Some(value) => properties.insert(name.into(), json!(value)),
+                None => properties.remove(name),
+            };
+        }
+        let properties = Value::Object(properties);
+        let is_same =
+            self.log.snapshot.as_ref().is_some_and(|snapshot| *snapshot.schema() == schema);
+        if is_same && properties == old && self.removed.is_empty() && self.output.added.is_empty() {
+            return Ok(());
+        }
+        let commit = Commit {
+            operation: design.options.mode.name(),
+            metrics: vec![
+                ("numSourceRows", counts.rows),
+                ("numTargetRowsInserted", counts.inserted),
+                ("numTargetRowsUpdated", counts.updated),
+                ("numTargetRowsDeleted", counts.deleted),
+            ],
+            added: std::mem::take(&mut self.output.added),
+            removed: self.removed.iter().map(|&number| self.files[number].name.as_str()).collect(),
+            schema,
+            properties,
+        };
+        self.log.stage(commit, self.output.place).map(drop)
+    }
+}

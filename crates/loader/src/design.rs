@@ -1,0 +1,355 @@
+//! Joins a load's options to the columns of its input and of its table.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatch, new_empty_array, new_null_array};
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef, TimeUnit};
+use siftload_core::value::FieldType;
+use siftload_core::{Quoted, names};
+
+use crate::error::{LoadError, Result};
+use crate::table::{Column, Stored, Table};
+use crate::{Ignore, LoadOptions, Mode, Shape, fit, layout};
+
+/// The columns that `mode="history"` keeps.
+pub const HISTORY_COLUMNS: [&str; 3] = ["valid_from", "valid_to", "is_current"];
+
+/// A load's rules with every name resolved. Any number of threads may share it.
+pub struct Design {
+    pub(crate) options: LoadOptions,
+    pub(crate) shape: Shape,
+    /// The table's columns after the load.
+    pub(crate) table: Vec<Column>,
+    pub(crate) schema: SchemaRef,
+    /// How many of them stay from before. With none, the table is made afresh.
+    pub(crate) kept_columns: usize,
+    /// The columns that the load reads or writes, by their places in the table: those of the
+    /// input, then for a history its own three and all that a new version carries over. All
+    /// further numbers of columns are places in this list.
+    pub(crate) used: Vec<usize>,
+    /// For each of the first of those, its column in the input.
+    pub(crate) inputs: Vec<usize>,
+    /// Empty if rows are only added.
+    pub(crate) key: Vec<usize>,
+    /// Every input column is the key, and null equals null.
+    pub(crate) keyless: bool,
+    /// The key that the table is to remember.
+    pub(crate) saved_key: Vec<String>,
+    pub(crate) input_key: Vec<usize>,
+    pub(crate) replace_by: Vec<usize>,
+    pub(crate) scope: Vec<usize>,
+    pub(crate) order_by: Option<usize>,
+    /// Columns of the input.
+    pub(crate) old_key: Vec<usize>,
+    pub(crate) operation: Option<usize>,
+    /// Changes of key must reach the table one after another.
+    pub(crate) moves_in_order: bool,
+    /// A column that no insert may leave out, and that the input lacks.
+    pub(crate) unfilled: Option<usize>,
+}
+
+fn mismatch<T>(reason: String) -> Result<T> {
+    Err(LoadError::Mismatch(reason))
+}
+
+fn find(columns: &[Column], name: &str) -> Option<usize> {
+    let exact = columns.iter().position(|column| column.name == name);
+    exact.or_else(|| columns.iter().position(|column| names::same(&column.name, name)))
+}
+
+impl Design {
+    pub(crate) fn new(options: LoadOptions, shape: Shape, target: &dyn Table) -> Result<Self> {
+        if let Some((attribute, why)) = options.conflicts().first() {
+            return mismatch(format!("{attribute} {why}"));
+        }
+        let starts_afresh = options.mode == Mode::Replace && target.replaces_columns();
+        let stored = if starts_afresh { &Stored::default() } else { target.stored() };
+        let mut design = Self {
+            table: stored.columns.clone(),
+            schema: Schema::empty().into(),
+            kept_columns: stored.columns.len(),
+            used: Vec::new(),
+            inputs: Vec::new(),
+            key: Vec::new(),
+            keyless: false,
+            saved_key: stored.key.clone(),
+            input_key: Vec::new(),
+            replace_by: Vec::new(),
+            scope: Vec::new(),
+            order_by: None,
+            old_key: Vec::new(),
+            operation: None,
+            moves_in_order: false,
+            unfilled: None,
+            options,
+            shape,
+        };
+        design.bind_columns(target)?;
+        design.bind_key(stored)?;
+        if design.options.mode == Mode::History {
+            design.bind_history(target, stored)?;
+        }
+        let fields = design.table.iter().map(Column::field);
+        design.schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
+        let filled = &design.used[..design.width().min(design.inputs.len() + 3)];
+        design.unfilled = (design.table.iter().enumerate()).position(|(place, column)| {
+            !(column.nullable || column.has_default || filled.contains(&place))
+        });
+        Ok(design)
+    }
+
+    fn input_column(&self, name: &str) -> Result<usize> {
+        let fields = self.shape.schema.fields().iter().zip(&self.shape.columns);
+        match fields.clone().position(|(field, own)| !own.hidden && names::same(field.name(), name))
+        {
+            Some(column) => Ok(column),
+            None => mismatch(format!("the input has no column {}", Quoted(name))),
+        }
+    }
+
+    fn used_columns(&self, names: &[String]) -> Result<Vec<usize>> {
+        let used = |name: &String| {
+            let input = self.input_column(name)?;
+            let place = self.inputs.iter().position(|&other| other == input);
+            place.map_or_else(|| mismatch(format!("the column {} is not stored", Quoted(name))), Ok)
+        };
+        names.iter().map(used).collect()
+    }
+
+    fn bind_columns(&mut self, target: &dyn Table) -> Result<()> {
+        let inputs = |names: &[String]| -> Result<Vec<usize>> {
+            names.iter().map(|name| self.input_column(name)).collect()
+        };
+        let (old_key, operation) =
+            (inputs(&self.options.old_key)?, inputs(self.options.operation.as_slice())?.pop());
+        // A composite key may change in part, and then names its other columns as their own old ones.
+        let key = inputs(&self.options.key)?;
+        let is_stored = |input: &usize| {
+            !self.shape.columns[*input].hidden
+                && operation != Some(*input)
+                && (!old_key.contains(input) || key.contains(input))
+        };
+        self.inputs = (0..self.shape.columns.len()).filter(is_stored).collect();
+        (self.old_key, self.operation) = (old_key, operation);
+
+        let (schema, mut taken) = (self.shape.schema.clone(), HashMap::new());
+        for input in self.inputs.clone() {
+            let field = schema.field(input);
+            let place = self.place_for(field, target)?;
+            if let Some(other) = taken.insert(place, field.name()) {
+                let (name, column) = (Quoted(field.name()), Quoted(&self.table[place].name));
+                return mismatch(format!(
+                    "the fields {} and {name} would both be its column {column}; rename one",
+                    Quoted(other)
+                ));
+            }
+            self.used.push(place);
+        }
+        if self.used.is_empty() {
+            return mismatch("no field is left to store".into());
+        }
+        self.check_additions()
+    }
+
+    /// Finds the column for a field, or adds one.
+    fn place_for(&mut self, field: &Field, target: &dyn Table) -> Result<usize> {
+        let found = find(&self.table, field.name())
+            .or_else(|| find(&self.table, &target.column_name(field.name())));
+        let place = found.unwrap_or(self.table.len());
+        if found.is_none() {
+            self.table.push(target.new_column(field)?);
+        }
+        let column = &self.table[place];
+        if fit::convert(&new_empty_array(field.data_type()), column, Default::default()).is_err() {
+            return mismatch(format!(
+                "its column {} is {}, and cannot take values that are {}",
+                Quoted(&column.name),
+                column.declared,
+                FieldType::describe(field.data_type())
+            ));
+        }
+        Ok(place)
+    }
+
+    fn check_additions(&self) -> Result<()> {
+        let (old, new) = self.table.split_at(self.kept_columns);
+        if old.is_empty() || new.is_empty() || self.options.add_columns {
+            return Ok(());
+        }
+        let unused = (0..old.len()).filter(|place| !self.used.contains(place));
+        let unused: Vec<&str> = unused.map(|place| old[place].name.as_str()).collect();
+        let describe = |column: &Column| match names::closest(&column.name, unused.iter().copied())
+        {
+            Some(close) => format!("{} (it has {})", Quoted(&column.name), Quoted(close)),
+            None => Quoted(&column.name).to_string(),
+        };
+        let listed: Vec<String> = new.iter().map(describe).collect();
+        mismatch(format!(
+            r#"it has no column {}; rename or drop the field, or set add-columns="true" on the <load>"#,
+            listed.join(", ")
+        ))
+    }
+
+    fn bind_key(&mut self, stored: &Stored) -> Result<()> {
+        let options = &self.options;
+        self.key = self.used_columns(&options.key)?;
+        self.input_key = self.used_columns(&options.input_key)?;
+        self.replace_by = self.used_columns(&options.replace_by)?;
+        self.order_by = self.used_columns(options.order_by.as_slice())?.pop();
+        let scope = options.delete_missing.as_ref().map(|missing| &missing.scope[..]);
+        self.scope = self.used_columns(scope.unwrap_or_default())?;
+
+        let is_history = options.mode == Mode::History;
+        let own_key: Vec<&String> = (stored.key.iter())
+            .filter(|name| !(is_history && names::same(name, HISTORY_COLUMNS[0])))
+            .collect();
+        let in_input = |name: &&String| {
+            let place = find(&self.table, name)?;
+            self.used.iter().position(|&other| other == place)
+        };
+        let own_columns: Option<Vec<usize>> = own_key.iter().map(in_input).collect();
+        if self.key.is_empty() && options.mode.corrects() {
+            match (&own_columns, own_key.iter().find(|name| in_input(name).is_none())) {
+                (Some(columns), _) if !columns.is_empty() => self.key = columns.clone(),
+                // The table makes its own keys, or has none.
+                _ if !self.input_key.is_empty() => self.key = std::mem::take(&mut self.input_key),
+                (_, Some(name)) => {
+                    return mismatch(format!(
+                        r#"its key has the column {}, and the input has not; name other columns with key="…""#,
+                        Quoted(name)
+                    ));
+                }
+                _ => return self.bind_keyless(),
+            }
+        }
+        // What the table would refuse anyway is a row error too, unless it makes its own keys.
+        if let Some(own) =
+            own_columns.clone().filter(|_| stored.enforces_key && self.key.is_empty())
+            && own.iter().all(|&column| !self.column(column).has_default)
+        {
+            self.key = own;
+        }
+        if !self.old_key.is_empty() && self.old_key.len() != self.key.len() {
+            return mismatch(format!(
+                "old-key needs a field for each of the key's {}",
+                self.key.len()
+            ));
+        }
+        for (&old, &column) in self.old_key.iter().zip(&self.key) {
+            let (field, column) = (self.shape.schema.field(old), self.column(column));
+            if fit::convert(&new_empty_array(field.data_type()), column, Default::default())
+                .is_err()
+            {
+                let (old, new) = (Quoted(field.name()), Quoted(&column.name));
+                return mismatch(format!("the old key {old} does not have the type of {new}"));
+            }
+        }
+        let is_own = own_columns.is_some_and(|own| {
+            own.len() == self.key.len() && own.iter().all(|column| self.key.contains(column))
+        });
+        self.moves_in_order = stored.enforces_key && is_own && !is_history;
+        if self.saved_key.is_empty() {
+            self.saved_key =
+                self.key.iter().map(|&column| self.column(column).name.clone()).collect();
+        }
+        Ok(())
+    }
+
+    fn bind_keyless(&mut self) -> Result<()> {
+        let options = &self.options;
+        let needs_key = [
+            (r#"mode="history""#, options.mode == Mode::History),
+            ("ignore-nulls", options.ignore.nulls),
+            ("ignore-value", options.ignore.value.is_some()),
+            ("<column>", options.columns.iter().any(|(_, own)| *own != Ignore::default())),
+            ("old-key", !options.old_key.is_empty()),
+            ("order-by", options.order_by.is_some()),
+        ];
+        if let Some((what, _)) = needs_key.iter().find(|(_, is_set)| *is_set) {
+            return mismatch(format!(
+                r#"{what} needs key="…", since the table has no key of its own"#
+            ));
+        }
+        (self.key, self.keyless) = ((0..self.inputs.len()).collect(), true);
+        Ok(())
+    }
+
+    fn bind_history(&mut self, target: &dyn Table, stored: &Stored) -> Result<()> {
+        let moment = DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into()));
+        let types = [moment.clone(), moment, DataType::Boolean];
+        for (name, data_type) in HISTORY_COLUMNS.into_iter().zip(types) {
+            let place = self.place_for(&Field::new(name, data_type, true), target)?;
+            if self.used.contains(&place) {
+                return mismatch(format!(
+                    "a history fills {name} itself; rename or drop the field"
+                ));
+            }
+            // Rows from before have no time and would count as closed.
+            if place >= self.kept_columns && self.kept_columns > 0 {
+                return mismatch(format!("it is not a history, since it has no column {name}"));
+            }
+            self.used.push(place);
+        }
+        let carried = (0..self.table.len()).filter(|place| {
+            let column = &self.table[*place];
+            let is_surrogate = column.has_default && stored.key.contains(&column.name);
+            !(self.used.contains(place) || column.is_generated || is_surrogate)
+        });
+        self.used.extend(carried.collect::<Vec<_>>());
+        Ok(())
+    }
+
+    pub(crate) fn width(&self) -> usize {
+        self.used.len()
+    }
+
+    pub(crate) fn column(&self, used: usize) -> &Column {
+        &self.table[self.used[used]]
+    }
+
+    pub(crate) fn changes(&self) -> layout::Changes {
+        layout::Changes { width: self.inputs.len() }
+    }
+
+    pub(crate) fn found(&self) -> layout::Found {
+        layout::Found { width: self.width() }
+    }
+
+    pub(crate) fn edits(&self) -> layout::Edits {
+        layout::Edits { width: self.width() }
+    }
+
+    /// The first of a history's own columns.
+    pub(crate) fn valid_from(&self) -> Option<usize> {
+        (self.options.mode == Mode::History).then_some(self.inputs.len())
+    }
+
+    /// The columns by which a row is found.
+    pub(crate) fn finder(&self) -> &[usize] {
+        if self.input_key.is_empty() { &self.key } else { &self.input_key }
+    }
+
+    /// Whether rows bear on each other, so that all must be seen before any is written. Such a
+    /// load may refuse a row only then.
+    pub fn merges(&self) -> bool {
+        !self.key.is_empty() || !self.replace_by.is_empty()
+    }
+
+    /// Its table.
+    pub fn to(&self) -> &crate::Address {
+        &self.options.to
+    }
+
+    /// Values in the used columns, as rows of the table.
+    pub(crate) fn table_rows(&self, values: &RecordBatch) -> Result<RecordBatch> {
+        let mut columns: Vec<Option<ArrayRef>> = vec![None; self.table.len()];
+        for (&place, column) in self.used.iter().zip(values.columns()) {
+            columns[place] = Some(column.clone());
+        }
+        let columns = columns.into_iter().zip(&self.table).map(|(values_here, column)| {
+            values_here.unwrap_or_else(|| new_null_array(&column.data_type, values.num_rows()))
+        });
+        Ok(RecordBatch::try_new(self.schema.clone(), columns.collect())?)
+    }
+}

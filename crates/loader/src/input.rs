@@ -1,0 +1,72 @@
+//! What a load is given.
+
+use arrow::array::{ArrayRef, RecordBatch};
+use arrow::buffer::BooleanBuffer;
+use arrow::datatypes::SchemaRef;
+use siftload_core::value::Marks;
+
+/// The columns of a load's input.
+#[derive(Debug, Clone)]
+pub struct Shape {
+    /// Their names and types.
+    pub schema: SchemaRef,
+    /// One for each.
+    pub columns: Vec<InputColumn>,
+}
+
+/// What is known of an input column besides its name and type.
+#[derive(Debug, Clone, Default)]
+pub struct InputColumn {
+    /// It is not stored, and is only there for others to follow.
+    pub hidden: bool,
+    /// An update leaves it alone just when it leaves all of these alone, which follow none.
+    pub follows: Vec<usize>,
+    /// The [sources](Rows::source) in whose rows a null means that nothing is known of it.
+    pub lacking_in: Vec<usize>,
+    /// How numbers are written in it, if it is text.
+    pub marks: Marks,
+}
+
+impl From<SchemaRef> for Shape {
+    fn from(schema: SchemaRef) -> Self {
+        Self { columns: vec![InputColumn::default(); schema.fields().len()], schema }
+    }
+}
+
+/// Some rows of a load's input.
+#[derive(Debug, Clone)]
+pub struct Rows {
+    /// All of them.
+    pub batch: RecordBatch,
+    /// Those that are to be loaded.
+    pub live: BooleanBuffer,
+    /// The record of each, if rows are not records. An error names the record.
+    pub records: Option<Vec<usize>>,
+    /// The number of the source that they come from.
+    pub source: usize,
+    /// For each record that was set aside on the way, its row, unless its fields are in doubt.
+    /// The stored rows with those keys are not [missing](crate::DeleteMissing).
+    pub rejected: Vec<Option<usize>>,
+    /// For [`replace_by`](crate::LoadOptions::replace_by).
+    pub parents: Option<Parents>,
+}
+
+/// The parents of some rows, those with none included.
+#[derive(Debug, Clone)]
+pub struct Parents {
+    /// Their values in the `replace_by` columns.
+    pub keys: Vec<ArrayRef>,
+    /// Those that are to be loaded.
+    pub live: BooleanBuffer,
+    /// The first row of each.
+    pub starts: Vec<usize>,
+    /// The record of each.
+    pub records: Vec<usize>,
+}
+
+impl From<RecordBatch> for Rows {
+    fn from(batch: RecordBatch) -> Self {
+        let live = BooleanBuffer::new_set(batch.num_rows());
+        Self { batch, live, records: None, source: 0, rejected: Vec::new(), parents: None }
+    }
+}

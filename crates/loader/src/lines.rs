@@ -1,0 +1,290 @@
+//! CSV and JSON Lines files, which are replaced or added to.
+
+use std::collections::HashMap;
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatch, StringArray};
+use arrow::datatypes::{DataType, Field, Schema};
+use arrow::error::ArrowError;
+use serde_json::value::RawValue;
+use siftload_commit::StagedFile;
+use siftload_core::names;
+
+use crate::design::Design;
+use crate::error::{LoadError, Result};
+use crate::merge::Wanted;
+use crate::parquet::RowGroup;
+use crate::read::{READ_ROWS, Visitor};
+use crate::report::Counts;
+use crate::session::{Place, if_there};
+use crate::table::{Column, Package, Packing, Stored, Table, Updates, foreign_package};
+use crate::{LineFormat, LoadOptions, Mode, Spelling};
+
+/// Spells rows as lines of text.
+#[derive(Debug, Clone, Copy)]
+pub struct LineWriter {
+    /// The format.
+    pub format: LineFormat,
+    /// In CSV, text that a spreadsheet would compute gets an apostrophe before it.
+    pub for_spreadsheet: bool,
+}
+
+impl LineWriter {
+    /// The header, if the format has one.
+    pub fn header(self, schema: &Schema) -> String {
+        let mut line = String::new();
+        if self.format == LineFormat::Csv {
+            for (number, field) in schema.fields().iter().enumerate() {
+                line.extend((number > 0).then_some(','));
+                self.write_cell(field.name(), true, &mut line);
+            }
+            line.push('\n');
+        }
+        line
+    }
+
+    /// One line for each row.
+    pub fn lines(self, batches: &[RecordBatch]) -> Result<String, ArrowError> {
+        let (mut out, mut buffer) = (String::new(), String::new());
+        for batch in batches {
+            if self.format == LineFormat::Json {
+                let objects = arrow::array::StructArray::from(batch.clone());
+                let spelling = Spelling::new(&objects)?;
+                for row in 0..batch.num_rows() {
+                    spelling.write_json(row, &mut out)?;
+                    out.push('\n');
+                }
+                continue;
+            }
+            let spellings = Spelling::of_all(batch.columns())?;
+            for row in 0..batch.num_rows() {
+                for (number, (spelling, column)) in
+                    spellings.iter().zip(batch.columns()).enumerate()
+                {
+                    out.extend((number > 0).then_some(','));
+                    // A blank line would be no row at all.
+                    let lone_null = (spellings.len() == 1).then_some("");
+                    if let Some(text) = spelling.get(row, &mut buffer)?.or(lone_null) {
+                        self.write_cell(text, column.data_type().is_string(), &mut out);
+                    }
+                }
+                out.push('\n');
+            }
+        }
+        Ok(out)
+    }
+
+    fn write_cell(self, text: &str, is_text: bool, out: &mut String) {
+        let is_formula = || text.trim_start().starts_with(['=', '+', '-', '@']);
+        let guard = if self.for_spreadsheet && is_text && is_formula() { "'" } else { "" };
+        // A reader that parts cells at semicolons or tabs must not find a cell's start inside one.
+        if text.is_empty() || text.bytes().any(|byte| b",;\t\"\r\n".contains(&byte)) {
+            out.extend(["\"", guard, &text.replace('"', "\"\""), "\""]);
+        } else {
+            out.extend([guard, text]);
+        }
+    }
+}
+
+/// Such a file has no room for a stamp, so that lies beside it.
+pub(crate) fn stamp_path(path: &Path) -> PathBuf {
+    path.with_file_name(format!(".{}.siftload-ids", path.file_name().unwrap_or_default().display()))
+}
+
+pub(crate) struct LinesFile<'s> {
+    path: PathBuf,
+    writer: LineWriter,
+    place: Place<'s>,
+    stamp_place: Place<'s>,
+    stored: Stored,
+    out: Option<BufWriter<StagedFile>>,
+}
+
+fn csv_reader(file: File) -> csv::Reader<File> {
+    csv::ReaderBuilder::new().has_headers(false).flexible(true).from_reader(file)
+}
+
+fn unreadable(error: csv::Error) -> LoadError {
+    match error.into_kind() {
+        csv::ErrorKind::Io(error) => error.into(),
+        _ => LoadError::Table("it is not text in UTF-8".into()),
+    }
+}
+
+impl<'s> LinesFile<'s> {
+    pub fn open(
+        path: &Path,
+        options: &LoadOptions,
+        format: LineFormat,
+        input: &Schema,
+        [place, stamp_place]: [Place<'s>; 2],
+    ) -> Result<Self> {
+        let mut stored = Stored::default();
+        if let Some(file) = if_there(File::open(path))? {
+            stored.stamp =
+                if_there(fs::read_to_string(stamp_path(path)))?.filter(|stamp| !stamp.is_empty());
+            // The file has no types, so each column takes the input's.
+            let column = |name: String| {
+                let own = input.fields().iter().find(|field| names::same(field.name(), &name));
+                Column::new(name, own.map_or(DataType::Null, |field| field.data_type().clone()))
+            };
+            if options.mode != Mode::Replace {
+                stored.columns = column_names(file, format)?.into_iter().map(column).collect();
+            }
+        }
+        let writer = LineWriter { format, for_spreadsheet: options.spreadsheet };
+        Ok(Self { path: path.into(), writer, place, stamp_place, stored, out: None })
+    }
+
+    fn copy_old(&self, design: &Design, out: &mut impl Write) -> Result<()> {
+        let (mut old, added) = (File::open(&self.path)?, design.table.len() - design.kept_columns);
+        if added == 0 || self.writer.format == LineFormat::Json {
+            io::copy(&mut old, out)?;
+            io::Seek::seek(&mut old, io::SeekFrom::End(-1))?;
+            let mut last = [0];
+            old.read_exact(&mut last)?;
+            return Ok(out.write_all(if last == *b"\n" { b"" } else { b"\n" })?);
+        }
+        // Each old row keeps its bytes, and gains empty cells.
+        out.write_all(self.writer.header(&design.schema).as_bytes())?;
+        let (mut rows, mut bytes) = (csv_reader(old), BufReader::new(File::open(&self.path)?));
+        let (mut record, mut line, mut start) = (csv::ByteRecord::new(), Vec::new(), 0);
+        while rows.read_byte_record(&mut record).map_err(unreadable)? {
+            line.resize((rows.position().byte() - start) as usize, 0);
+            bytes.read_exact(&mut line)?;
+            if std::mem::replace(&mut start, rows.position().byte()) > 0 {
+                let is_text = |byte: &u8| !b"\r\n".contains(byte);
+                let ends = line.iter().position(is_text).zip(line.iter().rposition(is_text));
+                out.write_all(ends.map_or(&[], |(first, last)| &line[first..=last]))?;
+                writeln!(out, "{}", ",".repeat(design.table.len().saturating_sub(record.len())))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The names in a file's header, or in its last object, which has any that were added.
+fn column_names(file: File, format: LineFormat) -> Result<Vec<String>> {
+    if format == LineFormat::Csv {
+        let header = csv_reader(file).into_records().next().transpose().map_err(unreadable)?;
+        return Ok(header.iter().flatten().map(|name| name.trim().to_owned()).collect());
+    }
+    let mut last = Vec::new();
+    for line in BufReader::new(file).split(b'\n') {
+        last = Some(line?).filter(|line| !line.trim_ascii().is_empty()).unwrap_or(last);
+    }
+    if last.is_empty() {
+        return Ok(Vec::new());
+    }
+    let object: serde_json::Map<_, _> = serde_json::from_slice(&last).map_err(|error| {
+        LoadError::Table(format!("its last line is not a JSON object: {error}"))
+    })?;
+    Ok(object.into_iter().map(|(name, _)| name).collect())
+}
+
+impl Table for LinesFile<'_> {
+    fn stored(&self) -> &Stored {
+        &self.stored
+    }
+
+    fn new_column(&self, field: &Field) -> Result<Column> {
+        Ok(Column::new(field.name(), field.data_type().clone()))
+    }
+
+    fn packing(&mut self, _: &Design) -> Result<Packing> {
+        Ok(Packing::Lines(self.writer))
+    }
+
+    fn count(&mut self) -> Result<u64> {
+        let Some(file) = if_there(File::open(&self.path))? else { return Ok(0) };
+        if self.writer.format == LineFormat::Json {
+            let mut lines = BufReader::new(file).split(b'\n');
+            return Ok(lines
+                .try_fold(0, |rows, line| line.map(|line| rows + u64::from(!line.is_empty())))?);
+        }
+        let (mut rows, mut record) = (csv_reader(file), csv::ByteRecord::new());
+        while rows.read_byte_record(&mut record).map_err(unreadable)? {}
+        Ok(rows.position().record().saturating_sub(1))
+    }
+
+    fn fetch(
+        &mut self,
+        _: &Design,
+        _: &Wanted,
+        _: &(dyn Fn(RecordBatch) -> Result<()> + Sync),
+    ) -> Result<()> {
+        Err(LoadError::Mismatch("its rows cannot be found by a key".into()))
+    }
+
+    fn start(&mut self, design: &Design, _: Updates, few: Option<RowGroup>) -> Result<()> {
+        let mut out = BufWriter::new(self.place.stage()?);
+        if design.kept_columns > 0 && !design.options.clears() {
+            self.copy_old(design, &mut out)?;
+        } else {
+            // Without the mark, a spreadsheet does not take the file for UTF-8.
+            let mark = if self.writer.for_spreadsheet { "\u{feff}" } else { "" };
+            write!(out, "{mark}{}", self.writer.header(&design.schema))?;
+        }
+        out.write_all(self.writer.lines(&few.unwrap_or_default().batches)?.as_bytes())?;
+        self.out = Some(out);
+        Ok(())
+    }
+
+    fn append(&mut self, _: &Design, rows: Package) -> Result<()> {
+        let (Package::Lines(lines), Some(out)) = (rows, &mut self.out) else {
+            return Err(foreign_package());
+        };
+        Ok(out.write_all(lines.as_bytes())?)
+    }
+
+    fn finish(&mut self, _: &Design, _: &Counts, stamp: Option<String>) -> Result<()> {
+        if stamp.is_some() || stamp_path(&self.path).exists() {
+            let mut file = self.stamp_place.stage()?;
+            file.write_all(stamp.unwrap_or_default().as_bytes())?;
+            self.stamp_place.replace(file)?;
+        }
+        let Some(out) = self.out.take() else { return Ok(()) };
+        self.place.replace(out.into_inner().map_err(io::IntoInnerError::into_error)?)
+    }
+}
+
+/// The rows of a file, as text. A CSV file does not tell a null from empty text.
+pub(crate) fn read(path: &Path, format: LineFormat, each: &mut Visitor) -> Result<()> {
+    let (file, names) = (File::open(path)?, column_names(File::open(path)?, format)?);
+    let rows: Box<dyn Iterator<Item = Result<Vec<Option<String>>>>> = match format {
+        LineFormat::Csv => Box::new(csv_reader(file).into_records().skip(1).map(|record| {
+            let cell = |cell: &str| Some(cell.to_owned()).filter(|cell| !cell.is_empty());
+            Ok(record.map_err(unreadable)?.iter().map(cell).collect())
+        })),
+        LineFormat::Json => {
+            type Object = HashMap<String, Option<Box<RawValue>>>;
+            let objects =
+                serde_json::Deserializer::from_reader(BufReader::new(file)).into_iter::<Object>();
+            Box::new(objects.map(|object| {
+                let mut object = object.map_err(|error| LoadError::Table(error.to_string()))?;
+                let text = |raw: Box<RawValue>| {
+                    serde_json::from_str(raw.get()).unwrap_or_else(|_| raw.get().into())
+                };
+                Ok(names.iter().map(|name| object.remove(name).flatten().map(text)).collect())
+            }))
+        }
+    };
+    let mut rows = rows.peekable();
+    loop {
+        let some = rows.by_ref().take(READ_ROWS).collect::<Result<Vec<_>>>()?;
+        let columns = names.iter().enumerate().map(|(column, name)| {
+            let texts: StringArray =
+                some.iter().map(|row| row.get(column).cloned().flatten()).collect();
+            (name, Arc::new(texts) as ArrayRef)
+        });
+        if names.is_empty()
+            || each(RecordBatch::try_from_iter(columns)?).is_break()
+            || rows.peek().is_none()
+        {
+            return Ok(());
+        }
+    }
+}

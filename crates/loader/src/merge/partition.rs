@@ -1,0 +1,112 @@
+//! Deals changes and stored rows into parts that fit in memory and have no bearing on each other.
+
+use arrow::array::{RecordBatch, UInt32Array};
+use arrow::compute::{concat_batches, take_record_batch};
+use foldhash::HashMap;
+use rayon::prelude::*;
+use siftload_core::spool::{Spool, size_of};
+
+use super::keys::Keys;
+use crate::design::Design;
+use crate::error::Result;
+
+pub(super) struct Partitioner {
+    /// For changes and for stored rows, the sets of columns whose values tie rows together.
+    ties: [Vec<Vec<usize>>; 2],
+    null_is_a_value: bool,
+    /// Where one row has two such values, a forest over their hashes: each leads to its root.
+    links: HashMap<u64, u64>,
+    parts: usize,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Side {
+    Changes,
+    Stored,
+}
+
+impl Partitioner {
+    pub fn new(design: &Design, changes: &Spool, stored: &Spool, parts: usize) -> Result<Self> {
+        let parent = &design.replace_by;
+        let within_parent =
+            !parent.is_empty() && parent.iter().all(|column| design.key.contains(column));
+        let mut of_stored = vec![design.input_key.clone(), parent.clone()];
+        of_stored.extend((!within_parent).then(|| design.key.clone()));
+        of_stored.retain(|columns| !columns.is_empty());
+        let mut of_changes = of_stored.clone();
+        of_changes.extend(
+            (!design.old_key.is_empty()).then(|| design.changes().old_key(design.key.len())),
+        );
+        let mut partitioner = Self {
+            ties: [of_changes, of_stored],
+            null_is_a_value: design.keyless,
+            links: HashMap::default(),
+            parts,
+        };
+        for (side, rows) in [(Side::Changes, changes), (Side::Stored, stored)] {
+            if partitioner.ties[side as usize].len() > 1 {
+                rows.clone().try_for_each(|batch| partitioner.link(side, &batch?))?;
+            }
+        }
+        let nodes: Vec<u64> = partitioner.links.keys().copied().collect();
+        for node in nodes {
+            let root = partitioner.root(node);
+            partitioner.links.insert(node, root);
+        }
+        Ok(partitioner)
+    }
+
+    fn keys(&self, side: Side, batch: &RecordBatch) -> Result<Vec<Keys>> {
+        let ties = self.ties[side as usize].iter();
+        ties.map(|columns| Keys::of(batch, columns, self.null_is_a_value)).collect()
+    }
+
+    fn link(&mut self, side: Side, batch: &RecordBatch) -> Result<()> {
+        let keys = self.keys(side, batch)?;
+        for row in 0..batch.num_rows() {
+            let mut hashes = keys.iter().filter_map(|keys| keys.hash(row));
+            let Some(first) = hashes.next() else { continue };
+            for other in hashes {
+                let (a, b) = (self.root(first), self.root(other));
+                if a != b {
+                    self.links.insert(a.max(b), a.min(b));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Halves the path on the way.
+    fn root(&mut self, mut node: u64) -> u64 {
+        while let Some(&parent) = self.links.get(&node) {
+            let Some(&grandparent) = self.links.get(&parent) else { return parent };
+            self.links.insert(node, grandparent);
+            node = grandparent;
+        }
+        node
+    }
+
+    /// Each part keeps the order of the rows. They are dealt `bytes` at a time.
+    pub fn deal(&self, side: Side, rows: Spool, empty: &Spool, bytes: usize) -> Result<Vec<Spool>> {
+        let (mut parts, mut rows) = (vec![empty.clone(); self.parts], rows.peekable());
+        while rows.peek().is_some() {
+            let (mut batches, mut size) = (Vec::new(), 0);
+            while let Some(batch) = rows.next_if(|_| size <= bytes).transpose()? {
+                size += size_of(&batch)?;
+                batches.push(batch);
+            }
+            let batch = concat_batches(batches[0].schema_ref(), &batches)?;
+            drop(batches);
+            let (keys, mut members) = (self.keys(side, &batch)?, vec![Vec::new(); self.parts]);
+            for row in 0..batch.num_rows() {
+                let hash = keys.iter().find_map(|keys| keys.hash(row)).unwrap_or(row as u64);
+                let root = self.links.get(&hash).copied().unwrap_or(hash);
+                members[(root % self.parts as u64) as usize].push(row as u32);
+            }
+            parts.par_iter_mut().zip(members).try_for_each(|(part, members)| {
+                part.push(take_record_batch(&batch, &UInt32Array::from(members))?)
+            })?;
+        }
+        Ok(parts)
+    }
+}

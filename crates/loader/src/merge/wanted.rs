@@ -1,0 +1,132 @@
+//! The stored rows that a load's changes may touch.
+
+use arrow::array::{ArrayRef, RecordBatch};
+use arrow::buffer::BooleanBuffer;
+use siftload_core::spool::Spool;
+
+use super::keys::{Keys, pick};
+use crate::design::Design;
+use crate::error::Result;
+
+/// With this many, about one other row in 200 passes the filter, and is dropped later.
+const BITS_PER_KEY: usize = 16;
+
+/// The rows that agree with some change in the columns of any probe.
+pub(crate) struct Wanted {
+    /// With none, every row is wanted.
+    pub probes: Vec<Probe>,
+    /// Null equals null, which no index of a database helps with.
+    pub null_is_a_value: bool,
+    changes: Spool,
+}
+
+pub(crate) struct Probe {
+    /// Used columns.
+    pub columns: Vec<usize>,
+    /// The columns of the changes that hold values for them.
+    sources: Vec<Vec<usize>>,
+    /// A Bloom filter whose four bits for a key lie in one word.
+    filter: Vec<u64>,
+}
+
+impl Wanted {
+    pub fn new(design: &Design, changes: &Spool, memory: usize) -> Result<Self> {
+        let mut sets: Vec<&[usize]> = vec![design.finder(), &design.replace_by, &design.scope];
+        sets.extend((!design.input_key.is_empty()).then_some(&design.key[..]));
+        sets.retain(|set| !set.is_empty());
+        // A row that agrees in all of a set agrees in any part of it, and is found by that.
+        let has_old_key = !design.old_key.is_empty();
+        let is_covered = |(number, set): (usize, &[usize])| {
+            let covers = |(other, part): (usize, &&[usize])| {
+                part.iter().all(|column| set.contains(column))
+                    && (part.len(), other) < (set.len(), number)
+            };
+            !has_old_key && sets.iter().enumerate().any(covers)
+        };
+        let wants_all = design.options.delete_missing.is_some() && design.scope.is_empty();
+        let sets = sets.iter().copied().enumerate().filter(|&set| !wants_all && !is_covered(set));
+        let probes = sets.map(|(number, columns)| {
+            let mut sources = vec![columns.to_vec()];
+            sources.extend(
+                (number == 0 && has_old_key).then(|| design.changes().old_key(columns.len())),
+            );
+            let words =
+                (changes.rows() * sources.len() * BITS_PER_KEY / 64).min(memory / 64).max(1);
+            Probe { columns: columns.to_vec(), sources, filter: vec![0; words] }
+        });
+        let mut wanted = Self {
+            probes: probes.collect(),
+            null_is_a_value: design.keyless,
+            changes: changes.clone(),
+        };
+        for batch in changes.clone() {
+            let batch = batch?;
+            for probe in &mut wanted.probes {
+                for source in &probe.sources {
+                    let keys = Keys::of(&batch, source, design.keyless)?;
+                    for hash in (0..keys.len()).filter_map(|row| keys.hash(row)) {
+                        let (word, bits) = bits_of(hash, probe.filter.len());
+                        probe.filter[word] |= bits;
+                    }
+                }
+            }
+        }
+        Ok(wanted)
+    }
+
+    pub fn changes(&self) -> usize {
+        self.changes.rows()
+    }
+
+    /// The values of a probe, some of them null or repeated.
+    pub fn values<'a>(
+        &self,
+        probe: &'a Probe,
+    ) -> impl Iterator<Item = Result<Vec<ArrayRef>>> + use<'a> {
+        let changes = self.changes.clone();
+        probe
+            .sources
+            .iter()
+            .flat_map(move |source| changes.clone().map(|batch| Ok(pick(batch?.columns(), source))))
+    }
+
+    /// The used columns that [`among`](Self::among) reads, in order.
+    pub fn columns(&self) -> Vec<usize> {
+        let mut columns: Vec<usize> =
+            self.probes.iter().flat_map(|probe| probe.columns.clone()).collect();
+        columns.sort_unstable();
+        columns.dedup();
+        columns
+    }
+
+    /// The wanted rows among some, and a few more.
+    pub fn among(&self, rows: usize, column: impl Fn(usize) -> ArrayRef) -> Result<BooleanBuffer> {
+        let hits = self.probes.iter().map(|probe| {
+            let columns: Vec<ArrayRef> = probe.columns.iter().map(|&used| column(used)).collect();
+            let keys = Keys::new(&columns, self.null_is_a_value)?;
+            // Two passes, so that the reads of the filter do not wait for each other.
+            let places: Vec<(usize, u64)> = (0..rows)
+                .map(|row| bits_of(keys.hash(row).unwrap_or(0), probe.filter.len()))
+                .collect();
+            Ok(BooleanBuffer::collect_bool(rows, |row| {
+                let (word, bits) = places[row];
+                probe.filter[word] & bits == bits
+            }))
+        });
+        let hits = hits.collect::<Result<Vec<_>>>()?.into_iter().reduce(|a, b| &a | &b);
+        Ok(hits.unwrap_or_else(|| BooleanBuffer::new_set(rows)))
+    }
+
+    /// The wanted rows of a [batch](crate::layout::Found), and a few more.
+    #[cfg(any(feature = "postgres", feature = "sqlite"))]
+    pub fn filter(&self, found: &RecordBatch) -> Result<RecordBatch> {
+        let hits = self.among(found.num_rows(), |used| found.column(used).clone())?;
+        Ok(arrow::compute::filter_record_batch(found, &hits.into())?)
+    }
+}
+
+#[inline]
+fn bits_of(hash: u64, words: usize) -> (usize, u64) {
+    let word = (u128::from(hash) * words as u128) >> 64;
+    (word as usize, [0, 6, 12, 18].iter().fold(0, |bits, shift| bits | 1 << (hash >> shift & 63)))
+}

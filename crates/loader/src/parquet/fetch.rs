@@ -1,0 +1,119 @@
+//! Finds the wanted rows in Parquet files.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, BooleanArray, RecordBatch, Scalar, make_comparator};
+use arrow::compute::kernels::cmp::{gt_eq, lt_eq};
+use arrow::compute::{and, concat, filter};
+use arrow::datatypes::DataType;
+use parquet::arrow::arrow_reader::RowSelection;
+use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
+use rayon::prelude::*;
+use siftload_core::flow;
+
+use super::old::{OldFile, Stretch};
+use crate::design::Design;
+use crate::error::Result;
+use crate::layout::Found;
+use crate::merge::Wanted;
+
+/// With more changes than this, hardly a row group can be passed over by its bounds.
+const FEW_CHANGES: usize = 16 * 1024;
+
+/// Reads the key columns of every row group whose bounds admit a wanted row, and the other used
+/// columns of the rows that pass.
+pub(crate) fn fetch(
+    files: impl Iterator<Item = Result<Arc<OldFile>>> + Send,
+    design: &Design,
+    wanted: &Wanted,
+    found: &(dyn Fn(RecordBatch) -> Result<()> + Sync),
+) -> Result<()> {
+    let firsts = first_columns(wanted)?;
+    let stretches = files.flat_map(|file| match file {
+        Ok(file) => file.stretches().into_iter().map(Ok).collect(),
+        Err(error) => vec![Err(error)],
+    });
+    let read = |stretch: Stretch| {
+        let may_hold = |(used, values): &(usize, ArrayRef)| {
+            is_within_bounds(&stretch, &design.column(*used).name, values).unwrap_or(true)
+        };
+        let is_needed = firsts.as_ref().is_none_or(|firsts| firsts.iter().any(may_hold));
+        if is_needed { read_wanted(&stretch, design, wanted) } else { Ok(None) }
+    };
+    let keep = flow::last(|rows: Option<RecordBatch>| rows.map_or(Ok(()), found));
+    flow::run(stretches, rayon::current_num_threads() * 2, flow::parallel(read, keep))
+}
+
+/// For each probe, its first column and the values there, if they are few.
+fn first_columns(wanted: &Wanted) -> Result<Option<Vec<(usize, ArrayRef)>>> {
+    if wanted.probes.is_empty()
+        || wanted.null_is_a_value
+        || !(1..=FEW_CHANGES).contains(&wanted.changes())
+    {
+        return Ok(None);
+    }
+    let firsts = wanted.probes.iter().map(|probe| {
+        let arrays = wanted.values(probe).map(|columns| Ok(columns?.swap_remove(0)));
+        Ok((probe.columns[0], join(&arrays.collect::<Result<Vec<_>>>()?)?))
+    });
+    firsts.collect::<Result<_>>().map(Some)
+}
+
+/// `None` if the bounds do not tell.
+fn is_within_bounds(stretch: &Stretch, name: &str, values: &ArrayRef) -> Option<bool> {
+    let (file, group) = (&stretch.file, stretch.metadata());
+    let column = file.column(name)?;
+    let statistics = group.column(file.leaves(column).next()?).statistics()?;
+    // Old writers ordered text by signed bytes, and floats have NaN.
+    let is_sound = match values.data_type() {
+        DataType::Utf8 => !statistics.is_min_max_deprecated(),
+        other => other.is_signed_integer() || *other == DataType::Date32,
+    };
+    let (schema, parquet_schema) = (file.metadata.schema(), file.metadata.parquet_schema());
+    let bounds =
+        StatisticsConverter::try_new(schema.field(column).name(), schema, parquet_schema).ok()?;
+    let (min, max) = (bounds.row_group_mins([group]).ok()?, bounds.row_group_maxes([group]).ok()?);
+    let is_known = min.is_valid(0)
+        && max.is_valid(0)
+        && make_comparator(&min, &max, Default::default()).ok()?(0, 0).is_le();
+    let within =
+        and(&gt_eq(values, &Scalar::new(min)).ok()?, &lt_eq(values, &Scalar::new(max)).ok()?)
+            .ok()?;
+    (is_sound && is_known).then(|| within.true_count() > 0)
+}
+
+fn join(arrays: &[ArrayRef]) -> Result<ArrayRef> {
+    Ok(concat(&Vec::from_iter(arrays.iter().map(AsRef::as_ref)))?)
+}
+
+fn read_wanted(stretch: &Stretch, design: &Design, wanted: &Wanted) -> Result<Option<RecordBatch>> {
+    let field = |used: usize| design.schema.field(design.used[used]);
+    let probed = wanted.columns();
+    let keys =
+        probed.iter().map(|&used| stretch.read(field(used), None)).collect::<Result<Vec<_>>>()?;
+    let masks = keys.first().into_iter().flatten().enumerate().map(|(number, first)| {
+        let column = |used| keys[probed.partition_point(|&other| other < used)][number].clone();
+        Ok(BooleanArray::from(wanted.among(first.len(), column)?))
+    });
+    let masks = masks.collect::<Result<Vec<_>>>()?;
+    let (mut positions, mut start) = (Vec::new(), stretch.start);
+    for mask in &masks {
+        positions.extend(mask.values().set_indices().map(|row| start + row as u64));
+        start += mask.len() as u64;
+    }
+    let selection = (!probed.is_empty()).then(|| RowSelection::from_filters(&masks));
+    match selection {
+        Some(_) if positions.is_empty() => return Ok(None),
+        Some(_) => {}
+        None => positions.extend((start..).take(stretch.rows.len())),
+    }
+    let column = |used: usize| match probed.binary_search(&used) {
+        Ok(place) => {
+            let kept = keys[place].iter().zip(&masks).map(|(keys, mask)| filter(keys, mask));
+            join(&kept.collect::<Result<Vec<_>, _>>()?)
+        }
+        Err(_) => join(&stretch.read(field(used), selection.as_ref())?),
+    };
+    let values = (0..design.width()).into_par_iter().map(column).collect::<Result<_>>()?;
+    Found::batch(values, positions, None).map(Some)
+}

@@ -1,0 +1,237 @@
+//! A Parquet file that holds stored rows, whoever wrote it.
+
+use std::fs::File;
+use std::io::{self, BufReader, Read, Seek, SeekFrom};
+use std::ops::Range;
+use std::path::Path;
+use std::sync::{Arc, Mutex};
+
+use arrow::array::{ArrayRef, new_null_array};
+use arrow::datatypes::Field;
+use bytes::Bytes;
+use parquet::arrow::ProjectionMask;
+use parquet::arrow::arrow_reader::{
+    ArrowReaderMetadata, ParquetRecordBatchReaderBuilder, RowSelection,
+};
+use parquet::errors::ParquetError;
+use parquet::file::metadata::RowGroupMetaData;
+use parquet::file::reader::{ChunkReader, Length};
+use siftload_core::flow::lock;
+use siftload_core::parquet::{column_of_intervals, guarded, read_metadata};
+use siftload_core::{Quoted, names};
+
+use super::groups::{GROUP_BYTES, GROUP_ROWS};
+use crate::error::{LoadError, Result};
+use crate::fit;
+
+/// A position is a file's number above this many bits, and a row's number in the file below.
+pub(crate) const ROW_BITS: u32 = 40;
+/// The rows of one array. Its bytes then stay in the cache while it is hashed or patched.
+const DECODED_ROWS: usize = 8192;
+/// Another writer's row group that is this many times the size of ours is taken in slices.
+const OVERSIZE: usize = 8;
+
+pub(crate) struct OldFile {
+    pub(super) file: SharedFile,
+    pub(super) metadata: ArrowReaderMetadata,
+    name: String,
+    /// The position of its first row.
+    base: u64,
+}
+
+/// Rows of a file that are read together: one row group, or a slice of a huge one.
+#[derive(Clone)]
+pub(super) struct Stretch {
+    pub file: Arc<OldFile>,
+    pub group: usize,
+    pub rows: Range<usize>,
+    /// The position of the first.
+    pub start: u64,
+}
+
+impl OldFile {
+    pub fn open(path: &Path, number: usize) -> Result<Arc<Self>> {
+        let named =
+            |error: io::Error| io::Error::new(error.kind(), format!("{}: {error}", path.display()));
+        let file = File::open(path).map_err(named)?;
+        let file = SharedFile {
+            length: file.metadata()?.len(),
+            file: Arc::new(Mutex::new(file)),
+            offset: 0,
+        };
+        let name = path.display().to_string();
+        let metadata = checked(&name, || sound(read_metadata(&file)?))?;
+        let all = Vec::from_iter(0..metadata.schema().fields().len());
+        if let Some(column) = column_of_intervals(metadata.parquet_schema(), &all) {
+            let column = Quoted(metadata.schema().field(column).name());
+            return Err(LoadError::Table(format!(
+                "the column {column} of {name} holds intervals, which cannot be read"
+            )));
+        }
+        Ok(Arc::new(Self { file, metadata, name, base: (number as u64) << ROW_BITS }))
+    }
+
+    pub fn rows(&self) -> u64 {
+        self.metadata.metadata().row_groups().iter().map(|group| group.num_rows() as u64).sum()
+    }
+
+    pub(super) fn stretches(self: &Arc<Self>) -> Vec<Stretch> {
+        let (mut start, mut all) = (self.base, Vec::new());
+        for (group, own) in self.metadata.metadata().row_groups().iter().enumerate() {
+            let rows = own.num_rows() as usize;
+            let size = (rows / GROUP_ROWS).max(own.total_byte_size() as usize / GROUP_BYTES);
+            let step = rows.div_ceil(if size >= OVERSIZE { size / 2 } else { 1 }).max(1);
+            for first in (0..rows).step_by(step) {
+                let rows = first..rows.min(first + step);
+                all.push(Stretch { file: self.clone(), group, start: start + first as u64, rows });
+            }
+            start += rows as u64;
+        }
+        all
+    }
+
+    /// Its column of this name.
+    pub(super) fn column(&self, name: &str) -> Option<usize> {
+        let fields = self.metadata.schema().fields();
+        let exact = fields.iter().position(|field| field.name() == name);
+        exact.or_else(|| fields.iter().position(|field| names::same(field.name(), name)))
+    }
+
+    /// The numbers of the Parquet columns that make up one of its own.
+    pub(super) fn leaves(&self, column: usize) -> impl Iterator<Item = usize> {
+        let schema = self.metadata.parquet_schema();
+        (0..schema.num_columns()).filter(move |&leaf| schema.get_column_root_idx(leaf) == column)
+    }
+}
+
+/// Memory is set aside by these counts, so they must agree.
+fn sound(metadata: ArrowReaderMetadata) -> Result<ArrowReaderMetadata> {
+    let (file, groups) = (metadata.metadata().file_metadata(), metadata.metadata().row_groups());
+    let is_sound = |group: &RowGroupMetaData| {
+        let has_rows = |values| (0..=values).contains(&group.num_rows());
+        group.total_byte_size() >= 0
+            && group.columns().iter().all(|chunk| has_rows(chunk.num_values()))
+    };
+    let rows = groups.iter().try_fold(0_i64, |rows, group| rows.checked_add(group.num_rows()));
+    if groups.iter().all(is_sound)
+        && rows == Some(file.num_rows())
+        && file.num_rows() >> ROW_BITS == 0
+    {
+        Ok(metadata)
+    } else {
+        Err(ParquetError::General("its counts of rows do not agree".into()).into())
+    }
+}
+
+/// Names the file in whatever is wrong with its bytes.
+pub(super) fn checked<T>(name: &str, read: impl FnOnce() -> Result<T>) -> Result<T> {
+    let damaged = |cause: &dyn std::fmt::Display| {
+        LoadError::Table(format!("{name} is not a readable Parquet file ({cause})"))
+    };
+    guarded(read, |cause| damaged(&cause)).map_err(|error| match error {
+        LoadError::Parquet(_) | LoadError::Arrow(_) | LoadError::Mismatch(_) => damaged(&error),
+        other => other,
+    })
+}
+
+impl Stretch {
+    pub fn metadata(&self) -> &RowGroupMetaData {
+        self.file.metadata.metadata().row_group(self.group)
+    }
+
+    pub fn is_whole(&self) -> bool {
+        self.rows.len() == self.metadata().num_rows() as usize
+    }
+
+    pub fn checked<T>(&self, read: impl FnOnce() -> Result<T>) -> Result<T> {
+        checked(&self.file.name, read)
+    }
+
+    /// A column of the table, for all its rows or for the `selected` ones. Arrays of the same rows
+    /// have the same lengths.
+    pub fn read(&self, field: &Field, selected: Option<&RowSelection>) -> Result<Vec<ArrayRef>> {
+        let rows = selected.map_or(self.rows.len(), RowSelection::row_count);
+        let Some(column) = self.file.column(field.name()) else {
+            let nulls = |first| new_null_array(field.data_type(), DECODED_ROWS.min(rows - first));
+            return Ok((0..rows).step_by(DECODED_ROWS).map(nulls).collect());
+        };
+        self.checked(|| {
+            let (file, metadata) = (self.file.file.clone(), self.file.metadata.clone());
+            let mask = ProjectionMask::roots(metadata.parquet_schema(), [column]);
+            let mut builder = ParquetRecordBatchReaderBuilder::new_with_metadata(file, metadata)
+                .with_row_groups(vec![self.group])
+                .with_projection(mask)
+                .with_batch_size(DECODED_ROWS);
+            let own = (!self.is_whole()).then(|| {
+                RowSelection::from_consecutive_ranges(
+                    [self.rows.clone()].into_iter(),
+                    self.rows.end,
+                )
+            });
+            let selection = match (own, selected) {
+                (Some(own), Some(selected)) => Some(own.and_then(selected)),
+                (own, selected) => own.or(selected.cloned()),
+            };
+            if let Some(selection) = selection {
+                builder = builder.with_row_selection(selection);
+            }
+            let arrays = builder.build()?.map(|batch| {
+                match fit::to_type(batch?.column(0), field.data_type(), fit::POINT)? {
+                    (values, faults) if faults.is_empty() => Ok(values),
+                    _ => Err(LoadError::Mismatch(format!(
+                        "{} has values of another type",
+                        Quoted(field.name())
+                    ))),
+                }
+            });
+            let arrays = arrays.collect::<Result<Vec<_>>>()?;
+            if arrays.iter().map(|array| array.len()).sum::<usize>() != rows {
+                return Err(
+                    ParquetError::General("a column is shorter than its row group".into()).into()
+                );
+            }
+            Ok(arrays)
+        })
+    }
+}
+
+/// One open file that threads read at places of their own. Opening it anew for each could give
+/// them different files.
+#[derive(Clone)]
+pub(super) struct SharedFile {
+    file: Arc<Mutex<File>>,
+    length: u64,
+    offset: u64,
+}
+
+impl Read for SharedFile {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let mut file = lock(&self.file);
+        file.seek(SeekFrom::Start(self.offset))?;
+        file.read(buffer).inspect(|&count| self.offset += count as u64)
+    }
+}
+
+impl Length for SharedFile {
+    fn len(&self) -> u64 {
+        self.length
+    }
+}
+
+impl ChunkReader for SharedFile {
+    type T = BufReader<Self>;
+
+    fn get_read(&self, offset: u64) -> Result<Self::T, ParquetError> {
+        Ok(BufReader::with_capacity(1024, Self { offset, ..self.clone() }))
+    }
+
+    fn get_bytes(&self, start: u64, length: usize) -> Result<Bytes, ParquetError> {
+        if start.saturating_add(length as u64) > self.length {
+            return Err(ParquetError::EOF("it is cut short".into()));
+        }
+        let (mut bytes, mut file) = (Vec::with_capacity(length), lock(&self.file));
+        file.seek(SeekFrom::Start(start))?;
+        (&mut *file).take(length as u64).read_to_end(&mut bytes)?;
+        Ok(bytes.into())
+    }
+}

@@ -1,0 +1,176 @@
+//! Rewrites Parquet files with edits. A column chunk that no edit touches is copied undecoded.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, MutableArrayData, RecordBatch, make_array};
+use parquet::column::writer::ColumnCloseResult;
+use parquet::file::reader::ChunkReader;
+use siftload_core::flow;
+use siftload_core::spool::{Merged, numbers};
+
+use super::encode::Chunk;
+use super::groups::{GROUP_BYTES, GROUP_ROWS};
+use super::old::{OldFile, Stretch};
+use super::{EncodedRowGroup, Encoder, RowGroup};
+use crate::design::Design;
+use crate::error::Result;
+
+/// A file to rewrite, and new rows for its end.
+pub(crate) struct Rewrite {
+    pub file: Arc<OldFile>,
+    pub tail: Option<RowGroup>,
+}
+
+/// What makes one row group of the new file.
+struct Patch {
+    old: Option<Stretch>,
+    edits: Option<RecordBatch>,
+    tail: Vec<RecordBatch>,
+    ends_file: bool,
+}
+
+/// Gives `write` the new row groups of the files in turn, and tells it of the last of each. The
+/// files are in the order of their positions.
+pub(crate) fn rewrite(
+    files: impl Iterator<Item = Result<Rewrite>> + Send,
+    mut edits: Merged,
+    design: &Design,
+    encoder: &Encoder,
+    mut write: impl FnMut(EncodedRowGroup, bool) -> Result<()> + Send,
+) -> Result<()> {
+    let patches = files.flat_map(|file| match file {
+        Ok(file) => patches(file).into_iter().map(Ok).collect(),
+        Err(error) => vec![Err(error)],
+    });
+    let patches = patches.map(move |patch| {
+        let mut patch: Patch = patch?;
+        if let Some(old) = &patch.old {
+            patch.edits = edits.up_to(old.start + old.rows.len() as u64 - 1)?;
+        }
+        Ok(patch)
+    });
+    let encode = |patch: Patch| Ok((patch.encode(design, encoder)?, patch.ends_file));
+    let append = flow::last(move |(group, ends_file)| write(group, ends_file));
+    flow::run(patches, rayon::current_num_threads() + 1, flow::parallel(encode, append))
+}
+
+fn patches(Rewrite { file, tail }: Rewrite) -> Vec<Patch> {
+    let patch = |old| Patch { old, edits: None, tail: Vec::new(), ends_file: false };
+    let mut patches: Vec<Patch> = file.stretches().into_iter().map(Some).map(patch).collect();
+    // New rows fill up a small last group, so that the groups follow the rows and not the runs.
+    let has_room = patches.last().and_then(|last| last.old.as_ref()).is_some_and(|old| {
+        old.rows.len() < GROUP_ROWS / 2
+            && (old.metadata().total_byte_size() as usize) < GROUP_BYTES / 2
+    });
+    if patches.is_empty() || (tail.is_some() && !has_room) {
+        patches.push(patch(None));
+    }
+    if let Some(last) = patches.last_mut() {
+        (last.tail, last.ends_file) = (tail.unwrap_or_default().batches, true);
+    }
+    patches
+}
+
+impl Patch {
+    fn encode(&self, design: &Design, encoder: &Encoder) -> Result<EncodedRowGroup> {
+        let layout = design.edits();
+        let deleted = self.edits.as_ref().map_or(0, |edits| layout.deleted(edits).count_set_bits());
+        if self.old.as_ref().map_or(0, |old| old.rows.len()) == deleted && self.tail.is_empty() {
+            return Ok(EncodedRowGroup(Vec::new()));
+        }
+        encoder.each_column(design.schema.fields().iter().collect(), |column, field| {
+            let used = design.used.iter().position(|&place| place == column);
+            let is_written = (self.edits.as_ref().zip(used))
+                .is_some_and(|(edits, used)| layout.written(edits, used).count_set_bits() > 0);
+            let mut arrays = Vec::new();
+            if let Some(old) = &self.old {
+                let is_untouched = !is_written && deleted == 0;
+                if is_untouched
+                    && self.tail.is_empty()
+                    && let Some(chunks) = copy(old, column, encoder)?
+                {
+                    return Ok(chunks);
+                }
+                arrays = old.read(field, None)?;
+                if let Some(edits) = self.edits.as_ref().filter(|_| !is_untouched) {
+                    edit(&mut arrays, old.start, edits, used, design)?;
+                }
+            }
+            arrays.extend(self.tail.iter().map(|rows| rows.column(column).clone()));
+            arrays.retain(|array| !array.is_empty());
+            encoder.encode_column(column, arrays)
+        })
+    }
+}
+
+/// The chunks of a column as they are, if the new file stores it in the same way.
+fn copy(old: &Stretch, column: usize, encoder: &Encoder) -> Result<Option<Vec<Chunk>>> {
+    let Some(own) = old.file.column(encoder.schema.field(column).name()).filter(|_| old.is_whole())
+    else {
+        return Ok(None);
+    };
+    let schema = &encoder.parquet_schema;
+    let wanted =
+        (0..schema.num_columns()).filter(|&leaf| schema.get_column_root_idx(leaf) == column);
+    let chunks: Vec<_> = old.file.leaves(own).map(|leaf| old.metadata().column(leaf)).collect();
+    if !chunks
+        .iter()
+        .map(|chunk| chunk.column_descr_ptr())
+        .eq(wanted.map(|leaf| schema.column(leaf)))
+    {
+        return Ok(None);
+    }
+    let copy = |chunk: &parquet::file::metadata::ColumnChunkMetaData| {
+        let (start, length) = chunk.byte_range();
+        let metadata = (chunk.clone().into_builder())
+            .set_dictionary_page_offset(chunk.dictionary_page_offset().map(|_| 0))
+            .set_data_page_offset(chunk.data_page_offset() - start as i64)
+            .build()?;
+        let summary = ColumnCloseResult {
+            bytes_written: length,
+            rows_written: old.rows.len() as u64,
+            metadata,
+            bloom_filter: None,
+            column_index: None,
+            offset_index: None,
+        };
+        Ok(Chunk::Bytes((old.file.file.get_bytes(start, length as usize)?, summary)))
+    };
+    old.checked(|| chunks.into_iter().map(copy).collect::<Result<_>>().map(Some))
+}
+
+/// Drops the deleted rows of one column, and writes its new values. `start` is the first position.
+fn edit(
+    arrays: &mut [ArrayRef],
+    mut start: u64,
+    edits: &RecordBatch,
+    used: Option<usize>,
+    design: &Design,
+) -> Result<()> {
+    let layout = design.edits();
+    let (positions, deleted) = (numbers(edits, layout.place()), layout.deleted(edits));
+    let touched = used.map_or(deleted.clone(), |used| deleted | layout.written(edits, used));
+    let (mut touched, new) =
+        (touched.set_indices().peekable(), used.map(|used| edits.column(used).to_data()));
+    for array in arrays {
+        let end = start + array.len() as u64;
+        if touched.peek().is_some_and(|&edit| positions[edit] < end) {
+            let old = array.to_data();
+            let mut out =
+                MutableArrayData::new([&old].into_iter().chain(&new).collect(), false, old.len());
+            let mut done = 0;
+            while let Some(edit) = touched.next_if(|&edit| positions[edit] < end) {
+                let row = (positions[edit] - start) as usize;
+                out.try_extend(0, done, row)?;
+                if !deleted.value(edit) {
+                    out.try_extend(1, edit, edit + 1)?;
+                }
+                done = row + 1;
+            }
+            out.try_extend(0, done, old.len())?;
+            *array = make_array(out.freeze());
+        }
+        start = end;
+    }
+    Ok(())
+}

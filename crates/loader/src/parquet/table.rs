@@ -1,0 +1,156 @@
+//! One Parquet file as a table.
+
+use std::io::ErrorKind;
+use std::path::Path;
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::{Field, Schema};
+use parquet::arrow::ARROW_SCHEMA_META_KEY;
+use siftload_commit::StagedFile;
+use siftload_core::parquet::plain;
+
+use super::{Encoder, OldFile, ParquetFile, Rewrite, RowGroup, fetch, rewrite};
+use crate::design::Design;
+use crate::error::{LoadError, Result};
+use crate::merge::Wanted;
+use crate::read::Visitor;
+use crate::report::Counts;
+use crate::session::Place;
+use crate::table::{
+    Column, KEY, Package, Packing, STAMP, Stored, Table, Updates, foreign_package, read_key,
+    write_key,
+};
+
+pub(crate) struct ParquetTable<'s> {
+    place: Place<'s>,
+    old: Option<Arc<OldFile>>,
+    stored: Stored,
+    encoder: Option<Arc<Encoder>>,
+    out: Option<ParquetFile<StagedFile>>,
+}
+
+impl OldFile {
+    fn footer(&self) -> impl Iterator<Item = (&str, &str)> {
+        let pairs =
+            self.metadata.metadata().file_metadata().key_value_metadata().into_iter().flatten();
+        pairs.filter_map(|pair| Some((pair.key.as_str(), pair.value.as_deref()?)))
+    }
+
+    fn plain_fields(&self) -> impl Iterator<Item = Field> {
+        let fields = self.metadata.schema().fields().iter();
+        fields.map(|field| Field::new(field.name(), plain(field.data_type()), field.is_nullable()))
+    }
+}
+
+impl<'s> ParquetTable<'s> {
+    /// What is about to be `replaced` need not be readable.
+    pub fn open(path: &Path, is_replaced: bool, place: Place<'s>) -> Result<Self> {
+        let old = match OldFile::open(path, 0) {
+            Err(LoadError::Io(error)) if error.kind() == ErrorKind::NotFound => None,
+            Err(LoadError::Table(_)) if is_replaced => None,
+            old => Some(old?),
+        };
+        let mut stored = Stored::default();
+        if let Some(old) = &old {
+            let value =
+                |wanted| old.footer().find(|(key, _)| *key == wanted).map(|(_, value)| value);
+            stored.columns = old.plain_fields().map(|field| Column::of(&field)).collect();
+            (stored.key, stored.stamp) = (read_key(value(KEY))?, value(STAMP).map(Into::into));
+            stored.is_empty = old.rows() == 0;
+        }
+        Ok(Self { place, old, stored, encoder: None, out: None })
+    }
+
+    /// The old file, unless its columns are replaced too.
+    fn kept(&self, design: &Design) -> Option<&Arc<OldFile>> {
+        self.old.as_ref().filter(|_| design.kept_columns > 0)
+    }
+}
+
+impl Table for ParquetTable<'_> {
+    fn stored(&self) -> &Stored {
+        &self.stored
+    }
+
+    fn new_column(&self, field: &Field) -> Result<Column> {
+        Ok(Column::new(field.name(), field.data_type().clone()))
+    }
+
+    fn packing(&mut self, design: &Design) -> Result<Packing> {
+        let encoder = Encoder::new(design.schema.clone(), design.options.compression)?;
+        Ok(Packing::Parquet(self.encoder.insert(encoder.into()).clone()))
+    }
+
+    fn count(&mut self) -> Result<u64> {
+        Ok(self.old.as_ref().map_or(0, |old| old.rows()))
+    }
+
+    fn fetch(
+        &mut self,
+        design: &Design,
+        wanted: &Wanted,
+        found: &(dyn Fn(RecordBatch) -> Result<()> + Sync),
+    ) -> Result<()> {
+        fetch(self.old.iter().cloned().map(Ok), design, wanted, found)
+    }
+
+    fn start(&mut self, design: &Design, updates: Updates, few: Option<RowGroup>) -> Result<()> {
+        let encoder = self.encoder.as_deref().ok_or_else(foreign_package)?;
+        let kept = self.kept(design).into_iter().flat_map(|old| old.metadata.schema().fields());
+        let hints = kept.chain(&design.schema.fields()[design.kept_columns..]).cloned();
+        let hints = Schema::new(hints.collect::<Vec<_>>());
+        let mut out = ParquetFile::with_hints(self.place.stage()?, encoder, &hints)?;
+        match (self.kept(design).filter(|_| !design.options.clears()), few) {
+            (Some(old), tail) => {
+                let file = [Ok(Rewrite { file: old.clone(), tail })].into_iter();
+                rewrite(file, updates.edits, design, encoder, |group, _| out.append(group))?;
+            }
+            (None, Some(few)) => out.append(encoder.encode(few)?)?,
+            (None, None) => {}
+        }
+        self.out = Some(out);
+        Ok(())
+    }
+
+    fn append(&mut self, _: &Design, rows: Package) -> Result<()> {
+        let (Package::Parquet(group), Some(out)) = (rows, &mut self.out) else {
+            return Err(foreign_package());
+        };
+        out.append(group)
+    }
+
+    fn finish(&mut self, design: &Design, _: &Counts, stamp: Option<String>) -> Result<()> {
+        let Some(out) = self.out.take() else { return Ok(()) };
+        // pandas notes the range of its index there, which other rows would make wrong.
+        let stale = [ARROW_SCHEMA_META_KEY, KEY, STAMP, "pandas"];
+        let kept = self
+            .kept(design)
+            .into_iter()
+            .flat_map(|old| old.footer())
+            .filter(|(key, _)| !stale.contains(key));
+        let own = [(KEY, write_key(&design.saved_key)), (STAMP, stamp)];
+        let own = own.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?)));
+        self.place
+            .replace(out.finish(kept.map(|(key, value)| (key.into(), value.into())).chain(own))?)
+    }
+}
+
+pub(crate) fn read(path: &Path, each: &mut Visitor) -> Result<()> {
+    let file = OldFile::open(path, 0)?;
+    let schema = Arc::new(Schema::new(file.plain_fields().collect::<Vec<_>>()));
+    if each(RecordBatch::new_empty(schema.clone())).is_break() {
+        return Ok(());
+    }
+    for stretch in file.stretches() {
+        let columns = schema.fields().iter().map(|field| stretch.read(field, None));
+        let columns = columns.collect::<Result<Vec<_>>>()?;
+        for number in 0..columns.first().map_or(0, Vec::len) {
+            let arrays = columns.iter().map(|arrays| arrays[number].clone()).collect();
+            if each(RecordBatch::try_new(schema.clone(), arrays)?).is_break() {
+                return Ok(());
+            }
+        }
+    }
+    Ok(())
+}

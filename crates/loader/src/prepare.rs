@@ -1,0 +1,354 @@
+//! Turns input rows into changes: all that can be said of a row without seeing any other.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use arrow::array::{
+    Array, ArrayRef, AsArray, BooleanArray, NullArray, RecordBatch, StringArray, UInt8Array,
+    make_comparator, new_null_array,
+};
+use arrow::buffer::BooleanBuffer;
+use arrow::compute::{filter_record_batch, interleave};
+use arrow::datatypes::DataType;
+use siftload_core::value::{Fault, Marks};
+use siftload_core::{Quoted, RowError};
+
+use crate::design::Design;
+use crate::error::Result;
+use crate::layout::{batch_of, op, treatment, whole};
+use crate::table::Column;
+use crate::text::{shown, to_text};
+use crate::{Parents, Rows, fit, order};
+
+/// Rows that are ready for [`Gatherer::push`](crate::Gatherer::push).
+#[derive(Debug)]
+pub struct Prepared {
+    /// [Changes](crate::layout::Changes), not yet numbered.
+    pub(crate) changes: RecordBatch,
+    pub(crate) given: u64,
+    pub(crate) refused: u64,
+    /// A row was set aside, and it is not known which stored row it was for.
+    pub(crate) in_doubt: bool,
+    /// The rows that are refused, each by its record, in order.
+    pub errors: Vec<RowError>,
+}
+
+/// One batch on its way.
+struct Work<'a> {
+    design: &'a Design,
+    rows: &'a Rows,
+    ops: Vec<u8>,
+    /// The first error of each live row.
+    errors: BTreeMap<usize, RowError>,
+    /// The rows, live or not, that cannot be found.
+    keyless: Vec<usize>,
+}
+
+impl Design {
+    /// Fits rows to the table, and refuses those that are wrong in themselves.
+    pub fn prepare(&self, rows: &Rows) -> Result<Prepared> {
+        let ops = vec![op::INSERT; rows.batch.num_rows()];
+        let mut work =
+            Work { design: self, rows, ops, errors: BTreeMap::new(), keyless: Vec::new() };
+        work.read_operations()?;
+        let mut columns = work.fit_values()?;
+        let treatments = work.treatments(&columns)?;
+        let old_key = (self.old_key.iter().zip(&self.key))
+            .map(|(&input, &column)| work.fit(input, self.column(column), true))
+            .collect::<Result<Vec<_>>>()?;
+        work.check_nulls(&columns, &treatments, &old_key)?;
+
+        let records = rows.records.as_deref();
+        let record = |row: usize| records.map_or(row, |records| records[row]);
+        let (wanted, in_doubt) = work.wanted();
+        let Work { ops, errors, .. } = work;
+        let (mut errors, refused): (Vec<_>, _) = {
+            let count = errors.len() as u64;
+            (
+                errors
+                    .into_iter()
+                    .map(|(row, error)| RowError { row: record(row), ..error })
+                    .collect(),
+                count,
+            )
+        };
+        columns.extend(treatments.into_iter().map(|cells| match cells {
+            Some(cells) => Arc::new(UInt8Array::from(cells)) as ArrayRef,
+            None => Arc::new(NullArray::new(ops.len())),
+        }));
+        columns.extend([
+            whole((0..ops.len()).map(|row| record(row) as u64)),
+            Arc::new(NullArray::new(ops.len())),
+            Arc::new(UInt8Array::from(ops)),
+        ]);
+        columns.extend(old_key);
+        let changes = match &rows.parents {
+            Some(parents) => self.with_clears(columns, &wanted, parents, &mut errors)?,
+            None => filter_record_batch(&batch_of(columns)?, &wanted)?,
+        };
+        Ok(Prepared {
+            changes,
+            given: rows.live.count_set_bits() as u64,
+            refused,
+            in_doubt,
+            errors,
+        })
+    }
+
+    /// Puts a change that removes each parent's earlier rows before its new ones.
+    fn with_clears(
+        &self,
+        columns: Vec<ArrayRef>,
+        wanted: &BooleanArray,
+        parents: &Parents,
+        errors: &mut Vec<RowError>,
+    ) -> Result<RecordBatch> {
+        let (count, layout) = (parents.starts.len(), self.changes());
+        let mut clears: Vec<ArrayRef> =
+            columns.iter().map(|column| new_null_array(column.data_type(), count)).collect();
+        let mut live: Vec<bool> = parents.live.iter().collect();
+        let end = |parent: usize| parents.starts.get(parent + 1).copied().unwrap_or(wanted.len());
+        for (&column, keys) in self.replace_by.iter().zip(&parents.keys) {
+            let (input, stored) = (self.inputs[column], self.column(column));
+            let (values, mut faults) = fit::fit(keys, stored, self.shape.columns[input].marks)?;
+            faults.extend(nulls(keys).map(|row| Fault { row, reason: NULL_KEY.into() }));
+            for Fault { row, reason } in faults {
+                // A parent that has rows is refused through them.
+                if std::mem::take(&mut live[row]) && parents.starts[row] == end(row) {
+                    let field = Some(self.shape.schema.field(input).name().clone());
+                    let error = RowError::new(parents.records[row], reason);
+                    errors.push(RowError { field, value: shown(keys, row), ..error });
+                }
+            }
+            clears[column] = values;
+        }
+        errors.sort_by_key(|error| error.row);
+        clears[layout.record()] = whole(parents.records.iter().map(|&record| record as u64));
+        clears[layout.number() + 1] = Arc::new(UInt8Array::from(vec![op::CLEAR; count]));
+        let order: Vec<(usize, usize)> = (0..count)
+            .flat_map(|parent| {
+                let rows = (parents.starts[parent]..end(parent)).filter(|&row| wanted.value(row));
+                live[parent].then_some((1, parent)).into_iter().chain(rows.map(|row| (0, row)))
+            })
+            .collect();
+        let mixed =
+            columns.iter().zip(&clears).map(|(rows, clears)| interleave(&[rows, clears], &order));
+        batch_of(mixed.collect::<Result<_, _>>()?)
+    }
+
+    /// Why an insert is refused whatever its values.
+    pub(crate) fn lacks(&self) -> Option<String> {
+        let name = Quoted(&self.table[self.unfilled?].name);
+        Some(format!("a new row needs a value in the column {name}, which the input does not have"))
+    }
+}
+
+pub(crate) const NULL_KEY: &str = "a key cannot be null";
+pub(crate) const NOT_NULL: &str = "the table's column cannot be null";
+
+fn nulls(values: &ArrayRef) -> impl Iterator<Item = usize> + use<> {
+    let nulls = values.logical_nulls().filter(|nulls| nulls.null_count() > 0);
+    nulls.map_or(Vec::new(), |nulls| (!nulls.inner()).set_indices().collect()).into_iter()
+}
+
+impl Work<'_> {
+    fn refuse(&mut self, row: usize, input: usize, reason: impl Into<String>) {
+        if self.rows.live.value(row) {
+            let field = Some(self.design.shape.schema.field(input).name().clone());
+            let value = shown(self.rows.batch.column(input), row);
+            self.errors.entry(row).or_insert(RowError {
+                field,
+                value,
+                ..RowError::new(row, reason)
+            });
+        }
+    }
+
+    fn read_operations(&mut self) -> Result<()> {
+        const WORDS: [(&str, u8); 3] =
+            [("insert", op::INSERT), ("update", op::UPDATE), ("delete", op::DELETE)];
+        let Some(input) = self.design.operation else { return Ok(()) };
+        for (row, text) in to_text(self.rows.batch.column(input))?.iter().enumerate() {
+            let text = text.unwrap_or_default().trim();
+            let spells = |word: &str| {
+                text.eq_ignore_ascii_case(word) || text.eq_ignore_ascii_case(&word[..1])
+            };
+            match WORDS.iter().find(|(word, _)| spells(word)) {
+                Some(&(_, op)) => self.ops[row] = op,
+                None => self.refuse(row, input, "an operation is I, U or D"),
+            }
+        }
+        Ok(())
+    }
+
+    fn fit_values(&mut self) -> Result<Vec<ArrayRef>> {
+        let design = self.design;
+        let fit = |(column, &input): (usize, &usize)| {
+            let finds = design.finder().contains(&column) || design.order_by == Some(column);
+            self.fit(input, design.column(column), finds)
+        };
+        design.inputs.iter().enumerate().map(fit).collect()
+    }
+
+    /// A deletion needs only the columns by which it `finds` its row.
+    fn fit(&mut self, input: usize, column: &Column, finds: bool) -> Result<ArrayRef> {
+        let marks = self.design.shape.columns[input].marks;
+        let (values, faults) = fit::fit(self.rows.batch.column(input), column, marks)?;
+        for Fault { row, reason } in faults {
+            self.keyless.extend(finds.then_some(row));
+            if finds || self.ops[row] != op::DELETE {
+                let (name, declared) = (Quoted(&column.name), &column.declared);
+                self.refuse(row, input, format!("the column {name} is {declared}: {reason}"));
+            }
+        }
+        Ok(values)
+    }
+
+    /// For each stored column, unless all its cells are written.
+    fn treatments(&self, fitted: &[ArrayRef]) -> Result<Vec<Option<Vec<u8>>>> {
+        let (design, mut all) = (self.design, Vec::new());
+        for (column, &input) in design.inputs.iter().enumerate() {
+            let (name, follows) =
+                (design.shape.schema.field(input).name(), &design.shape.columns[input].follows);
+            let is_plain = follows.is_empty() || design.options.own_ignore(name).is_some();
+            let sources = if is_plain { std::slice::from_ref(&input) } else { follows };
+            let own = sources.iter().map(|&source| self.own_treatments(source, fitted));
+            let joint = own.collect::<Result<Option<Vec<_>>>>()?.and_then(|own| {
+                own.into_iter().reduce(|a, b| a.into_iter().zip(b).map(|(a, b)| a.min(b)).collect())
+            });
+            all.push(joint.filter(|_| !design.is_structural(column)));
+        }
+        Ok(all)
+    }
+
+    /// Whether it gives `None` must not depend on the rows, since all batches share one schema.
+    fn own_treatments(&self, input: usize, fitted: &[ArrayRef]) -> Result<Option<Vec<u8>>> {
+        let (design, own) = (self.design, &self.design.shape.columns[input]);
+        let name = design.shape.schema.field(input).name();
+        let ignore = design.options.own_ignore(name).unwrap_or(&design.options.ignore);
+        if !ignore.nulls && ignore.value.is_none() && own.lacking_in.is_empty() {
+            return Ok(None);
+        }
+        let stored = design.inputs.iter().position(|&other| other == input);
+        let values = stored.map_or(self.rows.batch.column(input), |column| &fitted[column]);
+        let mut cells = vec![treatment::WRITE; values.len()];
+        if let Some(marker) = &ignore.value {
+            let (given, mut equal) =
+                (self.rows.batch.column(input), equal_to(values, marker, own.marks)?);
+            // A table may spell a value in another way than the input does.
+            if !Arc::ptr_eq(values, given) {
+                equal |= &equal_to(given, marker, own.marks)?;
+            }
+            equal.set_indices().for_each(|row| cells[row] = treatment::IGNORE);
+        }
+        if own.lacking_in.contains(&self.rows.source) {
+            nulls(values).for_each(|row| cells[row] = treatment::ABSENT);
+        } else if ignore.nulls {
+            nulls(values).for_each(|row| cells[row] = treatment::IGNORE);
+        }
+        Ok(Some(cells))
+    }
+
+    fn check_nulls(
+        &mut self,
+        values: &[ArrayRef],
+        treatments: &[Option<Vec<u8>>],
+        old_key: &[ArrayRef],
+    ) -> Result<()> {
+        let design = self.design;
+        let has_old_key = |row| !old_key.is_empty() && old_key.iter().all(|old| old.is_valid(row));
+        for (column, (values, &input)) in values.iter().zip(&design.inputs).enumerate() {
+            let finds = design.finder().contains(&column) && !design.keyless;
+            let stored = design.column(column);
+            let reason = if finds || design.replace_by.contains(&column) {
+                NULL_KEY
+            } else if design.scope.contains(&column) {
+                "the scope of delete-missing cannot be null"
+            } else if design.order_by == Some(column) {
+                "a row needs a value to be ordered by"
+            } else if !stored.nullable && !design.merges() {
+                NOT_NULL
+            } else {
+                continue;
+            };
+            for row in nulls(values) {
+                let is_absent = treatments[column]
+                    .as_ref()
+                    .is_some_and(|cells| cells[row] == treatment::ABSENT);
+                let is_needless = match reason {
+                    NOT_NULL => is_absent && stored.has_default,
+                    _ if finds => self.ops[row] == op::DELETE && has_old_key(row),
+                    _ => self.ops[row] == op::DELETE && design.order_by != Some(column),
+                };
+                self.keyless.extend(finds.then_some(row));
+                if !is_needless {
+                    self.refuse(row, input, reason);
+                }
+            }
+        }
+        if let Some(column) =
+            design.order_by.filter(|&column| *values[column].data_type() == DataType::Utf8)
+        {
+            let ranks = order::ranks(values[column].as_string());
+            for row in (0..ranks.len()).filter(|&row| ranks[row].is_none()) {
+                self.refuse(row, design.inputs[column], order::NO_ORDER);
+            }
+        }
+        if let Some(reason) = design.lacks().filter(|_| !design.merges()) {
+            for row in self.rows.live.set_indices() {
+                self.errors.entry(row).or_insert(RowError::new(row, reason.clone()));
+            }
+        }
+        Ok(())
+    }
+
+    /// The rows that go on, and whether one that was set aside has no key to spare a row by.
+    fn wanted(&mut self) -> (BooleanArray, bool) {
+        let spares = self.design.options.delete_missing.is_some();
+        if self.errors.is_empty() && !spares {
+            return (BooleanArray::new(self.rows.live.clone(), None), false);
+        }
+        let (mut wanted, mut in_doubt): (Vec<bool>, _) = (self.rows.live.iter().collect(), false);
+        self.keyless.sort_unstable();
+        for row in self.errors.keys().copied().map(Some).chain(self.rows.rejected.iter().copied()) {
+            let has_key =
+                |row: &usize| !self.design.keyless && self.keyless.binary_search(row).is_err();
+            let is_known = row.as_ref().is_some_and(has_key);
+            in_doubt |= spares && !is_known;
+            if let Some(row) = row {
+                (wanted[row], self.ops[row]) = (spares && is_known, op::SPARE);
+            }
+        }
+        (wanted.into(), in_doubt)
+    }
+}
+
+/// The cells that equal an `ignore-value`, if their type can hold it.
+pub fn equal_to(values: &ArrayRef, marker: &str, marks: Marks) -> Result<BooleanBuffer> {
+    let rows_where = |equals: &dyn Fn(usize) -> bool| {
+        BooleanBuffer::collect_bool(values.len(), |row| equals(row) && values.is_valid(row))
+    };
+    if let Some(texts) = values.as_string_opt::<i32>() {
+        return Ok(rows_where(&|row| texts.value(row) == marker));
+    }
+    let text: ArrayRef = Arc::new(StringArray::from(vec![marker]));
+    // In a pipeline, unlike in a file, a point is always a decimal point.
+    let marks = if marker.contains(',') { marks } else { fit::POINT };
+    match fit::to_type(&text, values.data_type(), marks) {
+        Ok((typed, faults))
+            if faults.is_empty() && marker.trim() == marker && !values.data_type().is_null() =>
+        {
+            let compare = make_comparator(values, &typed, Default::default())?;
+            Ok(rows_where(&|row| compare(row, 0).is_eq()))
+        }
+        _ => Ok(BooleanBuffer::new_unset(values.len())),
+    }
+}
+
+impl Design {
+    /// Whether rows are found, grouped or ordered by a column, so that no value of it is ignored.
+    fn is_structural(&self, column: usize) -> bool {
+        [&self.key, &self.input_key, &self.replace_by].iter().any(|own| own.contains(&column))
+            || self.order_by == Some(column)
+    }
+}

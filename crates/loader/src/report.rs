@@ -1,0 +1,90 @@
+//! What a load did.
+
+use serde::Serialize;
+
+/// Each input row is counted once: `rows = inserted + updated + unchanged + deleted - removed +
+/// duplicates + rejected`. Of several for one table row, the first stands for their joint effect.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
+pub struct Counts {
+    /// The input rows.
+    pub rows: u64,
+    /// The rows that are new.
+    pub inserted: u64,
+    /// Those that have other values now.
+    pub updated: u64,
+    /// The input rows that left the table as it was.
+    pub unchanged: u64,
+    /// The rows that are gone or, in a history, closed for good.
+    pub deleted: u64,
+    /// Those of the deleted that no input row named.
+    pub removed: u64,
+    /// The input rows that were for the same table row as an earlier one.
+    pub duplicates: u64,
+    /// The input rows that were refused.
+    pub rejected: u64,
+    /// The input rows, among the others, that were older than the stored row.
+    pub stale: u64,
+}
+
+impl std::ops::AddAssign for Counts {
+    fn add_assign(&mut self, other: Self) {
+        self.rows += other.rows;
+        self.inserted += other.inserted;
+        self.updated += other.updated;
+        self.unchanged += other.unchanged;
+        self.deleted += other.deleted;
+        self.removed += other.removed;
+        self.duplicates += other.duplicates;
+        self.rejected += other.rejected;
+        self.stale += other.stale;
+    }
+}
+
+/// What happens to a row of the table.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Change {
+    /// It is new.
+    Insert,
+    /// It gets other values.
+    Update,
+    /// It goes.
+    Delete,
+}
+
+/// One of the first changes of its kind, which a dry run shows.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct Sample {
+    /// Its kind.
+    pub change: Change,
+    /// The key's columns, and those that change.
+    pub cells: Vec<SampleCell>,
+}
+
+/// One column of a [`Sample`].
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct SampleCell {
+    /// Its name.
+    pub column: String,
+    /// Its value before.
+    pub old: Option<String>,
+    /// Its value after.
+    pub new: Option<String>,
+}
+
+/// The samples of each kind.
+pub(crate) const SAMPLES: usize = 3;
+
+/// What a load did, or would do.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
+pub struct Report {
+    /// Its rows by outcome.
+    #[serde(flatten)]
+    pub counts: Counts,
+    /// In a dry run, the first changes of each kind.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub samples: Vec<Sample>,
+    /// What its user may want to know.
+    #[serde(skip)]
+    pub notes: Vec<String>,
+}

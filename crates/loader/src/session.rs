@@ -1,0 +1,269 @@
+//! The loads and files of one run, which are committed together or not at all.
+
+use std::io::{self, ErrorKind, Write};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+use std::time::SystemTime;
+
+use siftload_commit::{Disk, StagedFile, Target, Transaction};
+use siftload_core::flow::lock;
+use siftload_core::spool::{Budget, Spool};
+
+use crate::database::redo::{Record, Recovery, Redo};
+use crate::database::{self, Connection};
+use crate::design::Design;
+use crate::error::{LoadError, Result};
+use crate::lines::{LinesFile, stamp_path};
+use crate::merge::Means;
+use crate::parquet::ParquetTable;
+use crate::table::Table;
+use crate::{Address, Database, Load, LoadOptions, Mode, Shape};
+
+/// Rows that only wait for their turn gain little from memory.
+const QUEUE_BYTES: usize = 32 << 20;
+
+/// How a session works.
+#[derive(Clone)]
+pub struct SessionOptions {
+    /// Work everything out, take no lock and write nothing.
+    pub dry_run: bool,
+    /// The bytes of changes that may be held. More are spilled to temporary files.
+    pub memory: usize,
+    /// Where the lock and the recovery record of a database server are kept.
+    pub folder: PathBuf,
+    /// The file system.
+    pub disk: Disk,
+    /// Is told the name of each target that another run holds.
+    pub waiting: Arc<dyn Fn(&str) + Send + Sync>,
+}
+
+impl SessionOptions {
+    /// The default for [`memory`](Self::memory).
+    pub const MEMORY: usize = 1 << 30;
+}
+
+impl Default for SessionOptions {
+    fn default() -> Self {
+        Self {
+            dry_run: false,
+            memory: Self::MEMORY,
+            folder: std::env::temp_dir(),
+            disk: Disk::default(),
+            waiting: Arc::new(|_| {}),
+        }
+    }
+}
+
+/// Locks on some tables and files, and what is staged for them. Dropping it leaves all as they were.
+pub struct Session {
+    /// These end before the locks do.
+    databases: Vec<OpenDatabase>,
+    transaction: Option<Transaction>,
+    targets: Vec<Target>,
+    options: SessionOptions,
+    means: Means,
+}
+
+pub(crate) struct OpenDatabase {
+    pub connection: Box<dyn Connection>,
+    pub record: Mutex<Record>,
+    pub target: usize,
+}
+
+/// One target of a session, to stage files for.
+#[derive(Clone, Copy)]
+pub(crate) struct Place<'s> {
+    transaction: Option<&'s Transaction>,
+    target: usize,
+}
+
+impl<'s> Place<'s> {
+    pub fn transaction(self) -> Result<&'s Transaction> {
+        self.transaction.ok_or_else(|| LoadError::Mismatch("a dry run writes nothing".into()))
+    }
+
+    pub fn stage(self) -> Result<StagedFile> {
+        Ok(self.transaction()?.stage(self.target)?)
+    }
+
+    pub fn replace(self, file: StagedFile) -> Result<()> {
+        Ok(self.transaction()?.replace(file)?)
+    }
+}
+
+/// The new content of a file that is not a table. In a dry run it goes nowhere.
+pub struct Output(Option<StagedFile>);
+
+impl Write for Output {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.as_mut().map_or(Ok(bytes.len()), |file| file.write(bytes))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+pub(crate) fn if_there<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
+    match outcome {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+pub(crate) fn micros_now() -> i64 {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as i64
+}
+
+impl Session {
+    /// Locks the files and then the tables, which are published in that order, and finishes or
+    /// undoes any run that died holding one of them. A table's password is used for that too.
+    pub fn begin(files: &[PathBuf], tables: &[&Address], options: SessionOptions) -> Result<Self> {
+        let mut targets: Vec<Target> = files.iter().cloned().map(Target::File).collect();
+        let mut databases: Vec<(Record, usize)> = Vec::new();
+        for &table in tables {
+            match table {
+                Address::Parquet(path) => targets.push(Target::File(path.clone())),
+                Address::Lines(path, _) => {
+                    targets.extend([stamp_path(path), path.clone()].map(Target::File))
+                }
+                Address::Delta(folder) => targets.push(Target::Folder(folder.clone())),
+                Address::Table(database, name) => {
+                    if let Some((known, _)) =
+                        databases.iter_mut().find(|(known, _)| known.database.is(database))
+                    {
+                        known.tables.push(name.clone());
+                        continue;
+                    }
+                    databases.push((Record::new(database, name), targets.len()));
+                    targets.push(Target::File(database::stand_in(database, &options.folder)));
+                }
+            }
+        }
+        let recovery = Recovery { tables, options: &options };
+        let begin = || Transaction::begin(&targets, options.disk.clone(), &recovery);
+        let transaction = (!options.dry_run).then(begin).transpose()?;
+        // One order for everybody rules out a deadlock.
+        databases.sort_by_key(|(record, _)| record.database.to_string());
+        let open = |(record, target): (Record, usize)| {
+            let connection = record.open(&options)?;
+            Ok(OpenDatabase { connection, record: Mutex::new(record), target })
+        };
+        let mut databases = databases.into_iter().map(open).collect::<Result<Vec<_>>>()?;
+        databases.sort_by_key(|database| database.target);
+        Ok(Self { transaction, targets, ..Self::on(databases, options) })
+    }
+
+    /// A session with no files.
+    pub(crate) fn on(databases: Vec<OpenDatabase>, options: SessionOptions) -> Self {
+        let means = Means {
+            memory: options.memory,
+            budget: Budget::new(options.memory / 2),
+            now: micros_now(),
+            with_samples: options.dry_run,
+        };
+        Self { databases, transaction: None, targets: Vec::new(), options, means }
+    }
+
+    pub(crate) fn place(&self, path: &Path) -> Result<Place<'_>> {
+        let target = self.targets.iter().position(|target| target.path() == path);
+        Ok(Place { transaction: self.transaction.as_ref(), target: target.ok_or_else(not_locked)? })
+    }
+
+    pub(crate) fn database(&self, address: &Database) -> Result<&OpenDatabase> {
+        self.databases
+            .iter()
+            .find(|open| lock(&open.record).database.is(address))
+            .ok_or_else(not_locked)
+    }
+
+    /// Starts the load of one of its tables. Each takes one load.
+    pub fn load(&self, options: LoadOptions, shape: Shape) -> Result<Load<'_>> {
+        let table: Box<dyn Table> = match &options.to {
+            Address::Parquet(path) => Box::new(ParquetTable::open(
+                path,
+                options.mode == Mode::Replace,
+                self.place(path)?,
+            )?),
+            Address::Lines(path, format) => {
+                let places = [self.place(path)?, self.place(&stamp_path(path))?];
+                Box::new(LinesFile::open(path, &options, *format, &shape.schema, places)?)
+            }
+            #[cfg(feature = "delta")]
+            Address::Delta(folder) => {
+                Box::new(crate::delta::DeltaTable::open(folder, self.place(folder)?)?)
+            }
+            #[cfg(not(feature = "delta"))]
+            Address::Delta(_) => return Err(LoadError::left_out("delta")),
+            Address::Table(database, name) => {
+                self.database(database)?.connection.table(name, &shape.schema)?
+            }
+        };
+        Load::new(self, options, shape, table)
+    }
+
+    /// Starts the new content of one of its files.
+    pub fn create(&self, path: &Path) -> Result<Output> {
+        let place = self.place(path)?;
+        Ok(Output((!self.is_dry()).then(|| place.stage()).transpose()?))
+    }
+
+    /// Makes a complete file part of the commit.
+    pub fn add(&self, output: Output) -> Result<()> {
+        let staged = self.transaction.as_ref().zip(output.0);
+        Ok(staged.map_or(Ok(()), |(transaction, file)| transaction.replace(file))?)
+    }
+
+    pub(crate) fn is_dry(&self) -> bool {
+        self.options.dry_run
+    }
+
+    pub(crate) fn means(&self) -> &Means {
+        &self.means
+    }
+
+    /// A place for rows to wait: under the session's budget if they will be looked up.
+    pub fn spool(&self, is_merged: bool) -> Spool {
+        let queue = || Budget::new(QUEUE_BYTES.min(self.options.memory / 8));
+        Spool::new(if is_merged { self.means.budget.clone() } else { queue() })
+    }
+
+    /// Whether a table's database may have to follow another's commit.
+    pub(crate) fn may_redo(&self, table: &Address) -> bool {
+        let is_in = |open: &OpenDatabase| matches!(table, Address::Table(own, _) if lock(&open.record).database.is(own));
+        self.databases.iter().skip(1).any(is_in)
+    }
+
+    pub(crate) fn keep_for_redo(&self, design: &Design, redo: Redo) -> Result<()> {
+        if let Address::Table(database, _) = &design.options.to {
+            lock(&self.database(database)?.record).loads.push(redo);
+        }
+        Ok(())
+    }
+
+    /// Publishes all that is staged. Returns notes on upkeep that failed and can wait.
+    pub fn commit(mut self) -> Result<Vec<String>> {
+        let Some(transaction) = self.transaction.take() else { return Ok(Vec::new()) };
+        let mut databases = std::mem::take(&mut self.databases);
+        databases.retain(|database| database.connection.is_changed());
+        database::redo::commit(transaction, databases, &self.options.disk)?;
+        #[cfg(feature = "delta")]
+        {
+            let folders = self.targets.iter().filter(|target| matches!(target, Target::Folder(_)));
+            let failure = |folder: &Target| {
+                let error = crate::delta::checkpoint(folder.path()).err()?;
+                Some(format!(
+                    "{}: no checkpoint was written, and the next run tries again: {error}",
+                    folder.path().display()
+                ))
+            };
+            Ok(folders.filter_map(failure).collect())
+        }
+        #[cfg(not(feature = "delta"))]
+        Ok(Vec::new())
+    }
+}
+
+fn not_locked() -> LoadError {
+    LoadError::Mismatch("it is not among the session's targets".into())
+}

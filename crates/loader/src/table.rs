@@ -1,0 +1,187 @@
+//! What a load needs of each kind of table.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatch};
+use arrow::datatypes::{DataType, Field};
+use serde::{Deserialize, Serialize};
+use siftload_core::spool::Merged;
+use siftload_core::value::Fault;
+
+use crate::design::Design;
+use crate::error::{LoadError, Result};
+use crate::lines::LineWriter;
+use crate::merge::Wanted;
+use crate::parquet::{EncodedRowGroup, Encoder, RowGroup};
+use crate::report::Counts;
+
+/// Finds the values of the right type that a column still cannot hold, and spells the others as
+/// the table will. It gets the items of a list.
+pub(crate) type Check = Arc<dyn Fn(ArrayRef) -> Result<(ArrayRef, Vec<Fault>)> + Send + Sync>;
+
+/// A column of a table, as it is or as it will be made.
+#[derive(Clone)]
+pub(crate) struct Column {
+    pub name: String,
+    pub data_type: DataType,
+    /// Its type in the table's own words.
+    pub declared: String,
+    pub nullable: bool,
+    /// An insert may leave it out although it is not nullable.
+    pub has_default: bool,
+    /// The table gives each row a value of its own, so a new version must not copy it.
+    pub is_generated: bool,
+    /// It is text that stands in for a list or a structure, as JSON.
+    pub takes_json: bool,
+    pub check: Option<Check>,
+}
+
+impl Column {
+    pub fn new(name: impl Into<String>, data_type: DataType) -> Self {
+        Self {
+            name: name.into(),
+            declared: siftload_core::value::FieldType::describe(&data_type),
+            data_type,
+            nullable: true,
+            has_default: false,
+            is_generated: false,
+            takes_json: false,
+            check: None,
+        }
+    }
+
+    pub fn of(field: &Field) -> Self {
+        Self { nullable: field.is_nullable(), ..Self::new(field.name(), field.data_type().clone()) }
+    }
+
+    pub fn field(&self) -> Field {
+        Field::new(&self.name, self.data_type.clone(), self.nullable)
+    }
+}
+
+/// A table as a load finds it.
+#[derive(Clone, Default)]
+pub(crate) struct Stored {
+    /// None if it does not exist.
+    pub columns: Vec<Column>,
+    pub key: Vec<String>,
+    /// The table itself refuses a second row with one key, at every moment.
+    pub enforces_key: bool,
+    /// What the last load left for the next.
+    pub stamp: Option<String>,
+    /// It is known to have no rows.
+    pub is_empty: bool,
+}
+
+/// The name under which a file table keeps its key, and that of its stamp.
+pub(crate) const KEY: &str = "siftload.key";
+pub(crate) const STAMP: &str = "siftload.ids";
+
+#[derive(Serialize, Deserialize)]
+struct SavedKey {
+    version: u32,
+    columns: Vec<String>,
+}
+
+pub(crate) fn read_key(saved: Option<&str>) -> Result<Vec<String>> {
+    match saved.map(serde_json::from_str) {
+        None => Ok(Vec::new()),
+        Some(Ok(SavedKey { version: 1, columns })) => Ok(columns),
+        Some(_) => Err(LoadError::later_version("its key")),
+    }
+}
+
+pub(crate) fn write_key(columns: &[String]) -> Option<String> {
+    let saved = SavedKey { version: 1, columns: columns.to_vec() };
+    (!columns.is_empty()).then(|| serde_json::json!(saved).to_string())
+}
+
+/// What changes in the rows that a table has.
+#[derive(Default)]
+pub(crate) struct Updates {
+    /// [Edits](crate::layout::Edits), by position.
+    pub edits: Merged,
+    /// For a table that enforces its key, the changes of key in an order that never repeats one.
+    /// The edits then leave the key alone.
+    pub moves: Merged,
+}
+
+/// Turns new rows into what a table appends. Any number of threads may share it.
+#[derive(Debug)]
+pub struct Packer(pub(crate) Packing);
+
+#[derive(Debug)]
+pub(crate) enum Packing {
+    Parquet(Arc<Encoder>),
+    Lines(LineWriter),
+    /// The rows stay [edits](crate::layout::Edits), and wait until all input has been seen.
+    Edits,
+}
+
+/// New rows that are ready for their table.
+#[derive(Debug)]
+pub struct Packed(pub(crate) Package);
+
+#[derive(Debug)]
+pub(crate) enum Package {
+    Parquet(EncodedRowGroup),
+    Lines(String),
+    Edits(Vec<RecordBatch>),
+}
+
+impl Packer {
+    /// Packs one group.
+    pub fn pack(&self, group: RowGroup) -> Result<Packed> {
+        Ok(Packed(match &self.0 {
+            Packing::Parquet(encoder) => Package::Parquet(encoder.encode(group)?),
+            Packing::Lines(writer) => Package::Lines(writer.lines(&group.batches)?),
+            Packing::Edits => Package::Edits(group.batches),
+        }))
+    }
+}
+
+pub(crate) fn foreign_package() -> LoadError {
+    LoadError::Mismatch("the rows were packed for another kind of table".into())
+}
+
+/// A table under its lock. The methods are called in their order here, and nothing that they do is
+/// seen by others before the session commits.
+pub(crate) trait Table: Send {
+    fn stored(&self) -> &Stored;
+
+    /// Whether a load that replaces the rows replaces the columns too.
+    fn replaces_columns(&self) -> bool {
+        true
+    }
+
+    /// The name that a new column would get.
+    fn column_name(&self, name: &str) -> String {
+        name.into()
+    }
+
+    /// The column that would be made for this one of the input.
+    fn new_column(&self, field: &Field) -> Result<Column>;
+
+    fn packing(&mut self, design: &Design) -> Result<Packing>;
+
+    /// Its rows.
+    fn count(&mut self) -> Result<u64>;
+
+    /// Gives [`found`](crate::layout::Found) at least the wanted rows, in any order, on any thread
+    /// and perhaps twice.
+    fn fetch(
+        &mut self,
+        design: &Design,
+        wanted: &Wanted,
+        found: &(dyn Fn(RecordBatch) -> Result<()> + Sync),
+    ) -> Result<()>;
+
+    /// Creates or empties it, adds columns and makes the updates. `few` are all the new rows, if
+    /// they are less than a group; otherwise they are [appended](Self::append). It is not called if
+    /// nothing changes.
+    fn start(&mut self, design: &Design, updates: Updates, few: Option<RowGroup>) -> Result<()>;
+
+    fn append(&mut self, design: &Design, rows: Package) -> Result<()>;
+
+    fn finish(&mut self, design: &Design, counts: &Counts, stamp: Option<String>) -> Result<()>;
+}

@@ -1,0 +1,301 @@
+//! Every target against the model, under every combination of options.
+//!
+//! Each target takes its own share of the combinations, and with `SIFTLOAD_TEST_ALL=1` all of them.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, StringArray};
+use arrow::buffer::BooleanBuffer;
+use fastrand::Rng;
+use siftload_core::Limit;
+use siftload_loader::{
+    Address, Counts, DeleteMissing, Ignore, LoadOptions, Mode, Parents, Rows, Session,
+    SessionOptions,
+};
+
+use crate::model::{Input, Row, Table};
+use crate::{batch, read, server};
+
+/// Each with the values that it may have. An empty one is a null.
+const COLUMNS: [(&str, &[&str]); 9] = [
+    ("k:integer", &["1", "1", "2", "2", "3", "3", "4", "5", ""]),
+    ("j", &["p", "p", "q", "q", "r", "r", "0", ""]),
+    ("a", &["x", "y", "0", ""]),
+    ("b:integer", &["7", "0", ""]),
+    ("t:integer", &["0", "1", "1", "2", "2", "3", "3", ""]),
+    ("s", &["m", "m", "m", "n", "n", "0", ""]),
+    ("was:integer", &["1", "2", "3", "4", "", ""]),
+    ("op", &["I", "I", "I", "U", "U", "U", "D", "D", "?"]),
+    ("x", &["u", "v", ""]),
+];
+
+fn names(names: &[&str]) -> Vec<String> {
+    names.iter().map(|&name| name.into()).collect()
+}
+
+fn combinations() -> Vec<LoadOptions> {
+    type Choose = fn(&mut LoadOptions, usize);
+    let choices: [(usize, Choose); 9] = [
+        (4, |own, choice| own.mode = Mode::NAMED[choice].1),
+        (3, |own, choice| own.key = names(&["k", "j"][..choice])),
+        (5, |own, choice| {
+            own.input_key = names(if matches!(choice, 1 | 2) { &["j"] } else { &[] });
+            own.old_key = names(&["was", "j"][..if choice > 2 { own.key.len().max(1) } else { 0 }]);
+            own.update_key_columns = choice == 2 || choice == 4;
+        }),
+        (2, |own, choice| own.operation = (choice == 1).then(|| "op".into())),
+        (2, |own, choice| own.order_by = (choice == 1).then(|| "t".into())),
+        (2, |own, choice| own.reject_duplicates = choice == 1),
+        (4, |own, choice| {
+            own.delete_first = choice == 1;
+            let scope = names(&["s"][..choice % 2]);
+            own.delete_missing =
+                (choice > 1).then_some(DeleteMissing { scope, max: Limit::Percent(100.0) });
+        }),
+        (2, |own, choice| own.replace_by = names(&["s"][..choice])),
+        (5, |own, choice| {
+            own.ignore = Ignore { nulls: choice % 2 == 1, value: (choice > 1).then(|| "0".into()) };
+            let other_way = Ignore { nulls: true, value: Some("x".into()) };
+            own.columns.extend((choice == 4).then(|| ("a".into(), other_way)));
+        }),
+    ];
+    let mut all = vec![LoadOptions::new(Address::Delta("".into()), Mode::Replace)];
+    for (count, choose) in choices {
+        let chosen = |own: &LoadOptions, choice| {
+            let mut own = own.clone();
+            choose(&mut own, choice);
+            own
+        };
+        all =
+            all.iter().flat_map(|own| (0..count).map(move |choice| chosen(own, choice))).collect();
+    }
+    all.retain(|own| {
+        let needs_key = own.mode == Mode::History
+            || own.ignore != Ignore::default()
+            || own.order_by.is_some()
+            || !(own.input_key.is_empty() && own.old_key.is_empty());
+        own.conflicts().is_empty() && !(own.key.is_empty() && needs_key)
+    });
+    Rng::with_seed(1).shuffle(&mut all);
+    all
+}
+
+/// The input of one run, and the headers of its columns.
+fn input(options: &LoadOptions, has_extra: bool, rng: &mut Rng) -> (Vec<&'static str>, Vec<Input>) {
+    let name = |header: &str| header.split(':').next().unwrap().to_owned();
+    let columns = COLUMNS.iter().filter(|(header, _)| match name(header).as_str() {
+        "was" => !options.old_key.is_empty(),
+        "op" => options.operation.is_some(),
+        "x" => has_extra,
+        _ => true,
+    });
+    // With fewer values, whole rows repeat.
+    let few = if options.key.is_empty() || rng.u8(..4) == 0 { 2 } else { usize::MAX };
+    let (mut input, mut parent) = (Vec::new(), None);
+    for _ in 0..rng.usize(..12) {
+        while !options.replace_by.is_empty() && (parent.is_none() || rng.u8(..3) == 0) {
+            input.push(Input::Parent(
+                parent.insert(["m", "n", "0"][rng.usize(..3)].to_owned()).clone(),
+            ));
+        }
+        let cells = columns.clone().map(|(header, values)| {
+            let count = if header.starts_with(['k', 'o', 'w']) {
+                values.len()
+            } else {
+                values.len().min(few)
+            };
+            (name(header), values[values.len() - 1 - rng.usize(..count)].to_owned())
+        });
+        let mut row: Row = cells.filter(|(_, cell)| !cell.is_empty()).collect();
+        if few == 2 && !options.key.is_empty() {
+            row.extend(
+                [("j", "p"), ("t", "1"), ("s", "m")].map(|(name, cell)| (name.into(), cell.into())),
+            );
+        }
+        row.extend(parent.clone().map(|parent| ("s".into(), parent)));
+        input.push(Input::Row(row));
+    }
+    (columns.map(|(header, _)| *header).collect(), input)
+}
+
+/// Some of the input, whose records are its numbers.
+fn rows(headers: &[&str], input: &[Input], has_parents: bool) -> Rows {
+    let (mut lines, mut records) = (vec![headers.join("|")], Vec::new());
+    let (mut keys, mut starts, mut parent_records) = (Vec::new(), Vec::new(), Vec::new());
+    for (number, input) in input.iter().enumerate() {
+        match input {
+            Input::Parent(key) => {
+                keys.push(key.as_str());
+                starts.push(records.len());
+                parent_records.push(number);
+            }
+            Input::Row(row) => {
+                let cells = headers.iter().map(|header| {
+                    row.get(header.split(':').next().unwrap()).cloned().unwrap_or_default()
+                });
+                lines.push(Vec::from_iter(cells).join("|"));
+                records.push(number);
+            }
+        }
+    }
+    let parents = has_parents.then(|| Parents {
+        live: BooleanBuffer::new_set(keys.len()),
+        keys: vec![Arc::new(StringArray::from(keys)) as ArrayRef],
+        starts,
+        records: parent_records,
+    });
+    Rows { records: Some(records), parents, ..batch(&lines.join("\n")).into() }
+}
+
+/// Returns the numbers of the refused rows, and the counts.
+fn run(
+    options: &LoadOptions,
+    headers: &[&str],
+    input: &[Input],
+    session: SessionOptions,
+    rng: &mut Rng,
+) -> (Vec<usize>, Counts) {
+    let has_parents = !options.replace_by.is_empty();
+    let session = Session::begin(&[], &[&options.to], session).unwrap();
+    let mut load =
+        session.load(options.clone(), rows(headers, &[], false).batch.schema().into()).unwrap();
+    let (mut refused, mut first) = (Vec::new(), 0);
+    for some in
+        input.chunk_by(|_, next| (has_parents && matches!(next, Input::Row(_))) || rng.u8(..4) > 0)
+    {
+        refused.extend(load.push(&rows(headers, some, has_parents), first).unwrap());
+        first += some.len() as u64;
+    }
+    let resolved = load.resolve().unwrap();
+    refused.extend(resolved.refusals().map(Result::unwrap));
+    let counts = resolved.stage(None).unwrap().counts;
+    session.commit().unwrap();
+    let mut refused = Vec::from_iter(refused.into_iter().map(|error| error.row));
+    refused.sort_unstable();
+    (refused, counts)
+}
+
+fn check(options: &LoadOptions, seed: u64, folder: &Path) {
+    let (rng, mut model) = (&mut Rng::with_seed(seed), Table::default());
+    for round in 0..3 {
+        let has_extra =
+            round == 0 || options.mode == Mode::Replace || options.key.is_empty() || rng.bool();
+        let (headers, input) = input(options, has_extra, rng);
+        let stored = headers.iter().map(|header| header.split(':').next().unwrap().to_owned());
+        let stored: Vec<String> = stored.filter(|name| name != "was" && name != "op").collect();
+        let current = |rows: Vec<Row>| {
+            rows.iter().filter(|row| row.get("is_current").is_none_or(|own| own == "true")).count()
+                as u64
+        };
+        let before = if options.clears() {
+            model.rows(options).len() as u64
+        } else {
+            current(model.rows(options))
+        };
+        let expected_refusals = model.load(options, &stored, &input);
+
+        let session = SessionOptions {
+            folder: folder.into(),
+            memory: [0, 4000, 1 << 30][rng.usize(..3)],
+            ..Default::default()
+        };
+        let context = format!(
+            "seed {seed}, round {round}, memory {}, {options:?}\n{:?}",
+            session.memory,
+            rows(&headers, &input, true)
+        );
+        let dry = (round == 2).then(|| {
+            run(
+                options,
+                &headers,
+                &input,
+                SessionOptions { dry_run: true, memory: 1 << 30, ..session.clone() },
+                rng,
+            )
+        });
+        let (refused, counts) = run(options, &headers, &input, session, rng);
+        assert_eq!(refused, expected_refusals, "{context}");
+        assert!(dry.is_none_or(|dry| dry == (refused.clone(), counts)), "{context}");
+
+        let (names, rows) = read(&options.to);
+        let row = |cells: Vec<Option<String>>| -> Row {
+            let cells = names.iter().zip(cells).filter(|(name, _)| !name.starts_with("valid_"));
+            cells.filter_map(|(name, cell)| Some((name.clone(), cell?))).collect()
+        };
+        let (mut actual, mut expected) =
+            (Vec::from_iter(rows.into_iter().map(row)), model.rows(options));
+        actual.sort();
+        expected.sort();
+        assert_eq!(actual, expected, "{context}");
+
+        let Counts {
+            rows,
+            inserted,
+            updated,
+            unchanged,
+            deleted,
+            removed,
+            duplicates,
+            rejected,
+            ..
+        } = counts;
+        assert_eq!(
+            rows,
+            inserted + updated + unchanged + deleted - removed + duplicates + rejected,
+            "{counts:?} {context}"
+        );
+        assert_eq!(rejected, refused.len() as u64, "{context}");
+        // In a history, a row that came and went within the run counts as inserted.
+        let (counted, after) = (before + inserted - deleted, current(expected));
+        assert!(
+            counted == after || (options.mode == Mode::History && counted > after),
+            "{counts:?} {context}"
+        );
+    }
+}
+
+/// Checks the combinations whose numbers, divided by 16, leave one of these remainders.
+fn check_share(remainders: std::ops::Range<usize>, address: impl Fn(usize) -> String + Sync) {
+    let (all, wants_all) = (combinations(), std::env::var_os("SIFTLOAD_TEST_ALL").is_some());
+    assert!(all.len() > 3000);
+    let own = Vec::from_iter(
+        all.into_iter()
+            .enumerate()
+            .filter(|(number, _)| wants_all || remainders.contains(&(number % 16))),
+    );
+    // Threads of their own, since a load blocks while it waits for a database.
+    std::thread::scope(|scope| {
+        for own in own.chunks(own.len().div_ceil(3)) {
+            scope.spawn(|| {
+                for (number, options) in own.iter() {
+                    let folder = tempfile::tempdir().unwrap();
+                    let to = Address::parse(&address(*number), folder.path()).unwrap();
+                    check(&LoadOptions { to, ..options.clone() }, *number as u64, folder.path());
+                }
+            });
+        }
+    });
+}
+
+#[test]
+fn a_parquet_file_follows_the_model() {
+    check_share(0..9, |_| "t.parquet".into());
+}
+
+#[test]
+fn a_sqlite_table_follows_the_model() {
+    check_share(9..15, |_| "db.sqlite#t".into());
+}
+
+#[test]
+fn a_delta_table_follows_the_model() {
+    check_share(15..16, |_| "t".into());
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_postgres_table_follows_the_model() {
+    let schema = crate::postgres::Schema::new("model");
+    check_share(0..2, |number| format!("{}#{}.t{number}", server(), schema.name));
+}

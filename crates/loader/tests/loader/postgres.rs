@@ -1,0 +1,162 @@
+//! Tables on a real server. `.ci/run` starts one with TLS, whose certificate it names in
+//! `SIFTLOAD_TEST_CERTIFICATE`.
+
+use std::path::Path;
+
+use siftload_loader::{LoadError, LoadOptions, Mode};
+
+use crate::{batch, lines, load, options, refused, server};
+
+/// A schema for one test.
+pub struct Schema {
+    pub name: &'static str,
+    client: postgres::Client,
+}
+
+impl Schema {
+    pub fn new(name: &'static str) -> Self {
+        let mut config: postgres::Config = server().parse().unwrap();
+        std::env::var("PGPASSWORD").into_iter().for_each(|password| _ = config.password(password));
+        let mut client = config.connect(postgres::NoTls).unwrap();
+        client.batch_execute(&format!("DROP SCHEMA IF EXISTS {name} CASCADE; CREATE SCHEMA {name}; SET search_path = {name}")).unwrap();
+        Self { name, client }
+    }
+
+    fn table(&mut self, statements: &str, mode: Mode) -> LoadOptions {
+        self.client.batch_execute(statements).unwrap();
+        options(&format!("{}#{}.T", server(), self.name), Path::new(""), mode, &[])
+    }
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_table_keeps_its_types_defaults_and_constraints() {
+    let options = Schema::new("existing").table(
+        "CREATE TYPE size AS ENUM ('S', 'L'); CREATE DOMAIN code AS varchar(3);
+        CREATE TABLE t (id uuid PRIMARY KEY, qty smallint NOT NULL CHECK (qty < 100), price numeric(5,2), code code,
+            size size, at timestamp(0), sizes size[], n serial, made text DEFAULT 'here')",
+        Mode::AutoCorrect,
+    );
+    let id = |n: u8| format!("A000000{n}-0000-0000-0000-000000000000");
+    let cells = [
+        "1|1.5|abc|S|2026-01-02 03:04:05|['L']",
+        "40000|||||",
+        "|||||",
+        "1|1.5051||||",
+        "1||abcd|||",
+        "1|||M||",
+        "1||||2026-01-02 03:04:05.5|",
+        "1|||||['S', 'M']",
+    ];
+    let rows = cells.iter().zip(0..).map(|(cells, n)| format!("{}|{cells}\n", id(n)));
+    let rows =
+        format!("id|qty|price|code|size|at|sizes\n{}no uuid|1|||||", rows.collect::<String>());
+    let fields = ["qty", "qty", "price", "code", "size", "at", "sizes", "id"];
+    assert_eq!(refused(&options, &rows), Vec::from_iter((1..).zip(fields.map(String::from))));
+    let stored =
+        format!(r#"{}|1|1.50|abc|S|2026-01-02T03:04:05|["L"]|1|here"#, id(0).to_lowercase());
+    assert_eq!(lines(&options), [stored.as_str()]);
+    assert_eq!(load(&options, batch(&rows)).unwrap().0.unchanged, 1);
+
+    let rows = (1..9).map(|n| format!("{}|{}\n", id(n), if n == 6 || n == 8 { 100 } else { 1 }));
+    let Err(LoadError::Row(error)) =
+        load(&options, batch(&format!("id|qty\n{}", rows.collect::<String>())))
+    else {
+        panic!()
+    };
+    assert!(error.row == 5 && error.reason.contains("t_qty_check"), "{error:?}");
+    assert_eq!(lines(&options), [stored]);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn keys_trade_places_across_partitions() {
+    let mut schema = Schema::new("partitions");
+    let options = schema.table(
+        "CREATE TABLE t (id int PRIMARY KEY, name text) PARTITION BY RANGE (id);
+        CREATE TABLE low PARTITION OF t FOR VALUES FROM (0) TO (2); CREATE TABLE high PARTITION OF t DEFAULT;
+        INSERT INTO t VALUES (1, 'one'), (2, 'two')",
+        Mode::AutoCorrect,
+    );
+    let options = LoadOptions { old_key: vec!["was".into()], update_key_columns: true, ..options };
+    load(&options, batch("id|was|name\n9|1|one\n1|2|two\n2|9|first")).unwrap();
+    assert_eq!(lines(&options), ["1|two", "2|first"]);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn every_type_and_any_name_comes_back() {
+    let schema = Schema::new("types");
+    let to = format!(r#"{}#{}."; DROP TABLE x; --"#, server(), schema.name);
+    let options = options(&to, Path::new(""), Mode::History, &["a\"b"]);
+    let rows = "a\"b|f:float|d:decimal(38,2)|b:boolean|day:date|t:time|at:timestamp|l:list(text)|n:list(decimal(3,1))
+        0\t\\N|-inf|123456789012345678901234567890.10|yes|2026-01-02|09:30|2026-01-02 03:04:05.5|['a\"\\\\', 'NULL', '{,}']|[1.5, null]";
+    load(&options, batch(rows)).unwrap();
+    let expected = "0\t\\N|-inf|123456789012345678901234567890.10|true|2026-01-02|09:30:00|2026-01-02T03:04:05.500|\
+        [\"a\\\"\\\\\",\"NULL\",\"{,}\"]|[1.5,null]|2";
+    assert!(
+        lines(&options)[0].starts_with(expected) && lines(&options)[0].ends_with("Z||true"),
+        "{:?}",
+        lines(&options)
+    );
+    assert_eq!(load(&options, batch(rows)).unwrap().0.unchanged, 1);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn writers_at_once_lose_no_update() {
+    let schema = Schema::new("writers");
+    let options = options(
+        &format!("{}#{}.t", server(), schema.name),
+        Path::new(""),
+        Mode::AutoCorrect,
+        &["id"],
+    );
+    std::thread::scope(|scope| {
+        for writer in 0..4 {
+            // Another name for the server gives each a lock file of its own, as on another machine.
+            let to = format!("{}?application_name=w{writer}#{}.t", server(), schema.name);
+            let options = LoadOptions {
+                add_columns: true,
+                ..crate::options(&to, Path::new(""), Mode::AutoCorrect, &["id"])
+            };
+            scope.spawn(move || {
+                (0..5).for_each(|id| {
+                    _ = load(&options, batch(&format!("id|w{writer}\n{id}|x"))).unwrap()
+                })
+            });
+        }
+    });
+    assert_eq!(lines(&options), Vec::from_iter((0..5).map(|id| format!("{id}|x|x|x|x"))));
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn the_line_is_encrypted_and_the_server_verified_as_sslmode_says() {
+    let certificate = std::env::var("SIFTLOAD_TEST_CERTIFICATE").unwrap();
+    let mut schema = Schema::new("tls");
+    schema.table(
+        "CREATE VIEW t AS SELECT ssl FROM pg_stat_ssl WHERE pid = pg_backend_pid()",
+        Mode::Append,
+    );
+    let by_address = server().replace("localhost", "127.0.0.1");
+    for (server, parameters, expected) in [
+        (&server(), "sslmode=disable".to_owned(), Ok("false")),
+        (&server(), "connect_timeout=5".to_owned(), Ok("true")),
+        (&server(), format!("sslmode=verify-full&sslrootcert={certificate}"), Ok("true")),
+        (&by_address, format!("sslmode=verify-ca&sslrootcert={certificate}"), Ok("true")),
+        (&by_address, format!("sslmode=verify-full&sslrootcert={certificate}"), Err("certificate")),
+        (&server(), "sslmode=verify-full".to_owned(), Err("certificate")),
+        (&server(), "password=hunter2".to_owned(), Err("password authentication failed")),
+    ] {
+        let options =
+            options(&format!("{server}?{parameters}#tls.t"), Path::new(""), Mode::Append, &[]);
+        match expected {
+            Ok(is_encrypted) => assert_eq!(lines(&options), [is_encrypted]),
+            Err(cause) => {
+                let error = load(&options, batch("ssl\nx")).unwrap_err().to_string();
+                assert!(error.contains(cause) && !error.contains("hunter2"), "{error}");
+            }
+        }
+    }
+}

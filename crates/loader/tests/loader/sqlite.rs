@@ -1,0 +1,101 @@
+//! SQLite tables that were made by hand.
+
+use siftload_loader::{LoadError, LoadOptions, Mode};
+use tempfile::TempDir;
+
+use crate::{batch, lines, load, options, refused};
+
+fn table(statements: &str, mode: Mode) -> (TempDir, rusqlite::Connection, LoadOptions) {
+    let folder = tempfile::tempdir().unwrap();
+    let connection = rusqlite::Connection::open(folder.path().join("db.sqlite")).unwrap();
+    connection.execute_batch(statements).unwrap();
+    let options = options("db.sqlite#T", folder.path(), mode, &[]);
+    (folder, connection, options)
+}
+
+#[test]
+fn a_table_keeps_its_types_defaults_and_constraints() {
+    for suffix in ["", "WITHOUT ROWID"] {
+        let (_folder, _, options) = table(
+            &format!(
+                "CREATE TABLE t (sku TEXT PRIMARY KEY, qty INT NOT NULL CHECK (qty < 100), price NUMERIC(20,2),
+                    code STRING, made TEXT DEFAULT 'here') {suffix};
+                INSERT INTO t VALUES ('a', 1, '', 'x', 'there'), ('b', 2, 2, 'y', 'there')"
+            ),
+            Mode::AutoCorrect,
+        );
+        let rows = "sku|qty|price|code\na|1||x\nc|3|1.5|7\nd|1.5||\ne|||\nf|1|12345678901234567.89|\ng|1||1.50";
+        assert_eq!(
+            refused(&options, rows),
+            [(2, "qty"), (3, "qty"), (4, "price"), (5, "code")]
+                .map(|(row, field)| (row, field.into()))
+        );
+        assert_eq!(lines(&options), ["a|1||x|there", "b|2|2.00|y|there", "c|3|1.50|7|here"]);
+
+        let Err(LoadError::Row(error)) = load(&options, batch("sku|qty\nb|5\na|100")) else {
+            panic!()
+        };
+        assert!(error.row == 1 && error.reason.contains("CHECK"), "{error:?}");
+        assert_eq!(lines(&options)[1], "b|2|2.00|y|there");
+    }
+}
+
+#[test]
+fn keys_trade_places_and_their_rows_take_their_children_along() {
+    let (_folder, connection, options) = table(
+        "CREATE TABLE t (id INTEGER PRIMARY KEY, name TEXT);
+        CREATE TABLE child (id REFERENCES t ON UPDATE CASCADE ON DELETE CASCADE);
+        INSERT INTO t VALUES (1, 'one'), (2, 'two'); INSERT INTO child VALUES (1)",
+        Mode::AutoCorrect,
+    );
+    let options = LoadOptions { old_key: vec!["was".into()], update_key_columns: true, ..options };
+    load(&options, batch("id|was|name\n9|1|one\n1|2|two\n2|9|first")).unwrap();
+    assert_eq!(lines(&options), ["1|two", "2|first"]);
+    assert_eq!(connection.query_row("SELECT id FROM child", [], |row| row.get(0)), Ok(2));
+}
+
+#[test]
+fn a_key_is_found_however_it_was_spelled() {
+    let (_folder, _, options) = table(
+        "CREATE TABLE t (at DATETIME, n, v TEXT, PRIMARY KEY (at, n)); INSERT INTO t VALUES ('2026-01-02T03:04:00', 7, 'old')",
+        Mode::AutoCorrect,
+    );
+    assert_eq!(
+        load(&options, batch("at:timestamp|n|v\n2026-01-02 03:04|7|new")).unwrap().0.updated,
+        1
+    );
+}
+
+#[test]
+fn a_new_version_copies_other_columns_and_gets_an_id_of_its_own() {
+    let (_folder, _, options) = table(
+        "CREATE TABLE t (n INTEGER PRIMARY KEY, sku TEXT, v TEXT, note TEXT DEFAULT 'none',
+            valid_from TIMESTAMP NOT NULL, valid_to TIMESTAMP, is_current BOOLEAN NOT NULL);
+        CREATE UNIQUE INDEX current ON t (sku) WHERE is_current;
+        INSERT INTO t VALUES (1, 'a', 'old', 'mine', '2999-01-01 00:00:00', NULL, true)",
+        Mode::History,
+    );
+    let options = LoadOptions { key: vec!["sku".into()], ..options };
+    load(&options, batch("sku|v\na|new\na|newer\nb|new")).unwrap();
+    let lines = lines(&options);
+    let expected = [
+        "1|a|old|mine|2999-01-01T00:00:00|2999-01-01T00:00:00.000001|false",
+        "2|a|new|mine|2999-01-01T00:00:00.000001|2999-01-01T00:00:00.000002|false",
+        "3|a|newer|mine|2999-01-01T00:00:00.000002||true",
+    ];
+    assert_eq!(lines[..3], expected);
+    assert!(lines[3].starts_with("4|b|new|none|2") && lines[3].ends_with("||true"), "{lines:?}");
+}
+
+#[test]
+fn every_type_and_any_name_comes_back() {
+    let folder = tempfile::tempdir().unwrap();
+    let options =
+        options(r#"db.sqlite#"; DROP TABLE x; --"#, folder.path(), Mode::AutoCorrect, &["a\"b"]);
+    let rows = "a\"b|f:float|d:decimal(38,2)|s:decimal(9,2)|b:boolean|day:date|t:time|at:timestamp|l:list(text)
+        007|0.1|123456789012345678901234567890.10|0.07|yes|2026-01-02|09:30|2026-01-02 03:04:05.5|['a\"', 'b']";
+    load(&options, batch(rows)).unwrap();
+    let expected = r#"007|0.1|123456789012345678901234567890.10|0.07|true|2026-01-02|09:30:00|2026-01-02T03:04:05.500|["a\"","b"]"#;
+    assert_eq!(lines(&options), [expected]);
+    assert_eq!(load(&options, batch(rows)).unwrap().0.unchanged, 1);
+}
