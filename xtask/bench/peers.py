@@ -17,6 +17,18 @@ FEED = """read_csv('feed.csv', header = true, columns = {sku: VARCHAR, title: VA
     brand: VARCHAR, category: VARCHAR, colours: VARCHAR, price: 'DECIMAL(12,2)', qty: BIGINT,
     updated: DATE})"""
 FIRST_GENERATED_ID = 1_000_000_000
+# One row for each key: what its changes come to when they are applied in order.
+FOLDED = """
+    SELECT sku, coalesce(arg_max(title, n) FILTER (title <> 'N/A'), 'N/A') AS title,
+        arg_max(price, n) AS price, arg_max(qty, n) AS qty
+    FROM (SELECT *, row_number() OVER () AS n FROM read_csv('changes.csv', header = true,
+        columns = {sku: VARCHAR, title: VARCHAR, price: 'DECIMAL(12,2)', qty: BIGINT}))
+    GROUP BY sku"""
+UPDATES = {
+    "title": "CASE WHEN s.title = 'N/A' THEN t.title ELSE s.title END",
+    "price": "coalesce(s.price, t.price)",
+    "qty": "s.qty",
+}
 
 
 def match_duckdb(out: str) -> None:
@@ -63,6 +75,41 @@ def match_polars(out: str) -> None:
         colour_ids=pl.col("colours").str.split("|").list.eval(to_id),
         band_id=band.otherwise(4).cast(pl.Int64),
     ).sink_parquet(out, compression="snappy", maintain_order=False)
+
+
+def seed_duckdb(out: str) -> None:
+    import duckdb
+
+    with duckdb.connect(out) as db:
+        db.execute(f"CREATE TABLE t AS FROM {FEED}")
+
+
+def upsert_duckdb(out: str) -> None:
+    import duckdb
+
+    sets = ", ".join(f"{column} = {value}" for column, value in UPDATES.items())
+    with duckdb.connect(out) as db:
+        db.execute(f"""
+            MERGE INTO t USING ({FOLDED}) s ON t.sku = s.sku WHEN MATCHED THEN UPDATE SET {sets}
+            WHEN NOT MATCHED THEN INSERT (sku, title, price, qty)
+                VALUES (s.sku, s.title, s.price, s.qty)""")
+
+
+def seed_deltars(out: str) -> None:
+    import deltalake
+    import duckdb
+
+    deltalake.write_deltalake(out, duckdb.sql(f"FROM {FEED}").to_arrow_reader())
+
+
+def upsert_deltars(out: str) -> None:
+    import deltalake
+    import duckdb
+
+    changes = duckdb.sql(FOLDED).to_arrow_table()
+    merge = deltalake.DeltaTable(out).merge(changes, "t.sku = s.sku", "s", "t")
+    inserts = {column: f"s.{column}" for column in ("sku", *UPDATES)}
+    merge.when_matched_update(UPDATES).when_not_matched_insert(inserts).execute()
 
 
 def core(count: str) -> None:
@@ -120,6 +167,22 @@ def agree(ours: str, theirs: str) -> None:
         require_none(f"only in {first}", f"{rows} '{first}' EXCEPT ALL {rows} '{second}'")
 
 
+def same_table(ours: str, theirs: str) -> None:
+    """Compare every row of a Delta table with those of another, or of a DuckDB file."""
+    import deltalake
+    import duckdb
+
+    def rows(path: str) -> str:
+        if path.endswith(".duckdb"):
+            duckdb.execute(f"ATTACH '{path}' AS theirs (READ_ONLY)")
+            return "FROM theirs.t"
+        return f"FROM read_parquet({deltalake.DeltaTable(path).file_uris()})"
+
+    first, second = rows(ours), rows(theirs)
+    require_none(f"only in {ours}", f"{first} EXCEPT ALL {second}")
+    require_none(f"only in {theirs}", f"{second} EXCEPT ALL {first}")
+
+
 def generated_in_order(ours: str, feed: str) -> None:
     """Unknown brands must be numbered in the order of their first row, in any letter case."""
     require_none(
@@ -142,6 +205,11 @@ def generated_in_order(ours: str, feed: str) -> None:
 JOBS: dict[str, Callable[..., None]] = {
     "match-duckdb": match_duckdb,
     "match-polars": match_polars,
+    "seed-duckdb": seed_duckdb,
+    "upsert-duckdb": upsert_duckdb,
+    "seed-deltars": seed_deltars,
+    "upsert-deltars": upsert_deltars,
+    "same-table": same_table,
     "core": core,
     "agree": agree,
     "generated-in-order": generated_in_order,

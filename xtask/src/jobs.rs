@@ -3,6 +3,7 @@
 use anyhow::{Context, Result, ensure};
 
 use crate::rig::{Contestant, Rig, run};
+use crate::upsert;
 use crate::workload::{self, Feed};
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -15,12 +16,19 @@ pub enum Job {
     Variants,
     /// Loading a dimension of a million values, and reviewing 10,000 values against 100,000
     Dimensions,
+    /// A tenth as many changes as rows, into a Delta table
+    Upsert,
+    /// One change, and as many changes as rows with and without much memory
+    Spill,
+    /// The same changes into PostgreSQL; run it under .ci/postgres
+    Postgres,
     /// The match job on ten times the rows; needs 17 GB of disk at the usual size
     Memory,
 }
 
 impl Job {
-    pub const USUAL: [Self; 4] = [Self::Match, Self::Core, Self::Variants, Self::Dimensions];
+    pub const USUAL: [Self; 5] =
+        [Self::Match, Self::Core, Self::Variants, Self::Dimensions, Self::Upsert];
 
     pub fn run(self, rig: &Rig) -> Result<()> {
         match self {
@@ -28,6 +36,9 @@ impl Job {
             Self::Core => core(rig),
             Self::Variants => variants(rig),
             Self::Dimensions => dimensions(rig),
+            Self::Upsert => upsert::delta(rig),
+            Self::Spill => upsert::spill(rig),
+            Self::Postgres => upsert::postgres(rig),
             Self::Memory => memory(rig),
         }
     }
@@ -42,15 +53,15 @@ fn ours(rig: &Rig, name: &str, feed: Feed, args: &[&str]) -> Result<Contestant> 
     ))
 }
 
-fn ratio(what: &str, value: f64) {
+pub fn ratio(what: &str, value: f64) {
     println!("  => {value:.2} × {what}");
 }
 
 fn match_job(rig: &Rig) -> Result<()> {
     let mut field = [
         ours(rig, "siftload", Feed::Usual, &[])?,
-        rig.peer("Polars", "match-polars"),
-        rig.peer("DuckDB", "match-duckdb"),
+        rig.peer("Polars", "match-polars", "parquet"),
+        rig.peer("DuckDB", "match-duckdb", "parquet"),
     ];
     let [siftload, polars, duckdb] = rig.race("match job", &mut field)?;
     for peer in &field[1..] {

@@ -3,6 +3,7 @@
 
 mod jobs;
 mod rig;
+mod upsert;
 mod workload;
 
 use std::ffi::OsString;
@@ -17,9 +18,9 @@ use crate::rig::Rig;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
-    /// Race siftload against Polars, DuckDB and pyarrow
+    /// Race siftload against Polars, DuckDB, pyarrow and delta-rs
     Bench {
-        /// The jobs to run [default: all but memory]
+        /// The jobs to run [default: match, core, variants, dimensions, upsert]
         jobs: Vec<Job>,
         /// The rows in the feed
         #[arg(long, default_value_t = 10_000_000)]

@@ -1,10 +1,10 @@
 //! Builds the contestants and times them.
 
 use std::ffi::{OsStr, OsString};
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Instant;
+use std::{fs, io};
 
 use anyhow::{Context, Result, ensure};
 use wait4::Wait4;
@@ -26,8 +26,10 @@ pub struct Rig {
 pub struct Contestant {
     pub name: String,
     pub command: Command,
-    /// The file that it writes. It is removed before each run, with its state.
+    /// The file or folder that it writes. It is removed before each run, with its state.
     pub output: PathBuf,
+    /// What is done after that, off the clock.
+    pub reset: Option<Box<dyn Fn() -> Result<()>>>,
 }
 
 /// The medians of a contestant's runs.
@@ -104,15 +106,32 @@ impl Rig {
         command
     }
 
-    pub fn peer(&self, name: &str, job: &str) -> Contestant {
-        let (mut command, output) = (self.peers(job), self.data.join(format!("{job}.parquet")));
+    pub fn peer(&self, name: &str, job: &str, extension: &str) -> Contestant {
+        let (mut command, output) =
+            (self.peers(job), self.data.join(job).with_extension(extension));
         command.arg(&output);
-        Contestant { name: name.into(), command, output }
+        Contestant { name: name.into(), command, output, reset: None }
     }
 
-    /// `siftload VERB… PIPELINE` with the folder of the data, an output, and further arguments.
+    pub fn script(&self, name: &str) -> PathBuf {
+        self.scripts.join(name)
+    }
+
+    /// `siftload VERB… PIPELINE` with the folder of the data, a Parquet file, and further arguments.
     pub fn siftload(&self, name: &str, verb: &[&str], pipeline: &str, args: &[&str]) -> Contestant {
-        let output = self.data.join(format!("{}.parquet", name.replace([' ', ','], "-")));
+        self.siftload_to(name, "parquet", verb, pipeline, args)
+    }
+
+    /// The same for an output with another extension.
+    pub fn siftload_to(
+        &self,
+        name: &str,
+        extension: &str,
+        verb: &[&str],
+        pipeline: &str,
+        args: &[&str],
+    ) -> Contestant {
+        let output = self.data.join(name.replace([' ', ','], "-")).with_extension(extension);
         let mut command = self.binary("siftload");
         command.args(verb).arg(self.scripts.join(pipeline)).args(args);
         command.args([
@@ -121,7 +140,7 @@ impl Rig {
             "--set",
             &format!("out={}", output.display()),
         ]);
-        Contestant { name: name.into(), command, output }
+        Contestant { name: name.into(), command, output, reset: None }
     }
 
     /// Runs the contestants in turn, so that the machine's moods fall on all alike, after one round
@@ -135,7 +154,7 @@ impl Rig {
         for _ in 0..=self.runs {
             rounds.push(contestants.iter_mut().map(Contestant::time).collect::<Result<Vec<_>>>()?);
         }
-        println!("\n{title:<34}{:>9}{:>15}{:>10}{:>10}", "seconds", "range", "peak MiB", "file MB");
+        println!("\n{title:<34}{:>9}{:>15}{:>10}{:>10}", "seconds", "range", "peak MiB", "new MB");
         Ok(std::array::from_fn(|index| {
             let sorted = |figure: fn(&Figures) -> f64| {
                 let mut values: Vec<f64> =
@@ -163,25 +182,53 @@ impl Rig {
 }
 
 impl Contestant {
-    fn time(&mut self) -> Result<Figures> {
-        let _ = fs::remove_file(&self.output);
+    pub fn clear(&self) {
+        let _ = fs::remove_file(&self.output).or_else(|_| fs::remove_dir_all(&self.output));
         let _ = fs::remove_dir_all(self.output.with_added_extension("state"));
+    }
+
+    fn time(&mut self) -> Result<Figures> {
+        self.clear();
+        self.reset.as_ref().map_or(Ok(()), |reset| reset())?;
+        let seeded_bytes = sync(&self.output)?;
         let log = self.output.with_extension("log");
         let mut timer = Command::new(std::env::current_exe()?);
         timer.args(["time", "--"]).arg(self.command.get_program()).args(self.command.get_args());
+        timer.current_dir(self.command.get_current_dir().unwrap_or(Path::new(".")));
         let timed = timer.stderr(fs::File::create(&log)?).output()?;
         ensure!(timed.status.success(), "{} failed:\n{}", self.name, fs::read_to_string(log)?);
         let printed = String::from_utf8(timed.stdout)?;
         let (seconds, peak) = printed.trim().split_once(' ').context("a timing has two figures")?;
         // Off the clock: the peers do not sync, and the next run must not pay for that.
-        let file = fs::File::open(&self.output)?;
-        file.sync_all()?;
+        let file_bytes = sync(&self.output)?.saturating_sub(seeded_bytes) as f64;
         Ok(Figures {
             seconds: seconds.parse()?,
             mebibytes: peak.parse::<f64>()? / f64::from(1 << 20),
-            file_bytes: file.metadata()?.len() as f64,
+            file_bytes,
         })
     }
+}
+
+/// Syncs a file or the files in a folder, if there is one, and returns their size.
+fn sync(path: &Path) -> io::Result<u64> {
+    match fs::read_dir(path) {
+        Ok(entries) => entries.map(|entry| sync(&entry?.path())).sum(),
+        Err(_) if !path.exists() => Ok(0),
+        Err(_) => fs::File::open(path)
+            .and_then(|file| file.sync_all().and(file.metadata()))
+            .map(|file| file.len()),
+    }
+}
+
+/// Copies a file or a folder.
+pub fn copy(from: &Path, to: &Path) -> io::Result<()> {
+    if from.is_file() {
+        return fs::copy(from, to).map(drop);
+    }
+    fs::create_dir(to)?;
+    fs::read_dir(from)?.try_for_each(|entry| {
+        entry.and_then(|entry| copy(&entry.path(), &to.join(entry.file_name())))
+    })
 }
 
 /// Prints a command's seconds and peak bytes. A child's peak starts at its parent's, so this runs

@@ -78,10 +78,7 @@ impl Workload {
         let mut out = BufWriter::new(File::create(path)?);
         writeln!(out, "sku,title,brand,category,colours,price,qty,updated")?;
         for sku in skus {
-            let mut title = [(); 3].map(|()| vocabulary.pick(rng)).join(" ");
-            if rng.f64() < 0.05 {
-                title = format!(r#""{title}, 12"" pack""#);
-            }
+            let title = title(&vocabulary, rng);
             let [brand, category] = [&brands, &categories]
                 .map(|known| if rng.f64() < 0.01 { unknown.pick(rng) } else { known.pick(rng) });
             let brand = rng.choice(&new_brands).map_or(brand, String::as_str);
@@ -94,20 +91,44 @@ impl Workload {
             if feed == Feed::UpperCase {
                 matched.make_ascii_uppercase();
             }
-            let normal =
-                (-2.0 * (1.0 - rng.f64()).ln()).sqrt() * (std::f64::consts::TAU * rng.f64()).cos();
-            let cents = (8.0 + 1.2 * normal).exp() as u64 + 1;
+            let price = price(rng);
             let (qty, day) = (rng.u32(..500), &days[rng.usize(..days.len())]);
-            writeln!(
-                out,
-                "{:012},{title},{matched},{}.{:02},{qty},{day}",
-                u64::from(sku) * 2,
-                cents / 100,
-                cents % 100
-            )?;
+            writeln!(out, "{:012},{title},{matched},{price},{qty},{day}", u64::from(sku) * 2)?;
         }
         out.flush()
     }
+
+    /// Changes to a feed of so many `rows`. A fifth have a new key and a tenth repeat one; a fifth
+    /// of the prices are empty, and a fifth of the titles are `N/A`.
+    pub fn write_changes(&self, path: &Path, rows: u64, count: u64) -> io::Result<()> {
+        let rng = &mut Rng::with_seed(11);
+        let vocabulary = Skewed::new(self.names[61_000..].to_vec(), rng);
+        let mut skus: Vec<u64> = (0..rows).collect();
+        rng.shuffle(&mut skus);
+        let skus = Vec::from_iter(
+            skus[..count as usize].iter().map(|sku| sku * 2 + u64::from(rng.f64() < 0.2)),
+        );
+        let mut out = BufWriter::new(File::create(path)?);
+        writeln!(out, "sku,title,price,qty")?;
+        for &own in &skus {
+            let sku = if rng.f64() < 0.1 { skus[rng.usize(..skus.len())] } else { own };
+            let title = if rng.f64() < 0.2 { "N/A".into() } else { title(&vocabulary, rng) };
+            let price = if rng.f64() < 0.2 { String::new() } else { price(rng) };
+            writeln!(out, "{sku:012},{title},{price},{}", rng.u32(..500))?;
+        }
+        out.flush()
+    }
+}
+
+fn title(vocabulary: &Skewed, rng: &mut Rng) -> String {
+    let title = [(); 3].map(|()| vocabulary.pick(rng)).join(" ");
+    if rng.f64() < 0.05 { format!(r#""{title}, 12"" pack""#) } else { title }
+}
+
+fn price(rng: &mut Rng) -> String {
+    let normal = (-2.0 * (1.0 - rng.f64()).ln()).sqrt() * (std::f64::consts::TAU * rng.f64()).cos();
+    let cents = (8.0 + 1.2 * normal).exp() as u64 + 1;
+    format!("{}.{:02}", cents / 100, cents % 100)
 }
 
 /// Different made-up words.
