@@ -1,12 +1,15 @@
 //! Batches that wait for a later pass: in memory while a budget lasts, and then on disk.
 
-use std::collections::VecDeque;
+use std::cmp::Reverse;
+use std::collections::binary_heap::PeekMut;
+use std::collections::{BinaryHeap, VecDeque};
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
 use arrow::array::{AsArray, RecordBatch};
+use arrow::buffer::ScalarBuffer;
 use arrow::compute::{concat_batches, interleave_record_batch};
 use arrow::datatypes::UInt64Type;
 use arrow::error::ArrowError;
@@ -15,9 +18,12 @@ use arrow::ipc::writer::StreamWriter;
 
 use crate::flow::lock;
 
-/// Large enough to be read and written at full speed, and small enough that a merge can hold one
-/// of each of many spools.
+/// Large enough to be read and written at full speed. A merge holds one of each of its spools, so
+/// those may have smaller ones.
 const BLOCK_BYTES: usize = 256 << 10;
+const SMALLEST_BLOCK: usize = 16 << 10;
+/// The size of a merge's batches.
+const MERGED_BYTES: usize = 2 << 20;
 /// Tiny batches are joined after this many, whatever their size.
 const BLOCK_BATCHES: usize = 64;
 
@@ -46,6 +52,7 @@ pub struct Spool {
     blocks: VecDeque<Arc<Block>>,
     pending: Vec<RecordBatch>,
     pending_bytes: usize,
+    block_bytes: usize,
     rows: usize,
     bytes: usize,
 }
@@ -87,7 +94,21 @@ impl Spool {
     /// An empty one.
     pub fn new(budget: Budget) -> Self {
         let (file, blocks, pending) = Default::default();
-        Self { budget, file, blocks, pending, pending_bytes: 0, rows: 0, bytes: 0 }
+        Self {
+            budget,
+            file,
+            blocks,
+            pending,
+            pending_bytes: 0,
+            block_bytes: BLOCK_BYTES,
+            rows: 0,
+            bytes: 0,
+        }
+    }
+
+    /// Makes it spill in blocks of about this size, within reason.
+    pub fn with_blocks_of(self, bytes: usize) -> Self {
+        Self { block_bytes: bytes.clamp(SMALLEST_BLOCK, BLOCK_BYTES), ..self }
     }
 
     /// The rows that were pushed.
@@ -109,7 +130,7 @@ impl Spool {
         (self.rows, self.bytes) = (self.rows + rows, self.bytes + bytes);
         self.pending.push(batch);
         self.pending_bytes += bytes;
-        if self.pending_bytes >= BLOCK_BYTES / 4 || self.pending.len() == BLOCK_BATCHES {
+        if self.pending_bytes >= self.block_bytes / 2 || self.pending.len() == BLOCK_BATCHES {
             self.flush()?;
         }
         Ok(())
@@ -127,7 +148,7 @@ impl Spool {
             self.blocks.push_back(Block::Held { batch, bytes, budget: self.budget.clone() }.into());
             return Ok(());
         }
-        let step = rows.div_ceil((bytes / BLOCK_BYTES).max(1));
+        let step = rows.div_ceil((bytes / self.block_bytes).max(1));
         for first in (0..rows).step_by(step) {
             let encoded = to_bytes(&batch.slice(first, step.min(rows - first)))?;
             let start = self.on_disk(|file| {
@@ -181,55 +202,86 @@ impl Iterator for Spool {
 #[derive(Debug, Clone, Default)]
 pub struct Merged {
     column: usize,
-    /// Each with the rows that have been taken from it and not passed on.
-    runs: Vec<(Spool, Option<RecordBatch>)>,
+    runs: Vec<Run>,
+}
+
+#[derive(Debug, Clone)]
+struct Run {
+    spool: Spool,
+    /// The batch in hand with its numbers, and the first of its rows that has not been passed on.
+    head: Option<(RecordBatch, ScalarBuffer<u64>)>,
+    next: usize,
+}
+
+impl Run {
+    /// The number of its next row, which is then in the head.
+    #[inline]
+    fn peek(&mut self, column: usize) -> Result<Option<u64>, ArrowError> {
+        if self.head.as_ref().is_none_or(|(_, numbers)| self.next == numbers.len()) {
+            let with_numbers = |batch: RecordBatch| {
+                let numbers = batch.column(column).as_primitive::<UInt64Type>().values().clone();
+                (batch, numbers)
+            };
+            (self.head, self.next) = (self.spool.next().transpose()?.map(with_numbers), 0);
+        }
+        Ok(self.head.as_ref().map(|(_, numbers)| numbers[self.next]))
+    }
 }
 
 impl Merged {
     /// Merges by the column with this number.
     pub fn new(column: usize, runs: impl IntoIterator<Item = Spool>) -> Self {
-        let runs = runs.into_iter().filter(|run| run.rows() > 0).map(|run| (run, None));
+        let runs = runs.into_iter().filter(|spool| spool.rows > 0).map(|spool| Run {
+            spool,
+            head: None,
+            next: 0,
+        });
         Self { column, runs: runs.collect() }
     }
 
     /// The rows that it started with.
     pub fn rows(&self) -> usize {
-        self.runs.iter().map(|(run, _)| run.rows()).sum()
+        self.runs.iter().map(|run| run.spool.rows).sum()
     }
 
-    fn heads(&mut self) -> Result<impl Iterator<Item = &[u64]>, ArrowError> {
-        for (run, head) in self.runs.iter_mut().filter(|(_, head)| head.is_none()) {
-            *head = run.next().transpose()?;
-        }
-        Ok(self.runs.iter().flat_map(|(_, head)| head).map(|head| numbers(head, self.column)))
-    }
-
-    /// The number of the next row.
-    pub fn peek(&mut self) -> Result<Option<u64>, ArrowError> {
-        Ok(self.heads()?.map(|head| head[0]).min())
+    /// All batches in any order, as long as none has been taken.
+    pub fn unordered(&self) -> impl Iterator<Item = Result<RecordBatch, ArrowError>> {
+        self.runs.iter().flat_map(|run| run.spool.clone())
     }
 
     /// The next few rows whose numbers are at most `last`.
     fn next_up_to(&mut self, last: u64) -> Result<Option<RecordBatch>, ArrowError> {
-        // Past the end of any head, a row that is still on disk may come first.
-        let last = self.heads()?.map(|head| head[head.len() - 1]).fold(last, u64::min);
-        let mut parts = Vec::new();
-        for (_, head) in &mut self.runs {
-            let Some(batch) = head.take() else { continue };
-            let count = numbers(&batch, self.column).partition_point(|&number| number <= last);
-            parts.extend((count > 0).then(|| batch.slice(0, count)));
-            *head =
-                (count < batch.num_rows()).then(|| batch.slice(count, batch.num_rows() - count));
+        let (bytes, column) =
+            (self.runs.iter().map(|run| run.spool.bytes).sum::<usize>(), self.column);
+        let wanted = (MERGED_BYTES / (bytes / self.rows().max(1)).max(1)).max(1);
+        let mut heap = BinaryHeap::new();
+        for (place, run) in self.runs.iter_mut().enumerate() {
+            heap.extend(run.peek(column)?.map(|number| Reverse((number, place))));
         }
-        if parts.len() < 2 {
-            return Ok(parts.pop());
+        let (mut sources, mut source_of, mut order) =
+            (Vec::new(), vec![None; self.runs.len()], Vec::new());
+        while let Some(mut top) =
+            heap.peek_mut().filter(|top| top.0.0 <= last && order.len() < wanted)
+        {
+            let Reverse((_, place)) = *top;
+            let run = &mut self.runs[place];
+            let source = *source_of[place].get_or_insert_with(|| {
+                sources.extend(run.head.as_ref().map(|(batch, _)| batch.clone()));
+                sources.len() - 1
+            });
+            order.push((source, run.next));
+            run.next += 1;
+            match run.peek(column)? {
+                Some(number) => top.0.0 = number,
+                None => drop(PeekMut::pop(top)),
+            }
+            source_of[place].take_if(|_| run.next == 0);
         }
-        let mut order: Vec<(usize, usize)> = (parts.iter().enumerate())
-            .flat_map(|(part, batch)| (0..batch.num_rows()).map(move |row| (part, row)))
-            .collect();
-        let keys: Vec<&[u64]> = parts.iter().map(|part| numbers(part, self.column)).collect();
-        order.sort_by_key(|&(part, row)| keys[part][row]);
-        interleave_record_batch(&Vec::from_iter(&parts), &order).map(Some)
+        match &sources[..] {
+            [] => Ok(None),
+            [only] => Ok(Some(only.slice(order[0].1, order.len()))),
+            several => interleave_record_batch(&Vec::from_iter(several), &order).map(Some),
+        }
     }
 
     /// All further rows whose numbers are at most `last`.
@@ -294,7 +346,6 @@ mod tests {
             let mut merged = Merged::new(0, spools);
             let first = merged.up_to(cut).unwrap();
             prop_assert_eq!(first.as_ref().map_or(&[][..], |batch| numbers(batch, 0)), low);
-            prop_assert_eq!(merged.peek().unwrap(), high.first().copied());
             let rest: Vec<u64> = merged.flat_map(|batch| numbers(&batch.unwrap(), 0).to_vec()).collect();
             prop_assert_eq!(rest, high);
             prop_assert_eq!(empty.budget.0.load(Ordering::Relaxed), budget);

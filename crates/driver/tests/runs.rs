@@ -3,14 +3,17 @@
 use std::collections::HashMap;
 use std::fs::{self, File};
 use std::io;
+use std::ops::ControlFlow;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use arrow::array::{AsArray, RecordBatch};
 use arrow::datatypes::Int64Type;
+use arrow::util::display::array_value_to_string;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use siftload::{Disk, Error, Fault, Pipeline, Settings, Summary};
+use siftload_loader::Address;
 
 fn run(folder: &Path, settings: Settings) -> Result<Summary, Error> {
     Pipeline::open(&folder.join("p.xml"), settings)?.run()
@@ -103,52 +106,103 @@ fn rows_keep_their_order_across_row_groups() {
     );
 }
 
-#[test]
-fn a_disk_that_fails_at_any_point_publishes_all_or_nothing() {
-    let pipeline = r#"<pipeline><dimension name="Brand" first-id="1"/><source from="in.csv"/>
-        <match field="brand" dimension="Brand" unmatched="generate"/>
-        <load to="out.parquet" mode="replace"/><load dimension="Brand" to="brands.parquet"/></pipeline>"#;
-    let mut outcomes = Vec::new();
-    for fail_from in 0.. {
-        let folder = tempfile::tempdir().unwrap();
-        let folder = folder.path();
-        let run_on = |feed: &str, disk: Disk| {
-            fs::write(folder.join("in.csv"), feed).unwrap();
-            run(folder, Settings { disk, threads: 1, ..Settings::default() })
-        };
-        fs::write(folder.join("p.xml"), pipeline).unwrap();
-        run_on("brand\nOld\n", Disk::default()).unwrap();
-        let count = Arc::new(AtomicUsize::new(0));
-        let full = Disk::observed(move |_, _| {
-            if count.fetch_add(1, Ordering::SeqCst) < fail_from {
-                Ok(())
-            } else {
-                Err(io::ErrorKind::StorageFull.into())
-            }
-        });
-        let outcome = run_on("brand\nNew\n", full);
-        assert!(outcome.as_ref().err().is_none_or(|error| error.fault() == Fault::Surroundings));
+/// The values of a column of any table, in order.
+fn cells(folder: &Path, table: &str, column: &str) -> Vec<String> {
+    let mut cells = Vec::new();
+    siftload_loader::read(&Address::parse(table, folder).unwrap(), &mut |batch| {
+        cells.extend(
+            (0..batch.num_rows()).map(|row| array_value_to_string(&batch[column], row).unwrap()),
+        );
+        ControlFlow::Continue(())
+    })
+    .unwrap();
+    cells.sort();
+    cells
+}
 
-        assert!(matches!(run_on("brand\n", Disk::default()), Err(Error::Empty { .. })));
-        let committed =
-            outcome.as_ref().err().is_none_or(|error| error.to_string().contains("is committed"));
-        assert_eq!(
-            integers(&folder.join("out.parquet"), "brand_id"),
-            [Some(1 + i64::from(committed))]
-        );
-        assert_eq!(
-            integers(&folder.join("brands.parquet"), "id").len(),
-            1 + usize::from(committed)
-        );
-        assert_eq!(
-            fs::read_to_string(folder.join("state/brand.ids")).unwrap().contains("New"),
-            committed
-        );
-        outcomes.push(committed);
-        if outcome.is_ok() {
-            break;
+/// Fails each operation of a run in turn, and as in a crash all that follow it.
+fn fail_at_every_point(tables: &[&str]) {
+    let loads = tables.iter().map(|to| format!(r#"<load to="{to}" mode="${{mode}}"/>"#));
+    let pipeline = format!(
+        r#"<pipeline><param name="mode" default="append"/><dimension name="Brand" first-id="1"/><source from="in.csv"/>
+        <match field="brand" dimension="Brand" unmatched="generate"/>{}</pipeline>"#,
+        loads.collect::<String>()
+    );
+    for crashes in [false, true] {
+        let (folder, mut outcomes, mut expected) =
+            (tempfile::tempdir().unwrap(), Vec::new(), vec!["1".to_owned()]);
+        let folder = folder.path();
+        let run_on = |brand: &str, disk: Disk| {
+            fs::write(folder.join("in.csv"), format!("brand\n{brand}\n")).unwrap();
+            let params =
+                Vec::from_iter((brand == "Old").then(|| ("mode".into(), "replace".into())));
+            run(folder, Settings { disk, params, new_ids: true, threads: 1, ..Settings::default() })
+        };
+        fs::write(folder.join("p.xml"), &pipeline).unwrap();
+        run_on("Old", Disk::default()).unwrap();
+        for at in 0.. {
+            let (count, brand) = (Arc::new(AtomicUsize::new(0)), format!("New {at}."));
+            let counter = count.clone();
+            let full = Disk::observed(move |_, _| match counter.fetch_add(1, Ordering::SeqCst) {
+                number if number == at || (crashes && number > at) => {
+                    Err(io::ErrorKind::StorageFull.into())
+                }
+                _ => Ok(()),
+            });
+            let error = run_on(&brand, full).err();
+            assert!(
+                error.as_ref().is_none_or(|error| error.fault() == Fault::Surroundings),
+                "{error:?}"
+            );
+            let is_committed = error.is_none_or(|error| error.to_string().contains("is committed"));
+            expected.extend(is_committed.then(|| (expected.len() + 1).to_string()));
+            expected.sort();
+
+            // This run recovers, and then stops at its data.
+            assert!(matches!(run_on("too,many", Disk::default()), Err(Error::Row(_))));
+            tables.iter().for_each(|table| {
+                assert_eq!(cells(folder, table, "brand_id"), expected, "{table} at {at}")
+            });
+            assert_eq!(
+                fs::read_to_string(folder.join("state/brand.ids")).unwrap().contains(&brand),
+                is_committed
+            );
+            let names = ["", "state", "delta"]
+                .into_iter()
+                .flat_map(|own| fs::read_dir(folder.join(own)))
+                .flatten();
+            let names = Vec::from_iter(
+                names.map(|entry| entry.unwrap().file_name().into_string().unwrap()),
+            );
+            assert!(
+                names.iter().all(|name| !name.contains(".siftload-") || name.ends_with("-ids")),
+                "{names:?}"
+            );
+            outcomes.push(is_committed);
+            if count.load(Ordering::SeqCst) <= at {
+                break;
+            }
         }
+        outcomes.dedup();
+        assert_eq!(outcomes, [false, true], "there is one commit point");
     }
-    outcomes.dedup();
-    assert_eq!(outcomes, [false, true]);
+}
+
+#[test]
+fn a_failure_at_any_point_publishes_all_files_or_none() {
+    fail_at_every_point(&["out.parquet", "delta", "out.csv"]);
+}
+
+#[test]
+fn a_failure_at_any_point_commits_all_databases_or_none() {
+    fail_at_every_point(&["a.sqlite#t", "out.parquet", "b.sqlite#t", "b.sqlite#u"]);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_failure_at_any_point_commits_all_servers_or_none() {
+    let server = std::env::var("SIFTLOAD_TEST_POSTGRES").unwrap();
+    let table = |name: &str| format!("{server}#{name}");
+    fail_at_every_point(&[&table("decides"), "a.sqlite#t"]);
+    fail_at_every_point(&["a.sqlite#t", &table("follows")]);
 }

@@ -83,7 +83,8 @@ fn run(words: &[&str], folder: &Path, settings: &[&str]) -> String {
         ["siftload", ref args @ ..] => {
             let output = siftload(folder)
                 .args(args)
-                .args(settings)
+                .args(if matches!(args[0], "run" | "check" | "dim") { settings } else { &[] })
+                .args((args[0] == "run" && settings.contains(&"3")).then_some("--memory=1B"))
                 .env("FEED_PASSWORD", "hunter2")
                 .output()
                 .unwrap();

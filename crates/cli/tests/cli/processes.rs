@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::fs;
 use std::path::Path;
-use std::process::{Child, Stdio};
+use std::process::{Child, Command, Stdio};
 use std::time::Instant;
 
 use arrow::array::AsArray;
@@ -96,4 +96,86 @@ fn a_killed_run_is_undone_or_finished_by_the_next() {
             [2, 1]
         );
     }
+}
+
+const TABLES: [&str; 4] = ["out/a.parquet", "out/delta", "out/a.sqlite#t", "out/b.sqlite#t"];
+
+/// A run that corrects all the tables with 200 keys from `first` on.
+fn correct(folder: &Path, first: usize) -> Command {
+    let loads =
+        TABLES.map(|to| format!(r#"<load to="{to}" mode="auto-correct" key="id"/>"#)).concat();
+    let rows = (first..first + 200)
+        .map(|id| format!("{id},from {first} {}\n", fastrand::Rng::with_seed(id as u64).u128(..)));
+    fs::write(folder.join(format!("{first}.csv")), "id,v\n".to_owned() + &rows.collect::<String>())
+        .unwrap();
+    fs::write(
+        folder.join(format!("{first}.xml")),
+        format!(r#"<pipeline><source from="{first}.csv"/>{loads}</pipeline>"#),
+    )
+    .unwrap();
+    let mut command = siftload(folder);
+    command.args(["run", &format!("{first}.xml")]).stderr(Stdio::null());
+    command
+}
+
+/// Lets a run recover and fail, and returns the rows that all the tables must then agree on.
+fn settled_rows(folder: &Path) -> Vec<String> {
+    let mut failing = correct(folder, 999_000);
+    fs::write(folder.join("999000.csv"), "id,v\ntoo,many,cells\n").unwrap();
+    assert_eq!(failing.status().unwrap().code(), Some(1));
+    let [first, others @ ..] = TABLES.map(|table| {
+        let shown = siftload(folder).args(["show", table, "--format", "csv"]).output().unwrap();
+        let mut rows = Vec::from_iter(
+            String::from_utf8(shown.stdout).unwrap().lines().skip(1).map(String::from),
+        );
+        rows.sort();
+        rows
+    });
+    assert!(others.iter().all(|rows| *rows == first));
+    first
+}
+
+#[test]
+fn keyed_loads_at_once_lose_no_update() {
+    let folder = tempfile::tempdir().unwrap();
+    let runs = Vec::from_iter((0..5).map(|run| correct(folder.path(), run * 100).spawn().unwrap()));
+    runs.into_iter().for_each(|mut run| assert!(run.wait().unwrap().success()));
+    assert_eq!(settled_rows(folder.path()).len(), 600);
+}
+
+#[test]
+fn killed_keyed_loads_reach_every_table_or_none() {
+    let (folder, mut rng, clock) =
+        (tempfile::tempdir().unwrap(), fastrand::Rng::with_seed(2), Instant::now());
+    assert!(correct(folder.path(), 0).status().unwrap().success());
+    let whole_run = clock.elapsed();
+    for run in 1..16 {
+        let mut child = correct(folder.path(), run * 100).spawn().unwrap();
+        std::thread::sleep(whole_run.mul_f64(0.5 + rng.f64() * 1.5));
+        child.kill().and_then(|()| child.wait()).unwrap();
+        let own = format!("from {} ", run * 100);
+        let rows = settled_rows(folder.path()).iter().filter(|row| row.contains(&own)).count();
+        assert!(rows == 0 || rows == 200);
+    }
+}
+
+/// A limit on the size of files fills the disk for every library alike.
+#[cfg(unix)]
+#[test]
+fn a_full_disk_changes_every_table_or_none() {
+    let (folder, mut outcomes) = (tempfile::tempdir().unwrap(), Vec::new());
+    assert!(correct(folder.path(), 0).status().unwrap().success());
+    for blocks in [1, 16, 40, 64, 96, 4096] {
+        correct(folder.path(), 100);
+        let script = format!(r#"trap "" XFSZ; ulimit -f {blocks}; exec "$0" run 100.xml"#);
+        let mut shell = Command::new("sh");
+        let ran = shell
+            .args(["-c", &script, env!("CARGO_BIN_EXE_siftload")])
+            .current_dir(folder.path())
+            .output()
+            .unwrap();
+        outcomes.push((ran.status.code(), settled_rows(folder.path()).len()));
+    }
+    outcomes.dedup();
+    assert_eq!(outcomes, [(Some(3), 200), (Some(0), 300)]);
 }

@@ -219,7 +219,7 @@ impl Table for DeltaTable<'_> {
         mut few: Option<RowGroup>,
     ) -> Result<()> {
         let encoder = self.encoder.clone().ok_or_else(foreign_package)?;
-        for edits in updates.edits.clone() {
+        for edits in updates.edits.unordered() {
             let files = numbers(&edits?, design.edits().place())
                 .chunk_by(|a, b| a >> ROW_BITS == b >> ROW_BITS)
                 .map(|own| (own[0] >> ROW_BITS) as usize)

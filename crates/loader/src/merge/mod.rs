@@ -36,11 +36,13 @@ use crate::table::{Table, Updates};
 use crate::text::shown;
 use crate::{DeleteMissing, fit};
 
-/// A part takes about four times its size while it is folded. Past this size it gains nothing, and
-/// a column of text must stay below 2 GiB.
-const LARGEST_PART: usize = 16 << 20;
-const LARGEST_WHOLE: usize = 1 << 30;
+/// A part of this size is folded within a core's cache, which is three times as fast as a large one.
+const QUICK_PART: usize = 3 << 20;
+/// Merging the parts' edits costs more with each, so past this many they grow instead.
+const USUAL_PARTS: usize = 64;
 const MOST_PARTS: usize = 1 << 14;
+/// The bytes that are dealt into parts at a time.
+const LARGEST_DEAL: usize = 16 << 20;
 
 /// What a merge needs besides its rows.
 #[derive(Clone)]
@@ -80,23 +82,30 @@ pub(crate) fn merge(
     may_delete: bool,
     means: &Means,
 ) -> Result<Merge> {
-    let empty = || Spool::new(means.budget.clone());
     let stored = fetch(design, table, &changes, means)?;
     let missing = design.options.delete_missing.as_ref().filter(|_| may_delete);
     let mut scopes = missing.map(|_| scopes(design, &changes)).transpose()?;
 
     let bytes = changes.bytes() + stored.bytes();
-    let parts = if bytes <= (means.memory / 4).min(LARGEST_WHOLE) {
+    // A part takes about four times its size while it is folded, and its text must stay below 2 GiB.
+    let share = (means.memory / 8 / rayon::current_num_threads()).clamp(1, 256 << 20);
+    let count = bytes.div_ceil(QUICK_PART).min(USUAL_PARTS).max(bytes.div_ceil(share));
+    let count = count.min(MOST_PARTS).min(changes.rows() + stored.rows());
+    let one_of_many =
+        || Spool::new(means.budget.clone()).with_blocks_of(means.memory / 8 / count.max(1));
+    let parts = if count <= 1 {
         vec![(changes, stored)]
     } else {
-        let share = (means.memory / 8 / rayon::current_num_threads()).clamp(1, LARGEST_PART);
-        let count = bytes.div_ceil(share).min(MOST_PARTS).min(changes.rows() + stored.rows());
+        let share = share.min(LARGEST_DEAL);
         let partitioner = Partitioner::new(design, &changes, &stored, count)?;
-        let changes = partitioner.deal(Side::Changes, changes, &empty(), share)?;
-        changes.into_iter().zip(partitioner.deal(Side::Stored, stored, &empty(), share)?).collect()
+        let changes = partitioner.deal(Side::Changes, changes, &one_of_many(), share)?;
+        changes
+            .into_iter()
+            .zip(partitioner.deal(Side::Stored, stored, &one_of_many(), share)?)
+            .collect()
     };
 
-    let (totals, output, parts) = (Mutex::new(Totals::default()), empty(), Mutex::new(parts));
+    let (totals, output, parts) = (Mutex::new(Totals::default()), one_of_many(), Mutex::new(parts));
     let fold_next = || {
         while let Some((changes, stored)) = { lock(&parts).pop() } {
             let part = Part::read(design, changes, stored)?;

@@ -407,7 +407,10 @@ impl Table for SqliteTable<'_> {
             .preparation(&self.table)
             .iter()
             .try_for_each(|statement| connection.execute_batch(statement))?;
-        updates.edits.clone().try_for_each(|edits| self.delete(&connection, design, &edits?))?;
+        updates
+            .edits
+            .unordered()
+            .try_for_each(|edits| self.delete(&connection, design, &edits?))?;
         updates
             .edits
             .into_iter()
