@@ -94,7 +94,9 @@ fn describe_load(load: &LoadSummary) -> String {
     if counts.stale > 0 {
         text += &format!("; {} older than the stored row", Count(counts.stale));
     }
-    if counts.removed > 0 && !replaces {
+    if counts.removed > 0 && replaces {
+        text += &format!(", in place of {}", Count(counts.removed));
+    } else if counts.removed > 0 {
         text += &format!("; {} deleted", counted(counts.removed, "other row"));
     }
     text

@@ -1,6 +1,7 @@
 //! `show`, which prints any table.
 
-use std::io::{self, ErrorKind, Write};
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, ErrorKind, Write};
 use std::ops::ControlFlow;
 use std::path::Path;
 
@@ -85,6 +86,15 @@ impl Show {
                 self.version,
                 &mut each,
             ),
+            // Its values would otherwise all be shown as text.
+            () if let (Address::Lines(path, LineFormat::Json), Format::Jsonl) =
+                (&address, self.format) =>
+            {
+                let print = |line: io::Result<String>| writeln!(io::stdout(), "{}", line?);
+                File::open(path)
+                    .and_then(|file| BufReader::new(file).lines().take(limit).try_for_each(print))
+                    .map_err(Into::into)
+            }
             () => siftload_loader::read(&address, &mut each),
         };
         match read.and(outcome) {
@@ -101,7 +111,7 @@ impl Show {
 }
 
 fn print_lines(format: LineFormat, batch: &RecordBatch, is_first: bool) -> Result<(), LoadError> {
-    let writer = LineWriter { format, for_spreadsheet: false };
+    let writer = LineWriter::new(format);
     let header = if is_first { writer.header(batch.schema_ref()) } else { String::new() };
     let lines = header + &writer.lines(std::slice::from_ref(batch))?;
     Ok(io::stdout().write_all(lines.as_bytes())?)

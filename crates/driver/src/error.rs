@@ -128,10 +128,8 @@ impl Error {
             Self::Pipeline(_) => Fault::Pipeline,
             Self::Table { source, .. } | Self::Commit(source) => match source {
                 LoadError::Mismatch(_) => Fault::Pipeline,
-                LoadError::Io(_) | LoadError::Commit(_) | LoadError::Table(_) => {
-                    Fault::Surroundings
-                }
-                _ => Fault::Data,
+                _ if source.is_about_data() => Fault::Data,
+                _ => Fault::Surroundings,
             },
             Self::Read { .. }
             | Self::Arrow(ArrowError::IoError(..))

@@ -121,6 +121,14 @@ impl<'s> Loading<'s> {
         Some(self.trail.locate(first))
     }
 
+    /// Empties the tables that are to be, the last first, as foreign keys need it.
+    pub fn clear(&mut self) -> Result<()> {
+        self.loads
+            .iter_mut()
+            .rev()
+            .try_for_each(|load| load.clear().map_err(Error::writing(load.design().to())))
+    }
+
     /// Resolves and stages every load, and sets aside the rows that they refuse.
     pub fn finish(
         self,

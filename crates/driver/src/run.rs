@@ -57,6 +57,7 @@ impl Pipeline {
                 .and_then(|record| loading.earlier_refusal(record))
                 .unwrap_or(error));
         }
+        loading.clear()?;
         // Dimensions go first, for the sake of a database's foreign keys.
         let exports =
             plan.exports.iter().map(|export| self.project.export(export, &dimensions, &session));

@@ -206,3 +206,28 @@ fn a_failure_at_any_point_commits_all_servers_or_none() {
     fail_at_every_point(&[&table("decides"), "a.sqlite#t"]);
     fail_at_every_point(&["a.sqlite#t", &table("follows")]);
 }
+
+#[test]
+fn a_parent_and_its_details_are_replaced_under_a_foreign_key_and_kept_if_refused() {
+    let folder = tempfile::tempdir().unwrap();
+    let folder = folder.path();
+    let tables = "CREATE TABLE p (k TEXT PRIMARY KEY); CREATE TABLE c (k TEXT REFERENCES p, n INT)";
+    rusqlite::Connection::open(folder.join("db.sqlite")).unwrap().execute_batch(tables).unwrap();
+    let run_on = |feed: &str, parents: &str, details: &str| {
+        let pipeline = format!(
+            r#"<pipeline><rejects to="r.csv"/><source from="in.csv"/><split field="n" by=";"/><explode field="n" to-detail="c"/>
+            <load to="db.sqlite#p" {parents}/><load detail="c" with="k" to="db.sqlite#c" {details}/></pipeline>"#
+        );
+        fs::write(folder.join("p.xml"), pipeline).unwrap();
+        fs::write(folder.join("in.csv"), format!("k,n\n{feed}")).unwrap();
+        run(folder, Settings::default()).unwrap();
+        cells(folder, "db.sqlite#c", "n")
+    };
+    let replace = r#"mode="replace""#;
+    run_on("a,9", replace, replace);
+    assert_eq!(run_on("a,1;2\nb,3", replace, replace), ["1", "2", "3"]);
+    assert_eq!(
+        run_on("a,4;bad\nb,5", r#"mode="auto-correct""#, r#"mode="append" replace-by="k""#),
+        ["1", "2", "5"]
+    );
+}

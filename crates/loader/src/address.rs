@@ -121,7 +121,8 @@ impl PostgresUrl {
             let parameter: String = url.drain(start + 1..end).collect();
             parameter["password=".len()..].trim_end_matches('&').to_owned()
         });
-        if let Some(at) = url.rfind('@')
+        let query = PARAMETERS.iter().filter_map(|name| url.find(&format!("?{name}="))).min();
+        if let Some(at) = url[..query.unwrap_or(url.len())].rfind('@')
             && let Some(colon) = url[..at].find(':')
         {
             password = Some(url.drain(colon..at).skip(1).collect());
@@ -192,6 +193,7 @@ mod tests {
             ("postgresql://ann:h@u/n?t#e:r2@db/shop?sslmode=require#s.t", Some("h@u/n?t#e:r2")),
             ("postgres://db:5433/shop?password=hunter@2&sslmode=require#t", Some("hunter@2")),
             ("postgres://db/shop?sslmode=require&password=hunter2#t", Some("hunter2")),
+            ("postgres://ann:hunter2@db:5433/shop?user=ann@corp#t", Some("hunter2")),
             ("postgres://ann:hun#ter2@db/shop", None),
             ("postgres://db/shop?password=a&hunter2#t", None),
             ("postgress://ann:hunter2@db/shop#t", None),

@@ -89,6 +89,15 @@ impl Design {
         design.bind_key(stored)?;
         if design.options.mode == Mode::History {
             design.bind_history(target, stored)?;
+        } else if design.is_history() && !design.options.clears() {
+            return mismatch(
+                r#"it is a history, which another mode would break; set mode="history""#.into(),
+            );
+        }
+        let has_old_key =
+            target.stored().key.iter().all(|name| find(&design.table, name).is_some());
+        if design.saved_key.is_empty() && has_old_key {
+            design.saved_key = target.stored().key.clone();
         }
         let fields = design.table.iter().map(Column::field);
         design.schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
@@ -97,6 +106,13 @@ impl Design {
             !(column.nullable || column.has_default || filled.contains(&place))
         });
         Ok(design)
+    }
+
+    /// Whether the table has a history's columns, and the input leaves them alone.
+    fn is_history(&self) -> bool {
+        let is_unused =
+            |name| find(&self.table, name).is_some_and(|place| !self.used.contains(&place));
+        HISTORY_COLUMNS.into_iter().all(is_unused)
     }
 
     fn input_column(&self, name: &str) -> Result<usize> {
@@ -248,7 +264,12 @@ impl Design {
         let is_own = own_columns.is_some_and(|own| {
             own.len() == self.key.len() && own.iter().all(|column| self.key.contains(column))
         });
-        self.moves_in_order = stored.enforces_key && is_own && !is_history;
+        // Such a move finds its row by the old key, which SQLite may have in another spelling.
+        let is_spelled_alike = self
+            .key
+            .iter()
+            .all(|&key| !matches!(self.column(key).data_type, DataType::Timestamp(..)));
+        self.moves_in_order = stored.enforces_key && is_own && is_spelled_alike && !is_history;
         if self.saved_key.is_empty() {
             self.saved_key =
                 self.key.iter().map(|&column| self.column(column).name.clone()).collect();

@@ -55,7 +55,26 @@ impl From<ArrowError> for LoadError {
     }
 }
 
+/// A fault of the data stays one.
+impl From<LoadError> for io::Error {
+    fn from(error: LoadError) -> Self {
+        let is_data = matches!(error, LoadError::Data(_));
+        Self::new(if is_data { io::ErrorKind::InvalidData } else { io::ErrorKind::Other }, error)
+    }
+}
+
 impl LoadError {
+    /// Whether the remedy lies in the data.
+    pub fn is_about_data(&self) -> bool {
+        match self {
+            Self::Commit(CommitError::Refused { source }) => {
+                source.kind() == io::ErrorKind::InvalidData
+            }
+            Self::Io(_) | Self::Commit(_) | Self::Table(_) | Self::Mismatch(_) => false,
+            Self::Data(_) | Self::Row(_) | Self::Parquet(_) | Self::Arrow(_) => true,
+        }
+    }
+
     #[cfg(not(all(feature = "delta", feature = "postgres", feature = "sqlite")))]
     pub(crate) fn left_out(feature: &str) -> Self {
         Self::Mismatch(format!("this siftload was built without the feature {feature}"))

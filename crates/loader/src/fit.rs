@@ -20,7 +20,7 @@ pub(crate) type Fitted = (ArrayRef, Vec<Fault>);
 /// How programs write numbers.
 pub(crate) const POINT: Marks = Marks { decimal: Some(DecimalMark::Point), point_may_group: false };
 
-const CHANGED: &str = "it would not stay the same";
+pub(crate) const CHANGED: &str = "it would not stay the same";
 
 /// [Converts](convert) values, and then checks them as the column asks.
 pub(crate) fn fit(values: &ArrayRef, column: &Column, marks: Marks) -> Result<Fitted> {
@@ -36,7 +36,8 @@ pub(crate) fn fit(values: &ArrayRef, column: &Column, marks: Marks) -> Result<Fi
 
 /// Fails if no value of this type could fit.
 pub(crate) fn convert(values: &ArrayRef, column: &Column, marks: Marks) -> Result<Fitted> {
-    if column.takes_json && values.data_type().is_nested() {
+    let is_uuid = column.declared == "uuid" && *values.data_type() == DataType::FixedSizeBinary(16);
+    if is_uuid || (column.takes_json && values.data_type().is_nested()) {
         return Ok((Arc::new(to_text(values)?), Vec::new()));
     }
     to_type(values, &column.data_type, marks)

@@ -23,16 +23,23 @@ use crate::session::{Place, if_there};
 use crate::table::{Column, Package, Packing, Stored, Table, Updates, foreign_package};
 use crate::{LineFormat, LoadOptions, Mode, Spelling};
 
+type LineEnd = &'static str;
+
 /// Spells rows as lines of text.
 #[derive(Debug, Clone, Copy)]
 pub struct LineWriter {
-    /// The format.
-    pub format: LineFormat,
+    format: LineFormat,
     /// In CSV, text that a spreadsheet would compute gets an apostrophe before it.
-    pub for_spreadsheet: bool,
+    for_spreadsheet: bool,
+    line_end: LineEnd,
 }
 
 impl LineWriter {
+    /// One that writes every value as it is.
+    pub fn new(format: LineFormat) -> Self {
+        Self { format, for_spreadsheet: false, line_end: "\n" }
+    }
+
     /// The header, if the format has one.
     pub fn header(self, schema: &Schema) -> String {
         let mut line = String::new();
@@ -41,7 +48,7 @@ impl LineWriter {
                 line.extend((number > 0).then_some(','));
                 self.write_cell(field.name(), true, &mut line);
             }
-            line.push('\n');
+            line.push_str(self.line_end);
         }
         line
     }
@@ -55,7 +62,7 @@ impl LineWriter {
                 let spelling = Spelling::new(&objects)?;
                 for row in 0..batch.num_rows() {
                     spelling.write_json(row, &mut out)?;
-                    out.push('\n');
+                    out.push_str(self.line_end);
                 }
                 continue;
             }
@@ -71,7 +78,7 @@ impl LineWriter {
                         self.write_cell(text, column.data_type().is_string(), &mut out);
                     }
                 }
-                out.push('\n');
+                out.push_str(self.line_end);
             }
         }
         Ok(out)
@@ -103,7 +110,7 @@ pub(crate) struct LinesFile<'s> {
     out: Option<BufWriter<StagedFile>>,
 }
 
-fn csv_reader(file: File) -> csv::Reader<File> {
+fn csv_reader<R: Read>(file: R) -> csv::Reader<R> {
     csv::ReaderBuilder::new().has_headers(false).flexible(true).from_reader(file)
 }
 
@@ -123,6 +130,8 @@ impl<'s> LinesFile<'s> {
         [place, stamp_place]: [Place<'s>; 2],
     ) -> Result<Self> {
         let mut stored = Stored::default();
+        let mut writer =
+            LineWriter { for_spreadsheet: options.spreadsheet, ..LineWriter::new(format) };
         if let Some(file) = if_there(File::open(path))? {
             stored.stamp =
                 if_there(fs::read_to_string(stamp_path(path)))?.filter(|stamp| !stamp.is_empty());
@@ -132,10 +141,12 @@ impl<'s> LinesFile<'s> {
                 Column::new(name, own.map_or(DataType::Null, |field| field.data_type().clone()))
             };
             if options.mode != Mode::Replace {
+                if format == LineFormat::Csv {
+                    writer.line_end = check_csv(path)?;
+                }
                 stored.columns = column_names(file, format)?.into_iter().map(column).collect();
             }
         }
-        let writer = LineWriter { format, for_spreadsheet: options.spreadsheet };
         Ok(Self { path: path.into(), writer, place, stamp_place, stored, out: None })
     }
 
@@ -146,11 +157,17 @@ impl<'s> LinesFile<'s> {
             io::Seek::seek(&mut old, io::SeekFrom::End(-1))?;
             let mut last = [0];
             old.read_exact(&mut last)?;
-            return Ok(out.write_all(if last == *b"\n" { b"" } else { b"\n" })?);
+            return Ok(out.write_all(if last == *b"\n" {
+                b""
+            } else {
+                self.writer.line_end.as_bytes()
+            })?);
         }
         // Each old row keeps its bytes, and gains empty cells.
-        out.write_all(self.writer.header(&design.schema).as_bytes())?;
         let (mut rows, mut bytes) = (csv_reader(old), BufReader::new(File::open(&self.path)?));
+        let mark =
+            if bytes.fill_buf()?.starts_with("\u{feff}".as_bytes()) { "\u{feff}" } else { "" };
+        write!(out, "{mark}{}", self.writer.header(&design.schema))?;
         let (mut record, mut line, mut start) = (csv::ByteRecord::new(), Vec::new(), 0);
         while rows.read_byte_record(&mut record).map_err(unreadable)? {
             line.resize((rows.position().byte() - start) as usize, 0);
@@ -159,30 +176,55 @@ impl<'s> LinesFile<'s> {
                 let is_text = |byte: &u8| !b"\r\n".contains(byte);
                 let ends = line.iter().position(is_text).zip(line.iter().rposition(is_text));
                 out.write_all(ends.map_or(&[], |(first, last)| &line[first..=last]))?;
-                writeln!(out, "{}", ",".repeat(design.table.len().saturating_sub(record.len())))?;
+                write!(
+                    out,
+                    "{}{}",
+                    ",".repeat(design.table.len().saturating_sub(record.len())),
+                    self.writer.line_end
+                )?;
             }
         }
         Ok(())
     }
 }
 
-/// The names in a file's header, or in its last object, which has any that were added.
+/// The names in a file's header, or in any of its objects.
 fn column_names(file: File, format: LineFormat) -> Result<Vec<String>> {
     if format == LineFormat::Csv {
         let header = csv_reader(file).into_records().next().transpose().map_err(unreadable)?;
         return Ok(header.iter().flatten().map(|name| name.trim().to_owned()).collect());
     }
-    let mut last = Vec::new();
-    for line in BufReader::new(file).split(b'\n') {
-        last = Some(line?).filter(|line| !line.trim_ascii().is_empty()).unwrap_or(last);
+    let mut names = serde_json::Map::new();
+    for object in serde_json::Deserializer::from_reader(BufReader::new(file)).into_iter() {
+        let not_objects = |error| {
+            LoadError::Table(format!("it does not have a JSON object on each line: {error}"))
+        };
+        names.append(&mut object.map_err(not_objects)?);
     }
-    if last.is_empty() {
-        return Ok(Vec::new());
+    Ok(names.into_iter().map(|(name, _)| name).collect())
+}
+
+/// Refuses a CSV file that new rows would not fit, and returns how it ends its lines.
+fn check_csv(path: &Path) -> Result<LineEnd> {
+    let mut first = Vec::new();
+    BufReader::new(File::open(path)?).read_until(b'\n', &mut first)?;
+    if !first.contains(&b',')
+        && !first.contains(&b'"')
+        && first.iter().any(|byte| b";\t|".contains(byte))
+    {
+        return Err(LoadError::Mismatch("its cells are not parted by commas".into()));
     }
-    let object: serde_json::Map<_, _> = serde_json::from_slice(&last).map_err(|error| {
-        LoadError::Table(format!("its last line is not a JSON object: {error}"))
-    })?;
-    Ok(object.into_iter().map(|(name, _)| name).collect())
+    let (mut rows, mut record, mut is_closed) =
+        (csv_reader(File::open(path)?.chain(&b"\nend"[..])), csv::ByteRecord::new(), false);
+    while rows.read_byte_record(&mut record).map_err(unreadable)? {
+        is_closed = record.as_slice() == b"end";
+    }
+    match is_closed {
+        true => Ok(if first.ends_with(b"\r\n") { "\r\n" } else { "\n" }),
+        false => {
+            Err(LoadError::Data("it ends within quotes, which would take in the new rows".into()))
+        }
+    }
 }
 
 impl Table for LinesFile<'_> {

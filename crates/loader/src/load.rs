@@ -23,6 +23,8 @@ pub struct Load<'s> {
     gatherer: Gatherer,
     packer: Packer,
     appender: Appender<'s>,
+    /// The rows that the table had, once it has been cleared.
+    cleared: Option<u64>,
 }
 
 /// The parts of a load, which may work on different rows at once.
@@ -143,6 +145,7 @@ impl<'s> Load<'s> {
             gatherer,
             packer,
             appender: Appender { table, is_started: false },
+            cleared: None,
         })
     }
 
@@ -180,6 +183,18 @@ impl<'s> Load<'s> {
         self.gatherer.waiting = Some(changes);
     }
 
+    /// Empties the table now, if the load is to. Tables that refer to each other are emptied with
+    /// this, the referring ones first, before any is resolved.
+    pub fn clear(&mut self) -> Result<()> {
+        if self.design.options.clears() && self.cleared.is_none() {
+            self.cleared = Some(self.appender.table.count()?);
+            if !self.session.is_dry() {
+                self.appender.table.clear()?;
+            }
+        }
+        Ok(())
+    }
+
     /// Ends the input, and works out its effect on the table.
     pub fn resolve(self) -> Result<Resolved<'s>> {
         let means = self.session.means().clone();
@@ -193,6 +208,7 @@ impl<'s> Load<'s> {
     }
 
     pub(crate) fn resolve_with(mut self, means: &Means) -> Result<Resolved<'s>> {
+        self.clear()?;
         let (design, table) = (&self.design, self.appender.table.as_mut());
         let changes =
             self.gatherer.waiting.clone().filter(|_| self.session.may_redo(&design.options.to));
@@ -208,8 +224,7 @@ impl<'s> Load<'s> {
         let report = &mut merge.report;
         report.counts += self.gatherer.report.counts;
         report.samples.append(&mut self.gatherer.report.samples);
-        if design.options.clears() {
-            let removed = table.count()?;
+        if let Some(removed) = self.cleared {
             report.counts += Counts { deleted: removed, removed, ..Counts::default() };
         }
         if self.gatherer.in_doubt {
@@ -236,7 +251,7 @@ impl Resolved<'_> {
 
     /// Makes it part of the session's commit. `stamp` stays with the rows, for the next load.
     pub fn stage(self, stamp: Option<String>) -> Result<Report> {
-        let Load { session, design, mut gatherer, packer, mut appender } = self.load;
+        let Load { session, design, mut gatherer, packer, mut appender, .. } = self.load;
         let Merge { report, updates, inserts, refusals } = self.merge;
         let new_rows = inserts.rows() + gatherer.waiting.as_ref().map_or(0, Spool::rows);
         let is_changed = design.options.clears()

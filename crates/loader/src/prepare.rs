@@ -42,14 +42,22 @@ struct Work<'a> {
     errors: BTreeMap<usize, RowError>,
     /// The rows, live or not, that cannot be found.
     keyless: Vec<usize>,
+    /// The live rows with a value that does not fit.
+    misfits: Vec<usize>,
 }
 
 impl Design {
     /// Fits rows to the table, and refuses those that are wrong in themselves.
     pub fn prepare(&self, rows: &Rows) -> Result<Prepared> {
         let ops = vec![op::INSERT; rows.batch.num_rows()];
-        let mut work =
-            Work { design: self, rows, ops, errors: BTreeMap::new(), keyless: Vec::new() };
+        let mut work = Work {
+            design: self,
+            rows,
+            ops,
+            errors: BTreeMap::new(),
+            keyless: Vec::new(),
+            misfits: Vec::new(),
+        };
         work.read_operations()?;
         let mut columns = work.fit_values()?;
         let treatments = work.treatments(&columns)?;
@@ -60,6 +68,7 @@ impl Design {
 
         let records = rows.records.as_deref();
         let record = |row: usize| records.map_or(row, |records| records[row]);
+        let parents = rows.parents.as_ref().map(|parents| work.whole_parents(parents));
         let (wanted, in_doubt) = work.wanted();
         let Work { ops, errors, .. } = work;
         let (mut errors, refused): (Vec<_>, _) = {
@@ -82,7 +91,7 @@ impl Design {
             Arc::new(UInt8Array::from(ops)),
         ]);
         columns.extend(old_key);
-        let changes = match &rows.parents {
+        let changes = match &parents {
             Some(parents) => self.with_clears(columns, &wanted, parents, &mut errors)?,
             None => filter_record_batch(&batch_of(columns)?, &wanted)?,
         };
@@ -122,7 +131,7 @@ impl Design {
             }
             clears[column] = values;
         }
-        errors.sort_by_key(|error| error.row);
+        errors.sort_by_key(|error| (error.row, error.field.is_none()));
         clears[layout.record()] = whole(parents.records.iter().map(|&record| record as u64));
         clears[layout.number() + 1] = Arc::new(UInt8Array::from(vec![op::CLEAR; count]));
         let order: Vec<(usize, usize)> = (0..count)
@@ -197,6 +206,7 @@ impl Work<'_> {
         for Fault { row, reason } in faults {
             self.keyless.extend(finds.then_some(row));
             if finds || self.ops[row] != op::DELETE {
+                self.misfits.extend(self.rows.live.value(row).then_some(row));
                 let (name, declared) = (Quoted(&column.name), &column.declared);
                 self.refuse(row, input, format!("the column {name} is {declared}: {reason}"));
             }
@@ -300,6 +310,23 @@ impl Work<'_> {
             }
         }
         Ok(())
+    }
+
+    /// A parent keeps its earlier rows if it cannot replace them with all of its new ones.
+    fn whole_parents(&mut self, parents: &Parents) -> Parents {
+        let mut live: Vec<bool> = parents.live.iter().collect();
+        for misfit in &self.misfits {
+            let parent = parents.starts.partition_point(|start| start <= misfit) - 1;
+            let end = parents.starts.get(parent + 1).copied().unwrap_or(self.ops.len());
+            for row in (parents.starts[parent]..end).take(if live[parent] { usize::MAX } else { 0 })
+            {
+                self.errors
+                    .entry(row)
+                    .or_insert(RowError::new(row, "another row of its parent is refused"));
+            }
+            live[parent] = false;
+        }
+        Parents { live: live.into(), ..parents.clone() }
     }
 
     /// The rows that go on, and whether one that was set aside has no key to spare a row by.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch};
-use arrow::datatypes::{DataType, Field};
+use arrow::datatypes::{DataType, Field, Metadata};
 use serde::{Deserialize, Serialize};
 use siftload_core::spool::Merged;
 use siftload_core::value::Fault;
@@ -34,6 +34,8 @@ pub(crate) struct Column {
     /// It is text that stands in for a list or a structure, as JSON.
     pub takes_json: bool,
     pub check: Option<Check>,
+    /// What a file's schema says of it besides.
+    pub metadata: Metadata,
 }
 
 impl Column {
@@ -47,15 +49,21 @@ impl Column {
             is_generated: false,
             takes_json: false,
             check: None,
+            metadata: Metadata::default(),
         }
     }
 
     pub fn of(field: &Field) -> Self {
-        Self { nullable: field.is_nullable(), ..Self::new(field.name(), field.data_type().clone()) }
+        Self {
+            nullable: field.is_nullable(),
+            metadata: field.metadata().clone(),
+            ..Self::new(field.name(), field.data_type().clone())
+        }
     }
 
     pub fn field(&self) -> Field {
         Field::new(&self.name, self.data_type.clone(), self.nullable)
+            .with_metadata(self.metadata.clone())
     }
 }
 
@@ -166,6 +174,11 @@ pub(crate) trait Table: Send {
 
     /// Its rows.
     fn count(&mut self) -> Result<u64>;
+
+    /// Empties it ahead of [`start`](Self::start), if that bears on other tables.
+    fn clear(&mut self) -> Result<()> {
+        Ok(())
+    }
 
     /// Gives [`found`](crate::layout::Found) at least the wanted rows, in any order, on any thread
     /// and perhaps twice.

@@ -103,8 +103,8 @@ impl Record {
         Ok(out.flush()?)
     }
 
-    fn failure(&self, error: impl std::fmt::Display) -> io::Error {
-        io::Error::other(format!("cannot commit to {}: {error}", self.database))
+    fn failure(&self, error: io::Error) -> io::Error {
+        io::Error::new(error.kind(), format!("cannot commit to {}: {error}", self.database))
     }
 }
 
@@ -148,7 +148,7 @@ pub(crate) fn commit(
         let mut record = lock(&open.record);
         record.run = transaction.run().into();
         let marked = open.connection.mark(&record.run, &record.tables[0]);
-        marked.map_err(|error| CommitError::Refused { source: record.failure(error) })?;
+        marked.map_err(|error| CommitError::Refused { source: record.failure(error.into()) })?;
         record.loads.retain(|_| number > 0);
         let mut file = transaction.stage(open.target)?;
         record.write(&mut file)?;
@@ -209,6 +209,7 @@ impl Recovery<'_> {
         let open = OpenDatabase { connection, record: Mutex::new(record), target: 0 };
         let session = Session::on(vec![open], self.options.clone());
         let altered = || LoadError::Data("its table has changed in the meantime".into());
+        let mut restored = Vec::new();
         for Redo { mut options, hidden, now, refused, in_doubt, stamp, .. } in loads {
             if let Address::Table(own, _) = &mut options.to {
                 *own = database.clone();
@@ -228,6 +229,10 @@ impl Recovery<'_> {
                 changes.push(batch)?;
             }
             load.restore(changes, in_doubt);
+            restored.push((load, now, refused, stamp));
+        }
+        restored.iter_mut().rev().try_for_each(|(load, ..)| load.clear())?;
+        for (load, now, refused, stamp) in restored {
             let resolved = load.resolve_with(&Means { now, ..session.means().clone() })?;
             if resolved.report().counts.rejected > refused as u64 {
                 return Err(altered());

@@ -1,10 +1,11 @@
 //! What SQLite and PostgreSQL do alike.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, RecordBatch};
 use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::DataType;
+use siftload_core::flow::lock;
 use siftload_core::value::Fault;
 use siftload_core::{RowError, names};
 
@@ -38,11 +39,8 @@ impl Design {
         let define = |column: &Column| format!("{} {}", quote(&column.name), column.declared);
         if self.kept_columns > 0 {
             let added = self.table[self.kept_columns..].iter();
-            let added =
-                added.map(|column| format!("ALTER TABLE {table} ADD COLUMN {}", define(column)));
-            // Unlike TRUNCATE, this leaves the old rows to those who read until the commit.
             return added
-                .chain(self.options.clears().then(|| format!("DELETE FROM {table}")))
+                .map(|column| format!("ALTER TABLE {table} ADD COLUMN {}", define(column)))
                 .collect();
         }
         let version = self.valid_from().map(|_| HISTORY_COLUMNS[0]);
@@ -155,6 +153,48 @@ pub fn refused(record: u64, reason: impl std::fmt::Display) -> LoadError {
     match record {
         NO_RECORD => LoadError::Data(format!("the database refuses to delete a row: {reason}")),
         _ => LoadError::Row(RowError::new(record as usize, reason.to_string()).into()),
+    }
+}
+
+/// Edits that the database has refused. They reach it by kind and place, not in the order of the
+/// input, so one may only be waiting for a value that another frees or adds.
+pub struct Postponed<T> {
+    edits: Vec<T>,
+    most: usize,
+    /// The earliest record's.
+    error: Option<(u64, LoadError)>,
+}
+
+impl<T> Postponed<T> {
+    pub fn new(most: usize) -> Self {
+        Self { edits: Vec::new(), most, error: None }
+    }
+
+    /// Fails if there are too many, or if the error is not a refusal.
+    pub fn push(&mut self, edit: T, record: u64, error: LoadError) -> Result<()> {
+        if !matches!(error, LoadError::Row(_) | LoadError::Data(_)) {
+            return Err(error);
+        }
+        self.edits.push(edit);
+        if self.error.as_ref().is_none_or(|(earliest, _)| record < *earliest) {
+            self.error = Some((record, error));
+        }
+        self.error.take_if(|_| self.edits.len() > self.most).map_or(Ok(()), |(_, error)| Err(error))
+    }
+
+    /// Tries them again, forwards and backwards in turn, for as long as any goes through. `apply`
+    /// pushes those that do not.
+    pub fn retry(all: &Mutex<Self>, mut apply: impl FnMut(T) -> Result<()>) -> Result<()> {
+        loop {
+            let edits = std::mem::take(&mut lock(all).edits);
+            let count = edits.len();
+            lock(all).error = None;
+            edits.into_iter().rev().try_for_each(&mut apply)?;
+            let mut left = lock(all);
+            if left.edits.len() == count {
+                return left.error.take().map_or(Ok(()), |(_, error)| Err(error));
+            }
+        }
     }
 }
 

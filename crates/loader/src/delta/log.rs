@@ -136,6 +136,19 @@ impl Log {
         })
     }
 
+    pub fn check_present(&self, files: &[DataFile]) -> Result<()> {
+        for file in files {
+            if !self.path_of(&file.name)?.try_exists()? {
+                let version = self.existing()?.version();
+                return Err(LoadError::Table(format!(
+                    "{} of version {version} is gone, as it is after a vacuum",
+                    file.name
+                )));
+            }
+        }
+        Ok(())
+    }
+
     /// The kernel's rows for its files, with those that are live.
     fn scan(&self) -> Result<Vec<(RecordBatch, Vec<bool>)>> {
         let Some(snapshot) = &self.snapshot else { return Ok(Vec::new()) };

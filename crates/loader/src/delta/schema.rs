@@ -50,7 +50,7 @@ pub(super) fn new_column(field: &Field) -> Result<Column> {
 
 pub(super) fn column(field: &StructField) -> Result<Column> {
     let field: Field = field.try_into_arrow()?;
-    Ok(Column::of(&field))
+    Ok(Column { metadata: Default::default(), ..Column::of(&field) })
 }
 
 pub(super) fn field(column: &Column) -> Result<StructField> {

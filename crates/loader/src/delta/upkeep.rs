@@ -27,6 +27,7 @@ const STRAY_RETENTION: Duration = Duration::from_hours(24);
 /// Gives `each` the rows of a version of a Delta table, or of the latest.
 pub fn read(folder: &Path, version: Option<u64>, each: &mut Visitor) -> Result<()> {
     let log = Log::open(folder, version)?;
+    log.check_present(&log.files()?)?;
     let scan = log.existing()?.clone().scan_builder().build()?;
     let empty = RecordBatch::new_empty(Arc::new(scan.logical_schema().as_ref().try_into_arrow()?));
     let batches = scan.execute(log.engine.clone())?.map(|rows| rows?.try_into_record_batch());
@@ -145,13 +146,7 @@ pub fn restore(folder: &Path, version: u64, options: SessionOptions) -> Result<O
         files.iter().map(|file| file.name.as_str()).collect()
     }
     let (present, wanted) = (names(&files), names(&old_files));
-    for name in &wanted {
-        if !log.path_of(name)?.try_exists()? {
-            return Err(LoadError::Table(format!(
-                "version {version} cannot come back, since vacuum has removed its files"
-            )));
-        }
-    }
+    old.check_present(&old_files)?;
     if present == wanted && old.metadata() == log.metadata() {
         return Ok(None);
     }

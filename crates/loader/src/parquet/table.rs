@@ -1,11 +1,12 @@
 //! One Parquet file as a table.
 
+use std::collections::HashMap;
 use std::io::ErrorKind;
 use std::path::Path;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use arrow::datatypes::{Field, Schema};
+use arrow::datatypes::{DataType, Field, Schema};
 use parquet::arrow::ARROW_SCHEMA_META_KEY;
 use siftload_commit::StagedFile;
 use siftload_core::parquet::plain;
@@ -39,7 +40,16 @@ impl OldFile {
 
     fn plain_fields(&self) -> impl Iterator<Item = Field> {
         let fields = self.metadata.schema().fields().iter();
-        fields.map(|field| Field::new(field.name(), plain(field.data_type()), field.is_nullable()))
+        fields.map(|field| {
+            // What the Parquet schema itself says, such as that bytes are a UUID.
+            let is_in_schema =
+                |key: &str| key.starts_with("ARROW:extension:") || key.starts_with("PARQUET:");
+            let metadata = field.metadata().iter().filter(|(key, _)| is_in_schema(key));
+            let metadata: HashMap<String, String> =
+                metadata.map(|(key, value)| (key.to_string(), value.to_string())).collect();
+            Field::new(field.name(), plain(field.data_type()), field.is_nullable())
+                .with_metadata(metadata)
+        })
     }
 }
 
@@ -97,8 +107,19 @@ impl Table for ParquetTable<'_> {
 
     fn start(&mut self, design: &Design, updates: Updates, few: Option<RowGroup>) -> Result<()> {
         let encoder = self.encoder.as_deref().ok_or_else(foreign_package)?;
-        let kept = self.kept(design).into_iter().flat_map(|old| old.metadata.schema().fields());
-        let hints = kept.chain(&design.schema.fields()[design.kept_columns..]).cloned();
+        let old = self.kept(design).map(|old| old.metadata.schema().fields());
+        let hints = design.schema.fields().iter().enumerate().map(|(place, own)| {
+            let is_written = design.used.contains(&place);
+            match old.and_then(|old| old.get(place)).map(|old| (old, old.data_type())) {
+                // New values may outgrow a narrow index, or a list of them in the field's metadata.
+                Some((_, DataType::Dictionary(_, values))) if is_written => Field::clone(own)
+                    .with_data_type(DataType::Dictionary(DataType::Int32.into(), values.clone())),
+                Some((old, data_type)) if !(is_written && data_type.is_nested()) => {
+                    Field::clone(old)
+                }
+                _ => Field::clone(own),
+            }
+        });
         let hints = Schema::new(hints.collect::<Vec<_>>());
         let mut out = ParquetFile::with_hints(self.place.stage()?, encoder, &hints)?;
         match (self.kept(design).filter(|_| !design.options.clears()), few) {
@@ -122,13 +143,16 @@ impl Table for ParquetTable<'_> {
 
     fn finish(&mut self, design: &Design, _: &Counts, stamp: Option<String>) -> Result<()> {
         let Some(out) = self.out.take() else { return Ok(()) };
-        // pandas notes the range of its index there, which other rows would make wrong.
-        let stale = [ARROW_SCHEMA_META_KEY, KEY, STAMP, "pandas"];
+        let is_stale = |&(key, value): &(&str, &str)| match key {
+            // An index that is only a range would be wrong for other rows.
+            "pandas" => value.contains(r#""kind": "range""#),
+            _ => [ARROW_SCHEMA_META_KEY, KEY, STAMP].contains(&key),
+        };
         let kept = self
             .kept(design)
             .into_iter()
             .flat_map(|old| old.footer())
-            .filter(|(key, _)| !stale.contains(key));
+            .filter(|pair| !is_stale(pair));
         let own = [(KEY, write_key(&design.saved_key)), (STAMP, stamp)];
         let own = own.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?)));
         self.place

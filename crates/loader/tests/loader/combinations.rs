@@ -197,7 +197,7 @@ fn check(options: &LoadOptions, seed: u64, folder: &Path) {
 
         let session = SessionOptions {
             folder: folder.into(),
-            memory: [0, 4000, 1 << 30][rng.usize(..3)],
+            memory: [0, 4000, 4000, 1 << 30, 1 << 30, 1 << 30][rng.usize(..6)],
             ..Default::default()
         };
         let context = format!(

@@ -1,14 +1,15 @@
 //! Parquet files, ours and others'.
 
+use std::collections::HashMap;
 use std::fs::File;
 use std::path::Path;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Int32Array, LargeStringArray, RecordBatch};
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DataType, Field, Schema};
 use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
-use parquet::basic::Compression;
+use parquet::basic::{Compression, LogicalType};
 use parquet::file::properties::WriterProperties;
 use siftload_loader::{LoadOptions, Mode};
 
@@ -136,4 +137,24 @@ fn a_damaged_file_is_an_error_and_stays() {
         }
     }
     assert!(errors > 20);
+}
+
+#[test]
+fn a_narrow_dictionary_is_widened_and_a_uuid_stays_one() {
+    let folder = tempfile::tempdir().unwrap();
+    let (path, options) =
+        (folder.path().join("t.parquet"), options("t.parquet", folder.path(), Mode::Append, &[]));
+    let uuid = HashMap::from([("ARROW:extension:name".to_owned(), "arrow.uuid".to_owned())]);
+    let schema = Arc::new(Schema::new(vec![
+        Field::new_dictionary("kind", DataType::Int8, DataType::Utf8, true),
+        Field::new("id", DataType::FixedSizeBinary(16), true).with_metadata(uuid),
+    ]));
+    ArrowWriter::try_new(File::create(&path).unwrap(), schema, None).unwrap().close().unwrap();
+    load(
+        &options,
+        batch(&(0..300).fold("kind".into(), |all: String, kind| format!("{all}\nk{kind}"))),
+    )
+    .unwrap();
+    assert_eq!(lines(&options).len(), 300);
+    assert_eq!(open(&path).parquet_schema().column(1).logical_type_ref(), Some(&LogicalType::Uuid));
 }

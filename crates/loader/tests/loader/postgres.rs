@@ -160,3 +160,21 @@ fn the_line_is_encrypted_and_the_server_verified_as_sslmode_says() {
         }
     }
 }
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn rows_that_are_right_in_their_order_pass_the_constraints() {
+    crate::sqlite::check_tree(Schema::new("tree").table(crate::sqlite::TREE, Mode::AutoCorrect));
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn the_server_cuts_and_rounds_nothing() {
+    let options = Schema::new("modifiers").table(
+        r#"CREATE TABLE t (k numeric PRIMARY KEY, i interval(0), c "char", b bit(3)); INSERT INTO t VALUES (1.50)"#,
+        Mode::AutoCorrect,
+    );
+    let rows = "k|i|c|b\n1.5|2 s|h|101\n2|1.7 s||\n3||hello|\n4|||11111\n1,200.25|||";
+    assert_eq!(refused(&options, rows), [(1, "i".into()), (2, "c".into()), (3, "b".into())]);
+    assert_eq!(lines(&options), ["1.50|00:00:02|h|101", "1200.25|||"]);
+}

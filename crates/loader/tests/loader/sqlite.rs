@@ -99,3 +99,39 @@ fn every_type_and_any_name_comes_back() {
     assert_eq!(lines(&options), [expected]);
     assert_eq!(load(&options, batch(rows)).unwrap().0.unchanged, 1);
 }
+
+/// A unique value passes from one row to another, a row refers to a new one, and one leaves a
+/// parent that then goes.
+pub const TREE: &str =
+    "CREATE TABLE t (k int PRIMARY KEY, e text UNIQUE, p int REFERENCES t ON DELETE CASCADE);
+    INSERT INTO t VALUES (1, 'x', NULL), (2, 'y', NULL), (3, 'gone', NULL), (4, 'w', 3)";
+
+pub fn check_tree(options: LoadOptions) {
+    let options = LoadOptions { operation: Some("op".into()), ..options };
+    load(&options, batch("op|k|e|p\nU|2|z|\nI|5|v|\nU|1|y|5\nU|4|w|2\nD|3||")).unwrap();
+    assert_eq!(lines(&options), ["1|y|5", "2|z|", "4|w|2", "5|v|"]);
+}
+
+#[test]
+fn rows_that_are_right_in_their_order_pass_the_constraints() {
+    let (_folder, _, options) = table(TREE, Mode::AutoCorrect);
+    check_tree(options);
+}
+
+#[test]
+fn a_conflict_clause_drops_no_row() {
+    let (_folder, _, options) = table(
+        "CREATE TABLE t (k TEXT PRIMARY KEY, e TEXT UNIQUE ON CONFLICT REPLACE); INSERT INTO t VALUES ('a', 'x')",
+        Mode::AutoCorrect,
+    );
+    assert!(matches!(load(&options, batch("k|e\nb|x")), Err(LoadError::Row(_))));
+}
+
+#[test]
+fn a_history_takes_no_other_mode() {
+    let (_folder, _, options) = table("", Mode::History);
+    load(&LoadOptions { key: vec!["k".into()], ..options.clone() }, batch("k|v\na|x")).unwrap();
+    let error =
+        load(&LoadOptions { mode: Mode::Append, ..options }, batch("k|v\nb|y")).unwrap_err();
+    assert!(error.to_string().contains("it is a history"), "{error}");
+}

@@ -29,8 +29,10 @@ fn decoded(text: &str) -> Cow<'_, str> {
 pub(super) fn connect(url: &PostgresUrl) -> Result<Client> {
     let (tls, plain): (Vec<_>, Vec<_>) =
         url.parameters.iter().partition(|(name, _)| name.starts_with("ssl"));
-    let query =
-        Vec::from_iter(plain.iter().map(|(name, value)| format!("{name}={value}"))).join("&");
+    let query = Vec::from_iter(
+        plain.iter().map(|(name, value)| format!("{name}={}", value.replace('@', "%40"))),
+    )
+    .join("&");
     let mut config: Config =
         format!("postgresql://{}?{query}", url.place).trim_end_matches('?').parse()?;
     let variable = |name: &str| std::env::var(format!("PG{}", name.to_uppercase())).ok();

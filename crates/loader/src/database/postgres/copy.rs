@@ -9,6 +9,7 @@ use arrow::datatypes::DataType;
 use postgres::Client;
 use postgres::fallible_iterator::FallibleIterator;
 
+use super::types::ANY_NUMBER;
 use crate::Spelling;
 use crate::database::sql::{list, quote};
 use crate::error::Result;
@@ -76,6 +77,13 @@ fn write_cell(
             });
             escape(&format!("{{{}}}", items.collect::<Result<Vec<String>>>()?.join(",")), out);
         }
+        &ANY_NUMBER => out.push_str(
+            spelling
+                .get(row, buffer)?
+                .unwrap_or_default()
+                .trim_end_matches('0')
+                .trim_end_matches('.'),
+        ),
         other => {
             out.push_str(if other.is_binary() { "\\\\x" } else { "" });
             escape(spelling.get(row, buffer)?.unwrap_or_default(), out);

@@ -6,13 +6,12 @@ mod table;
 mod types;
 
 use std::error::Error;
-use std::io;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 use arrow::datatypes::Schema;
 use postgres::Client;
-use postgres::error::Severity;
+use postgres::error::{Severity, SqlState};
 use siftload_commit::DatabaseError;
 use siftload_core::Quoted;
 use siftload_core::flow::lock;
@@ -51,7 +50,11 @@ impl From<postgres::Error> for LoadError {
         // A bad value, a constraint, a value too large for an index, or a trigger's exception.
         let is_about_data =
             ["22", "23", "54", "P0"].iter().any(|class| own.code().code().starts_with(class));
-        if is_about_data { Self::Data(message) } else { Self::Table(message) }
+        match *own.code() {
+            SqlState::GENERATED_ALWAYS => Self::Mismatch(message),
+            _ if is_about_data => Self::Data(message),
+            _ => Self::Table(message),
+        }
     }
 }
 
@@ -212,17 +215,21 @@ impl Connection for Postgres {
         names.iter().try_for_each(|(name, _)| lock_name(client, name, waiting))?;
         // Taking a table's lock makes the session notice the tables that were made while it waited.
         client.batch_execute("SELECT FROM pg_tables LIMIT 0")?;
+        // Other runs are waited for to their end, and other programs are not.
+        client.batch_execute("SET LOCAL lock_timeout = '10min'")?;
         for (_, table) in names {
             // Readers go on. Rows stay where they are, which their positions rely on.
-            if let name @ Name { found: Some(_), .. } = Name::find(client, table)? {
-                client.batch_execute(&format!(
-                    "LOCK TABLE {} IN SHARE ROW EXCLUSIVE MODE",
-                    name.quoted()
-                ))?;
+            let name @ Name { found: Some(_), .. } = Name::find(client, table)? else { continue };
+            let lock = format!("LOCK TABLE {} IN SHARE ROW EXCLUSIVE MODE", name.quoted());
+            if client
+                .batch_execute(&format!("SAVEPOINT at_once; {lock} NOWAIT; RELEASE at_once"))
+                .is_err()
+            {
+                waiting();
+                client.batch_execute(&format!("ROLLBACK TO at_once; RELEASE at_once; {lock}"))?;
             }
         }
-        // From here on, a wait could be for another connection of this very run.
-        Ok(client.batch_execute("SET LOCAL lock_timeout = '10min'")?)
+        Ok(())
     }
 
     fn table(&self, name: &str, input: &Schema) -> Result<Box<dyn Table + '_>> {
@@ -250,7 +257,7 @@ impl Connection for Postgres {
             refused: error
                 .as_db_error()
                 .is_some_and(|own| own.parsed_severity() == Some(Severity::Error)),
-            source: io::Error::other(LoadError::from(error)),
+            source: LoadError::from(error).into(),
         })
     }
 

@@ -1,9 +1,9 @@
 //! One table on a server. Edits are copied into a staging table, and applied from there in sets.
 
 use std::collections::BTreeMap;
-use std::ops::ControlFlow;
-use std::sync::Arc;
+use std::ops::{ControlFlow, Range};
 use std::sync::atomic::Ordering;
+use std::sync::{Arc, Mutex};
 
 use arrow::array::{ArrayRef, AsArray, RecordBatch, StringArray, new_null_array};
 use arrow::datatypes::{DataType, Field, Schema};
@@ -13,7 +13,7 @@ use siftload_core::flow::lock;
 use siftload_core::spool::{Merged, numbers};
 
 use super::{Name, Postgres, attempt, copy, types};
-use crate::database::sql::{input_type, list, refused, shown_batch};
+use crate::database::sql::{Postponed, input_type, list, refused, shown_batch};
 use crate::design::Design;
 use crate::error::{LoadError, Result};
 use crate::layout::{moves, whole};
@@ -24,6 +24,9 @@ use crate::report::Counts;
 use crate::table::{Column, Package, Packing, Stored, Table, Updates, foreign_package};
 
 const STAGING: &str = "pg_temp.siftload_staging";
+
+/// Finding each costs a search by halves.
+const MOST_POSTPONED: usize = 32;
 
 /// A position has the number of the partition above these bits, and the page and item below.
 const PLACE_BITS: u32 = 48;
@@ -36,6 +39,11 @@ pub(super) struct PostgresTable<'s> {
     last_stamp: Option<String>,
     /// The ids of the partitions in which rows were found. A plain table is its own only one.
     partitions: Vec<String>,
+    refers_to_itself: bool,
+    /// A trigger may route new rows to tables that inherit from it, and then none is counted.
+    has_heirs: bool,
+    /// Each a statement, and the temporary table that has its one row.
+    postponed: Mutex<Postponed<(String, String)>>,
 }
 
 /// What has been put in the staging table. Each row there has its number `n`, its `record`, and a
@@ -85,7 +93,20 @@ impl<'s> PostgresTable<'s> {
         }
         let last_stamp = database.latest(&name, "table_name", &name.table)?.flatten();
         stored.stamp = last_stamp.clone().filter(|_| !stored.is_empty);
-        Ok(Self { database, name, stored, last_stamp, partitions: Vec::new() })
+        let query =
+            "SELECT EXISTS (SELECT FROM pg_constraint WHERE conrelid = $1 AND confrelid = $1),
+            EXISTS (SELECT FROM pg_class WHERE oid = $1 AND relkind = 'r' AND relhassubclass)";
+        let row = lock(client).query_one(query, &[&name.found.as_ref().map(|(id, _)| id)])?;
+        Ok(Self {
+            database,
+            name,
+            stored,
+            last_stamp,
+            partitions: Vec::new(),
+            refers_to_itself: row.get(0),
+            has_heirs: row.get(1),
+            postponed: Mutex::new(Postponed::new(MOST_POSTPONED)),
+        })
     }
 
     pub fn read(&self, each: &mut Visitor) -> Result<()> {
@@ -172,7 +193,6 @@ impl<'s> PostgresTable<'s> {
         client.batch_execute("SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off; SET LOCAL enable_material = off; SET LOCAL jit = off")?;
         let delete =
             format!("DELETE FROM {table} t USING {STAGING} s WHERE {at_place} AND s.mask = ''");
-        apply(client, &delete, 0..staged.rows, staged.masks.get("").copied().unwrap_or(0))?;
         let masks = staged.masks.iter().filter(|(mask, _)| mask.contains('1'));
         let is_written =
             |&used: &usize| masks.clone().any(|(mask, _)| mask.as_bytes()[used] == b'1');
@@ -186,7 +206,15 @@ impl<'s> PostgresTable<'s> {
         let update = format!(
             "UPDATE {table} t SET {sets} FROM {STAGING} s WHERE {at_place} AND strpos(s.mask, '1') > 0"
         );
-        apply(client, &update, 0..staged.rows, masks.map(|(_, rows)| rows).sum())?;
+        let mut statements = [
+            (delete, staged.masks.get("").copied().unwrap_or(0)),
+            (update, masks.map(|(_, rows)| rows).sum()),
+        ];
+        // A deletion would act on rows that are about to stop referring to it.
+        statements.rotate_left(self.refers_to_itself.into());
+        for (statement, expected) in statements {
+            self.apply(client, &statement, 0..staged.rows, expected)?;
+        }
         Ok(client.batch_execute(
             "RESET enable_hashjoin; RESET enable_mergejoin; RESET enable_material",
         )?)
@@ -226,7 +254,7 @@ impl<'s> PostgresTable<'s> {
             found.join(" AND ")
         );
         let each_wave = |first, count| {
-            apply(client, &update, first..first + count, count).map(|()| first + count)
+            self.apply(client, &update, first..first + count, count).map(|()| first + count)
         };
         waves.into_values().try_fold(0, each_wave).map(drop)
     }
@@ -239,39 +267,64 @@ fn signed(records: &[u64]) -> ArrayRef {
     ))
 }
 
-/// Runs a statement that ends in a condition, for these rows of the staging table `s`. If the
-/// server refuses, halving finds the first row that it refuses.
-fn apply(
-    client: &mut Client,
-    statement: &str,
-    mut rows: std::ops::Range<u64>,
-    expected: u64,
-) -> Result<()> {
-    let run = |client: &mut Client, rows: std::ops::Range<u64>| {
-        let statement = format!("{statement} AND s.n >= {} AND s.n < {}", rows.start, rows.end);
-        attempt(client, |client| Ok(client.execute(&statement, &[])?))
-    };
-    let mut reason = match if expected == 0 { Ok(0) } else { run(client, rows.clone())? } {
-        // A trigger that routes new rows to other tables leaves none to count.
-        Ok(count) if count == expected || statement.starts_with("INSERT") => return Ok(()),
-        Ok(count) => {
-            return Err(LoadError::Data(format!(
-                "only {count} of {expected} rows could be changed; a trigger, a foreign key or a policy has kept the others"
-            )));
+impl PostgresTable<'_> {
+    /// Runs a statement that ends in a condition, for these rows of the staging table `s`. If the
+    /// server refuses, halving finds each row that it refuses.
+    fn apply(
+        &self,
+        client: &mut Client,
+        statement: &str,
+        all: Range<u64>,
+        expected: u64,
+    ) -> Result<()> {
+        let (mut pending, mut done) = (Vec::from_iter((expected > 0).then_some(all)), 0);
+        while let Some(rows) = pending.pop() {
+            let some = format!("{statement} AND s.n >= {} AND s.n < {}", rows.start, rows.end);
+            match attempt(client, |client| Ok(client.execute(&some, &[])?))? {
+                Ok(count) => done += count,
+                Err(_) if rows.end - rows.start > 1 => {
+                    let middle = rows.start.midpoint(rows.end);
+                    pending.extend([middle..rows.end, rows.start..middle]);
+                }
+                Err(reason) => {
+                    let own = format!(
+                        "pg_temp.siftload_{}",
+                        client.query_one("SELECT md5(random()::text)", &[])?.get::<_, &str>(0)
+                    );
+                    client.batch_execute(&format!("CREATE TEMP TABLE {own} ON COMMIT DROP AS SELECT * FROM {STAGING} WHERE n = {}", rows.start))?;
+                    self.postpone(
+                        client,
+                        statement.replace(&format!("{STAGING} s"), &format!("{own} s")),
+                        own,
+                        reason,
+                    )?;
+                    done += 1;
+                }
+            }
         }
-        Err(reason) => reason,
-    };
-    while rows.end - rows.start > 1 {
-        let middle = rows.start.midpoint(rows.end);
-        match run(client, rows.start..middle)? {
-            Ok(_) => rows.start = middle,
-            Err(own) => (rows.end, reason) = (middle, own),
-        }
+        self.check_count(statement, done, expected)
     }
-    let record: i64 = client
-        .query_one(&format!("SELECT record FROM {STAGING} WHERE n = {}", rows.start), &[])?
-        .get(0);
-    Err(refused(record as u64, run(client, rows)?.err().unwrap_or(reason)))
+
+    fn postpone(
+        &self,
+        client: &mut Client,
+        statement: String,
+        table: String,
+        reason: String,
+    ) -> Result<()> {
+        let record =
+            client.query_one(&format!("SELECT record FROM {table}"), &[])?.get::<_, i64>(0) as u64;
+        lock(&self.postponed).push((statement, table), record, refused(record, reason))
+    }
+
+    fn check_count(&self, statement: &str, done: u64, expected: u64) -> Result<()> {
+        if done == expected || (self.has_heirs && statement.starts_with("INSERT")) {
+            return Ok(());
+        }
+        Err(LoadError::Data(format!(
+            "only {done} of {expected} rows could be written; a trigger, a foreign key or a policy has kept the others"
+        )))
+    }
 }
 
 impl Table for PostgresTable<'_> {
@@ -300,6 +353,15 @@ impl Table for PostgresTable<'_> {
         let query = format!("SELECT count(*) FROM {}", self.name.quoted());
         let count = || lock(&self.database.client).query_one(&query, &[]);
         Ok(if self.stored.is_empty { 0 } else { count()?.get::<_, i64>(0) as u64 })
+    }
+
+    /// Unlike TRUNCATE, this leaves the old rows to those who read until the commit.
+    fn clear(&mut self) -> Result<()> {
+        let clear = || {
+            lock(&self.database.client)
+                .batch_execute(&format!("DELETE FROM {}", self.name.quoted()))
+        };
+        if self.stored.is_empty { Ok(()) } else { Ok(clear()?) }
     }
 
     fn fetch(
@@ -384,11 +446,18 @@ impl Table for PostgresTable<'_> {
                 names.map(|names| format!("({names})")).unwrap_or_default(),
                 list(columns.map(|used| format!("v{used}")))
             );
-            apply(client, &insert, 0..staged.rows, count)
+            self.apply(client, &insert, 0..staged.rows, count)
         })
     }
 
     fn finish(&mut self, _: &Design, _: &Counts, stamp: Option<String>) -> Result<()> {
+        Postponed::retry(&self.postponed, |(statement, table)| {
+            let client = &mut *lock(&self.database.client);
+            match attempt(client, |client| Ok(client.execute(&statement, &[])?))? {
+                Ok(count) => self.check_count(&statement, count, 1),
+                Err(reason) => self.postpone(client, statement, table, reason),
+            }
+        })?;
         if stamp == self.last_stamp {
             Ok(())
         } else {

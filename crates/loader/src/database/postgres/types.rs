@@ -11,10 +11,14 @@ use siftload_core::value::Fault;
 use super::{attempt, checked_name};
 use crate::database::sql::{check_each, widened};
 use crate::error::Result;
+use crate::fit;
 use crate::table::{Check, Column};
 
 /// A type modifier counts the four bytes of a value's header.
 const HEADER: i32 = 4;
+
+/// How a `numeric` with no scale is held if the input has none either. Its last zeros are not sent.
+pub(super) const ANY_NUMBER: DataType = DataType::Decimal128(38, 18);
 
 type Shared = Arc<Mutex<Client>>;
 
@@ -115,6 +119,7 @@ pub(super) fn column(
         }
         ("numeric", Some(DataType::Decimal128(_, scale))) => DataType::Decimal128(38, scale),
         ("numeric", Some(DataType::Int64)) => DataType::Decimal128(38, 0),
+        ("numeric", Some(_)) => ANY_NUMBER,
         _ => DataType::Utf8,
     };
     let check = match kind {
@@ -127,8 +132,15 @@ pub(super) fn column(
         }
         _ if data_type == DataType::Utf8 => {
             let length = Some(modifier - HEADER).filter(|_| matches!(kind, "varchar" | "bpchar"));
-            let server =
-                (!matches!(kind, "text" | "varchar")).then(|| (client.clone(), row.get(7)));
+            let server = (!matches!(kind, "text" | "varchar")).then(|| {
+                // A cast would cut or round what the column's modifier, or a type of fixed size, cannot hold.
+                let whole = if matches!(kind, "name" | "char") {
+                    "v".into()
+                } else {
+                    format!("v::{}::text", row.get::<_, &str>(7))
+                };
+                (client.clone(), format!("v::{declared}::text, v::{declared}::text <> {whole}"))
+            });
             Some(text_check(length.and_then(|length| length.try_into().ok()), server))
         }
         _ => None,
@@ -137,7 +149,8 @@ pub(super) fn column(
     Ok(Column { declared, takes_json, check, ..Column::new(name, data_type) })
 }
 
-/// A type that Arrow lacks, such as `uuid`, is left to the `server` to read and to spell.
+/// A type that Arrow lacks, such as `uuid`, is left to the `server`. Its two expressions spell a
+/// value `v`, and tell whether any of it is lost.
 fn text_check(length: Option<usize>, server: Option<(Shared, String)>) -> Check {
     Arc::new(move |values: ArrayRef| {
         let texts = values.as_string::<i32>();
@@ -153,17 +166,23 @@ fn text_check(length: Option<usize>, server: Option<(Shared, String)>) -> Check 
             .enumerate()
             .filter_map(|(row, text)| Some(Fault { row, reason: fault(text?)?.into() }));
         let mut faults: Vec<Fault> = faults.collect();
-        let Some((client, type_name)) = &server else { return Ok((values, faults)) };
+        let Some((client, expressions)) = &server else { return Ok((values, faults)) };
         let mut given: Vec<Option<&str>> = texts.iter().collect();
         faults.iter().for_each(|fault| given[fault.row] = None);
         let query = format!(
-            "SELECT v::{type_name}::text FROM unnest($1::text[]) WITH ORDINALITY u(v, n) ORDER BY n"
+            "SELECT {expressions} FROM unnest($1::text[]) WITH ORDINALITY u(v, n) ORDER BY n"
         );
         // Halving finds the values that it refuses.
         let (mut spelled, mut pending) = (Vec::<Option<String>>::new(), vec![&given[..]]);
         while let Some(some) = pending.pop() {
             match attempt(&mut lock(client), |client| Ok(client.query(&query, &[&some])?))? {
-                Ok(rows) => spelled.extend(rows.iter().map(|row| row.get(0))),
+                Ok(rows) => {
+                    for row in rows {
+                        let fault = || Fault { row: spelled.len(), reason: fit::CHANGED.into() };
+                        faults.extend((row.get::<_, Option<bool>>(1) == Some(true)).then(fault));
+                        spelled.push(row.get(0));
+                    }
+                }
                 Err(reason) if some.len() <= 1 => {
                     faults.push(Fault { row: spelled.len(), reason: reason.into() });
                     spelled.push(None);

@@ -3,7 +3,6 @@
 mod table;
 mod types;
 
-use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -39,6 +38,9 @@ impl From<rusqlite::Error> for LoadError {
                 "another program has kept the database locked for {} s",
                 PATIENCE.as_secs()
             )),
+            _ if error.to_string().contains("generated column") => {
+                Self::Mismatch(error.to_string())
+            }
             _ => Self::Table(error.to_string()),
         }
     }
@@ -125,7 +127,7 @@ impl Connection for Sqlite {
             // After a fault of the disk, only opening the file again can tell.
             refused: !connection.is_autocommit()
                 || error.sqlite_error_code() == Some(rusqlite::ErrorCode::DiskFull),
-            source: io::Error::other(LoadError::from(error)),
+            source: LoadError::from(error).into(),
         })
     }
 

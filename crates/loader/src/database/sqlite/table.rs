@@ -1,8 +1,8 @@
 //! One table of a SQLite file.
 
 use std::ops::ControlFlow;
-use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::sync::{Arc, Mutex};
 
 use arrow::array::{ArrayRef, RecordBatch, StringBuilder};
 use arrow::datatypes::{DataType, Field, Schema};
@@ -13,8 +13,8 @@ use siftload_core::{Quoted, names};
 
 use super::Sqlite;
 use super::types::{self, Affinity, Binding, affinity, push_text};
-use crate::database::sql::{input_type, list, quote, refused, shown_batch};
-use crate::design::Design;
+use crate::database::sql::{Postponed, input_type, list, quote, refused, shown_batch};
+use crate::design::{Design, HISTORY_COLUMNS};
 use crate::error::{LoadError, Result};
 use crate::layout::moves;
 use crate::merge::{Probe, Wanted};
@@ -22,6 +22,8 @@ use crate::parquet::RowGroup;
 use crate::read::{READ_ROWS, Visitor};
 use crate::report::Counts;
 use crate::table::{Column, Package, Packing, Stored, Table, Updates, foreign_package};
+
+const MOST_POSTPONED: usize = 10_000;
 
 pub(super) struct SqliteTable<'s> {
     database: &'s Sqlite,
@@ -34,6 +36,17 @@ pub(super) struct SqliteTable<'s> {
     /// The name of its row id. Without one, a temporary table numbers the keys of the found rows.
     row_id: Option<&'static str>,
     is_view: bool,
+    /// What a statement says to overrule the table's own conflict clauses, which lose rows.
+    on_conflict: &'static str,
+    refers_to_itself: bool,
+    postponed: Mutex<Postponed<(Kind, RecordBatch)>>,
+}
+
+#[derive(Clone, Copy)]
+enum Kind {
+    Delete,
+    Update,
+    Insert,
 }
 
 impl<'s> SqliteTable<'s> {
@@ -66,7 +79,15 @@ impl<'s> SqliteTable<'s> {
                 && !without_row_id
                 && declared.eq_ignore_ascii_case("integer");
             let is_generated = is_row_id || hidden > 1;
-            let column = types::column(&name, declared, input_type(input, &name));
+            let mut column = types::column(&name, declared, input_type(input, &name));
+            // What a load only carries over keeps its spelling.
+            let is_carried = !input.fields().is_empty() && input_type(input, &name).is_none();
+            if is_carried
+                && column.data_type.is_temporal()
+                && !HISTORY_COLUMNS.iter().any(|own| names::same(own, &name))
+            {
+                column.data_type = DataType::Utf8;
+            }
             let not_null: bool = not_null;
             Column {
                 nullable: !not_null,
@@ -85,6 +106,12 @@ impl<'s> SqliteTable<'s> {
         );
         let is_empty = columns.is_empty()
             || !connection.prepare(&format!("SELECT 1 FROM {table}"))?.exists([])?;
+        let is = |query: &str| connection.prepare(query)?.exists([&name]);
+        let has_clauses =
+            is("SELECT 1 FROM sqlite_schema WHERE name = ? AND sql LIKE '%ON%CONFLICT%'")?;
+        let refers_to_itself =
+            is(r#"SELECT 1 FROM pragma_foreign_key_list(?1) WHERE "table" = ?1 COLLATE NOCASE"#)?;
+        let on_conflict = if has_clauses { "OR ABORT" } else { "" };
         drop(connection);
         let last_stamp = database.latest("table_name", &name)?.flatten();
         let stored = Stored {
@@ -94,7 +121,18 @@ impl<'s> SqliteTable<'s> {
             stamp: last_stamp.clone().filter(|_| !is_empty),
             is_empty,
         };
-        Ok(Self { database, name, table, stored, last_stamp, row_id, is_view })
+        Ok(Self {
+            database,
+            name,
+            table,
+            stored,
+            last_stamp,
+            row_id,
+            is_view,
+            on_conflict,
+            refers_to_itself,
+            postponed: Mutex::new(Postponed::new(MOST_POSTPONED)),
+        })
     }
 
     pub fn read(&self, each: &mut Visitor) -> Result<()> {
@@ -160,6 +198,24 @@ impl<'s> SqliteTable<'s> {
         Ok(format!("({columns}) IN (SELECT * FROM {table})"))
     }
 
+    fn apply(&self, kind: Kind, design: &Design, edits: &RecordBatch) -> Result<()> {
+        let apply = [Self::delete, Self::update, Self::insert][kind as usize];
+        apply(self, &lock(&self.database.connection), design, edits)
+    }
+
+    fn settle(
+        &self,
+        outcome: rusqlite::Result<usize>,
+        kind: Kind,
+        design: &Design,
+        edits: &RecordBatch,
+        row: usize,
+    ) -> Result<()> {
+        let record = design.edits().records(edits)[row];
+        changed_one(outcome, record)
+            .or_else(|error| lock(&self.postponed).push((kind, edits.slice(row, 1)), record, error))
+    }
+
     fn delete(&self, connection: &Connection, design: &Design, edits: &RecordBatch) -> Result<()> {
         let layout = design.edits();
         let mut delete = connection.prepare(&format!(
@@ -170,7 +226,7 @@ impl<'s> SqliteTable<'s> {
         for row in layout.deleted(edits).set_indices() {
             // A row may have gone with an earlier one, by a foreign key.
             let outcome = delete.execute([numbers(edits, layout.place())[row] as i64]);
-            changed_one(outcome.map(|_| 1), layout.records(edits)[row])?;
+            self.settle(outcome.map(|_| 1), Kind::Delete, design, edits, row)?;
         }
         Ok(())
     }
@@ -189,7 +245,8 @@ impl<'s> SqliteTable<'s> {
             format!("{name} = CASE WHEN ?{is_written} THEN ?{value} ELSE {name} END")
         });
         let mut update = connection.prepare(&format!(
-            "UPDATE {} AS t SET {} WHERE {}",
+            "UPDATE {} {} AS t SET {} WHERE {}",
+            self.on_conflict,
             self.table,
             list(sets),
             self.at_position()
@@ -203,7 +260,7 @@ impl<'s> SqliteTable<'s> {
             for (place, mask) in masks.iter().enumerate() {
                 update.raw_bind_parameter(2 + columns.len() + place, mask.value(row))?;
             }
-            changed_one(update.raw_execute(), layout.records(edits)[row])?;
+            self.settle(update.raw_execute(), Kind::Update, design, edits, row)?;
         }
         Ok(())
     }
@@ -223,8 +280,10 @@ impl<'s> SqliteTable<'s> {
         };
         let (sets, old) =
             (list(equals(1 + design.key.len())), Vec::from_iter(equals(1)).join(" AND "));
-        let mut update =
-            connection.prepare(&format!("UPDATE {} SET {sets} WHERE {old}", self.table))?;
+        let mut update = connection.prepare(&format!(
+            "UPDATE {} {} SET {sets} WHERE {old}",
+            self.on_conflict, self.table
+        ))?;
         let mut bindings = bindings(
             design,
             batch.columns()[moves::KEYS..].iter().zip(design.key.iter().copied().cycle()),
@@ -237,8 +296,8 @@ impl<'s> SqliteTable<'s> {
     }
 
     /// A column that is not written gets its default.
-    fn insert(&self, design: &Design, edits: &RecordBatch) -> Result<()> {
-        let (layout, connection) = (design.edits(), lock(&self.database.connection));
+    fn insert(&self, connection: &Connection, design: &Design, edits: &RecordBatch) -> Result<()> {
+        let layout = design.edits();
         let masks: Vec<_> = (0..design.width()).map(|used| layout.written(edits, used)).collect();
         let rows = Vec::from_iter(0..edits.num_rows());
         for rows in rows.chunk_by(|&a, &b| masks.iter().all(|mask| mask.value(a) == mask.value(b)))
@@ -253,12 +312,14 @@ impl<'s> SqliteTable<'s> {
             } else {
                 format!("({names}) VALUES ({places})")
             };
-            let mut insert =
-                connection.prepare_cached(&format!("INSERT INTO {} {values}", self.table))?;
+            let mut insert = connection.prepare_cached(&format!(
+                "INSERT {} INTO {} {values}",
+                self.on_conflict, self.table
+            ))?;
             let mut bindings = bindings(design, columns.map(|used| (edits.column(used), used)))?;
             for &row in rows {
                 bind(&mut insert, 1, &mut bindings, row)?;
-                changed_one(insert.raw_execute(), layout.records(edits)[row])?;
+                self.settle(insert.raw_execute(), Kind::Insert, design, edits, row)?;
             }
         }
         Ok(())
@@ -354,6 +415,13 @@ impl Table for SqliteTable<'_> {
         Ok(if self.stored.is_empty { 0 } else { count()? as u64 })
     }
 
+    fn clear(&mut self) -> Result<()> {
+        let clear = || {
+            lock(&self.database.connection).execute_batch(&format!("DELETE FROM {}", self.table))
+        };
+        if self.stored.is_empty { Ok(()) } else { Ok(clear()?) }
+    }
+
     fn fetch(
         &mut self,
         design: &Design,
@@ -407,28 +475,27 @@ impl Table for SqliteTable<'_> {
             .preparation(&self.table)
             .iter()
             .try_for_each(|statement| connection.execute_batch(statement))?;
-        updates
-            .edits
-            .unordered()
-            .try_for_each(|edits| self.delete(&connection, design, &edits?))?;
-        updates
-            .edits
-            .into_iter()
-            .try_for_each(|edits| self.update(&connection, design, &edits?))?;
-        updates
-            .moves
-            .into_iter()
-            .try_for_each(|batch| self.move_keys(&connection, design, &batch?))?;
         drop(connection);
+        let (first, second) = if self.refers_to_itself {
+            (Kind::Update, Kind::Delete)
+        } else {
+            (Kind::Delete, Kind::Update)
+        };
+        updates.edits.clone().try_for_each(|edits| self.apply(first, design, &edits?))?;
+        updates.edits.into_iter().try_for_each(|edits| self.apply(second, design, &edits?))?;
+        for batch in updates.moves {
+            self.move_keys(&lock(&self.database.connection), design, &batch?)?;
+        }
         self.append(design, Package::Edits(few.unwrap_or_default().batches))
     }
 
     fn append(&mut self, design: &Design, rows: Package) -> Result<()> {
         let Package::Edits(batches) = rows else { return Err(foreign_package()) };
-        batches.iter().try_for_each(|edits| self.insert(design, edits))
+        batches.iter().try_for_each(|edits| self.apply(Kind::Insert, design, edits))
     }
 
-    fn finish(&mut self, _: &Design, _: &Counts, stamp: Option<String>) -> Result<()> {
+    fn finish(&mut self, design: &Design, _: &Counts, stamp: Option<String>) -> Result<()> {
+        Postponed::retry(&self.postponed, |(kind, edit)| self.apply(kind, design, &edit))?;
         if stamp == self.last_stamp {
             Ok(())
         } else {
