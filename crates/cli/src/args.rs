@@ -34,6 +34,13 @@ Examples:
     Run(Run),
     /// Find everything wrong with a pipeline, its dimensions and its files' headers
     Check(PipelineArgs),
+    /// Show a file as steps will see it, or the first records that a pipeline extracts
+    #[command(after_help = "\
+Examples:
+  siftload preview invoices.pdf --page 3
+  siftload preview listing.f06 --set format=text --set carriage=asa
+  siftload preview pipeline.xml --trace")]
+    Preview(crate::preview::Preview),
     /// Review, explain and edit dimensions
     #[command(subcommand)]
     Dim(crate::dim::Command),

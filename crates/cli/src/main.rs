@@ -3,6 +3,7 @@
 mod args;
 mod console;
 mod dim;
+mod preview;
 mod summary;
 mod tables;
 #[cfg(feature = "delta")]
@@ -63,6 +64,7 @@ fn execute(command: Command, console: &Arc<Console>) -> Result<(), ToolError> {
                 console::print(&serde_json::to_string(&summary).unwrap_or_default());
             }
         }
+        Command::Preview(preview) => preview.execute(console)?,
         Command::Show(show) => show.execute(console)?,
         #[cfg(feature = "delta")]
         Command::Versions(command) => versions::execute(command, console)?,

@@ -76,6 +76,11 @@ impl Level {
         })
     }
 
+    /// The number of its rows.
+    pub fn rows(&self, batch: &Batch) -> usize {
+        self.layers.last().map_or(batch.rows(), |layer| layer[layer.len() - 1] as usize)
+    }
+
     /// A mask of records as a mask of its rows.
     pub fn mask(&self, records: &BooleanBuffer) -> BooleanBuffer {
         self.layers.iter().fold(records.clone(), |mask, layer| {

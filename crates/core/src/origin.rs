@@ -13,6 +13,8 @@ pub enum Unit {
     Line,
     /// Rows of a table that is not text.
     Row,
+    /// Pages of a PDF.
+    Page,
 }
 
 /// An input file, as messages name it.
@@ -29,7 +31,7 @@ pub struct SourceFile {
 pub struct Location {
     /// The file.
     pub file: Arc<SourceFile>,
-    /// The line or row, from 1.
+    /// The line, row or page, from 1.
     pub line: u64,
 }
 
@@ -38,6 +40,7 @@ impl fmt::Display for Location {
         let unit = match self.file.unit {
             Unit::Line => "line",
             Unit::Row => "row",
+            Unit::Page => "page",
         };
         write!(f, "{}, {unit} {}", self.file.name, self.line)
     }

@@ -7,6 +7,8 @@ use crate::{Location, Origins};
 pub struct RowError {
     /// The row in its batch.
     pub row: usize,
+    /// The line at fault, where a record has several.
+    pub line: Option<u64>,
     /// The field at fault, if it is one field.
     pub field: Option<String>,
     /// That field's value.
@@ -20,7 +22,7 @@ pub struct RowError {
 impl RowError {
     /// A fault of the row as a whole.
     pub fn new(row: usize, reason: impl Into<String>) -> Self {
-        Self { row, field: None, value: None, reason: reason.into(), fatal: false }
+        Self { row, line: None, field: None, value: None, reason: reason.into(), fatal: false }
     }
 
     /// A fault of one value.
@@ -35,14 +37,20 @@ impl RowError {
 
     /// Adds the row's place in its file.
     pub fn locate(&self, origins: &Origins) -> LocatedError {
-        LocatedError { location: origins.location(self.row), error: Box::new(self.clone()) }
+        let location = Location { file: origins.file.clone(), line: self.line_in(origins) };
+        LocatedError { location, error: Box::new(self.clone()) }
+    }
+
+    /// Its own line, or else that on which its row starts.
+    pub fn line_in(&self, origins: &Origins) -> u64 {
+        self.line.unwrap_or_else(|| origins.lines[self.row])
     }
 }
 
 /// A row error with its file and line.
 #[derive(Debug, Clone)]
 pub struct LocatedError {
-    /// Where the row starts.
+    /// Where it is.
     pub location: Location,
     /// What is wrong with it.
     pub error: Box<RowError>,

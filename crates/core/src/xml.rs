@@ -1,5 +1,7 @@
 //! XML as UTF-8 text, with line numbers.
 
+use std::borrow::Cow;
+use std::collections::HashMap;
 use std::io::{self, BufRead, Read};
 
 use quick_xml::Reader;
@@ -65,6 +67,80 @@ pub fn push_reference(text: &mut String, reference: &BytesRef) -> Result<(), Str
         _ => return Err(format!("the entity &{}; is not one of XML's own", &**reference)),
     }
     Ok(())
+}
+
+/// The entities that a DOCTYPE declares in the document itself. No other file is ever read.
+#[derive(Debug, Default)]
+pub struct Entities {
+    /// Each with its text, or why it has none.
+    declared: HashMap<String, Result<String, &'static str>>,
+    /// The bytes that references have stood for, beyond what is allowed for each.
+    excess: usize,
+}
+
+impl Entities {
+    const MAX_BYTES: usize = 64 << 10;
+    const FREE_BYTES: usize = 256;
+    const MAX_EXCESS: usize = 16 << 20;
+
+    /// Takes the text of a DOCTYPE. An entity may use those that are declared above it.
+    pub fn declared_in(doctype: &str) -> Self {
+        let mut entities = Self::default();
+        for declaration in doctype.split("<!ENTITY").skip(1) {
+            let Some((name, rest)) = declaration.trim_start().split_once(char::is_whitespace)
+            else {
+                continue;
+            };
+            let quote = rest.trim_start().chars().next().filter(|c| matches!(c, '"' | '\''));
+            let text = match quote.and_then(|quote| rest.split(quote).nth(1)) {
+                None => Err("is external, and an external entity is never read"),
+                Some(text) if text.contains('<') => Err("holds markup, and only text is expanded"),
+                Some(text) => match entities.expand(text) {
+                    Ok(text) if text.len() <= Self::MAX_BYTES => Ok(text),
+                    _ => Err(
+                        "is longer than the limit of 64 KiB, or uses an entity that has no text",
+                    ),
+                },
+            };
+            entities.declared.entry(name.into()).or_insert(text);
+        }
+        entities
+    }
+
+    /// Appends what a reference stands for.
+    pub fn push(&mut self, text: &mut String, reference: &BytesRef) -> Result<(), String> {
+        match self.declared.get(&**reference) {
+            Some(Ok(own)) => {
+                self.excess += own.len().saturating_sub(Self::FREE_BYTES);
+                if self.excess > Self::MAX_EXCESS {
+                    return Err("entity references stand for more than the limit of 16 MiB".into());
+                }
+                text.push_str(own);
+                Ok(())
+            }
+            Some(Err(why)) => Err(format!("the entity &{}; {why}", &**reference)),
+            None => push_reference(text, reference),
+        }
+    }
+
+    /// The value of an attribute, from its text between the quotes.
+    pub fn attribute<'a>(&mut self, written: &'a str) -> Result<Cow<'a, str>, String> {
+        if !written.bytes().any(|byte| byte == b'&' || byte < b' ') {
+            return Ok(written.into());
+        }
+        self.expand(&written.replace("\r\n", " ").replace(['\t', '\n', '\r'], " ")).map(Into::into)
+    }
+
+    fn expand(&mut self, written: &str) -> Result<String, String> {
+        let mut parts = written.split('&');
+        let mut text = parts.next().unwrap_or_default().to_owned();
+        for part in parts {
+            let (name, rest) = part.split_once(';').ok_or("an & must be written &amp;")?;
+            self.push(&mut text, &BytesRef::new(name))?;
+            text.push_str(rest);
+        }
+        Ok(text)
+    }
 }
 
 /// The root cause of an error, since the reader's own words say only that something is wrong.

@@ -38,7 +38,7 @@ mod work;
 
 pub use audit::{Audit, AuditedMatch};
 pub use error::{Error, Fault};
-pub use prepare::Pipeline;
+pub use prepare::{Pipeline, variables};
 pub use settings::{Event, Settings};
 pub use siftload_commit::{Disk, Operation};
 pub use siftload_core::Quoted;

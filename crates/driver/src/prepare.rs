@@ -1,6 +1,7 @@
 //! Reads a pipeline and whatever it takes to find all its errors: dimensions and headers.
 
 use std::collections::{HashMap, HashSet};
+use std::ffi::OsString;
 use std::fs::File;
 use std::io::{BufReader, Read};
 use std::path::{Path, PathBuf};
@@ -66,6 +67,16 @@ impl Pipeline {
         let sources = fill_lookups(&mut plan.flow, sources.into_iter().flatten().collect())?;
         Ok(Self { project, sources, plan })
     }
+
+    /// Its sources, in order.
+    pub fn sources(&self) -> &[Source] {
+        &self.sources
+    }
+
+    /// The line of the pipeline on which a [traced](siftload_extract::Trace) step stands.
+    pub fn line(&self, site: &Span) -> usize {
+        self.project.diagnostics.line(site)
+    }
 }
 
 impl Project {
@@ -74,6 +85,14 @@ impl Project {
         let declared = loader.dimensions(&mut syntax);
         loader.finish(declared)
     }
+}
+
+/// The environment variables that a pipeline can use.
+pub fn variables() -> HashMap<String, String> {
+    let text = |(name, value): (OsString, OsString)| {
+        Some((name.into_string().ok()?, value.into_string().ok()?))
+    };
+    std::env::vars_os().filter_map(text).collect()
 }
 
 /// Reads the table of each lookup into it, and returns the files that are left: the sources.
@@ -129,16 +148,9 @@ impl Loader {
                 .error(None, format!("cannot read the pipeline {}: {reason}", path.display()));
             return Err(Error::Pipeline(diagnostics.into()));
         }
-        let variables = std::env::vars_os().filter_map(|(name, value)| {
-            Some((name.into_string().ok()?, value.into_string().ok()?))
-        });
         let folder = path.parent().unwrap_or(path).to_owned();
         let syntax = siftload_dsl::parse(
-            &Environment {
-                folder,
-                params: settings.params.clone(),
-                variables: variables.collect(),
-            },
+            &Environment { folder, params: settings.params.clone(), variables: variables() },
             &mut diagnostics,
         );
         let pool = Arc::new(ThreadPoolBuilder::new().num_threads(settings.threads).build()?);
@@ -176,6 +188,12 @@ impl Loader {
         let open = |source: &syntax::Source| match Source::open(source.options.clone()) {
             Err(error @ ExtractError::UnknownFormat { .. }) => {
                 self.project.diagnostics.error(&source.span, error.to_string());
+                None
+            }
+            Err(ExtractError::Steps(errors)) => {
+                errors
+                    .into_iter()
+                    .for_each(|(site, reason)| _ = self.project.diagnostics.error(&site, reason));
                 None
             }
             opened => self.attempt(opened.map_err(Error::from)).inspect(|source| {

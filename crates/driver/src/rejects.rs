@@ -21,9 +21,7 @@ pub(crate) fn rows(errors: &[RowError], origins: &Origins) -> Result<Rows, Arrow
     };
     let columns = vec![
         text(&|_| Some(origins.file.name.clone())),
-        Arc::new(
-            errors.iter().map(|error| origins.lines[error.row] as i64).collect::<Int64Array>(),
-        ),
+        Arc::new(errors.iter().map(|error| error.line_in(origins) as i64).collect::<Int64Array>()),
         text(&|error| error.field.clone()),
         text(&|error| error.value.clone()),
         text(&|error| Some(error.reason.clone())),

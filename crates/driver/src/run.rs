@@ -2,6 +2,7 @@
 
 use siftload_dimensions::forge;
 use siftload_dsl::plan::{Export, Exported, Step};
+use siftload_extract::Source;
 use siftload_loader::{Address, Counts, Mode, Report, Session};
 use siftload_matcher::{Growing, Outcome, Query};
 
@@ -71,7 +72,9 @@ impl Pipeline {
         let upkeep = session.commit()?;
 
         let of_loads = summary.loads.iter().flat_map(|load| load.report.notes.clone());
-        summary.notes = [self.project.notes, summary.notes, of_loads.collect(), upkeep].concat();
+        let of_sources = self.sources.iter().flat_map(Source::closing_notes).collect();
+        summary.notes =
+            [self.project.notes, of_sources, summary.notes, of_loads.collect(), upkeep].concat();
         summary.dimensions = dimensions
             .iter()
             .zip(sizes)

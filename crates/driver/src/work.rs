@@ -3,12 +3,12 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{AsArray, new_null_array};
+use arrow::array::{ArrayRef, AsArray, ListArray, new_null_array};
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::{cast, nullif};
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DataType, Int64Type};
 use siftload_core::{Batch, ColumnRef, Level, Origins, RowError, Table};
-use siftload_dsl::plan::{Flow, Match, Transform};
+use siftload_dsl::plan::{self, Flow, Match, Transform};
 use siftload_extract::{Parsed, Sighting};
 use siftload_loader::equal_to;
 use siftload_matcher::{Counts, Input, Lookup, Matcher, Matches, Misses, Reason, Unmatched, union};
@@ -48,19 +48,16 @@ pub(crate) struct Report {
 impl Work {
     /// Puts the columns of one of the flow's sources into the flow's slots.
     pub fn new(
-        Parsed { mut batch, sightings, skipped_rows }: Parsed,
+        Parsed { mut batch, sightings, skipped_rows, .. }: Parsed,
         flow: &Flow,
         source: usize,
     ) -> Self {
         let columns = batch.columns().to_vec();
-        for (slot, (data_type, places)) in flow.inputs.iter().enumerate() {
-            let own = places[source]
+        for (slot, input) in flow.inputs.iter().enumerate() {
+            let own = input.columns[source]
                 .map(|place| &columns[place])
-                .filter(|column| column.data_type() == data_type);
-            batch.set_column(
-                slot,
-                own.cloned().unwrap_or_else(|| new_null_array(data_type, batch.rows())),
-            );
+                .filter(|column| !column.data_type().is_null());
+            batch.set_column(slot, own.cloned().unwrap_or_else(|| absent(input, &batch)));
         }
         let origins = batch.origins().clone();
         Self {
@@ -72,6 +69,18 @@ impl Work {
             reports: Vec::new(),
         }
     }
+}
+
+/// Nulls for a field that a source lacks, and no rows for a detail.
+fn absent(input: &plan::Input, batch: &Batch) -> ArrayRef {
+    let level = Level::new(batch, input.table);
+    let rows = level.rows(batch);
+    level.nest(match &input.data_type {
+        Some(data_type) => new_null_array(data_type, rows),
+        None => {
+            Arc::new(ListArray::from_iter_primitive::<Int64Type, _, _>(vec![Some([None; 0]); rows]))
+        }
+    })
 }
 
 impl Part {

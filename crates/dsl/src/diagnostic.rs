@@ -78,6 +78,11 @@ impl Diagnostics {
         Self { file: file.into(), text: text.into(), found: Vec::new() }
     }
 
+    /// The line on which a span starts.
+    pub fn line(&self, span: &Span) -> usize {
+        self.text.bytes().take(span.start).filter(|&byte| byte == b'\n').count() + 1
+    }
+
     pub(crate) fn text(&self) -> &str {
         &self.text
     }
@@ -146,7 +151,7 @@ impl fmt::Display for Diagnostics {
     }
 }
 
-/// Stars out the password of each URL, byte for byte, so that spans still fit.
+/// Stars out each password, in a URL or an attribute, byte for byte, so that spans still fit.
 fn hide_passwords(text: &str) -> String {
     let mut hidden = text.to_owned();
     let mut star = |span: Span| hidden.replace_range(span.clone(), &"*".repeat(span.len()));
@@ -164,6 +169,16 @@ fn hide_passwords(text: &str) -> String {
         if let Some((before, password)) = url.split_once("password=") {
             let start = start + before.len() + "password=".len();
             star(start..start + password.find('&').unwrap_or(password.len()));
+        }
+    }
+    for (at, name) in text.match_indices("password") {
+        let value = text[at + name.len()..].trim_start().strip_prefix('=').map(str::trim_start);
+        if let Some((quote, rest)) = value.and_then(|value| value.split_at_checked(1))
+            && matches!(quote, "\"" | "'")
+            && !rest.starts_with("${")
+        {
+            let start = text.len() - rest.len();
+            star(start..start + rest.find(quote).or(rest.find('\n')).unwrap_or(rest.len()));
         }
     }
     hidden

@@ -46,8 +46,16 @@ pub struct Flow {
     pub marks: Vec<Option<siftload_core::value::Marks>>,
 }
 
-/// The type of a field, and its column in each source that has it.
-pub type Input = (DataType, Vec<Option<usize>>);
+/// A slot that the sources fill.
+#[derive(Debug)]
+pub struct Input {
+    /// The table that has one value of it in each row.
+    pub table: Table,
+    /// The type of that value, or `None` for the list of a detail's positions.
+    pub data_type: Option<DataType>,
+    /// Its column in each source that has it.
+    pub columns: Vec<Option<usize>>,
+}
 
 /// Named columns, and their slots.
 #[derive(Debug, Clone)]

@@ -86,8 +86,6 @@ pub struct Source {
     pub options: SourceOptions,
     /// Its `from`.
     pub span: Span,
-    /// The column name of each declared field.
-    pub(crate) field_spans: Vec<Span>,
 }
 
 /// A `<dimension>`.

@@ -19,7 +19,7 @@ pub(crate) struct Output {
     pub format: ValueFormat,
     /// The column is given a type by the pipeline.
     pub typed: bool,
-    fill: Option<ArrayRef>,
+    pub fill: Option<ArrayRef>,
     /// The name of the column it reads, as [`names::key`] has it.
     reads: Option<String>,
 }
@@ -48,7 +48,7 @@ pub(crate) fn outputs(options: &SourceOptions, files: &[&[FieldRef]]) -> (Vec<Ou
                     unplaced.push(field);
                 }
             },
-            FieldInput::Constant => unplaced.push(field),
+            _ => unplaced.push(field),
         }
     }
     let mut outputs = Vec::new();
@@ -80,7 +80,7 @@ pub(crate) fn align(
         let Some(name) = &output.reads else { return Ok(None) };
         let Some(&place) = places.get(name) else {
             let reason = format!(
-                r#"it has no column {}, which other files of the source have; missing-columns="null" allows that"#,
+                r#"it has no column {}, which other files or sheets of the source have; missing-columns="null" allows that"#,
                 Quoted(name)
             );
             return if missing_columns_null {
@@ -108,7 +108,7 @@ pub(crate) fn align(
 }
 
 impl Output {
-    fn new(field: &FieldOptions, column: Option<&FieldRef>) -> Self {
+    pub fn new(field: &FieldOptions, column: Option<&FieldRef>) -> Self {
         let own_type = column.filter(|_| field.keep_type).map(|column| column.data_type().clone());
         Self {
             name: field.name.clone(),
@@ -120,7 +120,7 @@ impl Output {
         }
     }
 
-    fn filled(&self, values: ArrayRef) -> Result<ArrayRef, ArrowError> {
+    pub fn filled(&self, values: ArrayRef) -> Result<ArrayRef, ArrowError> {
         let (Some(fill), Some(nulls)) = (&self.fill, values.nulls()) else { return Ok(values) };
         let exact = arrow::compute::CastOptions { safe: false, ..Default::default() };
         let fill = arrow::compute::cast_with_options(fill, &self.data_type, &exact)?;
@@ -178,6 +178,6 @@ impl Assembly {
         });
         let mut batch = Batch::new(filled.collect::<Result<_, _>>()?, origins);
         batch.reject(self.errors);
-        Ok(Parsed { batch, sightings: self.sightings, skipped_rows: 0 })
+        Ok(Parsed { batch, sightings: self.sightings, skipped_rows: 0, traces: Vec::new() })
     }
 }

@@ -51,7 +51,7 @@ impl Conventions {
                 return Err(RowError { reason, ..sighting.error }.fatal().locate(origins));
             }
             if find(sighting.convention).is_none() {
-                let line = origins.lines[sighting.error.row];
+                let line = sighting.error.line_in(origins);
                 self.seen.push((sighting, line));
             }
         }

@@ -22,11 +22,14 @@ pub enum ExtractError {
         reason: String,
     },
     /// Nothing says what kind of file this is.
-    #[error(r#"the extension of {file} gives no format; set format="csv" or format="parquet""#)]
+    #[error(r#"the extension of {file} gives no format; set format to csv, xlsx, parquet, text, pdf, xml, json or jsonl"#)]
     UnknownFormat {
         /// The file.
         file: String,
     },
+    /// The steps or the fields are wrong, each in this place and for this reason.
+    #[error("{}", Vec::from_iter(.0.iter().map(|(_, reason)| reason.as_str())).join("\n"))]
+    Steps(Vec<(crate::Site, String)>),
     /// A fault at one place leaves the rest of the file in doubt.
     #[error(transparent)]
     At(#[from] LocatedError),

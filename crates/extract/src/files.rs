@@ -12,7 +12,7 @@ use siftload_core::{SourceFile, Unit};
 
 use crate::{ExtractError, Format, SourceOptions};
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(crate) struct InputFile {
     pub path: PathBuf,
     pub file: Arc<SourceFile>,
@@ -34,6 +34,22 @@ impl SourceOptions {
         is_glob.then(|| Path::new(&base).join(&self.from).to_string_lossy().into_owned())
     }
 
+    /// The format in which a file of this path would be read.
+    pub fn format_of(&self, path: &Path) -> Option<Format> {
+        self.format.or(match content_extension(path).as_str() {
+            "csv" | "tsv" | "tab" | "psv" => Some(Format::Csv),
+            "txt" if self.csv.delimiter.is_some() => Some(Format::Csv),
+            "txt" | "prn" | "lst" | "rpt" => Some(Format::Text),
+            "parquet" | "pq" => Some(Format::Parquet),
+            "xlsx" | "xlsm" | "xlsb" | "xls" | "ods" => Some(Format::Workbook),
+            "pdf" => Some(Format::Pdf),
+            "xml" => Some(Format::Xml),
+            "json" => Some(Format::Json),
+            "jsonl" | "ndjson" => Some(Format::JsonLines),
+            _ => None,
+        })
+    }
+
     /// Whether `from` is a glob that would find a file of this path.
     pub fn would_match(&self, path: &Path) -> bool {
         self.glob()
@@ -51,7 +67,11 @@ pub(crate) fn find(options: &SourceOptions) -> Result<Vec<InputFile>, ExtractErr
     let found = found.map_err(|error| failed(io::Error::other(error.msg)))?;
     let mut paths =
         found.collect::<Result<Vec<_>, _>>().map_err(|error| failed(io::Error::other(error)))?;
-    paths.retain(|path| !path.is_dir());
+    // Excel keeps such a file beside a workbook that is open.
+    let is_lock = |path: &Path| {
+        path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"~$"))
+    };
+    paths.retain(|path| !path.is_dir() && !is_lock(path));
     paths.sort();
     if paths.is_empty() {
         return Err(failed(io::Error::new(io::ErrorKind::NotFound, "no file matches")));
@@ -68,13 +88,14 @@ impl InputFile {
             // The header is read before the run, and a pipe would not give those bytes twice.
             return Err(failed(io::Error::other("it is not a regular file")));
         }
-        let format = match (options.format, content_extension(&path).as_str()) {
-            (Some(format), _) => format,
-            (None, "csv" | "tsv" | "tab" | "psv") => Format::Csv,
-            (None, "parquet" | "pq") => Format::Parquet,
-            (None, _) => return Err(ExtractError::UnknownFormat { file: name }),
+        let Some(format) = options.format_of(&path) else {
+            return Err(ExtractError::UnknownFormat { file: name });
         };
-        let unit = if format == Format::Parquet { Unit::Row } else { Unit::Line };
+        let unit = match format {
+            Format::Parquet | Format::Workbook => Unit::Row,
+            Format::Pdf => Unit::Page,
+            _ => Unit::Line,
+        };
         Ok(Self { path, file: Arc::new(SourceFile { name, unit }), size: metadata.len(), format })
     }
 
@@ -92,7 +113,7 @@ impl InputFile {
         })
     }
 
-    #[cfg(feature = "parquet")]
+    #[cfg(any(feature = "parquet", feature = "workbook"))]
     pub fn is_packed(&self) -> bool {
         matches!(extension(&self.path).as_str(), "gz" | "zst")
     }

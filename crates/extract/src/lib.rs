@@ -1,4 +1,5 @@
-//! Reads CSV and Parquet files into typed Arrow batches.
+//! Reads CSV, Parquet, workbooks, print reports, PDF, XML and JSON into typed Arrow batches, with
+//! [steps](StepOptions) that extract records and their [detail tables](Detail).
 //!
 //! A [`Source`] cuts its files into [`Chunk`]s in one quick sequential pass. Chunks own their
 //! bytes, so any thread can [parse](Chunk::parse) them.
@@ -28,13 +29,31 @@ mod conventions;
 mod csv;
 mod error;
 mod files;
+mod heading;
 mod options;
+mod pages;
 #[cfg(feature = "parquet")]
 mod parquet;
+mod plan;
+mod rows;
 mod source;
+mod steps;
+mod survey;
+mod table;
+mod tree;
+#[cfg(feature = "workbook")]
+mod workbook;
 
 pub use conventions::{Conventions, Sighting};
 pub use encoding_rs::Encoding;
 pub use error::ExtractError;
-pub use options::{CsvOptions, FieldInput, FieldOptions, Format, SourceOptions, Totals};
-pub use source::{Chunk, Chunks, Parsed, Source};
+pub use options::{
+    CsvOptions, FieldInput, FieldOptions, Format, PageOptions, Secret, SourceOptions, Totals,
+};
+pub use source::{Chunk, Chunks, Detail, Parsed, Source};
+pub use steps::{
+    Action, Append, Boundary, Branch, Check, Length, Location, Move, Read, Site, Spot, Step,
+    StepOptions, Test, Trace, Unit,
+};
+pub use survey::{Survey, SurveyedLine, survey};
+pub use tree::Outlined;

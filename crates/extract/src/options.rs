@@ -2,7 +2,9 @@ use std::path::PathBuf;
 
 use arrow::array::ArrayRef;
 use encoding_rs::Encoding;
-use siftload_core::value::{FieldType, ValueFormat};
+use siftload_core::value::{DecimalMark, FieldType, ValueFormat};
+
+use crate::{Length, Location, Read, Site, StepOptions};
 
 /// The kind of an input file.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -11,6 +13,18 @@ pub enum Format {
     Csv,
     /// Apache Parquet.
     Parquet,
+    /// The sheets of an xlsx, xlsb, xls or ods file.
+    Workbook,
+    /// A print report, or lines of fixed layout.
+    Text,
+    /// The text in a PDF.
+    Pdf,
+    /// An XML document.
+    Xml,
+    /// A JSON document, or several.
+    Json,
+    /// A JSON document on each line.
+    JsonLines,
 }
 
 /// What to read, and how.
@@ -24,8 +38,16 @@ pub struct SourceOptions {
     pub format: Option<Format>,
     /// The encoding of text files that have no byte-order mark.
     pub encoding: &'static Encoding,
-    /// The layout of delimited text.
+    /// The layout of delimited text, and as far as it applies that of a sheet.
     pub csv: CsvOptions,
+    /// The name of a sheet, or `*` for all; unset, the one that holds the expected names.
+    pub sheet: Option<String>,
+    /// The layout of text and PDF.
+    pub pages: PageOptions,
+    /// The extraction steps.
+    pub steps: StepOptions,
+    /// The decimal mark of the numbers that tests compare.
+    pub decimal: Option<DecimalMark>,
     /// The declared fields.
     pub fields: Vec<FieldOptions>,
     /// How the other columns are read, or `None` to drop them.
@@ -45,6 +67,10 @@ impl SourceOptions {
             format: None,
             encoding: encoding_rs::UTF_8,
             csv: CsvOptions::default(),
+            sheet: None,
+            pages: PageOptions::default(),
+            steps: StepOptions::default(),
+            decimal: None,
             fields: Vec::new(),
             undeclared: Some(ValueFormat::default()),
             missing_columns_null: false,
@@ -95,6 +121,65 @@ impl Default for CsvOptions {
     }
 }
 
+/// The layout of text and PDF.
+#[derive(Debug, Clone)]
+pub struct PageOptions {
+    /// The top of each page. In a record, only the first page keeps it.
+    pub header: Option<Length>,
+    /// The bottom of each page. In a record, only the last page keeps it.
+    pub footer: Option<Length>,
+    /// In text, the most lines on a page.
+    pub page_lines: Option<usize>,
+    /// In text, the most columns in a line.
+    pub line_length: Option<usize>,
+    /// In text, the first character of a line is ASA carriage control.
+    pub has_carriage_control: bool,
+    /// In text, the columns from one tab stop to the next.
+    pub tab_width: usize,
+    /// In text, columns are bytes of the file's encoding, and not characters.
+    pub counts_bytes: bool,
+    /// In a PDF, a page that is only a picture is passed over, and is no error.
+    pub skips_scans: bool,
+    /// Opens an encrypted PDF.
+    pub password: Secret,
+}
+
+impl Default for PageOptions {
+    fn default() -> Self {
+        let (
+            header,
+            footer,
+            page_lines,
+            line_length,
+            has_carriage_control,
+            counts_bytes,
+            skips_scans,
+            password,
+        ) = Default::default();
+        Self {
+            header,
+            footer,
+            page_lines,
+            line_length,
+            has_carriage_control,
+            tab_width: 8,
+            counts_bytes,
+            skips_scans,
+            password,
+        }
+    }
+}
+
+/// Text that is never shown.
+#[derive(Clone, Default)]
+pub struct Secret(pub String);
+
+impl std::fmt::Debug for Secret {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("…")
+    }
+}
+
 /// A declared field.
 #[derive(Debug, Clone)]
 pub struct FieldOptions {
@@ -108,6 +193,8 @@ pub struct FieldOptions {
     pub keep_type: bool,
     /// An array of one value that takes the place of nulls.
     pub fill: Option<ArrayRef>,
+    /// Its place, for errors.
+    pub site: Site,
 }
 
 impl FieldOptions {
@@ -119,15 +206,32 @@ impl FieldOptions {
             format: ValueFormat::new(field_type),
             keep_type: false,
             fill: None,
+            site: Site::default(),
+        }
+    }
+
+    /// The column that it reads, if its source is a table.
+    pub fn column(&self) -> Option<&str> {
+        match &self.input {
+            FieldInput::Column(name) => Some(name),
+            FieldInput::Located(location) => match &location.read {
+                Read::Input(spot) if spot.path.is_none() => {
+                    spot.column.as_deref().or(Some(&self.name))
+                }
+                _ => None,
+            },
+            FieldInput::Constant => None,
         }
     }
 }
 
 /// Where a field's values come from.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone)]
 pub enum FieldInput {
-    /// The column of this name.
+    /// The column of this name or, in XML and JSON, the member.
     Column(String),
+    /// A place in the record.
+    Located(Box<Location>),
     /// Nowhere: the field is its `fill`.
     Constant,
 }

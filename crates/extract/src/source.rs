@@ -1,110 +1,174 @@
 //! A set of files read as one table.
 
+use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::Ordering;
 
-use arrow::datatypes::{Field, FieldRef, Schema, SchemaRef};
-use siftload_core::Batch;
-use siftload_core::value::Marks;
+use arrow::datatypes::{Field, Schema, SchemaRef};
+use siftload_core::value::{DecimalMark, Marks};
+use siftload_core::{Batch, Quoted, unnest};
 
 use crate::columns::{self, Output};
-use crate::files::{self, InputFile};
-use crate::{ExtractError, FieldInput, Format, Sighting, SourceOptions, csv};
+use crate::steps::Program;
+use crate::table::{Content, Counters, Reader, Table};
+use crate::{ExtractError, FieldOptions, Format, Sighting, SourceOptions, Trace, files, plan};
 
 /// A set of files whose headers have been read, so that their columns are known.
 #[derive(Debug)]
 pub struct Source {
     options: SourceOptions,
     tables: Vec<Table>,
+    /// The columns of the batches or, with a program, those that it reads.
     outputs: Vec<Output>,
+    program: Option<Program>,
     schema: SchemaRef,
+    details: Vec<Detail>,
     missing_fields: Vec<usize>,
-    progress: Arc<AtomicU64>,
+    counters: Counters,
 }
 
-#[derive(Debug)]
-struct Table {
-    input: InputFile,
-    layout: Layout,
-    /// For each output, its place among the layout's columns.
-    places: Vec<Option<usize>>,
+/// A detail table. Each of its columns in a batch is a list, within a list for each detail above it.
+#[derive(Debug, Clone)]
+pub struct Detail {
+    /// Its name after those of the details above it, as in `items.taxes`.
+    pub path: String,
+    /// The column that numbers its rows from 1 within their parent. Its fields follow that.
+    pub positions: usize,
+    /// Its fields, with the types of single values.
+    pub schema: SchemaRef,
 }
 
-#[derive(Debug)]
-enum Layout {
-    Csv(csv::Layout),
-    #[cfg(feature = "parquet")]
-    Parquet(crate::parquet::Layout),
-}
-
-impl Layout {
-    fn read(
-        input: &InputFile,
-        options: &SourceOptions,
-        expected: &[&str],
-    ) -> Result<Self, ExtractError> {
-        match input.format {
-            Format::Csv => csv::Layout::read(input, options, expected).map(Self::Csv),
-            #[cfg(feature = "parquet")]
-            Format::Parquet => crate::parquet::Layout::read(input).map(Self::Parquet),
-            #[cfg(not(feature = "parquet"))]
-            Format::Parquet => Err(ExtractError::file(&input.file, "this build reads no Parquet")),
-        }
-    }
-
-    fn columns(&self) -> &[FieldRef] {
-        match self {
-            Self::Csv(layout) => &layout.columns,
-            #[cfg(feature = "parquet")]
-            Self::Parquet(layout) => &layout.columns,
-        }
-    }
+fn schema_of<'a>(outputs: impl Iterator<Item = &'a Output>) -> SchemaRef {
+    Arc::new(Schema::new(Vec::from_iter(
+        outputs.map(|output| Field::new(&output.name, output.data_type.clone(), true)),
+    )))
 }
 
 impl Source {
-    /// Finds the files and reads their headers.
+    /// Finds the files, reads their headers, and checks the steps.
     pub fn open(options: SourceOptions) -> Result<Self, ExtractError> {
-        let declared = options.fields.iter().filter_map(|field| match &field.input {
-            FieldInput::Column(name) => Some(name),
-            FieldInput::Constant => None,
-        });
-        let expected: Vec<&str> = declared.chain(&options.expected).map(String::as_str).collect();
+        let named =
+            options.expected.iter().map(String::as_str).filter(|_| !options.steps.extracts());
+        let declared = options.fields.iter().filter_map(FieldOptions::column);
+        let expected = Vec::from_iter(declared.chain(options.steps.columns()).chain(named));
         let mut tables = Vec::new();
         for input in files::find(&options)? {
-            tables.push(Table {
-                layout: Layout::read(&input, &options, &expected)?,
-                input,
-                places: Vec::new(),
-            });
+            tables.extend(Table::open(input, &options, &expected)?);
         }
-        let headers: Vec<_> = tables.iter().map(|table| table.layout.columns()).collect();
-        let (outputs, missing_fields) = columns::outputs(&options, &headers);
-        for Table { input, layout, places } in &mut tables {
-            *places = columns::align(
-                &outputs,
-                &input.file,
-                layout.columns(),
-                options.missing_columns_null,
-            )?;
+        let (outputs, program, details, missing_fields, counters) = Default::default();
+        let schema = Schema::empty().into();
+        let mut source =
+            Self { options, tables, outputs, program, schema, details, missing_fields, counters };
+        source.arrange(&HashMap::new())?;
+        let line_counts = source.count_lines()?;
+        if !line_counts.is_empty() {
+            source.arrange(&line_counts)?;
+            source.counters = Counters::default();
         }
-        let fields =
-            outputs.iter().map(|output| Field::new(&output.name, output.data_type.clone(), true));
-        let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
-        Ok(Self { options, tables, outputs, schema, missing_fields, progress: Arc::default() })
+        Ok(source)
     }
 
-    /// The columns of the batches.
+    /// Decides the columns, and finds them in each table.
+    fn arrange(&mut self, line_counts: &HashMap<String, usize>) -> Result<(), ExtractError> {
+        if plan::is_needed(&self.options, &self.tables) {
+            let program = plan::compile(&self.options, &mut self.tables, line_counts)?;
+            self.outputs = plan::cells(&self.options, &self.tables, &program)?;
+            let schema = |table: usize| {
+                schema_of(
+                    program.tables[table].fields.iter().map(|&field| &program.fields[field].output),
+                )
+            };
+            let mut next = program.tables[0].fields.len();
+            let detail = |table: usize| {
+                let positions = next;
+                next += 1 + program.tables[table].fields.len();
+                Detail {
+                    path: program.tables[table].name.clone(),
+                    positions,
+                    schema: schema(table),
+                }
+            };
+            (self.schema, self.details) =
+                (schema(0), (1..program.tables.len()).map(detail).collect());
+            self.program = Some(program);
+        } else {
+            let headers: Vec<_> = self.tables.iter().map(|table| table.layout.columns()).collect();
+            (self.outputs, self.missing_fields) = columns::outputs(&self.options, &headers);
+            self.schema = schema_of(self.outputs.iter());
+        }
+        for Table { input, layout, places } in &mut self.tables {
+            *places = columns::align(
+                &self.outputs,
+                &input.file,
+                layout.columns(),
+                self.options.missing_columns_null,
+            )?;
+        }
+        Ok(())
+    }
+
+    /// The field in each column of a batch; a detail's positions have none.
+    fn fields(&self) -> impl Iterator<Item = Option<(String, &crate::steps::Field)>> {
+        self.program.iter().flat_map(|program| {
+            let field = move |&field: &usize| {
+                let field = &program.fields[field];
+                Some((program.qualified(field.table, &field.output.name), field))
+            };
+            program
+                .tables
+                .iter()
+                .flat_map(move |table| [None].into_iter().chain(table.fields.iter().map(field)))
+                .skip(1)
+        })
+    }
+
+    /// Reads everything once, if that is the only way to know how many fields a split makes.
+    fn count_lines(&self) -> Result<HashMap<String, usize>, ExtractError> {
+        let counted = self.fields().enumerate().filter_map(|(column, field)| {
+            field.filter(|(_, field)| field.counts_lines).map(|(name, _)| (column, name, 1))
+        });
+        let mut counted = Vec::from_iter(counted);
+        for chunk in self.chunks(usize::MAX).take(if counted.is_empty() { 0 } else { usize::MAX }) {
+            let batch = chunk?.parse()?.batch;
+            for (column, _, most) in &mut counted {
+                let (mut offsets, mut items) = unnest(&batch.columns()[*column]);
+                while items.data_type().is_nested() {
+                    (offsets, items) = unnest(&items);
+                }
+                *most = offsets.lengths().fold(*most, usize::max);
+            }
+        }
+        Ok(counted.into_iter().map(|(_, name, most)| (name, most)).collect())
+    }
+
+    /// The fields of the records, which are the first columns of the batches.
     pub fn schema(&self) -> &SchemaRef {
         &self.schema
     }
 
-    /// How numbers are written in a column of the [`schema`](Self::schema) that is left as text.
+    /// The detail tables. Each comes after its parent.
+    pub fn details(&self) -> &[Detail] {
+        &self.details
+    }
+
+    /// How numbers are written in a column of the batches that is left as text.
     pub fn marks(&self, column: usize) -> Marks {
-        let may_group = |table: &Table| matches!(&table.layout, Layout::Csv(layout) if layout.point_may_group());
+        let decimal = match self.fields().nth(column) {
+            Some(field) => field.and_then(|(_, field)| field.output.format.decimal),
+            None => self.outputs[column].format.decimal,
+        };
+        // The numbers that these store have a point, beside text that has a comma.
+        let is_mixed = |format| {
+            decimal == Some(DecimalMark::Comma)
+                && matches!(format, Format::Workbook | Format::Json | Format::JsonLines)
+        };
+        if self.tables.iter().any(|table| is_mixed(table.input.format)) {
+            return Marks { decimal: None, point_may_group: true };
+        }
         Marks {
-            decimal: self.outputs[column].format.decimal,
-            point_may_group: self.tables.iter().any(may_group),
+            decimal,
+            point_may_group: self.tables.iter().any(|table| table.layout.point_may_group()),
         }
     }
 
@@ -121,121 +185,165 @@ impl Source {
 
     /// The files, in the order they are read.
     pub fn paths(&self) -> impl Iterator<Item = &Path> {
-        self.tables.iter().map(|table| table.input.path.as_path())
+        self.tables
+            .chunk_by(|a, b| a.input.path == b.input.path)
+            .map(|tables| tables[0].input.path.as_path())
     }
 
     /// What was decided about the files that their user may want to know.
     pub fn notes(&self) -> impl Iterator<Item = String> {
         self.tables.iter().flat_map(|table| {
-            let notes = match &table.layout {
-                Layout::Csv(layout) => layout.notes.as_slice(),
-                #[cfg(feature = "parquet")]
-                Layout::Parquet(_) => &[],
-            };
-            notes.iter().map(|note| format!("{}: {note}", table.input.file.name))
+            table.layout.notes().iter().map(|note| format!("{}: {note}", table.input.file.name))
         })
+    }
+
+    /// The same for what only reading them shows.
+    pub fn closing_notes(&self) -> Vec<String> {
+        let from = &self.options.from;
+        let is_located = self.options.steps.extracts()
+            || self.options.fields.iter().any(|field| field.column().is_none());
+        let unseen = self
+            .fields()
+            .flatten()
+            .filter(|(_, field)| is_located && !field.is_seen.load(Ordering::Relaxed));
+        let unseen = Vec::from_iter(unseen.map(|(name, _)| Quoted(&name).to_string()));
+        let empty = (!unseen.is_empty()).then(|| format!("{from}: no record had a value for {}; `siftload preview --trace` shows what the steps read", unseen.join(", ")));
+        let skipped =
+            Some(self.counters.skipped_rows.load(Ordering::Relaxed)).filter(|&rows| rows > 0);
+        empty
+            .into_iter()
+            .chain(
+                skipped.map(|rows| {
+                    format!("{from}: rows skipped as repeated headers or totals: {rows}")
+                }),
+            )
+            .collect()
     }
 
     /// The bytes read so far, and the bytes in all, as they are on disk.
     pub fn progress(&self) -> (u64, u64) {
         (
-            self.progress.load(Ordering::Relaxed),
+            self.counters.bytes.load(Ordering::Relaxed),
             self.tables.iter().map(|table| table.input.size).sum(),
         )
     }
 
-    /// Reads the files in chunks of at most `rows` rows.
+    /// Reads the files in chunks of at most `rows` records.
     pub fn chunks(&self, rows: usize) -> Chunks<'_> {
-        Chunks { source: self, rows: rows.max(1), tables: self.tables.iter(), reader: None }
+        Chunks {
+            source: self,
+            rows: rows.max(1),
+            tables: self.tables.iter(),
+            reader: None,
+            is_traced: false,
+        }
     }
 
     fn reader<'a>(&'a self, table: &'a Table, rows: usize) -> Result<Reader<'a>, ExtractError> {
         if let Some(&field) = self.missing_fields.first() {
-            let name = siftload_core::Quoted(&self.options.fields[field].name);
+            let name = Quoted(&self.options.fields[field].name);
             return Err(ExtractError::file(
                 &table.input.file,
                 format!("it has no column for the field {name}"),
             ));
         }
-        let chunk = move |content| Chunk { source: self, table, content };
-        Ok(match &table.layout {
-            Layout::Csv(layout) => {
-                let cutter = layout.cutter(&table.input, rows, &self.progress)?;
-                Box::new(cutter.map(move |piece| Ok(chunk(Content::Csv(layout, piece?)))))
+        match &self.program {
+            Some(program) => {
+                table.records(&self.options, program, &self.outputs, rows, &self.counters)
             }
-            #[cfg(feature = "parquet")]
-            Layout::Parquet(layout) => {
-                let reader = layout.reader(&table.input, &table.places, rows, &self.progress)?;
-                Box::new(reader.map(move |rows| Ok(chunk(Content::Parquet(rows?)))))
-            }
-        })
+            None => table.rows(rows, &self.counters),
+        }
     }
 }
-
-type Reader<'a> = Box<dyn Iterator<Item = Result<Chunk<'a>, ExtractError>> + Send + 'a>;
 
 /// The chunks of a [`Source`], in order. It ends after its first error.
 pub struct Chunks<'a> {
     source: &'a Source,
     rows: usize,
     tables: std::slice::Iter<'a, Table>,
-    reader: Option<Reader<'a>>,
+    reader: Option<(&'a Table, Reader<'a>)>,
+    is_traced: bool,
+}
+
+impl<'a> Chunks<'a> {
+    /// Makes each chunk give its [`traces`](Parsed::traces).
+    pub fn traced(self) -> Self {
+        Self { is_traced: true, ..self }
+    }
+
+    fn chunk(&mut self, table: &'a Table, content: Content<'a>) -> Result<Chunk<'a>, ExtractError> {
+        let (source, is_traced) = (self.source, self.is_traced);
+        let state = match content {
+            // What follows such a record must not be read, so the steps cannot wait.
+            Content::Records(records)
+                if source.program.as_ref().is_some_and(|program| program.stops_mapping) =>
+            {
+                let (parsed, ends_file) = records.run(table.layout.point_may_group(), is_traced)?;
+                self.reader.take_if(|_| ends_file);
+                State::Parsed(parsed)
+            }
+            content => State::Read(content),
+        };
+        Ok(Chunk { source, table, state, is_traced })
+    }
 }
 
 impl<'a> Iterator for Chunks<'a> {
     type Item = Result<Chunk<'a>, ExtractError>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        let error = loop {
-            match self.reader.as_mut().and_then(Iterator::next) {
-                Some(Ok(chunk)) => return Some(Ok(chunk)),
-                Some(Err(error)) => break error,
-                None => match self.source.reader(self.tables.next()?, self.rows) {
-                    Ok(reader) => self.reader = Some(reader),
-                    Err(error) => break error,
-                },
+        let outcome = loop {
+            if let Some((table, content)) =
+                self.reader.as_mut().and_then(|(table, reader)| Some((*table, reader.next()?)))
+            {
+                break content.and_then(|content| self.chunk(table, content));
+            }
+            self.reader = None;
+            let table = self.tables.next()?;
+            match self.source.reader(table, self.rows) {
+                Ok(reader) => self.reader = Some((table, reader)),
+                Err(error) => break Err(error),
             }
         };
-        (self.tables, self.reader) = Default::default();
-        Some(Err(error))
+        if outcome.is_err() {
+            (self.tables, self.reader) = Default::default();
+        }
+        Some(outcome)
     }
 }
 
-/// Whole rows of one file, read but not yet parsed.
-#[derive(Debug)]
+/// Whole records of one file, read but not yet parsed.
 pub struct Chunk<'a> {
     source: &'a Source,
     table: &'a Table,
-    content: Content<'a>,
+    state: State<'a>,
+    is_traced: bool,
 }
 
-#[derive(Debug)]
-enum Content<'a> {
-    Csv(&'a csv::Layout, csv::Piece),
-    #[cfg(feature = "parquet")]
-    Parquet(crate::parquet::Rows),
+enum State<'a> {
+    Read(Content<'a>),
+    Parsed(Parsed),
 }
 
 /// A parsed chunk.
 #[derive(Debug)]
 pub struct Parsed {
-    /// The rows, with an error for each that could not be read.
+    /// The records, with an error for each that could not be read.
     pub batch: Batch,
     /// For [`Conventions::check`](crate::Conventions::check), which needs the batches in order.
     pub sightings: Vec<Sighting>,
     /// The rows left out because they repeat the header, or are totals that are to be skipped.
     pub skipped_rows: u64,
+    /// What each step did, if the chunks are [traced](Chunks::traced).
+    pub traces: Vec<Trace>,
 }
 
 impl Chunk<'_> {
-    /// Splits the rows into cells and gives them their types.
+    /// Finds the values of the records and gives them their types.
     pub fn parse(self) -> Result<Parsed, ExtractError> {
-        let (file, outputs, places) =
-            (&self.table.input.file, &self.source.outputs, &self.table.places);
-        match self.content {
-            Content::Csv(layout, piece) => layout.parse(piece, file, outputs, places),
-            #[cfg(feature = "parquet")]
-            Content::Parquet(rows) => rows.parse(file, outputs),
+        match self.state {
+            State::Read(content) => self.table.parse(content, &self.source.outputs, self.is_traced),
+            State::Parsed(parsed) => Ok(parsed),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Reviews, explains and edits the dimensions of a siftload pipeline.
+//! Previews the input of a siftload pipeline, and reviews, explains and edits its dimensions.
 //!
 //! ```
 //! use siftload::{Pipeline, Settings, Store};
@@ -27,6 +27,8 @@ mod apply;
 mod edit;
 mod error;
 mod explain;
+mod look;
+mod preview;
 mod reference;
 mod review;
 mod sheet;
@@ -37,6 +39,8 @@ pub use apply::{Applied, apply};
 pub use edit::{Change, edit};
 pub use error::ToolError;
 pub use explain::{Question, explain};
+pub use look::{Extent, is_pipeline, preview_file};
+pub use preview::preview_pipeline;
 pub use review::{Review, ReviewRow};
 pub use sheet::{Sheet, Status, Subject};
 pub use suggest::Suggester;

@@ -127,7 +127,7 @@ impl<'a> Binder<'a> {
             let known = self.scope.tables[1..].iter().map(|table| table.name.as_str());
             self.diagnostics
                 .error(&path.span, format!("there is no detail table {}", Quoted(path)))
-                .help("<explode> makes one")
+                .help(r#"<extract detail="…"> and <explode> make one"#)
                 .suggest(path, known);
             self.scope.incomplete = true;
         }

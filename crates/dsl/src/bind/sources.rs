@@ -2,68 +2,146 @@
 
 use std::collections::HashMap;
 
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DataType, Field};
 use siftload_core::value::FieldType;
-use siftload_core::{Quoted, names};
-use siftload_extract::{FieldInput, Source};
+use siftload_core::{Quoted, Table, names};
+use siftload_extract::{Detail, Source};
 
 use super::Opened;
-use super::scope::Scope;
+use super::scope::{Scope, TableScope};
 use crate::Diagnostics;
 use crate::plan::Input;
 use crate::syntax::{self, Flow};
 
-/// The scope at the first step and, for each of its slots, its type and its column in each source.
+struct Aligner<'a> {
+    scope: Scope,
+    inputs: Vec<Input>,
+    /// By table and name.
+    slots: HashMap<(usize, String), usize>,
+    sources: usize,
+    diagnostics: &'a mut Diagnostics,
+}
+
+/// The scope at the first step, and what fills its slots.
 pub(super) fn bind(
     flow: &Flow,
     opened: &[Opened],
     diagnostics: &mut Diagnostics,
 ) -> (Scope, Vec<Input>) {
-    let mut scope = Scope::new();
-    scope.incomplete = flow.incomplete || opened.iter().any(Option::is_none);
-    let (mut inputs, mut slots) = (Vec::new(), HashMap::new());
+    let mut aligner = Aligner {
+        scope: Scope::new(),
+        inputs: Vec::new(),
+        slots: HashMap::new(),
+        sources: opened.len(),
+        diagnostics,
+    };
+    aligner.scope.incomplete = flow.incomplete || opened.iter().any(Option::is_none);
     for (number, (syntax, source)) in flow.sources.iter().zip(opened).enumerate() {
         let Some(source) = source else { continue };
-        let fields = &syntax.options.fields;
-        check_fields(syntax, source, diagnostics);
+        check_fields(syntax, source, aligner.diagnostics);
         for (column, field) in source.schema().fields().iter().enumerate() {
-            let slot = *slots.entry(names::key(field.name())).or_insert_with(|| {
-                inputs.push((DataType::Null, vec![None; opened.len()]));
+            aligner.field(field, column, (number, syntax, source));
+        }
+        for detail in source.details() {
+            aligner.enter(detail, number);
+            for (field, column) in detail.schema.fields().iter().zip(detail.positions + 1..) {
+                aligner.field(field, column, (number, syntax, source));
+            }
+        }
+        aligner.scope.current = 0;
+    }
+    let Aligner { mut scope, inputs, slots, diagnostics, .. } = aligner;
+    for table in &scope.tables {
+        if table.parent.is_some_and(|parent| slots.contains_key(&(parent, names::key(&table.name))))
+        {
+            diagnostics.error(
+                &flow.sources[0].span,
+                format!("{} is the name of both a field and a detail table", Quoted(&table.name)),
+            );
+        }
+    }
+    for (slot, Input { columns, .. }) in scope.slots.iter_mut().zip(&inputs) {
+        slot.lacking_in = (0..columns.len()).filter(|&source| columns[source].is_none()).collect();
+    }
+    (scope, inputs)
+}
+
+impl Aligner<'_> {
+    /// Makes a detail the current table. It is added if no earlier source has it.
+    fn enter(&mut self, detail: &Detail, source: usize) {
+        let scope = &mut self.scope;
+        scope.current = scope.detail_at(0, &detail.path).unwrap_or_else(|| {
+            let (above, name) = detail.path.rsplit_once('.').unwrap_or(("", &detail.path));
+            let (parent, number) = (scope.detail_at(0, above).unwrap_or(0), scope.tables.len());
+            let outer = scope.tables[parent].table;
+            let table = Table { depth: outer.depth + 1, shape: scope.slots.len() };
+            scope.tables.push(TableScope {
+                name: name.into(),
+                parent: Some(parent),
+                table,
+                ..TableScope::default()
+            });
+            scope.tables[parent].details.push(number);
+            scope.current = number;
+            scope.new_slot(DataType::Int64, Vec::new());
+            self.inputs.push(Input {
+                table: outer,
+                data_type: None,
+                columns: vec![None; self.sources],
+            });
+            number
+        });
+        self.inputs[scope.here().table.shape].columns[source] = Some(detail.positions);
+    }
+
+    fn field(
+        &mut self,
+        field: &Field,
+        column: usize,
+        (number, syntax, source): (usize, &syntax::Source, &Source),
+    ) {
+        let scope = &mut self.scope;
+        let slot =
+            *self.slots.entry((scope.current, names::key(field.name()))).or_insert_with(|| {
+                self.inputs.push(Input {
+                    table: scope.here().table,
+                    data_type: Some(DataType::Null),
+                    columns: vec![None; self.sources],
+                });
                 let slot = scope.new_slot(DataType::Null, Vec::new());
                 scope.here_mut().fields.push((field.name().clone(), slot));
                 slot
             });
-            let (data_type, columns) = &mut inputs[slot];
-            let span = || {
-                fields
-                    .iter()
-                    .position(|other| names::same(&other.name, field.name()))
-                    .map_or(&syntax.span, |field| &syntax.field_spans[field])
-            };
-            let name = Quoted(field.name());
-            if columns[number].is_some() {
-                diagnostics
-                    .error(
-                        span(),
-                        format!("the field {name} clashes with a column of the same name"),
-                    )
-                    .help("give one of them another name with <field>");
-            } else if data_type.is_null() || data_type == field.data_type() {
-                (*data_type, columns[number]) = (field.data_type().clone(), Some(column));
-                scope.slots[slot].data_type = data_type.clone();
-                let (marks, here) = (&mut scope.slots[slot].marks, source.marks(column));
-                *marks = Some(marks.map_or(here, |earlier| earlier.or(here)));
-            } else if !field.data_type().is_null() {
-                let (here, there) =
-                    (FieldType::describe(field.data_type()), FieldType::describe(data_type));
-                diagnostics.error(span(), format!("the field {name} is {here} in this source and {there} in an earlier one")).help("declare it with the same type in both");
-            }
+        let (input, known, name) =
+            (&mut self.inputs[slot], &mut scope.slots[slot], Quoted(field.name()));
+        let span = || {
+            let declared =
+                syntax.options.fields.iter().find(|other| names::same(&other.name, field.name()));
+            declared.map_or(&syntax.span, |field| &field.site)
+        };
+        if input.columns[number].is_some() {
+            self.diagnostics
+                .error(span(), format!("the field {name} clashes with a column of the same name"))
+                .help("give one of them another name with <field>");
+        } else if known.data_type.is_null() || known.data_type == *field.data_type() {
+            known.data_type = field.data_type().clone();
+            (input.data_type, input.columns[number]) =
+                (Some(known.data_type.clone()), Some(column));
+            let here = source.marks(column);
+            known.marks = Some(known.marks.map_or(here, |earlier| earlier.or(here)));
+        } else if !field.data_type().is_null() {
+            let (here, there) =
+                (FieldType::describe(field.data_type()), FieldType::describe(&known.data_type));
+            self.diagnostics
+                .error(
+                    span(),
+                    format!(
+                        "the field {name} is {here} in this source and {there} in an earlier one"
+                    ),
+                )
+                .help("declare it with the same type in both");
         }
     }
-    for (slot, (_, columns)) in scope.slots.iter_mut().zip(&inputs) {
-        slot.lacking_in = (0..columns.len()).filter(|&source| columns[source].is_none()).collect();
-    }
-    (scope, inputs)
 }
 
 /// Reports the declared fields that the files have no column for.
@@ -73,14 +151,12 @@ pub(super) fn check_fields(
     diagnostics: &mut Diagnostics,
 ) {
     for &field in source.missing_fields() {
-        if let FieldInput::Column(column) = &syntax.options.fields[field].input {
+        let field = &syntax.options.fields[field];
+        if let Some(column) = field.column() {
             let file =
                 source.paths().next().map(|path| path.display().to_string()).unwrap_or_default();
             diagnostics
-                .error(
-                    &syntax.field_spans[field],
-                    format!("{file} has no column {}", Quoted(column)),
-                )
+                .error(&field.site, format!("{file} has no column {}", Quoted(column)))
                 .suggest(column, source.header());
         }
     }

@@ -3,10 +3,12 @@
 mod dimension;
 mod flow;
 mod forge;
+mod location;
 mod matching;
 mod output;
 mod params;
 mod source;
+mod steps;
 mod tag;
 mod transform;
 

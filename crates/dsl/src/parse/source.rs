@@ -3,12 +3,13 @@
 use siftload_core::names;
 use siftload_core::value::{DecimalMark, FieldType, ValueFormat};
 use siftload_extract::{
-    CsvOptions, Encoding, FieldInput, FieldOptions, Format, SourceOptions, Totals,
+    CsvOptions, Encoding, FieldInput, FieldOptions, Format, Length, PageOptions, Secret,
+    SourceOptions, Totals,
 };
 
-use super::check_unique;
+use super::location::{self, Surroundings};
 use super::tag::Tag;
-use crate::Span;
+use super::{check_unique, steps};
 use crate::syntax::Source;
 
 pub(super) fn parse(tag: &Tag) -> Option<Source> {
@@ -18,19 +19,95 @@ pub(super) fn parse(tag: &Tag) -> Option<Source> {
     let declared_only =
         tag.choice("columns", &[("all", false), ("declared", true)]).is_some_and(|choice| *choice);
     let has_header = source.as_ref().is_none_or(|source| source.options.csv.header);
-    let mut position = (!has_header).then_some(0);
-    let fields: Vec<_> =
-        tag.children(&["field"]).filter_map(|child| field(&child, &text, &mut position)).collect();
-    check_unique(tag.cx, "field", fields.iter().map(|(field, span)| (field.name.as_str(), span)));
-    if declared_only && fields.is_empty() && tag.cx.diagnostics.borrow().errors() == errors_before {
+    let (around, mut position) =
+        (Surroundings { format: text, has_header }, (!has_header).then_some(0));
+    let mut fields: Vec<_> = tag
+        .children(&["field"])
+        .filter_map(|child| field(&child, &around, &mut position, false))
+        .collect();
+    check_unique(tag.cx, "field", fields.iter().map(|field| (field.name.as_str(), &field.site)));
+    let steps = steps::parse(tag, &around);
+    let is_sound = tag.cx.diagnostics.borrow().errors() == errors_before;
+    if declared_only && fields.is_empty() && !steps.extracts() && is_sound {
         tag.refuse("columns", "leaves no column, since no <field> is declared");
     }
-    let mut source = source?;
-    let mut seen = std::collections::HashSet::new();
-    (source.options.fields, source.field_spans) =
-        fields.into_iter().filter(|(field, _)| seen.insert(names::key(&field.name))).unzip();
-    source.options.undeclared = (!declared_only).then_some(text);
+    // Steps with a part left out would only give errors that follow from the first.
+    let mut source = source.filter(|_| is_sound || !steps.is_set())?;
+    let (mut seen, options) = (std::collections::HashSet::new(), &mut source.options);
+    fields.retain(|field| seen.insert(names::key(&field.name)));
+    // Steps that look at rows decide for themselves what a total is.
+    let looks = steps.boundary.is_some()
+        || steps
+            .all_steps()
+            .iter()
+            .any(|step| !matches!(step, siftload_extract::Step::Extract { .. }));
+    if looks && tag.raw("totals").is_none() {
+        options.csv.totals = Totals::Keep;
+    }
+    (options.fields, options.steps, options.decimal) = (fields, steps, around.format.decimal);
+    options.undeclared = (!declared_only).then_some(around.format);
     Some(source)
+}
+
+const FORMATS: &[(&str, Format)] = &[
+    ("csv", Format::Csv),
+    ("xlsx", Format::Workbook),
+    ("xls", Format::Workbook),
+    ("ods", Format::Workbook),
+    ("parquet", Format::Parquet),
+    ("text", Format::Text),
+    ("pdf", Format::Pdf),
+    ("xml", Format::Xml),
+    ("json", Format::Json),
+    ("jsonl", Format::JsonLines),
+];
+
+/// The attributes that only some formats have.
+const ONLY_FOR: &[(&[&str], &[Format])] = &[
+    (&["delimiter", "quote"], &[Format::Csv]),
+    (&["skip", "header", "short-rows", "totals"], &[Format::Csv, Format::Workbook]),
+    (&["sheet"], &[Format::Workbook]),
+    (&["page-header", "page-footer"], &[Format::Text, Format::Pdf]),
+    (&["page-lines", "line-length", "carriage", "tabs", "positions"], &[Format::Text]),
+    (&["password", "scanned-pages"], &[Format::Pdf]),
+];
+
+fn check_applies(tag: &Tag, options: &SourceOptions) {
+    let Some(format) = options.format_of(options.from.as_ref()) else { return };
+    let name = FORMATS.iter().find(|(_, own)| *own == format).map_or("", |(name, _)| name);
+    let foreign = ONLY_FOR
+        .iter()
+        .filter(|(_, formats)| !formats.contains(&format))
+        .flat_map(|(attributes, _)| *attributes);
+    foreign.for_each(|attribute| {
+        tag.refuse(attribute, &format!(r#"has no meaning for format="{name}""#))
+    });
+    for (attribute, length) in
+        [("page-header", options.pages.header), ("page-footer", options.pages.footer)]
+    {
+        if format == Format::Text && matches!(length, Some(Length::Points(_))) {
+            tag.refuse(attribute, "is a number of lines in text");
+        }
+    }
+}
+
+fn pages(tag: &Tag) -> PageOptions {
+    let length = |name| tag.convert(name, str::parse).map(|length| length.value);
+    let count = |name, most| tag.whole(name, 1..=most).map(|count| count.value);
+    let is_second = |name, first, second| {
+        tag.choice(name, &[(first, false), (second, true)]).is_some_and(|choice| *choice)
+    };
+    PageOptions {
+        header: length("page-header"),
+        footer: length("page-footer"),
+        page_lines: count("page-lines", 1_000_000),
+        line_length: count("line-length", 1_000_000),
+        has_carriage_control: is_second("carriage", "none", "asa"),
+        tab_width: count("tabs", 32).unwrap_or(PageOptions::default().tab_width),
+        counts_bytes: is_second("positions", "characters", "bytes"),
+        skips_scans: is_second("scanned-pages", "error", "skip"),
+        password: Secret(tag.text("password").map(|text| text.value).unwrap_or_default()),
+    }
 }
 
 /// The attributes that say which file to read and how it is laid out.
@@ -57,7 +134,8 @@ pub(super) fn file(tag: &Tag) -> Option<Source> {
     if clash {
         tag.refuse("delimiter", "cannot be the quote character too");
     }
-    let format = tag.choice("format", &[("csv", Format::Csv), ("parquet", Format::Parquet)]);
+    let format = tag.choice("format", FORMATS);
+    let (pages, sheet) = (pages(tag), tag.filled("sheet").map(|sheet| sheet.value));
     let encoding = tag.convert("encoding", |label| {
         let known = |label: &str| Encoding::for_label_no_replacement(label.as_bytes());
         known(label)
@@ -74,10 +152,13 @@ pub(super) fn file(tag: &Tag) -> Option<Source> {
         format: format.map(|format| format.value),
         encoding,
         csv,
+        sheet,
+        pages,
         missing_columns_null,
         ..defaults
     };
-    Some(Source { options, span: from.span, field_spans: Vec::new() })
+    check_applies(tag, &options);
+    Some(Source { options, span: from.span })
 }
 
 const ONE_CHARACTER: &str = r#"it must be one ASCII character, not a line end; a tab is "\t""#;
@@ -110,11 +191,12 @@ fn value_rules(tag: &Tag, mut format: ValueFormat) -> ValueFormat {
 }
 
 /// Without a header, `position` is the column of the field before.
-fn field(
+pub(super) fn field(
     tag: &Tag,
-    inherited: &ValueFormat,
+    around: &Surroundings,
     position: &mut Option<usize>,
-) -> Option<(FieldOptions, Span)> {
+    is_extracted: bool,
+) -> Option<FieldOptions> {
     let name = tag.required_name("name");
     let field_type = tag.convert("type", |text| {
         text.parse::<FieldType>().map_err(|help| {
@@ -131,7 +213,7 @@ fn field(
         pattern: tag.convert("format", str::parse).map(|pattern| pattern.value),
         round: tag.flag("round"),
         implied: tag.whole("implied", 0..=38).map_or(0, |places| places.value),
-        ..value_rules(tag, inherited.clone())
+        ..value_rules(tag, around.format.clone())
     };
     let item = format.field_type.item();
     let number = matches!(item, FieldType::Integer | FieldType::Float | FieldType::Decimal { .. });
@@ -149,7 +231,8 @@ fn field(
             );
         }
     }
-    let constant = tag.raw("value").is_some();
+    let is_located = location::is_located(tag) || (is_extracted && tag.raw("column").is_some());
+    let constant = !is_located && tag.raw("value").is_some();
     if constant {
         ["column", "default"].into_iter().for_each(|attribute| {
             tag.refuse(attribute, "cannot stand beside value, which makes a constant")
@@ -162,31 +245,40 @@ fn field(
             ValueFormat::new(format.field_type.clone()).read_one(text).map_err(|_| reason)
         })
     });
-    let column = match position {
-        Some(position) if !constant => {
-            let number = tag.convert("column", |text| {
-                text.trim_start_matches("column")
-                    .parse::<usize>()
-                    .map_err(|_| "without a header, a column is a number from 1")
-            });
-            *position = number.map_or(position.saturating_add(1), |number| number.value);
-            name.as_ref().map(|name| crate::Spanned {
-                value: format!("column{position}"),
-                span: name.span.clone(),
-            })
-        }
-        _ => tag.name_in("column").or(name.clone()),
+    let mut numbered = |number: Option<usize>| {
+        let position = position.as_mut()?;
+        *position = number.unwrap_or(position.saturating_add(1));
+        Some(format!("column{position}"))
     };
-    let (name, column) = (name?, column?);
-    let input = if constant { FieldInput::Constant } else { FieldInput::Column(column.value) };
-    Some((
-        FieldOptions {
-            name: name.value,
-            input,
-            format,
-            keep_type: field_type.is_none(),
-            fill: fill.map(|fill| fill.value),
-        },
-        column.span,
-    ))
+    let mut site = name.as_ref().map(|name| name.span.clone());
+    let input = if constant {
+        FieldInput::Constant
+    } else if is_located {
+        let mut location = location::location(tag, around);
+        if let siftload_extract::Read::Input(spot) = &mut location.read {
+            spot.column = numbered(
+                spot.column
+                    .as_ref()
+                    .and_then(|name| name.trim_start_matches("column").parse().ok()),
+            )
+            .or(spot.column.take());
+        }
+        (location.splits_lines, location.continues) =
+            (tag.choice("split", &[("lines", ())]).is_some(), tag.flag("continue"));
+        FieldInput::Located(location.into())
+    } else if around.has_header {
+        let column = tag.name_in("column").or(name.clone())?;
+        site = Some(column.span);
+        FieldInput::Column(column.value)
+    } else {
+        FieldInput::Column(numbered(location::column_number(tag))?)
+    };
+    Some(FieldOptions {
+        name: name?.value,
+        input,
+        format,
+        keep_type: field_type.is_none(),
+        fill: fill.map(|fill| fill.value),
+        site: site?,
+    })
 }

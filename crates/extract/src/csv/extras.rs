@@ -3,21 +3,8 @@
 use siftload_core::names;
 
 use super::Layout;
-use super::header::numeric;
 use super::split::{Grid, Row};
-
-const TOTAL_LABELS: [&str; 10] = [
-    "total",
-    "totals",
-    "totale",
-    "totaal",
-    "grand total",
-    "subtotal",
-    "sum",
-    "summe",
-    "gesamt",
-    "gesamtsumme",
-];
+use crate::heading::{TOTAL_LABELS, is_total};
 
 impl Layout {
     /// Files that were joined end to end repeat their header. With one column it may be a value.
@@ -49,17 +36,11 @@ impl Layout {
         if !TOTAL_LABELS.iter().any(|label| label.as_bytes()[..3] == opening) {
             return None;
         }
-        let cells = self.cells.iter().copied().filter(|&cell| cell < row.cells as usize);
+        let cells = self.named.cells.iter().copied().filter(|&cell| cell < row.cells as usize);
         let mut filled = cells.filter(|&cell| !grid.is_blank_cell(row, cell));
-        let (label, others) = (filled.next()?, filled.clone().count());
-        let words = text(grid, row, label);
-        let is_label = TOTAL_LABELS
-            .iter()
-            .any(|known| known.eq_ignore_ascii_case(words.trim().trim_end_matches(':')));
-        (is_label
-            && (1..self.cells.len() - 1).contains(&others)
-            && filled.all(|cell| numeric(&text(grid, row, cell))))
-        .then_some(label)
+        let is_total =
+            is_total(filled.clone().map(|cell| text(grid, row, cell)), self.named.cells.len());
+        filled.next().filter(|_| is_total)
     }
 }
 

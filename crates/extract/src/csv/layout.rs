@@ -1,19 +1,18 @@
 //! What the top of a delimited file says about the rest of it.
 
-use std::collections::{HashMap, HashSet};
 use std::io::{self, Read};
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
-use arrow::datatypes::{DataType, Field, FieldRef};
 use encoding_rs::Encoding;
-use siftload_core::{Location, Quoted, names};
+use siftload_core::Location;
 
 use super::Dialect;
 use super::cut::{Cutter, MAX_ROW_BYTES};
-use super::header::{self, Hints, MAX_COLUMNS, Reading, SAMPLE_ROWS};
+use super::header::{self, Hints, Reading};
 use super::split::Grid;
 use crate::files::{InputFile, check_text, undecodable};
+use crate::heading::{Named, SAMPLE_ROWS};
 use crate::{ExtractError, SourceOptions, Totals};
 
 /// A batch of very wide rows has fewer of them, as padding makes cells out of no bytes.
@@ -23,10 +22,7 @@ const SAMPLE_BYTES: usize = 64 << 10;
 
 #[derive(Debug)]
 pub(crate) struct Layout {
-    pub columns: Vec<FieldRef>,
-    pub notes: Vec<String>,
-    /// For each column, its cell in a row.
-    pub(super) cells: Vec<usize>,
+    pub named: Named,
     /// Cells with no name above them and, in the sample, no value.
     pub(super) unnamed: Vec<usize>,
     /// The cells in a row.
@@ -99,9 +95,7 @@ impl Layout {
                 return Err(ExtractError::at(header_at, undecodable(encoding)));
             }
             let mut layout = Self {
-                columns: Vec::new(),
-                notes: Vec::new(),
-                cells: Vec::new(),
+                named: Named::default(),
                 unnamed: Vec::new(),
                 width: first.cells.len(),
                 header: if options.csv.header { first.cells.clone() } else { Vec::new() },
@@ -112,7 +106,7 @@ impl Layout {
                 preamble: (preamble.to_vec(), top.lines + u64::from(lines)),
             };
             if reading.header > 0 {
-                layout.notes.push(format!(
+                layout.named.notes.push(format!(
                     "the header is on line {}; the text above it was skipped",
                     header_at.line
                 ));
@@ -124,65 +118,29 @@ impl Layout {
                 && (1..layout.header.len()).all(spaced)
                 && options.undeclared.as_ref().is_some_and(|text| !text.trim)
             {
-                layout.notes.push(
+                layout.named.notes.push(
                     r#"a space follows each delimiter, and is kept in text; trim="true" drops it"#
                         .into(),
                 );
             }
-            layout
-                .name_columns(&reading, expected)
-                .map_err(|reason| ExtractError::at(header_at, reason))?;
+            let named = reading.name_columns(&layout.header, layout.width, expected);
+            let named = named.map_err(|reason| ExtractError::at(header_at, reason))?;
+            layout.named = Named { notes: [layout.named.notes, named.notes].concat(), ..named };
+            layout.settle_width(&reading);
             return Ok(layout);
         }
     }
 
-    fn name_columns(&mut self, reading: &Reading, expected: &[&str]) -> Result<(), String> {
-        if self.width > MAX_COLUMNS {
-            return Err(format!("it has more columns than the limit of {MAX_COLUMNS}"));
-        }
-        let has_values = |cell: usize| {
-            reading
-                .data()
-                .iter()
-                .any(|row| row.cells.get(cell).is_some_and(|text| !text.is_empty()))
-        };
-        let mut taken = self.header.iter().map(|name| (names::key(name), 1)).collect();
-        let mut seen = HashSet::new();
-        for cell in 0..self.width {
-            let written = self.header.get(cell).map(String::as_str);
-            let name = match written {
-                Some("") if !has_values(cell) => continue,
-                Some("") | None => unused_name(&mut taken, format!("column{}", cell + 1)),
-                Some(name) if seen.insert(names::key(name)) => name.into(),
-                Some(name) if expected.iter().any(|used| names::same(used, name)) => {
-                    return Err(format!(
-                        "two columns are named {}, and either could be meant",
-                        Quoted(name)
-                    ));
-                }
-                Some(name) => unused_name(&mut taken, name.into()),
-            };
-            if written.is_some_and(|written| written != name) {
-                self.notes.push(format!(
-                    "column {} has no name of its own and is read as {}",
-                    cell + 1,
-                    Quoted(&name)
-                ));
-            }
-            self.columns.push(Arc::new(Field::new(name, DataType::Utf8, true)));
-            self.cells.push(cell);
-        }
-        // Some programs end the header with a delimiter and not the rows, or the other way round.
-        let needed = self.cells.last().map_or(0, |cell| cell + 1);
+    /// Some programs end the header with a delimiter and not the rows, or the other way round.
+    fn settle_width(&mut self, reading: &Reading) {
+        let cells = &self.named.cells;
         if let Some(usual) = reading.usual_width().filter(|_| !self.header.is_empty())
-            && usual >= needed
-            && !(self.width..usual).any(has_values)
+            && usual >= cells.last().map_or(0, |cell| cell + 1)
+            && !(self.width..usual).any(|cell| reading.has_values(cell))
         {
             self.width = usual;
         }
-        self.unnamed =
-            (0..self.width).filter(|cell| self.cells.binary_search(cell).is_err()).collect();
-        Ok(())
+        self.unnamed = (0..self.width).filter(|cell| cells.binary_search(cell).is_err()).collect();
     }
 
     /// Files with semicolons mostly come from where the decimal mark is a comma.
@@ -215,18 +173,6 @@ impl Layout {
 fn after_row(grid: &Grid, start: u32) -> (usize, u32) {
     let next = grid.rows.iter().find(|row| row.start > start);
     next.map_or((grid.bytes.len(), 0), |row| (row.start as usize, row.line))
-}
-
-/// `taken` has each name's key, and the last suffix that was tried after it.
-fn unused_name(taken: &mut HashMap<String, usize>, wanted: String) -> String {
-    let (mut name, key) = (wanted.clone(), names::key(&wanted));
-    let mut number = taken.get(&key).copied().unwrap_or(1);
-    while taken.contains_key(&names::key(&name)) {
-        number += 1;
-        name = format!("{wanted}_{number}");
-    }
-    taken.extend([(names::key(&name), 1), (key, number)]);
-    name
 }
 
 /// The lines that are passed over unparsed: those of `skip`, and Excel's `sep=;`.

@@ -9,6 +9,7 @@ use super::split::{Grid, Row};
 use super::{Layout, Piece};
 use crate::columns::{Assembly, Output};
 use crate::files::{check_text, undecodable};
+use crate::heading::TOTAL_REFUSED;
 use crate::{ExtractError, Parsed, Totals};
 
 /// The rows of a piece that are records.
@@ -61,7 +62,7 @@ impl Layout {
                 assembly.push_absent(output);
                 continue;
             };
-            records.spans(&grid, self.cells[place], &mut spans);
+            records.spans(&grid, self.named.cells[place], &mut spans);
             let cells = Cells { text, rewritten: &records.rewritten, spans: &spans };
             let format =
                 ValueFormat { point_may_group: self.point_may_group(), ..output.format.clone() };
@@ -141,13 +142,12 @@ impl Layout {
 
     fn total_error(&self, grid: &Grid, row: &Row, index: usize, label: usize) -> RowError {
         let (start, end) = grid.bounds(row, label);
-        let reason = r#"the row looks like a total and not a record; set totals="skip" or totals="keep" on the source"#;
-        self.cell_error(index, label, &grid.bytes[start..end], reason)
+        self.cell_error(index, label, &grid.bytes[start..end], TOTAL_REFUSED)
     }
 
     fn shape_error(&self, grid: &Grid, row: &Row, index: usize) -> Option<RowError> {
         let cells = row.cells as usize;
-        let needed = self.cells.last().map_or(0, |cell| cell + 1);
+        let needed = self.named.cells.last().map_or(0, |cell| cell + 1);
         // Without its empty last cells a row is whole only if its last named cell is in use.
         let whole = cells >= needed && !grid.is_blank_cell(row, needed.saturating_sub(1));
         if cells > self.width.max(self.header.len())
@@ -179,8 +179,8 @@ impl Layout {
     }
 
     fn cell_error(&self, row: usize, cell: usize, raw: &[u8], reason: &str) -> RowError {
-        let name = match self.cells.binary_search(&cell) {
-            Ok(column) => self.columns[column].name().clone(),
+        let name = match self.named.cells.binary_search(&cell) {
+            Ok(column) => self.named.columns[column].name().clone(),
             Err(_) => format!("column{}", cell + 1),
         };
         RowError::in_field(row, &name, &String::from_utf8_lossy(raw), reason)

@@ -1,0 +1,162 @@
+//! The extraction steps inside a `<source>`.
+
+use siftload_core::names;
+use siftload_extract::{
+    Action, Append, Boundary, Branch, Length, Move, Step, StepOptions, Test, Unit,
+};
+
+use super::location::{Surroundings, location, optional_test, required_test};
+use super::source::field;
+use super::tag::Tag;
+
+const STEPS: &[&str] = &["extract", "condition", "repeat", "goto", "property", "action"];
+const UNITS: &[(&str, Unit)] = &[("line", Unit::Line), ("page", Unit::Page), ("file", Unit::File)];
+
+pub(super) fn parse(source: &Tag, around: &Surroundings) -> StepOptions {
+    let unit = |tag: &Tag| tag.choice("unit", UNITS).map(|unit| (unit.value, unit.span));
+    let mut options = StepOptions {
+        unit: unit(source),
+        each: source.filled("each").map(|path| (path.value, path.span)),
+        boundary: None,
+        ignored: source
+            .children(&["ignore"])
+            .filter_map(|tag| required_test(&tag, around))
+            .collect(),
+        strict: source
+            .raw("strict")
+            .filter(|_| source.flag("strict"))
+            .map(|flag| flag.span.clone()),
+        steps: steps(source, around),
+        site: source.span().clone(),
+    };
+    for (number, tag) in source.children(&["boundary"]).enumerate() {
+        if number > 0 {
+            tag.cx.error(tag.span(), "a source has one <boundary>; <any> combines tests");
+        }
+        let own_unit = unit(&tag);
+        options.boundary = boundary(&tag, around, own_unit.is_some());
+        options.unit = own_unit.or(options.unit);
+    }
+    options
+}
+
+fn boundary(tag: &Tag, around: &Surroundings, has_unit: bool) -> Option<Boundary> {
+    if tag.raw("count").is_some() {
+        tag.whole("count", 1..=u32::MAX as usize).map(|count| Boundary::Count(count.value))
+    } else if tag.flag("on-change") {
+        Some(Boundary::OnChange(location(tag, around)))
+    } else if has_unit {
+        optional_test(tag, around).map(Boundary::When)
+    } else {
+        required_test(tag, around).map(Boundary::When)
+    }
+}
+
+fn steps(parent: &Tag, around: &Surroundings) -> Vec<Step> {
+    let step = |tag: Tag| match tag.name() {
+        "extract" => Some(extract(&tag, around)),
+        "condition" => Some(condition(&tag, around)),
+        "repeat" => Some(repeat(&tag, around)),
+        "goto" => goto(&tag, around),
+        "property" => {
+            let location = location(&tag, around);
+            Some(Step::Property(tag.required_name("name")?.value, location))
+        }
+        _ => action(&tag),
+    };
+    parent.children(STEPS).filter_map(step).collect()
+}
+
+fn extract(tag: &Tag, around: &Surroundings) -> Step {
+    let detail = tag.name_in("detail").map(|name| name.value);
+    let choices = [("false", Append::No), ("true", Append::Current), ("next", Append::Next)];
+    let append = tag.choice("append", &choices).map_or(Append::No, |choice| *choice);
+    if detail.is_none() && append == Append::Next {
+        tag.refuse("append", "needs a detail table to have a next row");
+    }
+    if tag.children(&["field"]).map(Tag::abandon).count() == 0 {
+        tag.cx.error(tag.span(), "<extract> needs a <field>");
+    }
+    let mut position = (!around.has_header).then_some(0);
+    let fields =
+        tag.children(&["field"]).filter_map(|child| field(&child, around, &mut position, true));
+    Step::Extract { detail, append, fields: fields.collect(), site: tag.span().clone() }
+}
+
+fn condition(tag: &Tag, around: &Surroundings) -> Step {
+    let (mut branches, mut has_otherwise) = (Vec::new(), false);
+    for child in tag.children(&["when", "otherwise"]) {
+        if has_otherwise {
+            child
+                .cx
+                .error(child.span(), "this branch stands below <otherwise>, and would never run");
+        }
+        has_otherwise |= child.name() == "otherwise";
+        let test = (child.name() == "when").then(|| required_test(&child, around)).flatten();
+        branches.push(Branch { test, steps: steps(&child, around) });
+    }
+    if branches.is_empty() {
+        tag.cx.error(tag.span(), "<condition> needs a <when>");
+    }
+    Step::Condition(branches)
+}
+
+fn repeat(tag: &Tag, around: &Surroundings) -> Step {
+    let only = |name: &'static str| {
+        let mut tests = tag
+            .children(&[name])
+            .filter_map(|child| Some((child.span().clone(), required_test(&child, around)?)));
+        let first: Option<Test> = tests.next().map(|(_, test)| test);
+        tests.for_each(|(span, _)| {
+            drop(tag.cx.error(
+                &span,
+                format!("a <repeat> has one <{name}>; <all> and <any> combine tests"),
+            ))
+        });
+        first
+    };
+    let each = tag.filled("each");
+    let site = each.as_ref().map_or(tag.span(), |path| &path.span).clone();
+    Step::Repeat {
+        before: only("while"),
+        after: only("until"),
+        each: each.map(|path| path.value),
+        steps: steps(tag, around),
+        site,
+    }
+}
+
+fn goto(tag: &Tag, around: &Surroundings) -> Option<Step> {
+    let count =
+        |name| tag.whole(name, i64::from(i32::MIN)..=i32::MAX.into()).map(|count| count.value);
+    let by = match ["lines", "pages", "by"].into_iter().find(|name| tag.raw(name).is_some()) {
+        Some("lines") => Move::By(Length::Count(count("lines")?)),
+        Some("pages") => Move::Pages(count("pages")?),
+        Some(_) => Move::By(tag.convert("by", str::parse)?.value),
+        None => {
+            let optional = tag.flag("optional");
+            return Some(Step::Find { test: required_test(tag, around)?, optional });
+        }
+    };
+    let later = ["lines", "pages", "by"].into_iter().filter(|name| tag.raw(name).is_some()).skip(1);
+    later.for_each(|name| tag.refuse(name, "is a second move; give it a <goto> of its own"));
+    Some(Step::Goto(by, tag.span().clone()))
+}
+
+fn action(tag: &Tag) -> Option<Step> {
+    let reason = tag.filled("reason").map(|reason| reason.value);
+    let actions = [
+        ("stop-record", Action::StopRecord),
+        ("stop-mapping", Action::StopMapping),
+        ("skip-record", Action::SkipRecord),
+        ("reject", Action::Reject(reason)),
+        ("break", Action::Break),
+    ];
+    let words = actions.each_ref().map(|(word, _)| (*word, *word));
+    let chosen = tag.require("do").choice("do", &words)?;
+    if chosen.value != "reject" {
+        tag.refuse("reason", r#"is for do="reject""#);
+    }
+    let (_, action) = actions.into_iter().find(|(word, _)| names::same(word, chosen.value))?;
+    Some(Step::Action(action, chosen.span))
+}

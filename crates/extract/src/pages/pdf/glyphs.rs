@@ -1,0 +1,225 @@
+//! Runs a page's drawing operators, and keeps the characters that they draw.
+
+use std::borrow::Cow;
+use std::io::Read;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use hayro_interpret::font::{Glyph as Drawn, GlyphRun};
+use hayro_interpret::hayro_cmap::BfString;
+use hayro_interpret::hayro_syntax::content::TypedIter;
+use hayro_interpret::hayro_syntax::object::{Array, Name, Object, Stream};
+use hayro_interpret::hayro_syntax::page::Page;
+use hayro_interpret::kurbo::{Affine, BezPath, Point, Rect, Vec2};
+use hayro_interpret::{
+    BlendMode, ClipPath, Context, Device, DrawMode, DrawProps, Image, ImageDrawProps,
+    InterpreterCache, InterpreterSettings, InterpreterWarning, SoftMask, TransformExt, interpret,
+};
+use unicode_normalization::UnicodeNormalization;
+
+const MAX_CONTENT_BYTES: u64 = 256 << 20;
+const MAX_GLYPHS: usize = 4 << 20;
+/// Glyphs are measured in thousandths of their size.
+const EM: f64 = 1000.0;
+
+/// A character on the page as it is shown, with its origin at the top left.
+#[derive(Clone, Copy)]
+pub(super) struct Glyph {
+    pub c: char,
+    /// The start of its base line, and from there to its end.
+    pub origin: Point,
+    pub direction: Vec2,
+    pub width: f64,
+    pub size: f64,
+}
+
+#[derive(Default)]
+pub(super) struct Canvas {
+    pub glyphs: Vec<Glyph>,
+    pub width: f64,
+    pub height: f64,
+    /// The area of its pictures, and the number of its curves.
+    pub pictured: f64,
+    pub curves: usize,
+}
+
+/// A stream's bytes. The library would pass over a fault in them.
+fn decoded<'a>(stream: &Stream<'a>) -> Result<Cow<'a, [u8]>, String> {
+    let damaged = || "the page is damaged: its content cannot be unpacked".to_owned();
+    let filter = stream.dict().get::<Name>("Filter").or_else(|| {
+        let filters = stream
+            .dict()
+            .get::<Array>("Filter")
+            .filter(|filters| filters.raw_iter().count() == 1)?;
+        filters.filter_iter::<Name>().next()
+    });
+    let raw = stream.raw_data();
+    if filter.as_deref() != Some(b"FlateDecode") || raw.trim_ascii().is_empty() {
+        return stream.decoded().map_err(|_| damaged());
+    }
+    let mut bytes = Vec::new();
+    let mut unpacked = flate2::bufread::ZlibDecoder::new(&raw[..]).take(MAX_CONTENT_BYTES);
+    match unpacked.read_to_end(&mut bytes).map_err(|_| damaged())? as u64 {
+        MAX_CONTENT_BYTES => Err("the page's content is larger than the limit of 256 MiB".into()),
+        _ if stream.dict().contains_key("DecodeParms") => stream.decoded().map_err(|_| damaged()),
+        _ => Ok(bytes.into()),
+    }
+}
+
+fn content(page: &Page) -> Result<Vec<u8>, String> {
+    let lost = || "the page is damaged: part of it is missing".to_owned();
+    let streams: Vec<Stream> = match page.raw().get::<Object>("Contents") {
+        Some(Object::Stream(stream)) => vec![stream],
+        Some(Object::Array(array)) => Some(Vec::from_iter(array.filter_iter()))
+            .filter(|own| own.len() == array.raw_iter().count())
+            .ok_or_else(lost)?,
+        _ if page.raw().get_ref("Contents").is_some() => return Err(lost()),
+        _ => Vec::new(),
+    };
+    let resources = page.resources();
+    if resources.fonts.keys().any(|name| resources.get_font(&name).is_none()) {
+        return Err(lost());
+    }
+    for name in resources.x_objects.keys() {
+        let object = resources.get_x_object(&name).ok_or_else(lost)?;
+        if object.dict().get::<Name>("Subtype").as_deref() == Some(b"Form") {
+            decoded(&object)?;
+        }
+    }
+    Ok(streams.iter().map(decoded).collect::<Result<Vec<_>, _>>()?.join(&b' '))
+}
+
+pub(super) fn read<'a>(page: &Page<'a>, cache: &InterpreterCache<'a>) -> Result<Canvas, String> {
+    let (width, height) = page.render_dimensions();
+    let mut canvas = Canvas { width: width.into(), height: height.into(), ..Canvas::default() };
+    let lacks_font = Arc::new(AtomicBool::new(false));
+    let flag = lacks_font.clone();
+    let warning_sink = Arc::new(move |warning| {
+        _ = flag.fetch_or(matches!(warning, InterpreterWarning::UnsupportedFont), Ordering::Relaxed)
+    });
+    let settings = InterpreterSettings { warning_sink, ..InterpreterSettings::default() };
+    let (transform, area) =
+        (page.initial_transform(true).to_kurbo(), Rect::new(0.0, 0.0, canvas.width, canvas.height));
+    let mut context = Context::new(transform, area, cache, page.xref(), settings);
+    interpret(TypedIter::new(&content(page)?), page.resources(), &mut context, &mut canvas);
+    match () {
+        () if lacks_font.load(Ordering::Relaxed) => {
+            Err("the page has text in a font that cannot be read".into())
+        }
+        () if canvas.glyphs.len() >= MAX_GLYPHS => {
+            Err(format!("the page has more characters than the limit of {MAX_GLYPHS}"))
+        }
+        () => Ok(canvas),
+    }
+}
+
+fn advance(glyph: &Drawn) -> f64 {
+    let own = match glyph {
+        Drawn::Outline(glyph) => glyph.advance_width(),
+        Drawn::Type3(glyph) => glyph.advance_width(),
+    };
+    own.map_or(EM / 2.0, f64::from)
+}
+
+/// Along the base line, and upright on it.
+fn scales(transform: Affine) -> (f64, f64) {
+    let [a, b, ..] = transform.as_coeffs();
+    let along = (a * a + b * b).sqrt();
+    (along, transform.determinant().abs() / along)
+}
+
+/// A font that the file lacks is replaced by one whose glyphs are stretched to fit. Their scale
+/// then says nothing of their advance, and the steps between them must.
+fn unstretched(run: &GlyphRun, page: Affine) -> Option<f64> {
+    let glyphs = run.glyphs();
+    let mut own = glyphs.iter().map(|glyph| scales(page * glyph.transform()));
+    let (along, upright) = own.find(|(along, upright)| (along / upright - 1.0).abs() > 0.01)?;
+    let is_uneven = own.any(|(other, _)| (other / along - 1.0).abs() > 0.01);
+    if !is_uneven && !matches!(&*glyphs[0], Drawn::Outline(glyph) if glyph.font_data().is_none()) {
+        return None;
+    }
+    let origin = |place: usize| (page * glyphs[place].transform()).translation();
+    let mut steps = Vec::from_iter(
+        (1..glyphs.len())
+            .map(|next| (origin(next) - origin(next - 1)).length() / advance(&glyphs[next - 1])),
+    );
+    steps.sort_by(f64::total_cmp);
+    Some(
+        steps
+            .get(steps.len().saturating_sub(1) / 2)
+            .map_or(upright, |step| step.min(upright.max(along))),
+    )
+}
+
+impl Device<'_> for Canvas {
+    fn draw_glyph_run(&mut self, run: &GlyphRun<'_, '_>, props: DrawProps<'_>, _: &DrawMode) {
+        let unstretched = unstretched(run, props.transform);
+        for drawn in run.glyphs().iter().take(MAX_GLYPHS.saturating_sub(self.glyphs.len())) {
+            let transform = props.transform * drawn.transform();
+            let ([a, b, _, _, x, y], (scale, height)) = (transform.as_coeffs(), scales(transform));
+            let (width, size) = (advance(drawn) * unstretched.unwrap_or(scale), height * EM);
+            if !(size > 0.0 && (x + y + width + size).is_finite()) {
+                continue;
+            }
+            let glyph = Glyph {
+                c: char::REPLACEMENT_CHARACTER,
+                origin: Point::new(x, y),
+                direction: Vec2::new(a, b) / scale,
+                width,
+                size,
+            };
+            let text = match drawn.as_unicode() {
+                Some(BfString::Char(c @ '\u{fb00}'..='\u{fb06}')) => c.to_string().nfkc().collect(),
+                Some(BfString::String(text)) => text,
+                Some(BfString::Char(c)) if !c.is_control() || c.is_whitespace() => {
+                    self.glyphs.push(Glyph { c, ..glyph });
+                    continue;
+                }
+                _ => glyph.c.into(),
+            };
+            // A ligature's letters share its width.
+            let width = width / text.chars().count() as f64;
+            self.glyphs.extend(text.chars().zip(0..).map(|(c, place)| Glyph {
+                c,
+                origin: glyph.origin + glyph.direction * width * f64::from(place),
+                width,
+                ..glyph
+            }));
+        }
+    }
+
+    fn draw_image(&mut self, image: Image<'_, '_>, props: ImageDrawProps<'_>) {
+        // The transform is from the picture's pixels.
+        self.pictured += props.transform.determinant().abs()
+            * f64::from(image.width())
+            * f64::from(image.height());
+    }
+
+    fn draw_path(&mut self, path: &BezPath, _: DrawProps<'_>, _: &DrawMode) {
+        self.curves += path
+            .elements()
+            .iter()
+            .filter(|part| matches!(part, hayro_interpret::kurbo::PathEl::CurveTo(..)))
+            .count();
+    }
+
+    fn draw_rect(&mut self, _: &Rect, _: DrawProps<'_>, _: &DrawMode) {}
+
+    fn push_clip_path(&mut self, _: &ClipPath) {}
+
+    fn push_clip_rect(&mut self, _: &Rect) {}
+
+    fn push_transparency_group(
+        &mut self,
+        _: f32,
+        _: Option<SoftMask<'_>>,
+        _: BlendMode,
+        _: bool,
+        _: bool,
+    ) {
+    }
+
+    fn pop_clip(&mut self) {}
+
+    fn pop_transparency_group(&mut self) {}
+}

@@ -1,0 +1,150 @@
+//! Makes lines of the characters on a page.
+
+use hayro_interpret::kurbo::Point;
+
+use super::glyphs::{Canvas, Glyph};
+use crate::pages::Pages;
+
+/// These are shares of a character's size. Base lines this close make one line.
+const SAME_LINE: f64 = 0.4;
+/// A space is a quarter of the size or more, and kerning and letter spacing stay well below that.
+const WORD_GAP: f64 = 0.15;
+/// The middle of a character lies this far above its base line.
+const MIDDLE: f64 = 0.3;
+/// A page with no text is taken for a scan if pictures cover this share of it, or if it has the
+/// curves of a few lines of letters that are drawn as shapes.
+const SCAN_AREA: f64 = 0.25;
+const SCAN_CURVES: usize = 1000;
+
+pub(super) struct PageText {
+    lines: Vec<TextLine>,
+    height: f64,
+    pub is_scan: bool,
+}
+
+#[derive(Default)]
+struct TextLine {
+    text: String,
+    centres: Vec<f32>,
+    middle: f32,
+    reach: f32,
+}
+
+impl Glyph {
+    /// The quarter turns by which it is off upright; `None` if it is slanted.
+    fn turns(&self) -> Option<usize> {
+        [self.direction.x, self.direction.y, -self.direction.x, -self.direction.y]
+            .iter()
+            .position(|&part| part > 0.97)
+    }
+
+    fn centre(&self) -> f64 {
+        self.origin.x + self.width / 2.0
+    }
+}
+
+impl PageText {
+    pub fn new(Canvas { mut glyphs, width, height, pictured, curves }: Canvas) -> Self {
+        let mut counts = [0; 4];
+        glyphs.iter().filter_map(Glyph::turns).for_each(|turns| counts[turns] += 1);
+        let turns = (0..4).rev().max_by_key(|&turns| counts[turns]).unwrap_or(0);
+        let askew: Vec<Glyph> =
+            glyphs.extract_if(.., |glyph| glyph.turns() != Some(turns)).collect();
+        let upright = |Point { x, y }| {
+            Point::from([(x, y), (y, width - x), (width - x, height - y), (height - y, x)][turns])
+        };
+        let page_height = if turns % 2 == 0 { height } else { width };
+        glyphs.iter_mut().for_each(|glyph| glyph.origin = upright(glyph.origin));
+        glyphs.sort_by(|a, b| a.origin.y.total_cmp(&b.origin.y));
+
+        let (mut lines, mut rest) = (Vec::new(), &mut glyphs[..]);
+        while let Some(&first) = rest.first() {
+            let is_beyond = |glyph: &Glyph| {
+                glyph.origin.y - first.origin.y
+                    > SAME_LINE * glyph.size.min(first.size.max(glyph.size * 0.7))
+            };
+            let count = rest.iter().position(is_beyond).unwrap_or(rest.len());
+            lines.extend(TextLine::new(rest.split_off_mut(..count).unwrap_or_default()));
+        }
+        lines
+            .iter_mut()
+            .for_each(|line| line.middle = line.middle.clamp(0.0, page_height as f32 - 0.01));
+        lines.sort_by(|a, b| a.middle.total_cmp(&b.middle));
+        // Text at another angle would cut into the rows that it crosses, so it goes below them.
+        let is_next = |a: &Glyph, b: &Glyph| {
+            a.direction.dot(b.direction) > 0.99
+                && (b.origin - a.origin).cross(a.direction).abs() < SAME_LINE * a.size
+        };
+        for run in askew.chunk_by(is_next) {
+            let (start, left) = (run[0], upright(run[0].origin).x);
+            let level = |glyph: &Glyph| Glyph {
+                origin: Point::new(left + (glyph.origin - start.origin).dot(start.direction), 0.0),
+                ..*glyph
+            };
+            let line = TextLine::new(&mut Vec::from_iter(run.iter().map(level)));
+            lines.extend(line.map(|line| TextLine {
+                middle: page_height as f32 - 0.01,
+                reach: 0.0,
+                ..line
+            }));
+        }
+        let is_scan =
+            lines.is_empty() && (pictured > SCAN_AREA * width * height || curves > SCAN_CURVES);
+        Self { lines, height: page_height, is_scan }
+    }
+
+    /// Returns whether it has any text.
+    pub fn add_to(self, pages: &mut Pages, number: u64) -> bool {
+        pages.start_page(self.height);
+        for own in &self.lines {
+            pages.centres.extend(own.centres.iter().chain([&f32::MAX]));
+            let line = pages.push_line(&own.text, number);
+            (line.middle, line.reach) = (own.middle, own.reach);
+        }
+        !self.lines.is_empty()
+    }
+}
+
+impl TextLine {
+    /// `None` if there are only spaces.
+    fn new(glyphs: &mut [Glyph]) -> Option<Self> {
+        glyphs.sort_by(|a, b| a.centre().total_cmp(&b.centre()));
+        let (mut line, mut last, mut space) = (Self::default(), None::<&Glyph>, None::<f64>);
+        let (mut middles, mut sizes, mut count) = (0.0, 0.0, 0.0);
+        for glyph in glyphs.iter() {
+            let end = last.map(|last| last.origin.x + last.width);
+            if glyph.c.is_whitespace() {
+                space = space
+                    .or(Some(glyph.centre()).filter(|&centre| end.is_some_and(|end| centre > end)));
+                continue;
+            }
+            if let Some((last, end)) = last.zip(end) {
+                // Bold is often made by printing a letter again, a hair to one side.
+                if last.c == glyph.c && glyph.centre() - last.centre() < 0.4 * glyph.width {
+                    continue;
+                }
+                let has_space = space.is_some_and(|centre| centre < glyph.origin.x);
+                if has_space || glyph.origin.x - end > WORD_GAP * glyph.size.min(last.size) {
+                    line.push(
+                        ' ',
+                        end.midpoint(glyph.origin.x).clamp(last.centre(), glyph.centre()),
+                    );
+                }
+            }
+            line.push(glyph.c, glyph.centre());
+            (middles, sizes, count) =
+                (middles + glyph.origin.y - MIDDLE * glyph.size, sizes + glyph.size, count + 1.0);
+            (last, space) = (Some(glyph), None);
+        }
+        last.map(|_| Self {
+            middle: (middles / count) as f32,
+            reach: (sizes / count / 2.0) as f32,
+            ..line
+        })
+    }
+
+    fn push(&mut self, c: char, centre: f64) {
+        self.text.push(c);
+        self.centres.resize(self.text.len(), centre as f32);
+    }
+}

@@ -1,0 +1,244 @@
+//! Some lines as one record.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use siftload_core::Quoted;
+
+use super::{Line, Pages, Zone, byte_at};
+use crate::steps::{Fault, Kind, Length, Move, Piece, Place, Record, Unit, fault};
+
+pub(super) struct PageRecord<'a> {
+    pages: &'a Pages,
+    lines: Cow<'a, [Line]>,
+}
+
+/// A line, and a height at or above it that counts on from page to page.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub(super) struct Cursor {
+    line: usize,
+    height: f64,
+}
+
+impl<'a> PageRecord<'a> {
+    /// A record of pages keeps its first header and its last footer.
+    #[inline]
+    pub fn new(pages: &'a Pages, all: &'a [Line]) -> Self {
+        let stays = |line: &&Line| match line.zone {
+            Zone::Body => true,
+            _ if pages.unit == Unit::Line => false,
+            Zone::Header => line.page == all[0].page,
+            Zone::Footer => line.page == all[all.len() - 1].page,
+        };
+        let has_zones = pages.header.or(pages.footer).is_some();
+        Self {
+            pages,
+            lines: if has_zones { all.iter().filter(stays).copied().collect() } else { all.into() },
+        }
+    }
+
+    #[inline]
+    fn middle(&self, line: &Line) -> f64 {
+        self.pages.pages[line.page as usize].top + f64::from(line.middle)
+    }
+
+    #[inline]
+    fn on(&self, line: usize) -> Cursor {
+        match self.lines.get(line) {
+            Some(own) => Cursor { line, height: self.middle(own) - f64::from(own.reach) },
+            None => Cursor { line: self.lines.len(), height: f64::MAX },
+        }
+    }
+
+    fn at_height(&self, height: f64) -> Cursor {
+        Cursor { line: self.lines.partition_point(|line| self.middle(line) < height), height }
+    }
+
+    #[inline]
+    fn lines_at(&self, at: Cursor, place: &Place) -> Range<usize> {
+        let first = match place.top {
+            Length::Count(0) => at,
+            // Lines above the record are not there, and still count towards the height.
+            Length::Count(top) if (at.line as i64) < -top => {
+                let end = if let Length::Count(lines @ 1..) = place.height {
+                    at.line as i64 + top + lines
+                } else {
+                    0
+                };
+                return 0..(end.max(0) as usize).min(self.lines.len());
+            }
+            top => self.moved(at, Move::By(top)),
+        };
+        first.line..match place.height {
+            Length::Count(0) => self.lines.len(),
+            Length::Count(lines) => self.lines.len().min(first.line + lines as usize),
+            Length::Points(points) => self.at_height(first.height + points).line.max(first.line),
+        }
+    }
+
+    /// The bytes of a line that lie within a place.
+    #[inline]
+    fn within(&self, line: &Line, place: &Place) -> Range<usize> {
+        let (pages, length) = (self.pages, (line.end - line.start) as usize);
+        if let Some(centres) =
+            pages.centres.get(line.start as usize..line.end as usize).filter(|own| !own.is_empty())
+        {
+            let before = |edge: f64| centres.partition_point(|&centre| f64::from(centre) < edge);
+            return before(place.left)..before(place.right);
+        }
+        let (left, right) = (place.left as usize, place.right as usize);
+        if line.is_ascii && pages.counted_in.is_none() {
+            return left.min(length)..right.min(length);
+        }
+        let text = pages.text_of(line);
+        byte_at(text, left, pages.counted_in)..byte_at(text, right, pages.counted_in)
+    }
+}
+
+impl<'a> Record<'a> for PageRecord<'a> {
+    type Cursor = Cursor;
+
+    const JOIN: Option<&'static str> = Some("\n");
+
+    #[inline]
+    fn start(&self) -> Cursor {
+        match self.lines.first().filter(|_| self.pages.unit != Unit::Line) {
+            Some(first) => Cursor { line: 0, height: self.pages.pages[first.page as usize].top },
+            None => self.on(0),
+        }
+    }
+
+    #[inline]
+    fn is_past_end(&self, at: Cursor) -> bool {
+        at.line >= self.lines.len()
+    }
+
+    fn line(&self, at: Cursor) -> u64 {
+        self.lines.get(at.line).or(self.lines.last()).map_or(0, |line| line.number)
+    }
+
+    #[inline]
+    fn moved(&self, at: Cursor, by: Move) -> Cursor {
+        match by {
+            Move::By(Length::Count(lines)) => {
+                self.on(at.line.saturating_add_signed(lines as isize))
+            }
+            Move::By(Length::Points(points)) => {
+                self.at_height((at.height + points).max(self.start().height))
+            }
+            Move::Pages(count) => {
+                // Text that reaches above its page's edge must not take the cursor to the page before.
+                let reach = self
+                    .lines
+                    .get(at.line)
+                    .map_or(0.0, |line| if at == self.on(at.line) { line.reach } else { 0.0 });
+                let pages = &self.pages.pages;
+                let own = pages
+                    .partition_point(|page| page.top <= at.height + f64::from(reach))
+                    .saturating_sub(1);
+                let last = self.lines.last().map_or(0, |line| line.page as usize + 1);
+                let page = pages[..last].get(own.min(last).saturating_add_signed(count as isize));
+                page.map_or(self.on(usize::MAX), |page| {
+                    self.at_height(page.top.max(self.start().height))
+                })
+            }
+        }
+    }
+
+    #[inline]
+    fn read(
+        &self,
+        at: Cursor,
+        place: &Place,
+        _: bool,
+        out: &mut Vec<Piece<'a>>,
+    ) -> Result<(), Fault> {
+        for line in &self.lines[self.lines_at(at, place)] {
+            let text = &self.pages.text_of(line)[self.within(line, place)];
+            let text = if line.is_ascii { text.trim_ascii() } else { text.trim() };
+            if !line.is_ascii
+                && !self.pages.centres.is_empty()
+                && text.contains(char::REPLACEMENT_CHARACTER)
+            {
+                return Err(fault(
+                    line.number,
+                    format!("a font does not say which characters it has in {}", Quoted(text)),
+                ));
+            }
+            out.push(Piece { text: text.into(), kind: Kind::Text, line: line.number });
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn is_blank(&self) -> bool {
+        self.lines.iter().all(|line| self.pages.text_of(line).trim().is_empty())
+    }
+
+    fn leave_out(&mut self, flags: &[bool]) {
+        if flags.contains(&true) {
+            self.lines = self
+                .lines
+                .iter()
+                .zip(flags)
+                .filter(|(_, is_out)| !**is_out)
+                .map(|(line, _)| *line)
+                .collect();
+        }
+    }
+
+    fn mark(&self, at: Cursor, place: &Place, marks: &mut Vec<bool>) {
+        marks.resize(self.lines.len(), false);
+        let lines = self.lines_at(at, place);
+        for number in lines.clone() {
+            // Of several lines, one that has its content beside the place has not been read.
+            let line = &self.lines[number];
+            marks[number] |= lines.len() == 1
+                || !self.pages.text_of(line)[self.within(line, place)].trim().is_empty();
+        }
+    }
+
+    fn check_edges(&self, at: Cursor, place: &Place) -> Result<(), Fault> {
+        let divides = |c: char| {
+            c.is_whitespace() || "|¦:;=\"".contains(c) || ('\u{2500}'..='\u{257f}').contains(&c)
+        };
+        for line in &self.lines[self.lines_at(at, place)] {
+            let (text, Range { start, end }) = (self.pages.text_of(line), self.within(line, place));
+            for edge in [start, end] {
+                let (before, after) = text.split_at(edge);
+                let (head, tail) = (
+                    before.rsplit(divides).next().unwrap_or_default(),
+                    after.split(divides).next().unwrap_or_default(),
+                );
+                if !head.is_empty() && !tail.is_empty() {
+                    let reason = format!(
+                        "the location cuts {} into {} and {}",
+                        Quoted(&[head, tail].concat()),
+                        Quoted(head),
+                        Quoted(tail)
+                    );
+                    return Err(fault(line.number, reason));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn check_marks(&self, marks: &[bool], end: Option<Cursor>) -> Result<(), Fault> {
+        let lines = self.lines.iter().enumerate().take(end.map_or(usize::MAX, |end| end.line));
+        let mut unmarked = lines
+            .filter(|(number, line)| line.zone == Zone::Body && marks.get(*number) != Some(&true));
+        let unread = unmarked.find_map(|(_, line)| {
+            Some((line, self.pages.text_of(line).trim())).filter(|(_, text)| !text.is_empty())
+        });
+        unread.map_or(Ok(()), |(line, text)| {
+            Err(fault(
+                line.number,
+                format!(
+                    "no step has read the line {}; read it, test it, or <ignore> it",
+                    Quoted(text)
+                ),
+            ))
+        })
+    }
+}

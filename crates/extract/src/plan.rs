@@ -1,0 +1,201 @@
+//! Makes the program of a source that needs one: its own steps, or those that its fields imply.
+
+use std::collections::HashMap;
+
+use arrow::datatypes::{DataType, Field, FieldRef};
+use siftload_core::value::FieldType;
+use siftload_core::{Quoted, names};
+
+use crate::columns::{self, Output};
+use crate::steps::{self, Append, Length, Location, Medium, Program, Read, Site, Spot, Step};
+use crate::table::{Layout, Table};
+use crate::tree::{self, Syntax};
+use crate::{ExtractError, FieldInput, FieldOptions, Format, SourceOptions};
+
+impl Format {
+    pub(crate) fn medium(self) -> Medium {
+        match self {
+            Self::Csv | Self::Parquet | Self::Workbook => Medium::Table,
+            Self::Text => Medium::Text,
+            Self::Pdf => Medium::Pdf,
+            Self::Xml => Medium::Tree(Syntax::Xml),
+            Self::Json | Self::JsonLines => Medium::Tree(Syntax::Json),
+        }
+    }
+}
+
+/// Without one, cells go straight from a file into columns.
+pub(crate) fn is_needed(options: &SourceOptions, tables: &[Table]) -> bool {
+    options.steps.is_set()
+        || options.fields.iter().any(|field| matches!(field.input, FieldInput::Located(_)))
+        || tables.iter().any(|table| !matches!(table.input.format, Format::Csv | Format::Parquet))
+}
+
+fn refused(site: &Site, message: impl Into<String>) -> ExtractError {
+    ExtractError::Steps(vec![(site.clone(), message.into())])
+}
+
+pub(crate) fn compile(
+    options: &SourceOptions,
+    tables: &mut [Table],
+    line_counts: &HashMap<String, usize>,
+) -> Result<Program, ExtractError> {
+    let medium = tables[0].input.format.medium();
+    if let Some(other) = tables.iter().find(|table| table.input.format.medium() != medium) {
+        let reason = format!(
+            "it is of another format than {}; give each format a <source> of its own",
+            tables[0].input.file.name
+        );
+        return Err(ExtractError::file(&other.input.file, reason));
+    }
+    let compile = |fields: Option<Vec<FieldOptions>>| {
+        let last = fields.map(|fields| Step::Extract {
+            detail: None,
+            append: Append::No,
+            fields,
+            site: options.steps.site.clone(),
+        });
+        steps::compile(&options.steps, last, medium, options.decimal, line_counts)
+            .map_err(ExtractError::Steps)
+    };
+    match (options.steps.extracts(), options.fields.first()) {
+        (true, None) => return compile(None),
+        (true, Some(field)) => {
+            return Err(refused(
+                &field.site,
+                "a source with <extract> yields only what those extract; move this field into one",
+            ));
+        }
+        (false, _) => {}
+    }
+    let declared = compile(Some(options.fields.clone()))?;
+    let plain = options.fields.iter().find(|field| matches!(field.input, FieldInput::Column(_)));
+    match (medium, plain) {
+        (Medium::Text | Medium::Pdf, Some(field)) => Err(refused(
+            &field.site,
+            r#"the field needs a location, such as left and right; if the file is delimited, set format="csv""#,
+        )),
+        (Medium::Text | Medium::Pdf, None) if options.fields.is_empty() => {
+            let whole = Location {
+                read: Read::Input(Spot { height: Some(Length::Count(0)), ..Spot::default() }),
+                ..Location::default()
+            };
+            compile(Some(vec![FieldOptions {
+                input: FieldInput::Located(whole.into()),
+                ..FieldOptions::new("text", FieldType::Text)
+            }]))
+        }
+        _ if options.steps.boundary.is_some() && !matches!(medium, Medium::Text | Medium::Pdf) => {
+            Err(refused(
+                &options.steps.site,
+                "only the first unit of each record would be read; a <boundary> needs <extract> steps",
+            ))
+        }
+        (Medium::Text | Medium::Pdf, None) => Ok(declared),
+        _ if options.undeclared.is_none() => Ok(declared),
+        _ => {
+            for table in tables.iter_mut() {
+                if let Layout::Tree(members @ None) = &mut table.layout {
+                    *members = Some(tree::members(
+                        &table.input,
+                        options.encoding,
+                        &declared.each,
+                        &declared.names,
+                    )?);
+                }
+            }
+            compile(Some(passed_through(options, tables)?))
+        }
+    }
+}
+
+/// The files' columns in order, each as the fields that read it or else as text; then the other fields.
+fn passed_through(
+    options: &SourceOptions,
+    tables: &[Table],
+) -> Result<Vec<FieldOptions>, ExtractError> {
+    let mut header = Vec::from_iter(
+        tables.iter().flat_map(|table| table.layout.columns()).map(|column| column.name().as_str()),
+    );
+    if header.is_empty() {
+        // A feed with no records still has the fields that the pipeline uses.
+        header.extend(
+            options
+                .fields
+                .iter()
+                .filter_map(FieldOptions::column)
+                .chain(options.expected.iter().map(String::as_str)),
+        );
+    }
+    let mut seen = std::collections::HashSet::new();
+    header.retain(|name| seen.insert(names::key(name)));
+    let (mut fields, mut rest) = (Vec::new(), options.fields.clone());
+    for &name in &header {
+        let before = fields.len();
+        fields.extend(rest.extract_if(.., |field| {
+            field.column().is_some_and(|column| names::same(column, name))
+        }));
+        let rival = options.fields.iter().find(|field| names::same(&field.name, name));
+        match (rival, &options.undeclared) {
+            _ if fields.len() > before => {}
+            (Some(field), _) if !matches!(field.input, FieldInput::Located(_)) => {
+                return Err(refused(
+                    &field.site,
+                    format!("the field {} clashes with a column of the same name", Quoted(name)),
+                ));
+            }
+            (None, Some(format)) => fields.push(FieldOptions {
+                format: format.clone(),
+                keep_type: true,
+                ..FieldOptions::new(name, FieldType::Text)
+            }),
+            _ => {}
+        }
+    }
+    let absent = rest
+        .iter()
+        .filter(|_| !options.missing_columns_null)
+        .filter_map(|field| Some((field.column()?, &field.site)));
+    check_present(absent, &header, &tables[0])?;
+    Ok([fields, rest].concat())
+}
+
+fn check_present<'a>(
+    wanted: impl Iterator<Item = (&'a str, &'a Site)>,
+    header: &[&str],
+    first: &Table,
+) -> Result<(), ExtractError> {
+    let missing = wanted.filter(|(name, _)| !header.iter().any(|other| names::same(other, name)));
+    let errors = Vec::from_iter(missing.map(|(name, site)| {
+        let hint = match names::closest(name, header.iter().copied()) {
+            Some(close) => format!("did you mean {}?", Quoted(close)),
+            None => format!(
+                "it has {}",
+                Vec::from_iter(header.iter().take(24).map(|name| Quoted(name).to_string()))
+                    .join(", ")
+            ),
+        };
+        (site.clone(), format!("{} has no column {}; {hint}", first.input.file.name, Quoted(name)))
+    }));
+    if errors.is_empty() { Ok(()) } else { Err(ExtractError::Steps(errors)) }
+}
+
+/// The columns that a program reads, as text.
+pub(crate) fn cells(
+    options: &SourceOptions,
+    tables: &[Table],
+    program: &Program,
+) -> Result<Vec<Output>, ExtractError> {
+    let header = Vec::from_iter(
+        tables.iter().flat_map(|table| table.layout.columns()).map(|column| column.name().as_str()),
+    );
+    let wanted = program.columns.iter().filter(|_| !options.missing_columns_null);
+    check_present(wanted.map(|(name, site)| (name.as_str(), site)), &header, &tables[0])?;
+    let output = |(name, _): &(String, Site)| {
+        columns::Output::new(
+            &FieldOptions::new(name, FieldType::Text),
+            Some(&FieldRef::new(Field::new(name, DataType::Utf8, true))),
+        )
+    };
+    Ok(program.columns.iter().map(output).collect())
+}

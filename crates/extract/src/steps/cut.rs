@@ -1,0 +1,220 @@
+//! Groups a file's units into records, and those into chunks that any thread can run.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::buffer::BooleanBuffer;
+use siftload_core::{Batch, Location, Origins, Raw, RowError, SourceFile};
+
+use super::program::Cut;
+use super::run::{End, Run};
+use super::{Fault, Program, Record, Unit, Units};
+use crate::{ExtractError, Parsed};
+
+/// A record is held whole.
+pub(crate) const MAX_RECORD_BYTES: usize = 256 << 20;
+/// A chunk's text and its columns then fit a core's cache.
+const CHUNK_BYTES: usize = 256 << 10;
+
+/// Whole records of one file.
+pub(crate) trait Records: Send + Sync {
+    /// Also returns whether a record has ended the file.
+    fn run(&self, point_may_group: bool, is_traced: bool) -> Result<(Parsed, bool), ExtractError>;
+}
+
+struct Chunk<'a, U> {
+    program: &'a Program,
+    file: Arc<SourceFile>,
+    units: Arc<U>,
+    records: Vec<Range<usize>>,
+}
+
+/// Reads more units, and returns whether there may be more still.
+type Fill<'a, U> = Box<dyn FnMut(&mut U) -> Result<bool, ExtractError> + Send + 'a>;
+
+pub(crate) struct Cutter<'a, U> {
+    program: &'a Program,
+    file: Arc<SourceFile>,
+    most_records: usize,
+    /// `None` once the file has ended.
+    fill: Option<Fill<'a, U>>,
+    units: U,
+    /// The units that have been looked at, and the first of each record among them.
+    seen: usize,
+    starts: Vec<usize>,
+    /// The units of the open record that count, and the last value of an `on-change`.
+    counted: usize,
+    last_value: Option<String>,
+    ready: VecDeque<Result<Box<dyn Records + 'a>, ExtractError>>,
+}
+
+impl<'a, U: Units + 'a> Cutter<'a, U> {
+    pub fn new(
+        program: &'a Program,
+        file: &Arc<SourceFile>,
+        most_records: usize,
+        units: U,
+        fill: impl FnMut(&mut U) -> Result<bool, ExtractError> + Send + 'a,
+    ) -> Self {
+        let (file, fill) = (file.clone(), Some(Box::new(fill) as Fill<U>));
+        let (seen, starts, counted, last_value, ready) = Default::default();
+        Self { program, file, most_records, fill, units, seen, starts, counted, last_value, ready }
+    }
+
+    fn find_starts(&mut self) -> Result<(), Fault> {
+        let (program, mut run) = (self.program, Run::new(self.program, false));
+        for unit in self.seen..self.units.len() {
+            let mut record = self.units.record(unit..unit + 1);
+            let is_hit = match &program.boundary {
+                Cut::Each => true,
+                // A line that is left out neither counts nor starts a record.
+                _ if program.unit == Unit::Line
+                    && run.tidy(&mut record).map(|()| record.is_past_end(record.start()))? =>
+                {
+                    false
+                }
+                Cut::Count(count) => {
+                    self.counted += 1;
+                    (self.counted - 1).is_multiple_of(*count)
+                }
+                Cut::OnChange(from) => {
+                    let value = run.reader.value(&record, record.start(), from)?;
+                    let text = value
+                        .as_ref()
+                        .map(|value| value.text.trim())
+                        .filter(|text| !text.is_empty());
+                    let is_change = text.is_some() && text != self.last_value.as_deref();
+                    if is_change {
+                        self.last_value = text.map(Into::into);
+                    }
+                    is_change
+                }
+                Cut::When(test) => run.reader.passes(&record, record.start(), test)?,
+            };
+            self.starts.extend((is_hit || self.starts.is_empty()).then_some(unit));
+            self.seen = unit + 1;
+        }
+        Ok(())
+    }
+
+    fn advance(&mut self) {
+        let Some(fill) = &mut self.fill else { return };
+        let filled = fill(&mut self.units);
+        let found = self.find_starts().map_err(|fault| {
+            ExtractError::at(
+                Location { file: self.file.clone(), line: fault.line.unwrap_or(1) },
+                fault.reason,
+            )
+        });
+        let outcome = found.and(filled);
+        // The last record is open as long as a further unit could belong to it.
+        let is_closed = matches!(outcome, Ok(false)) || matches!(self.program.boundary, Cut::Each);
+        let end = if is_closed { self.seen } else { self.starts.last().copied().unwrap_or(0) };
+        let is_due = !matches!(outcome, Ok(true)) || self.units.bytes() >= CHUNK_BYTES;
+        if is_due && end > 0 {
+            self.emit(end);
+        }
+        let outcome = outcome.and_then(|has_more| match self.units.bytes() > MAX_RECORD_BYTES {
+            true => Err(self.too_large()),
+            false => Ok(has_more),
+        });
+        if !matches!(outcome, Ok(true)) {
+            self.fill = None;
+            self.ready.extend(outcome.err().map(Err));
+        }
+    }
+
+    fn too_large(&self) -> ExtractError {
+        let limit = MAX_RECORD_BYTES >> 20;
+        ExtractError::file(
+            &self.file,
+            format!(
+                r#"a record is larger than the limit of {limit} MiB; check the <boundary>, or for text try unit="line""#
+            ),
+        )
+    }
+
+    fn emit(&mut self, end: usize) {
+        let rest = self.units.split_off(end);
+        let units = Arc::new(std::mem::replace(&mut self.units, rest));
+        let open = self.starts.pop_if(|last| *last == end).map(|_| 0);
+        let starts = std::mem::replace(&mut self.starts, Vec::from_iter(open));
+        self.seen -= end;
+        let records = Vec::from_iter(
+            starts.iter().zip(starts.iter().skip(1).chain([&end])).map(|(&start, &end)| start..end),
+        );
+        self.ready.extend(records.chunks(self.most_records).map(|records| {
+            let chunk = Chunk {
+                program: self.program,
+                file: self.file.clone(),
+                units: units.clone(),
+                records: records.into(),
+            };
+            Ok(Box::new(chunk) as Box<dyn Records>)
+        }));
+    }
+}
+
+impl<'a, U: Units + 'a> Iterator for Cutter<'a, U> {
+    type Item = Result<Box<dyn Records + 'a>, ExtractError>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        while self.ready.is_empty() && self.fill.is_some() {
+            self.advance();
+        }
+        self.ready.pop_front()
+    }
+}
+
+impl<U: Units> Records for Chunk<'_, U> {
+    fn run(&self, point_may_group: bool, is_traced: bool) -> Result<(Parsed, bool), ExtractError> {
+        let mut run = Run::new(self.program, is_traced);
+        let (mut lines, mut raw, mut spans) = (Vec::new(), String::new(), Vec::new());
+        let (mut kept, mut errors, mut ends_file) = (Vec::new(), Vec::new(), false);
+        for units in &self.records {
+            let mut record = self.units.record(units.clone());
+            let tidied = run.tidy(&mut record);
+            if record.is_blank() {
+                continue;
+            }
+            run.reader.gathered.start_record();
+            let end = tidied.and_then(|()| run.record(&record));
+            let is_kept = end.as_ref().is_ok_and(|end| *end != End::Skip)
+                && run.reader.gathered.has_extracted;
+            if !is_kept {
+                run.reader.gathered.clear_record();
+            }
+            ends_file = matches!(end, Ok(End::StopMapping));
+            kept.push(is_kept || end.is_err());
+            errors.extend(end.err().map(|error| RowError { row: lines.len(), ..*error }));
+            lines.push(record.line(record.start()));
+            let start = raw.len() as u32;
+            self.units.write_raw(units.clone(), &mut raw);
+            spans.push(start..raw.len() as u32);
+            if ends_file {
+                break;
+            }
+        }
+        let typed = run
+            .reader
+            .gathered
+            .finish(point_may_group)
+            .map_err(|error| ExtractError::file(&self.file, error))?;
+        let mut batch = Batch::new(
+            typed.columns,
+            Origins { file: self.file.clone(), lines, raw: Raw::Text(raw.into(), spans) },
+        );
+        batch.keep(&BooleanBuffer::from(kept));
+        batch.reject(errors.into_iter().chain(typed.errors));
+        Ok((
+            Parsed {
+                batch,
+                sightings: typed.sightings,
+                skipped_rows: 0,
+                traces: run.traces.unwrap_or_default(),
+            },
+            ends_file,
+        ))
+    }
+}

@@ -1,0 +1,327 @@
+//! Collects the text that steps extract, and makes typed, nested columns of it.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use arrow::array::{Array, ArrayRef, AsArray, Int64Array, ListArray};
+use arrow::buffer::OffsetBuffer;
+use arrow::compute::interleave;
+use arrow::datatypes::Field;
+use arrow::error::ArrowError;
+use arrow::util::display::array_value_to_string;
+use siftload_core::value::{Cells, DecimalMark, Span, ValueFormat};
+use siftload_core::{Quoted, RowError};
+
+use super::{Append, Fault, Kind, Piece, Program, fault};
+use crate::Sighting;
+
+/// Offsets into a column have 31 bits.
+const MAX_COLUMN_BYTES: usize = 1 << 30;
+
+/// The rows of some records.
+pub(super) struct Gathered<'a> {
+    program: &'a Program,
+    tables: Vec<Rows>,
+    columns: Vec<Column>,
+    /// Whether the record in hand has run an extract.
+    pub has_extracted: bool,
+}
+
+#[derive(Default)]
+struct Rows {
+    /// For each row, its row in the parent table.
+    parents: Vec<u32>,
+    /// The line of text that waits for the last row to be started.
+    waiting: Option<u64>,
+}
+
+/// A column's last cell is the last of its text, so it can grow and be taken back.
+#[derive(Default)]
+struct Column {
+    text: String,
+    spans: Vec<Span>,
+    lines: Vec<u64>,
+    /// How each cell is read; `None` until a step fills it.
+    ways: Vec<Option<(u8, Kind)>>,
+}
+
+/// The columns of a batch, and what was found in them. Rows are records.
+#[derive(Default)]
+pub(super) struct Typed {
+    pub columns: Vec<ArrayRef>,
+    pub errors: Vec<RowError>,
+    pub sightings: Vec<Sighting>,
+}
+
+impl<'a> Gathered<'a> {
+    pub fn new(program: &'a Program) -> Self {
+        let tables = program.tables.iter().map(|_| Rows::default()).collect();
+        let columns = program.fields.iter().map(|_| Column::default()).collect();
+        Self { program, tables, columns, has_extracted: false }
+    }
+
+    pub fn records(&self) -> usize {
+        self.tables[0].parents.len()
+    }
+
+    pub fn start_record(&mut self) {
+        self.has_extracted = false;
+        self.push_row(0, 0);
+    }
+
+    #[inline]
+    fn push_row(&mut self, table: usize, parent: usize) {
+        self.tables[table].parents.push(parent as u32);
+        for &field in &self.program.tables[table].fields {
+            let column = &mut self.columns[field];
+            column.spans.push(Span::default());
+            column.lines.push(0);
+            column.ways.push(None);
+        }
+    }
+
+    /// The last row of a table, if it belongs to the current row of its parent.
+    #[inline]
+    fn current_row(&self, table: usize) -> Option<usize> {
+        let parents = &self.tables[table].parents;
+        let parent =
+            if table == 0 { 0 } else { self.current_row(self.program.tables[table].parent)? };
+        (*parents.last()? as usize == parent).then(|| parents.len() - 1)
+    }
+
+    /// Makes ready the row that an extract fills. Returns whether text was waiting in it.
+    #[inline]
+    pub fn open_row(
+        &mut self,
+        table: usize,
+        append: Append,
+        line: &impl Fn() -> u64,
+    ) -> Result<bool, Fault> {
+        self.has_extracted = true;
+        if table == 0 {
+            return Ok(false);
+        }
+        let no_row = |table: usize| {
+            fault(
+                line(),
+                format!(
+                    "the detail table {} has no row yet for this to belong to",
+                    Quoted(&self.program.tables[table].name)
+                ),
+            )
+        };
+        if append == Append::Current {
+            return self.current_row(table).map(|_| false).ok_or_else(|| no_row(table));
+        }
+        let parent = self.program.tables[table].parent;
+        let parent = self.current_row(parent).ok_or_else(|| no_row(parent))?;
+        let waiting = self.tables[table].waiting.take();
+        match waiting {
+            Some(line) if self.current_row(table).is_none() => {
+                return Err(self.left_waiting(table, line));
+            }
+            Some(_) => {}
+            None => self.push_row(table, parent),
+        }
+        self.tables[table].waiting = (append == Append::Next).then(|| waiting.unwrap_or_else(line));
+        Ok(waiting.is_some())
+    }
+
+    fn left_waiting(&self, table: usize, line: u64) -> Fault {
+        fault(
+            line,
+            format!(
+                "no row of {} follows for this text to belong to",
+                Quoted(&self.program.tables[table].name)
+            ),
+        )
+    }
+
+    /// Fails if text still waits for its row.
+    pub fn check_complete(&self) -> Result<(), Fault> {
+        let waiting =
+            self.tables.iter().enumerate().find_map(|(table, rows)| Some((table, rows.waiting?)));
+        waiting.map_or(Ok(()), |(table, line)| Err(self.left_waiting(table, line)))
+    }
+
+    /// Fills a cell of the current row. With `join`, one that is filled grows.
+    #[inline]
+    pub fn set(
+        &mut self,
+        field: usize,
+        format: u8,
+        value: Option<Piece>,
+        join: Option<&str>,
+        line: &impl Fn() -> u64,
+    ) -> Result<(), Fault> {
+        let column = &mut self.columns[field];
+        let row = column.spans.len() - 1;
+        if column.ways[row].is_some() && join.is_none() {
+            return Err(fault(
+                line(),
+                r#"it is extracted a second time; for many values use a detail table, or continue="true""#,
+            ));
+        }
+        let Some(Piece { text, kind, line }) = value else {
+            column.ways[row].get_or_insert((format, Kind::Text));
+            return Ok(());
+        };
+        if column.text.len() + text.len() > MAX_COLUMN_BYTES {
+            return Err(fault(
+                line,
+                "its text is past the limit of 1 GiB for one batch of records",
+            ));
+        }
+        let span = &mut column.spans[row];
+        if *span == Span::default() {
+            (span.start, column.lines[row], column.ways[row]) =
+                (column.text.len() as u32, line, Some((format, kind)));
+        } else {
+            column.text.push_str(join.unwrap_or_default());
+        }
+        column.text.push_str(&text);
+        span.end = column.text.len() as u32;
+        Ok(())
+    }
+
+    /// What a field has in the current row of its table.
+    pub fn current(&self, field: usize) -> Option<Piece<'a>> {
+        let (row, column) =
+            (self.current_row(self.program.fields[field].table)?, &self.columns[field]);
+        let text = column.text[column.spans[row].start as usize..column.spans[row].end as usize]
+            .to_owned();
+        Some(Piece { text: text.into(), kind: column.ways[row]?.1, line: column.lines[row] })
+    }
+
+    /// Takes back all that the record in hand has extracted.
+    pub fn clear_record(&mut self) {
+        let mut firsts = vec![self.records() - 1];
+        for (table, plan) in self.program.tables.iter().enumerate() {
+            let rows = &mut self.tables[table];
+            if table > 0 {
+                firsts.push(
+                    rows.parents.partition_point(|&parent| (parent as usize) < firsts[plan.parent]),
+                );
+            }
+            rows.parents.truncate(firsts[table]);
+            rows.waiting = None;
+        }
+        for (column, field) in self.columns.iter_mut().zip(&self.program.fields) {
+            let first = firsts[field.table];
+            let gone = column.spans.drain(first..).find(|span| *span != Span::default());
+            column.text.truncate(gone.map_or(column.text.len(), |span| span.start as usize));
+            column.lines.truncate(first);
+            column.ways.truncate(first);
+        }
+        self.start_record();
+    }
+
+    /// The records' fields, and then for each detail table its positions and its fields.
+    pub fn finish(self, point_may_group: bool) -> Result<Typed, ArrowError> {
+        let (program, mut typed) = (self.program, Typed::default());
+        let mut offsets: Vec<OffsetBuffer<i32>> = Vec::new();
+        for (number, (table, rows)) in program.tables.iter().zip(&self.tables).enumerate() {
+            let mut lengths =
+                vec![0; if number == 0 { 1 } else { self.tables[table.parent].parents.len() }];
+            rows.parents.iter().for_each(|&parent| lengths[parent as usize] += 1);
+            offsets.push(OffsetBuffer::from_lengths(lengths.iter().copied()));
+            let lineage =
+                std::iter::successors(Some(number), |&own| Some(program.tables[own].parent))
+                    .take_while(|&own| own > 0);
+            let nest = |values: ArrayRef| {
+                lineage.clone().fold(values, |items, own| {
+                    let field = Arc::new(Field::new_list_field(items.data_type().clone(), true));
+                    Arc::new(ListArray::new(field, offsets[own].clone(), items, None))
+                })
+            };
+            let record = |row: usize| {
+                lineage.clone().fold(row, |row, own| self.tables[own].parents[row] as usize)
+            };
+            if number > 0 {
+                let positions = lengths.iter().flat_map(|&length| 1..=length as i64);
+                typed.columns.push(nest(Arc::new(Int64Array::from_iter_values(positions))));
+            }
+            for &field in &table.fields {
+                let values = self.read(field, point_may_group, &record, &mut typed)?;
+                typed.columns.push(nest(values));
+            }
+        }
+        typed.errors.sort_by_key(|error| (error.row, error.line));
+        Ok(typed)
+    }
+
+    /// Reads the cells of each way apart from the others, and puts them together again.
+    fn read(
+        &self,
+        field: usize,
+        point_may_group: bool,
+        record: &dyn Fn(usize) -> usize,
+        typed: &mut Typed,
+    ) -> Result<ArrayRef, ArrowError> {
+        let (column, plan) = (&self.columns[field], &self.program.fields[field]);
+        let filled =
+            column.ways.iter().zip(&column.spans).filter(|(_, span)| **span != Span::default());
+        let mut ways = Vec::new();
+        for way in filled.filter_map(|(way, _)| *way) {
+            ways.extend((!ways.contains(&way)).then_some(way));
+        }
+        plan.is_seen.fetch_or(!ways.is_empty(), Ordering::Relaxed);
+        ways.resize(ways.len().max(1), (0, Kind::Text));
+        let error = |row: usize, reason: &str| {
+            let (span, name) =
+                (column.spans[row], self.program.qualified(plan.table, &plan.output.name));
+            let error = RowError::in_field(
+                record(row),
+                &name,
+                &column.text[span.start as usize..span.end as usize],
+                reason,
+            );
+            RowError { line: Some(column.lines[row]), ..error }
+        };
+        let mut parts = Vec::new();
+        for &way @ (format, kind) in &ways {
+            let own = |(span, other): (&Span, &Option<_>)| {
+                if *other == Some(way) { *span } else { Span::default() }
+            };
+            let spans = (ways.len() > 1)
+                .then(|| Vec::from_iter(column.spans.iter().zip(&column.ways).map(own)));
+            let mut format =
+                ValueFormat { point_may_group, ..plan.formats[usize::from(format)].clone() };
+            format.decimal =
+                if kind == Kind::Text { format.decimal } else { Some(DecimalMark::Point) };
+            if kind == Kind::Plain {
+                (format.pattern, format.implied) = (None, 0);
+            }
+            let read = format.read(Cells {
+                text: &column.text,
+                rewritten: "",
+                spans: spans.as_ref().unwrap_or(&column.spans),
+            });
+            typed.errors.extend(read.faults.iter().map(|fault| error(fault.row, &fault.reason)));
+            let sightings = read.sightings.iter().filter(|_| kind == Kind::Text);
+            typed.sightings.extend(sightings.map(|(convention, row)| Sighting {
+                slot: field,
+                convention,
+                error: error(row, ""),
+            }));
+            parts.push(read.values);
+        }
+        let values = match &parts[..] {
+            [only] => only.clone(),
+            _ => {
+                let part_of =
+                    |way: &Option<_>| ways.iter().position(|own| Some(*own) == *way).unwrap_or(0);
+                let order = Vec::from_iter(column.ways.iter().map(part_of).zip(0..));
+                interleave(&Vec::from_iter(parts.iter().map(AsRef::as_ref)), &order)?
+            }
+        };
+        plan.output.filled(values)
+    }
+}
+
+/// The first list of an array, as the text of a list.
+pub(super) fn list_text(lists: &ArrayRef) -> Option<String> {
+    let items = lists.as_list::<i32>().iter().next()??;
+    let texts = (0..items.len()).map(|item| array_value_to_string(&items, item).ok());
+    Some(serde_json::Value::from_iter(texts).to_string())
+}

@@ -1,0 +1,326 @@
+use regex::Regex;
+
+use crate::FieldOptions;
+
+/// Where something was written, in the caller's terms. Errors and traces give it back.
+pub type Site = std::ops::Range<usize>;
+
+/// How the units of a source become records, and what is taken from each.
+#[derive(Debug, Clone, Default)]
+pub struct StepOptions {
+    /// For text and PDF, what a unit is.
+    pub unit: Option<(Unit, Site)>,
+    /// For XML and JSON, the path of the units.
+    pub each: Option<(String, Site)>,
+    /// Where a record starts. Without one, each unit is a record.
+    pub boundary: Option<Boundary>,
+    /// For text and PDF, lines that pass any of these are left out of their record.
+    pub ignored: Vec<Test>,
+    /// For text and PDF, no line may go unread and no location may cut a word.
+    pub strict: Option<Site>,
+    /// What is done for each record.
+    pub steps: Vec<Step>,
+    /// The place of the source.
+    pub site: Site,
+}
+
+/// What text and PDF are cut into.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Unit {
+    /// Lines.
+    Line,
+    /// Pages that are not blank.
+    #[default]
+    Page,
+    /// Whole files.
+    File,
+}
+
+/// Which units start a record.
+#[derive(Debug, Clone)]
+pub enum Boundary {
+    /// One in so many.
+    Count(usize),
+    /// Those that have a value here, and another than the last that had one.
+    OnChange(Location),
+    /// Those that pass.
+    When(Test),
+}
+
+/// One step.
+#[derive(Debug, Clone)]
+pub enum Step {
+    /// Fills fields of the record, or of a row of a detail table.
+    Extract {
+        /// The table, with points between the names on the way to it.
+        detail: Option<String>,
+        /// Which row.
+        append: Append,
+        /// The fields, in order.
+        fields: Vec<FieldOptions>,
+        /// Its place.
+        site: Site,
+    },
+    /// Runs the first branch that passes.
+    Condition(Vec<Branch>),
+    /// Runs steps again and again, at most until the end of the record.
+    Repeat {
+        /// Is tested before each pass, and must pass.
+        before: Option<Test>,
+        /// Is tested after each pass, and must fail.
+        after: Option<Test>,
+        /// The path of the nodes to visit.
+        each: Option<String>,
+        /// One pass.
+        steps: Vec<Step>,
+        /// Its place.
+        site: Site,
+    },
+    /// Moves the cursor, at most to the end of the record.
+    Goto(Move, Site),
+    /// Moves the cursor to the first line from it on that passes.
+    Find {
+        /// The test.
+        test: Test,
+        /// Finding none stops the record, and is no error.
+        optional: bool,
+    },
+    /// Remembers a value for the later steps of this record.
+    Property(String, Location),
+    /// Ends something.
+    Action(Action, Site),
+}
+
+/// The row of a detail table that an extract fills.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Append {
+    /// A new one.
+    #[default]
+    No,
+    /// The current one.
+    Current,
+    /// The one that the next extract of a new row will start.
+    Next,
+}
+
+/// One branch of a condition.
+#[derive(Debug, Clone)]
+pub struct Branch {
+    /// With none, it always passes.
+    pub test: Option<Test>,
+    /// Its steps.
+    pub steps: Vec<Step>,
+}
+
+/// A move of the cursor. A negative one goes up.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Move {
+    /// By lines, rows or units, or by a distance.
+    By(Length),
+    /// To the top of another page.
+    Pages(i64),
+}
+
+/// What an action does.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Action {
+    /// Keeps what has been extracted so far.
+    StopRecord,
+    /// Does the same, and reads no further record of the file or sheet.
+    StopMapping,
+    /// Drops the record.
+    SkipRecord,
+    /// Makes the record a row error, for this reason.
+    Reject(Option<String>),
+    /// Leaves the loop.
+    Break,
+}
+
+/// A number of characters or lines, or a distance.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Length {
+    /// Characters or lines.
+    Count(i64),
+    /// Points, of which an inch has 72.
+    Points(f64),
+}
+
+impl Length {
+    /// The points in a millimetre.
+    pub const MILLIMETRE: f64 = 72.0 / 25.4;
+}
+
+impl std::str::FromStr for Length {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let units =
+            [("mm", Self::MILLIMETRE), ("cm", 10.0 * Self::MILLIMETRE), ("pt", 1.0), ("in", 72.0)];
+        let text = text.trim().to_ascii_lowercase();
+        let distance = units.iter().find_map(|(unit, points)| {
+            let amount: f64 = text.strip_suffix(unit)?.trim_end().parse().ok()?;
+            amount.is_finite().then_some(Self::Points(amount * points))
+        });
+        let count = text.parse::<i32>().ok().map(|count| Self::Count(count.into()));
+        count
+            .or(distance)
+            .ok_or("it must be a whole number, or a distance such as 20mm, 36pt or 0.5in")
+    }
+}
+
+/// Where a value is, and how it is cut out.
+#[derive(Debug, Clone, Default)]
+pub struct Location {
+    /// Where.
+    pub read: Read,
+    /// Only its first group is kept, or without one its match.
+    pub pattern: Option<Regex>,
+    /// What goes between several lines or nodes.
+    pub join: Option<String>,
+    /// For a field: each line makes a field of its own.
+    pub splits_lines: bool,
+    /// For a field: it is joined on to what the field has.
+    pub continues: bool,
+    /// Its place.
+    pub site: Site,
+}
+
+/// Where a value comes from.
+#[derive(Debug, Clone)]
+pub enum Read {
+    /// The record.
+    Input(Spot),
+    /// A property.
+    Property(String),
+    /// A field that has been extracted.
+    Field(String),
+    /// This text.
+    Constant(String),
+}
+
+impl Default for Read {
+    fn default() -> Self {
+        Self::Input(Spot::default())
+    }
+}
+
+/// A place in the record, seen from the cursor. Each format has a use for some of these.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Spot {
+    /// The first character, from 1, or the distance from the page's left edge.
+    pub left: Option<Length>,
+    /// The last character, or that distance.
+    pub right: Option<Length>,
+    /// How far below the cursor it starts.
+    pub top: Option<Length>,
+    /// How far it reaches from there; no lines are all that are left.
+    pub height: Option<Length>,
+    /// The name of a column.
+    pub column: Option<String>,
+    /// An XPath or a JSONPath.
+    pub path: Option<String>,
+}
+
+/// Something that is true or false of a record at its cursor.
+#[derive(Debug, Clone)]
+pub enum Test {
+    /// A check of a value.
+    One(Box<Location>, Check),
+    /// All of these pass.
+    All(Vec<Test>),
+    /// Any of these passes.
+    Any(Vec<Test>),
+    /// This one fails.
+    Not(Box<Test>),
+}
+
+/// What is asked of a trimmed value.
+#[derive(Debug, Clone)]
+pub enum Check {
+    /// It is this text.
+    Equals(String),
+    /// It has this text in it.
+    Contains(String),
+    /// It has a match in it.
+    Matches(Regex),
+    /// It is a number or a date below this one.
+    LessThan(String),
+    /// It is a number or a date above this one.
+    GreaterThan(String),
+    /// It is null, or with `false` it is not.
+    Empty(bool),
+}
+
+impl Test {
+    /// Its locations.
+    pub(crate) fn locations(&self) -> Vec<&Location> {
+        match self {
+            Self::One(location, _) => vec![location],
+            Self::All(tests) | Self::Any(tests) => tests.iter().flat_map(Self::locations).collect(),
+            Self::Not(test) => test.locations(),
+        }
+    }
+}
+
+impl StepOptions {
+    /// Whether there is anything to do but read every unit as a record.
+    pub fn is_set(&self) -> bool {
+        !self.steps.is_empty()
+            || self.boundary.is_some()
+            || !self.ignored.is_empty()
+            || self.each.is_some()
+            || self.unit.is_some()
+            || self.strict.is_some()
+    }
+
+    /// Every step, those within others included.
+    pub fn all_steps(&self) -> Vec<&Step> {
+        let (mut all, mut done) = (Vec::from_iter(&self.steps), 0);
+        while let Some(&step) = all.get(done) {
+            match step {
+                Step::Condition(branches) => {
+                    all.extend(branches.iter().flat_map(|branch| &branch.steps))
+                }
+                Step::Repeat { steps, .. } => all.extend(steps),
+                _ => {}
+            }
+            done += 1;
+        }
+        all
+    }
+
+    /// Whether any step is an extract.
+    pub fn extracts(&self) -> bool {
+        self.all_steps().iter().any(|step| matches!(step, Step::Extract { .. }))
+    }
+
+    /// The columns of a table that they read.
+    pub(crate) fn columns(&self) -> Vec<&str> {
+        let (mut locations, mut names) = (Vec::new(), Vec::new());
+        match &self.boundary {
+            Some(Boundary::OnChange(location)) => locations.push(location),
+            Some(Boundary::When(test)) => locations.extend(test.locations()),
+            _ => {}
+        }
+        for step in self.all_steps() {
+            match step {
+                Step::Extract { fields, .. } => {
+                    names.extend(fields.iter().filter_map(FieldOptions::column))
+                }
+                Step::Condition(branches) => locations
+                    .extend(branches.iter().flat_map(|own| &own.test).flat_map(Test::locations)),
+                Step::Repeat { before, after, .. } => {
+                    locations.extend(before.iter().chain(after).flat_map(Test::locations))
+                }
+                Step::Find { test, .. } => locations.extend(test.locations()),
+                Step::Property(_, location) => locations.push(location),
+                Step::Goto(..) | Step::Action(..) => {}
+            }
+        }
+        let columns = locations.into_iter().filter_map(|location| match &location.read {
+            Read::Input(spot) => spot.column.as_deref(),
+            _ => None,
+        });
+        names.into_iter().chain(columns).collect()
+    }
+}

@@ -1,0 +1,146 @@
+//! Steps with every name resolved.
+
+use std::sync::atomic::AtomicBool;
+
+use regex::Regex;
+use siftload_core::value::ValueFormat;
+
+use super::{Action, Append, Kind, Length, Move, Site, Unit};
+use crate::columns::Output;
+use crate::tree::{Names, Path};
+
+#[derive(Debug, Default)]
+pub(crate) struct Program {
+    pub unit: Unit,
+    pub each: Path,
+    pub(super) boundary: Cut,
+    pub(super) ignored: Vec<Condition>,
+    pub(super) is_strict: bool,
+    pub(super) ops: Vec<Op>,
+    /// The first is the records. A parent comes before its details.
+    pub tables: Vec<Table>,
+    pub fields: Vec<Field>,
+    pub(super) properties: usize,
+    /// The columns of a table that it reads, each with the first place that names it.
+    pub columns: Vec<(String, Site)>,
+    /// What its paths name.
+    pub names: Names,
+    /// It may end a file early, so its records are run in order.
+    pub stops_mapping: bool,
+    /// How a test reads a number.
+    pub(super) numbers: ValueFormat,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Table {
+    /// With those of its parents before it.
+    pub name: String,
+    pub parent: usize,
+    pub fields: Vec<usize>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Field {
+    pub table: usize,
+    pub output: Output,
+    /// One for each step that fills it in another way.
+    pub(super) formats: Vec<ValueFormat>,
+    /// Some record has had a value for it.
+    pub is_seen: AtomicBool,
+    /// It stands in for a split whose lines are being counted, as their list.
+    pub counts_lines: bool,
+}
+
+#[derive(Debug, Default)]
+pub(super) enum Cut {
+    #[default]
+    Each,
+    Count(usize),
+    OnChange(Locator),
+    When(Condition),
+}
+
+#[derive(Debug)]
+pub(super) enum Op {
+    Extract { table: usize, append: Append, fills: Vec<Fill> },
+    Condition(Vec<(Option<Condition>, Vec<Op>)>),
+    Repeat { before: Option<Condition>, after: Option<Condition>, each: Option<Path>, ops: Vec<Op> },
+    Goto(Move, Site),
+    Find { test: Condition, optional: bool },
+    Property(usize, Locator),
+    Action(Action, Site),
+}
+
+#[derive(Debug)]
+pub(super) struct Fill {
+    pub from: Locator,
+    /// The field or, for a split, one for each line. Each has the number of its format.
+    pub targets: Vec<(usize, u8)>,
+    pub splits_lines: bool,
+    pub continues: bool,
+    pub is_list: bool,
+}
+
+#[derive(Debug)]
+pub(super) struct Locator {
+    pub origin: Origin,
+    pub pattern: Option<Regex>,
+    pub join: Option<String>,
+    pub site: Site,
+}
+
+#[derive(Debug)]
+pub(super) enum Origin {
+    Input(Place),
+    Property(usize),
+    Field(usize),
+    Constant(String, Kind),
+}
+
+/// A place in a record. Each format reads its own part of this.
+#[derive(Debug)]
+pub(crate) struct Place {
+    /// Characters from 0 with the end excluded, or points.
+    pub left: f64,
+    pub right: f64,
+    pub top: Length,
+    pub height: Length,
+    /// Its number among the program's columns; with none, the whole row.
+    pub column: Option<usize>,
+    pub path: Path,
+}
+
+#[derive(Debug)]
+pub(super) enum Condition {
+    One(Box<Locator>, Predicate),
+    All(Vec<Condition>),
+    Any(Vec<Condition>),
+    Not(Box<Condition>),
+}
+
+#[derive(Debug)]
+pub(super) enum Predicate {
+    Equals(String),
+    Contains(String),
+    Matches(Regex),
+    Compares(std::cmp::Ordering, Bound),
+    Empty(bool),
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(super) enum Bound {
+    Number(f64),
+    Moment(i64),
+}
+
+impl Condition {
+    pub fn site(&self) -> Site {
+        match self {
+            Self::One(locator, _) => locator.site.clone(),
+            Self::All(parts) | Self::Any(parts) => {
+                parts.first().map(Self::site).unwrap_or_default()
+            }
+            Self::Not(part) => part.site(),
+        }
+    }
+}

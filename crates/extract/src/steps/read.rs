@@ -1,0 +1,229 @@
+//! Reads locations and evaluates tests.
+
+use std::borrow::Cow;
+
+use siftload_core::Quoted;
+use siftload_core::value::{DecimalMark, Moment, Number, ValueFormat};
+
+use super::gather::Gathered;
+use super::program::{Bound, Condition, Locator, Origin, Predicate, Program};
+use super::{Fault, Kind, Piece, Record, fault};
+
+/// What a location can see besides its record.
+pub(super) struct Reader<'a> {
+    pub program: &'a Program,
+    pub gathered: Gathered<'a>,
+    pub properties: Vec<Option<Piece<'a>>>,
+    /// Room for the pieces of one location.
+    pub pieces: Vec<Piece<'a>>,
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(program: &'a Program) -> Self {
+        Self {
+            program,
+            gathered: Gathered::new(program),
+            properties: vec![None; program.properties],
+            pieces: Vec::new(),
+        }
+    }
+
+    /// Fills [`pieces`](Self::pieces).
+    #[inline]
+    pub fn read<R: Record<'a>>(
+        &mut self,
+        record: &R,
+        at: R::Cursor,
+        from: &'a Locator,
+        as_items: bool,
+    ) -> Result<(), Fault> {
+        self.pieces.clear();
+        match &from.origin {
+            Origin::Input(place) => record.read(at, place, as_items, &mut self.pieces)?,
+            Origin::Property(number) => self.pieces.extend(self.properties[*number].clone()),
+            Origin::Field(field) => self.pieces.extend(self.gathered.current(*field)),
+            Origin::Constant(text, kind) => {
+                self.pieces.push(Piece { text: text.into(), kind: *kind, line: record.line(at) })
+            }
+        }
+        Ok(())
+    }
+
+    /// The value at a location; `None` is null.
+    #[inline]
+    pub fn value<R: Record<'a>>(
+        &mut self,
+        record: &R,
+        at: R::Cursor,
+        from: &'a Locator,
+    ) -> Result<Option<Piece<'a>>, Fault> {
+        self.read(record, at, from, from.join.is_some())?;
+        let whole = if self.pieces.len() > 1 {
+            self.joined(from.join.as_deref().or(R::JOIN))?
+        } else {
+            self.pieces.pop()
+        };
+        Ok(whole.and_then(|piece| cut_out(piece, from)))
+    }
+
+    fn joined(&mut self, join: Option<&str>) -> Result<Option<Piece<'a>>, Fault> {
+        let Some(join) = join else {
+            let reason = format!(
+                r#"the path finds {} values; set join="…" or a list type, or visit them with <repeat each>"#,
+                self.pieces.len()
+            );
+            return Err(fault(self.pieces[0].line, reason));
+        };
+        let is_filled = |piece: &Piece| !piece.text.is_empty();
+        let (Some(first), Some(last)) =
+            (self.pieces.iter().position(is_filled), self.pieces.iter().rposition(is_filled))
+        else {
+            return Ok(None);
+        };
+        // Between paragraphs a blank line says something; between commas it does not.
+        let texts =
+            self.pieces[first..=last].iter().filter(|piece| join == "\n" || is_filled(piece));
+        let text = Vec::from_iter(texts.map(|piece| &*piece.text)).join(join);
+        let kind = if first == last { self.pieces[first].kind } else { Kind::Text };
+        Ok(Some(Piece { text: text.into(), kind, line: self.pieces[first].line }))
+    }
+
+    /// The pieces at a location as the text of a list. One that is such a text already stays.
+    pub fn list<R: Record<'a>>(
+        &mut self,
+        record: &R,
+        at: R::Cursor,
+        from: &'a Locator,
+    ) -> Result<Option<Piece<'a>>, Fault> {
+        self.read(record, at, from, false)?;
+        let is_list = |piece: &Piece| {
+            piece.text.trim().starts_with('[') && piece.text.trim_end().ends_with(']')
+        };
+        let is_one_cell = R::JOIN == Some("") || !matches!(from.origin, Origin::Input(_));
+        if let [only] = &self.pieces[..]
+            && from.pattern.is_none()
+            && (is_list(only) || is_one_cell)
+        {
+            return Ok(self.pieces.pop().filter(|piece| !piece.text.is_empty()));
+        }
+        self.read(record, at, from, true)?;
+        let items = Vec::from_iter(self.pieces.drain(..).filter_map(|piece| cut_out(piece, from)));
+        let kind = if items.iter().all(|item| item.kind == Kind::Number) {
+            Kind::Number
+        } else {
+            Kind::Text
+        };
+        let text = serde_json::Value::from_iter(items.iter().map(|item| &*item.text)).to_string();
+        Ok(items.first().map(|first| Piece { text: text.into(), kind, line: first.line }))
+    }
+
+    pub fn passes<R: Record<'a>>(
+        &mut self,
+        record: &R,
+        at: R::Cursor,
+        test: &'a Condition,
+    ) -> Result<bool, Fault> {
+        let (parts, decisive) = match test {
+            Condition::One(from, predicate) if R::JOIN.is_none() && from.join.is_none() => {
+                return self.any_passes(record, at, from, predicate);
+            }
+            Condition::One(from, predicate) => {
+                let value = self.value(record, at, from)?;
+                return predicate.holds(value.as_ref(), &self.program.numbers);
+            }
+            Condition::Not(part) => return Ok(!self.passes(record, at, part)?),
+            Condition::All(parts) => (parts, false),
+            Condition::Any(parts) => (parts, true),
+        };
+        for part in parts {
+            if self.passes(record, at, part)? == decisive {
+                return Ok(decisive);
+            }
+        }
+        Ok(!decisive)
+    }
+
+    /// Of several nodes any may pass, as in XPath.
+    fn any_passes<R: Record<'a>>(
+        &mut self,
+        record: &R,
+        at: R::Cursor,
+        from: &'a Locator,
+        predicate: &Predicate,
+    ) -> Result<bool, Fault> {
+        self.read(record, at, from, true)?;
+        let values = self.pieces.drain(..).filter_map(|piece| cut_out(piece, from));
+        let mut values = values.filter(|value| !value.text.trim().is_empty()).peekable();
+        if values.peek().is_none() {
+            return predicate.holds(None, &self.program.numbers);
+        }
+        values.try_fold(false, |any, value| {
+            Ok(any || predicate.holds(Some(&value), &self.program.numbers)?)
+        })
+    }
+}
+
+/// Applies a location's pattern, and makes a null of what is empty.
+#[inline]
+pub(super) fn cut_out<'a>(mut piece: Piece<'a>, from: &Locator) -> Option<Piece<'a>> {
+    if let Some(pattern) = from.pattern.as_ref().filter(|_| piece.kind != Kind::Error) {
+        let groups = pattern.captures(&piece.text)?;
+        // With alternatives, each may have a group of its own.
+        let found = groups.iter().skip(usize::from(groups.len() > 1)).flatten().next()?.range();
+        piece.text = match &piece.text {
+            Cow::Borrowed(text) => text[found].trim().into(),
+            Cow::Owned(text) => text[found].trim().to_owned().into(),
+        };
+    }
+    Some(piece).filter(|piece| !piece.text.is_empty())
+}
+
+impl Predicate {
+    #[inline]
+    fn holds(&self, value: Option<&Piece>, numbers: &ValueFormat) -> Result<bool, Fault> {
+        let text = value.map_or("", |value| value.text.trim());
+        Ok(match self {
+            Self::Equals(wanted) => text == wanted,
+            Self::Contains(wanted) => text.contains(wanted),
+            Self::Matches(pattern) => pattern.is_match(text),
+            Self::Empty(is_empty) => text.is_empty() == *is_empty,
+            Self::Compares(wanted, bound) => match value {
+                Some(value) => bound.compare(text, value, numbers)? == Some(*wanted),
+                None => false,
+            },
+        })
+    }
+}
+
+impl Bound {
+    /// `None` for text of another kind. Text that could be of this kind in two ways is an error.
+    fn compare(
+        self,
+        text: &str,
+        value: &Piece,
+        numbers: &ValueFormat,
+    ) -> Result<Option<std::cmp::Ordering>, Fault> {
+        let with = |mark| ValueFormat { decimal: Some(mark), ..numbers.clone() };
+        let format =
+            if value.kind == Kind::Text { numbers.clone() } else { with(DecimalMark::Point) };
+        let outcome = match self {
+            Self::Number(bound) => {
+                Number::read(text, &format).map(|number| number.to_f64().partial_cmp(&bound))
+            }
+            Self::Moment(bound) => Moment::read(text, &format)
+                .and_then(|moment| Ok(Some(moment.micros(&format)?.cmp(&bound)))),
+        };
+        outcome.or_else(|reason| {
+            // The reason names an attribute if that would settle it.
+            let is_in_doubt = reason.contains("format=")
+                || (format.decimal.is_none() && reason.contains("decimal="));
+            let has_digits = text.starts_with(|c: char| !c.is_alphabetic())
+                && text.contains(|c: char| c.is_ascii_digit());
+            if is_in_doubt && has_digits {
+                Err(fault(value.line, format!("{} cannot be compared: {reason}", Quoted(text))))
+            } else {
+                Ok(None)
+            }
+        })
+    }
+}

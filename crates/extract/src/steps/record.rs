@@ -1,0 +1,237 @@
+//! What the interpreter needs of each format.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use siftload_core::RowError;
+
+use super::{Length, Move, Place};
+use crate::tree::Path;
+
+/// How a value was stored, where a format says.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Kind {
+    Text,
+    /// It has a decimal point, whatever the source says of its text.
+    Number,
+    /// It is in ISO or plain form, whatever the source says.
+    Plain,
+    /// A spreadsheet's error, such as `#N/A`.
+    Error,
+}
+
+/// The text of one line, cell or node.
+#[derive(Debug, Clone)]
+pub(crate) struct Piece<'a> {
+    pub text: Cow<'a, str>,
+    pub kind: Kind,
+    pub line: u64,
+}
+
+/// A row error that has its line, and not yet its row.
+pub(crate) type Fault = Box<RowError>;
+
+pub(crate) fn fault(line: u64, reason: impl Into<String>) -> Fault {
+    RowError { line: Some(line), ..RowError::new(0, reason) }.into()
+}
+
+/// One record, whose text lives for `'a`.
+pub(crate) trait Record<'a> {
+    /// A later place is greater.
+    type Cursor: Copy + PartialOrd;
+
+    /// What goes between several pieces if a location does not say; with `None` it must.
+    const JOIN: Option<&'static str>;
+
+    fn start(&self) -> Self::Cursor;
+
+    fn is_past_end(&self, at: Self::Cursor) -> bool;
+
+    /// Its line in the file, or the last one.
+    fn line(&self, at: Self::Cursor) -> u64;
+
+    fn moved(&self, at: Self::Cursor, by: Move) -> Self::Cursor;
+
+    fn next(&self, at: Self::Cursor) -> Self::Cursor {
+        self.moved(at, Move::By(Length::Count(1)))
+    }
+
+    /// Appends what is at a place. With `as_items`, an array gives its items.
+    fn read(
+        &self,
+        at: Self::Cursor,
+        place: &Place,
+        as_items: bool,
+        out: &mut Vec<Piece<'a>>,
+    ) -> Result<(), Fault>;
+
+    fn nodes(&self, _at: Self::Cursor, _path: &Path) -> Result<Vec<Self::Cursor>, Fault> {
+        Ok(Vec::new())
+    }
+
+    /// What its reader found wrong with it.
+    fn fault(&self) -> Option<Fault> {
+        None
+    }
+
+    /// Whether it has nothing in it, and so is no record.
+    fn is_blank(&self) -> bool {
+        false
+    }
+
+    /// Leaves out lines: one flag for each.
+    fn leave_out(&mut self, _flags: &[bool]) {}
+
+    /// Notes that the lines of a place have been read.
+    fn mark(&self, _at: Self::Cursor, _place: &Place, _marks: &mut Vec<bool>) {}
+
+    /// Fails if an edge of a place goes through a word.
+    fn check_edges(&self, _at: Self::Cursor, _place: &Place) -> Result<(), Fault> {
+        Ok(())
+    }
+
+    /// Fails if a line with content, above `end` if that is given, has no mark.
+    fn check_marks(&self, _marks: &[bool], _end: Option<Self::Cursor>) -> Result<(), Fault> {
+        Ok(())
+    }
+}
+
+/// Some units of one file, in order.
+pub(crate) trait Units: Send + Sync + Sized {
+    /// Those that are complete.
+    fn len(&self) -> usize;
+
+    fn bytes(&self) -> usize;
+
+    /// Takes away the units from this one on, and whatever is incomplete.
+    fn split_off(&mut self, unit: usize) -> Self;
+
+    fn record(&self, units: Range<usize>) -> impl Record<'_>;
+
+    /// Appends the units as they were read.
+    fn write_raw(&self, units: Range<usize>, out: &mut String);
+}
+
+/// A unit that stands alone: a row, or a node with all that it holds.
+pub(crate) trait Item: Send + Sync {
+    const JOIN: Option<&'static str>;
+
+    fn bytes(&self) -> usize;
+
+    /// The node at which a cursor starts.
+    fn root(&self) -> u32 {
+        0
+    }
+
+    fn line(&self, node: u32) -> u64;
+
+    fn raw(&self) -> &str;
+
+    fn fault(&self) -> Option<Fault>;
+
+    fn read<'a>(
+        &'a self,
+        node: u32,
+        place: &Place,
+        as_items: bool,
+        out: &mut Vec<Piece<'a>>,
+    ) -> Result<(), Fault>;
+
+    fn nodes(&self, _node: u32, _path: &Path) -> Result<Vec<u32>, Fault> {
+        Ok(Vec::new())
+    }
+}
+
+/// Items as units.
+pub(crate) struct Listed<T> {
+    pub items: Vec<T>,
+    bytes: usize,
+}
+
+impl<T> Default for Listed<T> {
+    fn default() -> Self {
+        Self { items: Vec::new(), bytes: 0 }
+    }
+}
+
+impl<T: Item> Listed<T> {
+    pub fn push(&mut self, item: T) {
+        self.bytes += item.bytes();
+        self.items.push(item);
+    }
+}
+
+impl<T: Item> Units for Listed<T> {
+    fn len(&self) -> usize {
+        self.items.len()
+    }
+
+    fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    fn split_off(&mut self, unit: usize) -> Self {
+        let items = self.items.split_off(unit);
+        Self { bytes: items.iter().map(Item::bytes).sum(), items }
+    }
+
+    fn record(&self, units: Range<usize>) -> impl Record<'_> {
+        &self.items[units]
+    }
+
+    fn write_raw(&self, units: Range<usize>, out: &mut String) {
+        for (number, item) in self.items[units].iter().enumerate() {
+            out.extend([if number > 0 { "\n" } else { "" }, item.raw()]);
+        }
+    }
+}
+
+impl<'a, T: Item> Record<'a> for &'a [T] {
+    /// A unit, and a node of it.
+    type Cursor = (usize, u32);
+
+    const JOIN: Option<&'static str> = T::JOIN;
+
+    fn start(&self) -> Self::Cursor {
+        self.moved((0, 0), Move::Pages(0))
+    }
+
+    fn is_past_end(&self, (unit, _): Self::Cursor) -> bool {
+        unit >= self.len()
+    }
+
+    fn line(&self, (unit, node): Self::Cursor) -> u64 {
+        self.get(unit)
+            .map(|item| item.line(node))
+            .or_else(|| self.last().map(|last| last.line(last.root())))
+            .unwrap_or(0)
+    }
+
+    fn moved(&self, (unit, _): Self::Cursor, by: Move) -> Self::Cursor {
+        let count = if let Move::By(Length::Count(count)) = by { count } else { 0 };
+        let unit = unit.saturating_add_signed(count as isize).min(self.len());
+        (unit, self.get(unit).map_or(0, Item::root))
+    }
+
+    fn read(
+        &self,
+        (unit, node): Self::Cursor,
+        place: &Place,
+        as_items: bool,
+        out: &mut Vec<Piece<'a>>,
+    ) -> Result<(), Fault> {
+        let top = if let Length::Count(top) = place.top { top as isize } else { 0 };
+        let (items, unit): (&'a [T], _) = (self, unit.checked_add_signed(top));
+        unit.and_then(|unit| items.get(unit))
+            .map_or(Ok(()), |item| item.read(node, place, as_items, out))
+    }
+
+    fn nodes(&self, (unit, node): Self::Cursor, path: &Path) -> Result<Vec<Self::Cursor>, Fault> {
+        let nodes = self.get(unit).map(|item| item.nodes(node, path)).transpose()?;
+        Ok(nodes.into_iter().flatten().map(|node| (unit, node)).collect())
+    }
+
+    fn fault(&self) -> Option<Fault> {
+        self.iter().find_map(Item::fault)
+    }
+}

@@ -1,0 +1,215 @@
+//! One file or sheet of a source, and the reader for its format.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use arrow::datatypes::FieldRef;
+
+use crate::columns::Output;
+use crate::files::InputFile;
+use crate::pages::text::TextReader;
+use crate::steps::{Cutter, Kind, Listed, Program, Records};
+use crate::tree::TreeReader;
+use crate::{ExtractError, Format, Parsed, SourceOptions, csv, rows};
+
+/// Rows that steps will read are parsed this many at a time.
+const ROWS_AT_ONCE: usize = 2048;
+
+#[derive(Debug)]
+pub(crate) struct Table {
+    pub input: InputFile,
+    pub layout: Layout,
+    /// For each output, its place among the layout's columns.
+    pub places: Vec<Option<usize>>,
+}
+
+#[derive(Debug)]
+pub(crate) enum Layout {
+    Csv(csv::Layout),
+    #[cfg(feature = "parquet")]
+    Parquet(crate::parquet::Layout),
+    #[cfg(feature = "workbook")]
+    Sheet(crate::workbook::Sheet),
+    /// With the members of its units, if they have been looked for.
+    Tree(Option<Vec<FieldRef>>),
+    Text,
+    #[cfg(feature = "pdf")]
+    Pdf,
+}
+
+/// What the readers of a source count.
+#[derive(Debug, Default)]
+pub(crate) struct Counters {
+    pub bytes: Arc<AtomicU64>,
+    /// Repeated headers and totals that no step has seen.
+    pub skipped_rows: AtomicU64,
+}
+
+/// Rows that are read but not yet parsed.
+pub(crate) enum Content<'a> {
+    Csv(&'a csv::Layout, csv::Piece),
+    #[cfg(feature = "parquet")]
+    Parquet(crate::parquet::Rows),
+    Records(Box<dyn Records + 'a>),
+}
+
+pub(crate) type Reader<'a> =
+    Box<dyn Iterator<Item = Result<Content<'a>, ExtractError>> + Send + 'a>;
+
+impl Layout {
+    pub fn columns(&self) -> &[FieldRef] {
+        match self {
+            Self::Csv(layout) => &layout.named.columns,
+            #[cfg(feature = "parquet")]
+            Self::Parquet(layout) => &layout.columns,
+            #[cfg(feature = "workbook")]
+            Self::Sheet(sheet) => &sheet.named.columns,
+            Self::Tree(Some(members)) => members,
+            _ => &[],
+        }
+    }
+
+    pub fn notes(&self) -> &[String] {
+        match self {
+            Self::Csv(layout) => &layout.named.notes,
+            #[cfg(feature = "workbook")]
+            Self::Sheet(sheet) => &sheet.named.notes,
+            _ => &[],
+        }
+    }
+
+    pub fn point_may_group(&self) -> bool {
+        matches!(self, Self::Csv(layout) if layout.point_may_group())
+    }
+}
+
+impl Table {
+    /// The tables of a file, with their headers read.
+    pub fn open(
+        input: InputFile,
+        options: &SourceOptions,
+        expected: &[&str],
+    ) -> Result<Vec<Self>, ExtractError> {
+        let table = |(input, layout)| Self { input, layout, places: Vec::new() };
+        let layout = match input.format {
+            Format::Csv => Layout::Csv(csv::Layout::read(&input, options, expected)?),
+            #[cfg(feature = "parquet")]
+            Format::Parquet => Layout::Parquet(crate::parquet::Layout::read(&input)?),
+            #[cfg(feature = "workbook")]
+            Format::Workbook => {
+                let sheets = crate::workbook::sheets(&input, options, expected)?;
+                return Ok(sheets
+                    .into_iter()
+                    .map(|(input, sheet)| table((input, Layout::Sheet(sheet))))
+                    .collect());
+            }
+            Format::Xml | Format::Json | Format::JsonLines => Layout::Tree(None),
+            Format::Text => Layout::Text,
+            #[cfg(feature = "pdf")]
+            Format::Pdf => Layout::Pdf,
+            #[cfg(not(all(feature = "parquet", feature = "workbook", feature = "pdf")))]
+            _ => {
+                return Err(ExtractError::file(&input.file, "this build does not read its format"));
+            }
+        };
+        Ok(vec![table((input, layout))])
+    }
+
+    /// The rows of a CSV or Parquet file.
+    pub fn rows(&self, most: usize, counters: &Counters) -> Result<Reader<'_>, ExtractError> {
+        Ok(match &self.layout {
+            Layout::Csv(layout) => Box::new(
+                layout
+                    .cutter(&self.input, most, &counters.bytes)?
+                    .map(|piece| Ok(Content::Csv(layout, piece?))),
+            ),
+            #[cfg(feature = "parquet")]
+            Layout::Parquet(layout) => Box::new(
+                layout
+                    .reader(&self.input, &self.places, most, &counters.bytes)?
+                    .map(|rows| rows.map(Content::Parquet)),
+            ),
+            _ => unreachable!("other formats have a program"),
+        })
+    }
+
+    /// `cells` are the columns that the program reads.
+    pub fn records<'a>(
+        &'a self,
+        options: &'a SourceOptions,
+        program: &'a Program,
+        cells: &'a [Output],
+        most: usize,
+        counters: &'a Counters,
+    ) -> Result<Reader<'a>, ExtractError> {
+        let (input, file, progress) = (&self.input, &self.input.file, &counters.bytes);
+        let boxed = |cutter: Box<dyn Iterator<Item = _> + Send + 'a>| -> Reader<'a> {
+            Box::new(cutter.map(|records: Result<_, _>| records.map(Content::Records)))
+        };
+        Ok(boxed(match &self.layout {
+            Layout::Text => {
+                let (mut reader, pages) = TextReader::open(input, options, program.unit, progress)?;
+                Box::new(Cutter::new(program, file, most, pages, move |pages| reader.fill(pages)))
+            }
+            #[cfg(feature = "pdf")]
+            Layout::Pdf => {
+                let (mut reader, pages) =
+                    crate::pages::pdf::PdfReader::open(input, options, program.unit, progress)?;
+                Box::new(Cutter::new(program, file, most, pages, move |pages| reader.fill(pages)))
+            }
+            Layout::Tree(_) => {
+                let mut reader = TreeReader::open(
+                    input,
+                    options.encoding,
+                    &program.each,
+                    &program.names,
+                    progress,
+                )?;
+                Box::new(Cutter::new(program, file, most, Listed::default(), move |units| {
+                    reader.fill(units)
+                }))
+            }
+            #[cfg(feature = "workbook")]
+            Layout::Sheet(sheet) => {
+                let fill = sheet.reader(input, &self.places, progress, &counters.skipped_rows)?;
+                Box::new(Cutter::new(program, file, most, Listed::default(), fill))
+            }
+            layout => {
+                let is_text = |place: &Option<usize>| {
+                    place.is_none_or(|place| layout.columns()[place].data_type().is_string())
+                };
+                let kinds = Vec::from_iter(
+                    self.places
+                        .iter()
+                        .map(|place| if is_text(place) { Kind::Text } else { Kind::Plain }),
+                );
+                let mut reader = self.rows(ROWS_AT_ONCE, counters)?;
+                Box::new(Cutter::new(program, file, most, Listed::default(), move |units| {
+                    let Some(content) = reader.next() else { return Ok(false) };
+                    let parsed = self.parse(content?, cells, false)?;
+                    counters.skipped_rows.fetch_add(parsed.skipped_rows, Ordering::Relaxed);
+                    rows::push_batch(&parsed.batch, &kinds, units);
+                    Ok(true)
+                }))
+            }
+        }))
+    }
+
+    pub fn parse(
+        &self,
+        content: Content,
+        outputs: &[Output],
+        is_traced: bool,
+    ) -> Result<Parsed, ExtractError> {
+        match content {
+            Content::Csv(layout, piece) => {
+                layout.parse(piece, &self.input.file, outputs, &self.places)
+            }
+            #[cfg(feature = "parquet")]
+            Content::Parquet(rows) => rows.parse(&self.input.file, outputs),
+            Content::Records(records) => {
+                Ok(records.run(self.layout.point_may_group(), is_traced)?.0)
+            }
+        }
+    }
+}

@@ -1,0 +1,94 @@
+//! A file of either syntax as a stream of events.
+
+use std::io::{self, BufReader};
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+
+use encoding_rs::{Encoding, UTF_8};
+use siftload_core::xml::XmlText;
+use siftload_core::{Location, SourceFile};
+
+use super::json::Json;
+use super::tape::Tape;
+use super::xml::Xml;
+use super::{Event, MAX_DEPTH, Mark, Syntax};
+use crate::files::{InputFile, undecodable};
+use crate::{ExtractError, Format};
+
+pub(super) enum Failure {
+    Io(io::Error),
+    Undecodable,
+    Syntax(String),
+}
+
+impl From<io::Error> for Failure {
+    fn from(error: io::Error) -> Self {
+        if error.kind() == io::ErrorKind::FileTooLarge {
+            Self::Syntax(error.to_string())
+        } else {
+            Self::Io(error)
+        }
+    }
+}
+
+pub(super) trait Parser: Send {
+    fn tape(&mut self) -> &mut Tape;
+
+    fn next(&mut self) -> Result<Option<(Event<'_>, Mark)>, Failure>;
+
+    /// Whether no event is waiting that has been read from the tape.
+    fn is_between_tokens(&self) -> bool {
+        true
+    }
+
+    /// Gives up on the line in hand.
+    fn skip_line(&mut self) -> Result<(), Failure> {
+        Ok(())
+    }
+}
+
+/// A file's events.
+pub(super) struct Document {
+    pub parser: Box<dyn Parser>,
+    pub syntax: Syntax,
+    pub file: Arc<SourceFile>,
+    pub encoding: &'static Encoding,
+}
+
+impl Document {
+    pub fn open(
+        input: &InputFile,
+        declared: &'static Encoding,
+        progress: &Arc<AtomicU64>,
+    ) -> Result<Self, ExtractError> {
+        let syntax = if input.format == Format::Xml { Syntax::Xml } else { Syntax::Json };
+        let opened = match syntax {
+            Syntax::Xml if declared == UTF_8 => input
+                .open(progress)
+                .and_then(|bytes| Ok((Box::new(XmlText::new(BufReader::new(bytes))?) as _, UTF_8))),
+            _ => input.open_text(declared, progress),
+        };
+        let (text, encoding) = opened.map_err(|error| ExtractError::reading(&input.file, error))?;
+        let parser: Box<dyn Parser> = match syntax {
+            Syntax::Xml => Box::new(Xml::new(Tape::new(text))),
+            Syntax::Json => Box::new(Json::new(Tape::new(text), input.format == Format::JsonLines)),
+        };
+        Ok(Self { parser, syntax, file: input.file.clone(), encoding })
+    }
+
+    pub fn error(&mut self, failure: Failure) -> ExtractError {
+        let at = Location { file: self.file.clone(), line: self.parser.tape().line() };
+        match failure {
+            Failure::Io(error) => ExtractError::reading(&self.file, error),
+            Failure::Undecodable => ExtractError::at(at, undecodable(self.encoding)),
+            Failure::Syntax(reason) => ExtractError::at(at, reason),
+        }
+    }
+}
+
+pub(super) fn check_depth(depth: usize) -> Result<(), Failure> {
+    match depth > MAX_DEPTH {
+        true => Err(Failure::Syntax(format!("it is nested deeper than the limit of {MAX_DEPTH}"))),
+        false => Ok(()),
+    }
+}

@@ -1,0 +1,154 @@
+//! XML and JSON. `xml` and `json` turn a `tape` of bytes into the same events; `stream` keeps the
+//! nodes that are units, each as a small tree; `select` follows a `path` in one.
+
+mod document;
+mod json;
+mod parse;
+mod path;
+mod select;
+mod skeleton;
+mod stream;
+mod survey;
+mod tape;
+#[cfg(test)]
+mod tests;
+mod unit;
+mod xml;
+
+use std::ops::Range;
+
+pub(crate) use path::{Names, Path};
+pub(crate) use stream::TreeReader;
+pub use survey::Outlined;
+pub(crate) use survey::{members, outline};
+
+/// Far above any document that holds data, and low enough to recurse on.
+const MAX_DEPTH: usize = 256;
+const NONE: u32 = u32::MAX;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Syntax {
+    Xml,
+    Json,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum NodeKind {
+    Document,
+    Element,
+    Attribute,
+    Text,
+    Object,
+    Array,
+    String,
+    Number,
+    Boolean,
+    Null,
+    /// In a skeleton, stands for a node that is held on its own.
+    Held,
+    /// The same for several in a row.
+    HeldMany,
+}
+
+#[derive(Debug, Clone, Copy)]
+enum Event<'a> {
+    /// A node with its name and its value. If it can hold others, they follow, and then a close.
+    Node(NodeKind, &'a str, &'a str),
+    Close,
+}
+
+impl NodeKind {
+    fn is_container(self) -> bool {
+        matches!(self, Self::Document | Self::Element | Self::Object | Self::Array)
+    }
+
+    fn is_held(self) -> bool {
+        matches!(self, Self::Held | Self::HeldMany)
+    }
+}
+
+/// Where an event was read: its line, and its bytes among those that the tape keeps.
+#[derive(Debug, Clone, Default)]
+struct Mark {
+    line: u64,
+    raw: Range<u32>,
+}
+
+/// Nodes in the order of their document.
+#[derive(Debug, Default)]
+struct Tree {
+    nodes: Vec<Node>,
+    /// The name and then the value of each node.
+    text: String,
+    raw: String,
+    /// The innermost container that is not closed yet.
+    open: Option<u32>,
+}
+
+#[derive(Debug)]
+struct Node {
+    kind: NodeKind,
+    parent: u32,
+    /// One past its last descendant.
+    end: u32,
+    /// The start of its name, the start of its value, and the end of that.
+    text: [u32; 3],
+    mark: Mark,
+}
+
+impl Tree {
+    #[inline]
+    fn add(&mut self, event: Event, mark: Mark) {
+        let number = self.nodes.len() as u32;
+        match (event, self.open) {
+            (Event::Node(kind, name, value), parent) => {
+                let start = self.text.len();
+                self.text.extend([name, value]);
+                let text = [start, start + name.len(), self.text.len()].map(|at| at as u32);
+                self.nodes.push(Node {
+                    kind,
+                    parent: parent.unwrap_or(NONE),
+                    end: number + 1,
+                    text,
+                    mark,
+                });
+                self.open = if kind.is_container() { Some(number) } else { parent };
+            }
+            (Event::Close, Some(open)) => {
+                let node = &mut self.nodes[open as usize];
+                (node.end, node.mark.raw.end) = (number, mark.raw.end);
+                self.open = Some(node.parent).filter(|&parent| parent != NONE);
+            }
+            (Event::Close, None) => {}
+        }
+    }
+
+    fn truncate(&mut self, nodes: usize) {
+        self.text
+            .truncate(self.nodes.get(nodes).map_or(self.text.len(), |node| node.text[0] as usize));
+        self.nodes.truncate(nodes);
+    }
+
+    fn name(&self, node: &Node) -> &str {
+        &self.text[node.text[0] as usize..node.text[1] as usize]
+    }
+
+    fn value(&self, node: &Node) -> &str {
+        &self.text[node.text[1] as usize..node.text[2] as usize]
+    }
+
+    fn bytes(&self) -> usize {
+        self.text.len() + self.raw.len() + self.nodes.len() * size_of::<Node>()
+    }
+}
+
+/// A name without its namespace prefix.
+fn local(name: &str) -> &str {
+    name.bytes().position(|byte| byte == b':').map_or(name, |at| &name[at + 1..])
+}
+
+/// Whether a path's name is that of a node. In XML, one without a prefix is so in any namespace.
+#[inline]
+fn is_named(syntax: Syntax, name: &str, wanted: &str) -> bool {
+    name == wanted || (syntax == Syntax::Xml && name.len() > wanted.len() && local(name) == wanted)
+}

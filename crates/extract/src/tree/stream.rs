@@ -1,0 +1,353 @@
+//! Follows the path of the units through a stream of events, and holds only the nodes that it
+//! needs whole.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+
+use encoding_rs::Encoding;
+use siftload_core::{Quoted, names};
+
+use super::document::{Document, Failure, check_depth};
+use super::path::{Names, Path, Select};
+use super::select::View;
+use super::skeleton::Skeleton;
+use super::tape::too_large;
+use super::unit::NodeUnit;
+use super::{Event, Mark, NodeKind, Syntax, Tree, is_named, local};
+use crate::files::{InputFile, check_text};
+use crate::steps::{Listed, MAX_RECORD_BYTES, Units};
+use crate::{ExtractError, Format};
+
+/// A tree takes more room than its text.
+const MAX_TREE_BYTES: usize = 4 * MAX_RECORD_BYTES;
+const HELD_AT_ONCE: usize = 64;
+const NAMES_NOTED: usize = 200;
+
+/// An open container outside the units.
+struct Frame {
+    kind: NodeKind,
+    /// A bit for each step of the path that starts from it.
+    states: u64,
+    /// For a skeleton: whether a path names it or an ancestor, and whether anything in it stays.
+    is_wanted: bool,
+    is_kept: bool,
+    /// Until a unit is found: its name, and that of its last child with content.
+    name: String,
+    last_child: Option<String>,
+    has_content: bool,
+}
+
+pub(crate) struct TreeReader<'a> {
+    document: Document,
+    each: &'a Path,
+    names: &'a Names,
+    is_by_lines: bool,
+    frames: Vec<Frame>,
+    /// The nodes held so far, and the size of the last.
+    held: u64,
+    last_size: (usize, usize),
+    /// The skeleton is built in a pass of its own, and then used.
+    building: Option<Skeleton>,
+    skeleton: Option<Arc<Skeleton>>,
+    /// Whether the path has led anywhere. Until it has, what the file has in its place.
+    is_found: bool,
+    seen: BTreeSet<String>,
+    repeated: Option<String>,
+}
+
+impl<'a> TreeReader<'a> {
+    pub fn open(
+        input: &InputFile,
+        encoding: &'static Encoding,
+        each: &'a Path,
+        names: &'a Names,
+        progress: &Arc<AtomicU64>,
+    ) -> Result<Self, ExtractError> {
+        let is_by_lines = input.format == Format::JsonLines;
+        let start = |building, skeleton, progress: &Arc<AtomicU64>| {
+            let (frames, held, last_size, is_found, seen, repeated) = Default::default();
+            let document = Document::open(input, encoding, progress)?;
+            Ok::<_, ExtractError>(Self {
+                document,
+                each,
+                names,
+                is_by_lines,
+                frames,
+                held,
+                last_size,
+                building,
+                skeleton,
+                is_found,
+                seen,
+                repeated,
+            })
+        };
+        if !names.leaves_unit || is_by_lines {
+            return start(None, None, progress);
+        }
+        let mut first = start(Some(Skeleton::default()), None, &Arc::default())?;
+        while first.fill(&mut Listed::default())? {}
+        start(None, first.building.map(Arc::new), progress)
+    }
+
+    /// Returns whether there may be more.
+    pub fn fill(&mut self, units: &mut Listed<NodeUnit<'a>>) -> Result<bool, ExtractError> {
+        let (enough, before) = (self.held + HELD_AT_ONCE as u64, units.bytes());
+        while self.held < enough && units.bytes() - before < 1 << 20 {
+            match self.advance(units) {
+                Ok(true) => {}
+                Ok(false) => return self.check_found().map(|()| false),
+                Err(Failure::Syntax(reason)) if self.is_by_lines => self
+                    .reject_line(reason, units)
+                    .map_err(|failure| self.document.error(failure))?,
+                Err(failure) => return Err(self.document.error(failure)),
+            }
+        }
+        Ok(true)
+    }
+
+    /// A feed may be empty, but one that has other records than the path's is not.
+    fn check_found(&self) -> Result<(), ExtractError> {
+        let mut named = self.each.steps.iter().filter_map(|step| {
+            if let Select::Named(name) = &step.select { Some(name) } else { None }
+        });
+        let is_empty =
+            self.document.syntax == Syntax::Json && self.seen.is_empty() && self.held == 0;
+        if is_empty && !self.is_found && !self.is_by_lines {
+            return Err(ExtractError::file(
+                &self.document.file,
+                "it is empty, or has no content that each finds",
+            ));
+        }
+        let Some(last) = named.next_back().filter(|_| !self.is_found && !is_empty) else {
+            return Ok(());
+        };
+        let close = names::closest(local(last), self.seen.iter().map(String::as_str));
+        let hint = match (close, &self.repeated) {
+            (Some(name), _) if name == local(last) => {
+                format!("; it has {}, but not on that path", Quoted(name))
+            }
+            (Some(name), _) => format!("; did you mean {}?", Quoted(name)),
+            (None, Some(name)) => format!("; it has several {}", Quoted(name)),
+            (None, None) if self.document.syntax == Syntax::Xml => return Ok(()),
+            (None, None) => String::new(),
+        };
+        Err(ExtractError::file(
+            &self.document.file,
+            format!("each finds no {}{hint}", Quoted(last)),
+        ))
+    }
+
+    fn reject_line(
+        &mut self,
+        reason: String,
+        units: &mut Listed<NodeUnit<'a>>,
+    ) -> Result<(), Failure> {
+        self.document.parser.skip_line()?;
+        let (tape, mut tree) = (self.document.parser.tape(), Tree::default());
+        tree.raw = String::from_utf8_lossy(tape.kept()).trim().into();
+        tree.add(
+            Event::Node(NodeKind::Null, "", ""),
+            Mark { line: tape.line(), raw: 0..tree.raw.len() as u32 },
+        );
+        units.push(NodeUnit { flaw: Some(reason), ..self.unit(&tree.into(), 0) });
+        (self.held, self.is_found) = (self.held + 1, true);
+        Ok(())
+    }
+
+    /// Takes one event, or one whole node that is held. Returns whether there was any.
+    fn advance(&mut self, units: &mut Listed<NodeUnit<'a>>) -> Result<bool, Failure> {
+        let (parser, syntax) = (&mut self.document.parser, self.document.syntax);
+        if parser.is_between_tokens() {
+            parser.tape().forget();
+        }
+        let Some((event, mark)) = parser.next()? else { return Ok(false) };
+        let Event::Node(kind, name, _) = event else {
+            self.close(mark);
+            return Ok(true);
+        };
+        let states = self.each.states(self.frames.last(), kind, name, syntax);
+        if self.is_by_lines || self.each.must_hold(states, kind) {
+            let mut tree = Tree::default();
+            tree.nodes.reserve(self.last_size.0);
+            tree.text.reserve(self.last_size.1);
+            tree.add(event, mark);
+            return self.hold(tree, states, units).map(|()| true);
+        }
+        let ends_in_items =
+            self.each.steps.last().is_some_and(|last| {
+                syntax == Syntax::Json && !matches!(last.select, Select::Named(_))
+            });
+        let last_open =
+            self.each.steps.iter().rposition(|step| step.select != Select::Itself).unwrap_or(0);
+        let has_items = |step: usize| {
+            states >> step & 1 == 1
+                && matches!(
+                    self.each.steps[step].select,
+                    Select::Items | Select::Unwrap | Select::Any
+                )
+        };
+        self.is_found |= ends_in_items
+            && (0..=last_open)
+                .any(|step| has_items(step) && (step == last_open || kind == NodeKind::Array));
+        let (mut is_wanted, depth) = (false, self.frames.len());
+        if let Some(skeleton) = &mut self.building {
+            is_wanted = self.names.takes_any
+                || self.frames.last().is_some_and(|parent| parent.is_wanted)
+                || self.names.reads_outside(name);
+            if is_wanted || kind.is_container() {
+                skeleton.tree.add(event, mark);
+            }
+            if skeleton.tree.bytes() > MAX_TREE_BYTES {
+                return Err(Failure::Syntax("what the paths read outside the records is larger than the limit of 1 GiB; choose larger records with each".into()));
+            }
+        }
+        if let Some(parent) = self.frames.last_mut() {
+            parent.is_kept |= is_wanted;
+            parent.has_content |= kind != NodeKind::Text;
+        }
+        if kind.is_container() {
+            let name = if self.is_found { String::new() } else { local(name).into() };
+            self.frames.push(Frame {
+                kind,
+                states,
+                is_wanted,
+                is_kept: is_wanted,
+                name,
+                last_child: None,
+                has_content: false,
+            });
+        }
+        check_depth(depth).map(|()| true)
+    }
+
+    fn close(&mut self, mark: Mark) {
+        let Some(frame) = self.frames.pop() else { return };
+        if let Some(Skeleton { tree, .. }) = &mut self.building {
+            let own = tree.open.unwrap_or(0);
+            tree.add(Event::Close, mark);
+            if !frame.is_kept {
+                tree.truncate(own as usize);
+            }
+        }
+        let is_xml_root = self.document.syntax == Syntax::Xml && self.frames.len() < 2;
+        let is_noted = !self.is_found && frame.has_content && !is_xml_root;
+        if is_noted && self.seen.len() < NAMES_NOTED {
+            self.seen.insert(frame.name.clone());
+        }
+        if let Some(parent) = self.frames.last_mut() {
+            parent.is_kept |= frame.is_kept;
+            if is_noted
+                && parent.last_child.replace(frame.name.clone()).as_ref() == Some(&frame.name)
+            {
+                self.repeated.get_or_insert(if frame.name.is_empty() {
+                    parent.name.clone()
+                } else {
+                    frame.name
+                });
+            }
+        }
+    }
+
+    fn hold(
+        &mut self,
+        mut tree: Tree,
+        states: u64,
+        units: &mut Listed<NodeUnit<'a>>,
+    ) -> Result<(), Failure> {
+        let (parser, mut depth) = (&mut self.document.parser, self.frames.len() + 1);
+        while tree.open.is_some() {
+            let Some((event, mark)) = parser.next()? else { break };
+            match event {
+                Event::Node(kind, ..) => depth += usize::from(kind.is_container()),
+                Event::Close => depth -= 1,
+            }
+            check_depth(depth)?;
+            tree.add(event, mark);
+            if tree.bytes() > MAX_TREE_BYTES {
+                return Err(Failure::Syntax(too_large()));
+            }
+        }
+        tree.raw = check_text(parser.tape().kept(), self.document.encoding)
+            .map_err(|_| Failure::Undecodable)?
+            .into();
+        self.last_size = (tree.nodes.len().min(1000), tree.text.len().min(1 << 16));
+        self.is_found |= !self.is_by_lines;
+        match &mut self.building {
+            Some(skeleton) => {
+                skeleton.stand_in(&tree, self.held, self.names);
+                self.frames.last_mut().into_iter().for_each(|parent| parent.is_kept = true);
+            }
+            None => self.release(&tree.into(), if self.is_by_lines { 1 } else { states }, units),
+        }
+        self.held += 1;
+        Ok(())
+    }
+
+    /// Follows the rest of the path in memory.
+    fn release(&mut self, tree: &Arc<Tree>, states: u64, units: &mut Listed<NodeUnit<'a>>) {
+        let view = View { tree, outer: None, syntax: self.document.syntax, names: self.names };
+        let steps = &self.each.steps;
+        let started = (0..=steps.len()).filter(|step| states >> step & 1 == 1);
+        let mut found = Vec::from_iter(
+            started.flat_map(|step| view.walk(0, &steps[step..], false).unwrap_or_default()),
+        );
+        found.sort_unstable();
+        found.dedup();
+        self.is_found |= !found.is_empty();
+        for root in found.into_iter().filter(|&root| view.kind(root) != NodeKind::Null) {
+            units.push(self.unit(tree, root));
+        }
+    }
+
+    fn unit(&self, tree: &Arc<Tree>, root: u32) -> NodeUnit<'a> {
+        let outer = self.skeleton.as_ref().and_then(|skeleton| {
+            let after = skeleton.anchors.partition_point(|(first, _)| *first <= self.held);
+            Some((skeleton.clone(), skeleton.anchors.get(after.checked_sub(1)?)?.1))
+        });
+        NodeUnit {
+            tree: tree.clone(),
+            root,
+            outer,
+            syntax: self.document.syntax,
+            names: self.names,
+            flaw: None,
+        }
+    }
+}
+
+impl Path {
+    /// The steps that start from a node, given those that start from its parent.
+    fn states(&self, parent: Option<&Frame>, kind: NodeKind, name: &str, syntax: Syntax) -> u64 {
+        let mut states = u64::from(parent.is_none());
+        for (number, step) in self.steps.iter().enumerate() {
+            if let Some(parent) = parent.filter(|parent| parent.states >> number & 1 == 1) {
+                states |= match &step.select {
+                    _ if matches!(kind, NodeKind::Attribute | NodeKind::Text) => 0,
+                    Select::Below => 1,
+                    Select::Named(_) if parent.kind == NodeKind::Array => 1,
+                    Select::Named(wanted) => u64::from(is_named(syntax, name, wanted)) << 1,
+                    _ => 2,
+                } << number;
+            }
+            if step.select == Select::Below {
+                states |= (states >> number & 1) << (number + 1);
+            }
+        }
+        states
+    }
+
+    /// Whether the path ends at a node, or cannot go on from it without seeing all of it.
+    fn must_hold(&self, states: u64, kind: NodeKind) -> bool {
+        let mut started =
+            self.steps.iter().enumerate().filter(|(number, _)| states >> number & 1 == 1);
+        states >> self.steps.len() & 1 == 1
+            || started.any(|(_, step)| match step.select {
+                _ if !step.filters.is_empty() => true,
+                Select::Below | Select::Named(_) | Select::Any => false,
+                Select::Unwrap | Select::Items => kind != NodeKind::Array,
+                _ => true,
+            })
+    }
+}

@@ -1,0 +1,113 @@
+//! Input that keeps the bytes of the node in hand, and counts lines.
+
+use std::io::{self, BufRead, Read};
+
+use crate::steps::MAX_RECORD_BYTES;
+
+const READ_BYTES: usize = 64 << 10;
+
+pub(super) struct Tape {
+    reader: Box<dyn Read + Send>,
+    bytes: Vec<u8>,
+    /// The first byte that is kept, and the first that is still to be read.
+    kept: usize,
+    at: usize,
+    /// The line of the byte at `counted`.
+    line: u64,
+    counted: usize,
+    pub is_ended: bool,
+    /// A read has failed after bytes that are still to be used.
+    failure: Option<io::Error>,
+}
+
+pub(super) fn too_large() -> String {
+    format!(
+        r#"a record is larger than the limit of {} MiB; choose smaller ones with each="…""#,
+        MAX_RECORD_BYTES >> 20
+    )
+}
+
+impl Tape {
+    pub fn new(reader: Box<dyn Read + Send>) -> Self {
+        Self {
+            reader,
+            bytes: Vec::new(),
+            kept: 0,
+            at: 0,
+            line: 1,
+            counted: 0,
+            is_ended: false,
+            failure: None,
+        }
+    }
+
+    #[inline]
+    pub fn rest(&self) -> &[u8] {
+        &self.bytes[self.at..]
+    }
+
+    pub fn kept(&self) -> &[u8] {
+        &self.bytes[self.kept..self.at]
+    }
+
+    #[inline]
+    pub fn offset(&self) -> u32 {
+        (self.at - self.kept) as u32
+    }
+
+    #[inline]
+    pub fn forget(&mut self) {
+        self.kept = self.at;
+    }
+
+    /// The line of the next byte.
+    #[inline]
+    pub fn line(&mut self) -> u64 {
+        self.line +=
+            self.bytes[self.counted..self.at].iter().filter(|&&byte| byte == b'\n').count() as u64;
+        self.counted = self.at;
+        self.line
+    }
+
+    /// At least doubles the rest, so that a long token is not scanned too often.
+    pub fn read_more(&mut self) -> io::Result<()> {
+        self.failure.take().map_or(Ok(()), Err)?;
+        self.line();
+        self.bytes.drain(..self.kept);
+        (self.at, self.counted, self.kept) = (self.at - self.kept, self.at - self.kept, 0);
+        if self.bytes.len() > MAX_RECORD_BYTES {
+            return Err(io::Error::new(io::ErrorKind::FileTooLarge, too_large()));
+        }
+        let (wanted, before) =
+            (self.rest().len().clamp(READ_BYTES, MAX_RECORD_BYTES / 4), self.bytes.len());
+        match self.reader.by_ref().take(wanted as u64).read_to_end(&mut self.bytes) {
+            Ok(count) => self.is_ended = count < wanted,
+            Err(error) if self.bytes.len() > before => self.failure = Some(error),
+            Err(error) => return Err(error),
+        }
+        Ok(())
+    }
+}
+
+impl Read for Tape {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.fill_buf()?.read(buffer)?;
+        self.consume(count);
+        Ok(count)
+    }
+}
+
+impl BufRead for Tape {
+    #[inline]
+    fn fill_buf(&mut self) -> io::Result<&[u8]> {
+        if self.at == self.bytes.len() && !self.is_ended {
+            self.read_more()?;
+        }
+        Ok(self.rest())
+    }
+
+    #[inline]
+    fn consume(&mut self, count: usize) {
+        self.at += count;
+    }
+}

@@ -1,0 +1,222 @@
+//! The rows of a sheet, with every cell as text.
+
+use std::fs::File;
+use std::io::BufReader;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use calamine::{Data, DataRef, ExcelDateTime, Reader, Sheets, Xlsx};
+
+use crate::rows::Row;
+use crate::steps::Kind;
+
+pub(super) type Book = Sheets<BufReader<File>>;
+
+/// A row and a column, from 0.
+type Position = (u32, u32);
+
+/// The format itself allows no more.
+const MAX_COLUMNS: u32 = 16_384;
+const UNCALCULATED: &str = "#UNCALCULATED";
+
+/// The library asserts on some damaged files.
+pub(super) fn guarded<T>(read: impl FnOnce() -> Result<T, calamine::Error>) -> Result<T, String> {
+    let outcome = catch_unwind(AssertUnwindSafe(read)).map_err(|_| "it is damaged".to_owned())?;
+    outcome.map_err(|error| match error.to_string() {
+        text if text.contains("password") => "it is encrypted; save it without a password".into(),
+        text => format!("it is damaged, or not the kind of workbook that its name says ({text})"),
+    })
+}
+
+/// Collects cells, which come in the order of their rows.
+struct Rows<'a> {
+    row: Row,
+    /// Takes each row that is not blank, and returns whether to go on.
+    each: &'a mut dyn FnMut(Row) -> bool,
+    is_stopped: bool,
+}
+
+impl Rows<'_> {
+    fn push(
+        &mut self,
+        (row, column): Position,
+        text: &str,
+        kind: Kind,
+    ) -> Result<(), calamine::Error> {
+        if text.is_empty() {
+            return Ok(());
+        }
+        let line = u64::from(row) + 1;
+        if line > self.row.line {
+            self.flush();
+            self.row.line = line;
+        }
+        if line < self.row.line || (column as usize) < self.row.cells.len() || column >= MAX_COLUMNS
+        {
+            return Err("its cells are out of order".into());
+        }
+        while self.row.cells.len() <= column as usize {
+            self.row.text.extend((!self.row.cells.is_empty()).then_some('\t'));
+            self.row
+                .push_cell(if self.row.cells.len() == column as usize { text } else { "" }, kind);
+        }
+        Ok(())
+    }
+
+    fn flush(&mut self) {
+        let row = Row { raw_length: self.row.text.len(), ..std::mem::take(&mut self.row) };
+        self.is_stopped = self.is_stopped || (!row.text.trim().is_empty() && !(self.each)(row));
+    }
+}
+
+pub(super) fn read(
+    book: &mut Book,
+    sheet: &str,
+    each: &mut dyn FnMut(Row) -> bool,
+) -> Result<(), String> {
+    let mut rows = Rows { row: Row::default(), each, is_stopped: false };
+    guarded(|| {
+        if let Sheets::Xlsx(book) = book {
+            return stream(book, sheet, &mut rows);
+        }
+        let range = book.worksheet_range(sheet)?;
+        let (top, left) = range.start().unwrap_or_default();
+        range.used_cells().try_for_each(|(row, column, value)| {
+            let (text, kind) = spell(value);
+            rows.push((top + row as u32, left + column as u32), &text, kind)
+        })
+    })?;
+    rows.flush();
+    Ok(())
+}
+
+fn stream(
+    book: &mut Xlsx<BufReader<File>>,
+    sheet: &str,
+    rows: &mut Rows,
+) -> Result<(), calamine::Error> {
+    let mut padded = padded_cells(book, sheet)?.into_iter().peekable();
+    let mut cells = book.worksheet_cells_reader(sheet)?;
+    while !rows.is_stopped
+        && let Some(cell) = cells.next_cell_with_formula_metadata()?
+    {
+        while padded.next_if(|(place, _)| *place < cell.pos).is_some() {}
+        match cell.value {
+            DataRef::SharedString(text) => rows.push(cell.pos, text, Kind::Text)?,
+            // A program that writes formulas may leave it to a spreadsheet to work them out.
+            DataRef::Empty if cell.formula.is_some() => {
+                rows.push(cell.pos, UNCALCULATED, Kind::Error)?
+            }
+            value => {
+                let (mut text, kind) = spell(&value.into());
+                if let Some((_, width)) = padded.next_if(|(place, _)| *place == cell.pos)
+                    && kind == Kind::Number
+                    && text.bytes().all(|byte| byte.is_ascii_digit())
+                {
+                    text = format!("{text:0>width$}");
+                }
+                rows.push(cell.pos, &text, kind)?;
+            }
+        }
+    }
+    Ok(())
+}
+
+/// The cells whose format, such as `00000`, gives a code its leading zeros, with their widths.
+fn padded_cells(
+    book: &mut Xlsx<BufReader<File>>,
+    sheet: &str,
+) -> Result<Vec<(Position, usize)>, calamine::Error> {
+    let (mut cells, mut padded) = (book.worksheet_cells_reader(sheet)?, Vec::new());
+    let widths = Vec::from_iter(cells.styles().iter().map(|style| {
+        let code = &style.number_format.as_ref()?.format_code;
+        ((2..=32).contains(&code.len()) && code.bytes().all(|byte| byte == b'0'))
+            .then_some(code.len())
+    }));
+    let has_any = widths.iter().any(Option::is_some);
+    while has_any && let Some((row, column, style)) = cells.next_style_id()? {
+        padded.extend(widths[style].map(|width| ((row, column), width)));
+    }
+    Ok(padded)
+}
+
+fn spell(value: &Data) -> (String, Kind) {
+    match value {
+        Data::Empty | Data::String(_) => (value.to_string(), Kind::Text),
+        Data::Int(number) => (number.to_string(), Kind::Number),
+        Data::Float(number) => (without_noise(*number), Kind::Number),
+        Data::Bool(_) | Data::DateTimeIso(_) => (value.to_string(), Kind::Plain),
+        Data::DateTime(moment) => spell_moment(moment),
+        Data::DurationIso(text) => {
+            let parts = text.strip_prefix("PT").and_then(|rest| rest.strip_suffix('S'));
+            (
+                parts.map_or_else(|| text.clone(), |parts| parts.replace(['H', 'M'], ":")),
+                Kind::Plain,
+            )
+        }
+        Data::Error(error) => (error.to_string(), Kind::Error),
+    }
+}
+
+/// A spreadsheet shows 15 digits; any beyond them are left over from binary arithmetic.
+fn without_noise(number: f64) -> String {
+    match number.to_string() {
+        text if text.len() <= 15 || number.fract() == 0.0 => text,
+        text => format!("{number:.14e}").parse::<f64>().map_or(text, |rounded| rounded.to_string()),
+    }
+}
+
+fn spell_moment(moment: &ExcelDateTime) -> (String, Kind) {
+    const DAY: u64 = 86_400_000;
+    const AFTER_THE_YEAR_9999: f64 = 2_958_466.0;
+    let days = moment.as_f64();
+    let millis = (days.abs() * DAY as f64).round() as u64;
+    let clock = |millis: u64| {
+        let fraction = if millis.is_multiple_of(1000) {
+            String::new()
+        } else {
+            format!(".{:03}", millis % 1000)
+        };
+        format!(
+            "{:02}:{:02}:{:02}{fraction}",
+            millis / 3_600_000,
+            millis / 60_000 % 60,
+            millis / 1000 % 60
+        )
+    };
+    if moment.is_duration() || (0.0..1.0).contains(&days) {
+        return (format!("{}{}", if days < 0.0 { "-" } else { "" }, clock(millis)), Kind::Plain);
+    } else if !(0.0..AFTER_THE_YEAR_9999).contains(&days) {
+        return (without_noise(days), Kind::Number);
+    }
+    let (year, month, day, hour, minute, second, milli) = moment.to_ymd_hms_milli();
+    let time = ((u64::from(hour) * 60 + u64::from(minute)) * 60 + u64::from(second)) * 1000
+        + u64::from(milli);
+    let time = if time == 0 { String::new() } else { format!("T{}", clock(time)) };
+    (format!("{year:04}-{month:02}-{day:02}{time}"), Kind::Plain)
+}
+
+#[cfg(test)]
+mod tests {
+    use calamine::ExcelDateTimeType::{DateTime, TimeDelta};
+
+    use super::*;
+
+    #[test]
+    fn numbers_lose_their_noise_and_no_digit() {
+        let spelled =
+            [0.1 + 0.2, 1.1 * 3.0, 4_111_111_111_111_111.0, -1e-7, 1234.5].map(without_noise);
+        assert_eq!(spelled, ["0.3", "3.3", "4111111111111111", "-0.0000001", "1234.5"]);
+    }
+
+    #[test]
+    fn moments_are_iso() {
+        let spelled =
+            |days, kind, is_1904| spell_moment(&ExcelDateTime::new(days, kind, is_1904)).0;
+        assert_eq!(spelled(46_022.0, DateTime, false), "2025-12-31");
+        assert_eq!(spelled(44_560.0, DateTime, true), "2025-12-31");
+        assert_eq!(spelled(46_022.999_999_999_9, DateTime, false), "2026-01-01");
+        assert_eq!(spelled(46_022.0 + 1.0 / 3.0, DateTime, false), "2025-12-31T08:00:00");
+        assert_eq!(spelled(0.75, DateTime, false), "18:00:00");
+        assert_eq!(spelled(1.5, TimeDelta, false), "36:00:00");
+    }
+}

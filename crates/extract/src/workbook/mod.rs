@@ -1,0 +1,250 @@
+//! Workbooks: which sheets to read, and each as a table.
+
+mod cells;
+
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::mpsc::sync_channel;
+use std::sync::{Arc, Mutex};
+
+use calamine::{Reader, SheetType, SheetVisible};
+use siftload_core::flow::lock;
+use siftload_core::value::Span;
+use siftload_core::{Location, Quoted, RowError, SourceFile, names};
+
+use self::cells::{Book, guarded};
+use crate::files::InputFile;
+use crate::heading::{self, Heading, Named, SAMPLE_ROWS, SampleRow};
+use crate::rows::Row;
+use crate::steps::{Kind, Listed};
+use crate::{ExtractError, SourceOptions, Totals};
+
+const ROWS_AT_ONCE: usize = 512;
+
+pub(crate) struct Sheet {
+    pub named: Named,
+    name: String,
+    /// The cells of the header, from the first column of the sheet.
+    header: Vec<String>,
+    first_line: u64,
+    totals: Totals,
+    /// Its sheets share one opening of a file, which the last of them ends.
+    book: Arc<Mutex<Option<Book>>>,
+    is_last: bool,
+}
+
+impl std::fmt::Debug for Sheet {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Sheet").field(&self.name).finish()
+    }
+}
+
+/// The top of a sheet, without the empty columns on its left.
+struct Sample {
+    name: String,
+    is_visible: bool,
+    heading: Heading<u64>,
+    left: usize,
+}
+
+fn open(input: &InputFile) -> Result<Book, ExtractError> {
+    let failed = |source| ExtractError::Io { file: input.file.name.clone(), source };
+    std::fs::File::open(&input.path).map_err(failed)?;
+    if input.is_packed() {
+        return Err(ExtractError::file(
+            &input.file,
+            "a workbook is packed already; unpack this one first",
+        ));
+    }
+    guarded(|| calamine::open_workbook_auto(&input.path))
+        .map_err(|reason| ExtractError::file(&input.file, reason))
+}
+
+fn sample(
+    book: &mut Book,
+    sheet: &calamine::Sheet,
+    options: &SourceOptions,
+    expected: &[&str],
+) -> Result<Sample, String> {
+    let mut rows: Vec<Row> = Vec::new();
+    cells::read(book, &sheet.name, &mut |row| {
+        rows.extend(Some(row).filter(|row| row.line > options.csv.skip.unwrap_or(0)));
+        rows.len() < SAMPLE_ROWS
+    })?;
+    let first_filled =
+        |row: &Row| (0..row.cells.len()).find(|&cell| !row.cell(cell).trim().is_empty());
+    let left =
+        rows.iter().filter_map(first_filled).min().filter(|_| options.csv.header).unwrap_or(0);
+    let (width, mut last) = (rows.iter().map(|row| row.cells.len()).max().unwrap_or(0), None);
+    let rows = rows.iter().map(|row| SampleRow {
+        row: row.line,
+        cells: (left..width).map(|cell| row.cell(cell).trim().into()).collect(),
+        after_blank: last.replace(row.line).is_some_and(|last| row.line > last + 1),
+    });
+    let heading = Heading::new(rows.collect(), &options.csv, expected);
+    Ok(Sample {
+        name: sheet.name.clone(),
+        is_visible: sheet.visible == SheetVisible::Visible,
+        heading,
+        left,
+    })
+}
+
+fn choose(
+    book: &mut Book,
+    options: &SourceOptions,
+    expected: &[&str],
+) -> Result<Vec<Sample>, String> {
+    let listed = |names: Vec<&String>| {
+        Vec::from_iter(names.into_iter().map(|name| Quoted(name).to_string())).join(", ")
+    };
+    let mut sheets = Vec::from_iter(
+        book.sheets_metadata().iter().filter(|sheet| sheet.typ == SheetType::WorkSheet).cloned(),
+    );
+    if let Some(wanted) = options.sheet.as_deref().filter(|&wanted| wanted != "*") {
+        let all = listed(sheets.iter().map(|sheet| &sheet.name).collect());
+        let is_exact = sheets.iter().any(|sheet| sheet.name == wanted);
+        sheets.retain(|sheet| {
+            sheet.name == wanted || (!is_exact && names::same(sheet.name.trim(), wanted.trim()))
+        });
+        if sheets.is_empty() {
+            return Err(format!("it has no sheet {}, only {all}", Quoted(wanted)));
+        }
+    }
+    let mut samples = sheets
+        .iter()
+        .map(|sheet| sample(book, sheet, options, expected))
+        .collect::<Result<Vec<_>, _>>()?;
+    samples.retain(|sample| !sample.heading.rows.is_empty());
+    let rank = |sample: &Sample| (sample.heading.expected_found, sample.is_visible);
+    let best = samples.iter().map(rank).max().ok_or("it is empty: it has not even a header")?;
+    samples.retain(|sample| options.sheet.is_some() || rank(sample) == best);
+    if options.sheet.is_none() && samples.len() > 1 {
+        let rivals = listed(samples.iter().map(|sample| &sample.name).collect());
+        return Err(format!(
+            r#"the sheets {rivals} could each be meant; name one with sheet="…", or read all with sheet="*""#
+        ));
+    }
+    Ok(samples)
+}
+
+/// The sheets to read, each with the name that messages give it.
+pub(crate) fn sheets(
+    input: &InputFile,
+    options: &SourceOptions,
+    expected: &[&str],
+) -> Result<Vec<(InputFile, Sheet)>, ExtractError> {
+    let samples = choose(&mut open(input)?, options, expected)
+        .map_err(|reason| ExtractError::file(&input.file, reason))?;
+    let (book, count) = (Arc::<Mutex<_>>::default(), samples.len());
+    let table = |(Sample { name, heading, left, .. }, number)| {
+        let file = Arc::new(SourceFile {
+            name: format!("{}#{name}", input.file.name),
+            unit: input.file.unit,
+        });
+        let top = &heading.rows[heading.header];
+        let failed =
+            |reason| ExtractError::at(Location { file: file.clone(), line: top.row }, reason);
+        heading.check_title(top.row - 1).map_err(|reason| ExtractError::file(&file, reason))?;
+        let header = if options.csv.header { &top.cells[..] } else { &[] };
+        let mut named = heading.name_columns(header, top.cells.len(), expected).map_err(failed)?;
+        named.cells.iter_mut().for_each(|cell| *cell += left);
+        named.notes.extend(
+            (heading.header > 0).then(|| {
+                format!("the header is on row {}; the text above it was skipped", top.row)
+            }),
+        );
+        let sheet = Sheet {
+            named,
+            name,
+            header: [&vec![String::new(); left], header].concat(),
+            first_line: top.row + u64::from(options.csv.header),
+            totals: options.csv.totals,
+            book: book.clone(),
+            is_last: number == count,
+        };
+        Ok((InputFile { file, size: input.size / count as u64, ..input.clone() }, sheet))
+    };
+    samples.into_iter().zip(1..).map(table).collect()
+}
+
+impl Sheet {
+    /// Reads on a thread of its own, since the library lends its cells and cannot be put down.
+    pub fn reader<'a>(
+        &'a self,
+        input: &'a InputFile,
+        places: &'a [Option<usize>],
+        progress: &'a AtomicU64,
+        skipped: &'a AtomicU64,
+    ) -> Result<impl FnMut(&mut Listed<Row>) -> Result<bool, ExtractError> + Send + 'a, ExtractError>
+    {
+        let mut book = lock(&self.book).take().map_or_else(|| open(input), Ok)?;
+        let (sender, receiver) = sync_channel(2);
+        let (name, shared) = (self.name.clone(), Some(self.book.clone()).filter(|_| !self.is_last));
+        let read = move || {
+            let mut rows = Vec::new();
+            let outcome = cells::read(&mut book, &name, &mut |row| {
+                rows.push(row);
+                rows.len() < ROWS_AT_ONCE
+                    || sender.send((std::mem::take(&mut rows), Ok(true))).is_ok()
+            });
+            shared.inspect(|shared| *lock(shared) = Some(book));
+            drop(sender.send((rows, outcome.map(|()| false))));
+        };
+        std::thread::Builder::new()
+            .spawn(read)
+            .map_err(|source| ExtractError::Io { file: input.file.name.clone(), source })?;
+        Ok(move |units: &mut Listed<Row>| {
+            let (rows, outcome) =
+                receiver.recv().unwrap_or_else(|_| (Vec::new(), Err("it is damaged".into())));
+            for row in rows.into_iter().filter(|row| row.line >= self.first_line) {
+                match self.record(row, places) {
+                    Some(row) => units.push(row),
+                    None => _ = skipped.fetch_add(1, Ordering::Relaxed),
+                }
+            }
+            progress.fetch_add(if outcome == Ok(true) { 0 } else { input.size }, Ordering::Relaxed);
+            outcome.map_err(|reason| ExtractError::file(&input.file, reason))
+        })
+    }
+
+    /// The row with the cells that the steps read; `None` if it repeats the header, or is a total to skip.
+    fn record(&self, mut row: Row, places: &[Option<usize>]) -> Option<Row> {
+        let Named { cells, columns, .. } = &self.named;
+        let is_name = |(cell, name): (usize, &String)| names::same(row.cell(cell).trim(), name);
+        let filled = (0..row.cells.len()).filter(|&cell| !row.cell(cell).trim().is_empty());
+        let is_total = self.totals != Totals::Keep
+            && heading::is_total(filled.clone().map(|cell| row.cell(cell)), cells.len());
+        let is_header = cells.len() > 1
+            && self.header.iter().any(|name| !name.is_empty())
+            && self.header.iter().enumerate().all(is_name);
+        if is_header || (is_total && self.totals == Totals::Skip) {
+            return None;
+        }
+        let total =
+            filled.clone().next().filter(|_| is_total).map(|cell| (cell, heading::TOTAL_REFUSED));
+        let unnamed = || {
+            filled
+                .clone()
+                .find(|cell| cells.binary_search(cell).is_err())
+                .map(|cell| (cell, "the header has no name for this column"))
+        };
+        let fault = total.or_else(unnamed).map(|(cell, reason)| {
+            let name = cells.binary_search(&cell).map_or_else(
+                |_| format!("column{}", cell + 1),
+                |column| columns[column].name().clone(),
+            );
+            RowError {
+                line: Some(row.line),
+                ..RowError::in_field(0, &name, row.cell(cell), reason)
+            }
+            .into()
+        });
+        let pick = |place: &Option<usize>| {
+            place
+                .and_then(|place| row.cells.get(cells[place]).copied())
+                .unwrap_or((Span::default(), Kind::Text))
+        };
+        (row.cells, row.fault) = (places.iter().map(pick).collect(), fault);
+        Some(row)
+    }
+}

@@ -1,0 +1,176 @@
+//! A file as steps will see it, so that a person can write locations and paths.
+
+use std::fmt::Write;
+use std::io::{BufReader, Read};
+use std::path::Path;
+
+use quick_xml::escape::escape;
+use siftload_core::Quoted;
+use siftload_core::xml::XmlText;
+use siftload_dsl::{Diagnostics, Environment};
+use siftload_extract::{Length, Outlined, Source, SourceOptions, Survey, SurveyedLine, survey};
+
+use crate::ToolError;
+use crate::preview::{harmless, preview_source};
+
+/// A line of text is cut here.
+const MAX_COLUMNS: usize = 400;
+
+/// How much of a file to show.
+#[derive(Debug, Clone, Copy)]
+pub struct Extent {
+    /// Of text or a PDF, the first page.
+    pub first_page: u64,
+    /// The most lines, or paths.
+    pub lines: usize,
+    /// Of a table, the most records.
+    pub records: usize,
+}
+
+/// Whether a file's root element is `<pipeline>`.
+pub fn is_pipeline(path: &Path) -> bool {
+    let Ok(text) = std::fs::File::open(path).and_then(|file| XmlText::new(BufReader::new(file)))
+    else {
+        return false;
+    };
+    let (mut reader, mut buffer) = (quick_xml::Reader::from_reader(text.take(1 << 20)), Vec::new());
+    loop {
+        match reader.read_event_into(&mut buffer) {
+            Ok(quick_xml::events::Event::Start(tag) | quick_xml::events::Event::Empty(tag)) => {
+                return tag.name().0 == "pipeline";
+            }
+            Ok(quick_xml::events::Event::Eof) | Err(_) => return false,
+            Ok(_) => {}
+        }
+    }
+}
+
+fn options(path: &Path, attributes: &[(String, String)]) -> Result<SourceOptions, ToolError> {
+    let written = String::from_iter(
+        attributes.iter().map(|(name, value)| format!(r#" {name}="{}""#, escape(value))),
+    );
+    let text = format!(
+        "<pipeline>\n<source from=\"{}\"{written}/>\n</pipeline>",
+        escape(path.to_string_lossy())
+    );
+    let mut diagnostics = Diagnostics::new("--set", text);
+    let environment = Environment { variables: siftload::variables(), ..Environment::default() };
+    let source = siftload_dsl::parse(&environment, &mut diagnostics).flow.sources.pop();
+    let source = source.filter(|_| diagnostics.errors() == 0);
+    Ok(source.ok_or_else(|| siftload::Error::Pipeline(diagnostics.into()))?.options)
+}
+
+/// `attributes` are those of a `<source>`.
+pub fn preview_file(
+    path: &Path,
+    attributes: &[(String, String)],
+    extent: Extent,
+) -> Result<String, ToolError> {
+    let options = options(path, attributes)?;
+    Ok(match survey(&options, extent.first_page, extent.lines + 1).map_err(ToolError::run)? {
+        Survey::Table => {
+            preview_source(&Source::open(options).map_err(ToolError::run)?, extent.records, None)?
+        }
+        Survey::Paths(paths, is_whole) => outline(&paths, is_whole, extent.lines),
+        Survey::Lines(lines) if lines.is_empty() => "there is no text from that page on\n".into(),
+        Survey::Lines(lines) => {
+            let (shown, rest) = lines.split_at(lines.len().min(extent.lines));
+            let pages = shown.chunk_by(|a, b| a.page == b.page).map(|page| {
+                if page[0].middle.is_some() { pdf_page(page) } else { text_page(page) }
+            });
+            let more = rest.first().map(|next| {
+                format!("there is more on page {}; see --page and --lines\n", next.page)
+            });
+            Vec::from_iter(pages.chain(more)).join("\n")
+        }
+    })
+}
+
+fn outline(paths: &[Outlined], is_whole: bool, most: usize) -> String {
+    let shown = &paths[..paths.len().min(most)];
+    let width = shown.iter().map(|own| own.path.chars().count()).max().unwrap_or(0);
+    let mut out = format!("{:<width$}  {:>7}  first value\n", "path", "count");
+    for Outlined { path, count, example } in shown {
+        let example =
+            if example.is_empty() { String::new() } else { format!("  {}", Quoted(example)) };
+        let _ = writeln!(out, "{:<width$}  {count:>7}{example}", harmless(path));
+    }
+    out.extend(
+        (paths.len() > most)
+            .then(|| format!("there are {} more paths; see --lines\n", paths.len() - most)),
+    );
+    out + if is_whole { "" } else { "the counts are of the top of the file\n" }
+}
+
+/// Puts each character in its column or, if that is taken, in the next.
+fn place(characters: impl Iterator<Item = (char, usize)>) -> String {
+    let (mut out, mut column) = (String::new(), 0);
+    for (c, wanted) in characters.take_while(|(_, wanted)| *wanted < MAX_COLUMNS) {
+        out.extend(std::iter::repeat_n(' ', wanted.saturating_sub(column)).chain([c]));
+        column = column.max(wanted) + 1;
+    }
+    harmless(out.trim_end())
+}
+
+fn text_page(lines: &[SurveyedLine]) -> String {
+    let texts = Vec::from_iter(
+        lines
+            .iter()
+            .map(|line| place(line.characters.iter().map(|&(c, column)| (c, column as usize)))),
+    );
+    let tens = texts.iter().map(|text| text.chars().count()).max().unwrap_or(0).div_ceil(10);
+    let numbers = String::from_iter((1..=tens).map(|ten| format!("{:>10}", ten * 10)));
+    let mut out = format!(
+        "page {}\n{:14}{numbers}\n  line  top   {}\n",
+        lines[0].page,
+        "",
+        "1234567890".repeat(tens)
+    );
+    for (top, (line, text)) in lines.iter().zip(texts).enumerate() {
+        let _ = writeln!(out, "{}", format!("{:>6} {top:>4} | {text}", line.number).trim_end());
+    }
+    out
+}
+
+/// The scale is the smallest at which words keep to their places.
+fn pdf_page(lines: &[SurveyedLine]) -> String {
+    let millimetres = |points: f32| f64::from(points) / Length::MILLIMETRE;
+    let words = lines
+        .iter()
+        .flat_map(|line| line.characters.split(|(c, _)| *c == ' '))
+        .filter(|word| word.len() > 2);
+    let mut pitches = Vec::from_iter(
+        words.map(|word| millimetres(word[word.len() - 1].1 - word[0].1) / (word.len() - 1) as f64),
+    );
+    pitches.sort_by(f64::total_cmp);
+    let right = lines
+        .iter()
+        .filter_map(|line| line.characters.last())
+        .map(|&(_, centre)| millimetres(centre))
+        .fold(0.0, f64::max);
+    let pitch = pitches
+        .get(pitches.len() / 4)
+        .copied()
+        .unwrap_or(2.0)
+        .max(right / MAX_COLUMNS as f64 * 1.1)
+        .max(0.1);
+    // Ten millimetres are a whole number of columns.
+    let step = (10.0 / pitch).ceil().max(4.0) as usize;
+    let ticks = ((right / 10.0) as usize + 1).min(MAX_COLUMNS / step + 1);
+    let numbers = String::from_iter((0..ticks).map(|tick| format!("{:<step$}", tick * 10)));
+    let mut out = format!(
+        "page {}\n{:14}{}\n top     mm   {}\n",
+        lines[0].page,
+        "",
+        numbers.trim_end(),
+        format!("{:.<step$}", '|').repeat(ticks)
+    );
+    for (top, line) in lines.iter().enumerate() {
+        let column = |centre: f32| (millimetres(centre).max(0.0) / 10.0 * step as f64) as usize;
+        // A word stays in one piece, and starts where its first letter is.
+        let words = line.characters.split_inclusive(|(c, _)| *c == ' ');
+        let text = place(words.flat_map(|word| word.iter().map(|&(c, _)| (c, column(word[0].1)))));
+        let _ = writeln!(out, "{top:>4} {:>6.1} | {text}", millimetres(line.middle.unwrap_or(0.0)));
+    }
+    out
+}
