@@ -202,6 +202,29 @@ def generated_in_order(ours: str, feed: str) -> None:
     )
 
 
+def pdf_pdfplumber(out: str, file: str) -> None:
+    import pdfplumber
+
+    with pdfplumber.open(file) as pdf, open(out, "w") as rows:
+        for page in pdf.pages:
+            title, party, _, *lines, _ = (line.split() for line in page.extract_text().splitlines())
+            for item, text, qty, amount in lines:
+                cells = (title[-1], party[1], party[3], item, text, qty, amount.replace(",", ""))
+                print(*cells, sep=",", file=rows)
+            page.close()
+
+
+def same_lines(ours: str, theirs: str) -> None:
+    """Compare every line of every invoice. A peer's CSV has no header and no types."""
+    first, second = f"FROM '{ours}'", f"FROM '{theirs}'"
+    if theirs.endswith(".csv"):
+        second = f"""FROM read_csv('{theirs}', header = false, columns = {{invoice: VARCHAR,
+            customer: VARCHAR, date: DATE, item: VARCHAR, description: VARCHAR, qty: BIGINT,
+            amount: 'DECIMAL(12,2)'}})"""
+    require_none(f"only in {ours}", f"{first} EXCEPT ALL {second}")
+    require_none(f"only in {theirs}", f"{second} EXCEPT ALL {first}")
+
+
 JOBS: dict[str, Callable[..., None]] = {
     "match-duckdb": match_duckdb,
     "match-polars": match_polars,
@@ -210,6 +233,8 @@ JOBS: dict[str, Callable[..., None]] = {
     "seed-deltars": seed_deltars,
     "upsert-deltars": upsert_deltars,
     "same-table": same_table,
+    "pdf-pdfplumber": pdf_pdfplumber,
+    "same-lines": same_lines,
     "core": core,
     "agree": agree,
     "generated-in-order": generated_in_order,

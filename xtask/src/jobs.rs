@@ -3,8 +3,8 @@
 use anyhow::{Context, Result, ensure};
 
 use crate::rig::{Contestant, Rig, run};
-use crate::upsert;
 use crate::workload::{self, Feed};
+use crate::{extraction, upsert};
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Job {
@@ -24,11 +24,24 @@ pub enum Job {
     Postgres,
     /// The match job on ten times the rows; needs 17 GB of disk at the usual size
     Memory,
+    /// Invoices with their lines from a print report; needs mawk
+    Report,
+    /// The same from a PDF
+    Pdf,
+    /// The same from text, XML and JSON, at the usual size and ten times that
+    Streams,
 }
 
 impl Job {
-    pub const USUAL: [Self; 5] =
-        [Self::Match, Self::Core, Self::Variants, Self::Dimensions, Self::Upsert];
+    pub const USUAL: [Self; 7] = [
+        Self::Match,
+        Self::Core,
+        Self::Variants,
+        Self::Dimensions,
+        Self::Upsert,
+        Self::Report,
+        Self::Pdf,
+    ];
 
     pub fn run(self, rig: &Rig) -> Result<()> {
         match self {
@@ -40,6 +53,9 @@ impl Job {
             Self::Spill => upsert::spill(rig),
             Self::Postgres => upsert::postgres(rig),
             Self::Memory => memory(rig),
+            Self::Report => extraction::report(rig),
+            Self::Pdf => extraction::pdf(rig),
+            Self::Streams => extraction::streams(rig),
         }
     }
 }

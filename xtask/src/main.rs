@@ -1,6 +1,8 @@
 //! `cargo xtask bench`: generates the data, sets up the peers, checks that the answers agree and
 //! prints the ratios.
 
+mod extraction;
+mod invoices;
 mod jobs;
 mod rig;
 mod upsert;
@@ -18,9 +20,9 @@ use crate::rig::Rig;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
-    /// Race siftload against Polars, DuckDB, pyarrow and delta-rs
+    /// Race siftload against Polars, DuckDB, pyarrow, delta-rs, mawk and pdfplumber
     Bench {
-        /// The jobs to run [default: match, core, variants, dimensions, upsert]
+        /// The jobs to run [default: match, core, variants, dimensions, upsert, report, pdf]
         jobs: Vec<Job>,
         /// The rows in the feed
         #[arg(long, default_value_t = 10_000_000)]
