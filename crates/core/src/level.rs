@@ -107,6 +107,14 @@ impl Level {
             .rfold(row, |row, layer| layer.partition_point(|&start| start as usize <= row) - 1)
     }
 
+    /// The same for each of its rows.
+    pub fn records(&self, batch: &Batch) -> Vec<usize> {
+        let own = Vec::from_iter(0..batch.rows());
+        self.layers
+            .iter()
+            .fold(own, |records, layer| parents(layer).map(|row| records[row]).collect())
+    }
+
     /// Where the rows of each row of the table at `depth` start, and where the last end.
     pub fn starts(&self, depth: usize) -> Option<Vec<usize>> {
         let (first, deeper) = self.layers.get(depth..)?.split_first()?;

@@ -229,7 +229,6 @@ fn rows_for(load: &plan::Load, tap: usize, part: &Part, source: usize) -> Result
     let columns = |level: &Level, columns: &[_]| -> Result<Vec<_>> {
         columns.iter().map(|&column| Ok(level.column(batch, column)?)).collect()
     };
-    let records = |level: &Level, rows: usize| (0..rows).map(|row| level.record(row)).collect();
     let parents =
         load.replace_by.iter().map(|column| column.depth).max().map(|depth| -> Result<_> {
             let (above, mut starts) = (level.above(depth), level.starts(depth).unwrap_or_default());
@@ -237,7 +236,7 @@ fn rows_for(load: &plan::Load, tap: usize, part: &Part, source: usize) -> Result
             Ok(Parents {
                 keys: columns(&above, &load.replace_by)?,
                 live: above.mask(&live),
-                records: records(&above, starts.len()),
+                records: above.records(batch),
                 starts,
             })
         });
@@ -249,7 +248,7 @@ fn rows_for(load: &plan::Load, tap: usize, part: &Part, source: usize) -> Result
             load.fields.schema.clone(),
             columns(&level, &load.fields.columns)?,
         )?,
-        records: is_detail.then(|| records(&level, live.len())),
+        records: is_detail.then(|| level.records(batch)),
         live,
         source,
         rejected: batch.errors().iter().map(row_of).collect(),

@@ -16,6 +16,8 @@ pub enum Survey {
     Paths(Vec<Outlined>, bool),
     /// A table, which a [`Source`](crate::Source) shows as it is.
     Table,
+    /// A workbook, of whose sheets none is chosen.
+    Sheets(Vec<String>),
 }
 
 /// A line of text or of a PDF.
@@ -51,6 +53,10 @@ pub fn survey(
                 crate::pages::pdf::PdfReader::open(input, options, Unit::Page, progress)?;
             reader.skip(first_page.saturating_sub(1) as usize);
             gather(pages, |pages| reader.fill(pages), 1, lines)
+        }
+        #[cfg(feature = "workbook")]
+        Format::Workbook if options.sheet.is_none() => {
+            crate::workbook::sheet_names(input).map(Survey::Sheets)
         }
         _ => Ok(Survey::Table),
     }

@@ -71,6 +71,21 @@ pub fn preview_file(
         Survey::Table => {
             preview_source(&Source::open(options).map_err(ToolError::run)?, extent.records, None)?
         }
+        Survey::Sheets(names) => {
+            let show = |name: String| {
+                let source =
+                    Source::open(SourceOptions { sheet: Some(name.clone()), ..options.clone() });
+                let shown = source
+                    .map_err(ToolError::run)
+                    .and_then(|source| preview_source(&source, extent.records, None));
+                format!(
+                    "sheet {}\n{}",
+                    Quoted(&name),
+                    shown.unwrap_or_else(|error| format!("{error}\n"))
+                )
+            };
+            Vec::from_iter(names.into_iter().map(show)).join("\n")
+        }
         Survey::Paths(paths, is_whole) => outline(&paths, is_whole, extent.lines),
         Survey::Lines(lines) if lines.is_empty() => "there is no text from that page on\n".into(),
         Survey::Lines(lines) => {

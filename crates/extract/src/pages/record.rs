@@ -171,6 +171,21 @@ impl<'a> Record<'a> for PageRecord<'a> {
     }
 
     #[inline]
+    fn read_quickly(&self, at: Cursor, place: &Place) -> Option<(&'a str, u64)> {
+        let (top, left, right) = place.in_line?;
+        let line = self
+            .lines
+            .get(at.line + top)
+            .filter(|line| line.is_ascii && self.pages.counted_in.is_none())?;
+        let (start, length) = (line.start as usize, (line.end - line.start) as usize);
+        let inner = without_blanks(
+            &self.pages.text.as_bytes()[start..],
+            left.min(length)..right.min(length),
+        );
+        Some((self.pages.text.get(start + inner.start..start + inner.end)?, line.number))
+    }
+
+    #[inline]
     fn is_blank(&self) -> bool {
         self.lines.iter().all(|line| self.pages.text_of(line).trim().is_empty())
     }
@@ -241,4 +256,31 @@ impl<'a> Record<'a> for PageRecord<'a> {
             ))
         })
     }
+}
+
+/// Trims part of a line. Its padding is of a length that a loop would mispredict, so a part of
+/// usual size is looked at whole, eight bytes at a time.
+#[inline]
+fn without_blanks(line: &[u8], part: Range<usize>) -> Range<usize> {
+    const ONES: u64 = u64::from_le_bytes([1; 8]);
+    let quickly = || {
+        let words = line
+            .get(part.start..part.start + part.len().next_multiple_of(8))
+            .filter(|_| part.len() < 64)?;
+        let filled = words.as_chunks::<8>().0.iter().zip((0..).step_by(8)).fold(
+            0,
+            |filled, (word, shift)| {
+                let others = (u64::from_le_bytes(*word) ^ (ONES * 0x20)) & (ONES * 0x7f);
+                let tops = (others + ONES * 0x7f) >> 7 & ONES;
+                filled | (tops.wrapping_mul(0x0102_0408_1020_4080) >> 56) << shift
+            },
+        ) & ((1 << part.len()) - 1);
+        let end = 64 - filled.leading_zeros() as usize;
+        Some(part.start + end.min(filled.trailing_zeros() as usize)..part.start + end)
+    };
+    // A line has no white space in ASCII but the space, as its tabs have been replaced.
+    quickly().unwrap_or_else(|| {
+        let rest = line[part.clone()].trim_ascii_start();
+        part.end - rest.len()..part.end - rest.len() + rest.trim_ascii_end().len()
+    })
 }

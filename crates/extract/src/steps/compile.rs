@@ -496,14 +496,14 @@ impl Compiler<'_> {
             }
             _ => Path::default(),
         };
-        Place {
-            left,
-            right,
-            top: top.unwrap_or(Length::Count(0)),
-            height: height.unwrap_or(Length::Count(1)),
-            column,
-            path,
-        }
+        let (top, height) = (top.unwrap_or(Length::Count(0)), height.unwrap_or(Length::Count(1)));
+        let in_line = match (medium, top, height) {
+            (Medium::Text, Length::Count(top @ 0..), Length::Count(1)) => {
+                Some((top as usize, left as usize, right as usize))
+            }
+            _ => None,
+        };
+        Place { left, right, top, height, column, path, in_line }
     }
 
     fn test(&mut self, test: &Test) -> Condition {

@@ -184,6 +184,20 @@ impl<'a> Gathered<'a> {
         Ok(())
     }
 
+    /// Fills a field with text, unless anything about that needs [`set`](Self::set).
+    #[inline]
+    pub fn set_first(&mut self, field: usize, format: u8, text: &str, line: u64) -> bool {
+        let column = &mut self.columns[field];
+        let (row, start) = (column.spans.len() - 1, column.text.len());
+        if text.is_empty() || column.ways[row].is_some() || start + text.len() > MAX_COLUMN_BYTES {
+            return false;
+        }
+        column.text.push_str(text);
+        (column.spans[row], column.lines[row]) = (Span::new(start, start + text.len()), line);
+        column.ways[row] = Some((format, Kind::Text));
+        true
+    }
+
     /// What a field has in the current row of its table.
     pub fn current(&self, field: usize) -> Option<Piece<'a>> {
         let (row, column) =

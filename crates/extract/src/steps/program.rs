@@ -108,6 +108,8 @@ pub(crate) struct Place {
     /// Its number among the program's columns; with none, the whole row.
     pub column: Option<usize>,
     pub path: Path,
+    /// In text, if it is one line at the cursor or below: how far below, and its columns.
+    pub in_line: Option<(usize, usize, usize)>,
 }
 
 #[derive(Debug)]

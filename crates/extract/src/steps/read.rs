@@ -16,15 +16,34 @@ pub(super) struct Reader<'a> {
     pub properties: Vec<Option<Piece<'a>>>,
     /// Room for the pieces of one location.
     pub pieces: Vec<Piece<'a>>,
+    /// Nothing needs to know what is read, and so short cuts may be taken.
+    is_unwatched: bool,
 }
 
 impl<'a> Reader<'a> {
-    pub fn new(program: &'a Program) -> Self {
+    pub fn new(program: &'a Program, is_traced: bool) -> Self {
         Self {
             program,
             gathered: Gathered::new(program),
             properties: vec![None; program.properties],
             pieces: Vec::new(),
+            is_unwatched: !is_traced && !program.is_strict,
+        }
+    }
+
+    /// The text at a location and its line, if that is simple.
+    #[inline]
+    pub fn quickly<R: Record<'a>>(
+        &self,
+        record: &R,
+        at: R::Cursor,
+        from: &Locator,
+    ) -> Option<(&'a str, u64)> {
+        match &from.origin {
+            Origin::Input(place) if self.is_unwatched && from.pattern.is_none() => {
+                record.read_quickly(at, place)
+            }
+            _ => None,
         }
     }
 
@@ -128,7 +147,11 @@ impl<'a> Reader<'a> {
                 return self.any_passes(record, at, from, predicate);
             }
             Condition::One(from, predicate) => {
-                let value = self.value(record, at, from)?;
+                let value = match self.quickly(record, at, from) {
+                    Some(("", _)) => None,
+                    Some((text, line)) => Some(Piece { text: text.into(), kind: Kind::Text, line }),
+                    None => self.value(record, at, from)?,
+                };
                 return predicate.holds(value.as_ref(), &self.program.numbers);
             }
             Condition::Not(part) => return Ok(!self.passes(record, at, part)?),

@@ -65,6 +65,12 @@ pub(crate) trait Record<'a> {
         out: &mut Vec<Piece<'a>>,
     ) -> Result<(), Fault>;
 
+    /// The same as [`read`](Self::read) and its line, if the place is within one line of plain text.
+    #[inline]
+    fn read_quickly(&self, _at: Self::Cursor, _place: &Place) -> Option<(&'a str, u64)> {
+        None
+    }
+
     fn nodes(&self, _at: Self::Cursor, _path: &Path) -> Result<Vec<Self::Cursor>, Fault> {
         Ok(Vec::new())
     }

@@ -46,7 +46,11 @@ struct At<'r, 'a, R: Record<'a>> {
 
 impl<'a> Run<'a> {
     pub fn new(program: &'a Program, is_traced: bool) -> Self {
-        Self { reader: Reader::new(program), marks: Vec::new(), traces: is_traced.then(Vec::new) }
+        Self {
+            reader: Reader::new(program, is_traced),
+            marks: Vec::new(),
+            traces: is_traced.then(Vec::new),
+        }
     }
 
     /// Leaves out the lines that the program ignores.
@@ -375,7 +379,15 @@ impl<'a> Run<'a> {
         let (program, mut is_ready) = (self.reader.program, append == Append::No);
         // Text that is appended may be blank, and then needs no row.
         let joins = is_ready && self.reader.gathered.open_row(table, append, &line)?;
+        let is_fresh = append == Append::No && !joins;
         for fill in fills {
+            if let (true, &[(field, format)]) =
+                (is_fresh && !fill.is_list && !fill.splits_lines, &fill.targets[..])
+                && let Some((text, line)) = self.reader.quickly(at.record, at.cursor, &fill.from)
+                && self.reader.gathered.set_first(field, format, text, line)
+            {
+                continue;
+            }
             let named = |mut error: Fault| {
                 let field = &program.fields[fill.targets[0].0];
                 error

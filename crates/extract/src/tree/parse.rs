@@ -29,12 +29,17 @@ struct Scanner<'a> {
 
 impl Path {
     pub fn parse(text: &str, syntax: Syntax) -> Result<Self, String> {
-        let mut scanner = Scanner { rest: text.trim(), syntax, nesting: 0 };
-        scanner.path().filter(|_| scanner.rest.is_empty()).ok_or_else(|| {
+        let named = match (syntax, text.trim()) {
+            (Syntax::Xml, "name()" | "local-name()") => Some("."),
+            (Syntax::Xml, _) => None,
+            (Syntax::Json, text) => text.strip_suffix('~'),
+        };
+        let mut scanner = Scanner { rest: named.unwrap_or(text.trim()), syntax, nesting: 0 };
+        scanner.path().filter(|_| scanner.rest.is_empty()).map(|path| Self { gives_name: named.is_some(), ..path }).ok_or_else(|| {
             let place = if scanner.rest.is_empty() { "its end".into() } else { Quoted(scanner.rest).to_string() };
             let known = match syntax {
-                Syntax::Xml => "an XPath here is made of names, /, //, .., *, @name, text(), [1], [last()] and [path='text']",
-                Syntax::Json => "a JSONPath here is made of $, .name, ['name'], ..name, .*, [*], [0], [?(@.name=='text')] and ^",
+                Syntax::Xml => "an XPath here is made of names, /, //, .., *, @name, text(), name(), [1], [last()] and [path='text']",
+                Syntax::Json => "a JSONPath here is made of $, .name, ['name'], ..name, .*, [*], [0], [?(@.name=='text')], ^ and ~",
             };
             format!("the path cannot be read at {place}; {known}")
         })
@@ -76,7 +81,7 @@ impl<'a> Scanner<'a> {
 
     fn xpath(&mut self) -> Option<Path> {
         let mut path =
-            Path { is_absolute: self.rest.trim_start().starts_with('/'), steps: Vec::new() };
+            Path { is_absolute: self.rest.trim_start().starts_with('/'), ..Path::default() };
         if self.rest == "/" {
             return self.eat("/").then_some(path);
         }
@@ -147,7 +152,7 @@ impl<'a> Scanner<'a> {
                 }
                 () => {
                     let is_whole = steps.last().is_none_or(|last| last.select != Select::Below);
-                    return is_whole.then_some(Path { is_absolute, steps });
+                    return is_whole.then_some(Path { is_absolute, steps, gives_name: false });
                 }
             };
             steps.push(step);

@@ -11,6 +11,8 @@ use super::{Syntax, local};
 pub(crate) struct Path {
     pub(super) is_absolute: bool,
     pub(super) steps: Vec<Step>,
+    /// It reads the names of its nodes, and not their values.
+    pub(super) gives_name: bool,
 }
 
 #[derive(Debug, Clone)]
@@ -62,7 +64,7 @@ impl From<Select> for Step {
 
 impl Path {
     fn of(selects: &[Select]) -> Self {
-        Self { is_absolute: false, steps: selects.iter().cloned().map(Step::from).collect() }
+        Self { steps: selects.iter().cloned().map(Step::from).collect(), ..Self::default() }
     }
 
     pub fn of_member(name: &str) -> Self {
@@ -93,7 +95,7 @@ impl Path {
             _ => vec![Step { select, filters }],
         };
         let steps = path.unwrapping().steps.into_iter().flat_map(split).collect();
-        Ok(Self { is_absolute: false, steps })
+        Ok(Self { steps, ..Self::default() })
     }
 
     /// An XML document is one record for steps, and otherwise a table of its root's children.
@@ -182,7 +184,7 @@ impl Names {
             }
             step.paths().for_each(|inner| self.add(inner, leaves));
         }
-        self.takes_any |= leaves && !is_within_name;
+        self.takes_any |= leaves && !is_within_name && !path.gives_name;
     }
 
     pub(super) fn reads(&self, name: &str) -> bool {

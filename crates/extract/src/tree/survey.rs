@@ -1,6 +1,6 @@
 //! What a document holds, for a pipeline or a person that does not say.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, FieldRef};
@@ -16,6 +16,7 @@ use crate::steps::{Item, Listed};
 
 /// An outline is of this many nodes from the top.
 const OUTLINED_NODES: usize = 200_000;
+const MAP_MEMBERS: usize = 30;
 
 /// The names of the members, elements and attributes of all units, in order of first appearance.
 pub(crate) fn members(
@@ -96,6 +97,31 @@ pub(crate) fn outline(
     input: &InputFile,
     encoding: &'static Encoding,
 ) -> Result<(Vec<Outlined>, bool), ExtractError> {
+    let (all, is_whole) = list_paths(input, encoding, &[])?;
+    // An object with many members that hold others is a map, whose keys are data.
+    let mut holders = HashMap::<&str, HashSet<&str>>::new();
+    for own in all.iter().filter(|own| own.path.starts_with('$')) {
+        let cut = |path: &str| path.rfind('.').max(path.rfind("['"));
+        if let Some(holder) = cut(&own.path).map(|at| &own.path[..at])
+            && let Some(at) = cut(holder)
+        {
+            holders.entry(&holder[..at]).or_default().insert(holder);
+        }
+    }
+    let maps = Vec::from_iter(
+        holders
+            .into_iter()
+            .filter(|(_, own)| own.len() >= MAP_MEMBERS)
+            .map(|(path, _)| path.to_owned()),
+    );
+    if maps.is_empty() { Ok((all, is_whole)) } else { list_paths(input, encoding, &maps) }
+}
+
+fn list_paths(
+    input: &InputFile,
+    encoding: &'static Encoding,
+    maps: &[String],
+) -> Result<(Vec<Outlined>, bool), ExtractError> {
     let mut document = Document::open(input, encoding, &Arc::default())?;
     let (mut all, mut places) = (Vec::<Outlined>::new(), HashMap::new());
     let mut open: Vec<(usize, NodeKind)> = Vec::new();
@@ -116,6 +142,9 @@ pub(crate) fn outline(
                 (_, NodeKind::Attribute) => format!("/@{}", local(name)),
                 (None, _) => "$".into(),
                 (Some(NodeKind::Array), _) => "[*]".into(),
+                _ if open.last().is_some_and(|(parent, _)| maps.contains(&all[*parent].path)) => {
+                    ".*".into()
+                }
                 _ if !name.is_empty()
                     && name.chars().all(|c| c.is_alphanumeric() || "_-".contains(c)) =>
                 {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::path::{Names, Path, Select};
 use super::select::{OtherUnit, View};
 use super::skeleton::Skeleton;
-use super::{NodeKind, Syntax, Tree};
+use super::{NodeKind, Syntax, Tree, local};
 use crate::steps::{Fault, Item, Kind, Piece, Place, fault};
 
 pub(crate) struct NodeUnit<'a> {
@@ -74,6 +74,12 @@ impl Item for NodeUnit<'_> {
         let is_by_name =
             matches!(place.path.steps.first().map(|step| &step.select), Some(Select::Member(_)));
         let mut push = |id: u32| {
+            if place.path.gives_name {
+                let name =
+                    if self.syntax == Syntax::Xml { local(view.name(id)) } else { view.name(id) };
+                out.push(Piece { text: name.into(), kind: Kind::Text, line: self.line(id) });
+                return Ok(());
+            }
             let kind = if view.kind(id) == NodeKind::Number { Kind::Number } else { Kind::Text };
             // Nobody has asked for only the text of an element that has more, so all of it is kept.
             let has_more = is_by_name
@@ -86,7 +92,7 @@ impl Item for NodeUnit<'_> {
             Ok(())
         };
         let each = |id| {
-            if as_items && view.kind(id) == NodeKind::Array {
+            if as_items && !place.path.gives_name && view.kind(id) == NodeKind::Array {
                 view.children(id).try_for_each(&mut push)
             } else {
                 push(id)

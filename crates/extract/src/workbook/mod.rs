@@ -59,6 +59,18 @@ fn open(input: &InputFile) -> Result<Book, ExtractError> {
         .map_err(|reason| ExtractError::file(&input.file, reason))
 }
 
+pub(crate) fn sheet_names(input: &InputFile) -> Result<Vec<String>, ExtractError> {
+    Ok(worksheets(&open(input)?).into_iter().map(|sheet| sheet.name).collect())
+}
+
+fn worksheets(book: &Book) -> Vec<calamine::Sheet> {
+    book.sheets_metadata()
+        .iter()
+        .filter(|sheet| sheet.typ == SheetType::WorkSheet)
+        .cloned()
+        .collect()
+}
+
 fn sample(
     book: &mut Book,
     sheet: &calamine::Sheet,
@@ -97,9 +109,7 @@ fn choose(
     let listed = |names: Vec<&String>| {
         Vec::from_iter(names.into_iter().map(|name| Quoted(name).to_string())).join(", ")
     };
-    let mut sheets = Vec::from_iter(
-        book.sheets_metadata().iter().filter(|sheet| sheet.typ == SheetType::WorkSheet).cloned(),
-    );
+    let mut sheets = worksheets(book);
     if let Some(wanted) = options.sheet.as_deref().filter(|&wanted| wanted != "*") {
         let all = listed(sheets.iter().map(|sheet| &sheet.name).collect());
         let is_exact = sheets.iter().any(|sheet| sheet.name == wanted);

@@ -1,5 +1,5 @@
-//! A quick encoder for the commonest columns: whole numbers of any meaning, text that hardly
-//! repeats, and lists of either. It works on whole arrays where the `parquet` crate works value by
+//! A quick encoder for the commonest columns: whole numbers of any meaning, text, and
+//! lists of either. It works on whole arrays where the `parquet` crate works value by
 //! value, and writes the same encodings: version 1 pages, plain or with a dictionary.
 
 mod hybrid;
@@ -39,7 +39,7 @@ pub(super) fn encode(
     let mut pages = Pages::new(column.clone(), compression);
     let statistics =
         match (pieces.first().map(|piece| piece.leaves.data_type()), column.physical_type()) {
-            (Some(DataType::Utf8), _) if !repeats => text::encode(&pieces, &mut pages)?,
+            (Some(DataType::Utf8), _) => text::encode(&pieces, repeats, &mut pages)?,
             (Some(_), Type::INT32 | Type::INT64) => match numbers::gather(&pieces) {
                 Some(values) => numbers::encode(&values, &pieces, repeats, &mut pages)?,
                 None => return Ok(None),

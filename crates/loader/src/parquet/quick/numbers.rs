@@ -5,7 +5,6 @@ use arrow::datatypes::{ArrowNativeType, DataType, TimeUnit};
 use parquet::basic::Type;
 use parquet::file::statistics::{Statistics, ValueStatistics};
 
-use super::hybrid;
 use super::levels::Piece;
 use super::pages::Pages;
 use crate::LoadError;
@@ -69,13 +68,7 @@ pub(super) fn encode(
         Some((entries, indices)) => {
             let mut bytes = Vec::new();
             plain(entries, &mut bytes);
-            pages.write_dictionary(entries.len(), &bytes)?;
-            let width = (entries.len() - 1).max(1).ilog2() as usize + 1;
-            let fill = |own: &[Piece], page: &mut Vec<u8>| {
-                page.push(width as u8);
-                hybrid::encode(&indices[next(own)], width, page);
-            };
-            pages.write_data(pieces, |piece| piece.values() * 4, fill)?;
+            pages.write_indexed(pieces, entries.len(), &bytes, indices)?;
         }
     }
     let distinct = dictionary.as_ref().map_or(values, |(entries, _)| entries);

@@ -11,6 +11,7 @@ use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
 use parquet::schema::types::ColumnDescPtr;
 
 use super::Chunk;
+use super::hybrid;
 use super::levels::{self, Piece};
 use crate::{Compression, LoadError};
 
@@ -51,7 +52,14 @@ impl Pages {
         Some((self.levels - self.values) as u64)
     }
 
-    pub fn write_dictionary(&mut self, entries: usize, bytes: &[u8]) -> Result<(), LoadError> {
+    /// Writes a dictionary that is not empty, and then each value's place in it.
+    pub fn write_indexed(
+        &mut self,
+        pieces: &[Piece],
+        entries: usize,
+        bytes: &[u8],
+        mut indices: &[u16],
+    ) -> Result<(), LoadError> {
         self.write(bytes, |buf| Page::DictionaryPage {
             buf,
             num_values: entries as u32,
@@ -59,7 +67,13 @@ impl Pages {
             is_sorted: false,
         })?;
         self.data_offset = self.out.bytes_written();
-        Ok(())
+        let width = (entries - 1).max(1).ilog2() as usize + 1;
+        let fill = |own: &[Piece], page: &mut Vec<u8>| {
+            page.push(width as u8);
+            let count = own.iter().map(Piece::values).sum();
+            hybrid::encode(indices.split_off(..count).unwrap_or_default(), width, page);
+        };
+        self.write_data(pieces, |piece| piece.values() * 4, fill)
     }
 
     /// Writes the pieces as pages. `size` tells how large a piece's values are, and `fill` appends

@@ -96,6 +96,8 @@ proptest! {
 fn a_dictionary_that_overflows_gives_way_to_plain_pages() {
     for distinct in [65_535, 65_536] {
         let values = (0..4096).map(|_| 0).chain(0..distinct);
-        compare(Arc::new(Int64Array::from_iter_values(values)), 4096, Compression::Snappy);
+        let numbers = Int64Array::from_iter_values(values);
+        compare(cast(&numbers, &DataType::Utf8).unwrap(), 4096, Compression::Snappy);
+        compare(Arc::new(numbers), 4096, Compression::Snappy);
     }
 }

@@ -1,6 +1,9 @@
-//! Text without a dictionary.
+//! Columns of text.
+
+use std::hash::BuildHasher;
 
 use arrow::array::{Array, AsArray, StringArray};
+use hashbrown::HashTable;
 use parquet::file::statistics::{Statistics, ValueStatistics};
 
 use super::levels::Piece;
@@ -11,16 +14,28 @@ use crate::LoadError;
 const WINDOW: usize = 64;
 /// The longest bound that the statistics hold.
 const BOUND_BYTES: usize = 64;
+const MAX_DICTIONARY_BYTES: usize = 1 << 20;
 
-pub(super) fn encode(pieces: &[Piece], pages: &mut Pages) -> Result<Statistics, LoadError> {
+pub(super) fn encode(
+    pieces: &[Piece],
+    repeats: bool,
+    pages: &mut Pages,
+) -> Result<Statistics, LoadError> {
     let mut bounds = Bounds::default();
     let size = |piece: &Piece| {
         let offsets = piece.leaves.as_string::<i32>().offsets();
         (offsets[offsets.len() - 1] - offsets[0]) as usize + 4 * piece.values()
     };
-    pages.write_data(pieces, size, |own, page| {
-        own.iter().for_each(|piece| append(piece.leaves.as_string(), page, &mut bounds))
-    })?;
+    match repeats.then(|| dictionary(pieces)).flatten() {
+        Some((entries, indices)) => {
+            let mut bytes = Vec::new();
+            append(&entries, &mut bytes, &mut bounds);
+            pages.write_indexed(pieces, entries.len(), &bytes, &indices)?;
+        }
+        None => pages.write_data(pieces, size, |own, page| {
+            own.iter().for_each(|piece| append(piece.leaves.as_string(), page, &mut bounds))
+        })?,
+    }
 
     let (min, max) = bounds.0.map(|[min, max]| (min.text, max.text)).unzip();
     let exact =
@@ -33,6 +48,64 @@ pub(super) fn encode(pieces: &[Piece], pages: &mut Pages) -> Result<Statistics, 
     Ok(Statistics::ByteArray(
         statistics.with_min_is_exact(min_is_exact).with_max_is_exact(max_is_exact),
     ))
+}
+
+/// The different values, and each value's place among them; `None` if there are none or too many.
+fn dictionary(pieces: &[Piece]) -> Option<(StringArray, Vec<u16>)> {
+    const HEAD: usize = 15;
+    let (mut entries, mut places) = (Vec::<&str>::new(), HashTable::<(u128, u16)>::new());
+    let (hasher, mut bytes) = (foldhash::fast::RandomState::default(), 0);
+    let (mut indices, mut last) =
+        (Vec::with_capacity(pieces.iter().map(Piece::values).sum()), None);
+    for strings in pieces.iter().map(|piece| piece.leaves.as_string::<i32>()) {
+        for row in (0..strings.len()).filter(|&row| strings.is_valid(row)) {
+            let (text, rest) = (
+                strings.value(row),
+                &strings.value_data()[strings.value_offsets()[row] as usize..],
+            );
+            // Its length and its first bytes are all there is to compare of most values.
+            let head = rest
+                .first_chunk()
+                .copied()
+                .unwrap_or_else(|| std::array::from_fn(|at| rest.get(at).copied().unwrap_or(0)));
+            let head = (u128::from_le_bytes(head) & ((1 << (8 * text.len().min(HEAD))) - 1)) << 8
+                | text.len().min(255) as u128;
+            let is_same = |&(other, place): &(u128, u16)| {
+                other == head && (text.len() <= HEAD || entries[usize::from(place)] == text)
+            };
+            let hash = |head: u128, text: &str| {
+                if head as u8 as usize <= HEAD {
+                    hasher.hash_one(head)
+                } else {
+                    hasher.hash_one(text)
+                }
+            };
+            let entry = match last
+                .filter(is_same)
+                .or_else(|| places.find(hash(head, text), is_same).copied())
+            {
+                Some(known) => known,
+                None => {
+                    bytes += 4 + text.len();
+                    let entry = (
+                        head,
+                        u16::try_from(entries.len())
+                            .ok()
+                            .filter(|_| bytes <= MAX_DICTIONARY_BYTES)?,
+                    );
+                    entries.push(text);
+                    *places
+                        .insert_unique(hash(head, text), entry, |&(head, place)| {
+                            hash(head, entries[usize::from(place)])
+                        })
+                        .get()
+                }
+            };
+            indices.push(entry.1);
+            last = Some(entry);
+        }
+    }
+    last.map(|_| (StringArray::from(entries), indices))
 }
 
 fn append(strings: &StringArray, page: &mut Vec<u8>, bounds: &mut Bounds) {
