@@ -16,7 +16,7 @@ pub(super) const POWERS: [i64; 19] = {
     powers
 };
 
-/// A number spelled `-123.45` or `123,45`.
+/// A number spelled `-123.45`, `123,45` or `1,234.50`.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Plain {
     pub negative: bool,
@@ -32,7 +32,12 @@ pub(super) fn number(cells: &Cells, span: Span) -> Option<Plain> {
     let skip = usize::from(negative);
     let (digits, places, mark) = match span.len().checked_sub(skip)? {
         0 => return None,
-        len @ 1..=8 => short_number(u64::from_le_bytes(*window[skip..].first_chunk()?), len)?,
+        len @ 1..=8
+            if let Some(short) =
+                short_number(u64::from_le_bytes(*window[skip..].first_chunk()?), len) =>
+        {
+            short
+        }
         _ => long_number(&cells.get(span).as_bytes()[skip..])?,
     };
     let mark = match mark {
@@ -66,17 +71,25 @@ fn long_number(bytes: &[u8]) -> Option<(u64, usize, Option<u8>)> {
     if bytes.len() > 18 {
         return None;
     }
-    let (mut digits, mut places, mut mark) = (0, 0, None);
-    for (i, &byte) in bytes.iter().enumerate() {
-        if byte.is_ascii_digit() {
-            digits = digits * 10 + u64::from(byte - b'0');
-        } else if mark.replace(byte).is_none() {
-            places = bytes.len() - 1 - i;
-        } else {
-            return None;
-        }
+    // A bit for the place of each byte that is no digit.
+    let (mut digits, mut marks) = (0, 0_u32);
+    for (at, &byte) in bytes.iter().enumerate() {
+        let is_digit = byte.is_ascii_digit();
+        digits = if is_digit { digits * 10 + u64::from(byte - b'0') } else { digits };
+        marks |= u32::from(!is_digit) << at;
     }
-    Some((digits, places, mark))
+    let Some(last) = marks.checked_ilog2().map(|last| last as usize) else {
+        return Some((digits, 0, None));
+    };
+    if !marks.is_power_of_two() {
+        let group = if bytes[last] == b'.' { b',' } else { b'.' };
+        let groups = (1..=last / 4).map(|count| last - 4 * count);
+        let is_grouped = groups.clone().fold(1 << last, |all, at| all | 1 << at) == marks
+            && groups.clone().all(|at| bytes[at] == group)
+            && matches!(bytes[0], b'1'..=b'9');
+        is_grouped.then_some(())?;
+    }
+    Some((digits, bytes.len() - 1 - last, Some(bytes[last])))
 }
 
 /// The top bit of each byte that is above 9.

@@ -2,7 +2,7 @@
 
 use std::hash::BuildHasher;
 
-use arrow::array::{Array, AsArray, StringArray};
+use arrow::array::{Array, AsArray, StringArray, StringBuilder};
 use hashbrown::HashTable;
 use parquet::file::statistics::{Statistics, ValueStatistics};
 
@@ -53,59 +53,59 @@ pub(super) fn encode(
 /// The different values, and each value's place among them; `None` if there are none or too many.
 fn dictionary(pieces: &[Piece]) -> Option<(StringArray, Vec<u16>)> {
     const HEAD: usize = 15;
-    let (mut entries, mut places) = (Vec::<&str>::new(), HashTable::<(u128, u16)>::new());
-    let (hasher, mut bytes) = (foldhash::fast::RandomState::default(), 0);
-    let (mut indices, mut last) =
-        (Vec::with_capacity(pieces.iter().map(Piece::values).sum()), None);
+    let (mut entries, mut heads) = (StringBuilder::new(), Vec::<u128>::new());
+    let (hasher, mut places) = (foldhash::fast::RandomState::default(), HashTable::<u16>::new());
+    let hash = |head: u128, text: &[u8]| {
+        if text.len() <= HEAD { hasher.hash_one(head) } else { hasher.hash_one(text) }
+    };
+    let mut indices = Vec::with_capacity(pieces.iter().map(Piece::values).sum());
     for strings in pieces.iter().map(|piece| piece.leaves.as_string::<i32>()) {
-        for row in (0..strings.len()).filter(|&row| strings.is_valid(row)) {
-            let (text, rest) = (
-                strings.value(row),
-                &strings.value_data()[strings.value_offsets()[row] as usize..],
-            );
+        let (bytes, nulls) = (strings.value_data(), strings.nulls());
+        for (row, ends) in strings.value_offsets().windows(2).enumerate() {
+            if nulls.is_some_and(|nulls| nulls.is_null(row)) {
+                continue;
+            }
+            let (rest, length) = (&bytes[ends[0] as usize..], (ends[1] - ends[0]) as usize);
             // Its length and its first bytes are all there is to compare of most values.
             let head = rest
                 .first_chunk()
                 .copied()
                 .unwrap_or_else(|| std::array::from_fn(|at| rest.get(at).copied().unwrap_or(0)));
-            let head = (u128::from_le_bytes(head) & ((1 << (8 * text.len().min(HEAD))) - 1)) << 8
-                | text.len().min(255) as u128;
-            let is_same = |&(other, place): &(u128, u16)| {
-                other == head && (text.len() <= HEAD || entries[usize::from(place)] == text)
+            let head = (u128::from_le_bytes(head) & ((1 << (8 * length.min(HEAD))) - 1)) << 8
+                | length.min(255) as u128;
+            let text = &rest[..length];
+            let is_same = |&place: &u16| {
+                heads[usize::from(place)] == head
+                    && (length <= HEAD || entry(&entries, place) == text)
             };
-            let hash = |head: u128, text: &str| {
-                if head as u8 as usize <= HEAD {
-                    hasher.hash_one(head)
-                } else {
-                    hasher.hash_one(text)
-                }
-            };
-            let entry = match last
+            let known = indices
+                .last()
+                .copied()
                 .filter(is_same)
-                .or_else(|| places.find(hash(head, text), is_same).copied())
-            {
-                Some(known) => known,
-                None => {
-                    bytes += 4 + text.len();
-                    let entry = (
-                        head,
-                        u16::try_from(entries.len())
-                            .ok()
-                            .filter(|_| bytes <= MAX_DICTIONARY_BYTES)?,
-                    );
-                    entries.push(text);
-                    *places
-                        .insert_unique(hash(head, text), entry, |&(head, place)| {
-                            hash(head, entries[usize::from(place)])
-                        })
-                        .get()
+                .or_else(|| places.find(hash(head, text), is_same).copied());
+            indices.push(match known {
+                Some(place) => place,
+                None if entries.values_slice().len() + length > MAX_DICTIONARY_BYTES => {
+                    return None;
                 }
-            };
-            indices.push(entry.1);
-            last = Some(entry);
+                None => {
+                    let place = u16::try_from(heads.len()).ok()?;
+                    entries.append_value(strings.value(row));
+                    heads.push(head);
+                    places.insert_unique(hash(head, text), place, |&own| {
+                        hash(heads[usize::from(own)], entry(&entries, own))
+                    });
+                    place
+                }
+            });
         }
     }
-    last.map(|_| (StringArray::from(entries), indices))
+    (!indices.is_empty()).then(|| (entries.finish(), indices))
+}
+
+fn entry(entries: &StringBuilder, place: u16) -> &[u8] {
+    let ends = &entries.offsets_slice()[usize::from(place)..];
+    &entries.values_slice()[ends[0] as usize..ends[1] as usize]
 }
 
 fn append(strings: &StringArray, page: &mut Vec<u8>, bounds: &mut Bounds) {
