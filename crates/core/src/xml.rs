@@ -1,7 +1,7 @@
 //! XML as UTF-8 text, with line numbers.
 
 use std::borrow::Cow;
-use std::collections::HashMap;
+use std::collections::hash_map::{Entry, HashMap};
 use std::io::{self, BufRead, Read};
 
 use quick_xml::Reader;
@@ -80,31 +80,41 @@ pub struct Entities {
 
 impl Entities {
     const MAX_BYTES: usize = 64 << 10;
+    const MAX_NESTING: usize = 16;
     const FREE_BYTES: usize = 256;
     const MAX_EXCESS: usize = 16 << 20;
 
-    /// Takes the text of a DOCTYPE. An entity may use those that are declared above it.
-    pub fn declared_in(doctype: &str) -> Self {
-        let mut entities = Self::default();
+    /// Adds an entity, unless there is one of that name.
+    pub fn define(&mut self, name: &str, text: &str) {
+        self.declared.entry(name.into()).or_insert_with(|| Ok(text.into()));
+    }
+
+    /// Adds those of a DOCTYPE in the same way.
+    pub fn declare(&mut self, doctype: &str) {
+        let mut waiting = Vec::new();
         for declaration in doctype.split("<!ENTITY").skip(1) {
             let Some((name, rest)) = declaration.trim_start().split_once(char::is_whitespace)
             else {
                 continue;
             };
+            let Entry::Vacant(entry) = self.declared.entry(name.into()) else { continue };
             let quote = rest.trim_start().chars().next().filter(|c| matches!(c, '"' | '\''));
-            let text = match quote.and_then(|quote| rest.split(quote).nth(1)) {
-                None => Err("is external, and an external entity is never read"),
-                Some(text) if text.contains('<') => Err("holds markup, and only text is expanded"),
-                Some(text) => match entities.expand(text) {
-                    Ok(text) if text.len() <= Self::MAX_BYTES => Ok(text),
-                    _ => Err(
-                        "is longer than the limit of 64 KiB, or uses an entity that has no text",
-                    ),
-                },
-            };
-            entities.declared.entry(name.into()).or_insert(text);
+            entry.insert(Err(match quote.and_then(|quote| rest.split(quote).nth(1)) {
+                None => "is external, and an external entity is never read",
+                Some(text) if text.contains('<') => "holds markup, and only text is expanded",
+                Some(text) => {
+                    waiting.push((name, text));
+                    "is longer than the limit of 64 KiB, or uses an entity that has no text"
+                }
+            }));
         }
-        entities
+        // One may use another that is declared below it.
+        for _ in 0..Self::MAX_NESTING {
+            waiting.retain(|&(name, text)| {
+                let text = self.expand(text).ok().filter(|text| text.len() <= Self::MAX_BYTES);
+                text.map(|text| self.declared.insert(name.into(), Ok(text))).is_none()
+            });
+        }
     }
 
     /// Appends what a reference stands for.

@@ -53,6 +53,9 @@ pub enum Error {
         /// The first reject.
         first: LocatedError,
     },
+    /// A table would have been emptied, as no record is good.
+    #[error("every record was rejected; the first:\n{0}")]
+    AllRejected(LocatedError),
     /// A table would have been emptied.
     #[error(
         "there are no rows for {table} ({read} read, {filtered} filtered, {rejected} rejected); allow-empty=\"true\" on the <load> lets it be emptied"

@@ -1,6 +1,7 @@
 //! Takes the records to their loads: as they stream by, and then to the end.
 
-use arrow::array::RecordBatch;
+use arrow::array::{RecordBatch, new_null_array};
+use arrow::datatypes::DataType;
 use siftload_core::flow;
 use siftload_core::{Level, RowError};
 use siftload_dsl::plan::{self, Plan};
@@ -229,8 +230,13 @@ fn rows_for(load: &plan::Load, tap: usize, part: &Part, source: usize) -> Result
     let columns = |level: &Level, columns: &[_]| -> Result<Vec<_>> {
         columns.iter().map(|&column| Ok(level.column(batch, column)?)).collect()
     };
-    let parents =
-        load.replace_by.iter().map(|column| column.depth).max().map(|depth| -> Result<_> {
+    let parents = load
+        .replace_by
+        .iter()
+        .map(|column| column.depth)
+        .max()
+        .filter(|_| !load.lacking_in.contains(&source))
+        .map(|depth| -> Result<_> {
             let (above, mut starts) = (level.above(depth), level.starts(depth).unwrap_or_default());
             starts.pop();
             Ok(Parents {
@@ -240,14 +246,19 @@ fn rows_for(load: &plan::Load, tap: usize, part: &Part, source: usize) -> Result
                 starts,
             })
         });
-    let live = level.mask(&live);
+    let (live, mut values) = (level.mask(&live), columns(&level, &load.fields.columns)?);
+    // A nested detail that the source lacks has no rows, and it takes a null to leave the stored ones.
+    for (values, column) in values.iter_mut().zip(&load.shape.columns) {
+        if column.lacking_in.contains(&source)
+            && matches!(values.data_type(), DataType::List(item) if item.data_type().is_nested())
+        {
+            *values = new_null_array(values.data_type(), values.len());
+        }
+    }
     // An error that is not of one field, such as a cell too many, leaves all of them in doubt.
     let row_of = |error: &RowError| Some(error.row).filter(|_| !is_detail && error.field.is_some());
     Ok(Rows {
-        batch: RecordBatch::try_new(
-            load.fields.schema.clone(),
-            columns(&level, &load.fields.columns)?,
-        )?,
+        batch: RecordBatch::try_new(load.fields.schema.clone(), values)?,
         records: is_detail.then(|| level.records(batch)),
         live,
         source,

@@ -125,6 +125,9 @@ impl<'a> Accounts<'a> {
     /// The error for a table that would be emptied, having itself `refused` some rows.
     pub fn empty(&self, table: &Address, refused: u64) -> Error {
         let Summary { read, kept, rejected, .. } = self.summary;
+        if let Some((_, first)) = self.first_reject.as_ref().filter(|_| rejected == read) {
+            return Error::AllRejected(first.clone());
+        }
         Error::Empty {
             table: table.to_string(),
             read,

@@ -170,6 +170,8 @@ pub struct Load {
     pub shape: Shape,
     /// The parents' fields of `replace-by`.
     pub replace_by: Vec<ColumnRef>,
+    /// The sources that say nothing of its detail table, and so replace none of its rows.
+    pub lacking_in: Vec<usize>,
     /// The columns that hold ids, each with its dimension.
     pub id_columns: Vec<(String, usize)>,
 }

@@ -44,6 +44,8 @@ pub struct SourceOptions {
     pub sheet: Option<String>,
     /// The layout of text and PDF.
     pub pages: PageOptions,
+    /// An XML or JSON file in which `each` finds nothing is no error, whatever else it holds.
+    pub may_be_empty: bool,
     /// The extraction steps.
     pub steps: StepOptions,
     /// The decimal mark of the numbers that tests compare.
@@ -68,6 +70,7 @@ impl SourceOptions {
             encoding: encoding_rs::UTF_8,
             csv: CsvOptions::default(),
             sheet: None,
+            may_be_empty: false,
             pages: PageOptions::default(),
             steps: StepOptions::default(),
             decimal: None,

@@ -98,7 +98,7 @@ pub(crate) fn compile(
                 if let Layout::Tree(members @ None) = &mut table.layout {
                     *members = Some(tree::members(
                         &table.input,
-                        options.encoding,
+                        options,
                         &declared.each,
                         &declared.names,
                     )?);

@@ -10,8 +10,8 @@ use crate::{ExtractError, Format, Outlined, SourceOptions, files, tree};
 /// What there is to see in a file.
 #[derive(Debug)]
 pub enum Survey {
-    /// Text or a PDF, from some page on.
-    Lines(Vec<SurveyedLine>),
+    /// Text or a PDF, from some page on, and the fault that ended it early.
+    Lines(Vec<SurveyedLine>, Option<ExtractError>),
     /// XML or JSON, and whether all of it was looked at.
     Paths(Vec<Outlined>, bool),
     /// A table, which a [`Source`](crate::Source) shows as it is.
@@ -68,9 +68,17 @@ fn gather(
     mut first_page: u64,
     most: usize,
 ) -> Result<Survey, ExtractError> {
-    let mut passed = 0;
+    let (mut passed, mut fault) = (0, None);
     loop {
-        let has_more = fill(&mut pages)?;
+        // The pages before a bad one are still worth seeing.
+        let has_more = fill(&mut pages).or_else(|error| {
+            if first_page > 1 || pages.lines.is_empty() {
+                Err(error)
+            } else {
+                fault = Some(error);
+                Ok(false)
+            }
+        })?;
         let unwanted = pages.len().min(first_page.saturating_sub(1) as usize);
         (pages, first_page, passed) =
             (pages.split_off(unwanted), first_page - unwanted as u64, passed + unwanted as u64);
@@ -94,5 +102,5 @@ fn gather(
             middle: is_pdf.then_some(line.middle),
         }
     });
-    Ok(Survey::Lines(lines.collect()))
+    Ok(Survey::Lines(lines.collect(), fault))
 }

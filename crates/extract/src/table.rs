@@ -158,13 +158,8 @@ impl Table {
                 Box::new(Cutter::new(program, file, most, pages, move |pages| reader.fill(pages)))
             }
             Layout::Tree(_) => {
-                let mut reader = TreeReader::open(
-                    input,
-                    options.encoding,
-                    &program.each,
-                    &program.names,
-                    progress,
-                )?;
+                let mut reader =
+                    TreeReader::open(input, options, &program.each, &program.names, progress)?;
                 Box::new(Cutter::new(program, file, most, Listed::default(), move |units| {
                     reader.fill(units)
                 }))

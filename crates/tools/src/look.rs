@@ -87,8 +87,10 @@ pub fn preview_file(
             Vec::from_iter(names.into_iter().map(show)).join("\n")
         }
         Survey::Paths(paths, is_whole) => outline(&paths, is_whole, extent.lines),
-        Survey::Lines(lines) if lines.is_empty() => "there is no text from that page on\n".into(),
-        Survey::Lines(lines) => {
+        Survey::Lines(lines, _) if lines.is_empty() => {
+            "there is no text from that page on\n".into()
+        }
+        Survey::Lines(lines, fault) => {
             let (shown, rest) = lines.split_at(lines.len().min(extent.lines));
             let pages = shown.chunk_by(|a, b| a.page == b.page).map(|page| {
                 if page[0].middle.is_some() { pdf_page(page) } else { text_page(page) }
@@ -96,7 +98,10 @@ pub fn preview_file(
             let more = rest.first().map(|next| {
                 format!("there is more on page {}; see --page and --lines\n", next.page)
             });
-            Vec::from_iter(pages.chain(more)).join("\n")
+            Vec::from_iter(
+                pages.chain(more.or(fault.map(|fault| format!("it goes no further: {fault}\n")))),
+            )
+            .join("\n")
         }
     })
 }

@@ -61,8 +61,15 @@ impl Binder<'_> {
         self.check_names(load, &columns, stored);
         let fields = self.project(columns);
         let shape = Shape { schema: fields.schema.clone(), columns: inputs };
-        self.loads.push(Load { options, fields, shape, replace_by, id_columns });
+        let lacking_in = self.lacking(detail);
+        self.loads.push(Load { options, fields, shape, replace_by, lacking_in, id_columns });
         self.steps.push(Step::Tap);
+    }
+
+    /// The sources that lack a detail table.
+    fn lacking(&self, table: usize) -> Vec<usize> {
+        let table = self.scope.tables[table].table;
+        if table.depth == 0 { Vec::new() } else { self.scope.slots[table.shape].lacking_in.clone() }
     }
 
     /// Describes a load's columns, after adding those that others follow and that it does not store.
@@ -154,6 +161,7 @@ impl Binder<'_> {
                     own.iter().map(|(_, column)| ColumnRef { depth, ..*column }).collect(),
                     vec![slot],
                 );
+                self.scope.slots[slot].lacking_in = self.lacking(detail);
                 columns.push((self.scope.tables[detail].name.clone(), ColumnRef { slot, depth }));
             }
         }

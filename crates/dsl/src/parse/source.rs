@@ -67,6 +67,7 @@ const ONLY_FOR: &[(&[&str], &[Format])] = &[
     (&["delimiter", "quote"], &[Format::Csv]),
     (&["skip", "header", "short-rows", "totals"], &[Format::Csv, Format::Workbook]),
     (&["sheet"], &[Format::Workbook]),
+    (&["allow-empty"], &[Format::Xml, Format::Json, Format::JsonLines]),
     (&["page-header", "page-footer"], &[Format::Text, Format::Pdf]),
     (&["page-lines", "line-length", "carriage", "tabs", "positions"], &[Format::Text]),
     (&["password", "scanned-pages"], &[Format::Pdf]),
@@ -145,6 +146,7 @@ pub(super) fn file(tag: &Tag) -> Option<Source> {
     let missing_columns_null = tag
         .choice("missing-columns", &[("error", false), ("null", true)])
         .is_some_and(|choice| *choice);
+    tag.raw("allow-empty");
     let from = tag.local("from").filter(|_| !clash)?;
     let defaults = SourceOptions::new(&tag.cx.params.environment.folder, from.value);
     let encoding = encoding.map_or(defaults.encoding, |encoding| encoding.value);
@@ -154,6 +156,7 @@ pub(super) fn file(tag: &Tag) -> Option<Source> {
         csv,
         sheet,
         pages,
+        may_be_empty: tag.flag("allow-empty"),
         missing_columns_null,
         ..defaults
     };

@@ -62,6 +62,8 @@ impl<'a> PageRecord<'a> {
             Length::Count(top) if (at.line as i64) < -top => {
                 let end = if let Length::Count(lines @ 1..) = place.height {
                     at.line as i64 + top + lines
+                } else if place.height == Length::Count(0) {
+                    i64::MAX
                 } else {
                     0
                 };
@@ -156,15 +158,6 @@ impl<'a> Record<'a> for PageRecord<'a> {
         for line in &self.lines[self.lines_at(at, place)] {
             let text = &self.pages.text_of(line)[self.within(line, place)];
             let text = if line.is_ascii { text.trim_ascii() } else { text.trim() };
-            if !line.is_ascii
-                && !self.pages.centres.is_empty()
-                && text.contains(char::REPLACEMENT_CHARACTER)
-            {
-                return Err(fault(
-                    line.number,
-                    format!("a font does not say which characters it has in {}", Quoted(text)),
-                ));
-            }
             out.push(Piece { text: text.into(), kind: Kind::Text, line: line.number });
         }
         Ok(())
@@ -211,6 +204,18 @@ impl<'a> Record<'a> for PageRecord<'a> {
             marks[number] |= lines.len() == 1
                 || !self.pages.text_of(line)[self.within(line, place)].trim().is_empty();
         }
+    }
+
+    #[inline]
+    fn check_value(&self, at: Cursor, place: &Place) -> Result<(), Fault> {
+        let lines = self.lines[self.lines_at(at, place)]
+            .iter()
+            .filter(|line| !line.is_ascii && !self.pages.centres.is_empty());
+        let mut texts =
+            lines.map(|line| (line.number, &self.pages.text_of(line)[self.within(line, place)]));
+        texts.find(|(_, text)| text.contains(char::REPLACEMENT_CHARACTER)).map_or(Ok(()), |(line, text)| {
+            Err(fault(line, format!("in {}, characters are printed over each other, or a font does not say which they are", Quoted(text.trim()))))
+        })
     }
 
     fn check_edges(&self, at: Cursor, place: &Place) -> Result<(), Fault> {

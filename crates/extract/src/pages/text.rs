@@ -78,7 +78,11 @@ impl<'a> TextReader<'a> {
         let is_broken = bytes.len() - valid > if is_last { 0 } else { 3 };
         let text = check_text(&bytes[..valid], self.encoding).unwrap_or_default();
         let used = self.split(text, is_last && !is_broken, pages)?;
-        if is_broken {
+        if is_broken && bytes[valid] == 0 {
+            return Err(self.error(
+                r#"it has a NUL byte, so it is padded, binary, or needs encoding="utf-16le""#,
+            ));
+        } else if is_broken {
             return Err(self.error(undecodable(self.encoding)));
         }
         bytes.drain(..used);

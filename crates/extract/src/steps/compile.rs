@@ -56,6 +56,7 @@ struct Compiler<'a> {
     /// How many lines each split has, where its height does not say.
     line_counts: &'a HashMap<String, usize>,
     loops: usize,
+    extracts: bool,
     /// How far the cursor is below its unit at least, or `None` if it may be outside.
     depth: Option<usize>,
 }
@@ -82,6 +83,7 @@ pub(crate) fn compile(
         untyped,
         line_counts,
         loops: 0,
+        extracts: options.extracts(),
         depth: Some(0),
     };
     compiler.frame(options);
@@ -490,7 +492,7 @@ impl Compiler<'_> {
         let path = match (path, name, medium) {
             (Some(path), ..) => self.path(path, site, false),
             (None, Some(name), Medium::Tree(_)) => {
-                let path = Path::of_member(name);
+                let path = Path::of_member(name, !self.extracts);
                 self.program.names.note(&path, self.depth);
                 path
             }

@@ -9,7 +9,7 @@ use siftload_core::{Batch, Location, Origins, Raw, RowError, SourceFile};
 
 use super::program::Cut;
 use super::run::{End, Run};
-use super::{Fault, Program, Record, Unit, Units};
+use super::{Fault, Program, Record, Units};
 use crate::{ExtractError, Parsed};
 
 /// A record is held whole.
@@ -68,12 +68,8 @@ impl<'a, U: Units + 'a> Cutter<'a, U> {
             let mut record = self.units.record(unit..unit + 1);
             let is_hit = match &program.boundary {
                 Cut::Each => true,
-                // A line that is left out neither counts nor starts a record.
-                _ if program.unit == Unit::Line
-                    && run.tidy(&mut record).map(|()| record.is_past_end(record.start()))? =>
-                {
-                    false
-                }
+                // A unit that is left out whole neither counts nor starts a record.
+                _ if run.tidy(&mut record).map(|()| record.is_past_end(record.start()))? => false,
                 Cut::Count(count) => {
                     self.counted += 1;
                     (self.counted - 1).is_multiple_of(*count)

@@ -211,6 +211,12 @@ impl Predicate {
             Self::Matches(pattern) => pattern.is_match(text),
             Self::Empty(is_empty) => text.is_empty() == *is_empty,
             Self::Compares(wanted, bound) => match value {
+                Some(value) if value.kind == Kind::Error => {
+                    return Err(fault(
+                        value.line,
+                        format!("a test cannot compare the error {} in a cell", Quoted(text)),
+                    ));
+                }
                 Some(value) => bound.compare(text, value, numbers)? == Some(*wanted),
                 None => false,
             },

@@ -91,6 +91,11 @@ pub(crate) trait Record<'a> {
     /// Notes that the lines of a place have been read.
     fn mark(&self, _at: Self::Cursor, _place: &Place, _marks: &mut Vec<bool>) {}
 
+    /// Fails if what is at a place is not fit to be kept, although it may be tested.
+    fn check_value(&self, _at: Self::Cursor, _place: &Place) -> Result<(), Fault> {
+        Ok(())
+    }
+
     /// Fails if an edge of a place goes through a word.
     fn check_edges(&self, _at: Self::Cursor, _place: &Place) -> Result<(), Fault> {
         Ok(())
@@ -142,6 +147,10 @@ pub(crate) trait Item: Send + Sync {
         as_items: bool,
         out: &mut Vec<Piece<'a>>,
     ) -> Result<(), Fault>;
+
+    fn check_value(&self, _node: u32, _place: &Place) -> Result<(), Fault> {
+        Ok(())
+    }
 
     fn nodes(&self, _node: u32, _path: &Path) -> Result<Vec<u32>, Fault> {
         Ok(Vec::new())
@@ -235,6 +244,10 @@ impl<'a, T: Item> Record<'a> for &'a [T] {
     fn nodes(&self, (unit, node): Self::Cursor, path: &Path) -> Result<Vec<Self::Cursor>, Fault> {
         let nodes = self.get(unit).map(|item| item.nodes(node, path)).transpose()?;
         Ok(nodes.into_iter().flatten().map(|node| (unit, node)).collect())
+    }
+
+    fn check_value(&self, (unit, node): Self::Cursor, place: &Place) -> Result<(), Fault> {
+        self.get(unit).map_or(Ok(()), |item| item.check_value(node, place))
     }
 
     fn fault(&self) -> Option<Fault> {

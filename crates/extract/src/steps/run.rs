@@ -354,6 +354,9 @@ impl<'a> Run<'a> {
         from: &'a Locator,
         is_list: bool,
     ) -> Result<Option<Piece<'a>>, Fault> {
+        if let Origin::Input(place) = &from.origin {
+            at.record.check_value(at.cursor, place)?;
+        }
         let value = if is_list {
             self.reader.list(at.record, at.cursor, from)?
         } else {

@@ -41,6 +41,11 @@ pub(super) trait Parser: Send {
         true
     }
 
+    /// Fails if the line goes on after its value.
+    fn end_line(&mut self) -> Result<(), Failure> {
+        Ok(())
+    }
+
     /// Gives up on the line in hand.
     fn skip_line(&mut self) -> Result<(), Failure> {
         Ok(())

@@ -193,6 +193,16 @@ impl Parser for Json {
         )))
     }
 
+    fn end_line(&mut self) -> Result<(), Failure> {
+        let length = self.length(|rest| rest.iter().position(|byte| !b" \t\r".contains(byte)))?;
+        self.tape.consume(length);
+        if matches!(self.tape.rest().first(), None | Some(b'\n')) {
+            Ok(())
+        } else {
+            Err(self.unexpected("the end of the line"))
+        }
+    }
+
     fn skip_line(&mut self) -> Result<(), Failure> {
         let length = self.length(|rest| memchr::memchr(b'\n', rest))?;
         self.tape.consume(length);

@@ -31,7 +31,9 @@ impl Path {
     pub fn parse(text: &str, syntax: Syntax) -> Result<Self, String> {
         let named = match (syntax, text.trim()) {
             (Syntax::Xml, "name()" | "local-name()") => Some("."),
-            (Syntax::Xml, _) => None,
+            (Syntax::Xml, text) => {
+                text.strip_suffix("/name()").or(text.strip_suffix("/local-name()"))
+            }
             (Syntax::Json, text) => text.strip_suffix('~'),
         };
         let mut scanner = Scanner { rest: named.unwrap_or(text.trim()), syntax, nesting: 0 };
@@ -152,7 +154,7 @@ impl<'a> Scanner<'a> {
                 }
                 () => {
                     let is_whole = steps.last().is_none_or(|last| last.select != Select::Below);
-                    return is_whole.then_some(Path { is_absolute, steps, gives_name: false });
+                    return is_whole.then_some(Path { is_absolute, steps, ..Path::default() });
                 }
             };
             steps.push(step);

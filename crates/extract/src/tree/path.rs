@@ -13,6 +13,8 @@ pub(crate) struct Path {
     pub(super) steps: Vec<Step>,
     /// It reads the names of its nodes, and not their values.
     pub(super) gives_name: bool,
+    /// An element that holds others gives its XML.
+    pub(super) keeps_markup: bool,
 }
 
 #[derive(Debug, Clone)]
@@ -30,7 +32,7 @@ pub(super) enum Select {
     Below,
     /// Elements, or members of an object or of an array's objects.
     Named(String),
-    /// The same or, failing that, an attribute.
+    /// The same or, failing that, an attribute; `price_unit` may be the attribute `unit` of `price`.
     Member(String),
     Attribute(Option<String>),
     Text,
@@ -67,8 +69,8 @@ impl Path {
         Self { steps: selects.iter().cloned().map(Step::from).collect(), ..Self::default() }
     }
 
-    pub fn of_member(name: &str) -> Self {
-        Self::of(&[Select::Member(name.into())])
+    pub fn of_member(name: &str, keeps_markup: bool) -> Self {
+        Self { keeps_markup, ..Self::of(&[Select::Member(name.into())]) }
     }
 
     /// A path from the top of a document that can be followed while that is read.
@@ -161,10 +163,13 @@ pub(crate) struct Names {
     pub(super) leaves_unit: bool,
     /// Such a path may take nodes that it does not name.
     pub(super) takes_any: bool,
+    /// A path reads the node at the cursor itself.
+    pub(super) reads_itself: bool,
 }
 
 impl Names {
     pub fn note(&mut self, path: &Path, depth: Option<usize>) {
+        self.reads_itself |= path.steps.is_empty();
         self.add(path, path.leaves(depth));
     }
 

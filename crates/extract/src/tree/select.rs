@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use siftload_core::flow::lock;
 use siftload_core::names;
 
 use super::path::{Filter, Literal, Names, Path, Select, Step};
@@ -83,7 +84,12 @@ impl<'a> View<'a> {
         mut is_lenient: bool,
     ) -> Result<Vec<u32>, OtherUnit> {
         let (mut nodes, mut may_repeat) = (vec![from], false);
-        for step in steps {
+        for (number, step) in steps.iter().enumerate() {
+            if let [only] = nodes[..]
+                && let Some(found) = self.recall(only, &steps[number..], is_lenient)
+            {
+                return Ok(found);
+            }
             let mut found = Vec::new();
             may_repeat |= matches!(step.select, Select::Parent | Select::Below);
             for &id in &nodes {
@@ -102,6 +108,20 @@ impl<'a> View<'a> {
             nodes = found;
         }
         nodes.iter().try_for_each(|&id| self.check(id)).map(|()| nodes)
+    }
+
+    /// Each unit would otherwise search a large node of the skeleton anew.
+    fn recall(&self, from: u32, steps: &[Step], is_lenient: bool) -> Option<Vec<u32>> {
+        const LARGE: u32 = 64;
+        let (skeleton, _) = self.outer.filter(|&(_, anchor)| {
+            anchor != NONE && from & OUTER != 0 && self.get(from).1.end - (from & !OUTER) > LARGE
+        })?;
+        let for_any_unit =
+            || Self { outer: Some((skeleton, NONE)), ..*self }.walk(from, steps, is_lenient).ok();
+        lock(&skeleton.found)
+            .entry((from, steps.as_ptr().addr()))
+            .or_insert_with(for_any_unit)
+            .clone()
     }
 
     fn check(&self, id: u32) -> Result<(), OtherUnit> {
@@ -139,9 +159,24 @@ impl<'a> View<'a> {
                 .into_iter()
                 .try_for_each(|item| self.select(item, select, is_lenient, out))?,
             Select::Named(name) | Select::Member(name) => {
-                self.named(content, name, is_lenient, out);
+                self.named(content.clone(), name, is_lenient, out);
                 if out.len() == first && matches!(select, Select::Member(_)) {
                     self.named(self.children(id).filter(is_attribute), name, is_lenient, out);
+                    for child in
+                        content.filter(|_| self.syntax == Syntax::Xml && name.contains('_'))
+                    {
+                        let own = name
+                            .strip_prefix(local(self.name(child)))
+                            .and_then(|rest| rest.strip_prefix('_'));
+                        own.into_iter().for_each(|own| {
+                            self.named(
+                                self.children(child).take_while(is_attribute),
+                                own,
+                                false,
+                                out,
+                            )
+                        });
+                    }
                 }
             }
             Select::Attribute(Some(name)) => {
@@ -155,7 +190,9 @@ impl<'a> View<'a> {
             Select::Unwrap | Select::Items if kind == NodeKind::Array => out.extend(content),
             Select::Items if kind == NodeKind::Object && self.is_map(id) => out.extend(content),
             Select::Unwrap | Select::Items => {
-                out.extend(Some(id).filter(|_| kind != NodeKind::Null))
+                let is_none = kind == NodeKind::Null
+                    || (kind == NodeKind::String && self.text(id)?.is_empty());
+                out.extend((!is_none).then_some(id))
             }
         }
         Ok(())
@@ -183,7 +220,9 @@ impl<'a> View<'a> {
     fn is_map(&self, object: u32) -> bool {
         let (mut members, reads) = (self.children(object), |id| self.names.reads(self.name(id)));
         let has_field = members.clone().any(|id| self.kind(id) != NodeKind::Object && reads(id));
-        !has_field && (members.clone().next().is_none() || !members.all(reads))
+        let may_be =
+            self.names.reads_itself || members.clone().all(|id| self.kind(id).is_container());
+        may_be && !has_field && (members.clone().next().is_none() || !members.all(reads))
     }
 
     fn filter(&self, nodes: &[u32], filter: &Filter, out: &mut Vec<u32>) -> Result<(), OtherUnit> {

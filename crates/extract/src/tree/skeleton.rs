@@ -1,10 +1,14 @@
 //! What paths can see outside their unit.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
+use std::sync::Mutex;
 
 use siftload_core::names;
 
 use super::{Event, Names, NodeKind, Tree, local};
+
+/// A large node, and the address of some steps from it.
+type Search = (u32, usize);
 
 /// A document without its units, as far as paths name it.
 #[derive(Default)]
@@ -14,6 +18,8 @@ pub(super) struct Skeleton {
     pub anchors: Vec<(u64, u32)>,
     /// The names on outer paths that are also found within units.
     pub held_names: HashSet<String>,
+    /// What each finds, if that is the same for every unit.
+    pub found: Mutex<HashMap<Search, Option<Vec<u32>>>>,
 }
 
 impl Skeleton {

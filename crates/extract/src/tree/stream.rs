@@ -5,7 +5,6 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
-use encoding_rs::Encoding;
 use siftload_core::{Quoted, names};
 
 use super::document::{Document, Failure, check_depth};
@@ -17,7 +16,7 @@ use super::unit::NodeUnit;
 use super::{Event, Mark, NodeKind, Syntax, Tree, is_named, local};
 use crate::files::{InputFile, check_text};
 use crate::steps::{Listed, MAX_RECORD_BYTES, Units};
-use crate::{ExtractError, Format};
+use crate::{ExtractError, Format, SourceOptions};
 
 /// A tree takes more room than its text.
 const MAX_TREE_BYTES: usize = 4 * MAX_RECORD_BYTES;
@@ -32,9 +31,8 @@ struct Frame {
     /// For a skeleton: whether a path names it or an ancestor, and whether anything in it stays.
     is_wanted: bool,
     is_kept: bool,
-    /// Until a unit is found: its name, and that of its last child with content.
+    /// Until a unit is found, its name.
     name: String,
-    last_child: Option<String>,
     has_content: bool,
 }
 
@@ -53,21 +51,21 @@ pub(crate) struct TreeReader<'a> {
     /// Whether the path has led anywhere. Until it has, what the file has in its place.
     is_found: bool,
     seen: BTreeSet<String>,
-    repeated: Option<String>,
+    may_be_empty: bool,
 }
 
 impl<'a> TreeReader<'a> {
     pub fn open(
         input: &InputFile,
-        encoding: &'static Encoding,
+        options: &SourceOptions,
         each: &'a Path,
         names: &'a Names,
         progress: &Arc<AtomicU64>,
     ) -> Result<Self, ExtractError> {
         let is_by_lines = input.format == Format::JsonLines;
         let start = |building, skeleton, progress: &Arc<AtomicU64>| {
-            let (frames, held, last_size, is_found, seen, repeated) = Default::default();
-            let document = Document::open(input, encoding, progress)?;
+            let (frames, held, last_size, is_found, seen) = Default::default();
+            let document = Document::open(input, options.encoding, progress)?;
             Ok::<_, ExtractError>(Self {
                 document,
                 each,
@@ -80,7 +78,7 @@ impl<'a> TreeReader<'a> {
                 skeleton,
                 is_found,
                 seen,
-                repeated,
+                may_be_empty: options.may_be_empty,
             })
         };
         if !names.leaves_unit || is_by_lines {
@@ -107,36 +105,33 @@ impl<'a> TreeReader<'a> {
         Ok(true)
     }
 
-    /// A feed may be empty, but one that has other records than the path's is not.
+    /// A feed may be empty, but one that has other content than the path's is in doubt.
     fn check_found(&self) -> Result<(), ExtractError> {
+        let is_bare = self.seen.is_empty() && self.held == 0;
         let mut named = self.each.steps.iter().filter_map(|step| {
             if let Select::Named(name) = &step.select { Some(name) } else { None }
         });
-        let is_empty =
-            self.document.syntax == Syntax::Json && self.seen.is_empty() && self.held == 0;
-        if is_empty && !self.is_found && !self.is_by_lines {
-            return Err(ExtractError::file(
-                &self.document.file,
-                "it is empty, or has no content that each finds",
-            ));
-        }
-        let Some(last) = named.next_back().filter(|_| !self.is_found && !is_empty) else {
-            return Ok(());
-        };
-        let close = names::closest(local(last), self.seen.iter().map(String::as_str));
-        let hint = match (close, &self.repeated) {
-            (Some(name), _) if name == local(last) => {
-                format!("; it has {}, but not on that path", Quoted(name))
+        let reason = match named.next_back() {
+            _ if self.is_found || self.may_be_empty => return Ok(()),
+            _ if is_bare && (self.is_by_lines || self.document.syntax == Syntax::Xml) => {
+                return Ok(());
             }
-            (Some(name), _) => format!("; did you mean {}?", Quoted(name)),
-            (None, Some(name)) => format!("; it has several {}", Quoted(name)),
-            (None, None) if self.document.syntax == Syntax::Xml => return Ok(()),
-            (None, None) => String::new(),
+            None if is_bare => "it is empty".into(),
+            None => "each finds no record".into(),
+            Some(last) => {
+                let hint = match names::closest(local(last), self.seen.iter().map(String::as_str)) {
+                    Some(name) if name == local(last) => {
+                        "the name is there, but not on that path".into()
+                    }
+                    Some(name) => format!("did you mean {}?", Quoted(name)),
+                    None => {
+                        r#"if a file may have none, set allow-empty="true" on the source"#.into()
+                    }
+                };
+                format!("each finds no {}; {hint}", Quoted(last))
+            }
         };
-        Err(ExtractError::file(
-            &self.document.file,
-            format!("each finds no {}{hint}", Quoted(last)),
-        ))
+        Err(ExtractError::file(&self.document.file, reason))
     }
 
     fn reject_line(
@@ -205,7 +200,7 @@ impl<'a> TreeReader<'a> {
         }
         if let Some(parent) = self.frames.last_mut() {
             parent.is_kept |= is_wanted;
-            parent.has_content |= kind != NodeKind::Text;
+            parent.has_content = true;
         }
         if kind.is_container() {
             let name = if self.is_found { String::new() } else { local(name).into() };
@@ -215,7 +210,6 @@ impl<'a> TreeReader<'a> {
                 is_wanted,
                 is_kept: is_wanted,
                 name,
-                last_child: None,
                 has_content: false,
             });
         }
@@ -234,19 +228,10 @@ impl<'a> TreeReader<'a> {
         let is_xml_root = self.document.syntax == Syntax::Xml && self.frames.len() < 2;
         let is_noted = !self.is_found && frame.has_content && !is_xml_root;
         if is_noted && self.seen.len() < NAMES_NOTED {
-            self.seen.insert(frame.name.clone());
+            self.seen.insert(frame.name);
         }
         if let Some(parent) = self.frames.last_mut() {
             parent.is_kept |= frame.is_kept;
-            if is_noted
-                && parent.last_child.replace(frame.name.clone()).as_ref() == Some(&frame.name)
-            {
-                self.repeated.get_or_insert(if frame.name.is_empty() {
-                    parent.name.clone()
-                } else {
-                    frame.name
-                });
-            }
         }
     }
 
@@ -268,6 +253,9 @@ impl<'a> TreeReader<'a> {
             if tree.bytes() > MAX_TREE_BYTES {
                 return Err(Failure::Syntax(too_large()));
             }
+        }
+        if self.is_by_lines {
+            parser.end_line()?;
         }
         tree.raw = check_text(parser.tape().kept(), self.document.encoding)
             .map_err(|_| Failure::Undecodable)?

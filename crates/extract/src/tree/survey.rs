@@ -1,5 +1,6 @@
 //! What a document holds, for a pipeline or a person that does not say.
 
+use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
@@ -8,11 +9,12 @@ use encoding_rs::Encoding;
 use siftload_core::{Location, Quoted, names};
 
 use super::document::{Document, Failure, check_depth};
+use super::select::View;
 use super::{Event, Names, NodeKind, Path, Syntax, TreeReader, local};
-use crate::ExtractError;
 use crate::files::InputFile;
 use crate::heading::MAX_COLUMNS;
 use crate::steps::{Item, Listed};
+use crate::{ExtractError, Format};
 
 /// An outline is of this many nodes from the top.
 const OUTLINED_NODES: usize = 200_000;
@@ -21,11 +23,11 @@ const MAP_MEMBERS: usize = 30;
 /// The names of the members, elements and attributes of all units, in order of first appearance.
 pub(crate) fn members(
     input: &InputFile,
-    encoding: &'static Encoding,
+    options: &crate::SourceOptions,
     each: &Path,
     read: &Names,
 ) -> Result<Vec<FieldRef>, ExtractError> {
-    let mut reader = TreeReader::open(input, encoding, each, read, &Arc::default())?;
+    let mut reader = TreeReader::open(input, options, each, read, &Arc::default())?;
     let (mut columns, mut places, mut has_more) = (Vec::<FieldRef>::new(), HashMap::new(), true);
     // For each column, the last unit that had it, and how that spelled it.
     let (mut last_seen, mut number) = (Vec::<(u64, NodeKind, String)>::new(), 0);
@@ -49,10 +51,8 @@ pub(crate) fn members(
                 return Err(failed(r#"the record is not made of named values; set each="…" to records that are, or use <extract> with paths"#.into()));
             }
             number += 1;
-            for id in view.children(unit.root).filter(|&id| view.kind(id) != NodeKind::Text) {
-                let (written, is_attribute) = (view.name(id), view.kind(id) == NodeKind::Attribute);
-                let name = if view.syntax == Syntax::Xml { local(written) } else { written };
-                let kind = if is_attribute { NodeKind::Attribute } else { NodeKind::Element };
+            for (name, kind) in view.children(unit.root).flat_map(|id| columns_of(&view, id)) {
+                let name = &*name;
                 let place = places.get(name).copied().unwrap_or_else(|| {
                     let place = *places.entry(names::key(name)).or_insert(columns.len());
                     *places.entry(name.to_owned()).or_insert(place)
@@ -79,6 +79,23 @@ pub(crate) fn members(
         }
     }
     Ok(columns)
+}
+
+/// A node's name, and those of any attributes that its text would leave out.
+fn columns_of<'a>(view: &View<'a>, id: u32) -> impl Iterator<Item = (Cow<'a, str>, NodeKind)> {
+    let name = if view.syntax == Syntax::Xml { local(view.name(id)) } else { view.name(id) };
+    let own = match view.kind(id) {
+        NodeKind::Text => None,
+        NodeKind::Attribute => Some(NodeKind::Attribute),
+        _ => Some(NodeKind::Element),
+    };
+    let is_leaf = view.children(id).all(|child| view.kind(child) != NodeKind::Element);
+    let attributes = view.children(id).filter(move |&child| {
+        is_leaf && view.kind(child) == NodeKind::Attribute && !view.name(child).starts_with("xsi:")
+    });
+    let attributes = attributes
+        .map(move |child| (format!("{name}_{}", local(view.name(child))).into(), NodeKind::Text));
+    own.map(|kind| (name.into(), kind)).into_iter().chain(attributes)
 }
 
 /// The nodes of a document that have one path.
@@ -128,13 +145,19 @@ fn list_paths(
     let mut read = || {
         for _ in 0..OUTLINED_NODES {
             document.parser.tape().forget();
-            let (kind, name, value) = match document.parser.next()? {
-                Some((Event::Node(kind, name, value), _)) => (kind, name, value),
-                Some((Event::Close, _)) => {
+            let (kind, name, value) = match document.parser.next() {
+                Ok(Some((Event::Node(kind, name, value), _))) => (kind, name, value),
+                Ok(Some((Event::Close, _))) => {
                     open.pop();
                     continue;
                 }
-                None => return Ok(true),
+                Ok(None) => return Ok(true),
+                Err(Failure::Syntax(_)) if input.format == Format::JsonLines => {
+                    open.clear();
+                    document.parser.skip_line()?;
+                    continue;
+                }
+                Err(failure) => return Err(failure),
             };
             let step = match (open.last().map(|(_, kind)| *kind), kind) {
                 (_, NodeKind::Document | NodeKind::Text) => String::new(),

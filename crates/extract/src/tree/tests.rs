@@ -70,7 +70,7 @@ proptest! {
         std::fs::write(folder.path().join("in.json"), &text)?;
         let (each, names) = (Path::of_units(&path, Syntax::Json).unwrap(), Names::default());
         let options = SourceOptions::new(folder.path(), "in.json");
-        let mut reader = TreeReader::open(&files::find(&options)?[0], options.encoding, &each, &names, &Arc::default())?;
+        let mut reader = TreeReader::open(&files::find(&options)?[0], &options, &each, &names, &Arc::default())?;
         let mut units = Listed::default();
         while reader.fill(&mut units).unwrap_or(false) {}
 

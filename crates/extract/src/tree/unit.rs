@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use siftload_core::Quoted;
+
 use super::path::{Names, Path, Select};
 use super::select::{OtherUnit, View};
 use super::skeleton::Skeleton;
@@ -71,8 +73,6 @@ impl Item for NodeUnit<'_> {
         out: &mut Vec<Piece<'a>>,
     ) -> Result<(), Fault> {
         let view = self.view();
-        let is_by_name =
-            matches!(place.path.steps.first().map(|step| &step.select), Some(Select::Member(_)));
         let mut push = |id: u32| {
             if place.path.gives_name {
                 let name =
@@ -82,7 +82,7 @@ impl Item for NodeUnit<'_> {
             }
             let kind = if view.kind(id) == NodeKind::Number { Kind::Number } else { Kind::Text };
             // Nobody has asked for only the text of an element that has more, so all of it is kept.
-            let has_more = is_by_name
+            let has_more = place.path.keeps_markup
                 && view.kind(id) == NodeKind::Element
                 && view.children(id).any(|child| view.kind(child) == NodeKind::Element);
             let text = raw(&self.tree, id)
@@ -101,6 +101,24 @@ impl Item for NodeUnit<'_> {
         view.follow(node, &place.path)
             .and_then(|found| found.into_iter().try_for_each(each))
             .map_err(self.strayed(node))
+    }
+
+    fn check_value(&self, node: u32, place: &Place) -> Result<(), Fault> {
+        let (view, first) =
+            (self.view(), place.path.steps.first().filter(|_| !place.path.is_absolute));
+        match (first.map(|step| &step.select), view.kind(node)) {
+            (
+                Some(Select::Named(_) | Select::Member(_)),
+                NodeKind::String | NodeKind::Number | NodeKind::Boolean,
+            ) => Err(fault(
+                self.line(node),
+                format!(
+                    "{} stands in place of an object",
+                    Quoted(&view.text(node).unwrap_or_default())
+                ),
+            )),
+            _ => Ok(()),
+        }
     }
 
     fn nodes(&self, node: u32, path: &Path) -> Result<Vec<u32>, Fault> {

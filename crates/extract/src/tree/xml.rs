@@ -80,7 +80,7 @@ impl Xml {
                 Token::GeneralRef(reference) => {
                     self.entities.push(&mut self.text, &reference).map_err(Failure::Syntax)?
                 }
-                Token::DocType(declaration) => self.entities = Entities::declared_in(&declaration),
+                Token::DocType(declaration) => self.entities.declare(&declaration),
                 Token::Start(ref tag) | Token::Empty(ref tag) => {
                     self.end_text(true, text_line)?;
                     self.start(tag, &mark)?;

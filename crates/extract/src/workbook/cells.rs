@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::BufReader;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use calamine::{Data, DataRef, ExcelDateTime, Reader, Sheets, Xlsx};
+use calamine::{Data, DataRef, ExcelDateTime, ExcelDateTimeType, Reader, Sheets, Xlsx};
 
 use crate::rows::Row;
 use crate::steps::Kind;
@@ -147,11 +147,16 @@ fn spell(value: &Data) -> (String, Kind) {
         Data::Bool(_) | Data::DateTimeIso(_) => (value.to_string(), Kind::Plain),
         Data::DateTime(moment) => spell_moment(moment),
         Data::DurationIso(text) => {
-            let parts = text.strip_prefix("PT").and_then(|rest| rest.strip_suffix('S'));
-            (
-                parts.map_or_else(|| text.clone(), |parts| parts.replace(['H', 'M'], ":")),
-                Kind::Plain,
-            )
+            let part = |unit: char| {
+                let before = &text[..text.find(unit)?];
+                before[before.rfind(char::is_alphabetic)? + 1..].parse::<f64>().ok()
+            };
+            let seconds: f64 = [('D', 86_400.0), ('H', 3600.0), ('M', 60.0), ('S', 1.0)]
+                .iter()
+                .filter_map(|&(unit, size)| Some(part(unit)? * size))
+                .sum();
+            let days = seconds / if text.starts_with('-') { -86_400.0 } else { 86_400.0 };
+            spell_moment(&ExcelDateTime::new(days, ExcelDateTimeType::TimeDelta, false))
         }
         Data::Error(error) => (error.to_string(), Kind::Error),
     }
@@ -217,6 +222,7 @@ mod tests {
         assert_eq!(spelled(46_022.999_999_999_9, DateTime, false), "2026-01-01");
         assert_eq!(spelled(46_022.0 + 1.0 / 3.0, DateTime, false), "2025-12-31T08:00:00");
         assert_eq!(spelled(0.75, DateTime, false), "18:00:00");
+        assert_eq!(spell(&Data::DurationIso("-PT01H30M".into())).0, "-01:30:00");
         assert_eq!(spelled(1.5, TimeDelta, false), "36:00:00");
     }
 }

@@ -1,23 +1,25 @@
 //! Runs a page's drawing operators, and keeps the characters that they draw.
 
-use std::borrow::Cow;
-use std::io::Read;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use hayro_interpret::font::{Glyph as Drawn, GlyphRun};
 use hayro_interpret::hayro_cmap::BfString;
 use hayro_interpret::hayro_syntax::content::TypedIter;
-use hayro_interpret::hayro_syntax::object::{Array, Name, Object, Stream};
+use hayro_interpret::hayro_syntax::object::Dict;
 use hayro_interpret::hayro_syntax::page::Page;
 use hayro_interpret::kurbo::{Affine, BezPath, Point, Rect, Vec2};
 use hayro_interpret::{
     BlendMode, ClipPath, Context, Device, DrawMode, DrawProps, Image, ImageDrawProps,
-    InterpreterCache, InterpreterSettings, InterpreterWarning, SoftMask, TransformExt, interpret,
+    InterpreterCache, InterpreterSettings, InterpreterWarning, RenderContent, SoftMask,
+    TransformExt, interpret, interpret_page,
 };
 use unicode_normalization::UnicodeNormalization;
 
-const MAX_CONTENT_BYTES: u64 = 256 << 20;
+use super::content::content;
+
+/// Marks the end of a page's operators. The library stops at a fault in them without a word.
+const END: &str = "SiftloadEnd";
 const MAX_GLYPHS: usize = 4 << 20;
 /// Glyphs are measured in thousandths of their size.
 const EM: f64 = 1000.0;
@@ -41,52 +43,7 @@ pub(super) struct Canvas {
     /// The area of its pictures, and the number of its curves.
     pub pictured: f64,
     pub curves: usize,
-}
-
-/// A stream's bytes. The library would pass over a fault in them.
-fn decoded<'a>(stream: &Stream<'a>) -> Result<Cow<'a, [u8]>, String> {
-    let damaged = || "the page is damaged: its content cannot be unpacked".to_owned();
-    let filter = stream.dict().get::<Name>("Filter").or_else(|| {
-        let filters = stream
-            .dict()
-            .get::<Array>("Filter")
-            .filter(|filters| filters.raw_iter().count() == 1)?;
-        filters.filter_iter::<Name>().next()
-    });
-    let raw = stream.raw_data();
-    if filter.as_deref() != Some(b"FlateDecode") || raw.trim_ascii().is_empty() {
-        return stream.decoded().map_err(|_| damaged());
-    }
-    let mut bytes = Vec::new();
-    let mut unpacked = flate2::bufread::ZlibDecoder::new(&raw[..]).take(MAX_CONTENT_BYTES);
-    match unpacked.read_to_end(&mut bytes).map_err(|_| damaged())? as u64 {
-        MAX_CONTENT_BYTES => Err("the page's content is larger than the limit of 256 MiB".into()),
-        _ if stream.dict().contains_key("DecodeParms") => stream.decoded().map_err(|_| damaged()),
-        _ => Ok(bytes.into()),
-    }
-}
-
-fn content(page: &Page) -> Result<Vec<u8>, String> {
-    let lost = || "the page is damaged: part of it is missing".to_owned();
-    let streams: Vec<Stream> = match page.raw().get::<Object>("Contents") {
-        Some(Object::Stream(stream)) => vec![stream],
-        Some(Object::Array(array)) => Some(Vec::from_iter(array.filter_iter()))
-            .filter(|own| own.len() == array.raw_iter().count())
-            .ok_or_else(lost)?,
-        _ if page.raw().get_ref("Contents").is_some() => return Err(lost()),
-        _ => Vec::new(),
-    };
-    let resources = page.resources();
-    if resources.fonts.keys().any(|name| resources.get_font(&name).is_none()) {
-        return Err(lost());
-    }
-    for name in resources.x_objects.keys() {
-        let object = resources.get_x_object(&name).ok_or_else(lost)?;
-        if object.dict().get::<Name>("Subtype").as_deref() == Some(b"Form") {
-            decoded(&object)?;
-        }
-    }
-    Ok(streams.iter().map(decoded).collect::<Result<Vec<_>, _>>()?.join(&b' '))
+    pub is_whole: bool,
 }
 
 pub(super) fn read<'a>(page: &Page<'a>, cache: &InterpreterCache<'a>) -> Result<Canvas, String> {
@@ -97,12 +54,20 @@ pub(super) fn read<'a>(page: &Page<'a>, cache: &InterpreterCache<'a>) -> Result<
     let warning_sink = Arc::new(move |warning| {
         _ = flag.fetch_or(matches!(warning, InterpreterWarning::UnsupportedFont), Ordering::Relaxed)
     });
-    let settings = InterpreterSettings { warning_sink, ..InterpreterSettings::default() };
+    let settings = InterpreterSettings {
+        warning_sink,
+        render_content: RenderContent::ANNOTATIONS,
+        ..InterpreterSettings::default()
+    };
     let (transform, area) =
         (page.initial_transform(true).to_kurbo(), Rect::new(0.0, 0.0, canvas.width, canvas.height));
     let mut context = Context::new(transform, area, cache, page.xref(), settings);
-    interpret(TypedIter::new(&content(page)?), page.resources(), &mut context, &mut canvas);
+    let operators = [&content(page)?, format!("\n/{END} BMC EMC").as_bytes()].concat();
+    interpret(TypedIter::new(&operators), page.resources(), &mut context, &mut canvas);
+    // The values of a form's fields are drawn by its annotations.
+    interpret_page(page, &mut context, &mut canvas);
     match () {
+        () if !canvas.is_whole => Err("the page is damaged: its content breaks off".into()),
         () if lacks_font.load(Ordering::Relaxed) => {
             Err("the page has text in a font that cannot be read".into())
         }
@@ -151,13 +116,27 @@ fn unstretched(run: &GlyphRun, page: Affine) -> Option<f64> {
     )
 }
 
+/// Letters that are all spaced out a little are still one word.
+fn close_up(run: &mut [Glyph]) {
+    let gaps = run.windows(2).map(|pair| {
+        ((pair[1].origin - pair[0].origin).dot(pair[0].direction) - pair[0].width) / pair[0].size
+    });
+    let mut gaps = gaps.map(|gap| Some(gap).filter(|&gap| gap > 0.05));
+    if let Some(least) =
+        gaps.try_fold(f64::MAX, |least, gap| Some(least.min(gap?))).filter(|&least| least < 0.35)
+        && run.iter().filter(|glyph| glyph.c.is_alphabetic()).count() > 3
+    {
+        run.iter_mut().for_each(|glyph| glyph.width += least * glyph.size);
+    }
+}
+
 impl Device<'_> for Canvas {
     fn draw_glyph_run(&mut self, run: &GlyphRun<'_, '_>, props: DrawProps<'_>, _: &DrawMode) {
-        let unstretched = unstretched(run, props.transform);
+        let (unstretched, first) = (unstretched(run, props.transform), self.glyphs.len());
         for drawn in run.glyphs().iter().take(MAX_GLYPHS.saturating_sub(self.glyphs.len())) {
             let transform = props.transform * drawn.transform();
             let ([a, b, _, _, x, y], (scale, height)) = (transform.as_coeffs(), scales(transform));
-            let (width, size) = (advance(drawn) * unstretched.unwrap_or(scale), height * EM);
+            let (width, size) = (advance(drawn).abs() * unstretched.unwrap_or(scale), height * EM);
             if !(size > 0.0 && (x + y + width + size).is_finite()) {
                 continue;
             }
@@ -186,6 +165,7 @@ impl Device<'_> for Canvas {
                 ..glyph
             }));
         }
+        close_up(&mut self.glyphs[first..]);
     }
 
     fn draw_image(&mut self, image: Image<'_, '_>, props: ImageDrawProps<'_>) {
@@ -201,6 +181,10 @@ impl Device<'_> for Canvas {
             .iter()
             .filter(|part| matches!(part, hayro_interpret::kurbo::PathEl::CurveTo(..)))
             .count();
+    }
+
+    fn begin_marked_content(&mut self, tag: &[u8], _: Option<&Dict<'_>>) {
+        self.is_whole |= tag == END.as_bytes();
     }
 
     fn draw_rect(&mut self, _: &Rect, _: DrawProps<'_>, _: &DrawMode) {}

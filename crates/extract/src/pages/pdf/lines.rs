@@ -15,6 +15,9 @@ const MIDDLE: f64 = 0.3;
 /// curves of a few lines of letters that are drawn as shapes.
 const SCAN_AREA: f64 = 0.25;
 const SCAN_CURVES: usize = 1000;
+/// So is one that is nearly all picture, with only a page number or the line that a fax adds.
+const STAMPED_SCAN_AREA: f64 = 0.7;
+const STAMP_GLYPHS: usize = 100;
 
 pub(super) struct PageText {
     lines: Vec<TextLine>,
@@ -38,13 +41,18 @@ impl Glyph {
             .position(|&part| part > 0.97)
     }
 
+    /// Whether their centres are closer than a share of both widths; side by side it is a half.
+    fn overlaps(&self, other: &Self, share: f64) -> bool {
+        (self.centre() - other.centre()).abs() < share * (self.width + other.width)
+    }
+
     fn centre(&self) -> f64 {
         self.origin.x + self.width / 2.0
     }
 }
 
 impl PageText {
-    pub fn new(Canvas { mut glyphs, width, height, pictured, curves }: Canvas) -> Self {
+    pub fn new(Canvas { mut glyphs, width, height, pictured, curves, .. }: Canvas) -> Self {
         let mut counts = [0; 4];
         glyphs.iter().filter_map(Glyph::turns).for_each(|turns| counts[turns] += 1);
         let turns = (0..4).rev().max_by_key(|&turns| counts[turns]).unwrap_or(0);
@@ -57,14 +65,19 @@ impl PageText {
         glyphs.iter_mut().for_each(|glyph| glyph.origin = upright(glyph.origin));
         glyphs.sort_by(|a, b| a.origin.y.total_cmp(&b.origin.y));
 
-        let (mut lines, mut rest) = (Vec::new(), &mut glyphs[..]);
+        let (count, mut lines, mut stamps, mut rest) =
+            (glyphs.len(), Vec::new(), Vec::new(), &mut glyphs[..]);
         while let Some(&first) = rest.first() {
             let is_beyond = |glyph: &Glyph| {
                 glyph.origin.y - first.origin.y
                     > SAME_LINE * glyph.size.min(first.size.max(glyph.size * 0.7))
             };
             let count = rest.iter().position(is_beyond).unwrap_or(rest.len());
-            lines.extend(TextLine::new(rest.split_off_mut(..count).unwrap_or_default()));
+            let own = rest.split_off_mut(..count).unwrap_or_default();
+            let stamped = set_stamp_aside(own);
+            let (plain, stamp) = own.split_at_mut(stamped);
+            lines.extend(TextLine::new(plain));
+            stamps.extend(TextLine::new(stamp));
         }
         lines
             .iter_mut()
@@ -81,15 +94,17 @@ impl PageText {
                 origin: Point::new(left + (glyph.origin - start.origin).dot(start.direction), 0.0),
                 ..*glyph
             };
-            let line = TextLine::new(&mut Vec::from_iter(run.iter().map(level)));
-            lines.extend(line.map(|line| TextLine {
-                middle: page_height as f32 - 0.01,
-                reach: 0.0,
-                ..line
-            }));
+            stamps.extend(TextLine::new(&mut Vec::from_iter(run.iter().map(level))));
         }
+        lines.extend(stamps.into_iter().map(|line| TextLine {
+            middle: page_height as f32 - 0.01,
+            reach: 0.0,
+            ..line
+        }));
+        let share = pictured / (width * height);
+        let is_stamped_scan = share > STAMPED_SCAN_AREA && lines.len() <= 2 && count < STAMP_GLYPHS;
         let is_scan =
-            lines.is_empty() && (pictured > SCAN_AREA * width * height || curves > SCAN_CURVES);
+            is_stamped_scan || (lines.is_empty() && (share > SCAN_AREA || curves > SCAN_CURVES));
         Self { lines, height: page_height, is_scan }
     }
 
@@ -105,13 +120,42 @@ impl PageText {
     }
 }
 
+/// Moves far larger letters that lie across a line's others to its end, and returns where they start.
+fn set_stamp_aside(line: &mut [Glyph]) -> usize {
+    let least = line.iter().map(|glyph| glyph.size).fold(f64::MAX, f64::min);
+    let is_large = |glyph: &Glyph| glyph.size > 2.5 * least;
+    let (left, right) = line
+        .iter()
+        .filter(|glyph| is_large(glyph))
+        .fold((f64::MAX, f64::MIN), |(left, right), glyph| {
+            (left.min(glyph.origin.x), right.max(glyph.origin.x + glyph.width))
+        });
+    if line
+        .iter()
+        .filter(|glyph| {
+            !is_large(glyph) && !glyph.c.is_whitespace() && (left..right).contains(&glyph.centre())
+        })
+        .count()
+        < 3
+    {
+        return line.len();
+    }
+    line.sort_by_key(is_large);
+    line.partition_point(|glyph| !is_large(glyph))
+}
+
 impl TextLine {
     /// `None` if there are only spaces.
     fn new(glyphs: &mut [Glyph]) -> Option<Self> {
         glyphs.sort_by(|a, b| a.centre().total_cmp(&b.centre()));
         let (mut line, mut last, mut space) = (Self::default(), None::<&Glyph>, None::<f64>);
         let (mut middles, mut sizes, mut count) = (0.0, 0.0, 0.0);
-        for glyph in glyphs.iter() {
+        for (place, glyph) in glyphs.iter().enumerate() {
+            let near = || glyphs[place.saturating_sub(2)..glyphs.len().min(place + 3)].iter();
+            // A value may be typed on a line of underscores.
+            if glyph.c == '_' && near().any(|other| other.c != '_' && other.overlaps(glyph, 0.4)) {
+                continue;
+            }
             let end = last.map(|last| last.origin.x + last.width);
             if glyph.c.is_whitespace() {
                 space = space
@@ -120,8 +164,17 @@ impl TextLine {
             }
             if let Some((last, end)) = last.zip(end) {
                 // Bold is often made by printing a letter again, a hair to one side.
-                if last.c == glyph.c && glyph.centre() - last.centre() < 0.4 * glyph.width {
+                if last.c == glyph.c
+                    && glyph.centre() - last.centre()
+                        < (0.13 * glyph.size).clamp(0.4 * glyph.width, 0.6 * glyph.width)
+                {
                     continue;
+                }
+                if last.c.is_alphanumeric()
+                    && glyph.c.is_alphanumeric()
+                    && last.overlaps(glyph, 0.28)
+                {
+                    line.push(char::REPLACEMENT_CHARACTER, last.centre().midpoint(glyph.centre()));
                 }
                 let has_space = space.is_some_and(|centre| centre < glyph.origin.x);
                 if has_space || glyph.origin.x - end > WORD_GAP * glyph.size.min(last.size) {

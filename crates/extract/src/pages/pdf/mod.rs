@@ -1,5 +1,6 @@
 //! Reads the text of a PDF into pages of lines.
 
+mod content;
 mod glyphs;
 mod lines;
 
