@@ -225,6 +225,15 @@ def same_lines(ours: str, theirs: str) -> None:
     require_none(f"only in {theirs}", f"{second} EXCEPT ALL {first}")
 
 
+def same_ids(native: str, forge: str) -> None:
+    """Compare every row. Forge gives a list of ids where a native match gives one."""
+    rest = "sku, title, colours, price, qty, updated"
+    first = f"SELECT {rest}, brand_id, category_id FROM '{native}'"
+    second = f"SELECT {rest}, Brand_ids[1], Category_ids[1] FROM '{forge}'"
+    require_none(f"only in {native}", f"{first} EXCEPT ALL {second}")
+    require_none(f"only in {forge}", f"{second} EXCEPT ALL {first}")
+
+
 JOBS: dict[str, Callable[..., None]] = {
     "match-duckdb": match_duckdb,
     "match-polars": match_polars,
@@ -235,6 +244,7 @@ JOBS: dict[str, Callable[..., None]] = {
     "same-table": same_table,
     "pdf-pdfplumber": pdf_pdfplumber,
     "same-lines": same_lines,
+    "same-ids": same_ids,
     "core": core,
     "agree": agree,
     "generated-in-order": generated_in_order,

@@ -24,6 +24,8 @@ pub enum Job {
     Postgres,
     /// The match job on ten times the rows; needs 17 GB of disk at the usual size
     Memory,
+    /// Brands and categories matched by a Forge pipeline, beside the same native one
+    Forge,
     /// Invoices with their lines from a print report; needs mawk
     Report,
     /// The same from a PDF
@@ -33,7 +35,7 @@ pub enum Job {
 }
 
 impl Job {
-    pub const USUAL: [Self; 7] = [
+    pub const USUAL: [Self; 8] = [
         Self::Match,
         Self::Core,
         Self::Variants,
@@ -41,6 +43,7 @@ impl Job {
         Self::Upsert,
         Self::Report,
         Self::Pdf,
+        Self::Forge,
     ];
 
     pub fn run(self, rig: &Rig) -> Result<()> {
@@ -53,6 +56,7 @@ impl Job {
             Self::Spill => upsert::spill(rig),
             Self::Postgres => upsert::postgres(rig),
             Self::Memory => memory(rig),
+            Self::Forge => forge(rig),
             Self::Report => extraction::report(rig),
             Self::Pdf => extraction::pdf(rig),
             Self::Streams => extraction::streams(rig),
@@ -142,6 +146,40 @@ fn variants(rig: &Rig) -> Result<()> {
     ratio("as fast on two threads as on one", one_thread.seconds / usual.seconds);
     ratio("the time with a million new brands", new_brands.seconds / usual.seconds);
     ratio("the time in upper case", upper_case.seconds / usual.seconds);
+    Ok(())
+}
+
+fn forge(rig: &Rig) -> Result<()> {
+    let in_data = |pipeline| {
+        let mut command = rig.binary("siftload");
+        run(command
+            .arg("run")
+            .arg(rig.script(pipeline))
+            .arg("--set")
+            .arg(format!("dir={}", rig.data.display())))
+    };
+    in_data("forge/dimensions.xml")?;
+    // Forge knows no quoting.
+    let quoted = rig.data.join(rig.feed(Feed::Usual)?);
+    let with_tabs = |path: &std::path::Path| {
+        let mut writer = csv::WriterBuilder::new()
+            .delimiter(b'\t')
+            .quote_style(csv::QuoteStyle::Never)
+            .from_path(path)?;
+        let mut reader = csv::ReaderBuilder::new().has_headers(false).from_path(quoted)?;
+        reader.records().try_for_each(|row| {
+            writer.write_record(row?.iter().map(|cell| cell.replace('\n', " ")))
+        })?;
+        writer.flush()
+    };
+    let feed = format!("feed={}", rig.input("feed.tsv", with_tabs)?);
+    let mut field = [
+        rig.siftload("native", &["run"], "forge/native.xml", &["--set", &feed]),
+        rig.siftload_to("pipeline.epx", "d", &["run"], "forge/pipeline.epx", &["--set", &feed]),
+    ];
+    let [native, epx] = rig.race("brands and categories", &mut field)?;
+    run(rig.peers("same-ids").arg(&field[0].output).arg(field[1].output.join("feed.parquet")))?;
+    ratio("the time of the native pipeline, with equal answers", epx.seconds / native.seconds);
     Ok(())
 }
 

@@ -22,7 +22,7 @@ use crate::rig::Rig;
 enum Task {
     /// Race siftload against Polars, DuckDB, pyarrow, delta-rs, mawk and pdfplumber
     Bench {
-        /// The jobs to run [default: match, core, variants, dimensions, upsert, report, pdf]
+        /// The jobs to run [default: match, core, variants, dimensions, upsert, report, pdf, forge]
         jobs: Vec<Job>,
         /// The rows in the feed
         #[arg(long, default_value_t = 10_000_000)]

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use clap::{Parser, Subcommand, value_parser};
-use siftload::Settings;
+use siftload::{Folders, Settings};
 
 use crate::console::Console;
 
@@ -30,7 +30,8 @@ pub enum Command {
 Examples:
   siftload run pipeline.xml
   siftload run pipeline.xml --set feed=in/2026-03.csv.gz --json
-  siftload run pipeline.xml --dry-run")]
+  siftload run pipeline.xml --dry-run
+  siftload run pipeline.epx --input-dir incoming --output-dir out")]
     Run(Run),
     /// Find everything wrong with a pipeline, its dimensions and its files' headers
     Check(PipelineArgs),
@@ -57,7 +58,7 @@ Examples:
 
 #[derive(clap::Args)]
 pub struct PipelineArgs {
-    /// The pipeline's XML file
+    /// The pipeline's XML file, or a Forge pipeline.epx
     #[arg(value_name = "PIPELINE")]
     pub path: PathBuf,
     #[command(flatten)]
@@ -66,9 +67,18 @@ pub struct PipelineArgs {
 
 #[derive(clap::Args)]
 pub struct Common {
-    /// Give a value to a <param>
+    /// Give a value to a <param>, or to an entity of a Forge pipeline
     #[arg(long = "set", value_name = "NAME=VALUE", value_parser = assignment)]
     params: Vec<(String, String)>,
+    /// For a Forge pipeline, the folder of its input files
+    #[arg(long, value_name = "DIR")]
+    input_dir: Option<PathBuf>,
+    /// For a Forge pipeline, the folder of its tables
+    #[arg(long, value_name = "DIR")]
+    output_dir: Option<PathBuf>,
+    /// The folder of the saved ids, in place of the pipeline's own
+    #[arg(long, value_name = "DIR")]
+    state_dir: Option<PathBuf>,
     /// Worker threads [default: one for each core]
     #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=1024))]
     threads: Option<u16>,
@@ -100,6 +110,11 @@ impl Common {
         let console = console.clone();
         Settings {
             params: self.params.clone(),
+            folders: Folders {
+                input: self.input_dir.clone(),
+                output: self.output_dir.clone(),
+                state: self.state_dir.clone(),
+            },
             threads: self.threads.unwrap_or(0).into(),
             batch_rows: self.batch_size as usize,
             observer: Arc::new(move |event| console.observe(event)),

@@ -44,6 +44,11 @@ impl Batch {
         self.columns[slot] = column;
     }
 
+    /// The same rows with other columns.
+    pub fn with_columns(&self, columns: Vec<ArrayRef>) -> Self {
+        Self { columns, ..self.clone() }
+    }
+
     /// The rows that no step has dropped or rejected.
     pub fn live(&self) -> &BooleanBuffer {
         &self.live

@@ -1,7 +1,7 @@
 //! Collects declared values, and checks that they make a tree.
 
 use foldhash::{HashMap, HashMapExt};
-use siftload_core::{Quoted, names};
+use siftload_core::Quoted;
 
 use crate::dimension::Node;
 use crate::texts::Text;
@@ -137,12 +137,8 @@ impl Declarations {
 
     /// Attaches a named text to a value.
     pub fn add_property(&mut self, value: Value, name: &str, text: &str) {
-        let known = &mut self.dimension.property_names;
-        let place = known.iter().position(|known| names::same(known, name)).unwrap_or_else(|| {
-            known.push(name.into());
-            known.len() - 1
-        });
-        self.dimension.properties.push((value, place as u32, self.dimension.texts.add(text)));
+        let place = self.dimension.property_place(name);
+        self.dimension.properties.push((value, place, self.dimension.texts.add(text)));
     }
 
     /// Links the values to their parents. Refuses repeated ids and codes, missing parents, cycles

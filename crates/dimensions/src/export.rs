@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, BooleanArray, Int64Array, RecordBatch, StringArray};
 use arrow::datatypes::{Field, Schema};
-use siftload_core::names;
+use siftload_core::{LINEAGE_SEPARATOR, names};
 
 use crate::{Dimension, TABLE_COLUMNS, Value};
 
@@ -12,6 +12,37 @@ use crate::{Dimension, TABLE_COLUMNS, Value};
 const BATCH_ROWS: usize = 8192;
 
 impl Dimension {
+    /// A value's [lineage](LINEAGE_SEPARATOR).
+    pub fn spell_lineage(&self, value: Value) -> String {
+        let spell = |own| {
+            format!(
+                "{}{LINEAGE_SEPARATOR}{}{LINEAGE_SEPARATOR}",
+                self.id(own),
+                self.name(own).replace(LINEAGE_SEPARATOR, " ")
+            )
+        };
+        Vec::from_iter(self.lineage(value).map(spell)).into_iter().rev().collect()
+    }
+
+    /// Attaches named texts to a value, after those of that name or in their place. The journal
+    /// does not record this.
+    pub fn attach(&mut self, value: Value, name: &str, texts: &[String], replaces: bool) {
+        let place = self.property_place(name);
+        self.properties.retain(|own| !replaces || (own.0, own.1) != (value, place));
+        let at = self.properties.partition_point(|own| own.0 <= value);
+        self.properties.splice(
+            at..at,
+            Vec::from_iter(texts.iter().map(|text| (value, place, self.texts.add(text)))),
+        );
+    }
+
+    pub(crate) fn property_place(&mut self, name: &str) -> u32 {
+        let known = &mut self.property_names;
+        let place = known.iter().position(|known| names::same(known, name)).unwrap_or(known.len());
+        known.extend((place == known.len()).then(|| name.into()));
+        place as u32
+    }
+
     /// The values as rows of `id`, `name`, `parent_id`, `path`, `depth` and `generated`; then, if
     /// any value has one, `code`, `merged_into` and each property. A merged id has a row that
     /// describes its survivor. There is at least one batch.
@@ -58,7 +89,10 @@ impl Dimension {
                         .collect();
                     (!own.is_empty()).then(|| own.join("|"))
                 };
-                let reserved = TABLE_COLUMNS.iter().any(|column| names::same(column, name));
+                let reserved = TABLE_COLUMNS
+                    .iter()
+                    .chain(&["dimension"])
+                    .any(|column| names::same(column, name));
                 add(
                     &if reserved { format!("property_{name}") } else { name.clone() },
                     texts(shown().map(joined)),

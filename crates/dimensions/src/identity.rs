@@ -13,12 +13,21 @@ use crate::{Checked, Compare, Dimension, DimensionError, Journal, Ledger, Proble
 impl Checked {
     /// Gives every value its id, and brings back the generated values and the edits.
     pub fn open(self, saved: Journal) -> Result<(Dimension, Ledger), DimensionError> {
+        self.open_in(saved, None)
+    }
+
+    /// The same for a dimension that may share its counter with others.
+    pub fn open_in(
+        self,
+        saved: Journal,
+        space: Option<crate::IdSpace>,
+    ) -> Result<(Dimension, Ledger), DimensionError> {
         let (mut dimension, mut history) = (self.0, History::read(&saved)?);
         let after_known = history.known.last().map_or(i64::MIN, |known| known.id.saturating_add(1));
         // The history borrows the saved journal, so until the end the ledger has only what is new.
         let mut ledger =
             Ledger::new(Journal::new(""), after_known.max(dimension.options.first_id), &dimension);
-        ledger.reserved = std::mem::take(&mut history.reserved);
+        (ledger.reserved, ledger.space) = (std::mem::take(&mut history.reserved), space);
         history.adopt_declared_ids(&dimension)?.iter().for_each(|entry| ledger.journal.push(entry));
         history.number(&mut dimension, &mut ledger)?;
         history.restore(&mut dimension, &mut ledger);

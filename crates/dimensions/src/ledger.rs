@@ -15,6 +15,8 @@ use crate::{Dimension, DimensionError, Journal, MAX_DEPTH, Standing, Value};
 pub struct Ledger {
     pub(crate) journal: Journal,
     next_id: i64,
+    /// Takes the place of its own counter.
+    pub(crate) space: Option<crate::IdSpace>,
     /// Declared ids that the counter must step over.
     declared_ahead: HashSet<i64>,
     /// The first and last of each run of ids that once were declared.
@@ -31,6 +33,7 @@ impl Ledger {
         Self {
             journal,
             next_id,
+            space: None,
             declared_ahead,
             reserved: BTreeMap::new(),
             parents: None,
@@ -85,7 +88,7 @@ impl Ledger {
             .declared_ahead
             .iter()
             .copied()
-            .filter(|&id| self.reserved_until(id).is_none())
+            .filter(|&id| self.space.is_none() && self.reserved_until(id).is_none())
             .collect();
         ids.sort_unstable();
         for run in ids.chunk_by(|a, b| a + 1 == *b) {
@@ -143,14 +146,17 @@ impl Ledger {
     }
 
     pub(crate) fn take_id(&mut self, dimension: &Dimension) -> Result<i64, DimensionError> {
+        let spent = || {
+            DimensionError::Refused(format!(
+                "dimension {} has run out of ids",
+                dimension.options.name
+            ))
+        };
+        if let Some(space) = &self.space {
+            return space.take().ok_or_else(spent);
+        }
         loop {
             let id = self.next_id;
-            let spent = || {
-                DimensionError::Refused(format!(
-                    "dimension {} has run out of ids",
-                    dimension.options.name
-                ))
-            };
             self.next_id = id.checked_add(1).ok_or_else(spent)?;
             if !self.declared_ahead.contains(&id) && self.reserved_until(id).is_none() {
                 return Ok(id);

@@ -36,7 +36,7 @@ impl Pipeline {
     pub fn audit(mut self) -> Result<Audit> {
         self.project.settings.dry_run = true;
         self.plan.rejects = Some(Rejects { table: None, max: None });
-        (self.plan.loads, self.plan.exports) = Default::default();
+        (self.plan.loads, self.plan.exports, self.plan.descriptions) = Default::default();
         let mut matches = Vec::new();
         for step in &mut self.plan.flow.steps {
             if let Step::Match(step) = step {

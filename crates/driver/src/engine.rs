@@ -4,15 +4,16 @@ use std::sync::{Arc, Mutex};
 
 use siftload_core::flow::{self, Next, lock};
 use siftload_dsl::plan::{Flow, Match, Step};
-use siftload_extract::{Chunk, Source};
+use siftload_extract::Source;
 use siftload_matcher::{Growing, GrowingStep, Lookup, Matcher, grow};
 
 use crate::error::{Error, Result};
+use crate::feed;
 use crate::gates::{Kind, Segment, segments};
 use crate::work::{Part, Report, Work};
 
 /// Enough that a thread has work while the batch ahead of its own is held up.
-const BATCHES_PER_THREAD: usize = 4;
+pub(crate) const BATCHES_PER_THREAD: usize = 4;
 
 /// Runs the flow and hands each finished chunk to `tail`.
 pub(crate) fn stream(
@@ -26,7 +27,7 @@ pub(crate) fn stream(
         steps: &plan.steps,
         frozen: dimensions.iter().map(|growing| Mutex::new(growing.matcher().clone())).collect(),
     };
-    let (engine, segments) = (&engine, segments(&plan.steps));
+    let (engine, segments) = (&engine, segments(&plan.steps, plan.shares_ids));
     let mut unclaimed: Vec<Option<&mut Growing>> = dimensions.iter_mut().map(Some).collect();
     let mut next = tail;
     for segment in segments.iter().rev() {
@@ -45,10 +46,8 @@ pub(crate) fn stream(
             Kind::Serial => flow::ordered(move |work| gate.run_serially(work).map(Some), next),
         };
     }
-    let parse = |(source, chunk): (usize, Chunk)| Ok(Work::new(chunk.parse()?, plan, source));
-    let chunks = sources.iter().enumerate().flat_map(|(number, source)| {
-        source.chunks(batch_rows).map(move |chunk| Ok((number, chunk?)))
-    });
+    let parse = |(source, pending): (usize, feed::Pending)| Ok(Work::new(pending()?, plan, source));
+    let chunks = feed::chunks(plan, sources, batch_rows)?;
     flow::run(
         chunks,
         rayon::current_num_threads() * BATCHES_PER_THREAD,

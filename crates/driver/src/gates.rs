@@ -26,7 +26,8 @@ pub(crate) enum Kind {
     Serial,
 }
 
-pub(crate) fn segments(steps: &[Step]) -> Vec<Segment> {
+/// Dimensions that share a counter of ids must all grow in one gate.
+pub(crate) fn segments(steps: &[Step], shares_ids: bool) -> Vec<Segment> {
     let matches = || {
         steps.iter().enumerate().filter_map(|(number, step)| {
             if let Step::Match(step) = step { Some((number, step)) } else { None }
@@ -43,7 +44,10 @@ pub(crate) fn segments(steps: &[Step]) -> Vec<Segment> {
     }
     let last_use = |dimension: &usize| {
         matches()
-            .rfind(|(_, step)| step.dimensions.contains(dimension))
+            .rfind(|(_, step)| {
+                step.dimensions.contains(dimension)
+                    || (shares_ids && growing.contains(&step.dimensions[0]))
+            })
             .map_or(0, |(number, _)| number)
     };
 

@@ -19,8 +19,12 @@
 //! ```
 
 mod audit;
+mod describe;
 mod engine;
 mod error;
+mod export;
+mod feed;
+mod forge;
 mod gates;
 mod loading;
 mod logs;
@@ -42,7 +46,7 @@ pub use prepare::{Pipeline, variables};
 pub use settings::{Event, Settings};
 pub use siftload_commit::{Disk, Operation};
 pub use siftload_core::Quoted;
-pub use siftload_dsl::Diagnostics;
+pub use siftload_dsl::{Diagnostics, Folders};
 pub use siftload_extract::Encoding;
 pub use siftload_loader::{Change, Counts, Mode, Report, Sample, SampleCell};
 pub use store::Store;

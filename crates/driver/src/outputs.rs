@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use siftload_dimensions::Journal;
+use siftload_dimensions::{IdSpace, Journal};
 use siftload_loader::{Address, Session, SessionOptions};
 
 use crate::Event;
@@ -22,7 +22,19 @@ impl Project {
             disk: self.settings.disk.clone(),
             waiting: Arc::new(move |target| observer(Event::Waiting(target))),
         };
-        Ok(Session::begin(files, tables, options)?)
+        Ok(Session::begin(
+            &Vec::from_iter(self.counter_path().into_iter().chain(files.iter().cloned())),
+            tables,
+            options,
+        )?)
+    }
+
+    /// Adds the shared counter of ids, if there is one and it has moved.
+    pub fn save_counter(&self, session: &Session) -> Result<()> {
+        let saved = self.counter_path().zip(self.ids.as_ref().and_then(IdSpace::to_save));
+        saved.map_or(Ok(()), |(path, text)| {
+            write(session, &path, |file| file.write_all(text.as_bytes()))
+        })
     }
 }
 

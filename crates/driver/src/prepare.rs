@@ -4,16 +4,19 @@ use std::collections::{HashMap, HashSet};
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{BufReader, Read};
+use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use rayon::{ThreadPool, ThreadPoolBuilder};
 use siftload_core::xml::XmlText;
 use siftload_core::{SourceFile, Unit, flow, names};
-use siftload_dimensions::{Checked, DimensionOptions, Places, TableReader, forge};
+use siftload_dimensions::{
+    Checked, Compare, Declarations, DimensionOptions, IdSpace, Places, TableReader, forge,
+};
 use siftload_dsl::plan::{Flow, Plan, Step, Transform};
 use siftload_dsl::syntax::{self, Values};
-use siftload_dsl::{Diagnostics, Environment, Span};
+use siftload_dsl::{Diagnostics, Environment, Findings, Span};
 use siftload_extract::{Conventions, ExtractError, Parsed, Source};
 use siftload_transform::Operation;
 
@@ -39,6 +42,10 @@ pub(crate) struct Project {
     pub state: PathBuf,
     pub declared: Vec<Declared>,
     pub notes: Vec<String>,
+    /// For a Forge project, the ids that its dimensions share.
+    pub id_range: Option<RangeInclusive<i64>>,
+    /// Their counter, once the dimensions are open.
+    pub ids: Option<IdSpace>,
 }
 
 pub(crate) struct Declared {
@@ -56,12 +63,16 @@ impl Pipeline {
     /// Reads the pipeline at `path`.
     pub fn open(path: &Path, settings: Settings) -> Result<Self> {
         let (mut loader, mut syntax) = Loader::start(path, settings)?;
-        let declared = loader.dimensions(&mut syntax);
-        let sources = loader.open_sources(&syntax.flow);
-        let dimensions: Vec<_> =
-            declared.iter().map(|declared| Some(declared.as_ref()?.values.declared())).collect();
-        let mut plan =
-            siftload_dsl::bind(&syntax, &sources, &dimensions, &mut loader.project.diagnostics);
+        let mut declared = loader.dimensions(&mut syntax);
+        if let Some(project) = &mut syntax.forge {
+            let read = crate::forge::read_properties(
+                project,
+                path.parent().unwrap_or(path),
+                &mut loader.project.notes,
+            );
+            loader.attempt(read);
+        }
+        let (mut plan, sources) = loader.bind(&mut syntax, &mut declared)?;
         loader.check_outputs(&syntax);
         let project = loader.finish(declared)?;
         let sources = fill_lookups(&mut plan.flow, sources.into_iter().flatten().collect())?;
@@ -95,6 +106,14 @@ pub fn variables() -> HashMap<String, String> {
     std::env::vars_os().filter_map(text).collect()
 }
 
+/// Forge's entities for the start of the run, here in UTC.
+fn clock_entities() -> Vec<(String, String)> {
+    let now = chrono::DateTime::<chrono::Utc>::from(std::time::SystemTime::now());
+    [("current_date", "%m/%d/%Y"), ("current_time", "%H:%M:%S")]
+        .map(|(name, layout)| (name.into(), now.format(layout).to_string()))
+        .into()
+}
+
 /// Reads the table of each lookup into it, and returns the files that are left: the sources.
 fn fill_lookups(flow: &mut Flow, mut files: Vec<Source>) -> Result<Vec<Source>> {
     let mut sources = files.len();
@@ -126,6 +145,7 @@ struct Loader {
     inputs: Vec<PathBuf>,
     /// The first failure to read something. Errors in the pipeline may be its cause, and go first.
     failure: Option<Error>,
+    findings: Findings,
 }
 
 impl Loader {
@@ -150,7 +170,13 @@ impl Loader {
         }
         let folder = path.parent().unwrap_or(path).to_owned();
         let syntax = siftload_dsl::parse(
-            &Environment { folder, params: settings.params.clone(), variables: variables() },
+            &Environment {
+                folder,
+                params: settings.params.clone(),
+                variables: variables(),
+                folders: settings.folders.clone(),
+                entities: clock_entities(),
+            },
             &mut diagnostics,
         );
         let pool = Arc::new(ThreadPoolBuilder::new().num_threads(settings.threads).build()?);
@@ -161,8 +187,20 @@ impl Loader {
             state: syntax.state.clone(),
             declared: Vec::new(),
             notes: Vec::new(),
+            id_range: syntax.forge.as_ref().map(|own| {
+                own.ids.clone().unwrap_or(DimensionOptions::new("").first_id..=i64::MAX - 1)
+            }),
+            ids: None,
         };
-        Ok((Self { project, inputs: vec![path.into()], failure: None }, syntax))
+        Ok((
+            Self {
+                project,
+                inputs: vec![path.into()],
+                failure: None,
+                findings: Findings::default(),
+            },
+            syntax,
+        ))
     }
 
     fn finish(self, declared: Vec<Option<Declared>>) -> Result<Project> {
@@ -178,6 +216,65 @@ impl Loader {
         }
         project.declared = declared.into_iter().flatten().collect();
         failure.map_or(Ok(project), Err)
+    }
+
+    /// Binds again as long as the data, or the last binding, has more to tell.
+    fn bind(
+        &mut self,
+        syntax: &mut syntax::Pipeline,
+        declared: &mut Vec<Option<Declared>>,
+    ) -> Result<(Plan, Vec<Option<Source>>)> {
+        let (mut findings, before) = (
+            std::mem::take(&mut self.findings),
+            (self.project.diagnostics.clone(), self.project.notes.clone()),
+        );
+        loop {
+            let sources = self.open_sources(&syntax.flow);
+            let dimensions = Vec::from_iter(
+                declared.iter().map(|declared| Some(declared.as_ref()?.values.declared())),
+            );
+            let (known, has_failed) = (findings.wanted_dimensions.len(), self.failure.is_some());
+            // With its dimensions unread, a Forge project would only have errors that follow from that.
+            let opened = if has_failed && syntax.forge.is_some() {
+                &Vec::from_iter(sources.iter().map(|_| None))
+            } else {
+                &sources
+            };
+            let mut plan = siftload_dsl::bind(
+                syntax,
+                opened,
+                &dimensions,
+                &mut findings,
+                &mut self.project.diagnostics,
+            );
+            if has_failed
+                || self.project.diagnostics.errors() > 0
+                || (!findings.is_counting() && findings.wanted_dimensions.len() == known)
+            {
+                return Ok((plan, sources));
+            } else if findings.is_counting() {
+                let sources =
+                    fill_lookups(&mut plan.flow, sources.into_iter().flatten().collect())?;
+                self.project.pool.install(|| {
+                    crate::feed::rehearse(&plan.flow, &sources, Settings::BATCH_ROWS)
+                })?;
+                findings.settle();
+            }
+            for name in &findings.wanted_dimensions[known..] {
+                let options =
+                    DimensionOptions { compare: Compare::Exact, ..DimensionOptions::new(name) };
+                let values = Declarations::new(options.clone()).check().ok();
+                declared.push(
+                    values.map(|values| Declared { values, origin: Origin::Pipeline(Vec::new()) }),
+                );
+                syntax.dimensions.push(syntax::Dimension {
+                    options,
+                    span: Span::default(),
+                    values: None,
+                });
+            }
+            (self.project.diagnostics, self.project.notes) = before.clone();
+        }
     }
 
     fn attempt<T>(&mut self, outcome: Result<T>) -> Option<T> {
@@ -205,6 +302,22 @@ impl Loader {
     }
 
     fn dimensions(&mut self, pipeline: &mut syntax::Pipeline) -> Vec<Option<Declared>> {
+        if let Some(project) = &pipeline.forge {
+            let read = crate::forge::dimensions(project, &mut self.inputs);
+            let (all, count) = self.attempt(read).unwrap_or_default();
+            self.findings.wanted_dimensions.extend(
+                all[count..].iter().map(|(values, _)| values.declared().options().name.clone()),
+            );
+            let declare = |(values, places): (Checked, Places)| {
+                pipeline.dimensions.push(syntax::Dimension {
+                    options: values.declared().options().clone(),
+                    span: Span::default(),
+                    values: None,
+                });
+                Some(Declared { values, origin: Origin::Files(places) })
+            };
+            return all.into_iter().map(declare).collect();
+        }
         let read = |dimension: &mut syntax::Dimension| {
             let options = dimension.options.clone();
             let (values, places) = match dimension.values.take()? {

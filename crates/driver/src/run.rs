@@ -1,17 +1,16 @@
 //! A run from its locks to its commit.
 
-use siftload_dimensions::forge;
-use siftload_dsl::plan::{Export, Exported, Step};
+use siftload_dsl::plan::{Exported, Step};
 use siftload_extract::Source;
-use siftload_loader::{Address, Counts, Mode, Report, Session};
+use siftload_loader::{Address, Session};
 use siftload_matcher::{Growing, Outcome, Query};
 
-use crate::error::{Error, Result};
+use crate::describe::Descriptions;
+use crate::error::Result;
 use crate::loading::Loading;
 use crate::logs::OpenLog;
-use crate::prepare::Project;
 use crate::settle::Accounts;
-use crate::{DimensionSummary, LoadSummary, Pipeline, Replaced, Summary, outputs, state};
+use crate::{DimensionSummary, Pipeline, Replaced, Summary, outputs, state};
 
 /// The different misses that a match keeps count of, and those that the summary lists.
 const TALLIED: usize = 1 << 16;
@@ -26,7 +25,7 @@ impl Pipeline {
         let (session, dimensions) = self.begin()?;
         self.open_loads(&session, &dimensions)?;
         for export in &self.plan.exports {
-            self.project.export(export, &dimensions, &session)?;
+            self.project.export(export, &dimensions, &Descriptions::new(&[]), &session)?;
         }
         Ok(self.project.notes)
     }
@@ -60,8 +59,9 @@ impl Pipeline {
         }
         loading.clear()?;
         // Dimensions go first, for the sake of a database's foreign keys.
-        let exports =
-            plan.exports.iter().map(|export| self.project.export(export, &dimensions, &session));
+        let exports = plan.exports.iter().map(|export| {
+            self.project.export(export, &dimensions, &accounts.descriptions, &session)
+        });
         let exports = exports.collect::<Result<Vec<_>>>()?;
         let loads = loading.finish(&dimensions, &mut accounts)?;
         let mut summary = Summary { loads: [loads, exports].concat(), ..accounts.close(listed)? };
@@ -69,12 +69,20 @@ impl Pipeline {
         for (growing, path) in dimensions.iter().zip(&state_paths) {
             outputs::save(&session, path, growing.ledger().journal())?;
         }
+        self.project.save_counter(&session)?;
         let upkeep = session.commit()?;
 
         let of_loads = summary.loads.iter().flat_map(|load| load.report.notes.clone());
         let of_sources = self.sources.iter().flat_map(Source::closing_notes).collect();
-        summary.notes =
-            [self.project.notes, of_sources, summary.notes, of_loads.collect(), upkeep].concat();
+        summary.notes = [
+            self.project.notes,
+            of_sources,
+            plan.flow.notes(),
+            summary.notes,
+            of_loads.collect(),
+            upkeep,
+        ]
+        .concat();
         summary.dimensions = dimensions
             .iter()
             .zip(sizes)
@@ -141,60 +149,6 @@ impl Pipeline {
         let grows = |step: &Step| matches!(step, Step::Match(step) if step.options.unmatched.grows() && step.dimensions.contains(&dimension));
         self.plan.flow.steps.iter().any(grows)
             || self.project.declared[dimension].values.needs_ids()
-    }
-}
-
-impl Project {
-    fn export(
-        &self,
-        export: &Export,
-        dimensions: &[Growing],
-        session: &Session,
-    ) -> Result<LoadSummary> {
-        let dimension = dimensions[export.dimension].matcher().dimension();
-        let options = match &export.to {
-            Exported::Table(options) => options,
-            Exported::Forge(path) => {
-                outputs::write(session, path, |file| forge::write(dimension, file))?;
-                let rows = dimension.values().len() as u64;
-                let report = Report {
-                    counts: Counts { rows, inserted: rows, ..Counts::default() },
-                    ..Report::default()
-                };
-                return Ok(LoadSummary {
-                    to: path.display().to_string(),
-                    mode: Mode::Replace,
-                    report,
-                });
-            }
-        };
-        let (mut batches, columns) =
-            (dimension.export().peekable(), [("id".into(), export.dimension)]);
-        let schema = batches
-            .peek()
-            .map_or_else(|| arrow::datatypes::Schema::empty().into(), |first| first.schema());
-        let mut load = session
-            .load((**options).clone(), schema.into())
-            .map_err(Error::writing(&options.to))?;
-        state::check_stamp(options, &columns, load.stamp(), dimensions, self)?;
-        let write = || {
-            let (mut refusals, mut first) = (Vec::new(), 0);
-            for batch in batches {
-                let rows = batch.num_rows() as u64;
-                refusals.extend(load.push(&batch.into(), first)?);
-                first += rows;
-            }
-            let resolved = load.resolve()?;
-            match refusals
-                .into_iter()
-                .next()
-                .map_or_else(|| resolved.refusals().next().transpose(), |first| Ok(Some(first)))?
-            {
-                Some(error) => Err(siftload_loader::LoadError::Row(error.into())),
-                None => resolved.stage(state::stamp(&columns, dimensions, None)),
-            }
-        };
-        Ok(LoadSummary::new(options, write().map_err(Error::writing(&options.to))?))
     }
 }
 

@@ -1,13 +1,15 @@
 use std::sync::Arc;
 
 use siftload_commit::Disk;
-use siftload_dsl::Diagnostics;
+use siftload_dsl::{Diagnostics, Folders};
 
 /// How to run. Rows, ids and rejects do not depend on `threads` or `batch_rows`.
 #[derive(Clone)]
 pub struct Settings {
     /// The values of the pipeline's parameters.
     pub params: Vec<(String, String)>,
+    /// The folders that take the place of the pipeline's own.
+    pub folders: Folders,
     /// The worker threads; 0 is one for each core.
     pub threads: usize,
     /// The most rows in a batch.
@@ -33,6 +35,7 @@ impl Default for Settings {
     fn default() -> Self {
         Self {
             params: Vec::new(),
+            folders: Folders::default(),
             threads: 0,
             batch_rows: Self::BATCH_ROWS,
             memory: siftload_loader::SessionOptions::MEMORY,

@@ -8,6 +8,7 @@ use siftload_extract::Conventions;
 use siftload_loader::Address;
 use siftload_matcher::{Counts, Growing, Reason, Tally};
 
+use crate::describe::Descriptions;
 use crate::error::{Error, Result};
 use crate::logs::OpenLog;
 use crate::state::name_of;
@@ -28,6 +29,7 @@ pub(crate) struct Accounts<'a> {
     /// By the number of the step.
     matches: BTreeMap<usize, MatchAccount<'a>>,
     pub logs: Vec<OpenLog<'a>>,
+    pub descriptions: Descriptions<'a>,
 }
 
 struct MatchAccount<'a> {
@@ -71,6 +73,7 @@ impl<'a> Accounts<'a> {
             skipped_rows,
             matches: matches.collect(),
             logs,
+            descriptions: Descriptions::new(&plan.descriptions),
         }
     }
 
@@ -86,6 +89,7 @@ impl<'a> Accounts<'a> {
                 self.summary.kept -= u64::from(live.value(error.row));
                 self.reject(error, origins, self.summary.read)?;
             }
+            self.descriptions.add(&part.batch);
             self.summary.read += part.batch.rows() as u64;
         }
         contradiction.map_or(Ok(()), Err)?;

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use siftload_core::names;
-use siftload_dimensions::{Dimension, DimensionError, Journal, Ledger, Stamp};
+use siftload_dimensions::{Dimension, DimensionError, IdSpace, Journal, Ledger, Stamp};
 use siftload_loader::{LoadError, LoadOptions};
 use siftload_matcher::Growing;
 
@@ -27,19 +27,55 @@ impl Project {
             .collect()
     }
 
+    /// The file of the counter that a Forge project's dimensions share.
+    pub fn counter_path(&self) -> Option<PathBuf> {
+        self.id_range
+            .as_ref()
+            .filter(|_| !self.declared.is_empty() || self.ids.is_some())
+            .map(|_| self.state.join("next-id"))
+    }
+
     /// Joins the declarations to the saved ids. Lock the state first if it will be written.
     pub fn open_dimensions<T: Send>(
         &mut self,
         wrap: impl Fn(usize, Dimension, Ledger) -> T + Sync,
     ) -> Result<Vec<T>> {
-        let (paths, declared) = (self.state_paths(), std::mem::take(&mut self.declared));
-        let open = |(number, (Declared { values, origin }, path)): (usize, (Declared, PathBuf))| {
-            let name = values.declared().options().name.clone();
-            let journal = match std::fs::read_to_string(&path) {
-                Err(error) if error.kind() == ErrorKind::NotFound => Ok(Journal::new(&name)),
-                text => Journal::parse(&name, &text.map_err(Error::reading(&path))?),
-            };
-            match (journal.and_then(|journal| values.open(journal)), origin) {
+        let (paths, counter, declared) =
+            (self.state_paths(), self.counter_path(), std::mem::take(&mut self.declared));
+        let read = |path: &Path| match std::fs::read_to_string(path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+            text => text.map(Some).map_err(Error::reading(path)),
+        };
+        let journal = |(declared, path): (&Declared, &PathBuf)| {
+            let name = &declared.values.declared().options().name;
+            let parsed = read(path)?
+                .map_or_else(|| Ok(Journal::new(name)), |text| Journal::parse(name, &text));
+            parsed.map_err(|source| Error::State { path: path.clone(), source })
+        };
+        let journals: Vec<Result<Journal>> =
+            self.pool.install(|| declared.par_iter().zip(&paths).map(journal).collect());
+        let journals = journals.into_iter().collect::<Result<Vec<_>>>()?;
+        if let Some((range, path)) = self.id_range.clone().zip(counter) {
+            let dimensions = declared.iter().map(|own| own.values.declared());
+            let space = IdSpace::new(
+                range,
+                dimensions.flat_map(|own| own.ids().iter().copied().chain(own.options().forge_id)),
+            );
+            read(&path)?
+                .map_or(Ok(()), |saved| space.resume(&saved))
+                .map_err(|source| Error::State { path, source })?;
+            for (journal, path) in journals.iter().zip(&paths) {
+                space
+                    .step_past(journal)
+                    .map_err(|source| Error::State { path: path.clone(), source })?;
+            }
+            self.ids = Some(space);
+        }
+        let open = |(number, ((Declared { values, origin }, path), journal)): (
+            usize,
+            ((Declared, PathBuf), Journal),
+        )| {
+            match (values.open_in(journal, self.ids.clone()), origin) {
                 (Ok((dimension, ledger)), _) => Ok(wrap(number, dimension, ledger)),
                 (Err(source @ DimensionError::State { .. }), _) => {
                     Err(Error::State { path, source })
@@ -56,9 +92,11 @@ impl Project {
                 (Err(other), _) => Err(other.into()),
             }
         };
-        let opened: Vec<Result<T>> = self
-            .pool
-            .install(|| declared.into_par_iter().zip(paths).enumerate().map(open).collect());
+        // Dimensions that share a counter must take their ids in order.
+        let together = if self.ids.is_some() { usize::MAX } else { 1 };
+        let all =
+            declared.into_par_iter().zip(paths).zip(journals).enumerate().with_min_len(together);
+        let opened: Vec<Result<T>> = self.pool.install(|| all.map(open).collect());
         opened.into_iter().collect()
     }
 }

@@ -16,6 +16,7 @@ pub struct Store {
     pub dimensions: Vec<(Dimension, Ledger)>,
     session: Session,
     paths: Vec<PathBuf>,
+    project: Project,
 }
 
 impl Store {
@@ -28,6 +29,7 @@ impl Store {
             dimensions: project.open_dimensions(|_, dimension, ledger| (dimension, ledger))?,
             session,
             paths,
+            project,
         })
     }
 
@@ -36,6 +38,7 @@ impl Store {
         self.dimensions.iter().zip(&self.paths).try_for_each(|((_, ledger), path)| {
             outputs::save(&self.session, path, ledger.journal())
         })?;
+        self.project.save_counter(&self.session)?;
         Ok(self.session.commit().map(drop)?)
     }
 }

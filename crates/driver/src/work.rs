@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, AsArray, ListArray, new_null_array};
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::{cast, nullif};
-use arrow::datatypes::{DataType, Int64Type};
+use arrow::datatypes::{DataType, Int8Type, Int64Type};
 use siftload_core::{Batch, ColumnRef, Level, Origins, RowError, Table};
 use siftload_dsl::plan::{self, Flow, Match, Transform};
 use siftload_extract::{Parsed, Sighting};
@@ -130,6 +130,14 @@ impl Part {
         let mut columns =
             step.fields.iter().map(|(_, column)| read(*column)).collect::<Result<Vec<_>, _>>()?;
         let (mut live, scope) = (level.mask(self.batch.live()), step.scope.map(read).transpose()?);
+        if let Some(guard) = step.guard.map(read).transpose()? {
+            live &= &guard
+                .as_primitive::<Int8Type>()
+                .values()
+                .iter()
+                .map(|&truth| truth == 1)
+                .collect();
+        }
         for (place, placeholder) in &step.placeholders {
             let equal = equal_to(&columns[*place], placeholder, step.options.marks)?;
             match &mut columns[..] {
@@ -147,6 +155,25 @@ impl Part {
             within: within.as_ref().map(AsArray::as_primitive),
         };
         Ok(Lookup::new(matchers, &step.options, input)?)
+    }
+
+    /// Writes the columns of a match as if it had found nothing.
+    pub fn skip_match(&mut self, step: &Match) {
+        let level = self.level(step.table);
+        let is_list = |&(_, column): &(String, ColumnRef)| {
+            level.column(&self.batch, column).map(|own| own.data_type().clone())
+        };
+        let is_list =
+            step.options.gives_list(&Vec::from_iter(step.fields.iter().flat_map(is_list)));
+        for output in &step.outputs {
+            self.batch.set_column(
+                output.slot,
+                level.nest(new_null_array(
+                    &output.label.data_type(is_list),
+                    level.rows(&self.batch),
+                )),
+            );
+        }
     }
 
     /// Writes the columns of step `number`, and rejects what it says to.

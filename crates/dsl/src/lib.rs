@@ -17,11 +17,12 @@
 
 mod bind;
 mod diagnostic;
+pub mod forge;
 mod parse;
 pub mod plan;
 pub mod syntax;
 mod xml;
 
-pub use bind::{Opened, bind, bind_table};
+pub use bind::{Findings, Opened, bind, bind_table};
 pub use diagnostic::{Diagnostic, Diagnostics, Span, Spanned};
-pub use parse::{Environment, parse};
+pub use parse::{Environment, Folders, parse};

@@ -10,6 +10,7 @@ use siftload_core::{ColumnRef, Limit, Table};
 use siftload_loader::{LoadOptions, Shape};
 use siftload_matcher::{Label, MatchOptions};
 use siftload_transform::Operation;
+use siftload_transform::forge::Assembly;
 
 /// What a run does.
 #[derive(Debug)]
@@ -20,6 +21,8 @@ pub struct Plan {
     pub loads: Vec<Load>,
     /// The dimensions that are written, as they are at the end of the run.
     pub exports: Vec<Export>,
+    /// What records tell of dimension values, for those.
+    pub descriptions: Vec<Description>,
     /// The logs that matches write to.
     pub logs: Vec<Log>,
     /// Where bad records go. Without it, the first stops the run.
@@ -36,6 +39,10 @@ impl Plan {
 /// The steps that the records of some sources take.
 #[derive(Debug)]
 pub struct Flow {
+    /// If its files are not simply its sources, its one source.
+    pub feed: Option<Box<Feed>>,
+    /// Its dimensions take their ids from one counter.
+    pub shares_ids: bool,
     /// The slots that the sources fill.
     pub inputs: Vec<Input>,
     /// The steps, in order.
@@ -44,6 +51,57 @@ pub struct Flow {
     pub output: Projection,
     /// For each slot of text, how numbers are written in it.
     pub marks: Vec<Option<siftload_core::value::Marks>>,
+}
+
+/// Records that are made of files.
+#[derive(Debug)]
+pub enum Feed {
+    /// By its number among the [files](crate::syntax::Flow::files).
+    File(usize),
+    /// The output of a flow that has only transforms.
+    Steps(Box<Flow>),
+    /// A cache or a join, and its sides.
+    Assembly(Vec<Feed>, Box<Assembly>),
+}
+
+impl Flow {
+    /// What its steps have passed over so far.
+    pub fn notes(&self) -> Vec<String> {
+        let own = self.steps.iter().filter_map(|step| match step {
+            Step::Transform(Transform { operation: Operation::Forge(statement), .. }) => {
+                statement.note()
+            }
+            _ => None,
+        });
+        self.feed.iter().flat_map(|feed| feed.notes()).chain(own).collect()
+    }
+}
+
+impl Feed {
+    fn notes(&self) -> Vec<String> {
+        match self {
+            Self::File(_) => Vec::new(),
+            Self::Steps(flow) => flow.notes(),
+            Self::Assembly(sides, assembly) => {
+                sides.iter().flat_map(Self::notes).chain(assembly.note()).collect()
+            }
+        }
+    }
+}
+
+/// A property of a dimension value that comes from the records.
+#[derive(Debug)]
+pub struct Description {
+    /// The dimension, by its place in the pipeline.
+    pub dimension: usize,
+    /// The value.
+    pub value: crate::forge::ValueRef,
+    /// The property.
+    pub name: String,
+    /// The slot of each record's texts for it.
+    pub slot: usize,
+    /// They take the place of earlier ones.
+    pub replaces: bool,
 }
 
 /// A slot that the sources fill.
@@ -89,6 +147,7 @@ impl Step {
                 .map(|(_, column)| *column)
                 .chain(step.scope)
                 .chain(step.within)
+                .chain(step.guard)
                 .map(|column| column.slot)
                 .collect(),
             Self::Transform(step) => step.inputs.iter().map(|column| column.slot).collect(),
@@ -112,6 +171,8 @@ pub struct Match {
     pub scope: Option<ColumnRef>,
     /// Each record's ancestor.
     pub within: Option<ColumnRef>,
+    /// A truth: records for which it is false are left alone.
+    pub guard: Option<ColumnRef>,
     /// The columns that it writes.
     pub outputs: Vec<MatchOutput>,
     /// The `ignore-value` of a load for a field, by its place: it stands for no value.
@@ -179,8 +240,8 @@ pub struct Load {
 /// A dimension that is written.
 #[derive(Debug)]
 pub struct Export {
-    /// Its place in the pipeline.
-    pub dimension: usize,
+    /// Its place in the pipeline. With none, all go in one table, with a column `dimension`.
+    pub dimension: Option<usize>,
     /// Where and how.
     pub to: Exported,
 }

@@ -8,6 +8,7 @@ use siftload_loader::{Address, LoadOptions};
 use siftload_matcher::{Label, MatchOptions};
 use siftload_transform::Formula;
 
+use crate::forge::{Expression, Project, Statement};
 use crate::plan::{Exported, Log, Rejects};
 use crate::{Span, Spanned};
 
@@ -24,6 +25,8 @@ pub struct Pipeline {
     pub rejects: Option<Spanned<Rejects>>,
     /// The records' way.
     pub flow: Flow,
+    /// For a `.epx`, its components. The flow then has only sources.
+    pub forge: Option<Project>,
 }
 
 impl Pipeline {
@@ -52,7 +55,12 @@ impl Pipeline {
             .rejects
             .iter()
             .filter_map(|rejects| table(&rejects.table.as_ref()?.to, &rejects.span));
+        let of_forge = self
+            .forge
+            .iter()
+            .flat_map(|own| own.table.iter().chain(own.copies.iter().map(|(_, to)| to)));
         loads
+            .chain(of_forge.map(|to| (to.as_path(), None, &to.span)))
             .chain(rejects)
             .chain(self.logs.iter().filter_map(|log| Some((log.to.as_deref()?, None, &log.span))))
     }
@@ -67,6 +75,8 @@ pub struct Flow {
     pub(crate) steps: Vec<Step>,
     /// Something that would have made fields could not be parsed, so no field is called unknown.
     pub(crate) incomplete: bool,
+    /// A Forge expression needs more of a dimension value than its id.
+    pub(crate) reads_lineages: bool,
 }
 
 impl Flow {
@@ -120,6 +130,7 @@ pub(crate) struct Step {
 #[derive(Debug)]
 pub(crate) enum Action {
     Match(Box<Match>),
+    Forge(Vec<Statement>),
     Transform(Transform),
     Load(Box<Load>),
     Export(Box<Export>),
@@ -146,7 +157,7 @@ pub(crate) struct Lookup {
     pub fields: Option<Vec<(Spanned, Spanned)>>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(crate) struct Match {
     pub fields: Vec<Spanned>,
     pub dimensions: Vec<Spanned<DimensionRef>>,
@@ -159,7 +170,7 @@ pub(crate) struct Match {
     pub log: Option<Spanned>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(crate) enum DimensionRef {
     Name(String),
     ForgeId(i64),
@@ -208,6 +219,27 @@ impl Step {
                 (all(if self.detail.is_some() { &load.with } else { &load.named }), Vec::new())
             }
             Action::Export(_) => Default::default(),
+            Action::Forge(statements) => {
+                let inputs = statements.iter().filter_map(|own| {
+                    if let Statement::Match(_, inputs) = own { Some(inputs) } else { None }
+                });
+                let made = statements.iter().filter_map(|own| match own {
+                    Statement::Create(name, _)
+                    | Statement::Rename { new: name, .. }
+                    | Statement::Split { new: name, .. } => Some(name),
+                    _ => None,
+                });
+                (
+                    all(inputs.flatten().filter_map(|input| {
+                        if let Expression::Property(name) = &input.value {
+                            Some(name)
+                        } else {
+                            None
+                        }
+                    })),
+                    all(made),
+                )
+            }
             Action::Transform(step) => match step {
                 Transform::Set { field, value } => {
                     (value.iter().flat_map(in_formula).collect(), all([field]))

@@ -1,8 +1,8 @@
 //! XML as a tree in which everything knows its place.
 
+use quick_xml::Reader;
 use quick_xml::events::{BytesStart, Event};
-use quick_xml::{Reader, XmlVersion};
-use siftload_core::xml::{describe, push_reference};
+use siftload_core::xml::{Entities, describe};
 
 use crate::{Span, Spanned};
 
@@ -18,7 +18,7 @@ pub(crate) struct Element {
 }
 
 /// The root element, or the first place where the text is not XML.
-pub(crate) fn parse(text: &str) -> Result<Element, Spanned> {
+pub(crate) fn parse(text: &str, mut entities: Entities) -> Result<Element, Spanned> {
     let mut reader = Reader::from_str(text);
     reader.config_mut().expand_empty_elements = true;
     let (mut open, mut root): (Vec<Element>, _) = (Vec::new(), None);
@@ -39,7 +39,7 @@ pub(crate) fn parse(text: &str) -> Result<Element, Spanned> {
                 return Err(at(start, "there is a second root element".into()));
             }
             (Event::Start(tag), _) => {
-                let element = element(text, &tag).map_err(|message| {
+                let element = element(text, &tag, &mut entities).map_err(|message| {
                     at(start, format!("this is not well-formed XML: {message}"))
                 })?;
                 open.push(element);
@@ -57,8 +57,18 @@ pub(crate) fn parse(text: &str) -> Result<Element, Spanned> {
             (Event::Text(content), Some(parent)) => parent.text.push_str(&content.xml10_content()),
             (Event::CData(content), Some(parent)) => parent.text.push_str(&content.xml10_content()),
             (Event::GeneralRef(reference), Some(parent)) => {
-                push_reference(&mut parent.text, &reference)
-                    .map_err(|message| at(start, message))?
+                entities.push(&mut parent.text, &reference).map_err(|message| at(start, message))?
+            }
+            (Event::DocType(declaration), None) => {
+                entities.declare(&declaration);
+                // Forge's own DTD has these.
+                [
+                    ("end_of_line", "\n"),
+                    ("default_column_delimiter", "\t"),
+                    ("default_record_delimiter", "EOR"),
+                ]
+                .into_iter()
+                .for_each(|(name, text)| entities.define(name, text));
             }
             (Event::Text(content), None) if !content.trim().is_empty() => {
                 return Err(at(start, "there is text outside the root element".into()));
@@ -77,7 +87,7 @@ pub(crate) fn parse(text: &str) -> Result<Element, Spanned> {
     }
 }
 
-fn element(text: &str, tag: &BytesStart) -> Result<Element, String> {
+fn element(text: &str, tag: &BytesStart, entities: &mut Entities) -> Result<Element, String> {
     // The reader lends slices of the text, so their addresses give their places.
     let span = |part: &str| -> Span {
         let start = part.as_ptr().addr().saturating_sub(text.as_ptr().addr()).min(text.len());
@@ -91,9 +101,9 @@ fn element(text: &str, tag: &BytesStart) -> Result<Element, String> {
         // XML would turn a typed tab, which is a fine delimiter, into a space.
         let value = match &*attribute.value {
             "\t" => "\t".into(),
-            _ => attribute
-                .normalized_value(XmlVersion::Implicit1_0)
-                .map_err(|error| format!("in {name}: {} (write & as &amp;)", describe(&error)))?,
+            written => {
+                entities.attribute(written).map_err(|reason| format!("in {name}: {reason}"))?
+            }
         };
         attributes.push((
             spanned(name),

@@ -61,6 +61,10 @@ impl SourceOptions {
 /// The files of a source, in name order.
 pub(crate) fn find(options: &SourceOptions) -> Result<Vec<InputFile>, ExtractError> {
     let literal = options.base.join(&options.from);
+    // Forge finds a packed file by the name that it had before.
+    let packed = Some(literal.with_added_extension("gz"))
+        .filter(|packed| options.bags.is_some() && !literal.exists() && packed.exists());
+    let literal = packed.unwrap_or(literal);
     let failed = |source| ExtractError::Io { file: literal.display().to_string(), source };
     let Some(pattern) = options.glob() else { return Ok(vec![InputFile::new(literal, options)?]) };
     let found = glob::glob_with(&pattern, VISIBLE);
@@ -106,11 +110,7 @@ impl InputFile {
     /// The file's bytes, unpacked. `progress` counts bytes as they are on disk.
     pub fn open(&self, progress: &Arc<AtomicU64>) -> io::Result<Box<dyn Read + Send>> {
         let file = Counted { file: File::open(&self.path)?, progress: progress.clone() };
-        Ok(match extension(&self.path).as_str() {
-            "gz" => Box::new(flate2::read::MultiGzDecoder::new(file)),
-            "zst" => Box::new(zstd::Decoder::new(file)?),
-            _ => Box::new(file),
-        })
+        unpack(&self.path, file)
     }
 
     #[cfg(any(feature = "parquet", feature = "workbook"))]
@@ -132,6 +132,19 @@ impl InputFile {
             DecodeReaderBytesBuilder::new().encoding(transcode).bom_sniffing(false).build(bytes);
         Ok((Box::new(text), encoding))
     }
+}
+
+fn unpack(path: &Path, file: impl Read + Send + 'static) -> io::Result<Box<dyn Read + Send>> {
+    Ok(match extension(path).as_str() {
+        "gz" => Box::new(flate2::read::MultiGzDecoder::new(file)),
+        "zst" => Box::new(zstd::Decoder::new(file)?),
+        _ => Box::new(file),
+    })
+}
+
+/// Opens a file, and unpacks it if its name ends in `.gz` or `.zst`.
+pub fn unpacked(path: &Path) -> io::Result<Box<dyn Read + Send>> {
+    unpack(path, File::open(path)?)
 }
 
 /// The text, or the offset of the first byte that did not decode.

@@ -24,6 +24,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod bags;
 mod columns;
 mod conventions;
 mod csv;
@@ -44,9 +45,11 @@ mod tree;
 #[cfg(feature = "workbook")]
 mod workbook;
 
+pub use bags::{BagLayout, BagOptions};
 pub use conventions::{Conventions, Sighting};
 pub use encoding_rs::Encoding;
 pub use error::ExtractError;
+pub use files::unpacked;
 pub use options::{
     CsvOptions, FieldInput, FieldOptions, Format, PageOptions, Secret, SourceOptions, Totals,
 };

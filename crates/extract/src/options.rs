@@ -46,6 +46,8 @@ pub struct SourceOptions {
     pub pages: PageOptions,
     /// An XML or JSON file in which `each` finds nothing is no error, whatever else it holds.
     pub may_be_empty: bool,
+    /// Reads the files as a Forge record adapter does. With `may_be_empty`, they may also be missing.
+    pub bags: Option<crate::BagOptions>,
     /// The extraction steps.
     pub steps: StepOptions,
     /// The decimal mark of the numbers that tests compare.
@@ -70,6 +72,7 @@ impl SourceOptions {
             encoding: encoding_rs::UTF_8,
             csv: CsvOptions::default(),
             sheet: None,
+            bags: None,
             may_be_empty: false,
             pages: PageOptions::default(),
             steps: StepOptions::default(),

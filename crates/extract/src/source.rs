@@ -9,9 +9,10 @@ use arrow::datatypes::{Field, Schema, SchemaRef};
 use siftload_core::value::{DecimalMark, Marks};
 use siftload_core::{Batch, Quoted, unnest};
 
+use crate::bags::{self, BagReader};
 use crate::columns::{self, Output};
 use crate::steps::Program;
-use crate::table::{Content, Counters, Reader, Table};
+use crate::table::{Content, Counters, Layout, Reader, Table};
 use crate::{ExtractError, FieldOptions, Format, Sighting, SourceOptions, Trace, files, plan};
 
 /// A set of files whose headers have been read, so that their columns are known.
@@ -53,8 +54,11 @@ impl Source {
         let declared = options.fields.iter().filter_map(FieldOptions::column);
         let expected = Vec::from_iter(declared.chain(options.steps.columns()).chain(named));
         let mut tables = Vec::new();
-        for input in files::find(&options)? {
-            tables.extend(Table::open(input, &options, &expected)?);
+        match &options.bags {
+            Some(bags) => tables = Table::open_bags(&options, bags)?,
+            None => files::find(&options)?.into_iter().try_for_each(|input| {
+                Table::open(input, &options, &expected).map(|own| tables.extend(own))
+            })?,
         }
         let (outputs, program, details, missing_fields, counters) = Default::default();
         let schema = Schema::empty().into();
@@ -71,7 +75,10 @@ impl Source {
 
     /// Decides the columns, and finds them in each table.
     fn arrange(&mut self, line_counts: &HashMap<String, usize>) -> Result<(), ExtractError> {
-        if plan::is_needed(&self.options, &self.tables) {
+        if let Some(Layout::Bags(columns)) = self.tables.first().map(|table| &table.layout) {
+            self.schema = Schema::new(columns.to_vec()).into();
+            return Ok(());
+        } else if plan::is_needed(&self.options, &self.tables) {
             let program = plan::compile(&self.options, &mut self.tables, line_counts)?;
             self.outputs = plan::cells(&self.options, &self.tables, &program)?;
             let schema = |table: usize| {
@@ -210,8 +217,13 @@ impl Source {
         let empty = (!unseen.is_empty()).then(|| format!("{from}: no record had a value for {}; `siftload preview --trace` shows what the steps read", unseen.join(", ")));
         let skipped =
             Some(self.counters.skipped_rows.load(Ordering::Relaxed)).filter(|&rows| rows > 0);
+        let absent = self
+            .tables
+            .is_empty()
+            .then(|| format!("{from}: there is no such file, so it gave no records"));
         empty
             .into_iter()
+            .chain(absent)
             .chain(
                 skipped.map(|rows| {
                     format!("{from}: rows skipped as repeated headers or totals: {rows}")
@@ -246,6 +258,12 @@ impl Source {
                 &table.input.file,
                 format!("it has no column for the field {name}"),
             ));
+        }
+        if let (Layout::Bags(columns), Some(bags)) = (&table.layout, &self.options.bags) {
+            let mut reader =
+                BagReader::open(&table.input, &self.options, bags, &self.counters.bytes)?;
+            let batches = std::iter::from_fn(move || reader.batch(columns, rows).transpose());
+            return Ok(Box::new(batches.map(|batch| Ok(Content::Batch(batch?.into())))));
         }
         match &self.program {
             Some(program) => {
@@ -338,12 +356,24 @@ pub struct Parsed {
     pub traces: Vec<Trace>,
 }
 
+impl From<Batch> for Parsed {
+    fn from(batch: Batch) -> Self {
+        Self { batch, sightings: Vec::new(), skipped_rows: 0, traces: Vec::new() }
+    }
+}
+
 impl Chunk<'_> {
     /// Finds the values of the records and gives them their types.
     pub fn parse(self) -> Result<Parsed, ExtractError> {
-        match self.state {
-            State::Read(content) => self.table.parse(content, &self.source.outputs, self.is_traced),
-            State::Parsed(parsed) => Ok(parsed),
+        let mut parsed = match self.state {
+            State::Read(content) => {
+                self.table.parse(content, &self.source.outputs, self.is_traced)?
+            }
+            State::Parsed(parsed) => parsed,
+        };
+        if self.source.options.bags.as_ref().is_some_and(|bags| bags.keeps_empty) {
+            bags::keep_empty(&mut parsed.batch, &self.table.places);
         }
+        Ok(parsed)
     }
 }

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use arrow::datatypes::FieldRef;
 
+use crate::bags::{BagOptions, BagReader};
 use crate::columns::Output;
 use crate::files::InputFile;
 use crate::pages::text::TextReader;
@@ -33,6 +34,8 @@ pub(crate) enum Layout {
     /// With the members of its units, if they have been looked for.
     Tree(Option<Vec<FieldRef>>),
     Text,
+    /// With the properties of all the files of its source.
+    Bags(Arc<[FieldRef]>),
     #[cfg(feature = "pdf")]
     Pdf,
 }
@@ -51,6 +54,7 @@ pub(crate) enum Content<'a> {
     #[cfg(feature = "parquet")]
     Parquet(crate::parquet::Rows),
     Records(Box<dyn Records + 'a>),
+    Batch(Box<siftload_core::Batch>),
 }
 
 pub(crate) type Reader<'a> =
@@ -65,6 +69,7 @@ impl Layout {
             #[cfg(feature = "workbook")]
             Self::Sheet(sheet) => &sheet.named.columns,
             Self::Tree(Some(members)) => members,
+            Self::Bags(columns) => columns,
             _ => &[],
         }
     }
@@ -113,6 +118,48 @@ impl Table {
             }
         };
         Ok(vec![table((input, layout))])
+    }
+
+    /// The files of a Forge record adapter.
+    pub fn open_bags(
+        options: &SourceOptions,
+        bags: &BagOptions,
+    ) -> Result<Vec<Self>, ExtractError> {
+        let inputs = match crate::files::find(options) {
+            Err(ExtractError::Io { source, .. })
+                if options.may_be_empty && source.kind() == std::io::ErrorKind::NotFound =>
+            {
+                Vec::new()
+            }
+            found => found?,
+        };
+        let (open, mut columns) =
+            (|input| BagReader::open(input, options, bags, &Arc::default()), Vec::new());
+        if inputs
+            .iter()
+            .try_fold(true, |all, input| Ok::<_, ExtractError>(all && open(input)?.is_plain()?))?
+        {
+            let tables = inputs.iter().map(|input| Self::open(input.clone(), options, &[]));
+            return Ok(tables.collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect());
+        }
+        if !inputs.iter().try_fold(false, |any, input| {
+            Ok::<_, ExtractError>(open(input)?.discover(&mut columns)? || any)
+        })? && !options.may_be_empty
+        {
+            return Err(ExtractError::file(
+                &inputs[0].file,
+                r#"it has no records; REQUIRE_DATA="FALSE" allows that"#,
+            ));
+        }
+        let columns = Arc::<[FieldRef]>::from(columns);
+        Ok(inputs
+            .iter()
+            .map(|input| Self {
+                input: input.clone(),
+                layout: Layout::Bags(columns.clone()),
+                places: Vec::new(),
+            })
+            .collect())
     }
 
     /// The rows of a CSV or Parquet file.
@@ -202,6 +249,7 @@ impl Table {
             }
             #[cfg(feature = "parquet")]
             Content::Parquet(rows) => rows.parse(&self.input.file, outputs),
+            Content::Batch(batch) => Ok(Parsed::from(*batch)),
             Content::Records(records) => {
                 Ok(records.run(self.layout.point_may_group(), is_traced)?.0)
             }

@@ -33,6 +33,8 @@ pub(crate) mod op {
     pub const CLEAR: u8 = 3;
     /// The row of a rejected record is not missing.
     pub const SPARE: u8 = 4;
+    /// An update or an insert, in any mode.
+    pub const CORRECT: u8 = 5;
 }
 
 /// What becomes of one cell of a change.

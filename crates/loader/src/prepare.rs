@@ -184,6 +184,7 @@ impl Work<'_> {
             };
             match WORDS.iter().find(|(word, _)| spells(word)) {
                 Some(&(_, op)) => self.ops[row] = op,
+                None if text.eq_ignore_ascii_case("correct") => self.ops[row] = op::CORRECT,
                 None => self.refuse(row, input, "an operation is I, U or D"),
             }
         }

@@ -155,6 +155,8 @@ pub enum Label {
     Path,
     /// Its code.
     Code,
+    /// Its [lineage](siftload_core::LINEAGE_SEPARATOR).
+    Lineage,
 }
 
 impl Label {
@@ -189,6 +191,10 @@ impl Assigned {
             for value in self.values.iter().map(|hit| hit.value()) {
                 texts.append_option(value.and_then(|value| match label {
                     Label::Code => dimension.code(value),
+                    Label::Lineage => {
+                        path = dimension.spell_lineage(value);
+                        Some(&path)
+                    }
                     Label::Path => {
                         path.clear();
                         dimension.write_path(value, &mut path);

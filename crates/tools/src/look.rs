@@ -37,7 +37,7 @@ pub fn is_pipeline(path: &Path) -> bool {
     loop {
         match reader.read_event_into(&mut buffer) {
             Ok(quick_xml::events::Event::Start(tag) | quick_xml::events::Event::Empty(tag)) => {
-                return tag.name().0 == "pipeline";
+                return tag.name().0.eq_ignore_ascii_case("pipeline");
             }
             Ok(quick_xml::events::Event::Eof) | Err(_) => return false,
             Ok(_) => {}

@@ -24,6 +24,7 @@
 
 mod cast;
 mod expression;
+pub mod forge;
 mod formula;
 mod functions;
 mod lists;

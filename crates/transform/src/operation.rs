@@ -31,6 +31,10 @@ pub enum Operation {
     Retain,
     /// Turns a detail's columns into one list of structs.
     Nest(Fields),
+    /// A Forge expression.
+    Forge(crate::forge::Statement),
+    /// Gives a Forge property its type.
+    Typing(crate::forge::Typing),
 }
 
 /// What an operation gives for one batch.
@@ -50,6 +54,10 @@ impl Operation {
         let columns = match (self, inputs) {
             (Self::Set(_, expression) | Self::Filter(expression) | Self::Assert(expression), _) => {
                 return self.evaluate(expression, inputs, live);
+            }
+            (Self::Forge(statement), _) => return statement.apply(inputs, live),
+            (Self::Typing(typing), [column]) if Self::can_split(column.data_type()) => {
+                return typing.apply(column);
             }
             (Self::Lookup(lookup), _) => return lookup.apply(inputs, live),
             (Self::Split(separator), [column]) if Self::can_split(column.data_type()) => {

@@ -1,7 +1,8 @@
 //! Endeca Forge's dimension XML.
 
 mod read;
+mod taxonomy;
 mod write;
 
-pub use read::read;
+pub use read::{Collection, read};
 pub use write::write;

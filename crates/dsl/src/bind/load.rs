@@ -13,7 +13,7 @@ use crate::syntax;
 
 impl Binder<'_> {
     pub(super) fn bind_load(&mut self, load: &syntax::Load) {
-        let options = load.options.value.clone();
+        let mut options = load.options.clone();
         let (detail, mut columns) = (self.scope.current, Vec::new());
         if let Some(parent) = self.scope.here().parent {
             self.scope.current = parent;
@@ -57,7 +57,9 @@ impl Binder<'_> {
         };
         let replace_by: Vec<ColumnRef> =
             options.replace_by.iter().filter_map(|name| find(name)).collect();
-        let (stored, inputs) = (columns.len(), self.describe(&mut columns, &options));
+        let (stored, obeyed) = (columns.len(), self.obey_updates(&mut options, &mut columns));
+        let (inputs, options) =
+            (obeyed.unwrap_or_else(|| self.describe(&mut columns, &options)), options.value);
         self.check_names(load, &columns, stored);
         let fields = self.project(columns);
         let shape = Shape { schema: fields.schema.clone(), columns: inputs };
@@ -134,6 +136,7 @@ impl Binder<'_> {
         let mut columns: Vec<_> = self.scope.tables[table]
             .fields
             .iter()
+            .filter(|(name, _)| !name.starts_with(super::forge::HIDDEN))
             .map(|(name, slot)| (name.clone(), ColumnRef { slot: *slot, depth }))
             .collect();
         for detail in self.scope.tables[table].details.clone() {

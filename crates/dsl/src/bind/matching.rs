@@ -6,6 +6,7 @@ use siftload_core::{ColumnRef, Quoted, names};
 use siftload_matcher::{Label, MatchError, MatchOptions, Matcher};
 
 use super::Binder;
+use super::forge::HIDDEN;
 use super::scope::Followed;
 use crate::plan::{Log, Match, MatchOutput, Step};
 use crate::syntax::{self, DimensionRef};
@@ -18,13 +19,24 @@ impl Binder<'_> {
         if found.is_none() {
             self.diagnostics
                 .error(span, format!("there is no dimension {}", Quoted(name)))
-                .help("declare it with <dimension>")
+                .help(if self.scope.is_forge {
+                    "no dimension file has it"
+                } else {
+                    "declare it with <dimension>"
+                })
                 .suggest(name, known);
         }
         found
     }
 
-    fn dimension(&mut self, reference: &Spanned<DimensionRef>) -> Option<usize> {
+    pub(super) fn dimension(&mut self, reference: &Spanned<DimensionRef>) -> Option<usize> {
+        if self.is_in_feed {
+            let message = "work on dimensions before a join, or a cache that combines or drops records, is not supported";
+            self.diagnostics
+                .error(&reference.span, message)
+                .help("move this expression after the last of those");
+            return None;
+        }
         let id = match &reference.value {
             DimensionRef::Name(name) => return self.dimension_named(name, &reference.span),
             DimensionRef::ForgeId(id) => *id,
@@ -44,6 +56,12 @@ impl Binder<'_> {
             (Some(_), Some(_)) => drop(
                 self.diagnostics.error(&reference.span, format!("two dimensions have the id {id}")),
             ),
+            _ if self.scope.is_forge => {
+                _ = self.diagnostics.error(
+                    &reference.span,
+                    format!("no dimension file has a dimension with the id {id}"),
+                )
+            }
             _ if self.dimensions.iter().any(|(_, loaded)| loaded.is_none()) => {}
             _ => drop(
                 self.diagnostics
@@ -54,7 +72,8 @@ impl Binder<'_> {
         None
     }
 
-    pub(super) fn bind_match(&mut self, step: &syntax::Match) {
+    /// Returns the slot of the lineages in each dimension, if those are needed.
+    pub(super) fn bind_match(&mut self, step: &syntax::Match) -> Vec<(usize, usize)> {
         let found: Vec<_> =
             step.dimensions.iter().map(|reference| self.dimension(reference)).collect();
         let mut dimensions = Vec::new();
@@ -70,7 +89,7 @@ impl Binder<'_> {
                 self.scope.resolve(field, self.diagnostics)
             };
             self.check_input(field, column, &dimensions);
-            fields.push((field.value.clone(), column));
+            fields.push((field.trim_start_matches(HIDDEN).to_owned(), column));
         }
         let scope = step.scope.as_ref().map(|field| {
             let column = self.scope.resolve(field, self.diagnostics);
@@ -89,7 +108,7 @@ impl Binder<'_> {
         if step.remove {
             step.fields.iter().for_each(|field| self.scope.remove(field, "a match"));
         }
-        let outputs: Vec<MatchOutput> = match &step.into {
+        let mut outputs: Vec<MatchOutput> = match &step.into {
             Some(columns) => columns
                 .iter()
                 .map(|(label, name)| self.new_column(*label, name, is_list, &dimensions))
@@ -99,6 +118,14 @@ impl Binder<'_> {
                 .collect(),
         };
         self.follow(&fields, &outputs);
+        let mut lineages = Vec::new();
+        for (place, &dimension) in
+            dimensions.iter().enumerate().filter(|_| self.reads_lineages && step.into.is_none())
+        {
+            let slot = self.scope.new_slot(Label::Lineage.data_type(true), Vec::new());
+            outputs.push(MatchOutput { place, label: Label::Lineage, slot, extends: None });
+            lineages.push((dimension, slot));
+        }
         let log = step.log.as_ref().and_then(|name| self.log(name, step.into.is_none()));
         let marks =
             fields.iter().map(|(_, column)| self.scope.marks(column.slot).unwrap_or_default());
@@ -112,10 +139,12 @@ impl Binder<'_> {
             options,
             scope,
             within,
+            guard: self.guard.map(|slot| ColumnRef { slot, depth: table.depth }),
             outputs,
             placeholders: Vec::new(),
             log,
         }));
+        lineages
     }
 
     /// Ties the columns of the match in hand to the fields that they stand for.
@@ -189,10 +218,7 @@ impl Binder<'_> {
 
     /// Each `ADD_DVAL` for a dimension adds to the same list.
     fn forge_column(&mut self, place: usize, dimension: usize, span: &Span) -> MatchOutput {
-        let name = Spanned {
-            value: format!("{}_ids", self.dimensions[dimension].0.options.name),
-            span: span.clone(),
-        };
+        let name = Spanned { value: self.ids_name(dimension), span: span.clone() };
         let data_type = Label::Id.data_type(true);
         let extends =
             self.scope.own(&name).filter(|&slot| self.scope.slots[slot].data_type == data_type);

@@ -1,5 +1,6 @@
 //! From [`Pipeline`] to [`Plan`].
 
+mod forge;
 mod load;
 mod matching;
 mod scope;
@@ -10,9 +11,10 @@ use siftload_core::Quoted;
 use siftload_dimensions::Dimension;
 use siftload_extract::Source;
 
+pub use self::forge::Findings;
 use self::scope::Scope;
 use crate::Diagnostics;
-use crate::plan::{Export, Flow, Load, Log, Plan, Step};
+use crate::plan::{Description, Export, Flow, Input, Load, Log, Plan, Step};
 use crate::syntax::{self, Action, Pipeline};
 
 /// A source whose headers have been read, or `None` if that failed. Binding then finds what it can.
@@ -24,19 +26,32 @@ pub fn bind(
     pipeline: &Pipeline,
     sources: &[Opened],
     dimensions: &[Option<&Dimension>],
+    findings: &mut Findings,
     diagnostics: &mut Diagnostics,
 ) -> Plan {
-    let mut binder = Binder::new(diagnostics);
+    let mut binder = Binder::new(findings, diagnostics);
     binder.dimensions = pipeline.dimensions.iter().zip(dimensions.iter().copied()).collect();
     binder.logs = pipeline.logs.iter().map(|log| log.value.clone()).collect();
-    let flow = binder.bind_flow(&pipeline.flow, sources);
-    if binder.loads.is_empty() && binder.exports.is_empty() && binder.diagnostics.errors() == 0 {
+    binder.reads_lineages = pipeline.flow.reads_lineages
+        || pipeline.forge.as_ref().is_some_and(|own| own.reads_lineages);
+    let flow = match &pipeline.forge {
+        Some(project) => {
+            binder.bind_project(project, sources).unwrap_or_else(|| binder.finish_flow(Vec::new()))
+        }
+        None => binder.bind_flow(&pipeline.flow, sources),
+    };
+    if pipeline.forge.is_none()
+        && binder.loads.is_empty()
+        && binder.exports.is_empty()
+        && binder.diagnostics.errors() == 0
+    {
         binder.diagnostics.warning(None, "the pipeline has no <load>, so it writes no table");
     }
     Plan {
         flow,
         loads: binder.loads,
         exports: binder.exports,
+        descriptions: binder.descriptions,
         logs: binder.logs,
         rejects: pipeline.rejects.as_ref().map(|rejects| rejects.value.clone()),
     }
@@ -44,7 +59,7 @@ pub fn bind(
 
 /// Resolves the names of a flow that gives a dimension its table.
 pub fn bind_table(flow: &syntax::Flow, sources: &[Opened], diagnostics: &mut Diagnostics) -> Flow {
-    Binder::new(diagnostics).bind_flow(flow, sources)
+    Binder::new(&mut Findings::default(), diagnostics).bind_flow(flow, sources)
 }
 
 struct Binder<'a> {
@@ -59,10 +74,18 @@ struct Binder<'a> {
     logs: Vec<Log>,
     loads: Vec<Load>,
     exports: Vec<Export>,
+    descriptions: Vec<Description>,
+    findings: &'a mut Findings,
+    /// Within a branch of `VOID IF`, the slot that says which records take it.
+    guard: Option<usize>,
+    /// Each match must also give the lineages of its values.
+    reads_lineages: bool,
+    /// The steps in hand come before a Forge cache or join.
+    is_in_feed: bool,
 }
 
 impl<'a> Binder<'a> {
-    fn new(diagnostics: &'a mut Diagnostics) -> Self {
+    fn new(findings: &'a mut Findings, diagnostics: &'a mut Diagnostics) -> Self {
         let (dimensions, lookup_files, loaded_details, steps, logs, loads, exports) =
             Default::default();
         Self {
@@ -75,6 +98,11 @@ impl<'a> Binder<'a> {
             logs,
             loads,
             exports,
+            descriptions: Vec::new(),
+            findings,
+            guard: None,
+            reads_lineages: false,
+            is_in_feed: false,
         }
     }
 
@@ -96,23 +124,31 @@ impl<'a> Binder<'a> {
         for step in &flow.steps {
             self.enter(step.detail.as_ref());
             match &step.action {
-                Action::Match(step) => self.bind_match(step),
+                Action::Match(step) => _ = self.bind_match(step),
+                Action::Forge(statements) => self.bind_statements(statements),
                 Action::Transform(step) => self.bind_transform(step),
                 Action::Load(load) => self.bind_load(load),
                 Action::Export(export) => {
                     let found = self.dimension_named(&export.dimension, &export.dimension.span);
-                    self.exports.extend(
-                        found.map(|dimension| Export { dimension, to: export.to.value.clone() }),
-                    );
+                    self.exports.extend(found.map(|dimension| Export {
+                        dimension: Some(dimension),
+                        to: export.to.value.clone(),
+                    }));
                 }
             }
         }
+        self.finish_flow(inputs)
+    }
+
+    fn finish_flow(&mut self, inputs: Vec<Input>) -> Flow {
         self.scope.current = 0;
         let fields =
             self.scope.here().fields.iter().map(|(name, slot)| {
                 (name.clone(), siftload_core::ColumnRef { slot: *slot, depth: 0 })
             });
         Flow {
+            feed: None,
+            shares_ids: false,
             inputs,
             output: self.project(fields.collect()),
             steps: std::mem::take(&mut self.steps),

@@ -52,9 +52,11 @@ pub(super) struct Scope {
     /// The table of the step in hand.
     pub current: usize,
     /// Names that are gone, and what took them.
-    removed: Vec<(String, &'static str)>,
+    pub removed: Vec<(String, &'static str)>,
     /// Not every field is known, so none is reported as missing.
     pub incomplete: bool,
+    /// The fields are the properties of a `.epx`: letter case counts, and any may be absent.
+    pub is_forge: bool,
 }
 
 impl Scope {
@@ -65,7 +67,12 @@ impl Scope {
             current: 0,
             removed: Vec::new(),
             incomplete: false,
+            is_forge: false,
         }
+    }
+
+    pub fn same(&self, a: &str, b: &str) -> bool {
+        if self.is_forge { a == b } else { names::same(a, b) }
     }
 
     pub fn here(&self) -> &TableScope {
@@ -107,7 +114,7 @@ impl Scope {
         self.tables[table]
             .fields
             .iter()
-            .find(|(other, _)| names::same(other, name))
+            .find(|(other, _)| self.same(other, name))
             .map(|(_, slot)| *slot)
     }
 
@@ -200,11 +207,16 @@ impl Scope {
             diagnostics
                 .error(&name.span, format!("{} is the name of a detail table", Quoted(name)));
         }
+        let place = self.place_of(name);
         let fields = &mut self.here_mut().fields;
-        match fields.iter_mut().find(|(other, _)| names::same(other, name)) {
-            Some(field) => field.1 = slot,
+        match place {
+            Some(place) => fields[place].1 = slot,
             None => fields.push((name.value.clone(), slot)),
         }
+    }
+
+    pub fn place_of(&self, name: &str) -> Option<usize> {
+        self.here().fields.iter().position(|(other, _)| self.same(other, name))
     }
 
     /// Adds a field that must be new.
@@ -224,7 +236,9 @@ impl Scope {
     }
 
     pub fn remove(&mut self, name: &str, by: &'static str) {
-        self.here_mut().fields.retain(|(other, _)| !names::same(other, name));
+        self.place_of(name)
+            .into_iter()
+            .for_each(|place| drop(self.here_mut().fields.remove(place)));
         self.note_removed(name, by);
     }
 

@@ -60,7 +60,10 @@ impl Binder<'_> {
         let slots = &mut self.scope.slots;
         let lacking_in: Vec<usize> =
             inputs.iter().flat_map(|input| slots[input.slot].lacking_in.clone()).collect();
-        if matches!(operation, Operation::Set(..) | Operation::Split(_) | Operation::Lookup(_)) {
+        if matches!(
+            operation,
+            Operation::Set(..) | Operation::Split(_) | Operation::Lookup(_) | Operation::Forge(_)
+        ) {
             outputs.iter().for_each(|&slot| slots[slot].lacking_in = lacking_in.clone());
         }
         let step = plan::Transform {

@@ -30,7 +30,7 @@ pub(super) fn parse(parent: &Tag, more: &[&'static str], expected: &[&str]) -> F
         let actions = match tag.name() {
             "load" => output::load(tag).map(|action| vec![action]),
             "match" => matching::parse(tag).map(|step| vec![Action::Match(step.into())]),
-            "EXPRESSION" => forge::parse(tag),
+            "EXPRESSION" => forge::parse(tag).map(|own| vec![Action::Forge(own)]),
             _ => transform::parse(&tag).map(|step| vec![Action::Transform(step)]),
         };
         flow.incomplete |= actions.is_none() && makes_fields;
@@ -39,6 +39,7 @@ pub(super) fn parse(parent: &Tag, more: &[&'static str], expected: &[&str]) -> F
         );
     }
     flow.incomplete |= parent.has_unknown_child();
+    flow.reads_lineages = parent.cx.reads_lineages.get();
     flow.expect(expected);
     flow
 }

@@ -32,17 +32,52 @@ pub struct Environment {
     pub params: Vec<(String, String)>,
     /// The environment variables.
     pub variables: HashMap<String, String>,
+    /// The folders that take the place of its own.
+    pub folders: Folders,
+    /// The entities that a Forge pipeline can use without declaring them.
+    pub entities: Vec<(String, String)>,
+}
+
+/// Folders that a deployment gives.
+#[derive(Debug, Clone, Default)]
+pub struct Folders {
+    /// For a Forge pipeline, that of every input file.
+    pub input: Option<PathBuf>,
+    /// For a Forge pipeline, that of every table.
+    pub output: Option<PathBuf>,
+    /// That of the saved ids.
+    pub state: Option<PathBuf>,
 }
 
 /// Parses the text that `diagnostics` holds, and adds to it whatever is wrong.
 pub fn parse(environment: &Environment, diagnostics: &mut Diagnostics) -> Pipeline {
-    match xml::parse(diagnostics.text()) {
-        Ok(root) if *root.name == "pipeline" => {
+    let mut entities = siftload_core::xml::Entities::default();
+    environment
+        .params
+        .iter()
+        .rev()
+        .chain(&environment.entities)
+        .filter(|_| diagnostics.text().contains("<PIPELINE"))
+        .for_each(|(name, text)| entities.define(name, text));
+    match xml::parse(diagnostics.text(), entities) {
+        Ok(root) if matches!(root.name.as_str(), "pipeline" | "PIPELINE") => {
+            let is_forge = *root.name == "PIPELINE";
             let cx = Context {
                 params: Params::new(environment),
                 diagnostics: RefCell::new(diagnostics.clone()),
+                is_forge,
+                reads_lineages: false.into(),
             };
-            let pipeline = pipeline(Tag::new(&cx, &root));
+            let pipeline = if is_forge { forge::pipeline } else { pipeline }(Tag::new(&cx, &root));
+            let is_used = |name: &str| diagnostics.text().contains(&format!("&{name};"));
+            for (name, _) in
+                environment.params.iter().filter(|(name, _)| is_forge && !is_used(name))
+            {
+                cx.diagnostics.borrow_mut().error(
+                    None,
+                    format!("--set names {}, and the pipeline uses no such entity", Quoted(name)),
+                );
+            }
             *diagnostics = cx.diagnostics.into_inner();
             return pipeline;
         }
@@ -72,10 +107,21 @@ fn pipeline(root: Tag) -> Pipeline {
     let first_rejects = rejects.next();
     rejects.for_each(|second| drop(cx.error(&second.span, "a pipeline has one <rejects>")));
 
+    let (environment, state) = (cx.params.environment, root.path("state").map(|state| state.value));
+    if environment.folders.input.is_some() || environment.folders.output.is_some() {
+        cx.diagnostics
+            .borrow_mut()
+            .error(None, "--input-dir and --output-dir are for a Forge pipeline")
+            .help("use a <param> and --set");
+    }
     Pipeline {
-        state: root
-            .path("state")
-            .map_or_else(|| cx.params.environment.folder.join("state"), |state| state.value),
+        forge: None,
+        state: environment
+            .folders
+            .state
+            .clone()
+            .or(state)
+            .unwrap_or_else(|| environment.folder.join("state")),
         dimensions,
         logs,
         rejects: first_rejects,

@@ -137,19 +137,14 @@ pub(super) fn file(tag: &Tag) -> Option<Source> {
     }
     let format = tag.choice("format", FORMATS);
     let (pages, sheet) = (pages(tag), tag.filled("sheet").map(|sheet| sheet.value));
-    let encoding = tag.convert("encoding", |label| {
-        let known = |label: &str| Encoding::for_label_no_replacement(label.as_bytes());
-        known(label)
-            .or_else(|| known(&label.replace(['-', '_'], "")))
-            .ok_or("try utf-8, utf-16le, windows-1252 or shift_jis")
-    });
+    let encoding = encoding(tag, "encoding");
     let missing_columns_null = tag
         .choice("missing-columns", &[("error", false), ("null", true)])
         .is_some_and(|choice| *choice);
     tag.raw("allow-empty");
     let from = tag.local("from").filter(|_| !clash)?;
     let defaults = SourceOptions::new(&tag.cx.params.environment.folder, from.value);
-    let encoding = encoding.map_or(defaults.encoding, |encoding| encoding.value);
+    let encoding = encoding.unwrap_or(defaults.encoding);
     let options = SourceOptions {
         format: format.map(|format| format.value),
         encoding,
@@ -162,6 +157,16 @@ pub(super) fn file(tag: &Tag) -> Option<Source> {
     };
     check_applies(tag, &options);
     Some(Source { options, span: from.span })
+}
+
+pub(super) fn encoding(tag: &Tag, name: &'static str) -> Option<&'static Encoding> {
+    let known = |label: &str| Encoding::for_label_no_replacement(label.as_bytes());
+    let find = |label: &str| {
+        known(label)
+            .or_else(|| known(&label.replace(['-', '_'], "")))
+            .ok_or("try utf-8, utf-16le, windows-1252 or shift_jis")
+    };
+    tag.convert(name, find).map(|encoding| encoding.value)
 }
 
 const ONE_CHARACTER: &str = r#"it must be one ASCII character, not a line end; a tab is "\t""#;

@@ -1,6 +1,6 @@
 //! Reads one element's attributes, and reports those that nobody asked for.
 
-use std::cell::{RefCell, RefMut};
+use std::cell::{Cell, RefCell, RefMut};
 use std::fmt::Display;
 use std::path::PathBuf;
 use std::str::FromStr;
@@ -15,6 +15,10 @@ use crate::{Diagnostic, Diagnostics, Span, Spanned};
 pub(super) struct Context<'a> {
     pub params: Params<'a>,
     pub diagnostics: RefCell<Diagnostics>,
+    /// In a `.epx`, `${…}` is text, and an empty attribute is one that is not set.
+    pub is_forge: bool,
+    /// Some expression needs more of a dimension value than its id.
+    pub reads_lineages: Cell<bool>,
 }
 
 impl Context<'_> {
@@ -89,12 +93,23 @@ impl<'a> Tag<'a> {
     /// An attribute as it was written.
     pub fn raw(&self, name: &'static str) -> Option<&'a Spanned> {
         self.asked.borrow_mut().push(name);
-        self.element.attributes.iter().find(|(key, _)| key.value == name).map(|(_, value)| value)
+        let found = self.element.attributes.iter().find(|(key, _)| key.value == name);
+        found
+            .map(|(_, value)| value)
+            .filter(|value| !self.cx.is_forge || !value.is_empty() || name == "VALUE")
+    }
+
+    /// Accepts attributes that make no difference.
+    pub fn allow(&self, names: &[&'static str]) {
+        self.asked.borrow_mut().extend(names);
     }
 
     /// An attribute with its parameters filled in.
     pub fn text(&self, name: &'static str) -> Option<Spanned> {
         let raw = self.raw(name)?;
+        if self.cx.is_forge {
+            return Some(raw.clone());
+        }
         Some(Spanned {
             value: self.cx.params.fill(raw, &mut self.cx.diagnostics.borrow_mut())?,
             span: raw.span.clone(),
@@ -241,12 +256,11 @@ impl Drop for Tag<'_> {
         asked.sort_unstable();
         asked.dedup();
         let for_editors = |key: &str| key.starts_with("xmlns") || key.starts_with("xsi:");
-        for (key, _) in self
-            .element
-            .attributes
-            .iter()
-            .filter(|(key, _)| !asked.contains(&key.as_str()) && !for_editors(key))
-        {
+        for (key, _) in self.element.attributes.iter().filter(|(key, value)| {
+            !(asked.contains(&key.as_str())
+                || for_editors(key)
+                || (self.cx.is_forge && value.is_empty()))
+        }) {
             self.cx
                 .error(&key.span, format!("<{name}> has no attribute {}", Quoted(key)))
                 .suggest(key, asked.iter().copied());

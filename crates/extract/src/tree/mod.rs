@@ -21,6 +21,7 @@ pub(crate) use path::{Names, Path};
 pub(crate) use stream::TreeReader;
 pub use survey::Outlined;
 pub(crate) use survey::{members, outline};
+pub(crate) use unit::NodeUnit;
 
 /// Far above any document that holds data, and low enough to recurse on.
 const MAX_DEPTH: usize = 256;

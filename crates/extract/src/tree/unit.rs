@@ -27,6 +27,37 @@ impl NodeUnit<'_> {
         View { tree: &self.tree, outer, syntax: self.syntax, names: self.names }
     }
 
+    /// The properties of a Forge `RECORD`, and its line; or the line of what is not one, and why.
+    pub fn properties(&self) -> Result<(crate::bags::Bag, u64), (u64, String)> {
+        let (view, mut properties) = (self.view(), Vec::new());
+        let elements =
+            |id| view.children(id).filter(|&child| view.kind(child) == NodeKind::Element);
+        let refused = |id| {
+            (
+                self.line(id),
+                format!(
+                    "<{}> is not supported here; a record has <PROP NAME> and <PVAL>",
+                    view.name(id)
+                ),
+            )
+        };
+        for property in elements(self.root).filter(|&id| view.name(id) != "RECORD_ID") {
+            let name = view
+                .children(property)
+                .find(|&id| view.name(property) == "PROP" && view.name(id) == "NAME")
+                .ok_or_else(|| refused(property))?;
+            for value in elements(property) {
+                let text = view
+                    .text(value)
+                    .ok()
+                    .filter(|_| view.name(value) == "PVAL")
+                    .ok_or_else(|| refused(value))?;
+                properties.push((view.text(name).unwrap_or_default().into(), text.into()));
+            }
+        }
+        Ok((properties, self.line(self.root)))
+    }
+
     fn strayed(&self, node: u32) -> impl FnOnce(OtherUnit) -> Fault {
         move |_| {
             fault(

@@ -187,7 +187,7 @@ impl<'a> Fold<'a> {
             op::DELETE => return self.delete(change),
             _ => {
                 let (index, key) = self.lookup(change);
-                let may_update = design.options.mode.corrects() || asked == op::UPDATE;
+                let may_update = design.options.mode.corrects() || asked != op::INSERT;
                 return match index.find(key) {
                     Hit::Nothing if asked == op::UPDATE && !design.options.mode.corrects() => {
                         refuse(&design.key, "no row has this key, so none can be updated")

@@ -1,0 +1,140 @@
+//! Binds the components of a `.epx`. Those after the last cache or assembler are the steps of the
+//! plan's flow, and the others its feed.
+
+use siftload_core::ColumnRef;
+use siftload_transform::forge::{Assembly, Property};
+
+use crate::bind::scope::Scope;
+use crate::bind::{Binder, Opened};
+use crate::forge::{Component, Project};
+use crate::plan::{Feed, Flow, Input};
+
+impl Binder<'_> {
+    /// `None` if a file or a component is missing, which has been reported.
+    pub(in crate::bind) fn bind_project(
+        &mut self,
+        project: &Project,
+        files: &[Opened],
+    ) -> Option<Flow> {
+        let mut trunk = vec![project.components.len().checked_sub(1)?];
+        while let Component::Manipulator(source, _) | Component::Mapper(source, _) =
+            &project.components[trunk[0]]
+        {
+            trunk.insert(0, *source);
+        }
+        let dimensions = std::mem::take(&mut self.dimensions);
+        self.is_in_feed = true;
+        let fed = self.bind_feed(project, trunk[0], files);
+        (self.dimensions, self.is_in_feed) = (dimensions, false);
+        let (feed, properties) = fed?;
+        let (inputs, mut mapped) = (self.start(&properties), None::<Vec<String>>);
+        for place in trunk.iter().copied() {
+            match &project.components[place] {
+                Component::Manipulator(_, statements) => self.bind_statements(statements),
+                Component::Mapper(_, mapper) => {
+                    mapped.get_or_insert_default().extend(self.bind_mapper(mapper))
+                }
+                _ => {}
+            }
+            project
+                .copies
+                .iter()
+                .filter(|(source, _)| *source == place)
+                .for_each(|(_, to)| self.bind_copy(to));
+        }
+        for (_, to) in project.copies.iter().filter(|(source, _)| !trunk.contains(source)) {
+            self.diagnostics.warning(&to.span, "this output adapter writes no file, as it is not on the way from the last cache or join to the sink");
+        }
+        self.bind_sink(project, mapped);
+        Some(Flow { feed: Some(feed.into()), shares_ids: true, ..self.finish_flow(inputs) })
+    }
+
+    /// Starts a flow with one source, which has these columns.
+    fn start(&mut self, properties: &[Property]) -> Vec<Input> {
+        self.scope = Scope { is_forge: true, ..Scope::new() };
+        let input = |(column, property): (usize, &Property)| {
+            let slot = self.scope.new_slot(property.gives().data_type(), Vec::new());
+            self.scope.here_mut().fields.push((property.name.clone(), slot));
+            Input {
+                table: Default::default(),
+                data_type: Some(property.gives().data_type()),
+                columns: vec![Some(column)],
+            }
+        };
+        properties.iter().enumerate().map(input).collect()
+    }
+
+    fn bind_feed(
+        &mut self,
+        project: &Project,
+        place: usize,
+        files: &[Opened],
+    ) -> Option<(Feed, Vec<Property>)> {
+        let properties = |schema: &arrow::datatypes::Schema| {
+            Vec::from_iter(schema.fields().iter().map(|field| Property {
+                name: field.name().clone(),
+                is_list: field.data_type().is_nested(),
+            }))
+        };
+        Some(match &project.components[place] {
+            Component::Adapter(file) => {
+                (Feed::File(*file), properties(files[*file].as_ref()?.schema()))
+            }
+            Component::Assembler(name, joining, sides) => {
+                let bound = Vec::from_iter(
+                    sides.iter().map(|(source, _)| self.bind_feed(project, *source, files)),
+                );
+                let (feeds, columns): (Vec<_>, Vec<_>) =
+                    bound.into_iter().collect::<Option<_>>()?;
+                for ((_, key), own) in sides
+                    .iter()
+                    .zip(&columns)
+                    .filter(|(_, own)| !own.is_empty() && !self.findings.is_counting())
+                {
+                    for part in key
+                        .iter()
+                        .filter(|&part| !own.iter().any(|property| property.name == *part))
+                    {
+                        let message = format!(
+                            "a source of {:?} has no property {part:?} for its key",
+                            name.value
+                        );
+                        self.diagnostics
+                            .error(&name.span, message)
+                            .suggest(part, own.iter().map(|property| property.name.as_str()));
+                    }
+                }
+                let assembly = Assembly::new(
+                    name,
+                    *joining,
+                    columns.into_iter().zip(sides.iter().map(|(_, key)| key.clone())).collect(),
+                );
+                let properties = assembly.properties().to_vec();
+                (Feed::Assembly(feeds, assembly.into()), properties)
+            }
+            Component::Manipulator(source, statements) => {
+                let (feed, columns) = self.bind_feed(project, *source, files)?;
+                let inputs = self.start(&columns);
+                self.bind_statements(statements);
+                let fields = self
+                    .scope
+                    .here()
+                    .fields
+                    .iter()
+                    .map(|(name, slot)| (name.clone(), ColumnRef { slot: *slot, depth: 0 }));
+                let output = self.project(fields.collect());
+                let own = properties(&output.schema);
+                (
+                    Feed::Steps(
+                        Flow { feed: Some(feed.into()), output, ..self.finish_flow(inputs) }.into(),
+                    ),
+                    own,
+                )
+            }
+            Component::Mapper(_, mapper) => {
+                self.diagnostics.error(&mapper.span, "a PROP_MAPPER before a join, or a cache that combines or drops records, is not supported").help("move it after the last of those");
+                return None;
+            }
+        })
+    }
+}

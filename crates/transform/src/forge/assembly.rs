@@ -1,0 +1,487 @@
+//! Record caches and assemblers. Each record that they give is made of members: rows of their sides.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use arrow::array::{Array, ArrayRef, BooleanArray, UInt32Array, new_null_array};
+use arrow::compute::{concat, filter, take};
+use arrow::error::ArrowError;
+use foldhash::HashMap;
+use siftload_core::{Batch, Location, Origins, Quoted, Raw, RowError, SourceFile};
+
+use super::Gives;
+use super::values::{Column, Values, drop_repeats};
+
+/// Repeated keys multiply records, and past this a key is surely the wrong one.
+const MAX_MEMBERS: usize = 64 << 20;
+
+/// What is made of the records of some sides.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Joining {
+    /// All, one side after another.
+    Switch,
+    /// The same, in the order of their keys.
+    Sorted,
+    /// The first so many.
+    Head(usize),
+    /// Each of the first side, with each combination of its matches.
+    Left,
+    /// Each of the first side, with all the matches of any of its key's values.
+    LeftFolded,
+    /// Each combination of matches, for the keys that all sides have.
+    Inner,
+    /// The same for the keys that any side has.
+    Outer,
+    /// One for each key, of all that have it. A value that is repeated may be kept once.
+    Combine {
+        /// It is.
+        distinct: bool,
+    },
+    /// The first for each key.
+    Unique,
+    /// For each key, those of the first side that has it.
+    FirstSide,
+    /// Those whose key no other side has.
+    Disjunct,
+}
+
+/// A column of a side or of the result.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Property {
+    /// Its name.
+    pub name: String,
+    /// It can have several values.
+    pub is_list: bool,
+}
+
+/// A cache or an assembler.
+#[derive(Debug)]
+pub struct Assembly {
+    name: String,
+    joining: Joining,
+    /// For each side, the columns of its key; one that it lacks is `None`.
+    keys: Vec<Vec<Option<usize>>>,
+    properties: Vec<Property>,
+    /// For each of those, the sides that give it, each with its column there.
+    places: Vec<Vec<(usize, usize)>>,
+    sides: Vec<Vec<Property>>,
+    dropped: AtomicUsize,
+}
+
+/// The records of one side, in memory.
+#[derive(Debug)]
+pub struct Held {
+    columns: Vec<ArrayRef>,
+    locations: Vec<Location>,
+    /// The rows that have each key.
+    index: HashMap<Box<[u8]>, Vec<u32>>,
+}
+
+/// Records, as the members of each.
+#[derive(Debug, Default)]
+pub struct Assembled {
+    /// A side and a row of it.
+    members: Vec<(u32, u32)>,
+    ends: Vec<usize>,
+}
+
+impl Assembled {
+    fn of(&self, record: usize) -> &[(u32, u32)] {
+        &self.members
+            [record.checked_sub(1).map_or(0, |before| self.ends[before])..self.ends[record]]
+    }
+
+    fn push(&mut self, members: impl IntoIterator<Item = (usize, u32)>) {
+        self.members.extend(members.into_iter().map(|(side, row)| (side as u32, row)));
+        self.ends.push(self.members.len());
+    }
+
+    /// Adds each combination of one row from every side that has any.
+    fn multiply(&mut self, sides: &[&[u32]], name: &str) -> Result<(), ArrowError> {
+        let count =
+            sides.iter().fold(1_usize, |count, rows| count.saturating_mul(rows.len().max(1)));
+        if count > 1
+            && count.saturating_mul(sides.len()).saturating_add(self.members.len()) > MAX_MEMBERS
+        {
+            return Err(ArrowError::ComputeError(format!(
+                "repeated keys make too many records in {}; check the keys, or combine records in the caches",
+                Quoted(name)
+            )));
+        }
+        for number in 0..count {
+            let mut stride = count;
+            self.push(sides.iter().enumerate().filter(|(_, rows)| !rows.is_empty()).map(
+                |(side, rows)| {
+                    stride /= rows.len();
+                    (side, rows[number / stride % rows.len()])
+                },
+            ));
+        }
+        Ok(())
+    }
+
+    /// Stretches of at most `most` records that start in one file.
+    pub fn stretches(&self, held: &[Held], most: usize) -> Vec<Range<usize>> {
+        let file = |record| &location(held, self.of(record)).file;
+        let mut stretches: Vec<Range<usize>> = Vec::new();
+        for record in 0..self.ends.len() {
+            match stretches
+                .last_mut()
+                .filter(|last| last.len() < most && Arc::ptr_eq(file(last.start), file(record)))
+            {
+                Some(last) => last.end += 1,
+                None => stretches.push(record..record + 1),
+            }
+        }
+        stretches
+    }
+}
+
+fn location<'a>(held: &'a [Held], members: &[(u32, u32)]) -> &'a Location {
+    &held[members[0].0 as usize].locations[members[0].1 as usize]
+}
+
+fn origins(file: &Arc<SourceFile>, lines: Vec<u64>) -> Origins {
+    Origins {
+        file: file.clone(),
+        raw: Raw::Text(Default::default(), vec![0..0; lines.len()]),
+        lines,
+    }
+}
+
+/// Spells keys so that they sort by their values, and are equal if they have the same sets of them.
+struct Keys(Vec<Option<Values>>);
+
+impl Keys {
+    fn new(key: &[Option<usize>], columns: &[ArrayRef]) -> Result<Self, ArrowError> {
+        key.iter()
+            .map(|column| column.map(|column| Values::new(&columns[column])).transpose())
+            .collect::<Result<_, _>>()
+            .map(Self)
+    }
+
+    /// The key of a row. With `apart`, there is one for each combination of single values. A row
+    /// that lacks a part has none.
+    fn of(&self, row: usize, apart: bool) -> Vec<Vec<u8>> {
+        let mut keys = vec![Vec::new()];
+        for part in &self.0 {
+            let mut values = Vec::from_iter(
+                part.iter()
+                    .flat_map(|part| part.of(row))
+                    .map(|value| value.into_text())
+                    .filter(|text| !text.is_empty()),
+            );
+            if !apart {
+                values.sort_unstable();
+                values.dedup();
+            }
+            let extend = |key: &mut Vec<u8>, set: &[std::borrow::Cow<str>]| {
+                set.iter().for_each(|text| key.extend(text.bytes().chain([0, 0xfe])));
+                key.extend([0, 0xff]);
+            };
+            match values.len() {
+                0 => return Vec::new(),
+                2.. if apart => {
+                    let longer = |key: &Vec<u8>| {
+                        Vec::from_iter(values.chunks(1).map(|one| {
+                            let mut key = key.clone();
+                            extend(&mut key, one);
+                            key
+                        }))
+                    };
+                    keys = keys.iter().flat_map(longer).collect();
+                }
+                _ => keys.iter_mut().for_each(|key| extend(key, &values)),
+            }
+        }
+        keys
+    }
+}
+
+impl Assembly {
+    /// Each side has its columns and the names of its key.
+    pub fn new(name: &str, joining: Joining, sides: Vec<(Vec<Property>, Vec<String>)>) -> Self {
+        let place =
+            |side: &[Property], name: &str| side.iter().position(|other| other.name == name);
+        let keys = Vec::from_iter(
+            sides.iter().map(|(own, key)| Vec::from_iter(key.iter().map(|name| place(own, name)))),
+        );
+        let mut properties: Vec<Property> = Vec::new();
+        for property in sides.iter().flat_map(|(own, _)| own) {
+            properties
+                .extend(place(&properties, &property.name).is_none().then(|| property.clone()));
+        }
+        let arrange = |property: &mut Property| {
+            let mut places = Vec::from_iter(
+                sides
+                    .iter()
+                    .enumerate()
+                    .filter_map(|(side, (own, _))| Some((side, place(own, &property.name)?))),
+            );
+            // Members agree in a part of the key, so one of them says all there is of it.
+            let part = |&(side, column): &(usize, usize)| {
+                keys[side].iter().position(|&other| other == Some(column))
+            };
+            let is_key =
+                places.iter().all(|place| part(place).is_some() && part(place) == part(&places[0]));
+            if let (Joining::Left | Joining::LeftFolded | Joining::Inner, &first @ (0, _)) =
+                (joining, &places[0])
+            {
+                places.retain(|place| {
+                    *place == first || part(place).is_none() || part(place) != part(&first)
+                });
+            }
+            let gathers = match joining {
+                Joining::Left | Joining::Inner | Joining::Outer => places.len() > 1 && !is_key,
+                Joining::LeftFolded => places.iter().any(|(side, _)| *side > 0),
+                Joining::Combine { .. } => !is_key,
+                _ => false,
+            };
+            property.is_list =
+                gathers || places.iter().any(|&(side, column)| sides[side].0[column].is_list);
+            places
+        };
+        let places = properties.iter_mut().map(arrange).collect();
+        let sides = sides.into_iter().map(|(own, _)| own).collect();
+        Self {
+            name: name.into(),
+            joining,
+            keys,
+            properties,
+            places,
+            sides,
+            dropped: AtomicUsize::new(0),
+        }
+    }
+
+    /// The columns that it gives.
+    pub fn properties(&self) -> &[Property] {
+        &self.properties
+    }
+
+    /// How it joins.
+    pub fn joining(&self) -> Joining {
+        self.joining
+    }
+
+    /// What it has passed over so far.
+    pub fn note(&self) -> Option<String> {
+        let count = Some(self.dropped.load(Ordering::Relaxed)).filter(|&count| count > 0)?;
+        let why =
+            if self.joining == Joining::Unique { "repeat a key" } else { "are past MAX_RECORDS" };
+        Some(format!("records that {} left out, as they {why}: {count}", Quoted(&self.name)))
+    }
+
+    /// Takes the live rows of all the batches of a side.
+    pub fn hold(&self, side: usize, batches: Vec<Batch>) -> Result<Held, ArrowError> {
+        let whole = |(column, property): (usize, &Property)| {
+            let live = |batch: &Batch| {
+                filter(&batch.columns()[column], &BooleanArray::new(batch.live().clone(), None))
+            };
+            let pieces = batches
+                .iter()
+                .map(live)
+                .chain([Ok(nothing(property, 0))])
+                .collect::<Result<Vec<_>, _>>()?;
+            concat(&Vec::from_iter(pieces.iter().map(AsRef::as_ref)))
+        };
+        let columns =
+            self.sides[side].iter().enumerate().map(whole).collect::<Result<Vec<_>, _>>()?;
+        let locations =
+            Vec::from_iter(batches.iter().flat_map(|batch| {
+                batch.live().set_indices().map(|row| batch.origins().location(row))
+            }));
+        let (keys, mut index) =
+            (Keys::new(&self.keys[side], &columns)?, HashMap::<_, Vec<u32>>::default());
+        for row in 0..locations.len() {
+            keys.of(row, false)
+                .into_iter()
+                .for_each(|key| index.entry(key.into_boxed_slice()).or_default().push(row as u32));
+        }
+        Ok(Held { columns, locations, index })
+    }
+
+    /// For a switch: a batch of one side, with the columns of all.
+    pub fn widen(&self, side: usize, mut batch: Batch) -> Result<Batch, ArrowError> {
+        let own = batch.columns().to_vec();
+        for (slot, (property, places)) in self.properties.iter().zip(&self.places).enumerate() {
+            let column =
+                places.iter().find(|(other, _)| *other == side).map(|(_, column)| &own[*column]);
+            batch.set_column(
+                slot,
+                column.map_or_else(
+                    || Ok(nothing(property, batch.rows())),
+                    |column| conform(column.clone(), property),
+                )?,
+            );
+        }
+        Ok(batch)
+    }
+
+    /// For a left or an inner join: a batch of the first side, joined to the others.
+    pub fn join(&self, batch: &Batch, others: &[Held]) -> Result<Batch, ArrowError> {
+        let (keys, mut all) = (Keys::new(&self.keys[0], batch.columns())?, Assembled::default());
+        let (mut live, mut firsts) = (Vec::new(), Vec::new());
+        for row in 0..batch.rows() {
+            let is_folded = self.joining == Joining::LeftFolded;
+            let (own, keys) = (
+                [row as u32],
+                if batch.live().value(row) { keys.of(row, is_folded) } else { Vec::new() },
+            );
+            firsts.push(all.ends.len());
+            let matches = Vec::from_iter(
+                [&own[..]].into_iter().chain(others.iter().map(|held| held.rows(keys.first()))),
+            );
+            let is_kept = batch.live().value(row)
+                && (self.joining != Joining::Inner || matches.iter().all(|rows| !rows.is_empty()));
+            if is_folded {
+                let found = others.iter().zip(1..).flat_map(|(held, side)| {
+                    keys.iter().flat_map(|key| held.rows(Some(key))).map(move |&row| (side, row))
+                });
+                all.push([(0, own[0])].into_iter().chain(found));
+            } else {
+                all.multiply(&matches[..if is_kept { matches.len() } else { 1 }], &self.name)?;
+            }
+            live.resize(all.ends.len(), is_kept);
+        }
+        let sides = Vec::from_iter(
+            [batch.columns()].into_iter().chain(others.iter().map(|held| &held.columns[..])),
+        );
+        let records = 0..all.ends.len();
+        let lines = records
+            .clone()
+            .map(|record| batch.origins().lines[all.of(record)[0].1 as usize])
+            .collect();
+        let mut joined =
+            Batch::new(self.gather(&sides, &all, records)?, origins(&batch.origins().file, lines));
+        joined.reject(
+            batch.errors().iter().map(|error| RowError { row: firsts[error.row], ..error.clone() }),
+        );
+        joined.keep(&live.into());
+        Ok(joined)
+    }
+
+    /// For any other joining: all records, in the order in which their keys first appear.
+    pub fn assemble(&self, held: &[Held]) -> Result<Assembled, ArrowError> {
+        let (mut all, mut sorted, mut dropped) = (Assembled::default(), Vec::new(), 0);
+        for (side, own) in held.iter().enumerate() {
+            let keys = Keys::new(&self.keys[side], &own.columns)?;
+            for row in 0..own.locations.len() as u32 {
+                let key = keys.of(row as usize, false).pop();
+                let matches = Vec::from_iter(held.iter().map(|held| held.rows(key.as_ref())));
+                let has_earlier_side = matches[..side].iter().any(|rows| !rows.is_empty());
+                let is_first = !has_earlier_side && matches[side].first() == Some(&row);
+                match self.joining {
+                    Joining::Head(most) if all.ends.len() >= most => dropped += 1,
+                    Joining::Sorted => sorted.push((key, side, row)),
+                    _ if key.is_none() => all.push([(side, row)]),
+                    Joining::Outer if is_first => all.multiply(&matches, &self.name)?,
+                    Joining::Combine { .. } if is_first => all.push(
+                        matches
+                            .iter()
+                            .enumerate()
+                            .flat_map(|(side, rows)| rows.iter().map(move |&row| (side, row))),
+                    ),
+                    Joining::Outer | Joining::Combine { .. } => {}
+                    Joining::Unique if !is_first => dropped += 1,
+                    Joining::FirstSide if has_earlier_side => {}
+                    Joining::Disjunct
+                        if matches.iter().filter(|rows| !rows.is_empty()).count() > 1 => {}
+                    _ => all.push([(side, row)]),
+                }
+            }
+        }
+        sorted.sort();
+        sorted.into_iter().for_each(|(_, side, row)| all.push([(side, row)]));
+        self.dropped.store(dropped, Ordering::Relaxed);
+        Ok(all)
+    }
+
+    /// One of the [stretches](Assembled::stretches) of those records.
+    pub fn batch(
+        &self,
+        held: &[Held],
+        all: &Assembled,
+        records: Range<usize>,
+    ) -> Result<Batch, ArrowError> {
+        let lines = records.clone().map(|record| location(held, all.of(record)).line).collect();
+        let origins = origins(&location(held, all.of(records.start)).file, lines);
+        Ok(Batch::new(
+            self.gather(&Vec::from_iter(held.iter().map(|held| &held.columns[..])), all, records)?,
+            origins,
+        ))
+    }
+
+    fn gather(
+        &self,
+        sides: &[&[ArrayRef]],
+        all: &Assembled,
+        records: Range<usize>,
+    ) -> Result<Vec<ArrayRef>, ArrowError> {
+        let row_in = |side: usize, record| {
+            all.of(record).iter().find(|member| member.0 as usize == side).map(|member| member.1)
+        };
+        let rows = Vec::from_iter((0..sides.len()).map(|side| {
+            UInt32Array::from_iter(records.clone().map(|record| row_in(side, record)))
+        }));
+        let column = |(property, places): (&Property, &Vec<(usize, usize)>)| {
+            let has_one_member = |side| {
+                !matches!(
+                    (self.joining, side),
+                    (Joining::Combine { .. }, _) | (Joining::LeftFolded, 1..)
+                )
+            };
+            if let [(side, column)] = places[..]
+                && has_one_member(side)
+            {
+                return conform(take(&sides[side][column], &rows[side], None)?, property);
+            }
+            let mut inputs = Vec::from_iter(sides.iter().map(|_| None));
+            for &(side, column) in places {
+                inputs[side] = Some(Values::new(&sides[side][column])?);
+            }
+            let is_key =
+                places.iter().all(|&(side, column)| self.keys[side].contains(&Some(column)));
+            let keeps_repeats = self.joining == Joining::Combine { distinct: false } && !is_key;
+            let (mut column, mut values) = (Column::new(property.is_list), Vec::new());
+            for members in records.clone().map(|record| all.of(record)) {
+                values.extend(members.iter().flat_map(|&(side, row)| {
+                    inputs[side as usize].iter().flat_map(move |own| own.of(row as usize))
+                }));
+                if members.len() > 1 && !keeps_repeats {
+                    drop_repeats(&mut values, 0);
+                }
+                column.push(values.drain(..))?;
+            }
+            Ok(column.finish())
+        };
+        self.properties.iter().zip(&self.places).map(column).collect()
+    }
+}
+
+impl Held {
+    fn rows(&self, key: Option<&Vec<u8>>) -> &[u32] {
+        key.and_then(|key| self.index.get(&key[..])).map_or(&[], Vec::as_slice)
+    }
+}
+
+impl Property {
+    /// What a statement would have to give to make such a column.
+    pub fn gives(&self) -> Gives {
+        if self.is_list { Gives::Many } else { Gives::One }
+    }
+}
+
+fn nothing(property: &Property, rows: usize) -> ArrayRef {
+    new_null_array(&property.gives().data_type(), rows)
+}
+
+/// Makes a list of a column of text, if the property is one.
+fn conform(column: ArrayRef, property: &Property) -> Result<ArrayRef, ArrowError> {
+    if *column.data_type() == property.gives().data_type() {
+        return Ok(column);
+    }
+    let (values, mut lists) = (Values::new(&column)?, Column::new(property.is_list));
+    (0..column.len()).try_for_each(|row| lists.push(values.of(row))).map(|()| lists.finish())
+}
