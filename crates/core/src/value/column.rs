@@ -67,7 +67,13 @@ impl ValueFormat {
             let start = span.start as usize + (kept.as_ptr().addr() - text.as_ptr().addr());
             Span::new(start, start + kept.len())
         };
-        if self.trim || !self.nulls.is_empty() {
+        // Most columns have nothing to trim, and their ends show that.
+        let is_blank =
+            |at: u32| !cells.text.as_bytes().get(at as usize).is_some_and(u8::is_ascii_graphic);
+        let may_be_padded = |span: &Span| {
+            (span.start != span.end) & (is_blank(span.start) | is_blank(span.end.wrapping_sub(1)))
+        };
+        if !self.nulls.is_empty() || (self.trim && cells.spans.iter().any(may_be_padded)) {
             let spans: Vec<Span> = cells.spans.iter().map(tidy).collect();
             return self.read_tidy(Cells { spans: &spans, ..cells });
         }
