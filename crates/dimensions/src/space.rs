@@ -4,12 +4,14 @@ use std::ops::RangeInclusive;
 use std::sync::{Arc, Mutex};
 
 use foldhash::HashSet;
+use siftload_core::Quoted;
 use siftload_core::flow::lock;
 
 use crate::history::History;
-use crate::{DimensionError, Journal};
+use crate::{Dimension, DimensionError, Journal};
 
 const HEADING: &str = "siftload next id, version 1";
+const IMPORTS: &str = "with imported ids";
 
 /// Its clones share the counter. Ids are the same in every run only if they are taken in one order.
 #[derive(Debug, Clone)]
@@ -19,24 +21,34 @@ pub struct IdSpace(Arc<Mutex<Counter>>);
 struct Counter {
     range: RangeInclusive<i64>,
     next: i64,
-    saved: i64,
+    /// Some of the declared ids are those that another program gave out.
+    imports: bool,
+    saved: (i64, bool),
     declared: HashSet<i64>,
 }
 
 impl IdSpace {
     /// Gives out the ids of a range, less those that are declared in any of the dimensions.
-    pub fn new(range: RangeInclusive<i64>, declared: impl IntoIterator<Item = i64>) -> Self {
+    pub fn new(
+        range: RangeInclusive<i64>,
+        declared: impl IntoIterator<Item = i64>,
+        imports: bool,
+    ) -> Self {
         let declared = declared.into_iter().filter(|id| range.contains(id)).collect();
         Self(Arc::new(Mutex::new(Counter {
             next: *range.start(),
-            saved: *range.start(),
+            imports,
+            saved: (*range.start(), false),
             range,
             declared,
         })))
     }
 
-    /// Goes on from what [`to_save`](Self::to_save) gave in an earlier run.
-    pub fn resume(&self, saved: &str) -> Result<(), DimensionError> {
+    /// Goes on from what [`to_save`](Self::to_save) gave in an earlier run. Returns whether that
+    /// had imported ids.
+    pub fn resume(&self, saved: &str) -> Result<bool, DimensionError> {
+        let (imported, saved) =
+            (saved.trim_end().ends_with(IMPORTS), saved.trim_end().trim_end_matches(IMPORTS));
         let next = saved
             .trim_start_matches('\u{feff}')
             .strip_prefix(HEADING)
@@ -48,14 +60,26 @@ impl IdSpace {
         let mut counter = lock(&self.0);
         // After a change of the range, the journals say which of its ids are used.
         if counter.range.contains(&next.saturating_sub(1)) {
-            (counter.next, counter.saved) = (counter.next.max(next), next);
+            counter.next = counter.next.max(next);
         }
-        Ok(())
+        counter.saved = (counter.next, imported);
+        Ok(imported)
     }
 
     /// Steps past the ids in a dimension's journal. All must be seen before any is opened.
-    pub fn step_past(&self, journal: &Journal) -> Result<(), DimensionError> {
+    pub fn step_past(&self, journal: &Journal, declared: &Dimension) -> Result<(), DimensionError> {
         let (history, mut counter) = (History::read(journal)?, lock(&self.0));
+        let own = HashSet::from_iter(declared.ids().iter().copied());
+        if let Some(known) = history
+            .known
+            .iter()
+            .find(|known| counter.declared.contains(&known.id) && !own.contains(&known.id))
+        {
+            let (id, name, dimension) = (known.id, Quoted(&known.name), &declared.options().name);
+            return Err(DimensionError::Refused(format!(
+                "the id {id} was generated for {name} in {dimension}, and is now declared in another dimension"
+            )));
+        }
         let last = history
             .known
             .iter()
@@ -69,7 +93,9 @@ impl IdSpace {
     /// The counter as text, if it has moved.
     pub fn to_save(&self) -> Option<String> {
         let counter = lock(&self.0);
-        (counter.next != counter.saved).then(|| format!("{HEADING}\n{}\n", counter.next))
+        let imports = if counter.imports { format!("{IMPORTS}\n") } else { String::new() };
+        ((counter.next, counter.imports) != counter.saved)
+            .then(|| format!("{HEADING}\n{}\n{imports}", counter.next))
     }
 
     pub(crate) fn take(&self) -> Option<i64> {

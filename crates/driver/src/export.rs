@@ -46,13 +46,19 @@ impl Project {
                 });
             }
         };
+        let column = |number: usize| {
+            export.dimension.map_or_else(
+                || format!("id in {}", state::name_of(&dimensions[number])),
+                |_| "id".into(),
+            )
+        };
         let batches: Box<dyn Iterator<Item = _>> = if export.dimension.is_some() {
             Box::new(dimension.export())
         } else {
             Box::new(together(&all))
         };
         let (mut batches, columns) =
-            (batches.peekable(), Vec::from_iter(numbers.map(|number| ("id".into(), number))));
+            (batches.peekable(), Vec::from_iter(numbers.map(|number| (column(number), number))));
         let schema = batches
             .peek()
             .map_or_else(|| arrow::datatypes::Schema::empty().into(), |first| first.schema());

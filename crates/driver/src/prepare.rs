@@ -46,6 +46,8 @@ pub(crate) struct Project {
     pub id_range: Option<RangeInclusive<i64>>,
     /// Their counter, once the dimensions are open.
     pub ids: Option<IdSpace>,
+    /// Forge has left a file of the ids that it generated.
+    pub has_forge_state: bool,
 }
 
 pub(crate) struct Declared {
@@ -191,6 +193,11 @@ impl Loader {
                 own.ids.clone().unwrap_or(DimensionOptions::new("").first_id..=i64::MAX - 1)
             }),
             ids: None,
+            has_forge_state: syntax
+                .forge
+                .iter()
+                .flat_map(|own| &own.saved_dimensions)
+                .any(|path| path.exists()),
         };
         Ok((
             Self {

@@ -57,17 +57,25 @@ impl Project {
         let journals = journals.into_iter().collect::<Result<Vec<_>>>()?;
         if let Some((range, path)) = self.id_range.clone().zip(counter) {
             let dimensions = declared.iter().map(|own| own.values.declared());
-            let space = IdSpace::new(
-                range,
-                dimensions.flat_map(|own| own.ids().iter().copied().chain(own.options().forge_id)),
-            );
-            read(&path)?
-                .map_or(Ok(()), |saved| space.resume(&saved))
-                .map_err(|source| Error::State { path, source })?;
-            for (journal, path) in journals.iter().zip(&paths) {
-                space
-                    .step_past(journal)
-                    .map_err(|source| Error::State { path: path.clone(), source })?;
+            let ids =
+                dimensions.flat_map(|own| own.ids().iter().copied().chain(own.options().forge_id));
+            let space = IdSpace::new(range, ids, self.has_forge_state);
+            let resumed = read(&path)?.map_or(Ok(false), |saved| space.resume(&saved));
+            if resumed.map_err(|source| Error::State { path: path.clone(), source })?
+                && !self.has_forge_state
+                && !self.settings.new_ids
+            {
+                let reason = "earlier runs took ids from the file at PERSIST_URL, which is now missing; restore it, or pass --new-ids".into();
+                return Err(Error::State {
+                    path,
+                    source: DimensionError::State { line: 3, reason },
+                });
+            }
+            for ((journal, path), own) in journals.iter().zip(&paths).zip(&declared) {
+                space.step_past(journal, own.values.declared()).map_err(|source| match source {
+                    DimensionError::State { .. } => Error::State { path: path.clone(), source },
+                    other => other.into(),
+                })?;
             }
             self.ids = Some(space);
         }

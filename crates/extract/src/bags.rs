@@ -96,6 +96,9 @@ impl Rows {
 
 /// Where a row ends, and where the next starts.
 fn find_end(bytes: &[u8], delimiter: &[u8]) -> Option<(usize, usize)> {
+    if delimiter == b"\n" {
+        return memchr::memchr2(b'\n', b'\r', bytes).map(|at| (at, at + 1));
+    }
     let Some(before) = delimiter.strip_suffix(b"\n") else {
         return memchr::memmem::find(bytes, delimiter).map(|at| (at, at + delimiter.len()));
     };
@@ -161,8 +164,12 @@ impl<'a> BagReader<'a> {
         Ok(Self { input, file, options })
     }
 
-    /// Whether the reader of CSV, which is far quicker, would read the file in the same way.
-    pub fn is_plain(&mut self) -> Result<bool, ExtractError> {
+    /// Whether the reader of CSV, which is far quicker, would read the file in the same way. It
+    /// ignores letter case, so `spellings` has the names in the source's files so far.
+    pub fn is_plain(
+        &mut self,
+        spellings: &mut HashMap<String, String>,
+    ) -> Result<bool, ExtractError> {
         let BagOptions { layout, column, row, .. } = self.options;
         let Input::Text(_, Some(header)) = &self.input else { return Ok(false) };
         let different =
@@ -171,7 +178,11 @@ impl<'a> BagReader<'a> {
             && column.len() == 1
             && !column.contains(['\r', '\n'])
             && row == "\n";
+        let is_alike = header.iter().all(|name| {
+            spellings.entry(siftload_core::names::key(name)).or_insert_with(|| name.clone()) == name
+        });
         Ok(is_plain
+            && is_alike
             && different.len() == header.len()
             && !different.contains("")
             && self.next()?.is_some())

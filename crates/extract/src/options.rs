@@ -44,7 +44,7 @@ pub struct SourceOptions {
     pub sheet: Option<String>,
     /// The layout of text and PDF.
     pub pages: PageOptions,
-    /// An XML or JSON file in which `each` finds nothing is no error, whatever else it holds.
+    /// It is no error if a text file is blank, or if `each` finds nothing in a file that holds other things.
     pub may_be_empty: bool,
     /// Reads the files as a Forge record adapter does. With `may_be_empty`, they may also be missing.
     pub bags: Option<crate::BagOptions>,

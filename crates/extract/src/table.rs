@@ -135,10 +135,10 @@ impl Table {
         };
         let (open, mut columns) =
             (|input| BagReader::open(input, options, bags, &Arc::default()), Vec::new());
-        if inputs
-            .iter()
-            .try_fold(true, |all, input| Ok::<_, ExtractError>(all && open(input)?.is_plain()?))?
-        {
+        let mut spellings = std::collections::HashMap::new();
+        if inputs.iter().try_fold(true, |all, input| {
+            Ok::<_, ExtractError>(all && open(input)?.is_plain(&mut spellings)?)
+        })? {
             let tables = inputs.iter().map(|input| Self::open(input.clone(), options, &[]));
             return Ok(tables.collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect());
         }

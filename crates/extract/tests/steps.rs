@@ -40,6 +40,7 @@ proptest! {
         let extract = Step::Extract { detail: Some("rows".into()), append: Append::No, fields: fields.collect(), site: 0..0 };
         let steps = vec![extract, Step::Goto(Move::By(Length::Count(1)), 0..0)];
         let mut options = SourceOptions::new(folder.path(), "in.txt");
+        options.may_be_empty = true;
         options.steps.steps = vec![Step::Repeat { before: None, after, each: None, steps, site: 0..0 }];
         let source = Source::open(options)?;
         prop_assert_eq!(all(source.chunks(3)), all(source.chunks(3).traced()));

@@ -8,6 +8,7 @@ use siftload_core::xml::{XmlText, describe, push_reference};
 use siftload_core::{Location, Quoted, SourceFile, names};
 
 use super::taxonomy::Taxonomy;
+use crate::declare::NO_ID;
 use crate::{
     Bound, Checked, Compare, Declaration, Declarations, DimensionError, DimensionOptions,
     MAX_DEPTH, Parent, Places, Range, Value,
@@ -50,9 +51,23 @@ struct Entry {
     declarations: Declarations,
     places: Vec<(u32, u32)>,
     by_id: HashMap<i64, Value>,
+    /// Once Forge's state is read: the values that were declared before it, by what matches them.
+    by_spelling: Option<HashMap<String, Value>>,
 }
 
 impl Entry {
+    /// The declared value that a generated one has become. If that has no id, it gets this one.
+    fn successor(&mut self, id: Option<i64>, name: &str) -> Option<Value> {
+        let dimension = &mut self.declarations.dimension;
+        let spellings =
+            || dimension.spellings().map(|own| (own.text.to_owned(), own.value)).collect();
+        let by_name = self.by_spelling.get_or_insert_with(spellings).get(name).copied();
+        let value = id.and_then(|id| self.by_id.get(&id).copied()).or(by_name)?;
+        let own = &mut dimension.ids[value.index()];
+        *own = id.filter(|_| *own == NO_ID).unwrap_or(*own);
+        Some(value)
+    }
+
     fn name(&self) -> &str {
         &self.declarations.dimension.options.name
     }
@@ -169,7 +184,12 @@ impl Collection {
         let mut declarations =
             Declarations::new(DimensionOptions { forge_id: options.forge_id.or(id), ..options });
         declarations.dimension.paths_match = false;
-        self.entries.push(Entry { declarations, places: Vec::new(), by_id: HashMap::default() });
+        self.entries.push(Entry {
+            declarations,
+            places: Vec::new(),
+            by_id: HashMap::default(),
+            by_spelling: None,
+        });
         Ok(self.entries.len() - 1)
     }
 
@@ -192,9 +212,7 @@ impl Collection {
             .map(|(checked, places)| (checked.declared(), places))
             .filter(|_| all.len() > 1)
         {
-            for value in
-                dimension.values().filter(|&value| dimension.id(value) != crate::declare::NO_ID)
-            {
+            for value in dimension.values().filter(|&value| dimension.id(value) != NO_ID) {
                 if let Some(other) = owners.insert(dimension.id(value), &dimension.options.name) {
                     let reason = format!(
                         "the id {} is also used in the dimension {}",
@@ -335,8 +353,9 @@ impl Walk<'_> {
                 return Err("a <DVAL> belongs in a <DIMENSION_NODE>, below that of the root".into());
             }
         };
-        let entry = &self.all.entries[dimension];
-        let known = dval.id.and_then(|id| entry.by_id.get(&id).copied()).filter(|_| self.is_saved);
+        let (entry, name) =
+            (&mut self.all.entries[dimension], dval.synonyms.get(shown).map_or("", |own| &own.0));
+        let known = self.is_saved.then(|| entry.successor(dval.id, name)).flatten();
         if known.is_some() || self.all.only.as_ref().is_some_and(|only| only.name != entry.name()) {
             self.nodes.last_mut().into_iter().for_each(|node| *node = known);
             return Ok(());

@@ -82,6 +82,8 @@ struct Binder<'a> {
     reads_lineages: bool,
     /// The steps in hand come before a Forge cache or join.
     is_in_feed: bool,
+    /// An adapter has no records, so a property may be missing by nobody's fault.
+    has_empty_input: bool,
 }
 
 impl<'a> Binder<'a> {
@@ -103,6 +105,7 @@ impl<'a> Binder<'a> {
             guard: None,
             reads_lineages: false,
             is_in_feed: false,
+            has_empty_input: false,
         }
     }
 

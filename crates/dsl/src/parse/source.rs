@@ -67,7 +67,7 @@ const ONLY_FOR: &[(&[&str], &[Format])] = &[
     (&["delimiter", "quote"], &[Format::Csv]),
     (&["skip", "header", "short-rows", "totals"], &[Format::Csv, Format::Workbook]),
     (&["sheet"], &[Format::Workbook]),
-    (&["allow-empty"], &[Format::Xml, Format::Json, Format::JsonLines]),
+    (&["allow-empty"], &[Format::Text, Format::Xml, Format::Json, Format::JsonLines]),
     (&["page-header", "page-footer"], &[Format::Text, Format::Pdf]),
     (&["page-lines", "line-length", "carriage", "tabs", "positions"], &[Format::Text]),
     (&["password", "scanned-pages"], &[Format::Pdf]),

@@ -33,6 +33,8 @@ pub(crate) struct Layout {
     pub(super) encoding: &'static Encoding,
     pub(super) pad_short_rows: bool,
     pub(super) totals: Totals,
+    /// As in Forge, every row that is more than white space is a record.
+    pub(super) is_literal: bool,
     /// The text before the data, and its lines.
     preamble: (Vec<u8>, u64),
 }
@@ -103,6 +105,7 @@ impl Layout {
                 encoding,
                 pad_short_rows: options.csv.pad_short_rows,
                 totals: options.csv.totals,
+                is_literal: options.bags.is_some(),
                 preamble: (preamble.to_vec(), top.lines + u64::from(lines)),
             };
             if reading.header > 0 {

@@ -92,12 +92,15 @@ impl Layout {
             let in_row =
                 escaped.iter().take_while(|&&cell| cell < row.first_cell + row.cells).count();
             let escaped_cells = escaped.split_off(..in_row).unwrap_or_default();
-            if grid.is_blank(row) {
+            if grid.is_blank(row) && (!self.is_literal || grid.raw_row(row).trim_ascii().is_empty())
+            {
                 continue;
             }
             let total =
                 if self.totals == Totals::Keep { None } else { self.total_label(grid, row) };
-            if self.is_header(grid, row) || (total.is_some() && self.totals == Totals::Skip) {
+            if (!self.is_literal && self.is_header(grid, row))
+                || (total.is_some() && self.totals == Totals::Skip)
+            {
                 records.skipped_rows += 1;
                 continue;
             }
@@ -154,6 +157,7 @@ impl Layout {
             || (cells < self.width && !whole && !self.pad_short_rows)
         {
             let hint = match (cells > self.width, self.width) {
+                _ if self.is_literal => "no value may hold a delimiter or a line end".into(),
                 (true, 1) => r#"if the first row is a title, set skip="1""#.into(),
                 (true, _) => format!(
                     "a cell that holds {:?} must be quoted",

@@ -28,6 +28,8 @@ pub(crate) struct TextReader<'a> {
     /// Whether pages start with a blank line, going by the first. If not, a line end after a form
     /// feed only ends the form feed's own line.
     starts_blank: Option<bool>,
+    /// It has had more than white space, or need not.
+    is_filled: bool,
 }
 
 impl<'a> TextReader<'a> {
@@ -43,7 +45,7 @@ impl<'a> TextReader<'a> {
         let mut pages =
             Pages::new(unit, &options.pages, options.pages.counts_bytes.then_some(encoding));
         pages.start_page(1.0);
-        let (file, options) = (input.file.clone(), &options.pages);
+        let (file, is_filled, options) = (input.file.clone(), options.may_be_empty, &options.pages);
         Ok((
             Self {
                 reader,
@@ -54,6 +56,7 @@ impl<'a> TextReader<'a> {
                 number: 1,
                 on_page: 0,
                 starts_blank: None,
+                is_filled,
             },
             pages,
         ))
@@ -77,6 +80,13 @@ impl<'a> TextReader<'a> {
         // Short of its end, the last character may only be incomplete.
         let is_broken = bytes.len() - valid > if is_last { 0 } else { 3 };
         let text = check_text(&bytes[..valid], self.encoding).unwrap_or_default();
+        self.is_filled = self.is_filled || !text.trim_ascii().is_empty();
+        if is_last && !is_broken && !self.is_filled {
+            return Err(ExtractError::file(
+                &self.file,
+                r#"it is empty; if it may be, set allow-empty="true" on the source"#,
+            ));
+        }
         let used = self.split(text, is_last && !is_broken, pages)?;
         if is_broken && bytes[valid] == 0 {
             return Err(self.error(

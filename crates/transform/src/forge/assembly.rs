@@ -446,10 +446,14 @@ impl Assembly {
             let keeps_repeats = self.joining == Joining::Combine { distinct: false } && !is_key;
             let (mut column, mut values) = (Column::new(property.is_list), Vec::new());
             for members in records.clone().map(|record| all.of(record)) {
-                values.extend(members.iter().flat_map(|&(side, row)| {
-                    inputs[side as usize].iter().flat_map(move |own| own.of(row as usize))
-                }));
-                if members.len() > 1 && !keeps_repeats {
+                let mut givers = 0;
+                for &(side, row) in members {
+                    let before = values.len();
+                    values
+                        .extend(inputs[side as usize].iter().flat_map(|own| own.of(row as usize)));
+                    givers += usize::from(values.len() > before);
+                }
+                if givers > 1 && !keeps_repeats {
                     drop_repeats(&mut values, 0);
                 }
                 column.push(values.drain(..))?;

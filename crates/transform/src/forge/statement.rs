@@ -5,16 +5,19 @@ use std::sync::atomic::Ordering;
 
 use arrow::array::{Array, ArrayRef, AsArray, Int8Array, Int64Array, ListArray};
 use arrow::buffer::BooleanBuffer;
-use arrow::compute::cast;
+use arrow::compute::{cast, nullif};
 use arrow::datatypes::{DataType, Field, TimeUnit};
 use arrow::error::ArrowError;
-use siftload_core::value::{Cells, FieldType, Span, ValueFormat};
+use siftload_core::value::{Cells, Fault, FieldType, Span, ValueFormat};
 use siftload_core::{Quoted, RowError};
 
 use super::term::At;
 use super::values::{Column, Values, lists};
 use super::{Function, Term, Value};
 use crate::Applied;
+
+/// The end of the year 9999.
+const MAX_MILLIS: f64 = 253_402_300_800_000.0;
 
 /// A term, for each record.
 #[derive(Debug)]
@@ -40,17 +43,20 @@ pub enum Gives {
     Ids,
     /// 1 or 0.
     Truth,
+    /// The first input, of any type, where it is true.
+    Where,
     /// No column: the records for which it is true are dropped.
     Removal,
 }
 
 impl Gives {
-    /// The type of the column.
+    /// The type of the column, unless that is an input's.
     pub fn data_type(self) -> DataType {
         match self {
             Self::One => DataType::Utf8,
             Self::Many => DataType::new_list(DataType::Utf8, true),
             Self::Ids => DataType::new_list(DataType::Int64, true),
+            Self::Where => DataType::Null,
             Self::Truth | Self::Removal => DataType::Int8,
         }
     }
@@ -77,7 +83,7 @@ impl Statement {
                     .is_none_or(|guard| inputs[guard].of(row).next() == Some(Value::Integer(1)));
             let outcome = match self.gives {
                 _ if !is_due => Ok(false),
-                Gives::Truth | Gives::Removal => self.term.holds(at, &mut values),
+                Gives::Truth | Gives::Where | Gives::Removal => self.term.holds(at, &mut values),
                 _ => self.term.evaluate(at, &mut values).map(|()| false),
             };
             let holds = outcome.unwrap_or_else(|reason| {
@@ -96,11 +102,14 @@ impl Statement {
                     }));
                     counts.push(ids.len() - before);
                 }
-                Gives::Truth | Gives::Removal => counts.push(holds.into()),
+                Gives::Truth | Gives::Where | Gives::Removal => counts.push(holds.into()),
             }
         }
         let column: ArrayRef = match self.gives {
             Gives::One | Gives::Many => column.finish(),
+            Gives::Where => {
+                nullif(&columns[0], &counts.iter().map(|&truth| Some(truth == 0)).collect())?
+            }
             Gives::Ids => lists(Arc::new(Int64Array::from(ids)), counts),
             Gives::Truth => {
                 Arc::new(Int8Array::from_iter_values(counts.into_iter().map(|truth| truth as i8)))
@@ -154,14 +163,27 @@ impl Typing {
         let text = std::str::from_utf8(texts.value_data())
             .map_err(|error| ArrowError::ExternalError(error.into()))?;
         let ends = texts.offsets().windows(2).enumerate();
-        let spans = Vec::from_iter(ends.map(|(item, ends)| {
-            if texts.is_null(item) {
+        let is_moment = self.format.field_type == FieldType::Timestamp;
+        // Forge takes no currency, grouping or brackets.
+        let is_wrong = |item: usize| {
+            let text = texts.value(item).trim();
+            texts.is_valid(item)
+                && !text.is_empty()
+                && !text.parse::<f64>().is_ok_and(|number| {
+                    number.abs() < if is_moment { MAX_MILLIS } else { f64::INFINITY }
+                })
+        };
+        let mut wrong = Vec::new();
+        let spans = Vec::from_iter(ends.map(|(item, ends)| match is_wrong(item) {
+            false if texts.is_valid(item) => Span::new(ends[0] as usize, ends[1] as usize),
+            is_wrong => {
+                wrong.extend(is_wrong.then(|| Fault {
+                    row: item,
+                    reason: "it is not a plain number in the range of its type".into(),
+                }));
                 Span::default()
-            } else {
-                Span::new(ends[0] as usize, ends[1] as usize)
             }
         }));
-        let is_moment = self.format.field_type == FieldType::Timestamp;
         let format = ValueFormat {
             field_type: if is_moment { FieldType::Integer } else { self.format.field_type.clone() },
             ..self.format.clone()
@@ -175,7 +197,7 @@ impl Typing {
                     .filter(|&row| row < list.len())
             })
         };
-        let errors = read.faults.iter().filter_map(|fault| {
+        let errors = wrong.iter().chain(&read.faults).filter_map(|fault| {
             Some(RowError::in_field(
                 row(fault.row)?,
                 &self.name,

@@ -101,6 +101,19 @@ impl Binder<'_> {
             [dimension] if self.scope.same(name, &self.ids_name(dimension)) => {
                 self.set_ids(dimension, cases, span)
             }
+            // A field that some branches only remove keeps its type.
+            _ if slots.iter().all(|(_, slot)| *slot == first) => {
+                let truth = |number| Bound::constant(Value::Integer(number));
+                let taken = slots.iter().flat_map(|&(guard, _)| [self.slot(guard), truth(1)]);
+                let term = Bound::apply(
+                    Function::Case,
+                    [truth(0), self.slot(first)].into_iter().chain(taken),
+                )
+                .term;
+                let slot = self.compute_term(name, term, Gives::Where);
+                self.scope.slots[slot] = self.scope.slots[first].clone();
+                self.scope.here_mut().fields.push((name.into(), slot));
+            }
             _ => self.set(&named(name, span), cases),
         }
     }

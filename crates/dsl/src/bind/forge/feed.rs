@@ -78,7 +78,9 @@ impl Binder<'_> {
         };
         Some(match &project.components[place] {
             Component::Adapter(file) => {
-                (Feed::File(*file), properties(files[*file].as_ref()?.schema()))
+                let own = properties(files[*file].as_ref()?.schema());
+                self.has_empty_input |= own.is_empty();
+                (Feed::File(*file), own)
             }
             Component::Assembler(name, joining, sides) => {
                 let bound = Vec::from_iter(
@@ -89,7 +91,7 @@ impl Binder<'_> {
                 for ((_, key), own) in sides
                     .iter()
                     .zip(&columns)
-                    .filter(|(_, own)| !own.is_empty() && !self.findings.is_counting())
+                    .filter(|_| !self.has_empty_input && !self.findings.is_counting())
                 {
                     for part in key
                         .iter()

@@ -69,9 +69,7 @@ impl Binder<'_> {
         );
         let keeps_all = !project.drops_unknown || (declared.is_none() && mapped.is_none());
         if let Some(key) = key.as_ref().filter(|key| {
-            self.scope.own(key).is_none()
-                && !self.findings.is_counting()
-                && !self.scope.slots.is_empty()
+            self.scope.own(key).is_none() && !self.findings.is_counting() && !self.has_empty_input
         }) {
             self.diagnostics.error(
                 &to.span,
@@ -138,6 +136,7 @@ impl Binder<'_> {
         let corrected = |path| LoadOptions {
             key: vec!["id".into()],
             ignore: Ignore { nulls: true, value: None },
+            columns: vec![("parent_id".into(), Ignore::default())],
             add_columns: true,
             ..table(path, mode)
         };

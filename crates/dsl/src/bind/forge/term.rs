@@ -79,7 +79,16 @@ impl Binder<'_> {
 
     /// In a native pipeline, a name that no field has is likely a slip.
     pub(super) fn property(&mut self, name: &Spanned) -> Bound {
-        if !self.scope.is_forge && !self.scope.incomplete && self.scope.find(name).is_none() {
+        let is_set_aside = self
+            .scope
+            .removed
+            .iter()
+            .any(|(other, by)| *by == "VOID IF" && self.scope.same(other, name));
+        if !self.scope.is_forge
+            && !self.scope.incomplete
+            && !is_set_aside
+            && self.scope.find(name).is_none()
+        {
             let known = self.scope.here().fields.iter().map(|(name, _)| name.as_str());
             self.diagnostics
                 .warning(

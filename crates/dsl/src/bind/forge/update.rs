@@ -1,6 +1,6 @@
 //! `VOID UPDATE_RECORD`, as the operation of a load and as columns that say which others it writes.
 
-use siftload_core::ColumnRef;
+use siftload_core::{ColumnRef, Quoted};
 use siftload_loader::{Ignore, InputColumn, LoadOptions, Mode};
 use siftload_transform::forge::{Function, Gives, Value};
 
@@ -12,10 +12,11 @@ use crate::bind::Binder;
 use crate::syntax::DimensionRef;
 
 pub(super) const OPERATION: &str = "\0UPDATE_RECORD";
-const WHOLE: &str = "\0writes all";
+const WHOLE: &str = "\0whole record";
+const WRITES: &str = "\0writes ";
 
 fn writes(name: &str) -> String {
-    format!("{HIDDEN}writes {name:?}")
+    format!("{WRITES}{name}")
 }
 
 impl Binder<'_> {
@@ -62,6 +63,31 @@ impl Binder<'_> {
                 )
                 .help(help);
             return None;
+        }
+        let is_unused = |name: &&String| {
+            !columns.iter().any(|(column, _)| self.scope.same(&writes(column), name))
+        };
+        for name in self
+            .scope
+            .here()
+            .fields
+            .iter()
+            .map(|(name, _)| name)
+            .filter(|_| !self.has_empty_input)
+            .filter(is_unused)
+        {
+            if let Some(name) = name.strip_prefix(WRITES) {
+                let known = columns.iter().map(|(column, _)| column.as_str());
+                self.diagnostics
+                    .error(
+                        &options.span,
+                        format!(
+                            "an UPDATE_RECORD names {}, which is no column of the table",
+                            Quoted(name)
+                        ),
+                    )
+                    .suggest(name, known);
+            }
         }
         let has_none =
             Bound::apply(Function::None, [Bound::apply(Function::Count, [self.slot(operation)])]);
