@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     import polars as pl
+    from duckdb import DuckDBPyRelation
 
 FEED = """read_csv('feed.csv', header = true, columns = {sku: VARCHAR, title: VARCHAR,
     brand: VARCHAR, category: VARCHAR, colours: VARCHAR, price: 'DECIMAL(12,2)', qty: BIGINT,
@@ -95,18 +96,24 @@ def upsert_duckdb(out: str) -> None:
                 VALUES (s.sku, s.title, s.price, s.qty)""")
 
 
-def seed_deltars(out: str) -> None:
-    import deltalake
+def relation(query: str) -> "DuckDBPyRelation":
     import duckdb
 
-    deltalake.write_deltalake(out, duckdb.sql(f"FROM {FEED}").to_arrow_reader())
+    rows = duckdb.sql(query)
+    assert rows is not None
+    return rows
+
+
+def seed_deltars(out: str) -> None:
+    import deltalake
+
+    deltalake.write_deltalake(out, relation(f"FROM {FEED}").to_arrow_reader())
 
 
 def upsert_deltars(out: str) -> None:
     import deltalake
-    import duckdb
 
-    changes = duckdb.sql(FOLDED).to_arrow_table()
+    changes = relation(FOLDED).to_arrow_table()
     merge = deltalake.DeltaTable(out).merge(changes, "t.sku = s.sku", "s", "t")
     inserts = {column: f"s.{column}" for column in ("sku", *UPDATES)}
     merge.when_matched_update(UPDATES).when_not_matched_insert(inserts).execute()

@@ -91,7 +91,7 @@ impl Pages {
 
     /// Adds a line to the open page. In a PDF its centres have been pushed, and one for its end.
     #[inline]
-    pub fn push_line(&mut self, text: &str, number: u64) -> &mut Line {
+    pub fn push_line(&mut self, text: &str, number: u64, is_surely_ascii: bool) -> &mut Line {
         let start = self.text.len() as u32;
         self.text.push_str(text);
         let (end, page) = (self.text.len() as u32, self.pages.len() as u32 - 1);
@@ -103,7 +103,7 @@ impl Pages {
             number,
             middle: 0.0,
             reach: 0.0,
-            is_ascii: text.is_ascii(),
+            is_ascii: is_surely_ascii || text.is_ascii(),
             zone: Zone::Body,
         })
     }

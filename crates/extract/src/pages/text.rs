@@ -30,6 +30,8 @@ pub(crate) struct TextReader<'a> {
     starts_blank: Option<bool>,
     /// It has had more than white space, or need not.
     is_filled: bool,
+    /// Of all the text in hand, which is quicker to tell than of each line.
+    is_ascii: bool,
 }
 
 impl<'a> TextReader<'a> {
@@ -56,6 +58,7 @@ impl<'a> TextReader<'a> {
                 number: 1,
                 on_page: 0,
                 starts_blank: None,
+                is_ascii: false,
                 is_filled,
             },
             pages,
@@ -87,6 +90,7 @@ impl<'a> TextReader<'a> {
                 r#"it is empty; if it may be, set allow-empty="true" on the source"#,
             ));
         }
+        self.is_ascii = text.is_ascii();
         let used = self.split(text, is_last && !is_broken, pages)?;
         if is_broken && bytes[valid] == 0 {
             return Err(self.error(
@@ -177,6 +181,12 @@ impl<'a> TextReader<'a> {
             self.print(line, pages);
             return Ok(());
         }
+        self.add_controlled(line, pages)
+    }
+
+    /// For a line that may have tabs or carriage control.
+    #[inline(never)]
+    fn add_controlled(&mut self, line: &str, pages: &mut Pages) -> Result<(), ExtractError> {
         let mut chars = line.chars();
         let control =
             if self.options.has_carriage_control { chars.next().unwrap_or(' ') } else { ' ' };
@@ -192,7 +202,7 @@ impl<'a> TextReader<'a> {
                     last.and_then(|last| Some((last, overprint(pages.text_of(&last), &line)?)))
                 {
                     pages.pop_line();
-                    pages.push_line(&merged, last.number);
+                    pages.push_line(&merged, last.number, false);
                     return Ok(());
                 }
             }
@@ -213,7 +223,7 @@ impl<'a> TextReader<'a> {
             self.start_page(pages);
         }
         self.on_page += 1;
-        pages.push_line(line, self.number);
+        pages.push_line(line, self.number, self.is_ascii);
     }
 
     fn without_tabs(&self, line: &str, pages: &Pages) -> String {

@@ -69,7 +69,7 @@ impl<'a> Gathered<'a> {
         self.push_row(0, 0);
     }
 
-    #[inline]
+    #[inline(always)]
     fn push_row(&mut self, table: usize, parent: usize) {
         self.tables[table].parents.push(parent as u32);
         for &field in &self.program.tables[table].fields {
@@ -90,7 +90,7 @@ impl<'a> Gathered<'a> {
     }
 
     /// Makes ready the row that an extract fills. Returns whether text was waiting in it.
-    #[inline]
+    #[inline(always)]
     pub fn open_row(
         &mut self,
         table: usize,

@@ -148,6 +148,9 @@ impl<'a> Reader<'a> {
             }
             Condition::One(from, predicate) => {
                 let value = match self.quickly(record, at, from) {
+                    Some((text, _)) if let Predicate::Empty(is_empty) = predicate => {
+                        return Ok(text.is_empty() == *is_empty);
+                    }
                     Some(("", _)) => None,
                     Some((text, line)) => Some(Piece { text: text.into(), kind: Kind::Text, line }),
                     None => self.value(record, at, from)?,

@@ -113,7 +113,7 @@ impl PageText {
         pages.start_page(self.height);
         for own in &self.lines {
             pages.centres.extend(own.centres.iter().chain([&f32::MAX]));
-            let line = pages.push_line(&own.text, number);
+            let line = pages.push_line(&own.text, number, false);
             (line.middle, line.reach) = (own.middle, own.reach);
         }
         !self.lines.is_empty()
