@@ -5,8 +5,8 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use siftload_core::value::FieldType;
 use siftload_extract::{
-    Append, Check, Chunks, FieldInput, FieldOptions, Length, Location, Move, Read, Source,
-    SourceOptions, Spot, Step, Test,
+    Action, Append, Branch, Check, Chunks, FieldInput, FieldOptions, Length, Location, Move, Read,
+    Source, SourceOptions, Spot, Step, Test,
 };
 
 fn located(left: i64, width: i64, top: i64) -> Location {
@@ -38,7 +38,11 @@ proptest! {
             ..FieldOptions::new(&format!("f{number}"), FieldType::Text)
         });
         let extract = Step::Extract { detail: Some("rows".into()), append: Append::No, fields: fields.collect(), site: 0..0 };
-        let steps = vec![extract, Step::Goto(Move::By(Length::Count(1)), 0..0)];
+        let more = FieldOptions { input: FieldInput::Located(Location { continues: true, ..located(3, 4, 1) }.into()), ..FieldOptions::new("f0", FieldType::Text) };
+        let join = Step::Extract { detail: Some("rows".into()), append: Append::Current, fields: vec![more], site: 0..0 };
+        let test = Some(Test::One(located(1, 0, 0).into(), Check::Equals("!".into())));
+        let skip = Step::Condition(vec![Branch { test, steps: vec![Step::Action(Action::SkipRecord, 0..0)] }]);
+        let steps = vec![extract, join, skip, Step::Goto(Move::By(Length::Count(1)), 0..0)];
         let mut options = SourceOptions::new(folder.path(), "in.txt");
         options.may_be_empty = true;
         options.steps.steps = vec![Step::Repeat { before: None, after, each: None, steps, site: 0..0 }];

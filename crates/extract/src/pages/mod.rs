@@ -183,6 +183,10 @@ impl Units for Pages {
         self.text.len().max(self.lines.len() * size_of::<Line>() / 4)
     }
 
+    fn text(&self) -> &str {
+        if self.centres.is_empty() { &self.text } else { "" }
+    }
+
     fn split_off(&mut self, unit: usize) -> Self {
         let first_line = self.first_line(unit);
         let mut lines = self.lines.split_off(first_line);

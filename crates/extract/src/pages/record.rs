@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use siftload_core::Quoted;
+use siftload_core::value::Span;
 
 use super::{Line, Pages, Zone, byte_at};
 use crate::steps::{Fault, Kind, Length, Move, Piece, Place, Record, Unit, fault};
@@ -164,7 +165,7 @@ impl<'a> Record<'a> for PageRecord<'a> {
     }
 
     #[inline]
-    fn read_quickly(&self, at: Cursor, place: &Place) -> Option<(&'a str, u64)> {
+    fn read_quickly(&self, at: Cursor, place: &Place) -> Option<(Span, u64)> {
         let (top, left, right) = place.in_line?;
         let line = self
             .lines
@@ -175,7 +176,7 @@ impl<'a> Record<'a> for PageRecord<'a> {
             &self.pages.text.as_bytes()[start..],
             left.min(length)..right.min(length),
         );
-        Some((self.pages.text.get(start + inner.start..start + inner.end)?, line.number))
+        Some((Span::new(start + inner.start, start + inner.end), line.number))
     }
 
     #[inline]

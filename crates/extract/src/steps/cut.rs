@@ -63,7 +63,7 @@ impl<'a, U: Units + 'a> Cutter<'a, U> {
     }
 
     fn find_starts(&mut self) -> Result<(), Fault> {
-        let (program, mut run) = (self.program, Run::new(self.program, false));
+        let (program, mut run) = (self.program, Run::new(self.program, self.units.text(), false));
         for unit in self.seen..self.units.len() {
             let mut record = self.units.record(unit..unit + 1);
             let is_hit = match &program.boundary {
@@ -165,8 +165,13 @@ impl<'a, U: Units + 'a> Iterator for Cutter<'a, U> {
 
 impl<U: Units> Records for Chunk<'_, U> {
     fn run(&self, point_may_group: bool, is_traced: bool) -> Result<(Parsed, bool), ExtractError> {
-        let mut run = Run::new(self.program, is_traced);
-        let (mut lines, mut raw, mut spans) = (Vec::new(), String::new(), Vec::new());
+        let mut run = Run::new(self.program, self.units.text(), is_traced);
+        let share = self.units.text().len() / self.units.len().max(1)
+            * self.records.iter().map(Range::len).sum::<usize>()
+            * 9
+            / 8;
+        let (mut lines, mut raw, mut spans) =
+            (Vec::new(), String::with_capacity(share), Vec::new());
         let (mut kept, mut errors, mut ends_file) = (Vec::new(), Vec::new(), false);
         for units in &self.records {
             let mut record = self.units.record(units.clone());

@@ -21,6 +21,8 @@ const MAX_COLUMN_BYTES: usize = 1 << 30;
 /// The rows of some records.
 pub(super) struct Gathered<'a> {
     program: &'a Program,
+    /// Text that cells may lie in without being copied. Spans count on from it into a column's own.
+    input: &'a str,
     tables: Vec<Rows>,
     columns: Vec<Column>,
     /// Whether the record in hand has run an extract.
@@ -35,7 +37,7 @@ struct Rows {
     waiting: Option<u64>,
 }
 
-/// A column's last cell is the last of its text, so it can grow and be taken back.
+/// A column's last cell is the last of its text, if it lies there, so it can grow and be taken back.
 #[derive(Default)]
 struct Column {
     text: String,
@@ -54,10 +56,10 @@ pub(super) struct Typed {
 }
 
 impl<'a> Gathered<'a> {
-    pub fn new(program: &'a Program) -> Self {
+    pub fn new(program: &'a Program, input: &'a str) -> Self {
         let tables = program.tables.iter().map(|_| Rows::default()).collect();
         let columns = program.fields.iter().map(|_| Column::default()).collect();
-        Self { program, tables, columns, has_extracted: false }
+        Self { program, input, tables, columns, has_extracted: false }
     }
 
     pub fn records(&self) -> usize {
@@ -172,38 +174,45 @@ impl<'a> Gathered<'a> {
                 "its text is past the limit of 1 GiB for one batch of records",
             ));
         }
-        let span = &mut column.spans[row];
+        let (span, end) = (&mut column.spans[row], (self.input.len() + column.text.len()) as u32);
         if *span == Span::default() {
-            (span.start, column.lines[row], column.ways[row]) =
-                (column.text.len() as u32, line, Some((format, kind)));
+            (span.start, column.lines[row], column.ways[row]) = (end, line, Some((format, kind)));
         } else {
+            if let Some(lent) = self.input.get(span.start as usize..span.end as usize) {
+                column.text.push_str(lent);
+                span.start = end;
+            }
             column.text.push_str(join.unwrap_or_default());
         }
         column.text.push_str(&text);
-        span.end = column.text.len() as u32;
+        span.end = (self.input.len() + column.text.len()) as u32;
         Ok(())
     }
 
-    /// Fills a field with text, unless anything about that needs [`set`](Self::set).
+    /// Fills a field with a part of the input, unless anything about that needs [`set`](Self::set).
     #[inline]
-    pub fn set_first(&mut self, field: usize, format: u8, text: &str, line: u64) -> bool {
+    pub fn set_first(&mut self, field: usize, format: u8, part: Span, line: u64) -> bool {
         let column = &mut self.columns[field];
-        let (row, start) = (column.spans.len() - 1, column.text.len());
-        if text.is_empty() || column.ways[row].is_some() || start + text.len() > MAX_COLUMN_BYTES {
+        let row = column.spans.len() - 1;
+        if part.start == part.end || column.ways[row].is_some() {
             return false;
         }
-        column.text.push_str(text);
-        (column.spans[row], column.lines[row]) = (Span::new(start, start + text.len()), line);
+        (column.spans[row], column.lines[row]) = (part, line);
         column.ways[row] = Some((format, Kind::Text));
         true
+    }
+
+    fn cells<'c>(&'c self, column: &'c Column) -> Cells<'c> {
+        let (text, rewritten) =
+            if self.input.is_empty() { (&*column.text, "") } else { (self.input, &*column.text) };
+        Cells { text, rewritten, spans: &column.spans }
     }
 
     /// What a field has in the current row of its table.
     pub fn current(&self, field: usize) -> Option<Piece<'a>> {
         let (row, column) =
             (self.current_row(self.program.fields[field].table)?, &self.columns[field]);
-        let text = column.text[column.spans[row].start as usize..column.spans[row].end as usize]
-            .to_owned();
+        let text = self.cells(column).get(column.spans[row]).to_owned();
         Some(Piece { text: text.into(), kind: column.ways[row]?.1, line: column.lines[row] })
     }
 
@@ -222,8 +231,11 @@ impl<'a> Gathered<'a> {
         }
         for (column, field) in self.columns.iter_mut().zip(&self.program.fields) {
             let first = firsts[field.table];
-            let gone = column.spans.drain(first..).find(|span| *span != Span::default());
-            column.text.truncate(gone.map_or(column.text.len(), |span| span.start as usize));
+            let gone =
+                column.spans.drain(first..).find(|span| span.end as usize > self.input.len());
+            column.text.truncate(
+                gone.map_or(column.text.len(), |span| span.start as usize - self.input.len()),
+            );
             column.lines.truncate(first);
             column.ways.truncate(first);
         }
@@ -277,19 +289,17 @@ impl<'a> Gathered<'a> {
             column.ways.iter().zip(&column.spans).filter(|(_, span)| **span != Span::default());
         let mut ways = Vec::new();
         for way in filled.filter_map(|(way, _)| *way) {
-            ways.extend((!ways.contains(&way)).then_some(way));
+            if ways.last() != Some(&way) && !ways.contains(&way) {
+                ways.push(way);
+            }
         }
         plan.is_seen.fetch_or(!ways.is_empty(), Ordering::Relaxed);
         ways.resize(ways.len().max(1), (0, Kind::Text));
         let error = |row: usize, reason: &str| {
             let (span, name) =
                 (column.spans[row], self.program.qualified(plan.table, &plan.output.name));
-            let error = RowError::in_field(
-                record(row),
-                &name,
-                &column.text[span.start as usize..span.end as usize],
-                reason,
-            );
+            let error =
+                RowError::in_field(record(row), &name, self.cells(column).get(span), reason);
             RowError { line: Some(column.lines[row]), ..error }
         };
         let mut parts = Vec::new();
@@ -307,9 +317,8 @@ impl<'a> Gathered<'a> {
                 (format.pattern, format.implied) = (None, 0);
             }
             let read = format.read(Cells {
-                text: &column.text,
-                rewritten: "",
                 spans: spans.as_ref().unwrap_or(&column.spans),
+                ..self.cells(column)
             });
             typed.errors.extend(read.faults.iter().map(|fault| error(fault.row, &fault.reason)));
             let sightings = read.sightings.iter().filter(|_| kind == Kind::Text);

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use siftload_core::Quoted;
-use siftload_core::value::{DecimalMark, Moment, Number, ValueFormat};
+use siftload_core::value::{DecimalMark, Moment, Number, Span, ValueFormat};
 
 use super::gather::Gathered;
 use super::program::{Bound, Condition, Locator, Origin, Predicate, Program};
@@ -16,18 +16,19 @@ pub(super) struct Reader<'a> {
     pub properties: Vec<Option<Piece<'a>>>,
     /// Room for the pieces of one location.
     pub pieces: Vec<Piece<'a>>,
-    /// Nothing needs to know what is read, and so short cuts may be taken.
-    is_unwatched: bool,
+    /// The units' text, if nothing needs to know what is read, and so short cuts may be taken.
+    input: &'a str,
 }
 
 impl<'a> Reader<'a> {
-    pub fn new(program: &'a Program, is_traced: bool) -> Self {
+    pub fn new(program: &'a Program, input: &'a str, is_traced: bool) -> Self {
+        let input = if is_traced || program.is_strict { "" } else { input };
         Self {
             program,
-            gathered: Gathered::new(program),
+            gathered: Gathered::new(program, input),
             properties: vec![None; program.properties],
             pieces: Vec::new(),
-            is_unwatched: !is_traced && !program.is_strict,
+            input,
         }
     }
 
@@ -38,9 +39,9 @@ impl<'a> Reader<'a> {
         record: &R,
         at: R::Cursor,
         from: &Locator,
-    ) -> Option<(&'a str, u64)> {
+    ) -> Option<(Span, u64)> {
         match &from.origin {
-            Origin::Input(place) if self.is_unwatched && from.pattern.is_none() => {
+            Origin::Input(place) if !self.input.is_empty() && from.pattern.is_none() => {
                 record.read_quickly(at, place)
             }
             _ => None,
@@ -147,7 +148,10 @@ impl<'a> Reader<'a> {
                 return self.any_passes(record, at, from, predicate);
             }
             Condition::One(from, predicate) => {
-                let value = match self.quickly(record, at, from) {
+                let value = match self
+                    .quickly(record, at, from)
+                    .map(|(part, line)| (&self.input[part.start as usize..part.end as usize], line))
+                {
                     Some((text, _)) if let Predicate::Empty(is_empty) = predicate => {
                         return Ok(text.is_empty() == *is_empty);
                     }

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use siftload_core::RowError;
+use siftload_core::value::Span;
 
 use super::{Length, Move, Place};
 use crate::tree::Path;
@@ -65,9 +66,10 @@ pub(crate) trait Record<'a> {
         out: &mut Vec<Piece<'a>>,
     ) -> Result<(), Fault>;
 
-    /// The same as [`read`](Self::read) and its line, if the place is within one line of plain text.
+    /// The same as [`read`](Self::read), as a part of the [units' text](Units::text), and its line,
+    /// if the place is within one line of plain text.
     #[inline]
-    fn read_quickly(&self, _at: Self::Cursor, _place: &Place) -> Option<(&'a str, u64)> {
+    fn read_quickly(&self, _at: Self::Cursor, _place: &Place) -> Option<(Span, u64)> {
         None
     }
 
@@ -113,6 +115,11 @@ pub(crate) trait Units: Send + Sync + Sized {
     fn len(&self) -> usize;
 
     fn bytes(&self) -> usize;
+
+    /// What their records [read quickly](Record::read_quickly) from.
+    fn text(&self) -> &str {
+        ""
+    }
 
     /// Takes away the units from this one on, and whatever is incomplete.
     fn split_off(&mut self, unit: usize) -> Self;

@@ -45,9 +45,9 @@ struct At<'r, 'a, R: Record<'a>> {
 }
 
 impl<'a> Run<'a> {
-    pub fn new(program: &'a Program, is_traced: bool) -> Self {
+    pub fn new(program: &'a Program, input: &'a str, is_traced: bool) -> Self {
         Self {
-            reader: Reader::new(program, is_traced),
+            reader: Reader::new(program, input, is_traced),
             marks: Vec::new(),
             traces: is_traced.then(Vec::new),
         }
@@ -386,8 +386,8 @@ impl<'a> Run<'a> {
         for fill in fills {
             if let (true, &[(field, format)]) =
                 (is_fresh && !fill.is_list && !fill.splits_lines, &fill.targets[..])
-                && let Some((text, line)) = self.reader.quickly(at.record, at.cursor, &fill.from)
-                && self.reader.gathered.set_first(field, format, text, line)
+                && let Some((part, line)) = self.reader.quickly(at.record, at.cursor, &fill.from)
+                && self.reader.gathered.set_first(field, format, part, line)
             {
                 continue;
             }

@@ -54,7 +54,12 @@ pub(super) fn encode(
 fn dictionary(pieces: &[Piece]) -> Option<(StringArray, Vec<u16>)> {
     const HEAD: usize = 15;
     let (mut entries, mut heads) = (StringBuilder::new(), Vec::<u128>::new());
-    let (hasher, mut places) = (foldhash::fast::RandomState::default(), HashTable::<u16>::new());
+    let (hasher, mut places) = (
+        foldhash::fast::RandomState::default(),
+        HashTable::<u16>::with_capacity(
+            pieces.iter().map(Piece::values).sum::<usize>().min(1 << 15),
+        ),
+    );
     let hash = |head: u128, text: &[u8]| {
         if text.len() <= HEAD { hasher.hash_one(head) } else { hasher.hash_one(text) }
     };
