@@ -102,11 +102,12 @@ impl Collection {
             property: String::new(),
             text: String::new(),
         };
-        let (mut buffer, mut depth) = (Vec::new(), 0);
+        let (mut buffer, mut depth, mut has_root) = (Vec::new(), 0, false);
         loop {
             buffer.clear();
             let event = reader.read_event_into(&mut buffer);
             let line = reader.get_ref().line();
+            has_root |= depth > 0;
             let outcome = match event {
                 Err(error) => Err(describe(&error)),
                 Ok(Event::Start(tag)) if depth == 0 && tag.name().0 == "external_dimensions" => {
@@ -142,6 +143,7 @@ impl Collection {
                 Ok(Event::Eof) if depth > 0 => {
                     Err("the file ends in the middle of an element".into())
                 }
+                Ok(Event::Eof) if !has_root => Err("it is empty: it has no element".into()),
                 Ok(Event::Eof) => break,
                 Ok(_) => Ok(()),
             };

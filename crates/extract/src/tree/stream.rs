@@ -250,7 +250,7 @@ impl<'a> TreeReader<'a> {
             }
             check_depth(depth)?;
             tree.add(event, mark);
-            if tree.bytes() > MAX_TREE_BYTES {
+            if tree.bytes() > MAX_TREE_BYTES || parser.tape().kept().len() > MAX_RECORD_BYTES {
                 return Err(Failure::Syntax(too_large()));
             }
         }

@@ -1,0 +1,177 @@
+//! The tables and fields that extracts fill.
+
+use arrow::util::display::array_value_to_string;
+use siftload_core::value::{FieldType, ValueFormat};
+use siftload_core::{Quoted, names};
+
+use super::{Compiler, Filled};
+use crate::columns::Output;
+use crate::steps::program::{Field, Fill, Locator, Op, Origin, Place, Table};
+use crate::steps::{Append, Kind, Length, Location, Site};
+use crate::{FieldInput, FieldOptions};
+
+const MAX_SPLIT_LINES: usize = 1000;
+
+impl Compiler<'_> {
+    fn table(&mut self, path: &str, site: &Site) -> usize {
+        let find = |tables: &[Table], name: &str| {
+            tables.iter().position(|table| names::same(&table.name, name))
+        };
+        let path = Vec::from_iter(path.split('.').map(str::trim)).join(".");
+        if let Some(table) = find(&self.program.tables, &path) {
+            return table;
+        }
+        let (parent, name) = path.rsplit_once('.').unwrap_or(("", &path));
+        let found = find(&self.program.tables, parent);
+        if found.is_none() || name.is_empty() {
+            self.error(
+                site,
+                format!("no <extract> above this one makes the detail table {}", Quoted(parent)),
+            );
+        }
+        self.program.tables.push(Table {
+            name: path.clone(),
+            parent: found.unwrap_or(0),
+            fields: Vec::new(),
+        });
+        self.program.tables.len() - 1
+    }
+
+    pub(super) fn extract(
+        &mut self,
+        detail: Option<&str>,
+        append: Append,
+        fields: &[FieldOptions],
+        site: &Site,
+        filled: &mut Filled,
+    ) -> Op {
+        let table = detail.map_or(0, |path| self.table(path, site));
+        if table > 0 && append != Append::Current {
+            filled.retain(|&field| self.program.fields[field].table != table);
+        }
+        let mut fills = Vec::new();
+        for field in fields {
+            let fill = self.fill(table, field);
+            for &(target, _) in fill.targets.iter().filter(|_| !fill.continues) {
+                if !filled.insert(target) {
+                    let name = Quoted(&self.program.fields[target].output.name);
+                    let message = format!(
+                        r#"the field {name} is extracted twice; only different branches of one <condition> may both do so, unless continue="true" joins the texts"#
+                    );
+                    self.error(&field.site, message);
+                }
+            }
+            fills.push(fill);
+        }
+        if append == Append::Next {
+            filled.retain(|&field| self.program.fields[field].table != table);
+        }
+        Op::Extract { table, append, fills }
+    }
+
+    fn fill(&mut self, table: usize, field: &FieldOptions) -> Fill {
+        let location = match &field.input {
+            FieldInput::Located(location) => (**location).clone(),
+            _ => Location { site: field.site.clone(), ..Location::default() },
+        };
+        let (mut field, is_list) =
+            (field.clone(), matches!(field.format.field_type, FieldType::List(_)));
+        let from = match &field.input {
+            FieldInput::Column(name) => self.locator(&location, Some(name)),
+            FieldInput::Located(_) => self.locator(&location, Some(&field.name)),
+            // A step's constant is for the rows that it fills, and not for all that are null.
+            FieldInput::Constant => {
+                let spell = |value: arrow::array::ArrayRef| match value.data_type() {
+                    arrow::datatypes::DataType::List(_) => crate::steps::gather::list_text(&value),
+                    _ => array_value_to_string(&value, 0).ok(),
+                };
+                let origin = Origin::Constant(
+                    field.fill.take().and_then(spell).unwrap_or_default(),
+                    Kind::Plain,
+                );
+                Locator { origin, pattern: None, join: None, site: location.site.clone() }
+            }
+        };
+        let mut fill = Fill {
+            from,
+            targets: Vec::new(),
+            splits_lines: false,
+            continues: location.continues,
+            is_list,
+        };
+        if !location.splits_lines {
+            fill.targets.push(self.field(table, &field));
+            return fill;
+        }
+        self.require(self.medium.has_pages(), &location.site, r#"split="lines""#);
+        let lines = match fill.from.origin {
+            Origin::Input(Place { height: Length::Count(lines @ 1..), .. }) => Some(lines as usize),
+            _ => self.line_counts.get(&self.program.qualified(table, &field.name)).copied(),
+        };
+        let Some(lines) = lines else {
+            field.format = ValueFormat::new(FieldType::List(FieldType::Text.into()));
+            let target = self.field(table, &FieldOptions { fill: None, ..field });
+            self.program.fields[target.0].counts_lines = true;
+            return Fill { targets: vec![target], is_list: true, ..fill };
+        };
+        if lines > MAX_SPLIT_LINES {
+            self.error(&location.site, format!("it would make more fields than the limit of {MAX_SPLIT_LINES}; use a detail table"));
+        }
+        let part = |line| FieldOptions { name: format!("{}_{line}", field.name), ..field.clone() };
+        fill.targets = (1..=lines.clamp(1, MAX_SPLIT_LINES))
+            .map(|line| self.field(table, &part(line)))
+            .collect();
+        Fill { splits_lines: true, ..fill }
+    }
+
+    /// Finds or adds a field, and the way in which a step reads it.
+    fn field(&mut self, table: usize, options: &FieldOptions) -> (usize, u8) {
+        let (fields, own) = (&mut self.program.fields, &mut self.program.tables[table].fields);
+        let found = own
+            .iter()
+            .copied()
+            .find(|&field| names::same(&fields[field].output.name, &options.name));
+        let number = found.unwrap_or_else(|| {
+            self.untyped.insert(*own.push_mut(fields.len()));
+            let (output, is_seen) = (Output::new(options, None), Default::default());
+            fields.push(Field { table, output, formats: Vec::new(), is_seen, counts_lines: false });
+            fields.len() - 1
+        });
+        let field = &mut fields[number];
+        let (known, given) = (field.output.format.field_type.clone(), &options.format.field_type);
+        let fill = field.output.fill.take().or(options.fill.clone());
+        let mut error = None;
+        if !options.keep_type && self.untyped.remove(&number) {
+            // Steps that give no type read it as the one that does.
+            field.output = Output::new(
+                &FieldOptions { name: field.output.name.clone(), ..options.clone() },
+                None,
+            );
+            field.formats.iter_mut().for_each(|format| *format = options.format.clone());
+        } else if !options.keep_type && known != *given {
+            error = Some(format!(
+                "the field {} is {given} here and {known} above",
+                Quoted(&options.name)
+            ));
+        }
+        field.output.fill = fill;
+        let format = if options.keep_type && known != FieldType::Text {
+            &field.output.format
+        } else {
+            &options.format
+        };
+        let variant =
+            field.formats.iter().position(|other| other == format).unwrap_or(field.formats.len());
+        if variant == field.formats.len() {
+            field.formats.push(format.clone());
+        }
+        error.into_iter().for_each(|message| self.error(&options.site, message));
+        (
+            number,
+            variant.try_into().unwrap_or_else(|_| {
+                self.error(&options.site, "the field is read in too many ways");
+                0
+            }),
+        )
+    }
+}
