@@ -67,6 +67,11 @@ pub struct Origins {
 }
 
 impl Origins {
+    /// Rows that are no stretch of their file, and so have no raw text.
+    pub fn of_lines(file: Arc<SourceFile>, lines: Vec<u64>) -> Self {
+        Self { file, raw: Raw::Text(Bytes::new(), vec![0..0; lines.len()]), lines }
+    }
+
     /// The place of a row.
     pub fn location(&self, row: usize) -> Location {
         Location { file: self.file.clone(), line: self.lines[row] }

@@ -9,7 +9,7 @@ use arrow::array::{Array, ArrayRef, AsArray, ListArray, StringArray, StringBuild
 use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::datatypes::{DataType, Field, FieldRef};
 use encoding_rs::Encoding;
-use siftload_core::{Batch, Location, Origins, Raw};
+use siftload_core::{Batch, Location, Origins};
 
 use crate::files::{InputFile, check_text, undecodable};
 use crate::heading::MAX_COLUMNS;
@@ -366,11 +366,7 @@ impl<'a> BagReader<'a> {
                     }
                 }
             };
-        let origins = Origins {
-            file: self.file.file.clone(),
-            raw: Raw::Text(Default::default(), vec![0..0; lines.len()]),
-            lines,
-        };
+        let origins = Origins::of_lines(self.file.file.clone(), lines);
         Ok((!origins.lines.is_empty())
             .then(|| Batch::new(built.into_iter().zip(columns).map(finish).collect(), origins)))
     }

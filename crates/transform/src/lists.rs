@@ -10,7 +10,12 @@ use siftload_core::unnest;
 
 use crate::rows::{Arg, Outcome, Rows, list_array, offsets, truths};
 
-/// Cuts text, or each text of a list. Pieces are trimmed and empty ones dropped.
+/// The trimmed pieces of a text, less the empty ones.
+pub(crate) fn pieces<'a>(text: &'a str, separator: &str) -> impl Iterator<Item = &'a str> {
+    text.split(separator).map(str::trim).filter(|piece| !piece.is_empty())
+}
+
+/// Cuts text, or each text of a list, into its [`pieces`].
 pub(crate) fn split(column: &ArrayRef, separator: &str, live: &BooleanBuffer) -> Outcome {
     let column = Arg::column(column.clone());
     let is_list = column.array.as_list_opt::<i32>().is_some();
@@ -18,12 +23,7 @@ pub(crate) fn split(column: &ArrayRef, separator: &str, live: &BooleanBuffer) ->
     let (text, list) = (texts.texts(), is_list.then(|| column.lists()));
     Rows { live, faults: &mut Vec::new() }.text_list(|row, out| {
         let own = list.as_ref().map_or(present(row).map(|row| row..row + 1), |list| list(row))?;
-        out.extend(
-            own.filter_map(&text)
-                .flat_map(|text| text.split(separator))
-                .map(str::trim)
-                .filter(|piece| !piece.is_empty()),
-        );
+        out.extend(own.filter_map(&text).flat_map(|text| pieces(text, separator)));
         Some(Ok(()))
     })
 }

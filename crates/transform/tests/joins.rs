@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, StringArray};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use siftload_core::{Batch, Origins, Raw, SourceFile, Unit};
+use siftload_core::{Batch, Origins, SourceFile, Unit};
 use siftload_transform::forge::{Assembly, Joining, Property};
 
 /// A key and a value.
@@ -17,8 +17,7 @@ fn batch(records: &[Record]) -> Batch {
             as ArrayRef
     };
     let file = Arc::new(SourceFile { name: "in".into(), unit: Unit::Line });
-    let raw = Raw::Text(Default::default(), vec![0..0; records.len()]);
-    Batch::new(vec![column(0), column(1)], Origins { file, lines: vec![1; records.len()], raw })
+    Batch::new(vec![column(0), column(1)], Origins::of_lines(file, vec![1; records.len()]))
 }
 
 /// The key of each live record, and its values.

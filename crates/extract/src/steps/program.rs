@@ -64,11 +64,19 @@ pub(super) enum Cut {
 pub(super) enum Op {
     Extract { table: usize, append: Append, fills: Vec<Fill> },
     Condition(Vec<(Option<Condition>, Vec<Op>)>),
-    Repeat { before: Option<Condition>, after: Option<Condition>, each: Option<Path>, ops: Vec<Op> },
+    Repeat { each: Option<Path>, pass: Pass },
     Goto(Move, Site),
     Find { test: Condition, optional: bool },
     Property(usize, Locator),
     Action(Action, Site),
+}
+
+/// One pass of a repeat, with the tests around it.
+#[derive(Debug)]
+pub(super) struct Pass {
+    pub before: Option<Condition>,
+    pub ops: Vec<Op>,
+    pub after: Option<Condition>,
 }
 
 #[derive(Debug)]

@@ -2,7 +2,7 @@
 
 use siftload_core::Quoted;
 
-use super::program::{Condition, Cut, Fill, Locator, Op, Origin, Predicate, Program};
+use super::program::{Condition, Cut, Fill, Locator, Op, Origin, Pass, Predicate, Program};
 use super::read::{Reader, cut_out};
 use super::{Action, Append, Fault, Kind, Piece, Record, Site, fault};
 
@@ -124,13 +124,10 @@ impl<'a> Run<'a> {
                     self.extract(at, *table, *append, fills).map(|()| End::Done)?
                 }
                 Op::Condition(branches) => self.condition(at, branches)?,
-                Op::Repeat { before, after, each, ops } => {
-                    let (before, after) = (before.as_ref(), after.as_ref());
+                Op::Repeat { each, pass } => {
                     let end = match each {
-                        Some(path) => {
-                            self.visit(at, at.record.nodes(at.cursor, path)?, before, ops, after)?
-                        }
-                        None => self.repeat(at, before, ops, after)?,
+                        Some(path) => self.visit(at, at.record.nodes(at.cursor, path)?, pass)?,
+                        None => self.repeat(at, pass)?,
                     };
                     if end == End::Break { End::Done } else { end }
                 }
@@ -173,14 +170,12 @@ impl<'a> Run<'a> {
     fn pass<R: Record<'a>>(
         &mut self,
         at: &mut At<'_, 'a, R>,
-        before: Option<&'a Condition>,
-        ops: &'a [Op],
-        after: Option<&'a Condition>,
+        pass: &'a Pass,
     ) -> Result<End, Fault> {
-        if !before.map_or(Ok(true), |test| self.test(at, test, false))? {
+        if !pass.before.as_ref().map_or(Ok(true), |test| self.test(at, test, false))? {
             return Ok(End::Break);
         }
-        Ok(match (self.ops(at, ops)?, after) {
+        Ok(match (self.ops(at, &pass.ops)?, &pass.after) {
             (End::Done, Some(test)) if self.test(at, test, false)? => End::Break,
             (end, _) => end,
         })
@@ -189,13 +184,11 @@ impl<'a> Run<'a> {
     fn repeat<R: Record<'a>>(
         &mut self,
         at: &mut At<'_, 'a, R>,
-        before: Option<&'a Condition>,
-        ops: &'a [Op],
-        after: Option<&'a Condition>,
+        pass: &'a Pass,
     ) -> Result<End, Fault> {
         while !at.record.is_past_end(at.cursor) {
             let start = at.cursor;
-            match self.pass(at, before, ops, after)? {
+            match self.pass(at, pass)? {
                 End::Done if at.cursor > start => {}
                 End::Done => {
                     return Err(fault(
@@ -213,12 +206,10 @@ impl<'a> Run<'a> {
         &mut self,
         at: &At<'_, 'a, R>,
         nodes: Vec<R::Cursor>,
-        before: Option<&'a Condition>,
-        ops: &'a [Op],
-        after: Option<&'a Condition>,
+        pass: &'a Pass,
     ) -> Result<End, Fault> {
         for cursor in nodes {
-            match self.pass(&mut At { record: at.record, cursor }, before, ops, after)? {
+            match self.pass(&mut At { record: at.record, cursor }, pass)? {
                 End::Done => {}
                 end => return Ok(end),
             }

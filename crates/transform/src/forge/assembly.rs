@@ -8,7 +8,7 @@ use arrow::array::{Array, ArrayRef, BooleanArray, UInt32Array, new_null_array};
 use arrow::compute::{concat, filter, take};
 use arrow::error::ArrowError;
 use foldhash::HashMap;
-use siftload_core::{Batch, Location, Origins, Quoted, Raw, RowError, SourceFile};
+use siftload_core::{Batch, Location, Origins, Quoted, RowError};
 
 use super::Gives;
 use super::values::{Column, Values, drop_repeats};
@@ -140,14 +140,6 @@ impl Assembled {
 
 fn location<'a>(held: &'a [Held], members: &[(u32, u32)]) -> &'a Location {
     &held[members[0].0 as usize].locations[members[0].1 as usize]
-}
-
-fn origins(file: &Arc<SourceFile>, lines: Vec<u64>) -> Origins {
-    Origins {
-        file: file.clone(),
-        raw: Raw::Text(Default::default(), vec![0..0; lines.len()]),
-        lines,
-    }
 }
 
 /// Spells keys so that they sort by their values, and are equal if they have the same sets of them.
@@ -353,8 +345,10 @@ impl Assembly {
             .clone()
             .map(|record| batch.origins().lines[all.of(record)[0].1 as usize])
             .collect();
-        let mut joined =
-            Batch::new(self.gather(&sides, &all, records)?, origins(&batch.origins().file, lines));
+        let mut joined = Batch::new(
+            self.gather(&sides, &all, records)?,
+            Origins::of_lines(batch.origins().file.clone(), lines),
+        );
         joined.reject(
             batch.errors().iter().map(|error| RowError { row: firsts[error.row], ..error.clone() }),
         );
@@ -406,7 +400,7 @@ impl Assembly {
         records: Range<usize>,
     ) -> Result<Batch, ArrowError> {
         let lines = records.clone().map(|record| location(held, all.of(record)).line).collect();
-        let origins = origins(&location(held, all.of(records.start)).file, lines);
+        let origins = Origins::of_lines(location(held, all.of(records.start)).file.clone(), lines);
         Ok(Batch::new(
             self.gather(&Vec::from_iter(held.iter().map(|held| &held.columns[..])), all, records)?,
             origins,
@@ -458,7 +452,7 @@ impl Assembly {
                 }
                 column.push(values.drain(..))?;
             }
-            Ok(column.finish())
+            column.finish()
         };
         self.properties.iter().zip(&self.places).map(column).collect()
     }
@@ -487,5 +481,6 @@ fn conform(column: ArrayRef, property: &Property) -> Result<ArrayRef, ArrowError
         return Ok(column);
     }
     let (values, mut lists) = (Values::new(&column)?, Column::new(property.is_list));
-    (0..column.len()).try_for_each(|row| lists.push(values.of(row))).map(|()| lists.finish())
+    (0..column.len()).try_for_each(|row| lists.push(values.of(row)))?;
+    lists.finish()
 }

@@ -3,18 +3,19 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use arrow::array::{Array, ArrayRef, AsArray, Int8Array, Int64Array, ListArray};
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Int8Array, Int64Array, ListArray};
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::{cast, nullif};
-use arrow::datatypes::{DataType, Field, TimeUnit};
+use arrow::datatypes::{DataType, TimeUnit};
 use arrow::error::ArrowError;
-use siftload_core::value::{Cells, Fault, FieldType, Span, ValueFormat};
+use siftload_core::value::{Fault, FieldType, ValueFormat};
 use siftload_core::{Quoted, RowError};
 
 use super::term::At;
 use super::values::{Column, Values, lists};
 use super::{Function, Term, Value};
 use crate::Applied;
+use crate::rows::list_array;
 
 /// The end of the year 9999.
 const MAX_MILLIS: f64 = 253_402_300_800_000.0;
@@ -106,11 +107,11 @@ impl Statement {
             }
         }
         let column: ArrayRef = match self.gives {
-            Gives::One | Gives::Many => column.finish(),
+            Gives::One | Gives::Many => column.finish()?,
             Gives::Where => {
                 nullif(&columns[0], &counts.iter().map(|&truth| Some(truth == 0)).collect())?
             }
-            Gives::Ids => lists(Arc::new(Int64Array::from(ids)), counts),
+            Gives::Ids => lists(Arc::new(Int64Array::from(ids)), counts)?,
             Gives::Truth => {
                 Arc::new(Int8Array::from_iter_values(counts.into_iter().map(|truth| truth as i8)))
             }
@@ -160,35 +161,24 @@ impl Typing {
     pub(crate) fn apply(&self, column: &ArrayRef) -> Result<Applied, ArrowError> {
         let list = column.as_list_opt::<i32>();
         let texts = list.map_or(column, ListArray::values).as_string::<i32>();
-        let text = std::str::from_utf8(texts.value_data())
-            .map_err(|error| ArrowError::ExternalError(error.into()))?;
-        let ends = texts.offsets().windows(2).enumerate();
         let is_moment = self.format.field_type == FieldType::Timestamp;
         // Forge takes no currency, grouping or brackets.
-        let is_wrong = |item: usize| {
-            let text = texts.value(item).trim();
-            texts.is_valid(item)
-                && !text.is_empty()
-                && !text.parse::<f64>().is_ok_and(|number| {
-                    number.abs() < if is_moment { MAX_MILLIS } else { f64::INFINITY }
-                })
+        let limit = if is_moment { MAX_MILLIS } else { f64::INFINITY };
+        let is_plain = |text: &str| {
+            text.is_empty() || text.parse::<f64>().is_ok_and(|number| number.abs() < limit)
         };
-        let mut wrong = Vec::new();
-        let spans = Vec::from_iter(ends.map(|(item, ends)| match is_wrong(item) {
-            false if texts.is_valid(item) => Span::new(ends[0] as usize, ends[1] as usize),
-            is_wrong => {
-                wrong.extend(is_wrong.then(|| Fault {
-                    row: item,
-                    reason: "it is not a plain number in the range of its type".into(),
-                }));
-                Span::default()
-            }
-        }));
+        let is_wrong = BooleanArray::from_iter(
+            texts.iter().map(|text| Some(text.is_some_and(|text| !is_plain(text.trim())))),
+        );
+        let reason = "it is not a plain number in the range of its type";
+        let wrong = Vec::from_iter(
+            is_wrong.values().set_indices().map(|row| Fault { row, reason: reason.into() }),
+        );
         let format = ValueFormat {
             field_type: if is_moment { FieldType::Integer } else { self.format.field_type.clone() },
             ..self.format.clone()
         };
-        let read = format.read(Cells { text, rewritten: "", spans: &spans });
+        let read = format.read_strings(nullif(texts, &is_wrong)?.as_string());
         let row = |item: usize| {
             list.map_or(Some(item), |list| {
                 list.offsets()
@@ -216,13 +206,7 @@ impl Typing {
             )?;
         }
         if let Some(list) = list {
-            let field = Field::new_list_field(values.data_type().clone(), true);
-            values = Arc::new(ListArray::new(
-                field.into(),
-                list.offsets().clone(),
-                values,
-                list.nulls().cloned(),
-            ));
+            values = list_array(list.offsets().clone(), values, list.nulls().cloned())?;
         }
         Ok(Applied { columns: vec![values], kept: None, errors: errors.collect() })
     }

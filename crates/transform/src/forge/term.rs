@@ -10,6 +10,7 @@ use siftload_core::LINEAGE_SEPARATOR;
 use super::math::{float, integer};
 use super::values::{Values, drop_repeats};
 use super::{Coercion, Operator, Value};
+use crate::lists::pieces;
 
 /// A chain of replacements could otherwise double a text again and again.
 const MAX_TEXT_BYTES: usize = 64 << 20;
@@ -269,10 +270,6 @@ impl Lineages {
 
 fn owned<'a>(text: impl Into<String>) -> Value<'a> {
     Value::Text(text.into().into())
-}
-
-fn pieces<'a>(text: &'a str, separator: &str) -> impl Iterator<Item = &'a str> {
-    text.split(separator).map(str::trim).filter(|piece| !piece.is_empty())
 }
 
 fn check_size(bytes: usize) -> Result<(), String> {

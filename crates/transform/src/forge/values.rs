@@ -4,10 +4,12 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, Int64Array, ListArray, StringArray, StringBuilder};
-use arrow::buffer::{NullBuffer, OffsetBuffer};
+use arrow::buffer::NullBuffer;
 use arrow::compute::cast;
-use arrow::datatypes::{DataType, Field};
+use arrow::datatypes::DataType;
 use arrow::error::ArrowError;
+
+use crate::rows::{Outcome, list_array, offsets};
 
 /// One value of a property or an expression.
 #[derive(Debug, Clone, PartialEq)]
@@ -111,19 +113,18 @@ impl Column {
         Ok(())
     }
 
-    pub fn finish(mut self) -> ArrayRef {
+    pub fn finish(mut self) -> Outcome {
         let texts = Arc::new(self.texts.finish());
         match self.lengths {
             Some(lengths) => lists(texts, lengths),
-            None => texts,
+            None => Ok(texts),
         }
     }
 }
 
-pub(super) fn lists(items: ArrayRef, lengths: Vec<usize>) -> ArrayRef {
+pub(super) fn lists(items: ArrayRef, lengths: Vec<usize>) -> Outcome {
     let nulls = NullBuffer::from_iter(lengths.iter().map(|&length| length > 0));
-    let field = Field::new_list_field(items.data_type().clone(), true);
-    Arc::new(ListArray::new(field.into(), OffsetBuffer::from_lengths(lengths), items, Some(nulls)))
+    list_array(offsets(lengths)?, items, Some(nulls))
 }
 
 /// Keeps the first of each value from `start` on.

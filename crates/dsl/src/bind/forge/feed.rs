@@ -1,7 +1,6 @@
 //! Binds the components of a `.epx`. Those after the last cache or assembler are the steps of the
 //! plan's flow, and the others its feed.
 
-use siftload_core::ColumnRef;
 use siftload_transform::forge::{Assembly, Property};
 
 use crate::bind::scope::Scope;
@@ -22,10 +21,9 @@ impl Binder<'_> {
         {
             trunk.insert(0, *source);
         }
-        let dimensions = std::mem::take(&mut self.dimensions);
         self.is_in_feed = true;
         let fed = self.bind_feed(project, trunk[0], files);
-        (self.dimensions, self.is_in_feed) = (dimensions, false);
+        self.is_in_feed = false;
         let (feed, properties) = fed?;
         let (inputs, mut mapped) = (self.start(&properties), None::<Vec<String>>);
         for place in trunk.iter().copied() {
@@ -118,20 +116,9 @@ impl Binder<'_> {
                 let (feed, columns) = self.bind_feed(project, *source, files)?;
                 let inputs = self.start(&columns);
                 self.bind_statements(statements);
-                let fields = self
-                    .scope
-                    .here()
-                    .fields
-                    .iter()
-                    .map(|(name, slot)| (name.clone(), ColumnRef { slot: *slot, depth: 0 }));
-                let output = self.project(fields.collect());
-                let own = properties(&output.schema);
-                (
-                    Feed::Steps(
-                        Flow { feed: Some(feed.into()), output, ..self.finish_flow(inputs) }.into(),
-                    ),
-                    own,
-                )
+                let flow = Flow { feed: Some(feed.into()), ..self.finish_flow(inputs) };
+                let own = properties(&flow.output.schema);
+                (Feed::Steps(flow.into()), own)
             }
             Component::Mapper(_, mapper) => {
                 self.diagnostics.error(&mapper.span, "a PROP_MAPPER before a join, or a cache that combines or drops records, is not supported").help("move it after the last of those");

@@ -44,9 +44,14 @@ pub(super) fn refuse<T>(tag: Tag, title: Option<&Spanned>, known: &[&str]) -> Op
     None
 }
 
+/// Developer Studio writes an empty value for a setting that is not in use.
+fn is_set(node: &Tag) -> bool {
+    node.raw("VALUE").is_none_or(|value| !value.is_empty())
+}
+
 /// The `EXPRNODE`s of an expression, each with its name.
 pub(super) struct Nodes<'a> {
-    pub all: Vec<(&'static str, Tag<'a>)>,
+    all: Vec<(&'static str, Tag<'a>)>,
     owner: Span,
     cx: &'a crate::parse::tag::Context<'a>,
 }
@@ -66,9 +71,8 @@ impl<'a> Nodes<'a> {
         }
     }
 
-    /// Developer Studio writes an empty value for a setting that is not in use.
+    /// Those of one name that are [set](is_set).
     pub fn each(&self, name: &str) -> impl Iterator<Item = &Tag<'a>> {
-        let is_set = |node: &Tag| node.raw("VALUE").is_none_or(|value| !value.is_empty());
         self.all
             .iter()
             .filter(move |(other, node)| *other == name && is_set(node))
@@ -125,7 +129,6 @@ impl<'a> Nodes<'a> {
 
     /// Those of `DIMENSION_ID` and `DIMENSION_NAME`, in order; `None` if there is none, or a wrong one.
     pub fn dimensions(&self) -> Option<Vec<Spanned<DimensionRef>>> {
-        let is_set = |node: &Tag| node.raw("VALUE").is_none_or(|value| !value.is_empty());
         let dimension = |(name, node): &(&str, Tag)| match *name {
             _ if !is_set(node) => None,
             "DIMENSION_ID" => Some(

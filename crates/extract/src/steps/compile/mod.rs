@@ -8,7 +8,7 @@ use std::collections::{BTreeSet, HashMap};
 use siftload_core::value::{DecimalMark, FieldType, ValueFormat};
 use siftload_core::{Quoted, names};
 
-use super::program::{Cut, Op, Program, Table};
+use super::program::{Cut, Op, Pass, Program, Table};
 use super::{Action, Boundary, Length, Move, Site, Step, StepOptions};
 use crate::tree::{Path, Syntax};
 
@@ -186,7 +186,7 @@ impl Compiler<'_> {
                 let after = after.as_ref().map(|test| self.test(test));
                 (self.loops, self.depth) = (self.loops - 1, outer_depth);
                 self.join(filled, vec![filled.clone(), own]);
-                Op::Repeat { before, after, each, ops }
+                Op::Repeat { each, pass: Pass { before, ops, after } }
             }
             Step::Goto(by, site) => {
                 self.require(
