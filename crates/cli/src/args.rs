@@ -8,7 +8,12 @@ use siftload::{Folders, Settings};
 
 use crate::console::Console;
 
-const EXIT_CODES: &str = "\
+const AFTER_HELP: &str = "\
+Examples:
+  siftload init prices.xlsx
+  siftload run pipeline.xml --report run.html
+  siftload show out/prices.parquet
+
 Exit codes:
   0  done
   1  the data stopped the run; nothing was published
@@ -17,7 +22,7 @@ Exit codes:
 
 /// Turns supplier feeds into clean, keyed Parquet tables.
 #[derive(Parser)]
-#[command(name = "siftload", version, after_help = EXIT_CODES)]
+#[command(name = "siftload", version, after_help = AFTER_HELP)]
 pub struct Args {
     #[command(subcommand)]
     pub command: Command,
@@ -25,15 +30,26 @@ pub struct Args {
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Write a pipeline for a file, with every guess spelled out
+    #[command(after_help = "\
+Examples:
+  siftload init prices.xlsx
+  siftload init feed.csv --set encoding=windows-1252 --to feed.xml
+  siftload init orders.json --set 'each=$.orders[*]' --to -")]
+    Init(crate::init::Init),
     /// Run a pipeline
     #[command(after_help = "\
 Examples:
   siftload run pipeline.xml
   siftload run pipeline.xml --set feed=in/2026-03.csv.gz --json
-  siftload run pipeline.xml --dry-run
+  siftload run pipeline.xml --dry-run --report run.html
   siftload run pipeline.epx --input-dir incoming --output-dir out")]
-    Run(Run),
+    Run(crate::run::Run),
     /// Find everything wrong with a pipeline, its dimensions and its files' headers
+    #[command(after_help = "\
+Examples:
+  siftload check pipeline.xml
+  siftload check pipeline.epx --input-dir incoming")]
     Check(PipelineArgs),
     /// Show a file as steps will see it, or the first records that a pipeline extracts
     #[command(after_help = "\
@@ -43,7 +59,13 @@ Examples:
   siftload preview pipeline.xml --trace")]
     Preview(crate::preview::Preview),
     /// Review, explain and edit dimensions
-    #[command(subcommand)]
+    #[command(
+        subcommand,
+        after_help = "\
+Examples:
+  siftload dim review pipeline.xml
+  siftload dim explain Brand 'ferrant tools'"
+    )]
     Dim(crate::dim::Command),
     /// Print a table
     #[command(after_help = "\
@@ -54,6 +76,16 @@ Examples:
     #[cfg(feature = "delta")]
     #[command(flatten)]
     Versions(crate::versions::Command),
+    /// Print shell completions, the man page, or a schema of pipelines for editors
+    #[command(
+        subcommand,
+        after_help = "\
+Examples:
+  siftload generate completions bash > siftload.bash
+  siftload generate man > siftload.1
+  siftload generate xsd > siftload.xsd"
+    )]
+    Generate(crate::generate::Command),
 }
 
 #[derive(clap::Args)]
@@ -87,24 +119,6 @@ pub struct Common {
     batch_size: u32,
 }
 
-#[derive(clap::Args)]
-pub struct Run {
-    #[command(flatten)]
-    pub pipeline: PipelineArgs,
-    /// Count and sample the changes, and write nothing
-    #[arg(long)]
-    dry_run: bool,
-    /// The memory for the changes of keyed loads; more are spilled to TMPDIR
-    #[arg(long, value_name = "SIZE", default_value = "1GiB", value_parser = memory)]
-    memory: usize,
-    /// Replace a table even if the state that gave it its ids is lost
-    #[arg(long)]
-    new_ids: bool,
-    /// Also print the summary as one JSON object on standard output
-    #[arg(long)]
-    pub json: bool,
-}
-
 impl Common {
     pub fn settings(&self, console: &Arc<Console>) -> Settings {
         let console = console.clone();
@@ -118,31 +132,13 @@ impl Common {
             threads: self.threads.unwrap_or(0).into(),
             batch_rows: self.batch_size as usize,
             observer: Arc::new(move |event| console.observe(event)),
+            disk: crate::interrupt::disk(),
             ..Settings::default()
         }
     }
 }
 
-impl Run {
-    pub fn settings(&self, console: &Arc<Console>) -> Settings {
-        Settings {
-            dry_run: self.dry_run,
-            memory: self.memory,
-            new_ids: self.new_ids,
-            ..self.pipeline.common.settings(console)
-        }
-    }
-}
-
-fn memory(text: &str) -> Result<usize, &'static str> {
-    // A bare number is more likely meant as megabytes than as bytes.
-    let size =
-        text.parse::<bytesize::ByteSize>().ok().filter(|_| text.ends_with(char::is_alphabetic));
-    size.map(|size| size.0.try_into().unwrap_or(usize::MAX))
-        .ok_or("write it with its unit, as in 512MiB or 2GB")
-}
-
-fn assignment(text: &str) -> Result<(String, String), &'static str> {
+pub fn assignment(text: &str) -> Result<(String, String), &'static str> {
     text.split_once('=')
         .map(|(name, value)| (name.trim().into(), value.into()))
         .ok_or("write it as NAME=VALUE")

@@ -1,6 +1,6 @@
 //! Messages and progress, which go to standard error. A closed pipe is nobody's fault.
 
-use std::io::Write;
+use std::io::{self, BufWriter, ErrorKind, Write};
 use std::time::Duration;
 
 use indicatif::{HumanCount, ProgressBar, ProgressStyle};
@@ -68,6 +68,17 @@ impl Console {
 }
 
 /// A line of the result, on standard output.
-pub fn print(text: &str) {
-    let _ = writeln!(std::io::stdout(), "{text}");
+pub fn print(text: &str) -> Result<(), ToolError> {
+    write(|out| writeln!(out, "{text}"))
+}
+
+/// The result, on standard output. Its reader may leave early, but a full disk is an error.
+pub fn write(fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<(), ToolError> {
+    let mut out = BufWriter::new(io::stdout().lock());
+    match fill(&mut out).and_then(|()| out.flush()) {
+        Err(source) if source.kind() != ErrorKind::BrokenPipe => {
+            Err(ToolError::Write { path: "standard output".into(), source })
+        }
+        _ => Ok(()),
+    }
 }

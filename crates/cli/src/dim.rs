@@ -1,6 +1,5 @@
 //! `siftload dim …`
 
-use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -9,13 +8,22 @@ use siftload::{Encoding, Pipeline, Settings, Store};
 use siftload_tools::{Applied, Change, Question, Review, Sheet, Status, ToolError};
 
 use crate::args::Common;
-use crate::console::Console;
+use crate::console::{self, Console};
+use crate::interrupt;
 use crate::summary::{breakdown, counted};
 
 const DEFAULT_PIPELINE: &str = "pipeline.xml";
-const NAMING: &str = "\
+
+fn naming(example: &str) -> String {
+    format!(
+        "\
 PIPELINE is pipeline.xml unless the first argument ends in .xml.
-A value is named by its name, a synonym, its path (A > B), or # and its id.";
+A value is named by its name, a synonym, its path (A > B), or # and its id.
+
+Examples:
+  siftload dim {example}"
+    )
+}
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -27,7 +35,10 @@ Fill in the column `decision`, then run `siftload dim apply`:
   synonym of Acme          or 1, 2 or 3 for a suggestion
   new value under Tools    or just: new value
   keep                     a generated value is right as it is
-  ignore                   it means nothing"
+  ignore                   it means nothing
+
+Examples:
+  siftload dim review pipeline.xml --to review.csv"
     )]
     Review {
         /// The CSV file to write, or - for standard output
@@ -39,7 +50,7 @@ Fill in the column `decision`, then run `siftload dim apply`:
     /// Record the decisions of a review sheet
     #[command(
         override_usage = "siftload dim apply [OPTIONS] [PIPELINE] [SHEET]",
-        after_help = "SHEET is review.csv unless it is named."
+        after_help = "SHEET is review.csv unless it is named.\n\nExamples:\n  siftload dim apply pipeline.xml review.csv --dry-run"
     )]
     Apply {
         /// The sheet's encoding, if the spreadsheet did not save it as UTF-8
@@ -49,7 +60,10 @@ Fill in the column `decision`, then run `siftload dim apply`:
         edit: Editing,
     },
     /// Draw a dimension, or all of them
-    #[command(override_usage = "siftload dim tree [OPTIONS] [PIPELINE] [DIMENSION]")]
+    #[command(
+        override_usage = "siftload dim tree [OPTIONS] [PIPELINE] [DIMENSION]",
+        after_help = "Examples:\n  siftload dim tree Category --depth 2"
+    )]
     Tree {
         /// Stop after this many levels
         #[arg(long, value_name = "N")]
@@ -58,7 +72,7 @@ Fill in the column `decision`, then run `siftload dim apply`:
         words: Words,
     },
     /// Say which rule matches a text, or why none does
-    #[command(override_usage = "siftload dim explain [OPTIONS] [PIPELINE] DIMENSION TEXT", after_help = NAMING)]
+    #[command(override_usage = "siftload dim explain [OPTIONS] [PIPELINE] DIMENSION TEXT", after_help = naming("explain Category saws"))]
     Explain {
         /// The record's scope
         #[arg(long)]
@@ -76,13 +90,13 @@ Fill in the column `decision`, then run `siftload dim apply`:
         words: Words,
     },
     /// Give a value another name; it keeps its id, and the old name still matches
-    #[command(override_usage = "siftload dim rename [OPTIONS] [PIPELINE] DIMENSION VALUE NAME", after_help = NAMING)]
+    #[command(override_usage = "siftload dim rename [OPTIONS] [PIPELINE] DIMENSION VALUE NAME", after_help = naming("rename Category 'Tools > Saws' Sawing"))]
     Rename(Editing),
     /// Put a value under another, or with - at the top; it keeps its id
-    #[command(override_usage = "siftload dim move [OPTIONS] [PIPELINE] DIMENSION VALUE PARENT", after_help = NAMING)]
+    #[command(override_usage = "siftload dim move [OPTIONS] [PIPELINE] DIMENSION VALUE PARENT", after_help = naming("move Category Hammers Garden"))]
     Move(Editing),
     /// Make a value part of another; its id then resolves to that one
-    #[command(override_usage = "siftload dim merge [OPTIONS] [PIPELINE] DIMENSION VALUE SURVIVOR", after_help = NAMING)]
+    #[command(override_usage = "siftload dim merge [OPTIONS] [PIPELINE] DIMENSION VALUE SURVIVOR", after_help = naming("merge Brand 'Zeta Ltd' Zeta"))]
     Merge(Editing),
 }
 
@@ -135,6 +149,9 @@ impl Words {
         dry_run: bool,
         console: &Arc<Console>,
     ) -> Result<Store, ToolError> {
+        if !dry_run {
+            interrupt::defer();
+        }
         Ok(Store::open(pipeline, Settings { dry_run, ..self.common.settings(console) })?)
     }
 }
@@ -187,11 +204,22 @@ pub fn execute(command: Command, console: &Arc<Console>) -> Result<(), ToolError
         }
         Command::Tree { depth, words } => {
             let (pipeline, [dimension]) = words.split(["[DIMENSION]"], 1)?;
-            let (store, mut out) =
-                (words.open(&pipeline, true, console)?, BufWriter::new(io::stdout().lock()));
-            siftload_tools::tree(&store, dimension, depth.unwrap_or(usize::MAX), &mut |line| {
-                drop(writeln!(out, "{line}"))
-            })
+            let (store, mut found) = (words.open(&pipeline, true, console)?, Ok(()));
+            console::write(|out| {
+                let mut written = Ok(());
+                found = siftload_tools::tree(
+                    &store,
+                    dimension,
+                    depth.unwrap_or(usize::MAX),
+                    &mut |line| {
+                        if written.is_ok() {
+                            written = writeln!(out, "{line}");
+                        }
+                    },
+                );
+                written
+            })?;
+            found
         }
         Command::Explain { scope, within, path_separator, scan, words } => {
             let (pipeline, [dimension, text]) = words.split(["DIMENSION", "TEXT"], 0)?;
@@ -204,8 +232,7 @@ pub fn execute(command: Command, console: &Arc<Console>) -> Result<(), ToolError
                 dimension.unwrap_or_default(),
                 question,
             )?;
-            crate::console::print(&lines.join("\n"));
-            Ok(())
+            console::print(&lines.join("\n"))
         }
         Command::Rename(edit) => edit.change("NAME", |name| Change::Rename(name), console),
         Command::Move(edit) => edit.change(
@@ -224,11 +251,10 @@ fn review(to: &std::path::Path, words: &Words, console: &Arc<Console>) -> Result
     let review = Review::new(Pipeline::open(&pipeline, words.common.settings(console))?.audit()?);
     console.end_progress();
     if to.as_os_str() != "-" {
-        review.save(to)?;
-    } else if let Err(source) = review.write(io::stdout().lock())
-        && source.kind() != io::ErrorKind::BrokenPipe
-    {
-        return Err(ToolError::Write { path: to.into(), source });
+        interrupt::defer();
+        review.save(to, interrupt::disk())?;
+    } else {
+        console::write(|out| review.write(out))?;
     }
     let share = |status: Status| {
         (

@@ -3,7 +3,11 @@
 mod args;
 mod console;
 mod dim;
+mod generate;
+mod init;
+mod interrupt;
 mod preview;
+mod run;
 mod summary;
 mod tables;
 #[cfg(feature = "delta")]
@@ -12,7 +16,6 @@ mod versions;
 use std::panic::{self, AssertUnwindSafe};
 use std::process::ExitCode;
 use std::sync::{Arc, Mutex};
-use std::time::Instant;
 
 use clap::Parser;
 use siftload::{Fault, Pipeline};
@@ -50,20 +53,15 @@ fn main() -> ExitCode {
             Fault::Surroundings
         }
     };
+    interrupt::obey();
     ExitCode::from(fault as u8)
 }
 
 fn execute(command: Command, console: &Arc<Console>) -> Result<(), ToolError> {
     match command {
-        Command::Run(run) => {
-            let start = Instant::now();
-            let summary = Pipeline::open(&run.pipeline.path, run.settings(console))?.run()?;
-            console.end_progress();
-            console.say(&summary::render(&summary, start.elapsed()));
-            if run.json {
-                console::print(&serde_json::to_string(&summary).unwrap_or_default());
-            }
-        }
+        Command::Init(init) => init.execute(console)?,
+        Command::Run(run) => run.execute(console)?,
+        Command::Generate(command) => generate::execute(command)?,
         Command::Preview(preview) => preview.execute(console)?,
         Command::Show(show) => show.execute(console)?,
         #[cfg(feature = "delta")]

@@ -48,7 +48,6 @@ impl Preview {
                 Extent { first_page: self.page, lines: self.lines as usize, records },
             )?
         };
-        console::print(shown.trim_end());
-        Ok(())
+        console::print(shown.trim_end())
     }
 }

@@ -24,6 +24,17 @@ pub fn render(summary: &Summary, elapsed: Duration) -> String {
             breakdown(&shares)
         ),
     );
+    if !summary.skipped_files.is_empty() {
+        let outcome =
+            if summary.is_all_read { "" } else { "; there is no new one, so nothing was written" };
+        add(
+            "skipped",
+            format!(
+                "{} loaded before{outcome}",
+                counted(summary.skipped_files.len() as u64, "file")
+            ),
+        );
+    }
     for step in &summary.matches {
         add("match", describe_match(step));
         for miss in step.top_unmatched.iter().take(SHOWN) {
@@ -54,6 +65,7 @@ pub fn render(summary: &Summary, elapsed: Duration) -> String {
         load.report
             .samples
             .iter()
+            .filter(|_| summary.dry_run)
             .for_each(|sample| add("", format!("  {}", describe_sample(sample))));
     }
     first_few(summary.notes.clone()).into_iter().for_each(|note| add("note", note));

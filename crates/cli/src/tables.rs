@@ -8,6 +8,7 @@ use std::path::Path;
 use arrow::array::RecordBatch;
 use arrow::error::ArrowError;
 use comfy_table::{CellAlignment, Table, presets};
+use siftload::harmless;
 use siftload_loader::{Address, LineFormat, LineWriter, LoadError, Spelling};
 use siftload_tools::ToolError;
 
@@ -101,7 +102,7 @@ impl Show {
             Err(LoadError::Io(error)) if error.kind() == ErrorKind::BrokenPipe => return Ok(()),
             other => other.map_err(failed("show", &address))?,
         }
-        table.inspect(|table| console::print(&table.to_string()));
+        table.map_or(Ok(()), |table| console::print(&table.to_string()))?;
         if is_cut && self.limit.is_none() {
             console
                 .say(&format!("these are the first {limit} rows; --limit or --format shows more"));
@@ -118,12 +119,6 @@ fn print_lines(format: LineFormat, batch: &RecordBatch, is_first: bool) -> Resul
 }
 
 fn add_rows(batch: &RecordBatch, table: &mut Option<Table>) -> Result<(), ArrowError> {
-    // A terminal would obey control codes.
-    let harmless = |text: &str| -> String {
-        text.chars()
-            .map(|c| if c.is_control() { c.escape_default().to_string() } else { c.into() })
-            .collect()
-    };
     let fields = batch.schema_ref().fields();
     let table =
         table.get_or_insert_with(|| framed(fields.iter().map(|field| harmless(field.name()))));

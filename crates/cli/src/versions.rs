@@ -10,12 +10,14 @@ use siftload_loader::{Address, SessionOptions, delta};
 use siftload_tools::ToolError;
 
 use crate::console::{self, Console};
+use crate::interrupt;
 use crate::summary::counted;
 use crate::tables::{address, failed, framed};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// List the versions of a Delta table, the latest first
+    #[command(after_help = "Examples:\n  siftload history out/products --json")]
     History {
         /// Its folder
         table: String,
@@ -24,7 +26,7 @@ pub enum Command {
         json: bool,
     },
     /// Make a Delta table what it was, as a new version
-    #[command(after_help = "Example:\n  siftload restore out/products --version 12")]
+    #[command(after_help = "Examples:\n  siftload restore out/products --version 12")]
     Restore {
         /// Its folder
         table: String,
@@ -33,7 +35,7 @@ pub enum Command {
         version: u64,
     },
     /// Remove the files that only old versions of a Delta table need
-    #[command(after_help = "Example:\n  siftload vacuum out/products --keep 30days --dry-run")]
+    #[command(after_help = "Examples:\n  siftload vacuum out/products --keep 30days --dry-run")]
     Vacuum {
         /// Its folder
         table: String,
@@ -60,17 +62,19 @@ pub fn execute(command: Command, console: &Arc<Console>) -> Result<(), ToolError
     let (table, observer) = (address(table)?, console.clone());
     let options = SessionOptions {
         waiting: Arc::new(move |target| observer.observe(Event::Waiting(target))),
+        disk: interrupt::disk(),
         ..SessionOptions::default()
     };
+    interrupt::defer();
     match command {
         Command::History { json, .. } => {
             let versions = delta::history(folder(&table)?).map_err(failed("read", &table))?;
             if json {
-                versions
-                    .iter()
-                    .for_each(|version| console::print(&serde_json::json!(version).to_string()));
+                versions.iter().try_for_each(|version| {
+                    console::print(&serde_json::json!(version).to_string())
+                })?;
             } else {
-                console::print(&render(&versions));
+                console::print(&render(&versions))?;
             }
         }
         Command::Restore { version, .. } => {
@@ -90,7 +94,7 @@ pub fn execute(command: Command, console: &Arc<Console>) -> Result<(), ToolError
             done.files
                 .iter()
                 .filter(|_| dry_run)
-                .for_each(|file| console::print(&file.display().to_string()));
+                .try_for_each(|file| console::print(&file.display().to_string()))?;
             console.say(&format!(
                 "{} {} ({}), and kept {} that recent versions may need",
                 if dry_run { "would have removed" } else { "removed" },

@@ -5,6 +5,7 @@ use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 /// A kind of change to the file system.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -27,7 +28,10 @@ type Observer = dyn Fn(Operation, &Path) -> io::Result<()> + Send + Sync;
 
 /// The file system. The default is the real one.
 #[derive(Clone, Default)]
-pub struct Disk(Option<Arc<Observer>>);
+pub struct Disk {
+    observer: Option<Arc<Observer>>,
+    interrupt: Arc<AtomicBool>,
+}
 
 impl fmt::Debug for Disk {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -40,12 +44,30 @@ impl Disk {
     pub fn observed(
         observer: impl Fn(Operation, &Path) -> io::Result<()> + Send + Sync + 'static,
     ) -> Self {
-        Self(Some(Arc::new(observer)))
+        Self { observer: Some(Arc::new(observer)), ..Self::default() }
+    }
+
+    /// Once the flag is set, nothing more is staged, no lock is waited for and no commit is begun.
+    /// What is past its commit point is still published.
+    pub fn interrupted_by(self, interrupt: Arc<AtomicBool>) -> Self {
+        Self { interrupt, ..self }
+    }
+
+    /// Fails if the work has been interrupted.
+    pub fn go_on(&self) -> io::Result<()> {
+        if self.interrupt.load(Ordering::Relaxed) {
+            Err(io::Error::other("it was interrupted"))
+        } else {
+            Ok(())
+        }
     }
 
     /// Tells the observer of an operation that is made in another way.
     pub fn before(&self, operation: Operation, path: &Path) -> io::Result<()> {
-        self.0.as_ref().map_or(Ok(()), |observer| observer(operation, path))
+        if matches!(operation, Operation::Create | Operation::Write) {
+            self.go_on()?;
+        }
+        self.observer.as_ref().map_or(Ok(()), |observer| observer(operation, path))
     }
 
     pub(crate) fn create(&self, path: &Path) -> io::Result<File> {

@@ -9,6 +9,8 @@ use same_file::Handle;
 use crate::disk::unless_gone;
 use crate::{Disk, Surroundings, Target};
 
+const RETRY: std::time::Duration = std::time::Duration::from_millis(20);
+
 #[derive(Debug)]
 pub(crate) struct Lock {
     pub path: PathBuf,
@@ -19,6 +21,7 @@ impl Lock {
     /// Waits for the lock, after saying so. Appends the folders it had to make to `made`.
     pub fn acquire(
         target: &Target,
+        disk: &Disk,
         made: &mut Vec<PathBuf>,
         surroundings: &dyn Surroundings,
     ) -> io::Result<Self> {
@@ -41,14 +44,15 @@ impl Lock {
                 Err(_) if !target.home().exists() => continue,
                 opened => opened?,
             };
-            match file.try_lock() {
-                Err(TryLockError::WouldBlock) => {
-                    if !std::mem::replace(&mut told, true) {
-                        surroundings.waiting(target.path());
-                    }
-                    file.lock()?;
+            // A wait in the system could not be interrupted.
+            while let Err(refusal) = file.try_lock() {
+                if let TryLockError::Error(error) = refusal {
+                    return Err(error);
+                } else if !std::mem::replace(&mut told, true) {
+                    surroundings.waiting(target.path());
                 }
-                outcome => outcome?,
+                disk.go_on()?;
+                std::thread::sleep(RETRY);
             }
             if unless_gone(Handle::from_path(&path))? == Some(Handle::from_file(file.try_clone()?)?)
             {

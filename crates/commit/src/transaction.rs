@@ -86,7 +86,7 @@ impl Transaction {
             }
             _ => {}
         }
-        let mut lock = Lock::acquire(target, &mut self.made_folders, surroundings)
+        let mut lock = Lock::acquire(target, &self.disk, &mut self.made_folders, surroundings)
             .map_err(failed("lock", path))?;
         let abandoned = lock.read().map_err(failed("read", &lock.path))?;
         recover(&self.disk, target, &abandoned, surroundings)?;

@@ -31,7 +31,7 @@ pub use batch::Batch;
 pub use level::{ColumnRef, Level, Table, unnest};
 pub use limit::Limit;
 pub use origin::{Location, Origins, Raw, SourceFile, Unit};
-pub use row_error::{LocatedError, Quoted, RowError};
+pub use row_error::{LocatedError, Quoted, RowError, harmless};
 
 /// A dimension value's lineage is the id and the name of each value from the top down to it, with
 /// this after each.

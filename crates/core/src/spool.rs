@@ -28,18 +28,37 @@ const MERGED_BYTES: usize = 2 << 20;
 const BLOCK_BATCHES: usize = 64;
 
 /// The bytes that some spools may hold in memory between them.
-#[derive(Debug, Clone)]
-pub struct Budget(Arc<AtomicUsize>);
+#[derive(Clone)]
+pub struct Budget {
+    left: Arc<AtomicUsize>,
+    go_on: Arc<dyn Fn() -> io::Result<()> + Send + Sync>,
+}
+
+impl std::fmt::Debug for Budget {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Budget").field(&self.left).finish()
+    }
+}
 
 impl Budget {
     /// A budget of this many bytes.
     pub fn new(bytes: usize) -> Self {
-        Self(Arc::new(AtomicUsize::new(bytes)))
+        Self { left: Arc::new(AtomicUsize::new(bytes)), go_on: Arc::new(|| Ok(())) }
+    }
+
+    /// Makes its spools ask before each block that they give, so that a long pass can be stopped.
+    pub fn asking(self, go_on: impl Fn() -> io::Result<()> + Send + Sync + 'static) -> Self {
+        Self { go_on: Arc::new(go_on), ..self }
+    }
+
+    /// A budget of its own that asks the same.
+    pub fn another(&self, bytes: usize) -> Self {
+        Self { left: Arc::new(AtomicUsize::new(bytes)), go_on: self.go_on.clone() }
     }
 
     fn take(&self, bytes: usize) -> bool {
         let less = |left: usize| left.checked_sub(bytes);
-        self.0.fetch_update(Ordering::Relaxed, Ordering::Relaxed, less).is_ok()
+        self.left.fetch_update(Ordering::Relaxed, Ordering::Relaxed, less).is_ok()
     }
 }
 
@@ -66,7 +85,7 @@ enum Block {
 impl Drop for Block {
     fn drop(&mut self) {
         if let Self::Held { bytes, budget, .. } = self {
-            budget.0.fetch_add(*bytes, Ordering::Relaxed);
+            budget.left.fetch_add(*bytes, Ordering::Relaxed);
         }
     }
 }
@@ -173,6 +192,7 @@ impl Spool {
     }
 
     fn read(&self, block: &Block) -> Result<RecordBatch, ArrowError> {
+        (self.budget.go_on)()?;
         match *block {
             Block::Held { ref batch, .. } => Ok(batch.clone()),
             Block::Spilled { start, length } => {
@@ -348,7 +368,7 @@ mod tests {
             prop_assert_eq!(first.as_ref().map_or(&[][..], |batch| numbers(batch, 0)), low);
             let rest: Vec<u64> = merged.flat_map(|batch| numbers(&batch.unwrap(), 0).to_vec()).collect();
             prop_assert_eq!(rest, high);
-            prop_assert_eq!(empty.budget.0.load(Ordering::Relaxed), budget);
+            prop_assert_eq!(empty.budget.left.load(Ordering::Relaxed), budget);
         }
     }
 }

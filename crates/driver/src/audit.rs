@@ -1,63 +1,64 @@
-//! A dry run that lists every value which a person should look at.
+//! A run's account of the values that a person should look at.
 
 use std::sync::Arc;
 
 use rayon::ThreadPool;
 use siftload_dsl::plan::{Rejects, Step};
-use siftload_matcher::{Frequent, MatchOptions, Matcher};
+use siftload_matcher::{Growing, MatchOptions, Matcher};
 
 use crate::error::Result;
 use crate::{Pipeline, Summary};
 
-/// What a run would find.
+/// What a run has found, or would find.
 pub struct Audit {
-    /// The counts. The matches' lists of values have moved to [`matches`](Self::matches).
+    /// The counts, and for each match its values.
     pub summary: Summary,
     /// One for each match step.
     pub matches: Vec<AuditedMatch>,
-    /// The dimensions as the run would leave them.
+    /// The dimensions as the run leaves them. Its new values are the last of each.
     pub matchers: Vec<Arc<Matcher>>,
     /// The threads that the settings asked for.
     pub pool: Arc<ThreadPool>,
 }
 
-/// The values of one match step that a person should look at.
+/// How a match step is set up.
 pub struct AuditedMatch {
     /// Its dimensions.
     pub dimensions: Vec<usize>,
     /// Its options.
     pub options: MatchOptions,
-    /// All of them, most frequent first.
-    pub values: Vec<Frequent>,
 }
 
 impl Pipeline {
-    /// Reads and matches everything, and writes nothing. Bad records are counted and passed over.
+    /// Reads and matches everything, and writes nothing. Bad records are counted and passed over,
+    /// and each match lists all its values that are unmatched or not yet reviewed.
     pub fn audit(mut self) -> Result<Audit> {
         self.project.settings.dry_run = true;
         self.plan.rejects = Some(Rejects { table: None, max: None });
-        (self.plan.loads, self.plan.exports, self.plan.descriptions) = Default::default();
-        let mut matches = Vec::new();
+        (self.plan.loads, self.plan.exports, self.plan.descriptions, self.plan.skips_loaded) =
+            Default::default();
         for step in &mut self.plan.flow.steps {
             if let Step::Match(step) = step {
-                (step.options.audit, step.log) = (true, None);
-                matches.push(AuditedMatch {
-                    dimensions: step.dimensions.clone(),
-                    options: step.options.clone(),
-                    values: Vec::new(),
-                });
+                (step.options.audit, step.log, step.limits) = (true, None, Default::default());
             }
         }
-        let pool = self.project.pool.clone();
-        let (mut summary, dimensions) = pool.install(|| self.execute(usize::MAX, usize::MAX))?;
-        matches.iter_mut().zip(&mut summary.matches).for_each(|(audited, counted)| {
-            audited.values = std::mem::take(&mut counted.top_unmatched)
+        let (audit, outcome) = self.execute(usize::MAX, usize::MAX)?;
+        outcome.map(|()| audit)
+    }
+
+    pub(crate) fn audit_of(&self, summary: Summary, dimensions: &[Growing]) -> Audit {
+        let matches = self.plan.flow.steps.iter().filter_map(|step| match step {
+            Step::Match(step) => Some(AuditedMatch {
+                dimensions: step.dimensions.clone(),
+                options: step.options.clone(),
+            }),
+            _ => None,
         });
-        Ok(Audit {
+        Audit {
             summary,
-            matches,
+            matches: matches.collect(),
             matchers: dimensions.iter().map(|growing| growing.matcher().clone()).collect(),
-            pool,
-        })
+            pool: self.project.pool.clone(),
+        }
     }
 }

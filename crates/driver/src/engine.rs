@@ -95,7 +95,7 @@ impl<'a> Engine<'a> {
     fn run_free(&self, number: usize, part: &mut Part, reports: &mut Vec<Report>) -> Result<()> {
         match &self.steps[number] {
             Step::Tap => part.taps.push(part.batch.live().clone()),
-            Step::Transform(step) => part.transform(step)?,
+            Step::Transform(step) => part.transform(number, step)?,
             Step::Match(step) => reports.push(self.with_frozen(step, |matchers| {
                 let lookup = part.look_up(step, matchers)?;
                 part.finish_match(number, step, lookup, matchers)

@@ -2,12 +2,14 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use arrow::error::ArrowError;
-use siftload_core::{Limit, LocatedError};
+use siftload_core::{Limit, LocatedError, Quoted};
 use siftload_dimensions::DimensionError;
 use siftload_dsl::Diagnostics;
 use siftload_extract::ExtractError;
 use siftload_loader::LoadError;
 use siftload_matcher::MatchError;
+
+use crate::MatchSummary;
 
 /// Why a run did not finish. Nothing has been published, unless its message lists it.
 #[derive(Debug, thiserror::Error)]
@@ -53,6 +55,30 @@ pub enum Error {
         /// The first reject.
         first: LocatedError,
     },
+    /// A match is past its `max-unmatched` or its `max-generated`.
+    #[error("{}", describe_excess(.0, .1, *.2, *.3))]
+    PastLimit(Box<MatchSummary>, &'static str, u64, Limit),
+    /// One of the tables has a file that another must be given.
+    #[error("{} was loaded into {has} before, and {needs} needs it; move it away, or pass --reload to give every file to every table", file.display())]
+    PartlyLoaded {
+        /// The file.
+        file: PathBuf,
+        /// The table that has it.
+        has: String,
+        /// The other.
+        needs: String,
+    },
+    /// It is not known which files a table has.
+    #[error("the files of {table} were listed in {}, which is lost, older than the table or another one; restore it, or pass --reload to load every file again", list.display())]
+    LostFiles {
+        /// The table.
+        table: String,
+        /// The list of loaded files.
+        list: PathBuf,
+    },
+    /// The run was asked to stop.
+    #[error("the run was interrupted; nothing was published")]
+    Interrupted,
     /// A table would have been emptied, as no record is good.
     #[error("every record was rejected; the first:\n{0}")]
     AllRejected(LocatedError),
@@ -107,6 +133,26 @@ pub enum Error {
     Threads(#[from] rayon::ThreadPoolBuildError),
 }
 
+fn describe_excess(step: &MatchSummary, outcome: &str, count: u64, max: Limit) -> String {
+    let MatchSummary { field, dimension, counts, top_unmatched, .. } = step;
+    let frequent = top_unmatched.iter().take(if outcome == "unmatched" { 5 } else { 0 });
+    let frequent = frequent.map(|miss| {
+        format!(
+            "\n  {} × {} ({}), first in {}",
+            miss.count,
+            Quoted(&miss.text),
+            miss.reason,
+            miss.example
+        )
+    });
+    format!(
+        "{count} of {} values of {} were {outcome} in {dimension}, which is past max-{outcome}=\"{max}\"; `siftload dim review` lists them{}",
+        counts.values,
+        Quoted(field),
+        String::from_iter(frequent)
+    )
+}
+
 /// Where the remedy for an [`Error`] lies. The numbers are the command's exit codes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Fault {
@@ -139,6 +185,9 @@ impl Error {
             | Self::Extract(ExtractError::Io { .. })
             | Self::State { .. }
             | Self::ForeignIds { .. }
+            | Self::LostFiles { .. }
+            | Self::PartlyLoaded { .. }
+            | Self::Interrupted
             | Self::Threads(_) => Fault::Surroundings,
             _ => Fault::Data,
         }

@@ -14,6 +14,7 @@ use siftload_matcher::Growing;
 use crate::describe::Descriptions;
 use crate::error::{Error, Result};
 use crate::prepare::Project;
+use crate::stamp::Stamp;
 use crate::{LoadSummary, outputs, state};
 
 impl Project {
@@ -65,8 +66,7 @@ impl Project {
         let mut load = session
             .load((**options).clone(), schema.into())
             .map_err(Error::writing(&options.to))?;
-        state::check_stamp(options, &columns, load.stamp(), dimensions, self)?;
-        let kept = load.stamp().filter(|_| !options.clears()).map(str::to_owned);
+        let stamp = Stamp::checked(&load, options, &columns, dimensions, self)?;
         let write = || {
             let (mut refusals, mut first) = (Vec::new(), 0);
             for batch in batches {
@@ -81,7 +81,7 @@ impl Project {
                 .map_or_else(|| resolved.refusals().next().transpose(), |first| Ok(Some(first)))?
             {
                 Some(error) => Err(siftload_loader::LoadError::Row(error.into())),
-                None => resolved.stage(state::stamp(&columns, dimensions, kept.as_deref())),
+                None => resolved.stage(stamp.renewed(&columns, dimensions)),
             }
         };
         Ok(LoadSummary::new(options, write().map_err(Error::writing(&options.to))?))

@@ -117,9 +117,9 @@ fn hold(assembly: &Assembly, side: usize, stream: Stream) -> Result<Held> {
 /// Takes a chunk through the transforms of a flow. Its matches find nothing.
 fn transform(flow: &Flow, source: usize, parsed: Parsed) -> Result<Batch> {
     let mut part = Work::new(parsed, flow, source).parts.remove(0);
-    for step in &flow.steps {
+    for (number, step) in flow.steps.iter().enumerate() {
         match step {
-            Step::Transform(step) => part.transform(step)?,
+            Step::Transform(step) => part.transform(number, step)?,
             Step::Match(step) => part.skip_match(step),
             Step::Tap => {}
         }

@@ -26,6 +26,7 @@ mod export;
 mod feed;
 mod forge;
 mod gates;
+mod loaded;
 mod loading;
 mod logs;
 mod outputs;
@@ -34,6 +35,7 @@ mod rejects;
 mod run;
 mod settings;
 mod settle;
+mod stamp;
 mod state;
 mod store;
 mod summary;
@@ -45,9 +47,12 @@ pub use error::{Error, Fault};
 pub use prepare::{Pipeline, variables};
 pub use settings::{Event, Settings};
 pub use siftload_commit::{Disk, Operation};
-pub use siftload_core::Quoted;
+pub use siftload_core::{Quoted, harmless};
 pub use siftload_dsl::{Diagnostics, Folders};
 pub use siftload_extract::Encoding;
 pub use siftload_loader::{Change, Counts, Mode, Report, Sample, SampleCell};
 pub use store::Store;
-pub use summary::{DimensionSummary, LoadSummary, MatchSummary, Replaced, Summary};
+pub use summary::{
+    DimensionSummary, LoadSummary, MatchSummary, RejectExample, RejectReason, Replaced,
+    StepSummary, Summary,
+};

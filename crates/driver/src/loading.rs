@@ -7,21 +7,26 @@ use siftload_core::{Level, RowError};
 use siftload_dsl::plan::{self, Plan};
 use siftload_extract::Source;
 use siftload_loader::{
-    Address, Design, Load, LoadError, Packed, Parents, Prepared, RowGroup, Rows, Session,
+    Address, Design, Load, LoadError, LoadOptions, Packed, Parents, Prepared, RowGroup, Rows,
+    Session,
 };
 use siftload_matcher::Growing;
 
 use crate::error::{Error, Result};
+use crate::prepare::Project;
 use crate::settle::Accounts;
+use crate::stamp::{FilesStamp, Stamp};
 use crate::trail::Trail;
 use crate::work::{Part, Work};
-use crate::{Event, LoadSummary, Settings, engine, rejects, state};
+use crate::{Event, LoadSummary, Settings, engine, rejects};
 
 /// The open loads of a plan.
 pub(crate) struct Loading<'s> {
     plan: &'s Plan,
     /// One for each of the plan's, and then that of the rejects.
     loads: Vec<Load<'s>>,
+    /// For each of the plan's, its table's stamp, and whether that must be written in any case.
+    stamps: Vec<(Stamp, bool)>,
     /// Empty if no load can find an error late.
     trail: Trail,
 }
@@ -30,21 +35,46 @@ pub(crate) struct Loading<'s> {
 type Share = (usize, Prepared, u64);
 
 impl<'s> Loading<'s> {
-    pub fn open(plan: &'s Plan, session: &'s Session) -> Result<Self> {
+    pub fn open(
+        plan: &'s Plan,
+        session: &'s Session,
+        dimensions: &[Growing],
+        project: &Project,
+    ) -> Result<Self> {
         let own = plan.loads.iter().map(|load| (&load.options, load.shape.clone()));
         let rejects = plan.rejects_table().map(|options| (options, rejects::SCHEMA.clone().into()));
-        let open = |(options, shape): (&siftload_loader::LoadOptions, _)| {
+        let open = |(options, shape): (&LoadOptions, _)| {
             session.load(options.clone(), shape).map_err(Error::writing(&options.to))
         };
         let loads: Vec<Load> = own.chain(rejects).map(open).collect::<Result<_>>()?;
         let keeps_raw =
             plan.rejects_table().is_some() && loads.iter().any(|load| load.design().merges());
-        Ok(Self { plan, loads, trail: Trail::new(session.spool(false), keeps_raw) })
+        let stamp = |(planned, load): (&plan::Load, &Load)| {
+            Ok((
+                Stamp::checked(load, &planned.options, &planned.id_columns, dimensions, project)?,
+                false,
+            ))
+        };
+        let stamps = plan.loads.iter().zip(&loads).map(stamp).collect::<Result<_>>()?;
+        Ok(Self { plan, loads, stamps, trail: Trail::new(session.spool(false), keeps_raw) })
     }
 
-    /// Each load of records, with the stamp of its table.
-    pub fn stamps(&self) -> impl Iterator<Item = (&plan::Load, Option<&str>)> {
-        self.plan.loads.iter().zip(self.loads.iter().map(Load::stamp))
+    /// Each load of records, with what its table's stamp says of loaded files.
+    pub fn tables(&self) -> Vec<(&'s LoadOptions, Option<FilesStamp>)> {
+        self.plan
+            .loads
+            .iter()
+            .zip(&self.stamps)
+            .map(|(load, (stamp, _))| (&load.options, stamp.files.clone()))
+            .collect()
+    }
+
+    /// Gives those tables other such stamps.
+    pub fn stamp_files(&mut self, all: impl IntoIterator<Item = FilesStamp>) {
+        for ((stamp, is_needed), files) in self.stamps.iter_mut().zip(all) {
+            *is_needed = stamp.files.as_ref().is_none_or(|old| old.table != files.table);
+            stamp.files = Some(files);
+        }
     }
 
     /// Streams the records into the loads.
@@ -69,6 +99,7 @@ impl<'s> Loading<'s> {
             .any(|design| design.merges() || matches!(design.to(), Address::Table(..)));
         let failed = |load: usize| Error::writing(designs[load].to());
         let gather = |(shares, work): (Vec<Share>, Work)| {
+            settings.disk.go_on().map_err(|_| Error::Interrupted)?;
             let (first_record, mut full) = (accounts.summary.read, Vec::new());
             // Before the errors are settled, since a load may find an earlier one in these rows.
             for (load, rows, offset) in shares {
@@ -138,15 +169,16 @@ impl<'s> Loading<'s> {
     ) -> Result<Vec<LoadSummary>> {
         let (mut loads, trail) = (self.loads.into_iter(), &self.trail);
         let (mut summaries, mut refusals, mut stops) = (Vec::new(), Vec::new(), false);
-        for (planned, load) in self.plan.loads.iter().zip(loads.by_ref()) {
+        for ((planned, (mut stamp, is_needed)), load) in
+            self.plan.loads.iter().zip(self.stamps).zip(loads.by_ref())
+        {
             let options = &planned.options;
             let failed = |error| match error {
                 LoadError::Row(error) => trail.locate(rejects::refused_by(&options.to, *error)),
                 other => Error::writing(&options.to)(other),
             };
-            let kept_stamp = load.stamp().filter(|_| !options.clears());
-            let stamp = state::stamp(&planned.id_columns, dimensions, kept_stamp);
-            let resolved = load.resolve().map_err(failed)?;
+            stamp.files.take_if(|_| options.clears() && !is_needed);
+            let resolved = load.resolve().map_err(failed)?.needing_stamp(is_needed);
             let own = resolved
                 .refusals()
                 .map(|error| error.map(|error| rejects::refused_by(&options.to, error)));
@@ -159,6 +191,8 @@ impl<'s> Loading<'s> {
             } else if options.clears() && !options.allow_empty && counts.rows == counts.rejected {
                 return Err(accounts.empty(&options.to, counts.rejected));
             }
+            stamp.files.iter_mut().for_each(|files| files.has_rows |= counts.inserted > 0);
+            let stamp = stamp.renewed(&planned.id_columns, dimensions);
             summaries.push(LoadSummary::new(options, resolved.stage(stamp).map_err(failed)?));
         }
         let mut table = loads.next();

@@ -17,6 +17,7 @@ impl Project {
         let observer = self.settings.observer.clone();
         let options = SessionOptions {
             dry_run: self.settings.dry_run,
+            samples: self.samples,
             memory: self.settings.memory,
             folder: self.state.clone(),
             disk: self.settings.disk.clone(),

@@ -48,6 +48,8 @@ pub(crate) struct Project {
     pub ids: Option<IdSpace>,
     /// Forge has left a file of the ids that it generated.
     pub has_forge_state: bool,
+    /// The loads keep their first changes.
+    pub samples: bool,
 }
 
 pub(crate) struct Declared {
@@ -76,6 +78,9 @@ impl Pipeline {
         }
         let (mut plan, sources) = loader.bind(&mut syntax, &mut declared)?;
         loader.check_outputs(&syntax);
+        let of_lookups =
+            sources.iter().skip(syntax.flow.sources.len()).flatten().flat_map(Source::notes);
+        loader.project.notes.extend(of_lookups);
         let project = loader.finish(declared)?;
         let sources = fill_lookups(&mut plan.flow, sources.into_iter().flatten().collect())?;
         Ok(Self { project, sources, plan })
@@ -193,6 +198,7 @@ impl Loader {
                 own.ids.clone().unwrap_or(DimensionOptions::new("").first_id..=i64::MAX - 1)
             }),
             ids: None,
+            samples: false,
             has_forge_state: syntax
                 .forge
                 .iter()
@@ -302,7 +308,6 @@ impl Loader {
             }
             opened => self.attempt(opened.map_err(Error::from)).inspect(|source| {
                 self.inputs.extend(source.paths().map(Path::to_owned));
-                self.project.notes.extend(source.notes());
             }),
         };
         flow.files().map(open).collect()
@@ -359,6 +364,7 @@ impl Loader {
             .into_iter()
             .collect::<Option<_>>()
             .filter(|_| self.project.diagnostics.errors() == errors)?;
+        self.project.notes.extend(sources.iter().flat_map(Source::notes));
         let sources = self.attempt(fill_lookups(&mut plan, sources))?;
         let file = sources.first()?.paths().next()?.display().to_string();
         let reader = TableReader::new(
@@ -381,7 +387,13 @@ impl Loader {
             .project
             .pool
             .install(|| engine::stream(&plan, &sources, &mut [], Settings::BATCH_ROWS, tail));
-        self.attempt(streamed.and_then(|()| Ok(reader.finish()?)))
+        let (values, places) = self.attempt(streamed.and_then(|()| Ok(reader.finish()?)))?;
+        let is_empty = values.declared().values().len() == 0;
+        self.project.notes.extend(
+            is_empty.then(|| format!("{file}: it has no values, so its dimension starts empty")),
+        );
+        self.project.notes.extend(sources.iter().flat_map(Source::closing_notes));
+        Some((values, places))
     }
 
     /// No file may be written twice, or be both read and written.

@@ -1,16 +1,20 @@
 //! A run from its locks to its commit.
 
+use std::path::PathBuf;
+
+use siftload_commit::{CommitError, Disk};
 use siftload_dsl::plan::{Exported, Step};
 use siftload_extract::Source;
-use siftload_loader::{Address, Session};
+use siftload_loader::{Address, LoadError, Session};
 use siftload_matcher::{Growing, Outcome, Query};
 
 use crate::describe::Descriptions;
-use crate::error::Result;
+use crate::error::{Error, Result};
+use crate::loaded::{self, Loaded};
 use crate::loading::Loading;
 use crate::logs::OpenLog;
 use crate::settle::Accounts;
-use crate::{DimensionSummary, Pipeline, Replaced, Summary, outputs, state};
+use crate::{Audit, DimensionSummary, Pipeline, Replaced, Summary, outputs, state};
 
 /// The different misses that a match keeps count of, and those that the summary lists.
 const TALLIED: usize = 1 << 16;
@@ -23,72 +27,130 @@ impl Pipeline {
     pub fn check(mut self) -> Result<Vec<String>> {
         self.project.settings.dry_run = true;
         let (session, dimensions) = self.begin()?;
-        self.open_loads(&session, &dimensions)?;
+        Loading::open(&self.plan, &session, &dimensions, &self.project)?;
         for export in &self.plan.exports {
             self.project.export(export, &dimensions, &Descriptions::new(&[]), &session)?;
         }
-        Ok(self.project.notes)
+        Ok(self
+            .project
+            .notes
+            .into_iter()
+            .chain(self.sources.iter().flat_map(Source::notes))
+            .collect())
     }
 
     /// Runs the pipeline, and publishes everything it writes or nothing.
     pub fn run(self) -> Result<Summary> {
-        self.project.pool.clone().install(|| Ok(self.execute(TALLIED, LISTED)?.0))
+        let (audit, outcome) = self.execute(TALLIED, LISTED)?;
+        outcome.map(|()| audit.summary)
     }
 
-    pub(crate) fn execute(
-        mut self,
-        tallied: usize,
-        listed: usize,
-    ) -> Result<(Summary, Vec<Growing>)> {
-        let state_paths = self.project.state_paths();
-        let (session, mut dimensions) = self.begin()?;
-        let sizes: Vec<usize> =
-            dimensions.iter().map(|growing| growing.matcher().dimension().values().len()).collect();
-        let (plan, settings) = (&self.plan, &self.project.settings);
+    /// The same, but with more to tell, even of a run that its data has stopped. It fails only if
+    /// the run cannot start.
+    pub fn run_audited(mut self) -> Result<(Audit, Result<()>)> {
+        self.project.samples = true;
+        self.execute(TALLIED, LISTED)
+    }
 
-        let mut loading = self.open_loads(&session, &dimensions)?;
+    pub(crate) fn execute(self, tallied: usize, listed: usize) -> Result<(Audit, Result<()>)> {
+        let (pool, disk) = (self.project.pool.clone(), self.project.settings.disk.clone());
+        pool.install(|| self.run_on_pool(tallied, listed))
+            .map_err(|error| interrupted_or(error, &disk))
+    }
+
+    fn run_on_pool(mut self, tallied: usize, listed: usize) -> Result<(Audit, Result<()>)> {
+        let (state_paths, mut sources) =
+            (self.project.state_paths(), std::mem::take(&mut self.sources));
+        let (session, mut dimensions) = self.begin()?;
+        let sizes = Vec::from_iter(
+            dimensions.iter().map(|growing| growing.matcher().dimension().values().len()),
+        );
+        let Self { plan, project, .. } = &self;
         let logs =
             plan.logs.iter().map(|log| OpenLog::new(log, &session)).collect::<Result<_>>()?;
-        let mut accounts = Accounts::new(plan, settings, &dimensions, logs, tallied);
-        if let Err(error) = loading.stream(&self.sources, settings, &mut dimensions, &mut accounts)
-        {
-            return Err(accounts
-                .stopped_at
-                .and_then(|record| loading.earlier_refusal(record))
-                .unwrap_or(error));
-        }
-        loading.clear()?;
-        // Dimensions go first, for the sake of a database's foreign keys.
-        let exports = plan.exports.iter().map(|export| {
-            self.project.export(export, &dimensions, &accounts.descriptions, &session)
-        });
-        let exports = exports.collect::<Result<Vec<_>>>()?;
-        let loads = loading.finish(&dimensions, &mut accounts)?;
-        let mut summary = Summary { loads: [loads, exports].concat(), ..accounts.close(listed)? };
-        accounts.logs.into_iter().try_for_each(|log| log.finish(&session))?;
-        for (growing, path) in dimensions.iter().zip(&state_paths) {
-            outputs::save(&session, path, growing.ledger().journal())?;
-        }
-        self.project.save_counter(&session)?;
-        let upkeep = session.commit()?;
+        let mut accounts = Accounts::new(plan, &project.settings, &dimensions, logs, tallied);
 
+        let staged = self.stage(&session, &mut sources, &mut dimensions, &mut accounts, listed);
+        let upkeep = staged.and_then(|is_staged| {
+            if !is_staged {
+                return Ok(Vec::new());
+            }
+            for (growing, path) in dimensions.iter().zip(&state_paths) {
+                outputs::save(&session, path, growing.ledger().journal())?;
+            }
+            project.save_counter(&session)?;
+            Ok(session.commit()?)
+        });
+
+        let mut summary = accounts.into_summary();
+        let of_sources =
+            sources.iter().flat_map(|source| source.notes().chain(source.closing_notes()));
         let of_loads = summary.loads.iter().flat_map(|load| load.report.notes.clone());
-        let of_sources = self.sources.iter().flat_map(Source::closing_notes).collect();
-        summary.notes = [
-            self.project.notes,
-            of_sources,
-            plan.flow.notes(),
-            summary.notes,
-            of_loads.collect(),
-            upkeep,
-        ]
-        .concat();
+        let notes = project
+            .notes
+            .iter()
+            .cloned()
+            .chain(of_sources)
+            .chain(plan.flow.notes())
+            .chain(of_loads);
+        summary.notes = notes.chain(upkeep.iter().flatten().cloned()).collect();
         summary.dimensions = dimensions
             .iter()
             .zip(sizes)
             .map(|(growing, before)| describe(growing, before))
             .collect();
-        Ok((summary, dimensions))
+        let outcome =
+            upkeep.map(drop).map_err(|error| interrupted_or(error, &project.settings.disk));
+        Ok((self.audit_of(summary, &dimensions), outcome))
+    }
+
+    /// Takes the records to their tables. Returns false if there is no file to read.
+    fn stage(
+        &self,
+        session: &Session,
+        sources: &mut [Source],
+        dimensions: &mut [Growing],
+        accounts: &mut Accounts,
+        listed: usize,
+    ) -> Result<bool> {
+        let (plan, settings) = (&self.plan, &self.project.settings);
+        let mut loading = Loading::open(plan, session, dimensions, &self.project)?;
+        let loaded = self
+            .loaded_path()
+            .map(|path| Loaded::sift(path, sources, loading.tables(), settings))
+            .transpose()?;
+        if let Some(loaded) = &loaded {
+            accounts.summary.skipped_files = loaded.skipped.clone();
+            if !loaded.has_new_files() {
+                return Ok(false);
+            }
+            loading.stamp_files(loaded.stamps.clone());
+        }
+        if let Err(error) = loading.stream(sources, settings, dimensions, accounts) {
+            return Err(accounts
+                .stopped_at
+                .and_then(|record| loading.earlier_refusal(record))
+                .unwrap_or(error));
+        }
+        accounts.summary.is_all_read = true;
+        accounts.close_matches(listed)?;
+
+        loading.clear()?;
+        // Dimensions go first, for the sake of a database's foreign keys.
+        let exports = plan
+            .exports
+            .iter()
+            .map(|export| self.project.export(export, dimensions, &accounts.descriptions, session));
+        let exports = exports.collect::<Result<Vec<_>>>()?;
+        accounts.summary.loads = [loading.finish(dimensions, accounts)?, exports].concat();
+        accounts.check_all_rejects()?;
+        accounts.logs.drain(..).try_for_each(|log| log.finish(session))?;
+        loaded.map_or(Ok(()), |loaded| loaded.save(session))?;
+        Ok(true)
+    }
+
+    fn loaded_path(&self) -> Option<PathBuf> {
+        self.plan.skips_loaded.then(|| self.project.state.join(loaded::FILE_NAME))
     }
 
     /// Takes the locks, and then reads the saved ids.
@@ -102,7 +164,10 @@ impl Pipeline {
             .zip(&gives_ids)
             .filter(|(path, gives_ids)| **gives_ids || path.exists());
         let mut files = Vec::from_iter(
-            states.map(|(path, _)| path).chain(plan.logs.iter().filter_map(|log| log.to.clone())),
+            states
+                .map(|(path, _)| path)
+                .chain(self.loaded_path())
+                .chain(plan.logs.iter().filter_map(|log| log.to.clone())),
         );
         let mut tables: Vec<&Address> = plan.loads.iter().map(|load| &load.options.to).collect();
         for export in &plan.exports {
@@ -133,22 +198,22 @@ impl Pipeline {
         Ok((session, dimensions))
     }
 
-    fn open_loads<'s>(
-        &'s self,
-        session: &'s Session,
-        dimensions: &[Growing],
-    ) -> Result<Loading<'s>> {
-        let loading = Loading::open(&self.plan, session)?;
-        for (load, stamp) in loading.stamps() {
-            state::check_stamp(&load.options, &load.id_columns, stamp, dimensions, &self.project)?;
-        }
-        Ok(loading)
-    }
-
     fn gives_ids(&self, dimension: usize) -> bool {
         let grows = |step: &Step| matches!(step, Step::Match(step) if step.options.unmatched.grows() && step.dimensions.contains(&dimension));
         self.plan.flow.steps.iter().any(grows)
             || self.project.declared[dimension].values.needs_ids()
+    }
+}
+
+/// Whatever fails for an interruption fails in its own words. Past the commit point those still hold.
+fn interrupted_or(error: Error, disk: &Disk) -> Error {
+    use CommitError::{InDoubt, Overtaken, Unfinished};
+    match error {
+        Error::Commit(LoadError::Commit(Unfinished { .. } | InDoubt { .. } | Overtaken { .. })) => {
+            error
+        }
+        _ if disk.go_on().is_err() => Error::Interrupted,
+        _ => error,
     }
 }
 

@@ -20,9 +20,11 @@ pub struct Settings {
     pub dry_run: bool,
     /// Replace a table even if it holds ids that the state does not know of.
     pub new_ids: bool,
+    /// Read every file, although the pipeline has `skip-loaded`.
+    pub reload: bool,
     /// Hears what happens on the way, on any thread.
     pub observer: Arc<dyn Fn(Event) + Send + Sync>,
-    /// The file system that outputs are published to.
+    /// The file system that outputs are published to. [Interrupting](Disk::interrupted_by) it stops the run.
     pub disk: Disk,
 }
 
@@ -41,6 +43,7 @@ impl Default for Settings {
             memory: siftload_loader::SessionOptions::MEMORY,
             dry_run: false,
             new_ids: false,
+            reload: false,
             observer: Arc::new(|_| {}),
             disk: Disk::default(),
         }

@@ -11,10 +11,11 @@ use siftload_matcher::{Counts, Growing, Reason, Tally};
 use crate::describe::Descriptions;
 use crate::error::{Error, Result};
 use crate::logs::OpenLog;
+use crate::rejects::Reasons;
 use crate::state::name_of;
 use crate::trail::{Fate, Stretch};
 use crate::work::{Report, Work};
-use crate::{MatchSummary, Settings, Summary};
+use crate::{MatchSummary, Settings, StepSummary, Summary};
 
 pub(crate) struct Accounts<'a> {
     plan: &'a Plan,
@@ -25,7 +26,9 @@ pub(crate) struct Accounts<'a> {
     pub stopped_at: Option<u64>,
     /// With its number.
     first_reject: Option<(u64, LocatedError)>,
-    skipped_rows: BTreeMap<String, u64>,
+    reasons: Reasons,
+    /// The records that the sources, and then each step, have filtered and rejected.
+    losses: Vec<(u64, u64)>,
     /// By the number of the step.
     matches: BTreeMap<usize, MatchAccount<'a>>,
     pub logs: Vec<OpenLog<'a>>,
@@ -62,7 +65,7 @@ impl<'a> Accounts<'a> {
                 },
             ))
         });
-        let (conventions, summary, first_reject, skipped_rows) = Default::default();
+        let (conventions, summary, first_reject) = Default::default();
         Self {
             plan,
             settings,
@@ -70,7 +73,8 @@ impl<'a> Accounts<'a> {
             summary,
             stopped_at: None,
             first_reject,
-            skipped_rows,
+            reasons: Reasons::default(),
+            losses: vec![(0, 0); plan.flow.steps.len() + 1],
             matches: matches.collect(),
             logs,
             descriptions: Descriptions::new(&plan.descriptions),
@@ -89,14 +93,14 @@ impl<'a> Accounts<'a> {
                 self.summary.kept -= u64::from(live.value(error.row));
                 self.reject(error, origins, self.summary.read)?;
             }
+            for loss in &part.losses {
+                let sum = &mut self.losses[loss.step.map_or(0, |step| step + 1)];
+                *sum = (sum.0 + loss.filtered, sum.1 + loss.rejected);
+            }
             self.descriptions.add(&part.batch);
             self.summary.read += part.batch.rows() as u64;
         }
         contradiction.map_or(Ok(()), Err)?;
-        if work.skipped_rows > 0 {
-            *self.skipped_rows.entry(work.origins.file.name.clone()).or_default() +=
-                work.skipped_rows;
-        }
         self.record_matches(&work.reports)
     }
 
@@ -108,6 +112,7 @@ impl<'a> Accounts<'a> {
             return Err(error.locate(origins).into());
         };
         self.summary.rejected += 1;
+        self.reasons.add(error, origins);
         if self.first_reject.as_ref().is_none_or(|(earliest, _)| record < *earliest) {
             self.first_reject = Some((record, error.locate(origins)));
         }
@@ -176,40 +181,62 @@ impl<'a> Accounts<'a> {
         })
     }
 
-    /// The summary so far, with up to `listed` misses for each match.
-    pub fn close(&mut self, listed: usize) -> Result<Summary> {
+    /// Ends the matches' accounts, each with up to `listed` misses. Fails if one is past a limit.
+    pub fn close_matches(&mut self, listed: usize) -> Result<()> {
+        let mut excess = None;
+        for MatchAccount { step, dimension, counts, tally } in
+            std::mem::take(&mut self.matches).into_values()
+        {
+            let own = self.summary.matches.push_mut(MatchSummary {
+                field: Vec::from_iter(step.fields.iter().map(|(name, _)| name.as_str())).join(", "),
+                dimension,
+                counts,
+                top_is_exact: tally.is_exact(),
+                top_unmatched: tally.into_sorted().take(listed).collect(),
+            });
+            let limits = [
+                ("unmatched", counts.unmatched, step.limits.unmatched),
+                ("generated", counts.generated, step.limits.generated),
+            ];
+            excess = excess.or(limits.into_iter().find_map(|(outcome, count, max)| {
+                let max = max.filter(|max| max.is_passed(count, counts.values))?;
+                Some(Error::PastLimit(own.clone().into(), outcome, count, max))
+            }));
+        }
+        excess.map_or(Ok(()), Err)
+    }
+
+    /// Fails if the rejects, those of the loads among them, are too many.
+    pub fn check_all_rejects(&self) -> Result<()> {
         self.check_rejects(
             self.plan.rejects.as_ref().and_then(|rejects| rejects.max),
             self.summary.read,
-        )?;
-        let matches = std::mem::take(&mut self.matches).into_values().map(|account| MatchSummary {
-            field: account
-                .step
-                .fields
-                .iter()
-                .map(|(name, _)| name.as_str())
-                .collect::<Vec<_>>()
-                .join(", "),
-            dimension: account.dimension,
-            counts: account.counts,
-            top_is_exact: account.tally.is_exact(),
-            top_unmatched: account.tally.into_sorted().take(listed).collect(),
+        )
+    }
+
+    pub fn into_summary(self) -> Summary {
+        let (summary, mut reached) = (&self.summary, self.summary.read);
+        let stages = self.plan.stages.iter().map(|stage| {
+            (stage.title.as_str(), stage.line, stage.steps.start + 1..stage.steps.end + 1)
         });
-        let summary = std::mem::take(&mut self.summary);
-        Ok(Summary {
-            filtered: summary.read - summary.rejected - summary.kept,
-            matches: matches.collect(),
+        let steps =
+            [("source", None, 0..1)].into_iter().chain(stages).map(|(title, line, steps)| {
+                let (filtered, rejected) = self.losses[steps]
+                    .iter()
+                    .fold((0, 0), |sum, own| (sum.0 + own.0, sum.1 + own.1));
+                let own = StepSummary { step: title.into(), line, reached, filtered, rejected };
+                reached -= filtered + rejected;
+                own
+            });
+        Summary {
+            // A run that stops within a batch has counted only part of it.
+            filtered: summary.read.saturating_sub(summary.rejected + summary.kept),
+            steps: steps.collect(),
             rejects_to: self.plan.rejects_table().map(|table| table.to.to_string()),
             first_reject: self.first_reject.as_ref().map(|(_, first)| first.to_string()),
-            notes: self
-                .skipped_rows
-                .iter()
-                .map(|(file, count)| {
-                    format!("{file}: rows of totals or repeated headers were skipped ({count})")
-                })
-                .collect(),
+            reject_reasons: self.reasons.sorted(),
             dry_run: self.settings.dry_run,
-            ..summary
-        })
+            ..self.summary
+        }
     }
 }

@@ -1,6 +1,7 @@
 //! What a run did. It serialises to the command's `--json`.
 
 use serde::Serialize;
+use siftload_core::Location;
 use siftload_loader::{LoadOptions, Mode, Report};
 use siftload_matcher::{Counts, Frequent};
 
@@ -15,6 +16,10 @@ pub struct Summary {
     pub rejected: u64,
     /// Those that passed every step.
     pub kept: u64,
+    /// The sources together, and then each step.
+    pub steps: Vec<StepSummary>,
+    /// The files that `skip-loaded` passed over.
+    pub skipped_files: Vec<String>,
     /// One for each match step.
     pub matches: Vec<MatchSummary>,
     /// One for each dimension.
@@ -25,10 +30,55 @@ pub struct Summary {
     pub rejects_to: Option<String>,
     /// The earliest reject.
     pub first_reject: Option<String>,
+    /// The rejects by their cause, the most frequent first.
+    pub reject_reasons: Vec<RejectReason>,
     /// What was decided about the input that its user may want to know.
     pub notes: Vec<String>,
+    /// The input was read to its end, so the counts are whole.
+    #[serde(skip)]
+    pub is_all_read: bool,
     /// Nothing was written.
     pub dry_run: bool,
+}
+
+/// The records that came to one step, and those that went no further.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct StepSummary {
+    /// What it does.
+    pub step: String,
+    /// Its line in the pipeline.
+    pub line: Option<usize>,
+    /// Those that came.
+    pub reached: u64,
+    /// Those that it dropped.
+    pub filtered: u64,
+    /// Those in which it found an error. The rows that a load refuses are among its own counts.
+    pub rejected: u64,
+}
+
+/// The rejects that have one cause.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct RejectReason {
+    /// The field at fault, if it is one field.
+    pub field: Option<String>,
+    /// The cause, in the words of the first.
+    pub reason: String,
+    /// The records.
+    pub count: u64,
+    /// The first few.
+    #[serde(skip)]
+    pub examples: Vec<RejectExample>,
+}
+
+/// One rejected record.
+#[derive(Debug, Clone, PartialEq)]
+pub struct RejectExample {
+    /// Where it is.
+    pub location: Location,
+    /// The value at fault.
+    pub value: Option<String>,
+    /// The start of the record, as it was read.
+    pub raw: String,
 }
 
 /// How one match step fared.

@@ -20,7 +20,6 @@ use crate::trail::Fate;
 pub(crate) struct Work {
     pub origins: Arc<Origins>,
     pub sightings: Vec<Sighting>,
-    pub skipped_rows: u64,
     /// The number of its source.
     pub source: usize,
     /// Its rows, in order. Only a serial gate makes more than one part.
@@ -35,6 +34,16 @@ pub(crate) struct Part {
     pub taps: Vec<BooleanBuffer>,
     /// After the last step, the errors of the batch and those of the loads, in order.
     pub errors: Vec<RowError>,
+    pub losses: Vec<Loss>,
+}
+
+/// The records that one step took out of a part.
+#[derive(Clone, Copy)]
+pub(crate) struct Loss {
+    /// `None` for the source.
+    pub step: Option<usize>,
+    pub filtered: u64,
+    pub rejected: u64,
 }
 
 /// What a match step has to say about one part.
@@ -47,11 +56,7 @@ pub(crate) struct Report {
 
 impl Work {
     /// Puts the columns of one of the flow's sources into the flow's slots.
-    pub fn new(
-        Parsed { mut batch, sightings, skipped_rows, .. }: Parsed,
-        flow: &Flow,
-        source: usize,
-    ) -> Self {
+    pub fn new(Parsed { mut batch, sightings, .. }: Parsed, flow: &Flow, source: usize) -> Self {
         let columns = batch.columns().to_vec();
         for (slot, input) in flow.inputs.iter().enumerate() {
             let own = input.columns[source]
@@ -59,15 +64,10 @@ impl Work {
                 .filter(|column| !column.data_type().is_null());
             batch.set_column(slot, own.cloned().unwrap_or_else(|| absent(input, &batch)));
         }
-        let origins = batch.origins().clone();
-        Self {
-            origins,
-            sightings,
-            skipped_rows,
-            source,
-            parts: vec![Part { batch, taps: Vec::new(), errors: Vec::new() }],
-            reports: Vec::new(),
-        }
+        let (origins, all) = (batch.origins().clone(), (batch.rows(), 0));
+        let mut part = Part { batch, taps: Vec::new(), errors: Vec::new(), losses: Vec::new() };
+        part.note_loss(None, all);
+        Self { origins, sightings, source, parts: vec![part], reports: Vec::new() }
     }
 }
 
@@ -87,8 +87,26 @@ impl Part {
     pub fn slice(&self, rows: Range<usize>) -> Self {
         Self {
             taps: self.taps.iter().map(|tap| tap.slice(rows.start, rows.len())).collect(),
+            losses: if rows.start == 0 { self.losses.clone() } else { Vec::new() },
             batch: self.batch.slice(rows),
             errors: Vec::new(),
+        }
+    }
+
+    /// Its live records, and its errors.
+    fn counts(&self) -> (usize, usize) {
+        (self.batch.live().count_set_bits(), self.batch.errors().len())
+    }
+
+    fn note_loss(&mut self, step: Option<usize>, (live_before, errors_before): (usize, usize)) {
+        let (live, errors) = self.counts();
+        let (lost, rejected) = ((live_before - live) as u64, (errors - errors_before) as u64);
+        if lost > 0 {
+            self.losses.push(Loss {
+                step,
+                filtered: lost.saturating_sub(rejected),
+                rejected: rejected.min(lost),
+            });
         }
     }
 
@@ -103,8 +121,8 @@ impl Part {
         Level::new(&self.batch, table)
     }
 
-    pub fn transform(&mut self, step: &Transform) -> Result<()> {
-        let level = self.level(step.table);
+    pub fn transform(&mut self, number: usize, step: &Transform) -> Result<()> {
+        let (level, before) = (self.level(step.table), self.counts());
         let inputs = step
             .inputs
             .iter()
@@ -121,6 +139,7 @@ impl Part {
                 .map(|error| RowError { row: level.record(error.row), ..error }),
         );
         applied.kept.iter().for_each(|kept| self.batch.keep(kept));
+        self.note_loss(Some(number), before);
         Ok(())
     }
 
@@ -198,7 +217,7 @@ impl Part {
         }
         misses.map_rows(|row| level.record(row));
         if step.options.unmatched == Unmatched::Reject {
-            let dimension = &matchers[0].dimension().options().name;
+            let (dimension, before) = (&matchers[0].dimension().options().name, self.counts());
             self.batch.reject(misses.iter().filter(|miss| miss.reason != Reason::Generated).map(
                 |miss| {
                     RowError::in_field(
@@ -209,6 +228,7 @@ impl Part {
                     )
                 },
             ));
+            self.note_loss(Some(number), before);
         }
         Ok(Report { step: number, origins: self.batch.origins().clone(), counts, misses })
     }

@@ -20,9 +20,11 @@ mod diagnostic;
 pub mod forge;
 mod parse;
 pub mod plan;
+mod schema;
 pub mod syntax;
 mod xml;
 
 pub use bind::{Findings, Opened, bind, bind_table};
 pub use diagnostic::{Diagnostic, Diagnostics, Span, Spanned};
 pub use parse::{Environment, Folders, parse};
+pub use schema::schema;

@@ -27,6 +27,21 @@ pub struct Plan {
     pub logs: Vec<Log>,
     /// Where bad records go. Without it, the first stops the run.
     pub rejects: Option<Rejects>,
+    /// The flow's steps as their author knows them.
+    pub stages: Vec<Stage>,
+    /// Files that the tables already have are not read.
+    pub skips_loaded: bool,
+}
+
+/// One element of a pipeline, which may have become several steps.
+#[derive(Debug)]
+pub struct Stage {
+    /// What it does, in its own words.
+    pub title: String,
+    /// Its line in the pipeline.
+    pub line: Option<usize>,
+    /// The numbers of its steps.
+    pub steps: std::ops::Range<usize>,
 }
 
 impl Plan {
@@ -179,6 +194,17 @@ pub struct Match {
     pub placeholders: Vec<(usize, String)>,
     /// The log of its misses.
     pub log: Option<usize>,
+    /// What stops the run.
+    pub limits: MatchLimits,
+}
+
+/// The most of a match's values that may have each outcome.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct MatchLimits {
+    /// `max-unmatched`
+    pub unmatched: Option<Limit>,
+    /// `max-generated`
+    pub generated: Option<Limit>,
 }
 
 /// A column that a match writes.

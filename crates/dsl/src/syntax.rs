@@ -9,7 +9,7 @@ use siftload_matcher::{Label, MatchOptions};
 use siftload_transform::Formula;
 
 use crate::forge::{Expression, Project, Statement};
-use crate::plan::{Exported, Log, Rejects};
+use crate::plan::{Exported, Log, MatchLimits, Rejects};
 use crate::{Span, Spanned};
 
 /// A parsed pipeline. If there were errors, it holds what could be made out.
@@ -17,6 +17,8 @@ use crate::{Span, Spanned};
 pub struct Pipeline {
     /// The folder of the saved ids.
     pub state: PathBuf,
+    /// Its `skip-loaded`, if that is set.
+    pub(crate) skip_loaded: Option<Span>,
     /// The dimensions.
     pub dimensions: Vec<Dimension>,
     /// The logs.
@@ -124,6 +126,8 @@ pub enum Values {
 pub(crate) struct Step {
     /// The detail table that it works on, in place of the records.
     pub detail: Option<Spanned>,
+    /// Its element's name, with the attributes that tell it from others.
+    pub title: Spanned,
     pub action: Action,
 }
 
@@ -167,6 +171,7 @@ pub(crate) struct Match {
     pub scope: Option<Spanned>,
     pub within: Option<Spanned>,
     pub remove: bool,
+    pub limits: MatchLimits,
     pub log: Option<Spanned>,
 }
 

@@ -12,7 +12,7 @@ use encoding_rs::Encoding;
 use siftload_core::{Batch, Location, Origins};
 
 use crate::files::{InputFile, check_text, undecodable};
-use crate::heading::MAX_COLUMNS;
+use crate::limits::MAX_COLUMNS;
 use crate::steps::Listed;
 use crate::tree::{Names, NodeUnit, Path, Syntax, TreeReader};
 use crate::{ExtractError, SourceOptions};

@@ -178,6 +178,6 @@ impl Assembly {
         });
         let mut batch = Batch::new(filled.collect::<Result<_, _>>()?, origins);
         batch.reject(self.errors);
-        Ok(Parsed { batch, sightings: self.sightings, skipped_rows: 0, traces: Vec::new() })
+        Ok(Parsed { sightings: self.sightings, ..batch.into() })
     }
 }

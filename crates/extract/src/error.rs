@@ -48,6 +48,7 @@ impl ExtractError {
     pub(crate) fn reading(file: &SourceFile, source: io::Error) -> Self {
         match source.raw_os_error() {
             Some(_) => Self::Io { file: file.name.clone(), source },
+            None if source.kind() == io::ErrorKind::FileTooLarge => Self::file(file, source),
             None => Self::file(file, format!("it is damaged or cut short ({source})")),
         }
     }

@@ -10,6 +10,7 @@ use encoding_rs::{Encoding, UTF_8};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use siftload_core::{SourceFile, Unit};
 
+use crate::limits::Growth;
 use crate::{ExtractError, Format, SourceOptions};
 
 #[derive(Debug, Clone)]
@@ -109,8 +110,7 @@ impl InputFile {
 
     /// The file's bytes, unpacked. `progress` counts bytes as they are on disk.
     pub fn open(&self, progress: &Arc<AtomicU64>) -> io::Result<Box<dyn Read + Send>> {
-        let file = Counted { file: File::open(&self.path)?, progress: progress.clone() };
-        unpack(&self.path, file)
+        unpack(&self.path, progress.clone())
     }
 
     #[cfg(any(feature = "parquet", feature = "workbook"))]
@@ -134,17 +134,20 @@ impl InputFile {
     }
 }
 
-fn unpack(path: &Path, file: impl Read + Send + 'static) -> io::Result<Box<dyn Read + Send>> {
+fn unpack(path: &Path, progress: Arc<AtomicU64>) -> io::Result<Box<dyn Read + Send>> {
+    let file = File::open(path)?;
+    let left = Growth::OF_STREAM.allows(file.metadata()?.len());
+    let file = Counted { file, progress };
     Ok(match extension(path).as_str() {
-        "gz" => Box::new(flate2::read::MultiGzDecoder::new(file)),
-        "zst" => Box::new(zstd::Decoder::new(file)?),
+        "gz" => Box::new(Bounded { reader: flate2::read::MultiGzDecoder::new(file), left }),
+        "zst" => Box::new(Bounded { reader: zstd::Decoder::new(file)?, left }),
         _ => Box::new(file),
     })
 }
 
 /// Opens a file, and unpacks it if its name ends in `.gz` or `.zst`.
 pub fn unpacked(path: &Path) -> io::Result<Box<dyn Read + Send>> {
-    unpack(path, File::open(path)?)
+    unpack(path, Arc::default())
 }
 
 /// The text, or the offset of the first byte that did not decode.
@@ -185,6 +188,22 @@ impl Read for Counted {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.file.read(buffer)?;
         self.progress.fetch_add(count as u64, Ordering::Relaxed);
+        Ok(count)
+    }
+}
+
+struct Bounded<R> {
+    reader: R,
+    left: u64,
+}
+
+impl<R: Read> Read for Bounded<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.reader.read(buffer)?;
+        self.left = self.left.checked_sub(count as u64).ok_or_else(|| {
+            let reason = Growth::OF_STREAM.refusal() + "; if that is right, unpack it first";
+            io::Error::new(io::ErrorKind::FileTooLarge, reason)
+        })?;
         Ok(count)
     }
 }

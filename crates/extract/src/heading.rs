@@ -1,5 +1,4 @@
-//! What delimited text and sheets share: which row is the header, what it names, and which rows
-//! below it are totals.
+//! What delimited text and sheets share: which row is the header, and what it names.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -7,27 +6,12 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, Field, FieldRef};
 use siftload_core::{Quoted, names};
 
-use crate::CsvOptions;
+use crate::asides::UnitsRow;
+use crate::limits::MAX_COLUMNS;
+use crate::{CsvOptions, SourceOptions};
 
 /// The rows in which the header is looked for.
 pub(crate) const SAMPLE_ROWS: usize = 200;
-/// Twice what a spreadsheet holds.
-pub(crate) const MAX_COLUMNS: usize = 32_768;
-
-pub(crate) const TOTAL_LABELS: [&str; 10] = [
-    "total",
-    "totals",
-    "totale",
-    "totaal",
-    "grand total",
-    "subtotal",
-    "sum",
-    "summe",
-    "gesamt",
-    "gesamtsumme",
-];
-
-pub(crate) const TOTAL_REFUSED: &str = r#"the row looks like a total and not a record; set totals="skip" or totals="keep" on the source"#;
 
 /// The top of a table.
 pub(crate) struct Heading<R> {
@@ -61,6 +45,36 @@ pub(crate) struct Named {
     /// For each column, its cell in a row.
     pub cells: Vec<usize>,
     pub notes: Vec<String>,
+    pub top: Top,
+    /// The line of a row that may be units, and the cell that suggests it.
+    pub doubtful_units: Option<(u64, usize)>,
+}
+
+/// What was found at the top of a delimited file or a sheet.
+#[derive(Debug, Clone, Default)]
+pub struct Top {
+    /// In delimited text, what divides the cells.
+    pub delimiter: Option<u8>,
+    /// The line of the header, or of the first row if there is none.
+    pub line: u64,
+    /// The header's cells as they are written.
+    pub header: Vec<String>,
+    /// The line of a row of units, whether that is plain or in doubt.
+    pub units: Option<u64>,
+}
+
+impl Named {
+    pub fn skips_units(&self) -> bool {
+        self.top.units.is_some() && self.doubtful_units.is_none()
+    }
+
+    /// The name of a cell's column, or what it would be called.
+    pub fn name_of(&self, cell: usize) -> String {
+        match self.cells.binary_search(&cell) {
+            Ok(column) => self.columns[column].name().clone(),
+            Err(_) => format!("column{}", cell + 1),
+        }
+    }
 }
 
 impl<R> Heading<R> {
@@ -90,7 +104,8 @@ impl<R> Heading<R> {
             cells.filter(|cell| expected.contains(cell)).collect::<HashSet<_>>().len()
         };
         if options.skip.is_none() {
-            (self.header, self.title_in_doubt) = self.title_rows().unwrap_or_default();
+            (self.header, self.title_in_doubt) =
+                self.title_rows(options.guesses).unwrap_or_default();
         }
         self.expected_found = found_in(&self.rows[self.header]);
         for (index, row) in self.rows.iter().enumerate() {
@@ -124,9 +139,16 @@ impl<R> Heading<R> {
         })
     }
 
+    /// Whether a column holds numbers from a row on, but for a remark or two.
+    pub fn is_mostly_numbers(&self, first_row: usize, cell: usize) -> bool {
+        let cells = self.rows.iter().skip(first_row).filter_map(|row| row.cells.get(cell));
+        let filled = cells.filter(|cell| !cell.is_empty());
+        filled.clone().filter(|cell| numeric(cell)).count() * 4 > filled.count() * 3
+    }
+
     /// The rows at the top that look like a title, and whether that is in doubt. A title is sparser
     /// than a row of names below it, and set off from it in a way that a header is not from its data.
-    fn title_rows(&self) -> Option<(usize, bool)> {
+    fn title_rows(&self, guesses: bool) -> Option<(usize, bool)> {
         let fullest = self.rows.iter().map(SampleRow::filled).max()?;
         let index = self.rows.iter().position(|row| row.filled() == fullest)?;
         let (title, candidate) = (&self.rows[..index], &self.rows[index]);
@@ -139,6 +161,14 @@ impl<R> Heading<R> {
         let (after_blank, above_numbers) = (candidate.after_blank, self.is_above_numbers(index));
         let plainly = (sparse && after_blank) || (one_cell && (padded || above_numbers));
         let perhaps = above_numbers && (after_blank || (sparse && padded));
+        let likely = || {
+            sparse
+                || after_blank
+                || (0..fullest).any(|cell| self.is_mostly_numbers(index + 1, cell))
+        };
+        if guesses && likely() {
+            return Some((index, false));
+        }
         (plainly || perhaps).then_some((index, !plainly))
     }
 
@@ -164,8 +194,45 @@ impl<R> Heading<R> {
         self.data().iter().any(|row| row.cells.get(cell).is_some_and(|text| !text.is_empty()))
     }
 
+    /// The columns, and what stands above and below their names. `line` gives the place of a row.
+    pub fn describe(
+        &self,
+        options: &SourceOptions,
+        expected: &[&str],
+        unit: &str,
+        line: impl Fn(&R) -> u64,
+    ) -> Result<Named, String> {
+        let first = &self.rows[self.header];
+        let header = if options.csv.header { &first.cells[..] } else { &[] };
+        let mut named = self.name_columns(header, first.cells.len(), expected)?;
+        let units = self.units_row(options).map(|verdict| (line(&self.data()[0].row), verdict));
+        named.top = Top {
+            delimiter: None,
+            line: line(&first.row),
+            header: header.into(),
+            units: units.map(|(line, _)| line),
+        };
+        if self.header > 0 {
+            named.notes.insert(
+                0,
+                format!(
+                    "the header is on {unit} {}; the text above it was skipped",
+                    named.top.line
+                ),
+            );
+        }
+        match units {
+            Some((line, UnitsRow::Skipped)) => {
+                named.notes.push(format!("{unit} {line} holds units, and was skipped"))
+            }
+            Some((line, UnitsRow::Refused(cell))) => named.doubtful_units = Some((line, cell)),
+            None => {}
+        }
+        Ok(named)
+    }
+
     /// `header` is empty if no row names the columns.
-    pub fn name_columns(
+    fn name_columns(
         &self,
         header: &[String],
         width: usize,
@@ -217,22 +284,7 @@ fn unused_name(taken: &mut HashMap<String, usize>, wanted: String) -> String {
     name
 }
 
-/// Whether the cells that are filled are a label and some numbers, in a row that has empty ones too.
-pub(crate) fn is_total(
-    mut filled: impl Iterator<Item = impl AsRef<str>> + Clone,
-    columns: usize,
-) -> bool {
-    let is_label = |words: &str| {
-        TOTAL_LABELS
-            .iter()
-            .any(|known| known.eq_ignore_ascii_case(words.trim().trim_end_matches(':')))
-    };
-    filled.next().is_some_and(|first| is_label(first.as_ref()))
-        && (1..columns.saturating_sub(1)).contains(&filled.clone().count())
-        && filled.all(|cell| numeric(cell.as_ref()))
-}
-
 /// Whether a cell looks like a number, an amount or a date.
-fn numeric(cell: &str) -> bool {
+pub(crate) fn numeric(cell: &str) -> bool {
     cell.contains(|c: char| c.is_ascii_digit()) && !cell.contains(char::is_alphabetic)
 }

@@ -24,18 +24,22 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod asides;
 mod bags;
+mod chunks;
 mod columns;
 mod conventions;
 mod csv;
 mod error;
 mod files;
 mod heading;
+mod limits;
 mod options;
 mod pages;
 #[cfg(feature = "parquet")]
 mod parquet;
 mod plan;
+mod provenance;
 mod rows;
 mod source;
 mod steps;
@@ -45,15 +49,19 @@ mod tree;
 #[cfg(feature = "workbook")]
 mod workbook;
 
+pub use asides::is_placeholder;
 pub use bags::{BagLayout, BagOptions};
+pub use chunks::{Chunk, Chunks, Parsed};
 pub use conventions::{Conventions, Sighting};
 pub use encoding_rs::Encoding;
 pub use error::ExtractError;
 pub use files::unpacked;
+pub use heading::Top;
 pub use options::{
-    CsvOptions, FieldInput, FieldOptions, Format, PageOptions, Secret, SourceOptions, Totals,
+    Aside, CsvOptions, FieldInput, FieldOptions, Format, PageOptions, Secret, SourceOptions,
 };
-pub use source::{Chunk, Chunks, Detail, Parsed, Source};
+pub use provenance::Provenance;
+pub use source::{Detail, Source};
 pub use steps::{
     Action, Append, Boundary, Branch, Check, Length, Location, Move, Read, Site, Spot, Step,
     StepOptions, Test, Trace, Unit,

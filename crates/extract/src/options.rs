@@ -4,7 +4,7 @@ use arrow::array::ArrayRef;
 use encoding_rs::Encoding;
 use siftload_core::value::{DecimalMark, FieldType, ValueFormat};
 
-use crate::{Length, Location, Read, Site, StepOptions};
+use crate::{Length, Location, Provenance, Read, Site, StepOptions};
 
 /// The kind of an input file.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -52,6 +52,8 @@ pub struct SourceOptions {
     pub steps: StepOptions,
     /// The decimal mark of the numbers that tests compare.
     pub decimal: Option<DecimalMark>,
+    /// Fields that say where each record is from. They follow the others.
+    pub provenance: Vec<(Provenance, String)>,
     /// The declared fields.
     pub fields: Vec<FieldOptions>,
     /// How the other columns are read, or `None` to drop them.
@@ -77,6 +79,7 @@ impl SourceOptions {
             pages: PageOptions::default(),
             steps: StepOptions::default(),
             decimal: None,
+            provenance: Vec::new(),
             fields: Vec::new(),
             undeclared: Some(ValueFormat::default()),
             missing_columns_null: false,
@@ -99,13 +102,20 @@ pub struct CsvOptions {
     /// Fill a short row with nulls instead of refusing it.
     pub pad_short_rows: bool,
     /// What becomes of a row that looks like a total.
-    pub totals: Totals,
+    pub totals: Aside,
+    /// The same for a row of words between the header and the numbers. Unless this is
+    /// [`Keep`](Aside::Keep), one that has nothing but units is skipped.
+    pub units: Aside,
+    /// Where the header is in doubt, take the likeliest row instead of failing.
+    pub guesses: bool,
+    /// If a space follows every delimiter, it is still part of the text.
+    pub keeps_spaces: bool,
 }
 
-/// What becomes of a row that has only a label such as "Total", numbers and empty cells.
+/// What becomes of a row that does not look like a record.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub enum Totals {
-    /// It is a row error: as a record it would double every sum, but it may be one.
+pub enum Aside {
+    /// It is a row error, since it may still be one.
     #[default]
     Refuse,
     /// It is passed over.
@@ -122,7 +132,10 @@ impl Default for CsvOptions {
             skip: None,
             header: true,
             pad_short_rows: false,
-            totals: Totals::Refuse,
+            totals: Aside::Refuse,
+            units: Aside::Refuse,
+            guesses: false,
+            keeps_spaces: false,
         }
     }
 }

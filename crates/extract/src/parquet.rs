@@ -102,8 +102,18 @@ impl Layout {
             return Err(ExtractError::file(&input.file, reason));
         }
         let groups = metadata.metadata().row_groups();
-        let widest =
-            groups.iter().map(|group| group.total_byte_size() / group.num_rows().max(1)).max();
+        let widest = groups
+            .iter()
+            .map(|group| {
+                // A dictionary holds a long text once, however many rows have it.
+                let texts = group
+                    .columns()
+                    .iter()
+                    .filter_map(|column| column.unencoded_byte_array_data_bytes());
+                group.total_byte_size().max(texts.fold(0, i64::saturating_add))
+                    / group.num_rows().max(1)
+            })
+            .max();
         let rows = rows.min((BATCH_BYTES / widest.unwrap_or(1).max(1)).max(1) as usize);
 
         // Handles that were cloned share an offset, so each group of columns opens its own.

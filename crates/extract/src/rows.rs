@@ -15,6 +15,9 @@ pub(crate) struct Row {
     pub cells: Vec<(Span, Kind)>,
     pub line: u64,
     pub fault: Option<Fault>,
+    /// In a sheet, the row below is blank.
+    #[cfg(feature = "workbook")]
+    pub ends_block: bool,
 }
 
 impl Row {

@@ -3,30 +3,29 @@
 use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use arrow::datatypes::{Field, Schema, SchemaRef};
 use siftload_core::value::{DecimalMark, Marks};
-use siftload_core::{Batch, Quoted, unnest};
+use siftload_core::{Quoted, unnest};
 
-use crate::bags::{self, BagReader};
 use crate::columns::{self, Output};
 use crate::steps::Program;
-use crate::table::{Content, Counters, Layout, Reader, Table};
-use crate::{ExtractError, FieldOptions, Format, Sighting, SourceOptions, Trace, files, plan};
+use crate::table::{Layout, Table};
+use crate::{ExtractError, FieldOptions, Format, SourceOptions, Top, files, plan};
 
 /// A set of files whose headers have been read, so that their columns are known.
 #[derive(Debug)]
 pub struct Source {
-    options: SourceOptions,
-    tables: Vec<Table>,
+    pub(crate) options: SourceOptions,
+    pub(crate) tables: Vec<Table>,
     /// The columns of the batches or, with a program, those that it reads.
-    outputs: Vec<Output>,
-    program: Option<Program>,
+    pub(crate) outputs: Vec<Output>,
+    pub(crate) program: Option<Program>,
     schema: SchemaRef,
     details: Vec<Detail>,
-    missing_fields: Vec<usize>,
-    counters: Counters,
+    pub(crate) missing_fields: Vec<usize>,
+    pub(crate) bytes_read: Arc<AtomicU64>,
 }
 
 /// A detail table. Each of its columns in a batch is a list, within a list for each detail above it.
@@ -60,15 +59,16 @@ impl Source {
                 Table::open(input, &options, &expected).map(|own| tables.extend(own))
             })?,
         }
-        let (outputs, program, details, missing_fields, counters) = Default::default();
+        let (outputs, program, details, missing_fields, bytes_read) = Default::default();
         let schema = Schema::empty().into();
         let mut source =
-            Self { options, tables, outputs, program, schema, details, missing_fields, counters };
+            Self { options, tables, outputs, program, schema, details, missing_fields, bytes_read };
         source.arrange(&HashMap::new())?;
         let line_counts = source.count_lines()?;
         if !line_counts.is_empty() {
             source.arrange(&line_counts)?;
-            source.counters = Counters::default();
+            source.bytes_read = Arc::default();
+            source.tables.iter_mut().for_each(|table| table.skipped_rows = AtomicU64::new(0));
         }
         Ok(source)
     }
@@ -86,7 +86,7 @@ impl Source {
                     program.tables[table].fields.iter().map(|&field| &program.fields[field].output),
                 )
             };
-            let mut next = program.tables[0].fields.len();
+            let mut next = program.tables[0].fields.len() + self.options.provenance.len();
             let detail = |table: usize| {
                 let positions = next;
                 next += 1 + program.tables[table].fields.len();
@@ -104,7 +104,14 @@ impl Source {
             (self.outputs, self.missing_fields) = columns::outputs(&self.options, &headers);
             self.schema = schema_of(self.outputs.iter());
         }
-        for Table { input, layout, places } in &mut self.tables {
+        let added = self
+            .options
+            .provenance
+            .iter()
+            .map(|(kind, name)| Field::new(name, kind.data_type(), true).into());
+        self.schema =
+            Schema::new(Vec::from_iter(self.schema.fields().iter().cloned().chain(added))).into();
+        for Table { input, layout, places, .. } in &mut self.tables {
             *places = columns::align(
                 &self.outputs,
                 &input.file,
@@ -115,18 +122,26 @@ impl Source {
         Ok(())
     }
 
-    /// The field in each column of a batch; a detail's positions have none.
+    /// The records' fields, less those of their provenance.
+    pub(crate) fn own_fields(&self) -> usize {
+        self.schema.fields().len() - self.options.provenance.len()
+    }
+
+    /// The field in each column of a batch. Provenance and a detail's positions have none.
     fn fields(&self) -> impl Iterator<Item = Option<(String, &crate::steps::Field)>> {
-        self.program.iter().flat_map(|program| {
+        self.program.iter().flat_map(move |program| {
             let field = move |&field: &usize| {
                 let field = &program.fields[field];
                 Some((program.qualified(field.table, &field.output.name), field))
             };
-            program
-                .tables
-                .iter()
-                .flat_map(move |table| [None].into_iter().chain(table.fields.iter().map(field)))
-                .skip(1)
+            program.tables.iter().enumerate().flat_map(move |(number, table)| {
+                let added = if number == 0 { self.options.provenance.len() } else { 0 };
+                let positions = (number > 0).then_some(None);
+                positions
+                    .into_iter()
+                    .chain(table.fields.iter().map(field))
+                    .chain(std::iter::repeat_n(None, added))
+            })
         })
     }
 
@@ -163,7 +178,7 @@ impl Source {
     pub fn marks(&self, column: usize) -> Marks {
         let decimal = match self.fields().nth(column) {
             Some(field) => field.and_then(|(_, field)| field.output.format.decimal),
-            None => self.outputs[column].format.decimal,
+            None => self.outputs.get(column).and_then(|output| output.format.decimal),
         };
         // The numbers that these store have a point, beside text that has a comma.
         let is_mixed = |format| {
@@ -177,6 +192,11 @@ impl Source {
             decimal,
             point_may_group: self.tables.iter().any(|table| table.layout.point_may_group()),
         }
+    }
+
+    /// What stands at the top of the first file, if it is delimited text or a sheet.
+    pub fn top(&self) -> Option<&Top> {
+        Some(&self.tables.first()?.layout.named()?.top)
     }
 
     /// The names in the first file's header.
@@ -197,183 +217,56 @@ impl Source {
             .map(|tables| tables[0].input.path.as_path())
     }
 
+    /// Leaves out the files for which `keep` gives false. It is asked of each of the
+    /// [`paths`](Self::paths) in turn. The columns stay as they are.
+    pub fn retain(&mut self, mut keep: impl FnMut() -> bool) {
+        let mut last = None;
+        self.tables.retain(|table| {
+            last.take_if(|(path, _)| *path != table.input.path);
+            last.get_or_insert_with(|| (table.input.path.clone(), keep())).1
+        });
+    }
+
     /// What was decided about the files that their user may want to know.
     pub fn notes(&self) -> impl Iterator<Item = String> {
         self.tables.iter().flat_map(|table| {
-            table.layout.notes().iter().map(|note| format!("{}: {note}", table.input.file.name))
+            table
+                .layout
+                .named()
+                .into_iter()
+                .flat_map(|named| &named.notes)
+                .map(|note| format!("{}: {note}", table.input.file.name))
         })
     }
 
     /// The same for what only reading them shows.
     pub fn closing_notes(&self) -> Vec<String> {
         let from = &self.options.from;
-        let is_located = self.options.steps.extracts()
-            || self.options.fields.iter().any(|field| field.column().is_none());
+        let is_located = !self.tables.is_empty()
+            && (self.options.steps.extracts()
+                || self.options.fields.iter().any(|field| field.column().is_none()));
         let unseen = self
             .fields()
             .flatten()
             .filter(|(_, field)| is_located && !field.is_seen.load(Ordering::Relaxed));
         let unseen = Vec::from_iter(unseen.map(|(name, _)| Quoted(&name).to_string()));
         let empty = (!unseen.is_empty()).then(|| format!("{from}: no record had a value for {}; `siftload preview --trace` shows what the steps read", unseen.join(", ")));
-        let skipped =
-            Some(self.counters.skipped_rows.load(Ordering::Relaxed)).filter(|&rows| rows > 0);
-        let absent = self
-            .tables
-            .is_empty()
+        let skipped = self.tables.iter().filter_map(|table| {
+            let (file, rows) = (&table.input.file.name, table.skipped_rows.load(Ordering::Relaxed));
+            (rows > 0).then(|| {
+                format!("{file}: rows of totals or repeated headers were skipped ({rows})")
+            })
+        });
+        let absent = (self.tables.is_empty() && self.options.bags.is_some())
             .then(|| format!("{from}: there is no such file, so it gave no records"));
-        empty
-            .into_iter()
-            .chain(absent)
-            .chain(
-                skipped.map(|rows| {
-                    format!("{from}: rows skipped as repeated headers or totals: {rows}")
-                }),
-            )
-            .collect()
+        empty.into_iter().chain(absent).chain(skipped).collect()
     }
 
     /// The bytes read so far, and the bytes in all, as they are on disk.
     pub fn progress(&self) -> (u64, u64) {
         (
-            self.counters.bytes.load(Ordering::Relaxed),
+            self.bytes_read.load(Ordering::Relaxed),
             self.tables.iter().map(|table| table.input.size).sum(),
         )
-    }
-
-    /// Reads the files in chunks of at most `rows` records.
-    pub fn chunks(&self, rows: usize) -> Chunks<'_> {
-        Chunks {
-            source: self,
-            rows: rows.max(1),
-            tables: self.tables.iter(),
-            reader: None,
-            is_traced: false,
-        }
-    }
-
-    fn reader<'a>(&'a self, table: &'a Table, rows: usize) -> Result<Reader<'a>, ExtractError> {
-        if let Some(&field) = self.missing_fields.first() {
-            let name = Quoted(&self.options.fields[field].name);
-            return Err(ExtractError::file(
-                &table.input.file,
-                format!("it has no column for the field {name}"),
-            ));
-        }
-        if let (Layout::Bags(columns), Some(bags)) = (&table.layout, &self.options.bags) {
-            let mut reader =
-                BagReader::open(&table.input, &self.options, bags, &self.counters.bytes)?;
-            let batches = std::iter::from_fn(move || reader.batch(columns, rows).transpose());
-            return Ok(Box::new(batches.map(|batch| Ok(Content::Batch(batch?.into())))));
-        }
-        match &self.program {
-            Some(program) => {
-                table.records(&self.options, program, &self.outputs, rows, &self.counters)
-            }
-            None => table.rows(rows, &self.counters),
-        }
-    }
-}
-
-/// The chunks of a [`Source`], in order. It ends after its first error.
-pub struct Chunks<'a> {
-    source: &'a Source,
-    rows: usize,
-    tables: std::slice::Iter<'a, Table>,
-    reader: Option<(&'a Table, Reader<'a>)>,
-    is_traced: bool,
-}
-
-impl<'a> Chunks<'a> {
-    /// Makes each chunk give its [`traces`](Parsed::traces).
-    pub fn traced(self) -> Self {
-        Self { is_traced: true, ..self }
-    }
-
-    fn chunk(&mut self, table: &'a Table, content: Content<'a>) -> Result<Chunk<'a>, ExtractError> {
-        let (source, is_traced) = (self.source, self.is_traced);
-        let state = match content {
-            // What follows such a record must not be read, so the steps cannot wait.
-            Content::Records(records)
-                if source.program.as_ref().is_some_and(|program| program.stops_mapping) =>
-            {
-                let (parsed, ends_file) = records.run(table.layout.point_may_group(), is_traced)?;
-                self.reader.take_if(|_| ends_file);
-                State::Parsed(parsed)
-            }
-            content => State::Read(content),
-        };
-        Ok(Chunk { source, table, state, is_traced })
-    }
-}
-
-impl<'a> Iterator for Chunks<'a> {
-    type Item = Result<Chunk<'a>, ExtractError>;
-
-    fn next(&mut self) -> Option<Self::Item> {
-        let outcome = loop {
-            if let Some((table, content)) =
-                self.reader.as_mut().and_then(|(table, reader)| Some((*table, reader.next()?)))
-            {
-                break content.and_then(|content| self.chunk(table, content));
-            }
-            self.reader = None;
-            let table = self.tables.next()?;
-            match self.source.reader(table, self.rows) {
-                Ok(reader) => self.reader = Some((table, reader)),
-                Err(error) => break Err(error),
-            }
-        };
-        if outcome.is_err() {
-            (self.tables, self.reader) = Default::default();
-        }
-        Some(outcome)
-    }
-}
-
-/// Whole records of one file, read but not yet parsed.
-pub struct Chunk<'a> {
-    source: &'a Source,
-    table: &'a Table,
-    state: State<'a>,
-    is_traced: bool,
-}
-
-enum State<'a> {
-    Read(Content<'a>),
-    Parsed(Parsed),
-}
-
-/// A parsed chunk.
-#[derive(Debug)]
-pub struct Parsed {
-    /// The records, with an error for each that could not be read.
-    pub batch: Batch,
-    /// For [`Conventions::check`](crate::Conventions::check), which needs the batches in order.
-    pub sightings: Vec<Sighting>,
-    /// The rows left out because they repeat the header, or are totals that are to be skipped.
-    pub skipped_rows: u64,
-    /// What each step did, if the chunks are [traced](Chunks::traced).
-    pub traces: Vec<Trace>,
-}
-
-impl From<Batch> for Parsed {
-    fn from(batch: Batch) -> Self {
-        Self { batch, sightings: Vec::new(), skipped_rows: 0, traces: Vec::new() }
-    }
-}
-
-impl Chunk<'_> {
-    /// Finds the values of the records and gives them their types.
-    pub fn parse(self) -> Result<Parsed, ExtractError> {
-        let mut parsed = match self.state {
-            State::Read(content) => {
-                self.table.parse(content, &self.source.outputs, self.is_traced)?
-            }
-            State::Parsed(parsed) => parsed,
-        };
-        if self.source.options.bags.as_ref().is_some_and(|bags| bags.keeps_empty) {
-            bags::keep_empty(&mut parsed.batch, &self.table.places);
-        }
-        Ok(parsed)
     }
 }

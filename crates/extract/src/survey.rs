@@ -33,16 +33,19 @@ pub struct SurveyedLine {
     pub middle: Option<f32>,
 }
 
-/// Looks at the first file of a source, and at no more than `lines` lines of it.
+/// Looks at the first file of a source, and at no more than `lines` lines or `nodes` nodes of it.
 pub fn survey(
     options: &SourceOptions,
     first_page: u64,
     lines: usize,
+    nodes: usize,
 ) -> Result<Survey, ExtractError> {
     let (input, progress) = (&files::find(options)?[0], &Arc::default());
     match input.format {
-        Format::Xml | Format::Json | Format::JsonLines => tree::outline(input, options.encoding)
-            .map(|(paths, is_whole)| Survey::Paths(paths, is_whole)),
+        Format::Xml | Format::Json | Format::JsonLines => {
+            tree::outline(input, options.encoding, nodes)
+                .map(|(paths, is_whole)| Survey::Paths(paths, is_whole))
+        }
         Format::Text => {
             let (mut reader, pages) = TextReader::open(input, options, Unit::Page, progress)?;
             gather(pages, |pages| reader.fill(pages), first_page, lines)
@@ -68,7 +71,7 @@ fn gather(
     mut first_page: u64,
     most: usize,
 ) -> Result<Survey, ExtractError> {
-    let (mut passed, mut fault) = (0, None);
+    let mut fault = None;
     loop {
         // The pages before a bad one are still worth seeing.
         let has_more = fill(&mut pages).or_else(|error| {
@@ -80,8 +83,7 @@ fn gather(
             }
         })?;
         let unwanted = pages.len().min(first_page.saturating_sub(1) as usize);
-        (pages, first_page, passed) =
-            (pages.split_off(unwanted), first_page - unwanted as u64, passed + unwanted as u64);
+        (pages, first_page) = (pages.split_off(unwanted), first_page - unwanted as u64);
         if !has_more || (first_page <= 1 && pages.lines.len() > most) {
             break;
         }
@@ -94,7 +96,7 @@ fn gather(
             column += crate::pages::width(c, pages.counted_in);
             (c, pages.centres.get(line.start as usize + at).copied().unwrap_or(own))
         });
-        let page = if is_pdf { line.number } else { passed + u64::from(line.page) + 1 };
+        let page = if is_pdf { line.number } else { pages.pages[line.page as usize].number };
         SurveyedLine {
             page,
             number: line.number,

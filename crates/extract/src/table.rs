@@ -1,13 +1,14 @@
 //! One file or sheet of a source, and the reader for its format.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::AtomicU64;
 
 use arrow::datatypes::FieldRef;
 
 use crate::bags::{BagOptions, BagReader};
 use crate::columns::Output;
 use crate::files::InputFile;
+use crate::heading::Named;
 use crate::pages::text::TextReader;
 use crate::steps::{Cutter, Kind, Listed, Program, Records};
 use crate::tree::TreeReader;
@@ -22,6 +23,8 @@ pub(crate) struct Table {
     pub layout: Layout,
     /// For each output, its place among the layout's columns.
     pub places: Vec<Option<usize>>,
+    /// The repeated headers and totals so far.
+    pub skipped_rows: AtomicU64,
 }
 
 #[derive(Debug)]
@@ -40,14 +43,6 @@ pub(crate) enum Layout {
     Pdf,
 }
 
-/// What the readers of a source count.
-#[derive(Debug, Default)]
-pub(crate) struct Counters {
-    pub bytes: Arc<AtomicU64>,
-    /// Repeated headers and totals that no step has seen.
-    pub skipped_rows: AtomicU64,
-}
-
 /// Rows that are read but not yet parsed.
 pub(crate) enum Content<'a> {
     Csv(&'a csv::Layout, csv::Piece),
@@ -63,23 +58,28 @@ pub(crate) type Reader<'a> =
 impl Layout {
     pub fn columns(&self) -> &[FieldRef] {
         match self {
-            Self::Csv(layout) => &layout.named.columns,
             #[cfg(feature = "parquet")]
             Self::Parquet(layout) => &layout.columns,
-            #[cfg(feature = "workbook")]
-            Self::Sheet(sheet) => &sheet.named.columns,
             Self::Tree(Some(members)) => members,
             Self::Bags(columns) => columns,
-            _ => &[],
+            other => other.named().map_or(&[], |named| &named.columns),
         }
     }
 
-    pub fn notes(&self) -> &[String] {
+    pub fn named(&self) -> Option<&Named> {
         match self {
-            Self::Csv(layout) => &layout.named.notes,
+            Self::Csv(layout) => Some(&layout.named),
             #[cfg(feature = "workbook")]
-            Self::Sheet(sheet) => &sheet.named.notes,
-            _ => &[],
+            Self::Sheet(sheet) => Some(&sheet.named),
+            _ => None,
+        }
+    }
+
+    pub fn sheet(&self) -> Option<&str> {
+        match self {
+            #[cfg(feature = "workbook")]
+            Self::Sheet(sheet) => Some(&sheet.name),
+            _ => None,
         }
     }
 
@@ -89,13 +89,16 @@ impl Layout {
 }
 
 impl Table {
+    fn new(input: InputFile, layout: Layout) -> Self {
+        Self { input, layout, places: Vec::new(), skipped_rows: AtomicU64::new(0) }
+    }
+
     /// The tables of a file, with their headers read.
     pub fn open(
         input: InputFile,
         options: &SourceOptions,
         expected: &[&str],
     ) -> Result<Vec<Self>, ExtractError> {
-        let table = |(input, layout)| Self { input, layout, places: Vec::new() };
         let layout = match input.format {
             Format::Csv => Layout::Csv(csv::Layout::read(&input, options, expected)?),
             #[cfg(feature = "parquet")]
@@ -105,7 +108,7 @@ impl Table {
                 let sheets = crate::workbook::sheets(&input, options, expected)?;
                 return Ok(sheets
                     .into_iter()
-                    .map(|(input, sheet)| table((input, Layout::Sheet(sheet))))
+                    .map(|(input, sheet)| Self::new(input, Layout::Sheet(sheet)))
                     .collect());
             }
             Format::Xml | Format::Json | Format::JsonLines => Layout::Tree(None),
@@ -117,7 +120,7 @@ impl Table {
                 return Err(ExtractError::file(&input.file, "this build does not read its format"));
             }
         };
-        Ok(vec![table((input, layout))])
+        Ok(vec![Self::new(input, layout)])
     }
 
     /// The files of a Forge record adapter.
@@ -154,26 +157,22 @@ impl Table {
         let columns = Arc::<[FieldRef]>::from(columns);
         Ok(inputs
             .iter()
-            .map(|input| Self {
-                input: input.clone(),
-                layout: Layout::Bags(columns.clone()),
-                places: Vec::new(),
-            })
+            .map(|input| Self::new(input.clone(), Layout::Bags(columns.clone())))
             .collect())
     }
 
     /// The rows of a CSV or Parquet file.
-    pub fn rows(&self, most: usize, counters: &Counters) -> Result<Reader<'_>, ExtractError> {
+    pub fn rows(&self, most: usize, progress: &Arc<AtomicU64>) -> Result<Reader<'_>, ExtractError> {
         Ok(match &self.layout {
             Layout::Csv(layout) => Box::new(
                 layout
-                    .cutter(&self.input, most, &counters.bytes)?
+                    .cutter(&self.input, most, progress)?
                     .map(|piece| Ok(Content::Csv(layout, piece?))),
             ),
             #[cfg(feature = "parquet")]
             Layout::Parquet(layout) => Box::new(
                 layout
-                    .reader(&self.input, &self.places, most, &counters.bytes)?
+                    .reader(&self.input, &self.places, most, progress)?
                     .map(|rows| rows.map(Content::Parquet)),
             ),
             _ => unreachable!("other formats have a program"),
@@ -187,9 +186,9 @@ impl Table {
         program: &'a Program,
         cells: &'a [Output],
         most: usize,
-        counters: &'a Counters,
+        progress: &'a Arc<AtomicU64>,
     ) -> Result<Reader<'a>, ExtractError> {
-        let (input, file, progress) = (&self.input, &self.input.file, &counters.bytes);
+        let (input, file) = (&self.input, &self.input.file);
         let boxed = |cutter: Box<dyn Iterator<Item = _> + Send + 'a>| -> Reader<'a> {
             Box::new(cutter.map(|records: Result<_, _>| records.map(Content::Records)))
         };
@@ -213,7 +212,7 @@ impl Table {
             }
             #[cfg(feature = "workbook")]
             Layout::Sheet(sheet) => {
-                let fill = sheet.reader(input, &self.places, progress, &counters.skipped_rows)?;
+                let fill = sheet.reader(input, &self.places, progress, &self.skipped_rows)?;
                 Box::new(Cutter::new(program, file, most, Listed::default(), fill))
             }
             layout => {
@@ -225,11 +224,11 @@ impl Table {
                         .iter()
                         .map(|place| if is_text(place) { Kind::Text } else { Kind::Plain }),
                 );
-                let mut reader = self.rows(ROWS_AT_ONCE, counters)?;
+                let mut reader = self.rows(ROWS_AT_ONCE, progress)?;
                 Box::new(Cutter::new(program, file, most, Listed::default(), move |units| {
                     let Some(content) = reader.next() else { return Ok(false) };
                     let parsed = self.parse(content?, cells, false)?;
-                    counters.skipped_rows.fetch_add(parsed.skipped_rows, Ordering::Relaxed);
+
                     rows::push_batch(&parsed.batch, &kinds, units);
                     Ok(true)
                 }))
@@ -245,7 +244,7 @@ impl Table {
     ) -> Result<Parsed, ExtractError> {
         match content {
             Content::Csv(layout, piece) => {
-                layout.parse(piece, &self.input.file, outputs, &self.places)
+                layout.parse(piece, &self.input.file, outputs, &self.places, &self.skipped_rows)
             }
             #[cfg(feature = "parquet")]
             Content::Parquet(rows) => rows.parse(&self.input.file, outputs),

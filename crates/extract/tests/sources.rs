@@ -5,7 +5,7 @@ use std::io::Write;
 
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use siftload_core::value::FieldType;
-use siftload_extract::{Encoding, FieldOptions, Source, SourceOptions, Totals};
+use siftload_extract::{Aside, Encoding, FieldOptions, Source, SourceOptions};
 
 /// The header and the rows with `/` between them and `|` between cells, or the first error.
 fn read_with(files: &[(&str, &[u8])], adjust: impl Fn(&mut SourceOptions)) -> String {
@@ -157,8 +157,8 @@ fn a_row_of_totals_is_not_taken_for_a_record() {
     let text = b"Stock,,,\nsku,brand,qty,kg\nA,Total,1,2\nTotal,Esso,3,\n,TOTAL:,4,2\n";
     has(read_with(&[("in.csv", text)], |_| {}), &["line 5", "TOTAL:", "totals="]);
     let with = |totals| read_with(&[("in.csv", text)], |options| options.csv.totals = totals);
-    assert_eq!(with(Totals::Skip), "sku|brand|qty|kg/A|Total|1|2/Total|Esso|3|∅");
-    assert!(with(Totals::Keep).ends_with("/∅|TOTAL:|4|2"));
+    assert_eq!(with(Aside::Skip), "sku|brand|qty|kg/A|Total|1|2/Total|Esso|3|∅");
+    assert!(with(Aside::Keep).ends_with("/∅|TOTAL:|4|2"));
 }
 
 #[test]

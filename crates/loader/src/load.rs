@@ -45,6 +45,7 @@ pub struct Gatherer {
     waiting: Option<Spool>,
     groups: RowGroups,
     is_dry: bool,
+    with_samples: bool,
     report: Report,
     in_doubt: bool,
     numbered: u64,
@@ -62,6 +63,7 @@ pub struct Resolved<'s> {
     merge: Merge,
     /// Kept where a database may have to be given them again.
     changes: Option<Spool>,
+    needs_stamp: bool,
 }
 
 impl Gatherer {
@@ -78,8 +80,10 @@ impl Gatherer {
         self.in_doubt |= rows.in_doubt;
         if !design.merges() {
             self.report.counts.inserted += count;
-            if self.is_dry {
+            if self.with_samples {
                 self.sample(design, &rows.changes);
+            }
+            if self.is_dry {
                 return Ok(None);
             }
         }
@@ -135,6 +139,7 @@ impl<'s> Load<'s> {
             waiting: waits.then(|| session.spool(design.merges())),
             groups: RowGroups::default(),
             is_dry: session.is_dry(),
+            with_samples: session.means().with_samples,
             report: Report::default(),
             in_doubt: false,
             numbered: 0,
@@ -157,6 +162,12 @@ impl<'s> Load<'s> {
     /// What the last load [left](Resolved::stage) with the table's rows.
     pub fn stamp(&self) -> Option<&str> {
         self.appender.table.stored().stamp.as_deref()
+    }
+
+    /// Whether the table is known to have no rows. Another program may have emptied it since it
+    /// got its stamp.
+    pub fn is_empty(&self) -> bool {
+        self.appender.table.stored().is_empty
     }
 
     /// Its parts.
@@ -233,7 +244,7 @@ impl<'s> Load<'s> {
                 design.options.to
             ));
         }
-        Ok(Resolved { load: self, merge, changes })
+        Ok(Resolved { load: self, merge, changes, needs_stamp: false })
     }
 }
 
@@ -249,12 +260,18 @@ impl Resolved<'_> {
         merge::refusals(self.merge.refusals.clone())
     }
 
+    /// Makes staging write the stamp even if no row changes.
+    pub fn needing_stamp(self, needs_stamp: bool) -> Self {
+        Self { needs_stamp, ..self }
+    }
+
     /// Makes it part of the session's commit. `stamp` stays with the rows, for the next load.
     pub fn stage(self, stamp: Option<String>) -> Result<Report> {
         let Load { session, design, mut gatherer, packer, mut appender, .. } = self.load;
         let Merge { report, updates, inserts, refusals } = self.merge;
         let new_rows = inserts.rows() + gatherer.waiting.as_ref().map_or(0, Spool::rows);
-        let is_changed = design.options.clears()
+        let is_changed = self.needs_stamp
+            || design.options.clears()
             || design.table.len() > design.kept_columns
             || report.counts.inserted > 0
             || new_rows + updates.edits.rows() + updates.moves.rows() > 0;

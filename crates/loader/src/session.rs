@@ -27,6 +27,8 @@ const QUEUE_BYTES: usize = 32 << 20;
 pub struct SessionOptions {
     /// Work everything out, take no lock and write nothing.
     pub dry_run: bool,
+    /// Give each load's report its first changes, as a dry run does.
+    pub samples: bool,
     /// The bytes of changes that may be held. More are spilled to temporary files.
     pub memory: usize,
     /// Where the lock and the recovery record of a database server are kept.
@@ -46,6 +48,7 @@ impl Default for SessionOptions {
     fn default() -> Self {
         Self {
             dry_run: false,
+            samples: false,
             memory: Self::MEMORY,
             folder: std::env::temp_dir(),
             disk: Disk::default(),
@@ -156,11 +159,12 @@ impl Session {
 
     /// A session with no files.
     pub(crate) fn on(databases: Vec<OpenDatabase>, options: SessionOptions) -> Self {
+        let disk = options.disk.clone();
         let means = Means {
             memory: options.memory,
-            budget: Budget::new(options.memory / 2),
+            budget: Budget::new(options.memory / 2).asking(move || disk.go_on()),
             now: micros_now(),
-            with_samples: options.dry_run,
+            with_samples: options.dry_run || options.samples,
         };
         Self { databases, transaction: None, targets: Vec::new(), options, means }
     }
@@ -224,7 +228,7 @@ impl Session {
 
     /// A place for rows to wait: under the session's budget if they will be looked up.
     pub fn spool(&self, is_merged: bool) -> Spool {
-        let queue = || Budget::new(QUEUE_BYTES.min(self.options.memory / 8));
+        let queue = || self.means.budget.another(QUEUE_BYTES.min(self.options.memory / 8));
         Spool::new(if is_merged { self.means.budget.clone() } else { queue() })
     }
 
@@ -243,6 +247,7 @@ impl Session {
 
     /// Publishes all that is staged. Returns notes on upkeep that failed and can wait.
     pub fn commit(mut self) -> Result<Vec<String>> {
+        self.options.disk.go_on()?;
         let Some(transaction) = self.transaction.take() else { return Ok(Vec::new()) };
         let mut databases = std::mem::take(&mut self.databases);
         databases.retain(|database| database.connection.is_changed());

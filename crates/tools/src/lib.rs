@@ -24,23 +24,29 @@
 //! ```
 
 mod apply;
+mod draft;
 mod edit;
 mod error;
 mod explain;
+mod init;
 mod look;
 mod preview;
 mod reference;
+mod report;
 mod review;
 mod sheet;
 mod suggest;
 mod tree;
+mod written;
 
 pub use apply::{Applied, apply};
 pub use edit::{Change, edit};
 pub use error::ToolError;
 pub use explain::{Question, explain};
+pub use init::Starter;
 pub use look::{Extent, is_pipeline, preview_file};
 pub use preview::preview_pipeline;
+pub use report::{Reported, run_reported};
 pub use review::{Review, ReviewRow};
 pub use sheet::{Sheet, Status, Subject};
 pub use suggest::Suggester;

@@ -4,17 +4,17 @@ use std::fmt::Write;
 use std::io::{BufReader, Read};
 use std::path::Path;
 
-use quick_xml::escape::escape;
-use siftload_core::Quoted;
 use siftload_core::xml::XmlText;
-use siftload_dsl::{Diagnostics, Environment};
+use siftload_core::{Quoted, harmless};
 use siftload_extract::{Length, Outlined, Source, SourceOptions, Survey, SurveyedLine, survey};
 
 use crate::ToolError;
-use crate::preview::{harmless, preview_source};
+use crate::preview::preview_source;
+use crate::written::{literal, source_options, source_tag};
 
 /// A line of text is cut here.
 const MAX_COLUMNS: usize = 400;
+const OUTLINED_NODES: usize = 200_000;
 
 /// How much of a file to show.
 #[derive(Debug, Clone, Copy)]
@@ -45,72 +45,70 @@ pub fn is_pipeline(path: &Path) -> bool {
     }
 }
 
-fn options(path: &Path, attributes: &[(String, String)]) -> Result<SourceOptions, ToolError> {
-    let written = String::from_iter(
-        attributes.iter().map(|(name, value)| format!(r#" {name}="{}""#, escape(value))),
-    );
-    let text = format!(
-        "<pipeline>\n<source from=\"{}\"{written}/>\n</pipeline>",
-        escape(path.to_string_lossy())
-    );
-    let mut diagnostics = Diagnostics::new("--set", text);
-    let environment = Environment { variables: siftload::variables(), ..Environment::default() };
-    let source = siftload_dsl::parse(&environment, &mut diagnostics).flow.sources.pop();
-    let source = source.filter(|_| diagnostics.errors() == 0);
-    Ok(source.ok_or_else(|| siftload::Error::Pipeline(diagnostics.into()))?.options)
-}
-
 /// `attributes` are those of a `<source>`.
 pub fn preview_file(
     path: &Path,
     attributes: &[(String, String)],
     extent: Extent,
 ) -> Result<String, ToolError> {
-    let options = options(path, attributes)?;
-    Ok(match survey(&options, extent.first_page, extent.lines + 1).map_err(ToolError::run)? {
-        Survey::Table => {
-            preview_source(&Source::open(options).map_err(ToolError::run)?, extent.records, None)?
-        }
-        Survey::Sheets(names) => {
-            let show = |name: String| {
-                let source =
-                    Source::open(SourceOptions { sheet: Some(name.clone()), ..options.clone() });
-                let shown = source
-                    .map_err(ToolError::run)
-                    .and_then(|source| preview_source(&source, extent.records, None));
-                format!(
-                    "sheet {}\n{}",
-                    Quoted(&name),
-                    shown.unwrap_or_else(|error| format!("{error}\n"))
+    let options = source_options(&source_tag(&literal(&path.to_string_lossy()), attributes, "/"))?;
+    Ok(
+        match survey(&options, extent.first_page, extent.lines + 1, OUTLINED_NODES)
+            .map_err(ToolError::run)?
+        {
+            Survey::Table => preview_source(
+                &Source::open(options).map_err(ToolError::run)?,
+                extent.records,
+                None,
+            )?,
+            Survey::Sheets(names) => {
+                let show = |name: String| {
+                    let source = Source::open(SourceOptions {
+                        sheet: Some(name.clone()),
+                        ..options.clone()
+                    });
+                    let shown = source
+                        .map_err(ToolError::run)
+                        .and_then(|source| preview_source(&source, extent.records, None));
+                    format!(
+                        "sheet {}\n{}",
+                        Quoted(&name),
+                        shown.unwrap_or_else(|error| format!("{error}\n"))
+                    )
+                };
+                Vec::from_iter(names.into_iter().map(show)).join("\n")
+            }
+            Survey::Paths(mut paths, is_whole) => {
+                paths.retain(|own| !own.path.is_empty());
+                outline(&paths, is_whole, extent.lines)
+            }
+            Survey::Lines(lines, _) if lines.is_empty() => {
+                "there is no text from that page on\n".into()
+            }
+            Survey::Lines(lines, fault) => {
+                let (shown, rest) = lines.split_at(lines.len().min(extent.lines));
+                let pages = shown.chunk_by(|a, b| a.page == b.page).map(|page| {
+                    if page[0].middle.is_some() { pdf_page(page) } else { text_page(page) }
+                });
+                let more = rest.first().map(|next| {
+                    format!("there is more on page {}; see --page and --lines\n", next.page)
+                });
+                Vec::from_iter(
+                    pages.chain(
+                        more.or(fault.map(|fault| format!("it goes no further: {fault}\n"))),
+                    ),
                 )
-            };
-            Vec::from_iter(names.into_iter().map(show)).join("\n")
-        }
-        Survey::Paths(paths, is_whole) => outline(&paths, is_whole, extent.lines),
-        Survey::Lines(lines, _) if lines.is_empty() => {
-            "there is no text from that page on\n".into()
-        }
-        Survey::Lines(lines, fault) => {
-            let (shown, rest) = lines.split_at(lines.len().min(extent.lines));
-            let pages = shown.chunk_by(|a, b| a.page == b.page).map(|page| {
-                if page[0].middle.is_some() { pdf_page(page) } else { text_page(page) }
-            });
-            let more = rest.first().map(|next| {
-                format!("there is more on page {}; see --page and --lines\n", next.page)
-            });
-            Vec::from_iter(
-                pages.chain(more.or(fault.map(|fault| format!("it goes no further: {fault}\n")))),
-            )
-            .join("\n")
-        }
-    })
+                .join("\n")
+            }
+        },
+    )
 }
 
 fn outline(paths: &[Outlined], is_whole: bool, most: usize) -> String {
     let shown = &paths[..paths.len().min(most)];
     let width = shown.iter().map(|own| own.path.chars().count()).max().unwrap_or(0);
     let mut out = format!("{:<width$}  {:>7}  first value\n", "path", "count");
-    for Outlined { path, count, example } in shown {
+    for Outlined { path, count, example, .. } in shown {
         let example =
             if example.is_empty() { String::new() } else { format!("  {}", Quoted(example)) };
         let _ = writeln!(out, "{:<width$}  {count:>7}{example}", harmless(path));

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use siftload::Pipeline;
-use siftload_core::{Batch, Location, Quoted};
+use siftload_core::{Batch, Location, Quoted, harmless};
 use siftload_extract::{Parsed, Source, Trace};
 
 use crate::ToolError;
@@ -78,11 +78,6 @@ pub(crate) fn preview_source(
         }
     }
     Ok(if shown == 0 { out + "there are no records\n" } else { out })
-}
-
-/// A terminal would obey control codes.
-pub(crate) fn harmless(text: &str) -> String {
-    text.replace(char::is_control, "·")
 }
 
 fn spell(column: &ArrayRef, row: usize) -> Result<String, arrow::error::ArrowError> {

@@ -6,11 +6,12 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use siftload::{Audit, Summary};
-use siftload_commit::{Disk, Target, Transaction};
+use siftload_commit::Disk;
 use siftload_core::{Location, names};
 use siftload_dimensions::{Compare, Value};
 use siftload_matcher::{Matcher, Query, Reason};
 
+use crate::draft::Draft;
 use crate::sheet::{self, SUGGESTIONS};
 use crate::{Sheet, Status, Subject, Suggester, ToolError, reference};
 
@@ -46,10 +47,10 @@ pub struct ReviewRow {
 
 impl Review {
     /// Gathers the values of an audit, and finds suggestions for them.
-    pub fn new(Audit { summary, matches, matchers, pool }: Audit) -> Self {
+    pub fn new(Audit { mut summary, matches, matchers, pool }: Audit) -> Self {
         let (mut rows, mut places): (Vec<ReviewRow>, _) = (Vec::new(), HashMap::new());
-        for (step, counted) in matches.into_iter().zip(&summary.matches) {
-            for value in step.values {
+        for (step, counted) in matches.into_iter().zip(&mut summary.matches) {
+            for value in std::mem::take(&mut counted.top_unmatched) {
                 let status = match value.reason {
                     Reason::NoMatch => Status::Unmatched,
                     Reason::Ambiguous => Status::Ambiguous,
@@ -119,9 +120,8 @@ impl Review {
     }
 
     /// Writes the sheet to a file, unless that would lose somebody's work.
-    pub fn save(&self, path: &Path) -> Result<(), ToolError> {
-        let transaction = Transaction::begin(&[Target::File(path.into())], Disk::default(), &())
-            .map_err(ToolError::run)?;
+    pub fn save(&self, path: &Path, disk: Disk) -> Result<(), ToolError> {
+        let draft = Draft::begin(path, disk)?;
         if path.metadata().is_ok_and(|old| old.len() > 0)
             && !Sheet::read(path, None).is_ok_and(|old| self.supersedes(&old))
         {
@@ -131,11 +131,8 @@ impl Review {
                 path.display()
             )));
         }
-        let mut file = transaction.stage(0).map_err(ToolError::run)?;
         // Without the mark, Excel does not read UTF-8.
-        let written = file.write_all("\u{feff}".as_bytes()).and_then(|()| self.write(&mut file));
-        written.map_err(|source| ToolError::Write { path: path.into(), source })?;
-        transaction.replace(file).and_then(|()| transaction.commit()).map_err(ToolError::run)
+        draft.publish(|file| file.write_all("\u{feff}".as_bytes()).and_then(|()| self.write(file)))
     }
 
     /// Whether every value that the old sheet decides on has stopped coming up.

@@ -7,7 +7,7 @@ use std::path::Path;
 use arrow::array::{Array, AsArray};
 use siftload_core::{Location, Quoted, names};
 use siftload_dimensions::Value;
-use siftload_extract::{Encoding, ExtractError, Format, Source, SourceOptions, Totals};
+use siftload_extract::{Aside, Encoding, ExtractError, Format, Source, SourceOptions};
 use siftload_matcher::Query;
 
 use crate::{ReviewRow, ToolError};
@@ -214,7 +214,7 @@ impl Sheet {
         };
         (options.csv.pad_short_rows, options.encoding) =
             (true, encoding.unwrap_or(options.encoding));
-        options.csv.totals = Totals::Keep;
+        (options.csv.totals, options.csv.units) = (Aside::Keep, Aside::Keep);
         let source = Source::open(options).map_err(ToolError::run)?;
         let slots = COLUMNS.map(|name| {
             source.schema().fields().iter().position(|field| names::same(field.name(), name))

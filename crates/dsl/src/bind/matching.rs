@@ -143,6 +143,7 @@ impl Binder<'_> {
             outputs,
             placeholders: Vec::new(),
             log,
+            limits: step.limits,
         }));
         lineages
     }

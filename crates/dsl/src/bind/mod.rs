@@ -14,7 +14,7 @@ use siftload_extract::Source;
 pub use self::forge::Findings;
 use self::scope::Scope;
 use crate::Diagnostics;
-use crate::plan::{Description, Export, Flow, Input, Load, Log, Plan, Step};
+use crate::plan::{Description, Export, Flow, Input, Load, Log, Plan, Stage, Step};
 use crate::syntax::{self, Action, Pipeline};
 
 /// A source whose headers have been read, or `None` if that failed. Binding then finds what it can.
@@ -47,7 +47,19 @@ pub fn bind(
     {
         binder.diagnostics.warning(None, "the pipeline has no <load>, so it writes no table");
     }
+    if let Some(span) = pipeline
+        .skip_loaded
+        .as_ref()
+        .filter(|_| binder.loads.is_empty() && binder.diagnostics.errors() == 0)
+    {
+        binder.diagnostics.error(
+            span,
+            "skip-loaded needs a <load> of records, whose table tells what has been loaded",
+        );
+    }
     Plan {
+        stages: binder.stages,
+        skips_loaded: pipeline.skip_loaded.is_some(),
         flow,
         loads: binder.loads,
         exports: binder.exports,
@@ -71,6 +83,7 @@ struct Binder<'a> {
     loaded_details: Vec<String>,
     scope: Scope,
     steps: Vec<Step>,
+    stages: Vec<Stage>,
     logs: Vec<Log>,
     loads: Vec<Load>,
     exports: Vec<Export>,
@@ -100,6 +113,7 @@ impl<'a> Binder<'a> {
             logs,
             loads,
             exports,
+            stages: Vec::new(),
             descriptions: Vec::new(),
             findings,
             guard: None,
@@ -137,10 +151,22 @@ impl<'a> Binder<'a> {
                         dimension: Some(dimension),
                         to: export.to.value.clone(),
                     }));
+                    continue;
                 }
             }
+            let title = match &step.action {
+                Action::Load(load) => format!(r#"{} to="{}""#, *step.title, load.options.to),
+                _ => step.title.value.clone(),
+            };
+            self.end_stage(title, Some(self.diagnostics.line(&step.title.span)));
         }
         self.finish_flow(inputs)
+    }
+
+    /// Names the steps since the last stage.
+    fn end_stage(&mut self, title: String, line: Option<usize>) {
+        let steps = self.stages.last().map_or(0, |last| last.steps.end)..self.steps.len();
+        self.stages.push(Stage { title, line, steps });
     }
 
     fn finish_flow(&mut self, inputs: Vec<Input>) -> Flow {

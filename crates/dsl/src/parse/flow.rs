@@ -6,6 +6,7 @@ use siftload_core::names;
 
 use super::tag::Tag;
 use super::{forge, matching, output, source, transform};
+use crate::Spanned;
 use crate::syntax::{Action, Flow, Step};
 
 /// Parses the children of `parent`: sources, transforms, and the steps named in `more`. `expected`
@@ -27,21 +28,30 @@ pub(super) fn parse(parent: &Tag, more: &[&'static str], expected: &[&str]) -> F
         }
         let (detail, makes_fields) =
             (tag.name_in("detail"), !matches!(tag.name(), "load" | "filter" | "assert" | "drop"));
-        let actions = match tag.name() {
-            "load" => output::load(tag).map(|action| vec![action]),
-            "match" => matching::parse(tag).map(|step| vec![Action::Match(step.into())]),
-            "EXPRESSION" => forge::parse(tag).map(|own| vec![Action::Forge(own)]),
-            _ => transform::parse(&tag).map(|step| vec![Action::Transform(step)]),
+        let title = title(&tag);
+        let action = match tag.name() {
+            "load" => output::load(tag),
+            "match" => matching::parse(tag).map(|step| Action::Match(step.into())),
+            "EXPRESSION" => forge::parse(tag).map(Action::Forge),
+            _ => transform::parse(&tag).map(Action::Transform),
         };
-        flow.incomplete |= actions.is_none() && makes_fields;
-        flow.steps.extend(
-            actions.into_iter().flatten().map(|action| Step { detail: detail.clone(), action }),
-        );
+        flow.incomplete |= action.is_none() && makes_fields;
+        flow.steps.extend(action.map(|action| Step { detail, title, action }));
     }
     flow.incomplete |= parent.has_unknown_child();
     flow.reads_lineages = parent.cx.reads_lineages.get();
     flow.expect(expected);
     flow
+}
+
+/// Attributes are shown as they are written, so a parameter's value is not.
+fn title(tag: &Tag) -> Spanned {
+    const TELLING: [&str; 8] =
+        ["detail", "field", "fields", "dimension", "where", "test", "on", "NAME"];
+    let written = tag.written().filter(|(name, _)| TELLING.contains(name));
+    let attributes =
+        String::from_iter(written.map(|(name, value)| format!(r#" {name}="{value}""#)));
+    Spanned { value: tag.name().to_owned() + &attributes, span: tag.span().clone() }
 }
 
 impl Flow {

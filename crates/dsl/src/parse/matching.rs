@@ -4,6 +4,7 @@ use siftload_matcher::{Label, MatchOptions, Unmatched};
 
 use super::tag::Tag;
 use crate::Spanned;
+use crate::plan::MatchLimits;
 use crate::syntax::{DimensionRef, Match};
 
 pub(super) const MAX_SIFT_DEPTH: usize = 16;
@@ -34,6 +35,9 @@ pub(super) fn parse(tag: Tag) -> Option<Match> {
     let (field, dimension) = (tag.required_name("field"), tag.required_name("dimension"));
     let (scope, within, remove, log) =
         (tag.name_in("scope"), tag.name_in("within"), tag.flag("remove"), tag.name_in("log"));
+    let limit = |name| tag.convert(name, str::parse).map(|limit| limit.value);
+    let limits =
+        MatchLimits { unmatched: limit("max-unmatched"), generated: limit("max-generated") };
     let labels = [
         (Label::Id, "into"),
         (Label::Name, "name-into"),
@@ -61,6 +65,7 @@ pub(super) fn parse(tag: Tag) -> Option<Match> {
         scope,
         within,
         remove,
+        limits,
         log,
     })
 }
@@ -98,6 +103,7 @@ fn refuse_contradictions(tag: &Tag, options: &MatchOptions) {
             paths && options.split == options.path_separator,
             "cannot be the path-separator too",
         ),
+        ("max-generated", !grows, r#"needs unmatched="generate" or "synonym""#),
         (
             "log",
             options.unmatched == Unmatched::Ignore,

@@ -20,6 +20,7 @@ use siftload_core::{Quoted, names};
 
 use self::params::Params;
 use self::tag::{Context, Tag};
+use crate::schema::Grammar;
 use crate::syntax::Pipeline;
 use crate::{Diagnostics, Span, xml};
 
@@ -51,6 +52,15 @@ pub struct Folders {
 
 /// Parses the text that `diagnostics` holds, and adds to it whatever is wrong.
 pub fn parse(environment: &Environment, diagnostics: &mut Diagnostics) -> Pipeline {
+    parse_noting(environment, diagnostics, None)
+}
+
+/// Also adds what it asks of each element to a grammar.
+pub(crate) fn parse_noting(
+    environment: &Environment,
+    diagnostics: &mut Diagnostics,
+    grammar: Option<&mut Grammar>,
+) -> Pipeline {
     let mut entities = siftload_core::xml::Entities::default();
     environment
         .params
@@ -67,6 +77,7 @@ pub fn parse(environment: &Environment, diagnostics: &mut Diagnostics) -> Pipeli
                 diagnostics: RefCell::new(diagnostics.clone()),
                 is_forge,
                 reads_lineages: false.into(),
+                grammar: grammar.as_deref().cloned().map(RefCell::new),
             };
             let pipeline = if is_forge { forge::pipeline } else { pipeline }(Tag::new(&cx, &root));
             let is_used = |name: &str| diagnostics.text().contains(&format!("&{name};"));
@@ -79,6 +90,10 @@ pub fn parse(environment: &Environment, diagnostics: &mut Diagnostics) -> Pipeli
                 );
             }
             *diagnostics = cx.diagnostics.into_inner();
+            grammar
+                .into_iter()
+                .zip(cx.grammar)
+                .for_each(|(grammar, noted)| *grammar = noted.into_inner());
             return pipeline;
         }
         Ok(root) => diagnostics.error(
@@ -116,6 +131,10 @@ fn pipeline(root: Tag) -> Pipeline {
     }
     Pipeline {
         forge: None,
+        skip_loaded: root
+            .raw("skip-loaded")
+            .filter(|_| root.flag("skip-loaded"))
+            .map(|flag| flag.span.clone()),
         state: environment
             .folders
             .state

@@ -3,8 +3,8 @@
 use siftload_core::names;
 use siftload_core::value::{DecimalMark, FieldType, ValueFormat};
 use siftload_extract::{
-    CsvOptions, Encoding, FieldInput, FieldOptions, Format, Length, PageOptions, Secret,
-    SourceOptions, Totals,
+    Aside, CsvOptions, Encoding, FieldInput, FieldOptions, Format, Length, PageOptions, Provenance,
+    Secret, SourceOptions,
 };
 
 use super::location::{self, Surroundings};
@@ -27,6 +27,9 @@ pub(super) fn parse(tag: &Tag) -> Option<Source> {
         .collect();
     check_unique(tag.cx, "field", fields.iter().map(|field| (field.name.as_str(), &field.site)));
     let steps = steps::parse(tag, &around);
+    let provenance = Vec::from_iter(
+        PROVENANCE.iter().filter_map(|&(name, kind)| Some((kind, tag.name_in(name)?.value))),
+    );
     let is_sound = tag.cx.diagnostics.borrow().errors() == errors_before;
     if declared_only && fields.is_empty() && !steps.extracts() && is_sound {
         tag.refuse("columns", "leaves no column, since no <field> is declared");
@@ -35,19 +38,30 @@ pub(super) fn parse(tag: &Tag) -> Option<Source> {
     let mut source = source.filter(|_| is_sound || !steps.is_set())?;
     let (mut seen, options) = (std::collections::HashSet::new(), &mut source.options);
     fields.retain(|field| seen.insert(names::key(&field.name)));
-    // Steps that look at rows decide for themselves what a total is.
+    // Steps that look at rows decide for themselves what is a record.
     let looks = steps.boundary.is_some()
         || steps
             .all_steps()
             .iter()
             .any(|step| !matches!(step, siftload_extract::Step::Extract { .. }));
-    if looks && tag.raw("totals").is_none() {
-        options.csv.totals = Totals::Keep;
+    for (name, aside) in [("totals", &mut options.csv.totals), ("units", &mut options.csv.units)] {
+        if looks && tag.raw(name).is_none() {
+            *aside = Aside::Keep;
+        }
     }
+    options.csv.keeps_spaces = tag.raw("trim").is_some() && !around.format.trim;
+    options.provenance = provenance;
     (options.fields, options.steps, options.decimal) = (fields, steps, around.format.decimal);
     options.undeclared = (!declared_only).then_some(around.format);
     Some(source)
 }
+
+const PROVENANCE: [(&str, Provenance); 4] = [
+    ("file-into", Provenance::File),
+    ("sheet-into", Provenance::Sheet),
+    ("page-into", Provenance::Page),
+    ("line-into", Provenance::Line),
+];
 
 const FORMATS: &[(&str, Format)] = &[
     ("csv", Format::Csv),
@@ -65,10 +79,22 @@ const FORMATS: &[(&str, Format)] = &[
 /// The attributes that only some formats have.
 const ONLY_FOR: &[(&[&str], &[Format])] = &[
     (&["delimiter", "quote"], &[Format::Csv]),
-    (&["skip", "header", "short-rows", "totals"], &[Format::Csv, Format::Workbook]),
-    (&["sheet"], &[Format::Workbook]),
+    (&["skip", "header", "short-rows", "totals", "units"], &[Format::Csv, Format::Workbook]),
+    (&["sheet", "sheet-into"], &[Format::Workbook]),
+    (
+        &["line-into"],
+        &[
+            Format::Csv,
+            Format::Workbook,
+            Format::Parquet,
+            Format::Text,
+            Format::Xml,
+            Format::Json,
+            Format::JsonLines,
+        ],
+    ),
     (&["allow-empty"], &[Format::Text, Format::Xml, Format::Json, Format::JsonLines]),
-    (&["page-header", "page-footer"], &[Format::Text, Format::Pdf]),
+    (&["page-header", "page-footer", "page-into"], &[Format::Text, Format::Pdf]),
     (&["page-lines", "line-length", "carriage", "tabs", "positions"], &[Format::Text]),
     (&["password", "scanned-pages"], &[Format::Pdf]),
 ];
@@ -114,6 +140,10 @@ fn pages(tag: &Tag) -> PageOptions {
 /// The attributes that say which file to read and how it is laid out.
 pub(super) fn file(tag: &Tag) -> Option<Source> {
     let defaults = CsvOptions::default();
+    let aside = |name| {
+        let choices = [("error", Aside::Refuse), ("skip", Aside::Skip), ("keep", Aside::Keep)];
+        tag.choice(name, &choices).map(|choice| choice.value).unwrap_or_default()
+    };
     let csv = CsvOptions {
         delimiter: tag
             .convert("delimiter", |text| character(text)?.ok_or(ONE_CHARACTER))
@@ -124,12 +154,9 @@ pub(super) fn file(tag: &Tag) -> Option<Source> {
         pad_short_rows: tag
             .choice("short-rows", &[("error", false), ("pad", true)])
             .is_some_and(|choice| *choice),
-        totals: tag
-            .choice(
-                "totals",
-                &[("error", Totals::Refuse), ("skip", Totals::Skip), ("keep", Totals::Keep)],
-            )
-            .map_or(defaults.totals, |choice| *choice),
+        totals: aside("totals"),
+        units: aside("units"),
+        ..defaults
     };
     let clash = csv.delimiter.is_some() && csv.delimiter == csv.quote;
     if clash {

@@ -8,6 +8,7 @@ use std::str::FromStr;
 use siftload_core::Quoted;
 
 use super::params::Params;
+use crate::schema::{Grammar, Shape};
 use crate::xml::Element;
 use crate::{Diagnostic, Diagnostics, Span, Spanned};
 
@@ -19,6 +20,7 @@ pub(super) struct Context<'a> {
     pub is_forge: bool,
     /// Some expression needs more of a dimension value than its id.
     pub reads_lineages: Cell<bool>,
+    pub grammar: Option<RefCell<Grammar>>,
 }
 
 impl Context<'_> {
@@ -35,22 +37,14 @@ impl Context<'_> {
 pub(super) struct Tag<'a> {
     pub cx: &'a Context<'a>,
     element: &'a Element,
-    asked: RefCell<Vec<&'static str>>,
-    allowed_children: RefCell<Vec<&'static str>>,
-    takes_text: bool,
+    /// What has been asked of it.
+    shape: RefCell<Shape>,
     abandoned: bool,
 }
 
 impl<'a> Tag<'a> {
     pub fn new(cx: &'a Context<'a>, element: &'a Element) -> Self {
-        Self {
-            cx,
-            element,
-            asked: RefCell::default(),
-            allowed_children: RefCell::default(),
-            takes_text: false,
-            abandoned: false,
-        }
+        Self { cx, element, shape: RefCell::default(), abandoned: false }
     }
 
     pub fn name(&self) -> &'a str {
@@ -63,7 +57,7 @@ impl<'a> Tag<'a> {
 
     /// The children that have one of these names.
     pub fn children(&self, names: &[&'static str]) -> impl Iterator<Item = Tag<'a>> + use<'a> {
-        self.allowed_children.borrow_mut().extend(names);
+        self.shape.borrow_mut().children.extend(names);
         let (cx, names) = (self.cx, names.to_vec());
         self.element
             .children
@@ -77,7 +71,7 @@ impl<'a> Tag<'a> {
         self.element
             .children
             .iter()
-            .any(|child| !self.allowed_children.borrow().contains(&child.name.as_str()))
+            .any(|child| !self.shape.borrow().children.contains(child.name.as_str()))
     }
 
     /// Gives up on the element, without a word about what is in it.
@@ -86,22 +80,27 @@ impl<'a> Tag<'a> {
     }
 
     pub fn content(&mut self) -> &'a str {
-        self.takes_text = true;
+        self.shape.get_mut().takes_text = true;
         &self.element.text
     }
 
     /// An attribute as it was written.
     pub fn raw(&self, name: &'static str) -> Option<&'a Spanned> {
-        self.asked.borrow_mut().push(name);
+        self.shape.borrow_mut().attributes.insert(name);
         let found = self.element.attributes.iter().find(|(key, _)| key.value == name);
         found
             .map(|(_, value)| value)
             .filter(|value| !self.cx.is_forge || !value.is_empty() || name == "VALUE")
     }
 
+    /// All its attributes, none of which this accepts.
+    pub fn written(&self) -> impl Iterator<Item = (&'a str, &'a str)> {
+        self.element.attributes.iter().map(|(name, value)| (name.as_str(), value.as_str()))
+    }
+
     /// Accepts attributes that make no difference.
     pub fn allow(&self, names: &[&'static str]) {
-        self.asked.borrow_mut().extend(names);
+        self.shape.borrow_mut().attributes.extend(names);
     }
 
     /// An attribute with its parameters filled in.
@@ -118,6 +117,7 @@ impl<'a> Tag<'a> {
 
     /// Reports the attribute if it is missing.
     pub fn require(&self, name: &'static str) -> &Self {
+        self.shape.borrow_mut().required.insert(name);
         if self.raw(name).is_none() {
             self.cx.error(self.span(), format!("<{}> needs the attribute {name}", self.name()));
         }
@@ -220,6 +220,12 @@ impl<'a> Tag<'a> {
     }
 
     pub fn choice<T: Copy>(&self, name: &'static str, choices: &[(&str, T)]) -> Option<Spanned<T>> {
+        if self.cx.grammar.is_some() {
+            self.shape
+                .borrow_mut()
+                .choices
+                .insert(name, choices.iter().map(|&(word, _)| word.into()).collect());
+        }
         let Spanned { value, span } = self.text(name)?;
         let chosen = choices.iter().find(|(word, _)| word.eq_ignore_ascii_case(value.trim()));
         if chosen.is_none() {
@@ -251,13 +257,11 @@ impl Drop for Tag<'_> {
         if self.abandoned {
             return;
         }
-        let (mut asked, children, name) =
-            (self.asked.take(), self.allowed_children.take(), self.name());
-        asked.sort_unstable();
-        asked.dedup();
+        let (shape, name) = (self.shape.take(), self.name());
+        let Shape { attributes: asked, children, takes_text, .. } = &shape;
         let for_editors = |key: &str| key.starts_with("xmlns") || key.starts_with("xsi:");
         for (key, _) in self.element.attributes.iter().filter(|(key, value)| {
-            !(asked.contains(&key.as_str())
+            !(asked.contains(key.as_str())
                 || for_editors(key)
                 || (self.cx.is_forge && value.is_empty()))
         }) {
@@ -266,17 +270,18 @@ impl Drop for Tag<'_> {
                 .suggest(key, asked.iter().copied());
         }
         for child in
-            self.element.children.iter().filter(|child| !children.contains(&child.name.as_str()))
+            self.element.children.iter().filter(|child| !children.contains(child.name.as_str()))
         {
             self.cx
                 .error(&child.name.span, format!("<{name}> cannot hold <{}>", *child.name))
                 .suggest(&child.name, children.iter().copied());
         }
-        if !self.takes_text && !self.element.text.trim().is_empty() {
+        if !takes_text && !self.element.text.trim().is_empty() {
             self.cx.error(
                 self.span(),
                 format!("<{name}> cannot hold the text {}", Quoted(self.element.text.trim())),
             );
         }
+        self.cx.grammar.iter().for_each(|grammar| grammar.borrow_mut().add(name, shape.clone()));
     }
 }

@@ -7,12 +7,11 @@ use bytes::{Bytes, BytesMut};
 use fearless_simd::{Level, Simd, dispatch};
 use siftload_core::{Location, SourceFile};
 
-use super::Dialect;
 use super::scan::{BLOCK, Scanner, count_below};
+use super::{Dialect, LOOKAHEAD};
 use crate::ExtractError;
+use crate::limits::MAX_LINE_BYTES;
 
-/// The longest row. Past it, a quote that never closes would pull the whole file into memory.
-pub(super) const MAX_ROW_BYTES: usize = 64 << 20;
 /// Wide rows end a piece early, so that memory does not follow their width.
 const PIECE_BYTES: usize = 2 << 20;
 /// Small enough to be scanned while the copy from the kernel is still in the L2 cache.
@@ -23,6 +22,8 @@ const READ_BYTES: usize = 128 << 10;
 pub(crate) struct Piece {
     pub(super) bytes: Bytes,
     pub(super) first_line: u64,
+    /// A blank row follows them, or the end of the file.
+    pub(super) ends_block: bool,
 }
 
 pub(crate) struct Cutter {
@@ -32,6 +33,7 @@ pub(crate) struct Cutter {
     max_rows: usize,
     buffer: BytesMut,
     at_end: bool,
+    failure: Option<ExtractError>,
     line: u64,
     last_piece_bytes: usize,
 }
@@ -61,6 +63,7 @@ impl Cutter {
             max_rows,
             buffer: BytesMut::new(),
             at_end: false,
+            failure: None,
             line,
             last_piece_bytes: 0,
         }
@@ -83,7 +86,7 @@ impl Cutter {
             if self.at_end && !open {
                 break (self.buffer.len(), search.lines);
             }
-            if self.at_end || search.scanned > MAX_ROW_BYTES {
+            if self.at_end || search.scanned > MAX_LINE_BYTES {
                 if search.rows > 0 {
                     break search.cut;
                 }
@@ -91,14 +94,23 @@ impl Cutter {
             }
             self.fill()?;
         };
-        let piece = Piece { bytes: self.buffer.split_to(end).freeze(), first_line: self.line };
+        let bytes = self.buffer.split_to(end).freeze();
+        let piece = Piece { bytes, first_line: self.line, ends_block: self.is_at_blank_row() };
         self.line += u64::from(lines);
         self.last_piece_bytes = end;
         Ok((end > 0).then_some(piece))
     }
 
+    /// A failure to read on is left for the next piece to report.
+    fn is_at_blank_row(&mut self) -> bool {
+        if self.buffer.len() < LOOKAHEAD && !self.at_end {
+            self.failure = self.fill().err();
+        }
+        self.dialect.starts_blank(&self.buffer)
+    }
+
     fn endless_row(&self, open: bool) -> ExtractError {
-        let limit = MAX_ROW_BYTES >> 20;
+        let limit = MAX_LINE_BYTES >> 20;
         let reason = match (open, self.at_end) {
             (true, true) => r#"a quote opens in this row and never closes; if quotes are plain text in this file, set quote="""#.into(),
             (true, false) => format!("a quote opens in this row and does not close within the limit of {limit} MiB for a row"),
@@ -108,6 +120,7 @@ impl Cutter {
     }
 
     fn fill(&mut self) -> Result<(), ExtractError> {
+        self.failure.take().map_or(Ok(()), Err)?;
         let filled = self.buffer.len();
         // Room for a whole piece at once, so that it is not moved as it grows.
         self.buffer
@@ -119,7 +132,10 @@ impl Cutter {
                 Ok(0) => self.at_end = true,
                 Ok(count) => end += count,
                 Err(error) if error.kind() == ErrorKind::Interrupted => {}
-                Err(error) => return Err(ExtractError::reading(&self.file, error)),
+                Err(error) => {
+                    self.buffer.truncate(end);
+                    return Err(ExtractError::reading(&self.file, error));
+                }
             }
         }
         self.buffer.truncate(end);

@@ -5,7 +5,8 @@ use std::ops::Deref;
 use super::Dialect;
 use super::split::{Grid, Row};
 use crate::CsvOptions;
-use crate::heading::{Heading, MAX_COLUMNS, SAMPLE_ROWS, SampleRow};
+use crate::heading::{Heading, SAMPLE_ROWS, SampleRow};
+use crate::limits::MAX_COLUMNS;
 
 /// The sample under one delimiter.
 pub(super) struct Reading<'a> {
@@ -97,6 +98,18 @@ impl<'a> Reading<'a> {
             }
         }
         Self { grid, heading: Heading::new(rows, hints.options, hints.expected) }
+    }
+
+    /// Whether a space follows every delimiter, as in `sku, name`.
+    pub fn is_spaced(&self) -> bool {
+        let is_spaced = |sample: &SampleRow<Row>| {
+            let mut bounds =
+                (1..sample.cells.len()).map(|cell| self.grid.bounds(&sample.row, cell));
+            bounds.all(|(start, end)| start == end || self.grid.bytes[start] == b' ')
+        };
+        let has_text =
+            |sample: &SampleRow<Row>| sample.cells[1..].iter().any(|cell| !cell.is_empty());
+        has_text(&self.rows[self.header]) && self.rows[self.header..].iter().all(is_spaced)
     }
 
     fn rows_agree(&self) -> bool {

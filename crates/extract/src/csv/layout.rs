@@ -8,12 +8,13 @@ use encoding_rs::Encoding;
 use siftload_core::Location;
 
 use super::Dialect;
-use super::cut::{Cutter, MAX_ROW_BYTES};
+use super::cut::Cutter;
 use super::header::{self, Hints, Reading};
 use super::split::Grid;
 use crate::files::{InputFile, check_text, undecodable};
 use crate::heading::{Named, SAMPLE_ROWS};
-use crate::{ExtractError, SourceOptions, Totals};
+use crate::limits::MAX_LINE_BYTES;
+use crate::{Aside, ExtractError, SourceOptions};
 
 /// A batch of very wide rows has fewer of them, as padding makes cells out of no bytes.
 const MAX_BATCH_CELLS: usize = 4 << 20;
@@ -27,14 +28,14 @@ pub(crate) struct Layout {
     pub(super) unnamed: Vec<usize>,
     /// The cells in a row.
     pub(super) width: usize,
-    /// The header's cells, or none if the file has no header.
-    pub(super) header: Vec<String>,
     pub(super) dialect: Dialect,
     pub(super) encoding: &'static Encoding,
     pub(super) pad_short_rows: bool,
-    pub(super) totals: Totals,
+    pub(super) totals: Aside,
     /// As in Forge, every row that is more than white space is a record.
     pub(super) is_literal: bool,
+    /// A space belongs to each delimiter.
+    pub(super) is_spaced: bool,
     /// The text before the data, and its lines.
     preamble: (Vec<u8>, u64),
 }
@@ -53,7 +54,7 @@ impl Layout {
             let more = sample.len().max(SAMPLE_BYTES);
             let complete =
                 reader.by_ref().take(more as u64).read_to_end(&mut sample).map_err(failed)? < more;
-            let top = Top::new(&sample, options.csv.skip);
+            let top = Skipped::new(&sample, options.csv.skip);
             let hints = Hints {
                 options: &options.csv,
                 expected,
@@ -65,7 +66,7 @@ impl Layout {
             // Long rows give a smaller sample, so that a file is not read twice over.
             let wanted = if sample.len() < SAMPLE_BYTES << 5 { SAMPLE_ROWS } else { 1 };
             let enough = found.as_ref().map_or(true, |reading| reading.rows.len() >= wanted);
-            if !(complete || enough || sample.len() >= MAX_ROW_BYTES) {
+            if !(complete || enough || sample.len() >= MAX_LINE_BYTES) {
                 continue;
             }
             let reading = found.map_err(|reason| ExtractError::file(&input.file, reason))?;
@@ -83,61 +84,57 @@ impl Layout {
                     }
                     _ => ExtractError::file(
                         &input.file,
-                        format!("no row ends within the limit of {} MiB", MAX_ROW_BYTES >> 20),
+                        format!("no row ends within the limit of {} MiB", MAX_LINE_BYTES >> 20),
                     ),
                 });
             };
-            let (end, lines) =
-                if options.csv.header { after_row(&reading.grid, first.row.start) } else { (0, 0) };
-            let preamble = &sample[..top.bytes + end];
             let header_at = at(first.row.line);
+            let named = reading.describe(options, expected, "line", |row| at(row.line).line);
+            let last = match &named {
+                Ok(named) if named.skips_units() => &reading.data()[0],
+                _ => first,
+            };
+            let (end, lines) =
+                if options.csv.header { after_row(&reading.grid, last.row.start) } else { (0, 0) };
+            let preamble = &sample[..top.bytes + end];
             if check_text(preamble, encoding).is_err()
                 || reading.grid.raw_row(&first.row).contains(&0)
             {
                 return Err(ExtractError::at(header_at, undecodable(encoding)));
             }
             let mut layout = Self {
-                named: Named::default(),
+                named: named.map_err(|reason| ExtractError::at(header_at, reason))?,
                 unnamed: Vec::new(),
                 width: first.cells.len(),
-                header: if options.csv.header { first.cells.clone() } else { Vec::new() },
                 dialect: reading.grid.dialect,
                 encoding,
                 pad_short_rows: options.csv.pad_short_rows,
                 totals: options.csv.totals,
                 is_literal: options.bags.is_some(),
+                is_spaced: options.bags.is_none()
+                    && !options.csv.keeps_spaces
+                    && reading.is_spaced(),
                 preamble: (preamble.to_vec(), top.lines + u64::from(lines)),
             };
-            if reading.header > 0 {
-                layout.named.notes.push(format!(
-                    "the header is on line {}; the text above it was skipped",
-                    header_at.line
-                ));
-            }
-            let spaced = |cell| {
-                reading.grid.bytes.get(reading.grid.bounds(&first.row, cell).0) == Some(&b' ')
-            };
-            if layout.header.len() > 1
-                && (1..layout.header.len()).all(spaced)
-                && options.undeclared.as_ref().is_some_and(|text| !text.trim)
-            {
-                layout.named.notes.push(
-                    r#"a space follows each delimiter, and is kept in text; trim="true" drops it"#
-                        .into(),
-                );
-            }
-            let named = reading.name_columns(&layout.header, layout.width, expected);
-            let named = named.map_err(|reason| ExtractError::at(header_at, reason))?;
-            layout.named = Named { notes: [layout.named.notes, named.notes].concat(), ..named };
+            layout.named.top.delimiter = Some(layout.dialect.delimiter);
+            layout.named.notes.extend(layout.is_spaced.then(|| {
+                r#"a space follows each delimiter, and was dropped; trim="false" keeps it"#.into()
+            }));
             layout.settle_width(&reading);
             return Ok(layout);
         }
     }
 
+    /// The header's cells, or none if the file has no header.
+    #[inline]
+    pub(super) fn header(&self) -> &[String] {
+        &self.named.top.header
+    }
+
     /// Some programs end the header with a delimiter and not the rows, or the other way round.
     fn settle_width(&mut self, reading: &Reading) {
         let cells = &self.named.cells;
-        if let Some(usual) = reading.usual_width().filter(|_| !self.header.is_empty())
+        if let Some(usual) = reading.usual_width().filter(|_| !self.header().is_empty())
             && usual >= cells.last().map_or(0, |cell| cell + 1)
             && !(self.width..usual).any(|cell| reading.has_values(cell))
         {
@@ -179,13 +176,13 @@ fn after_row(grid: &Grid, start: u32) -> (usize, u32) {
 }
 
 /// The lines that are passed over unparsed: those of `skip`, and Excel's `sep=;`.
-struct Top {
+struct Skipped {
     bytes: usize,
     lines: u64,
     delimiter: Option<u8>,
 }
 
-impl Top {
+impl Skipped {
     fn new(sample: &[u8], skip: Option<u64>) -> Self {
         let delimiter = match *sample {
             [b's', b'e', b'p', b'=', delimiter, b'\r' | b'\n', ..]

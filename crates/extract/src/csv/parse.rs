@@ -1,16 +1,17 @@
 //! Turns a piece of delimited text into a batch.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use siftload_core::value::{Cells, Span, ValueFormat};
 use siftload_core::{Origins, Raw, RowError, SourceFile};
 
 use super::split::{Grid, Row};
 use super::{Layout, Piece};
+use crate::asides::{TOTAL_REFUSED, UNITS_REFUSED};
 use crate::columns::{Assembly, Output};
 use crate::files::{check_text, undecodable};
-use crate::heading::TOTAL_REFUSED;
-use crate::{ExtractError, Parsed, Totals};
+use crate::{Aside, ExtractError, Parsed};
 
 /// The rows of a piece that are records.
 struct Records {
@@ -31,6 +32,7 @@ impl Layout {
         file: &Arc<SourceFile>,
         outputs: &[Output],
         places: &[Option<usize>],
+        skipped_rows: &AtomicU64,
     ) -> Result<Parsed, ExtractError> {
         let mut grid = Grid::new(&piece.bytes, self.dialect);
         // The rows before undecodable bytes still count: an error in one of them comes first.
@@ -47,7 +49,7 @@ impl Layout {
                 )
             }
         };
-        let mut records = self.records(&grid, text.len());
+        let mut records = self.records(&grid, &piece, text.len());
         if let Some(row) = undecoded {
             records
                 .errors
@@ -63,6 +65,9 @@ impl Layout {
                 continue;
             };
             records.spans(&grid, self.named.cells[place], &mut spans);
+            if self.is_spaced && self.named.cells[place] > 0 {
+                spans.iter_mut().for_each(|span| self.drop_space(text, span));
+            }
             let cells = Cells { text, rewritten: &records.rewritten, spans: &spans };
             let format =
                 ValueFormat { point_may_group: self.point_may_group(), ..output.format.clone() };
@@ -76,10 +81,11 @@ impl Layout {
                 records.rows.iter().map(|row| row.start..row.end).collect(),
             ),
         };
-        Ok(Parsed { skipped_rows: records.skipped_rows, ..assembly.finish(outputs, origins)? })
+        skipped_rows.fetch_add(records.skipped_rows, Ordering::Relaxed);
+        assembly.finish(outputs, origins)
     }
 
-    fn records(&self, grid: &Grid, text_len: usize) -> Records {
+    fn records(&self, grid: &Grid, piece: &Piece, text_len: usize) -> Records {
         let mut records = Records {
             rows: Vec::with_capacity(grid.rows.len()),
             errors: Vec::new(),
@@ -96,16 +102,28 @@ impl Layout {
             {
                 continue;
             }
-            let total =
-                if self.totals == Totals::Keep { None } else { self.total_label(grid, row) };
+            let total = if self.totals == Aside::Keep {
+                None
+            } else {
+                self.total_label(grid, row, piece.ends_block)
+            };
             if (!self.is_literal && self.is_header(grid, row))
-                || (total.is_some() && self.totals == Totals::Skip)
+                || (total.is_some() && self.totals == Aside::Skip)
             {
                 records.skipped_rows += 1;
                 continue;
             }
             let index = records.rows.len();
-            let mut error = total.map(|label| self.total_error(grid, row, index, label));
+            let units = self.named.doubtful_units.filter(|&(line, cell)| {
+                line == piece.first_line + u64::from(row.line) && cell < row.cells as usize
+            });
+            let aside = total
+                .map(|label| (label, TOTAL_REFUSED))
+                .or(units.map(|(_, cell)| (cell, UNITS_REFUSED)));
+            let mut error = aside.map(|(cell, reason)| {
+                let (start, end) = grid.bounds(row, cell);
+                self.cell_error(index, cell, &grid.bytes[start..end], reason)
+            });
             for &cell in escaped_cells {
                 let column = (cell - row.first_cell) as usize;
                 match grid.cell(row, column) {
@@ -143,9 +161,18 @@ impl Layout {
         records
     }
 
-    fn total_error(&self, grid: &Grid, row: &Row, index: usize, label: usize) -> RowError {
-        let (start, end) = grid.bounds(row, label);
-        self.cell_error(index, label, &grid.bytes[start..end], TOTAL_REFUSED)
+    /// After the space, quotes still stand around a cell, although they cannot hold a delimiter.
+    fn drop_space(&self, text: &str, span: &mut Span) {
+        let cell = text.as_bytes().get(span.start as usize..span.end as usize);
+        match (cell.unwrap_or_default(), self.dialect.quote) {
+            ([b' ', open, inner @ .., close], Some(quote))
+                if [*open, *close] == [quote; 2] && !inner.contains(&quote) =>
+            {
+                (span.start, span.end) = (span.start + 2, span.end - 1)
+            }
+            ([b' ', ..], _) => span.start += 1,
+            _ => {}
+        }
     }
 
     fn shape_error(&self, grid: &Grid, row: &Row, index: usize) -> Option<RowError> {
@@ -153,12 +180,15 @@ impl Layout {
         let needed = self.named.cells.last().map_or(0, |cell| cell + 1);
         // Without its empty last cells a row is whole only if its last named cell is in use.
         let whole = cells >= needed && !grid.is_blank_cell(row, needed.saturating_sub(1));
-        if cells > self.width.max(self.header.len())
+        if cells > self.width.max(self.header().len())
             || (cells < self.width && !whole && !self.pad_short_rows)
         {
             let hint = match (cells > self.width, self.width) {
                 _ if self.is_literal => "no value may hold a delimiter or a line end".into(),
                 (true, 1) => r#"if the first row is a title, set skip="1""#.into(),
+                (true, _) if self.is_spaced => {
+                    "a quote opens only if no space stands before it".into()
+                }
                 (true, _) => format!(
                     "a cell that holds {:?} must be quoted",
                     char::from(self.dialect.delimiter)
@@ -183,11 +213,7 @@ impl Layout {
     }
 
     fn cell_error(&self, row: usize, cell: usize, raw: &[u8], reason: &str) -> RowError {
-        let name = match self.named.cells.binary_search(&cell) {
-            Ok(column) => self.named.columns[column].name().clone(),
-            Err(_) => format!("column{}", cell + 1),
-        };
-        RowError::in_field(row, &name, &String::from_utf8_lossy(raw), reason)
+        RowError::in_field(row, &self.named.name_of(cell), &String::from_utf8_lossy(raw), reason)
     }
 }
 

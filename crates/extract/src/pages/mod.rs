@@ -22,6 +22,8 @@ pub(crate) struct Pages {
     /// The last is open until the file ends.
     pub pages: Vec<Page>,
     is_ended: bool,
+    /// The closed pages that were not blank.
+    counted: u64,
     unit: Unit,
     /// The encoding whose bytes are the columns, if characters are not.
     pub counted_in: Option<&'static Encoding>,
@@ -56,6 +58,10 @@ pub(crate) struct Page {
     /// The heights of the pages before it. A page of text has the height 1.
     top: f64,
     pub height: f64,
+    /// From 1. In text, blank pages do not count.
+    pub number: u64,
+    /// Some of its lines, which have been passed on, were not blank.
+    had_text: bool,
 }
 
 impl Pages {
@@ -67,6 +73,7 @@ impl Pages {
             lines,
             pages,
             is_ended: false,
+            counted: 0,
             unit,
             counted_in,
             header: options.header,
@@ -86,7 +93,13 @@ impl Pages {
     pub fn start_page(&mut self, height: f64) {
         self.close_page();
         let top = self.pages.last().map_or(0.0, |last| last.top + last.height);
-        self.pages.push(Page { first_line: self.lines.len(), top, height });
+        self.pages.push(Page {
+            first_line: self.lines.len(),
+            top,
+            height,
+            number: self.counted + 1,
+            had_text: false,
+        });
     }
 
     /// Adds a line to the open page. In a PDF its centres have been pushed, and one for its end.
@@ -118,6 +131,7 @@ impl Pages {
     fn close_page(&mut self) {
         let Some(&page) = self.pages.last() else { return };
         let is_blank = self.open_lines().iter().all(|line| self.text_of(line).trim().is_empty());
+        self.counted += u64::from(page.had_text || !is_blank);
         // A line may have been passed on as a unit before its page ends.
         if is_blank && self.unit != Unit::Line {
             (page.first_line..self.lines.len()).for_each(|_| self.pop_line());
@@ -196,6 +210,11 @@ impl Units for Pages {
         for line in &mut lines {
             (line.start, line.end) = (line.start - first_byte as u32, line.end - first_byte as u32);
             line.page -= first_page as u32;
+        }
+        let mut passed =
+            self.lines.iter().rev().take_while(|line| line.page as usize == first_page);
+        if passed.any(|line| !self.text_of(line).trim().is_empty()) {
+            self.pages[first_page].had_text = true;
         }
         let pages = self.pages[first_page..]
             .iter()

@@ -116,6 +116,12 @@ impl<'a> Record<'a> for PageRecord<'a> {
         at.line >= self.lines.len()
     }
 
+    fn page(&self) -> Option<u64> {
+        let first = self.lines.first()?;
+        let is_pdf = !self.pages.centres.is_empty();
+        Some(if is_pdf { first.number } else { self.pages.pages[first.page as usize].number })
+    }
+
     fn line(&self, at: Cursor) -> u64 {
         self.lines.get(at.line).or(self.lines.last()).map_or(0, |line| line.number)
     }

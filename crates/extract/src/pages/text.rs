@@ -9,11 +9,11 @@ use siftload_core::{Location, Quoted, SourceFile};
 
 use super::{Pages, byte_at, width};
 use crate::files::{InputFile, check_text, undecodable};
+use crate::limits::MAX_LINE_BYTES;
 use crate::steps::Unit;
 use crate::{ExtractError, PageOptions, SourceOptions};
 
 const READ_BYTES: usize = 128 << 10;
-const MAX_LINE_BYTES: usize = 64 << 20;
 
 pub(crate) struct TextReader<'a> {
     reader: Box<dyn Read + Send>,
@@ -72,7 +72,7 @@ impl<'a> TextReader<'a> {
     /// Returns whether there may be more.
     pub fn fill(&mut self, pages: &mut Pages) -> Result<bool, ExtractError> {
         let (mut bytes, wanted) = (std::mem::take(&mut self.bytes), READ_BYTES);
-        let wanted = wanted.max(bytes.len());
+        let wanted = wanted.max(bytes.len().min(MAX_LINE_BYTES / 4));
         bytes.reserve(wanted);
         let read = self.reader.by_ref().take(wanted as u64).read_to_end(&mut bytes);
         let is_last = read.map_err(|error| ExtractError::reading(&self.file, error))? < wanted;

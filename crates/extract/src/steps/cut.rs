@@ -10,10 +10,9 @@ use siftload_core::{Batch, Location, Origins, Raw, RowError, SourceFile};
 use super::program::Cut;
 use super::run::{End, Run};
 use super::{Fault, Program, Record, Units};
+use crate::limits::MAX_RECORD_BYTES;
 use crate::{ExtractError, Parsed};
 
-/// A record is held whole.
-pub(crate) const MAX_RECORD_BYTES: usize = 256 << 20;
 /// A chunk's text and its columns then fit a core's cache.
 const CHUNK_BYTES: usize = 256 << 10;
 
@@ -172,7 +171,8 @@ impl<U: Units> Records for Chunk<'_, U> {
             / 8;
         let (mut lines, mut raw, mut spans) =
             (Vec::new(), String::with_capacity(share), Vec::new());
-        let (mut kept, mut errors, mut ends_file) = (Vec::new(), Vec::new(), false);
+        let (mut kept, mut errors, mut pages, mut ends_file) =
+            (Vec::new(), Vec::new(), Vec::new(), false);
         for units in &self.records {
             let mut record = self.units.record(units.clone());
             let tidied = run.tidy(&mut record);
@@ -190,6 +190,7 @@ impl<U: Units> Records for Chunk<'_, U> {
             kept.push(is_kept || end.is_err());
             errors.extend(end.err().map(|error| RowError { row: lines.len(), ..*error }));
             lines.push(record.line(record.start()));
+            pages.extend(record.page());
             let start = raw.len() as u32;
             self.units.write_raw(units.clone(), &mut raw);
             spans.push(start..raw.len() as u32);
@@ -212,7 +213,7 @@ impl<U: Units> Records for Chunk<'_, U> {
             Parsed {
                 batch,
                 sightings: typed.sightings,
-                skipped_rows: 0,
+                pages,
                 traces: run.traces.unwrap_or_default(),
             },
             ends_file,

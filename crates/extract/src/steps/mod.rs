@@ -14,7 +14,7 @@ mod record;
 mod run;
 
 pub(crate) use compile::{Medium, compile};
-pub(crate) use cut::{Cutter, MAX_RECORD_BYTES, Records};
+pub(crate) use cut::{Cutter, Records};
 pub use options::{
     Action, Append, Boundary, Branch, Check, Length, Location, Move, Read, Site, Spot, Step,
     StepOptions, Test, Unit,

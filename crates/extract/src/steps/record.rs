@@ -51,6 +51,11 @@ pub(crate) trait Record<'a> {
     /// Its line in the file, or the last one.
     fn line(&self, at: Self::Cursor) -> u64;
 
+    /// The page on which it starts, in a format that has pages.
+    fn page(&self) -> Option<u64> {
+        None
+    }
+
     fn moved(&self, at: Self::Cursor, by: Move) -> Self::Cursor;
 
     fn next(&self, at: Self::Cursor) -> Self::Cursor {

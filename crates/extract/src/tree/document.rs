@@ -11,8 +11,9 @@ use siftload_core::{Location, SourceFile};
 use super::json::Json;
 use super::tape::Tape;
 use super::xml::Xml;
-use super::{Event, MAX_DEPTH, Mark, Syntax};
+use super::{Event, Mark, Syntax};
 use crate::files::{InputFile, undecodable};
+use crate::limits::MAX_DEPTH;
 use crate::{ExtractError, Format};
 
 pub(super) enum Failure {

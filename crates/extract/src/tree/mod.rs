@@ -3,12 +3,13 @@
 
 mod document;
 mod json;
+mod members;
+mod outline;
 mod parse;
 mod path;
 mod select;
 mod skeleton;
 mod stream;
-mod survey;
 mod tape;
 #[cfg(test)]
 mod tests;
@@ -17,14 +18,15 @@ mod xml;
 
 use std::ops::Range;
 
+use crate::limits::{MAX_RECORD_BYTES, MAX_RECORD_NODES};
+
+pub(crate) use members::members;
+pub use outline::Outlined;
+pub(crate) use outline::outline;
 pub(crate) use path::{Names, Path};
 pub(crate) use stream::TreeReader;
-pub use survey::Outlined;
-pub(crate) use survey::{members, outline};
 pub(crate) use unit::NodeUnit;
 
-/// Far above any document that holds data, and low enough to recurse on.
-const MAX_DEPTH: usize = 256;
 const NONE: u32 = u32::MAX;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -138,8 +140,9 @@ impl Tree {
         &self.text[node.text[1] as usize..node.text[2] as usize]
     }
 
-    fn bytes(&self) -> usize {
-        self.text.len() + self.raw.len() + self.nodes.len() * size_of::<Node>()
+    /// Entities may make its text longer than what was read.
+    fn is_too_large(&self) -> bool {
+        self.text.len() > MAX_RECORD_BYTES || self.nodes.len() > MAX_RECORD_NODES
     }
 }
 

@@ -15,11 +15,10 @@ use super::tape::too_large;
 use super::unit::NodeUnit;
 use super::{Event, Mark, NodeKind, Syntax, Tree, is_named, local};
 use crate::files::{InputFile, check_text};
-use crate::steps::{Listed, MAX_RECORD_BYTES, Units};
+use crate::limits::MAX_RECORD_BYTES;
+use crate::steps::{Listed, Units};
 use crate::{ExtractError, Format, SourceOptions};
 
-/// A tree takes more room than its text.
-const MAX_TREE_BYTES: usize = 4 * MAX_RECORD_BYTES;
 const HELD_AT_ONCE: usize = 64;
 const NAMES_NOTED: usize = 200;
 
@@ -194,8 +193,8 @@ impl<'a> TreeReader<'a> {
             if is_wanted || kind.is_container() {
                 skeleton.tree.add(event, mark);
             }
-            if skeleton.tree.bytes() > MAX_TREE_BYTES {
-                return Err(Failure::Syntax("what the paths read outside the records is larger than the limit of 1 GiB; choose larger records with each".into()));
+            if skeleton.tree.is_too_large() {
+                return Err(Failure::Syntax("what the paths read outside the records is larger than the limit for a record; choose larger records with each".into()));
             }
         }
         if let Some(parent) = self.frames.last_mut() {
@@ -250,7 +249,7 @@ impl<'a> TreeReader<'a> {
             }
             check_depth(depth)?;
             tree.add(event, mark);
-            if tree.bytes() > MAX_TREE_BYTES || parser.tape().kept().len() > MAX_RECORD_BYTES {
+            if tree.is_too_large() || parser.tape().kept().len() > MAX_RECORD_BYTES {
                 return Err(Failure::Syntax(too_large()));
             }
         }

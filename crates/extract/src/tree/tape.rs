@@ -2,7 +2,7 @@
 
 use std::io::{self, BufRead, Read};
 
-use crate::steps::MAX_RECORD_BYTES;
+use crate::limits::{MAX_RECORD_BYTES, MAX_RECORD_NODES};
 
 const READ_BYTES: usize = 64 << 10;
 
@@ -22,8 +22,9 @@ pub(super) struct Tape {
 
 pub(super) fn too_large() -> String {
     format!(
-        r#"a record is larger than the limit of {} MiB; choose smaller ones with each="…""#,
-        MAX_RECORD_BYTES >> 20
+        r#"a record is larger than the limit of {} MiB or {} million nodes; choose smaller ones with each="…""#,
+        MAX_RECORD_BYTES >> 20,
+        MAX_RECORD_NODES / 1_000_000
     )
 }
 
@@ -79,7 +80,7 @@ impl Tape {
             return Err(io::Error::new(io::ErrorKind::FileTooLarge, too_large()));
         }
         let (wanted, before) =
-            (self.rest().len().clamp(READ_BYTES, MAX_RECORD_BYTES / 4), self.bytes.len());
+            (self.rest().len().clamp(READ_BYTES, MAX_RECORD_BYTES / 8), self.bytes.len());
         match self.reader.by_ref().take(wanted as u64).read_to_end(&mut self.bytes) {
             Ok(count) => self.is_ended = count < wanted,
             Err(error) if self.bytes.len() > before => self.failure = Some(error),

@@ -10,7 +10,7 @@ use siftload_core::xml::{Entities, describe};
 use super::document::{Failure, Parser};
 use super::tape::{Tape, too_large};
 use super::{Event, Mark, NodeKind};
-use crate::steps::MAX_RECORD_BYTES;
+use crate::limits::MAX_RECORD_BYTES;
 
 pub(super) struct Xml {
     reader: Reader<Tape>,

@@ -6,6 +6,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use calamine::{Data, DataRef, ExcelDateTime, ExcelDateTimeType, Reader, Sheets, Xlsx};
 
+use crate::limits::MAX_LINE_BYTES;
 use crate::rows::Row;
 use crate::steps::Kind;
 
@@ -16,12 +17,14 @@ type Position = (u32, u32);
 
 /// The format itself allows no more.
 const MAX_COLUMNS: u32 = 16_384;
+const TOO_LONG: &str = "a row is longer than the limit of 64 MiB";
 const UNCALCULATED: &str = "#UNCALCULATED";
 
 /// The library asserts on some damaged files.
 pub(super) fn guarded<T>(read: impl FnOnce() -> Result<T, calamine::Error>) -> Result<T, String> {
     let outcome = catch_unwind(AssertUnwindSafe(read)).map_err(|_| "it is damaged".to_owned())?;
     outcome.map_err(|error| match error.to_string() {
+        text if text == TOO_LONG => text,
         text if text.contains("password") => "it is encrypted; save it without a password".into(),
         text => format!("it is damaged, or not the kind of workbook that its name says ({text})"),
     })
@@ -47,12 +50,15 @@ impl Rows<'_> {
         }
         let line = u64::from(row) + 1;
         if line > self.row.line {
-            self.flush();
+            self.flush(line > self.row.line + 1);
             self.row.line = line;
         }
         if line < self.row.line || (column as usize) < self.row.cells.len() || column >= MAX_COLUMNS
         {
             return Err("its cells are out of order".into());
+        }
+        if self.row.text.len() + text.len() > MAX_LINE_BYTES {
+            return Err(TOO_LONG.into());
         }
         while self.row.cells.len() <= column as usize {
             self.row.text.extend((!self.row.cells.is_empty()).then_some('\t'));
@@ -62,8 +68,9 @@ impl Rows<'_> {
         Ok(())
     }
 
-    fn flush(&mut self) {
-        let row = Row { raw_length: self.row.text.len(), ..std::mem::take(&mut self.row) };
+    fn flush(&mut self, ends_block: bool) {
+        let row =
+            Row { raw_length: self.row.text.len(), ends_block, ..std::mem::take(&mut self.row) };
         self.is_stopped = self.is_stopped || (!row.text.trim().is_empty() && !(self.each)(row));
     }
 }
@@ -85,7 +92,7 @@ pub(super) fn read(
             rows.push((top + row as u32, left + column as u32), &text, kind)
         })
     })?;
-    rows.flush();
+    rows.flush(true);
     Ok(())
 }
 

@@ -1,6 +1,7 @@
 //! Workbooks: which sheets to read, and each as a table.
 
 mod cells;
+mod size;
 
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc::sync_channel;
@@ -12,21 +13,24 @@ use siftload_core::value::Span;
 use siftload_core::{Location, Quoted, RowError, SourceFile, names};
 
 use self::cells::{Book, guarded};
+use crate::asides::{self, TOTAL_REFUSED, UNITS_REFUSED};
 use crate::files::InputFile;
-use crate::heading::{self, Heading, Named, SAMPLE_ROWS, SampleRow};
+use crate::heading::{Heading, Named, SAMPLE_ROWS, SampleRow};
 use crate::rows::Row;
 use crate::steps::{Kind, Listed};
-use crate::{ExtractError, SourceOptions, Totals};
+use crate::{Aside, ExtractError, SourceOptions};
 
 const ROWS_AT_ONCE: usize = 512;
+/// Cells may all share one long text.
+const BYTES_AT_ONCE: usize = 4 << 20;
 
 pub(crate) struct Sheet {
     pub named: Named,
-    name: String,
+    pub name: String,
     /// The cells of the header, from the first column of the sheet.
     header: Vec<String>,
     first_line: u64,
-    totals: Totals,
+    totals: Aside,
     /// Its sheets share one opening of a file, which the last of them ends.
     book: Arc<Mutex<Option<Book>>>,
     is_last: bool,
@@ -46,21 +50,22 @@ struct Sample {
     left: usize,
 }
 
-fn open(input: &InputFile) -> Result<Book, ExtractError> {
+fn open(input: &InputFile, is_checked: bool) -> Result<Book, ExtractError> {
     let failed = |source| ExtractError::Io { file: input.file.name.clone(), source };
-    std::fs::File::open(&input.path).map_err(failed)?;
+    let file = std::fs::File::open(&input.path).map_err(failed)?;
     if input.is_packed() {
         return Err(ExtractError::file(
             &input.file,
             "a workbook is packed already; unpack this one first",
         ));
     }
-    guarded(|| calamine::open_workbook_auto(&input.path))
+    (if is_checked { Ok(()) } else { size::check(file, input.size) })
+        .and_then(|()| guarded(|| calamine::open_workbook_auto(&input.path)))
         .map_err(|reason| ExtractError::file(&input.file, reason))
 }
 
 pub(crate) fn sheet_names(input: &InputFile) -> Result<Vec<String>, ExtractError> {
-    Ok(worksheets(&open(input)?).into_iter().map(|sheet| sheet.name).collect())
+    Ok(worksheets(&open(input, false)?).into_iter().map(|sheet| sheet.name).collect())
 }
 
 fn worksheets(book: &Book) -> Vec<calamine::Sheet> {
@@ -77,10 +82,11 @@ fn sample(
     options: &SourceOptions,
     expected: &[&str],
 ) -> Result<Sample, String> {
-    let mut rows: Vec<Row> = Vec::new();
+    let (mut rows, mut bytes): (Vec<Row>, usize) = Default::default();
     cells::read(book, &sheet.name, &mut |row| {
+        bytes += row.text.len();
         rows.extend(Some(row).filter(|row| row.line > options.csv.skip.unwrap_or(0)));
-        rows.len() < SAMPLE_ROWS
+        rows.is_empty() || (rows.len() < SAMPLE_ROWS && bytes < BYTES_AT_ONCE)
     })?;
     let first_filled =
         |row: &Row| (0..row.cells.len()).find(|&cell| !row.cell(cell).trim().is_empty());
@@ -143,7 +149,7 @@ pub(crate) fn sheets(
     options: &SourceOptions,
     expected: &[&str],
 ) -> Result<Vec<(InputFile, Sheet)>, ExtractError> {
-    let samples = choose(&mut open(input)?, options, expected)
+    let samples = choose(&mut open(input, false)?, options, expected)
         .map_err(|reason| ExtractError::file(&input.file, reason))?;
     let (book, count) = (Arc::<Mutex<_>>::default(), samples.len());
     let table = |(Sample { name, heading, left, .. }, number)| {
@@ -155,19 +161,15 @@ pub(crate) fn sheets(
         let failed =
             |reason| ExtractError::at(Location { file: file.clone(), line: top.row }, reason);
         heading.check_title(top.row - 1).map_err(|reason| ExtractError::file(&file, reason))?;
-        let header = if options.csv.header { &top.cells[..] } else { &[] };
-        let mut named = heading.name_columns(header, top.cells.len(), expected).map_err(failed)?;
-        named.cells.iter_mut().for_each(|cell| *cell += left);
-        named.notes.extend(
-            (heading.header > 0).then(|| {
-                format!("the header is on row {}; the text above it was skipped", top.row)
-            }),
-        );
+        let mut named = heading.describe(options, expected, "row", |&line| line).map_err(failed)?;
+        let units_cell = named.doubtful_units.iter_mut().map(|(_, cell)| cell);
+        named.cells.iter_mut().chain(units_cell).for_each(|cell| *cell += left);
+        let last = named.top.units.filter(|_| named.skips_units()).unwrap_or(top.row);
         let sheet = Sheet {
+            header: [vec![String::new(); left], named.top.header.clone()].concat(),
             named,
             name,
-            header: [&vec![String::new(); left], header].concat(),
-            first_line: top.row + u64::from(options.csv.header),
+            first_line: last + u64::from(options.csv.header),
             totals: options.csv.totals,
             book: book.clone(),
             is_last: number == count,
@@ -187,14 +189,15 @@ impl Sheet {
         skipped: &'a AtomicU64,
     ) -> Result<impl FnMut(&mut Listed<Row>) -> Result<bool, ExtractError> + Send + 'a, ExtractError>
     {
-        let mut book = lock(&self.book).take().map_or_else(|| open(input), Ok)?;
+        let mut book = lock(&self.book).take().map_or_else(|| open(input, true), Ok)?;
         let (sender, receiver) = sync_channel(2);
         let (name, shared) = (self.name.clone(), Some(self.book.clone()).filter(|_| !self.is_last));
         let read = move || {
-            let mut rows = Vec::new();
+            let (mut rows, mut bytes) = (Vec::new(), 0);
             let outcome = cells::read(&mut book, &name, &mut |row| {
+                bytes = if rows.is_empty() { 0 } else { bytes } + row.text.len();
                 rows.push(row);
-                rows.len() < ROWS_AT_ONCE
+                (rows.len() < ROWS_AT_ONCE && bytes < BYTES_AT_ONCE)
                     || sender.send((std::mem::take(&mut rows), Ok(true))).is_ok()
             });
             shared.inspect(|shared| *lock(shared) = Some(book));
@@ -219,30 +222,33 @@ impl Sheet {
 
     /// The row with the cells that the steps read; `None` if it repeats the header, or is a total to skip.
     fn record(&self, mut row: Row, places: &[Option<usize>]) -> Option<Row> {
-        let Named { cells, columns, .. } = &self.named;
+        let Named { cells, doubtful_units, .. } = &self.named;
         let is_name = |(cell, name): (usize, &String)| names::same(row.cell(cell).trim(), name);
         let filled = (0..row.cells.len()).filter(|&cell| !row.cell(cell).trim().is_empty());
-        let is_total = self.totals != Totals::Keep
-            && heading::is_total(filled.clone().map(|cell| row.cell(cell)), cells.len());
+        let is_total = self.totals != Aside::Keep
+            && asides::is_total(
+                filled.clone().map(|cell| row.cell(cell)),
+                cells.len(),
+                row.ends_block,
+            );
         let is_header = cells.len() > 1
             && self.header.iter().any(|name| !name.is_empty())
             && self.header.iter().enumerate().all(is_name);
-        if is_header || (is_total && self.totals == Totals::Skip) {
+        if is_header || (is_total && self.totals == Aside::Skip) {
             return None;
         }
-        let total =
-            filled.clone().next().filter(|_| is_total).map(|cell| (cell, heading::TOTAL_REFUSED));
+        let total = filled.clone().next().filter(|_| is_total).map(|cell| (cell, TOTAL_REFUSED));
+        let units = doubtful_units
+            .filter(|(line, _)| *line == row.line)
+            .map(|(_, cell)| (cell, UNITS_REFUSED));
         let unnamed = || {
             filled
                 .clone()
                 .find(|cell| cells.binary_search(cell).is_err())
                 .map(|cell| (cell, "the header has no name for this column"))
         };
-        let fault = total.or_else(unnamed).map(|(cell, reason)| {
-            let name = cells.binary_search(&cell).map_or_else(
-                |_| format!("column{}", cell + 1),
-                |column| columns[column].name().clone(),
-            );
+        let fault = total.or(units).or_else(unnamed).map(|(cell, reason)| {
+            let name = self.named.name_of(cell);
             RowError {
                 line: Some(row.line),
                 ..RowError::in_field(0, &name, row.cell(cell), reason)

@@ -8,6 +8,21 @@ use crate::bind::{Binder, Opened};
 use crate::forge::{Component, Project};
 use crate::plan::{Feed, Flow, Input};
 
+/// Whether an adapter above a component has no records, and so no properties.
+fn has_empty_input(project: &Project, place: usize, files: &[Opened]) -> bool {
+    match &project.components[place] {
+        Component::Adapter(file) => {
+            files[*file].as_ref().is_some_and(|own| own.schema().fields().is_empty())
+        }
+        Component::Assembler(_, _, sides) => {
+            sides.iter().any(|(side, _)| has_empty_input(project, *side, files))
+        }
+        Component::Manipulator(source, _) | Component::Mapper(source, _) => {
+            has_empty_input(project, *source, files)
+        }
+    }
+}
+
 impl Binder<'_> {
     /// `None` if a file or a component is missing, which has been reported.
     pub(in crate::bind) fn bind_project(
@@ -25,12 +40,17 @@ impl Binder<'_> {
         let fed = self.bind_feed(project, trunk[0], files);
         self.is_in_feed = false;
         let (feed, properties) = fed?;
+        self.has_empty_input = has_empty_input(project, trunk[0], files);
         let (inputs, mut mapped) = (self.start(&properties), None::<Vec<String>>);
         for place in trunk.iter().copied() {
             match &project.components[place] {
-                Component::Manipulator(_, statements) => self.bind_statements(statements),
+                Component::Manipulator(_, statements) => {
+                    self.bind_statements(statements);
+                    self.end_stage("RECORD_MANIPULATOR".into(), None);
+                }
                 Component::Mapper(_, mapper) => {
-                    mapped.get_or_insert_default().extend(self.bind_mapper(mapper))
+                    mapped.get_or_insert_default().extend(self.bind_mapper(mapper));
+                    self.end_stage("PROP_MAPPER".into(), Some(self.diagnostics.line(&mapper.span)));
                 }
                 _ => {}
             }
@@ -44,6 +64,11 @@ impl Binder<'_> {
             self.diagnostics.warning(&to.span, "this output adapter writes no file, as it is not on the way from the last cache or join to the sink");
         }
         self.bind_sink(project, mapped);
+        let sink = if project.updates { "UPDATE_ADAPTER" } else { "INDEXER_ADAPTER" };
+        self.end_stage(
+            sink.into(),
+            project.table.as_ref().map(|to| self.diagnostics.line(&to.span)),
+        );
         Some(Flow { feed: Some(feed.into()), shares_ids: true, ..self.finish_flow(inputs) })
     }
 
@@ -76,9 +101,7 @@ impl Binder<'_> {
         };
         Some(match &project.components[place] {
             Component::Adapter(file) => {
-                let own = properties(files[*file].as_ref()?.schema());
-                self.has_empty_input |= own.is_empty();
-                (Feed::File(*file), own)
+                (Feed::File(*file), properties(files[*file].as_ref()?.schema()))
             }
             Component::Assembler(name, joining, sides) => {
                 let bound = Vec::from_iter(
@@ -86,11 +109,9 @@ impl Binder<'_> {
                 );
                 let (feeds, columns): (Vec<_>, Vec<_>) =
                     bound.into_iter().collect::<Option<_>>()?;
-                for ((_, key), own) in sides
-                    .iter()
-                    .zip(&columns)
-                    .filter(|_| !self.has_empty_input && !self.findings.is_counting())
-                {
+                for ((_, key), own) in sides.iter().zip(&columns).filter(|((side, _), _)| {
+                    !has_empty_input(project, *side, files) && !self.findings.is_counting()
+                }) {
                     for part in key
                         .iter()
                         .filter(|&part| !own.iter().any(|property| property.name == *part))

@@ -116,6 +116,7 @@ impl Binder<'_> {
             into: None,
             scope: None,
             within: None,
+            limits: Default::default(),
             remove: true,
             log: None,
         });

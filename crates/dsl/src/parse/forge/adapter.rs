@@ -4,9 +4,7 @@ use std::path::{Path, PathBuf};
 
 use siftload_core::Quoted;
 use siftload_core::value::ValueFormat;
-use siftload_extract::{
-    BagLayout, BagOptions, CsvOptions, Encoding, Format, SourceOptions, Totals,
-};
+use siftload_extract::{Aside, BagLayout, BagOptions, CsvOptions, Encoding, Format, SourceOptions};
 
 use crate::Spanned;
 use crate::parse::source::encoding;
@@ -117,7 +115,8 @@ pub(super) fn input(tag: Tag, name: &str) -> Option<Source> {
         delimiter: column.bytes().next(),
         quote: None,
         skip: Some(0),
-        totals: Totals::Keep,
+        totals: Aside::Keep,
+        units: Aside::Keep,
         ..CsvOptions::default()
     };
     let options = SourceOptions {

@@ -35,6 +35,7 @@ pub(super) fn dval_match(tag: &Tag) -> Option<Statement> {
         into: None,
         scope: None,
         within: None,
+        limits: Default::default(),
         remove,
         log,
     };

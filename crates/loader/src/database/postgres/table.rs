@@ -92,7 +92,7 @@ impl<'s> PostgresTable<'s> {
                 .is_none();
         }
         let last_stamp = database.latest(&name, "table_name", &name.table)?.flatten();
-        stored.stamp = last_stamp.clone().filter(|_| !stored.is_empty);
+        stored.stamp = last_stamp.clone().filter(|_| !stored.columns.is_empty());
         let query =
             "SELECT EXISTS (SELECT FROM pg_constraint WHERE conrelid = $1 AND confrelid = $1),
             EXISTS (SELECT FROM pg_class WHERE oid = $1 AND relkind = 'r' AND relhassubclass)";

@@ -114,11 +114,12 @@ impl<'s> SqliteTable<'s> {
         let on_conflict = if has_clauses { "OR ABORT" } else { "" };
         drop(connection);
         let last_stamp = database.latest("table_name", &name)?.flatten();
+        let exists = !columns.is_empty();
         let stored = Stored {
             columns,
             key: key.into_iter().map(|(_, name)| name).collect(),
             enforces_key: true,
-            stamp: last_stamp.clone().filter(|_| !is_empty),
+            stamp: last_stamp.clone().filter(|_| exists),
             is_empty,
         };
         Ok(Self {

@@ -1,0 +1,63 @@
+//! `generate`: files that describe the command and its language to other programs.
+
+use std::io::{self, Write};
+
+use clap::CommandFactory;
+use clap_mangen::Man;
+use siftload_tools::ToolError;
+
+use crate::args::Args;
+use crate::console;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Print the completions for a shell
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+    /// Print the man page
+    Man,
+    /// Print an XML Schema of pipelines, with which an editor completes and checks them
+    Xsd,
+}
+
+pub fn execute(command: Command) -> Result<(), ToolError> {
+    console::write(|out| match command {
+        Command::Completions { shell } => {
+            // The library would panic at a closed pipe.
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Args::command(), "siftload", &mut script);
+            out.write_all(&script)
+        }
+        Command::Man => manual(out),
+        Command::Xsd => out.write_all(siftload_dsl::schema().as_bytes()),
+    })
+}
+
+/// One page, with a section for each command.
+fn manual(out: &mut dyn Write) -> io::Result<()> {
+    let mut command = Args::command().disable_help_subcommand(true);
+    command.build();
+    let page = Man::new(command.clone());
+    page.render_title(out)?;
+    page.render_name_section(out)?;
+    page.render_synopsis_section(out)?;
+    describe(&mut command, out)
+}
+
+fn describe(command: &mut clap::Command, out: &mut dyn Write) -> io::Result<()> {
+    use clap_mangen::roff::{Roff, roman};
+    let title = command.get_bin_name().unwrap_or("description").to_uppercase();
+    let mut section = Roff::new();
+    section.control("SH", [title.as_str()]).control("nf", []);
+    command
+        .clone()
+        .term_width(72)
+        .render_help()
+        .to_string()
+        .lines()
+        .for_each(|line| _ = section.text([roman(line)]));
+    section.control("fi", []).to_writer(out)?;
+    command.get_subcommands_mut().try_for_each(|own| describe(own, out))
+}

@@ -1,0 +1,77 @@
+//! `run`.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Instant;
+
+use siftload::{Pipeline, Settings};
+use siftload_tools::{Reported, ToolError};
+
+use crate::args::PipelineArgs;
+use crate::console::{self, Console};
+use crate::{interrupt, summary};
+
+#[derive(clap::Args)]
+pub struct Run {
+    #[command(flatten)]
+    pipeline: PipelineArgs,
+    /// Count and sample the changes, and write no table
+    #[arg(long)]
+    dry_run: bool,
+    /// Write an account of the run as one HTML page, even if it fails
+    #[arg(long, value_name = "FILE.html", value_parser = page)]
+    report: Option<PathBuf>,
+    /// Also print the summary as one JSON object on standard output
+    #[arg(long)]
+    json: bool,
+    /// The memory for the changes of keyed loads; more are spilled to TMPDIR
+    #[arg(long, value_name = "SIZE", default_value = "1GiB", value_parser = memory)]
+    memory: usize,
+    /// Read every file, although the pipeline has skip-loaded
+    #[arg(long)]
+    reload: bool,
+    /// Replace a table even if the state that gave it its ids is lost
+    #[arg(long)]
+    new_ids: bool,
+}
+
+impl Run {
+    pub fn execute(self, console: &Arc<Console>) -> Result<(), ToolError> {
+        let Self { pipeline, dry_run, memory, reload, new_ids, .. } = self;
+        let settings =
+            Settings { dry_run, memory, reload, new_ids, ..pipeline.common.settings(console) };
+        let (start, open) = (Instant::now(), || {
+            let opened = Pipeline::open(&pipeline.path, settings);
+            interrupt::defer();
+            opened
+        });
+        let Reported { run: outcome, page: written } = match &self.report {
+            Some(page) => {
+                siftload_tools::run_reported(&pipeline.path.to_string_lossy(), open, page)?
+            }
+            None => Reported { run: open().and_then(Pipeline::run), page: Ok(()) },
+        };
+        console.end_progress();
+        let summary = outcome
+            .inspect_err(|_| _ = written.as_ref().inspect_err(|error| console.failure(error)))?;
+        console.say(&summary::render(&summary, start.elapsed()));
+        if self.json {
+            console::print(&serde_json::json!(summary).to_string())?;
+        }
+        written
+    }
+}
+
+/// A slip must not put the page in the place of a feed or a table.
+fn page(text: &str) -> Result<PathBuf, &'static str> {
+    let is_page = [".html", ".htm"].iter().any(|ending| text.to_lowercase().ends_with(ending));
+    if is_page { Ok(text.into()) } else { Err("its name must end in .html") }
+}
+
+fn memory(text: &str) -> Result<usize, &'static str> {
+    // A bare number is more likely meant as megabytes than as bytes.
+    let size =
+        text.parse::<bytesize::ByteSize>().ok().filter(|_| text.ends_with(char::is_alphabetic));
+    size.map(|size| size.0.try_into().unwrap_or(usize::MAX))
+        .ok_or("write it with its unit, as in 512MiB or 2GB")
+}

@@ -1,0 +1,107 @@
+//! What a table keeps to tie it to a state folder.
+
+use serde::{Deserialize, Serialize};
+use siftload_core::names;
+use siftload_loader::{Load, LoadError, LoadOptions};
+use siftload_matcher::Growing;
+
+use crate::error::{Error, Result};
+use crate::prepare::Project;
+use crate::state::{name_of, state_path};
+
+const VERSION: u32 = 1;
+
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct Stamp {
+    version: u32,
+    columns: Vec<ColumnStamp>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub files: Option<FilesStamp>,
+}
+
+/// Says which state the ids in one column came from.
+#[derive(Serialize, Deserialize)]
+struct ColumnStamp {
+    column: String,
+    dimension: String,
+    #[serde(flatten)]
+    stamp: siftload_dimensions::Stamp,
+}
+
+/// The table's name in the list of loaded files, and the runs that this must have for it.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct FilesStamp {
+    pub table: String,
+    pub runs: usize,
+    /// Those have given it a row.
+    pub has_rows: bool,
+}
+
+/// The columns of a table that hold ids, each with its dimension.
+type IdColumns = [(String, usize)];
+
+impl Stamp {
+    /// That of a load's table, unless its ids would then mean something else.
+    pub fn checked(
+        load: &Load,
+        options: &LoadOptions,
+        columns: &IdColumns,
+        dimensions: &[Growing],
+        project: &Project,
+    ) -> Result<Self> {
+        let is_waived = columns.is_empty() || project.settings.new_ids;
+        let mut stamp = match load.stamp().map(Self::parse).transpose() {
+            Err(_) if is_waived && options.clears() => Self::default(),
+            read => read.map_err(Error::writing(&options.to))?.unwrap_or_default(),
+        };
+        if load.is_empty() {
+            stamp.columns.clear();
+            stamp.files.take_if(|files| files.has_rows);
+        }
+        for old in stamp.columns.iter().filter(|_| !(is_waived && options.clears())) {
+            // By either name, so that renaming the column or the dimension does not slip past.
+            let by_dimension = columns.iter().find(|(_, dimension)| {
+                names::same(name_of(&dimensions[*dimension]), &old.dimension)
+            });
+            if let Some(&(_, dimension)) = by_dimension
+                .or_else(|| columns.iter().find(|(column, _)| names::same(column, &old.column)))
+                && let Err(how) = dimensions[dimension].ledger().journal().continues(&old.stamp)
+            {
+                return Err(Error::ForeignIds {
+                    table: options.to.to_string(),
+                    dimension: old.dimension.clone(),
+                    state: state_path(&project.state, name_of(&dimensions[dimension])),
+                    how,
+                });
+            }
+        }
+        stamp.columns.retain(|_| !options.clears());
+        Ok(stamp)
+    }
+
+    fn parse(text: &str) -> Result<Self, LoadError> {
+        let unreadable =
+            |cause: String| LoadError::Table(format!("its stamp cannot be read: {cause}"));
+        let stamp: serde_json::Value =
+            serde_json::from_str(text).map_err(|error| unreadable(error.to_string()))?;
+        if stamp["version"] != VERSION {
+            return Err(unreadable("a later siftload wrote it; upgrade siftload".into()));
+        }
+        serde_json::from_value(stamp).map_err(|error| unreadable(error.to_string()))
+    }
+
+    /// Its text after a load, unless it has nothing to say. What it says of other columns still holds.
+    pub fn renewed(mut self, columns: &IdColumns, dimensions: &[Growing]) -> Option<String> {
+        self.columns
+            .retain(|old| !columns.iter().any(|(column, _)| names::same(column, &old.column)));
+        let own = columns.iter().map(|(column, dimension)| ColumnStamp {
+            column: column.clone(),
+            dimension: name_of(&dimensions[*dimension]).into(),
+            stamp: dimensions[*dimension].ledger().journal().stamp(),
+        });
+        self.columns.extend(own.filter(|column| column.stamp.entries > 0));
+        self.columns.sort_by(|a, b| a.column.cmp(&b.column));
+        (!self.columns.is_empty() || self.files.is_some())
+            .then(|| serde_json::json!(Self { version: VERSION, ..self }).to_string())
+    }
+}

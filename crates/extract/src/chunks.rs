@@ -1,0 +1,154 @@
+//! Reads a source: cut in order, and parsed on any thread.
+
+use siftload_core::{Batch, Quoted};
+
+use crate::bags::{self, BagReader};
+use crate::table::{Content, Layout, Reader, Table};
+use crate::{ExtractError, Sighting, Source, Trace};
+
+impl Source {
+    /// Reads the files in chunks of at most `rows` records.
+    pub fn chunks(&self, rows: usize) -> Chunks<'_> {
+        Chunks {
+            source: self,
+            rows: rows.max(1),
+            tables: self.tables.iter(),
+            reader: None,
+            is_traced: false,
+        }
+    }
+
+    fn reader<'a>(&'a self, table: &'a Table, rows: usize) -> Result<Reader<'a>, ExtractError> {
+        if let Some(&field) = self.missing_fields.first() {
+            let name = Quoted(&self.options.fields[field].name);
+            return Err(ExtractError::file(
+                &table.input.file,
+                format!("it has no column for the field {name}"),
+            ));
+        }
+        if let (Layout::Bags(columns), Some(bags)) = (&table.layout, &self.options.bags) {
+            let mut reader = BagReader::open(&table.input, &self.options, bags, &self.bytes_read)?;
+            let batches = std::iter::from_fn(move || reader.batch(columns, rows).transpose());
+            return Ok(Box::new(batches.map(|batch| Ok(Content::Batch(batch?.into())))));
+        }
+        match &self.program {
+            Some(program) => {
+                table.records(&self.options, program, &self.outputs, rows, &self.bytes_read)
+            }
+            None => table.rows(rows, &self.bytes_read),
+        }
+    }
+}
+
+/// The chunks of a [`Source`], in order. It ends after its first error.
+pub struct Chunks<'a> {
+    source: &'a Source,
+    rows: usize,
+    tables: std::slice::Iter<'a, Table>,
+    reader: Option<(&'a Table, Reader<'a>)>,
+    is_traced: bool,
+}
+
+impl<'a> Chunks<'a> {
+    /// Makes each chunk give its [`traces`](Parsed::traces).
+    pub fn traced(self) -> Self {
+        Self { is_traced: true, ..self }
+    }
+
+    fn chunk(&mut self, table: &'a Table, content: Content<'a>) -> Result<Chunk<'a>, ExtractError> {
+        let (source, is_traced) = (self.source, self.is_traced);
+        let state = match content {
+            // What follows such a record must not be read, so the steps cannot wait.
+            Content::Records(records)
+                if source.program.as_ref().is_some_and(|program| program.stops_mapping) =>
+            {
+                let (parsed, ends_file) = records.run(table.layout.point_may_group(), is_traced)?;
+                self.reader.take_if(|_| ends_file);
+                State::Parsed(parsed)
+            }
+            content => State::Read(content),
+        };
+        Ok(Chunk { source, table, state, is_traced })
+    }
+}
+
+impl<'a> Iterator for Chunks<'a> {
+    type Item = Result<Chunk<'a>, ExtractError>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let outcome = loop {
+            if let Some((table, content)) =
+                self.reader.as_mut().and_then(|(table, reader)| Some((*table, reader.next()?)))
+            {
+                break content.and_then(|content| self.chunk(table, content));
+            }
+            self.reader = None;
+            let table = self.tables.next()?;
+            match self.source.reader(table, self.rows) {
+                Ok(reader) => self.reader = Some((table, reader)),
+                Err(error) => break Err(error),
+            }
+        };
+        if outcome.is_err() {
+            (self.tables, self.reader) = Default::default();
+        }
+        Some(outcome)
+    }
+}
+
+/// Whole records of one file, read but not yet parsed.
+pub struct Chunk<'a> {
+    source: &'a Source,
+    table: &'a Table,
+    state: State<'a>,
+    is_traced: bool,
+}
+
+enum State<'a> {
+    Read(Content<'a>),
+    Parsed(Parsed),
+}
+
+/// A parsed chunk.
+#[derive(Debug)]
+pub struct Parsed {
+    /// The records, with an error for each that could not be read.
+    pub batch: Batch,
+    /// For [`Conventions::check`](crate::Conventions::check), which needs the batches in order.
+    pub sightings: Vec<Sighting>,
+    /// In text and PDF, the page on which each record starts.
+    pub pages: Vec<u64>,
+    /// What each step did, if the chunks are [traced](Chunks::traced).
+    pub traces: Vec<Trace>,
+}
+
+impl From<Batch> for Parsed {
+    fn from(batch: Batch) -> Self {
+        Self { batch, sightings: Vec::new(), pages: Vec::new(), traces: Vec::new() }
+    }
+}
+
+impl Chunk<'_> {
+    /// Finds the values of the records and gives them their types.
+    pub fn parse(self) -> Result<Parsed, ExtractError> {
+        let mut parsed = match self.state {
+            State::Read(content) => {
+                self.table.parse(content, &self.source.outputs, self.is_traced)?
+            }
+            State::Parsed(parsed) => parsed,
+        };
+        if self.source.options.bags.as_ref().is_some_and(|bags| bags.keeps_empty) {
+            bags::keep_empty(&mut parsed.batch, &self.table.places);
+        }
+        let Source { options, .. } = self.source;
+        if !options.provenance.is_empty() {
+            let (mut columns, at) = (parsed.batch.columns().to_vec(), self.source.own_fields());
+            let added = options.provenance.iter().map(|(kind, _)| {
+                kind.column(&options.base, self.table, parsed.batch.origins(), &parsed.pages)
+            });
+            columns.splice(at..at, added);
+            parsed.batch = parsed.batch.with_columns(columns);
+        }
+        Ok(parsed)
+    }
+}

@@ -1,0 +1,142 @@
+//! The paths that a document has, for a person who must choose among them.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use encoding_rs::Encoding;
+
+use super::document::{Document, Failure, check_depth};
+use super::{Event, NodeKind, local};
+use crate::files::InputFile;
+use crate::limits::MAX_COLUMNS;
+use crate::{ExtractError, Format};
+
+/// Maps are told from objects by this many nodes from the top.
+const SAMPLE_NODES: usize = 200_000;
+const MAP_MEMBERS: usize = 30;
+
+/// The nodes of a document that have one path.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Outlined {
+    /// Their path from the top. That of an XML document is empty.
+    pub path: String,
+    /// The place in the outline of the path above.
+    pub parent: Option<usize>,
+    /// One parent has had several.
+    pub repeats: bool,
+    /// How many were seen.
+    pub count: u64,
+    /// The first value that was not empty.
+    pub example: String,
+}
+
+/// Of at most `nodes` nodes. Also returns whether it is of the whole document.
+pub(crate) fn outline(
+    input: &InputFile,
+    encoding: &'static Encoding,
+    nodes: usize,
+) -> Result<(Vec<Outlined>, bool), ExtractError> {
+    let (all, is_whole) = list_paths(input, encoding, &[], nodes.min(SAMPLE_NODES))?;
+    // An object with many members that hold others is a map, whose keys are data.
+    let mut holders = HashMap::<&str, HashSet<&str>>::new();
+    for own in all.iter().filter(|own| own.path.starts_with('$')) {
+        let cut = |path: &str| path.rfind('.').max(path.rfind("['"));
+        if let Some(holder) = cut(&own.path).map(|at| &own.path[..at])
+            && let Some(at) = cut(holder)
+        {
+            holders.entry(&holder[..at]).or_default().insert(holder);
+        }
+    }
+    let maps = Vec::from_iter(
+        holders
+            .into_iter()
+            .filter(|(_, own)| own.len() >= MAP_MEMBERS)
+            .map(|(path, _)| path.to_owned()),
+    );
+    if maps.is_empty() && (is_whole || nodes <= SAMPLE_NODES) {
+        Ok((all, is_whole))
+    } else {
+        list_paths(input, encoding, &maps, nodes)
+    }
+}
+
+fn list_paths(
+    input: &InputFile,
+    encoding: &'static Encoding,
+    maps: &[String],
+    nodes: usize,
+) -> Result<(Vec<Outlined>, bool), ExtractError> {
+    let mut document = Document::open(input, encoding, &Arc::default())?;
+    let (mut all, mut places) = (Vec::<Outlined>::new(), HashMap::new());
+    let mut open: Vec<(usize, NodeKind)> = Vec::new();
+    // For each path, the count of its parent when it was last seen.
+    let mut last_parents = Vec::new();
+    let mut read = || {
+        for _ in 0..nodes {
+            if all.len() > MAX_COLUMNS {
+                break;
+            }
+            document.parser.tape().forget();
+            let (kind, name, value) = match document.parser.next() {
+                Ok(Some((Event::Node(kind, name, value), _))) => (kind, name, value),
+                Ok(Some((Event::Close, _))) => {
+                    open.pop();
+                    continue;
+                }
+                Ok(None) => return Ok(true),
+                Err(Failure::Syntax(_)) if input.format == Format::JsonLines => {
+                    open.clear();
+                    document.parser.skip_line()?;
+                    continue;
+                }
+                Err(failure) => return Err(failure),
+            };
+            let step = match (open.last().map(|(_, kind)| *kind), kind) {
+                (_, NodeKind::Document | NodeKind::Text) => String::new(),
+                (_, NodeKind::Element) => format!("/{}", local(name)),
+                (_, NodeKind::Attribute) => format!("/@{}", local(name)),
+                (None, _) => "$".into(),
+                (Some(NodeKind::Array), _) => "[*]".into(),
+                _ if open.last().is_some_and(|(parent, _)| maps.contains(&all[*parent].path)) => {
+                    ".*".into()
+                }
+                _ if !name.is_empty()
+                    && name.chars().all(|c| c.is_alphanumeric() || "_-".contains(c)) =>
+                {
+                    format!(".{name}")
+                }
+                _ if name.contains('\'') => format!(r#"["{name}"]"#),
+                _ => format!("['{name}']"),
+            };
+            let parent = open.last().map(|(parent, _)| *parent);
+            let place = match parent.filter(|_| kind == NodeKind::Text) {
+                Some(element) => element,
+                None => *places.entry((parent, step)).or_insert_with_key(|(_, step)| {
+                    let path = parent.map_or("", |parent| &all[parent].path).to_owned() + step;
+                    all.push(Outlined {
+                        path,
+                        parent,
+                        repeats: false,
+                        count: 0,
+                        example: String::new(),
+                    });
+                    last_parents.push(None);
+                    all.len() - 1
+                }),
+            };
+            if kind != NodeKind::Text {
+                let visit = Some(parent.map_or(0, |parent| all[parent].count));
+                all[place].repeats |= std::mem::replace(&mut last_parents[place], visit) == visit;
+                all[place].count += 1;
+            }
+            if all[place].example.is_empty() {
+                all[place].example = value.trim().chars().take(200).collect();
+            }
+            open.extend(kind.is_container().then_some((place, kind)));
+            check_depth(open.len())?;
+        }
+        Ok::<_, Failure>(false)
+    };
+    let is_whole = read().map_err(|failure| document.error(failure))?;
+    Ok((all, is_whole))
+}

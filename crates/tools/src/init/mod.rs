@@ -1,0 +1,106 @@
+//! A first pipeline for a file.
+//!
+//! A `sketch` of its source is made for a `table` or a `tree`, and read as a run would read it. A
+//! `profile` of each field then gives its type, by `typing`, and `roles` finds a key and dimensions.
+
+mod footer;
+mod pages;
+mod profile;
+mod roles;
+mod sketch;
+mod table;
+mod text;
+mod tree;
+mod typing;
+mod words;
+
+use std::path::Path;
+
+use siftload_commit::{Disk, resolve};
+use siftload_extract::{ExtractError, Format};
+
+use self::sketch::Sketch;
+use crate::ToolError;
+use crate::draft::Draft;
+
+/// A pipeline that runs, with the reason for each guess in a comment.
+pub struct Starter {
+    /// Its XML.
+    pub text: String,
+    /// The main guesses, each with a label.
+    pub findings: Vec<(&'static str, String)>,
+}
+
+impl Starter {
+    /// Reads all of `file`. `attributes` are those of a `<source>`, and win over any guess. The
+    /// pipeline is meant for `folder`.
+    pub fn new(
+        file: &Path,
+        attributes: &[(String, String)],
+        folder: &Path,
+    ) -> Result<Self, ToolError> {
+        Self::guess(file, attributes, folder).map_err(|error| match error {
+            ToolError::Run(
+                error @ siftload::Error::Extract(ExtractError::UnknownFormat { .. }),
+            ) => ToolError::Unguessed(error.into()),
+            ToolError::Run(error @ siftload::Error::Extract(_))
+                if error.to_string().contains("=\"") =>
+            {
+                ToolError::Unguessed(error.into())
+            }
+            other => other,
+        })
+    }
+
+    /// The same, and saves it unless there is a file of that name.
+    pub fn write(
+        file: &Path,
+        attributes: &[(String, String)],
+        to: &Path,
+    ) -> Result<Self, ToolError> {
+        let check_free = || match to.symlink_metadata() {
+            Ok(_) => Err(ToolError::Request(format!(
+                "{} exists; name another file with --to",
+                to.display()
+            ))),
+            Err(_) => Ok(()),
+        };
+        check_free()?;
+        let starter = Self::new(file, attributes, to.parent().unwrap_or(to))?;
+        let draft = Draft::begin(to, Disk::default())?;
+        check_free()?;
+        draft.publish(|out| out.write_all(starter.text.as_bytes())).map(|()| starter)
+    }
+
+    fn guess(
+        file: &Path,
+        attributes: &[(String, String)],
+        folder: &Path,
+    ) -> Result<Self, ToolError> {
+        let mut sketch = Sketch::new(file, attributes);
+        if sketch.format()? == Some(Format::Text) && attributes.is_empty() {
+            table::try_as_delimited(&mut sketch);
+        }
+        let from = seen_from(file, folder);
+        let profile = match sketch.format()? {
+            Some(Format::Text | Format::Pdf) => return pages::skeleton(sketch, &from),
+            Some(Format::Xml | Format::Json | Format::JsonLines) => tree::sketch(&mut sketch)?,
+            _ => table::sketch(&mut sketch)?,
+        };
+        typing::give_types(&mut sketch, &profile);
+        Ok(text::write(&sketch, &profile, &from))
+    }
+}
+
+/// A relative path stays relative, so that the pipeline and the file can move together.
+fn seen_from(file: &Path, folder: &Path) -> String {
+    let moved = || {
+        let home = resolve(&Path::new(".").join(file.parent()?)).ok()?;
+        Some(
+            pathdiff::diff_paths(home, resolve(&Path::new(".").join(folder)).ok()?)?
+                .join(file.file_name()?),
+        )
+    };
+    let is_moved = file.is_relative() && !folder.as_os_str().is_empty();
+    is_moved.then(moved).flatten().as_deref().unwrap_or(file).to_string_lossy().into()
+}

@@ -1,0 +1,197 @@
+//! What the values of each field are like, over the whole file.
+
+use std::hash::BuildHasher;
+
+use arrow::array::{Array, ArrayRef, AsArray};
+use arrow::compute::cast;
+use arrow::datatypes::DataType;
+use foldhash::HashSet;
+use foldhash::fast::FixedState;
+use rayon::prelude::*;
+use siftload::Settings;
+use siftload_core::{Batch, LocatedError, names};
+use siftload_extract::Source;
+
+use super::footer::Footers;
+use super::sketch::Sketch;
+use super::typing::Evidence;
+use super::words::{self, suggests};
+use crate::ToolError;
+
+/// With more different values, a field is no dimension.
+pub(super) const MAX_DIFFERENT: usize = 50_000;
+
+pub(super) struct Profile {
+    /// Those with no fault.
+    pub records: u64,
+    pub faults: Vec<Fault>,
+    /// One for each field of the sketch, table after table.
+    pub columns: Vec<Column>,
+    /// The pairs of the first two fields, as long as no two are the same.
+    pub first_pairs: Option<HashSet<u64>>,
+    pub footers: Option<Footers>,
+}
+
+/// The records that have one kind of fault.
+pub(super) struct Fault {
+    pub first: LocatedError,
+    pub count: u64,
+}
+
+pub(super) struct Column {
+    slot: usize,
+    /// In Parquet, a type other than text.
+    pub own_type: Option<DataType>,
+    /// Those that are not blank.
+    pub values: u64,
+    pub bytes: u64,
+    pub longest: usize,
+    pub with_bar: u64,
+    pub examples: Vec<String>,
+    /// The hashes of the values, as long as they are few or may be a key.
+    pub different: Option<HashSet<u64>>,
+    pub may_be_key: bool,
+    pub evidence: Evidence,
+}
+
+fn hash(value: impl std::hash::Hash) -> u64 {
+    FixedState::default().hash_one(value)
+}
+
+impl Profile {
+    pub fn read(source: &Source, sketch: &Sketch) -> Result<Self, ToolError> {
+        let details = source.details().iter().map(|detail| (detail.positions + 1, &detail.schema));
+        let tables = [(0, source.schema())].into_iter().chain(details).zip(&sketch.tables);
+        let columns = tables.flat_map(|((first, schema), table)| {
+            table.fields.iter().zip(schema.fields()).enumerate().map(
+                move |(place, (field, own))| {
+                    let is_text = own.data_type().is_string() || field.get("type").is_some();
+                    let may_be_key = first == 0
+                        && field.is_declared
+                        && (place == 0 || suggests(&field.name, words::KEYS));
+                    Column::new(
+                        first + place,
+                        (!is_text).then(|| own.data_type().clone()),
+                        may_be_key && !own.data_type().is_nested(),
+                    )
+                },
+            )
+        });
+        let mut profile = Self {
+            records: 0,
+            faults: Vec::new(),
+            columns: columns.collect(),
+            first_pairs: (sketch.tables[0].fields.len() > 2).then(HashSet::default),
+            footers: Footers::new(sketch.tables[0].fields.len()).filter(|_| source.top().is_some()),
+        };
+        for chunk in source.chunks(Settings::BATCH_ROWS * 4) {
+            let batch = chunk.and_then(|chunk| chunk.parse()).map_err(ToolError::run)?.batch;
+            profile.add_faults(&batch)?;
+            profile.add(&batch);
+        }
+        Ok(profile)
+    }
+
+    fn add_faults(&mut self, batch: &Batch) -> Result<(), ToolError> {
+        const KINDS: usize = 20;
+        for error in batch.errors() {
+            if error.fatal {
+                return Err(ToolError::run(error.locate(batch.origins())));
+            }
+            let known = self
+                .faults
+                .iter()
+                .position(|known| names::same(&known.first.error.reason, &error.reason));
+            match known.or((self.faults.len() == KINDS).then_some(KINDS - 1)) {
+                Some(place) => self.faults[place].count += 1,
+                None => self.faults.push(Fault { first: error.locate(batch.origins()), count: 1 }),
+            }
+        }
+        Ok(())
+    }
+
+    fn add(&mut self, batch: &Batch) {
+        let rows = Vec::from_iter(batch.live().set_indices());
+        let texts: Vec<_> =
+            self.columns.par_iter_mut().map(|column| column.add(batch, &rows)).collect();
+        let cell = |column: usize, row: usize| {
+            let own = texts[column].as_ref()?.as_string_opt::<i32>()?;
+            own.is_valid(row).then(|| own.value(row))
+        };
+        self.first_pairs.take_if(|seen| {
+            !rows.iter().all(|&row| {
+                cell(0, row).zip(cell(1, row)).is_some_and(|pair| seen.insert(hash(pair)))
+            })
+        });
+        let filled = |row: usize| (0..texts.len()).map(move |column| cell(column, row).is_some());
+        self.footers.take_if(|footers| {
+            !rows.iter().all(|&row| footers.add(filled(row), &batch.origins().file))
+        });
+        self.records += rows.len() as u64;
+    }
+
+    pub fn rejected(&self) -> u64 {
+        self.faults.iter().map(|fault| fault.count).sum()
+    }
+}
+
+impl Column {
+    fn new(slot: usize, own_type: Option<DataType>, may_be_key: bool) -> Self {
+        let (values, bytes, longest, with_bar, examples, evidence) = Default::default();
+        Self {
+            slot,
+            own_type,
+            values,
+            bytes,
+            longest,
+            with_bar,
+            examples,
+            different: Some(HashSet::default()),
+            may_be_key,
+            evidence,
+        }
+    }
+
+    /// Returns the column as text, in whatever lists it is in.
+    fn add(&mut self, batch: &Batch, rows: &[usize]) -> Option<ArrayRef> {
+        let column = &batch.columns()[self.slot];
+        let column = match &self.own_type {
+            Some(nested) if nested.is_nested() => return None,
+            Some(_) => cast(column, &DataType::Utf8).ok()?,
+            None => column.clone(),
+        };
+        let (mut items, mut spans) =
+            (&column, Vec::from_iter(rows.iter().map(|&row| row..row + 1)));
+        while let Some(lists) = items.as_list_opt::<i32>() {
+            let offset = |row: usize| lists.value_offsets()[row] as usize;
+            spans.iter_mut().for_each(|span| *span = offset(span.start)..offset(span.end));
+            items = lists.values();
+        }
+        let texts = items.as_string_opt::<i32>()?;
+        for (span, &row) in spans.into_iter().zip(rows) {
+            let own =
+                span.filter(|&item| texts.is_valid(item)).map(|item| texts.value(item).trim());
+            for text in own.filter(|text| !text.is_empty()) {
+                self.count(text);
+                if self.own_type.is_none() {
+                    self.evidence.add(text, || batch.origins().location(row));
+                }
+            }
+        }
+        Some(column.clone())
+    }
+
+    fn count(&mut self, text: &str) {
+        (self.values, self.bytes) = (self.values + 1, self.bytes + text.len() as u64);
+        self.longest = self.longest.max(text.len());
+        self.with_bar += u64::from(text.contains('|'));
+        let Some(different) = &mut self.different else { return };
+        let is_new = different.insert(hash(text));
+        self.may_be_key &= is_new;
+        if is_new && self.examples.len() < 3 {
+            self.examples.push(text.chars().take(30).collect());
+        } else if different.len() > MAX_DIFFERENT && !self.may_be_key {
+            self.different = None;
+        }
+    }
+}

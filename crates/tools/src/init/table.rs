@@ -1,0 +1,235 @@
+//! The source of a delimited file, a workbook or a Parquet file.
+
+use siftload_core::{Quoted, names};
+use siftload_extract::{Format, Source, Survey, Top, survey};
+
+use super::footer::{Footer, Footers};
+use super::profile::Profile;
+use super::sketch::{Sketch, Table};
+use super::words::{self, counted};
+use crate::ToolError;
+use crate::written::{attribute, comment, literal};
+
+const SAMPLE_ROWS: usize = 200;
+const TOTALS: &str = r#"totals="skip""#;
+const NOT_AVAILABLE: &str = r##"null="#N/A""##;
+const SHORT_ROWS: &str = r#"short-rows="pad""#;
+
+/// The good and the bad records at the top of a source.
+fn sample(source: &Source) -> (usize, usize) {
+    let parsed = source.chunks(SAMPLE_ROWS).next().and_then(|chunk| chunk.ok()?.parse().ok());
+    parsed.map_or((0, 0), |own| (own.batch.live().count_set_bits(), own.batch.errors().len()))
+}
+
+/// A `.txt` file is as often a table as a report.
+pub(super) fn try_as_delimited(sketch: &mut Sketch) {
+    let mut delimited = sketch.clone();
+    delimited.guess("format", "csv", "The lines divide alike, so the file is read as a table.");
+    let is_table = |source: Source| {
+        let (good, bad) = sample(&source);
+        source.header().count() > 1
+            && good > 1
+            && bad * 20 <= good
+            && source.top().is_some_and(|top| top.line < 10)
+    };
+    if delimited.open().is_ok_and(is_table) {
+        *sketch = delimited;
+    }
+}
+
+pub(super) fn sketch(sketch: &mut Sketch) -> Result<Profile, ToolError> {
+    let unit = if sketch.format()? == Some(Format::Csv) { "line" } else { "row" };
+    choose_sheet(sketch)?;
+    let mut source = sketch.open()?;
+    if let Some(top) = source.top().cloned() {
+        describe_top(sketch, &top, &source, unit);
+        source = sketch.open()?;
+    }
+    sketch.tables[0] = fields(&source, sketch.get("sheet-into"));
+
+    // Each remedy can bring the next fault to light.
+    let mut profile = Profile::read(&source, sketch)?;
+    while apply_remedy(sketch, &profile) {
+        profile = Profile::read(&sketch.open()?, sketch)?;
+    }
+    Ok(profile)
+}
+
+/// All sheets if they have one header, and otherwise the one with the most cells at its top.
+fn choose_sheet(sketch: &mut Sketch) -> Result<(), ToolError> {
+    let options = sketch.options()?;
+    let Survey::Sheets(names) = survey(&options, 1, 0, 0).map_err(ToolError::run)? else {
+        return Ok(());
+    };
+    let look = |name: String| {
+        let mut own = sketch.clone();
+        own.guess("sheet", &name, "");
+        let source = own.open().ok()?;
+        let header = Vec::from_iter(source.header().map(names::key));
+        Some((sample(&source).0 * header.len(), header, name))
+    };
+    let sheets = Vec::from_iter(names.into_iter().filter_map(look));
+    let Some((_, header, best)) = sheets.iter().rev().max_by_key(|(cells, ..)| cells) else {
+        return Ok(());
+    };
+    let others = sheets.iter().filter(|(.., name)| name != best);
+    let listed =
+        Vec::from_iter(others.clone().map(|(.., name)| Quoted(name).to_string())).join(", ");
+    if listed.is_empty() {
+        sketch.reasons.push(format!("{} is the only sheet with a table.", Quoted(best)));
+        let mut unnamed = sketch.clone();
+        unnamed.attributes.push(("sheet".into(), "*".into()));
+        // Without a name it is still found when tomorrow's is called something else.
+        if unnamed.open().is_err() {
+            sketch.guess("sheet", best, "");
+        }
+    } else if others.clone().all(|(_, own, _)| own == header) {
+        sketch.guess(
+            "sheet",
+            "*",
+            format!("The {} sheets have the same columns, so all are read.", sheets.len()),
+        );
+        let mut names = Table::default();
+        header.iter().for_each(|name| _ = names.free_name(name));
+        sketch.guess("sheet-into", &names.free_name("sheet"), "");
+    } else {
+        sketch.guess(
+            "sheet",
+            best,
+            format!("{} is the fullest sheet. These are not read: {listed}.", Quoted(best)),
+        );
+    }
+    Ok(())
+}
+
+fn describe_top(sketch: &mut Sketch, top: &Top, source: &Source, unit: &str) {
+    if let Some(delimiter) = top.delimiter.filter(|_| source.header().count() > 1) {
+        let (written, name) = match delimiter {
+            b'\t' => (r"\t".into(), "tabs"),
+            b',' => (",".into(), "commas"),
+            b';' => (";".into(), "semicolons"),
+            other => (char::from(other).to_string(), "this sign"),
+        };
+        sketch.guess("delimiter", &written, format!("Cells are divided by {name}."));
+    }
+    let above =
+        if top.line > 1 { " What stands above it is skipped, however long it is." } else { "" };
+    if is_data(&top.header)
+        && sketch.guess(
+            "header",
+            "false",
+            "The first row has numbers in it, so it is data, and the columns have no names.",
+        )
+    {
+        if top.line > 1 {
+            sketch.guess("skip", &(top.line - 1).to_string(), "");
+        }
+    } else if !top.header.is_empty() {
+        sketch.reasons.push(format!("The header is on {unit} {}.{above}", top.line));
+        if let Some(line) = top.units {
+            sketch.guess(
+                "units",
+                "skip",
+                format!("What is on {unit} {line} looks like units, and is skipped."),
+            );
+        }
+    }
+}
+
+/// Years, sizes and days may name columns too, but then they rise from left to right.
+fn is_data(header: &[String]) -> bool {
+    let is_number = |cell: &&String| {
+        cell.contains(|c: char| c.is_ascii_digit()) && !cell.contains(char::is_alphabetic)
+    };
+    let numbers = Vec::from_iter(header.iter().filter(is_number));
+    let is_series = numbers.len() > 1
+        && !is_number(&&header[0])
+        && numbers.is_sorted_by(|a, b| {
+            a.len() == b.len() && a < b && a.contains(['.', ',']) == b.contains('/')
+        });
+    !numbers.is_empty() && !is_series
+}
+
+fn fields(source: &Source, added: Option<&str>) -> Table {
+    let (mut table, written) = (Table::default(), source.top().map_or(&[][..], |top| &top.header));
+    source.header().chain(added).for_each(|name| table.reserve(name));
+    let mut counts = std::collections::HashMap::new();
+    written.iter().for_each(|name| *counts.entry(names::key(name)).or_insert(0) += 1);
+    for column in source.header() {
+        let is_repeated = counts.get(&names::key(column)).is_some_and(|&count| count > 1);
+        let is_plain = words::plain_name(column) == names::key(column);
+        let name =
+            if is_plain || is_repeated { names::key(column) } else { table.free_name(column) };
+        let attributes = Vec::from_iter((!is_plain).then(|| ("column", column.to_owned())));
+        let field = table.add(name, attributes);
+        if is_repeated {
+            field.remark = format!(
+                "Two columns are named {}, so neither can be declared by that name. This one stays text.",
+                Quoted(column)
+            );
+            field.is_declared = false;
+        }
+    }
+    table
+}
+
+/// Returns whether the sketch has changed.
+fn apply_remedy(sketch: &mut Sketch, profile: &Profile) -> bool {
+    let asking_for = |remedy| {
+        profile.faults.iter().filter(move |fault| fault.first.error.reason.contains(remedy))
+    };
+    if let Some(total) = asking_for(TOTALS).next() {
+        let reason = format!(
+            "A row of totals is skipped; the first is {}.",
+            words::place(&total.first.location)
+        );
+        if sketch.guess("totals", "skip", reason) {
+            return true;
+        }
+    }
+    if asking_for(NOT_AVAILABLE).next().is_some()
+        && sketch.guess("null", "#N/A", "#N/A is taken as null.")
+    {
+        return true;
+    }
+    // A few short rows are more likely damaged.
+    let short: u64 = asking_for(SHORT_ROWS).map(|fault| fault.count).sum();
+    let reason =
+        format!("{} lack their last cells, which are taken as null.", counted(short, "row"));
+    if short > 2 && short * 5 > profile.records && sketch.guess("short-rows", "pad", reason) {
+        return true;
+    }
+    let footer =
+        profile.footers.as_ref().and_then(Footers::found).filter(|_| sketch.steps.is_empty());
+    footer.is_some_and(|footer| reject_notes(sketch, &footer))
+}
+
+fn reject_notes(sketch: &mut Sketch, Footer { rows, lacks, columns }: &Footer) -> bool {
+    let fields = Vec::from_iter(columns.iter().map(|&column| &sketch.tables[0].fields[column]));
+    if !sketch.tables[0].fields.iter().all(|field| field.is_declared) {
+        return false;
+    }
+    let tests = String::from_iter(fields.iter().map(|field| {
+        format!(
+            "\n      <test{} empty=\"true\"/>",
+            attribute("column", &literal(field.get("column").unwrap_or(&field.name)))
+        )
+    }));
+    let condition = format!(
+        r#"<condition>
+  <when>
+    <{lacks}>{tests}
+    </{lacks}>
+    <action do="reject" reason="it looks like a note below the table"/>
+  </when>
+</condition>"#
+    );
+    let why = format!(
+        r#"Notes stand below the table ({}). They lack cells that every record has. To drop such rows unseen, use do="skip-record"."#,
+        counted(*rows as u64, "row")
+    );
+    sketch.steps = comment(&why).into_iter().chain(condition.lines().map(String::from)).collect();
+    // With a condition, these would default to "keep".
+    ["totals", "units"].into_iter().for_each(|name| _ = sketch.guess(name, "error", ""));
+    true
+}

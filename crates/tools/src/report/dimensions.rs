@@ -1,0 +1,103 @@
+//! For each dimension: how its matches fared, what did not match, and what is new.
+
+use maud::{Markup, html};
+use siftload::{Audit, DimensionSummary, MatchSummary};
+use siftload_dimensions::Value;
+use siftload_matcher::Matcher;
+
+use super::chart::{chart, number, percent, value};
+use crate::{Review, ReviewRow, Suggester, reference};
+
+const NEW_VALUES: usize = 25;
+
+pub(super) fn all(audit: Audit, is_published: bool) -> Markup {
+    let (matchers, pool) = (audit.matchers.clone(), audit.pool.clone());
+    let homes = Vec::from_iter(audit.matches.iter().map(|step| step.dimensions[0]));
+    let Review { rows, summary } = Review::new(audit);
+    html! {
+        @for (place, (dimension, matcher)) in summary.dimensions.iter().zip(&matchers).enumerate() {
+            @let steps = Vec::from_iter(summary.matches.iter().zip(&homes).filter(|(_, home)| **home == place));
+            @if !steps.is_empty() {
+                section {
+                    h2 { "Dimension " bdi { (dimension.name) } " " span.quiet { (number(dimension.values as u64)) " values" } }
+                    @for (step, _) in &steps { (rate(step)) }
+                    (unmatched(
+                        &Vec::from_iter(rows.iter().filter(|row| row.subject.dimension == dimension.name)),
+                        steps.iter().all(|(step, _)| step.top_is_exact),
+                    ))
+                    (pool.install(|| new_values(dimension, matcher, is_published)))
+                }
+            }
+        }
+    }
+}
+
+fn rate(MatchSummary { field, counts, .. }: &MatchSummary) -> Markup {
+    html! {
+        h3 {
+            (value(field)) " "
+            @if counts.values == 0 { "had no values" }
+            @else { (percent(counts.matched, counts.values)) " of " (number(counts.values)) " matched" }
+        }
+        (chart(&[
+            (counts.matched, "matched", "good"),
+            (counts.generated, "generated", "new"),
+            (counts.ambiguous, "ambiguous", "warn"),
+            (counts.unmatched - counts.ambiguous, "unmatched", "bad"),
+        ]))
+    }
+}
+
+fn unmatched(rows: &[&ReviewRow], is_exact: bool) -> Markup {
+    html! {
+        @if !rows.is_empty() {
+            h3 { "Most frequent values with no id" }
+            table {
+                tr { th { "Value" } th.number { "Count" } th { "Why" } th { "Perhaps" } th { "First seen" } }
+                @for row in rows {
+                    tr {
+                        td { (value(&row.subject.text)) @if let Some(scope) = &row.subject.scope { " for " (value(scope)) } }
+                        td.number { (number(row.count)) @if !is_exact { "+" } }
+                        td { (row.subject.status.word()) }
+                        td { @for suggestion in &row.suggestions { (value(suggestion)) " " } }
+                        td.quiet { (row.example) }
+                    }
+                }
+            }
+            p.quiet { code { "siftload dim review" } " lists them all, in a sheet to decide on." }
+        }
+    }
+}
+
+/// A new value that is like another may be a slip for it.
+fn new_values(summary: &DimensionSummary, matcher: &Matcher, is_published: bool) -> Markup {
+    let dimension = matcher.dimension();
+    let new = dimension.values().skip(summary.values - summary.new_values).take(NEW_VALUES);
+    let new: Vec<Value> = new.collect();
+    if new.is_empty() {
+        return html! {};
+    }
+    let names = Vec::from_iter(new.iter().map(|&own| dimension.name(own)));
+    let similar = Suggester::new(dimension).suggest(&names, 3);
+    html! {
+        h3 {
+            "New values: " (number(summary.new_values as u64))
+            @if summary.new_values > new.len() { ", of which these are the first" }
+            @if !is_published { " " span.quiet { "(not saved)" } }
+        }
+        table {
+            tr { th { "Value" } th.number { "Id" } th { "Is like" } }
+            @for (&own, similar) in new.iter().zip(similar) {
+                tr {
+                    td { (value(&dimension.path(own))) }
+                    td.number { (dimension.id(own)) }
+                    td {
+                        @for (other, _) in similar.into_iter().filter(|(other, _)| *other != own).take(2) {
+                            (value(&reference::label(matcher, other))) " "
+                        }
+                    }
+                }
+            }
+        }
+    }
+}
