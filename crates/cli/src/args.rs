@@ -54,7 +54,7 @@ Examples:
     /// Show a file as steps will see it, or the first records that a pipeline extracts
     #[command(after_help = "\
 Examples:
-  siftload preview invoices.pdf --page 3
+  siftload preview invoices.pdf --page 2
   siftload preview listing.f06 --set format=text --set carriage=asa
   siftload preview pipeline.xml --trace")]
     Preview(crate::preview::Preview),

@@ -17,7 +17,7 @@ const DEFAULT_PIPELINE: &str = "pipeline.xml";
 fn naming(example: &str) -> String {
     format!(
         "\
-PIPELINE is pipeline.xml unless the first argument ends in .xml.
+PIPELINE is pipeline.xml unless the first argument ends in .xml or .epx.
 A value is named by its name, a synonym, its path (A > B), or # and its id.
 
 Examples:
@@ -129,7 +129,12 @@ impl Words {
         optional: usize,
     ) -> Result<(PathBuf, [Option<&str>; N]), ToolError> {
         let (pipeline, rest) = match self.words.split_first() {
-            Some((first, rest)) if rest.len() == N || first.to_lowercase().ends_with(".xml") => {
+            Some((first, rest))
+                if rest.len() == N
+                    || [".xml", ".epx"]
+                        .iter()
+                        .any(|ending| first.to_lowercase().ends_with(ending)) =>
+            {
                 (first.as_str(), rest)
             }
             _ => (DEFAULT_PIPELINE, &self.words[..]),

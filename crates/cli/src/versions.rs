@@ -26,7 +26,7 @@ pub enum Command {
         json: bool,
     },
     /// Make a Delta table what it was, as a new version
-    #[command(after_help = "Examples:\n  siftload restore out/products --version 12")]
+    #[command(after_help = "Examples:\n  siftload restore out/products --version 0")]
     Restore {
         /// Its folder
         table: String,

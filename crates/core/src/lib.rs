@@ -1,17 +1,4 @@
-//! What every siftload stage shares: the [`Batch`], where its rows came from, row errors, and
-//! the rules for reading text as typed [values](value).
-//!
-//! ```
-//! use arrow::array::{AsArray, StringArray};
-//! use siftload_core::value::{FieldType, ValueFormat};
-//!
-//! let price = ValueFormat::new(FieldType::Decimal { precision: 9, scale: 2 });
-//! let column = price.read_strings(&StringArray::from(vec!["(1,234.50)", "1,234"]));
-//!
-//! let prices = column.values.as_primitive::<arrow::datatypes::Decimal128Type>();
-//! assert_eq!(prices.value_as_string(0), "-1234.50");
-//! assert_eq!(column.faults[0].row, 1); // 1234 or 1.234? It is not guessed.
-//! ```
+#![doc = include_str!("../README.md")]
 
 mod batch;
 pub mod flow;

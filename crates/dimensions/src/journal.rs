@@ -113,7 +113,8 @@ impl Journal {
     /// Reads what a journal displays as, with either line end.
     pub fn parse(dimension: &str, text: &str) -> Result<Self, DimensionError> {
         let wrong = |line, reason: String| DimensionError::State { line, reason };
-        let mut lines = text.trim_start_matches('\u{feff}').lines();
+        let mut lines =
+            text.trim_start_matches('\u{feff}').lines().map(|line| line.trim_end_matches('\r'));
         let mut header = |line, key: &str| {
             let value = lines.next().and_then(|text| text.strip_prefix(key)?.strip_prefix('\t'));
             value.ok_or_else(|| {

@@ -1,24 +1,4 @@
-//! Dimensions: trees of values with synonyms, ranges and ids that never change.
-//!
-//! [`Declarations`] collects what a user wrote. Together with the [`Journal`] of earlier runs it
-//! becomes a [`Dimension`], which is plain data, and a [`Ledger`], through which it grows.
-//!
-//! ```
-//! use siftload_dimensions::{Declaration, Declarations, DimensionOptions, Journal};
-//!
-//! let run = |saved: Journal, new_brand: &str| -> Result<_, Box<dyn std::error::Error>> {
-//!     let mut declared = Declarations::new(DimensionOptions::new("Brand"));
-//!     declared.add(Declaration { id: Some(1), ..Declaration::named("Acme") });
-//!     let (mut brands, mut ledger) = declared.check()?.open(saved)?;
-//!     let value = ledger.generate(&mut brands, None, new_brand)?;
-//!     Ok((brands.id(value), ledger.journal().to_string()))
-//! };
-//!
-//! let (zeta, saved) = run(Journal::new("Brand"), "Zeta")?;
-//! let (yota, _) = run(Journal::parse("Brand", &saved)?, "Yota")?;
-//! assert_eq!((zeta, yota), (1_000_000_000, 1_000_000_001));
-//! # Ok::<(), Box<dyn std::error::Error>>(())
-//! ```
+#![doc = include_str!("../README.md")]
 
 mod children;
 mod compare;

@@ -241,7 +241,9 @@ fn any_text_survives_the_state_file_and_damage_does_not_pass() {
         assert_eq!(runs.open("id,name"), listed);
     }
     let saved = Journal::parse("d", &runs.0).unwrap();
-    assert_eq!(Journal::parse("D", &runs.0.replace('\n', "\r\n")).unwrap().stamp(), saved.stamp());
+    for end in ["\r\n", "\r\r\n"] {
+        assert_eq!(Journal::parse("D", &runs.0.replace('\n', end)).unwrap().stamp(), saved.stamp());
+    }
     for (damaged, message) in [
         (&runs.0[..runs.0.len() - 2], "damaged"),
         (&runs.0.replacen("ids\t1", "ids\t2", 1), "upgrade"),

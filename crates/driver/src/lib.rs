@@ -1,22 +1,4 @@
-//! Runs siftload pipelines: files in, matched and keyed Parquet out.
-//!
-//! ```
-//! use siftload::{Pipeline, Settings};
-//!
-//! let folder = tempfile::tempdir()?;
-//! std::fs::write(folder.path().join("feed.csv"), "sku,brand\n1,Acme\n2,ACME\n3,Bolt\n")?;
-//! std::fs::write(folder.path().join("p.xml"), r#"
-//!     <pipeline>
-//!       <dimension name="Brand"/>
-//!       <source from="feed.csv"/>
-//!       <match field="brand" dimension="Brand" unmatched="generate"/>
-//!       <load to="products.parquet" mode="replace"/>
-//!     </pipeline>"#)?;
-//!
-//! let summary = Pipeline::open(&folder.path().join("p.xml"), Settings::default())?.run()?;
-//! assert_eq!((summary.read, summary.matches[0].counts.generated), (3, 2));
-//! # Ok::<(), Box<dyn std::error::Error>>(())
-//! ```
+#![doc = include_str!("../README.md")]
 
 mod audit;
 mod describe;

@@ -49,15 +49,17 @@ pub fn is_placeholder(cell: &str) -> bool {
     PLACEHOLDERS.iter().any(|known| known.eq_ignore_ascii_case(cell))
 }
 
+fn is_bracketed(cell: &str) -> bool {
+    let is_between = |(open, close): (char, char)| cell.starts_with(open) && cell.ends_with(close);
+    (3..=16).contains(&cell.len()) && [('(', ')'), ('[', ']')].into_iter().any(is_between)
+}
+
 fn is_unit(cell: &str) -> bool {
     let cell = names::key(cell);
     let is_known =
         |word: &str| UNITS.split_whitespace().any(|unit| unit == word.trim().trim_end_matches('.'));
-    let is_bracketed = [('(', ')'), ('[', ']')].iter().any(|&(open, close)| {
-        cell.starts_with(open) && cell.ends_with(close) && (3..=16).contains(&cell.len())
-    });
     let is_date_layout = cell.contains("yy") && cell.chars().all(|c| "ymdhs-/.: ".contains(c));
-    is_bracketed || is_date_layout || cell.trim_start_matches("in ").split('/').all(is_known)
+    is_bracketed(&cell) || is_date_layout || cell.trim_start_matches("in ").split('/').all(is_known)
 }
 
 impl<R> Heading<R> {
@@ -82,8 +84,13 @@ impl<R> Heading<R> {
         );
         let words = Vec::from_iter(columns.iter().copied().filter(is_word));
         let first = *words.first()?;
-        let is_plain = (0..row.len()).filter(is_word).all(|cell| is_unit(&row[cell]));
-        // A size such as M stands among numbers too.
+        // A record would have a name or a code in some column of text.
+        let is_annotation = |cell: usize| match columns.binary_search(&cell) {
+            Ok(_) => is_unit(&row[cell]) && !["S", "M", "L"].contains(&row[cell].as_str()),
+            Err(_) => is_bracketed(&row[cell]),
+        };
+        let is_plain = (0..row.len()).filter(is_word).all(is_annotation);
+        // One letter among numbers is as likely a size or a grade.
         let unit = words
             .iter()
             .copied()

@@ -1,28 +1,4 @@
-//! Reads CSV, Parquet, workbooks, print reports, PDF, XML and JSON into typed Arrow batches, with
-//! [steps](StepOptions) that extract records and their [detail tables](Detail).
-//!
-//! A [`Source`] cuts its files into [`Chunk`]s in one quick sequential pass. Chunks own their
-//! bytes, so any thread can [parse](Chunk::parse) them.
-//!
-//! ```
-//! use siftload_core::value::FieldType;
-//! use siftload_extract::{FieldOptions, Source, SourceOptions};
-//!
-//! let folder = tempfile::tempdir()?;
-//! std::fs::write(folder.path().join("stock.csv"), "Stock list;\n\nsku;qty\n007;12\n008;lots\n")?;
-//!
-//! let mut options = SourceOptions::new(folder.path(), "*.csv");
-//! options.fields.push(FieldOptions::new("qty", FieldType::Integer));
-//! let source = Source::open(options)?;
-//!
-//! for chunk in source.chunks(8192) {
-//!     let batch = chunk?.parse()?.batch;
-//!     assert_eq!(batch.live().count_set_bits(), 1);
-//!     let error = batch.errors()[0].locate(batch.origins()).to_string();
-//!     assert!(error.contains(r#"line 5, field "qty", value "lots": it is not a number"#));
-//! }
-//! # Ok::<(), Box<dyn std::error::Error>>(())
-//! ```
+#![doc = include_str!("../README.md")]
 
 mod asides;
 mod bags;

@@ -1,27 +1,4 @@
-//! Previews the input of a siftload pipeline, and reviews, explains and edits its dimensions.
-//!
-//! ```
-//! use siftload::{Pipeline, Settings, Store};
-//! use siftload_tools::{Review, Sheet};
-//!
-//! let folder = tempfile::tempdir()?;
-//! let (pipeline, sheet) = (folder.path().join("p.xml"), folder.path().join("review.csv"));
-//! std::fs::write(folder.path().join("feed.csv"), "brand\nAcme\nAcmee\n")?;
-//! std::fs::write(&pipeline, r#"<pipeline>
-//!     <dimension name="Brand"><value id="1" name="Acme"/></dimension>
-//!     <source from="feed.csv"/>
-//!     <match field="brand" dimension="Brand"/>
-//! </pipeline>"#)?;
-//! let review = || Pipeline::open(&pipeline, Settings::default())?.audit().map(Review::new);
-//! assert_eq!(review()?.rows[0].suggestions, ["Acme"]);
-//!
-//! std::fs::write(&sheet, "dimension,value,decision\nBrand,Acmee,synonym of Acme\n")?;
-//! let mut store = Store::open(&pipeline, Settings::default())?;
-//! siftload_tools::apply(&Sheet::read(&sheet, None)?, &mut store)?;
-//! store.save()?;
-//! assert!(review()?.rows.is_empty());
-//! # Ok::<(), Box<dyn std::error::Error>>(())
-//! ```
+#![doc = include_str!("../README.md")]
 
 mod apply;
 mod draft;

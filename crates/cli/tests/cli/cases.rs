@@ -55,12 +55,17 @@ fn play(case: &Path, script: &str, settings: &[&str]) -> String {
     }) {
         copy(&case.join(file), &folder.path().join(file));
     }
+    transcript(script, folder.path(), settings)
+}
+
+/// Runs the commands of a script in a folder, and gives it back with what they print.
+pub fn transcript(script: &str, folder: &Path, settings: &[&str]) -> String {
     let mut transcript = String::new();
     for line in script.lines() {
         if line.starts_with("# ") {
             transcript += &format!("{line}\n");
         } else if let Some(command) = line.strip_prefix("$ ") {
-            transcript += &format!("{line}\n{}\n", run(&words(command), folder.path(), settings));
+            transcript += &format!("{line}\n{}\n", run(&words(command), folder, settings));
         }
     }
     transcript.trim_end().to_owned() + "\n"
@@ -150,7 +155,7 @@ fn show(path: &Path) -> String {
 }
 
 /// Every file below a folder, by its path from there, in order.
-fn files(folder: &Path) -> Vec<PathBuf> {
+pub fn files(folder: &Path) -> Vec<PathBuf> {
     let mut found = Vec::new();
     for entry in fs::read_dir(folder).unwrap().map(Result::unwrap) {
         let name = PathBuf::from(entry.file_name());
@@ -164,7 +169,7 @@ fn files(folder: &Path) -> Vec<PathBuf> {
     found
 }
 
-fn copy(from: &Path, to: &Path) {
+pub fn copy(from: &Path, to: &Path) {
     fs::create_dir_all(to.parent().unwrap()).unwrap();
     fs::copy(from, to).unwrap();
 }

@@ -1,7 +1,13 @@
 //! Tests of the built command.
 
 mod cases;
+#[cfg(target_os = "linux")]
+mod limits;
+mod manual;
 mod processes;
+mod report;
+#[cfg(unix)]
+mod signals;
 
 use std::fs::File;
 use std::path::Path;

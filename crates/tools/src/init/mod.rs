@@ -43,7 +43,7 @@ impl Starter {
             ToolError::Run(
                 error @ siftload::Error::Extract(ExtractError::UnknownFormat { .. }),
             ) => ToolError::Unguessed(error.into()),
-            ToolError::Run(error @ siftload::Error::Extract(_))
+            ToolError::Run(error @ (siftload::Error::Extract(_) | siftload::Error::Row(_)))
                 if error.to_string().contains("=\"") =>
             {
                 ToolError::Unguessed(error.into())

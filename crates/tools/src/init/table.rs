@@ -45,7 +45,7 @@ pub(super) fn sketch(sketch: &mut Sketch) -> Result<Profile, ToolError> {
         describe_top(sketch, &top, &source, unit);
         source = sketch.open()?;
     }
-    sketch.tables[0] = fields(&source, sketch.get("sheet-into"));
+    sketch.tables[0] = fields(&source, sketch.options()?.provenance.len());
 
     // Each remedy can bring the next fault to light.
     let mut profile = Profile::read(&source, sketch)?;
@@ -55,7 +55,7 @@ pub(super) fn sketch(sketch: &mut Sketch) -> Result<Profile, ToolError> {
     Ok(profile)
 }
 
-/// All sheets if they have one header, and otherwise the one with the most cells at its top.
+/// All sheets if they have much the same header, and otherwise the one with the most cells at its top.
 fn choose_sheet(sketch: &mut Sketch) -> Result<(), ToolError> {
     let options = sketch.options()?;
     let Survey::Sheets(names) = survey(&options, 1, 0, 0).map_err(ToolError::run)? else {
@@ -75,6 +75,10 @@ fn choose_sheet(sketch: &mut Sketch) -> Result<(), ToolError> {
     let others = sheets.iter().filter(|(.., name)| name != best);
     let listed =
         Vec::from_iter(others.clone().map(|(.., name)| Quoted(name).to_string())).join(", ");
+    let is_alike = |own: &[String]| {
+        own.iter().filter(|name| header.contains(name)).count() * 5
+            >= own.len().max(header.len()) * 4
+    };
     if listed.is_empty() {
         sketch.reasons.push(format!("{} is the only sheet with a table.", Quoted(best)));
         let mut unnamed = sketch.clone();
@@ -83,14 +87,17 @@ fn choose_sheet(sketch: &mut Sketch) -> Result<(), ToolError> {
         if unnamed.open().is_err() {
             sketch.guess("sheet", best, "");
         }
-    } else if others.clone().all(|(_, own, _)| own == header) {
+    } else if others.clone().all(|(_, own, _)| is_alike(own)) {
         sketch.guess(
             "sheet",
             "*",
-            format!("The {} sheets have the same columns, so all are read.", sheets.len()),
+            format!("The {} sheets have like columns, so all are read.", sheets.len()),
         );
+        if others.clone().any(|(_, own, _)| own != header) {
+            sketch.guess("missing-columns", "null", "A column that a sheet lacks is null there.");
+        }
         let mut names = Table::default();
-        header.iter().for_each(|name| _ = names.free_name(name));
+        sheets.iter().flat_map(|(_, own, _)| own).for_each(|name| _ = names.free_name(name));
         sketch.guess("sheet-into", &names.free_name("sheet"), "");
     } else {
         sketch.guess(
@@ -108,6 +115,7 @@ fn describe_top(sketch: &mut Sketch, top: &Top, source: &Source, unit: &str) {
             b'\t' => (r"\t".into(), "tabs"),
             b',' => (",".into(), "commas"),
             b';' => (";".into(), "semicolons"),
+            b'|' => ("|".into(), "bars"),
             other => (char::from(other).to_string(), "this sign"),
         };
         sketch.guess("delimiter", &written, format!("Cells are divided by {name}."));
@@ -150,12 +158,14 @@ fn is_data(header: &[String]) -> bool {
     !numbers.is_empty() && !is_series
 }
 
-fn fields(source: &Source, added: Option<&str>) -> Table {
+/// The last `added` fields of the source are no columns.
+fn fields(source: &Source, added: usize) -> Table {
     let (mut table, written) = (Table::default(), source.top().map_or(&[][..], |top| &top.header));
-    source.header().chain(added).for_each(|name| table.reserve(name));
+    let columns = source.schema().fields().iter().map(|field| field.name().as_str());
+    columns.clone().for_each(|name| table.reserve(name));
     let mut counts = std::collections::HashMap::new();
     written.iter().for_each(|name| *counts.entry(names::key(name)).or_insert(0) += 1);
-    for column in source.header() {
+    for column in columns.take(source.schema().fields().len() - added) {
         let is_repeated = counts.get(&names::key(column)).is_some_and(|&count| count > 1);
         let is_plain = words::plain_name(column) == names::key(column);
         let name =

@@ -121,6 +121,9 @@ pub(super) fn write(sketch: &Sketch, profile: &Profile, from: &str) -> Starter {
         ),
     )];
 
+    let sheet = sketch.get("sheet").filter(|&sheet| sheet != "*");
+    findings.extend(sheet.map(|sheet| ("sheet", format!("only {}", Quoted(sheet)))));
+
     let rejects = |max: u64| {
         format!(
             r#"<rejects{} max="{max}%"/>"#,

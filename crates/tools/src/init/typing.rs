@@ -325,7 +325,7 @@ pub(super) fn give_types(sketch: &mut Sketch, profile: &Profile) {
     let sole = |is_kind: fn(&Reading) -> bool| {
         profile.columns.iter().filter_map(move |column| {
             let mut readings = column.evidence.fitting().filter(|reading| is_kind(reading));
-            readings.next().filter(|_| readings.next().is_none() && column.evidence.code.is_none())
+            readings.next().filter(|_| readings.next().is_none())
         })
     };
     let given = sketch

@@ -60,7 +60,7 @@ fn unmatched(rows: &[&ReviewRow], is_exact: bool) -> Markup {
                         td.number { (number(row.count)) @if !is_exact { "+" } }
                         td { (row.subject.status.word()) }
                         td { @for suggestion in &row.suggestions { (value(suggestion)) " " } }
-                        td.quiet { (row.example) }
+                        td.place { (row.example) }
                     }
                 }
             }

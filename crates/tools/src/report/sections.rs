@@ -69,7 +69,7 @@ pub(super) fn rejects(summary: &Summary, is_published: bool) -> Markup {
                         tr { th { "Where" } th { "Value" } th.wide { "As it was read" } }
                         @for example in &reason.examples {
                             tr {
-                                td.quiet { (example.location) }
+                                td.place { (example.location) }
                                 td { @if let Some(text) = &example.value { (value(text)) } }
                                 td { @if !example.raw.is_empty() { (value(&example.raw)) } }
                             }
@@ -95,7 +95,7 @@ pub(super) fn tables(loads: &[LoadSummary]) -> Markup {
                     (counts.deleted - counts.removed, "deleted", "warn"),
                     (counts.rejected, "refused", "bad"),
                 ]))
-                @if counts.removed > 0 { p { "Earlier rows removed besides: " b { (number(counts.removed)) } } }
+                @if counts.removed > 0 { p { "Earlier rows that were removed: " b { (number(counts.removed)) } } }
                 @if counts.stale > 0 { p { "Rows older than the stored one: " b { (number(counts.stale)) } } }
                 @if !report.samples.is_empty() {
                     h3 { "The first changes" }

@@ -1,25 +1,13 @@
 //! Takes one record through the steps.
 
-use siftload_core::Quoted;
+mod fill;
 
-use super::program::{Condition, Cut, Fill, Locator, Op, Origin, Pass, Predicate, Program};
-use super::read::{Reader, cut_out};
-use super::{Action, Append, Fault, Kind, Piece, Record, Site, fault};
+mod trace;
 
-/// What one step did with one record.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Trace {
-    /// The record's row in its batch.
-    pub record: usize,
-    /// The step, the field or the test.
-    pub site: Site,
-    /// The line, row or page of the input.
-    pub line: u64,
-    /// The text that it used.
-    pub text: Option<String>,
-    /// What came of it.
-    pub outcome: String,
-}
+pub use self::trace::Trace;
+use super::program::{Condition, Cut, Locator, Op, Origin, Pass, Predicate, Program};
+use super::read::Reader;
+use super::{Action, Fault, Record, Site, fault};
 
 /// How some steps ended.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -87,34 +75,6 @@ impl<'a> Run<'a> {
             record.check_marks(&self.marks, (end != End::Done).then_some(cursor))?;
         }
         Ok(end)
-    }
-
-    #[inline]
-    fn trace(
-        &mut self,
-        site: &Site,
-        line: impl FnOnce() -> u64,
-        text: Option<&str>,
-        outcome: impl FnOnce() -> String,
-    ) {
-        if let Some(traces) = &mut self.traces {
-            let record = self.reader.gathered.records() - 1;
-            traces.push(Trace {
-                record,
-                site: site.clone(),
-                line: line(),
-                text: text.map(Into::into),
-                outcome: outcome(),
-            });
-        }
-    }
-
-    fn trace_cursor<R: Record<'a>>(&mut self, at: &At<'_, 'a, R>, site: &Site) {
-        let outcome = || {
-            if at.record.is_past_end(at.cursor) { "at the end of the record" } else { "moved here" }
-                .into()
-        };
-        self.trace(site, || at.record.line(at.cursor), None, outcome);
     }
 
     fn ops<R: Record<'a>>(&mut self, at: &mut At<'_, 'a, R>, ops: &'a [Op]) -> Result<End, Fault> {
@@ -322,157 +282,6 @@ impl<'a> Run<'a> {
     fn mark<R: Record<'a>>(&mut self, at: &At<'_, 'a, R>, from: &Locator) {
         if let Origin::Input(place) = &from.origin {
             at.record.mark(at.cursor, place, &mut self.marks);
-        }
-    }
-
-    #[inline]
-    fn trace_value<R: Record<'a>>(
-        &mut self,
-        at: &At<'_, 'a, R>,
-        from: &Locator,
-        value: Option<&Piece>,
-        outcome: impl FnOnce() -> String,
-    ) {
-        let line = || value.map_or_else(|| at.record.line(at.cursor), |value| value.line);
-        self.trace(&from.site, line, value.map(|value| &*value.text), outcome);
-    }
-
-    /// Reads a value that is to be kept.
-    #[inline]
-    fn take<R: Record<'a>>(
-        &mut self,
-        at: &At<'_, 'a, R>,
-        from: &'a Locator,
-        is_list: bool,
-    ) -> Result<Option<Piece<'a>>, Fault> {
-        if let Origin::Input(place) = &from.origin {
-            at.record.check_value(at.cursor, place)?;
-        }
-        let value = if is_list {
-            self.reader.list(at.record, at.cursor, from)?
-        } else {
-            self.reader.value(at.record, at.cursor, from)?
-        };
-        if let (true, Some(_), Origin::Input(place)) =
-            (self.reader.program.is_strict, &value, &from.origin)
-        {
-            at.record.check_edges(at.cursor, place)?;
-            self.mark(at, from);
-        }
-        Ok(value)
-    }
-
-    fn extract<R: Record<'a>>(
-        &mut self,
-        at: &At<'_, 'a, R>,
-        table: usize,
-        append: Append,
-        fills: &'a [Fill],
-    ) -> Result<(), Fault> {
-        let line = || at.record.line(at.cursor);
-        let (program, mut is_ready) = (self.reader.program, append == Append::No);
-        // Text that is appended may be blank, and then needs no row.
-        let joins = is_ready && self.reader.gathered.open_row(table, append, &line)?;
-        let is_fresh = append == Append::No && !joins;
-        for fill in fills {
-            if let (true, &[(field, format)]) =
-                (is_fresh && !fill.is_list && !fill.splits_lines, &fill.targets[..])
-                && let Some((part, line)) = self.reader.quickly(at.record, at.cursor, &fill.from)
-                && self.reader.gathered.set_first(field, format, part, line)
-            {
-                continue;
-            }
-            let named = |mut error: Fault| {
-                let field = &program.fields[fill.targets[0].0];
-                error
-                    .field
-                    .get_or_insert_with(|| program.qualified(field.table, &field.output.name));
-                error
-            };
-            let mut values =
-                if fill.splits_lines { self.lines(at, fill).map_err(named)? } else { Vec::new() };
-            for (place, &(field, format)) in fill.targets.iter().enumerate() {
-                let value = match values.get_mut(place) {
-                    Some(value) => value.take(),
-                    None if fill.splits_lines => None,
-                    None => self.take(at, &fill.from, fill.is_list).map_err(named)?,
-                };
-                self.trace_value(at, &fill.from, value.as_ref(), || {
-                    program.qualified(table, &program.fields[field].output.name)
-                });
-                if !is_ready && (value.is_some() || table == 0) {
-                    self.reader.gathered.open_row(table, append, &line).map_err(named)?;
-                    is_ready = true;
-                }
-                if let Some(Piece { text, kind: Kind::Error, line }) = &value
-                    && !program.fields[field].output.format.nulls.iter().any(|null| null == text)
-                {
-                    let mut error = fault(
-                        *line,
-                        format!(
-                            "the cell has an error in place of a value; if it means none, set null={}",
-                            Quoted(text)
-                        ),
-                    );
-                    error.value = Some(text.to_string());
-                    return Err(named(error));
-                }
-                let join = (fill.continues || joins || append == Append::Next)
-                    .then(|| fill.from.join.as_deref().unwrap_or(" "));
-                if is_ready {
-                    self.reader.gathered.set(field, format, value, join, &line).map_err(named)?;
-                }
-            }
-        }
-        Ok(())
-    }
-
-    /// The lines of a split.
-    fn lines<R: Record<'a>>(
-        &mut self,
-        at: &At<'_, 'a, R>,
-        fill: &'a Fill,
-    ) -> Result<Vec<Option<Piece<'a>>>, Fault> {
-        self.take(at, &fill.from, true)?;
-        self.reader.read(at.record, at.cursor, &fill.from, true)?;
-        let mut lines =
-            Vec::from_iter(self.reader.pieces.drain(..).map(|piece| cut_out(piece, &fill.from)));
-        // Where the height does not fix their places, blank lines take none.
-        if !matches!(
-            fill.from.origin,
-            Origin::Input(super::Place { height: super::Length::Count(1..), .. })
-        ) {
-            lines.retain(Option::is_some);
-        }
-        match lines.get(fill.targets.len()) {
-            Some(_) => Err(fault(
-                at.record.line(at.cursor),
-                "it has more lines than when the source was opened",
-            )),
-            None => Ok(lines),
-        }
-    }
-}
-
-impl Condition {
-    fn first(&self) -> Option<&Locator> {
-        match self {
-            Self::One(from, _) => Some(from),
-            Self::All(parts) | Self::Any(parts) => parts.first()?.first(),
-            Self::Not(part) => part.first(),
-        }
-    }
-
-    /// What it looks for, to end a message with.
-    fn describe(&self) -> String {
-        match self {
-            Self::One(_, Predicate::Equals(text) | Predicate::Contains(text)) => {
-                format!(" for {}", Quoted(text))
-            }
-            Self::One(_, Predicate::Matches(pattern)) => {
-                format!(" for {}", Quoted(pattern.as_str()))
-            }
-            _ => String::new(),
         }
     }
 }

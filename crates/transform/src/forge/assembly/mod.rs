@@ -1,17 +1,22 @@
 //! Record caches and assemblers. Each record that they give is made of members: rows of their sides.
 
+mod gather;
+
+mod keys;
+
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use arrow::array::{Array, ArrayRef, BooleanArray, UInt32Array, new_null_array};
-use arrow::compute::{concat, filter, take};
+use arrow::array::{ArrayRef, BooleanArray};
+use arrow::compute::{concat, filter};
 use arrow::error::ArrowError;
 use foldhash::HashMap;
 use siftload_core::{Batch, Location, Origins, Quoted, RowError};
 
+use self::gather::nothing;
+use self::keys::Keys;
 use super::Gives;
-use super::values::{Column, Values, drop_repeats};
 
 /// Repeated keys multiply records, and past this a key is surely the wrong one.
 const MAX_MEMBERS: usize = 64 << 20;
@@ -142,55 +147,6 @@ fn location<'a>(held: &'a [Held], members: &[(u32, u32)]) -> &'a Location {
     &held[members[0].0 as usize].locations[members[0].1 as usize]
 }
 
-/// Spells keys so that they sort by their values, and are equal if they have the same sets of them.
-struct Keys(Vec<Option<Values>>);
-
-impl Keys {
-    fn new(key: &[Option<usize>], columns: &[ArrayRef]) -> Result<Self, ArrowError> {
-        key.iter()
-            .map(|column| column.map(|column| Values::new(&columns[column])).transpose())
-            .collect::<Result<_, _>>()
-            .map(Self)
-    }
-
-    /// The key of a row. With `apart`, there is one for each combination of single values. A row
-    /// that lacks a part has none.
-    fn of(&self, row: usize, apart: bool) -> Vec<Vec<u8>> {
-        let mut keys = vec![Vec::new()];
-        for part in &self.0 {
-            let mut values = Vec::from_iter(
-                part.iter()
-                    .flat_map(|part| part.of(row))
-                    .map(|value| value.into_text())
-                    .filter(|text| !text.is_empty()),
-            );
-            if !apart {
-                values.sort_unstable();
-                values.dedup();
-            }
-            let extend = |key: &mut Vec<u8>, set: &[std::borrow::Cow<str>]| {
-                set.iter().for_each(|text| key.extend(text.bytes().chain([0, 0xfe])));
-                key.extend([0, 0xff]);
-            };
-            match values.len() {
-                0 => return Vec::new(),
-                2.. if apart => {
-                    let longer = |key: &Vec<u8>| {
-                        Vec::from_iter(values.chunks(1).map(|one| {
-                            let mut key = key.clone();
-                            extend(&mut key, one);
-                            key
-                        }))
-                    };
-                    keys = keys.iter().flat_map(longer).collect();
-                }
-                _ => keys.iter_mut().for_each(|key| extend(key, &values)),
-            }
-        }
-        keys
-    }
-}
-
 impl Assembly {
     /// Each side has its columns and the names of its key.
     pub fn new(name: &str, joining: Joining, sides: Vec<(Vec<Property>, Vec<String>)>) -> Self {
@@ -294,23 +250,6 @@ impl Assembly {
         Ok(Held { columns, locations, index })
     }
 
-    /// For a switch: a batch of one side, with the columns of all.
-    pub fn widen(&self, side: usize, mut batch: Batch) -> Result<Batch, ArrowError> {
-        let own = batch.columns().to_vec();
-        for (slot, (property, places)) in self.properties.iter().zip(&self.places).enumerate() {
-            let column =
-                places.iter().find(|(other, _)| *other == side).map(|(_, column)| &own[*column]);
-            batch.set_column(
-                slot,
-                column.map_or_else(
-                    || Ok(nothing(property, batch.rows())),
-                    |column| conform(column.clone(), property),
-                )?,
-            );
-        }
-        Ok(batch)
-    }
-
     /// For a left or an inner join: a batch of the first side, joined to the others.
     pub fn join(&self, batch: &Batch, others: &[Held]) -> Result<Batch, ArrowError> {
         let (keys, mut all) = (Keys::new(&self.keys[0], batch.columns())?, Assembled::default());
@@ -391,71 +330,6 @@ impl Assembly {
         self.dropped.store(dropped, Ordering::Relaxed);
         Ok(all)
     }
-
-    /// One of the [stretches](Assembled::stretches) of those records.
-    pub fn batch(
-        &self,
-        held: &[Held],
-        all: &Assembled,
-        records: Range<usize>,
-    ) -> Result<Batch, ArrowError> {
-        let lines = records.clone().map(|record| location(held, all.of(record)).line).collect();
-        let origins = Origins::of_lines(location(held, all.of(records.start)).file.clone(), lines);
-        Ok(Batch::new(
-            self.gather(&Vec::from_iter(held.iter().map(|held| &held.columns[..])), all, records)?,
-            origins,
-        ))
-    }
-
-    fn gather(
-        &self,
-        sides: &[&[ArrayRef]],
-        all: &Assembled,
-        records: Range<usize>,
-    ) -> Result<Vec<ArrayRef>, ArrowError> {
-        let row_in = |side: usize, record| {
-            all.of(record).iter().find(|member| member.0 as usize == side).map(|member| member.1)
-        };
-        let rows = Vec::from_iter((0..sides.len()).map(|side| {
-            UInt32Array::from_iter(records.clone().map(|record| row_in(side, record)))
-        }));
-        let column = |(property, places): (&Property, &Vec<(usize, usize)>)| {
-            let has_one_member = |side| {
-                !matches!(
-                    (self.joining, side),
-                    (Joining::Combine { .. }, _) | (Joining::LeftFolded, 1..)
-                )
-            };
-            if let [(side, column)] = places[..]
-                && has_one_member(side)
-            {
-                return conform(take(&sides[side][column], &rows[side], None)?, property);
-            }
-            let mut inputs = Vec::from_iter(sides.iter().map(|_| None));
-            for &(side, column) in places {
-                inputs[side] = Some(Values::new(&sides[side][column])?);
-            }
-            let is_key =
-                places.iter().all(|&(side, column)| self.keys[side].contains(&Some(column)));
-            let keeps_repeats = self.joining == Joining::Combine { distinct: false } && !is_key;
-            let (mut column, mut values) = (Column::new(property.is_list), Vec::new());
-            for members in records.clone().map(|record| all.of(record)) {
-                let mut givers = 0;
-                for &(side, row) in members {
-                    let before = values.len();
-                    values
-                        .extend(inputs[side as usize].iter().flat_map(|own| own.of(row as usize)));
-                    givers += usize::from(values.len() > before);
-                }
-                if givers > 1 && !keeps_repeats {
-                    drop_repeats(&mut values, 0);
-                }
-                column.push(values.drain(..))?;
-            }
-            column.finish()
-        };
-        self.properties.iter().zip(&self.places).map(column).collect()
-    }
 }
 
 impl Held {
@@ -469,18 +343,4 @@ impl Property {
     pub fn gives(&self) -> Gives {
         if self.is_list { Gives::Many } else { Gives::One }
     }
-}
-
-fn nothing(property: &Property, rows: usize) -> ArrayRef {
-    new_null_array(&property.gives().data_type(), rows)
-}
-
-/// Makes a list of a column of text, if the property is one.
-fn conform(column: ArrayRef, property: &Property) -> Result<ArrayRef, ArrowError> {
-    if *column.data_type() == property.gives().data_type() {
-        return Ok(column);
-    }
-    let (values, mut lists) = (Values::new(&column)?, Column::new(property.is_list));
-    (0..column.len()).try_for_each(|row| lists.push(values.of(row)))?;
-    lists.finish()
 }

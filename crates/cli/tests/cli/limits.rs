@@ -1,0 +1,109 @@
+//! Input past each limit is refused by name, by a process that may not have more than 1 GiB.
+
+use std::fs::{self, File};
+use std::io::Write;
+use std::path::Path;
+use std::process::Command;
+
+use flate2::Compression;
+use flate2::write::GzEncoder;
+
+const MIB: usize = 1 << 20;
+
+fn packed(text: &str) -> Vec<u8> {
+    let mut packer = GzEncoder::new(Vec::new(), Compression::best());
+    packer.write_all(text.as_bytes()).unwrap();
+    packer.finish().unwrap()
+}
+
+#[track_caller]
+fn assert_refused(folder: &Path, source: &str, reason: &str) {
+    fs::write(
+        folder.join("p.xml"),
+        format!(r#"<pipeline>{source}<load to="o.parquet" mode="replace"/></pipeline>"#),
+    )
+    .unwrap();
+    let script = r#"ulimit -d 1048576; exec "$0" run p.xml --threads 2"#;
+    let ran = Command::new("sh")
+        .args(["-c", script, env!("CARGO_BIN_EXE_siftload")])
+        .current_dir(folder)
+        .output()
+        .unwrap();
+    let said = String::from_utf8_lossy(&ran.stderr);
+    assert!(ran.status.code() == Some(1) && said.contains(reason), "{}: {said}", ran.status);
+}
+
+/// A file of `top`, and then 4 GiB of `filler`.
+#[track_caller]
+fn assert_endless(name: &str, top: &str, filler: &str, reason: &str) {
+    let (folder, block) =
+        (tempfile::tempdir().unwrap(), packed(&filler.repeat(MIB / filler.len())));
+    fs::write(folder.path().join(format!("{name}.gz")), [packed(top), block.repeat(4096)].concat())
+        .unwrap();
+    assert_refused(folder.path(), &format!(r#"<source from="{name}.gz"/>"#), reason);
+}
+
+#[test]
+fn a_cell_a_row_and_a_line() {
+    let top = "a,b\n".to_owned() + &"1,2\n".repeat(300);
+    assert_endless("in.csv", &format!("{top}3,\""), "text\n", "limit of 64 MiB for a row");
+    assert_endless("in.csv", &top, "x", "longer than the limit of 64 MiB");
+    assert_endless("in.csv", "", "a,", "no row ends within the limit of 64 MiB");
+    assert_endless("in.csv", &"a,".repeat(40_000), "\n1", "more columns than the limit of 32768");
+    assert_endless("in.txt", "", "x", "line is longer than the limit of 64 MiB");
+}
+
+#[test]
+fn a_record() {
+    let reason = "a record is larger than the limit of 128 MiB";
+    assert_endless("in.txt", "", &format!("{:999}\n", "x"), reason);
+    assert_endless("in.xml", "<a><b><c>", "x", reason);
+    assert_endless("in.json", r#"[{"a":""#, "x", reason);
+    assert_endless("in.json", r#"[{"a":["#, "1,", reason);
+}
+
+#[test]
+fn nesting() {
+    let reason = "nested deeper than the limit of 256";
+    assert_endless("in.xml", "", "<a>", reason);
+    assert_endless("in.json", "", "[", reason);
+}
+
+#[test]
+fn entities() {
+    let entity = |level: usize| {
+        format!(r#"<!ENTITY e{level} "{}">"#, format!("&e{};", level - 1).repeat(10))
+    };
+    let top = format!(
+        r#"<!DOCTYPE a [<!ENTITY e0 "text">{}]><a><b><c>"#,
+        String::from_iter((1..10).map(entity))
+    );
+    assert_endless("in.xml", &top, "&e9;", "longer than the limit of 64 KiB");
+    assert_endless("in.xml", &top, "&e4;", "more than the limit of 16 MiB");
+}
+
+#[test]
+fn a_packed_file() {
+    let (folder, block) = (tempfile::tempdir().unwrap(), packed(&" ".repeat(MIB)));
+    fs::write(folder.path().join("in.parquet.gz"), block.repeat(600)).unwrap();
+    assert_refused(
+        folder.path(),
+        r#"<source from="in.parquet.gz"/>"#,
+        "unpacks to more than the limit of 512 MiB or 500 times",
+    );
+}
+
+#[test]
+fn a_workbook() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut book = zip::ZipWriter::new(File::create(folder.path().join("in.xlsx")).unwrap());
+    book.start_file("part", zip::write::SimpleFileOptions::default()).unwrap();
+    book.write_all(" ".repeat(MIB).as_bytes()).unwrap();
+    (0..300).for_each(|copy| book.shallow_copy_file("part", &copy.to_string()).unwrap());
+    book.finish().unwrap();
+    assert_refused(
+        folder.path(),
+        r#"<source from="in.xlsx"/>"#,
+        "unpacks to more than the limit of 256 MiB or 100 times",
+    );
+}

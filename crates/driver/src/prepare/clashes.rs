@@ -1,0 +1,48 @@
+//! Outputs that would destroy an input, or each other.
+
+use super::Loader;
+use crate::state::state_path;
+use siftload_core::names;
+use siftload_dsl::syntax::{self};
+use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
+
+impl Loader {
+    /// No file may be written twice, or be both read and written.
+    pub(super) fn check_outputs(&mut self, pipeline: &syntax::Pipeline) {
+        let resolve = |path: &Path| siftload_commit::resolve(path).unwrap_or_else(|_| path.into());
+        let states = pipeline.dimensions.iter().map(|dimension| {
+            (resolve(&state_path(&pipeline.state, &dimension.options.name)), "holds saved ids")
+        });
+        let mut taken: HashMap<PathBuf, &str> = self
+            .inputs
+            .iter()
+            .map(|path| (resolve(path), "is also an input"))
+            .chain(states)
+            .collect();
+        let mut tables = HashSet::new();
+        for (path, table, span) in pipeline.outputs() {
+            // The tables of one database share its file.
+            let is_shared = tables.iter().any(|(file, _)| *file == resolve(path));
+            if table.is_some_and(|table| tables.insert((resolve(path), names::key(table))))
+                && is_shared
+            {
+                continue;
+            }
+            let fed_back = || {
+                pipeline
+                    .flow
+                    .sources
+                    .iter()
+                    .any(|source| source.options.would_match(path))
+                    .then_some("would be read by a source's glob in the next run")
+            };
+            if let Some(why) = taken.insert(resolve(path), "is written twice").or_else(fed_back) {
+                self.project
+                    .diagnostics
+                    .error(span, format!("{} {why}", path.display()))
+                    .help("write to another file");
+            }
+        }
+    }
+}

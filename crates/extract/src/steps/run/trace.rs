@@ -1,0 +1,86 @@
+//! What the steps did, for a person who is writing them.
+
+use super::super::program::{Condition, Locator, Predicate};
+use super::super::{Piece, Record, Site};
+use super::{At, Run};
+use siftload_core::Quoted;
+
+impl<'a> Run<'a> {
+    #[inline]
+    pub(super) fn trace(
+        &mut self,
+        site: &Site,
+        line: impl FnOnce() -> u64,
+        text: Option<&str>,
+        outcome: impl FnOnce() -> String,
+    ) {
+        if let Some(traces) = &mut self.traces {
+            let record = self.reader.gathered.records() - 1;
+            traces.push(Trace {
+                record,
+                site: site.clone(),
+                line: line(),
+                text: text.map(Into::into),
+                outcome: outcome(),
+            });
+        }
+    }
+
+    pub(super) fn trace_cursor<R: Record<'a>>(&mut self, at: &At<'_, 'a, R>, site: &Site) {
+        let outcome = || {
+            if at.record.is_past_end(at.cursor) { "at the end of the record" } else { "moved here" }
+                .into()
+        };
+        self.trace(site, || at.record.line(at.cursor), None, outcome);
+    }
+
+    #[inline]
+    pub(super) fn trace_value<R: Record<'a>>(
+        &mut self,
+        at: &At<'_, 'a, R>,
+        from: &Locator,
+        value: Option<&Piece>,
+        outcome: impl FnOnce() -> String,
+    ) {
+        let line = || value.map_or_else(|| at.record.line(at.cursor), |value| value.line);
+        self.trace(&from.site, line, value.map(|value| &*value.text), outcome);
+    }
+}
+
+/// What one step did with one record.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Trace {
+    /// The record's row in its batch.
+    pub record: usize,
+    /// The step, the field or the test.
+    pub site: Site,
+    /// The line, row or page of the input.
+    pub line: u64,
+    /// The text that it used.
+    pub text: Option<String>,
+    /// What came of it.
+    pub outcome: String,
+}
+
+impl Condition {
+    pub(super) fn first(&self) -> Option<&Locator> {
+        match self {
+            Self::One(from, _) => Some(from),
+            Self::All(parts) | Self::Any(parts) => parts.first()?.first(),
+            Self::Not(part) => part.first(),
+        }
+    }
+
+    /// What it looks for, to end a message with.
+    pub(super) fn describe(&self) -> String {
+        match self {
+            Self::One(_, Predicate::Equals(text) | Predicate::Contains(text)) => {
+                format!(" for {}", Quoted(text))
+            }
+            Self::One(_, Predicate::Matches(pattern)) => {
+                format!(" for {}", Quoted(pattern.as_str()))
+            }
+            _ => String::new(),
+        }
+    }
+}

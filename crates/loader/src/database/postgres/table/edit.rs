@@ -1,0 +1,228 @@
+//! Edits are copied into a staging table, and applied from there in sets.
+
+use super::super::{attempt, copy};
+use super::{PLACE_BITS, PostgresTable, STAGING, Staged};
+use crate::database::sql::{list, refused};
+use crate::design::Design;
+use crate::error::{LoadError, Result};
+use crate::layout::{moves, whole};
+use arrow::array::{ArrayRef, RecordBatch, StringArray, new_null_array};
+use arrow::datatypes::DataType;
+use postgres::Client;
+use siftload_core::flow::lock;
+use siftload_core::spool::{Merged, numbers};
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+impl PostgresTable<'_> {
+    pub(super) fn stage_edits(
+        &self,
+        client: &mut Client,
+        design: &Design,
+        edits: impl Iterator<Item = Result<RecordBatch>>,
+        are_stored: bool,
+    ) -> Result<Staged> {
+        let (layout, mut staged) = (design.edits(), Staged::default());
+        let own = [
+            ("n", "bigint"),
+            ("record", "bigint"),
+            ("mask", "text"),
+            ("part", "oid"),
+            ("place", "tid"),
+        ];
+        let values = (0..design.width())
+            .map(|used| (format!("v{used}"), design.column(used).declared.as_str()));
+        let columns: Vec<_> = own
+            .map(|(name, declared)| (name.to_owned(), declared))
+            .into_iter()
+            .chain(values)
+            .collect();
+        let batches = edits.map(|edits| {
+            let edits = edits?;
+            let (rows, deleted) = (edits.num_rows(), layout.deleted(&edits));
+            let written: Vec<_> =
+                (0..design.width()).map(|used| layout.written(&edits, used)).collect();
+            let masks = StringArray::from_iter_values((0..rows).map(|row| {
+                let digits = written.iter().filter(|_| !deleted.value(row));
+                digits.map(|written| if written.value(row) { '1' } else { '0' }).collect::<String>()
+            }));
+            for mask in masks.iter().flatten() {
+                match staged.masks.get_mut(mask) {
+                    Some(count) => *count += 1,
+                    None => drop(staged.masks.insert(mask.into(), 1)),
+                }
+            }
+            let positions = numbers(&edits, layout.place()).iter();
+            let [part, place]: [ArrayRef; 2] = match are_stored {
+                false => [(); 2].map(|()| new_null_array(&DataType::Utf8, rows)),
+                true => [
+                    StringArray::from_iter_values(
+                        positions.clone().map(|at| &self.partitions[(at >> PLACE_BITS) as usize]),
+                    ),
+                    StringArray::from_iter_values(
+                        positions.map(|&at| format!("({},{})", (at >> 16) as u32, at as u16)),
+                    ),
+                ]
+                .map(|texts| Arc::new(texts) as ArrayRef),
+            };
+            staged.rows += rows as u64;
+            let own = [
+                whole(staged.rows - rows as u64..staged.rows),
+                signed(layout.records(&edits)),
+                Arc::new(masks),
+                part,
+                place,
+            ];
+            Ok(own.into_iter().chain(edits.columns()[..design.width()].iter().cloned()).collect())
+        });
+        copy::stage(client, STAGING, &columns, batches)?;
+        Ok(staged)
+    }
+
+    pub(super) fn update(&self, client: &mut Client, design: &Design, edits: Merged) -> Result<()> {
+        let staged = self.stage_edits(client, design, edits.map(|edits| Ok(edits?)), true)?;
+        let (table, at_place) = (self.name.quoted(), "t.ctid = s.place AND t.tableoid = s.part");
+        // The edits are in the order of their places, so going straight to each reads pages in turn.
+        client.batch_execute("SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off; SET LOCAL enable_material = off; SET LOCAL jit = off")?;
+        let delete =
+            format!("DELETE FROM {table} t USING {STAGING} s WHERE {at_place} AND s.mask = ''");
+        let masks = staged.masks.iter().filter(|(mask, _)| mask.contains('1'));
+        let is_written =
+            |&used: &usize| masks.clone().any(|(mask, _)| mask.as_bytes()[used] == b'1');
+        let sets = list((0..design.width()).filter(is_written).map(|used| {
+            let name = design.quoted(used);
+            format!(
+                "{name} = CASE WHEN substr(s.mask, {}, 1) = '1' THEN s.v{used} ELSE t.{name} END",
+                used + 1
+            )
+        }));
+        let update = format!(
+            "UPDATE {table} t SET {sets} FROM {STAGING} s WHERE {at_place} AND strpos(s.mask, '1') > 0"
+        );
+        let mut statements = [
+            (delete, staged.masks.get("").copied().unwrap_or(0)),
+            (update, masks.map(|(_, rows)| rows).sum()),
+        ];
+        // A deletion would act on rows that are about to stop referring to it.
+        statements.rotate_left(self.refers_to_itself.into());
+        for (statement, expected) in statements {
+            self.apply(client, &statement, 0..staged.rows, expected)?;
+        }
+        Ok(client.batch_execute(
+            "RESET enable_hashjoin; RESET enable_mergejoin; RESET enable_material",
+        )?)
+    }
+
+    pub(super) fn move_keys(
+        &self,
+        client: &mut Client,
+        design: &Design,
+        mut all: Merged,
+    ) -> Result<()> {
+        let own = ["n", "record"].map(|name| (name.to_owned(), "bigint"));
+        let keys = ["old", "new"].into_iter().flat_map(|age| {
+            design
+                .key
+                .iter()
+                .map(move |&used| (format!("{age}{used}"), design.column(used).declared.as_str()))
+        });
+        let (mut waves, mut rows) = (BTreeMap::<u64, u64>::new(), 0);
+        let batches = all.by_ref().map(|batch| {
+            let batch = batch?;
+            numbers(&batch, moves::WAVE)
+                .iter()
+                .for_each(|&wave| *waves.entry(wave).or_default() += 1);
+            rows += batch.num_rows() as u64;
+            let own = [
+                whole(rows - batch.num_rows() as u64..rows),
+                signed(numbers(&batch, moves::RECORD)),
+            ];
+            Ok(own.into_iter().chain(batch.columns()[moves::KEYS..].iter().cloned()).collect())
+        });
+        copy::stage(client, STAGING, &Vec::from_iter(own.into_iter().chain(keys)), batches)?;
+        client.batch_execute(&format!("CREATE INDEX ON {STAGING} (n); ANALYZE {STAGING}"))?;
+        let sets =
+            list(design.key.iter().map(|&used| format!("{} = s.new{used}", design.quoted(used))));
+        let found = Vec::from_iter(
+            design.key.iter().map(|&used| format!("t.{} = s.old{used}", design.quoted(used))),
+        );
+        let update = format!(
+            "UPDATE {} t SET {sets} FROM {STAGING} s WHERE {}",
+            self.name.quoted(),
+            found.join(" AND ")
+        );
+        let each_wave = |first, count| {
+            self.apply(client, &update, first..first + count, count).map(|()| first + count)
+        };
+        waves.into_values().try_fold(0, each_wave).map(drop)
+    }
+
+    /// Runs a statement that ends in a condition, for these rows of the staging table `s`. If the
+    /// server refuses, halving finds each row that it refuses.
+    pub(super) fn apply(
+        &self,
+        client: &mut Client,
+        statement: &str,
+        all: Range<u64>,
+        expected: u64,
+    ) -> Result<()> {
+        let (mut pending, mut done) = (Vec::from_iter((expected > 0).then_some(all)), 0);
+        while let Some(rows) = pending.pop() {
+            let some = format!("{statement} AND s.n >= {} AND s.n < {}", rows.start, rows.end);
+            match attempt(client, |client| Ok(client.execute(&some, &[])?))? {
+                Ok(count) => done += count,
+                Err(_) if rows.end - rows.start > 1 => {
+                    let middle = rows.start.midpoint(rows.end);
+                    pending.extend([middle..rows.end, rows.start..middle]);
+                }
+                Err(reason) => {
+                    let own = format!(
+                        "pg_temp.siftload_{}",
+                        client.query_one("SELECT md5(random()::text)", &[])?.get::<_, &str>(0)
+                    );
+                    client.batch_execute(&format!("CREATE TEMP TABLE {own} ON COMMIT DROP AS SELECT * FROM {STAGING} WHERE n = {}", rows.start))?;
+                    self.postpone(
+                        client,
+                        statement.replace(&format!("{STAGING} s"), &format!("{own} s")),
+                        own,
+                        reason,
+                    )?;
+                    done += 1;
+                }
+            }
+        }
+        self.check_count(statement, done, expected)
+    }
+
+    pub(super) fn postpone(
+        &self,
+        client: &mut Client,
+        statement: String,
+        table: String,
+        reason: String,
+    ) -> Result<()> {
+        let record =
+            client.query_one(&format!("SELECT record FROM {table}"), &[])?.get::<_, i64>(0) as u64;
+        lock(&self.postponed).push((statement, table), record, refused(record, reason))
+    }
+
+    pub(super) fn check_count(&self, statement: &str, done: u64, expected: u64) -> Result<()> {
+        if done == expected || (self.has_heirs && statement.starts_with("INSERT")) {
+            return Ok(());
+        }
+        Err(LoadError::Data(format!(
+            "only {done} of {expected} rows could be written; a trigger, a foreign key or a policy has kept the others"
+        )))
+    }
+}
+
+/// Records as `bigint` holds them.
+pub(super) fn signed(records: &[u64]) -> ArrayRef {
+    Arc::new(arrow::array::Int64Array::from_iter_values(
+        records.iter().map(|&record| record as i64),
+    ))
+}
+
+/// Finding each costs a search by halves.
+pub(super) const MOST_POSTPONED: usize = 32;

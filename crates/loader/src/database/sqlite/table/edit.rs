@@ -1,0 +1,173 @@
+//! Deletes, updates and inserts rows, one statement for each.
+
+use super::super::types::Binding;
+use super::{Kind, SqliteTable};
+use crate::database::sql::{list, refused};
+use crate::design::Design;
+use crate::error::{LoadError, Result};
+use crate::layout::moves;
+use arrow::array::{ArrayRef, RecordBatch};
+use rusqlite::{Connection, Statement};
+use siftload_core::flow::lock;
+use siftload_core::spool::numbers;
+
+impl SqliteTable<'_> {
+    pub(super) fn apply(&self, kind: Kind, design: &Design, edits: &RecordBatch) -> Result<()> {
+        let apply = [Self::delete, Self::update, Self::insert][kind as usize];
+        apply(self, &lock(&self.database.connection), design, edits)
+    }
+
+    pub(super) fn settle(
+        &self,
+        outcome: rusqlite::Result<usize>,
+        kind: Kind,
+        design: &Design,
+        edits: &RecordBatch,
+        row: usize,
+    ) -> Result<()> {
+        let record = design.edits().records(edits)[row];
+        changed_one(outcome, record)
+            .or_else(|error| lock(&self.postponed).push((kind, edits.slice(row, 1)), record, error))
+    }
+
+    fn delete(&self, connection: &Connection, design: &Design, edits: &RecordBatch) -> Result<()> {
+        let layout = design.edits();
+        let mut delete = connection.prepare(&format!(
+            "DELETE FROM {} AS t WHERE {}",
+            self.table,
+            self.at_position()
+        ))?;
+        for row in layout.deleted(edits).set_indices() {
+            // A row may have gone with an earlier one, by a foreign key.
+            let outcome = delete.execute([numbers(edits, layout.place())[row] as i64]);
+            self.settle(outcome.map(|_| 1), Kind::Delete, design, edits, row)?;
+        }
+        Ok(())
+    }
+
+    fn update(&self, connection: &Connection, design: &Design, edits: &RecordBatch) -> Result<()> {
+        let layout = design.edits();
+        let columns = Vec::from_iter(
+            (0..design.width()).filter(|&used| layout.written(edits, used).count_set_bits() > 0),
+        );
+        if columns.is_empty() {
+            return Ok(());
+        }
+        let sets = columns.iter().enumerate().map(|(place, &used)| {
+            let (name, value, is_written) =
+                (design.quoted(used), 2 + place, 2 + columns.len() + place);
+            format!("{name} = CASE WHEN ?{is_written} THEN ?{value} ELSE {name} END")
+        });
+        let mut update = connection.prepare(&format!(
+            "UPDATE {} {} AS t SET {} WHERE {}",
+            self.on_conflict,
+            self.table,
+            list(sets),
+            self.at_position()
+        ))?;
+        let mut bindings =
+            bindings(design, columns.iter().map(|&used| (edits.column(used), used)))?;
+        let masks: Vec<_> = columns.iter().map(|&used| layout.written(edits, used)).collect();
+        for row in (0..edits.num_rows()).filter(|&row| masks.iter().any(|mask| mask.value(row))) {
+            update.raw_bind_parameter(1, numbers(edits, layout.place())[row] as i64)?;
+            bind(&mut update, 2, &mut bindings, row)?;
+            for (place, mask) in masks.iter().enumerate() {
+                update.raw_bind_parameter(2 + columns.len() + place, mask.value(row))?;
+            }
+            self.settle(update.raw_execute(), Kind::Update, design, edits, row)?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn move_keys(
+        &self,
+        connection: &Connection,
+        design: &Design,
+        batch: &RecordBatch,
+    ) -> Result<()> {
+        let equals = |first: usize| {
+            design
+                .key
+                .iter()
+                .zip(first..)
+                .map(|(&used, place)| format!("{} = ?{place}", design.quoted(used)))
+        };
+        let (sets, old) =
+            (list(equals(1 + design.key.len())), Vec::from_iter(equals(1)).join(" AND "));
+        let mut update = connection.prepare(&format!(
+            "UPDATE {} {} SET {sets} WHERE {old}",
+            self.on_conflict, self.table
+        ))?;
+        let mut bindings = bindings(
+            design,
+            batch.columns()[moves::KEYS..].iter().zip(design.key.iter().copied().cycle()),
+        )?;
+        for (row, &record) in numbers(batch, moves::RECORD).iter().enumerate() {
+            bind(&mut update, 1, &mut bindings, row)?;
+            changed_one(update.raw_execute(), record)?;
+        }
+        Ok(())
+    }
+
+    /// A column that is not written gets its default.
+    fn insert(&self, connection: &Connection, design: &Design, edits: &RecordBatch) -> Result<()> {
+        let layout = design.edits();
+        let masks: Vec<_> = (0..design.width()).map(|used| layout.written(edits, used)).collect();
+        let rows = Vec::from_iter(0..edits.num_rows());
+        for rows in rows.chunk_by(|&a, &b| masks.iter().all(|mask| mask.value(a) == mask.value(b)))
+        {
+            let columns = (0..design.width()).filter(|&used| masks[used].value(rows[0]));
+            let (names, places) = (
+                list(columns.clone().map(|used| design.quoted(used))),
+                list(columns.clone().map(|_| "?")),
+            );
+            let values = if names.is_empty() {
+                "DEFAULT VALUES".into()
+            } else {
+                format!("({names}) VALUES ({places})")
+            };
+            let mut insert = connection.prepare_cached(&format!(
+                "INSERT {} INTO {} {values}",
+                self.on_conflict, self.table
+            ))?;
+            let mut bindings = bindings(design, columns.map(|used| (edits.column(used), used)))?;
+            for &row in rows {
+                bind(&mut insert, 1, &mut bindings, row)?;
+                self.settle(insert.raw_execute(), Kind::Insert, design, edits, row)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+pub(super) fn bindings<'a>(
+    design: &Design,
+    columns: impl Iterator<Item = (&'a ArrayRef, usize)>,
+) -> Result<Vec<Binding<'a>>> {
+    columns.map(|(values, used)| Binding::new(values, design.column(used))).collect()
+}
+
+pub(super) fn bind(
+    statement: &mut Statement,
+    first: usize,
+    bindings: &mut [Binding],
+    row: usize,
+) -> Result<()> {
+    (first..)
+        .zip(bindings)
+        .try_for_each(|(place, own)| Ok(statement.raw_bind_parameter(place, own.get(row)?)?))
+}
+
+fn changed_one(outcome: rusqlite::Result<usize>, record: u64) -> Result<()> {
+    match outcome.map_err(LoadError::from) {
+        Ok(1) => Ok(()),
+        Ok(_) => Err(refused(
+            record,
+            "a trigger, a foreign key or a conflict clause has kept it from its row",
+        )),
+        Err(LoadError::Data(reason)) => Err(refused(record, reason)),
+        Err(other) => Err(other),
+    }
+}
+
+pub(super) const MOST_POSTPONED: usize = 10_000;

@@ -1,0 +1,33 @@
+//! Native and Forge pipelines, parsed and bound. No file that they name is opened.
+#![no_main]
+
+use siftload_dsl::syntax::Values;
+use siftload_dsl::{Diagnostics, Environment, Findings};
+
+libfuzzer_sys::fuzz_target!(|text: &str| {
+    let mut diagnostics = Diagnostics::new("p.xml", text);
+    let pipeline = siftload_dsl::parse(&Environment::default(), &mut diagnostics);
+    siftload_fuzz::save("in.csv", "sku,brand,price\n1,a,2\n");
+    let open = |source: &siftload_dsl::syntax::Source| {
+        let (base, from) = (siftload_fuzz::folder().into(), "in.csv".into());
+        siftload_extract::Source::open(siftload_extract::SourceOptions {
+            base,
+            from,
+            ..source.options.clone()
+        })
+        .ok()
+    };
+    let sources = Vec::from_iter(pipeline.flow.files().map(open));
+    let dimensions = Vec::from_iter(pipeline.dimensions.iter().map(|own| match &own.values {
+        Some(Values::Inline(values, _)) => Some(values.declared()),
+        _ => None,
+    }));
+    siftload_dsl::bind(
+        &pipeline,
+        &sources,
+        &dimensions,
+        &mut Findings::default(),
+        &mut diagnostics,
+    );
+    diagnostics.render(false);
+});
