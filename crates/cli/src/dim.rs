@@ -253,7 +253,10 @@ pub fn execute(command: Command, console: &Arc<Console>) -> Result<(), ToolError
 
 fn review(to: &std::path::Path, words: &Words, console: &Arc<Console>) -> Result<(), ToolError> {
     let (pipeline, []) = words.split([], 0)?;
-    let review = Review::new(Pipeline::open(&pipeline, words.common.settings(console))?.audit()?);
+    let review = Review::new(
+        Pipeline::open(&pipeline, Settings { reload: true, ..words.common.settings(console) })?
+            .audit()?,
+    );
     console.end_progress();
     if to.as_os_str() != "-" {
         interrupt::defer();

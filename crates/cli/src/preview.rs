@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use clap::value_parser;
-use siftload::Pipeline;
+use siftload::{Pipeline, Settings};
 use siftload_tools::{Extent, ToolError, is_pipeline, preview_file, preview_pipeline};
 
 use crate::args::Common;
@@ -33,7 +33,8 @@ pub struct Preview {
 
 impl Preview {
     pub fn execute(self, console: &Arc<Console>) -> Result<(), ToolError> {
-        let (settings, records) = (self.common.settings(console), self.records as usize);
+        let (settings, records) =
+            (Settings { reload: true, ..self.common.settings(console) }, self.records as usize);
         let shown = if is_pipeline(&self.path) {
             preview_pipeline(&Pipeline::open(&self.path, settings)?, records, self.trace)?
         } else if self.trace {

@@ -31,11 +31,12 @@ pub struct AuditedMatch {
 
 impl Pipeline {
     /// Reads and matches everything, and writes nothing. Bad records are counted and passed over,
-    /// and each match lists all its values that are unmatched or not yet reviewed.
+    /// and each match lists all its values that are unmatched or not yet reviewed. For those of
+    /// files that are loaded already, open it with [`reload`](crate::Settings::reload).
     pub fn audit(mut self) -> Result<Audit> {
         self.project.settings.dry_run = true;
         self.plan.rejects = Some(Rejects { table: None, max: None });
-        (self.plan.loads, self.plan.exports, self.plan.descriptions, self.plan.skips_loaded) =
+        (self.plan.loads, self.plan.exports, self.plan.descriptions, self.inputs) =
             Default::default();
         for step in &mut self.plan.flow.steps {
             if let Step::Match(step) = step {

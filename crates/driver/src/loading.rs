@@ -13,6 +13,7 @@ use siftload_loader::{
 use siftload_matcher::Growing;
 
 use crate::error::{Error, Result};
+use crate::loaded::Tables;
 use crate::prepare::Project;
 use crate::settle::Accounts;
 use crate::stamp::{FilesStamp, Stamp};
@@ -59,8 +60,7 @@ impl<'s> Loading<'s> {
         Ok(Self { plan, loads, stamps, trail: Trail::new(session.spool(false), keeps_raw) })
     }
 
-    /// Each load of records, with what its table's stamp says of loaded files.
-    pub fn tables(&self) -> Vec<(&'s LoadOptions, Option<FilesStamp>)> {
+    pub fn tables(&self) -> Tables<'s> {
         self.plan
             .loads
             .iter()
@@ -69,7 +69,7 @@ impl<'s> Loading<'s> {
             .collect()
     }
 
-    /// Gives those tables other such stamps.
+    /// Gives each of those its new place in the list of loaded files.
     pub fn stamp_files(&mut self, all: impl IntoIterator<Item = FilesStamp>) {
         for ((stamp, is_needed), files) in self.stamps.iter_mut().zip(all) {
             *is_needed = stamp.files.as_ref().is_none_or(|old| old.table != files.table);

@@ -1,7 +1,5 @@
 //! A run from its locks to its commit.
 
-use std::path::PathBuf;
-
 use siftload_commit::{CommitError, Disk};
 use siftload_dsl::plan::{Exported, Step};
 use siftload_extract::Source;
@@ -10,7 +8,7 @@ use siftload_matcher::{Growing, Outcome, Query};
 
 use crate::describe::Descriptions;
 use crate::error::{Error, Result};
-use crate::loaded::{self, Loaded};
+use crate::loaded::Sifted;
 use crate::loading::Loading;
 use crate::logs::OpenLog;
 use crate::settle::Accounts;
@@ -115,16 +113,13 @@ impl Pipeline {
     ) -> Result<bool> {
         let (plan, settings) = (&self.plan, &self.project.settings);
         let mut loading = Loading::open(plan, session, dimensions, &self.project)?;
-        let loaded = self
-            .loaded_path()
-            .map(|path| Loaded::sift(path, sources, loading.tables(), settings))
-            .transpose()?;
-        if let Some(loaded) = &loaded {
-            accounts.summary.skipped_files = loaded.skipped.clone();
-            if !loaded.has_new_files() {
-                return Ok(false);
-            }
-            loading.stamp_files(loaded.stamps.clone());
+        let mut list = None;
+        if let Some(inputs) = &self.inputs {
+            let Sifted { skipped, record } = inputs.sift(sources, loading.tables())?;
+            accounts.summary.skipped_files = skipped;
+            let Some((renewed, stamps)) = record else { return Ok(false) };
+            loading.stamp_files(stamps);
+            list = Some((inputs, renewed));
         }
         if let Err(error) = loading.stream(sources, settings, dimensions, accounts) {
             return Err(accounts
@@ -145,12 +140,11 @@ impl Pipeline {
         accounts.summary.loads = [loading.finish(dimensions, accounts)?, exports].concat();
         accounts.check_all_rejects()?;
         accounts.logs.drain(..).try_for_each(|log| log.finish(session))?;
-        loaded.map_or(Ok(()), |loaded| loaded.save(session))?;
+        if let Some((inputs, list)) = list {
+            inputs.check_unchanged(sources)?;
+            list.save(session)?;
+        }
         Ok(true)
-    }
-
-    fn loaded_path(&self) -> Option<PathBuf> {
-        self.plan.skips_loaded.then(|| self.project.state.join(loaded::FILE_NAME))
     }
 
     /// Takes the locks, and then reads the saved ids.
@@ -166,7 +160,7 @@ impl Pipeline {
         let mut files = Vec::from_iter(
             states
                 .map(|(path, _)| path)
-                .chain(self.loaded_path())
+                .chain(self.inputs.as_ref().map(|inputs| inputs.path.clone()))
                 .chain(plan.logs.iter().filter_map(|log| log.to.clone())),
         );
         let mut tables: Vec<&Address> = plan.loads.iter().map(|load| &load.options.to).collect();

@@ -50,14 +50,10 @@ impl Stamp {
         project: &Project,
     ) -> Result<Self> {
         let is_waived = columns.is_empty() || project.settings.new_ids;
-        let mut stamp = match load.stamp().map(Self::parse).transpose() {
+        let mut stamp = match Self::read(load.stamp(), load.is_empty()) {
             Err(_) if is_waived && options.clears() => Self::default(),
-            read => read.map_err(Error::writing(&options.to))?.unwrap_or_default(),
+            read => read.map_err(Error::writing(&options.to))?,
         };
-        if load.is_empty() {
-            stamp.columns.clear();
-            stamp.files.take_if(|files| files.has_rows);
-        }
         for old in stamp.columns.iter().filter(|_| !(is_waived && options.clears())) {
             // By either name, so that renaming the column or the dimension does not slip past.
             let by_dimension = columns.iter().find(|(_, dimension)| {
@@ -76,6 +72,14 @@ impl Stamp {
             }
         }
         stamp.columns.retain(|_| !options.clears());
+        Ok(stamp)
+    }
+
+    /// Of a table that has been emptied, little still holds.
+    pub fn read(text: Option<&str>, is_empty: bool) -> Result<Self, LoadError> {
+        let mut stamp = text.map(Self::parse).transpose()?.unwrap_or_default();
+        stamp.columns.retain(|_| !is_empty);
+        stamp.files.take_if(|files| is_empty && files.has_rows);
         Ok(stamp)
     }
 

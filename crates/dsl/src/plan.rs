@@ -29,8 +29,6 @@ pub struct Plan {
     pub rejects: Option<Rejects>,
     /// The flow's steps as their author knows them.
     pub stages: Vec<Stage>,
-    /// Files that the tables already have are not read.
-    pub skips_loaded: bool,
 }
 
 /// One element of a pipeline, which may have become several steps.

@@ -32,6 +32,16 @@ pub struct Pipeline {
 }
 
 impl Pipeline {
+    /// With `skip-loaded`, its loads of records.
+    pub fn skipping_loads(&self) -> Vec<&LoadOptions> {
+        let steps = self.flow.steps.iter().filter(|_| self.skip_loaded.is_some());
+        steps
+            .filter_map(|step| {
+                if let Action::Load(load) = &step.action { Some(&*load.options) } else { None }
+            })
+            .collect()
+    }
+
     /// The files and folders that it writes, state aside. Each has the name of its table if it is
     /// a database, and the place that names it.
     pub fn outputs(&self) -> impl Iterator<Item = (&Path, Option<&str>, &Span)> {

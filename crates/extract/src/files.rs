@@ -59,15 +59,24 @@ impl SourceOptions {
     }
 }
 
-/// The files of a source, in name order.
+/// The files of a source that are to be opened.
 pub(crate) fn find(options: &SourceOptions) -> Result<Vec<InputFile>, ExtractError> {
+    let mut paths = list(options)?;
+    let last = paths.last().cloned();
+    paths.retain(|path| !options.left_out.contains(path));
+    paths.extend(last.filter(|_| paths.is_empty()));
+    paths.into_iter().map(|path| InputFile::new(path, options)).collect()
+}
+
+/// The paths that a source names, in their order.
+pub fn list(options: &SourceOptions) -> Result<Vec<PathBuf>, ExtractError> {
     let literal = options.base.join(&options.from);
     // Forge finds a packed file by the name that it had before.
     let packed = Some(literal.with_added_extension("gz"))
         .filter(|packed| options.bags.is_some() && !literal.exists() && packed.exists());
     let literal = packed.unwrap_or(literal);
     let failed = |source| ExtractError::Io { file: literal.display().to_string(), source };
-    let Some(pattern) = options.glob() else { return Ok(vec![InputFile::new(literal, options)?]) };
+    let Some(pattern) = options.glob() else { return Ok(vec![literal]) };
     let found = glob::glob_with(&pattern, VISIBLE);
     let found = found.map_err(|error| failed(io::Error::other(error.msg)))?;
     let mut paths =
@@ -81,7 +90,7 @@ pub(crate) fn find(options: &SourceOptions) -> Result<Vec<InputFile>, ExtractErr
     if paths.is_empty() {
         return Err(failed(io::Error::new(io::ErrorKind::NotFound, "no file matches")));
     }
-    paths.into_iter().map(|path| InputFile::new(path, options)).collect()
+    Ok(paths)
 }
 
 impl InputFile {

@@ -31,7 +31,7 @@ pub use chunks::{Chunk, Chunks, Parsed};
 pub use conventions::{Conventions, Sighting};
 pub use encoding_rs::Encoding;
 pub use error::ExtractError;
-pub use files::unpacked;
+pub use files::{list, unpacked};
 pub use heading::Top;
 pub use options::{
     Aside, CsvOptions, FieldInput, FieldOptions, Format, PageOptions, Secret, SourceOptions,

@@ -1,3 +1,4 @@
+use std::collections::HashSet;
 use std::path::PathBuf;
 
 use arrow::array::ArrayRef;
@@ -34,6 +35,8 @@ pub struct SourceOptions {
     pub base: PathBuf,
     /// A path or a glob.
     pub from: String,
+    /// Files that are not opened. If that is all of them, the last is, to tell the columns.
+    pub left_out: HashSet<PathBuf>,
     /// The format, where the extension does not give it.
     pub format: Option<Format>,
     /// The encoding of text files that have no byte-order mark.
@@ -70,6 +73,7 @@ impl SourceOptions {
         Self {
             base: base.into(),
             from: from.into(),
+            left_out: HashSet::new(),
             format: None,
             encoding: encoding_rs::UTF_8,
             csv: CsvOptions::default(),

@@ -217,14 +217,9 @@ impl Source {
             .map(|tables| tables[0].input.path.as_path())
     }
 
-    /// Leaves out the files for which `keep` gives false. It is asked of each of the
-    /// [`paths`](Self::paths) in turn. The columns stay as they are.
-    pub fn retain(&mut self, mut keep: impl FnMut() -> bool) {
-        let mut last = None;
-        self.tables.retain(|table| {
-            last.take_if(|(path, _)| *path != table.input.path);
-            last.get_or_insert_with(|| (table.input.path.clone(), keep())).1
-        });
+    /// Reads only the files that pass. The columns stay as they are.
+    pub fn retain(&mut self, keep: impl Fn(&Path) -> bool) {
+        self.tables.retain(|table| keep(&table.input.path));
     }
 
     /// What was decided about the files that their user may want to know.

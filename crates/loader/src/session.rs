@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::SystemTime;
 
+use arrow::datatypes::{Schema, SchemaRef};
 use siftload_commit::{Disk, StagedFile, Target, Transaction};
 use siftload_core::flow::lock;
 use siftload_core::spool::{Budget, Spool};
@@ -183,7 +184,18 @@ impl Session {
 
     /// Starts the load of one of its tables. Each takes one load.
     pub fn load(&self, options: LoadOptions, shape: Shape) -> Result<Load<'_>> {
-        let table: Box<dyn Table> = match &options.to {
+        let table = self.table(&options, &shape.schema)?;
+        Load::new(self, options, shape, table)
+    }
+
+    /// What a load would give as its [`stamp`](Load::stamp) and [`is_empty`](Load::is_empty).
+    pub fn peek(&self, options: &LoadOptions) -> Result<(Option<String>, bool)> {
+        let table = self.table(options, &Schema::empty().into())?;
+        Ok((table.stored().stamp.clone(), table.stored().is_empty))
+    }
+
+    fn table(&self, options: &LoadOptions, input: &SchemaRef) -> Result<Box<dyn Table + '_>> {
+        Ok(match &options.to {
             Address::Parquet(path) => Box::new(ParquetTable::open(
                 path,
                 options.mode == Mode::Replace,
@@ -191,7 +203,7 @@ impl Session {
             )?),
             Address::Lines(path, format) => {
                 let places = [self.place(path)?, self.place(&stamp_path(path))?];
-                Box::new(LinesFile::open(path, &options, *format, &shape.schema, places)?)
+                Box::new(LinesFile::open(path, options, *format, input, places)?)
             }
             #[cfg(feature = "delta")]
             Address::Delta(folder) => {
@@ -200,10 +212,9 @@ impl Session {
             #[cfg(not(feature = "delta"))]
             Address::Delta(_) => return Err(LoadError::left_out("delta")),
             Address::Table(database, name) => {
-                self.database(database)?.connection.table(name, &shape.schema)?
+                self.database(database)?.connection.table(name, input)?
             }
-        };
-        Load::new(self, options, shape, table)
+        })
     }
 
     /// Starts the new content of one of its files.

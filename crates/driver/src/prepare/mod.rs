@@ -22,6 +22,7 @@ use siftload_extract::{Conventions, ExtractError, Parsed, Source};
 use siftload_transform::Operation;
 
 use crate::error::{Error, Result};
+use crate::loaded::Inputs;
 use crate::{Event, Settings};
 
 /// Far above any pipeline; what is larger is a data file that was named by mistake.
@@ -32,6 +33,8 @@ pub struct Pipeline {
     pub(crate) project: Project,
     pub(crate) sources: Vec<Source>,
     pub(crate) plan: Plan,
+    /// With `skip-loaded`.
+    pub(crate) inputs: Option<Inputs>,
 }
 
 /// The part of a pipeline that does not depend on its sources.
@@ -76,6 +79,10 @@ impl Pipeline {
             );
             loader.attempt(read);
         }
+        let Project { pool, settings, diagnostics, .. } = &loader.project;
+        let inputs = (diagnostics.errors() == 0)
+            .then(|| pool.install(|| Inputs::find(&mut syntax, settings.reload)));
+        let inputs = inputs.and_then(|found| loader.attempt(found)).flatten();
         let (mut plan, sources) = loader.bind(&mut syntax, &mut declared)?;
         loader.check_outputs(&syntax);
         let of_lookups =
@@ -83,7 +90,7 @@ impl Pipeline {
         loader.project.notes.extend(of_lookups);
         let project = loader.finish(declared)?;
         let sources = fill_lookups(&mut plan.flow, sources.into_iter().flatten().collect())?;
-        Ok(Self { project, sources, plan })
+        Ok(Self { project, sources, plan, inputs })
     }
 
     /// Its sources, in order.

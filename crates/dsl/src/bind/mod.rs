@@ -59,7 +59,6 @@ pub fn bind(
     }
     Plan {
         stages: binder.stages,
-        skips_loaded: pipeline.skip_loaded.is_some(),
         flow,
         loads: binder.loads,
         exports: binder.exports,
