@@ -10,8 +10,11 @@ use arrow::error::ArrowError;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use parquet::basic::{ConvertedType, Type as PhysicalType};
 use parquet::errors::ParquetError;
+use parquet::file::metadata::ParquetMetaDataReader;
 use parquet::file::reader::ChunkReader;
 use parquet::schema::types::SchemaDescriptor;
+
+const MAX_DEPTH: usize = 100;
 
 /// The Parquet reader asserts on some damaged files; that is bad input, not a crash.
 pub fn guarded<T, E>(
@@ -23,7 +26,20 @@ pub fn guarded<T, E>(
 
 /// Reads a file's footer.
 pub fn read_metadata(file: &impl ChunkReader) -> Result<ArrowReaderMetadata, ParquetError> {
-    let found = ArrowReaderMetadata::load(file, Default::default())?;
+    let footer = ParquetMetaDataReader::new().parse_and_finish(file)?;
+    // Arrow works through a schema by recursion.
+    if footer
+        .file_metadata()
+        .schema_descr()
+        .columns()
+        .iter()
+        .any(|leaf| leaf.path().parts().len() > MAX_DEPTH)
+    {
+        return Err(ParquetError::General(format!(
+            "it is nested deeper than the limit of {MAX_DEPTH}"
+        )));
+    }
+    let found = ArrowReaderMetadata::try_new(footer.into(), Default::default())?;
     let mut leaves = found.parquet_schema().columns().iter().map(|leaf| leaf.physical_type());
     let fields: Fields =
         found.schema().fields().iter().map(|field| widen_int96(field, &mut leaves)).collect();

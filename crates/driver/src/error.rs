@@ -58,24 +58,9 @@ pub enum Error {
     /// A match is past its `max-unmatched` or its `max-generated`.
     #[error("{}", describe_excess(.0, .1, *.2, *.3))]
     PastLimit(Box<MatchSummary>, &'static str, u64, Limit),
-    /// One of the tables has a file that another must be given.
-    #[error("{} was loaded into {has} before, and {needs} needs it; move it away, or pass --reload to give every file to every table", file.display())]
-    PartlyLoaded {
-        /// The file.
-        file: PathBuf,
-        /// The table that has it.
-        has: String,
-        /// The other.
-        needs: String,
-    },
-    /// It is not known which files a table has.
-    #[error("the files of {table} were listed in {}, which is lost, older than the table or another one; restore it, or pass --reload to load every file again", list.display())]
-    LostFiles {
-        /// The table.
-        table: String,
-        /// The list of loaded files.
-        list: PathBuf,
-    },
+    /// With `skip-loaded`, it is in doubt which files to read.
+    #[error("{0}")]
+    LoadedFiles(String),
     /// The run was asked to stop.
     #[error("the run was interrupted; nothing was published")]
     Interrupted,
@@ -185,8 +170,7 @@ impl Error {
             | Self::Extract(ExtractError::Io { .. })
             | Self::State { .. }
             | Self::ForeignIds { .. }
-            | Self::LostFiles { .. }
-            | Self::PartlyLoaded { .. }
+            | Self::LoadedFiles(_)
             | Self::Interrupted
             | Self::Threads(_) => Fault::Surroundings,
             _ => Fault::Data,

@@ -13,7 +13,7 @@ use siftload_loader::{
 use siftload_matcher::Growing;
 
 use crate::error::{Error, Result};
-use crate::loaded::Tables;
+use crate::loaded::Table;
 use crate::prepare::Project;
 use crate::settle::Accounts;
 use crate::stamp::{FilesStamp, Stamp};
@@ -60,20 +60,20 @@ impl<'s> Loading<'s> {
         Ok(Self { plan, loads, stamps, trail: Trail::new(session.spool(false), keeps_raw) })
     }
 
-    pub fn tables(&self) -> Tables<'s> {
-        self.plan
-            .loads
-            .iter()
-            .zip(&self.stamps)
-            .map(|(load, (stamp, _))| (&load.options, stamp.files.clone()))
-            .collect()
+    pub fn tables(&self) -> Vec<Table<'s>> {
+        let all = self.plan.loads.iter().zip(&self.loads).zip(&self.stamps);
+        all.map(|((planned, load), (stamp, _))| Table {
+            options: &planned.options,
+            stamp: stamp.files.clone(),
+            is_empty: load.is_empty(),
+        })
+        .collect()
     }
 
     /// Gives each of those its new place in the list of loaded files.
     pub fn stamp_files(&mut self, all: impl IntoIterator<Item = FilesStamp>) {
         for ((stamp, is_needed), files) in self.stamps.iter_mut().zip(all) {
-            *is_needed = stamp.files.as_ref().is_none_or(|old| old.table != files.table);
-            stamp.files = Some(files);
+            (stamp.files, *is_needed) = (Some(files), true);
         }
     }
 
@@ -191,7 +191,9 @@ impl<'s> Loading<'s> {
             } else if options.clears() && !options.allow_empty && counts.rows == counts.rejected {
                 return Err(accounts.empty(&options.to, counts.rejected));
             }
-            stamp.files.iter_mut().for_each(|files| files.has_rows |= counts.inserted > 0);
+            stamp.files.iter_mut().for_each(|files| {
+                files.has_rows = counts.inserted > 0 || (files.has_rows && counts.deleted == 0)
+            });
             let stamp = stamp.renewed(&planned.id_columns, dimensions);
             summaries.push(LoadSummary::new(options, resolved.stage(stamp).map_err(failed)?));
         }

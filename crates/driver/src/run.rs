@@ -25,7 +25,11 @@ impl Pipeline {
     pub fn check(mut self) -> Result<Vec<String>> {
         self.project.settings.dry_run = true;
         let (session, dimensions) = self.begin()?;
-        Loading::open(&self.plan, &session, &dimensions, &self.project)?;
+        let tables = Loading::open(&self.plan, &session, &dimensions, &self.project)?;
+        if let Some(inputs) = &self.inputs {
+            inputs.sift(&mut self.sources, &tables.tables())?;
+        }
+        drop(tables);
         for export in &self.plan.exports {
             self.project.export(export, &dimensions, &Descriptions::new(&[]), &session)?;
         }
@@ -89,6 +93,7 @@ impl Pipeline {
             .iter()
             .cloned()
             .chain(of_sources)
+            .chain(std::mem::take(&mut summary.notes))
             .chain(plan.flow.notes())
             .chain(of_loads);
         summary.notes = notes.chain(upkeep.iter().flatten().cloned()).collect();
@@ -115,8 +120,8 @@ impl Pipeline {
         let mut loading = Loading::open(plan, session, dimensions, &self.project)?;
         let mut list = None;
         if let Some(inputs) = &self.inputs {
-            let Sifted { skipped, record } = inputs.sift(sources, loading.tables())?;
-            accounts.summary.skipped_files = skipped;
+            let Sifted { skipped, notes, record } = inputs.sift(sources, &loading.tables())?;
+            (accounts.summary.skipped_files, accounts.summary.notes) = (skipped, notes);
             let Some((renewed, stamps)) = record else { return Ok(false) };
             loading.stamp_files(stamps);
             list = Some((inputs, renewed));

@@ -216,15 +216,25 @@ impl<'a> Accounts<'a> {
 
     pub fn into_summary(self) -> Summary {
         let (summary, mut reached) = (&self.summary, self.summary.read);
+        let mut loads = self.plan.loads.iter().zip(&summary.loads);
         let stages = self.plan.stages.iter().map(|stage| {
             (stage.title.as_str(), stage.line, stage.steps.start + 1..stage.steps.end + 1)
         });
         let steps =
             [("source", None, 0..1)].into_iter().chain(stages).map(|(title, line, steps)| {
+                let taps = self.plan.flow.steps[steps.start.saturating_sub(1)..steps.end - 1]
+                    .iter()
+                    .filter(|step| matches!(step, Step::Tap));
+                let own = loads
+                    .by_ref()
+                    .take(taps.count())
+                    .filter(|(planned, _)| planned.fields.table.depth == 0);
+                let refused = own.map(|(_, load)| load.report.counts.rejected).max().unwrap_or(0);
                 let (filtered, rejected) = self.losses[steps]
                     .iter()
                     .fold((0, 0), |sum, own| (sum.0 + own.0, sum.1 + own.1));
-                let own = StepSummary { step: title.into(), line, reached, filtered, rejected };
+                let own =
+                    StepSummary { step: title.into(), line, reached, filtered, rejected, refused };
                 reached -= filtered + rejected;
                 own
             });

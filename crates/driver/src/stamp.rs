@@ -28,12 +28,12 @@ struct ColumnStamp {
     stamp: siftload_dimensions::Stamp,
 }
 
-/// The table's name in the list of loaded files, and the runs that this must have for it.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
+/// The table's place in the list of loaded files.
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct FilesStamp {
-    pub table: String,
-    pub runs: usize,
-    /// Those have given it a row.
+    /// The last run that gave it files.
+    pub run: String,
+    /// That run surely left it some rows.
     pub has_rows: bool,
 }
 

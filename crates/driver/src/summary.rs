@@ -52,8 +52,10 @@ pub struct StepSummary {
     pub reached: u64,
     /// Those that it dropped.
     pub filtered: u64,
-    /// Those in which it found an error. The rows that a load refuses are among its own counts.
+    /// Those in which it found an error.
     pub rejected: u64,
+    /// For a load of records, those that it refused. They still come to the next step.
+    pub refused: u64,
 }
 
 /// The rejects that have one cause.

@@ -124,7 +124,7 @@ impl Diagnostics {
 
     /// The report, in the order of the text, with or without terminal colours.
     pub fn render(&self, colour: bool) -> String {
-        let text = hide_passwords(&self.text);
+        let text = crate::passwords::hide(&self.text);
         let mut found: Vec<_> = self.found.iter().collect();
         found.sort_by_key(|diagnostic| diagnostic.span.as_ref().map(|span| span.start));
         found.dedup();
@@ -149,37 +149,4 @@ impl fmt::Display for Diagnostics {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.render(false))
     }
-}
-
-/// Stars out each password, in a URL or an attribute, byte for byte, so that spans still fit.
-fn hide_passwords(text: &str) -> String {
-    let mut hidden = text.to_owned();
-    let mut star = |span: Span| hidden.replace_range(span.clone(), &"*".repeat(span.len()));
-    let value_at = |start: usize| {
-        &text[start..][..text[start..].find(['"', '\n', '<']).unwrap_or(text.len() - start)]
-    };
-    for (at, scheme_end) in text.match_indices("://") {
-        let start = at + scheme_end.len();
-        let url = value_at(start);
-        if let Some(end) = url.rfind('@')
-            && let Some(colon) = url[..end].find(':')
-        {
-            star(start + colon + 1..start + end);
-        }
-        if let Some((before, password)) = url.split_once("password=") {
-            let start = start + before.len() + "password=".len();
-            star(start..start + password.find('&').unwrap_or(password.len()));
-        }
-    }
-    for (at, name) in text.match_indices("password") {
-        let value = text[at + name.len()..].trim_start().strip_prefix('=').map(str::trim_start);
-        if let Some((quote, rest)) = value.and_then(|value| value.split_at_checked(1))
-            && matches!(quote, "\"" | "'")
-            && !rest.starts_with("${")
-        {
-            let start = text.len() - rest.len();
-            star(start..start + rest.find(quote).or(rest.find('\n')).unwrap_or(rest.len()));
-        }
-    }
-    hidden
 }

@@ -4,6 +4,7 @@ mod bind;
 mod diagnostic;
 pub mod forge;
 mod parse;
+mod passwords;
 pub mod plan;
 mod schema;
 pub mod syntax;

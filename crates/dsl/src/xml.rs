@@ -101,9 +101,10 @@ fn element(text: &str, tag: &BytesStart, entities: &mut Entities) -> Result<Elem
         // XML would turn a typed tab, which is a fine delimiter, into a space.
         let value = match &*attribute.value {
             "\t" => "\t".into(),
-            written => {
-                entities.attribute(written).map_err(|reason| format!("in {name}: {reason}"))?
-            }
+            written => entities.attribute(written).map_err(|reason| match name {
+                "password" => "in a password, & is written &amp;".into(),
+                _ => format!("in {name}: {reason}"),
+            })?,
         };
         attributes.push((
             spanned(name),

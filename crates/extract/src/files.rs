@@ -35,6 +35,11 @@ impl SourceOptions {
         is_glob.then(|| Path::new(&base).join(&self.from).to_string_lossy().into_owned())
     }
 
+    /// Whether `from` is a pattern.
+    pub fn is_glob(&self) -> bool {
+        self.glob().is_some()
+    }
+
     /// The format in which a file of this path would be read.
     pub fn format_of(&self, path: &Path) -> Option<Format> {
         self.format.or(match content_extension(path).as_str() {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, Field, FieldRef};
 use siftload_core::{Quoted, names};
 
-use crate::asides::UnitsRow;
+use crate::asides::{UnitsRow, is_placeholder};
 use crate::limits::MAX_COLUMNS;
 use crate::{CsvOptions, SourceOptions};
 
@@ -59,15 +59,11 @@ pub struct Top {
     pub line: u64,
     /// The header's cells as they are written.
     pub header: Vec<String>,
-    /// The line of a row of units, whether that is plain or in doubt.
+    /// The line of a row of units that is skipped.
     pub units: Option<u64>,
 }
 
 impl Named {
-    pub fn skips_units(&self) -> bool {
-        self.top.units.is_some() && self.doubtful_units.is_none()
-    }
-
     /// The name of a cell's column, or what it would be called.
     pub fn name_of(&self, cell: usize) -> String {
         match self.cells.binary_search(&cell) {
@@ -141,8 +137,16 @@ impl<R> Heading<R> {
 
     /// Whether a column holds numbers from a row on, but for a remark or two.
     pub fn is_mostly_numbers(&self, first_row: usize, cell: usize) -> bool {
+        // The rows at the top may come again further down.
+        let is_repeat = |text: &String| {
+            self.rows[first_row.saturating_sub(2)..first_row.min(self.rows.len())]
+                .iter()
+                .any(|row| row.cells.get(cell) == Some(text))
+        };
         let cells = self.rows.iter().skip(first_row).filter_map(|row| row.cells.get(cell));
-        let filled = cells.filter(|cell| !cell.is_empty());
+        let filled = cells.filter(|text| {
+            numeric(text) || !(text.is_empty() || is_placeholder(text) || is_repeat(text))
+        });
         filled.clone().filter(|cell| numeric(cell)).count() * 4 > filled.count() * 3
     }
 
@@ -161,11 +165,11 @@ impl<R> Heading<R> {
         let (after_blank, above_numbers) = (candidate.after_blank, self.is_above_numbers(index));
         let plainly = (sparse && after_blank) || (one_cell && (padded || above_numbers));
         let perhaps = above_numbers && (after_blank || (sparse && padded));
-        let likely = || {
-            sparse
-                || after_blank
-                || (0..fullest).any(|cell| self.is_mostly_numbers(index + 1, cell))
-        };
+        // A header that leaves only its first cell empty is that of a table with an index.
+        let is_indexed =
+            title.last().is_some_and(|row| row.cells[0].is_empty() && row.filled() + 1 == fullest);
+        let has_numbers = || (0..fullest).any(|cell| self.is_mostly_numbers(index + 1, cell));
+        let likely = || !is_indexed && (after_blank || has_numbers());
         if guesses && likely() {
             return Some((index, false));
         }
@@ -210,7 +214,7 @@ impl<R> Heading<R> {
             delimiter: None,
             line: line(&first.row),
             header: header.into(),
-            units: units.map(|(line, _)| line),
+            units: units.filter(|(_, verdict)| *verdict == UnitsRow::Skipped).map(|(line, _)| line),
         };
         if self.header > 0 {
             named.notes.insert(

@@ -11,6 +11,7 @@ use arrow::datatypes::{DataType, Field, FieldRef, Schema};
 use arrow::error::ArrowError;
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder};
+use parquet::file::metadata::RowGroupMetaData;
 use rayon::prelude::*;
 use siftload_core::parquet::{
     self as parquet_file, column_of_intervals, exact_cast, plain, read_metadata,
@@ -20,6 +21,7 @@ use siftload_core::{Origins, Quoted, Raw, SourceFile, names};
 
 use crate::columns::{Assembly, Output};
 use crate::files::InputFile;
+use crate::limits::MAX_RECORD_BYTES;
 use crate::{ExtractError, Parsed};
 
 /// Wide rows make smaller batches, as they do in text.
@@ -56,8 +58,17 @@ fn plain_columns(schema: &Schema) -> Vec<FieldRef> {
     schema
         .fields()
         .iter()
-        .map(|field| Arc::new(Field::new(field.name(), plain(field.data_type()), true)))
+        .map(|field| Arc::new(Field::new(field.name().trim(), plain(field.data_type()), true)))
         .collect()
+}
+
+/// The mean size of a group's rows in memory. In the file, a repeated value takes next to no room.
+fn row_bytes(group: &RowGroupMetaData) -> i64 {
+    let columns = group.columns().iter().map(|column| {
+        let texts = column.unencoded_byte_array_data_bytes().unwrap_or(0);
+        column.uncompressed_size().max(texts).max(column.num_values().saturating_mul(8))
+    });
+    columns.fold(0, i64::saturating_add) / group.num_rows().max(1)
 }
 
 impl Layout {
@@ -102,18 +113,13 @@ impl Layout {
             return Err(ExtractError::file(&input.file, reason));
         }
         let groups = metadata.metadata().row_groups();
-        let widest = groups
-            .iter()
-            .map(|group| {
-                // A dictionary holds a long text once, however many rows have it.
-                let texts = group
-                    .columns()
-                    .iter()
-                    .filter_map(|column| column.unencoded_byte_array_data_bytes());
-                group.total_byte_size().max(texts.fold(0, i64::saturating_add))
-                    / group.num_rows().max(1)
-            })
-            .max();
+        let widest = groups.iter().map(row_bytes).max();
+        if widest.is_some_and(|bytes| bytes > MAX_RECORD_BYTES as i64) {
+            return Err(ExtractError::file(
+                &input.file,
+                "its rows are larger than the limit of 128 MiB",
+            ));
+        }
         let rows = rows.min((BATCH_BYTES / widest.unwrap_or(1).max(1)).max(1) as usize);
 
         // Handles that were cloned share an offset, so each group of columns opens its own.

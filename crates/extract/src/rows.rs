@@ -15,9 +15,9 @@ pub(crate) struct Row {
     pub cells: Vec<(Span, Kind)>,
     pub line: u64,
     pub fault: Option<Fault>,
-    /// In a sheet, the row below is blank.
+    /// In a sheet, the row below is no record.
     #[cfg(feature = "workbook")]
-    pub ends_block: bool,
+    pub ends_table: bool,
 }
 
 impl Row {

@@ -1,13 +1,13 @@
 //! A set of files read as one table.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use arrow::datatypes::{Field, Schema, SchemaRef};
 use siftload_core::value::{DecimalMark, Marks};
-use siftload_core::{Quoted, unnest};
+use siftload_core::{Quoted, names, unnest};
 
 use crate::columns::{self, Output};
 use crate::steps::Program;
@@ -45,6 +45,28 @@ fn schema_of<'a>(outputs: impl Iterator<Item = &'a Output>) -> SchemaRef {
     )))
 }
 
+/// Where columns may be missing, nothing else would show that a file lacks its header.
+fn check_related(tables: &[Table], options: &SourceOptions) -> Result<(), ExtractError> {
+    let mut known: HashSet<_> =
+        options.fields.iter().filter_map(FieldOptions::column).map(names::key).collect();
+    for (place, table) in tables
+        .iter()
+        .enumerate()
+        .filter(|(_, table)| options.missing_columns_null && table.layout.named().is_some())
+    {
+        let own =
+            Vec::from_iter(table.layout.columns().iter().map(|column| names::key(column.name())));
+        if place > 0 && !own.iter().any(|name| known.contains(name)) {
+            return Err(ExtractError::file(
+                &table.input.file,
+                "it has none of the columns of those before it; its header may be missing",
+            ));
+        }
+        known.extend(own);
+    }
+    Ok(())
+}
+
 impl Source {
     /// Finds the files, reads their headers, and checks the steps.
     pub fn open(options: SourceOptions) -> Result<Self, ExtractError> {
@@ -59,6 +81,7 @@ impl Source {
                 Table::open(input, &options, &expected).map(|own| tables.extend(own))
             })?,
         }
+        check_related(&tables, &options)?;
         let (outputs, program, details, missing_fields, bytes_read) = Default::default();
         let schema = Schema::empty().into();
         let mut source =
@@ -217,9 +240,10 @@ impl Source {
             .map(|tables| tables[0].input.path.as_path())
     }
 
-    /// Reads only the files that pass. The columns stay as they are.
-    pub fn retain(&mut self, keep: impl Fn(&Path) -> bool) {
-        self.tables.retain(|table| keep(&table.input.path));
+    /// Reads only the files that have a rank, and those in its order. The columns stay as they are.
+    pub fn select(&mut self, rank: impl Fn(&Path) -> Option<usize>) {
+        self.tables.retain(|table| rank(&table.input.path).is_some());
+        self.tables.sort_by_key(|table| rank(&table.input.path));
     }
 
     /// What was decided about the files that their user may want to know.

@@ -129,12 +129,17 @@ impl<'s> LinesFile<'s> {
         input: &Schema,
         [place, stamp_place]: [Place<'s>; 2],
     ) -> Result<Self> {
-        let mut stored = Stored::default();
+        let mut stored = Stored { is_empty: true, ..Stored::default() };
         let mut writer =
             LineWriter { for_spreadsheet: options.spreadsheet, ..LineWriter::new(format) };
         if let Some(file) = if_there(File::open(path))? {
             stored.stamp =
                 if_there(fs::read_to_string(stamp_path(path)))?.filter(|stamp| !stamp.is_empty());
+            let lines = BufReader::new(File::open(path)?).split(b'\n').map_while(Result::ok);
+            stored.is_empty = lines
+                .filter(|line| !line.trim_ascii().is_empty())
+                .nth((format == LineFormat::Csv).into())
+                .is_none();
             // The file has no types, so each column takes the input's.
             let column = |name: String| {
                 let own = input.fields().iter().find(|field| names::same(field.name(), &name));

@@ -164,7 +164,7 @@ impl<'s> Load<'s> {
         self.appender.table.stored().stamp.as_deref()
     }
 
-    /// Whether the table is known to have no rows. Another program may have emptied it since it
+    /// Whether the table has no rows. Another program may have emptied it since it
     /// got its stamp.
     pub fn is_empty(&self) -> bool {
         self.appender.table.stored().is_empty

@@ -138,6 +138,11 @@ impl LoadOptions {
         self.mode == Mode::Replace || self.delete_first
     }
 
+    /// Whether it removes the rows that its input lacks.
+    pub fn needs_all_rows(&self) -> bool {
+        self.clears() || self.delete_missing.is_some()
+    }
+
     /// Whether a row may change a stored one.
     pub fn updates(&self) -> bool {
         self.mode.corrects() || (self.mode == Mode::Append && self.operation.is_some())

@@ -77,7 +77,7 @@ pub(crate) struct Stored {
     pub enforces_key: bool,
     /// What the last load left for the next.
     pub stamp: Option<String>,
-    /// It is known to have no rows.
+    /// It has no rows, or does not exist.
     pub is_empty: bool,
 }
 

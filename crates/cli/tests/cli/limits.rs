@@ -7,6 +7,8 @@ use std::process::Command;
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
+use parquet::file::writer::SerializedFileWriter;
+use parquet::schema::parser::parse_message_type;
 
 const MIB: usize = 1 << 20;
 
@@ -93,17 +95,49 @@ fn a_packed_file() {
     );
 }
 
+/// A zip archive with so many copies of one part.
+#[track_caller]
+fn assert_book(name: &str, part: &str, text: &str, copies: usize, reason: &str) {
+    let folder = tempfile::tempdir().unwrap();
+    let mut book = zip::ZipWriter::new(File::create(folder.path().join(name)).unwrap());
+    book.start_file(part, zip::write::SimpleFileOptions::default()).unwrap();
+    book.write_all(text.as_bytes()).unwrap();
+    (1..copies).for_each(|copy| book.shallow_copy_file(part, &copy.to_string()).unwrap());
+    book.finish().unwrap();
+    assert_refused(folder.path(), &format!(r#"<source from="{name}"/>"#), reason);
+}
+
 #[test]
 fn a_workbook() {
-    let folder = tempfile::tempdir().unwrap();
-    let mut book = zip::ZipWriter::new(File::create(folder.path().join("in.xlsx")).unwrap());
-    book.start_file("part", zip::write::SimpleFileOptions::default()).unwrap();
-    book.write_all(" ".repeat(MIB).as_bytes()).unwrap();
-    (0..300).for_each(|copy| book.shallow_copy_file("part", &copy.to_string()).unwrap());
-    book.finish().unwrap();
+    assert_book(
+        "in.xlsx",
+        "part",
+        &" ".repeat(MIB),
+        300,
+        "unpacks to more than the limit of 256 MiB or 100 times",
+    );
+    assert_book("in.xlsx", "xl/styles.xml", &"<xf/>".repeat(2 * MIB), 1, "limit of a million tags");
+    let repeated = r#"<table:table><table:table-row table:number-rows-repeated="1000000">
+        <table:table-cell table:number-columns-repeated="50" office:value-type="float"/>"#;
+    assert_book("in.ods", "content.xml", repeated, 1, "limit of 4 million cells");
+}
+
+#[test]
+fn nesting_in_parquet() {
+    let (folder, levels) = (tempfile::tempdir().unwrap(), 150);
+    let schema = format!(
+        "message m {{ {} optional int32 a; {} }}",
+        "optional group g {".repeat(levels),
+        "}".repeat(levels)
+    );
+    let (file, schema) = (
+        File::create(folder.path().join("in.parquet")).unwrap(),
+        parse_message_type(&schema).unwrap(),
+    );
+    SerializedFileWriter::new(file, schema.into(), Default::default()).unwrap().close().unwrap();
     assert_refused(
         folder.path(),
-        r#"<source from="in.xlsx"/>"#,
-        "unpacks to more than the limit of 256 MiB or 100 times",
+        r#"<source from="in.parquet"/>"#,
+        "nested deeper than the limit of 100",
     );
 }

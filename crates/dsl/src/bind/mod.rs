@@ -57,6 +57,13 @@ pub fn bind(
             "skip-loaded needs a <load> of records, whose table tells what has been loaded",
         );
     }
+    let whole = binder.loads.iter().filter(|load| load.options.needs_all_rows()).count();
+    if let Some(span) = &pipeline.skip_loaded
+        && (1..binder.loads.len()).contains(&whole)
+        && pipeline.flow.sources.iter().any(|source| source.options.is_glob())
+    {
+        binder.diagnostics.warning(span, "one load needs all files and another only the new ones, so a run stops when there are both old and new").help("give them a pipeline each");
+    }
     Plan {
         stages: binder.stages,
         flow,

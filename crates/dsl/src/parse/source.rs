@@ -133,7 +133,7 @@ fn pages(tag: &Tag) -> PageOptions {
         tab_width: count("tabs", 32).unwrap_or(PageOptions::default().tab_width),
         counts_bytes: is_second("positions", "characters", "bytes"),
         skips_scans: is_second("scanned-pages", "error", "skip"),
-        password: Secret(tag.text("password").map(|text| text.value).unwrap_or_default()),
+        password: Secret(tag.secret("password").unwrap_or_default()),
     }
 }
 

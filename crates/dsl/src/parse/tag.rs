@@ -115,6 +115,21 @@ impl<'a> Tag<'a> {
         })
     }
 
+    /// The same, with no part of it in any message.
+    pub fn secret(&self, name: &'static str) -> Option<String> {
+        let raw = self.raw(name)?;
+        let filled = self.cx.params.fill(raw, &mut Diagnostics::new("", ""));
+        if filled.is_none() {
+            self.cx
+                .error(
+                    &raw.span,
+                    format!("{name} uses a parameter or a variable that has no value"),
+                )
+                .help("a plain ${ is written $${");
+        }
+        filled
+    }
+
     /// Reports the attribute if it is missing.
     pub fn require(&self, name: &'static str) -> &Self {
         self.shape.borrow_mut().required.insert(name);

@@ -22,8 +22,8 @@ const READ_BYTES: usize = 128 << 10;
 pub(crate) struct Piece {
     pub(super) bytes: Bytes,
     pub(super) first_line: u64,
-    /// A blank row follows them, or the end of the file.
-    pub(super) ends_block: bool,
+    /// What follows them is no record.
+    pub(super) ends_table: bool,
 }
 
 pub(crate) struct Cutter {
@@ -95,18 +95,18 @@ impl Cutter {
             self.fill()?;
         };
         let bytes = self.buffer.split_to(end).freeze();
-        let piece = Piece { bytes, first_line: self.line, ends_block: self.is_at_blank_row() };
+        let piece = Piece { bytes, first_line: self.line, ends_table: self.is_at_end_of_table() };
         self.line += u64::from(lines);
         self.last_piece_bytes = end;
         Ok((end > 0).then_some(piece))
     }
 
     /// A failure to read on is left for the next piece to report.
-    fn is_at_blank_row(&mut self) -> bool {
+    fn is_at_end_of_table(&mut self) -> bool {
         if self.buffer.len() < LOOKAHEAD && !self.at_end {
             self.failure = self.fill().err();
         }
-        self.dialect.starts_blank(&self.buffer)
+        self.dialect.ends_table(&self.buffer)
     }
 
     fn endless_row(&self, open: bool) -> ExtractError {

@@ -4,10 +4,7 @@ use siftload_core::names;
 
 use super::Layout;
 use super::split::{Grid, Row};
-use crate::asides::is_total;
-
-/// The first three letters of the labels, which rule out nearly every row.
-const OPENINGS: [[u8; 3]; 7] = [*b"tot", *b"gra", *b"sub", *b"sou", *b"sum", *b"zwi", *b"ges"];
+use crate::asides::Totals;
 
 impl Layout {
     /// Files that were joined end to end repeat their header. With one column it may be a value.
@@ -30,33 +27,29 @@ impl Layout {
             && self.header().iter().enumerate().all(is_named)
     }
 
-    /// The cell that labels a row of totals. `ends_block` says whether a blank row follows the grid.
+    /// The cell that labels a row of totals. `ends_table` is of what follows the grid.
     #[inline]
-    pub(super) fn total_label(&self, grid: &Grid, row: &Row, ends_block: bool) -> Option<usize> {
-        let raw = grid.raw_row(row);
-        let start = raw.iter().position(u8::is_ascii_alphanumeric)?;
-        let opening = raw[start..].first_chunk::<3>()?.map(|byte| byte | 0x20);
-        if !OPENINGS.contains(&opening) {
+    pub(super) fn total_label(&self, grid: &Grid, row: &Row, ends_table: bool) -> Option<usize> {
+        let is_empty = |cell: usize| {
+            let (start, end) =
+                if cell < row.cells as usize { grid.bounds(row, cell) } else { (0, 0) };
+            end - start <= 2 && (start == end || grid.is_blank_cell(row, cell))
+        };
+        let (raw, has_gap) = (grid.raw_row(row), self.sums.telling.is_some_and(is_empty));
+        let may_have_label = || raw.windows(5).any(|word| word.eq_ignore_ascii_case(b"total"));
+        if !(Totals::may_open(raw) || (has_gap && may_have_label())) {
             return None;
         }
-        let cells = self.named.cells.iter().copied().filter(|&cell| cell < row.cells as usize);
-        let mut filled = cells.filter(|&cell| !grid.is_blank_cell(row, cell));
-        let next = grid.starts[(row.first_cell + row.cells) as usize] as usize;
-        let below = grid.bytes.get(next..).filter(|below| !below.is_empty());
-        let ends_block = below.map_or(ends_block, |below| self.dialect.starts_blank(below));
-        let texts = filled.clone().map(|cell| text(grid, row, cell));
-        let is_total = is_total(texts, self.named.cells.len(), ends_block);
-        filled.next().filter(|_| is_total)
+        let cells = (0..self.width.min(row.cells as usize))
+            .map(|cell| text(grid, row, cell).trim().to_owned());
+        self.sums.label(&Vec::from_iter(cells), || {
+            let next = grid.starts[(row.first_cell + row.cells) as usize] as usize;
+            let below = grid.bytes.get(next..).filter(|below| !below.is_empty());
+            below.map_or(ends_table, |below| self.dialect.ends_table(below))
+        })
     }
 }
 
 fn text(grid: &Grid, row: &Row, column: usize) -> String {
     String::from_utf8_lossy(&grid.cell(row, column).unwrap_or_else(Into::into)).into_owned()
-}
-
-#[test]
-fn every_label_has_its_opening() {
-    let is_listed =
-        |label: &&str| OPENINGS.iter().any(|opening| label.as_bytes().starts_with(opening));
-    assert!(crate::asides::TOTAL_LABELS.iter().all(is_listed));
 }

@@ -35,6 +35,19 @@ pub(super) struct Hints<'a> {
 }
 
 pub(super) fn find<'a>(sample: &'a [u8], hints: &Hints) -> Result<Reading<'a>, String> {
+    // A guess may find a header among the rows under any delimiter, so it does not choose that.
+    if hints.options.guesses && hints.delimiter.is_none() {
+        let plain = find(
+            sample,
+            &Hints { options: &CsvOptions { guesses: false, ..hints.options.clone() }, ..*hints },
+        );
+        if let Ok(plain) = plain {
+            return find(
+                sample,
+                &Hints { delimiter: Some(plain.grid.dialect.delimiter), ..*hints },
+            );
+        }
+    }
     let mut delimiters = vec![hints.delimiter.unwrap_or(hints.usual_delimiter)];
     if hints.delimiter.is_none() {
         let possible =
@@ -102,14 +115,20 @@ impl<'a> Reading<'a> {
 
     /// Whether a space follows every delimiter, as in `sku, name`.
     pub fn is_spaced(&self) -> bool {
-        let is_spaced = |sample: &SampleRow<Row>| {
+        let is_spaced = |sample: &SampleRow<Row>, may_quote: bool| {
             let mut bounds =
                 (1..sample.cells.len()).map(|cell| self.grid.bounds(&sample.row, cell));
-            bounds.all(|(start, end)| start == end || self.grid.bytes[start] == b' ')
+            bounds.all(|(start, end)| {
+                start == end
+                    || self.grid.bytes[start] == b' '
+                    || (may_quote && Some(self.grid.bytes[start]) == self.grid.dialect.quote)
+            })
         };
         let has_text =
             |sample: &SampleRow<Row>| sample.cells[1..].iter().any(|cell| !cell.is_empty());
-        has_text(&self.rows[self.header]) && self.rows[self.header..].iter().all(is_spaced)
+        has_text(&self.rows[self.header])
+            && is_spaced(&self.rows[self.header], false)
+            && self.data().iter().all(|row| is_spaced(row, true))
     }
 
     fn rows_agree(&self) -> bool {

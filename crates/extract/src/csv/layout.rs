@@ -11,6 +11,7 @@ use super::Dialect;
 use super::cut::Cutter;
 use super::header::{self, Hints, Reading};
 use super::split::Grid;
+use crate::asides::Totals;
 use crate::files::{InputFile, check_text, undecodable};
 use crate::heading::{Named, SAMPLE_ROWS};
 use crate::limits::MAX_LINE_BYTES;
@@ -32,6 +33,9 @@ pub(crate) struct Layout {
     pub(super) encoding: &'static Encoding,
     pub(super) pad_short_rows: bool,
     pub(super) totals: Aside,
+    pub(super) sums: Totals,
+    /// The row of units, which comes again with each repeated header.
+    pub(super) units: Option<Vec<u8>>,
     /// As in Forge, every row that is more than white space is a record.
     pub(super) is_literal: bool,
     /// A space belongs to each delimiter.
@@ -91,7 +95,7 @@ impl Layout {
             let header_at = at(first.row.line);
             let named = reading.describe(options, expected, "line", |row| at(row.line).line);
             let last = match &named {
-                Ok(named) if named.skips_units() => &reading.data()[0],
+                Ok(named) if named.top.units.is_some() => &reading.data()[0],
                 _ => first,
             };
             let (end, lines) =
@@ -110,6 +114,9 @@ impl Layout {
                 encoding,
                 pad_short_rows: options.csv.pad_short_rows,
                 totals: options.csv.totals,
+                sums: Totals::new(&reading, 0),
+                units: (last.row.start != first.row.start)
+                    .then(|| reading.grid.raw_row(&last.row).into()),
                 is_literal: options.bags.is_some(),
                 is_spaced: options.bags.is_none()
                     && !options.csv.keeps_spaces

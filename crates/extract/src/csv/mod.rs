@@ -14,6 +14,8 @@ mod tests;
 pub(crate) use cut::Piece;
 pub(crate) use layout::Layout;
 
+use crate::asides::Totals;
+
 /// The characters that give delimited text its shape.
 #[derive(Debug, Clone, Copy)]
 struct Dialect {
@@ -21,16 +23,21 @@ struct Dialect {
     quote: Option<u8>,
 }
 
-/// A row with nothing in this many bytes is taken for a blank one, by the row above it.
+/// A row is judged by this much of the next.
 const LOOKAHEAD: usize = 256;
 
 impl Dialect {
-    /// Whether some text is empty, or starts with a row that is.
-    fn starts_blank(self, text: &[u8]) -> bool {
-        let is_filler = |byte: u8| {
-            matches!(byte, b' ' | 0x1a) || byte == self.delimiter || Some(byte) == self.quote
+    /// Whether some text is empty, or starts with a row that [ends a table](Totals::ends_table).
+    fn ends_table(self, text: &[u8]) -> bool {
+        let line = text[..text.len().min(LOOKAHEAD)].split(|byte| b"\r\n".contains(byte)).next();
+        let line = String::from_utf8_lossy(line.unwrap_or_default());
+        let is_filler = |c: char| {
+            c.is_whitespace()
+                || c == '\x1a'
+                || self.quote.is_some_and(|quote| c == char::from(quote))
         };
-        let first = text.iter().take(LOOKAHEAD).find(|&&byte| !is_filler(byte));
-        matches!(first, None | Some(b'\r' | b'\n'))
+        Totals::ends_table(
+            line.split(char::from(self.delimiter)).map(|cell| cell.trim_matches(is_filler)),
+        )
     }
 }

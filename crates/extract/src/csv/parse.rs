@@ -105,9 +105,10 @@ impl Layout {
             let total = if self.totals == Aside::Keep {
                 None
             } else {
-                self.total_label(grid, row, piece.ends_block)
+                self.total_label(grid, row, piece.ends_table)
             };
             if (!self.is_literal && self.is_header(grid, row))
+                || self.units.as_deref() == Some(grid.raw_row(row))
                 || (total.is_some() && self.totals == Aside::Skip)
             {
                 records.skipped_rows += 1;
@@ -163,7 +164,11 @@ impl Layout {
 
     /// After the space, quotes still stand around a cell, although they cannot hold a delimiter.
     fn drop_space(&self, text: &str, span: &mut Span) {
-        let cell = text.as_bytes().get(span.start as usize..span.end as usize);
+        let before = text.as_bytes().get((span.start as usize).wrapping_sub(1));
+        let cell = text
+            .as_bytes()
+            .get(span.start as usize..span.end as usize)
+            .filter(|_| before == Some(&self.dialect.delimiter));
         match (cell.unwrap_or_default(), self.dialect.quote) {
             ([b' ', open, inner @ .., close], Some(quote))
                 if [*open, *close] == [quote; 2] && !inner.contains(&quote) =>

@@ -16,6 +16,9 @@ use crate::{ExtractError, Parsed};
 /// A chunk's text and its columns then fit a core's cache.
 const CHUNK_BYTES: usize = 256 << 10;
 
+/// A record takes room for each field, even one that it lacks.
+const CHUNK_CELLS: usize = 1 << 19;
+
 /// Whole records of one file.
 pub(crate) trait Records: Send + Sync {
     /// Also returns whether a record has ended the file.
@@ -56,6 +59,7 @@ impl<'a, U: Units + 'a> Cutter<'a, U> {
         units: U,
         fill: impl FnMut(&mut U) -> Result<bool, ExtractError> + Send + 'a,
     ) -> Self {
+        let most_records = most_records.min(CHUNK_CELLS / program.fields.len().max(1)).max(1);
         let (file, fill) = (file.clone(), Some(Box::new(fill) as Fill<U>));
         let (seen, starts, counted, last_value, ready) = Default::default();
         Self { program, file, most_records, fill, units, seen, starts, counted, last_value, ready }

@@ -13,6 +13,7 @@ use crate::{ExtractError, Format};
 
 /// Maps are told from objects by this many nodes from the top.
 const SAMPLE_NODES: usize = 200_000;
+const MAX_PATH_BYTES: usize = 8 << 10;
 const MAP_MEMBERS: usize = 30;
 
 /// The nodes of a document that have one path.
@@ -73,7 +74,9 @@ fn list_paths(
     let mut last_parents = Vec::new();
     let mut read = || {
         for _ in 0..nodes {
-            if all.len() > MAX_COLUMNS {
+            if all.len() > MAX_COLUMNS
+                || all.last().is_some_and(|last| last.path.len() > MAX_PATH_BYTES)
+            {
                 break;
             }
             document.parser.tape().forget();

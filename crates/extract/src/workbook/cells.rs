@@ -6,6 +6,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use calamine::{Data, DataRef, ExcelDateTime, ExcelDateTimeType, Reader, Sheets, Xlsx};
 
+use crate::asides::Totals;
 use crate::limits::MAX_LINE_BYTES;
 use crate::rows::Row;
 use crate::steps::Kind;
@@ -33,6 +34,8 @@ pub(super) fn guarded<T>(read: impl FnOnce() -> Result<T, calamine::Error>) -> R
 /// Collects cells, which come in the order of their rows.
 struct Rows<'a> {
     row: Row,
+    /// It waits to be told whether the table goes on.
+    above: Option<Row>,
     /// Takes each row that is not blank, and returns whether to go on.
     each: &'a mut dyn FnMut(Row) -> bool,
     is_stopped: bool,
@@ -50,7 +53,7 @@ impl Rows<'_> {
         }
         let line = u64::from(row) + 1;
         if line > self.row.line {
-            self.flush(line > self.row.line + 1);
+            self.flush();
             self.row.line = line;
         }
         if line < self.row.line || (column as usize) < self.row.cells.len() || column >= MAX_COLUMNS
@@ -68,10 +71,22 @@ impl Rows<'_> {
         Ok(())
     }
 
-    fn flush(&mut self, ends_block: bool) {
-        let row =
-            Row { raw_length: self.row.text.len(), ends_block, ..std::mem::take(&mut self.row) };
-        self.is_stopped = self.is_stopped || (!row.text.trim().is_empty() && !(self.each)(row));
+    fn flush(&mut self) {
+        let row = Row { raw_length: self.row.text.len(), ..std::mem::take(&mut self.row) };
+        if !row.text.trim().is_empty() {
+            let has_gap = self.above.as_ref().is_some_and(|above| above.line + 1 < row.line);
+            self.pass_on(
+                has_gap
+                    || Totals::ends_table((0..row.cells.len()).map(|cell| row.cell(cell).trim())),
+            );
+            self.above = Some(row);
+        }
+    }
+
+    fn pass_on(&mut self, ends_table: bool) {
+        if let Some(row) = self.above.take().filter(|_| !self.is_stopped) {
+            self.is_stopped = !(self.each)(Row { ends_table, ..row });
+        }
     }
 }
 
@@ -80,10 +95,21 @@ pub(super) fn read(
     sheet: &str,
     each: &mut dyn FnMut(Row) -> bool,
 ) -> Result<(), String> {
-    let mut rows = Rows { row: Row::default(), each, is_stopped: false };
+    let mut rows = Rows { row: Row::default(), above: None, each, is_stopped: false };
     guarded(|| {
         if let Sheets::Xlsx(book) = book {
             return stream(book, sheet, &mut rows);
+        }
+        // As a range, a stray cell far away would take the memory of all between.
+        if let Sheets::Xlsb(book) = book {
+            let mut cells = book.worksheet_cells_reader(sheet)?;
+            while !rows.is_stopped
+                && let Some(cell) = cells.next_cell()?
+            {
+                let (text, kind) = spell(&cell.get_value().clone().into());
+                rows.push(cell.get_position(), &text, kind)?;
+            }
+            return Ok(());
         }
         let range = book.worksheet_range(sheet)?;
         let (top, left) = range.start().unwrap_or_default();
@@ -92,7 +118,8 @@ pub(super) fn read(
             rows.push((top + row as u32, left + column as u32), &text, kind)
         })
     })?;
-    rows.flush(true);
+    rows.flush();
+    rows.pass_on(true);
     Ok(())
 }
 

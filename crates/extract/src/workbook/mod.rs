@@ -13,7 +13,7 @@ use siftload_core::value::Span;
 use siftload_core::{Location, Quoted, RowError, SourceFile, names};
 
 use self::cells::{Book, guarded};
-use crate::asides::{self, TOTAL_REFUSED, UNITS_REFUSED};
+use crate::asides::{TOTAL_REFUSED, Totals, UNITS_REFUSED};
 use crate::files::InputFile;
 use crate::heading::{Heading, Named, SAMPLE_ROWS, SampleRow};
 use crate::rows::Row;
@@ -27,10 +27,11 @@ const BYTES_AT_ONCE: usize = 4 << 20;
 pub(crate) struct Sheet {
     pub named: Named,
     pub name: String,
-    /// The cells of the header, from the first column of the sheet.
-    header: Vec<String>,
+    /// The cells of the header and of any units, from the first column of the sheet.
+    headers: Vec<Vec<String>>,
     first_line: u64,
     totals: Aside,
+    sums: Totals,
     /// Its sheets share one opening of a file, which the last of them ends.
     book: Arc<Mutex<Option<Book>>>,
     is_last: bool,
@@ -164,13 +165,19 @@ pub(crate) fn sheets(
         let mut named = heading.describe(options, expected, "row", |&line| line).map_err(failed)?;
         let units_cell = named.doubtful_units.iter_mut().map(|(_, cell)| cell);
         named.cells.iter_mut().chain(units_cell).for_each(|cell| *cell += left);
-        let last = named.top.units.filter(|_| named.skips_units()).unwrap_or(top.row);
+        let last = named.top.units.unwrap_or(top.row);
+        let headers = heading.rows[heading.header..]
+            .iter()
+            .take_while(|own| options.csv.header && own.row <= last);
         let sheet = Sheet {
-            header: [vec![String::new(); left], named.top.header.clone()].concat(),
+            headers: headers
+                .map(|own| [&vec![String::new(); left][..], &own.cells].concat())
+                .collect(),
             named,
             name,
             first_line: last + u64::from(options.csv.header),
             totals: options.csv.totals,
+            sums: Totals::new(&heading, left),
             book: book.clone(),
             is_last: number == count,
         };
@@ -225,19 +232,16 @@ impl Sheet {
         let Named { cells, doubtful_units, .. } = &self.named;
         let is_name = |(cell, name): (usize, &String)| names::same(row.cell(cell).trim(), name);
         let filled = (0..row.cells.len()).filter(|&cell| !row.cell(cell).trim().is_empty());
-        let is_total = self.totals != Aside::Keep
-            && asides::is_total(
-                filled.clone().map(|cell| row.cell(cell)),
-                cells.len(),
-                row.ends_block,
-            );
+        let texts = || Vec::from_iter((0..row.cells.len()).map(|cell| row.cell(cell).trim()));
+        let total = (self.totals != Aside::Keep)
+            .then(|| self.sums.label(&texts(), || row.ends_table))
+            .flatten();
         let is_header = cells.len() > 1
-            && self.header.iter().any(|name| !name.is_empty())
-            && self.header.iter().enumerate().all(is_name);
-        if is_header || (is_total && self.totals == Aside::Skip) {
+            && self.headers.iter().any(|header| header.iter().enumerate().all(is_name));
+        if is_header || (total.is_some() && self.totals == Aside::Skip) {
             return None;
         }
-        let total = filled.clone().next().filter(|_| is_total).map(|cell| (cell, TOTAL_REFUSED));
+        let total = total.map(|cell| (cell, TOTAL_REFUSED));
         let units = doubtful_units
             .filter(|(line, _)| *line == row.line)
             .map(|(_, cell)| (cell, UNITS_REFUSED));

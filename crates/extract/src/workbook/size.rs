@@ -1,12 +1,17 @@
 //! The library unpacks whatever a workbook holds, so its size is checked first.
 
 use std::fs::File;
-use std::io::{self, BufReader, Read};
+use std::io::{self, BufRead, BufReader, Read};
+
+use quick_xml::events::Event;
 
 use crate::limits::Growth;
 
 /// Deflate packs no tighter.
 const MOST_DEFLATED: u64 = 1032;
+/// A spreadsheet allows 65,000 formats, of a few tags each.
+const MAX_STYLE_TAGS: usize = 1_000_000;
+const MAX_SPREAD_CELLS: u64 = 4_000_000;
 
 /// What is no zip archive, or a damaged one, is left for the library to judge.
 pub(super) fn check(file: File, packed: u64) -> Result<(), String> {
@@ -18,15 +23,71 @@ pub(super) fn check(file: File, packed: u64) -> Result<(), String> {
     // A part may be larger than it says.
     for number in 0..archive.len() {
         let Ok(part) = archive.by_index(number) else { continue };
-        let size = match part.size() {
-            stated if part.compressed_size().saturating_mul(MOST_DEFLATED) < left / 16 => stated,
-            _ => {
-                let mut part = part.take(left + 1);
-                let _ = io::copy(&mut part, &mut io::sink());
-                left + 1 - part.limit()
-            }
+        let name = String::from_utf8_lossy(part.name_raw()).into_owned();
+        let (is_small, stated) =
+            (part.compressed_size().saturating_mul(MOST_DEFLATED) < left / 64, part.size());
+        let mut part = BufReader::new(part.take(left + 1));
+        let verdict = match &*name {
+            "content.xml" => check_spread(&mut part),
+            "xl/styles.xml" => check_styles(&mut part),
+            _ => Ok(()),
         };
+        if !is_small {
+            let _ = io::copy(&mut part, &mut io::sink());
+        }
+        let size = (left + 1 - part.get_ref().limit()).max(stated);
         left = left.checked_sub(size).ok_or_else(|| Growth::OF_WORKBOOK.refusal())?;
+        verdict?;
+    }
+    Ok(())
+}
+
+fn check_styles(part: impl BufRead) -> Result<(), String> {
+    match part.split(b'<').map_while(Result::ok).nth(MAX_STYLE_TAGS) {
+        Some(_) => Err("its styles have more than the limit of a million tags".into()),
+        None => Ok(()),
+    }
+}
+
+/// The sheets of an ods file are held as rectangles, and one cell may say that it repeats a million times.
+fn check_spread(part: impl BufRead) -> Result<(), String> {
+    let (mut reader, mut buffer) = (quick_xml::Reader::from_reader(part), Vec::new());
+    let (mut written, mut earlier_sheets, mut rows, mut columns) = (0_u64, 0_u64, 0_u64, 0_u64);
+    let mut extent = (0_u64, 0_u64);
+    while let Ok(event) = reader.read_event_into(&mut buffer)
+        && event != Event::Eof
+    {
+        if let Event::Start(tag) | Event::Empty(tag) = event {
+            let attribute = |name: &str| tag.try_get_attribute(name).ok().flatten();
+            let times = |name| {
+                attribute(name).and_then(|own| own.value.parse::<u32>().ok()).map_or(1, u64::from)
+            };
+            match tag.name().0 {
+                "table:table" => {
+                    (earlier_sheets, rows, extent) =
+                        (earlier_sheets + extent.0 * extent.1, 0, (0, 0))
+                }
+                "table:table-row" => {
+                    (rows, columns) = (rows.saturating_add(times("table:number-rows-repeated")), 0)
+                }
+                "table:table-cell" | "table:covered-table-cell" => {
+                    (written, columns) = (
+                        written + 1,
+                        columns.saturating_add(times("table:number-columns-repeated")),
+                    );
+                    if attribute("office:value-type").or(attribute("table:formula")).is_some() {
+                        extent = (rows, extent.1.max(columns));
+                    }
+                }
+                _ => {}
+            }
+            if extent.0.saturating_mul(extent.1)
+                > (MAX_SPREAD_CELLS + written * 8).saturating_sub(earlier_sheets)
+            {
+                return Err("its sheets span more than the limit of 4 million cells beyond what they hold; remove stray cells, or save it as xlsx".into());
+            }
+        }
+        buffer.clear();
     }
     Ok(())
 }

@@ -61,7 +61,7 @@ impl<'s> ParquetTable<'s> {
             Err(LoadError::Table(_)) if is_replaced => None,
             old => Some(old?),
         };
-        let mut stored = Stored::default();
+        let mut stored = Stored { is_empty: true, ..Stored::default() };
         if let Some(old) = &old {
             let value =
                 |wanted| old.footer().find(|(key, _)| *key == wanted).map(|(_, value)| value);

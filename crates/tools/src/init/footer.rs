@@ -36,13 +36,17 @@ impl Footers {
         })
     }
 
-    /// Returns whether it still holds.
+    /// A row that starts with a code is a record, however sparse. Returns whether it still holds.
     pub fn add(
         &mut self,
         filled: impl Iterator<Item = bool> + Clone,
+        first: &str,
         file: &Arc<SourceFile>,
     ) -> bool {
-        if filled.clone().filter(|&is_filled| is_filled).count() * 2 <= self.is_always_filled.len()
+        let has_code = first.contains(|c: char| c.is_ascii_digit()) && !first.contains(' ');
+        if !has_code
+            && filled.clone().filter(|&is_filled| is_filled).count() * 2
+                <= self.is_always_filled.len()
         {
             self.notes.push(filled.collect());
             self.open = Some(file.clone());

@@ -81,13 +81,13 @@ impl Starter {
         if sketch.format()? == Some(Format::Text) && attributes.is_empty() {
             table::try_as_delimited(&mut sketch);
         }
-        let from = seen_from(file, folder);
-        let profile = match sketch.format()? {
+        let (from, format) = (seen_from(file, folder), sketch.format()?);
+        let profile = match format {
             Some(Format::Text | Format::Pdf) => return pages::skeleton(sketch, &from),
             Some(Format::Xml | Format::Json | Format::JsonLines) => tree::sketch(&mut sketch)?,
             _ => table::sketch(&mut sketch)?,
         };
-        typing::give_types(&mut sketch, &profile);
+        typing::give_types(&mut sketch, format, &profile);
         Ok(text::write(&sketch, &profile, &from))
     }
 }

@@ -125,7 +125,9 @@ impl Profile {
         });
         let filled = |row: usize| (0..texts.len()).map(move |column| cell(column, row).is_some());
         self.footers.take_if(|footers| {
-            !rows.iter().all(|&row| footers.add(filled(row), &batch.origins().file))
+            !rows.iter().all(|&row| {
+                footers.add(filled(row), cell(0, row).unwrap_or_default(), &batch.origins().file)
+            })
         });
         self.records += rows.len() as u64;
     }

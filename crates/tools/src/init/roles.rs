@@ -1,9 +1,12 @@
 //! Which fields may be the key, and which dimensions.
 
+use arrow::datatypes::DataType;
+
 use super::profile::{Column, MAX_DIFFERENT, Profile};
 use super::sketch::Field;
 use super::words::{self, suggests};
 
+const MANY: u64 = 100;
 const MAX_KEY_BYTES: usize = 64;
 const MAX_LABEL_BYTES: u64 = 60;
 
@@ -19,30 +22,40 @@ fn may_identify(field: &Field, column: &Column, records: u64) -> bool {
     let is_exact = column.own_type.as_ref().is_none_or(|own| own.is_integer() || own.is_temporal());
     field.is_declared
         && is_exact
-        && matches!(field.get("type"), None | Some("integer" | "date" | "timestamp"))
+        && matches!(field.get("type"), None | Some("integer" | "date"))
+        && (field.get("type") != Some("integer") || column.evidence.is_plainly_spelled())
         && field.get("null").is_none()
         && column.values == records
         && column.longest <= MAX_KEY_BYTES
 }
 
-/// The first field that tells the records apart and is named like a key; else the first field, or the first two.
+/// The first field that tells the records apart and is named like a key; else the first field, or
+/// the first two. Without such a name, a few records may differ by chance.
 pub(super) fn key<'a>(fields: &'a [Field], profile: &Profile) -> Vec<&'a str> {
-    let all = fields.iter().zip(&profile.columns);
-    let mut unique = all.clone().filter(|(field, column)| {
-        column.may_be_key && may_identify(field, column, profile.records)
-    });
-    let named = unique.clone().find(|(field, _)| suggests(&field.name, words::KEYS));
-    let is_enough = profile.records > 2;
-    match named.filter(|_| profile.records > 0).or(unique.next().filter(|_| is_enough)) {
-        Some((field, _)) => vec![&field.name],
-        None if is_enough
-            && profile.first_pairs.is_some()
-            && all.take(2).all(|(field, column)| may_identify(field, column, profile.records)) =>
-        {
-            fields.iter().take(2).map(|field| field.name.as_str()).collect()
-        }
-        None => Vec::new(),
+    let (all, records) = (fields.iter().zip(&profile.columns), profile.records);
+    let mut unique = all
+        .clone()
+        .filter(|(field, column)| column.may_be_key && may_identify(field, column, records));
+    let named = unique.clone().find(|(field, _)| records > 0 && suggests(&field.name, words::KEYS));
+    let is_code = |(field, column): (&Field, &Column)| {
+        let has_digits =
+            column.examples.iter().all(|text| text.contains(|c: char| c.is_ascii_digit()));
+        records > 2
+            && has_digits
+            && field.get("type") != Some("date")
+            && !column.own_type.as_ref().is_some_and(DataType::is_temporal)
+    };
+    let first = unique
+        .next()
+        .filter(|&own| is_code(own) || (records >= MANY && own.0.get("type").is_none()));
+    if let Some((field, _)) = named.or(first) {
+        return vec![&field.name];
     }
+    let pair = all.take(2);
+    let is_pair = profile.first_pairs.is_some()
+        && pair.clone().all(|(field, column)| may_identify(field, column, records))
+        && (records >= MANY || (records > 2 && suggests(&fields[1].name, words::POSITIONS)));
+    pair.filter(|_| is_pair).map(|(field, _)| field.name.as_str()).collect()
 }
 
 /// The likeliest first: those named like one, and then those with the most values.

@@ -7,7 +7,7 @@ use siftload_extract::{Format, Source, SourceOptions};
 
 use super::words;
 use crate::ToolError;
-use crate::written::{attribute, comment, commented, literal, source_options, source_tag};
+use crate::written::{attribute, comment, literal, source_options, source_tag};
 
 #[derive(Clone)]
 pub(super) struct Sketch {
@@ -73,14 +73,12 @@ impl Field {
     }
 
     fn lines(&self) -> Vec<String> {
-        let element = self.is_declared.then(|| self.element());
-        match element {
-            Some(element) if self.remark.is_empty() => vec![element],
-            Some(element) if element.len() + self.remark.len() < 88 => {
-                vec![format!("{element}  <!-- {} -->", commented(&self.remark))]
-            }
-            element => comment(&self.remark).into_iter().chain(element).collect(),
-        }
+        let remark = if self.remark.is_empty() {
+            Vec::new()
+        } else {
+            comment(&format!("{}: {}", self.name, self.remark))
+        };
+        remark.into_iter().chain(self.is_declared.then(|| self.element())).collect()
     }
 }
 

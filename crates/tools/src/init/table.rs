@@ -1,5 +1,6 @@
 //! The source of a delimited file, a workbook or a Parquet file.
 
+use arrow::array::{ArrayRef, AsArray};
 use siftload_core::{Quoted, names};
 use siftload_extract::{Format, Source, Survey, Top, survey};
 
@@ -122,7 +123,7 @@ fn describe_top(sketch: &mut Sketch, top: &Top, source: &Source, unit: &str) {
     }
     let above =
         if top.line > 1 { " What stands above it is skipped, however long it is." } else { "" };
-    if is_data(&top.header)
+    if is_data(&top.header, source)
         && sketch.guess(
             "header",
             "false",
@@ -135,27 +136,36 @@ fn describe_top(sketch: &mut Sketch, top: &Top, source: &Source, unit: &str) {
     } else if !top.header.is_empty() {
         sketch.reasons.push(format!("The header is on {unit} {}.{above}", top.line));
         if let Some(line) = top.units {
-            sketch.guess(
-                "units",
-                "skip",
-                format!("What is on {unit} {line} looks like units, and is skipped."),
-            );
+            sketch.reasons.push(format!("The units on {unit} {line} are skipped."));
         }
     }
 }
 
-/// Years, sizes and days may name columns too, but then they rise from left to right.
-fn is_data(header: &[String]) -> bool {
-    let is_number = |cell: &&String| {
+/// A first row with numbers is data, unless they are years or days above other numbers, or count up evenly.
+fn is_data(header: &[String], source: &Source) -> bool {
+    let is_number = |cell: &str| {
         cell.contains(|c: char| c.is_ascii_digit()) && !cell.contains(char::is_alphabetic)
     };
-    let numbers = Vec::from_iter(header.iter().filter(is_number));
-    let is_series = numbers.len() > 1
-        && !is_number(&&header[0])
-        && numbers.is_sorted_by(|a, b| {
-            a.len() == b.len() && a < b && a.contains(['.', ',']) == b.contains('/')
-        });
-    !numbers.is_empty() && !is_series
+    let is_period = |cell: &str| {
+        let marks = cell.matches(['-', '/']).count();
+        let is_year = |word: &str| word.parse().is_ok_and(|year: u32| (1900..2100).contains(&year));
+        cell.split(['-', '/', '.']).any(is_year) || (marks == 2 && is_number(cell))
+    };
+    let below = source.chunks(SAMPLE_ROWS).next().and_then(|chunk| chunk.ok()?.parse().ok());
+    let heads_others = |(name, column): (&str, &ArrayRef)| {
+        let values = column.as_string::<i32>().iter().flatten();
+        is_number(name)
+            && is_period(name)
+            && values.clone().filter(|value| is_period(value)).count() * 2 < values.count()
+    };
+    let steps =
+        Vec::from_iter(header.iter().filter_map(|cell| cell.parse::<i32>().ok().map(i64::from)));
+    let counts_up = steps.len() > 2
+        && steps[0] < steps[1]
+        && steps.windows(2).all(|pair| pair[1] - pair[0] == steps[1] - steps[0]);
+    header.iter().any(|cell| is_number(cell))
+        && !counts_up
+        && !below.is_some_and(|below| source.header().zip(below.batch.columns()).any(heads_others))
 }
 
 /// The last `added` fields of the source are no columns.
@@ -174,7 +184,7 @@ fn fields(source: &Source, added: usize) -> Table {
         let field = table.add(name, attributes);
         if is_repeated {
             field.remark = format!(
-                "Two columns are named {}, so neither can be declared by that name. This one stays text.",
+                "text, as two columns are named {}, and so it cannot be declared",
                 Quoted(column)
             );
             field.is_declared = false;

@@ -178,7 +178,7 @@ pub(super) fn write(sketch: &Sketch, profile: &Profile, from: &str) -> Starter {
         text.paragraph(&why, [text.load(&format!(r#" mode="replace"{empty}"#))]);
     } else {
         let why = format!(
-            "No two records have the same {}, so that is the likely key. A run updates the rows that the table has, and inserts the others. Should a file repeat a key, that is an error.{nested}",
+            "No two records have the same {}, so that is the likely key. Check it: a later file updates the rows with its keys, and inserts the others. A key that one file repeats is an error.{nested}",
             key.join(" and ")
         );
         let attributes = format!(

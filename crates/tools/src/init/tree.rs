@@ -1,6 +1,6 @@
 //! The source of an XML or a JSON file: which nodes are records, and the paths of their values.
 
-use siftload_extract::{Outlined, Survey, survey};
+use siftload_extract::{ExtractError, Outlined, Survey, survey};
 
 use super::profile::Profile;
 use super::sketch::{Sketch, Table};
@@ -12,8 +12,14 @@ use crate::written::{comment, commented};
 const MAX_STEPS: usize = 10;
 const MAX_DETAIL_DEPTH: usize = 3;
 const MAX_MEMBERS: usize = 300;
+const MAX_FIELDS: usize = 5000;
 const OUTER_SHOWN: usize = 12;
-const SCHEMA_ATTRIBUTES: [&str; 3] = ["/@nil", "/@schemaLocation", "/@noNamespaceSchemaLocation"];
+
+fn is_of_schema(node: &Outlined) -> bool {
+    ["/@nil", "/@schemaLocation", "/@noNamespaceSchemaLocation"]
+        .iter()
+        .any(|name| node.path.ends_with(name))
+}
 
 struct Outline {
     all: Vec<Outlined>,
@@ -35,9 +41,12 @@ pub(super) fn sketch(sketch: &mut Sketch) -> Result<Profile, ToolError> {
                 "for init, each must be one of the paths that `siftload preview {file}` lists"
             ))
         })?,
-        None => outline
-            .record()
-            .ok_or_else(|| ToolError::Request(format!("{file} holds no record to learn from")))?,
+        None => outline.record().ok_or_else(|| {
+            ToolError::run(ExtractError::File {
+                file: file.clone(),
+                reason: "it holds no record to learn from".into(),
+            })
+        })?,
     };
     let Outlined { path, count, .. } = &outline.all[record];
     sketch.guess(
@@ -50,6 +59,10 @@ pub(super) fn sketch(sketch: &mut Sketch) -> Result<Profile, ToolError> {
     );
     (sketch.extracts, sketch.tables) = (true, Vec::new());
     outline.add_table(record, String::new(), String::new(), &mut sketch.tables);
+    if sketch.tables.iter().map(|table| table.fields.len()).sum::<usize>() > MAX_FIELDS {
+        let reason = format!("its records have more paths than the limit of {MAX_FIELDS} for init");
+        return Err(ToolError::run(ExtractError::File { file, reason }));
+    }
     sketch.steps = outline.outside(record);
     Profile::read(&sketch.open()?, sketch)
 }
@@ -59,10 +72,7 @@ impl Outline {
         let (mut children, mut values) = (vec![Vec::new(); all.len()], vec![0; all.len()]);
         for (place, own) in all.iter().enumerate().rev() {
             values[place] += if own.example.is_empty() { 0 } else { own.count };
-            if let Some(parent) = own
-                .parent
-                .filter(|_| !SCHEMA_ATTRIBUTES.iter().any(|name| own.path.ends_with(name)))
-            {
+            if let Some(parent) = own.parent.filter(|_| !is_of_schema(own)) {
                 children[parent].push(place);
                 values[parent] += values[place];
             }
@@ -107,7 +117,9 @@ impl Outline {
         let (mut waiting, mut outermost) =
             (Vec::from_iter(self.all.first().map(|_| 0)), Vec::new());
         while let Some(node) = waiting.pop() {
-            if self.repeats(node) {
+            // Lines that are arrays give their items.
+            let is_array = self.children[node].iter().any(|&child| self.step(child) == "[*]");
+            if self.repeats(node) && !(node == 0 && is_array) {
                 outermost.push(node)
             } else {
                 waiting.extend(&self.children[node])
@@ -123,7 +135,7 @@ impl Outline {
             }
             _ => None,
         };
-        let whole = || std::iter::successors(Some(0), only_child).last();
+        let whole = || std::iter::successors(Some(0), only_child).take(MAX_STEPS).last();
         self.values.first().filter(|&&values| values > 0)?;
         outermost
             .into_iter()
@@ -136,11 +148,11 @@ impl Outline {
     fn is_value(&self, node: usize) -> bool {
         let members =
             self.children[node].iter().filter(|&&child| !self.step(child).starts_with('@'));
-        let is_array_in_array =
-            self.step(node) == "[*]" && members.clone().any(|&child| self.step(child) == "[*]");
+        let has_items = members.clone().any(|&child| self.step(child) == "[*]");
+        let is_irregular = has_items && (self.step(node) == "[*]" || members.clone().count() > 1);
         !self.all[node].example.is_empty()
             || self.children[node].is_empty()
-            || is_array_in_array
+            || is_irregular
             || members.count() > MAX_MEMBERS
     }
 
@@ -202,9 +214,7 @@ impl Outline {
         };
         let outer = (0..self.all.len())
             .filter(|&node| !self.all[node].example.is_empty() && !is_within(node));
-        let outer = Vec::from_iter(outer.filter(|&node| {
-            self.all[node].parent.is_some_and(|parent| self.children[parent].contains(&node))
-        }));
+        let outer = Vec::from_iter(outer.filter(|&node| !is_of_schema(&self.all[node])));
         if outer.is_empty() {
             return Vec::new();
         }

@@ -32,16 +32,18 @@ pub fn run_reported(
     page: &Path,
 ) -> Result<Reported, ToolError> {
     let (started, clock) = (SystemTime::now(), Instant::now());
-    let opened = open();
-    // Before the run, so that a page which cannot be written stops it in time.
-    let draft = Draft::begin(page, Disk::default())?;
-    let (audit, outcome) = match opened.and_then(Pipeline::run_audited) {
+    let write = |text: Markup| {
+        Draft::begin(page, Disk::default())?.publish(|file| file.write_all(text.0.as_bytes()))
+    };
+    // This one stays if the run is killed. And a page that cannot be written stops the run in time.
+    write(render(name, started, Duration::ZERO, None, None))?;
+    let (audit, outcome) = match open().and_then(Pipeline::run_audited) {
         Ok((audit, outcome)) => (Some(audit), outcome),
         Err(error) => (None, Err(error)),
     };
     let summary = audit.as_ref().map(|audit| audit.summary.clone()).unwrap_or_default();
     let text = render(name, started, clock.elapsed(), audit, outcome.as_ref().err());
-    let written = draft.publish(|file| file.write_all(text.0.as_bytes()));
+    let written = write(text);
     Ok(Reported { run: outcome.map(|()| summary), page: written })
 }
 
@@ -57,7 +59,8 @@ fn render(
         Some(summary) if summary.dry_run => ("plain", "Dry run: nothing was written"),
         Some(summary) if !summary.is_all_read => ("plain", "No new file"),
         Some(summary) if summary.rejected > 0 => ("warn", "Done, with rejects"),
-        _ => ("good", "Done"),
+        Some(_) => ("good", "Done"),
+        None => ("warn", "Started, and has not ended"),
     };
     html! {
         (DOCTYPE)

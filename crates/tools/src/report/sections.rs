@@ -35,14 +35,15 @@ pub(super) fn steps(steps: &[StepSummary]) -> Markup {
                     @for name in ["In", "Filtered", "Rejected", "Out"] { th.number { (name) } }
                 }
                 @for step in steps {
-                    @let out = step.reached - step.filtered - step.rejected;
+                    @let rejected = step.rejected + step.refused;
+                    @let out = step.reached.saturating_sub(step.filtered + rejected);
                     tr {
                         td.number.quiet { @if let Some(line) = step.line { (line) } }
                         td { code { (step.step) } }
-                        td { (bar(&[(out, "out", "good"), (step.filtered, "filtered", "plain"), (step.rejected, "rejected", "bad")], read)) }
+                        td { (bar(&[(out, "out", "good"), (step.filtered, "filtered", "plain"), (rejected, "rejected", "bad")], read)) }
                         td.number { (number(step.reached)) }
                         (unless_none(step.filtered))
-                        (unless_none(step.rejected))
+                        (unless_none(rejected))
                         td.number { (number(out)) }
                     }
                 }

@@ -1,0 +1,121 @@
+//! Rows of totals: a label, numbers, and either a gap where records have a value or the table's end.
+
+use siftload_core::names;
+
+use super::is_placeholder;
+use super::units::is_unit;
+use crate::heading::{Heading, numeric};
+
+const LABELS: [&str; 17] = [
+    "total",
+    "totals",
+    "totale",
+    "totaal",
+    "total général",
+    "total general",
+    "grand total",
+    "subtotal",
+    "sub-total",
+    "sub total",
+    "sous-total",
+    "sum",
+    "suma",
+    "summe",
+    "zwischensumme",
+    "gesamt",
+    "gesamtsumme",
+];
+/// Their first three letters, which rule out nearly every row.
+const OPENINGS: [[u8; 3]; 7] = [*b"tot", *b"gra", *b"sub", *b"sou", *b"sum", *b"zwi", *b"ges"];
+pub(crate) const TOTAL_REFUSED: &str = r#"the row looks like a total and not a record; set totals="skip" or totals="keep" on the source"#;
+
+/// The cells that the records at the top of a table fill.
+#[derive(Debug, Default)]
+pub(crate) struct Totals {
+    needed: Vec<usize>,
+    /// The last of those that holds text, unless it is the first.
+    pub telling: Option<usize>,
+}
+
+fn is_label(cell: &str) -> bool {
+    LABELS.iter().any(|known| names::same(known, cell.trim_end_matches(':')))
+}
+
+/// As in `Total North` and `North Total`.
+fn has_label(cell: &str) -> bool {
+    cell.split_whitespace().next().is_some_and(is_label)
+        || cell.split_whitespace().next_back().is_some_and(is_label)
+}
+
+fn is_amount(cell: &str) -> bool {
+    numeric(cell) && cell.matches(['-', '/']).count() < 2
+}
+
+impl Totals {
+    pub fn new<R>(heading: &Heading<R>, left: usize) -> Self {
+        let rows = heading.data().iter().map(|row| &row.cells);
+        let records = Vec::from_iter(rows.filter(|cells| {
+            cells.iter().find(|cell| !cell.is_empty()).is_none_or(|first| !has_label(first))
+        }));
+        let filled = |cell: usize| {
+            records
+                .iter()
+                .filter(|cells| cells.get(cell).is_some_and(|text| !text.is_empty()))
+                .count()
+        };
+        let needed = Vec::from_iter(
+            (0..heading.width()).filter(|&cell| filled(cell) * 10 >= records.len() * 8),
+        );
+        let telling = needed
+            .iter()
+            .skip(1)
+            .rfind(|&&cell| !heading.is_mostly_numbers(heading.header + 1, cell));
+        Self {
+            telling: telling.map(|cell| cell + left),
+            needed: needed.iter().map(|cell| cell + left).collect(),
+        }
+    }
+
+    /// Whether a row's text may start with a label.
+    #[inline]
+    pub fn may_open(row: &[u8]) -> bool {
+        let start = row.iter().position(u8::is_ascii_alphanumeric).unwrap_or(row.len());
+        row[start..]
+            .first_chunk()
+            .is_some_and(|opening: &[u8; 3]| OPENINGS.contains(&opening.map(|byte| byte | 0x20)))
+    }
+
+    /// Whether a row with these trimmed cells is blank, a note or a total, and so ends the table above it.
+    pub fn ends_table<'a>(cells: impl Iterator<Item = &'a str>) -> bool {
+        let mut filled = cells.filter(|cell| !cell.is_empty());
+        filled.next().is_none_or(|first| is_label(first) || filled.next().is_none())
+    }
+
+    /// The cell that labels a row of totals, if this is one. The cells are trimmed.
+    pub fn label(
+        &self,
+        cells: &[impl AsRef<str>],
+        ends_table: impl FnOnce() -> bool,
+    ) -> Option<usize> {
+        let text = |cell: usize| cells.get(cell).map_or("", AsRef::as_ref);
+        let is_blank = |cell: usize| text(cell).is_empty() || is_placeholder(text(cell));
+        let mut filled = (0..cells.len()).filter(|&cell| !is_blank(cell));
+        let label = filled.next()?;
+        let has_amounts = filled.clone().any(|cell| is_amount(text(cell)))
+            && filled.all(|cell| is_amount(text(cell)) || is_unit(text(cell)));
+        let is_total = match is_label(text(label)) {
+            true => has_amounts && (self.needed.iter().any(|&cell| is_blank(cell)) || ends_table()),
+            false => {
+                has_amounts
+                    && has_label(text(label))
+                    && self.telling.is_some_and(|cell| text(cell).is_empty())
+            }
+        };
+        is_total.then_some(label)
+    }
+}
+
+#[test]
+fn every_label_has_its_opening() {
+    assert!(LABELS.iter().all(|label| Totals::may_open(label.as_bytes())));
+}

@@ -1,0 +1,217 @@
+//! The type of a field. Each is tried with the rules that a run will use, and a field whose values
+//! could be read in two ways stays text.
+
+mod numbers;
+mod reading;
+
+use std::collections::{BTreeSet, HashMap};
+
+use siftload_core::value::{DecimalMark, FieldType};
+use siftload_core::{Location, Quoted};
+use siftload_extract::{Format, is_placeholder};
+
+use self::numbers::Spellings;
+use self::reading::{Reading, truth};
+use super::profile::{Column, Profile};
+use super::sketch::{Field, Sketch};
+use super::words::{self, counted, suggests};
+
+/// A field's type and its other attributes, or why it stays text.
+type Verdict = Result<(FieldType, Vec<(&'static str, String)>), String>;
+
+/// What the values of a field rule out.
+#[derive(Default)]
+pub(super) struct Evidence {
+    seen: u64,
+    /// Those that nearly all values fit, the likeliest first.
+    readings: Vec<Reading>,
+    placeholders: BTreeSet<String>,
+    numbers: Spellings,
+    /// NO alone may be Norway, but `false` is nothing else.
+    truths: BTreeSet<bool>,
+    has_plain_truth: bool,
+}
+
+/// What the file, and its fields that leave no doubt, say of the others.
+struct Habits {
+    decimal: Option<DecimalMark>,
+    /// For each mark between the parts of a date, the orders that it has been seen with.
+    orders: HashMap<char, BTreeSet<String>>,
+    has_semicolons: bool,
+    /// The format stores numbers, which then have a decimal point.
+    has_own_numbers: bool,
+}
+
+impl Evidence {
+    pub fn add(&mut self, text: &str, place: impl Fn() -> Location) {
+        if is_placeholder(text) {
+            self.placeholders.insert(text.into());
+            return;
+        } else if self.seen == 0 {
+            self.readings = Reading::all(text);
+        }
+        self.seen += 1;
+        self.readings.iter_mut().for_each(|reading| reading.add(text, &place));
+        self.readings.retain(|reading| reading.misfits <= 3 + self.seen / 20);
+        if self.readings.first().is_some_and(Reading::is_number) {
+            self.numbers.add(text);
+        }
+        if self.readings.iter().any(|reading| reading.format.field_type == FieldType::Boolean) {
+            self.truths.extend(truth(text));
+            self.has_plain_truth |= text.len() > 3;
+        }
+    }
+
+    /// Whether equal numbers are spelled alike.
+    pub fn is_plainly_spelled(&self) -> bool {
+        !self.numbers.is_decorated
+    }
+
+    fn fitting(&self) -> impl Iterator<Item = &Reading> + Clone {
+        self.readings.iter().filter(|reading| reading.misfits == 0)
+    }
+
+    /// The layouts of dates that fit. With a year of two digits the first number may be the year too,
+    /// unless the dates would then span more time.
+    fn layouts(&self) -> Vec<&Reading> {
+        let (year_first, others): (Vec<_>, Vec<_>) = self
+            .fitting()
+            .filter(|reading| reading.layout.is_some())
+            .partition(|reading| reading.order().is_some_and(|(_, order)| order == "%y"));
+        let span =
+            |readings: &[&Reading]| readings.iter().map(|own| own.span()).min().unwrap_or(i64::MAX);
+        if span(&year_first) > span(&others) { others } else { [others, year_first].concat() }
+    }
+
+    fn verdict(&self, name: &str, habits: &Habits) -> Verdict {
+        let numbers = Vec::from_iter(self.fitting().filter(|reading| reading.is_number()));
+        let is_compact_date = suggests(name, words::DATES)
+            && self.fitting().any(|reading| reading.format.field_type == FieldType::Date);
+        if !numbers.is_empty() && !is_compact_date {
+            return self.numbers.verdict(&numbers, name, habits);
+        }
+        let layouts = self.layouts();
+        let is_usual = |own: &&&Reading| {
+            own.order().is_some_and(|(mark, order)| {
+                habits.orders.get(&mark).is_some_and(|seen| seen.iter().eq([order]))
+            })
+        };
+        let chosen = match (&layouts[..], layouts.iter().find(is_usual)) {
+            ([], _) => self.fitting().find(|reading| !reading.is_number()),
+            ([only], _) | (_, Some(only)) => Some(*only),
+            ([first, second, ..], None) => {
+                let [a, b] = [first, second].map(|own| own.layout.as_deref().unwrap_or_default());
+                let field_type = &first.format.field_type;
+                return Err(format!(
+                    r#"text, as the order of its parts is in doubt: add type="{field_type}" and format="{a}" or format="{b}""#
+                ));
+            }
+        };
+        match chosen {
+            Some(reading)
+                if reading.format.field_type == FieldType::Boolean
+                    && self.truths.len() < 2
+                    && !self.has_plain_truth =>
+            {
+                Err(String::new())
+            }
+            Some(reading) if reading.is_century_in_doubt() => {
+                Err("text, as the century of its years is in doubt".into())
+            }
+            Some(reading) => Ok((
+                reading.format.field_type.clone(),
+                Vec::from_iter(reading.layout.clone().map(|layout| ("format", layout))),
+            )),
+            None => Err(self.near_miss()),
+        }
+    }
+
+    fn near_miss(&self) -> String {
+        let closest = self
+            .readings
+            .iter()
+            .filter(|own| own.misfits * 2 < self.seen)
+            .min_by_key(|own| own.misfits);
+        let Some((reading, (text, place))) =
+            closest.and_then(|own| Some((own, own.first_misfit.as_ref()?)))
+        else {
+            return if self.seen == 0 {
+                "text, as it has no values to judge by".into()
+            } else {
+                String::new()
+            };
+        };
+        let kind = if reading.is_number() {
+            "number".into()
+        } else {
+            reading.format.field_type.to_string()
+        };
+        format!(
+            "text, but a {kind} except for {}, such as {} on {}",
+            counted(reading.misfits, "value"),
+            Quoted(text),
+            words::place(place)
+        )
+    }
+}
+
+impl Habits {
+    fn new(sketch: &Sketch, format: Option<Format>, profile: &Profile) -> Self {
+        let (mut marks, mut orders) = (Vec::new(), HashMap::<_, BTreeSet<_>>::new());
+        for Column { evidence, .. } in &profile.columns {
+            if let [only] =
+                Vec::from_iter(evidence.fitting().filter_map(|reading| reading.format.decimal))[..]
+            {
+                marks.push(only);
+            }
+            if let [only] = evidence.layouts()[..]
+                && let Some((mark, order)) = only.order()
+            {
+                orders.entry(mark).or_default().insert(order.into());
+            }
+        }
+        let given = sketch
+            .get("decimal")
+            .map(|mark| if mark == "," { DecimalMark::Comma } else { DecimalMark::Point });
+        Self {
+            decimal: given
+                .or(marks.first().copied().filter(|first| marks.iter().all(|mark| mark == first))),
+            orders,
+            has_semicolons: sketch.get("delimiter") == Some(";"),
+            has_own_numbers: matches!(
+                format,
+                Some(Format::Workbook | Format::Json | Format::JsonLines)
+            ),
+        }
+    }
+}
+
+pub(super) fn give_types(sketch: &mut Sketch, format: Option<Format>, profile: &Profile) {
+    let habits = Habits::new(sketch, format, profile);
+    let fields = sketch.tables.iter_mut().flat_map(|table| &mut table.fields);
+    fields
+        .zip(&profile.columns)
+        .filter(|(field, _)| field.is_declared)
+        .for_each(|(field, column)| give_type(field, column, &habits));
+}
+
+fn give_type(field: &mut Field, column: &Column, habits: &Habits) {
+    if let Some(own) = &column.own_type {
+        field.remark = format!("{}, as in the file", FieldType::describe(own));
+        return;
+    }
+    let (evidence, is_list) = (&column.evidence, field.get("type").is_some());
+    match evidence.verdict(&field.name, habits) {
+        Ok((FieldType::List(_), _)) if is_list => {}
+        Ok((field_type, attributes)) => {
+            let field_type = if is_list { FieldType::List(field_type.into()) } else { field_type };
+            let nulls = Vec::from_iter(evidence.placeholders.iter().map(String::as_str)).join(",");
+            field.attributes.retain(|(name, _)| *name != "type");
+            field.attributes.push(("type", field_type.to_string()));
+            field.attributes.extend(
+                attributes.into_iter().chain((!nulls.is_empty()).then_some(("null", nulls))),
+            );
+        }
+        Err(why) => field.remark = why,
+    }
+}
