@@ -29,7 +29,7 @@ pub(crate) struct Table {
 
 #[derive(Debug)]
 pub(crate) enum Layout {
-    Csv(csv::Layout),
+    Csv(Box<csv::Layout>),
     #[cfg(feature = "parquet")]
     Parquet(crate::parquet::Layout),
     #[cfg(feature = "workbook")]
@@ -100,7 +100,7 @@ impl Table {
         expected: &[&str],
     ) -> Result<Vec<Self>, ExtractError> {
         let layout = match input.format {
-            Format::Csv => Layout::Csv(csv::Layout::read(&input, options, expected)?),
+            Format::Csv => Layout::Csv(csv::Layout::read(&input, options, expected)?.into()),
             #[cfg(feature = "parquet")]
             Format::Parquet => Layout::Parquet(crate::parquet::Layout::read(&input)?),
             #[cfg(feature = "workbook")]

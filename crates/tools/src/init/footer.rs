@@ -57,6 +57,10 @@ impl Footers {
         self.open.take().is_none_or(|open| !Arc::ptr_eq(&open, file))
     }
 
+    pub fn notes(&self) -> usize {
+        self.notes.len()
+    }
+
     pub fn found(&self) -> Option<Footer> {
         const TRIED: usize = 30;
         let needed = Vec::from_iter(

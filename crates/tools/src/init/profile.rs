@@ -36,6 +36,8 @@ pub(super) struct Profile {
 pub(super) struct Fault {
     pub first: LocatedError,
     pub count: u64,
+    /// The good records above the last of them.
+    pub records_above: u64,
 }
 
 pub(super) struct Column {
@@ -102,10 +104,14 @@ impl Profile {
                 .faults
                 .iter()
                 .position(|known| names::same(&known.first.error.reason, &error.reason));
-            match known.or((self.faults.len() == KINDS).then_some(KINDS - 1)) {
-                Some(place) => self.faults[place].count += 1,
-                None => self.faults.push(Fault { first: error.locate(batch.origins()), count: 1 }),
+            let place = known.unwrap_or(self.faults.len().min(KINDS - 1));
+            if place == self.faults.len() {
+                let first = error.locate(batch.origins());
+                self.faults.push(Fault { first, count: 0, records_above: 0 });
             }
+            self.faults[place].count += 1;
+            self.faults[place].records_above =
+                self.records + batch.live().slice(0, error.row).count_set_bits() as u64;
         }
         Ok(())
     }

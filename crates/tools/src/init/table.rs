@@ -198,7 +198,11 @@ fn apply_remedy(sketch: &mut Sketch, profile: &Profile) -> bool {
     let asking_for = |remedy| {
         profile.faults.iter().filter(move |fault| fault.first.error.reason.contains(remedy))
     };
-    if let Some(total) = asking_for(TOTALS).next() {
+    // With records below the last, it may be a record itself, such as the share SUM.
+    let notes = profile.footers.as_ref().map_or(0, Footers::notes) as u64;
+    if let Some(total) =
+        asking_for(TOTALS).find(|total| profile.records - total.records_above <= notes)
+    {
         let reason = format!(
             "A row of totals is skipped; the first is {}.",
             words::place(&total.first.location)
