@@ -31,9 +31,9 @@ pub(crate) struct Table {
 pub(crate) enum Layout {
     Csv(Box<csv::Layout>),
     #[cfg(feature = "parquet")]
-    Parquet(crate::parquet::Layout),
+    Parquet(Box<crate::parquet::Layout>),
     #[cfg(feature = "workbook")]
-    Sheet(crate::workbook::Sheet),
+    Sheet(Box<crate::workbook::Sheet>),
     /// With the members of its units, if they have been looked for.
     Tree(Option<Vec<FieldRef>>),
     Text,
@@ -102,13 +102,13 @@ impl Table {
         let layout = match input.format {
             Format::Csv => Layout::Csv(csv::Layout::read(&input, options, expected)?.into()),
             #[cfg(feature = "parquet")]
-            Format::Parquet => Layout::Parquet(crate::parquet::Layout::read(&input)?),
+            Format::Parquet => Layout::Parquet(crate::parquet::Layout::read(&input)?.into()),
             #[cfg(feature = "workbook")]
             Format::Workbook => {
                 let sheets = crate::workbook::sheets(&input, options, expected)?;
                 return Ok(sheets
                     .into_iter()
-                    .map(|(input, sheet)| Self::new(input, Layout::Sheet(sheet)))
+                    .map(|(input, sheet)| Self::new(input, Layout::Sheet(sheet.into())))
                     .collect());
             }
             Format::Xml | Format::Json | Format::JsonLines => Layout::Tree(None),

@@ -155,7 +155,9 @@ impl Layout {
                 error = self.shape_error(grid, row, index);
             }
             records.rows.push(Row { cells: if error.is_some() { 0 } else { row.cells }, ..*row });
-            records.errors.extend(error);
+            if let Some(error) = error {
+                records.errors.push(error);
+            }
         }
         records.patches.retain(|&(_, row, _)| records.rows[row].cells > 0);
         records.patches.sort_by_key(|&(column, ..)| column);

@@ -23,13 +23,16 @@ pub(super) fn encode(values: &[u16], width: usize, out: &mut Vec<u8>) {
 
 /// Appends one value many times.
 pub(super) fn repeat(value: u16, count: usize, width: usize, out: &mut Vec<u8>) {
-    let mut header = count << 1;
-    while header >= 0x80 {
-        out.push(header as u8 | 0x80);
-        header >>= 7;
-    }
-    out.push(header as u8);
+    varint(count << 1, out);
     out.extend_from_slice(&value.to_le_bytes()[..width.div_ceil(8)]);
+}
+
+pub(super) fn varint(mut number: usize, out: &mut Vec<u8>) {
+    while number >= 0x80 {
+        out.push(number as u8 | 0x80);
+        number >>= 7;
+    }
+    out.push(number as u8);
 }
 
 /// Only the last run may be short of a multiple of eight, since it is padded.

@@ -6,6 +6,7 @@ mod hybrid;
 mod levels;
 mod numbers;
 mod pages;
+mod snappy;
 #[cfg(test)]
 mod tests;
 mod text;

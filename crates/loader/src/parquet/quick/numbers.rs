@@ -2,6 +2,7 @@
 
 use arrow::array::{Array, ArrayRef};
 use arrow::datatypes::{ArrowNativeType, DataType, TimeUnit};
+use fearless_simd::{Level, dispatch};
 use parquet::basic::Type;
 use parquet::file::statistics::{Statistics, ValueStatistics};
 
@@ -58,7 +59,11 @@ pub(super) fn encode(
         done += own.iter().map(Piece::values).sum::<usize>();
         start..done
     };
-    let dictionary = (repeats && !values.is_empty()).then(|| dictionary(values)).flatten();
+    let bounds = bounds(values);
+    let dictionary = bounds.filter(|_| repeats).and_then(|(min, max)| match max.abs_diff(min) {
+        spread if spread < 2 * values.len() as u64 => by_table(values, min, spread as usize),
+        _ => by_hashing(values),
+    });
     match &dictionary {
         None => pages.write_data(
             pieces,
@@ -71,8 +76,7 @@ pub(super) fn encode(
             pages.write_indexed(pieces, entries.len(), &bytes, indices)?;
         }
     }
-    let distinct = dictionary.as_ref().map_or(values, |(entries, _)| entries);
-    let (min, max) = (distinct.iter().copied().min(), distinct.iter().copied().max());
+    let (min, max) = bounds.unzip();
     Ok(match narrow {
         true => ValueStatistics::new(
             min.map(|min| min as i32),
@@ -89,8 +93,31 @@ pub(super) fn encode(
     })
 }
 
-/// The different values, and each value's place among them; `None` if there are too many.
-fn dictionary(values: &[i64]) -> Option<(Vec<i64>, Vec<u16>)> {
+fn bounds(values: &[i64]) -> Option<(i64, i64)> {
+    let first = *values.first()?;
+    let widen = |(min, max): (i64, i64), &value: &i64| (min.min(value), max.max(value));
+    Some(dispatch!(Level::new(), _simd => values.iter().fold((first, first), widen)))
+}
+
+/// The different values, and each value's place among them. There is none if they are too many.
+type Dictionary = (Vec<i64>, Vec<u16>);
+
+/// For values that lie close together, as ids, days and counts do.
+fn by_table(values: &[i64], min: i64, spread: usize) -> Option<Dictionary> {
+    let mut places = vec![0_u16; spread + 1];
+    values.iter().for_each(|value| places[(value - min) as usize] = 1);
+    let count = places.iter().map(|&is_used| usize::from(is_used)).sum();
+    u16::try_from(count).ok()?;
+    let (mut entries, mut next) = (vec![0; count], 0);
+    for (place, value) in places.iter_mut().zip(min..=min + spread as i64) {
+        // An unused value is overwritten by the next, which saves a branch. The last is used.
+        entries[usize::from(next)] = value;
+        next += std::mem::replace(place, next);
+    }
+    Some((entries, values.iter().map(|value| places[(value - min) as usize]).collect()))
+}
+
+fn by_hashing(values: &[i64]) -> Option<Dictionary> {
     const VACANT: u16 = u16::MAX;
     let bits = (values.len().ilog2() + 3).min(18);
     let mut slots = vec![VACANT; 1 << bits];

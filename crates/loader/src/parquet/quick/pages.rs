@@ -1,8 +1,6 @@
 //! Compresses pages and strings them into a column chunk.
 
-use std::io;
-
-use parquet::basic::Encoding;
+use parquet::basic::{Encoding, Type};
 use parquet::column::page::{CompressedPage, Page, PageWriter};
 use parquet::column::writer::ColumnCloseResult;
 use parquet::file::metadata::ColumnChunkMetaData;
@@ -13,6 +11,7 @@ use parquet::schema::types::ColumnDescPtr;
 use super::Chunk;
 use super::hybrid;
 use super::levels::{self, Piece};
+use super::snappy::Snappy;
 use crate::{Compression, LoadError};
 
 /// A page is closed at the first end of an array past this, and so is compressed from the L2 cache.
@@ -21,10 +20,8 @@ const PAGE_BYTES: usize = 256 << 10;
 pub(super) struct Pages {
     pub column: ColumnDescPtr,
     compression: Compression,
-    snappy: snap::raw::Encoder,
+    snappy: Snappy,
     out: TrackedWrite<Vec<u8>>,
-    /// Reused for each page's compressed bytes.
-    packed: Vec<u8>,
     data_offset: usize,
     uncompressed_bytes: usize,
     levels: usize,
@@ -33,13 +30,11 @@ pub(super) struct Pages {
 
 impl Pages {
     pub fn new(column: ColumnDescPtr, compression: Compression) -> Self {
-        let (snappy, out) = (snap::raw::Encoder::new(), TrackedWrite::new(Vec::new()));
         Self {
             column,
             compression,
-            snappy,
-            out,
-            packed: Vec::new(),
+            snappy: Snappy::new(),
+            out: TrackedWrite::new(Vec::new()),
             data_offset: 0,
             uncompressed_bytes: 0,
             levels: 0,
@@ -124,11 +119,9 @@ impl Pages {
             Compression::None => bytes.to_vec(),
             Compression::Zstd => zstd::bulk::compress(bytes, 1)?,
             Compression::Snappy => {
-                self.packed
-                    .resize(self.packed.len().max(snap::raw::max_compress_len(bytes.len())), 0);
-                let length =
-                    self.snappy.compress(bytes, &mut self.packed).map_err(io::Error::from)?;
-                self.packed[..length].to_vec()
+                let is_text =
+                    self.column.physical_type() == Type::BYTE_ARRAY && self.data_offset == 0;
+                self.snappy.compress(bytes, is_text)?
             }
         };
         let written = SerializedPageWriter::new(&mut self.out)

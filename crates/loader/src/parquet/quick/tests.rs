@@ -98,6 +98,15 @@ fn a_dictionary_that_overflows_gives_way_to_plain_pages() {
         let values = (0..4096).map(|_| 0).chain(0..distinct);
         let numbers = Int64Array::from_iter_values(values);
         compare(cast(&numbers, &DataType::Utf8).unwrap(), 4096, Compression::Snappy);
+        let far_apart: Int64Array = numbers.unary(|number| number * 1000);
+        compare(Arc::new(far_apart), 4096, Compression::Snappy);
         compare(Arc::new(numbers), 4096, Compression::Snappy);
+    }
+}
+
+#[test]
+fn the_least_and_greatest_numbers_read_back() {
+    for pair in [[i64::MIN, i64::MAX], [i64::MIN, i64::MIN + 2], [i64::MAX - 2, i64::MAX]] {
+        compare(Arc::new(Int64Array::from(pair.repeat(9))), 7, Compression::None);
     }
 }
