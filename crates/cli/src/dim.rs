@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use clap::Subcommand;
 use siftload::{Encoding, Pipeline, Settings, Store};
-use siftload_tools::{Applied, Change, Question, Review, Sheet, Status, ToolError};
+use siftload_tools::{Applied, Change, Question, Review, Sheet, Status, ToolError, counted};
 
 use crate::args::Common;
 use crate::console::{self, Console};
 use crate::interrupt;
-use crate::summary::{breakdown, counted};
+use crate::summary::breakdown;
 
 const DEFAULT_PIPELINE: &str = "pipeline.xml";
 

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use indicatif::HumanCount as Count;
 use siftload::{
     Change, DimensionSummary, LoadSummary, MatchSummary, Mode, Quoted, Sample, Summary,
 };
+use siftload_tools::{Count, counted};
 
 /// Lines of one kind past this many are only counted; `--json` has more.
 const SHOWN: usize = 5;
@@ -162,10 +162,6 @@ fn first_few(mut lines: Vec<String>) -> Vec<String> {
         lines.push(format!("… and {more} more, which --json lists"));
     }
     lines
-}
-
-pub fn counted(count: u64, noun: &str) -> String {
-    format!("{} {noun}{}", Count(count), if count == 1 { "" } else { "s" })
 }
 
 /// The shares that are not zero.

@@ -7,11 +7,10 @@ use std::time::{Duration, SystemTime};
 use indicatif::HumanBytes;
 use siftload::Event;
 use siftload_loader::{Address, SessionOptions, delta};
-use siftload_tools::ToolError;
+use siftload_tools::{ToolError, counted};
 
 use crate::console::{self, Console};
 use crate::interrupt;
-use crate::summary::counted;
 use crate::tables::{address, failed, framed};
 
 #[derive(clap::Subcommand)]

@@ -1,7 +1,8 @@
 //! What sources and targets both need to read the Parquet files of other programs.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
+use std::thread;
 
 use arrow::array::{Array, ArrayRef};
 use arrow::compute::{CastOptions, cast_with_options};
@@ -10,11 +11,15 @@ use arrow::error::ArrowError;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use parquet::basic::{ConvertedType, Type as PhysicalType};
 use parquet::errors::ParquetError;
-use parquet::file::metadata::ParquetMetaDataReader;
+use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
 use parquet::file::reader::ChunkReader;
-use parquet::schema::types::SchemaDescriptor;
+use parquet::schema::types::{SchemaDescriptor, Type};
 
 const MAX_DEPTH: usize = 100;
+/// The groups and leaves of a schema. A list takes three.
+const MAX_NODES: usize = 100_000;
+/// What the Parquet reader needs for a level of nesting, even when it is not optimised.
+const STACK_PER_LEVEL: usize = 8192;
 
 /// The Parquet reader asserts on some damaged files; that is bad input, not a crash.
 pub fn guarded<T, E>(
@@ -24,21 +29,49 @@ pub fn guarded<T, E>(
     catch_unwind(AssertUnwindSafe(read)).unwrap_or_else(|_| Err(damaged("its pages are damaged")))
 }
 
+/// How many nodes the schema has. In the footer's Thrift, the length of their list follows the version.
+fn schema_nodes(file: &impl ChunkReader) -> Option<usize> {
+    let end = file.len().checked_sub(8)?;
+    let length = u32::from_le_bytes(*file.get_bytes(end, 4).ok()?.first_chunk()?);
+    let head = file.get_bytes(end.checked_sub(length.into())?, 9).ok()?;
+    match head[..] {
+        [0x15, _, 0x19, 0xfc, ref digits @ ..] => {
+            let digits = &digits[..=digits.iter().position(|&digit| digit < 0x80)?];
+            Some(digits.iter().rfold(0, |count, &digit| count << 7 | usize::from(digit & 0x7f)))
+        }
+        [0x15, _, 0x19, short, ..] => Some(usize::from(short >> 4)),
+        _ => None,
+    }
+}
+
+/// The reader builds and drops a schema by recursion, and so gets a stack for the deepest it can be.
+fn read_footer(file: &impl ChunkReader) -> Result<ParquetMetaData, ParquetError> {
+    let past = |limit: String| Err(ParquetError::General(limit));
+    let read = || {
+        let footer = ParquetMetaDataReader::new().parse_and_finish(file)?;
+        match depth(footer.file_metadata().schema()) {
+            ..=MAX_DEPTH => Ok(footer),
+            _ => past(format!("it is nested deeper than the limit of {MAX_DEPTH}")),
+        }
+    };
+    match schema_nodes(file).unwrap_or(MAX_NODES) {
+        ..=MAX_DEPTH => read(),
+        nodes @ ..=MAX_NODES => thread::scope(|scope| {
+            let builder = thread::Builder::new().stack_size((1 << 20) + nodes * STACK_PER_LEVEL);
+            builder.spawn_scoped(scope, read)?.join().unwrap_or_else(|panic| resume_unwind(panic))
+        }),
+        _ => past(format!("its schema has more nodes than the limit of {MAX_NODES}")),
+    }
+}
+
+fn depth(node: &Type) -> usize {
+    let fields = if node.is_group() { node.get_fields() } else { &[] };
+    fields.iter().map(|field| 1 + depth(field)).max().unwrap_or(0)
+}
+
 /// Reads a file's footer.
 pub fn read_metadata(file: &impl ChunkReader) -> Result<ArrowReaderMetadata, ParquetError> {
-    let footer = ParquetMetaDataReader::new().parse_and_finish(file)?;
-    // Arrow works through a schema by recursion.
-    if footer
-        .file_metadata()
-        .schema_descr()
-        .columns()
-        .iter()
-        .any(|leaf| leaf.path().parts().len() > MAX_DEPTH)
-    {
-        return Err(ParquetError::General(format!(
-            "it is nested deeper than the limit of {MAX_DEPTH}"
-        )));
-    }
+    let footer = read_footer(file)?;
     let found = ArrowReaderMetadata::try_new(footer.into(), Default::default())?;
     let mut leaves = found.parquet_schema().columns().iter().map(|leaf| leaf.physical_type());
     let fields: Fields =

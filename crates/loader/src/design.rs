@@ -21,6 +21,8 @@ pub struct Design {
     pub(crate) shape: Shape,
     /// The table's columns after the load.
     pub(crate) table: Vec<Column>,
+    /// Their places, by the keys of their names.
+    places: HashMap<String, Vec<usize>>,
     pub(crate) schema: SchemaRef,
     /// How many of them stay from before. With none, the table is made afresh.
     pub(crate) kept_columns: usize,
@@ -53,11 +55,6 @@ fn mismatch<T>(reason: String) -> Result<T> {
     Err(LoadError::Mismatch(reason))
 }
 
-fn find(columns: &[Column], name: &str) -> Option<usize> {
-    let exact = columns.iter().position(|column| column.name == name);
-    exact.or_else(|| columns.iter().position(|column| names::same(&column.name, name)))
-}
-
 impl Design {
     pub(crate) fn new(options: LoadOptions, shape: Shape, target: &dyn Table) -> Result<Self> {
         if let Some((attribute, why)) = options.conflicts().first() {
@@ -66,7 +63,8 @@ impl Design {
         let starts_afresh = options.mode == Mode::Replace && target.replaces_columns();
         let stored = if starts_afresh { &Stored::default() } else { target.stored() };
         let mut design = Self {
-            table: stored.columns.clone(),
+            table: Vec::new(),
+            places: HashMap::new(),
             schema: Schema::empty().into(),
             kept_columns: stored.columns.len(),
             used: Vec::new(),
@@ -85,6 +83,7 @@ impl Design {
             options,
             shape,
         };
+        stored.columns.iter().for_each(|column| design.add(column.clone()));
         design.bind_columns(target)?;
         design.bind_key(stored)?;
         if design.options.mode == Mode::History {
@@ -94,8 +93,7 @@ impl Design {
                 r#"it is a history, which another mode would break; set mode="history""#.into(),
             );
         }
-        let has_old_key =
-            target.stored().key.iter().all(|name| find(&design.table, name).is_some());
+        let has_old_key = target.stored().key.iter().all(|name| design.find(name).is_some());
         if design.saved_key.is_empty() && has_old_key {
             design.saved_key = target.stored().key.clone();
         }
@@ -108,10 +106,20 @@ impl Design {
         Ok(design)
     }
 
+    fn add(&mut self, column: Column) {
+        self.places.entry(names::key(&column.name)).or_default().push(self.table.len());
+        self.table.push(column);
+    }
+
+    /// A database may have two columns that differ only in letter case.
+    fn find(&self, name: &str) -> Option<usize> {
+        let places = self.places.get(&names::key(name))?;
+        places.iter().find(|&&place| self.table[place].name == name).or(places.first()).copied()
+    }
+
     /// Whether the table has a history's columns, and the input leaves them alone.
     fn is_history(&self) -> bool {
-        let is_unused =
-            |name| find(&self.table, name).is_some_and(|place| !self.used.contains(&place));
+        let is_unused = |name| self.find(name).is_some_and(|place| !self.used.contains(&place));
         HISTORY_COLUMNS.into_iter().all(is_unused)
     }
 
@@ -170,11 +178,11 @@ impl Design {
 
     /// Finds the column for a field, or adds one.
     fn place_for(&mut self, field: &Field, target: &dyn Table) -> Result<usize> {
-        let found = find(&self.table, field.name())
-            .or_else(|| find(&self.table, &target.column_name(field.name())));
+        let found =
+            self.find(field.name()).or_else(|| self.find(&target.column_name(field.name())));
         let place = found.unwrap_or(self.table.len());
         if found.is_none() {
-            self.table.push(target.new_column(field)?);
+            self.add(target.new_column(field)?);
         }
         let column = &self.table[place];
         if fit::convert(&new_empty_array(field.data_type()), column, Default::default()).is_err() {
@@ -221,7 +229,7 @@ impl Design {
             .filter(|name| !(is_history && names::same(name, HISTORY_COLUMNS[0])))
             .collect();
         let in_input = |name: &&String| {
-            let place = find(&self.table, name)?;
+            let place = self.find(name)?;
             self.used.iter().position(|&other| other == place)
         };
         let own_columns: Option<Vec<usize>> = own_key.iter().map(in_input).collect();

@@ -1,6 +1,7 @@
 #![doc = include_str!("../README.md")]
 
 mod apply;
+mod count;
 mod draft;
 mod edit;
 mod error;
@@ -17,6 +18,7 @@ mod tree;
 mod written;
 
 pub use apply::{Applied, apply};
+pub use count::{Count, counted};
 pub use edit::{Change, edit};
 pub use error::ToolError;
 pub use explain::{Question, explain};

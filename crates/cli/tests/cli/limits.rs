@@ -6,9 +6,7 @@ use std::path::Path;
 use std::process::Command;
 
 use flate2::Compression;
-use flate2::write::GzEncoder;
-use parquet::file::writer::SerializedFileWriter;
-use parquet::schema::parser::parse_message_type;
+use flate2::write::{GzEncoder, ZlibEncoder};
 
 const MIB: usize = 1 << 20;
 
@@ -122,22 +120,53 @@ fn a_workbook() {
     assert_book("in.ods", "content.xml", repeated, 1, "limit of 4 million cells");
 }
 
+/// The file is written by hand, since a writer would run out of stack too.
 #[test]
 fn nesting_in_parquet() {
-    let (folder, levels) = (tempfile::tempdir().unwrap(), 150);
-    let schema = format!(
-        "message m {{ {} optional int32 a; {} }}",
-        "optional group g {".repeat(levels),
-        "}".repeat(levels)
+    let folder = tempfile::tempdir().unwrap();
+    let (deep, many) =
+        ("nested deeper than the limit of 100", "more nodes than the limit of 100000");
+    for (groups, reason) in [(150, deep), (60_000, deep), (500_000, many)] {
+        let nodes: usize = groups + 2;
+        let footer = [
+            &[
+                0x15,
+                2,
+                0x19,
+                0xfc,
+                nodes as u8 | 0x80,
+                (nodes >> 7) as u8 | 0x80,
+                (nodes >> 14) as u8,
+            ],
+            &b"\x48\x01r\x15\x02\x00"[..],
+            &b"\x35\x02\x18\x01g\x15\x02\x00".repeat(groups),
+            b"\x15\x02\x25\x02\x18\x01a\x00",
+            b"\x16\x00\x19\x0c\x00",
+        ]
+        .concat();
+        let file = [b"PAR1", &footer[..], &(footer.len() as u32).to_le_bytes(), b"PAR1"].concat();
+        fs::write(folder.path().join("in.parquet"), file).unwrap();
+        assert_refused(folder.path(), r#"<source from="in.parquet"/>"#, reason);
+    }
+}
+
+#[test]
+fn a_stream_in_a_pdf() {
+    let pack = |bytes: &[u8], times: usize| {
+        let mut packer = ZlibEncoder::new(Vec::new(), Compression::fast());
+        (0..times).for_each(|_| packer.write_all(bytes).unwrap());
+        packer.finish().unwrap()
+    };
+    let (folder, stream) = (tempfile::tempdir().unwrap(), pack(&pack(&vec![b' '; MIB], 260), 1));
+    let top = format!(
+        "%PDF-1.4
+        1 0 obj <</Type/Catalog/Pages 2 0 R>> endobj
+        2 0 obj <</Type/Pages/Count 1/Kids[3 0 R]>> endobj
+        3 0 obj <</Type/Page/Parent 2 0 R/Resources<</Font<</F<</ToUnicode 4 0 R>>>>>>>> endobj
+        4 0 obj <</Filter[/FlateDecode/FlateDecode]/Length {}>> stream\n",
+        stream.len()
     );
-    let (file, schema) = (
-        File::create(folder.path().join("in.parquet")).unwrap(),
-        parse_message_type(&schema).unwrap(),
-    );
-    SerializedFileWriter::new(file, schema.into(), Default::default()).unwrap().close().unwrap();
-    assert_refused(
-        folder.path(),
-        r#"<source from="in.parquet"/>"#,
-        "nested deeper than the limit of 100",
-    );
+    let end = b"\nendstream endobj\ntrailer <</Root 1 0 R>>\n%%EOF";
+    fs::write(folder.path().join("in.pdf"), [top.as_bytes(), &stream, end].concat()).unwrap();
+    assert_refused(folder.path(), r#"<source from="in.pdf"/>"#, "more than the limit of 256 MiB");
 }

@@ -192,7 +192,9 @@ impl Layout {
         {
             let hint = match (cells > self.width, self.width) {
                 _ if self.is_literal => "no value may hold a delimiter or a line end".into(),
-                (true, 1) => r#"if the first row is a title, set skip="1""#.into(),
+                (true, 1) => {
+                    r#"quote the cell or, if the first row is a title, set skip="1""#.into()
+                }
                 (true, _) if self.is_spaced => {
                     "a quote opens only if no space stands before it".into()
                 }

@@ -7,9 +7,9 @@ use siftload_extract::{Format, Source, Survey, Top, survey};
 use super::footer::{Footer, Footers};
 use super::profile::Profile;
 use super::sketch::{Sketch, Table};
-use super::words::{self, counted};
-use crate::ToolError;
+use super::words;
 use crate::written::{attribute, comment, literal};
+use crate::{ToolError, counted};
 
 const SAMPLE_ROWS: usize = 200;
 const TOTALS: &str = r#"totals="skip""#;

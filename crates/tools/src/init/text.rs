@@ -6,7 +6,8 @@ use super::Starter;
 use super::profile::Profile;
 use super::roles::{self, Candidate};
 use super::sketch::{Sketch, Table};
-use super::words::{capitalised, counted, plain_name};
+use super::words::{capitalised, plain_name};
+use crate::counted;
 use crate::written::{attribute, comment, commented, literal};
 
 /// Further candidates stand in comments, up to the second number.

@@ -4,9 +4,8 @@ use siftload_extract::{ExtractError, Outlined, Survey, survey};
 
 use super::profile::Profile;
 use super::sketch::{Sketch, Table};
-use super::words::counted;
-use crate::ToolError;
 use crate::written::{comment, commented};
+use crate::{ToolError, counted};
 
 /// What lies deeper or is wider than this stays one value: its text, or its JSON.
 const MAX_STEPS: usize = 10;

@@ -46,10 +46,6 @@ pub(super) fn place(location: &siftload_core::Location) -> String {
     location.to_string().rsplit(", ").next().unwrap_or_default().into()
 }
 
-pub(super) fn counted(count: u64, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}
-
 #[test]
 fn names_become_plain() {
     let names = ["Unit Price (€)", "WineID", "Tax 5%", "Größe", "Item #", "?"].map(plain_name);

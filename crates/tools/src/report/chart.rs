@@ -3,6 +3,8 @@
 use maud::{Markup, html};
 use siftload_core::harmless;
 
+use crate::Count;
+
 /// A count, what it counts, and the class that gives its colour.
 pub(super) type Share<'a> = (u64, &'a str, &'a str);
 
@@ -10,7 +12,7 @@ pub(super) type Share<'a> = (u64, &'a str, &'a str);
 pub(super) fn bar(shares: &[Share], whole: u64) -> Markup {
     let shares = || shares.iter().filter(|share| share.0 > 0);
     let words =
-        Vec::from_iter(shares().map(|(count, what, _)| format!("{} {what}", number(*count))));
+        Vec::from_iter(shares().map(|(count, what, _)| format!("{} {what}", Count(*count))));
     html! {
         div.bar role="img" aria-label=(words.join(", ")) {
             @for (&(count, _, class), title) in shares().zip(&words) {
@@ -27,7 +29,7 @@ pub(super) fn chart(shares: &[Share]) -> Markup {
         (bar(shares, whole))
         ul.key {
             @for &(count, what, class) in shares.iter().filter(|share| share.0 > 0) {
-                li { i.(class) {} b { (number(count)) } " " (what) " " span.quiet { (percent(count, whole)) } }
+                li { i.(class) {} b { (Count(count)) } " " (what) " " span.quiet { (percent(count, whole)) } }
             }
         }
     }
@@ -43,12 +45,6 @@ pub(super) fn percent(part: u64, whole: u64) -> String {
     }
 }
 
-pub(super) fn number(count: u64) -> String {
-    let digits = count.to_string();
-    let groups = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy);
-    Vec::from_iter(groups).join(",")
-}
-
 /// Set apart from the page's own words, with its spaces kept and its direction its own.
 pub(super) fn value(text: &str) -> Markup {
     const SHOWN: usize = 300;
@@ -60,5 +56,4 @@ pub(super) fn value(text: &str) -> Markup {
 fn rounding_hides_no_miss() {
     let shown = [0, 1, 5_000, 99_999, 100_000].map(|part| percent(part, 100_000));
     assert_eq!(shown, ["0%", "<0.1%", "5.0%", "99.9%", "100%"]);
-    assert_eq!([999, 1_234_567].map(number), ["999", "1,234,567"]);
 }

@@ -5,7 +5,8 @@ use siftload::{Audit, DimensionSummary, MatchSummary};
 use siftload_dimensions::Value;
 use siftload_matcher::Matcher;
 
-use super::chart::{chart, number, percent, value};
+use super::chart::{chart, percent, value};
+use crate::Count;
 use crate::{Review, ReviewRow, Suggester, reference};
 
 const NEW_VALUES: usize = 25;
@@ -19,7 +20,7 @@ pub(super) fn all(audit: Audit, is_published: bool) -> Markup {
             @let steps = Vec::from_iter(summary.matches.iter().zip(&homes).filter(|(_, home)| **home == place));
             @if !steps.is_empty() {
                 section {
-                    h2 { "Dimension " bdi { (dimension.name) } " " span.quiet { (number(dimension.values as u64)) " values" } }
+                    h2 { "Dimension " bdi { (dimension.name) } " " span.quiet { (Count(dimension.values as u64)) " values" } }
                     @for (step, _) in &steps { (rate(step)) }
                     (unmatched(
                         &Vec::from_iter(rows.iter().filter(|row| row.subject.dimension == dimension.name)),
@@ -37,7 +38,7 @@ fn rate(MatchSummary { field, counts, .. }: &MatchSummary) -> Markup {
         h3 {
             (value(field)) " "
             @if counts.values == 0 { "had no values" }
-            @else { (percent(counts.matched, counts.values)) " of " (number(counts.values)) " matched" }
+            @else { (percent(counts.matched, counts.values)) " of " (Count(counts.values)) " matched" }
         }
         (chart(&[
             (counts.matched, "matched", "good"),
@@ -57,7 +58,7 @@ fn unmatched(rows: &[&ReviewRow], is_exact: bool) -> Markup {
                 @for row in rows {
                     tr {
                         td { (value(&row.subject.text)) @if let Some(scope) = &row.subject.scope { " for " (value(scope)) } }
-                        td.number { (number(row.count)) @if !is_exact { "+" } }
+                        td.number { (Count(row.count)) @if !is_exact { "+" } }
                         td { (row.subject.status.word()) }
                         td { @for suggestion in &row.suggestions { (value(suggestion)) " " } }
                         td.place { (row.example) }
@@ -81,7 +82,7 @@ fn new_values(summary: &DimensionSummary, matcher: &Matcher, is_published: bool)
     let similar = Suggester::new(dimension).suggest(&names, 3);
     html! {
         h3 {
-            "New values: " (number(summary.new_values as u64))
+            "New values: " (Count(summary.new_values as u64))
             @if summary.new_values > new.len() { ", of which these are the first" }
             @if !is_published { " " span.quiet { "(not saved)" } }
         }

@@ -3,7 +3,8 @@
 use maud::{Markup, html};
 use siftload::{Change, LoadSummary, Sample, StepSummary, Summary};
 
-use super::chart::{bar, chart, number, value};
+use super::chart::{bar, chart, value};
+use crate::Count;
 
 const LISTED: usize = 50;
 const SAMPLE_CELLS: usize = 12;
@@ -20,12 +21,12 @@ pub(super) fn totals(summary: &Summary) -> Markup {
             "new values",
         ),
     ];
-    html! { ul.totals { @for (count, what) in totals { li { b { (number(count)) } (what) } } } }
+    html! { ul.totals { @for (count, what) in totals { li { b { (Count(count)) } (what) } } } }
 }
 
 pub(super) fn steps(steps: &[StepSummary]) -> Markup {
     let read = steps.first().map_or(0, |source| source.reached);
-    let unless_none = |count| html! { td.number { @if count > 0 { (number(count)) } } };
+    let unless_none = |count| html! { td.number { @if count > 0 { (Count(count)) } } };
     html! {
         section {
             h2 { "Records through each step" }
@@ -41,10 +42,10 @@ pub(super) fn steps(steps: &[StepSummary]) -> Markup {
                         td.number.quiet { @if let Some(line) = step.line { (line) } }
                         td { code { (step.step) } }
                         td { (bar(&[(out, "out", "good"), (step.filtered, "filtered", "plain"), (rejected, "rejected", "bad")], read)) }
-                        td.number { (number(step.reached)) }
+                        td.number { (Count(step.reached)) }
                         (unless_none(step.filtered))
                         (unless_none(rejected))
-                        td.number { (number(out)) }
+                        td.number { (Count(out)) }
                     }
                 }
             }
@@ -62,7 +63,7 @@ pub(super) fn rejects(summary: &Summary, is_published: bool) -> Markup {
                 }
                 @for reason in &summary.reject_reasons {
                     h3 {
-                        (number(reason.count)) " × "
+                        (Count(reason.count)) " × "
                         @if let Some(field) = &reason.field { (value(field)) " " }
                         span.cause { (reason.reason) }
                     }
@@ -87,7 +88,7 @@ pub(super) fn tables(loads: &[LoadSummary]) -> Markup {
         @for LoadSummary { to, mode, report } in loads {
             @let counts = report.counts;
             section {
-                h2 { "Table " bdi { (to) } " " span.quiet { (mode.name()) ", " (number(counts.rows)) " rows in" } }
+                h2 { "Table " bdi { (to) } " " span.quiet { (mode.name()) ", " (Count(counts.rows)) " rows in" } }
                 (chart(&[
                     (counts.inserted, "inserted", "good"),
                     (counts.updated, "updated", "new"),
@@ -96,8 +97,8 @@ pub(super) fn tables(loads: &[LoadSummary]) -> Markup {
                     (counts.deleted - counts.removed, "deleted", "warn"),
                     (counts.rejected, "refused", "bad"),
                 ]))
-                @if counts.removed > 0 { p { "Earlier rows that were removed: " b { (number(counts.removed)) } } }
-                @if counts.stale > 0 { p { "Rows older than the stored one: " b { (number(counts.stale)) } } }
+                @if counts.removed > 0 { p { "Earlier rows that were removed: " b { (Count(counts.removed)) } } }
+                @if counts.stale > 0 { p { "Rows older than the stored one: " b { (Count(counts.stale)) } } }
                 @if !report.samples.is_empty() {
                     h3 { "The first changes" }
                     table { @for own in &report.samples { (sample(own)) } }
@@ -136,7 +137,7 @@ pub(super) fn list(title: &str, items: &[String]) -> Markup {
                 h2 { (title) }
                 ul {
                     @for item in items.iter().take(LISTED) { li { (item) } }
-                    @if items.len() > LISTED { li.quiet { "… and " (number((items.len() - LISTED) as u64)) " more" } }
+                    @if items.len() > LISTED { li.quiet { "… and " (Count((items.len() - LISTED) as u64)) " more" } }
                 }
             }
         }

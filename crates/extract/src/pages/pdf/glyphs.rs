@@ -16,7 +16,7 @@ use hayro_interpret::{
 };
 use unicode_normalization::UnicodeNormalization;
 
-use super::content::content;
+use super::streams::content;
 
 /// Marks the end of a page's operators. The library stops at a fault in them without a word.
 const END: &str = "SiftloadEnd";

@@ -1,8 +1,8 @@
 //! Reads the text of a PDF into pages of lines.
 
-mod content;
 mod glyphs;
 mod lines;
+mod streams;
 
 use std::io::Read;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -66,7 +66,7 @@ fn load(bytes: Vec<u8>, password: &str) -> Result<Pdf, String> {
             Err(format!("it is damaged: only {found} of its {count} pages can be read"))
         }
         (None, _) | (_, 0) => Err("it is damaged: it has no list of its pages".into()),
-        _ => Ok(pdf),
+        _ => streams::check_sizes(&pdf).map(|()| pdf),
     }
 }
 

@@ -14,7 +14,8 @@ use self::numbers::Spellings;
 use self::reading::{Reading, truth};
 use super::profile::{Column, Profile};
 use super::sketch::{Field, Sketch};
-use super::words::{self, counted, suggests};
+use super::words::{self, suggests};
+use crate::counted;
 
 /// A field's type and its other attributes, or why it stays text.
 type Verdict = Result<(FieldType, Vec<(&'static str, String)>), String>;
