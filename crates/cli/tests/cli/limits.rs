@@ -139,7 +139,7 @@ fn nesting_in_parquet() {
                 (nodes >> 14) as u8,
             ],
             &b"\x48\x01r\x15\x02\x00"[..],
-            &b"\x35\x02\x18\x01g\x15\x02\x00".repeat(groups),
+            &b"\x35\x00\x18\x01g\x15\x02\x00".repeat(groups),
             b"\x15\x02\x25\x02\x18\x01a\x00",
             b"\x16\x00\x19\x0c\x00",
         ]
