@@ -94,17 +94,18 @@ pub(crate) fn compile(
         (Medium::Text | Medium::Pdf, None) => Ok(declared),
         _ if options.undeclared.is_none() => Ok(declared),
         _ => {
+            let mut first_flaw = None;
             for table in tables.iter_mut() {
                 if let Layout::Tree(members @ None) = &mut table.layout {
-                    *members = Some(tree::members(
-                        &table.input,
-                        options,
-                        &declared.each,
-                        &declared.names,
-                    )?);
+                    let (found, flaw) =
+                        tree::members(&table.input, options, &declared.each, &declared.names)?;
+                    (*members, first_flaw) = (Some(found), first_flaw.or(flaw));
                 }
             }
-            compile(Some(passed_through(options, tables)?))
+            match (passed_through(options, tables)?, first_flaw) {
+                (fields, Some(flaw)) if fields.is_empty() => Err(flaw),
+                (fields, _) => compile(Some(fields)),
+            }
         }
     }
 }

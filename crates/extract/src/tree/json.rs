@@ -37,7 +37,7 @@ impl Json {
         let ends_at_line = self.by_lines && !self.open.is_empty();
         loop {
             match self.tape.fill_buf()?.first() {
-                Some(b'\n') if ends_at_line => return Ok(None),
+                Some(b'\n' | b'\r') if ends_at_line => return Ok(None),
                 Some(b' ' | b'\n' | b'\r' | b'\t') => self.tape.consume(1),
                 other => return Ok(other.copied()),
             }
@@ -45,13 +45,17 @@ impl Json {
     }
 
     #[cold]
-    fn unexpected(&self, wanted: &str) -> Failure {
+    fn unexpected(&mut self, wanted: &str) -> Failure {
+        let may_be_whole = self.by_lines && self.tape.line() == 1 && !self.tape.rest().is_empty();
         let rest = self.tape.rest();
         let found = String::from_utf8_lossy(&rest[..rest.len().min(20)]);
-        Failure::Syntax(match found.lines().next().filter(|found| !found.is_empty()) {
+        Failure::Syntax(match found.split(['\n', '\r']).next().filter(|found| !found.is_empty()) {
             Some(found) => {
                 format!("this is not JSON: {wanted} should stand before {}", Quoted(found))
             }
+            None if may_be_whole => format!(
+                r#"the line ends where {wanted} should be; if values take several lines, set format="json""#
+            ),
             None => format!("this is not JSON: it ends where {wanted} should be"),
         })
     }
@@ -194,9 +198,9 @@ impl Parser for Json {
     }
 
     fn end_line(&mut self) -> Result<(), Failure> {
-        let length = self.length(|rest| rest.iter().position(|byte| !b" \t\r".contains(byte)))?;
+        let length = self.length(|rest| rest.iter().position(|byte| !b" \t".contains(byte)))?;
         self.tape.consume(length);
-        if matches!(self.tape.rest().first(), None | Some(b'\n')) {
+        if matches!(self.tape.rest().first(), None | Some(b'\n' | b'\r')) {
             Ok(())
         } else {
             Err(self.unexpected("the end of the line"))
@@ -204,7 +208,7 @@ impl Parser for Json {
     }
 
     fn skip_line(&mut self) -> Result<(), Failure> {
-        let length = self.length(|rest| memchr::memchr(b'\n', rest))?;
+        let length = self.length(|rest| memchr::memchr2(b'\n', b'\r', rest))?;
         self.tape.consume(length);
         self.open.clear();
         Ok(())

@@ -14,28 +14,34 @@ use crate::files::InputFile;
 use crate::limits::MAX_COLUMNS;
 use crate::steps::{Item, Listed};
 
-/// The names of the members, elements and attributes of all units, in order of first appearance.
+/// The names of the members, elements and attributes of all units, in order of first appearance,
+/// and the first unit that could not be read.
 pub(crate) fn members(
     input: &InputFile,
     options: &crate::SourceOptions,
     each: &Path,
     read: &Names,
-) -> Result<Vec<FieldRef>, ExtractError> {
+) -> Result<(Vec<FieldRef>, Option<ExtractError>), ExtractError> {
     let mut reader = TreeReader::open(input, options, each, read, &Arc::default())?;
     let (mut columns, mut places, mut has_more) = (Vec::<FieldRef>::new(), HashMap::new(), true);
     // For each column, the last unit that had it, and how that spelled it.
     let (mut last_seen, mut number) = (Vec::<(u64, NodeKind, String)>::new(), 0);
+    let mut first_flaw = None;
     while has_more {
         let mut units = Listed::default();
         has_more = reader.fill(&mut units)?;
-        for unit in units.items.iter().filter(|unit| unit.flaw.is_none()) {
-            let view = unit.view();
+        for unit in &units.items {
             let failed = |reason: String| {
                 ExtractError::at(
                     Location { file: input.file.clone(), line: unit.line(unit.root) },
                     reason,
                 )
             };
+            if let Some(flaw) = &unit.flaw {
+                first_flaw.get_or_insert_with(|| failed(flaw.to_string()));
+                continue;
+            }
+            let view = unit.view();
             if !matches!(view.kind(unit.root), NodeKind::Object | NodeKind::Element)
                 || view.children(unit.root).any(|id| {
                     view.kind(id) == NodeKind::Text
@@ -72,7 +78,7 @@ pub(crate) fn members(
             }
         }
     }
-    Ok(columns)
+    Ok((columns, first_flaw))
 }
 
 /// A node's name, and those of any attributes that its text would leave out.

@@ -15,6 +15,8 @@ pub(super) struct Tape {
     /// The line of the byte at `counted`.
     line: u64,
     counted: usize,
+    /// The byte before that one.
+    last_counted: u8,
     pub is_ended: bool,
     /// A read has failed after bytes that are still to be used.
     failure: Option<io::Error>,
@@ -37,6 +39,7 @@ impl Tape {
             at: 0,
             line: 1,
             counted: 0,
+            last_counted: 0,
             is_ended: false,
             failure: None,
         }
@@ -64,8 +67,12 @@ impl Tape {
     /// The line of the next byte.
     #[inline]
     pub fn line(&mut self) -> u64 {
-        self.line +=
-            self.bytes[self.counted..self.at].iter().filter(|&&byte| byte == b'\n').count() as u64;
+        let (mut ends, mut last) = (0, self.last_counted);
+        for &byte in &self.bytes[self.counted..self.at] {
+            ends += u32::from((byte == b'\r') | (byte == b'\n') & (last != b'\r'));
+            last = byte;
+        }
+        (self.line, self.last_counted) = (self.line + u64::from(ends), last);
         self.counted = self.at;
         self.line
     }

@@ -87,6 +87,9 @@ impl Starter {
             Some(Format::Xml | Format::Json | Format::JsonLines) => tree::sketch(&mut sketch)?,
             _ => table::sketch(&mut sketch)?,
         };
+        if let (0, Some(fault)) = (profile.records, profile.faults.first()) {
+            return Err(ToolError::run(fault.first.clone()));
+        }
         typing::give_types(&mut sketch, format, &profile);
         Ok(text::write(&sketch, &profile, &from))
     }
