@@ -18,6 +18,9 @@ pub(crate) struct Row {
     /// In a sheet, the row below is no record.
     #[cfg(feature = "workbook")]
     pub ends_table: bool,
+    /// In a sheet, it follows a gap, and has words above the numbers of the row below.
+    #[cfg(feature = "workbook")]
+    pub starts_table: bool,
 }
 
 impl Row {
@@ -25,6 +28,12 @@ impl Row {
         self.cells
             .get(column)
             .map_or("", |(span, _)| &self.text[span.start as usize..span.end as usize])
+    }
+
+    /// Its cells, trimmed.
+    #[cfg(feature = "workbook")]
+    pub fn texts(&self) -> Vec<&str> {
+        (0..self.cells.len()).map(|cell| self.cell(cell).trim()).collect()
     }
 
     pub fn push_cell(&mut self, text: &str, kind: Kind) {

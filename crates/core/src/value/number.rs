@@ -69,6 +69,10 @@ impl<'a> Number<'a> {
             (digits && some && is_whole_part(whole)).then_some((whole, fraction, mark))
         };
         let marked = body.contains(['.', ',']);
+        // Ledgers that put the sign last also have decimal places, or pad with zeros.
+        if text.ends_with('+') && !marked && format.implied == 0 && !body.starts_with('0') {
+            return Err("it is not one number, if + means \"or more\"; read it as text".into());
+        }
         let (whole, fraction, mark) = match format.decimal {
             Some(mark) => split(mark).ok_or_else(|| match split(mark.other()) {
                 Some(_) => format!(r#"it is not a number with decimal="{}""#, mark.char()).into(),

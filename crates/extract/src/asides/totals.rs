@@ -6,7 +6,7 @@ use super::is_placeholder;
 use super::units::is_unit;
 use crate::heading::{Heading, numeric};
 
-const LABELS: [&str; 17] = [
+const LABELS: [&str; 22] = [
     "total",
     "totals",
     "totale",
@@ -24,10 +24,26 @@ const LABELS: [&str; 17] = [
     "zwischensumme",
     "gesamt",
     "gesamtsumme",
+    "gesamtergebnis",
+    "totale complessivo",
+    "total geral",
+    "eindtotaal",
+    "summa",
 ];
-/// Their first three letters, which rule out nearly every row.
-const OPENINGS: [[u8; 3]; 7] = [*b"tot", *b"gra", *b"sub", *b"sou", *b"sum", *b"zwi", *b"ges"];
-pub(crate) const TOTAL_REFUSED: &str = r#"the row looks like a total and not a record; set totals="skip" or totals="keep" on the source"#;
+/// These may as well name a record, and so need more to be taken for a label.
+const MEANS: [&str; 3] = ["average", "durchschnitt", "moyenne"];
+/// The first three letters of them all, which rule out nearly every row.
+const OPENINGS: [&[u8; 3]; 11] =
+    [b"tot", b"gra", b"sub", b"sou", b"sum", b"zwi", b"ges", b"ein", b"ave", b"dur", b"moy"];
+
+/// Why the row with this label is an error.
+pub(crate) fn total_refused(label: &str) -> String {
+    let label = label.trim_matches(|c: char| c.is_whitespace() || c == '"');
+    let kind = if has_label(label) && !is_label(label) { "subtotal" } else { "total" };
+    format!(
+        r#"the row looks like a {kind} and not a record; set totals="skip" or totals="keep" on the source"#
+    )
+}
 
 /// The cells that the records at the top of a table fill.
 #[derive(Debug, Default)]
@@ -49,6 +65,17 @@ fn has_label(cell: &str) -> bool {
 
 fn is_amount(cell: &str) -> bool {
     numeric(cell) && cell.matches(['-', '/']).count() < 2
+}
+
+/// As in `4 items`.
+fn is_count(cell: &str) -> bool {
+    cell.split_once(' ').is_some_and(|(count, what)| {
+        count.bytes().all(|byte| byte.is_ascii_digit()) && what.chars().all(char::is_lowercase)
+    })
+}
+
+fn is_mean(cell: &str) -> bool {
+    MEANS.iter().any(|known| names::same(known, cell.trim_end_matches(':')))
 }
 
 impl Totals {
@@ -82,7 +109,7 @@ impl Totals {
         let start = row.iter().position(u8::is_ascii_alphanumeric).unwrap_or(row.len());
         row[start..]
             .first_chunk()
-            .is_some_and(|opening: &[u8; 3]| OPENINGS.contains(&opening.map(|byte| byte | 0x20)))
+            .is_some_and(|opening: &[u8; 3]| OPENINGS.contains(&&opening.map(|byte| byte | 0x20)))
     }
 
     /// Whether a row with these trimmed cells is blank, a note or a total, and so ends the table above it.
@@ -102,20 +129,21 @@ impl Totals {
         let mut filled = (0..cells.len()).filter(|&cell| !is_blank(cell));
         let label = filled.next()?;
         let has_amounts = filled.clone().any(|cell| is_amount(text(cell)))
-            && filled.all(|cell| is_amount(text(cell)) || is_unit(text(cell)));
-        let is_total = match is_label(text(label)) {
-            true => has_amounts && (self.needed.iter().any(|&cell| is_blank(cell)) || ends_table()),
-            false => {
-                has_amounts
-                    && has_label(text(label))
-                    && self.telling.is_some_and(|cell| text(cell).is_empty())
-            }
-        };
+            && filled.map(text).all(|cell| is_amount(cell) || is_unit(cell) || is_count(cell));
+        let lacks_text = self.telling.is_some_and(|cell| text(cell).is_empty());
+        let is_total = has_amounts
+            && match text(label) {
+                own if is_label(own) => {
+                    self.needed.iter().any(|&cell| is_blank(cell)) || ends_table()
+                }
+                own if is_mean(own) => lacks_text && ends_table(),
+                own => has_label(own) && lacks_text,
+            };
         is_total.then_some(label)
     }
 }
 
 #[test]
 fn every_label_has_its_opening() {
-    assert!(LABELS.iter().all(|label| Totals::may_open(label.as_bytes())));
+    assert!(LABELS.iter().chain(&MEANS).all(|label| Totals::may_open(label.as_bytes())));
 }

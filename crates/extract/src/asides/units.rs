@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use siftload_core::names;
 
-use super::is_placeholder;
+use super::{is_placeholder, nulls};
 use crate::heading::{Heading, numeric};
 use crate::{Aside, SourceOptions};
 
@@ -45,7 +45,19 @@ pub(super) fn is_unit(cell: &str) -> bool {
 }
 
 impl<R> Heading<R> {
-    /// Only a row with no number in it, and a word at the top of a column of numbers, is in question.
+    /// A cell of the row that stands under no name, as under the right part of a merged cell, if the
+    /// row also lacks the first cell that the others have.
+    fn under_group(&self, row: &[String]) -> Option<usize> {
+        let (header, others) = (&self.rows[self.header].cells, &self.data()[1..]);
+        let is_keyed =
+            others.iter().filter(|own| !own.cells[0].is_empty()).count() * 5 > others.len() * 4;
+        let mut cells = header.iter().zip(row);
+        cells
+            .position(|(name, own)| name.is_empty() && !own.is_empty())
+            .filter(|_| is_keyed && row[0].is_empty() && !header[0].is_empty())
+    }
+
+    /// Otherwise only a row with no number, and a word at the top of a column of numbers, is in question.
     pub fn units_row(&self, options: &SourceOptions) -> Option<UnitsRow> {
         let row = &self
             .data()
@@ -54,11 +66,17 @@ impl<R> Heading<R> {
             .cells;
         let is_header =
             row.iter().zip(&self.rows[self.header].cells).all(|(own, name)| names::same(own, name));
+        if let Some(cell) = self.under_group(row).filter(|&cell| !is_unit(&row[cell])) {
+            return Some(if options.csv.units == Aside::Skip {
+                UnitsRow::Skipped
+            } else {
+                UnitsRow::Refused(cell)
+            });
+        }
         if is_header || row.iter().any(|cell| numeric(cell) && !is_unit(cell)) {
             return None;
         }
-        let formats = options.fields.iter().map(|field| &field.format).chain(&options.undeclared);
-        let nulls: HashSet<_> = formats.flat_map(|format| &format.nulls).collect();
+        let nulls = nulls(options);
         let is_word = |&cell: &usize| {
             !row[cell].is_empty() && !is_placeholder(&row[cell]) && !nulls.contains(&row[cell])
         };

@@ -22,8 +22,10 @@ const READ_BYTES: usize = 128 << 10;
 pub(crate) struct Piece {
     pub(super) bytes: Bytes,
     pub(super) first_line: u64,
-    /// What follows them is no record.
-    pub(super) ends_table: bool,
+    /// A blank line stands above them, and perhaps titles.
+    pub(super) follows_gap: bool,
+    /// The start of what follows them.
+    pub(super) below: Vec<u8>,
 }
 
 pub(crate) struct Cutter {
@@ -36,6 +38,7 @@ pub(crate) struct Cutter {
     failure: Option<ExtractError>,
     line: u64,
     last_piece_bytes: usize,
+    follows_gap: bool,
 }
 
 /// How far the buffer has been scanned for the next cut.
@@ -66,6 +69,7 @@ impl Cutter {
             failure: None,
             line,
             last_piece_bytes: 0,
+            follows_gap: false,
         }
     }
 
@@ -95,18 +99,20 @@ impl Cutter {
             self.fill()?;
         };
         let bytes = self.buffer.split_to(end).freeze();
-        let piece = Piece { bytes, first_line: self.line, ends_table: self.is_at_end_of_table() };
+        let follows_gap = self.follows_gap;
+        self.follows_gap = self.dialect.ends_in_gap(&bytes, follows_gap);
+        let piece = Piece { bytes, first_line: self.line, follows_gap, below: self.look_ahead() };
         self.line += u64::from(lines);
         self.last_piece_bytes = end;
         Ok((end > 0).then_some(piece))
     }
 
     /// A failure to read on is left for the next piece to report.
-    fn is_at_end_of_table(&mut self) -> bool {
+    fn look_ahead(&mut self) -> Vec<u8> {
         if self.buffer.len() < LOOKAHEAD && !self.at_end {
             self.failure = self.fill().err();
         }
-        self.dialect.ends_table(&self.buffer)
+        self.buffer[..self.buffer.len().min(LOOKAHEAD)].into()
     }
 
     fn endless_row(&self, open: bool) -> ExtractError {

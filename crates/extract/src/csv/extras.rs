@@ -1,10 +1,10 @@
-//! Rows among the data that are not records: repeated headers and totals.
+//! Rows among the data that are not records: further headers, and totals.
 
 use siftload_core::names;
 
-use super::Layout;
 use super::split::{Grid, Row};
-use crate::asides::Totals;
+use super::{LOOKAHEAD, Layout, Piece};
+use crate::asides::{Totals, has_digit, heads_numbers};
 
 impl Layout {
     /// Files that were joined end to end repeat their header. With one column it may be a value.
@@ -20,16 +20,52 @@ impl Layout {
         }
         let initial = self.header()[1].bytes().next().filter(u8::is_ascii_alphanumeric);
         let own = grid.bytes[start..end].iter().find(|byte| byte.is_ascii_alphanumeric());
-        let is_named = |(column, name): (usize, &String)| {
-            names::same(text(grid, row, column).trim_start_matches('\u{feff}').trim(), name)
+        let is_named = |(own, name): (&String, &String)| {
+            names::same(own.trim_start_matches('\u{feff}').trim_start(), name)
         };
         initial.is_none_or(|initial| own.is_some_and(|own| own.eq_ignore_ascii_case(&initial)))
-            && self.header().iter().enumerate().all(is_named)
+            && grid.texts(row, usize::MAX).iter().zip(self.header()).all(is_named)
     }
 
-    /// The cell that labels a row of totals. `ends_table` is of what follows the grid.
+    /// Why a row is the header of other columns, if it is.
     #[inline]
-    pub(super) fn total_label(&self, grid: &Grid, row: &Row, ends_table: bool) -> Option<usize> {
+    pub(super) fn other_header(&self, grid: &Grid, row: &Row, piece: &Piece) -> Option<String> {
+        let (headers, (start, end)) = (self.headers.as_ref()?, grid.bounds(row, 0));
+        let first = match &grid.bytes[start..end] {
+            [quote, inner @ .., _] if Some(*quote) == self.dialect.quote => inner,
+            plain => plain,
+        };
+        if headers.may_name(first)
+            && let Some(reason) = headers.shuffled(&grid.texts(row, usize::MAX))
+        {
+            return Some(reason);
+        }
+        let filled = (0..row.cells as usize).filter(|&cell| !grid.is_blank_cell(row, cell));
+        // Looking up from titles too would take time with the square of their number.
+        if has_digit(grid.raw_row(row))
+            || !has_digit(Self::text_below(grid, row, piece))
+            || filled.take(2).count() < 2
+            || !self.dialect.ends_in_gap(&grid.bytes[..row.start as usize], piece.follows_gap)
+        {
+            return None;
+        }
+        let cells = grid.texts(row, usize::MAX);
+        headers.of_other_table(&cells, piece.first_line + u64::from(row.line)).filter(|_| {
+            heads_numbers(&cells, &self.dialect.cells_of(Self::text_below(grid, row, piece)))
+        })
+    }
+
+    /// The next row, or its start.
+    fn text_below<'a>(grid: &Grid<'a>, row: &Row, piece: &'a Piece) -> &'a [u8] {
+        let next = grid.starts[(row.first_cell + row.cells) as usize] as usize;
+        let within = grid.bytes.get(next..).filter(|below| !below.is_empty());
+        let text = within.map_or(&piece.below[..], |text| &text[..text.len().min(LOOKAHEAD)]);
+        &text[..memchr::memchr2(b'\r', b'\n', text).unwrap_or(text.len())]
+    }
+
+    /// The cell that labels a row of totals.
+    #[inline]
+    pub(super) fn total_label(&self, grid: &Grid, row: &Row, piece: &Piece) -> Option<usize> {
         let is_empty = |cell: usize| {
             let (start, end) =
                 if cell < row.cells as usize { grid.bounds(row, cell) } else { (0, 0) };
@@ -40,16 +76,13 @@ impl Layout {
         if !(Totals::may_open(raw) || (has_gap && may_have_label())) {
             return None;
         }
-        let cells = (0..self.width.min(row.cells as usize))
-            .map(|cell| text(grid, row, cell).trim().to_owned());
-        self.sums.label(&Vec::from_iter(cells), || {
-            let next = grid.starts[(row.first_cell + row.cells) as usize] as usize;
-            let below = grid.bytes.get(next..).filter(|below| !below.is_empty());
-            below.map_or(ends_table, |below| self.dialect.ends_table(below))
+        self.sums.label(&grid.texts(row, self.width), || {
+            Totals::ends_table(
+                self.dialect
+                    .cells_of(Self::text_below(grid, row, piece))
+                    .iter()
+                    .map(String::as_str),
+            )
         })
     }
-}
-
-fn text(grid: &Grid, row: &Row, column: usize) -> String {
-    String::from_utf8_lossy(&grid.cell(row, column).unwrap_or_else(Into::into)).into_owned()
 }

@@ -96,14 +96,9 @@ impl<'a> Reading<'a> {
                 after_blank = true;
                 continue;
             }
-            let cells = (0..(row.cells as usize).min(MAX_COLUMNS + 1)).map(|column| {
-                String::from_utf8_lossy(&grid.cell(row, column).unwrap_or_else(Into::into))
-                    .trim()
-                    .to_owned()
-            });
             rows.push(SampleRow {
                 row: *row,
-                cells: cells.collect(),
+                cells: grid.texts(row, MAX_COLUMNS + 1),
                 after_blank: std::mem::take(&mut after_blank),
             });
             if rows.len() == SAMPLE_ROWS {

@@ -11,7 +11,7 @@ use super::Dialect;
 use super::cut::Cutter;
 use super::header::{self, Hints, Reading};
 use super::split::Grid;
-use crate::asides::Totals;
+use crate::asides::{Headers, Totals};
 use crate::files::{InputFile, check_text, undecodable};
 use crate::heading::{Named, SAMPLE_ROWS};
 use crate::limits::MAX_LINE_BYTES;
@@ -34,8 +34,9 @@ pub(crate) struct Layout {
     pub(super) pad_short_rows: bool,
     pub(super) totals: Aside,
     pub(super) sums: Totals,
-    /// The row of units, which comes again with each repeated header.
-    pub(super) units: Option<Vec<u8>>,
+    pub(super) headers: Option<Box<Headers>>,
+    /// The titles and the units that may come again with the header.
+    pub(super) around_header: Vec<Vec<u8>>,
     /// As in Forge, every row that is more than white space is a record.
     pub(super) is_literal: bool,
     /// A space belongs to each delimiter.
@@ -106,8 +107,14 @@ impl Layout {
             {
                 return Err(ExtractError::at(header_at, undecodable(encoding)));
             }
+            let named = named.map_err(|reason| ExtractError::at(header_at, reason))?;
+            let around_header = reading.around_header(&named, options);
             let mut layout = Self {
-                named: named.map_err(|reason| ExtractError::at(header_at, reason))?,
+                headers: Headers::new(&named.top.header, options),
+                around_header: around_header
+                    .map(|own| reading.grid.raw_row(&own.row).into())
+                    .collect(),
+                named,
                 unnamed: Vec::new(),
                 width: first.cells.len(),
                 dialect: reading.grid.dialect,
@@ -115,8 +122,6 @@ impl Layout {
                 pad_short_rows: options.csv.pad_short_rows,
                 totals: options.csv.totals,
                 sums: Totals::new(&reading, 0),
-                units: (last.row.start != first.row.start)
-                    .then(|| reading.grid.raw_row(&last.row).into()),
                 is_literal: options.bags.is_some(),
                 is_spaced: options.bags.is_none()
                     && !options.csv.keeps_spaces

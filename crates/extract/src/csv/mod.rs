@@ -14,7 +14,7 @@ mod tests;
 pub(crate) use cut::Piece;
 pub(crate) use layout::Layout;
 
-use crate::asides::Totals;
+use self::split::Grid;
 
 /// The characters that give delimited text its shape.
 #[derive(Debug, Clone, Copy)]
@@ -27,17 +27,28 @@ struct Dialect {
 const LOOKAHEAD: usize = 256;
 
 impl Dialect {
-    /// Whether some text is empty, or starts with a row that [ends a table](Totals::ends_table).
-    fn ends_table(self, text: &[u8]) -> bool {
-        let line = text[..text.len().min(LOOKAHEAD)].split(|byte| b"\r\n".contains(byte)).next();
-        let line = String::from_utf8_lossy(line.unwrap_or_default());
-        let is_filler = |c: char| {
-            c.is_whitespace()
-                || c == '\x1a'
-                || self.quote.is_some_and(|quote| c == char::from(quote))
-        };
-        Totals::ends_table(
-            line.split(char::from(self.delimiter)).map(|cell| cell.trim_matches(is_filler)),
-        )
+    /// The trimmed cells of a line, or none if it is blank.
+    fn cells_of(self, line: &[u8]) -> Vec<String> {
+        let grid = Grid::new(line, self);
+        let row = grid.rows.first().filter(|row| !grid.is_blank(row));
+        row.map(|row| grid.texts(row, usize::MAX)).unwrap_or_default()
+    }
+
+    /// Whether some lines end in a blank one, and perhaps titles after it. If all are titles,
+    /// that depends on the lines `before`.
+    fn ends_in_gap(self, mut lines: &[u8], before: bool) -> bool {
+        let is_text = |byte: &u8| *byte > b' ' && Some(*byte) != self.quote;
+        while let [rest @ .., b'\r', b'\n'] | [rest @ .., b'\r' | b'\n'] = lines {
+            let line;
+            (lines, line) =
+                rest.split_at(memchr::memrchr2(b'\r', b'\n', rest).map_or(0, |end| end + 1));
+            let mut filled =
+                line.split(|&byte| byte == self.delimiter).filter(|cell| cell.iter().any(is_text));
+            match (filled.next(), filled.next()) {
+                (Some(_), None) => {}
+                (first, _) => return first.is_none(),
+            }
+        }
+        before
     }
 }

@@ -8,7 +8,7 @@ use siftload_core::{Origins, Raw, RowError, SourceFile};
 
 use super::split::{Grid, Row};
 use super::{Layout, Piece};
-use crate::asides::{TOTAL_REFUSED, UNITS_REFUSED};
+use crate::asides::{UNITS_REFUSED, total_refused};
 use crate::columns::{Assembly, Output};
 use crate::files::{check_text, undecodable};
 use crate::{Aside, ExtractError, Parsed};
@@ -102,13 +102,10 @@ impl Layout {
             {
                 continue;
             }
-            let total = if self.totals == Aside::Keep {
-                None
-            } else {
-                self.total_label(grid, row, piece.ends_table)
-            };
+            let total =
+                if self.totals == Aside::Keep { None } else { self.total_label(grid, row, piece) };
             if (!self.is_literal && self.is_header(grid, row))
-                || self.units.as_deref() == Some(grid.raw_row(row))
+                || self.around_header.iter().any(|own| own == grid.raw_row(row))
                 || (total.is_some() && self.totals == Aside::Skip)
             {
                 records.skipped_rows += 1;
@@ -118,13 +115,22 @@ impl Layout {
             let units = self.named.doubtful_units.filter(|&(line, cell)| {
                 line == piece.first_line + u64::from(row.line) && cell < row.cells as usize
             });
-            let aside = total
-                .map(|label| (label, TOTAL_REFUSED))
-                .or(units.map(|(_, cell)| (cell, UNITS_REFUSED)));
-            let mut error = aside.map(|(cell, reason)| {
+            let raw = |cell: usize| {
                 let (start, end) = grid.bounds(row, cell);
-                self.cell_error(index, cell, &grid.bytes[start..end], reason)
-            });
+                &grid.bytes[start..end]
+            };
+            let mut error = match (total, units) {
+                (Some(cell), _) => {
+                    let reason = total_refused(&String::from_utf8_lossy(raw(cell)));
+                    Some(self.cell_error(index, cell, raw(cell), &reason))
+                }
+                (_, Some((_, cell))) => {
+                    Some(self.cell_error(index, cell, raw(cell), UNITS_REFUSED))
+                }
+                _ => {
+                    self.other_header(grid, row, piece).map(|why| RowError::new(index, why).fatal())
+                }
+            };
             for &cell in escaped_cells {
                 let column = (cell - row.first_cell) as usize;
                 match grid.cell(row, column) {

@@ -128,6 +128,14 @@ impl<'a> Grid<'a> {
         }
     }
 
+    /// The content of a row's first cells, trimmed.
+    pub fn texts(&self, row: &Row, most: usize) -> Vec<String> {
+        let cells = (0..most.min(row.cells as usize)).map(|column| self.cell(row, column));
+        cells
+            .map(|cell| String::from_utf8_lossy(&cell.unwrap_or_else(Into::into)).trim().into())
+            .collect()
+    }
+
     pub fn is_blank_cell(&self, row: &Row, column: usize) -> bool {
         // Old DOS programs end a file with Ctrl-Z.
         self.cell(row, column).is_ok_and(|cell| matches!(cell.trim_ascii(), b"" | b"\x1a"))

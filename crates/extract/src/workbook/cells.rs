@@ -6,7 +6,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use calamine::{Data, DataRef, ExcelDateTime, ExcelDateTimeType, Reader, Sheets, Xlsx};
 
-use crate::asides::Totals;
+use crate::asides::{Totals, heads_numbers};
 use crate::limits::MAX_LINE_BYTES;
 use crate::rows::Row;
 use crate::steps::Kind;
@@ -75,10 +75,18 @@ impl Rows<'_> {
         let row = Row { raw_length: self.row.text.len(), ..std::mem::take(&mut self.row) };
         if !row.text.trim().is_empty() {
             let has_gap = self.above.as_ref().is_some_and(|above| above.line + 1 < row.line);
+            let mut follows_gap = has_gap;
+            if let Some(above) = self.above.as_mut().filter(|above| above.starts_table) {
+                let cells = above.texts();
+                follows_gap |= cells.iter().filter(|cell| !cell.is_empty()).count() == 1;
+                above.starts_table = !has_gap && heads_numbers(&cells, &row.texts());
+            }
             self.pass_on(
                 has_gap
                     || Totals::ends_table((0..row.cells.len()).map(|cell| row.cell(cell).trim())),
             );
+            // The row below will settle it.
+            let row = Row { starts_table: follows_gap, ..row };
             self.above = Some(row);
         }
     }
@@ -119,6 +127,7 @@ pub(super) fn read(
         })
     })?;
     rows.flush();
+    rows.above.iter_mut().for_each(|last| last.starts_table = false);
     rows.pass_on(true);
     Ok(())
 }

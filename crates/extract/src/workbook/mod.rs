@@ -13,7 +13,7 @@ use siftload_core::value::Span;
 use siftload_core::{Location, Quoted, RowError, SourceFile, names};
 
 use self::cells::{Book, guarded};
-use crate::asides::{TOTAL_REFUSED, Totals, UNITS_REFUSED};
+use crate::asides::{Headers, Totals, UNITS_REFUSED, total_refused};
 use crate::files::InputFile;
 use crate::heading::{Heading, Named, SAMPLE_ROWS, SampleRow};
 use crate::rows::Row;
@@ -27,8 +27,9 @@ const BYTES_AT_ONCE: usize = 4 << 20;
 pub(crate) struct Sheet {
     pub named: Named,
     pub name: String,
-    /// The cells of the header and of any units, from the first column of the sheet.
-    headers: Vec<Vec<String>>,
+    /// The cells of the header and of the rows around it, from the first column of the sheet.
+    repeats: Vec<Vec<String>>,
+    headers: Option<Box<Headers>>,
     first_line: u64,
     totals: Aside,
     sums: Totals,
@@ -166,13 +167,13 @@ pub(crate) fn sheets(
         let units_cell = named.doubtful_units.iter_mut().map(|(_, cell)| cell);
         named.cells.iter_mut().chain(units_cell).for_each(|cell| *cell += left);
         let last = named.top.units.unwrap_or(top.row);
-        let headers = heading.rows[heading.header..]
-            .iter()
-            .take_while(|own| options.csv.header && own.row <= last);
+        let repeats =
+            heading.around_header(&named, options).chain(options.csv.header.then_some(top));
         let sheet = Sheet {
-            headers: headers
+            repeats: repeats
                 .map(|own| [&vec![String::new(); left][..], &own.cells].concat())
                 .collect(),
+            headers: Headers::new(&named.top.header, options),
             named,
             name,
             first_line: last + u64::from(options.csv.header),
@@ -232,33 +233,34 @@ impl Sheet {
         let Named { cells, doubtful_units, .. } = &self.named;
         let is_name = |(cell, name): (usize, &String)| names::same(row.cell(cell).trim(), name);
         let filled = (0..row.cells.len()).filter(|&cell| !row.cell(cell).trim().is_empty());
-        let texts = || Vec::from_iter((0..row.cells.len()).map(|cell| row.cell(cell).trim()));
+        let texts = row.texts();
         let total = (self.totals != Aside::Keep)
-            .then(|| self.sums.label(&texts(), || row.ends_table))
+            .then(|| self.sums.label(&texts, || row.ends_table))
             .flatten();
         let is_header = cells.len() > 1
-            && self.headers.iter().any(|header| header.iter().enumerate().all(is_name));
+            && self.repeats.iter().any(|header| header.iter().enumerate().all(is_name));
         if is_header || (total.is_some() && self.totals == Aside::Skip) {
             return None;
         }
-        let total = total.map(|cell| (cell, TOTAL_REFUSED));
-        let units = doubtful_units
-            .filter(|(line, _)| *line == row.line)
-            .map(|(_, cell)| (cell, UNITS_REFUSED));
-        let unnamed = || {
-            filled
-                .clone()
-                .find(|cell| cells.binary_search(cell).is_err())
-                .map(|cell| (cell, "the header has no name for this column"))
+        let in_cell = |cell: usize, reason: &str| {
+            RowError::in_field(0, &self.named.name_of(cell), row.cell(cell), reason)
         };
-        let fault = total.or(units).or_else(unnamed).map(|(cell, reason)| {
-            let name = self.named.name_of(cell);
-            RowError {
-                line: Some(row.line),
-                ..RowError::in_field(0, &name, row.cell(cell), reason)
-            }
-            .into()
-        });
+        let units = doubtful_units.filter(|(line, _)| *line == row.line);
+        let other_header = || {
+            let headers = self.headers.as_ref()?;
+            let may_name =
+                filled.clone().next().is_some_and(|cell| headers.may_name(texts[cell].as_bytes()));
+            let reason = may_name.then(|| headers.shuffled(&texts)).flatten();
+            reason.or_else(|| row.starts_table.then(|| headers.of_other_table(&texts, row.line))?)
+        };
+        let unnamed = || filled.clone().find(|cell| cells.binary_search(cell).is_err());
+        let fault = (total.map(|cell| in_cell(cell, &total_refused(texts[cell]))))
+            .or_else(|| units.map(|(_, cell)| in_cell(cell, UNITS_REFUSED)))
+            .or_else(|| other_header().map(|reason| RowError::new(0, reason).fatal()))
+            .or_else(|| {
+                unnamed().map(|cell| in_cell(cell, "the header has no name for this column"))
+            })
+            .map(|error| RowError { line: Some(row.line), ..error }.into());
         let pick = |place: &Option<usize>| {
             place
                 .and_then(|place| row.cells.get(cells[place]).copied())

@@ -1,6 +1,5 @@
 //! The source of a delimited file, a workbook or a Parquet file.
 
-use arrow::array::{ArrayRef, AsArray};
 use siftload_core::{Quoted, names};
 use siftload_extract::{Format, Source, Survey, Top, survey};
 
@@ -13,6 +12,8 @@ use crate::{ToolError, counted};
 
 const SAMPLE_ROWS: usize = 200;
 const TOTALS: &str = r#"totals="skip""#;
+const SUBTOTAL: &str = "like a subtotal";
+const OTHER_TABLE: &str = "the header of another table";
 const NOT_AVAILABLE: &str = r##"null="#N/A""##;
 const SHORT_ROWS: &str = r#"short-rows="pad""#;
 
@@ -39,14 +40,40 @@ pub(super) fn try_as_delimited(sketch: &mut Sketch) {
 }
 
 pub(super) fn sketch(sketch: &mut Sketch) -> Result<Profile, ToolError> {
-    let unit = if sketch.format()? == Some(Format::Csv) { "line" } else { "row" };
+    /// With more lines, what stands above a table is a table too.
+    const MAX_BLOCK: u64 = 15;
     choose_sheet(sketch)?;
+    let mut lower = sketch.clone();
+    let first = describe(sketch);
+    if let Err(ToolError::Run(siftload::Error::Row(header))) = &first
+        && let above @ ..=MAX_BLOCK = header.location.line - 1
+        && header.error.reason.contains(OTHER_TABLE)
+        && lower.get("sheet") != Some("*")
+        && lower.guess("skip", &above.to_string(), "A short block stands above the table.")
+        && let Ok(profile) = describe(&mut lower)
+        && profile.records >= above
+    {
+        *sketch = lower;
+        return Ok(profile);
+    }
+    first
+}
+
+fn describe(sketch: &mut Sketch) -> Result<Profile, ToolError> {
+    let unit = if sketch.format()? == Some(Format::Csv) { "line" } else { "row" };
     let mut source = sketch.open()?;
     if let Some(top) = source.top().cloned() {
         describe_top(sketch, &top, &source, unit);
         source = sketch.open()?;
     }
     sketch.tables[0] = fields(&source, sketch.options()?.provenance.len());
+    // A run does not guess, and the fields may not be enough to show it the header.
+    if let Some(Top { line, .. }) = source.top()
+        && !Source::open(sketch.options()?)
+            .is_ok_and(|run| run.top().is_some_and(|top| top.line == *line))
+    {
+        sketch.guess("skip", &(line - 1).to_string(), "");
+    }
 
     // Each remedy can bring the next fault to light.
     let mut profile = Profile::read(&source, sketch)?;
@@ -121,9 +148,8 @@ fn describe_top(sketch: &mut Sketch, top: &Top, source: &Source, unit: &str) {
         };
         sketch.guess("delimiter", &written, format!("Cells are divided by {name}."));
     }
-    let above =
-        if top.line > 1 { " What stands above it is skipped, however long it is." } else { "" };
-    if is_data(&top.header, source)
+    let above = if top.line > 1 { " What stands above it is skipped." } else { "" };
+    if top.is_like_record
         && sketch.guess(
             "header",
             "false",
@@ -139,33 +165,6 @@ fn describe_top(sketch: &mut Sketch, top: &Top, source: &Source, unit: &str) {
             sketch.reasons.push(format!("The units on {unit} {line} are skipped."));
         }
     }
-}
-
-/// A first row with numbers is data, unless they are years or days above other numbers, or count up evenly.
-fn is_data(header: &[String], source: &Source) -> bool {
-    let is_number = |cell: &str| {
-        cell.contains(|c: char| c.is_ascii_digit()) && !cell.contains(char::is_alphabetic)
-    };
-    let is_period = |cell: &str| {
-        let marks = cell.matches(['-', '/']).count();
-        let is_year = |word: &str| word.parse().is_ok_and(|year: u32| (1900..2100).contains(&year));
-        cell.split(['-', '/', '.']).any(is_year) || (marks == 2 && is_number(cell))
-    };
-    let below = source.chunks(SAMPLE_ROWS).next().and_then(|chunk| chunk.ok()?.parse().ok());
-    let heads_others = |(name, column): (&str, &ArrayRef)| {
-        let values = column.as_string::<i32>().iter().flatten();
-        is_number(name)
-            && is_period(name)
-            && values.clone().filter(|value| is_period(value)).count() * 2 < values.count()
-    };
-    let steps =
-        Vec::from_iter(header.iter().filter_map(|cell| cell.parse::<i32>().ok().map(i64::from)));
-    let counts_up = steps.len() > 2
-        && steps[0] < steps[1]
-        && steps.windows(2).all(|pair| pair[1] - pair[0] == steps[1] - steps[0]);
-    header.iter().any(|cell| is_number(cell))
-        && !counts_up
-        && !below.is_some_and(|below| source.header().zip(below.batch.columns()).any(heads_others))
 }
 
 /// The last `added` fields of the source are no columns.
@@ -198,10 +197,11 @@ fn apply_remedy(sketch: &mut Sketch, profile: &Profile) -> bool {
     let asking_for = |remedy| {
         profile.faults.iter().filter(move |fault| fault.first.error.reason.contains(remedy))
     };
-    // With records below the last, it may be a record itself, such as the share SUM.
+    // The supplier Total Tools and the share SUM must not be dropped unseen.
     let notes = profile.footers.as_ref().map_or(0, Footers::notes) as u64;
     if let Some(total) =
         asking_for(TOTALS).find(|total| profile.records - total.records_above <= notes)
+        && asking_for(SUBTOTAL).next().is_none()
     {
         let reason = format!(
             "A row of totals is skipped; the first is {}.",

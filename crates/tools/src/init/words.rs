@@ -2,7 +2,7 @@
 
 pub(super) const KEYS: &str =
     "id key sku code no nr number ref reference ean gtin upc isbn uuid guid artnr";
-pub(super) const CODES: &str = "sku code zip zipcode postcode postal plz phone telephone tel mobile fax ean gtin upc isbn iban account artnr version section chapter";
+pub(super) const CODES: &str = "sku code barcode zip zipcode postcode postal plz phone telephone tel mobile fax ean gtin upc isbn iban account artnr version section chapter";
 pub(super) const LINKS: &str = "image images img thumbnail url link website file path email";
 pub(super) const POSITIONS: &str = "line position pos item seq no nr id sku";
 pub(super) const MONEY: &str = "price cost amount amt total tax fee balance preis betrag prix";

@@ -1,14 +1,15 @@
-//! What delimited text and sheets share: which row is the header, and what it names.
+//! What delimited text and sheets share: which row is the header.
+
+mod columns;
 
 use std::collections::{HashMap, HashSet};
-use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Field, FieldRef};
-use siftload_core::{Quoted, names};
+use siftload_core::names;
 
-use crate::asides::{UnitsRow, is_placeholder};
-use crate::limits::MAX_COLUMNS;
-use crate::{CsvOptions, SourceOptions};
+pub(crate) use self::columns::Named;
+pub use self::columns::Top;
+use crate::asides::is_placeholder;
+use crate::{Aside, CsvOptions, SourceOptions};
 
 /// The rows in which the header is looked for.
 pub(crate) const SAMPLE_ROWS: usize = 200;
@@ -35,41 +36,6 @@ pub(crate) struct SampleRow<R> {
 impl<R> SampleRow<R> {
     fn filled(&self) -> usize {
         self.cells.iter().filter(|cell| !cell.is_empty()).count()
-    }
-}
-
-/// The columns of a table.
-#[derive(Debug, Default)]
-pub(crate) struct Named {
-    pub columns: Vec<FieldRef>,
-    /// For each column, its cell in a row.
-    pub cells: Vec<usize>,
-    pub notes: Vec<String>,
-    pub top: Top,
-    /// The line of a row that may be units, and the cell that suggests it.
-    pub doubtful_units: Option<(u64, usize)>,
-}
-
-/// What was found at the top of a delimited file or a sheet.
-#[derive(Debug, Clone, Default)]
-pub struct Top {
-    /// In delimited text, what divides the cells.
-    pub delimiter: Option<u8>,
-    /// The line of the header, or of the first row if there is none.
-    pub line: u64,
-    /// The header's cells as they are written.
-    pub header: Vec<String>,
-    /// The line of a row of units that is skipped.
-    pub units: Option<u64>,
-}
-
-impl Named {
-    /// The name of a cell's column, or what it would be called.
-    pub fn name_of(&self, cell: usize) -> String {
-        match self.cells.binary_search(&cell) {
-            Ok(column) => self.columns[column].name().clone(),
-            Err(_) => format!("column{}", cell + 1),
-        }
     }
 }
 
@@ -156,12 +122,20 @@ impl<R> Heading<R> {
         let fullest = self.rows.iter().map(SampleRow::filled).max()?;
         let index = self.rows.iter().position(|row| row.filled() == fullest)?;
         let (title, candidate) = (&self.rows[..index], &self.rows[index]);
-        if candidate.cells.iter().any(|cell| numeric(cell)) || index + 1 == self.rows.len() {
+        if index + 1 == self.rows.len() {
             return None;
         }
         let one_cell = title.iter().all(|row| row.filled() == 1 && !row.cells[0].is_empty());
         let padded = title.iter().all(|row| row.cells.len() > 1);
         let sparse = title.iter().all(|row| row.filled() * 2 <= fullest);
+        let numbers = Vec::from_iter(candidate.cells.iter().filter(|cell| numeric(cell)));
+        if !numbers.is_empty() {
+            // It may have years or sizes for names.
+            let has_periods = numbers.len() > 1 && numbers.iter().all(|cell| is_period(cell));
+            let perhaps =
+                index > 0 && padded && fullest > 2 && (one_cell || (sparse && has_periods));
+            return perhaps.then_some((index, !guesses));
+        }
         let (after_blank, above_numbers) = (candidate.after_blank, self.is_above_numbers(index));
         let plainly = (sparse && after_blank) || (one_cell && (padded || above_numbers));
         let perhaps = above_numbers && (after_blank || (sparse && padded));
@@ -174,6 +148,53 @@ impl<R> Heading<R> {
             return Some((index, false));
         }
         (plainly || perhaps).then_some((index, !plainly))
+    }
+
+    /// Whether the header may be a record. It has a number above every column of numbers, and not as
+    /// names are: years or days above other numbers, or counting up evenly.
+    fn is_like_record(&self) -> bool {
+        let header = &self.rows[self.header].cells;
+        let heads_others = |(cell, name): (usize, &String)| {
+            let below = self
+                .data()
+                .iter()
+                .filter_map(|row| row.cells.get(cell))
+                .filter(|own| !own.is_empty());
+            numeric(name)
+                && is_period(name)
+                && below.clone().filter(|own| is_period(own)).count() * 2 < below.count()
+        };
+        let steps = Vec::from_iter(
+            header.iter().filter_map(|cell| cell.parse::<i32>().ok().map(i64::from)),
+        );
+        let counts_up = match steps[..] {
+            [0, 1] | [1, 2] => !numeric(&header[0]),
+            [first, second, _, ..] => {
+                first < second && steps.windows(2).all(|pair| pair[1] - pair[0] == second - first)
+            }
+            _ => false,
+        };
+        let is_word_above_numbers = |(cell, name): (usize, &String)| {
+            !(name.is_empty() || numeric(name) || is_placeholder(name))
+                && self.is_mostly_numbers(self.header + 1, cell)
+        };
+        header.iter().any(|cell| numeric(cell))
+            && !counts_up
+            && !header.iter().enumerate().any(|own| heads_others(own) || is_word_above_numbers(own))
+    }
+
+    /// The units and the last few titles. Like the header, they come again where files are joined.
+    pub fn around_header(
+        &self,
+        named: &Named,
+        options: &SourceOptions,
+    ) -> impl Iterator<Item = &SampleRow<R>> {
+        const TITLES: usize = 4;
+        let are_skipped = options.csv.units != Aside::Keep && self.width() > 1;
+        let titles =
+            self.rows[..self.header].iter().rev().take(if are_skipped { TITLES } else { 0 });
+        let titles = titles.filter(|row| !row.cells.iter().any(|cell| numeric(cell)));
+        titles.chain(named.top.units.map(|_| &self.data()[0]))
     }
 
     pub fn width(&self) -> usize {
@@ -197,98 +218,16 @@ impl<R> Heading<R> {
     pub fn has_values(&self, cell: usize) -> bool {
         self.data().iter().any(|row| row.cells.get(cell).is_some_and(|text| !text.is_empty()))
     }
-
-    /// The columns, and what stands above and below their names. `line` gives the place of a row.
-    pub fn describe(
-        &self,
-        options: &SourceOptions,
-        expected: &[&str],
-        unit: &str,
-        line: impl Fn(&R) -> u64,
-    ) -> Result<Named, String> {
-        let first = &self.rows[self.header];
-        let header = if options.csv.header { &first.cells[..] } else { &[] };
-        let mut named = self.name_columns(header, first.cells.len(), expected)?;
-        let units = self.units_row(options).map(|verdict| (line(&self.data()[0].row), verdict));
-        named.top = Top {
-            delimiter: None,
-            line: line(&first.row),
-            header: header.into(),
-            units: units.filter(|(_, verdict)| *verdict == UnitsRow::Skipped).map(|(line, _)| line),
-        };
-        if self.header > 0 {
-            named.notes.insert(
-                0,
-                format!(
-                    "the header is on {unit} {}; the text above it was skipped",
-                    named.top.line
-                ),
-            );
-        }
-        match units {
-            Some((line, UnitsRow::Skipped)) => {
-                named.notes.push(format!("{unit} {line} holds units, and was skipped"))
-            }
-            Some((line, UnitsRow::Refused(cell))) => named.doubtful_units = Some((line, cell)),
-            None => {}
-        }
-        Ok(named)
-    }
-
-    /// `header` is empty if no row names the columns.
-    fn name_columns(
-        &self,
-        header: &[String],
-        width: usize,
-        expected: &[&str],
-    ) -> Result<Named, String> {
-        if width > MAX_COLUMNS {
-            return Err(format!("it has more columns than the limit of {MAX_COLUMNS}"));
-        }
-        let mut named = Named::default();
-        let mut taken = header.iter().map(|name| (names::key(name), 1)).collect();
-        let mut seen = HashSet::new();
-        for cell in 0..width {
-            let written = header.get(cell).map(String::as_str);
-            let name = match written {
-                Some("") if !self.has_values(cell) => continue,
-                Some("") | None => unused_name(&mut taken, format!("column{}", cell + 1)),
-                Some(name) if seen.insert(names::key(name)) => name.into(),
-                Some(name) if expected.iter().any(|used| names::same(used, name)) => {
-                    return Err(format!(
-                        "two columns are named {}, and either could be meant",
-                        Quoted(name)
-                    ));
-                }
-                Some(name) => unused_name(&mut taken, name.into()),
-            };
-            if written.is_some_and(|written| written != name) {
-                named.notes.push(format!(
-                    "column {} has no name of its own and is read as {}",
-                    cell + 1,
-                    Quoted(&name)
-                ));
-            }
-            named.columns.push(Arc::new(Field::new(name, DataType::Utf8, true)));
-            named.cells.push(cell);
-        }
-        Ok(named)
-    }
-}
-
-/// `taken` has each name's key, and the last suffix that was tried after it.
-fn unused_name(taken: &mut HashMap<String, usize>, wanted: String) -> String {
-    let (mut name, key) = (wanted.clone(), names::key(&wanted));
-    let mut number = taken.get(&key).copied().unwrap_or(1);
-    while taken.contains_key(&names::key(&name)) {
-        number += 1;
-        name = format!("{wanted}_{number}");
-    }
-    taken.extend([(names::key(&name), 1), (key, number)]);
-    name
 }
 
 /// Whether a cell looks like a number, an amount or a date.
 pub(crate) fn numeric(cell: &str) -> bool {
     cell.contains(|c: char| c.is_ascii_digit()) && !cell.contains(char::is_alphabetic)
+}
+
+/// Whether a cell looks like a year, a month or a day.
+fn is_period(cell: &str) -> bool {
+    let is_year = |word: &str| word.parse().is_ok_and(|year: u32| (1900..2100).contains(&year));
+    cell.split(['-', '/', '.']).any(is_year)
+        || (cell.matches(['-', '/']).count() == 2 && numeric(cell))
 }

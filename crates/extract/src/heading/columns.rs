@@ -1,0 +1,149 @@
+//! The columns that a header names.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, Field, FieldRef};
+use siftload_core::{Quoted, names};
+
+use super::Heading;
+use crate::SourceOptions;
+use crate::asides::UnitsRow;
+use crate::limits::MAX_COLUMNS;
+
+/// The columns of a table.
+#[derive(Debug, Default)]
+pub(crate) struct Named {
+    pub columns: Vec<FieldRef>,
+    /// For each column, its cell in a row.
+    pub cells: Vec<usize>,
+    pub notes: Vec<String>,
+    pub top: Top,
+    /// The line of a row that may be units, and the cell that suggests it.
+    pub doubtful_units: Option<(u64, usize)>,
+}
+
+/// What was found at the top of a delimited file or a sheet.
+#[derive(Debug, Clone, Default)]
+pub struct Top {
+    /// In delimited text, what divides the cells.
+    pub delimiter: Option<u8>,
+    /// The line of the header, or of the first row if there is none.
+    pub line: u64,
+    /// The header's cells as they are written.
+    pub header: Vec<String>,
+    /// The header may well be the first record.
+    pub is_like_record: bool,
+    /// The line of a row of units that is skipped.
+    pub units: Option<u64>,
+}
+
+impl Named {
+    /// The name of a cell's column, or what it would be called.
+    pub fn name_of(&self, cell: usize) -> String {
+        match self.cells.binary_search(&cell) {
+            Ok(column) => self.columns[column].name().clone(),
+            Err(_) => format!("column{}", cell + 1),
+        }
+    }
+}
+
+impl<R> Heading<R> {
+    /// The columns, and what stands above and below their names. `line` gives the place of a row.
+    pub fn describe(
+        &self,
+        options: &SourceOptions,
+        expected: &[&str],
+        unit: &str,
+        line: impl Fn(&R) -> u64,
+    ) -> Result<Named, String> {
+        let first = &self.rows[self.header];
+        let header = if options.csv.header { &first.cells[..] } else { &[] };
+        let is_like_record =
+            options.csv.header && self.expected_found == 0 && self.is_like_record();
+        if is_like_record && options.csv.skip.is_none() && !options.csv.guesses {
+            return Err(format!(
+                r#"the row has numbers in place of names; set header="false" if it is a record, or skip="{}" if it is the header"#,
+                line(&first.row) - 1
+            ));
+        }
+        let mut named = self.name_columns(header, first.cells.len(), expected)?;
+        let units = self.units_row(options).map(|verdict| (line(&self.data()[0].row), verdict));
+        named.top = Top {
+            delimiter: None,
+            line: line(&first.row),
+            header: header.into(),
+            is_like_record,
+            units: units.filter(|(_, verdict)| *verdict == UnitsRow::Skipped).map(|(line, _)| line),
+        };
+        if self.header > 0 {
+            named.notes.insert(
+                0,
+                format!(
+                    "the header is on {unit} {}; the text above it was skipped",
+                    named.top.line
+                ),
+            );
+        }
+        match units {
+            Some((line, UnitsRow::Skipped)) => {
+                named.notes.push(format!("{unit} {line} holds units, and was skipped"))
+            }
+            Some((line, UnitsRow::Refused(cell))) => named.doubtful_units = Some((line, cell)),
+            None => {}
+        }
+        Ok(named)
+    }
+
+    /// `header` is empty if no row names the columns.
+    fn name_columns(
+        &self,
+        header: &[String],
+        width: usize,
+        expected: &[&str],
+    ) -> Result<Named, String> {
+        if width > MAX_COLUMNS {
+            return Err(format!("it has more columns than the limit of {MAX_COLUMNS}"));
+        }
+        let mut named = Named::default();
+        let mut taken = header.iter().map(|name| (names::key(name), 1)).collect();
+        let mut seen = HashSet::new();
+        for cell in 0..width {
+            let written = header.get(cell).map(String::as_str);
+            let name = match written {
+                Some("") if !self.has_values(cell) => continue,
+                Some("") | None => unused_name(&mut taken, format!("column{}", cell + 1)),
+                Some(name) if seen.insert(names::key(name)) => name.into(),
+                Some(name) if expected.iter().any(|used| names::same(used, name)) => {
+                    return Err(format!(
+                        "two columns are named {}, and either could be meant",
+                        Quoted(name)
+                    ));
+                }
+                Some(name) => unused_name(&mut taken, name.into()),
+            };
+            if written.is_some_and(|written| written != name) {
+                named.notes.push(format!(
+                    "column {} has no name of its own and is read as {}",
+                    cell + 1,
+                    Quoted(&name)
+                ));
+            }
+            named.columns.push(Arc::new(Field::new(name, DataType::Utf8, true)));
+            named.cells.push(cell);
+        }
+        Ok(named)
+    }
+}
+
+/// `taken` has each name's key, and the last suffix that was tried after it.
+fn unused_name(taken: &mut HashMap<String, usize>, wanted: String) -> String {
+    let (mut name, key) = (wanted.clone(), names::key(&wanted));
+    let mut number = taken.get(&key).copied().unwrap_or(1);
+    while taken.contains_key(&names::key(&name)) {
+        number += 1;
+        name = format!("{wanted}_{number}");
+    }
+    taken.extend([(names::key(&name), 1), (key, number)]);
+    name
+}
