@@ -119,17 +119,13 @@ impl Layout {
                 let (start, end) = grid.bounds(row, cell);
                 &grid.bytes[start..end]
             };
-            let mut error = match (total, units) {
-                (Some(cell), _) => {
-                    let reason = total_refused(&String::from_utf8_lossy(raw(cell)));
-                    Some(self.cell_error(index, cell, raw(cell), &reason))
-                }
-                (_, Some((_, cell))) => {
-                    Some(self.cell_error(index, cell, raw(cell), UNITS_REFUSED))
-                }
-                _ => {
-                    self.other_header(grid, row, piece).map(|why| RowError::new(index, why).fatal())
-                }
+            let in_cell = |cell, reason: &str| self.cell_error(index, cell, raw(cell), reason);
+            let mut error = if let Some(reason) = self.other_header(grid, row, piece) {
+                Some(RowError::new(index, reason).fatal())
+            } else if let Some(cell) = total {
+                Some(in_cell(cell, &total_refused(&String::from_utf8_lossy(raw(cell)))))
+            } else {
+                units.map(|(_, cell)| in_cell(cell, UNITS_REFUSED))
             };
             for &cell in escaped_cells {
                 let column = (cell - row.first_cell) as usize;
