@@ -254,9 +254,9 @@ impl Sheet {
             reason.or_else(|| row.starts_table.then(|| headers.of_other_table(&texts, row.line))?)
         };
         let unnamed = || filled.clone().find(|cell| cells.binary_search(cell).is_err());
-        let fault = (total.map(|cell| in_cell(cell, &total_refused(texts[cell]))))
+        let fault = (other_header().map(|reason| RowError::new(0, reason).fatal()))
+            .or_else(|| total.map(|cell| in_cell(cell, &total_refused(texts[cell]))))
             .or_else(|| units.map(|(_, cell)| in_cell(cell, UNITS_REFUSED)))
-            .or_else(|| other_header().map(|reason| RowError::new(0, reason).fatal()))
             .or_else(|| {
                 unnamed().map(|cell| in_cell(cell, "the header has no name for this column"))
             })
