@@ -123,6 +123,7 @@ pub(crate) enum Packing {
     Parquet(Arc<Encoder>),
     Lines(LineWriter),
     /// The rows stay [edits](crate::layout::Edits), and wait until all input has been seen.
+    #[cfg_attr(not(any(feature = "postgres", feature = "sqlite")), allow(dead_code))]
     Edits,
 }
 
@@ -134,6 +135,7 @@ pub struct Packed(pub(crate) Package);
 pub(crate) enum Package {
     Parquet(EncodedRowGroup),
     Lines(String),
+    #[cfg_attr(not(any(feature = "postgres", feature = "sqlite")), allow(dead_code))]
     Edits(Vec<RecordBatch>),
 }
 

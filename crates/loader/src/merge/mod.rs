@@ -27,7 +27,9 @@ use self::keys::Keys;
 use self::outcome::{Scope, Scopes};
 use self::part::Part;
 use self::partition::{Partitioner, Side};
-pub(crate) use self::wanted::{Probe, Wanted};
+#[cfg(feature = "sqlite")]
+pub(crate) use self::wanted::Probe;
+pub(crate) use self::wanted::Wanted;
 use crate::design::Design;
 use crate::error::{LoadError, Result};
 use crate::layout::{moves, op};

@@ -1,6 +1,8 @@
 //! The stored rows that a load's changes may touch.
 
-use arrow::array::{ArrayRef, RecordBatch};
+use arrow::array::ArrayRef;
+#[cfg(any(feature = "postgres", feature = "sqlite"))]
+use arrow::array::RecordBatch;
 use arrow::buffer::BooleanBuffer;
 use siftload_core::spool::Spool;
 
