@@ -3,7 +3,7 @@
 
 const SOURCES: &[&str] = &[
     r#"<source from="in.csv" line-into="_line"/>"#,
-    r#"<source from="in.csv" delimiter="," header="false" short-rows="pad" totals="skip"/>"#,
+    r#"<source from="in.csv" delimiter="," header="false" short-rows="pad" totals="skip" notes="skip"/>"#,
     r#"<source from="in.csv" encoding="windows-1252" units="skip" missing-columns="null">
          <field name="price" type="decimal(9,2)"/><field name="tags" type="list(date)"/>
        </source>"#,

@@ -107,6 +107,8 @@ pub struct CsvOptions {
     pub pad_short_rows: bool,
     /// What becomes of a row that looks like a total.
     pub totals: Aside,
+    /// The same for one that looks like a note, or the title of a section.
+    pub notes: Aside,
     /// The same for a row of words between the header and the numbers. Unless this is
     /// [`Keep`](Aside::Keep), one that has nothing but units is skipped.
     pub units: Aside,
@@ -137,6 +139,7 @@ impl Default for CsvOptions {
             header: true,
             pad_short_rows: false,
             totals: Aside::Refuse,
+            notes: Aside::Refuse,
             units: Aside::Refuse,
             guesses: false,
             keeps_spaces: false,

@@ -18,6 +18,9 @@ pub(crate) struct Row {
     /// In a sheet, the row below is no record.
     #[cfg(feature = "workbook")]
     pub ends_table: bool,
+    /// In a sheet, a blank row stands above it, and perhaps titles.
+    #[cfg(feature = "workbook")]
+    pub follows_gap: bool,
     /// In a sheet, it follows a gap, and has words above the numbers of the row below.
     #[cfg(feature = "workbook")]
     pub starts_table: bool,

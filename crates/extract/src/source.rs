@@ -272,9 +272,8 @@ impl Source {
         let empty = (!unseen.is_empty()).then(|| format!("{from}: no record had a value for {}; `siftload preview --trace` shows what the steps read", unseen.join(", ")));
         let skipped = self.tables.iter().filter_map(|table| {
             let (file, rows) = (&table.input.file.name, table.skipped_rows.load(Ordering::Relaxed));
-            (rows > 0).then(|| {
-                format!("{file}: rows of totals or repeated headers were skipped ({rows})")
-            })
+            (rows > 0)
+                .then(|| format!("{file}: totals, notes or repeated headers were skipped ({rows})"))
         });
         let absent = (self.tables.is_empty() && self.options.bags.is_some())
             .then(|| format!("{from}: there is no such file, so it gave no records"));

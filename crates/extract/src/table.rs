@@ -23,7 +23,7 @@ pub(crate) struct Table {
     pub layout: Layout,
     /// For each output, its place among the layout's columns.
     pub places: Vec<Option<usize>>,
-    /// The repeated headers and totals so far.
+    /// The repeated headers, totals and notes that were skipped so far.
     pub skipped_rows: AtomicU64,
 }
 

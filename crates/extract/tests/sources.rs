@@ -153,6 +153,66 @@ fn what_is_in_doubt_is_named() {
 }
 
 #[test]
+fn a_total_with_no_known_label_is_told_by_its_sum() {
+    let top = "sku;name;qty;price\nA;saw;1;1.200,50\nB;axe;2;0,25\nC;awl;4;9,25\n";
+    let skipping = |text: &str| {
+        read_with(&[("in.csv", text.as_bytes())], |options| options.csv.totals = Aside::Skip)
+    };
+    for total in
+        [";;7;", ";;;1.210,00", ";;7;403,33", ";;;1.210,01", "Razem;;7;1.210,00", "3;Total;7;1,5"]
+    {
+        let text = format!("{top}{total}\n");
+        has(read(&text), &["line 5", "totals="]);
+        assert_eq!(skipping(&text), read(top), "{total}");
+    }
+    for record in
+        [";;8;", ";pick;7;2,00", "D;;7;2,00", "D;pick;7;1.210,00", "Razem;;7;\nD;pick;1;2,00"]
+    {
+        let text = format!("{top}{record}\n");
+        assert_eq!(read(&text).split('/').count(), text.lines().count(), "{record}");
+    }
+    assert_eq!(read("name,qty\na,1\nb,2\n,3\n"), "name|qty/a|1/b|2/∅|3");
+
+    // Below the rows at the top, the size of the sum must do.
+    let rows =
+        |count| String::from_iter((0..count).map(|row| format!("item {row},{}\n", row % 5 + 1)));
+    let long = format!("name,qty\n{}", rows(1000));
+    has(read(&format!("{long},3000\n")), &["line 1002", "totals="]);
+    assert!(read(&format!("{long},40\n")).ends_with("/∅|40"));
+    let grouped = format!("name,qty\n{}", format!("{},15\n", rows(5)).repeat(100));
+    assert_eq!(skipping(&grouped), read(&format!("name,qty\n{}", rows(5).repeat(100))));
+}
+
+#[test]
+fn notes_and_titles_are_not_taken_for_records() {
+    let top = "sku,name,qty\nA,saw,1\nB,axe,2\n";
+    let with = |text: &str, notes| {
+        read_with(&[("in.csv", text.as_bytes())], |options| options.csv.notes = notes)
+    };
+    for (notes, line) in [
+        (",,\nPower tools,,\n", "line 5"),
+        ("\n\"Prices are net, in EUR\",,\nAll rights reserved,,\n", "line 5"),
+        ("Source: our stock,,\n", "line 4"),
+        (",,Page 1 of 2\n", "line 4"),
+        ("\nAll rights reserved\n", "line 5"),
+    ] {
+        let text = format!("{top}{notes}C,awl,3\n");
+        has(read(&text), &[line, "notes="]);
+        assert_eq!(with(&text, Aside::Skip), read(&format!("{top}C,awl,3\n")), "{notes}");
+    }
+    assert!(with(&format!("{top}\nPower tools,,\n"), Aside::Keep).ends_with("/Power tools|∅|∅"));
+    let sections = "sku,name,qty\nSaws,,\nA,saw,1\n,,\nAxes,,\nB,axe,2\n";
+    has(read(sections), &["line 2", "Saws", "notes="]);
+    assert_eq!(with(sections, Aside::Skip), read(top));
+    has(read("sku,name,qty\nA1,saw,1\nB2,axe,2\n\nConfidential,,\n"), &["line 5", "notes="]);
+    let sparse = "path,code,also\nA,1,a\nA > B,,\nC,2,c\n\nC > D,,\n";
+    assert!(read(sparse).ends_with("/C > D|∅|∅"));
+    for record in ["\nC,,\n", "C 2,,\n", "\n1 000 000,,\n", "\nC,a long name,\n"] {
+        assert_eq!(read(&format!("{top}{record}")).split('/').count(), 4, "{record}");
+    }
+}
+
+#[test]
 fn a_row_of_totals_is_not_taken_for_a_record() {
     let text = b"Stock,,,\nsku,brand,qty,kg\nA,Total,1,2\nTotal,Esso,3,\n,TOTAL:,4,2\n";
     has(read_with(&[("in.csv", text)], |_| {}), &["line 5", "TOTAL:", "totals="]);

@@ -214,7 +214,7 @@ impl Sheet {
         };
         (options.csv.pad_short_rows, options.encoding) =
             (true, encoding.unwrap_or(options.encoding));
-        (options.csv.totals, options.csv.units) = (Aside::Keep, Aside::Keep);
+        [options.csv.totals, options.csv.notes, options.csv.units] = [Aside::Keep; 3];
         let source = Source::open(options).map_err(ToolError::run)?;
         let slots = COLUMNS.map(|name| {
             source.schema().fields().iter().position(|field| names::same(field.name(), name))

@@ -44,7 +44,8 @@ pub(super) fn parse(tag: &Tag) -> Option<Source> {
             .all_steps()
             .iter()
             .any(|step| !matches!(step, siftload_extract::Step::Extract { .. }));
-    for (name, aside) in [("totals", &mut options.csv.totals), ("units", &mut options.csv.units)] {
+    let CsvOptions { totals, notes, units, .. } = &mut options.csv;
+    for (name, aside) in [("totals", totals), ("notes", notes), ("units", units)] {
         if looks && tag.raw(name).is_none() {
             *aside = Aside::Keep;
         }
@@ -79,7 +80,10 @@ const FORMATS: &[(&str, Format)] = &[
 /// The attributes that only some formats have.
 const ONLY_FOR: &[(&[&str], &[Format])] = &[
     (&["delimiter", "quote"], &[Format::Csv]),
-    (&["skip", "header", "short-rows", "totals", "units"], &[Format::Csv, Format::Workbook]),
+    (
+        &["skip", "header", "short-rows", "totals", "notes", "units"],
+        &[Format::Csv, Format::Workbook],
+    ),
     (&["sheet", "sheet-into"], &[Format::Workbook]),
     (
         &["line-into"],
@@ -155,6 +159,7 @@ pub(super) fn file(tag: &Tag) -> Option<Source> {
             .choice("short-rows", &[("error", false), ("pad", true)])
             .is_some_and(|choice| *choice),
         totals: aside("totals"),
+        notes: aside("notes"),
         units: aside("units"),
         ..defaults
     };

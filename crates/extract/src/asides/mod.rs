@@ -1,19 +1,80 @@
 //! Rows below a header that are not records.
 
 mod headers;
+mod notes;
+mod sums;
 mod totals;
 mod units;
 
 use std::collections::HashSet;
 
 pub(crate) use headers::{Headers, has_digit, heads_numbers};
-pub(crate) use totals::{Totals, total_refused};
+pub(crate) use totals::Totals;
 pub(crate) use units::{UNITS_REFUSED, UnitsRow};
 
-use crate::SourceOptions;
+use self::notes::{NOTE_REFUSED, Notes};
+use self::totals::total_refused;
+use crate::heading::Heading;
+use crate::{Aside, CsvOptions, SourceOptions};
 
 const PLACEHOLDERS: [&str; 12] =
     ["-", "--", "–", "—", "?", "na", "n/a", "#n/a", "nan", "null", "none", "tbd"];
+
+/// Tells the totals and the notes of one table from its records.
+#[derive(Debug)]
+pub(crate) struct Asides {
+    totals: Option<(Totals, Aside)>,
+    notes: Option<(Notes, Aside)>,
+}
+
+/// What becomes of a row that is no record.
+pub(crate) enum Verdict {
+    Skipped,
+    /// For the sake of this cell.
+    Refused(usize, String),
+}
+
+impl Asides {
+    /// The rows of the heading lack `left` cells at the start.
+    pub fn new<R>(
+        heading: &Heading<R>,
+        left: usize,
+        options: &CsvOptions,
+        line: impl Fn(&R) -> u64,
+    ) -> Self {
+        let totals = || (Totals::new(heading, left, options, &line), options.totals);
+        Self {
+            totals: (options.totals != Aside::Keep).then(totals),
+            notes: Notes::new(heading, left, options, &line).map(|notes| (notes, options.notes)),
+        }
+    }
+
+    /// Rules out nearly every row by its text and its empty cells.
+    #[inline]
+    pub fn may_be(&self, row: &[u8], line: u64, is_empty: impl Fn(usize) -> bool) -> bool {
+        self.totals.as_ref().is_some_and(|(totals, _)| totals.may_be(row, line, &is_empty))
+            || self.notes.as_ref().is_some_and(|(notes, _)| notes.may_be(is_empty))
+    }
+
+    /// `None` for a record. The cells are trimmed. A gap is a blank row, and any lone cells below it.
+    pub fn judge(
+        &self,
+        cells: &[impl AsRef<str>],
+        line: u64,
+        follows_gap: impl FnOnce() -> bool,
+        ends_table: impl Fn() -> bool,
+    ) -> Option<Verdict> {
+        let total = self.totals.as_ref().and_then(|(totals, aside)| {
+            let cell = totals.cell(cells, line, ends_table)?;
+            Some((aside, cell, total_refused(cells[cell].as_ref())))
+        });
+        let (aside, cell, reason) = total.or_else(|| {
+            let (notes, aside) = self.notes.as_ref()?;
+            Some((aside, notes.cell(cells, line, follows_gap)?, NOTE_REFUSED.into()))
+        })?;
+        Some(if *aside == Aside::Skip { Verdict::Skipped } else { Verdict::Refused(cell, reason) })
+    }
+}
 
 /// Whether a cell is a usual way to say that there is no value.
 pub fn is_placeholder(cell: &str) -> bool {

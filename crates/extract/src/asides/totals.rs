@@ -3,7 +3,9 @@
 use siftload_core::names;
 
 use super::is_placeholder;
+use super::sums::Sums;
 use super::units::is_unit;
+use crate::CsvOptions;
 use crate::heading::{Heading, numeric};
 
 const LABELS: [&str; 22] = [
@@ -37,8 +39,7 @@ const OPENINGS: [&[u8; 3]; 11] =
     [b"tot", b"gra", b"sub", b"sou", b"sum", b"zwi", b"ges", b"ein", b"ave", b"dur", b"moy"];
 
 /// Why the row with this label is an error.
-pub(crate) fn total_refused(label: &str) -> String {
-    let label = label.trim_matches(|c: char| c.is_whitespace() || c == '"');
+pub(super) fn total_refused(label: &str) -> String {
     let kind = if has_label(label) && !is_label(label) { "subtotal" } else { "total" };
     format!(
         r#"the row looks like a {kind} and not a record; set totals="skip" or totals="keep" on the source"#
@@ -50,7 +51,8 @@ pub(crate) fn total_refused(label: &str) -> String {
 pub(crate) struct Totals {
     needed: Vec<usize>,
     /// The last of those that holds text, unless it is the first.
-    pub telling: Option<usize>,
+    telling: Option<usize>,
+    sums: Sums,
 }
 
 fn is_label(cell: &str) -> bool {
@@ -58,12 +60,12 @@ fn is_label(cell: &str) -> bool {
 }
 
 /// As in `Total North` and `North Total`.
-fn has_label(cell: &str) -> bool {
+pub(super) fn has_label(cell: &str) -> bool {
     cell.split_whitespace().next().is_some_and(is_label)
         || cell.split_whitespace().next_back().is_some_and(is_label)
 }
 
-fn is_amount(cell: &str) -> bool {
+pub(super) fn is_amount(cell: &str) -> bool {
     numeric(cell) && cell.matches(['-', '/']).count() < 2
 }
 
@@ -74,12 +76,24 @@ fn is_count(cell: &str) -> bool {
     })
 }
 
+/// Whether a cell has what a row of totals has only in its label.
+pub(super) fn is_word(cell: &str) -> bool {
+    !(cell.is_empty() || is_amount(cell) || is_placeholder(cell) || is_count(cell) || is_unit(cell))
+}
+
 fn is_mean(cell: &str) -> bool {
     MEANS.iter().any(|known| names::same(known, cell.trim_end_matches(':')))
 }
 
 impl Totals {
-    pub fn new<R>(heading: &Heading<R>, left: usize) -> Self {
+    pub fn new<R>(
+        heading: &Heading<R>,
+        left: usize,
+        options: &CsvOptions,
+        line: impl Fn(&R) -> u64,
+    ) -> Self {
+        let numbered =
+            heading.below_header(options).iter().map(|own| (line(&own.row), &own.cells[..]));
         let rows = heading.data().iter().map(|row| &row.cells);
         let records = Vec::from_iter(rows.filter(|cells| {
             cells.iter().find(|cell| !cell.is_empty()).is_none_or(|first| !has_label(first))
@@ -100,12 +114,22 @@ impl Totals {
         Self {
             telling: telling.map(|cell| cell + left),
             needed: needed.iter().map(|cell| cell + left).collect(),
+            sums: Sums::new(&Vec::from_iter(numbered), left),
         }
+    }
+
+    /// Rules out nearly every row by its text and its empty cells.
+    #[inline]
+    pub fn may_be(&self, row: &[u8], line: u64, is_empty: impl Fn(usize) -> bool) -> bool {
+        let may_have_label = || row.windows(5).any(|word| word.eq_ignore_ascii_case(b"total"));
+        Self::may_open(row)
+            || (self.telling.is_some_and(&is_empty) && may_have_label())
+            || self.sums.may_be(line, is_empty)
     }
 
     /// Whether a row's text may start with a label.
     #[inline]
-    pub fn may_open(row: &[u8]) -> bool {
+    fn may_open(row: &[u8]) -> bool {
         let start = row.iter().position(u8::is_ascii_alphanumeric).unwrap_or(row.len());
         row[start..]
             .first_chunk()
@@ -118,12 +142,17 @@ impl Totals {
         filled.next().is_none_or(|first| is_label(first) || filled.next().is_none())
     }
 
-    /// The cell that labels a row of totals, if this is one. The cells are trimmed.
-    pub fn label(
+    /// The cell that gives a row of totals away, if this is one. The cells are trimmed.
+    pub fn cell(
         &self,
         cells: &[impl AsRef<str>],
-        ends_table: impl FnOnce() -> bool,
+        line: u64,
+        ends_table: impl Fn() -> bool,
     ) -> Option<usize> {
+        self.label(cells, &ends_table).or_else(|| self.sums.cell(cells, line, ends_table))
+    }
+
+    fn label(&self, cells: &[impl AsRef<str>], ends_table: impl FnOnce() -> bool) -> Option<usize> {
         let text = |cell: usize| cells.get(cell).map_or("", AsRef::as_ref);
         let is_blank = |cell: usize| text(cell).is_empty() || is_placeholder(text(cell));
         let mut filled = (0..cells.len()).filter(|&cell| !is_blank(cell));

@@ -1,10 +1,10 @@
-//! Rows among the data that are not records: further headers, and totals.
+//! Rows among the data that are not records: further headers, totals and notes.
 
 use siftload_core::names;
 
 use super::split::{Grid, Row};
 use super::{LOOKAHEAD, Layout, Piece};
-use crate::asides::{Totals, has_digit, heads_numbers};
+use crate::asides::{Totals, Verdict, has_digit, heads_numbers};
 
 impl Layout {
     /// Files that were joined end to end repeat their header. With one column it may be a value.
@@ -29,7 +29,13 @@ impl Layout {
 
     /// Why a row is the header of other columns, if it is.
     #[inline]
-    pub(super) fn other_header(&self, grid: &Grid, row: &Row, piece: &Piece) -> Option<String> {
+    pub(super) fn other_header(
+        &self,
+        grid: &Grid,
+        row: &Row,
+        piece: &Piece,
+        gap: &mut Gap,
+    ) -> Option<String> {
         let (headers, (start, end)) = (self.headers.as_ref()?, grid.bounds(row, 0));
         let first = match &grid.bytes[start..end] {
             [quote, inner @ .., _] if Some(*quote) == self.dialect.quote => inner,
@@ -41,11 +47,10 @@ impl Layout {
             return Some(reason);
         }
         let filled = (0..row.cells as usize).filter(|&cell| !grid.is_blank_cell(row, cell));
-        // Looking up from titles too would take time with the square of their number.
         if has_digit(grid.raw_row(row))
             || !has_digit(Self::text_below(grid, row, piece))
             || filled.take(2).count() < 2
-            || !self.dialect.ends_in_gap(&grid.bytes[..row.start as usize], piece.follows_gap)
+            || !gap.is_above(grid, row)
         {
             return None;
         }
@@ -63,26 +68,51 @@ impl Layout {
         &text[..memchr::memchr2(b'\r', b'\n', text).unwrap_or(text.len())]
     }
 
-    /// The cell that labels a row of totals.
+    /// What becomes of a row that is a total or a note.
     #[inline]
-    pub(super) fn total_label(&self, grid: &Grid, row: &Row, piece: &Piece) -> Option<usize> {
+    pub(super) fn aside(
+        &self,
+        grid: &Grid,
+        row: &Row,
+        piece: &Piece,
+        gap: &mut Gap,
+    ) -> Option<Verdict> {
         let is_empty = |cell: usize| {
             let (start, end) =
                 if cell < row.cells as usize { grid.bounds(row, cell) } else { (0, 0) };
             end - start <= 2 && (start == end || grid.is_blank_cell(row, cell))
         };
-        let (raw, has_gap) = (grid.raw_row(row), self.sums.telling.is_some_and(is_empty));
-        let may_have_label = || raw.windows(5).any(|word| word.eq_ignore_ascii_case(b"total"));
-        if !(Totals::may_open(raw) || (has_gap && may_have_label())) {
+        let line = piece.first_line + u64::from(row.line);
+        if !self.asides.may_be(grid.raw_row(row), line, is_empty) {
             return None;
         }
-        self.sums.label(&grid.texts(row, self.width), || {
-            Totals::ends_table(
-                self.dialect
-                    .cells_of(Self::text_below(grid, row, piece))
-                    .iter()
-                    .map(String::as_str),
-            )
-        })
+        let ends_table = || {
+            let below = self.dialect.cells_of(Self::text_below(grid, row, piece));
+            Totals::ends_table(below.iter().map(String::as_str))
+        };
+        self.asides.judge(
+            &grid.texts(row, self.width),
+            line,
+            || gap.is_above(grid, row),
+            ends_table,
+        )
+    }
+}
+
+/// Whether a gap stands above the rows of a piece, asked in their order. No line is looked at twice.
+pub(super) struct Gap {
+    seen: usize,
+    is_open: bool,
+}
+
+impl Gap {
+    pub fn new(piece: &Piece) -> Self {
+        Self { seen: 0, is_open: piece.follows_gap }
+    }
+
+    fn is_above(&mut self, grid: &Grid, row: &Row) -> bool {
+        let from = std::mem::replace(&mut self.seen, row.start as usize);
+        self.is_open = grid.dialect.ends_in_gap(&grid.bytes[from..self.seen], self.is_open);
+        self.is_open
     }
 }

@@ -11,11 +11,11 @@ use super::Dialect;
 use super::cut::Cutter;
 use super::header::{self, Hints, Reading};
 use super::split::Grid;
-use crate::asides::{Headers, Totals};
+use crate::asides::{Asides, Headers};
 use crate::files::{InputFile, check_text, undecodable};
 use crate::heading::{Named, SAMPLE_ROWS};
 use crate::limits::MAX_LINE_BYTES;
-use crate::{Aside, ExtractError, SourceOptions};
+use crate::{ExtractError, SourceOptions};
 
 /// A batch of very wide rows has fewer of them, as padding makes cells out of no bytes.
 const MAX_BATCH_CELLS: usize = 4 << 20;
@@ -32,8 +32,7 @@ pub(crate) struct Layout {
     pub(super) dialect: Dialect,
     pub(super) encoding: &'static Encoding,
     pub(super) pad_short_rows: bool,
-    pub(super) totals: Aside,
-    pub(super) sums: Totals,
+    pub(super) asides: Asides,
     pub(super) headers: Option<Box<Headers>>,
     /// The titles and the units that may come again with the header.
     pub(super) around_header: Vec<Vec<u8>>,
@@ -120,8 +119,7 @@ impl Layout {
                 dialect: reading.grid.dialect,
                 encoding,
                 pad_short_rows: options.csv.pad_short_rows,
-                totals: options.csv.totals,
-                sums: Totals::new(&reading, 0),
+                asides: Asides::new(&reading, 0, &options.csv, |row| at(row.line).line),
                 is_literal: options.bags.is_some(),
                 is_spaced: options.bags.is_none()
                     && !options.csv.keeps_spaces

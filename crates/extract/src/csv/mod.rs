@@ -42,8 +42,13 @@ impl Dialect {
             let line;
             (lines, line) =
                 rest.split_at(memchr::memrchr2(b'\r', b'\n', rest).map_or(0, |end| end + 1));
-            let mut filled =
-                line.split(|&byte| byte == self.delimiter).filter(|cell| cell.iter().any(is_text));
+            let (mut is_quoted, mut may_open) = (false, true);
+            let ends_cell = |&byte: &u8| {
+                let toggles = Some(byte) == self.quote && (is_quoted || may_open);
+                (is_quoted, may_open) = (is_quoted != toggles, toggles || byte == self.delimiter);
+                byte == self.delimiter && !is_quoted
+            };
+            let mut filled = line.split(ends_cell).filter(|cell| cell.iter().any(is_text));
             match (filled.next(), filled.next()) {
                 (Some(_), None) => {}
                 (first, _) => return first.is_none(),

@@ -6,12 +6,13 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use siftload_core::value::{Cells, Span, ValueFormat};
 use siftload_core::{Origins, Raw, RowError, SourceFile};
 
+use super::extras::Gap;
 use super::split::{Grid, Row};
 use super::{Layout, Piece};
-use crate::asides::{UNITS_REFUSED, total_refused};
+use crate::asides::{UNITS_REFUSED, Verdict};
 use crate::columns::{Assembly, Output};
 use crate::files::{check_text, undecodable};
-use crate::{Aside, ExtractError, Parsed};
+use crate::{ExtractError, Parsed};
 
 /// The rows of a piece that are records.
 struct Records {
@@ -93,7 +94,7 @@ impl Layout {
             rewritten: String::new(),
             patches: Vec::new(),
         };
-        let mut escaped = grid.escaped.as_slice();
+        let (mut escaped, mut gap) = (grid.escaped.as_slice(), Gap::new(piece));
         for row in &grid.rows {
             let in_row =
                 escaped.iter().take_while(|&&cell| cell < row.first_cell + row.cells).count();
@@ -102,11 +103,10 @@ impl Layout {
             {
                 continue;
             }
-            let total =
-                if self.totals == Aside::Keep { None } else { self.total_label(grid, row, piece) };
+            let aside = self.aside(grid, row, piece, &mut gap);
             if (!self.is_literal && self.is_header(grid, row))
                 || self.around_header.iter().any(|own| own == grid.raw_row(row))
-                || (total.is_some() && self.totals == Aside::Skip)
+                || matches!(aside, Some(Verdict::Skipped))
             {
                 records.skipped_rows += 1;
                 continue;
@@ -115,15 +115,18 @@ impl Layout {
             let units = self.named.doubtful_units.filter(|&(line, cell)| {
                 line == piece.first_line + u64::from(row.line) && cell < row.cells as usize
             });
-            let raw = |cell: usize| {
-                let (start, end) = grid.bounds(row, cell);
-                &grid.bytes[start..end]
+            let in_cell = |cell, reason: &str| {
+                self.cell_error(
+                    index,
+                    cell,
+                    &grid.cell(row, cell).unwrap_or_else(Into::into),
+                    reason,
+                )
             };
-            let in_cell = |cell, reason: &str| self.cell_error(index, cell, raw(cell), reason);
-            let mut error = if let Some(reason) = self.other_header(grid, row, piece) {
+            let mut error = if let Some(reason) = self.other_header(grid, row, piece, &mut gap) {
                 Some(RowError::new(index, reason).fatal())
-            } else if let Some(cell) = total {
-                Some(in_cell(cell, &total_refused(&String::from_utf8_lossy(raw(cell)))))
+            } else if let Some(Verdict::Refused(cell, reason)) = aside {
+                Some(in_cell(cell, &reason))
             } else {
                 units.map(|(_, cell)| in_cell(cell, UNITS_REFUSED))
             };

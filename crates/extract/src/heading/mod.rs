@@ -34,7 +34,7 @@ pub(crate) struct SampleRow<R> {
 }
 
 impl<R> SampleRow<R> {
-    fn filled(&self) -> usize {
+    pub fn filled(&self) -> usize {
         self.cells.iter().filter(|cell| !cell.is_empty()).count()
     }
 }
@@ -203,6 +203,11 @@ impl<R> Heading<R> {
 
     pub fn data(&self) -> &[SampleRow<R>] {
         self.rows.get(self.header + 1..).unwrap_or_default()
+    }
+
+    /// Unlike the [data](Self::data), these start with the first row if there is no header.
+    pub fn below_header(&self, options: &CsvOptions) -> &[SampleRow<R>] {
+        if options.header { self.data() } else { &self.rows }
     }
 
     /// The commonest number of cells in a row of data.

@@ -86,7 +86,7 @@ impl Rows<'_> {
                     || Totals::ends_table((0..row.cells.len()).map(|cell| row.cell(cell).trim())),
             );
             // The row below will settle it.
-            let row = Row { starts_table: follows_gap, ..row };
+            let row = Row { follows_gap, starts_table: follows_gap, ..row };
             self.above = Some(row);
         }
     }

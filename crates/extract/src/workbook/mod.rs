@@ -13,12 +13,12 @@ use siftload_core::value::Span;
 use siftload_core::{Location, Quoted, RowError, SourceFile, names};
 
 use self::cells::{Book, guarded};
-use crate::asides::{Headers, Totals, UNITS_REFUSED, total_refused};
+use crate::asides::{Asides, Headers, UNITS_REFUSED, Verdict};
 use crate::files::InputFile;
 use crate::heading::{Heading, Named, SAMPLE_ROWS, SampleRow};
 use crate::rows::Row;
 use crate::steps::{Kind, Listed};
-use crate::{Aside, ExtractError, SourceOptions};
+use crate::{ExtractError, SourceOptions};
 
 const ROWS_AT_ONCE: usize = 512;
 /// Cells may all share one long text.
@@ -31,8 +31,7 @@ pub(crate) struct Sheet {
     repeats: Vec<Vec<String>>,
     headers: Option<Box<Headers>>,
     first_line: u64,
-    totals: Aside,
-    sums: Totals,
+    asides: Asides,
     /// Its sheets share one opening of a file, which the last of them ends.
     book: Arc<Mutex<Option<Book>>>,
     is_last: bool,
@@ -177,8 +176,7 @@ pub(crate) fn sheets(
             named,
             name,
             first_line: last + u64::from(options.csv.header),
-            totals: options.csv.totals,
-            sums: Totals::new(&heading, left),
+            asides: Asides::new(&heading, left, &options.csv, |&line| line),
             book: book.clone(),
             is_last: number == count,
         };
@@ -228,18 +226,16 @@ impl Sheet {
         })
     }
 
-    /// The row with the cells that the steps read; `None` if it repeats the header, or is a total to skip.
+    /// The row with the cells that the steps read; `None` if it repeats the header, or is to be skipped.
     fn record(&self, mut row: Row, places: &[Option<usize>]) -> Option<Row> {
         let Named { cells, doubtful_units, .. } = &self.named;
         let is_name = |(cell, name): (usize, &String)| names::same(row.cell(cell).trim(), name);
         let filled = (0..row.cells.len()).filter(|&cell| !row.cell(cell).trim().is_empty());
         let texts = row.texts();
-        let total = (self.totals != Aside::Keep)
-            .then(|| self.sums.label(&texts, || row.ends_table))
-            .flatten();
+        let aside = self.asides.judge(&texts, row.line, || row.follows_gap, || row.ends_table);
         let is_header = cells.len() > 1
             && self.repeats.iter().any(|header| header.iter().enumerate().all(is_name));
-        if is_header || (total.is_some() && self.totals == Aside::Skip) {
+        if is_header || matches!(aside, Some(Verdict::Skipped)) {
             return None;
         }
         let in_cell = |cell: usize, reason: &str| {
@@ -255,7 +251,10 @@ impl Sheet {
         };
         let unnamed = || filled.clone().find(|cell| cells.binary_search(cell).is_err());
         let fault = (other_header().map(|reason| RowError::new(0, reason).fatal()))
-            .or_else(|| total.map(|cell| in_cell(cell, &total_refused(texts[cell]))))
+            .or_else(|| match &aside {
+                Some(Verdict::Refused(cell, reason)) => Some(in_cell(*cell, reason)),
+                _ => None,
+            })
             .or_else(|| units.map(|(_, cell)| in_cell(cell, UNITS_REFUSED)))
             .or_else(|| {
                 unnamed().map(|cell| in_cell(cell, "the header has no name for this column"))

@@ -116,6 +116,7 @@ pub(super) fn input(tag: Tag, name: &str) -> Option<Source> {
         quote: None,
         skip: Some(0),
         totals: Aside::Keep,
+        notes: Aside::Keep,
         units: Aside::Keep,
         ..CsvOptions::default()
     };

@@ -1,0 +1,122 @@
+//! Notes, page footers and the titles of sections: one cell of prose, where records have several.
+
+use super::has_digit;
+use crate::heading::Heading;
+use crate::{Aside, CsvOptions};
+
+pub(super) const NOTE_REFUSED: &str = r#"the row looks like a note or a title, and not a record; set notes="skip" or notes="keep" on the source"#;
+
+#[derive(Debug)]
+pub(super) struct Notes {
+    /// The cells that nearly all records fill. There are two or more.
+    needed: Vec<usize>,
+    usual: Vec<Usual>,
+    /// Some records have only one cell, too.
+    is_sparse: bool,
+    /// The line of the first record, if the table has several sections with a title each.
+    sections_start: Option<u64>,
+}
+
+/// What the records have in a cell.
+#[derive(Debug, Default, Clone, Copy)]
+struct Usual {
+    most_words: usize,
+    always_has_digit: bool,
+}
+
+fn words(cell: &str) -> usize {
+    cell.split_whitespace().count()
+}
+
+/// The only cell that a row fills, if that has a letter.
+fn lone_text(cells: &[impl AsRef<str>]) -> Option<(usize, &str)> {
+    let mut filled =
+        cells.iter().map(AsRef::as_ref).enumerate().filter(|(_, text)| !text.is_empty());
+    filled.next().filter(|(_, text)| filled.next().is_none() && text.contains(char::is_alphabetic))
+}
+
+/// As in `* net`, `Source: …` and `Page 2`.
+fn opens_note(cell: &str) -> bool {
+    let mut words = cell.split_whitespace();
+    let (first, second) = (words.next().unwrap_or_default(), words.next());
+    first.starts_with(['*', '†', '©'])
+        || first.ends_with(':')
+        || (["page", "seite"].iter().any(|page| page.eq_ignore_ascii_case(first))
+            && second.is_some_and(|number| number.starts_with(|c: char| c.is_ascii_digit())))
+}
+
+impl Notes {
+    /// `None` if no row is to be doubted.
+    pub fn new<R>(
+        heading: &Heading<R>,
+        left: usize,
+        options: &CsvOptions,
+        line: impl Fn(&R) -> u64,
+    ) -> Option<Self> {
+        let rows = heading.below_header(options);
+        let records = Vec::from_iter(rows.iter().filter(|row| row.filled() > 1));
+        let column = |cell: usize| {
+            records
+                .iter()
+                .filter_map(move |row| row.cells.get(cell))
+                .filter(|text| !text.is_empty())
+        };
+        let needed =
+            (0..heading.width()).filter(|&cell| column(cell).count() * 4 >= records.len() * 3);
+        let needed = Vec::from_iter(needed.map(|cell| cell + left));
+        let usual = (0..heading.width()).map(|cell| Usual {
+            most_words: column(cell).map(|text| words(text)).max().unwrap_or(0),
+            always_has_digit: column(cell).all(|text| has_digit(text.as_bytes())),
+        });
+        let titles = rows.array_windows().enumerate().filter(|(index, [title, below])| {
+            (*index == 0 || title.after_blank)
+                && lone_text(&title.cells).is_some_and(|(_, text)| !has_digit(text.as_bytes()))
+                && below.filled() > 1
+                && !below.after_blank
+        });
+        let last_record = rows.iter().rposition(|row| row.filled() > 1).unwrap_or(0);
+        let is_sparse = rows[..last_record].array_windows().any(|[above, row]| {
+            above.filled() > 1
+                && !row.after_blank
+                && lone_text(&row.cells).is_some_and(|(_, text)| !opens_note(text))
+        });
+        (options.notes != Aside::Keep && records.len() > 1 && needed.len() > 1).then(|| Self {
+            needed,
+            is_sparse,
+            usual: std::iter::repeat_n(Usual::default(), left).chain(usual).collect(),
+            sections_start: (titles.count() > 1).then(|| line(&records[0].row)),
+        })
+    }
+
+    /// Rules out nearly every row without reading it.
+    #[inline]
+    pub fn may_be(&self, is_empty: impl Fn(usize) -> bool) -> bool {
+        self.needed.iter().filter(|&&cell| !is_empty(cell)).nth(1).is_none()
+    }
+
+    /// The only cell of a row, if that is a note. The cells are trimmed.
+    pub fn cell(
+        &self,
+        cells: &[impl AsRef<str>],
+        line: u64,
+        follows_gap: impl FnOnce() -> bool,
+    ) -> Option<usize> {
+        let (cell, text) = lone_text(cells)?;
+        let usual = self.usual.get(cell).copied().unwrap_or_default();
+        let is_prose = words(text) > usual.most_words.clamp(1, 2)
+            || (!has_digit(text.as_bytes())
+                && (usual.always_has_digit || self.sections_start.is_some()));
+        let lacks_several =
+            !self.is_sparse && self.needed.iter().filter(|&&own| own != cell).nth(1).is_some();
+        // A record may have nothing but its name, so it takes three signs. A gap is the fourth.
+        let is_note = match [is_prose, opens_note(text), lacks_several]
+            .iter()
+            .filter(|&&sign| sign)
+            .count()
+        {
+            2 => self.sections_start.is_some_and(|start| line < start) || follows_gap(),
+            signs => signs == 3,
+        };
+        is_note.then_some(cell)
+    }
+}

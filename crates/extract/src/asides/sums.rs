@@ -1,0 +1,186 @@
+//! Totals that no label gives away. They hold the sum of the rows above them.
+
+use siftload_core::value::{DecimalMark, Marks, Number};
+
+use super::totals::{has_label, is_amount, is_word};
+
+/// The sum of fewer numbers is too often the next by chance, as in 1, 2, 3.
+const FEWEST_TERMS: u32 = 3;
+
+/// What the rows at the top of a table say of its totals.
+#[derive(Debug, Default)]
+pub(super) struct Sums {
+    /// Those among them, by line.
+    found: Vec<Found>,
+    /// A cell that every record among them fills.
+    anchor: Option<usize>,
+    /// There are several with no label, and so any row like them is one more.
+    has_groups: bool,
+    columns: Vec<Column>,
+    /// Their first line and their last.
+    lines: (u64, u64),
+}
+
+#[derive(Debug)]
+struct Found {
+    line: u64,
+    cell: usize,
+    has_word: bool,
+}
+
+/// A column of amounts, read with one decimal mark.
+#[derive(Debug)]
+struct Column {
+    cell: usize,
+    mark: DecimalMark,
+    all: Sum,
+    /// Since the last total.
+    group: Sum,
+    largest: f64,
+}
+
+#[derive(Debug, Default, Clone, Copy)]
+struct Sum {
+    value: f64,
+    terms: u32,
+}
+
+impl Sum {
+    /// The terms may have been rounded one by one.
+    fn is(self, total: &Number) -> bool {
+        let last_place = if total.places() > 1 { 0.1_f64.powi(total.places() as i32) } else { 0.0 };
+        let slack = last_place * f64::from(self.terms).sqrt() + self.value.abs() * 1e-12;
+        self.terms >= FEWEST_TERMS
+            && self.value != 0.0
+            && (self.value - total.to_f64()).abs() <= slack
+    }
+}
+
+impl Column {
+    fn read<'a>(&self, cells: &'a [impl AsRef<str>]) -> Option<Number<'a>> {
+        let format = Marks { decimal: Some(self.mark), point_may_group: false }.format();
+        let text = cells.get(self.cell)?.as_ref();
+        is_amount(text).then(|| Number::read(text, &format).ok())?
+    }
+
+    fn add(&mut self, cells: &[String]) {
+        let Some(term) = self.read(cells).map(|own| own.to_f64()) else { return };
+        for sum in [&mut self.all, &mut self.group] {
+            *sum = Sum { value: sum.value + term, terms: sum.terms + u32::from(term != 0.0) };
+        }
+        self.largest = self.largest.max(term.abs());
+    }
+}
+
+fn is_bare(cells: &[impl AsRef<str>], anchor: usize) -> bool {
+    let texts = cells.iter().map(AsRef::as_ref);
+    cells.get(anchor).is_some_and(|cell| cell.as_ref().is_empty())
+        && texts.clone().any(is_amount)
+        && !texts.clone().any(is_word)
+}
+
+impl Sums {
+    /// The rows have their lines, and lack `left` cells at the start.
+    pub fn new(rows: &[(u64, &[String])], left: usize) -> Self {
+        let filled = |cells: &[String]| cells.iter().filter(|cell| !cell.is_empty()).count();
+        let Some(&(first_line, first)) = rows.iter().find(|(_, cells)| filled(cells) > 1) else {
+            return Self::default();
+        };
+        let anchor = first.iter().position(|cell| !cell.is_empty()).unwrap_or(0);
+        let (mut columns, mut found, mut is_always_filled) = (columns_of(rows), Vec::new(), true);
+        for &(line, cells) in rows {
+            let places =
+                |is: fn(&str) -> bool| (0..cells.len()).filter(move |&cell| is(&cells[cell]));
+            let is_sum = |own: &&Column| {
+                own.read(cells).is_some_and(|total| own.all.is(&total) || own.group.is(&total))
+            };
+            let words = Vec::from_iter(places(is_word).take(2));
+            let sums = || Vec::from_iter(columns.iter().filter(is_sum).map(|own| own.cell));
+            let is_labelled = words.first().is_some_and(|&word| has_label(&cells[word]));
+            let is_bare = is_bare(cells, anchor);
+            let cell = match words[..] {
+                [] if is_bare => sums().first().copied(),
+                [word] if is_labelled => (!sums().is_empty()).then_some(word),
+                [word] if filled(cells) < filled(first) => {
+                    let sums = sums();
+                    (!sums.is_empty() && places(is_amount).all(|cell| sums.contains(&cell)))
+                        .then_some(word)
+                }
+                _ => None,
+            };
+            found.extend(cell.map(|cell| Found { line, cell: cell + left, has_word: !is_bare }));
+            if is_bare || is_labelled || cell.is_some() {
+                columns.iter_mut().for_each(|own| own.group = Sum::default());
+            } else {
+                columns.iter_mut().for_each(|own| own.add(cells));
+                is_always_filled &=
+                    filled(cells) < 2 || cells.get(anchor).is_some_and(|cell| !cell.is_empty());
+            }
+        }
+        columns.iter_mut().for_each(|own| own.cell += left);
+        Self {
+            has_groups: found.iter().filter(|own| !own.has_word).count() > 1,
+            anchor: is_always_filled.then_some(anchor + left),
+            found,
+            columns,
+            lines: (first_line, rows[rows.len() - 1].0),
+        }
+    }
+
+    /// Rules out nearly every row without reading it.
+    #[inline]
+    pub fn may_be(&self, line: u64, is_empty: impl FnOnce(usize) -> bool) -> bool {
+        self.anchor.is_some_and(is_empty) || (line <= self.lines.1 && self.at(line).is_some())
+    }
+
+    fn at(&self, line: u64) -> Option<&Found> {
+        self.found.iter().find(|own| own.line == line)
+    }
+
+    /// The cell that gives a total away, if this row is one.
+    pub fn cell(
+        &self,
+        cells: &[impl AsRef<str>],
+        line: u64,
+        ends_table: impl FnOnce() -> bool,
+    ) -> Option<usize> {
+        if let Some(found) = (line <= self.lines.1).then(|| self.at(line)).flatten() {
+            return (!found.has_word || ends_table()).then_some(found.cell);
+        }
+        self.anchor.filter(|&anchor| is_bare(cells, anchor))?;
+        if self.has_groups {
+            return cells.iter().position(|cell| is_amount(cell.as_ref()));
+        }
+        // The rows in between are read in parallel, so their sum is judged by those at the top.
+        let (first, last) = self.lines;
+        let times = (line > last).then(|| (line - first) as f64 / (last + 1 - first) as f64)?;
+        let is_as_large = |own: &&Column| {
+            let least = (own.all.value.abs() * times / 4.0).max(own.largest * 2.0);
+            own.all.terms >= FEWEST_TERMS
+                && own.read(cells).is_some_and(|total| total.to_f64().abs() > least)
+        };
+        self.columns.iter().find(is_as_large).map(|own| own.cell).filter(|_| ends_table())
+    }
+}
+
+/// Each column with each mark that reads all its amounts.
+fn columns_of(rows: &[(u64, &[String])]) -> Vec<Column> {
+    let width = rows.iter().map(|(_, cells)| cells.len()).max().unwrap_or(0);
+    let both = |cell| {
+        [DecimalMark::Point, DecimalMark::Comma].map(|mark| Column {
+            cell,
+            mark,
+            all: Sum::default(),
+            group: Sum::default(),
+            largest: 0.0,
+        })
+    };
+    let reads_all = |own: &Column| {
+        let cells = rows.iter().map(|&(_, cells)| cells);
+        let mut amounts = cells
+            .filter(|cells| cells.get(own.cell).is_some_and(|text| is_amount(text)))
+            .peekable();
+        amounts.peek().is_some() && amounts.all(|cells| own.read(cells).is_some())
+    };
+    (0..width).flat_map(both).filter(reads_all).collect()
+}
