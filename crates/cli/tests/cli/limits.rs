@@ -157,16 +157,22 @@ fn a_stream_in_a_pdf() {
         (0..times).for_each(|_| packer.write_all(bytes).unwrap());
         packer.finish().unwrap()
     };
-    let (folder, stream) = (tempfile::tempdir().unwrap(), pack(&pack(&vec![b' '; MIB], 260), 1));
-    let top = format!(
-        "%PDF-1.4
-        1 0 obj <</Type/Catalog/Pages 2 0 R>> endobj
-        2 0 obj <</Type/Pages/Count 1/Kids[3 0 R]>> endobj
-        3 0 obj <</Type/Page/Parent 2 0 R/Resources<</Font<</F<</ToUnicode 4 0 R>>>>>>>> endobj
-        4 0 obj <</Filter[/FlateDecode/FlateDecode]/Length {}>> stream\n",
-        stream.len()
-    );
-    let end = b"\nendstream endobj\ntrailer <</Root 1 0 R>>\n%%EOF";
-    fs::write(folder.path().join("in.pdf"), [top.as_bytes(), &stream, end].concat()).unwrap();
-    assert_refused(folder.path(), r#"<source from="in.pdf"/>"#, "more than the limit of 256 MiB");
+    let (folder, stream) = (tempfile::tempdir().unwrap(), pack(&pack(&vec![b' '; MIB], 1100), 1));
+    for (font, kind) in [("/ToUnicode 4 0 R", ""), ("", "/Type/ObjStm/N 1/First 4")] {
+        let top = format!(
+            "%PDF-1.4
+            1 0 obj <</Type/Catalog/Pages 2 0 R>> endobj
+            2 0 obj <</Type/Pages/Count 1/Kids[3 0 R]>> endobj
+            3 0 obj <</Type/Page/Parent 2 0 R/Resources<</Font<</F<<{font}>>>>>>>> endobj
+            4 0 obj <<{kind}/Filter[/FlateDecode/FlateDecode]/Length {}>> stream\n",
+            stream.len()
+        );
+        let end = b"\nendstream endobj\ntrailer <</Root 1 0 R>>\n%%EOF";
+        fs::write(folder.path().join("in.pdf"), [top.as_bytes(), &stream, end].concat()).unwrap();
+        assert_refused(
+            folder.path(),
+            r#"<source from="in.pdf"/>"#,
+            "more than the limit of 256 MiB",
+        );
+    }
 }

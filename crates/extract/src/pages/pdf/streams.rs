@@ -7,11 +7,13 @@ use flate2::read::ZlibDecoder;
 use hayro_interpret::hayro_syntax::Pdf;
 use hayro_interpret::hayro_syntax::object::{Array, Name, Object, Stream};
 use hayro_interpret::hayro_syntax::page::Page;
+use memchr::memmem;
 
 const MAX_STREAM_BYTES: u64 = 256 << 20;
 const TOO_LARGE: &str = "a stream in it unpacks to more than the limit of 256 MiB";
 /// The most that one pass of deflate can shrink by.
 const MAX_RATIO: u64 = 1032;
+const MAX_PASSES: usize = 8;
 
 /// The library undoes one filter only together with the next.
 fn from_base_85(text: &[u8]) -> Option<Vec<u8>> {
@@ -40,6 +42,21 @@ struct Inflated<'a> {
     is_plain: bool,
 }
 
+impl<'a> Inflated<'a> {
+    fn new(raw: Cow<'a, [u8]>, passes: usize) -> Self {
+        let most = (raw.len() as u64).saturating_mul(MAX_RATIO.saturating_pow(passes as u32));
+        let raw: Box<dyn Read> = Box::new(io::Cursor::new(raw));
+        let bytes = (0..passes).fold(raw, |inner, _| Box::new(ZlibDecoder::new(inner)));
+        Self { bytes, most, is_plain: false }
+    }
+
+    fn exceeds_limit(self) -> bool {
+        self.most >= MAX_STREAM_BYTES
+            && io::copy(&mut self.bytes.take(MAX_STREAM_BYTES), &mut io::sink())
+                .is_ok_and(|length| length == MAX_STREAM_BYTES)
+    }
+}
+
 fn inflate<'a>(stream: &Stream<'a>) -> Option<Inflated<'a>> {
     let dict = stream.dict();
     let listed = || Some(Vec::from_iter(dict.get::<Array>("Filter")?.filter_iter::<Name>()));
@@ -53,13 +70,34 @@ fn inflate<'a>(stream: &Stream<'a>) -> Option<Inflated<'a>> {
     };
     let passes = match raw.trim_ascii() {
         [] => 0,
-        _ => filters.iter().take(8).take_while(|&&name| name == b"FlateDecode").count(),
+        _ => filters.iter().take(MAX_PASSES).take_while(|&&name| name == b"FlateDecode").count(),
     };
-    let most = (raw.len() as u64).saturating_mul(MAX_RATIO.saturating_pow(passes as u32));
-    let raw: Box<dyn Read> = Box::new(io::Cursor::new(raw));
-    let bytes = (0..passes).fold(raw, |inner, _| Box::new(ZlibDecoder::new(inner)));
     let is_plain = passes == filters.len() && !dict.contains_key("DecodeParms");
-    Some(Inflated { bytes, most, is_plain })
+    Some(Inflated { is_plain, ..Inflated::new(raw, passes) })
+}
+
+/// Streams of objects, and the table of their places, are unpacked as the library opens the file.
+pub(super) fn check_object_streams(file: &[u8]) -> Result<(), String> {
+    let mut start = 0;
+    for end in memmem::find_iter(file, b"endstream") {
+        let part = &file[std::mem::replace(&mut start, end + b"endstream".len())..end];
+        let Some(keyword) = memmem::find(part, b"stream\n")
+            .into_iter()
+            .chain(memmem::find(part, b"stream\r"))
+            .min()
+        else {
+            continue;
+        };
+        let dict = &part[memmem::rfind(&part[..keyword], b" obj").unwrap_or(0)..keyword];
+        let count = |name: &str| memmem::find_iter(dict, name).count();
+        let raw = part[keyword + b"stream".len()..].trim_ascii_start();
+        if count("/ObjStm") + count("/XRef") > 0
+            && Inflated::new(raw.into(), count("/FlateDecode").min(MAX_PASSES)).exceeds_limit()
+        {
+            return Err(TOO_LARGE.into());
+        }
+    }
+    Ok(())
 }
 
 /// The library unpacks fonts and the like with no limit. Pictures and attachments stay packed.
@@ -68,13 +106,8 @@ pub(super) fn check_sizes(pdf: &Pdf) -> Result<(), String> {
         stream.dict().get::<Name>("Subtype").as_deref() != Some(b"Image")
             && stream.dict().get::<Name>("Type").as_deref() != Some(b"EmbeddedFile")
     };
-    let is_too_large = |Inflated { bytes, most, .. }| {
-        most >= MAX_STREAM_BYTES
-            && io::copy(&mut bytes.take(MAX_STREAM_BYTES), &mut io::sink())
-                .is_ok_and(|length| length == MAX_STREAM_BYTES)
-    };
     let streams = pdf.objects().into_iter().filter_map(Object::into_stream).filter(is_used);
-    match streams.filter_map(|stream| inflate(&stream)).any(is_too_large) {
+    match streams.filter_map(|stream| inflate(&stream)).any(Inflated::exceeds_limit) {
         true => Err(TOO_LARGE.into()),
         false => Ok(()),
     }
