@@ -172,6 +172,8 @@ fn a_total_with_no_known_label_is_told_by_its_sum() {
         assert_eq!(read(&text).split('/').count(), text.lines().count(), "{record}");
     }
     assert_eq!(read("name,qty\na,1\nb,2\n,3\n"), "name|qty/a|1/b|2/∅|3");
+    let wider = "a,b\nx,1,1\ny,1,1\nz,1,1\n,,3\nw,5\nw,5\nw,5\nw,5\nw,5\n";
+    has(read(wider), &["line 2", "3 cells"]);
 
     // Below the rows at the top, the size of the sum must do.
     let rows =
@@ -194,8 +196,11 @@ fn notes_and_titles_are_not_taken_for_records() {
         ("\n\"Prices are net, in EUR\",,\nAll rights reserved,,\n", "line 5"),
         ("Source: our stock,,\n", "line 4"),
         (",,Page 1 of 2\n", "line 4"),
+        ("\"Source: us\",\"\",\"\"\r\n", "line 4"),
         ("\nAll rights reserved\n", "line 5"),
     ] {
+        let long = format!("{top}{}", "D,pick,4\r\n".repeat(300));
+        assert_eq!(with(&format!("{long}{notes}"), Aside::Skip), read(&long), "{notes}");
         let text = format!("{top}{notes}C,awl,3\n");
         has(read(&text), &[line, "notes="]);
         assert_eq!(with(&text, Aside::Skip), read(&format!("{top}C,awl,3\n")), "{notes}");

@@ -25,6 +25,8 @@ const PLACEHOLDERS: [&str; 12] =
 pub(crate) struct Asides {
     totals: Option<(Totals, Aside)>,
     notes: Option<(Notes, Aside)>,
+    /// Below this line, a row that fills these cells is no note, and no total unless it opens with a label.
+    probes: (u64, Vec<usize>),
 }
 
 /// What becomes of a row that is no record.
@@ -42,15 +44,30 @@ impl Asides {
         options: &CsvOptions,
         line: impl Fn(&R) -> u64,
     ) -> Self {
-        let totals = || (Totals::new(heading, left, options, &line), options.totals);
+        let totals =
+            (options.totals != Aside::Keep).then(|| Totals::new(heading, left, options, &line));
+        let notes = Notes::new(heading, left, options, &line);
+        let mut probes = Vec::from_iter(
+            totals.iter().flat_map(Totals::probes).chain(notes.iter().flat_map(Notes::probes)),
+        );
+        probes.sort_unstable();
+        probes.dedup();
         Self {
-            totals: (options.totals != Aside::Keep).then(totals),
-            notes: Notes::new(heading, left, options, &line).map(|notes| (notes, options.notes)),
+            totals: totals.map(|totals| (totals, options.totals)),
+            notes: notes.map(|notes| (notes, options.notes)),
+            probes: (heading.rows.last().map_or(0, |last| line(&last.row)), probes),
         }
     }
 
-    /// Rules out nearly every row by its text and its empty cells.
-    #[inline]
+    /// Whether a row is plainly a record, as nearly all are. `is_filled` may miss a short cell.
+    #[inline(always)]
+    pub fn is_plain(&self, row: &[u8], line: u64, is_filled: impl Fn(usize) -> bool) -> bool {
+        line > self.probes.0
+            && self.probes.1.iter().all(|&cell| is_filled(cell))
+            && !Totals::may_open(row)
+    }
+
+    /// Rules out nearly every other by its text and its empty cells.
     pub fn may_be(&self, row: &[u8], line: u64, is_empty: impl Fn(usize) -> bool) -> bool {
         self.totals.as_ref().is_some_and(|(totals, _)| totals.may_be(row, line, &is_empty))
             || self.notes.as_ref().is_some_and(|(notes, _)| notes.may_be(is_empty))
@@ -66,7 +83,7 @@ impl Asides {
     ) -> Option<Verdict> {
         let total = self.totals.as_ref().and_then(|(totals, aside)| {
             let cell = totals.cell(cells, line, ends_table)?;
-            Some((aside, cell, total_refused(cells[cell].as_ref())))
+            Some((aside, cell, total_refused(cells.get(cell)?.as_ref())))
         });
         let (aside, cell, reason) = total.or_else(|| {
             let (notes, aside) = self.notes.as_ref()?;

@@ -88,6 +88,11 @@ impl Notes {
         })
     }
 
+    /// A note lacks one of these cells.
+    pub fn probes(&self) -> [usize; 2] {
+        [self.needed[0], self.needed[1]]
+    }
+
     /// Rules out nearly every row without reading it.
     #[inline]
     pub fn may_be(&self, is_empty: impl Fn(usize) -> bool) -> bool {

@@ -13,7 +13,7 @@ pub(super) struct Sums {
     /// Those among them, by line.
     found: Vec<Found>,
     /// A cell that every record among them fills.
-    anchor: Option<usize>,
+    pub anchor: Option<usize>,
     /// There are several with no label, and so any row like them is one more.
     has_groups: bool,
     columns: Vec<Column>,

@@ -118,6 +118,11 @@ impl Totals {
         }
     }
 
+    /// The cells that [`may_be`](Self::may_be) looks at.
+    pub fn probes(&self) -> impl Iterator<Item = usize> {
+        self.telling.into_iter().chain(self.sums.anchor)
+    }
+
     /// Rules out nearly every row by its text and its empty cells.
     #[inline]
     pub fn may_be(&self, row: &[u8], line: u64, is_empty: impl Fn(usize) -> bool) -> bool {
@@ -129,7 +134,7 @@ impl Totals {
 
     /// Whether a row's text may start with a label.
     #[inline]
-    fn may_open(row: &[u8]) -> bool {
+    pub fn may_open(row: &[u8]) -> bool {
         let start = row.iter().position(u8::is_ascii_alphanumeric).unwrap_or(row.len());
         row[start..]
             .first_chunk()

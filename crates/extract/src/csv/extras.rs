@@ -77,6 +77,22 @@ impl Layout {
         piece: &Piece,
         gap: &mut Gap,
     ) -> Option<Verdict> {
+        let starts = &grid.starts[row.first_cell as usize..][..=row.cells as usize];
+        // An empty cell takes at most two quotes and CRLF.
+        let is_filled = |cell: usize| {
+            cell < starts.len() - 1
+                && (starts[cell + 1] - starts[cell] > 4
+                    || grid.bytes.get(starts[cell] as usize).is_some_and(u8::is_ascii_alphanumeric))
+        };
+        let line = piece.first_line + u64::from(row.line);
+        if self.asides.is_plain(grid.raw_row(row), line, is_filled) {
+            return None;
+        }
+        self.judge(grid, row, piece, gap)
+    }
+
+    #[inline(never)]
+    fn judge(&self, grid: &Grid, row: &Row, piece: &Piece, gap: &mut Gap) -> Option<Verdict> {
         let is_empty = |cell: usize| {
             let (start, end) =
                 if cell < row.cells as usize { grid.bounds(row, cell) } else { (0, 0) };
