@@ -172,6 +172,9 @@ fn a_total_with_no_known_label_is_told_by_its_sum() {
         assert_eq!(read(&text).split('/').count(), text.lines().count(), "{record}");
     }
     assert_eq!(read("name,qty\na,1\nb,2\n,3\n"), "name|qty/a|1/b|2/∅|3");
+    has(read("qty,name\n1,saw\n2,axe\n4,awl\n7,\n"), &["line 5", "totals="]);
+    has(read("name,qty,mass\n,pcs,kg\nsaw,1,1\naxe,2,1\nawl,4,1\n,7,1\n"), &["line 6", "totals="]);
+    assert!(read("id,name,qty\n1,saw,1\n2,axe,2\n3,awl,4\n4,,7\n").ends_with("/4|∅|7"));
     let wider = "a,b\nx,1,1\ny,1,1\nz,1,1\n,,3\nw,5\nw,5\nw,5\nw,5\nw,5\n";
     has(read(wider), &["line 2", "3 cells"]);
 
@@ -206,7 +209,7 @@ fn notes_and_titles_are_not_taken_for_records() {
         assert_eq!(with(&text, Aside::Skip), read(&format!("{top}C,awl,3\n")), "{notes}");
     }
     assert!(with(&format!("{top}\nPower tools,,\n"), Aside::Keep).ends_with("/Power tools|∅|∅"));
-    let sections = "sku,name,qty\nSaws,,\nA,saw,1\n,,\nAxes,,\nB,axe,2\n";
+    let sections = "sku,name,qty\nSaws,,\n\nA,saw,1\n,,\nAxes,,\nB,axe,2\n";
     has(read(sections), &["line 2", "Saws", "notes="]);
     assert_eq!(with(sections, Aside::Skip), read(top));
     has(read("sku,name,qty\nA1,saw,1\nB2,axe,2\n\nConfidential,,\n"), &["line 5", "notes="]);

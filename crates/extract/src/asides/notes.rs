@@ -68,11 +68,12 @@ impl Notes {
             most_words: column(cell).map(|text| words(text)).max().unwrap_or(0),
             always_has_digit: column(cell).all(|text| has_digit(text.as_bytes())),
         });
+        let is_double_spaced = records.iter().skip(1).all(|row| row.after_blank);
         let titles = rows.array_windows().enumerate().filter(|(index, [title, below])| {
             (*index == 0 || title.after_blank)
                 && lone_text(&title.cells).is_some_and(|(_, text)| !has_digit(text.as_bytes()))
                 && below.filled() > 1
-                && !below.after_blank
+                && !is_double_spaced
         });
         let last_record = rows.iter().rposition(|row| row.filled() > 1).unwrap_or(0);
         let is_sparse = rows[..last_record].array_windows().any(|[above, row]| {

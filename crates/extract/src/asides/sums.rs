@@ -25,7 +25,8 @@ pub(super) struct Sums {
 struct Found {
     line: u64,
     cell: usize,
-    has_word: bool,
+    /// It has no word, and lacks the anchor.
+    is_bare: bool,
 }
 
 /// A column of amounts, read with one decimal mark.
@@ -79,47 +80,50 @@ fn is_bare(cells: &[impl AsRef<str>], anchor: usize) -> bool {
         && !texts.clone().any(is_word)
 }
 
+/// The one word of a row that holds sums, or else the first of them. With another sign of a total,
+/// it may also hold means and the like.
+fn summing_cell(columns: &[Column], cells: &[String], has_other_sign: bool) -> Option<usize> {
+    let places = |is: fn(&str) -> bool| (0..cells.len()).filter(move |&cell| is(&cells[cell]));
+    let is_sum = |own: &&Column| {
+        own.read(cells).is_some_and(|total| own.all.is(&total) || own.group.is(&total))
+    };
+    let sums = Vec::from_iter(columns.iter().filter(is_sum).map(|own| own.cell));
+    let (first_sum, mut words) = (*sums.first()?, places(is_word));
+    let cell = words.next().unwrap_or(first_sum);
+    let are_all_sums = || places(is_amount).all(|cell| sums.binary_search(&cell).is_ok());
+    (words.next().is_none() && (has_other_sign || are_all_sums())).then_some(cell)
+}
+
 impl Sums {
     /// The rows have their lines, and lack `left` cells at the start.
     pub fn new(rows: &[(u64, &[String])], left: usize) -> Self {
         let filled = |cells: &[String]| cells.iter().filter(|cell| !cell.is_empty()).count();
-        let Some(&(first_line, first)) = rows.iter().find(|(_, cells)| filled(cells) > 1) else {
+        let is_row =
+            |cells: &[String]| filled(cells) > 1 && cells.iter().any(|cell| is_amount(cell));
+        let Some(&(first_line, first)) = rows.iter().find(|(_, cells)| is_row(cells)) else {
             return Self::default();
         };
         let anchor = first.iter().position(|cell| !cell.is_empty()).unwrap_or(0);
         let (mut columns, mut found, mut is_always_filled) = (columns_of(rows), Vec::new(), true);
         for &(line, cells) in rows {
-            let places =
-                |is: fn(&str) -> bool| (0..cells.len()).filter(move |&cell| is(&cells[cell]));
-            let is_sum = |own: &&Column| {
-                own.read(cells).is_some_and(|total| own.all.is(&total) || own.group.is(&total))
-            };
-            let words = Vec::from_iter(places(is_word).take(2));
-            let sums = || Vec::from_iter(columns.iter().filter(is_sum).map(|own| own.cell));
-            let is_labelled = words.first().is_some_and(|&word| has_label(&cells[word]));
+            let is_labelled =
+                cells.iter().find(|cell| is_word(cell)).is_some_and(|word| has_label(word));
             let is_bare = is_bare(cells, anchor);
-            let cell = match words[..] {
-                [] if is_bare => sums().first().copied(),
-                [word] if is_labelled => (!sums().is_empty()).then_some(word),
-                [word] if filled(cells) < filled(first) => {
-                    let sums = sums();
-                    (!sums.is_empty() && places(is_amount).all(|cell| sums.contains(&cell)))
-                        .then_some(word)
-                }
-                _ => None,
-            };
-            found.extend(cell.map(|cell| Found { line, cell: cell + left, has_word: !is_bare }));
+            let cell = (is_bare || is_labelled || filled(cells) < filled(first))
+                .then(|| summing_cell(&columns, cells, is_bare || is_labelled))
+                .flatten();
+            found.extend(cell.map(|cell| Found { line, cell: cell + left, is_bare }));
             if is_bare || is_labelled || cell.is_some() {
                 columns.iter_mut().for_each(|own| own.group = Sum::default());
             } else {
                 columns.iter_mut().for_each(|own| own.add(cells));
                 is_always_filled &=
-                    filled(cells) < 2 || cells.get(anchor).is_some_and(|cell| !cell.is_empty());
+                    !is_row(cells) || cells.get(anchor).is_some_and(|cell| !cell.is_empty());
             }
         }
         columns.iter_mut().for_each(|own| own.cell += left);
         Self {
-            has_groups: found.iter().filter(|own| !own.has_word).count() > 1,
+            has_groups: found.iter().filter(|own| own.is_bare).count() > 1,
             anchor: is_always_filled.then_some(anchor + left),
             found,
             columns,
@@ -145,7 +149,7 @@ impl Sums {
         ends_table: impl FnOnce() -> bool,
     ) -> Option<usize> {
         if let Some(found) = (line <= self.lines.1).then(|| self.at(line)).flatten() {
-            return (!found.has_word || ends_table()).then_some(found.cell);
+            return (found.is_bare || ends_table()).then_some(found.cell);
         }
         self.anchor.filter(|&anchor| is_bare(cells, anchor))?;
         if self.has_groups {
