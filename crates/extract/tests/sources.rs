@@ -165,9 +165,14 @@ fn a_total_with_no_known_label_is_told_by_its_sum() {
         has(read(&text), &["line 5", "totals="]);
         assert_eq!(skipping(&text), read(top), "{total}");
     }
-    for record in
-        [";;8;", ";pick;7;2,00", "D;;7;2,00", "D;pick;7;1.210,00", "Razem;;7;\nD;pick;1;2,00"]
-    {
+    for record in [
+        ";;8;",
+        ";pick;7;2,00",
+        "D;;7;2,00",
+        "D;pick;7;1.210,00",
+        "Razem;;7;\nD;pick;1;2,00",
+        ";;7;\nD;pick;1;2,00",
+    ] {
         let text = format!("{top}{record}\n");
         assert_eq!(read(&text).split('/').count(), text.lines().count(), "{record}");
     }

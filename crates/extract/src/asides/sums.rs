@@ -14,7 +14,7 @@ pub(super) struct Sums {
     found: Vec<Found>,
     /// A cell that every record among them fills.
     pub anchor: Option<usize>,
-    /// There are several with no label, and so any row like them is one more.
+    /// Several have no label, and few records look like them. So any row that does is one more.
     has_groups: bool,
     columns: Vec<Column>,
     /// Their first line and their last.
@@ -122,8 +122,10 @@ impl Sums {
             }
         }
         columns.iter_mut().for_each(|own| own.cell += left);
+        let bare_sums = found.iter().filter(|own| own.is_bare).count();
+        let bare_rows = rows.iter().filter(|(_, cells)| is_bare(cells, anchor)).count();
         Self {
-            has_groups: found.iter().filter(|own| own.is_bare).count() > 1,
+            has_groups: bare_sums > 1 && bare_sums * 2 >= bare_rows,
             anchor: is_always_filled.then_some(anchor + left),
             found,
             columns,
@@ -149,7 +151,7 @@ impl Sums {
         ends_table: impl FnOnce() -> bool,
     ) -> Option<usize> {
         if let Some(found) = (line <= self.lines.1).then(|| self.at(line)).flatten() {
-            return (found.is_bare || ends_table()).then_some(found.cell);
+            return ((found.is_bare && self.has_groups) || ends_table()).then_some(found.cell);
         }
         self.anchor.filter(|&anchor| is_bare(cells, anchor))?;
         if self.has_groups {
