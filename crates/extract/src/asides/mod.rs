@@ -25,8 +25,10 @@ const PLACEHOLDERS: [&str; 12] =
 pub(crate) struct Asides {
     totals: Option<(Totals, Aside)>,
     notes: Option<(Notes, Aside)>,
-    /// Below this line, a row that fills these cells is no note, and no total unless it opens with a label.
-    probes: (u64, Vec<usize>),
+    /// The last line of the heading.
+    last_line: u64,
+    /// Below it, a row that fills these cells is no note, and no total unless it opens with a label.
+    probes: Vec<usize>,
 }
 
 /// What becomes of a row that is no record.
@@ -38,15 +40,9 @@ pub(crate) enum Verdict {
 
 impl Asides {
     /// The rows of the heading lack `left` cells at the start.
-    pub fn new<R>(
-        heading: &Heading<R>,
-        left: usize,
-        options: &CsvOptions,
-        line: impl Fn(&R) -> u64,
-    ) -> Self {
-        let totals =
-            (options.totals != Aside::Keep).then(|| Totals::new(heading, left, options, &line));
-        let notes = Notes::new(heading, left, options, &line);
+    pub fn new<R>(heading: &Heading<R>, left: usize, options: &CsvOptions) -> Self {
+        let totals = (options.totals != Aside::Keep).then(|| Totals::new(heading, left, options));
+        let notes = Notes::new(heading, left, options);
         let mut probes = Vec::from_iter(
             totals.iter().flat_map(Totals::probes).chain(notes.iter().flat_map(Notes::probes)),
         );
@@ -55,15 +51,16 @@ impl Asides {
         Self {
             totals: totals.map(|totals| (totals, options.totals)),
             notes: notes.map(|notes| (notes, options.notes)),
-            probes: (heading.rows.last().map_or(0, |last| line(&last.row)), probes),
+            last_line: heading.rows.last().map_or(0, |last| last.line),
+            probes,
         }
     }
 
     /// Whether a row is plainly a record, as nearly all are. `is_filled` may miss a short cell.
     #[inline(always)]
     pub fn is_plain(&self, row: &[u8], line: u64, is_filled: impl Fn(usize) -> bool) -> bool {
-        line > self.probes.0
-            && self.probes.1.iter().all(|&cell| is_filled(cell))
+        line > self.last_line
+            && self.probes.iter().all(|&cell| is_filled(cell))
             && !Totals::may_open(row)
     }
 

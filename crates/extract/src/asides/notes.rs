@@ -47,14 +47,12 @@ fn opens_note(cell: &str) -> bool {
 
 impl Notes {
     /// `None` if no row is to be doubted.
-    pub fn new<R>(
-        heading: &Heading<R>,
-        left: usize,
-        options: &CsvOptions,
-        line: impl Fn(&R) -> u64,
-    ) -> Option<Self> {
+    pub fn new<R>(heading: &Heading<R>, left: usize, options: &CsvOptions) -> Option<Self> {
         let rows = heading.below_header(options);
         let records = Vec::from_iter(rows.iter().filter(|row| row.filled() > 1));
+        if options.notes == Aside::Keep || records.len() < 2 {
+            return None;
+        }
         let column = |cell: usize| {
             records
                 .iter()
@@ -81,11 +79,11 @@ impl Notes {
                 && !row.after_blank
                 && lone_text(&row.cells).is_some_and(|(_, text)| !opens_note(text))
         });
-        (options.notes != Aside::Keep && records.len() > 1 && needed.len() > 1).then(|| Self {
+        (needed.len() > 1).then(|| Self {
             needed,
             is_sparse,
             usual: std::iter::repeat_n(Usual::default(), left).chain(usual).collect(),
-            sections_start: (titles.count() > 1).then(|| line(&records[0].row)),
+            sections_start: (titles.count() > 1).then(|| records[0].line),
         })
     }
 

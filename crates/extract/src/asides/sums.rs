@@ -3,6 +3,7 @@
 use siftload_core::value::{DecimalMark, Marks, Number};
 
 use super::totals::{has_label, is_amount, is_word};
+use crate::heading::SampleRow;
 
 /// The sum of fewer numbers is too often the next by chance, as in 1, 2, 3.
 const FEWEST_TERMS: u32 = 3;
@@ -95,51 +96,53 @@ fn summing_cell(columns: &[Column], cells: &[String], has_other_sign: bool) -> O
 }
 
 impl Sums {
-    /// The rows have their lines, and lack `left` cells at the start.
-    pub fn new(rows: &[(u64, &[String])], left: usize) -> Self {
-        let filled = |cells: &[String]| cells.iter().filter(|cell| !cell.is_empty()).count();
+    /// The rows lack `left` cells at the start.
+    pub fn new<R>(rows: &[SampleRow<R>], left: usize) -> Self {
         let is_row =
-            |cells: &[String]| filled(cells) > 1 && cells.iter().any(|cell| is_amount(cell));
-        let Some(&(first_line, first)) = rows.iter().find(|(_, cells)| is_row(cells)) else {
-            return Self::default();
-        };
-        let anchor = first.iter().position(|cell| !cell.is_empty()).unwrap_or(0);
+            |row: &SampleRow<R>| row.filled() > 1 && row.cells.iter().any(|cell| is_amount(cell));
+        let Some(first) = rows.iter().find(|row| is_row(row)) else { return Self::default() };
+        let anchor = first.cells.iter().position(|cell| !cell.is_empty()).unwrap_or(0);
         let (mut columns, mut found, mut is_always_filled) = (columns_of(rows), Vec::new(), true);
-        for &(line, cells) in rows {
+        let mut bare_rows = 0;
+        for row in rows {
+            let cells = &row.cells[..];
             let is_labelled =
                 cells.iter().find(|cell| is_word(cell)).is_some_and(|word| has_label(word));
             let is_bare = is_bare(cells, anchor);
-            let cell = (is_bare || is_labelled || filled(cells) < filled(first))
+            bare_rows += usize::from(is_bare);
+            let cell = (is_bare || is_labelled || row.filled() < first.filled())
                 .then(|| summing_cell(&columns, cells, is_bare || is_labelled))
                 .flatten();
-            found.extend(cell.map(|cell| Found { line, cell: cell + left, is_bare }));
+            found.extend(cell.map(|cell| Found { line: row.line, cell: cell + left, is_bare }));
             if is_bare || is_labelled || cell.is_some() {
                 columns.iter_mut().for_each(|own| own.group = Sum::default());
             } else {
                 columns.iter_mut().for_each(|own| own.add(cells));
                 is_always_filled &=
-                    !is_row(cells) || cells.get(anchor).is_some_and(|cell| !cell.is_empty());
+                    !is_row(row) || cells.get(anchor).is_some_and(|cell| !cell.is_empty());
             }
         }
         columns.iter_mut().for_each(|own| own.cell += left);
         let bare_sums = found.iter().filter(|own| own.is_bare).count();
-        let bare_rows = rows.iter().filter(|(_, cells)| is_bare(cells, anchor)).count();
         Self {
             has_groups: bare_sums > 1 && bare_sums * 2 >= bare_rows,
             anchor: is_always_filled.then_some(anchor + left),
             found,
             columns,
-            lines: (first_line, rows[rows.len() - 1].0),
+            lines: (first.line, rows[rows.len() - 1].line),
         }
     }
 
     /// Rules out nearly every row without reading it.
     #[inline]
     pub fn may_be(&self, line: u64, is_empty: impl FnOnce(usize) -> bool) -> bool {
-        self.anchor.is_some_and(is_empty) || (line <= self.lines.1 && self.at(line).is_some())
+        self.anchor.is_some_and(is_empty) || self.at(line).is_some()
     }
 
     fn at(&self, line: u64) -> Option<&Found> {
+        if line > self.lines.1 {
+            return None;
+        }
         self.found.iter().find(|own| own.line == line)
     }
 
@@ -150,7 +153,7 @@ impl Sums {
         line: u64,
         ends_table: impl FnOnce() -> bool,
     ) -> Option<usize> {
-        if let Some(found) = (line <= self.lines.1).then(|| self.at(line)).flatten() {
+        if let Some(found) = self.at(line) {
             return ((found.is_bare && self.has_groups) || ends_table()).then_some(found.cell);
         }
         self.anchor.filter(|&anchor| is_bare(cells, anchor))?;
@@ -170,8 +173,8 @@ impl Sums {
 }
 
 /// Each column with each mark that reads all its amounts.
-fn columns_of(rows: &[(u64, &[String])]) -> Vec<Column> {
-    let width = rows.iter().map(|(_, cells)| cells.len()).max().unwrap_or(0);
+fn columns_of<R>(rows: &[SampleRow<R>]) -> Vec<Column> {
+    let width = rows.iter().map(|row| row.cells.len()).max().unwrap_or(0);
     let both = |cell| {
         [DecimalMark::Point, DecimalMark::Comma].map(|mark| Column {
             cell,
@@ -182,7 +185,7 @@ fn columns_of(rows: &[(u64, &[String])]) -> Vec<Column> {
         })
     };
     let reads_all = |own: &Column| {
-        let cells = rows.iter().map(|&(_, cells)| cells);
+        let cells = rows.iter().map(|row| &row.cells[..]);
         let mut amounts = cells
             .filter(|cells| cells.get(own.cell).is_some_and(|text| is_amount(text)))
             .peekable();

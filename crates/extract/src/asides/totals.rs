@@ -86,14 +86,7 @@ fn is_mean(cell: &str) -> bool {
 }
 
 impl Totals {
-    pub fn new<R>(
-        heading: &Heading<R>,
-        left: usize,
-        options: &CsvOptions,
-        line: impl Fn(&R) -> u64,
-    ) -> Self {
-        let numbered =
-            heading.below_header(options).iter().map(|own| (line(&own.row), &own.cells[..]));
+    pub fn new<R>(heading: &Heading<R>, left: usize, options: &CsvOptions) -> Self {
         let rows = heading.data().iter().map(|row| &row.cells);
         let records = Vec::from_iter(rows.filter(|cells| {
             cells.iter().find(|cell| !cell.is_empty()).is_none_or(|first| !has_label(first))
@@ -114,7 +107,7 @@ impl Totals {
         Self {
             telling: telling.map(|cell| cell + left),
             needed: needed.iter().map(|cell| cell + left).collect(),
-            sums: Sums::new(&Vec::from_iter(numbered), left),
+            sums: Sums::new(heading.below_header(options), left),
         }
     }
 

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use siftload_core::names;
 
-use super::{is_placeholder, nulls};
+use super::{has_digit, is_placeholder, nulls};
 use crate::heading::{Heading, numeric};
 use crate::{Aside, SourceOptions};
 
@@ -99,7 +99,7 @@ impl<R> Heading<R> {
             .find(|&cell| is_unit(&row[cell]) && !matches!(row[cell].as_bytes(), [b'A'..=b'z']));
         let is_second_header = words.len() == of_numbers.len()
             && words.iter().any(|&cell| row[cell] != row[first])
-            && of_text.iter().all(|&cell| !row[cell].contains(|c: char| c.is_ascii_digit()));
+            && of_text.iter().all(|&cell| !has_digit(row[cell].as_bytes()));
         let is_suspect = is_second_header || (is_nameless && !of_text.is_empty());
         match options.csv.units {
             _ if is_plain => Some(UnitsRow::Skipped),

@@ -32,6 +32,8 @@ pub(super) struct Hints<'a> {
     pub usual_delimiter: u8,
     /// The sample is the whole file.
     pub complete: bool,
+    /// The line on which it starts.
+    pub first_line: u64,
 }
 
 pub(super) fn find<'a>(sample: &'a [u8], hints: &Hints) -> Result<Reading<'a>, String> {
@@ -98,6 +100,7 @@ impl<'a> Reading<'a> {
             }
             rows.push(SampleRow {
                 row: *row,
+                line: hints.first_line + u64::from(row.line),
                 cells: grid.texts(row, MAX_COLUMNS + 1),
                 after_blank: std::mem::take(&mut after_blank),
             });

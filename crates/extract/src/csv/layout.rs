@@ -65,6 +65,7 @@ impl Layout {
                 delimiter: options.csv.delimiter.or(top.delimiter),
                 usual_delimiter: if input.is_tab_separated() { b'\t' } else { b',' },
                 complete,
+                first_line: top.lines + 1,
             };
             let found = header::find(&sample[top.bytes..], &hints);
             // Long rows give a smaller sample, so that a file is not read twice over.
@@ -76,7 +77,7 @@ impl Layout {
             let reading = found.map_err(|reason| ExtractError::file(&input.file, reason))?;
             let at = |line: u32| Location {
                 file: input.file.clone(),
-                line: top.lines + u64::from(line) + 1,
+                line: hints.first_line + u64::from(line),
             };
             let Some(first) = reading.rows.get(reading.header) else {
                 return Err(match reading.grid.rows.last() {
@@ -93,7 +94,7 @@ impl Layout {
                 });
             };
             let header_at = at(first.row.line);
-            let named = reading.describe(options, expected, "line", |row| at(row.line).line);
+            let named = reading.describe(options, expected, "line");
             let last = match &named {
                 Ok(named) if named.top.units.is_some() => &reading.data()[0],
                 _ => first,
@@ -119,7 +120,7 @@ impl Layout {
                 dialect: reading.grid.dialect,
                 encoding,
                 pad_short_rows: options.csv.pad_short_rows,
-                asides: Asides::new(&reading, 0, &options.csv, |row| at(row.line).line),
+                asides: Asides::new(&reading, 0, &options.csv),
                 is_literal: options.bags.is_some(),
                 is_spaced: options.bags.is_none()
                     && !options.csv.keeps_spaces

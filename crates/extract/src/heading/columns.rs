@@ -49,13 +49,12 @@ impl Named {
 }
 
 impl<R> Heading<R> {
-    /// The columns, and what stands above and below their names. `line` gives the place of a row.
+    /// The columns, and what stands above and below their names.
     pub fn describe(
         &self,
         options: &SourceOptions,
         expected: &[&str],
         unit: &str,
-        line: impl Fn(&R) -> u64,
     ) -> Result<Named, String> {
         let first = &self.rows[self.header];
         let header = if options.csv.header { &first.cells[..] } else { &[] };
@@ -64,14 +63,14 @@ impl<R> Heading<R> {
         if is_like_record && options.csv.skip.is_none() && !options.csv.guesses {
             return Err(format!(
                 r#"the row has numbers in place of names; set header="false" if it is a record, or skip="{}" if it is the header"#,
-                line(&first.row) - 1
+                first.line - 1
             ));
         }
         let mut named = self.name_columns(header, first.cells.len(), expected)?;
-        let units = self.units_row(options).map(|verdict| (line(&self.data()[0].row), verdict));
+        let units = self.units_row(options).map(|verdict| (self.data()[0].line, verdict));
         named.top = Top {
             delimiter: None,
-            line: line(&first.row),
+            line: first.line,
             header: header.into(),
             is_like_record,
             units: units.filter(|(_, verdict)| *verdict == UnitsRow::Skipped).map(|(line, _)| line),

@@ -26,8 +26,10 @@ pub(crate) struct Heading<R> {
 }
 
 pub(crate) struct SampleRow<R> {
-    /// Its place in the file.
+    /// Where its reader finds it again.
     pub row: R,
+    /// In the file, from 1.
+    pub line: u64,
     /// Trimmed, and no more than one past the limit.
     pub cells: Vec<String>,
     pub after_blank: bool,

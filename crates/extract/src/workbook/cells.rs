@@ -76,7 +76,7 @@ impl Rows<'_> {
         if !row.text.trim().is_empty() {
             let has_gap = self.above.as_ref().is_some_and(|above| above.line + 1 < row.line);
             let mut follows_gap = has_gap;
-            if let Some(above) = self.above.as_mut().filter(|above| above.starts_table) {
+            if let Some(above) = self.above.as_mut().filter(|above| above.follows_gap) {
                 let cells = above.texts();
                 follows_gap |= cells.iter().filter(|cell| !cell.is_empty()).count() == 1;
                 above.starts_table = !has_gap && heads_numbers(&cells, &row.texts());
@@ -85,9 +85,7 @@ impl Rows<'_> {
                 has_gap
                     || Totals::ends_table((0..row.cells.len()).map(|cell| row.cell(cell).trim())),
             );
-            // The row below will settle it.
-            let row = Row { follows_gap, starts_table: follows_gap, ..row };
-            self.above = Some(row);
+            self.above = Some(Row { follows_gap, ..row });
         }
     }
 
@@ -127,7 +125,6 @@ pub(super) fn read(
         })
     })?;
     rows.flush();
-    rows.above.iter_mut().for_each(|last| last.starts_table = false);
     rows.pass_on(true);
     Ok(())
 }

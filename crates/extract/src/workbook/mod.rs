@@ -47,7 +47,7 @@ impl std::fmt::Debug for Sheet {
 struct Sample {
     name: String,
     is_visible: bool,
-    heading: Heading<u64>,
+    heading: Heading<()>,
     left: usize,
 }
 
@@ -95,7 +95,8 @@ fn sample(
         rows.iter().filter_map(first_filled).min().filter(|_| options.csv.header).unwrap_or(0);
     let (width, mut last) = (rows.iter().map(|row| row.cells.len()).max().unwrap_or(0), None);
     let rows = rows.iter().map(|row| SampleRow {
-        row: row.line,
+        row: (),
+        line: row.line,
         cells: (left..width).map(|cell| row.cell(cell).trim().into()).collect(),
         after_blank: last.replace(row.line).is_some_and(|last| row.line > last + 1),
     });
@@ -160,12 +161,12 @@ pub(crate) fn sheets(
         });
         let top = &heading.rows[heading.header];
         let failed =
-            |reason| ExtractError::at(Location { file: file.clone(), line: top.row }, reason);
-        heading.check_title(top.row - 1).map_err(|reason| ExtractError::file(&file, reason))?;
-        let mut named = heading.describe(options, expected, "row", |&line| line).map_err(failed)?;
+            |reason| ExtractError::at(Location { file: file.clone(), line: top.line }, reason);
+        heading.check_title(top.line - 1).map_err(|reason| ExtractError::file(&file, reason))?;
+        let mut named = heading.describe(options, expected, "row").map_err(failed)?;
         let units_cell = named.doubtful_units.iter_mut().map(|(_, cell)| cell);
         named.cells.iter_mut().chain(units_cell).for_each(|cell| *cell += left);
-        let last = named.top.units.unwrap_or(top.row);
+        let last = named.top.units.unwrap_or(top.line);
         let repeats =
             heading.around_header(&named, options).chain(options.csv.header.then_some(top));
         let sheet = Sheet {
@@ -176,7 +177,7 @@ pub(crate) fn sheets(
             named,
             name,
             first_line: last + u64::from(options.csv.header),
-            asides: Asides::new(&heading, left, &options.csv, |&line| line),
+            asides: Asides::new(&heading, left, &options.csv),
             book: book.clone(),
             is_last: number == count,
         };
@@ -229,37 +230,40 @@ impl Sheet {
     /// The row with the cells that the steps read; `None` if it repeats the header, or is to be skipped.
     fn record(&self, mut row: Row, places: &[Option<usize>]) -> Option<Row> {
         let Named { cells, doubtful_units, .. } = &self.named;
-        let is_name = |(cell, name): (usize, &String)| names::same(row.cell(cell).trim(), name);
-        let filled = (0..row.cells.len()).filter(|&cell| !row.cell(cell).trim().is_empty());
         let texts = row.texts();
-        let aside = self.asides.judge(&texts, row.line, || row.follows_gap, || row.ends_table);
-        let is_header = cells.len() > 1
-            && self.repeats.iter().any(|header| header.iter().enumerate().all(is_name));
-        if is_header || matches!(aside, Some(Verdict::Skipped)) {
+        let is_name = |(cell, name): (usize, &String)| names::same(row.cell(cell).trim(), name);
+        if cells.len() > 1
+            && self.repeats.iter().any(|header| header.iter().enumerate().all(is_name))
+        {
             return None;
         }
-        let in_cell = |cell: usize, reason: &str| {
-            RowError::in_field(0, &self.named.name_of(cell), row.cell(cell), reason)
+        let aside = match self.asides.judge(&texts, row.line, || row.follows_gap, || row.ends_table)
+        {
+            Some(Verdict::Skipped) => return None,
+            Some(Verdict::Refused(cell, reason)) => Some((cell, reason)),
+            None => None,
         };
-        let units = doubtful_units.filter(|(line, _)| *line == row.line);
-        let other_header = || {
-            let headers = self.headers.as_ref()?;
+        let filled = (0..texts.len()).filter(|&cell| !texts[cell].is_empty());
+        let units = doubtful_units
+            .filter(|(line, _)| *line == row.line)
+            .map(|(_, cell)| (cell, UNITS_REFUSED.into()));
+        let unnamed = || {
+            let cell = filled.clone().find(|cell| cells.binary_search(cell).is_err())?;
+            Some((cell, "the header has no name for this column".into()))
+        };
+        let other_header = self.headers.as_ref().and_then(|headers| {
             let may_name =
                 filled.clone().next().is_some_and(|cell| headers.may_name(texts[cell].as_bytes()));
             let reason = may_name.then(|| headers.shuffled(&texts)).flatten();
             reason.or_else(|| row.starts_table.then(|| headers.of_other_table(&texts, row.line))?)
+        });
+        let error = match other_header {
+            Some(reason) => Some(RowError::new(0, reason).fatal()),
+            None => aside.or(units).or_else(unnamed).map(|(cell, reason)| {
+                RowError::in_field(0, &self.named.name_of(cell), row.cell(cell), reason)
+            }),
         };
-        let unnamed = || filled.clone().find(|cell| cells.binary_search(cell).is_err());
-        let fault = (other_header().map(|reason| RowError::new(0, reason).fatal()))
-            .or_else(|| match &aside {
-                Some(Verdict::Refused(cell, reason)) => Some(in_cell(*cell, reason)),
-                _ => None,
-            })
-            .or_else(|| units.map(|(_, cell)| in_cell(cell, UNITS_REFUSED)))
-            .or_else(|| {
-                unnamed().map(|cell| in_cell(cell, "the header has no name for this column"))
-            })
-            .map(|error| RowError { line: Some(row.line), ..error }.into());
+        let fault = error.map(|error| RowError { line: Some(row.line), ..error }.into());
         let pick = |place: &Option<usize>| {
             place
                 .and_then(|place| row.cells.get(cells[place]).copied())

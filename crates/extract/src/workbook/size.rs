@@ -5,10 +5,8 @@ use std::io::{self, BufRead, BufReader, Read};
 
 use quick_xml::events::Event;
 
-use crate::limits::Growth;
+use crate::limits::{Growth, MOST_DEFLATED};
 
-/// Deflate packs no tighter.
-const MOST_DEFLATED: u64 = 1032;
 /// A spreadsheet allows 65,000 formats, of a few tags each.
 const MAX_STYLE_TAGS: usize = 1_000_000;
 const MAX_SPREAD_CELLS: u64 = 4_000_000;

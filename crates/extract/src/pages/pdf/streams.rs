@@ -9,10 +9,10 @@ use hayro_interpret::hayro_syntax::object::{Array, Name, Object, Stream};
 use hayro_interpret::hayro_syntax::page::Page;
 use memchr::memmem;
 
+use crate::limits::MOST_DEFLATED;
+
 const MAX_STREAM_BYTES: u64 = 256 << 20;
 const TOO_LARGE: &str = "a stream in it unpacks to more than the limit of 256 MiB";
-/// The most that one pass of deflate can shrink by.
-const MAX_RATIO: u64 = 1032;
 const MAX_PASSES: usize = 8;
 
 /// The library undoes one filter only together with the next.
@@ -44,7 +44,7 @@ struct Inflated<'a> {
 
 impl<'a> Inflated<'a> {
     fn new(raw: Cow<'a, [u8]>, passes: usize) -> Self {
-        let most = (raw.len() as u64).saturating_mul(MAX_RATIO.saturating_pow(passes as u32));
+        let most = (raw.len() as u64).saturating_mul(MOST_DEFLATED.saturating_pow(passes as u32));
         let raw: Box<dyn Read> = Box::new(io::Cursor::new(raw));
         let bytes = (0..passes).fold(raw, |inner, _| Box::new(ZlibDecoder::new(inner)));
         Self { bytes, most, is_plain: false }
@@ -81,13 +81,8 @@ pub(super) fn check_object_streams(file: &[u8]) -> Result<(), String> {
     let mut start = 0;
     for end in memmem::find_iter(file, b"endstream") {
         let part = &file[std::mem::replace(&mut start, end + b"endstream".len())..end];
-        let Some(keyword) = memmem::find(part, b"stream\n")
-            .into_iter()
-            .chain(memmem::find(part, b"stream\r"))
-            .min()
-        else {
-            continue;
-        };
+        let ends_line = |&at: &usize| matches!(part.get(at + b"stream".len()), Some(b'\r' | b'\n'));
+        let Some(keyword) = memmem::find_iter(part, b"stream").find(ends_line) else { continue };
         let dict = &part[memmem::rfind(&part[..keyword], b" obj").unwrap_or(0)..keyword];
         let count = |name: &str| memmem::find_iter(dict, name).count();
         let raw = part[keyword + b"stream".len()..].trim_ascii_start();
