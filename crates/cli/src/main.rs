@@ -6,6 +6,7 @@ mod dim;
 mod generate;
 mod init;
 mod interrupt;
+mod json;
 mod preview;
 mod run;
 mod summary;
@@ -28,7 +29,12 @@ use crate::console::Console;
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
-    let args = Args::parse();
+    let args = Args::try_parse().unwrap_or_else(|error| {
+        if error.use_stderr() {
+            json::print_if_asked("usage", error.to_string());
+        }
+        error.exit()
+    });
     // A reader turns a panic in a library into an error about the file, so none is shown until it
     // is known to have got this far.
     static LAST_PANIC: Mutex<String> = Mutex::new(String::new());
@@ -46,10 +52,10 @@ fn main() -> ExitCode {
             error.fault()
         }
         Err(_) => {
-            console.error(&format!(
-                "this is a bug in siftload: {}",
-                LAST_PANIC.lock().map(|last| last.clone()).unwrap_or_default()
-            ));
+            let panic = LAST_PANIC.lock().map(|last| last.clone()).unwrap_or_default();
+            let message = format!("this is a bug in siftload: {panic}");
+            console.error(&message);
+            json::print_if_asked("internal", message);
             Fault::Surroundings
         }
     };

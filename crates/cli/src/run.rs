@@ -4,12 +4,12 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Instant;
 
-use siftload::{Pipeline, Settings};
+use siftload::{Pipeline, Settings, Summary};
 use siftload_tools::{Reported, ToolError};
 
 use crate::args::PipelineArgs;
-use crate::console::{self, Console};
-use crate::{interrupt, summary};
+use crate::console::Console;
+use crate::{interrupt, json, summary};
 
 #[derive(clap::Args)]
 pub struct Run {
@@ -21,7 +21,7 @@ pub struct Run {
     /// Write an account of the run as one HTML page, even if it fails
     #[arg(long, value_name = "FILE.html", value_parser = page)]
     report: Option<PathBuf>,
-    /// Also print the summary as one JSON object on standard output
+    /// Also print the summary as one JSON object on standard output, even if the run fails
     #[arg(long)]
     json: bool,
     /// The memory for the changes of keyed loads; more are spilled to TMPDIR
@@ -45,20 +45,32 @@ impl Run {
             interrupt::defer();
             opened
         });
-        let Reported { run: outcome, page: written } = match &self.report {
+        let reported = match &self.report {
             Some(page) => {
-                siftload_tools::run_reported(&pipeline.path.to_string_lossy(), open, page)?
+                siftload_tools::run_reported(&pipeline.path.to_string_lossy(), open, page)
             }
-            None => Reported { run: open().and_then(Pipeline::run), page: Ok(()) },
+            None => {
+                let counted = open().and_then(Pipeline::run_counted);
+                let (summary, run) =
+                    counted.unwrap_or_else(|error| (Summary::default(), Err(error)));
+                Ok(Reported { summary, run, page: Ok(()) })
+            }
         };
         console.end_progress();
-        let summary = outcome
-            .inspect_err(|_| _ = written.as_ref().inspect_err(|error| console.failure(error)))?;
-        console.say(&summary::render(&summary, start.elapsed()));
-        if self.json {
-            console::print(&serde_json::json!(summary).to_string())?;
-        }
-        written
+        let (summary, is_done, outcome) = match reported {
+            Ok(Reported { summary, run: Ok(()), page }) => {
+                console.say(&summary::render(&summary, start.elapsed()));
+                (summary, true, page)
+            }
+            Ok(Reported { summary, run: Err(error), page }) => {
+                page.unwrap_or_else(|error| console.failure(&error));
+                (summary, false, Err(error.into()))
+            }
+            Err(error) => (Summary::default(), false, Err(error)),
+        };
+        let print = || json::print(&summary, is_done, outcome.as_ref().err().map(json::failure));
+        let printed = if self.json { print() } else { Ok(()) };
+        outcome.and(printed)
     }
 }
 

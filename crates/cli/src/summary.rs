@@ -55,6 +55,22 @@ pub fn render(summary: &Summary, elapsed: Duration) -> String {
             );
         }
     }
+    for lookup in summary.lookups.iter().filter(|lookup| lookup.unmatched > 0) {
+        let shares = [(lookup.values - lookup.unmatched, "found"), (lookup.unmatched, "not found")];
+        add(
+            "lookup",
+            format!(
+                "{} in {}, {}{}",
+                lookup.on,
+                lookup.from,
+                counted(lookup.values, "value"),
+                breakdown(&shares)
+            ),
+        );
+        let examples: Vec<String> =
+            lookup.examples.iter().map(|key| Quoted(key).to_string()).collect();
+        add("", format!("  such as {}", examples.join(", ")));
+    }
     summary.dimensions.iter().flat_map(describe_dimension).for_each(|text| add("dimension", text));
     if let (Some(to), Some(first)) = (&summary.rejects_to, &summary.first_reject) {
         add("rejects", format!("{to}: {}; the first:", counted(summary.rejected, "record")));
@@ -105,6 +121,9 @@ fn describe_load(load: &LoadSummary) -> String {
     let mut text = format!("{}: {}{}", load.to, counted(counts.rows, "row"), breakdown(&shares));
     if counts.stale > 0 {
         text += &format!("; {} older than the stored row", Count(counts.stale));
+    }
+    if counts.withheld > 0 {
+        text += &format!("; {} withheld", Count(counts.withheld));
     }
     if counts.removed > 0 && replaces {
         text += &format!(", in place of {}", Count(counts.removed));

@@ -1,5 +1,6 @@
 #![doc = include_str!("../README.md")]
 
+pub mod absence;
 mod batch;
 pub mod flow;
 mod level;

@@ -31,7 +31,7 @@ pub struct SourceFile {
 pub struct Location {
     /// The file.
     pub file: Arc<SourceFile>,
-    /// The line, row or page, from 1.
+    /// The line, row or page, from 1. With 0, it is the file as a whole.
     pub line: u64,
 }
 
@@ -42,7 +42,10 @@ impl fmt::Display for Location {
             Unit::Row => "row",
             Unit::Page => "page",
         };
-        write!(f, "{}, {unit} {}", self.file.name, self.line)
+        match self.line {
+            0 => f.write_str(&self.file.name),
+            line => write!(f, "{}, {unit} {line}", self.file.name),
+        }
     }
 }
 

@@ -130,6 +130,11 @@ impl Spool {
         Self { block_bytes: bytes.clamp(SMALLEST_BLOCK, BLOCK_BYTES), ..self }
     }
 
+    /// An empty one under the same budget.
+    pub fn emptied(&self) -> Self {
+        Self { block_bytes: self.block_bytes, ..Self::new(self.budget.clone()) }
+    }
+
     /// The rows that were pushed.
     pub fn rows(&self) -> usize {
         self.rows

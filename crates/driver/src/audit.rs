@@ -33,18 +33,21 @@ impl Pipeline {
     /// Reads and matches everything, and writes nothing. Bad records are counted and passed over,
     /// and each match lists all its values that are unmatched or not yet reviewed. For those of
     /// files that are loaded already, open it with [`reload`](crate::Settings::reload).
-    pub fn audit(mut self) -> Result<Audit> {
+    pub fn audit(self) -> Result<Audit> {
+        let (audit, outcome) = self.execute(Self::only_match, usize::MAX, usize::MAX)?;
+        outcome.map(|()| audit)
+    }
+
+    fn only_match(&mut self) {
         self.project.settings.dry_run = true;
         self.plan.rejects = Some(Rejects { table: None, max: None });
-        (self.plan.loads, self.plan.exports, self.plan.descriptions, self.inputs) =
-            Default::default();
+        (self.plan.loads, self.plan.exports, self.plan.descriptions) = Default::default();
+        self.inputs.iter_mut().for_each(|inputs| inputs.keep_opened(&self.sources));
         for step in &mut self.plan.flow.steps {
             if let Step::Match(step) = step {
                 (step.options.audit, step.log, step.limits) = (true, None, Default::default());
             }
         }
-        let (audit, outcome) = self.execute(usize::MAX, usize::MAX)?;
-        outcome.map(|()| audit)
     }
 
     pub(crate) fn audit_of(&self, summary: Summary, dimensions: &[Growing]) -> Audit {

@@ -4,7 +4,6 @@ use std::sync::{Arc, Mutex};
 
 use siftload_core::flow::{self, Next, lock};
 use siftload_dsl::plan::{Flow, Match, Step};
-use siftload_extract::Source;
 use siftload_matcher::{Growing, GrowingStep, Lookup, Matcher, grow};
 
 use crate::error::{Error, Result};
@@ -18,9 +17,8 @@ pub(crate) const BATCHES_PER_THREAD: usize = 4;
 /// Runs the flow and hands each finished chunk to `tail`.
 pub(crate) fn stream(
     plan: &Flow,
-    sources: &[Source],
+    chunks: feed::Chunks,
     dimensions: &mut [Growing],
-    batch_rows: usize,
     tail: Next<Work, Error>,
 ) -> Result<()> {
     let engine = Engine {
@@ -46,8 +44,7 @@ pub(crate) fn stream(
             Kind::Serial => flow::ordered(move |work| gate.run_serially(work).map(Some), next),
         };
     }
-    let parse = |(source, pending): (usize, feed::Pending)| Ok(Work::new(pending()?, plan, source));
-    let chunks = feed::chunks(plan, sources, batch_rows)?;
+    let parse = |(from, pending): (_, feed::Pending)| Ok(Work::new(pending()?, plan, from));
     flow::run(
         chunks,
         rayon::current_num_threads() * BATCHES_PER_THREAD,

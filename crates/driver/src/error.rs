@@ -43,7 +43,7 @@ pub enum Error {
     Row(#[from] LocatedError),
     /// More records were rejected than `max` allows.
     #[error(
-        "{rejected} of {read} records were rejected, which is past max=\"{max}\"; the first:\n{first}"
+        "{rejected} of {read} records{} were rejected, which is past max=\"{max}\"; the first:\n{first}", within(.delivery)
     )]
     TooManyRejects {
         /// The rejects when the run stopped.
@@ -52,24 +52,45 @@ pub enum Error {
         read: u64,
         /// The limit.
         max: Limit,
+        /// The first file of their delivery, if the run has several.
+        delivery: Option<String>,
         /// The first reject.
         first: LocatedError,
     },
     /// A match is past its `max-unmatched` or its `max-generated`.
-    #[error("{}", describe_excess(.0, .1, *.2, *.3))]
-    PastLimit(Box<MatchSummary>, &'static str, u64, Limit),
+    #[error("{}", describe_excess(.step, .outcome, *.count, *.max, .delivery))]
+    PastLimit {
+        /// The match, with the counts of the delivery.
+        step: Box<MatchSummary>,
+        /// `unmatched` or `generated`.
+        outcome: &'static str,
+        /// The values that had that outcome.
+        count: u64,
+        /// The limit.
+        max: Limit,
+        /// The first file of the delivery, if the run has several.
+        delivery: Option<String>,
+    },
+    /// An input was written to while it was read.
+    #[error("{} changed during the run, so what was read of it may not be whole; run again when it is", .0.display())]
+    InputChanged(PathBuf),
     /// With `skip-loaded`, it is in doubt which files to read.
     #[error("{0}")]
     LoadedFiles(String),
     /// The run was asked to stop.
     #[error("the run was interrupted; nothing was published")]
     Interrupted,
-    /// A table would have been emptied, as no record is good.
-    #[error("every record was rejected; the first:\n{0}")]
-    AllRejected(LocatedError),
+    /// The new files gave rejects, and no record that is good.
+    #[error("every record was {}; the first{}:\n{first}", if *.filtered > 0 { "filtered or rejected" } else { "rejected" }, if *.filtered > 0 { " reject" } else { "" })]
+    NoneKept {
+        /// The records that were not rejected, and did not reach a load.
+        filtered: u64,
+        /// The first reject.
+        first: LocatedError,
+    },
     /// A table would have been emptied.
     #[error(
-        "there are no rows for {table} ({read} read, {filtered} filtered, {rejected} rejected); allow-empty=\"true\" on the <load> lets it be emptied"
+        "there are no rows for {table} ({read} read, {filtered} filtered, {rejected} rejected); allow-empty=\"true\" on the <load> lets it be emptied{}", .first.as_ref().map(|first| format!(". The first reject:\n{first}")).unwrap_or_default()
     )]
     Empty {
         /// The table.
@@ -80,6 +101,8 @@ pub enum Error {
         filtered: u64,
         /// The records rejected.
         rejected: u64,
+        /// The first of those.
+        first: Option<LocatedError>,
     },
     /// A dimension is wrong.
     #[error(transparent)]
@@ -118,7 +141,17 @@ pub enum Error {
     Threads(#[from] rayon::ThreadPoolBuildError),
 }
 
-fn describe_excess(step: &MatchSummary, outcome: &str, count: u64, max: Limit) -> String {
+fn within(delivery: &Option<String>) -> String {
+    delivery.as_ref().map(|name| format!(" in {name}")).unwrap_or_default()
+}
+
+fn describe_excess(
+    step: &MatchSummary,
+    outcome: &str,
+    count: u64,
+    max: Limit,
+    delivery: &Option<String>,
+) -> String {
     let MatchSummary { field, dimension, counts, top_unmatched, .. } = step;
     let frequent = top_unmatched.iter().take(if outcome == "unmatched" { 5 } else { 0 });
     let frequent = frequent.map(|miss| {
@@ -131,9 +164,10 @@ fn describe_excess(step: &MatchSummary, outcome: &str, count: u64, max: Limit) -
         )
     });
     format!(
-        "{count} of {} values of {} were {outcome} in {dimension}, which is past max-{outcome}=\"{max}\"; `siftload dim review` lists them{}",
+        "{count} of {} values of {}{} were {outcome} in {dimension}, which is past max-{outcome}=\"{max}\"; `siftload dim review` lists them{}",
         counts.values,
         Quoted(field),
+        within(delivery),
         String::from_iter(frequent)
     )
 }
@@ -171,6 +205,7 @@ impl Error {
             | Self::State { .. }
             | Self::ForeignIds { .. }
             | Self::LoadedFiles(_)
+            | Self::InputChanged(_)
             | Self::Interrupted
             | Self::Threads(_) => Fault::Surroundings,
             _ => Fault::Data,

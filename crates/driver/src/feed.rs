@@ -9,36 +9,44 @@ use siftload_transform::forge::{Assembly, Held, Joining};
 
 use crate::engine::BATCHES_PER_THREAD;
 use crate::error::{Error, Result};
+use crate::inputs::Agenda;
 use crate::work::Work;
 
 /// A chunk that any thread can finish.
 pub(crate) type Pending<'a> = Box<dyn FnOnce() -> Result<Parsed> + Send + 'a>;
 type Stream<'a, T = Pending<'a>> = Box<dyn Iterator<Item = Result<T>> + Send + 'a>;
 
-/// Each with the number of its source. What must be held in memory is read at once.
-pub(crate) fn chunks<'a>(
-    flow: &'a Flow,
-    files: &'a [Source],
-    rows: usize,
-) -> Result<Stream<'a, (usize, Pending<'a>)>> {
-    let streams = match &flow.feed {
-        Some(feed) => vec![stream(feed, files, rows)?],
-        None => files.iter().map(|source| of_file(source, rows)).collect(),
-    };
-    Ok(Box::new(
-        streams
-            .into_iter()
-            .enumerate()
-            .flat_map(|(number, own)| own.map(move |pending| Ok((number, pending?)))),
-    ))
+/// Where a chunk is from: the number of its source, and that of its file on the agenda.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct ChunkOrigin {
+    pub source: usize,
+    pub file: usize,
 }
 
-fn of_file(source: &Source, rows: usize) -> Stream<'_> {
-    Box::new(
-        source
-            .chunks(rows)
-            .map(|chunk| Ok(chunk.map(|chunk| Box::new(|| Ok(chunk.parse()?)) as Pending)?)),
-    )
+pub(crate) type Chunks<'a> = Stream<'a, (ChunkOrigin, Pending<'a>)>;
+
+/// The chunks of an agenda's files, in its order.
+pub(crate) fn in_turn<'a>(agenda: &'a Agenda, sources: &'a [Source], rows: usize) -> Chunks<'a> {
+    Box::new(agenda.files.iter().enumerate().flat_map(move |(file, input)| {
+        let from = ChunkOrigin { source: input.source, file };
+        of_chunks(sources[from.source].chunks_of(&input.path, rows))
+            .map(move |pending| Ok((from, pending?)))
+    }))
+}
+
+/// Those of a flow with no agenda, as if they were one file. What must be held in memory is read at once.
+pub(crate) fn chunks<'a>(flow: &'a Flow, files: &'a [Source], rows: usize) -> Result<Chunks<'a>> {
+    let streams = match &flow.feed {
+        Some(feed) => vec![stream(feed, files, rows)?],
+        None => files.iter().map(|source| of_chunks(source.chunks(rows))).collect(),
+    };
+    Ok(Box::new(streams.into_iter().enumerate().flat_map(|(source, own)| {
+        own.map(move |pending| Ok((ChunkOrigin { source, file: 0 }, pending?)))
+    })))
+}
+
+fn of_chunks(chunks: siftload_extract::Chunks) -> Stream {
+    Box::new(chunks.map(|chunk| Ok(chunk.map(|chunk| Box::new(|| Ok(chunk.parse()?)) as Pending)?)))
 }
 
 fn then<'a>(
@@ -55,12 +63,12 @@ fn then<'a>(
 
 fn stream<'a>(feed: &'a Feed, files: &'a [Source], rows: usize) -> Result<Stream<'a>> {
     let (sides, assembly) = match feed {
-        Feed::File(file) => return Ok(of_file(&files[*file], rows)),
+        Feed::File(file) => return Ok(of_chunks(files[*file].chunks(rows))),
         Feed::Assembly(sides, assembly) => (sides, &**assembly),
         Feed::Steps(flow) => {
             let own = Box::new(chunks(flow, files, rows)?.map(|chunk| Ok(chunk?.1)));
             return Ok(then(own, move |batch| {
-                let batch = transform(flow, 0, batch.into())?;
+                let batch = transform(flow, ChunkOrigin::default(), batch.into())?;
                 let columns =
                     flow.output.columns.iter().map(|column| batch.columns()[column.slot].clone());
                 Ok(batch.with_columns(columns.collect()))
@@ -115,8 +123,8 @@ fn hold(assembly: &Assembly, side: usize, stream: Stream) -> Result<Held> {
 }
 
 /// Takes a chunk through the transforms of a flow. Its matches find nothing.
-fn transform(flow: &Flow, source: usize, parsed: Parsed) -> Result<Batch> {
-    let mut part = Work::new(parsed, flow, source).parts.remove(0);
+fn transform(flow: &Flow, from: ChunkOrigin, parsed: Parsed) -> Result<Batch> {
+    let mut part = Work::new(parsed, flow, from).parts.remove(0);
     for (number, step) in flow.steps.iter().enumerate() {
         match step {
             Step::Transform(step) => part.transform(number, step)?,
@@ -129,7 +137,7 @@ fn transform(flow: &Flow, source: usize, parsed: Parsed) -> Result<Batch> {
 
 /// Reads everything for the sake of what the transforms count.
 pub(crate) fn rehearse(plan: &Flow, files: &[Source], rows: usize) -> Result<()> {
-    let run = |(source, pending): (usize, Pending)| transform(plan, source, pending()?).map(drop);
+    let run = |(from, pending): (ChunkOrigin, Pending)| transform(plan, from, pending()?).map(drop);
     flow::run(
         chunks(plan, files, rows)?,
         rayon::current_num_threads() * BATCHES_PER_THREAD,

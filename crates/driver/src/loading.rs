@@ -1,25 +1,19 @@
 //! Takes the records to their loads: as they stream by, and then to the end.
 
-use arrow::array::{RecordBatch, new_null_array};
-use arrow::datatypes::DataType;
-use siftload_core::flow;
-use siftload_core::{Level, RowError};
-use siftload_dsl::plan::{self, Plan};
+use siftload_core::{RowError, flow};
+use siftload_dsl::plan::Plan;
 use siftload_extract::Source;
-use siftload_loader::{
-    Address, Design, Load, LoadError, LoadOptions, Packed, Parents, Prepared, RowGroup, Rows,
-    Session,
-};
+use siftload_loader::{Address, Delivery, Load, LoadError, Packed, RowGroup, Rows, Session};
 use siftload_matcher::Growing;
 
 use crate::error::{Error, Result};
-use crate::loaded::Table;
 use crate::prepare::Project;
+use crate::rows::{Share, Sharer, parents_first};
 use crate::settle::Accounts;
 use crate::stamp::{FilesStamp, Stamp};
 use crate::trail::Trail;
 use crate::work::{Part, Work};
-use crate::{Event, LoadSummary, Settings, engine, rejects};
+use crate::{Event, LoadSummary, Settings, engine, feed, rejects};
 
 /// The open loads of a plan.
 pub(crate) struct Loading<'s> {
@@ -30,62 +24,96 @@ pub(crate) struct Loading<'s> {
     stamps: Vec<(Stamp, bool)>,
     /// Empty if no load can find an error late.
     trail: Trail,
+    pub notes: Vec<String>,
 }
 
-/// What one part gives to one load, and the number of the part's first record in its chunk.
-type Share = (usize, Prepared, u64);
-
 impl<'s> Loading<'s> {
+    /// `deliveries` has those of each load, or none if the input is simply one.
     pub fn open(
         plan: &'s Plan,
         session: &'s Session,
+        deliveries: &[Vec<Delivery>],
         dimensions: &[Growing],
         project: &Project,
     ) -> Result<Self> {
-        let own = plan.loads.iter().map(|load| (&load.options, load.shape.clone()));
-        let rejects = plan.rejects_table().map(|options| (options, rejects::SCHEMA.clone().into()));
-        let open = |(options, shape): (&LoadOptions, _)| {
-            session.load(options.clone(), shape).map_err(Error::writing(&options.to))
-        };
-        let loads: Vec<Load> = own.chain(rejects).map(open).collect::<Result<_>>()?;
-        let keeps_raw =
-            plan.rejects_table().is_some() && loads.iter().any(|load| load.design().merges());
-        let stamp = |(planned, load): (&plan::Load, &Load)| {
+        let (mut loads, mut notes) =
+            (Vec::from_iter(plan.loads.iter().map(|_| None::<Load>)), Vec::new());
+        for number in parents_first(plan) {
+            let (planned, mut waits) = (&plan.loads[number], false);
+            let mut options = planned.options.clone();
+            if let Some(parent) = &planned.parent
+                && let Some(load) = loads[parent.load].as_mut()
+            {
+                let (is_linked, above) =
+                    (load.lead(&mut options, &parent.shared), &plan.loads[parent.load].options);
+                let deletes = above.operation.is_some() || above.delete_missing.is_some();
+                notes.extend((deletes && options.goes_with_parent() && !is_linked).then(|| {
+                    format!(r#"{}: its rows stay when {} deletes their parent, since with="…" lacks the key of that"#, options.to, above.to)
+                }));
+                waits = load.design().merges();
+            }
+            let own = deliveries.get(number).cloned().unwrap_or_else(|| vec![Delivery::default()]);
+            let opened = session.load_deliveries(options, planned.shape.clone(), own);
+            let load = loads[number].insert(opened.map_err(Error::writing(&planned.options.to))?);
+            if waits {
+                load.hold();
+            }
+        }
+        let mut loads: Vec<Load> = loads.into_iter().flatten().collect();
+        let stamps = plan.loads.iter().zip(&loads).map(|(planned, load)| {
             Ok((
                 Stamp::checked(load, &planned.options, &planned.id_columns, dimensions, project)?,
                 false,
             ))
-        };
-        let stamps = plan.loads.iter().zip(&loads).map(stamp).collect::<Result<_>>()?;
-        Ok(Self { plan, loads, stamps, trail: Trail::new(session.spool(false), keeps_raw) })
-    }
-
-    pub fn tables(&self) -> Vec<Table<'s>> {
-        let all = self.plan.loads.iter().zip(&self.loads).zip(&self.stamps);
-        all.map(|((planned, load), (stamp, _))| Table {
-            options: &planned.options,
-            stamp: stamp.files.clone(),
-            is_empty: load.is_empty(),
-        })
-        .collect()
-    }
-
-    /// Gives each of those its new place in the list of loaded files.
-    pub fn stamp_files(&mut self, all: impl IntoIterator<Item = FilesStamp>) {
-        for ((stamp, is_needed), files) in self.stamps.iter_mut().zip(all) {
-            (stamp.files, *is_needed) = (Some(files), true);
+        });
+        let stamps = stamps.collect::<Result<_>>()?;
+        let keeps_raw =
+            plan.rejects_table().is_some() && loads.iter().any(|load| load.design().merges());
+        if let Some(options) = plan.rejects_table() {
+            loads.push(
+                session
+                    .load(options.clone(), rejects::SCHEMA.clone().into())
+                    .map_err(Error::writing(&options.to))?,
+            );
         }
+        Ok(Self { plan, loads, stamps, trail: Trail::new(session.spool(false), keeps_raw), notes })
+    }
+
+    /// Gives the tables their new places in the list of loaded files. Without one, a table that
+    /// is emptied loses its own.
+    pub fn stamp_files(&mut self, all: Option<Vec<Option<FilesStamp>>>) {
+        for (number, (stamp, is_needed)) in self.stamps.iter_mut().enumerate() {
+            match all.as_ref().map(|all| all[number].clone()) {
+                Some(Some(files)) => (stamp.files, *is_needed) = (Some(files), true),
+                Some(None) => {}
+                None => drop(stamp.files.take_if(|_| self.loads[number].clears())),
+            }
+        }
+    }
+
+    /// Adds rows to the rejects, if those have a table.
+    pub fn add_rejects(&mut self, rows: &Rows) -> Result<()> {
+        let Some(table) = self.loads.get_mut(self.plan.loads.len()) else { return Ok(()) };
+        let to = table.design().to().clone();
+        table.push(rows, 0).map(drop).map_err(Error::writing(to))
+    }
+
+    /// Says why a file's rows are not all known.
+    pub fn doubt(&mut self, file: usize, reason: &str) {
+        self.loads[..self.plan.loads.len()].iter_mut().for_each(|load| load.doubt(file, reason));
     }
 
     /// Streams the records into the loads.
     pub fn stream(
         &mut self,
-        sources: &[Source],
+        (chunks, sources): (feed::Chunks, &[Source]),
         settings: &Settings,
         dimensions: &mut [Growing],
         accounts: &mut Accounts,
     ) -> Result<()> {
         let (plan, trail) = (self.plan, &mut self.trail);
+        let late_files: Vec<Vec<usize>> =
+            self.loads.iter().map(|load| load.late_files().into()).collect();
         let (mut designs, mut gatherers, mut packers, mut appenders) =
             (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         for stages in self.loads.iter_mut().map(Load::stages) {
@@ -94,6 +122,8 @@ impl<'s> Loading<'s> {
             packers.push(stages.packer);
             appenders.push(stages.appender);
         }
+        let sharer = Sharer { plan, designs, late_files: &late_files, order: parents_first(plan) };
+        let designs = &sharer.designs;
         let needs_trail = designs
             .iter()
             .any(|design| design.merges() || matches!(design.to(), Address::Table(..)));
@@ -102,7 +132,7 @@ impl<'s> Loading<'s> {
             settings.disk.go_on().map_err(|_| Error::Interrupted)?;
             let (first_record, mut full) = (accounts.summary.read, Vec::new());
             // Before the errors are settled, since a load may find an earlier one in these rows.
-            for (load, rows, offset) in shares {
+            for Share { load, rows, offset } in shares {
                 let group = gatherers[load].push(designs[load], rows, first_record + offset);
                 full.extend(group.map_err(failed(load))?.map(|group| (load, group)));
             }
@@ -135,10 +165,10 @@ impl<'s> Loading<'s> {
             })
         };
         let tail = flow::parallel(
-            |mut work| Ok((share(plan, &designs, &mut work)?, work)),
+            |mut work| Ok((sharer.share(&mut work)?, work)),
             flow::ordered(gather, flow::parallel(pack, flow::last(append))),
         );
-        engine::stream(&plan.flow, sources, dimensions, settings.batch_rows, tail)
+        engine::stream(&plan.flow, chunks, dimensions, tail)
     }
 
     /// A row that a load refuses before this record, at which the input stopped.
@@ -163,62 +193,81 @@ impl<'s> Loading<'s> {
 
     /// Resolves and stages every load, and sets aside the rows that they refuse.
     pub fn finish(
-        self,
+        mut self,
         dimensions: &[Growing],
         accounts: &mut Accounts,
     ) -> Result<Vec<LoadSummary>> {
-        let (mut loads, trail) = (self.loads.into_iter(), &self.trail);
+        let (plan, trail) = (self.plan, self.trail.clone());
+        let mut loads: Vec<Option<Load>> = self.loads.drain(..plan.loads.len()).map(Some).collect();
         let (mut summaries, mut refusals, mut stops) = (Vec::new(), Vec::new(), false);
-        for ((planned, (mut stamp, is_needed)), load) in
-            self.plan.loads.iter().zip(self.stamps).zip(loads.by_ref())
-        {
-            let options = &planned.options;
-            let failed = |error| match error {
-                LoadError::Row(error) => trail.locate(rejects::refused_by(&options.to, *error)),
-                other => Error::writing(&options.to)(other),
+        for number in parents_first(plan) {
+            let (planned, Some(load)) = (&plan.loads[number], loads[number].take()) else {
+                continue;
             };
-            stamp.files.take_if(|_| options.clears() && !is_needed);
-            let resolved = load.resolve().map_err(failed)?.needing_stamp(is_needed);
+            let ((mut stamp, is_needed), options) =
+                (std::mem::take(&mut self.stamps[number]), &planned.options);
+            let failed = |to: &Address, error| match error {
+                LoadError::Row(error) => trail.locate(rejects::refused_by(to, *error)),
+                other => Error::writing(to)(other),
+            };
+            let resolved = load
+                .resolve()
+                .map_err(|error| failed(&options.to, error))?
+                .needing_stamp(is_needed);
+            for (detail, load) in plan.loads.iter().zip(&mut loads) {
+                if let Some(load) = load
+                    .as_mut()
+                    .filter(|_| detail.parent.as_ref().is_some_and(|own| own.load == number))
+                {
+                    load.follow(&resolved).map_err(|error| failed(&detail.options.to, error))?;
+                }
+            }
             let own = resolved
                 .refusals()
                 .map(|error| error.map(|error| rejects::refused_by(&options.to, error)));
             // The later loads are still resolved, for the sake of the earliest error.
-            stops |=
-                refusals.push_mut(own.peekable()).peek().is_some() && self.plan.rejects.is_none();
+            stops |= refusals.push_mut((planned, own.peekable())).1.peek().is_some()
+                && plan.rejects.is_none();
             let counts = resolved.report().counts;
             if stops {
                 continue;
-            } else if options.clears() && !options.allow_empty && counts.rows == counts.rejected {
+            } else if resolved.only_clears() && !options.allow_empty {
                 return Err(accounts.empty(&options.to, counts.rejected));
             }
             stamp.files.iter_mut().for_each(|files| {
                 files.has_rows = counts.inserted > 0 || (files.has_rows && counts.deleted == 0)
             });
-            let stamp = stamp.renewed(&planned.id_columns, dimensions);
-            summaries.push(LoadSummary::new(options, resolved.stage(stamp).map_err(failed)?));
+            let report = resolved.stage(stamp.renewed(&planned.id_columns, dimensions));
+            summaries.push((
+                number,
+                LoadSummary::new(options, report.map_err(|error| failed(&options.to, error))?),
+            ));
         }
-        let mut table = loads.next();
-        // The next refusal of any load before a record.
+        summaries.sort_by_key(|(number, _)| *number);
+        let has_refusals =
+            stops || summaries.iter().any(|(_, load)| load.report.counts.rejected > 0);
+        // The next refusal of any load before a record, and whether that load follows no other.
         let mut next_before = |end: u64| {
             let record = |next: &Result<RowError, LoadError>| {
                 next.as_ref().map_or(0, |error| error.row as u64)
             };
-            let heads = refusals.iter_mut().filter_map(|own| Some((record(own.peek()?), own)));
-            heads.filter(|(record, _)| *record < end).min_by_key(|(record, _)| *record)?.1.next()
+            let heads = refusals
+                .iter_mut()
+                .filter_map(|(load, own)| Some((record(own.peek()?), load, own)));
+            let (_, load, own) =
+                heads.filter(|(record, ..)| *record < end).min_by_key(|(record, ..)| *record)?;
+            Some(own.next()?.map(|error| (error, load.parent.is_none())))
         };
-        for stretch in trail.stretches().take_while(|_| {
-            summaries.len() < self.plan.loads.len()
-                || summaries.iter().any(|load| load.report.counts.rejected > 0)
-        }) {
-            let mut stretch = stretch?;
-            let (first, end) =
-                (stretch.first_record, stretch.first_record + stretch.fates.len() as u64);
-            let errors = std::iter::from_fn(|| next_before(end));
-            let errors = errors.map(|error| {
-                error.map(|error| RowError { row: error.row - first as usize, ..error })
-            });
-            let errors = errors.collect::<Result<Vec<_>, _>>()?;
-            errors.iter().try_for_each(|error| accounts.refuse(error, &mut stretch))?;
+        let mut table = self.loads.pop();
+        for stretch in trail.stretches().take_while(|_| has_refusals) {
+            let (mut stretch, mut errors) = (stretch?, Vec::new());
+            let first = stretch.first_record;
+            while let Some((error, was_accepted)) =
+                next_before(first + stretch.fates.len() as u64).transpose()?
+            {
+                let error = errors.push_mut(RowError { row: error.row - first as usize, ..error });
+                accounts.refuse(error, &mut stretch, was_accepted)?;
+            }
             if let Some(table) = table.as_mut().filter(|_| !errors.is_empty()) {
                 let to = table.design().to().clone();
                 table
@@ -233,72 +282,6 @@ impl<'s> Loading<'s> {
                 .and_then(|resolved| resolved.stage(None))
                 .map_err(Error::writing(to))?;
         }
-        Ok(summaries)
+        Ok(summaries.into_iter().map(|(_, summary)| summary).collect())
     }
-}
-
-/// Prepares a chunk's rows for each load, and notes in its parts what they refuse.
-fn share(plan: &Plan, designs: &[&Design], work: &mut Work) -> Result<Vec<Share>> {
-    let (mut shares, mut offset) = (Vec::new(), 0);
-    for part in &mut work.parts {
-        part.errors = part.batch.errors().to_vec();
-        for (number, (load, design)) in plan.loads.iter().zip(designs).enumerate() {
-            let rows = rows_for(load, number, part, work.source)?;
-            let mut prepared = design.prepare(&rows).map_err(Error::writing(design.to()))?;
-            part.errors.extend(
-                prepared.errors.drain(..).map(|error| rejects::refused_by(design.to(), error)),
-            );
-            shares.push((number, prepared, offset));
-        }
-        part.errors.sort_by_key(|error| error.row);
-        if let Some(design) = designs.get(plan.loads.len()).filter(|_| !part.errors.is_empty()) {
-            let prepared = design.prepare(&rejects::rows(&part.errors, part.batch.origins())?);
-            shares.push((plan.loads.len(), prepared.map_err(Error::writing(design.to()))?, offset));
-        }
-        offset += part.batch.rows() as u64;
-    }
-    Ok(shares)
-}
-
-fn rows_for(load: &plan::Load, tap: usize, part: &Part, source: usize) -> Result<Rows> {
-    let (batch, is_detail) = (&part.batch, load.fields.table.depth > 0);
-    let (level, live) = (part.level(load.fields.table), batch.unrejected(&part.taps[tap]));
-    let columns = |level: &Level, columns: &[_]| -> Result<Vec<_>> {
-        columns.iter().map(|&column| Ok(level.column(batch, column)?)).collect()
-    };
-    let parents = load
-        .replace_by
-        .iter()
-        .map(|column| column.depth)
-        .max()
-        .filter(|_| !load.lacking_in.contains(&source))
-        .map(|depth| -> Result<_> {
-            let (above, mut starts) = (level.above(depth), level.starts(depth).unwrap_or_default());
-            starts.pop();
-            Ok(Parents {
-                keys: columns(&above, &load.replace_by)?,
-                live: above.mask(&live),
-                records: above.records(batch),
-                starts,
-            })
-        });
-    let (live, mut values) = (level.mask(&live), columns(&level, &load.fields.columns)?);
-    // A nested detail that the source lacks has no rows, and it takes a null to leave the stored ones.
-    for (values, column) in values.iter_mut().zip(&load.shape.columns) {
-        if column.lacking_in.contains(&source)
-            && matches!(values.data_type(), DataType::List(item) if item.data_type().is_nested())
-        {
-            *values = new_null_array(values.data_type(), values.len());
-        }
-    }
-    // An error that is not of one field, such as a cell too many, leaves all of them in doubt.
-    let row_of = |error: &RowError| Some(error.row).filter(|_| !is_detail && error.field.is_some());
-    Ok(Rows {
-        batch: RecordBatch::try_new(load.fields.schema.clone(), values)?,
-        records: is_detail.then(|| level.records(batch)),
-        live,
-        source,
-        rejected: batch.errors().iter().map(row_of).collect(),
-        parents: parents.transpose()?,
-    })
 }

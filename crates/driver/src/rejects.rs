@@ -1,14 +1,18 @@
 //! Rejected records: their table, and their count by cause.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
+use std::ops::ControlFlow;
 use std::sync::{Arc, LazyLock};
 
-use arrow::array::{ArrayRef, Int64Array, RecordBatch, StringArray};
+use arrow::array::{ArrayRef, AsArray, BooleanArray, Int64Array, RecordBatch, StringArray};
+use arrow::compute::{cast, filter_record_batch};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use arrow::error::ArrowError;
 use siftload_core::{Origins, RowError};
-use siftload_loader::{Address, Rows};
+use siftload_loader::{Address, LoadError, Rows};
 
+use crate::error::{Error, Result};
+use crate::inputs::Agenda;
 use crate::{RejectExample, RejectReason};
 
 pub(crate) static SCHEMA: LazyLock<SchemaRef> = LazyLock::new(|| {
@@ -24,13 +28,68 @@ pub(crate) fn rows(errors: &[RowError], origins: &Origins) -> Result<Rows, Arrow
     };
     let columns = vec![
         text(&|_| Some(origins.file.name.clone())),
-        Arc::new(errors.iter().map(|error| error.line_in(origins) as i64).collect::<Int64Array>()),
+        Arc::new(
+            errors
+                .iter()
+                .map(|error| Some(error.line_in(origins) as i64).filter(|&line| line > 0))
+                .collect::<Int64Array>(),
+        ),
         text(&|error| error.field.clone()),
         text(&|error| error.value.clone()),
         text(&|error| Some(error.reason.clone())),
         text(&|error| Some(origins.raw_text(error.row))),
     ];
     RecordBatch::try_new(SCHEMA.clone(), columns).map(Rows::from)
+}
+
+/// Gives `keep` the rows of the last run's rejects whose files this run does not read again.
+pub(crate) fn carry_over(
+    table: &Address,
+    agenda: &Agenda,
+    keep: &mut dyn FnMut(&Rows) -> Result<()>,
+) -> Result<()> {
+    if !table.path().is_some_and(|path| path.exists()) {
+        return Ok(());
+    }
+    let (known, read) =
+        (agenda.known_names(), agenda.files.iter().map(|file| &*file.name).collect::<HashSet<_>>());
+    // The cell has the path as that run reached it, perhaps with a sheet or a spreadsheet's apostrophe.
+    let is_read = |cell: &str| {
+        let ends = [cell.len()].into_iter().chain(cell.rmatch_indices('#').map(|(at, _)| at));
+        let starts =
+            [0].into_iter().chain(cell.match_indices(['/', '\\', '\'']).map(|(at, _)| at + 1));
+        let mut names =
+            starts.flat_map(|start| ends.clone().filter_map(move |end| cell.get(start..end)));
+        names.find(|name| known.contains(name)).is_some_and(|name| read.contains(name))
+    };
+    let stays = |batch: RecordBatch| -> Result<Rows, LoadError> {
+        let column = |field: &Field| match batch.column_by_name(field.name()) {
+            Some(column) => Ok(cast(column, field.data_type())?),
+            None => {
+                Err(LoadError::Table(format!("it has no column {}; move it away", field.name())))
+            }
+        };
+        let columns =
+            SCHEMA.fields().iter().map(|field| column(field)).collect::<Result<Vec<_>, _>>()?;
+        let kept: BooleanArray = columns[0]
+            .as_string::<i32>()
+            .iter()
+            .map(|cell| Some(!cell.is_some_and(is_read)))
+            .collect();
+        Ok(filter_record_batch(&RecordBatch::try_new(SCHEMA.clone(), columns)?, &kept)?.into())
+    };
+    let failed = |source| Error::Table {
+        action: "keep the earlier rejects in",
+        table: table.to_string(),
+        source,
+    };
+    let mut outcome = Ok(());
+    let mut each = |batch| {
+        outcome = stays(batch).map_err(failed).and_then(|rows| keep(&rows));
+        if outcome.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+    };
+    siftload_loader::read(table, &mut each).map_err(failed)?;
+    outcome
 }
 
 /// Says which table an error is from, since the record still goes to the others.

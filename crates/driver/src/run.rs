@@ -8,10 +8,11 @@ use siftload_matcher::{Growing, Outcome, Query};
 
 use crate::describe::Descriptions;
 use crate::error::{Error, Result};
-use crate::loaded::Sifted;
+use crate::inputs::Inputs;
 use crate::loading::Loading;
 use crate::logs::OpenLog;
 use crate::settle::Accounts;
+use crate::stage::Staging;
 use crate::{Audit, DimensionSummary, Pipeline, Replaced, Summary, outputs, state};
 
 /// The different misses that a match keeps count of, and those that the summary lists.
@@ -25,11 +26,16 @@ impl Pipeline {
     pub fn check(mut self) -> Result<Vec<String>> {
         self.project.settings.dry_run = true;
         let (session, dimensions) = self.begin()?;
-        let tables = Loading::open(&self.plan, &session, &dimensions, &self.project)?;
-        if let Some(inputs) = &self.inputs {
-            inputs.sift(&mut self.sources, &tables.tables())?;
-        }
-        drop(tables);
+        let mut sources = std::mem::take(&mut self.sources);
+        let deliveries = self.agenda(&session, &mut sources)?.map(|(agenda, _)| agenda.deliveries);
+        let notes = Loading::open(
+            &self.plan,
+            &session,
+            &deliveries.unwrap_or_default(),
+            &dimensions,
+            &self.project,
+        )?
+        .notes;
         for export in &self.plan.exports {
             self.project.export(export, &dimensions, &Descriptions::new(&[]), &session)?;
         }
@@ -37,54 +43,80 @@ impl Pipeline {
             .project
             .notes
             .into_iter()
-            .chain(self.sources.iter().flat_map(Source::notes))
+            .chain(sources.iter().flat_map(Source::notes))
+            .chain(notes)
             .collect())
     }
 
     /// Runs the pipeline, and publishes everything it writes or nothing.
     pub fn run(self) -> Result<Summary> {
-        let (audit, outcome) = self.execute(TALLIED, LISTED)?;
-        outcome.map(|()| audit.summary)
+        let (summary, outcome) = self.run_counted()?;
+        outcome.map(|()| summary)
     }
 
-    /// The same, but with more to tell, even of a run that its data has stopped. It fails only if
-    /// the run cannot start.
-    pub fn run_audited(mut self) -> Result<(Audit, Result<()>)> {
-        self.project.samples = true;
-        self.execute(TALLIED, LISTED)
+    /// The same, but with the counts so far even if the run stops. It fails only if the run cannot start.
+    pub fn run_counted(self) -> Result<(Summary, Result<()>)> {
+        self.execute(|_| {}, TALLIED, LISTED).map(|(audit, outcome)| (audit.summary, outcome))
     }
 
-    pub(crate) fn execute(self, tallied: usize, listed: usize) -> Result<(Audit, Result<()>)> {
-        let (pool, disk) = (self.project.pool.clone(), self.project.settings.disk.clone());
-        pool.install(|| self.run_on_pool(tallied, listed))
-            .map_err(|error| interrupted_or(error, &disk))
+    /// The same, but with more to tell.
+    pub fn run_audited(self) -> Result<(Audit, Result<()>)> {
+        self.execute(|pipeline| pipeline.project.samples = true, TALLIED, LISTED)
     }
 
-    fn run_on_pool(mut self, tallied: usize, listed: usize) -> Result<(Audit, Result<()>)> {
+    /// Runs it as `adapt` leaves it. If some files are damaged, it starts again without them.
+    pub(crate) fn execute(
+        mut self,
+        adapt: fn(&mut Self),
+        tallied: usize,
+        listed: usize,
+    ) -> Result<(Audit, Result<()>)> {
+        let (pool, settings) = (self.project.pool.clone(), self.project.settings.clone());
+        adapt(&mut self);
+        let ran = pool.install(|| self.run_on_pool(tallied, listed));
+        let (audit, outcome) = ran.map_err(|error| interrupted_or(error, &settings.disk))?;
+        if let (Err(error), Some(inputs), false) =
+            (&outcome, &self.inputs, audit.summary.is_all_read)
+        {
+            let damaged = pool.install(|| inputs.damaged(error, &settings))?;
+            if !damaged.is_empty() {
+                return Self::open_without(&self.path, settings, damaged)?
+                    .execute(adapt, tallied, listed);
+            }
+        }
+        Ok((audit, outcome))
+    }
+
+    fn run_on_pool(&mut self, tallied: usize, listed: usize) -> Result<(Audit, Result<()>)> {
         let (state_paths, mut sources) =
             (self.project.state_paths(), std::mem::take(&mut self.sources));
         let (session, mut dimensions) = self.begin()?;
         let sizes = Vec::from_iter(
             dimensions.iter().map(|growing| growing.matcher().dimension().values().len()),
         );
-        let Self { plan, project, .. } = &self;
+        let Self { plan, project, .. } = &*self;
         let logs =
             plan.logs.iter().map(|log| OpenLog::new(log, &session)).collect::<Result<_>>()?;
         let mut accounts = Accounts::new(plan, &project.settings, &dimensions, logs, tallied);
 
-        let staged = self.stage(&session, &mut sources, &mut dimensions, &mut accounts, listed);
+        let staging = Staging {
+            pipeline: self,
+            session: &session,
+            dimensions: &mut dimensions,
+            accounts: &mut accounts,
+            listed,
+        };
+        let (staged, mut summary) = (staging.stage(&mut sources), accounts.into_summary());
         let upkeep = staged.and_then(|is_staged| {
-            if !is_staged {
-                return Ok(Vec::new());
+            if is_staged {
+                for (growing, path) in dimensions.iter().zip(&state_paths) {
+                    outputs::save(&session, path, growing.ledger().journal())?;
+                }
+                project.save_counter(&session)?;
             }
-            for (growing, path) in dimensions.iter().zip(&state_paths) {
-                outputs::save(&session, path, growing.ledger().journal())?;
-            }
-            project.save_counter(&session)?;
             Ok(session.commit()?)
         });
 
-        let mut summary = accounts.into_summary();
         let of_sources =
             sources.iter().flat_map(|source| source.notes().chain(source.closing_notes()));
         let of_loads = summary.loads.iter().flat_map(|load| load.report.notes.clone());
@@ -107,51 +139,6 @@ impl Pipeline {
         Ok((self.audit_of(summary, &dimensions), outcome))
     }
 
-    /// Takes the records to their tables. Returns false if there is no file to read.
-    fn stage(
-        &self,
-        session: &Session,
-        sources: &mut [Source],
-        dimensions: &mut [Growing],
-        accounts: &mut Accounts,
-        listed: usize,
-    ) -> Result<bool> {
-        let (plan, settings) = (&self.plan, &self.project.settings);
-        let mut loading = Loading::open(plan, session, dimensions, &self.project)?;
-        let mut list = None;
-        if let Some(inputs) = &self.inputs {
-            let Sifted { skipped, notes, record } = inputs.sift(sources, &loading.tables())?;
-            (accounts.summary.skipped_files, accounts.summary.notes) = (skipped, notes);
-            let Some((renewed, stamps)) = record else { return Ok(false) };
-            loading.stamp_files(stamps);
-            list = Some((inputs, renewed));
-        }
-        if let Err(error) = loading.stream(sources, settings, dimensions, accounts) {
-            return Err(accounts
-                .stopped_at
-                .and_then(|record| loading.earlier_refusal(record))
-                .unwrap_or(error));
-        }
-        accounts.summary.is_all_read = true;
-        accounts.close_matches(listed)?;
-
-        loading.clear()?;
-        // Dimensions go first, for the sake of a database's foreign keys.
-        let exports = plan
-            .exports
-            .iter()
-            .map(|export| self.project.export(export, dimensions, &accounts.descriptions, session));
-        let exports = exports.collect::<Result<Vec<_>>>()?;
-        accounts.summary.loads = [loading.finish(dimensions, accounts)?, exports].concat();
-        accounts.check_all_rejects()?;
-        accounts.logs.drain(..).try_for_each(|log| log.finish(session))?;
-        if let Some((inputs, list)) = list {
-            inputs.check_unchanged(sources)?;
-            list.save(session)?;
-        }
-        Ok(true)
-    }
-
     /// Takes the locks, and then reads the saved ids.
     fn begin(&mut self) -> Result<(Session, Vec<Growing>)> {
         let (plan, state_paths) = (&self.plan, self.project.state_paths());
@@ -165,7 +152,7 @@ impl Pipeline {
         let mut files = Vec::from_iter(
             states
                 .map(|(path, _)| path)
-                .chain(self.inputs.as_ref().map(|inputs| inputs.path.clone()))
+                .chain(self.inputs.iter().flat_map(Inputs::state_paths))
                 .chain(plan.logs.iter().filter_map(|log| log.to.clone())),
         );
         let mut tables: Vec<&Address> = plan.loads.iter().map(|load| &load.options.to).collect();

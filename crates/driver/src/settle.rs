@@ -2,20 +2,22 @@
 
 use std::collections::BTreeMap;
 
-use siftload_core::{Limit, LocatedError, Origins, RowError};
-use siftload_dsl::plan::{Match, Plan, Step};
+use siftload_core::{Origins, RowError};
+use siftload_dsl::plan::{Match, Plan, Step, Transform};
 use siftload_extract::Conventions;
 use siftload_loader::Address;
 use siftload_matcher::{Counts, Growing, Reason, Tally};
+use siftload_transform::LookupCounts;
 
 use crate::describe::Descriptions;
 use crate::error::{Error, Result};
 use crate::logs::OpenLog;
+use crate::outcomes::Outcomes;
 use crate::rejects::Reasons;
 use crate::state::name_of;
 use crate::trail::{Fate, Stretch};
 use crate::work::{Report, Work};
-use crate::{MatchSummary, Settings, StepSummary, Summary};
+use crate::{LookupSummary, MatchSummary, Settings, StepSummary, Summary};
 
 pub(crate) struct Accounts<'a> {
     plan: &'a Plan,
@@ -24,13 +26,13 @@ pub(crate) struct Accounts<'a> {
     pub summary: Summary,
     /// The number of the record whose error has stopped the run.
     pub stopped_at: Option<u64>,
-    /// With its number.
-    first_reject: Option<(u64, LocatedError)>,
+    pub outcomes: Outcomes,
     reasons: Reasons,
     /// The records that the sources, and then each step, have filtered and rejected.
     losses: Vec<(u64, u64)>,
     /// By the number of the step.
     matches: BTreeMap<usize, MatchAccount<'a>>,
+    lookups: BTreeMap<usize, LookupCounts>,
     pub logs: Vec<OpenLog<'a>>,
     pub descriptions: Descriptions<'a>,
 }
@@ -38,7 +40,8 @@ pub(crate) struct Accounts<'a> {
 struct MatchAccount<'a> {
     step: &'a Match,
     dimension: String,
-    counts: Counts,
+    /// By the number of the delivery.
+    counts: BTreeMap<usize, Counts>,
     tally: Tally,
 }
 
@@ -60,19 +63,20 @@ impl<'a> Accounts<'a> {
                 MatchAccount {
                     step,
                     dimension: names.join(", "),
-                    counts: Counts::default(),
+                    counts: BTreeMap::new(),
                     tally: Tally::new(tallied),
                 },
             ))
         });
-        let (conventions, summary, first_reject) = Default::default();
+        let (conventions, summary, lookups) = Default::default();
         Self {
             plan,
             settings,
             conventions,
             summary,
             stopped_at: None,
-            first_reject,
+            outcomes: Outcomes::new(None),
+            lookups,
             reasons: Reasons::default(),
             losses: vec![(0, 0); plan.flow.steps.len() + 1],
             matches: matches.collect(),
@@ -87,21 +91,39 @@ impl<'a> Accounts<'a> {
         for part in &work.parts {
             let (origins, live) = (part.batch.origins(), part.batch.live());
             let errors = part.errors.chunk_by(|a, b| a.row == b.row);
-            self.summary.kept += live.count_set_bits() as u64;
+            let (rows, kept) = (part.batch.rows() as u64, live.count_set_bits() as u64);
+            self.summary.kept += kept;
+            self.outcomes.enter(work.file, self.summary.read).kept += kept;
             for errors in errors.take_while(|errors| origins.lines[errors[0].row] < stop_line) {
                 let error = errors.iter().find(|error| error.fatal).unwrap_or(&errors[0]);
                 self.summary.kept -= u64::from(live.value(error.row));
+                self.outcomes.enter(work.file, self.summary.read).kept -=
+                    u64::from(live.value(error.row));
                 self.reject(error, origins, self.summary.read)?;
             }
             for loss in &part.losses {
                 let sum = &mut self.losses[loss.step.map_or(0, |step| step + 1)];
                 *sum = (sum.0 + loss.filtered, sum.1 + loss.rejected);
             }
+            part.lookups
+                .iter()
+                .for_each(|(step, counts)| self.lookups.entry(*step).or_default().add(counts));
             self.descriptions.add(&part.batch);
-            self.summary.read += part.batch.rows() as u64;
+            let passed_over: u64 = part
+                .losses
+                .iter()
+                .filter(|loss| loss.step.is_none())
+                .map(|loss| loss.filtered)
+                .sum();
+            let file = self.outcomes.enter(work.file, self.summary.read);
+            // A part that was cut up has all its losses in the first piece.
+            (file.read, file.taken) =
+                (file.read + rows, file.taken.wrapping_add(rows).wrapping_sub(passed_over));
+            self.summary.read += rows;
         }
+        self.outcomes.enter(work.file, self.summary.read).accepted += work.accepted;
         contradiction.map_or(Ok(()), Err)?;
-        self.record_matches(&work.reports)
+        self.record_matches(&work.reports, self.outcomes.delivery_of(work.file))
     }
 
     /// Sets a record aside, or stops the run. `first` is the number of the first of `origins`.
@@ -113,53 +135,52 @@ impl<'a> Accounts<'a> {
         };
         self.summary.rejected += 1;
         self.reasons.add(error, origins);
-        if self.first_reject.as_ref().is_none_or(|(earliest, _)| record < *earliest) {
-            self.first_reject = Some((record, error.locate(origins)));
-        }
-        // A share can be judged only at the end.
-        let read = self.summary.read.max(record + 1);
-        self.check_rejects(rejects.max.filter(|max| matches!(max, Limit::Count(_))), read)
+        self.outcomes.reject(record, || error.locate(origins), rejects.max)
     }
 
-    /// Counts a record that a load has refused after the input ended.
-    pub fn refuse(&mut self, error: &RowError, stretch: &mut Stretch) -> Result<()> {
+    /// Counts a record that a load has refused after the input ended. It `was_accepted` until
+    /// then, unless it is a detail.
+    pub fn refuse(
+        &mut self,
+        error: &RowError,
+        stretch: &mut Stretch,
+        was_accepted: bool,
+    ) -> Result<()> {
+        let file = self.outcomes.of_record(stretch.first_record + error.row as u64);
+        file.accepted = file.accepted.saturating_sub(was_accepted.into());
         match std::mem::replace(&mut stretch.fates[error.row], Fate::Rejected) {
             Fate::Rejected => return Ok(()),
-            Fate::Kept => self.summary.kept -= 1,
+            Fate::Kept => (self.summary.kept, file.kept) = (self.summary.kept - 1, file.kept - 1),
             Fate::Filtered => {}
         }
         self.reject(error, &stretch.origins, stretch.first_record)
     }
 
+    /// Counts a file that is left out whole as one rejected record.
+    pub fn set_aside(&mut self, error: &RowError, origins: &Origins) {
+        self.summary.read += 1;
+        self.summary.rejected += 1;
+        self.losses[0].1 += 1;
+        self.reasons.add(error, origins);
+    }
+
     /// The error for a table that would be emptied, having itself `refused` some rows.
     pub fn empty(&self, table: &Address, refused: u64) -> Error {
         let Summary { read, kept, rejected, .. } = self.summary;
-        if let Some((_, first)) = self.first_reject.as_ref().filter(|_| rejected == read) {
-            return Error::AllRejected(first.clone());
-        }
         Error::Empty {
             table: table.to_string(),
             read,
             filtered: read - rejected - kept,
             rejected: rejected.max(refused),
+            first: self.outcomes.first_reject(),
         }
     }
 
-    fn check_rejects(&self, max: Option<Limit>, read: u64) -> Result<()> {
-        let rejected = self.summary.rejected;
-        match (max, &self.first_reject) {
-            (Some(max), Some((_, first))) if max.is_passed(rejected, read) => {
-                Err(Error::TooManyRejects { rejected, read, max, first: first.clone() })
-            }
-            _ => Ok(()),
-        }
-    }
-
-    fn record_matches(&mut self, reports: &[Report]) -> Result<()> {
+    fn record_matches(&mut self, reports: &[Report], delivery: usize) -> Result<()> {
         let mut logged = Vec::new();
         for report in reports {
             let Some(account) = self.matches.get_mut(&report.step) else { continue };
-            account.counts += report.counts;
+            *account.counts.entry(delivery).or_default() += report.counts;
             for miss in report.misses.iter() {
                 account.tally.add(miss, &report.origins);
                 if let Some(log) = account.step.log.filter(|_| miss.reason != Reason::Generated) {
@@ -187,31 +208,34 @@ impl<'a> Accounts<'a> {
         for MatchAccount { step, dimension, counts, tally } in
             std::mem::take(&mut self.matches).into_values()
         {
+            let mut total = Counts::default();
+            counts.values().for_each(|own| total += *own);
             let own = self.summary.matches.push_mut(MatchSummary {
                 field: Vec::from_iter(step.fields.iter().map(|(name, _)| name.as_str())).join(", "),
                 dimension,
-                counts,
+                counts: total,
                 top_is_exact: tally.is_exact(),
                 top_unmatched: tally.into_sorted().take(listed).collect(),
             });
-            let limits = [
-                ("unmatched", counts.unmatched, step.limits.unmatched),
-                ("generated", counts.generated, step.limits.generated),
-            ];
-            excess = excess.or(limits.into_iter().find_map(|(outcome, count, max)| {
-                let max = max.filter(|max| max.is_passed(count, counts.values))?;
-                Some(Error::PastLimit(own.clone().into(), outcome, count, max))
-            }));
+            let limits = counts.iter().flat_map(|(&delivery, own)| {
+                let both = [
+                    ("unmatched", own.unmatched, step.limits.unmatched),
+                    ("generated", own.generated, step.limits.generated),
+                ];
+                both.map(|limit| (delivery, *own, limit))
+            });
+            excess = excess.or(limits.into_iter().find_map(
+                |(delivery, counts, (outcome, count, max))| {
+                    let max = max.filter(|max| max.is_passed(count, counts.values))?;
+                    let (step, delivery) = (
+                        MatchSummary { counts, ..own.clone() }.into(),
+                        self.outcomes.name_of(delivery),
+                    );
+                    Some(Error::PastLimit { step, outcome, count, max, delivery })
+                },
+            ));
         }
         excess.map_or(Ok(()), Err)
-    }
-
-    /// Fails if the rejects, those of the loads among them, are too many.
-    pub fn check_all_rejects(&self) -> Result<()> {
-        self.check_rejects(
-            self.plan.rejects.as_ref().and_then(|rejects| rejects.max),
-            self.summary.read,
-        )
     }
 
     pub fn into_summary(self) -> Summary {
@@ -238,12 +262,29 @@ impl<'a> Accounts<'a> {
                 reached -= filtered + rejected;
                 own
             });
+        let lookups = self.lookups.into_iter().filter_map(
+            |(step, LookupCounts { values, unmatched, examples })| {
+                let Step::Transform(Transform { lookup: Some(table), .. }) =
+                    &self.plan.flow.steps[step]
+                else {
+                    return None;
+                };
+                Some(LookupSummary {
+                    from: table.from.clone(),
+                    on: table.on.clone(),
+                    values,
+                    unmatched,
+                    examples,
+                })
+            },
+        );
         Summary {
             // A run that stops within a batch has counted only part of it.
             filtered: summary.read.saturating_sub(summary.rejected + summary.kept),
             steps: steps.collect(),
             rejects_to: self.plan.rejects_table().map(|table| table.to.to_string()),
-            first_reject: self.first_reject.as_ref().map(|(_, first)| first.to_string()),
+            first_reject: self.outcomes.first_reject().map(|first| first.to_string()),
+            lookups: lookups.collect(),
             reject_reasons: self.reasons.sorted(),
             dry_run: self.settings.dry_run,
             ..self.summary

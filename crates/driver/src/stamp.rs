@@ -51,10 +51,10 @@ impl Stamp {
     ) -> Result<Self> {
         let is_waived = columns.is_empty() || project.settings.new_ids;
         let mut stamp = match Self::read(load.stamp(), load.is_empty()) {
-            Err(_) if is_waived && options.clears() => Self::default(),
+            Err(_) if is_waived && load.clears() => Self::default(),
             read => read.map_err(Error::writing(&options.to))?,
         };
-        for old in stamp.columns.iter().filter(|_| !(is_waived && options.clears())) {
+        for old in stamp.columns.iter().filter(|_| !(is_waived && load.clears())) {
             // By either name, so that renaming the column or the dimension does not slip past.
             let by_dimension = columns.iter().find(|(_, dimension)| {
                 names::same(name_of(&dimensions[*dimension]), &old.dimension)
@@ -71,7 +71,7 @@ impl Stamp {
                 });
             }
         }
-        stamp.columns.retain(|_| !options.clears());
+        stamp.columns.retain(|_| !load.clears());
         Ok(stamp)
     }
 

@@ -20,6 +20,11 @@ pub struct Summary {
     pub steps: Vec<StepSummary>,
     /// The files that `skip-loaded` passed over.
     pub skipped_files: Vec<String>,
+    /// The files that gave nothing but rejects, or no record that a source takes. They do not
+    /// count as loaded.
+    pub unloaded_files: Vec<String>,
+    /// One for each lookup that some record has reached.
+    pub lookups: Vec<LookupSummary>,
     /// One for each match step.
     pub matches: Vec<MatchSummary>,
     /// One for each dimension.
@@ -97,6 +102,21 @@ pub struct MatchSummary {
     pub top_unmatched: Vec<Frequent>,
     /// False if there were so many different ones that their counts are lower bounds.
     pub top_is_exact: bool,
+}
+
+/// How one lookup fared.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct LookupSummary {
+    /// Its table.
+    pub from: String,
+    /// Its key fields, with commas between.
+    pub on: String,
+    /// The keys that were looked up. One with a null is none.
+    pub values: u64,
+    /// Those that the table does not have.
+    pub unmatched: u64,
+    /// The first few different ones among those.
+    pub examples: Vec<String>,
 }
 
 /// What became of one dimension.

@@ -3,28 +3,32 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, ListArray, new_null_array};
+use arrow::array::{ArrayRef, AsArray, ListArray, UInt8Array, new_null_array};
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::{cast, nullif};
 use arrow::datatypes::{DataType, Int8Type, Int64Type};
 use siftload_core::{Batch, ColumnRef, Level, Origins, RowError, Table};
 use siftload_dsl::plan::{self, Flow, Match, Transform};
-use siftload_extract::{Parsed, Sighting};
+use siftload_extract::{Absence, Parsed, Sighting};
 use siftload_loader::equal_to;
 use siftload_matcher::{Counts, Input, Lookup, Matcher, Matches, Misses, Reason, Unmatched, union};
+use siftload_transform::LookupCounts;
 
 use crate::error::Result;
+use crate::feed::ChunkOrigin;
 use crate::trail::Fate;
 
 /// One chunk of the input.
 pub(crate) struct Work {
     pub origins: Arc<Origins>,
     pub sightings: Vec<Sighting>,
-    /// The number of its source.
-    pub source: usize,
+    /// The number of its file on the agenda.
+    pub file: usize,
     /// Its rows, in order. Only a serial gate makes more than one part.
     pub parts: Vec<Part>,
     pub reports: Vec<Report>,
+    /// The rows that the loads have found nothing wrong with in themselves, details aside.
+    pub accepted: u64,
 }
 
 #[derive(Clone)]
@@ -35,6 +39,8 @@ pub(crate) struct Part {
     /// After the last step, the errors of the batch and those of the loads, in order.
     pub errors: Vec<RowError>,
     pub losses: Vec<Loss>,
+    /// What each lookup has found, with the number of its step.
+    pub lookups: Vec<(usize, LookupCounts)>,
 }
 
 /// The records that one step took out of a part.
@@ -56,7 +62,11 @@ pub(crate) struct Report {
 
 impl Work {
     /// Puts the columns of one of the flow's sources into the flow's slots.
-    pub fn new(Parsed { mut batch, sightings, .. }: Parsed, flow: &Flow, source: usize) -> Self {
+    pub fn new(
+        Parsed { mut batch, sightings, absences, .. }: Parsed,
+        flow: &Flow,
+        ChunkOrigin { source, file }: ChunkOrigin,
+    ) -> Self {
         let columns = batch.columns().to_vec();
         for (slot, input) in flow.inputs.iter().enumerate() {
             let own = input.columns[source]
@@ -64,10 +74,27 @@ impl Work {
                 .filter(|column| !column.data_type().is_null());
             batch.set_column(slot, own.cloned().unwrap_or_else(|| absent(input, &batch)));
         }
+        for (input, planned) in
+            flow.inputs.iter().filter_map(|input| Some((input, input.absence.as_ref()?)))
+        {
+            let own = input.columns[source]
+                .map(|column| absences.iter().find(|(other, _)| *other == column));
+            let level = Level::new(&batch, planned.table);
+            let all =
+                |flags: u8| level.nest(Arc::new(UInt8Array::from_value(flags, level.rows(&batch))));
+            let flags = match own {
+                None => all(planned.if_lacking[source]),
+                Some(None) => all(0),
+                Some(Some((_, Absence::All(flags)))) => all(*flags),
+                Some(Some((_, Absence::Some(flags)))) => flags.clone(),
+            };
+            batch.set_column(planned.slot, flags);
+        }
         let (origins, all) = (batch.origins().clone(), (batch.rows(), 0));
-        let mut part = Part { batch, taps: Vec::new(), errors: Vec::new(), losses: Vec::new() };
+        let (taps, errors, losses, lookups) = Default::default();
+        let mut part = Part { batch, taps, errors, losses, lookups };
         part.note_loss(None, all);
-        Self { origins, sightings, source, parts: vec![part], reports: Vec::new() }
+        Self { origins, sightings, file, parts: vec![part], reports: Vec::new(), accepted: 0 }
     }
 }
 
@@ -88,6 +115,7 @@ impl Part {
         Self {
             taps: self.taps.iter().map(|tap| tap.slice(rows.start, rows.len())).collect(),
             losses: if rows.start == 0 { self.losses.clone() } else { Vec::new() },
+            lookups: if rows.start == 0 { self.lookups.clone() } else { Vec::new() },
             batch: self.batch.slice(rows),
             errors: Vec::new(),
         }
@@ -138,6 +166,7 @@ impl Part {
                 .into_iter()
                 .map(|error| RowError { row: level.record(error.row), ..error }),
         );
+        self.lookups.extend(applied.lookup.map(|counts| (number, counts)));
         applied.kept.iter().for_each(|kept| self.batch.keep(kept));
         self.note_loss(Some(number), before);
         Ok(())

@@ -117,6 +117,13 @@ impl Diagnostics {
         self.found.iter().filter(|diagnostic| diagnostic.is_error).count()
     }
 
+    /// The name of the pipeline, and the line of the first error that has one.
+    pub fn first_error(&self) -> (&str, Option<usize>) {
+        let spans =
+            self.found.iter().filter(|own| own.is_error).filter_map(|own| own.span.as_ref());
+        (&self.file, spans.min_by_key(|span| span.start).map(|span| self.line(span)))
+    }
+
     /// Whether there is neither error nor warning.
     pub fn is_empty(&self) -> bool {
         self.found.is_empty()

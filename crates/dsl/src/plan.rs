@@ -126,6 +126,19 @@ pub struct Input {
     pub data_type: Option<DataType>,
     /// Its column in each source that has it.
     pub columns: Vec<Option<usize>>,
+    /// If some records may lack it, where that is told.
+    pub absence: Option<AbsenceInput>,
+}
+
+/// A slot that the sources fill with the [flags](siftload_core::absence) of another.
+#[derive(Debug)]
+pub struct AbsenceInput {
+    /// Its slot.
+    pub slot: usize,
+    /// The table that has one value of it in each row. For a detail's positions, that is the records.
+    pub table: Table,
+    /// For each source, the flags of its rows if it has no such column.
+    pub if_lacking: Vec<u8>,
 }
 
 /// Named columns, and their slots.
@@ -238,6 +251,10 @@ pub struct Transform {
 pub struct LookupFile {
     /// Its number among the [files](crate::syntax::Flow::files) of the flow.
     pub file: usize,
+    /// Its path, as the pipeline gives it.
+    pub from: String,
+    /// The fields that are looked up, with commas between.
+    pub on: String,
     /// Its key columns.
     pub keys: Vec<usize>,
     /// The columns that it gives.
@@ -255,10 +272,23 @@ pub struct Load {
     pub shape: Shape,
     /// The parents' fields of `replace-by`.
     pub replace_by: Vec<ColumnRef>,
-    /// The sources that say nothing of its detail table, and so replace none of its rows.
-    pub lacking_in: Vec<usize>,
+    /// For each of the fields, the flags of absence of those that it is made from.
+    pub absences: Vec<Vec<ColumnRef>>,
+    /// Those of the parents that say nothing of its detail table.
+    pub detail_absences: Vec<ColumnRef>,
+    /// For a detail, the load of the records.
+    pub parent: Option<Parent>,
     /// The columns that hold ids, each with its dimension.
     pub id_columns: Vec<(String, usize)>,
+}
+
+/// The load whose fate a detail's load follows.
+#[derive(Debug)]
+pub struct Parent {
+    /// Its number.
+    pub load: usize,
+    /// The columns that both have, each by its name there and here.
+    pub shared: Vec<(String, String)>,
 }
 
 /// A dimension that is written.

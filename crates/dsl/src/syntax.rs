@@ -32,14 +32,9 @@ pub struct Pipeline {
 }
 
 impl Pipeline {
-    /// With `skip-loaded`, its loads of records.
-    pub fn skipping_loads(&self) -> Vec<&LoadOptions> {
-        let steps = self.flow.steps.iter().filter(|_| self.skip_loaded.is_some());
-        steps
-            .filter_map(|step| {
-                if let Action::Load(load) = &step.action { Some(&*load.options) } else { None }
-            })
-            .collect()
+    /// Whether it has `skip-loaded`.
+    pub fn skips_loaded(&self) -> bool {
+        self.skip_loaded.is_some()
     }
 
     /// The files and folders that it writes, state aside. Each has the name of its table if it is
@@ -92,6 +87,29 @@ pub struct Flow {
 }
 
 impl Flow {
+    /// Its loads of records and of their details, each with the number of the load that it follows.
+    ///
+    /// That is a load of the records: one that finds them by key if there is any, and of those
+    /// the nearest above, or else the first below.
+    pub fn loads(&self) -> Vec<(&LoadOptions, Option<usize>)> {
+        let all = self.steps.iter().filter_map(|step| match &step.action {
+            Action::Load(load) => Some((&*load.options, step.detail.is_some())),
+            _ => None,
+        });
+        let all: Vec<(&LoadOptions, bool)> = all.collect();
+        let parent = |detail: usize| {
+            let is_keyless = |own: &LoadOptions| own.key.is_empty() && !own.mode.corrects();
+            let records = (0..all.len()).filter(|&other| !all[other].1);
+            records.min_by_key(|&other| {
+                (is_keyless(all[other].0), other > detail, other.abs_diff(detail))
+            })
+        };
+        (0..)
+            .zip(&all)
+            .map(|(number, &(own, is_detail))| (own, is_detail.then(|| parent(number)).flatten()))
+            .collect()
+    }
+
     /// Everything that it reads: its sources, and then the tables of its lookups.
     pub fn files(&self) -> impl Iterator<Item = &Source> {
         self.sources.iter().chain(self.steps.iter().filter_map(|step| match &step.action {
@@ -108,6 +126,17 @@ pub struct Source {
     pub options: SourceOptions,
     /// Its `from`.
     pub span: Span,
+    /// How its files make deliveries.
+    pub delivery: DeliveryRules,
+}
+
+/// How the files of a source make deliveries, besides by their [dates](SourceOptions::as_of).
+#[derive(Debug, Clone, Copy, Default)]
+pub struct DeliveryRules {
+    /// Each file is one.
+    pub is_per_file: bool,
+    /// They are never snapshots.
+    pub has_only_changes: bool,
 }
 
 /// A `<dimension>`.
@@ -169,6 +198,7 @@ pub(crate) struct Lookup {
     pub keys: Vec<(Spanned, Spanned)>,
     /// The same; `None` is every column but the keys.
     pub fields: Option<Vec<(Spanned, Spanned)>>,
+    pub rejects_misses: bool,
 }
 
 #[derive(Debug, Clone)]

@@ -1,10 +1,12 @@
 //! Reads a source: cut in order, and parsed on any thread.
 
+use std::path::Path;
+
 use siftload_core::{Batch, Quoted};
 
 use crate::bags::{self, BagReader};
 use crate::table::{Content, Layout, Reader, Table};
-use crate::{ExtractError, Sighting, Source, Trace};
+use crate::{Absence, ExtractError, Sighting, Source, Trace};
 
 impl Source {
     /// Reads the files in chunks of at most `rows` records.
@@ -18,8 +20,16 @@ impl Source {
         }
     }
 
+    /// The same for one of its [files](Self::paths).
+    pub fn chunks_of(&self, path: &Path, rows: usize) -> Chunks<'_> {
+        let tables = self.tables_of.get(path).cloned().unwrap_or_default();
+        Chunks { tables: self.tables[tables].iter(), ..self.chunks(rows) }
+    }
+
     fn reader<'a>(&'a self, table: &'a Table, rows: usize) -> Result<Reader<'a>, ExtractError> {
-        if let Some(&field) = self.missing_fields.first() {
+        if matches!(table.layout, Layout::Unread) {
+            return Ok(Box::new(std::iter::empty()));
+        } else if let Some(&field) = self.missing_fields.first() {
             let name = Quoted(&self.options.fields[field].name);
             return Err(ExtractError::file(
                 &table.input.file,
@@ -116,6 +126,8 @@ pub struct Parsed {
     pub batch: Batch,
     /// For [`Conventions::check`](crate::Conventions::check), which needs the batches in order.
     pub sightings: Vec<Sighting>,
+    /// The columns that some records lack, if the source [tracks](crate::SourceOptions::tracks_absence) that.
+    pub absences: Vec<(usize, Absence)>,
     /// In text and PDF, the page on which each record starts.
     pub pages: Vec<u64>,
     /// What each step did, if the chunks are [traced](Chunks::traced).
@@ -124,7 +136,8 @@ pub struct Parsed {
 
 impl From<Batch> for Parsed {
     fn from(batch: Batch) -> Self {
-        Self { batch, sightings: Vec::new(), pages: Vec::new(), traces: Vec::new() }
+        let (sightings, absences, pages, traces) = Default::default();
+        Self { batch, sightings, absences, pages, traces }
     }
 }
 
@@ -144,10 +157,15 @@ impl Chunk<'_> {
         if !options.provenance.is_empty() {
             let (mut columns, at) = (parsed.batch.columns().to_vec(), self.source.own_fields());
             let added = options.provenance.iter().map(|(kind, _)| {
-                kind.column(&options.base, self.table, parsed.batch.origins(), &parsed.pages)
+                kind.column(options, self.table, parsed.batch.origins(), &parsed.pages)
             });
             columns.splice(at..at, added);
             parsed.batch = parsed.batch.with_columns(columns);
+            let moved = parsed.absences.iter_mut().filter(|(column, _)| *column >= at);
+            moved.for_each(|(column, _)| *column += options.provenance.len());
+        }
+        if options.tracks_absence {
+            Source::mark_absences(self.table, &mut parsed);
         }
         Ok(parsed)
     }

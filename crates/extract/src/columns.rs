@@ -9,7 +9,7 @@ use arrow::error::ArrowError;
 use siftload_core::value::{Column, FieldType, ValueFormat};
 use siftload_core::{Batch, Origins, Quoted, RowError, SourceFile, names};
 
-use crate::{ExtractError, FieldInput, FieldOptions, Parsed, Sighting, SourceOptions};
+use crate::{Absent, ExtractError, FieldInput, FieldOptions, Parsed, Sighting, SourceOptions};
 
 /// A column of the source's batches.
 #[derive(Debug)]
@@ -20,8 +20,9 @@ pub(crate) struct Output {
     /// The column is given a type by the pipeline.
     pub typed: bool,
     pub fill: Option<ArrayRef>,
+    pub absent: Option<Absent>,
     /// The name of the column it reads, as [`names::key`] has it.
-    reads: Option<String>,
+    pub reads: Option<String>,
 }
 
 /// The files' columns in order of first appearance, then the fields that no file holds. Also
@@ -44,7 +45,7 @@ pub(crate) fn outputs(options: &SourceOptions, files: &[&[FieldRef]]) -> (Vec<Ou
             FieldInput::Column(name) => match places.get(&names::key(name)) {
                 Some(&place) => readers[place].push(field),
                 None => {
-                    missing.extend((!options.missing_columns_null).then_some(index));
+                    missing.extend((!options.may_lack(name)).then_some(index));
                     unplaced.push(field);
                 }
             },
@@ -63,7 +64,11 @@ pub(crate) fn outputs(options: &SourceOptions, files: &[&[FieldRef]]) -> (Vec<Ou
         }
         outputs.extend(fields.into_iter().map(|field| Output::new(field, Some(column))));
     }
-    outputs.extend(unplaced.into_iter().map(|field| Output::new(field, None)));
+    let lacking = |field: &FieldOptions| Output {
+        reads: field.column().map(names::key),
+        ..Output::new(field, None)
+    };
+    outputs.extend(unplaced.into_iter().map(lacking));
     (outputs, missing)
 }
 
@@ -72,7 +77,7 @@ pub(crate) fn align(
     outputs: &[Output],
     file: &SourceFile,
     columns: &[FieldRef],
-    missing_columns_null: bool,
+    may_lack: impl Fn(&str) -> bool,
 ) -> Result<Vec<Option<usize>>, ExtractError> {
     let places: HashMap<_, _> =
         columns.iter().map(|column| names::key(column.name())).zip(0..).collect();
@@ -83,11 +88,7 @@ pub(crate) fn align(
                 r#"it has no column {}, which other files or sheets of the source have; missing-columns="null" allows that"#,
                 Quoted(name)
             );
-            return if missing_columns_null {
-                Ok(None)
-            } else {
-                Err(ExtractError::file(file, reason))
-            };
+            return if may_lack(name) { Ok(None) } else { Err(ExtractError::file(file, reason)) };
         };
         let column: &FieldRef = &columns[place];
         match column.data_type() {
@@ -116,6 +117,7 @@ impl Output {
             data_type: own_type.unwrap_or_else(|| field.format.field_type.data_type()),
             format: field.format.clone(),
             fill: field.fill.clone(),
+            absent: field.absent,
             reads: column.map(|column| names::key(column.name())),
         }
     }

@@ -19,6 +19,7 @@ pub(crate) struct InputFile {
     pub file: Arc<SourceFile>,
     pub size: u64,
     pub format: Format,
+    pub as_of: Option<i64>,
 }
 
 const VISIBLE: glob::MatchOptions = glob::MatchOptions {
@@ -33,6 +34,17 @@ impl SourceOptions {
         let base = glob::Pattern::escape(&self.base.to_string_lossy());
         let is_glob = self.from.contains(['*', '?', '[']) && !self.base.join(&self.from).exists();
         is_glob.then(|| Path::new(&base).join(&self.from).to_string_lossy().into_owned())
+    }
+
+    /// The path of one of its files from the folder that `from` starts in.
+    pub fn name_of<'a>(&self, path: &'a Path) -> &'a Path {
+        path.strip_prefix(&self.base).unwrap_or(path)
+    }
+
+    /// The moment in the name of one of its files, if it has `as_of`.
+    pub fn date_of(&self, path: &Path) -> Result<Option<i64>, ExtractError> {
+        let found = self.as_of.as_ref().map(|layout| layout.find(self.name_of(path))).transpose();
+        found.map_err(|reason| ExtractError::File { file: path.display().to_string(), reason })
     }
 
     /// Whether `from` is a pattern.
@@ -66,15 +78,14 @@ impl SourceOptions {
 
 /// The files of a source that are to be opened.
 pub(crate) fn find(options: &SourceOptions) -> Result<Vec<InputFile>, ExtractError> {
-    let mut paths = list(options)?;
-    let last = paths.last().cloned();
-    paths.retain(|path| !options.left_out.contains(path));
-    paths.extend(last.filter(|_| paths.is_empty()));
-    paths.into_iter().map(|path| InputFile::new(path, options)).collect()
+    list(options)?.into_iter().map(|path| InputFile::new(path, options)).collect()
 }
 
 /// The paths that a source names, in their order.
 pub fn list(options: &SourceOptions) -> Result<Vec<PathBuf>, ExtractError> {
+    if let Some(only) = &options.only {
+        return Ok(only.clone());
+    }
     let literal = options.base.join(&options.from);
     // Forge finds a packed file by the name that it had before.
     let packed = Some(literal.with_added_extension("gz"))
@@ -91,11 +102,27 @@ pub fn list(options: &SourceOptions) -> Result<Vec<PathBuf>, ExtractError> {
         path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"~$"))
     };
     paths.retain(|path| !path.is_dir() && !is_lock(path));
-    paths.sort();
+    paths.sort_by_cached_key(|path| {
+        (path.iter().map(natural_key).collect::<Vec<_>>(), path.clone())
+    });
     if paths.is_empty() {
         return Err(failed(io::Error::new(io::ErrorKind::NotFound, "no file matches")));
     }
     Ok(paths)
+}
+
+/// Orders names by their letters, and the numbers in them by value: `feed_9` comes before `feed_10`.
+fn natural_key(name: &std::ffi::OsStr) -> Vec<u8> {
+    let mut key = Vec::new();
+    for run in name.as_encoded_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit()) {
+        let zeros = run.iter().take_while(|&&byte| byte == b'0').count();
+        if run[0].is_ascii_digit() {
+            // A name has at most 255 bytes.
+            key.extend([b'0', (run.len() - zeros) as u8]);
+        }
+        key.extend(&run[zeros..]);
+    }
+    key
 }
 
 impl InputFile {
@@ -115,7 +142,14 @@ impl InputFile {
             Format::Pdf => Unit::Page,
             _ => Unit::Line,
         };
-        Ok(Self { path, file: Arc::new(SourceFile { name, unit }), size: metadata.len(), format })
+        let as_of = options.date_of(&path)?;
+        Ok(Self {
+            path,
+            file: Arc::new(SourceFile { name, unit }),
+            size: metadata.len(),
+            format,
+            as_of,
+        })
     }
 
     pub fn is_tab_separated(&self) -> bool {
@@ -219,5 +253,19 @@ impl<R: Read> Read for Bounded<R> {
             io::Error::new(io::ErrorKind::FileTooLarge, reason)
         })?;
         Ok(count)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn numbers_in_names_are_ordered_by_value() {
+        let names = [
+            "2.csv", "10.csv", "a-1.csv", "a.csv", "a0.csv", "a9_2", "a9_10", "a010", "a11", "a_1",
+            "b",
+        ];
+        assert!(names.map(|name| natural_key(name.as_ref())).is_sorted_by(|a, b| a < b));
     }
 }

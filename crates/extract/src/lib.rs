@@ -1,5 +1,7 @@
 #![doc = include_str!("../README.md")]
 
+mod absent;
+mod as_of;
 mod asides;
 mod bags;
 mod chunks;
@@ -25,6 +27,8 @@ mod tree;
 #[cfg(feature = "workbook")]
 mod workbook;
 
+pub use absent::{Absence, Absent};
+pub use as_of::AsOf;
 pub use asides::is_placeholder;
 pub use bags::{BagLayout, BagOptions};
 pub use chunks::{Chunk, Chunks, Parsed};

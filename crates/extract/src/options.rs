@@ -1,11 +1,10 @@
-use std::collections::HashSet;
 use std::path::PathBuf;
 
 use arrow::array::ArrayRef;
 use encoding_rs::Encoding;
 use siftload_core::value::{DecimalMark, FieldType, ValueFormat};
 
-use crate::{Length, Location, Provenance, Read, Site, StepOptions};
+use crate::{Absent, AsOf, Length, Location, Provenance, Read, Site, StepOptions};
 
 /// The kind of an input file.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -35,8 +34,12 @@ pub struct SourceOptions {
     pub base: PathBuf,
     /// A path or a glob.
     pub from: String,
-    /// Files that are not opened. If that is all of them, the last is, to tell the columns.
-    pub left_out: HashSet<PathBuf>,
+    /// The files to open, in place of all that `from` names.
+    pub only: Option<Vec<PathBuf>>,
+    /// No file is read. The source has no records, and only the fields that it declares.
+    pub is_unread: bool,
+    /// How the names of the files give their dates.
+    pub as_of: Option<AsOf>,
     /// The format, where the extension does not give it.
     pub format: Option<Format>,
     /// The encoding of text files that have no byte-order mark.
@@ -63,6 +66,12 @@ pub struct SourceOptions {
     pub undeclared: Option<ValueFormat>,
     /// A column that a file lacks is null, and not an error.
     pub missing_columns_null: bool,
+    /// A file may lack a column that no field declares, and a member that one does.
+    pub columns_may_vary: bool,
+    /// Chunks say which values are [absent](crate::Parsed::absences).
+    pub tracks_absence: bool,
+    /// What that means, for the fields that do not say.
+    pub absent: Option<Absent>,
     /// Names that the caller will look for. They help to tell the header from a title.
     pub expected: Vec<String>,
 }
@@ -73,7 +82,12 @@ impl SourceOptions {
         Self {
             base: base.into(),
             from: from.into(),
-            left_out: HashSet::new(),
+            only: None,
+            is_unread: false,
+            as_of: None,
+            columns_may_vary: false,
+            tracks_absence: false,
+            absent: None,
             format: None,
             encoding: encoding_rs::UTF_8,
             csv: CsvOptions::default(),
@@ -219,6 +233,8 @@ pub struct FieldOptions {
     pub keep_type: bool,
     /// An array of one value that takes the place of nulls.
     pub fill: Option<ArrayRef>,
+    /// What it means that a record lacks it.
+    pub absent: Option<Absent>,
     /// Its place, for errors.
     pub site: Site,
 }
@@ -232,6 +248,7 @@ impl FieldOptions {
             format: ValueFormat::new(field_type),
             keep_type: false,
             fill: None,
+            absent: None,
             site: Site::default(),
         }
     }

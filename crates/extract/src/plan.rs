@@ -153,10 +153,15 @@ fn passed_through(
             _ => {}
         }
     }
-    let absent = rest
-        .iter()
-        .filter(|_| !options.missing_columns_null)
-        .filter_map(|field| Some((field.column()?, &field.site)));
+    // Records have what members they like, unless the name looks like a slip.
+    let is_optional = |name: &str| {
+        let is_tree = matches!(tables[0].layout, Layout::Tree(_));
+        is_tree
+            && options.columns_may_vary
+            && names::closest(name, header.iter().copied()).is_none()
+    };
+    let absent = rest.iter().filter_map(|field| Some((field.column()?, &field.site)));
+    let absent = absent.filter(|(name, _)| !options.may_lack(name) && !is_optional(name));
     check_present(absent, &header, &tables[0])?;
     Ok([fields, rest].concat())
 }
@@ -190,7 +195,7 @@ pub(crate) fn cells(
     let header = Vec::from_iter(
         tables.iter().flat_map(|table| table.layout.columns()).map(|column| column.name().as_str()),
     );
-    let wanted = program.columns.iter().filter(|_| !options.missing_columns_null);
+    let wanted = program.columns.iter().filter(|(name, _)| !options.may_lack(name));
     check_present(wanted.map(|(name, site)| (name.as_str(), site)), &header, &tables[0])?;
     let output = |(name, _): &(String, Site)| {
         columns::Output::new(

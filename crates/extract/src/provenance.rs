@@ -1,13 +1,16 @@
 //! Fields that say where a record is from.
 
-use std::path::Path;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, Int64Array, StringArray, new_null_array};
-use arrow::datatypes::DataType;
+use arrow::array::{
+    ArrayRef, Date32Array, Int64Array, StringArray, TimestampMicrosecondArray, new_null_array,
+};
+use arrow::datatypes::{DataType, TimeUnit};
+use arrow::temporal_conversions::MICROSECONDS_IN_DAY;
 use siftload_core::Origins;
 
 use crate::table::Table;
+use crate::{AsOf, SourceOptions};
 
 /// Something that is known of the place of every record.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -20,20 +23,26 @@ pub enum Provenance {
     Line,
     /// The page on which it starts, in text or a PDF.
     Page,
+    /// The date or the time in the name of its file.
+    AsOf,
 }
 
 impl Provenance {
-    pub(crate) fn data_type(self) -> DataType {
+    pub(crate) fn data_type(self, options: &SourceOptions) -> DataType {
         match self {
             Self::File | Self::Sheet => DataType::Utf8,
             Self::Line | Self::Page => DataType::Int64,
+            Self::AsOf if options.as_of.as_ref().is_some_and(AsOf::has_time) => {
+                DataType::Timestamp(TimeUnit::Microsecond, None)
+            }
+            Self::AsOf => DataType::Date32,
         }
     }
 
     /// Null where the format has no such thing. `pages` is then empty.
     pub(crate) fn column(
         self,
-        base: &Path,
+        options: &SourceOptions,
         table: &Table,
         origins: &Origins,
         pages: &[u64],
@@ -45,13 +54,20 @@ impl Provenance {
                 as ArrayRef
         };
         let column = match self {
-            Self::File => Some(text(&path.strip_prefix(base).unwrap_or(path).to_string_lossy())),
+            Self::File => Some(text(&options.name_of(path).to_string_lossy())),
+            Self::AsOf => table.input.as_of.map(|micros| match self.data_type(options) {
+                DataType::Date32 => Arc::new(Date32Array::from_value(
+                    micros.div_euclid(MICROSECONDS_IN_DAY) as i32,
+                    rows,
+                )) as ArrayRef,
+                _ => Arc::new(TimestampMicrosecondArray::from_value(micros, rows)),
+            }),
             Self::Sheet => table.layout.sheet().map(text),
             Self::Line => {
                 (origins.file.unit != siftload_core::Unit::Page).then(|| numbers(&origins.lines))
             }
             Self::Page => (pages.len() == rows).then(|| numbers(pages)),
         };
-        column.unwrap_or_else(|| new_null_array(&self.data_type(), rows))
+        column.unwrap_or_else(|| new_null_array(&self.data_type(options), rows))
     }
 }

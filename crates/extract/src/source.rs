@@ -1,7 +1,8 @@
 //! A set of files read as one table.
 
 use std::collections::{HashMap, HashSet};
-use std::path::Path;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -19,6 +20,8 @@ use crate::{ExtractError, FieldOptions, Format, SourceOptions, Top, files, plan}
 pub struct Source {
     pub(crate) options: SourceOptions,
     pub(crate) tables: Vec<Table>,
+    /// Those of each file.
+    pub(crate) tables_of: HashMap<PathBuf, Range<usize>>,
     /// The columns of the batches or, with a program, those that it reads.
     pub(crate) outputs: Vec<Output>,
     pub(crate) program: Option<Program>,
@@ -49,10 +52,10 @@ fn schema_of<'a>(outputs: impl Iterator<Item = &'a Output>) -> SchemaRef {
 fn check_related(tables: &[Table], options: &SourceOptions) -> Result<(), ExtractError> {
     let mut known: HashSet<_> =
         options.fields.iter().filter_map(FieldOptions::column).map(names::key).collect();
-    for (place, table) in tables
-        .iter()
-        .enumerate()
-        .filter(|(_, table)| options.missing_columns_null && table.layout.named().is_some())
+    let is_lenient =
+        options.missing_columns_null || options.columns_may_vary || options.absent.is_some();
+    for (place, table) in
+        tables.iter().enumerate().filter(|(_, table)| is_lenient && table.layout.named().is_some())
     {
         let own =
             Vec::from_iter(table.layout.columns().iter().map(|column| names::key(column.name())));
@@ -69,7 +72,8 @@ fn check_related(tables: &[Table], options: &SourceOptions) -> Result<(), Extrac
 
 impl Source {
     /// Finds the files, reads their headers, and checks the steps.
-    pub fn open(options: SourceOptions) -> Result<Self, ExtractError> {
+    pub fn open(mut options: SourceOptions) -> Result<Self, ExtractError> {
+        options.missing_columns_null |= options.is_unread;
         let named =
             options.expected.iter().map(String::as_str).filter(|_| !options.steps.extracts());
         let declared = options.fields.iter().filter_map(FieldOptions::column);
@@ -82,10 +86,20 @@ impl Source {
             })?,
         }
         check_related(&tables, &options)?;
-        let (outputs, program, details, missing_fields, bytes_read) = Default::default();
+        let (tables_of, outputs, program, details, missing_fields, bytes_read) = Default::default();
         let schema = Schema::empty().into();
-        let mut source =
-            Self { options, tables, outputs, program, schema, details, missing_fields, bytes_read };
+        let mut source = Self {
+            options,
+            tables,
+            tables_of,
+            outputs,
+            program,
+            schema,
+            details,
+            missing_fields,
+            bytes_read,
+        };
+        source.select(|_| true);
         source.arrange(&HashMap::new())?;
         let line_counts = source.count_lines()?;
         if !line_counts.is_empty() {
@@ -102,7 +116,8 @@ impl Source {
             self.schema = Schema::new(columns.to_vec()).into();
             return Ok(());
         } else if plan::is_needed(&self.options, &self.tables) {
-            let program = plan::compile(&self.options, &mut self.tables, line_counts)?;
+            let mut program = plan::compile(&self.options, &mut self.tables, line_counts)?;
+            program.track_absence(&self.options);
             self.outputs = plan::cells(&self.options, &self.tables, &program)?;
             let schema = |table: usize| {
                 schema_of(
@@ -131,16 +146,18 @@ impl Source {
             .options
             .provenance
             .iter()
-            .map(|(kind, name)| Field::new(name, kind.data_type(), true).into());
+            .map(|(kind, name)| Field::new(name, kind.data_type(&self.options), true).into());
         self.schema =
             Schema::new(Vec::from_iter(self.schema.fields().iter().cloned().chain(added))).into();
-        for Table { input, layout, places, .. } in &mut self.tables {
-            *places = columns::align(
-                &self.outputs,
-                &input.file,
-                layout.columns(),
-                self.options.missing_columns_null,
-            )?;
+        // A field that no file has a column for is reported where it is declared.
+        let is_reported = !self.missing_fields.is_empty();
+        for number in 0..self.tables.len() {
+            let table = &self.tables[number];
+            let may_lack = |column: &str| is_reported || self.options.may_lack(column);
+            let places =
+                columns::align(&self.outputs, &table.input.file, table.layout.columns(), may_lack)?;
+            let lacking = if places.contains(&None) { self.lacking_in(table) } else { Vec::new() };
+            (self.tables[number].places, self.tables[number].lacking) = (places, lacking);
         }
         Ok(())
     }
@@ -151,7 +168,7 @@ impl Source {
     }
 
     /// The field in each column of a batch. Provenance and a detail's positions have none.
-    fn fields(&self) -> impl Iterator<Item = Option<(String, &crate::steps::Field)>> {
+    pub(crate) fn fields(&self) -> impl Iterator<Item = Option<(String, &crate::steps::Field)>> {
         self.program.iter().flat_map(move |program| {
             let field = move |&field: &usize| {
                 let field = &program.fields[field];
@@ -217,6 +234,15 @@ impl Source {
         }
     }
 
+    /// The columns of the batches that only say where a record or a detail row is from.
+    pub fn provenance_columns(&self) -> impl Iterator<Item = usize> {
+        let of_details = self
+            .fields()
+            .enumerate()
+            .filter(|(_, own)| own.as_ref().is_some_and(|(_, own)| own.is_provenance));
+        (self.own_fields()..self.schema.fields().len()).chain(of_details.map(|(column, _)| column))
+    }
+
     /// What stands at the top of the first file, if it is delimited text or a sheet.
     pub fn top(&self) -> Option<&Top> {
         Some(&self.tables.first()?.layout.named()?.top)
@@ -240,10 +266,13 @@ impl Source {
             .map(|tables| tables[0].input.path.as_path())
     }
 
-    /// Reads only the files that have a rank, and those in its order. The columns stay as they are.
-    pub fn select(&mut self, rank: impl Fn(&Path) -> Option<usize>) {
-        self.tables.retain(|table| rank(&table.input.path).is_some());
-        self.tables.sort_by_key(|table| rank(&table.input.path));
+    /// Keeps only some of its files. The columns stay as they are.
+    pub fn select(&mut self, is_wanted: impl Fn(&Path) -> bool) {
+        self.tables.retain(|table| is_wanted(&table.input.path));
+        self.tables_of.clear();
+        for (number, table) in self.tables.iter().enumerate() {
+            self.tables_of.entry(table.input.path.clone()).or_insert(number..number).end += 1;
+        }
     }
 
     /// What was decided about the files that their user may want to know.
@@ -264,9 +293,11 @@ impl Source {
         let is_located = !self.tables.is_empty()
             && (self.options.steps.extracts()
                 || self.options.fields.iter().any(|field| field.column().is_none()));
+        let (lacking, absence_notes): (Vec<_>, Vec<_>) = self.absence_notes().into_iter().unzip();
         let unseen = self
             .fields()
             .flatten()
+            .filter(|(name, _)| !lacking.contains(name))
             .filter(|(_, field)| is_located && !field.is_seen.load(Ordering::Relaxed));
         let unseen = Vec::from_iter(unseen.map(|(name, _)| Quoted(&name).to_string()));
         let empty = (!unseen.is_empty()).then(|| format!("{from}: no record had a value for {}; `siftload preview --trace` shows what the steps read", unseen.join(", ")));
@@ -277,7 +308,7 @@ impl Source {
         });
         let absent = (self.tables.is_empty() && self.options.bags.is_some())
             .then(|| format!("{from}: there is no such file, so it gave no records"));
-        empty.into_iter().chain(absent).chain(skipped).collect()
+        empty.into_iter().chain(absence_notes).chain(absent).chain(skipped).collect()
     }
 
     /// The bytes read so far, and the bytes in all, as they are on disk.

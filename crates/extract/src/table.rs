@@ -1,7 +1,8 @@
 //! One file or sheet of a source, and the reader for its format.
 
-use std::sync::Arc;
+use std::collections::HashSet;
 use std::sync::atomic::AtomicU64;
+use std::sync::{Arc, Mutex};
 
 use arrow::datatypes::FieldRef;
 
@@ -23,6 +24,10 @@ pub(crate) struct Table {
     pub layout: Layout,
     /// For each output, its place among the layout's columns.
     pub places: Vec<Option<usize>>,
+    /// The columns of the batches that it has no column for, each with its flags of absence.
+    pub lacking: Vec<(usize, u8)>,
+    /// Those that were absent in all records so far, once there has been one.
+    pub never_had: Mutex<Option<HashSet<usize>>>,
     /// The repeated headers, totals and notes that were skipped so far.
     pub skipped_rows: AtomicU64,
 }
@@ -37,6 +42,8 @@ pub(crate) enum Layout {
     /// With the members of its units, if they have been looked for.
     Tree(Option<Vec<FieldRef>>),
     Text,
+    /// Its file is not to be read.
+    Unread,
     /// With the properties of all the files of its source.
     Bags(Arc<[FieldRef]>),
     #[cfg(feature = "pdf")]
@@ -90,7 +97,8 @@ impl Layout {
 
 impl Table {
     fn new(input: InputFile, layout: Layout) -> Self {
-        Self { input, layout, places: Vec::new(), skipped_rows: AtomicU64::new(0) }
+        let (places, lacking, never_had, skipped_rows) = Default::default();
+        Self { input, layout, places, lacking, never_had, skipped_rows }
     }
 
     /// The tables of a file, with their headers read.
@@ -100,6 +108,7 @@ impl Table {
         expected: &[&str],
     ) -> Result<Vec<Self>, ExtractError> {
         let layout = match input.format {
+            _ if options.is_unread => Layout::Unread,
             Format::Csv => Layout::Csv(csv::Layout::read(&input, options, expected)?.into()),
             #[cfg(feature = "parquet")]
             Format::Parquet => Layout::Parquet(crate::parquet::Layout::read(&input)?.into()),

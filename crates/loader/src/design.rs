@@ -8,6 +8,7 @@ use arrow::datatypes::{DataType, Field, Schema, SchemaRef, TimeUnit};
 use siftload_core::value::FieldType;
 use siftload_core::{Quoted, names};
 
+use crate::delivery::Schedule;
 use crate::error::{LoadError, Result};
 use crate::table::{Column, Stored, Table};
 use crate::{Ignore, LoadOptions, Mode, Shape, fit, layout};
@@ -18,7 +19,11 @@ pub const HISTORY_COLUMNS: [&str; 3] = ["valid_from", "valid_to", "is_current"];
 /// A load's rules with every name resolved. Any number of threads may share it.
 pub struct Design {
     pub(crate) options: LoadOptions,
+    /// With the column of `run-into` at its end.
     pub(crate) shape: Shape,
+    pub(crate) schedule: Schedule,
+    /// The time of the run, in microseconds.
+    pub(crate) now: i64,
     /// The table's columns after the load.
     pub(crate) table: Vec<Column>,
     /// Their places, by the keys of their names.
@@ -40,11 +45,20 @@ pub struct Design {
     pub(crate) saved_key: Vec<String>,
     pub(crate) input_key: Vec<usize>,
     pub(crate) replace_by: Vec<usize>,
+    pub(crate) parent_key: Vec<usize>,
     pub(crate) scope: Vec<usize>,
+    /// Those that deliveries are dated by: the scope or, without `delete-missing`, the table's own.
+    pub(crate) dated_by: Vec<usize>,
     pub(crate) order_by: Option<usize>,
+    pub(crate) run_into: Option<usize>,
+    /// For each of the input's, whether a change of it makes another version of the row.
+    pub(crate) is_tracked: Vec<bool>,
+    /// If other loads follow this one, the columns by which they know its rows.
+    pub(crate) reported: Option<Vec<usize>>,
     /// Columns of the input.
     pub(crate) old_key: Vec<usize>,
     pub(crate) operation: Option<usize>,
+    pub(crate) moment: Option<usize>,
     /// Changes of key must reach the table one after another.
     pub(crate) moves_in_order: bool,
     /// A column that no insert may leave out, and that the input lacks.
@@ -55,10 +69,23 @@ fn mismatch<T>(reason: String) -> Result<T> {
     Err(LoadError::Mismatch(reason))
 }
 
+fn utc_moment() -> DataType {
+    DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into()))
+}
+
 impl Design {
-    pub(crate) fn new(options: LoadOptions, shape: Shape, target: &dyn Table) -> Result<Self> {
-        if let Some((attribute, why)) = options.conflicts().first() {
-            return mismatch(format!("{attribute} {why}"));
+    pub(crate) fn new(
+        options: LoadOptions,
+        mut shape: Shape,
+        schedule: Schedule,
+        now: i64,
+        target: &dyn Table,
+    ) -> Result<Self> {
+        if let Some(name) = &options.run_into {
+            let run = Field::new(name, utc_moment(), true).into();
+            let fields: Vec<_> = shape.schema.fields().iter().cloned().chain([run]).collect();
+            shape.schema = Schema::new(fields).into();
+            shape.columns.push(Default::default());
         }
         let starts_afresh = options.mode == Mode::Replace && target.replaces_columns();
         let stored = if starts_afresh { &Stored::default() } else { target.stored() };
@@ -74,7 +101,15 @@ impl Design {
             saved_key: stored.key.clone(),
             input_key: Vec::new(),
             replace_by: Vec::new(),
+            parent_key: Vec::new(),
             scope: Vec::new(),
+            dated_by: Vec::new(),
+            run_into: None,
+            is_tracked: Vec::new(),
+            reported: None,
+            moment: None,
+            schedule,
+            now,
             order_by: None,
             old_key: Vec::new(),
             operation: None,
@@ -85,6 +120,7 @@ impl Design {
         };
         stored.columns.iter().for_each(|column| design.add(column.clone()));
         design.bind_columns(target)?;
+        design.bind_tracking()?;
         design.bind_key(stored)?;
         if design.options.mode == Mode::History {
             design.bind_history(target, stored)?;
@@ -132,7 +168,7 @@ impl Design {
         }
     }
 
-    fn used_columns(&self, names: &[String]) -> Result<Vec<usize>> {
+    pub(crate) fn used_columns(&self, names: &[String]) -> Result<Vec<usize>> {
         let used = |name: &String| {
             let input = self.input_column(name)?;
             let place = self.inputs.iter().position(|&other| other == input);
@@ -149,13 +185,18 @@ impl Design {
             (inputs(&self.options.old_key)?, inputs(self.options.operation.as_slice())?.pop());
         // A composite key may change in part, and then names its other columns as their own old ones.
         let key = inputs(&self.options.key)?;
+        let moment = inputs(self.options.valid_from.as_slice())?.pop();
+        // The history's own column of that name takes the place of such a field.
+        let is_own =
+            |&input: &usize| names::same(self.shape.schema.field(input).name(), HISTORY_COLUMNS[0]);
         let is_stored = |input: &usize| {
             !self.shape.columns[*input].hidden
+                && moment.filter(is_own) != Some(*input)
                 && operation != Some(*input)
                 && (!old_key.contains(input) || key.contains(input))
         };
         self.inputs = (0..self.shape.columns.len()).filter(is_stored).collect();
-        (self.old_key, self.operation) = (old_key, operation);
+        (self.old_key, self.operation, self.moment) = (old_key, operation, moment);
 
         let (schema, mut taken) = (self.shape.schema.clone(), HashMap::new());
         for input in self.inputs.clone() {
@@ -215,14 +256,35 @@ impl Design {
         ))
     }
 
+    fn bind_tracking(&mut self) -> Result<()> {
+        if let Some(field) = self.moment.map(|input| self.shape.schema.field(input))
+            && fit::to_type(&new_empty_array(field.data_type()), &layout::MOMENT, fit::POINT)
+                .is_err()
+        {
+            return mismatch(format!(
+                "valid-from needs a date or a timestamp, and {} is neither",
+                Quoted(field.name())
+            ));
+        }
+        let moment = self.inputs.iter().position(|&input| Some(input) == self.moment);
+        // Versions that are dated by the data must also come in the order of those dates.
+        self.order_by = self.used_columns(self.options.order_by.as_slice())?.pop().or(moment);
+        self.run_into = self.options.run_into.as_ref().map(|_| self.inputs.len() - 1);
+        let mut untracked = self.used_columns(&self.options.untracked)?;
+        untracked.extend(moment.into_iter().chain(self.run_into));
+        self.is_tracked = (0..self.inputs.len()).map(|used| !untracked.contains(&used)).collect();
+        Ok(())
+    }
+
     fn bind_key(&mut self, stored: &Stored) -> Result<()> {
         let options = &self.options;
         self.key = self.used_columns(&options.key)?;
         self.input_key = self.used_columns(&options.input_key)?;
         self.replace_by = self.used_columns(&options.replace_by)?;
-        self.order_by = self.used_columns(options.order_by.as_slice())?.pop();
+        self.parent_key = self.used_columns(options.parent_key.as_deref().unwrap_or_default())?;
         let scope = options.delete_missing.as_ref().map(|missing| &missing.scope[..]);
         self.scope = self.used_columns(scope.unwrap_or_default())?;
+        self.dated_by = self.scope.clone();
 
         let is_history = options.mode == Mode::History;
         let own_key: Vec<&String> = (stored.key.iter())
@@ -300,13 +362,13 @@ impl Design {
                 r#"{what} needs key="…", since the table has no key of its own"#
             ));
         }
-        (self.key, self.keyless) = ((0..self.inputs.len()).collect(), true);
+        self.key = (0..self.inputs.len()).filter(|&used| self.run_into != Some(used)).collect();
+        self.keyless = true;
         Ok(())
     }
 
     fn bind_history(&mut self, target: &dyn Table, stored: &Stored) -> Result<()> {
-        let moment = DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into()));
-        let types = [moment.clone(), moment, DataType::Boolean];
+        let types = [utc_moment(), utc_moment(), DataType::Boolean];
         for (name, data_type) in HISTORY_COLUMNS.into_iter().zip(types) {
             let place = self.place_for(&Field::new(name, data_type, true), target)?;
             if self.used.contains(&place) {
@@ -359,10 +421,31 @@ impl Design {
         if self.input_key.is_empty() { &self.key } else { &self.input_key }
     }
 
+    /// With `order-by`, the columns that are kept of a deleted row.
+    pub(crate) fn tombstone_columns(&self) -> Vec<usize> {
+        self.order_by.map_or(Vec::new(), |order| [self.finder(), &[order]].concat())
+    }
+
+    /// Whether it deletes the rows that some delivery of this run lacks.
+    pub(crate) fn deletes_missing(&self) -> bool {
+        self.options.delete_missing.is_some() && self.schedule.has_snapshot()
+    }
+
+    /// Whether some rule needs to know the rows of each scope.
+    pub(crate) fn counts_scopes(&self) -> bool {
+        self.deletes_missing() || self.options.max_updated.is_some()
+    }
+
+    /// Whether it needs every stored row. A history cannot count its current rows in another way.
+    pub(crate) fn fetches_all(&self) -> bool {
+        let counts_versions = self.options.max_updated.is_some() && self.valid_from().is_some();
+        self.scope.is_empty() && (self.deletes_missing() || counts_versions)
+    }
+
     /// Whether rows bear on each other, so that all must be seen before any is written. Such a
     /// load may refuse a row only then.
     pub fn merges(&self) -> bool {
-        !self.key.is_empty() || !self.replace_by.is_empty()
+        !(self.key.is_empty() && self.replace_by.is_empty() && self.parent_key.is_empty())
     }
 
     /// Its table.

@@ -23,6 +23,16 @@ pub enum LoadError {
     /// The load as a whole would do what it must not.
     #[error("{0}")]
     Data(String),
+    /// A delivery looks wrong, or would undo a later one.
+    #[error("{reason}")]
+    Guard {
+        /// Which guard it is, in a word that does not change.
+        code: &'static str,
+        /// The first file of the delivery.
+        file: Option<String>,
+        /// What it would do, and the remedy.
+        reason: String,
+    },
     /// A row that stops the load. Its number is that of its record.
     #[error("record {}: {}", .0.row + 1, .0.reason)]
     Row(Box<RowError>),
@@ -71,7 +81,11 @@ impl LoadError {
                 source.kind() == io::ErrorKind::InvalidData
             }
             Self::Io(_) | Self::Commit(_) | Self::Table(_) | Self::Mismatch(_) => false,
-            Self::Data(_) | Self::Row(_) | Self::Parquet(_) | Self::Arrow(_) => true,
+            Self::Data(_)
+            | Self::Guard { .. }
+            | Self::Row(_)
+            | Self::Parquet(_)
+            | Self::Arrow(_) => true,
         }
     }
 

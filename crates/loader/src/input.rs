@@ -1,6 +1,6 @@
 //! What a load is given.
 
-use arrow::array::{ArrayRef, RecordBatch};
+use arrow::array::{ArrayRef, RecordBatch, UInt8Array};
 use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::SchemaRef;
 use siftload_core::value::Marks;
@@ -21,8 +21,8 @@ pub struct InputColumn {
     pub hidden: bool,
     /// An update leaves it alone just when it leaves all of these alone, which follow none.
     pub follows: Vec<usize>,
-    /// The [sources](Rows::source) in whose rows a null means that nothing is known of it.
-    pub lacking_in: Vec<usize>,
+    /// Some rows may have [no value](Rows::absences) for it.
+    pub may_be_absent: bool,
     /// How numbers are written in it, if it is text.
     pub marks: Marks,
 }
@@ -42,8 +42,11 @@ pub struct Rows {
     pub live: BooleanBuffer,
     /// The record of each, if rows are not records. An error names the record.
     pub records: Option<Vec<usize>>,
-    /// The number of the source that they come from.
-    pub source: usize,
+    /// The number of the [file](crate::Delivery::files) that they come from.
+    pub file: usize,
+    /// For each column, its flags of [absence](siftload_core::absence), if any row has one. The
+    /// list may end early.
+    pub absences: Vec<Option<UInt8Array>>,
     /// For each record that was set aside on the way, its row, unless its fields are in doubt.
     /// The stored rows with those keys are not [missing](crate::DeleteMissing).
     pub rejected: Vec<Option<usize>>,
@@ -62,11 +65,14 @@ pub struct Parents {
     pub starts: Vec<usize>,
     /// The record of each.
     pub records: Vec<usize>,
+    /// The flags of [absence](siftload_core::absence) of those that say nothing of their rows.
+    pub absences: Option<UInt8Array>,
 }
 
 impl From<RecordBatch> for Rows {
     fn from(batch: RecordBatch) -> Self {
         let live = BooleanBuffer::new_set(batch.num_rows());
-        Self { batch, live, records: None, source: 0, rejected: Vec::new(), parents: None }
+        let (absences, rejected) = Default::default();
+        Self { batch, live, records: None, file: 0, absences, rejected, parents: None }
     }
 }

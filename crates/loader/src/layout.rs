@@ -3,12 +3,17 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch, UInt64Array};
+use arrow::array::{
+    ArrayRef, AsArray, BooleanArray, RecordBatch, TimestampMicrosecondArray, UInt64Array,
+};
 use arrow::buffer::BooleanBuffer;
-use arrow::datatypes::{Field, Schema, UInt8Type};
+use arrow::datatypes::{DataType, Field, Schema, TimeUnit, UInt8Type};
 use siftload_core::spool::numbers;
 
 use crate::error::Result;
+
+/// The type in which a load holds the times of versions.
+pub(crate) const MOMENT: DataType = DataType::Timestamp(TimeUnit::Microsecond, None);
 
 /// A batch whose columns are known by their numbers.
 pub(crate) fn batch_of(columns: Vec<ArrayRef>) -> Result<RecordBatch> {
@@ -35,6 +40,17 @@ pub(crate) mod op {
     pub const SPARE: u8 = 4;
     /// An update or an insert, in any mode.
     pub const CORRECT: u8 = 5;
+    /// A parent has been deleted, and its rows go too.
+    pub const ORPHAN: u8 = 6;
+    /// A parent has been passed over, so its rows are not missing.
+    pub const SPARE_ALL: u8 = 7;
+    /// A parent does not mention its rows, which may or may not mean that it has none.
+    pub const OMIT: u8 = 8;
+
+    /// Whether it stands for a row of the input that is to be loaded.
+    pub fn is_row(op: u8) -> bool {
+        matches!(op, INSERT | UPDATE | DELETE | CORRECT)
+    }
 }
 
 /// What becomes of one cell of a change.
@@ -44,10 +60,25 @@ pub(crate) mod treatment {
     pub const IGNORE: u8 = 1;
     /// Never written.
     pub const ABSENT: u8 = 2;
+    /// The record lacks it, and nobody has said what that means.
+    pub const OMITTED: u8 = 3;
+    /// The same, but a default stands in for it.
+    pub const DEFAULTED: u8 = 4;
+}
+
+/// A change's number has that of its file above this many bits.
+const FILE_SHIFT: u32 = 40;
+
+pub(crate) fn first_number(file: usize) -> u64 {
+    (file as u64) << FILE_SHIFT
+}
+
+pub(crate) fn file_of(number: u64) -> usize {
+    (number >> FILE_SHIFT) as usize
 }
 
 /// Input rows in the table's types: values, a treatment for each, the record, the number in the
-/// input, the operation, and the old key.
+/// input, the operation, the old key, and with `valid-from` the moment.
 #[derive(Clone, Copy)]
 pub(crate) struct Changes {
     pub width: usize,
@@ -67,8 +98,17 @@ impl Changes {
         2 * self.width + 1
     }
 
+    pub fn op(self) -> usize {
+        2 * self.width + 2
+    }
+
+    /// The moments, of changes that have them.
+    pub fn moments(batch: &RecordBatch) -> &TimestampMicrosecondArray {
+        batch.column(batch.num_columns() - 1).as_primitive()
+    }
+
     pub fn ops(self, batch: &RecordBatch) -> &[u8] {
-        batch.column(2 * self.width + 2).as_primitive::<UInt8Type>().values()
+        batch.column(self.op()).as_primitive::<UInt8Type>().values()
     }
 
     pub fn old_key(self, length: usize) -> Vec<usize> {

@@ -1,16 +1,23 @@
 #![doc = include_str!("../README.md")]
 
+mod absent;
 mod address;
+mod clearing;
 mod database;
+mod dates;
+mod delivery;
 #[cfg(feature = "delta")]
 pub mod delta;
 mod design;
 mod error;
 mod fit;
+mod follow;
+mod gather;
 mod input;
 mod layout;
 mod lines;
 mod load;
+mod memo;
 mod merge;
 mod options;
 mod order;
@@ -24,11 +31,13 @@ mod text;
 
 pub use self::parquet::{EncodedRowGroup, Encoder, ParquetFile, RowGroup, RowGroups};
 pub use address::{Address, Database, LineFormat, PostgresUrl};
+pub use delivery::{DeliveredFile, Delivery, FileStatus};
 pub use design::{Design, HISTORY_COLUMNS};
 pub use error::LoadError;
+pub use gather::Gatherer;
 pub use input::{InputColumn, Parents, Rows, Shape};
 pub use lines::LineWriter;
-pub use load::{Appender, Gatherer, Load, Resolved, Stages};
+pub use load::{Appender, Load, Resolved, Stages};
 pub use options::{Compression, DeleteMissing, Ignore, LoadOptions, Mode};
 pub use prepare::{Prepared, equal_to};
 pub use read::{Visitor, read};

@@ -9,12 +9,14 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, RecordBatch, StringArray};
 use arrow::datatypes::{DataType, Field, Schema};
 use arrow::error::ArrowError;
+use bytes::Bytes;
 use serde_json::value::RawValue;
 use siftload_commit::StagedFile;
 use siftload_core::names;
 
 use crate::design::Design;
 use crate::error::{LoadError, Result};
+use crate::memo::SavedMemo;
 use crate::merge::Wanted;
 use crate::parquet::RowGroup;
 use crate::read::{READ_ROWS, Visitor};
@@ -96,7 +98,7 @@ impl LineWriter {
     }
 }
 
-/// Such a file has no room for a stamp, so that lies beside it.
+/// Such a file has no room for a stamp, so that lies beside it, on the line above its memo.
 pub(crate) fn stamp_path(path: &Path) -> PathBuf {
     path.with_file_name(format!(".{}.siftload-ids", path.file_name().unwrap_or_default().display()))
 }
@@ -107,6 +109,7 @@ pub(crate) struct LinesFile<'s> {
     place: Place<'s>,
     stamp_place: Place<'s>,
     stored: Stored,
+    memo: Bytes,
     out: Option<BufWriter<StagedFile>>,
 }
 
@@ -132,9 +135,12 @@ impl<'s> LinesFile<'s> {
         let mut stored = Stored { is_empty: true, ..Stored::default() };
         let mut writer =
             LineWriter { for_spreadsheet: options.spreadsheet, ..LineWriter::new(format) };
+        let mut memo = Bytes::new();
         if let Some(file) = if_there(File::open(path))? {
-            stored.stamp =
-                if_there(fs::read_to_string(stamp_path(path)))?.filter(|stamp| !stamp.is_empty());
+            let beside = if_there(fs::read_to_string(stamp_path(path)))?.unwrap_or_default();
+            let (stamp, rest) = beside.split_once('\n').unwrap_or((&beside, ""));
+            stored.stamp = Some(stamp.to_owned()).filter(|stamp| !stamp.is_empty());
+            memo = rest.to_owned().into();
             let lines = BufReader::new(File::open(path)?).split(b'\n').map_while(Result::ok);
             stored.is_empty = lines
                 .filter(|line| !line.trim_ascii().is_empty())
@@ -152,7 +158,7 @@ impl<'s> LinesFile<'s> {
                 stored.columns = column_names(file, format)?.into_iter().map(column).collect();
             }
         }
-        Ok(Self { path: path.into(), writer, place, stamp_place, stored, out: None })
+        Ok(Self { path: path.into(), writer, place, stamp_place, stored, memo, out: None })
     }
 
     fn copy_old(&self, design: &Design, out: &mut impl Write) -> Result<()> {
@@ -237,6 +243,10 @@ impl Table for LinesFile<'_> {
         &self.stored
     }
 
+    fn memo(&mut self) -> Result<SavedMemo> {
+        Ok(SavedMemo::Bytes(self.memo.clone()))
+    }
+
     fn new_column(&self, field: &Field) -> Result<Column> {
         Ok(Column::new(field.name(), field.data_type().clone()))
     }
@@ -287,10 +297,20 @@ impl Table for LinesFile<'_> {
         Ok(out.write_all(lines.as_bytes())?)
     }
 
-    fn finish(&mut self, _: &Design, _: &Counts, stamp: Option<String>) -> Result<()> {
-        if stamp.is_some() || stamp_path(&self.path).exists() {
+    fn finish(
+        &mut self,
+        _: &Design,
+        _: &Counts,
+        stamp: Option<String>,
+        memo: Option<Bytes>,
+    ) -> Result<()> {
+        let memo = memo.unwrap_or_else(|| self.memo.clone());
+        if stamp.is_some() || !memo.is_empty() || stamp_path(&self.path).exists() {
             let mut file = self.stamp_place.stage()?;
             file.write_all(stamp.unwrap_or_default().as_bytes())?;
+            if !memo.is_empty() {
+                file.write_all(&[b"\n", &memo[..]].concat())?;
+            }
             self.stamp_place.replace(file)?;
         }
         let Some(out) = self.out.take() else { return Ok(()) };

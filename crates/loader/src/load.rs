@@ -1,30 +1,36 @@
 //! One load, from its first row to its staged table.
 
 use arrow::array::RecordBatch;
+use bytes::Bytes;
 use siftload_core::RowError;
-use siftload_core::spool::{Merged, Spool};
+use siftload_core::spool::Spool;
 
+use crate::clearing::Clearing;
 use crate::database::redo::Redo;
 use crate::design::Design;
 use crate::error::Result;
-use crate::layout::{batch_of, whole};
-use crate::merge::{self, Means, Merge};
-use crate::parquet::{RowGroup, RowGroups};
-use crate::report::{Change, Counts, Report, SAMPLES, Sample, SampleCell};
+use crate::memo::Memo;
+use crate::merge::{self, Merge};
+use crate::parquet::RowGroup;
+use crate::report::{Counts, Report, SAMPLES};
 use crate::table::{Packed, Packer, Packing, Table, Updates};
-use crate::text::shown;
-use crate::{LoadOptions, Prepared, Rows, Session, Shape};
+use crate::{Address, Gatherer, Rows, Session};
 
 /// A load that is under way. Rows pass its four [stages](Self::stages), or all at once through
 /// [`push`](Self::push).
 pub struct Load<'s> {
-    session: &'s Session,
-    design: Design,
-    gatherer: Gatherer,
+    pub(crate) session: &'s Session,
+    pub(crate) design: Design,
+    pub(crate) gatherer: Gatherer,
     packer: Packer,
     appender: Appender<'s>,
+    memo: Memo,
+    /// For a load that may empty its table, what its deliveries leave of that.
+    clearing: Option<Clearing>,
     /// The rows that the table had, once it has been cleared.
     cleared: Option<u64>,
+    /// The table of each load that follows it, and the places of their link among what it reports.
+    pub(crate) links: Vec<(Address, Vec<usize>)>,
 }
 
 /// The parts of a load, which may work on different rows at once.
@@ -39,18 +45,6 @@ pub struct Stages<'a, 's> {
     pub appender: &'a mut Appender<'s>,
 }
 
-/// Gathers prepared rows: into groups where they can be written as they come, and else for later.
-pub struct Gatherer {
-    /// None if the rows are written as they come.
-    waiting: Option<Spool>,
-    groups: RowGroups,
-    is_dry: bool,
-    with_samples: bool,
-    report: Report,
-    in_doubt: bool,
-    numbered: u64,
-}
-
 /// Writes packed groups to the table.
 pub struct Appender<'s> {
     table: Box<dyn Table + 's>,
@@ -59,57 +53,13 @@ pub struct Appender<'s> {
 
 /// A load whose effect is known, and is not yet staged.
 pub struct Resolved<'s> {
-    load: Load<'s>,
-    merge: Merge,
+    pub(crate) load: Load<'s>,
+    pub(crate) merge: Merge,
+    /// Unless the table has it already.
+    memo: Option<Bytes>,
     /// Kept where a database may have to be given them again.
     changes: Option<Spool>,
     needs_stamp: bool,
-}
-
-impl Gatherer {
-    /// `first_record` is the number in the whole input of the record that the rows call 0.
-    pub fn push(
-        &mut self,
-        design: &Design,
-        rows: Prepared,
-        first_record: u64,
-    ) -> Result<Option<RowGroup>> {
-        let (layout, count) = (design.changes(), rows.changes.num_rows() as u64);
-        self.report.counts +=
-            Counts { rows: rows.given, rejected: rows.refused, ..Counts::default() };
-        self.in_doubt |= rows.in_doubt;
-        if !design.merges() {
-            self.report.counts.inserted += count;
-            if self.with_samples {
-                self.sample(design, &rows.changes);
-            }
-            if self.is_dry {
-                return Ok(None);
-            }
-        }
-        let Some(waiting) = &mut self.waiting else {
-            return self.groups.push(design.table_rows(&rows.changes)?);
-        };
-        let records = siftload_core::spool::numbers(&rows.changes, layout.record());
-        let mut columns = rows.changes.columns().to_vec();
-        columns[layout.record()] = whole(records.iter().map(|record| record + first_record));
-        columns[layout.number()] = whole(self.numbered..self.numbered + count);
-        self.numbered += count;
-        waiting.push(batch_of(columns)?)?;
-        Ok(None)
-    }
-
-    fn sample(&mut self, design: &Design, changes: &RecordBatch) {
-        for row in 0..changes.num_rows().min(SAMPLES - self.report.samples.len()) {
-            let cell = |column| SampleCell {
-                column: design.column(column).name.clone(),
-                old: None,
-                new: shown(changes.column(column), row),
-            };
-            let cells = (0..design.inputs.len()).map(cell).collect();
-            self.report.samples.push(Sample { change: Change::Insert, cells });
-        }
-    }
 }
 
 impl Appender<'_> {
@@ -128,29 +78,34 @@ impl Appender<'_> {
 impl<'s> Load<'s> {
     pub(crate) fn new(
         session: &'s Session,
-        options: LoadOptions,
-        shape: Shape,
+        mut design: Design,
         mut table: Box<dyn Table + 's>,
+        memo: Memo,
+        clearing: Option<Clearing>,
     ) -> Result<Self> {
-        let design = Design::new(options, shape, table.as_ref())?;
+        // Changes that another pipeline brings are still late or not by the table's own scopes.
+        if !design.options.needs_all_rows() {
+            design.dated_by = design.used_columns(&memo.scope).unwrap_or_default();
+        }
         let packer = Packer(table.packing(&design)?);
         let waits = design.merges() || matches!(packer.0, Packing::Edits);
         let gatherer = Gatherer {
             waiting: waits.then(|| session.spool(design.merges())),
-            groups: RowGroups::default(),
             is_dry: session.is_dry(),
             with_samples: session.means().with_samples,
-            report: Report::default(),
-            in_doubt: false,
-            numbered: 0,
+            ..Gatherer::default()
         };
+        let appender = Appender { table, is_started: false };
         Ok(Self {
             session,
             design,
             gatherer,
             packer,
-            appender: Appender { table, is_started: false },
+            appender,
+            memo,
+            clearing,
             cleared: None,
+            links: Vec::new(),
         })
     }
 
@@ -168,6 +123,23 @@ impl<'s> Load<'s> {
     /// got its stamp.
     pub fn is_empty(&self) -> bool {
         self.appender.table.stored().is_empty
+    }
+
+    /// Whether it empties its table. One that would does not if none of its deliveries is a snapshot in time.
+    pub fn clears(&self) -> bool {
+        self.design.options.clears()
+    }
+
+    /// The files that it knows to be late before it has seen a row, as a load that replaces does.
+    pub fn late_files(&self) -> &[usize] {
+        self.clearing.as_ref().map_or(&[], |clearing| &clearing.late)
+    }
+
+    /// Says why a file's rows are not all known, so that its delivery deletes nothing as missing.
+    pub fn doubt(&mut self, file: usize, reason: impl Into<String>) {
+        let schedule = &mut self.design.schedule;
+        let delivery = schedule.number_of(file);
+        schedule.deliveries[delivery].doubt.get_or_insert_with(|| reason.into());
     }
 
     /// Its parts.
@@ -188,8 +160,7 @@ impl<'s> Load<'s> {
     }
 
     /// Gives it changes that were prepared and numbered by an earlier run.
-    pub(crate) fn restore(&mut self, changes: Spool, in_doubt: bool) {
-        self.gatherer.in_doubt = in_doubt;
+    pub(crate) fn restore(&mut self, changes: Spool) {
         self.gatherer.report.counts.rows = changes.rows() as u64;
         self.gatherer.waiting = Some(changes);
     }
@@ -206,46 +177,69 @@ impl<'s> Load<'s> {
         Ok(())
     }
 
-    /// Ends the input, and works out its effect on the table.
-    pub fn resolve(self) -> Result<Resolved<'s>> {
-        let means = self.session.means().clone();
-        self.resolve_with(&means)
-    }
-
-    /// The same for an input that was cut short, only to learn of its refusals.
+    /// The same as [`resolve`](Self::resolve) for an input that was cut short, only to learn of its refusals.
     pub fn abandon(mut self) -> Result<impl Iterator<Item = Result<RowError>>> {
-        self.gatherer.in_doubt = true;
+        (0..self.design.schedule.file_count())
+            .for_each(|file| self.doubt(file, "it was cut short"));
         Ok(self.resolve()?.refusals())
     }
 
-    pub(crate) fn resolve_with(mut self, means: &Means) -> Result<Resolved<'s>> {
+    /// Ends the input, and works out its effect on the table.
+    pub fn resolve(mut self) -> Result<Resolved<'s>> {
         self.clear()?;
-        let (design, table) = (&self.design, self.appender.table.as_mut());
-        let changes =
-            self.gatherer.waiting.clone().filter(|_| self.session.may_redo(&design.options.to));
-        let mut merge = match self.gatherer.waiting.take_if(|_| design.merges()) {
-            Some(waiting) => merge::merge(design, table, waiting, !self.gatherer.in_doubt, means)?,
-            None => Merge {
-                report: Report::default(),
-                updates: Updates::default(),
-                inserts: Merged::default(),
-                refusals: Merged::default(),
-            },
-        };
+        let files = std::mem::take(&mut self.gatherer.in_doubt);
+        files
+            .into_iter()
+            .for_each(|file| self.doubt(file, "a rejected record has no key that can be trusted"));
+        let (design, gatherer, memo, session) =
+            (&self.design, &mut self.gatherer, &mut self.memo, self.session);
+        let table = self.appender.table.as_mut();
+        if let Some(waiting) = gatherer.waiting.as_mut().filter(|_| gatherer.mentions.is_needed) {
+            rewrite(waiting, |changes| gatherer.mentions.settle(design, &changes))?;
+        }
+        let changes = gatherer.waiting.clone().filter(|_| session.may_redo(&design.options.to));
+        let mut merge = Merge::default();
+        if let Some(waiting) = gatherer.waiting.take_if(|_| design.merges()) {
+            // Details leave it to their parent to tell what is late.
+            let is_led = design.options.parent_key.is_some() && !design.options.needs_all_rows();
+            let keeps_dates = self.clearing.is_none()
+                && !is_led
+                && (design.options.updates() || !design.replace_by.is_empty());
+            merge = merge::merge(design, table, waiting, (memo, keeps_dates), session.means())?;
+        } else if let Some(waiting) = gatherer.waiting.clone() {
+            let inserted = waiting.rows() as u64;
+            for changes in waiting.take(SAMPLES) {
+                gatherer.count_inserts(design, &changes?);
+            }
+            gatherer.report.counts.inserted = inserted;
+        }
         let report = &mut merge.report;
-        report.counts += self.gatherer.report.counts;
-        report.samples.append(&mut self.gatherer.report.samples);
+        report.counts += gatherer.report.counts;
+        report.samples.append(&mut gatherer.report.samples);
+        report.notes.append(&mut gatherer.report.notes);
         if let Some(removed) = self.cleared {
             report.counts += Counts { deleted: removed, removed, ..Counts::default() };
         }
-        if self.gatherer.in_doubt {
-            report.notes.push(format!(
-                "{}: delete-missing deleted nothing, since a rejected record has no key that can be trusted",
-                design.options.to
-            ));
-        }
-        Ok(Resolved { load: self, merge, changes, needs_stamp: false })
+        let Counts { inserted, deleted, .. } = report.counts;
+        let was_empty = table.stored().is_empty || self.cleared.is_some();
+        memo.has_rows = !memo.is_empty()
+            && (inserted > 0
+                || !was_empty
+                    && (deleted == 0 || design.valid_from().is_some() || table.count()? > deleted));
+        let memo = std::mem::take(memo).changed()?;
+        Ok(Resolved { load: self, merge, memo, changes, needs_stamp: false })
     }
+}
+
+/// Puts each batch of a spool through a change.
+pub(crate) fn rewrite(
+    spool: &mut Spool,
+    mut change: impl FnMut(RecordBatch) -> Result<RecordBatch>,
+) -> Result<()> {
+    for batch in std::mem::replace(spool, spool.emptied()) {
+        spool.push(change(batch?)?)?;
+    }
+    Ok(())
 }
 
 impl Resolved<'_> {
@@ -260,6 +254,15 @@ impl Resolved<'_> {
         merge::refusals(self.merge.refusals.clone())
     }
 
+    /// Whether it empties the table for a snapshot that has no row to put there.
+    pub fn only_clears(&self) -> bool {
+        let counts = self.report().counts;
+        let snapshot = self.load.clearing.as_ref().and_then(|clearing| clearing.snapshot);
+        snapshot.is_some_and(|own| {
+            !self.load.gatherer.with_rows.contains(&own) || counts.rows == counts.rejected
+        })
+    }
+
     /// Makes staging write the stamp even if no row changes.
     pub fn needing_stamp(self, needs_stamp: bool) -> Self {
         Self { needs_stamp, ..self }
@@ -268,9 +271,10 @@ impl Resolved<'_> {
     /// Makes it part of the session's commit. `stamp` stays with the rows, for the next load.
     pub fn stage(self, stamp: Option<String>) -> Result<Report> {
         let Load { session, design, mut gatherer, packer, mut appender, .. } = self.load;
-        let Merge { report, updates, inserts, refusals } = self.merge;
+        let Merge { report, updates, inserts, refusals, .. } = self.merge;
         let new_rows = inserts.rows() + gatherer.waiting.as_ref().map_or(0, Spool::rows);
         let is_changed = self.needs_stamp
+            || self.memo.is_some()
             || design.options.clears()
             || design.table.len() > design.kept_columns
             || report.counts.inserted > 0
@@ -279,14 +283,7 @@ impl Resolved<'_> {
             return Ok(report);
         }
         if let Some(changes) = self.changes {
-            let redo = Redo::new(
-                &design,
-                changes,
-                session.means(),
-                refusals.rows(),
-                gatherer.in_doubt,
-                stamp.clone(),
-            );
+            let redo = Redo::new(&design, changes, refusals.rows(), stamp.clone())?;
             session.keep_for_redo(&design, redo)?;
         }
         let unmerged = gatherer.waiting.take().into_iter().flatten();
@@ -308,7 +305,7 @@ impl Resolved<'_> {
         let few = last.take_if(|_| full.is_empty() && !appender.is_started);
         appender.start(&design, updates.unwrap_or_default(), few)?;
         append_all(&design, &packer, &mut appender, full.into_iter().chain(last).collect())?;
-        appender.table.finish(&design, &report.counts, stamp)?;
+        appender.table.finish(&design, &report.counts, stamp, self.memo)?;
         Ok(report)
     }
 }

@@ -106,6 +106,22 @@ pub struct LoadOptions {
     pub compression: Compression,
     /// A CSV file is for a spreadsheet, which must take none of its text for a formula.
     pub spreadsheet: bool,
+    /// A delivery that changes more than this of the table's rows, or of a scope's, stops the load.
+    #[serde(default)]
+    pub max_updated: Option<Limit>,
+    /// In a history, the column that says when each version begins.
+    #[serde(default)]
+    pub valid_from: Option<String>,
+    /// The columns whose change opens no version, and is no update to `max_updated`.
+    #[serde(default)]
+    pub untracked: Vec<String>,
+    /// A column to add, with the time of the run that last changed the row.
+    #[serde(default)]
+    pub run_into: Option<String>,
+    /// For rows that [follow](crate::Load::follow) those of another load, the columns that tell
+    /// which row of that one they belong to. There may be none.
+    #[serde(default)]
+    pub parent_key: Option<Vec<String>>,
 }
 
 impl LoadOptions {
@@ -130,6 +146,11 @@ impl LoadOptions {
             allow_empty: false,
             compression: Compression::default(),
             spreadsheet: false,
+            max_updated: None,
+            valid_from: None,
+            untracked: Vec::new(),
+            run_into: None,
+            parent_key: None,
         }
     }
 
@@ -146,6 +167,16 @@ impl LoadOptions {
     /// Whether a row may change a stored one.
     pub fn updates(&self) -> bool {
         self.mode.corrects() || (self.mode == Mode::Append && self.operation.is_some())
+    }
+
+    /// Whether a row that it is given again would be there twice, or be refused.
+    pub fn accumulates(&self) -> bool {
+        self.mode == Mode::Append && !self.delete_first && self.replace_by.is_empty()
+    }
+
+    /// Whether the rows of a parent go, or are closed, when that is deleted.
+    pub fn goes_with_parent(&self) -> bool {
+        !self.replace_by.is_empty() || self.mode == Mode::History
     }
 
     /// The rule that one column has of its own.
@@ -176,6 +207,12 @@ impl LoadOptions {
             ),
             ("delete-missing", self.delete_missing.is_some() && !corrects, CORRECTS),
             ("order-by", self.order_by.is_some() && !updates, UPDATES),
+            ("max-updated", self.max_updated.is_some() && !updates, UPDATES),
+            (
+                "valid-from",
+                self.valid_from.is_some() && self.mode != Mode::History,
+                r#"needs mode="history""#,
+            ),
             ("ignore-nulls", self.ignore.nulls && !updates, UPDATES),
             ("ignore-value", self.ignore.value.is_some() && !updates, UPDATES),
             (
@@ -200,8 +237,8 @@ impl LoadOptions {
             ),
             (
                 "replace-by",
-                replaces_by && !matches!(self.mode, Mode::Append | Mode::AutoCorrect),
-                r#"needs mode="append" or "auto-correct""#,
+                replaces_by && self.mode == Mode::Replace,
+                r#"cannot stand beside mode="replace""#,
             ),
             (
                 "replace-by",

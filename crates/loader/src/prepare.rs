@@ -4,27 +4,31 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow::array::{
-    Array, ArrayRef, AsArray, BooleanArray, NullArray, RecordBatch, StringArray, UInt8Array,
-    make_comparator, new_null_array,
+    Array, ArrayRef, AsArray, BooleanArray, NullArray, RecordBatch, StringArray,
+    TimestampMicrosecondArray, UInt8Array, make_comparator, new_null_array,
 };
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::{filter_record_batch, interleave};
 use arrow::datatypes::DataType;
 use siftload_core::value::{Fault, Marks};
-use siftload_core::{Quoted, RowError};
+use siftload_core::{Quoted, RowError, absence};
 
+use crate::Mode;
 use crate::design::Design;
-use crate::error::Result;
-use crate::layout::{batch_of, op, treatment, whole};
+use crate::error::{LoadError, Result};
+use crate::layout::{MOMENT, batch_of, op, treatment, whole};
 use crate::table::Column;
 use crate::text::{shown, to_text};
-use crate::{Parents, Rows, fit, order};
+use crate::{FileStatus, Parents, Rows, absent, fit, order};
 
 /// Rows that are ready for [`Gatherer::push`](crate::Gatherer::push).
 #[derive(Debug)]
 pub struct Prepared {
     /// [Changes](crate::layout::Changes), not yet numbered.
     pub(crate) changes: RecordBatch,
+    pub(crate) file: usize,
+    /// What some of the rows, live or not, have a value for.
+    pub(crate) mentions: Vec<absent::Mention>,
     pub(crate) given: u64,
     pub(crate) refused: u64,
     /// A row was set aside, and it is not known which stored row it was for.
@@ -49,6 +53,38 @@ struct Work<'a> {
 impl Design {
     /// Fits rows to the table, and refuses those that are wrong in themselves.
     pub fn prepare(&self, rows: &Rows) -> Result<Prepared> {
+        if rows.file >= self.schedule.file_count() {
+            return Err(LoadError::Mismatch(
+                "the rows are from a file that no delivery has".into(),
+            ));
+        } else if self.schedule.file(rows.file).status == FileStatus::Skipped {
+            let (mentions, errors) = Default::default();
+            let changes = RecordBatch::new_empty(self.schema.clone());
+            return Ok(Prepared {
+                changes,
+                file: rows.file,
+                mentions,
+                given: 0,
+                refused: 0,
+                in_doubt: false,
+                errors,
+            });
+        }
+        self.prepare_taken(rows)
+    }
+
+    /// A batch with the columns of its changes, and no rows.
+    pub(crate) fn no_changes(&self) -> Result<RecordBatch> {
+        Ok(self.prepare_taken(&RecordBatch::new_empty(self.input_schema()?).into())?.changes)
+    }
+
+    /// The columns that it is given, without that of `run-into`.
+    pub(crate) fn input_schema(&self) -> Result<arrow::datatypes::SchemaRef> {
+        let given = self.shape.columns.len() - usize::from(self.run_into.is_some());
+        Ok(self.shape.schema.project(&Vec::from_iter(0..given))?.into())
+    }
+
+    fn prepare_taken(&self, rows: &Rows) -> Result<Prepared> {
         let ops = vec![op::INSERT; rows.batch.num_rows()];
         let mut work = Work {
             design: self,
@@ -65,6 +101,8 @@ impl Design {
             .map(|(&input, &column)| work.fit(input, self.column(column), true))
             .collect::<Result<Vec<_>>>()?;
         work.check_nulls(&columns, &treatments, &old_key)?;
+        let moments = self.moment.map(|input| work.moments(input)).transpose()?;
+        let mentions = absent::mentions(&treatments, rows.parents.as_ref());
 
         let records = rows.records.as_deref();
         let record = |row: usize| records.map_or(row, |records| records[row]);
@@ -90,13 +128,15 @@ impl Design {
             Arc::new(NullArray::new(ops.len())),
             Arc::new(UInt8Array::from(ops)),
         ]);
-        columns.extend(old_key);
+        columns.extend(old_key.into_iter().chain(moments));
         let changes = match &parents {
             Some(parents) => self.with_clears(columns, &wanted, parents, &mut errors)?,
             None => filter_record_batch(&batch_of(columns)?, &wanted)?,
         };
         Ok(Prepared {
             changes,
+            file: rows.file,
+            mentions,
             given: rows.live.count_set_bits() as u64,
             refused,
             in_doubt,
@@ -115,7 +155,9 @@ impl Design {
         let (count, layout) = (parents.starts.len(), self.changes());
         let mut clears: Vec<ArrayRef> =
             columns.iter().map(|column| new_null_array(column.data_type(), count)).collect();
-        let mut live: Vec<bool> = parents.live.iter().collect();
+        let flags = |parent| parents.absences.as_ref().map_or(0, |flags| flags.value(parent));
+        let speaks = |(parent, is_live)| is_live && flags(parent) & absence::KEEP == 0;
+        let mut live: Vec<bool> = parents.live.iter().enumerate().map(speaks).collect();
         let end = |parent: usize| parents.starts.get(parent + 1).copied().unwrap_or(wanted.len());
         for (&column, keys) in self.replace_by.iter().zip(&parents.keys) {
             let (input, stored) = (self.inputs[column], self.column(column));
@@ -133,7 +175,8 @@ impl Design {
         }
         errors.sort_by_key(|error| (error.row, error.field.is_none()));
         clears[layout.record()] = whole(parents.records.iter().map(|&record| record as u64));
-        clears[layout.number() + 1] = Arc::new(UInt8Array::from(vec![op::CLEAR; count]));
+        let op_of = |parent| if flags(parent) == absence::UNDECIDED { op::OMIT } else { op::CLEAR };
+        clears[layout.op()] = Arc::new(UInt8Array::from_iter_values((0..count).map(op_of)));
         let order: Vec<(usize, usize)> = (0..count)
             .flat_map(|parent| {
                 let rows = (parents.starts[parent]..end(parent)).filter(|&row| wanted.value(row));
@@ -194,10 +237,26 @@ impl Work<'_> {
     fn fit_values(&mut self) -> Result<Vec<ArrayRef>> {
         let design = self.design;
         let fit = |(column, &input): (usize, &usize)| {
+            if design.run_into == Some(column) {
+                let now: ArrayRef =
+                    Arc::new(TimestampMicrosecondArray::from_value(design.now, self.ops.len()));
+                return Ok(fit::convert(&now, design.column(column), fit::POINT)?.0);
+            }
             let finds = design.finder().contains(&column) || design.order_by == Some(column);
             self.fit(input, design.column(column), finds)
         };
         design.inputs.iter().enumerate().map(fit).collect()
+    }
+
+    /// When the version of each row begins. A deletion may leave that to its delivery.
+    fn moments(&mut self, input: usize) -> Result<ArrayRef> {
+        let moments = self.fit(input, &Column::new("valid_from", MOMENT), true)?;
+        for row in nulls(&moments) {
+            if self.ops[row] != op::DELETE {
+                self.refuse(row, input, "a version needs a date to be valid from");
+            }
+        }
+        Ok(moments)
     }
 
     /// A deletion needs only the columns by which it `finds` its row.
@@ -219,6 +278,10 @@ impl Work<'_> {
     fn treatments(&self, fitted: &[ArrayRef]) -> Result<Vec<Option<Vec<u8>>>> {
         let (design, mut all) = (self.design, Vec::new());
         for (column, &input) in design.inputs.iter().enumerate() {
+            if design.is_structural(column) {
+                all.push(None);
+                continue;
+            }
             let (name, follows) =
                 (design.shape.schema.field(input).name(), &design.shape.columns[input].follows);
             let is_plain = follows.is_empty() || design.options.own_ignore(name).is_some();
@@ -227,7 +290,7 @@ impl Work<'_> {
             let joint = own.collect::<Result<Option<Vec<_>>>>()?.and_then(|own| {
                 own.into_iter().reduce(|a, b| a.into_iter().zip(b).map(|(a, b)| a.min(b)).collect())
             });
-            all.push(joint.filter(|_| !design.is_structural(column)));
+            all.push(joint);
         }
         Ok(all)
     }
@@ -237,7 +300,7 @@ impl Work<'_> {
         let (design, own) = (self.design, &self.design.shape.columns[input]);
         let name = design.shape.schema.field(input).name();
         let ignore = design.options.own_ignore(name).unwrap_or(&design.options.ignore);
-        if !ignore.nulls && ignore.value.is_none() && own.lacking_in.is_empty() {
+        if !ignore.nulls && ignore.value.is_none() && !own.may_be_absent {
             return Ok(None);
         }
         let stored = design.inputs.iter().position(|&other| other == input);
@@ -252,10 +315,11 @@ impl Work<'_> {
             }
             equal.set_indices().for_each(|row| cells[row] = treatment::IGNORE);
         }
-        if own.lacking_in.contains(&self.rows.source) {
-            nulls(values).for_each(|row| cells[row] = treatment::ABSENT);
-        } else if ignore.nulls {
+        if ignore.nulls {
             nulls(values).for_each(|row| cells[row] = treatment::IGNORE);
+        }
+        if let Some(Some(flags)) = self.rows.absences.get(input) {
+            absent::treat(&mut cells, values, flags);
         }
         Ok(Some(cells))
     }
@@ -332,7 +396,11 @@ impl Work<'_> {
 
     /// The rows that go on, and whether one that was set aside has no key to spare a row by.
     fn wanted(&mut self) -> (BooleanArray, bool) {
-        let spares = self.design.options.delete_missing.is_some();
+        let options = &self.design.options;
+        let deletes_missing = options.delete_missing.is_some()
+            && self.design.schedule.delivery_of(self.rows.file).is_complete;
+        let spares =
+            deletes_missing || (options.mode == Mode::History && !options.replace_by.is_empty());
         if self.errors.is_empty() && !spares {
             return (BooleanArray::new(self.rows.live.clone(), None), false);
         }
@@ -342,7 +410,7 @@ impl Work<'_> {
             let has_key =
                 |row: &usize| !self.design.keyless && self.keyless.binary_search(row).is_err();
             let is_known = row.as_ref().is_some_and(has_key);
-            in_doubt |= spares && !is_known;
+            in_doubt |= deletes_missing && !is_known;
             if let Some(row) = row {
                 (wanted[row], self.ops[row]) = (spares && is_known, op::SPARE);
             }
@@ -375,8 +443,9 @@ pub fn equal_to(values: &ArrayRef, marker: &str, marks: Marks) -> Result<Boolean
 
 impl Design {
     /// Whether rows are found, grouped or ordered by a column, so that no value of it is ignored.
-    fn is_structural(&self, column: usize) -> bool {
-        [&self.key, &self.input_key, &self.replace_by].iter().any(|own| own.contains(&column))
-            || self.order_by == Some(column)
+    pub(crate) fn is_structural(&self, column: usize) -> bool {
+        let sets = [&self.key, &self.input_key, &self.replace_by, &self.parent_key, &self.scope];
+        sets.iter().any(|own| own.contains(&column))
+            || [self.order_by, self.run_into].contains(&Some(column))
     }
 }

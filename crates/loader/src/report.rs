@@ -24,6 +24,8 @@ pub struct Counts {
     pub rejected: u64,
     /// The input rows, among the others, that were older than the stored row.
     pub stale: u64,
+    /// The input rows, among the unchanged, that came in a late delivery, or whose parent was not loaded.
+    pub withheld: u64,
 }
 
 impl std::ops::AddAssign for Counts {
@@ -37,6 +39,14 @@ impl std::ops::AddAssign for Counts {
         self.duplicates += other.duplicates;
         self.rejected += other.rejected;
         self.stale += other.stale;
+        self.withheld += other.withheld;
+    }
+}
+
+impl Counts {
+    pub(crate) fn withhold(&mut self, rows: usize) {
+        self.withheld += rows as u64;
+        self.unchanged += rows as u64;
     }
 }
 

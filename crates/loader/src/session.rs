@@ -10,15 +10,18 @@ use siftload_commit::{Disk, StagedFile, Target, Transaction};
 use siftload_core::flow::lock;
 use siftload_core::spool::{Budget, Spool};
 
+use crate::clearing::Clearing;
 use crate::database::redo::{Record, Recovery, Redo};
 use crate::database::{self, Connection};
+use crate::delivery::Schedule;
 use crate::design::Design;
 use crate::error::{LoadError, Result};
 use crate::lines::{LinesFile, stamp_path};
+use crate::memo::Memo;
 use crate::merge::Means;
 use crate::parquet::ParquetTable;
-use crate::table::Table;
-use crate::{Address, Database, Load, LoadOptions, Mode, Shape};
+use crate::table::{Column, Table};
+use crate::{Address, Database, Delivery, Load, LoadOptions, Mode, Shape};
 
 /// Rows that only wait for their turn gain little from memory.
 const QUEUE_BYTES: usize = 32 << 20;
@@ -155,16 +158,16 @@ impl Session {
         };
         let mut databases = databases.into_iter().map(open).collect::<Result<Vec<_>>>()?;
         databases.sort_by_key(|database| database.target);
-        Ok(Self { transaction, targets, ..Self::on(databases, options) })
+        Ok(Self { transaction, targets, ..Self::on(databases, options, micros_now()) })
     }
 
     /// A session with no files.
-    pub(crate) fn on(databases: Vec<OpenDatabase>, options: SessionOptions) -> Self {
+    pub(crate) fn on(databases: Vec<OpenDatabase>, options: SessionOptions, now: i64) -> Self {
         let disk = options.disk.clone();
         let means = Means {
             memory: options.memory,
             budget: Budget::new(options.memory / 2).asking(move || disk.go_on()),
-            now: micros_now(),
+            now,
             with_samples: options.dry_run || options.samples,
         };
         Self { databases, transaction: None, targets: Vec::new(), options, means }
@@ -182,10 +185,51 @@ impl Session {
             .ok_or_else(not_locked)
     }
 
-    /// Starts the load of one of its tables. Each takes one load.
+    /// Starts the load of one of its tables, with an input that is one complete delivery. Each
+    /// table takes one load.
     pub fn load(&self, options: LoadOptions, shape: Shape) -> Result<Load<'_>> {
-        let table = self.table(&options, &shape.schema)?;
-        Load::new(self, options, shape, table)
+        self.load_deliveries(options, shape, vec![Delivery::default()])
+    }
+
+    /// The same for several deliveries. The result is that of one load for each, in turn.
+    pub fn load_deliveries(
+        &self,
+        mut options: LoadOptions,
+        mut shape: Shape,
+        deliveries: Vec<Delivery>,
+    ) -> Result<Load<'_>> {
+        if let Some((attribute, why)) = options.conflicts().first() {
+            return Err(LoadError::Mismatch(format!("{attribute} {why}")));
+        }
+        let mut table = self.table(&options, &shape.schema)?;
+        let (mut memo, is_lost) = Memo::read(table.as_mut())?;
+        let mut schedule = Schedule::new(deliveries, options.needs_all_rows());
+        let plan = || Clearing::plan(&options, &mut schedule, &mut memo);
+        let mut clearing = options.clears().then(plan).transpose()?;
+        let mut notes =
+            clearing.as_mut().map(|own| std::mem::take(&mut own.notes)).unwrap_or_default();
+        notes.extend(is_lost.then(|| {
+            format!("{}: another program has rewritten it, so it has forgotten its deletions and the dates of its deliveries", options.to)
+        }));
+        if clearing.as_ref().is_some_and(|clearing| clearing.snapshot.is_none()) {
+            options.delete_first = false;
+            if options.mode == Mode::Replace {
+                // The table stays as it is, even if the input has other columns.
+                options = LoadOptions {
+                    compression: options.compression,
+                    ..LoadOptions::new(options.to, Mode::Append)
+                };
+                (0..schedule.file_count()).for_each(|file| schedule.skip(file));
+                table = self.table(&options, &shape.schema)?;
+                let fields: Vec<_> = table.stored().columns.iter().map(Column::field).collect();
+                shape =
+                    if fields.is_empty() { shape } else { Arc::new(Schema::new(fields)).into() };
+            }
+        }
+        let design = Design::new(options, shape, schedule, self.means.now, table.as_ref())?;
+        let mut load = Load::new(self, design, table, memo, clearing)?;
+        load.gatherer.report.notes = notes;
+        Ok(load)
     }
 
     /// What a load would give as its [`stamp`](Load::stamp) and [`is_empty`](Load::is_empty).

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::{DataType, Field, Metadata};
+use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use siftload_core::spool::Merged;
 use siftload_core::value::Fault;
@@ -11,6 +12,7 @@ use siftload_core::value::Fault;
 use crate::design::Design;
 use crate::error::{LoadError, Result};
 use crate::lines::LineWriter;
+use crate::memo::SavedMemo;
 use crate::merge::Wanted;
 use crate::parquet::{EncodedRowGroup, Encoder, RowGroup};
 use crate::report::Counts;
@@ -81,9 +83,10 @@ pub(crate) struct Stored {
     pub is_empty: bool,
 }
 
-/// The name under which a file table keeps its key, and that of its stamp.
+/// The names under which a file table keeps its key, its stamp, and where its memo is.
 pub(crate) const KEY: &str = "siftload.key";
 pub(crate) const STAMP: &str = "siftload.ids";
+pub(crate) const MEMO: &str = "siftload.memo";
 
 #[derive(Serialize, Deserialize)]
 struct SavedKey {
@@ -159,6 +162,8 @@ pub(crate) fn foreign_package() -> LoadError {
 pub(crate) trait Table: Send {
     fn stored(&self) -> &Stored;
 
+    fn memo(&mut self) -> Result<SavedMemo>;
+
     /// Whether a load that replaces the rows replaces the columns too.
     fn replaces_columns(&self) -> bool {
         true
@@ -198,5 +203,12 @@ pub(crate) trait Table: Send {
 
     fn append(&mut self, design: &Design, rows: Package) -> Result<()>;
 
-    fn finish(&mut self, design: &Design, counts: &Counts, stamp: Option<String>) -> Result<()>;
+    /// `memo` takes the place of the table's own, if it is given. An empty one is none.
+    fn finish(
+        &mut self,
+        design: &Design,
+        counts: &Counts,
+        stamp: Option<String>,
+        memo: Option<Bytes>,
+    ) -> Result<()>;
 }

@@ -14,5 +14,5 @@ mod types;
 pub use expression::{Evaluated, Expression};
 pub use formula::{Formula, FormulaError};
 pub use functions::function_names;
-pub use lookup::Lookup;
+pub use lookup::{Lookup, LookupCounts};
 pub use operation::{Applied, Operation};

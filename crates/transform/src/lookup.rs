@@ -31,6 +31,34 @@ pub struct Lookup {
     /// For each column that it gives, its pieces, or after sealing its one array.
     columns: Vec<Vec<ArrayRef>>,
     locations: Vec<Location>,
+    rejects_misses: bool,
+}
+
+/// How the keys of some rows have fared in a lookup. A key with a null is none.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct LookupCounts {
+    /// All of them.
+    pub values: u64,
+    /// Those that the table does not have.
+    pub unmatched: u64,
+    /// The first few different ones among those.
+    pub examples: Vec<String>,
+}
+
+impl LookupCounts {
+    const EXAMPLES: usize = 5;
+
+    /// Adds those of later rows.
+    pub fn add(&mut self, later: &Self) {
+        (self.values, self.unmatched) =
+            (self.values + later.values, self.unmatched + later.unmatched);
+        later.examples.iter().for_each(|key| self.note(|| key.clone()));
+    }
+
+    fn note(&mut self, key: impl FnOnce() -> String) {
+        let key = (self.examples.len() < Self::EXAMPLES).then(key);
+        self.examples.extend(key.filter(|key| !self.examples.contains(key)));
+    }
 }
 
 impl Lookup {
@@ -72,7 +100,13 @@ impl Lookup {
             index: HashTable::new(),
             columns,
             locations: Vec::new(),
+            rejects_misses: false,
         })
+    }
+
+    /// Makes it an error that the table does not have a key.
+    pub fn rejecting_misses(self, rejects_misses: bool) -> Self {
+        Self { rejects_misses, ..self }
     }
 
     /// Takes the live rows of a batch, whose keys and columns are in these slots. Rows whose key
@@ -145,19 +179,29 @@ impl Lookup {
         live: &BooleanBuffer,
     ) -> Result<Applied, ArrowError> {
         let (rows, whole, mut errors) = self.read_keys(keys, live, |(_, own, _)| own)?;
+        let mut counts =
+            LookupCounts { values: whole.count_set_bits() as u64, ..LookupCounts::default() };
+        let value =
+            |row| keys.iter().map(|column| shown(column, row)).collect::<Vec<_>>().join(", ");
+        let error = |row: usize, reason: String| {
+            let fields: Vec<&str> = self.keys.iter().map(|(name, ..)| name.as_str()).collect();
+            RowError::in_field(row, &fields.join(", "), &value(row), reason)
+        };
         let find = |row: usize| {
             let key = whole.value(row).then(|| rows.row(row))?;
-            let &(first, second) = self.index.find(self.hasher.hash_one(key), |entry| {
-                self.stored_keys.row(entry.0 as usize) == key
-            })?;
+            let is_it = |entry: &(u32, _)| self.stored_keys.row(entry.0 as usize) == key;
+            let Some(&(first, second)) = self.index.find(self.hasher.hash_one(key), is_it) else {
+                counts.unmatched += 1;
+                counts.note(|| value(row));
+                errors.extend(
+                    self.rejects_misses.then(|| error(row, "the lookup finds no row".into())),
+                );
+                return None;
+            };
             if let Some(second) = second {
                 let [first, second] = [first, second].map(|row| &self.locations[row as usize]);
-                let value: Vec<String> = keys.iter().map(|column| shown(column, row)).collect();
-                let field: Vec<&str> = self.keys.iter().map(|(name, ..)| name.as_str()).collect();
-                errors.push(RowError::in_field(
+                errors.push(error(
                     row,
-                    &field.join(", "),
-                    &value.join(", "),
                     format!("the lookup finds several rows: {first} and {second}"),
                 ));
             }
@@ -168,7 +212,12 @@ impl Lookup {
             [whole] => take(whole, &places, None),
             _ => Err(ArrowError::InvalidArgumentError("the lookup was not sealed".into())),
         });
-        Ok(Applied { columns: columns.collect::<Result<_, _>>()?, kept: None, errors })
+        Ok(Applied {
+            columns: columns.collect::<Result<_, _>>()?,
+            kept: None,
+            errors,
+            lookup: Some(counts),
+        })
     }
 }
 

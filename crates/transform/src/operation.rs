@@ -8,7 +8,7 @@ use siftload_core::{Quoted, RowError};
 
 use crate::lookup::shown;
 use crate::rows::{Arg, truths};
-use crate::{Expression, Lookup, lists};
+use crate::{Expression, Lookup, LookupCounts, lists};
 
 /// What a step does with its input columns. The inputs of an expression are its fields.
 #[derive(Debug)]
@@ -46,6 +46,8 @@ pub struct Applied {
     pub kept: Option<BooleanBuffer>,
     /// The errors of live rows.
     pub errors: Vec<RowError>,
+    /// For a lookup, what it has found.
+    pub lookup: Option<LookupCounts>,
 }
 
 impl Operation {
@@ -118,7 +120,7 @@ impl Operation {
             .collect();
         let holds = || truths(&Arg::column(result.values.clone()), live.len());
         Ok(match self {
-            Self::Filter(_) => Applied { columns: Vec::new(), kept: Some(holds()), errors },
+            Self::Filter(_) => Applied { kept: Some(holds()), errors, ..Applied::default() },
             Self::Assert(_) => {
                 let verdict = |row| if result.values.is_null(row) { "null" } else { "false" };
                 errors.extend(
@@ -128,7 +130,7 @@ impl Operation {
                 );
                 Applied { errors, ..Applied::default() }
             }
-            _ => Applied { columns: vec![result.values], kept: None, errors },
+            _ => Applied { columns: vec![result.values], errors, ..Applied::default() },
         })
     }
 }

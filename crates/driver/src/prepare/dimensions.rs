@@ -2,7 +2,7 @@
 
 use super::{Declared, Loader, Origin, fill_lookups};
 use crate::error::Error;
-use crate::{Settings, engine};
+use crate::{Settings, engine, feed};
 use siftload_core::{SourceFile, Unit, flow};
 use siftload_dimensions::{Checked, DimensionOptions, Places, TableReader, forge};
 use siftload_dsl::Span;
@@ -40,6 +40,7 @@ impl Loader {
                 Values::Forge(path) => {
                     let name =
                         Arc::new(SourceFile { name: path.display().to_string(), unit: Unit::Line });
+                    self.watch(&path);
                     let file = File::open(&path).map_err(Error::reading(&path));
                     self.inputs.push(path.clone());
                     self.attempt(
@@ -83,10 +84,14 @@ impl Loader {
             work.parts.iter().try_for_each(|part| reader.read(&part.batch))?;
             Ok(conventions.check(&work.origins, work.sightings)?)
         });
-        let streamed = self
-            .project
-            .pool
-            .install(|| engine::stream(&plan, &sources, &mut [], Settings::BATCH_ROWS, tail));
+        let streamed = self.project.pool.install(|| {
+            engine::stream(
+                &plan,
+                feed::chunks(&plan, &sources, Settings::BATCH_ROWS)?,
+                &mut [],
+                tail,
+            )
+        });
         let (values, places) = self.attempt(streamed.and_then(|()| Ok(reader.finish()?)))?;
         let is_empty = values.declared().values().len() == 0;
         self.project.notes.extend(

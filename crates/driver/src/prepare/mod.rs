@@ -22,7 +22,7 @@ use siftload_extract::{Conventions, ExtractError, Parsed, Source};
 use siftload_transform::Operation;
 
 use crate::error::{Error, Result};
-use crate::loaded::Inputs;
+use crate::inputs::{Inputs, SetAside, Version};
 use crate::{Event, Settings};
 
 /// Far above any pipeline; what is larger is a data file that was named by mistake.
@@ -33,7 +33,8 @@ pub struct Pipeline {
     pub(crate) project: Project,
     pub(crate) sources: Vec<Source>,
     pub(crate) plan: Plan,
-    /// With `skip-loaded`.
+    pub(crate) path: PathBuf,
+    /// Unless it is a Forge project.
     pub(crate) inputs: Option<Inputs>,
 }
 
@@ -53,6 +54,8 @@ pub(crate) struct Project {
     pub has_forge_state: bool,
     /// The loads keep their first changes.
     pub samples: bool,
+    /// The files that it reads besides the [`Inputs`], each as it was before that.
+    watched: Vec<(PathBuf, Version)>,
 }
 
 pub(crate) struct Declared {
@@ -69,6 +72,14 @@ pub(crate) enum Origin {
 impl Pipeline {
     /// Reads the pipeline at `path`.
     pub fn open(path: &Path, settings: Settings) -> Result<Self> {
+        Self::open_without(path, settings, SetAside::new())
+    }
+
+    pub(crate) fn open_without(
+        path: &Path,
+        settings: Settings,
+        set_aside: SetAside,
+    ) -> Result<Self> {
         let (mut loader, mut syntax) = Loader::start(path, settings)?;
         let mut declared = loader.dimensions(&mut syntax);
         if let Some(project) = &mut syntax.forge {
@@ -81,16 +92,24 @@ impl Pipeline {
         }
         let Project { pool, settings, diagnostics, .. } = &loader.project;
         let inputs = (diagnostics.errors() == 0)
-            .then(|| pool.install(|| Inputs::find(&mut syntax, settings.reload)));
+            .then(|| pool.install(|| Inputs::find(&mut syntax, settings.reload, set_aside)));
         let inputs = inputs.and_then(|found| loader.attempt(found)).flatten();
         let (mut plan, sources) = loader.bind(&mut syntax, &mut declared)?;
+        if let (Some(inputs), Some(failure), Project { pool, settings, .. }) =
+            (&inputs, &loader.failure, &loader.project)
+        {
+            let damaged = pool.install(|| inputs.damaged(failure, settings))?;
+            if !damaged.is_empty() {
+                return Self::open_without(path, settings.clone(), damaged);
+            }
+        }
         loader.check_outputs(&syntax);
         let of_lookups =
             sources.iter().skip(syntax.flow.sources.len()).flatten().flat_map(Source::notes);
         loader.project.notes.extend(of_lookups);
         let project = loader.finish(declared)?;
         let sources = fill_lookups(&mut plan.flow, sources.into_iter().flatten().collect())?;
-        Ok(Self { project, sources, plan, inputs })
+        Ok(Self { project, sources, plan, path: path.into(), inputs })
     }
 
     /// Its sources, in order.
@@ -109,6 +128,10 @@ impl Project {
         let (mut loader, mut syntax) = Loader::start(path, settings)?;
         let declared = loader.dimensions(&mut syntax);
         loader.finish(declared)
+    }
+
+    pub fn check_unchanged(&self) -> Result<()> {
+        self.watched.iter().try_for_each(|(path, version)| version.check(path))
     }
 }
 
@@ -206,6 +229,7 @@ impl Loader {
             }),
             ids: None,
             samples: false,
+            watched: Vec::new(),
             has_forge_state: syntax
                 .forge
                 .iter()
@@ -301,7 +325,16 @@ impl Loader {
         outcome.map_err(|error| self.failure = self.failure.take().or(Some(error))).ok()
     }
 
+    fn watch(&mut self, path: &Path) {
+        self.project.watched.extend(Version::of(path).map(|version| (path.into(), version)));
+    }
+
     fn open_sources(&mut self, flow: &syntax::Flow) -> Vec<Option<Source>> {
+        let unlisted = flow.files().filter(|source| source.options.only.is_none());
+        unlisted
+            .flat_map(|source| siftload_extract::list(&source.options))
+            .flatten()
+            .for_each(|path| self.watch(&path));
         let open = |source: &syntax::Source| match Source::open(source.options.clone()) {
             Err(error @ ExtractError::UnknownFormat { .. }) => {
                 self.project.diagnostics.error(&source.span, error.to_string());

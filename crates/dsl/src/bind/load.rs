@@ -8,7 +8,7 @@ use siftload_loader::{InputColumn, LoadOptions, Shape};
 use siftload_transform::Operation;
 
 use super::Binder;
-use crate::plan::{Load, Projection, Step};
+use crate::plan::{Load, Parent, Projection, Step};
 use crate::syntax;
 
 impl Binder<'_> {
@@ -41,6 +41,21 @@ impl Binder<'_> {
                     .help("rename one of them first");
             }
         }
+        if let Some(name) = options
+            .run_into
+            .as_ref()
+            .filter(|run| columns.iter().any(|(name, _)| names::same(name, run)))
+        {
+            let message =
+                format!("run-into would give the table a second column named {}", Quoted(name));
+            self.diagnostics.error(&load.options.span, message);
+        }
+        let provenance =
+            columns.iter().filter(|(_, column)| self.scope.slots[column.slot].is_provenance);
+        let is_stored = |name: &String| Some(name) != options.valid_from.as_ref();
+        let provenance: Vec<String> =
+            provenance.map(|(name, _)| name.clone()).filter(is_stored).collect();
+        options.value.untracked.extend(provenance);
         if columns.is_empty() && !self.scope.incomplete {
             self.diagnostics.error(&load.options.span, "no field is left to load");
         }
@@ -61,17 +76,63 @@ impl Binder<'_> {
         let (inputs, options) =
             (obeyed.unwrap_or_else(|| self.describe(&mut columns, &options)), options.value);
         self.check_names(load, &columns, stored);
+        let absences = columns
+            .iter()
+            .map(|(_, column)| self.scope.slots[column.slot].absences.clone())
+            .collect();
         let fields = self.project(columns);
         let shape = Shape { schema: fields.schema.clone(), columns: inputs };
-        let lacking_in = self.lacking(detail);
-        self.loads.push(Load { options, fields, shape, replace_by, lacking_in, id_columns });
+        let parents = replace_by.iter().map(|column| column.depth).max().unwrap_or(0);
+        let detail_absences = self.detail_absences(detail, parents);
+        self.loads.push(Load {
+            options,
+            fields,
+            shape,
+            replace_by,
+            absences,
+            detail_absences,
+            parent: None,
+            id_columns,
+        });
         self.steps.push(Step::Tap);
     }
 
-    /// The sources that lack a detail table.
-    fn lacking(&self, table: usize) -> Vec<usize> {
-        let table = self.scope.tables[table].table;
-        if table.depth == 0 { Vec::new() } else { self.scope.slots[table.shape].lacking_in.clone() }
+    /// The flags of the rows at some depth that say nothing of a detail table below them.
+    fn detail_absences(&self, table: usize, depth: usize) -> Vec<ColumnRef> {
+        let details = self
+            .scope
+            .lineage(table)
+            .map(|own| self.scope.tables[own].table)
+            .filter(|own| own.depth > depth);
+        let all = details.flat_map(|own| self.scope.slots[own.shape].absences.clone());
+        all.filter(|own| own.depth <= depth).collect()
+    }
+
+    /// Ties the load of each detail to that of its records.
+    pub(super) fn bind_parents(&mut self, flow: &syntax::Flow) {
+        for (number, (_, parent)) in flow.loads().into_iter().enumerate() {
+            let Some(load) = parent else { continue };
+            let stored = |load: &Load| -> Vec<(String, ColumnRef)> {
+                let all = load
+                    .fields
+                    .schema
+                    .fields()
+                    .iter()
+                    .zip(&load.fields.columns)
+                    .zip(&load.shape.columns);
+                let own = all.filter(|((_, column), input)| column.depth == 0 && !input.hidden);
+                own.map(|((field, column), _)| (field.name().clone(), *column)).collect()
+            };
+            let own = stored(&self.loads[number]);
+            let pair = |(theirs, column): (String, ColumnRef)| {
+                let by_slot = own.iter().find(|(_, own)| *own == column);
+                let (name, _) =
+                    by_slot.or_else(|| own.iter().find(|(name, _)| names::same(name, &theirs)))?;
+                Some((theirs, name.clone()))
+            };
+            let shared = stored(&self.loads[load]).into_iter().filter_map(pair).collect();
+            self.loads[number].parent = Some(Parent { load, shared });
+        }
     }
 
     /// Describes a load's columns, after adding those that others follow and that it does not store.
@@ -102,7 +163,7 @@ impl Binder<'_> {
             inputs.push(InputColumn {
                 hidden: inputs.len() >= stored,
                 follows,
-                lacking_in: slot.lacking_in.clone(),
+                may_be_absent: !slot.absences.is_empty(),
                 marks: self.scope.marks(column.slot).unwrap_or_default(),
             });
         }
@@ -164,7 +225,7 @@ impl Binder<'_> {
                     own.iter().map(|(_, column)| ColumnRef { depth, ..*column }).collect(),
                     vec![slot],
                 );
-                self.scope.slots[slot].lacking_in = self.lacking(detail);
+                self.scope.slots[slot].absences = self.detail_absences(detail, depth);
                 columns.push((self.scope.tables[detail].name.clone(), ColumnRef { slot, depth }));
             }
         }

@@ -57,12 +57,18 @@ pub fn bind(
             "skip-loaded needs a <load> of records, whose table tells what has been loaded",
         );
     }
-    let whole = binder.loads.iter().filter(|load| load.options.needs_all_rows()).count();
-    if let Some(span) = &pipeline.skip_loaded
-        && (1..binder.loads.len()).contains(&whole)
-        && pipeline.flow.sources.iter().any(|source| source.options.is_glob())
+    let keeps_history =
+        binder.loads.iter().any(|load| load.options.mode == siftload_loader::Mode::History);
+    for source in
+        pipeline.flow.sources.iter().filter(|_| keeps_history && pipeline.skip_loaded.is_none())
     {
-        binder.diagnostics.warning(span, "one load needs all files and another only the new ones, so a run stops when there are both old and new").help("give them a pipeline each");
+        if source.delivery.is_per_file && source.options.as_of.is_none() && source.options.is_glob()
+        {
+            binder
+                .diagnostics
+                .warning(&source.span, "each run gives the history every file that is there, so one that stays opens its versions again")
+                .help(r#"set skip-loaded="true" on the <pipeline>, or as-of="…" here"#);
+        }
     }
     Plan {
         stages: binder.stages,
@@ -166,6 +172,7 @@ impl<'a> Binder<'a> {
             };
             self.end_stage(title, Some(self.diagnostics.line(&step.title.span)));
         }
+        self.bind_parents(flow);
         self.finish_flow(inputs)
     }
 

@@ -16,8 +16,10 @@ pub(super) struct Slot {
     pub ids_of: Vec<usize>,
     /// How numbers are written in it, if it is text from a source.
     pub marks: Option<Marks>,
-    /// The sources that lack it, or a field that it is computed from.
-    pub lacking_in: Vec<usize>,
+    /// The flags that say where it is absent, or a field is that it is computed from.
+    pub absences: Vec<ColumnRef>,
+    /// It only says where its row is from.
+    pub is_provenance: bool,
     /// If a match wrote it, the fields that were matched.
     pub follows: Vec<Followed>,
 }
@@ -90,8 +92,16 @@ impl Scope {
 
     /// A slot for a column of the current table.
     pub fn new_slot(&mut self, data_type: DataType, ids_of: Vec<usize>) -> usize {
-        let (depth, lacking_in, follows) = (self.here().table.depth, Vec::new(), Vec::new());
-        self.slots.push(Slot { data_type, depth, ids_of, marks: None, lacking_in, follows });
+        let (depth, absences, follows) = (self.here().table.depth, Vec::new(), Vec::new());
+        self.slots.push(Slot {
+            data_type,
+            depth,
+            ids_of,
+            marks: None,
+            absences,
+            is_provenance: false,
+            follows,
+        });
         self.slots.len() - 1
     }
 

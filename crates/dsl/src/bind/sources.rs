@@ -1,16 +1,16 @@
 //! Aligns the columns of several sources by name.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use arrow::datatypes::{DataType, Field};
 use siftload_core::value::FieldType;
-use siftload_core::{Quoted, Table, names};
-use siftload_extract::{Detail, Source};
+use siftload_core::{ColumnRef, Quoted, Table, absence, names};
+use siftload_extract::{Absent, Detail, Source};
 
 use super::Opened;
 use super::scope::{Scope, TableScope};
 use crate::Diagnostics;
-use crate::plan::Input;
+use crate::plan::{AbsenceInput, Input};
 use crate::syntax::{self, Flow};
 
 struct Aligner<'a> {
@@ -50,7 +50,7 @@ pub(super) fn bind(
         }
         aligner.scope.current = 0;
     }
-    let Aligner { mut scope, inputs, slots, diagnostics, .. } = aligner;
+    let Aligner { mut scope, mut inputs, slots, diagnostics, .. } = aligner;
     for table in &scope.tables {
         if table.parent.is_some_and(|parent| slots.contains_key(&(parent, names::key(&table.name))))
         {
@@ -60,10 +60,38 @@ pub(super) fn bind(
             );
         }
     }
-    for (slot, Input { columns, .. }) in scope.slots.iter_mut().zip(&inputs) {
-        slot.lacking_in = (0..columns.len()).filter(|&source| columns[source].is_none()).collect();
-    }
+    describe_inputs(flow, opened, &mut scope, &mut inputs);
     (scope, inputs)
+}
+
+/// Marks the slots of provenance, and gives each that may be absent another for its flags.
+fn describe_inputs(flow: &Flow, opened: &[Opened], scope: &mut Scope, inputs: &mut [Input]) {
+    let of_each = |columns: fn(&Source) -> HashSet<usize>| -> Vec<HashSet<usize>> {
+        opened.iter().map(|source| source.as_ref().map(columns).unwrap_or_default()).collect()
+    };
+    let (absent, provenance) =
+        (of_each(Source::may_be_absent), of_each(|own| own.provenance_columns().collect()));
+    let flags = |source: &syntax::Source| {
+        if source.options.absent == Some(Absent::Null) { 0 } else { absence::KEEP }
+    };
+    let if_lacking: Vec<u8> = flow.sources.iter().map(flags).collect();
+    for (own, input) in inputs.iter_mut().enumerate() {
+        let is_among = |sets: &[HashSet<usize>]| {
+            input
+                .columns
+                .iter()
+                .zip(sets)
+                .any(|(column, set)| column.is_some_and(|column| set.contains(&column)))
+        };
+        scope.slots[own].is_provenance = is_among(&provenance);
+        if is_among(&absent) || input.columns.contains(&None) {
+            let table = if input.data_type.is_some() { input.table } else { Table::default() };
+            let slot = scope.new_slot(DataType::UInt8, Vec::new());
+            scope.slots[slot].depth = table.depth;
+            scope.slots[own].absences = vec![ColumnRef { slot, depth: table.depth }];
+            input.absence = Some(AbsenceInput { slot, table, if_lacking: if_lacking.clone() });
+        }
+    }
 }
 
 impl Aligner<'_> {
@@ -87,6 +115,7 @@ impl Aligner<'_> {
             self.inputs.push(Input {
                 table: outer,
                 data_type: None,
+                absence: None,
                 columns: vec![None; self.sources],
             });
             number
@@ -106,6 +135,7 @@ impl Aligner<'_> {
                 self.inputs.push(Input {
                     table: scope.here().table,
                     data_type: Some(DataType::Null),
+                    absence: None,
                     columns: vec![None; self.sources],
                 });
                 let slot = scope.new_slot(DataType::Null, Vec::new());

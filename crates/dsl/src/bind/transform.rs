@@ -58,13 +58,19 @@ impl Binder<'_> {
         outputs: Vec<usize>,
     ) -> &mut plan::Transform {
         let slots = &mut self.scope.slots;
-        let lacking_in: Vec<usize> =
-            inputs.iter().flat_map(|input| slots[input.slot].lacking_in.clone()).collect();
+        let depth = self.scope.tables[table].table.depth;
+        let mut absences: Vec<ColumnRef> = inputs
+            .iter()
+            .flat_map(|input| slots[input.slot].absences.clone())
+            .filter(|own| own.depth <= depth)
+            .collect();
+        absences.sort_by_key(|own| own.slot);
+        absences.dedup();
         if matches!(
             operation,
             Operation::Set(..) | Operation::Split(_) | Operation::Lookup(_) | Operation::Forge(_)
         ) {
-            outputs.iter().for_each(|&slot| slots[slot].lacking_in = lacking_in.clone());
+            outputs.iter().for_each(|&slot| slots[slot].absences = absences.clone());
         }
         let step = plan::Transform {
             table: self.scope.tables[table].table,
@@ -166,11 +172,14 @@ impl Binder<'_> {
             }
         }
         let depth = self.scope.tables[parent].table.depth;
-        // So are the fields that a match has read, even those that it removed.
-        for slot in new.clone() {
+        // So are their flags of absence, and the fields that a match has read, even those that it removed.
+        let mut done = 0;
+        while let Some(&slot) = new.get(done) {
+            done += 1;
             let mut follows = std::mem::take(&mut self.scope.slots[slot].follows);
-            for own in follows.iter_mut().map(|own| &mut own.column).filter(|own| own.depth > depth)
-            {
+            let mut absences = std::mem::take(&mut self.scope.slots[slot].absences);
+            let followed = follows.iter_mut().map(|own| &mut own.column);
+            for own in followed.chain(&mut absences).filter(|own| own.depth > depth) {
                 let place =
                     old[1..].iter().position(|&other| other == own.slot).unwrap_or(new.len());
                 if place == new.len() {
@@ -180,7 +189,7 @@ impl Binder<'_> {
                 }
                 own.slot = new[place];
             }
-            self.scope.slots[slot].follows = follows;
+            (self.scope.slots[slot].follows, self.scope.slots[slot].absences) = (follows, absences);
         }
         self.push(
             parent,
@@ -226,7 +235,9 @@ impl Binder<'_> {
         self.scope.assign(field, slot, self.diagnostics);
         self.scope.here_mut().table.shape = slot;
         // Positions are never null, so that `count(items)` counts rows.
-        self.scope.here_mut().table.shape = self.positions();
+        let shape = self.positions();
+        self.scope.here_mut().table.shape = shape;
+        self.scope.slots[shape].absences = self.scope.slots[input.slot].absences.clone();
     }
 
     /// Numbers the rows of the current detail within their parents, and returns the slot.
@@ -326,8 +337,13 @@ impl Binder<'_> {
                     keys.into_iter().flatten().collect(),
                     given.iter().filter_map(|(_, column)| *column).collect(),
                 );
-                self.push(self.scope.current, Operation::Lookup(table.into()), inputs, outputs)
-                    .lookup = Some(plan::LookupFile { file, keys, columns });
+                let operation =
+                    Operation::Lookup(table.rejecting_misses(lookup.rejects_misses).into());
+                let on =
+                    described.iter().map(|(name, ..)| name.as_str()).collect::<Vec<_>>().join(", ");
+                let from = lookup.source.options.from.clone();
+                self.push(self.scope.current, operation, inputs, outputs).lookup =
+                    Some(plan::LookupFile { file, from, on, keys, columns });
             }
             Err(reason) => {
                 self.diagnostics.error(&lookup.keys[0].0.span, reason);

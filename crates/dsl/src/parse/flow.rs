@@ -3,11 +3,12 @@
 use std::collections::HashSet;
 
 use siftload_core::names;
+use siftload_loader::{Address, LoadOptions, Mode};
 
 use super::tag::Tag;
 use super::{forge, matching, output, source, transform};
 use crate::Spanned;
-use crate::syntax::{Action, Flow, Step};
+use crate::syntax::{Action, Flow, Source, Step};
 
 /// Parses the children of `parent`: sources, transforms, and the steps named in `more`. `expected`
 /// names columns that are used after the last step.
@@ -21,7 +22,8 @@ pub(super) fn parse(parent: &Tag, more: &[&'static str], expected: &[&str]) -> F
                     "a <source> must stand above the steps, since all records take all of them",
                 );
             }
-            let source = source::parse(&tag);
+            let source =
+                if more.contains(&"load") { source::of_records(&tag) } else { source::parse(&tag) };
             flow.incomplete |= source.is_none();
             flow.sources.extend(source);
             continue;
@@ -55,6 +57,35 @@ fn title(tag: &Tag) -> Spanned {
 }
 
 impl Flow {
+    /// Fits the sources and the loads to each other.
+    pub(super) fn reconcile(&mut self, skips_loaded: bool) {
+        let has_changes = self.sources.iter().any(|source| source.delivery.has_only_changes);
+        for step in self.steps.iter_mut().filter(|_| has_changes) {
+            // A snapshot empties such a table, and changes then correct it or add to it.
+            if let Action::Load(load) = &mut step.action
+                && let options @ LoadOptions { mode: Mode::Replace, .. } = &mut load.options.value
+            {
+                let has_key = !options.key.is_empty();
+                options.mode = if has_key { Mode::AutoCorrect } else { Mode::Append };
+                (options.delete_first, options.reject_duplicates, options.add_columns) =
+                    (true, has_key, true);
+            }
+        }
+        let loads = self.loads();
+        let keeps = |options: &LoadOptions| options.updates() || !options.replace_by.is_empty();
+        // A database gives an absent value its default.
+        let tracks_absence =
+            loads.iter().any(|(own, _)| keeps(own) || matches!(own.to, Address::Table(..)));
+        let all_keep = !loads.is_empty() && loads.iter().all(|(own, _)| keeps(own));
+        let reads_once = skips_loaded && !loads.iter().any(|(own, _)| own.clears());
+        for Source { options, delivery, .. } in &mut self.sources {
+            // Files that could each have a run of their own need not agree.
+            let come_apart = reads_once || delivery.is_per_file || options.as_of.is_some();
+            options.columns_may_vary &= all_keep || come_apart;
+            options.tracks_absence = tracks_absence;
+        }
+    }
+
     /// Tells each source the fields that are read before any step makes them.
     pub(super) fn expect(&mut self, at_the_end: &[&str]) {
         let (mut made, mut expected) = (HashSet::new(), Vec::new());

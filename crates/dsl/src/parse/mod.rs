@@ -129,12 +129,13 @@ fn pipeline(root: Tag) -> Pipeline {
             .error(None, "--input-dir and --output-dir are for a Forge pipeline")
             .help("use a <param> and --set");
     }
+    let skip_loaded =
+        root.raw("skip-loaded").filter(|_| root.flag("skip-loaded")).map(|flag| flag.span.clone());
+    let mut flow = flow::parse(&root, &["match", "EXPRESSION", "load"], &[]);
+    flow.reconcile(skip_loaded.is_some());
     Pipeline {
         forge: None,
-        skip_loaded: root
-            .raw("skip-loaded")
-            .filter(|_| root.flag("skip-loaded"))
-            .map(|flag| flag.span.clone()),
+        skip_loaded,
         state: environment
             .folders
             .state
@@ -144,7 +145,7 @@ fn pipeline(root: Tag) -> Pipeline {
         dimensions,
         logs,
         rejects: first_rejects,
-        flow: flow::parse(&root, &["match", "EXPRESSION", "load"], &[]),
+        flow,
     }
 }
 

@@ -39,10 +39,20 @@ pub(super) fn load(tag: Tag) -> Option<Action> {
     };
     (options.key, options.input_key) = (fields("key"), fields("input-key"));
     (options.old_key, options.replace_by) = (fields("old-key"), fields("replace-by"));
+    options.untracked = fields("untracked");
+    options.max_updated = tag.convert("max-updated", str::parse).map(|max| max.value);
+    options.run_into = tag.name_in("run-into").map(|name| name.value);
     let (scope, max) = (fields("scope"), tag.convert("max-deleted", str::parse));
     let mut field =
         |attribute| tag.name_in(attribute).map(|field| named.push_mut(field).value.clone());
     (options.operation, options.order_by) = (field("operation"), field("order-by"));
+    options.valid_from = field("valid-from");
+    if options.mode != Mode::History
+        && options.max_updated.is_none()
+        && options.replace_by.is_empty()
+    {
+        tag.refuse("untracked", r#"is for mode="history", max-updated or replace-by"#);
+    }
     options.delete_missing = tag
         .flag("delete-missing")
         .then(|| DeleteMissing { scope, max: max.map_or(MAX_DELETED, |max| max.value) });

@@ -3,14 +3,14 @@
 use siftload_core::names;
 use siftload_core::value::{DecimalMark, FieldType, ValueFormat};
 use siftload_extract::{
-    Aside, CsvOptions, Encoding, FieldInput, FieldOptions, Format, Length, PageOptions, Provenance,
-    Secret, SourceOptions,
+    Absent, Aside, CsvOptions, Encoding, FieldInput, FieldOptions, Format, Length, PageOptions,
+    Provenance, Secret, SourceOptions,
 };
 
 use super::location::{self, Surroundings};
 use super::tag::Tag;
 use super::{check_unique, steps};
-use crate::syntax::Source;
+use crate::syntax::{DeliveryRules, Source};
 
 pub(super) fn parse(tag: &Tag) -> Option<Source> {
     let errors_before = tag.cx.diagnostics.borrow().errors();
@@ -55,6 +55,28 @@ pub(super) fn parse(tag: &Tag) -> Option<Source> {
     (options.fields, options.steps, options.decimal) = (fields, steps, around.format.decimal);
     options.undeclared = (!declared_only).then_some(around.format);
     Some(source)
+}
+
+/// A `<source>` of the records that a pipeline loads, whose files are deliveries.
+pub(super) fn of_records(tag: &Tag) -> Option<Source> {
+    let is_per_file =
+        tag.choice("delivery", &[("run", false), ("file", true)]).is_some_and(|choice| *choice);
+    let delivery =
+        DeliveryRules { is_per_file, has_only_changes: tag.boolean("complete") == Some(false) };
+    let (as_of, as_of_into) = (tag.convert("as-of", str::parse), tag.name_in("as-of-into"));
+    if tag.raw("as-of").is_none() {
+        tag.refuse("as-of-into", r#"needs as-of="…" to find the date"#);
+    }
+    let (absent, mut source) = (absent(tag), Source { delivery, ..parse(tag)? });
+    let options = &mut source.options;
+    (options.as_of, options.absent) = (as_of.map(|layout| layout.value), absent);
+    options.provenance.extend(as_of_into.map(|name| (Provenance::AsOf, name.value)));
+    options.columns_may_vary = tag.raw("missing-columns").is_none();
+    Some(source)
+}
+
+fn absent(tag: &Tag) -> Option<Absent> {
+    tag.choice("absent", &[("null", Absent::Null), ("keep", Absent::Keep)]).map(|choice| *choice)
 }
 
 const PROVENANCE: [(&str, Provenance); 4] = [
@@ -188,7 +210,7 @@ pub(super) fn file(tag: &Tag) -> Option<Source> {
         ..defaults
     };
     check_applies(tag, &options);
-    Some(Source { options, span: from.span })
+    Some(Source { options, span: from.span, delivery: DeliveryRules::default() })
 }
 
 pub(super) fn encoding(tag: &Tag, name: &'static str) -> Option<&'static Encoding> {
@@ -285,6 +307,7 @@ pub(super) fn field(
             ValueFormat::new(format.field_type.clone()).read_one(text).map_err(|_| reason)
         })
     });
+    let absent = absent(tag);
     let mut numbered = |number: Option<usize>| {
         let position = position.as_mut()?;
         *position = number.unwrap_or(position.saturating_add(1));
@@ -319,6 +342,7 @@ pub(super) fn field(
         format,
         keep_type: field_type.is_none(),
         fill: fill.map(|fill| fill.value),
+        absent,
         site: site?,
     })
 }

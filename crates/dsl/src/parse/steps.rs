@@ -1,8 +1,10 @@
 //! The extraction steps inside a `<source>`.
 
 use siftload_core::names;
+use siftload_core::value::FieldType;
 use siftload_extract::{
-    Action, Append, Boundary, Branch, Length, Move, Step, StepOptions, Test, Unit,
+    Action, Append, Boundary, Branch, FieldInput, FieldOptions, Length, Location, Move, Read, Step,
+    StepOptions, Test, Unit,
 };
 
 use super::location::{Surroundings, location, optional_test, required_test};
@@ -80,7 +82,24 @@ fn extract(tag: &Tag, around: &Surroundings) -> Step {
     let mut position = (!around.has_header).then_some(0);
     let fields =
         tag.children(&["field"]).filter_map(|child| field(&child, around, &mut position, true));
-    Step::Extract { detail, append, fields: fields.collect(), site: tag.span().clone() }
+    let mut fields: Vec<FieldOptions> = fields.collect();
+    for (attribute, read) in [("page-into", Read::Page), ("line-into", Read::Line)] {
+        let Some(name) = tag.name_in(attribute) else { continue };
+        if detail.is_none() || append != Append::No {
+            tag.refuse(
+                attribute,
+                "is for an <extract> that starts a row of a detail table, or for the <source>",
+            );
+        }
+        let location = Location { read, site: name.span.clone(), ..Location::default() };
+        let input = FieldInput::Located(location.into());
+        fields.push(FieldOptions {
+            input,
+            site: name.span,
+            ..FieldOptions::new(&name.value, FieldType::Integer)
+        });
+    }
+    Step::Extract { detail, append, fields, site: tag.span().clone() }
 }
 
 fn condition(tag: &Tag, around: &Surroundings) -> Step {

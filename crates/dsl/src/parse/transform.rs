@@ -62,11 +62,13 @@ fn lookup(tag: &Tag) -> Option<Lookup> {
     };
     tag.require("on");
     let (keys, fields, source) = (pairs("on"), pairs("fields"), source::parse(tag));
+    let rejects_misses =
+        tag.choice("unmatched", &[("null", false), ("reject", true)]).is_some_and(|choice| *choice);
     let (keys, mut source) = (keys?, source?);
     source.options.expected = keys
         .iter()
         .chain(fields.iter().flatten())
         .map(|(_, column)| column.value.clone())
         .collect();
-    Some(Lookup { source, keys, fields })
+    Some(Lookup { source, keys, fields, rejects_misses })
 }

@@ -116,10 +116,10 @@ impl<'a> Record<'a> for PageRecord<'a> {
         at.line >= self.lines.len()
     }
 
-    fn page(&self) -> Option<u64> {
-        let first = self.lines.first()?;
+    fn page(&self, at: Cursor) -> Option<u64> {
+        let line = self.lines.get(at.line).or(self.lines.last())?;
         let is_pdf = !self.pages.centres.is_empty();
-        Some(if is_pdf { first.number } else { self.pages.pages[first.page as usize].number })
+        Some(if is_pdf { line.number } else { self.pages.pages[line.page as usize].number })
     }
 
     fn line(&self, at: Cursor) -> u64 {

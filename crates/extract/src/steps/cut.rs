@@ -194,7 +194,7 @@ impl<U: Units> Records for Chunk<'_, U> {
             kept.push(is_kept || end.is_err());
             errors.extend(end.err().map(|error| RowError { row: lines.len(), ..*error }));
             lines.push(record.line(record.start()));
-            pages.extend(record.page());
+            pages.extend(record.page(record.start()));
             let start = raw.len() as u32;
             self.units.write_raw(units.clone(), &mut raw);
             spans.push(start..raw.len() as u32);
@@ -217,6 +217,7 @@ impl<U: Units> Records for Chunk<'_, U> {
             Parsed {
                 batch,
                 sightings: typed.sightings,
+                absences: typed.absences,
                 pages,
                 traces: run.traces.unwrap_or_default(),
             },

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use arrow::array::{Array, ArrayRef, AsArray, Int64Array, ListArray};
+use arrow::array::{Array, ArrayRef, AsArray, Int64Array, ListArray, UInt8Array};
 use arrow::buffer::OffsetBuffer;
 use arrow::compute::interleave;
 use arrow::datatypes::Field;
@@ -13,7 +13,7 @@ use siftload_core::value::{Cells, DecimalMark, Span, ValueFormat};
 use siftload_core::{Quoted, RowError};
 
 use super::{Append, Fault, Kind, Piece, Program, fault};
-use crate::Sighting;
+use crate::{Absence, Sighting};
 
 /// Offsets into a column have 31 bits.
 const MAX_COLUMN_BYTES: usize = 1 << 30;
@@ -35,6 +35,8 @@ struct Rows {
     parents: Vec<u32>,
     /// The line of text that waits for the last row to be started.
     waiting: Option<u64>,
+    /// The records that lack the member with these rows.
+    omitted: Vec<usize>,
 }
 
 /// A column's last cell is the last of its text, if it lies there, so it can grow and be taken back.
@@ -45,6 +47,8 @@ struct Column {
     lines: Vec<u64>,
     /// How each cell is read; `None` until a step fills it.
     ways: Vec<Option<(u8, Kind)>>,
+    /// The rows for which a path has found nothing.
+    omitted: Vec<usize>,
 }
 
 /// The columns of a batch, and what was found in them. Rows are records.
@@ -53,6 +57,7 @@ pub(super) struct Typed {
     pub columns: Vec<ArrayRef>,
     pub errors: Vec<RowError>,
     pub sightings: Vec<Sighting>,
+    pub absences: Vec<(usize, Absence)>,
 }
 
 impl<'a> Gathered<'a> {
@@ -202,6 +207,18 @@ impl<'a> Gathered<'a> {
         true
     }
 
+    /// Notes that the current row does not have a field at all.
+    pub fn omit(&mut self, field: usize) {
+        let column = &mut self.columns[field];
+        column.omitted.push(column.spans.len() - 1);
+    }
+
+    /// The same for some detail tables of the record in hand.
+    pub fn omit_tables(&mut self, tables: &[usize]) {
+        let record = self.records() - 1;
+        tables.iter().for_each(|&table| self.tables[table].omitted.push(record));
+    }
+
     fn cells<'c>(&'c self, column: &'c Column) -> Cells<'c> {
         let (text, rewritten) =
             if self.input.is_empty() { (&*column.text, "") } else { (self.input, &*column.text) };
@@ -238,8 +255,16 @@ impl<'a> Gathered<'a> {
             );
             column.lines.truncate(first);
             column.ways.truncate(first);
+            column.omitted.truncate(column.omitted.partition_point(|&row| row < first));
         }
         self.start_record();
+        // It must not count as a record that has them.
+        let program = self.program;
+        let fields =
+            program.tables[0].fields.iter().filter(|&&field| program.fields[field].absence != 0);
+        fields.for_each(|&field| self.omit(field));
+        let tables = (0..program.tables.len()).filter(|&table| program.tables[table].absence != 0);
+        tables.for_each(|table| self.omit_tables(&[table]));
     }
 
     /// The records' fields, and then for each detail table its positions and its fields.
@@ -264,11 +289,23 @@ impl<'a> Gathered<'a> {
                 lineage.clone().fold(row, |row, own| self.tables[own].parents[row] as usize)
             };
             if number > 0 {
+                let omitted = rows.omitted.iter().filter(|&&record| lengths[record] == 0);
+                let flags = flagged(lengths.len(), omitted, table.absence);
+                typed
+                    .absences
+                    .extend(flags.map(|flags| (typed.columns.len(), Absence::Some(flags))));
                 let positions = lengths.iter().flat_map(|&length| 1..=length as i64);
                 typed.columns.push(nest(Arc::new(Int64Array::from_iter_values(positions))));
             }
             for &field in &table.fields {
                 let values = self.read(field, point_may_group, &record, &mut typed)?;
+                let column = &self.columns[field];
+                let omitted =
+                    column.omitted.iter().filter(|&&row| column.spans[row] == Span::default());
+                let flags = flagged(values.len(), omitted, program.fields[field].absence);
+                typed
+                    .absences
+                    .extend(flags.map(|flags| (typed.columns.len(), Absence::Some(nest(flags)))));
                 typed.columns.push(nest(values));
             }
         }
@@ -340,6 +377,21 @@ impl<'a> Gathered<'a> {
         };
         plan.output.filled(values)
     }
+}
+
+/// Flags for so many rows, unless there are some and none of them is omitted.
+fn flagged<'a>(
+    rows: usize,
+    omitted: impl Iterator<Item = &'a usize>,
+    flags: u8,
+) -> Option<ArrayRef> {
+    let mut omitted = omitted.peekable();
+    if flags == 0 || (rows > 0 && omitted.peek().is_none()) {
+        return None;
+    }
+    let mut all = vec![0; rows];
+    omitted.for_each(|&row| all[row] = flags);
+    Some(Arc::new(UInt8Array::from(all)))
 }
 
 /// The first list of an array, as the text of a list.

@@ -196,6 +196,10 @@ pub enum Read {
     Field(String),
     /// This text.
     Constant(String),
+    /// The number of the cursor's line or row, except in a PDF.
+    Line,
+    /// The number of the cursor's page, in text or a PDF.
+    Page,
 }
 
 impl Default for Read {
@@ -292,6 +296,14 @@ impl StepOptions {
     /// Whether any step is an extract.
     pub fn extracts(&self) -> bool {
         self.all_steps().iter().any(|step| matches!(step, Step::Extract { .. }))
+    }
+
+    /// The fields of every extract.
+    pub(crate) fn fields(&self) -> impl Iterator<Item = &FieldOptions> {
+        self.all_steps().into_iter().flat_map(|step| match step {
+            Step::Extract { fields, .. } => &fields[..],
+            _ => &[],
+        })
     }
 
     /// The columns of a table that they read.

@@ -6,6 +6,7 @@ use regex::Regex;
 use siftload_core::value::ValueFormat;
 
 use super::{Action, Append, Kind, Length, Move, Site, Unit};
+use crate::SourceOptions;
 use crate::columns::Output;
 use crate::tree::{Names, Path};
 
@@ -37,6 +38,8 @@ pub(crate) struct Table {
     pub name: String,
     pub parent: usize,
     pub fields: Vec<usize>,
+    /// The flags of a record that lacks the member with its rows. With 0, that is not looked for.
+    pub absence: u8,
 }
 
 #[derive(Debug)]
@@ -49,6 +52,24 @@ pub(crate) struct Field {
     pub is_seen: AtomicBool,
     /// It stands in for a split whose lines are being counted, as their list.
     pub counts_lines: bool,
+    /// The column of a table that it is read from, by its number among the program's.
+    pub column: Option<usize>,
+    /// The flags of a value whose path finds nothing. With 0, that is not looked for.
+    pub absence: u8,
+    /// It only says where its row is from.
+    pub is_provenance: bool,
+}
+
+impl Program {
+    /// Gives their flags to the fields and tables that can be absent, which have any so far.
+    pub fn track_absence(&mut self, options: &SourceOptions) {
+        for field in self.fields.iter_mut().filter(|field| field.absence != 0) {
+            field.absence = options.absence_flags(Some(&field.output), false);
+        }
+        for table in self.tables.iter_mut().filter(|table| table.absence != 0) {
+            table.absence = options.absence_flags(None, false);
+        }
+    }
 }
 
 #[derive(Debug, Default)]
@@ -62,11 +83,23 @@ pub(super) enum Cut {
 
 #[derive(Debug)]
 pub(super) enum Op {
-    Extract { table: usize, append: Append, fills: Vec<Fill> },
+    Extract {
+        table: usize,
+        append: Append,
+        fills: Vec<Fill>,
+    },
     Condition(Vec<(Option<Condition>, Vec<Op>)>),
-    Repeat { each: Option<Path>, pass: Pass },
+    /// With the detail tables that are absent if `each` is.
+    Repeat {
+        each: Option<Path>,
+        pass: Pass,
+        tables: Vec<usize>,
+    },
     Goto(Move, Site),
-    Find { test: Condition, optional: bool },
+    Find {
+        test: Condition,
+        optional: bool,
+    },
     Property(usize, Locator),
     Action(Action, Site),
 }
@@ -103,6 +136,8 @@ pub(super) enum Origin {
     Property(usize),
     Field(usize),
     Constant(String, Kind),
+    Line,
+    Page,
 }
 
 /// A place in a record. Each format reads its own part of this.

@@ -60,6 +60,17 @@ impl<'a> Reader<'a> {
         self.pieces.clear();
         match &from.origin {
             Origin::Input(place) => record.read(at, place, as_items, &mut self.pieces)?,
+            Origin::Line | Origin::Page => {
+                let line = record.line(at);
+                let number =
+                    if matches!(from.origin, Origin::Line) { Some(line) } else { record.page(at) };
+                let piece = |number: u64| Piece {
+                    text: number.to_string().into(),
+                    kind: Kind::Plain,
+                    line,
+                };
+                self.pieces.extend(number.map(piece))
+            }
             Origin::Property(number) => self.pieces.extend(self.properties[*number].clone()),
             Origin::Field(field) => self.pieces.extend(self.gathered.current(*field)),
             Origin::Constant(text, kind) => {

@@ -51,8 +51,8 @@ pub(crate) trait Record<'a> {
     /// Its line in the file, or the last one.
     fn line(&self, at: Self::Cursor) -> u64;
 
-    /// The page on which it starts, in a format that has pages.
-    fn page(&self) -> Option<u64> {
+    /// Its page, or the last one, in a format that has pages.
+    fn page(&self, _at: Self::Cursor) -> Option<u64> {
         None
     }
 
@@ -80,6 +80,11 @@ pub(crate) trait Record<'a> {
 
     fn nodes(&self, _at: Self::Cursor, _path: &Path) -> Result<Vec<Self::Cursor>, Fault> {
         Ok(Vec::new())
+    }
+
+    /// Whether a path names a member or an element that is not there.
+    fn lacks(&self, _at: Self::Cursor, _path: &Path) -> bool {
+        false
     }
 
     /// What its reader found wrong with it.
@@ -162,6 +167,10 @@ pub(crate) trait Item: Send + Sync {
 
     fn check_value(&self, _node: u32, _place: &Place) -> Result<(), Fault> {
         Ok(())
+    }
+
+    fn lacks(&self, _node: u32, _path: &Path) -> bool {
+        false
     }
 
     fn nodes(&self, _node: u32, _path: &Path) -> Result<Vec<u32>, Fault> {
@@ -256,6 +265,10 @@ impl<'a, T: Item> Record<'a> for &'a [T] {
     fn nodes(&self, (unit, node): Self::Cursor, path: &Path) -> Result<Vec<Self::Cursor>, Fault> {
         let nodes = self.get(unit).map(|item| item.nodes(node, path)).transpose()?;
         Ok(nodes.into_iter().flatten().map(|node| (unit, node)).collect())
+    }
+
+    fn lacks(&self, (unit, node): Self::Cursor, path: &Path) -> bool {
+        self.get(unit).is_some_and(|item| item.lacks(node, path))
     }
 
     fn check_value(&self, (unit, node): Self::Cursor, place: &Place) -> Result<(), Fault> {

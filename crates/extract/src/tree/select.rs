@@ -71,9 +71,37 @@ impl<'a> View<'a> {
     }
 
     pub fn follow(&self, from: u32, path: &Path) -> Result<Vec<u32>, OtherUnit> {
-        let top =
-            || std::iter::successors(Some(from), |&id| self.parent(id)).last().unwrap_or(from);
-        self.walk(if path.is_absolute { top() } else { from }, &path.steps, true)
+        self.walk(self.start(from, path), &path.steps, true)
+    }
+
+    fn start(&self, from: u32, path: &Path) -> u32 {
+        let above =
+            std::iter::successors(Some(from), |&id| self.parent(id).filter(|_| path.is_absolute));
+        above.last().unwrap_or(from)
+    }
+
+    /// Whether a path ends at a name that is not there. A null or an empty array on its way does
+    /// say that there is no value.
+    pub fn lacks(&self, from: u32, path: &Path) -> bool {
+        let from = self.start(from, path);
+        let found = |steps: usize| {
+            self.walk(from, &path.steps[..steps], true).unwrap_or_else(|_| vec![from])
+        };
+        let Some((taken, nodes)) = (0..=path.steps.len())
+            .rev()
+            .map(|steps| (steps, found(steps)))
+            .find(|(_, nodes)| !nodes.is_empty())
+        else {
+            return false;
+        };
+        let says_none = |&id: &u32| match self.kind(id) {
+            NodeKind::Array => self.children(id).next().is_none(),
+            kind => kind == NodeKind::Null,
+        };
+        let is_name = |step: &Step| {
+            matches!(step.select, Select::Named(_) | Select::Member(_) | Select::Attribute(_))
+        };
+        path.steps.get(taken).is_some_and(is_name) && !nodes.iter().any(says_none)
     }
 
     /// With `is_lenient`, a name that finds nothing is tried in any letter case.
@@ -119,7 +147,7 @@ impl<'a> View<'a> {
         let for_any_unit =
             || Self { outer: Some((skeleton, NONE)), ..*self }.walk(from, steps, is_lenient).ok();
         lock(&skeleton.found)
-            .entry((from, steps.as_ptr().addr()))
+            .entry((from, steps.as_ptr().addr(), steps.len()))
             .or_insert_with(for_any_unit)
             .clone()
     }

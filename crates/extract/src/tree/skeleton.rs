@@ -8,7 +8,7 @@ use siftload_core::names;
 use super::{Event, Names, NodeKind, Tree, local};
 
 /// A large node, and the address of some steps from it.
-type Search = (u32, usize);
+type Search = (u32, usize, usize);
 
 /// A document without its units, as far as paths name it.
 #[derive(Default)]

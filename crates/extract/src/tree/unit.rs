@@ -152,6 +152,10 @@ impl Item for NodeUnit<'_> {
         }
     }
 
+    fn lacks(&self, node: u32, path: &Path) -> bool {
+        self.view().lacks(node, path)
+    }
+
     fn nodes(&self, node: u32, path: &Path) -> Result<Vec<u32>, Fault> {
         self.view().follow(node, path).map_err(self.strayed(node))
     }

@@ -17,11 +17,11 @@ use siftload_core::spool::{Budget, Spool, from_bytes, to_bytes};
 use super::{Connection, connect};
 use crate::design::Design;
 use crate::error::{LoadError, Result};
-use crate::merge::Means;
 use crate::session::OpenDatabase;
-use crate::{Address, Database, LoadOptions, Session, SessionOptions, Shape};
+use crate::{Address, Database, Delivery, LoadOptions, Session, SessionOptions, Shape};
 
-const VERSION: u32 = 1;
+/// Version 1 has no deliveries.
+const VERSION: u32 = 2;
 
 /// One line of JSON. Then, for each load, blocks of Arrow IPC, each after its length as eight
 /// bytes: one with the input's columns, those of the changes, and an empty one.
@@ -42,6 +42,9 @@ pub(crate) struct Redo {
     now: i64,
     /// The changes that were refused, and so may be again.
     refused: usize,
+    deliveries: Option<Vec<Delivery>>,
+    /// Without those, the input is one, in which this says that no row is missing.
+    #[serde(default, skip_serializing)]
     in_doubt: bool,
     stamp: Option<String>,
     #[serde(skip)]
@@ -52,20 +55,19 @@ impl Redo {
     pub fn new(
         design: &Design,
         changes: Spool,
-        means: &Means,
         refused: usize,
-        in_doubt: bool,
         stamp: Option<String>,
-    ) -> Self {
-        Self {
+    ) -> Result<Self> {
+        Ok(Self {
             options: design.options.clone(),
             hidden: design.shape.columns.iter().map(|column| column.hidden).collect(),
-            now: means.now,
+            now: design.now,
             refused,
-            in_doubt,
+            deliveries: Some(design.schedule.deliveries.clone()),
+            in_doubt: false,
             stamp,
-            blocks: Some((RecordBatch::new_empty(design.shape.schema.clone()), changes)),
-        }
+            blocks: Some((RecordBatch::new_empty(design.input_schema()?), changes)),
+        })
     }
 }
 
@@ -180,7 +182,7 @@ impl Recovery<'_> {
         file.read_line(&mut line).map_err(named)?;
         let header: serde_json::Value =
             serde_json::from_str(&line).map_err(|error| named(error.into()))?;
-        if header["version"] != VERSION {
+        if !(1..=VERSION).any(|version| header["version"] == version) {
             return Err(LoadError::later_version(&path.display().to_string()));
         }
         let mut record: Record =
@@ -207,10 +209,11 @@ impl Recovery<'_> {
             (record.database.clone(), record.run.clone(), std::mem::take(&mut record.loads));
         let beside = record.tables[0].clone();
         let open = OpenDatabase { connection, record: Mutex::new(record), target: 0 };
-        let session = Session::on(vec![open], self.options.clone());
+        let session =
+            Session::on(vec![open], self.options.clone(), loads.first().map_or(0, |load| load.now));
         let altered = || LoadError::Data("its table has changed in the meantime".into());
         let mut restored = Vec::new();
-        for Redo { mut options, hidden, now, refused, in_doubt, stamp, .. } in loads {
+        for Redo { mut options, hidden, refused, deliveries, in_doubt, stamp, .. } in loads {
             if let Address::Table(own, _) = &mut options.to {
                 *own = database.clone();
             }
@@ -220,20 +223,23 @@ impl Recovery<'_> {
                 .iter_mut()
                 .zip(hidden)
                 .for_each(|(column, hidden)| column.hidden = hidden);
-            let (mut load, mut changes) =
-                (session.load(options, shape)?, Spool::new(Budget::new(0)));
+            let whole =
+                || vec![Delivery { doubt: in_doubt.then(String::new), ..Delivery::default() }];
+            let mut load =
+                session.load_deliveries(options, shape, deliveries.unwrap_or_else(whole))?;
+            let mut changes = Spool::new(Budget::new(0));
             while let Some(batch) = read_block(&mut file)? {
                 let design = load.design();
                 let fits = |used| *batch.column(used).data_type() == design.column(used).data_type;
                 (0..design.inputs.len()).all(fits).then_some(()).ok_or_else(altered)?;
                 changes.push(batch)?;
             }
-            load.restore(changes, in_doubt);
-            restored.push((load, now, refused, stamp));
+            load.restore(changes);
+            restored.push((load, refused, stamp));
         }
         restored.iter_mut().rev().try_for_each(|(load, ..)| load.clear())?;
-        for (load, now, refused, stamp) in restored {
-            let resolved = load.resolve_with(&Means { now, ..session.means().clone() })?;
+        for (load, refused, stamp) in restored {
+            let resolved = load.resolve()?.needing_stamp(true);
             if resolved.report().counts.rejected > refused as u64 {
                 return Err(altered());
             }
@@ -258,7 +264,10 @@ impl Surroundings for Recovery<'_> {
         self.load_again(target, record).map_err(|error| DatabaseError {
             refused: matches!(
                 error,
-                LoadError::Data(_) | LoadError::Mismatch(_) | LoadError::Row(_)
+                LoadError::Data(_)
+                    | LoadError::Guard { .. }
+                    | LoadError::Mismatch(_)
+                    | LoadError::Row(_)
             ),
             source: io::Error::other(error),
         })

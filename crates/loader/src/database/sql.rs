@@ -19,6 +19,10 @@ use crate::table::{Check, Column};
 pub const RUNS: &str = "_siftload_runs";
 pub const RUNS_VERSION: i32 = 1;
 
+/// The table in which it keeps memos, each in parts far below any limit on a value.
+pub const MEMOS: &str = "_siftload_memos";
+pub const MEMO_PART_BYTES: usize = 16 << 20;
+
 /// A name as an identifier, whatever it holds.
 pub fn quote(name: &str) -> String {
     format!("\"{}\"", name.replace('"', "\"\""))

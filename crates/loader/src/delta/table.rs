@@ -2,12 +2,13 @@
 
 use std::collections::BTreeSet;
 use std::fs::File;
-use std::io::{self, BufRead, BufReader};
+use std::io::{self, BufRead, BufReader, Write};
 use std::path::Path;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::Field;
+use bytes::Bytes;
 use delta_kernel::schema::StructType;
 use serde_json::{Value, json};
 use siftload_commit::StagedFile;
@@ -17,20 +18,24 @@ use super::log::{Commit, DataFile, Log};
 use super::{features, schema, stats};
 use crate::design::Design;
 use crate::error::{LoadError, Result};
+use crate::memo::SavedMemo;
 use crate::merge::Wanted;
 use crate::parquet::{
     self, EncodedRowGroup, Encoder, OldFile, ParquetFile, ROW_BITS, Rewrite, RowGroup,
 };
 use crate::report::Counts;
-use crate::session::Place;
+use crate::session::{Place, if_there};
 use crate::table::{
-    Column, KEY, Package, Packing, STAMP, Stored, Table, Updates, foreign_package, read_key,
+    Column, KEY, MEMO, Package, Packing, STAMP, Stored, Table, Updates, foreign_package, read_key,
     write_key,
 };
 
 /// One changed row costs the rewriting of a file, and each file costs every reader a little.
 const FILE_BYTES: u64 = 64 << 20;
 const FILE_GROUPS: usize = 8;
+
+/// Other programs leave alone a file whose name starts with an underscore.
+pub(super) const MEMO_PREFIX: &str = "_siftload-memo-";
 
 pub(crate) struct DeltaTable<'s> {
     log: Log,
@@ -67,6 +72,18 @@ impl Output<'_> {
         let file = self.open.insert(file);
         file.append(group)?;
         Ok(file)
+    }
+
+    /// Returns the name of its file, unless it is empty.
+    fn add_memo(&self, bytes: &[u8]) -> Result<Option<String>> {
+        if bytes.is_empty() {
+            return Ok(None);
+        }
+        let (mut file, transaction) = (self.place.stage()?, self.place.transaction()?);
+        let name = format!("{MEMO_PREFIX}{}", transaction.run());
+        file.write_all(bytes)?;
+        transaction.create(file, &name)?;
+        Ok(Some(name))
     }
 
     fn close(&mut self, encoder: &Encoder) -> Result<()> {
@@ -172,6 +189,13 @@ impl Table for DeltaTable<'_> {
         &self.stored
     }
 
+    fn memo(&mut self) -> Result<SavedMemo> {
+        let own = self.log.snapshot.as_ref().and_then(|own| own.metadata_configuration().get(MEMO));
+        let Some(name) = own else { return Ok(SavedMemo::Bytes(Bytes::new())) };
+        let bytes = if_there(std::fs::read(self.log.path_of(name)?))?;
+        Ok(bytes.map_or(SavedMemo::Lost, |bytes| SavedMemo::Bytes(bytes.into())))
+    }
+
     fn column_name(&self, name: &str) -> String {
         schema::column_name(name)
     }
@@ -266,12 +290,20 @@ impl Table for DeltaTable<'_> {
         if is_full { self.output.close(encoder) } else { Ok(()) }
     }
 
-    fn finish(&mut self, design: &Design, counts: &Counts, stamp: Option<String>) -> Result<()> {
+    fn finish(
+        &mut self,
+        design: &Design,
+        counts: &Counts,
+        stamp: Option<String>,
+        memo: Option<Bytes>,
+    ) -> Result<()> {
         self.output.close(self.encoder.as_deref().ok_or_else(foreign_package)?)?;
         self.output.kept.iter().for_each(|number| _ = self.removed.remove(number));
         let (schema, old) = (self.schema(design)?, self.log.metadata()["configuration"].take());
         let mut properties = old.as_object().cloned().unwrap_or_default();
-        for (name, value) in [(KEY, write_key(&design.saved_key)), (STAMP, stamp)] {
+        let memo = memo.map(|bytes| self.output.add_memo(&bytes)).transpose()?;
+        let own = [(KEY, write_key(&design.saved_key)), (STAMP, stamp)];
+        for (name, value) in own.into_iter().chain(memo.map(|file| (MEMO, file))) {
             match value {
                 Some(value) => properties.insert(name.into(), json!(value)),
                 None => properties.remove(name),

@@ -14,8 +14,10 @@ use serde_json::Value;
 
 use super::features::check_writable;
 use super::log::{Commit, DataFile, Log, commit_files};
+use super::table::MEMO_PREFIX;
 use crate::error::{LoadError, Result};
 use crate::read::Visitor;
+use crate::table::MEMO;
 use crate::{Address, Session, SessionOptions};
 
 /// Delta's own defaults.
@@ -187,8 +189,10 @@ pub fn vacuum(folder: &Path, keep: Option<Duration>, options: SessionOptions) ->
     let keep =
         keep.or(snapshot.table_properties().deleted_file_retention_duration).unwrap_or(RETENTION);
     let real = |name: &str| Ok(siftload_commit::resolve(&log.path_of(name)?)?);
-    let live = files.iter().map(|file| real(&file.name)).collect::<Result<HashSet<_>>>()?;
-    let mut removals = HashMap::new();
+    let names =
+        files.iter().map(|file| &file.name).chain(snapshot.metadata_configuration().get(MEMO));
+    let live = names.map(|name| real(name)).collect::<Result<HashSet<_>>>()?;
+    let (mut removals, mut memo) = (HashMap::new(), None);
     for (version, path) in commit_files(folder)? {
         let (actions, written) = actions(&path)?;
         for action in actions {
@@ -198,6 +202,9 @@ pub fn vacuum(folder: &Path, keep: Option<Duration>, options: SessionOptions) ->
                     .insert(real(name)?, removal["deletionTimestamp"].as_i64().unwrap_or(written));
             } else if let Some(name) = added.filter(|_| version > snapshot.version()) {
                 removals.insert(real(name)?, i64::MAX);
+            } else if let Some(metadata) = action.get("metaData") {
+                let next = metadata["configuration"][MEMO].as_str().map(real).transpose()?;
+                removals.extend(std::mem::replace(&mut memo, next).map(|old| (old, written)));
             }
         }
     }
@@ -206,18 +213,18 @@ pub fn vacuum(folder: &Path, keep: Option<Duration>, options: SessionOptions) ->
     };
     let mut vacuumed = Vacuumed::default();
     for entry in fs::read_dir(siftload_commit::resolve(folder)?)? {
-        let (entry, is_data) = entry.map(|entry| {
-            let name = entry.file_name().to_string_lossy().into_owned();
-            (entry, name.ends_with(".parquet") && !name.starts_with(['.', '_']))
-        })?;
-        let (path, metadata) = (entry.path(), entry.metadata()?);
-        if !is_data || !metadata.is_file() || live.contains(&path) {
+        let entry = entry?;
+        let name = entry.file_name().to_string_lossy().into_owned();
+        let is_data = name.ends_with(".parquet") && !name.starts_with(['.', '_']);
+        let (path, metadata, is_memo) =
+            (entry.path(), entry.metadata()?, name.starts_with(MEMO_PREFIX));
+        if !(is_data || is_memo) || !metadata.is_file() || live.contains(&path) {
             continue;
         }
         let is_old = match removals.get(&path) {
             Some(&removed) => removed <= older_than(keep),
             None => {
-                entry.file_name().to_string_lossy().starts_with("part-")
+                (is_memo || name.starts_with("part-"))
                     && millis(metadata.modified()?) <= older_than(keep.max(STRAY_RETENTION))
             }
         };

@@ -1,17 +1,26 @@
-//! Applies the changes of one part to its stored rows, one at a time. Only the numbers of cells are
-//! moved, never values.
+//! Applies the changes of one part to its stored rows, one at a time and delivery by delivery. Only
+//! the numbers of cells are moved, never values.
 
 use std::borrow::Cow;
 
+use foldhash::HashMap;
+
+use super::events::Event;
+use super::guards::Step;
 use super::index::{Hit, Index};
 use super::keys::{self, Keys, NONE, pick};
+use super::missing::Scopes;
 use super::part::Part;
+use super::survey::Survey;
+use super::tombstones::Tombstone;
+use super::versions::Versions;
 use crate::design::Design;
 use crate::error::Result;
+use crate::follow::fate;
 use crate::layout::{op, treatment};
-use crate::order::{self, Order};
 use crate::prepare::{NOT_NULL, NULL_KEY};
 use crate::report::Counts;
+use crate::{Delivery, Mode, absent};
 
 /// A row of the table. The first are the stored ones.
 #[derive(Clone, Copy)]
@@ -20,25 +29,59 @@ pub(super) struct Row {
     pub change: u32,
     /// The change that made it.
     pub birth: u32,
+    /// The last input row that came for it. The first is counted by what becomes of it.
+    pub named_by: u32,
+    /// The last delivery in which it is not missing, though no input row has come for it.
+    pub spared_in: u32,
     pub is_live: bool,
-    /// An input row has come for it, and is counted by what becomes of it.
-    pub is_named: bool,
-    /// It is not missing, though no input row has come for it.
-    pub is_spared: bool,
-    /// It is a stored row, or a later version of one.
+    /// It is a current stored row, or a later version of one.
     pub was_stored: bool,
+    /// It is a stored version that had ended.
+    pub was_closed: bool,
     /// It is a version that has a later one, which is counted in its place.
     pub is_succeeded: bool,
+    /// The last delivery that named it has made or changed it.
+    pub is_fresh: bool,
+    /// It is stored, and a [replay](super::replay) will make it again.
+    pub is_rewound: bool,
 }
 
-pub(super) struct Refusal {
-    pub change: usize,
+impl Row {
+    const STORED: Self = Self {
+        change: NONE,
+        birth: NONE,
+        named_by: NONE,
+        spared_in: NONE,
+        is_live: true,
+        was_stored: true,
+        was_closed: false,
+        is_succeeded: false,
+        is_fresh: false,
+        is_rewound: false,
+    };
+
+    pub fn is_named(&self) -> bool {
+        self.named_by != NONE
+    }
+
+    /// Whether its values are from a point that a replay has not reached.
+    pub fn is_ahead(&self) -> bool {
+        self.is_rewound && self.change == NONE
+    }
+}
+
+/// Why a change is not applied.
+#[derive(Clone)]
+pub(super) struct Refused {
     /// The used columns at fault.
     pub columns: Vec<usize>,
     pub reason: Cow<'static, str>,
+    /// Setting the row aside is not enough.
+    pub is_fatal: bool,
 }
 
 /// A stored row's change of key.
+#[derive(Clone)]
 pub(super) struct Move {
     pub row: usize,
     pub wave: u32,
@@ -47,6 +90,7 @@ pub(super) struct Move {
     pub from: u32,
 }
 
+#[derive(Clone)]
 pub(super) struct Fold<'a> {
     pub design: &'a Design,
     pub part: &'a Part,
@@ -54,142 +98,206 @@ pub(super) struct Fold<'a> {
     /// For each row, a cell for each used column.
     pub cells: Vec<u32>,
     /// The stored rows in the order of their positions, without those that were fetched twice.
-    pub stored: Vec<u32>,
-    /// In a history, when each row began and ended.
-    pub spans: Vec<(i64, Option<i64>)>,
+    pub stored: &'a [u32],
     pub counts: Counts,
-    pub refusals: Vec<Refusal>,
+    /// Each with its change.
+    pub refusals: Vec<(usize, Refused)>,
     pub moves: Vec<Move>,
-    now: i64,
-    key: Index,
+    pub events: Vec<Event>,
+    /// The delivery in hand, its first change, and the first of the next.
+    pub delivery: usize,
+    pub first: usize,
+    pub next: usize,
+    pub key: Index,
     input_key: Index,
-    parent: Index,
+    replace_by: Index,
+    parent_key: Index,
+    pub scopes: Scopes,
     /// The number of each change's old key.
     old_keys: Vec<u32>,
-    /// For each key, the last wave of moves that concerned it; in a history, when it last ended.
-    latest: Vec<i64>,
-    order: Option<Order>,
+    /// For each key, the last wave of moves that concerned it.
+    waves: Vec<u32>,
+    pub versions: Option<Versions>,
+    /// With `order-by`, one place for each key of the finder.
+    pub tombstones: Vec<Option<Tombstone>>,
+    /// In a history, the last change that replaced a parent's rows, and those rows.
+    pub unlisted: (u32, Vec<usize>),
+    /// In the copy that a replay makes, the change and the moment that last removed each key.
+    pub endings: HashMap<u32, (u32, Option<i64>)>,
+    /// The columns and cells of the update in hand.
+    pub writes: Vec<(usize, u32)>,
+    is_replaying: bool,
 }
 
-type Verdict = std::result::Result<(), (Vec<usize>, Cow<'static, str>)>;
+type Verdict<T = ()> = Result<T, Refused>;
 
-fn refuse(columns: &[usize], reason: impl Into<Cow<'static, str>>) -> Verdict {
-    Err((columns.into(), reason.into()))
+fn refuse<T>(columns: &[usize], reason: impl Into<Cow<'static, str>>) -> Verdict<T> {
+    Err(Refused { columns: columns.into(), reason: reason.into(), is_fatal: false })
+}
+
+fn stop(columns: &[usize], reason: impl Into<Cow<'static, str>>) -> Verdict {
+    refuse(columns, reason).map_err(|refused| Refused { is_fatal: true, ..refused })
 }
 
 impl<'a> Fold<'a> {
-    pub fn run(design: &'a Design, part: &'a Part, now: i64) -> Result<Self> {
-        let keys = |columns: &[usize]| Keys::new(&pick(&part.values, columns), design.keyless);
-        let index = |columns: &[usize]| -> Result<Index> {
-            let ([of_cell], count) = keys::number([&keys(columns)?]);
-            Ok(Index::new(of_cell, count))
-        };
-        let (numbered, mut stored) = rayon::join(
-            || -> Result<_> {
-                Ok(keys::number([&keys(&design.key)?, &Keys::new(&part.old_key, false)?]))
-            },
-            || {
-                let mut stored: Vec<u32> = (0..part.stored() as u32).collect();
-                stored.sort_by_key(|&row| part.positions[row as usize]);
-                stored
-            },
-        );
-        let ([of_cell, old_keys], key_count) = numbered?;
-        stored.dedup_by_key(|row| part.positions[*row as usize]);
-        let unnamed = Row {
-            change: NONE,
-            birth: NONE,
-            is_live: true,
-            is_named: false,
-            is_spared: false,
-            was_stored: true,
-            is_succeeded: false,
-        };
-        let beginnings = design.valid_from().map(|column| part.beginnings(column)).transpose()?;
-        let has_latest = beginnings.is_some() || design.options.update_key_columns;
-        let mut fold = Self {
-            design,
-            part,
-            rows: vec![unnamed; part.stored()],
-            cells: (0..part.stored() as u32)
-                .flat_map(|row| std::iter::repeat_n(row, design.width()))
-                .collect(),
-            stored,
-            spans: beginnings.into_iter().flatten().map(|began| (began, None)).collect(),
-            counts: Counts::default(),
-            refusals: Vec::new(),
-            moves: Vec::new(),
-            now,
-            key: Index::new(of_cell, key_count),
-            input_key: index(&design.input_key)?,
-            parent: index(&design.replace_by)?,
-            old_keys,
-            latest: vec![0; if has_latest { key_count } else { 0 }],
-            order: design.order_by.map(|column| order::order(&part.values[column])).transpose()?,
-        };
-        for number in 0..fold.stored.len() {
-            fold.enter(fold.stored[number] as usize, fold.stored[number]);
+    pub fn run(design: &'a Design, part: &'a Part, survey: &Survey) -> Result<Self> {
+        let (mut fold, replayed) = (Self::new(design, part)?, survey.replayed_deliveries(design));
+        if replayed > 0 {
+            fold.is_replaying = true;
+            fold.replay(replayed, &survey.is_replayed);
+            fold.is_replaying = false;
         }
-        for change in 0..part.ops.len() {
-            if let Err((columns, reason)) = fold.apply(change) {
-                fold.counts.rejected += 1;
-                fold.spare(change);
-                fold.refusals.push(Refusal { change, columns, reason });
-            }
-        }
+        (replayed..design.schedule.deliveries.len()).for_each(|delivery| fold.deliver(delivery));
         Ok(fold)
     }
 
+    fn new(design: &'a Design, part: &'a Part) -> Result<Self> {
+        let keys = |columns: &[usize]| Keys::new(&pick(&part.values, columns), design.keyless);
+        let index = |columns: &[usize]| -> Result<Index> {
+            let ([of_cell], count) = keys::number([&keys(columns)?]);
+            Ok(Index::new(columns, of_cell, count))
+        };
+        let ([of_cell, old_keys], key_count) =
+            keys::number([&keys(&design.key)?, &Keys::new(&part.old_key, false)?]);
+        let spans = design.valid_from().map(|column| part.spans(column)).transpose()?;
+        let mut fold = Self {
+            design,
+            part,
+            rows: vec![Row::STORED; part.stored()],
+            cells: (0..part.stored() as u32)
+                .flat_map(|row| std::iter::repeat_n(row, design.width()))
+                .collect(),
+            stored: &part.distinct,
+            counts: Counts::default(),
+            refusals: Vec::new(),
+            moves: Vec::new(),
+            events: Vec::new(),
+            delivery: 0,
+            first: 0,
+            next: 0,
+            key: Index::new(&design.key, of_cell, key_count),
+            input_key: index(&design.input_key)?,
+            replace_by: index(&design.replace_by)?,
+            parent_key: index(&design.parent_key)?,
+            scopes: part.scopes.clone(),
+            old_keys,
+            waves: vec![0; if design.options.update_key_columns { key_count } else { 0 }],
+            versions: spans.map(|spans| Versions { spans, last: vec![NONE; key_count] }),
+            tombstones: Vec::new(),
+            unlisted: Default::default(),
+            endings: HashMap::default(),
+            writes: Vec::new(),
+            is_replaying: false,
+        };
+        fold.tombstones = fold.stored_tombstones();
+        fold.stored.iter().for_each(|&row| fold.take_stored(row as usize));
+        fold.scopes.end(Step::Stored);
+        Ok(fold)
+    }
+
+    fn take_stored(&mut self, row: usize) {
+        let Some(Versions { spans, last }) =
+            self.versions.as_mut().filter(|own| own.spans[row].ended.is_some())
+        else {
+            return self.enter(row);
+        };
+        self.rows[row] = Row { is_live: false, was_stored: false, was_closed: true, ..Row::STORED };
+        let rank = |row: usize| spans.get(row).map(|span| (span.ended, span.began));
+        if let Some(last) = last.get_mut(self.key.key_of_cell(row as u32) as usize)
+            && rank(row) > rank(*last as usize)
+        {
+            *last = row as u32;
+        }
+    }
+
+    pub fn deliver(&mut self, delivery: usize) {
+        let end = self.part.end_of(self.design, delivery);
+        (self.delivery, self.first, self.next) = (delivery, self.next, end);
+        for change in self.first..end {
+            if let Err(refused) = self.apply(change) {
+                self.counts.rejected += 1;
+                self.spare(change);
+                self.report_change(fate::PASSED_OVER, change);
+                self.refusals.push((change, refused));
+            }
+        }
+        self.close_unlisted(end);
+        self.delete_missing();
+        self.scopes.end(Step::Delivery(delivery));
+    }
+
+    pub fn delivery(&self) -> &'a Delivery {
+        &self.design.schedule.deliveries[self.delivery]
+    }
+
+    #[inline]
     pub fn cells_of(&self, row: usize) -> &[u32] {
         &self.cells[row * self.design.width()..][..self.design.width()]
     }
 
-    /// Lets a row be found by the keys of a cell, or with [`NONE`] by none.
-    fn enter(&mut self, row: usize, cell: u32) {
-        for index in [&mut self.key, &mut self.input_key, &mut self.parent] {
-            index.set(row, index.key_of_cell(cell));
-        }
+    /// The index by which a change finds its row, unless it has an old key.
+    pub fn finder(&self) -> &Index {
+        if self.design.input_key.is_empty() { &self.key } else { &self.input_key }
     }
 
-    /// The index and the key by which a change finds its row.
-    fn lookup(&mut self, change: usize) -> (&mut Index, u32) {
+    pub fn finder_mut(&mut self) -> &mut Index {
+        if self.design.input_key.is_empty() { &mut self.key } else { &mut self.input_key }
+    }
+
+    /// Lets a row be found by its cells, or by nothing if it is not live.
+    #[inline]
+    pub fn enter(&mut self, row: usize) {
+        let (cells, is_live) = (&self.cells[row * self.design.width()..], self.rows[row].is_live);
+        let key =
+            |index: &Index| if is_live { index.key_of_cell(cells[index.column]) } else { NONE };
+        for index in
+            [&mut self.key, &mut self.input_key, &mut self.replace_by, &mut self.parent_key]
+        {
+            index.set(row, key(index));
+        }
+        self.scopes.set(row, key(&self.scopes.index));
+    }
+
+    /// The key by which a change finds its row in the [finder](Self::finder).
+    fn key_for(&mut self, change: usize) -> u32 {
         let old = self.old_keys.get(change).copied().unwrap_or(NONE);
         // An old key that is gone has been changed before, as it has when a file is loaded again.
         if old != NONE && self.key.find(old) != Hit::Nothing {
-            return (&mut self.key, old);
+            return old;
         }
-        let index =
-            if self.design.input_key.is_empty() { &mut self.key } else { &mut self.input_key };
-        let key = index.key_of_cell(self.part.cell_of(change));
-        (index, key)
+        self.finder().key_of_cell(self.part.cell_of(change))
     }
 
     fn rows_for(&mut self, change: usize) -> Vec<usize> {
-        let (index, key) = self.lookup(change);
-        index.rows(key)
+        let key = self.key_for(change);
+        self.finder_mut().rows(key)
     }
 
     fn spare(&mut self, change: usize) {
-        if self.design.options.delete_missing.is_some() {
-            self.rows_for(change).into_iter().for_each(|row| self.rows[row].is_spared = true);
+        if self.design.options.delete_missing.is_some() || !self.unlisted.1.is_empty() {
+            self.rows_for(change)
+                .into_iter()
+                .for_each(|row| self.rows[row].spared_in = self.delivery as u32);
         }
     }
 
+    #[inline]
     fn apply(&mut self, change: usize) -> Verdict {
         let (design, asked) = (self.design, self.part.ops[change]);
         match asked {
             op::SPARE => self.spare(change),
-            op::CLEAR => {
-                for row in self.parent.rows(self.parent.key_of_cell(self.part.cell_of(change))) {
-                    self.remove(row, change as u32);
-                }
-            }
             op::DELETE => return self.delete(change),
+            _ if !op::is_row(asked) => return self.apply_parent(change, asked),
             _ => {
-                let (index, key) = self.lookup(change);
-                let may_update = design.options.mode.corrects() || asked != op::INSERT;
-                return match index.find(key) {
-                    Hit::Nothing if asked == op::UPDATE && !design.options.mode.corrects() => {
+                let (key, corrects) = (self.key_for(change), design.options.mode.corrects());
+                let may_update = corrects || asked != op::INSERT;
+                return match self.finder_mut().find(key) {
+                    Hit::Nothing if self.comes_too_late(key, change)? => {
+                        self.counts.unchanged += 1;
+                        self.pass_over(change);
+                        Ok(())
+                    }
+                    Hit::Nothing if asked == op::UPDATE && !corrects => {
                         refuse(&design.key, "no row has this key, so none can be updated")
                     }
                     Hit::Nothing => self.insert(change),
@@ -198,7 +306,7 @@ impl<'a> Fold<'a> {
                     }
                     _ if !may_update => refuse(&design.key, "the table already has this key"),
                     Hit::One(row) => self.update(row, change),
-                    Hit::Several if design.keyless => self.meet_copies(change),
+                    Hit::Several if design.keyless => self.meet_copies(key, change),
                     Hit::Several => {
                         refuse(design.finder(), "several rows of the table have this key")
                     }
@@ -208,75 +316,152 @@ impl<'a> Fold<'a> {
         Ok(())
     }
 
+    /// Applies a change that is for all rows of one parent.
+    fn apply_parent(&mut self, change: usize, asked: u8) -> Verdict {
+        self.close_unlisted(change);
+        let index = if matches!(asked, op::CLEAR | op::OMIT) {
+            &mut self.replace_by
+        } else {
+            &mut self.parent_key
+        };
+        let rows = index.rows(index.key_of_cell(self.part.cell_of(change)));
+        match asked {
+            op::SPARE_ALL => {
+                rows.into_iter().for_each(|row| self.rows[row].spared_in = self.delivery as u32)
+            }
+            op::OMIT if rows.iter().all(|&row| self.rows[row].is_ahead()) => {}
+            // Without a key, a replay cannot tell whether those rows came later.
+            op::OMIT if self.design.schedule.is_loaded(self.part.file(change)) => {}
+            op::OMIT => return stop(&self.design.replace_by, absent::UNDECIDED_ROWS),
+            op::CLEAR if self.design.options.mode == Mode::History => {
+                rows.iter().for_each(|&row| self.rows[row].spared_in = NONE);
+                self.unlisted = (change as u32, rows)
+            }
+            _ => rows
+                .into_iter()
+                .for_each(|row| self.remove(row, change as u32, self.moment_of(change))),
+        }
+        Ok(())
+    }
+
     /// In a table with no key, a row that is there several times stays so.
-    fn meet_copies(&mut self, change: usize) -> Verdict {
-        let (index, key) = self.lookup(change);
-        let first = index.first(key);
-        if !self.rows[first].is_named {
+    fn meet_copies(&mut self, key: u32, change: usize) -> Verdict {
+        let first = self.finder().first(key);
+        if !self.is_named_now(first) {
             self.spare(change);
         }
         self.update(first, change)
     }
 
-    /// Whether a change may write to a row, or is older than it.
-    fn admits(
-        &self,
-        row: usize,
-        change: usize,
-    ) -> std::result::Result<bool, (Vec<usize>, Cow<'static, str>)> {
-        if self.design.options.reject_duplicates && self.rows[row].is_named {
-            refuse(self.design.finder(), "an earlier row of the input has this key")?;
+    /// Whether an input row of the delivery in hand has come for a row.
+    #[inline]
+    pub fn is_named_now(&self, row: usize) -> bool {
+        self.rows[row].is_named() && self.rows[row].named_by as usize >= self.first
+    }
+
+    /// Compares two cells by `order-by`.
+    pub fn is_older(&self, cell: u32, stored: u32) -> Verdict<bool> {
+        let column = self.design.order_by.as_slice();
+        let is_unread = self.part.unreadable.get(stored as usize) == Some(&true)
+            && column.iter().any(|&column| self.part.is_null(column, stored));
+        match self.part.compare(cell, stored).filter(|_| !is_unread) {
+            Some(ordering) => Ok(ordering.is_lt()),
+            None => refuse(column, "the stored value is not of this kind, so neither is the later"),
         }
-        let (Some(order), Some(column)) = (&self.order, self.design.order_by) else {
-            return Ok(true);
-        };
-        let stored = self.cells_of(row)[column];
-        let is_unread = self.part.is_null(column, stored)
-            && self.part.unreadable.get(stored as usize) == Some(&true);
-        match order(self.part.cell_of(change) as usize, stored as usize).filter(|_| !is_unread) {
-            Some(ordering) => Ok(ordering.is_ge()),
-            None => Err((
-                vec![column],
-                "the stored value is not of this kind, so neither is the later".into(),
-            )),
+    }
+
+    /// Whether a change is older than the deletion of its row.
+    fn comes_too_late(&self, key: u32, change: usize) -> Verdict<bool> {
+        let is_buried =
+            self.is_buried(key, self.part.cell_of(change), self.delivery().is_complete)?;
+        Ok(is_buried || self.is_backdated(None, key, change))
+    }
+
+    /// Whether a change may write to a row, or is older than it.
+    #[inline]
+    fn admits(&self, row: usize, change: usize) -> Verdict<bool> {
+        if self.is_named_now(row) {
+            self.check_repeat(self.rows[row].named_by as usize, change)?;
+        }
+        Ok(match self.design.order_by {
+            _ if self.rows[row].is_ahead() => true,
+            Some(column) => {
+                !self.is_older(self.part.cell_of(change), self.cells_of(row)[column])?
+            }
+            None => !self.is_backdated(Some(row), NONE, change),
+        })
+    }
+
+    /// Judges a second input row of one delivery for one row of the table.
+    fn check_repeat(&self, earlier: usize, change: usize) -> Verdict {
+        let (design, files) = (self.design, [earlier, change].map(|change| self.part.file(change)));
+        let [first, second] = files.map(|file| design.schedule.file(file));
+        let is_snapshot = design.options.delete_missing.is_some() && self.delivery().is_complete;
+        if is_snapshot && files[0] != files[1] && first.source == second.source {
+            let reason = format!(
+                r#"{} has this key too, so the two are not parts of one snapshot; if each file is a snapshot of its own, set delivery="file" on the <source>"#,
+                first.name
+            );
+            stop(design.finder(), reason)
+        } else if design.options.reject_duplicates {
+            refuse(design.finder(), "an earlier row of the input has this key")
+        } else {
+            Ok(())
         }
     }
 
     /// Counts a change that has been taken.
-    fn name(&mut self, row: usize, is_stale: bool) {
-        self.counts.stale += u64::from(is_stale);
-        self.counts.duplicates += u64::from(std::mem::replace(&mut self.rows[row].is_named, true));
+    #[inline]
+    fn name(&mut self, row: usize, change: usize) {
+        let is_repeat = self.is_named_now(row);
+        let own = &mut self.rows[row];
+        self.counts.duplicates += u64::from(own.is_named());
+        (own.named_by, own.is_fresh) = (change as u32, own.is_fresh && is_repeat);
+    }
+
+    fn pass_over(&mut self, change: usize) {
+        self.counts.stale += 1;
+        let scope = self.scopes.index.key_of_cell(self.part.cell_of(change));
+        self.scopes.count(scope, |tally| tally.stale += 1);
+        self.report_change(fate::PASSED_OVER, change);
     }
 
     fn delete(&mut self, change: usize) -> Verdict {
-        let rows = self.rows_for(change);
+        let (rows, cell) = (self.rows_for(change), self.part.cell_of(change));
         let admitted =
-            rows.iter().map(|&row| self.admits(row, change)).collect::<Result<Vec<_>, _>>()?;
+            rows.iter().map(|&row| self.admits(row, change)).collect::<Verdict<Vec<_>>>()?;
+        let tombstone = |key| Tombstone { key, order: cell, was_missing: false };
         match rows.first() {
-            Some(&first) => self.name(first, !admitted[0]),
-            None => self.counts.unchanged += 1,
+            Some(&first) => self.name(first, change),
+            None => {
+                self.counts.unchanged += 1;
+                self.bury(tombstone(cell));
+                self.report_change(fate::DELETED, change);
+            }
+        }
+        if admitted.first() == Some(&false) {
+            self.pass_over(change);
         }
         for (row, is_admitted) in rows.into_iter().zip(admitted) {
             if is_admitted {
-                self.remove(row, change as u32)
+                self.bury(tombstone(self.cells_of(row)[self.finder().column]));
+                self.report_row(fate::DELETED, row, change as u32, self.part.moment(change));
+                self.remove(row, change as u32, self.moment_of(change));
             } else {
-                self.rows[row].is_spared = true
+                self.rows[row].spared_in = self.delivery as u32;
             }
         }
         Ok(())
     }
 
     /// Deletes a row, or in a history closes it.
-    pub fn remove(&mut self, row: usize, change: u32) {
-        if let Some((began, ended)) = self.spans.get_mut(row) {
-            // Each version gets a moment of its own, even within one run or after a clock went back.
-            let end = *ended.insert(self.now.max(*began + 1));
-            if let Some(latest) = self.latest.get_mut(self.key.key_of_row(row) as usize) {
-                *latest = end;
-            }
+    pub fn remove(&mut self, row: usize, change: u32, moment: Option<i64>) {
+        if self.is_replaying {
+            self.endings.insert(self.finder().key_of_row(row), (change, moment));
         }
-        self.enter(row, NONE);
+        self.close_version(row, moment);
         self.rows[row] = Row { is_live: false, change, ..self.rows[row] };
+        self.enter(row);
     }
 
     /// A key that a row is about to get must be free.
@@ -288,6 +473,7 @@ impl<'a> Fold<'a> {
         }
     }
 
+    #[inline]
     fn check_null(&self, column: usize, cell: u32) -> Verdict {
         let stored = self.design.column(column);
         let is_refused = !stored.nullable
@@ -307,97 +493,138 @@ impl<'a> Fold<'a> {
         let cell_in =
             |column| if part.treatment(column, change) == treatment::ABSENT { NONE } else { cell };
         (0..design.inputs.len()).try_for_each(|column| self.check_null(column, cell_in(column)))?;
-        self.cells.extend((0..design.width()).map(cell_in));
-        self.enter(self.rows.len(), cell);
-        self.add_row(change, false, self.now);
+        self.add(change, cell_in);
         Ok(())
     }
 
-    /// Adds the row whose cells and keys are in place.
-    fn add_row(&mut self, change: usize, was_stored: bool, began: i64) {
-        if self.design.valid_from().is_some() {
-            let latest = self.latest.get(self.key.key_of_row(self.rows.len()) as usize);
-            self.spans.push((began.max(latest.copied().unwrap_or(0)), None));
+    /// Adds a row with these cells.
+    #[inline]
+    pub fn add(&mut self, change: usize, cell_in: impl Fn(usize) -> u32) {
+        let (key, found_by) =
+            (self.key.key_of_cell(cell_in(self.key.column)), cell_in(self.finder().column));
+        let buried = self.finder().key_of_cell(found_by);
+        self.tombstones.get_mut(buried as usize).into_iter().for_each(|own| *own = None);
+        if let Some(row) = self.reopen_version(key, change) {
+            let cells = (0..self.design.inputs.len()).map(|column| (column, cell_in(column)));
+            self.writes = cells.filter(|&(_, cell)| cell != NONE).collect();
+            self.name(row, change);
+            self.rows[row].is_fresh = true;
+            return self.write(row, change, self.changes(row, true), None);
         }
+        self.begin_version(key, change, i64::MIN);
+        self.cells.extend((0..self.design.width()).map(cell_in));
+        let change = change as u32;
         self.rows.push(Row {
-            change: change as u32,
-            birth: change as u32,
-            is_live: true,
-            is_named: true,
-            is_spared: false,
-            was_stored,
-            is_succeeded: false,
+            change,
+            birth: change,
+            named_by: change,
+            was_stored: false,
+            is_fresh: true,
+            ..Row::STORED
         });
+        self.enter(self.rows.len() - 1);
     }
 
-    fn update(&mut self, mut row: usize, change: usize) -> Verdict {
+    #[inline]
+    fn update(&mut self, row: usize, change: usize) -> Verdict {
         let (design, part, cell) = (self.design, self.part, self.part.cell_of(change));
         if !self.admits(row, change)? {
-            self.name(row, true);
+            self.name(row, change);
+            self.pass_over(change);
             return Ok(());
         }
-        let (old_key, new_key) = (self.key.key_of_row(row), self.key.key_of_cell(cell));
-        let moves = design.options.update_key_columns && old_key != new_key;
+        let new_key = self.key.key_of_cell(cell);
+        let moves = design.options.update_key_columns && self.key.key_of_row(row) != new_key;
         if moves {
             self.check_key(new_key)?;
         }
-        let written = (0..design.inputs.len()).filter(|column| {
-            if design.key.contains(column) {
-                moves
-            } else {
-                part.treatment(*column, change) == treatment::WRITE
+        self.writes.clear();
+        for column in 0..design.inputs.len() {
+            match part.treatment(column, change) {
+                _ if design.key.contains(&column) && !moves => {}
+                treatment::WRITE => {
+                    self.check_null(column, cell)?;
+                    self.writes.push((column, cell));
+                }
+                treatment::OMITTED => self.check_omitted(row, column, cell)?,
+                _ => {}
             }
-        });
-        written.clone().try_for_each(|column| self.check_null(column, cell))?;
-        let is_history = design.valid_from().is_some();
-        let opens_version = is_history
-            && written.clone().any(|column| part.differs(column, self.cells_of(row)[column], cell));
-        if opens_version && part.unreadable.get(row) == Some(&true) {
-            return refuse(
-                design.finder(),
-                "the stored row has a value that its column's type cannot hold, which a new version would lose",
-            );
         }
-        self.name(row, false);
-        if opens_version {
-            row = self.open_version(row, change, if moves { new_key } else { old_key });
-        } else if is_history {
-            return Ok(());
-        } else if moves {
-            self.move_row(row, change, new_key);
-        }
-        written.for_each(|column| self.cells[row * design.width() + column] = cell);
-        self.parent.set(row, self.parent.key_of_cell(cell));
-        self.rows[row].change = change as u32;
+        let is_changed = self.check_version(row)?;
+        self.name(row, change);
+        self.write(row, change, is_changed, moves.then_some(new_key));
         Ok(())
     }
 
-    fn open_version(&mut self, old: usize, change: usize, key: u32) -> usize {
-        let (new, width) = (self.rows.len(), self.design.width());
-        self.input_key.set(new, self.input_key.key_of_row(old));
-        self.remove(old, change as u32);
-        self.key.set(new, key);
-        self.rows[old].is_succeeded = true;
-        self.cells.extend_from_within(old * width..(old + 1) * width);
-        self.add_row(change, self.rows[old].was_stored, self.spans[old].1.unwrap_or(self.now));
-        new
+    /// What a record omits may mean null or no change. That must not be guessed where they differ.
+    fn check_omitted(&self, row: usize, column: usize, cell: u32) -> Verdict {
+        let old = self.cells_of(row)[column];
+        let is_ahead = self.rows[row].is_rewound && old == row as u32;
+        if !is_ahead && self.part.differs(column, old, cell) {
+            stop(&[column], absent::UNDECIDED)
+        } else {
+            Ok(())
+        }
     }
 
-    fn move_row(&mut self, row: usize, change: usize, to: u32) {
-        if self.design.moves_in_order && row < self.part.stored() {
-            // After the move that gave it its key, and after the one that freed the new key.
-            let keys = [self.key.key_of_row(row), to].map(|key| key as usize);
-            let wave = keys
-                .iter()
-                .filter_map(|&key| self.latest.get(key))
-                .max()
-                .map_or(0, |last| last + 1);
-            keys.into_iter()
-                .filter(|&key| key != NONE as usize)
-                .for_each(|key| self.latest[key] = wave);
-            let from = self.cells_of(row)[self.design.key[0]];
-            self.moves.push(Move { row, wave: wave as u32, change, from });
+    /// Whether the [writes](Self::writes) change any of a row's tracked columns, or of its others.
+    fn changes(&self, row: usize, is_tracked: bool) -> bool {
+        self.writes.iter().any(|&(column, cell)| {
+            self.design.is_tracked[column] == is_tracked
+                && self.design.run_into != Some(column)
+                && self.part.differs(column, self.cells_of(row)[column], cell)
+        })
+    }
+
+    /// Whether the writes make another version of a row, as far as any rule asks.
+    #[inline]
+    pub fn check_version(&self, row: usize) -> Verdict<bool> {
+        let design = self.design;
+        let matters = self.versions.is_some()
+            || design.options.max_updated.is_some()
+            || design.run_into.is_some();
+        let is_changed = matters && self.changes(row, true);
+        if is_changed && self.versions.is_some() && self.part.unreadable.get(row) == Some(&true) {
+            let reason = "the stored row has a value that its column's type cannot hold, which a new version would lose";
+            return refuse(design.finder(), reason);
         }
-        self.key.set(row, to);
+        Ok(is_changed)
+    }
+
+    /// Makes the [writes](Self::writes).
+    #[inline]
+    pub fn write(
+        &mut self,
+        mut row: usize,
+        change: usize,
+        is_changed: bool,
+        moves_to: Option<u32>,
+    ) {
+        if is_changed {
+            let (scope, was_fresh) = (self.scopes.index.key_of_row(row), self.rows[row].is_fresh);
+            self.scopes.count(scope, |tally| tally.updated += u64::from(!was_fresh));
+            self.rows[row].is_fresh = true;
+            row = self.next_version(row, change, moves_to);
+        } else if let Some(run) = self.design.run_into.filter(|_| !self.changes(row, false)) {
+            self.writes.retain(|&(column, _)| column != run);
+        }
+        if let Some(to) =
+            moves_to.filter(|_| self.design.moves_in_order && row < self.part.stored())
+        {
+            self.note_move(row, change, to);
+        }
+        let cells = &mut self.cells[row * self.design.width()..];
+        self.writes.iter().for_each(|&(column, cell)| cells[column] = cell);
+        self.rows[row].change = change as u32;
+        self.enter(row);
+    }
+
+    fn note_move(&mut self, row: usize, change: usize, to: u32) {
+        // After the move that gave it its key, and after the one that freed the new key.
+        let keys = [self.key.key_of_row(row), to].into_iter().filter(|&key| key != NONE);
+        let wave = keys.clone().map(|key| self.waves[key as usize] + 1).max().unwrap_or(0);
+        keys.for_each(|key| self.waves[key as usize] = wave);
+        let from = self.cells_of(row)[self.key.column];
+        self.moves.push(Move { row, wave, change, from });
     }
 }

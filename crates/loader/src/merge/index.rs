@@ -2,8 +2,10 @@
 
 use super::keys::NONE;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Index {
+    /// Any one of its columns. A row's cells in those are all from one change.
+    pub column: usize,
     /// The number of each cell's key.
     of_cell: Vec<u32>,
     /// The key that each row has now.
@@ -22,8 +24,14 @@ pub(super) enum Hit {
 }
 
 impl Index {
-    pub fn new(of_cell: Vec<u32>, keys: usize) -> Self {
-        Self { of_cell, heads: vec![NONE; keys], ..Self::default() }
+    pub fn new(columns: &[usize], of_cell: Vec<u32>, keys: usize) -> Self {
+        let column = columns.first().copied().unwrap_or(0);
+        Self { column, of_cell, heads: vec![NONE; keys], ..Self::default() }
+    }
+
+    /// The number of different keys.
+    pub fn len(&self) -> usize {
+        self.heads.len()
     }
 
     /// [`NONE`] for all, in an index of no columns.
@@ -75,15 +83,19 @@ impl Index {
         self.links[self.heads[key as usize] as usize].0 as usize
     }
 
-    /// The rows that have a key, the latest first.
+    /// The rows that have a key, the latest first. Drops the stale links, as `find` does.
     pub fn rows(&mut self, key: u32) -> Vec<usize> {
         self.find(key);
         let (mut link, mut rows) =
             (self.heads.get(key as usize).copied().unwrap_or(NONE), Vec::new());
         while let Some(&(row, next)) = self.links.get(link as usize) {
-            rows.extend((self.of_row[row as usize] == key).then_some(row as usize));
-            link = next;
+            // A row that has lost the key and got it back has two links, so it is hidden meanwhile.
+            self.of_row[row as usize] = NONE;
+            rows.push(row as usize);
+            self.links[link as usize].1 = self.live_link(next, key, NONE);
+            link = self.links[link as usize].1;
         }
+        rows.iter().for_each(|&row| self.of_row[row] = key);
         rows
     }
 }

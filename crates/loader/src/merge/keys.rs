@@ -70,6 +70,12 @@ impl Keys {
         })
     }
 
+    /// The same, but among keys of no columns every row has none.
+    #[inline]
+    pub fn find(&self, row: usize) -> Option<&[u8]> {
+        (row < self.rows).then(|| self.get(row)).flatten()
+    }
+
     #[inline]
     pub fn hash(&self, row: usize) -> Option<u64> {
         self.get(row).map(hash)

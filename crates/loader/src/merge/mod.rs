@@ -4,39 +4,48 @@
 //! memory, whole or in parts that have no bearing on each other. What comes out are exact edits, so
 //! a table needs to know none of the rules.
 
+mod events;
 mod fold;
+mod guards;
 mod index;
 mod keys;
+mod missing;
 mod outcome;
 mod part;
 mod partition;
+mod replay;
+mod survey;
+mod tombstones;
+mod versions;
 mod wanted;
 
 use std::sync::Mutex;
 
-use arrow::array::{AsArray, RecordBatch};
+use arrow::array::{AsArray, BooleanArray, RecordBatch};
 use arrow::compute::filter_record_batch;
 use arrow::datatypes::DataType;
 use rayon::prelude::*;
+use siftload_core::RowError;
 use siftload_core::flow::lock;
 use siftload_core::spool::{Budget, Merged, Spool, numbers};
-use siftload_core::{Quoted, RowError};
 
 use self::fold::Fold;
-use self::keys::Keys;
-use self::outcome::{Scope, Scopes};
-use self::part::Part;
+use self::guards::Tallies;
+use self::outcome::Outcome;
+use self::part::{Inputs, Part};
 use self::partition::{Partitioner, Side};
+use self::survey::{Survey, WHOLE_TABLE};
 #[cfg(feature = "sqlite")]
 pub(crate) use self::wanted::Probe;
 pub(crate) use self::wanted::Wanted;
 use crate::design::Design;
 use crate::error::{LoadError, Result};
-use crate::layout::{moves, op};
+use crate::fit;
+use crate::follow::Fates;
+use crate::layout::moves;
+use crate::memo::Memo;
 use crate::report::{Report, SAMPLES, Sample};
 use crate::table::{Table, Updates};
-use crate::text::shown;
-use crate::{DeleteMissing, fit};
 
 /// A part of this size is folded within a core's cache, which is three times as fast as a large one.
 const QUICK_PART: usize = 3 << 20;
@@ -58,100 +67,115 @@ pub(crate) struct Means {
     pub with_samples: bool,
 }
 
+#[derive(Default)]
 pub(crate) struct Merge {
     pub report: Report,
     pub updates: Updates,
     /// [Edits](crate::layout::Edits), in the order of the input.
     pub inserts: Merged,
     pub refusals: Merged,
+    pub fates: Fates,
 }
 
 /// The outcomes of the parts so far.
 #[derive(Default)]
 struct Totals {
     report: Report,
-    /// Updates, inserts, moves and refusals.
-    runs: [Vec<Spool>; 4],
+    /// Updates, inserts, moves, refusals, events and tombstones.
+    runs: [Vec<Spool>; 6],
     samples: Vec<((u64, u64), Sample)>,
-    scopes: foldhash::HashMap<Vec<u8>, (u64, u64)>,
+    tallies: Tallies,
+    fates: Fates,
+    fatal: Option<RowError>,
+    has_new_tombstones: bool,
 }
 
-/// With `may_delete` false, no row counts as missing.
+impl Totals {
+    /// `output` is an empty spool.
+    fn add(all: &Mutex<Self>, outcome: Outcome, output: &Spool) -> Result<()> {
+        let (tombstones, has_new_tombstones) = outcome.tombstones.unzip();
+        let batches = [
+            outcome.updates,
+            outcome.inserts,
+            vec![outcome.moves],
+            vec![outcome.refusals],
+            outcome.events.iter().cloned().collect(),
+            tombstones.into_iter().collect(),
+        ];
+        let mut runs = [(); 6].map(|()| output.clone());
+        for (run, batches) in runs.iter_mut().zip(batches) {
+            batches.into_iter().try_for_each(|batch| run.push(batch))?;
+            run.flush()?;
+        }
+        let mut all = lock(all);
+        all.report.counts += outcome.counts;
+        all.runs.iter_mut().zip(runs).for_each(|(all, run)| all.push(run));
+        all.samples.extend(outcome.samples);
+        all.tallies.add(outcome.tallies);
+        all.fatal = all.fatal.take().into_iter().chain(outcome.fatal).min_by_key(|error| error.row);
+        all.has_new_tombstones |= has_new_tombstones == Some(true);
+        outcome.events.iter().for_each(|events| all.fates.note(events));
+        Ok(())
+    }
+}
+
+/// Also brings the memo up to date. With `keeps_dates`, late deliveries are left out.
 pub(crate) fn merge(
     design: &Design,
     table: &mut dyn Table,
-    changes: Spool,
-    may_delete: bool,
+    mut changes: Spool,
+    (memo, keeps_dates): (&mut Memo, bool),
     means: &Means,
 ) -> Result<Merge> {
-    let stored = fetch(design, table, &changes, means)?;
-    let missing = design.options.delete_missing.as_ref().filter(|_| may_delete);
-    let mut scopes = missing.map(|_| scopes(design, &changes)).transpose()?;
+    let (mut survey, mut totals) = (Survey::new(design, &changes)?, Totals::default());
+    if keeps_dates && design.schedule.is_dated() {
+        survey.drop_late(design, memo, &mut changes, (&mut totals.report, &mut totals.fates))?;
+    }
+    survey.spare_doubtful(design, &mut totals.report.notes);
+    let stored = fetch(design, table, &changes, survey.earliest, means)?;
+    let mut tombstones = Spool::new(means.budget.clone());
+    if !memo.read_tombstones(design, &mut tombstones)? {
+        totals.has_new_tombstones = true;
+        totals.report.notes.push(format!(
+            "{}: it has forgotten its deletions, which were by another key or order-by",
+            design.to()
+        ));
+    }
 
-    let bytes = changes.bytes() + stored.bytes();
-    // A part takes about four times its size while it is folded, and its text must stay below 2 GiB.
-    let share = (means.memory / 8 / rayon::current_num_threads()).clamp(1, 256 << 20);
-    let count = bytes.div_ceil(QUICK_PART).min(USUAL_PARTS).max(bytes.div_ceil(share));
-    let count = count.min(MOST_PARTS).min(changes.rows() + stored.rows());
-    let one_of_many =
-        || Spool::new(means.budget.clone()).with_blocks_of(means.memory / 8 / count.max(1));
-    let parts = if count <= 1 {
-        vec![(changes, stored)]
-    } else {
-        let share = share.min(LARGEST_DEAL);
-        let partitioner = Partitioner::new(design, &changes, &stored, count)?;
-        let changes = partitioner.deal(Side::Changes, changes, &one_of_many(), share)?;
-        changes
-            .into_iter()
-            .zip(partitioner.deal(Side::Stored, stored, &one_of_many(), share)?)
-            .collect()
-    };
-
-    let (totals, output, parts) = (Mutex::new(Totals::default()), one_of_many(), Mutex::new(parts));
+    let (parts, output) = divide(design, Inputs { changes, stored, tombstones }, means)?;
+    let (totals, parts) = (Mutex::new(totals), Mutex::new(parts));
     let fold_next = || {
-        while let Some((changes, stored)) = { lock(&parts).pop() } {
-            let part = Part::read(design, changes, stored)?;
-            let mut fold = Fold::run(design, &part, means.now)?;
-            let counted = scopes.as_ref().map(|scopes| fold.delete_missing(scopes)).transpose()?;
-            let outcome = fold.finish(means.with_samples)?;
+        while let Some(inputs) = { lock(&parts).pop() } {
+            let part = Part::read(design, &survey, inputs)?;
+            let outcome = Fold::run(design, &part, &survey)?.finish(means.with_samples)?;
             drop(part);
-            let batches =
-                [outcome.updates, outcome.inserts, vec![outcome.moves], vec![outcome.refusals]];
-            let mut runs = [(); 4].map(|()| output.clone());
-            for (run, batches) in runs.iter_mut().zip(batches) {
-                batches.into_iter().try_for_each(|batch| run.push(batch))?;
-                run.flush()?;
-            }
-            let mut totals = lock(&totals);
-            totals.report.counts += outcome.counts;
-            totals.runs.iter_mut().zip(runs).for_each(|(all, run)| all.push(run));
-            totals.samples.extend(outcome.samples);
-            for (scope, (rows, missing)) in counted.into_iter().flatten() {
-                let total = totals.scopes.entry(scope).or_default();
-                *total = (total.0 + rows, total.1 + missing);
-            }
+            Totals::add(&totals, outcome, &output)?;
         }
         Ok::<_, LoadError>(())
     };
     // One loop for each thread, since a thread that waits within a part must not take up another.
     (0..rayon::current_num_threads()).into_par_iter().try_for_each(|_| fold_next())?;
 
-    let Totals {
-        mut report,
-        runs: [updates, inserts, moved, refusals],
-        mut samples,
-        scopes: counted,
-    } = std::mem::take(&mut *lock(&totals));
-    if let Some((missing, scopes)) = missing.zip(scopes.as_mut()) {
-        for (scope, counts) in counted {
-            scopes.entry(scope).and_modify(|scope| (scope.rows, scope.missing) = counts);
-        }
-        check_missing(missing, scopes)?;
+    let Totals { mut report, runs, mut samples, mut tallies, mut fates, fatal, has_new_tombstones } =
+        std::mem::take(&mut *lock(&totals));
+    let [updates, inserts, moved, refusals, events, tombstones] = runs;
+    fatal.map_or(Ok(()), |error| Err(LoadError::Row(error.into())))?;
+    if design.counts_scopes()
+        && design.scope.is_empty()
+        && !design.fetches_all()
+        && !design.options.clears()
+    {
+        tallies.set_stored(WHOLE_TABLE, table.count()?);
+    }
+    tallies.check(design, &survey)?;
+    if has_new_tombstones {
+        memo.write_tombstones(design, tombstones)?;
     }
     samples.sort_by_key(|(rank, sample)| (sample.change, *rank));
     let kinds = samples.chunk_by(|a, b| a.1.change == b.1.change);
     report.samples =
         kinds.flat_map(|kind| kind.iter().take(SAMPLES)).map(|(_, own)| own.clone()).collect();
+    fates.events = events;
     let place = design.edits().place();
     Ok(Merge {
         report,
@@ -161,59 +185,61 @@ pub(crate) fn merge(
         },
         inserts: Merged::new(place, inserts),
         refusals: Merged::new(0, refusals),
+        fates,
     })
 }
 
-fn fetch(design: &Design, table: &mut dyn Table, changes: &Spool, means: &Means) -> Result<Spool> {
+/// Returns the parts, and an empty spool of the kind that their outcomes should wait in.
+fn divide(design: &Design, all: Inputs, means: &Means) -> Result<(Vec<Inputs>, Spool)> {
+    let Inputs { changes, stored, tombstones } = &all;
+    let bytes = changes.bytes() + stored.bytes() + tombstones.bytes();
+    // A part takes about four times its size while it is folded, and its text must stay below 2 GiB.
+    let share = (means.memory / 8 / rayon::current_num_threads()).clamp(1, 256 << 20);
+    let count = bytes.div_ceil(QUICK_PART).min(USUAL_PARTS).max(bytes.div_ceil(share));
+    let count = count.min(MOST_PARTS).min(changes.rows() + stored.rows() + tombstones.rows());
+    let empty = || Spool::new(means.budget.clone()).with_blocks_of(means.memory / 8 / count.max(1));
+    if count <= 1 {
+        return Ok((vec![all], empty()));
+    }
+    let partitioner = Partitioner::new(design, changes, stored, count)?;
+    let deal = |side, rows| partitioner.deal(side, rows, &empty(), share.min(LARGEST_DEAL));
+    let (changes, stored) = (deal(Side::Changes, all.changes)?, deal(Side::Stored, all.stored)?);
+    let parts = changes.into_iter().zip(stored).zip(deal(Side::Stored, all.tombstones)?);
+    let parts = parts.map(|((changes, stored), tombstones)| Inputs { changes, stored, tombstones });
+    Ok((parts.collect(), empty()))
+}
+
+/// Of a history it keeps the current versions, and any that ended so late that a dated one could overlap it.
+fn fetch(
+    design: &Design,
+    table: &mut dyn Table,
+    changes: &Spool,
+    earliest: i64,
+    means: &Means,
+) -> Result<Spool> {
     let stored = Mutex::new(Spool::new(means.budget.clone()));
-    if design.kept_columns > 0 && !design.options.clears() && !table.stored().is_empty {
+    let is_needed = changes.rows() > 0 || design.deletes_missing();
+    if is_needed && design.kept_columns > 0 && !design.options.clears() && !table.stored().is_empty
+    {
         let keep = |mut found: RecordBatch| {
             if let Some(valid_from) = design.valid_from() {
                 let (current, _) =
                     fit::to_type(found.column(valid_from + 2), &DataType::Boolean, fit::POINT)?;
-                found = filter_record_batch(&found, current.as_boolean())?;
+                let mut wanted = current.as_boolean().clone();
+                if design.moment.is_some() {
+                    let ends = part::moments(found.column(valid_from + 1))?;
+                    let is_wanted = |(is_current, ended)| {
+                        Some(is_current == Some(true) || ended >= Some(earliest))
+                    };
+                    wanted = wanted.iter().zip(&ends).map(is_wanted).collect::<BooleanArray>();
+                }
+                found = filter_record_batch(&found, &wanted)?;
             }
             Ok(lock(&stored).push(found)?)
         };
         table.fetch(design, &Wanted::new(design, changes, means.memory)?, &keep)?;
     }
     Ok(stored.into_inner().unwrap_or_else(std::sync::PoisonError::into_inner))
-}
-
-/// The scopes that the input has rows in. Without columns for them, the table is one.
-fn scopes(design: &Design, changes: &Spool) -> Result<Scopes> {
-    let mut scopes = Scopes::default();
-    if design.scope.is_empty() {
-        scopes.insert(Vec::new(), Scope::default());
-        return Ok(scopes);
-    }
-    for batch in changes.clone() {
-        let batch = batch?;
-        let (keys, ops) = (Keys::of(&batch, &design.scope, false)?, design.changes().ops(&batch));
-        for row in (0..keys.len()).filter(|&row| ops[row] != op::SPARE) {
-            if let Some(key) = keys.get(row).filter(|key| !scopes.contains_key(*key)) {
-                let cell = |&column: &usize| {
-                    let value = shown(batch.column(column), row).unwrap_or_default();
-                    format!("{} is {}", design.column(column).name, Quoted(&value))
-                };
-                let name = format!(
-                    " where {}",
-                    Vec::from_iter(design.scope.iter().map(cell)).join(" and ")
-                );
-                scopes.insert(key.into(), Scope { name, ..Scope::default() });
-            }
-        }
-    }
-    Ok(scopes)
-}
-
-fn check_missing(DeleteMissing { max, .. }: &DeleteMissing, scopes: &Scopes) -> Result<()> {
-    let past = scopes.values().filter(|scope| max.is_passed(scope.missing, scope.rows));
-    past.min_by_key(|scope| &scope.name).map_or(Ok(()), |Scope { name, rows, missing }| {
-        Err(LoadError::Data(format!(
-            r#"{missing} of its {rows} rows{name} are not in the input, which is past max-deleted="{max}"; if the input is complete, raise that"#
-        )))
-    })
 }
 
 /// The rows that a merge refused, in order, each by its record.

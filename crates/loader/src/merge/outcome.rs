@@ -9,9 +9,11 @@ use arrow::buffer::BooleanBuffer;
 use arrow::compute::take;
 use foldhash::HashMap;
 use rayon::prelude::*;
+use siftload_core::RowError;
 
-use super::fold::Fold;
-use super::keys::{self, Keys, NONE, pick};
+use super::fold::{Fold, Refused, Row};
+use super::guards::{Step, Tally};
+use super::keys::{self, Keys, NONE};
 use crate::error::Result;
 use crate::fit;
 use crate::layout::{NO_RECORD, batch_of, flags, whole};
@@ -21,17 +23,6 @@ use crate::text::shown;
 /// The rows of one batch of edits. Each is freed, or spilled, on its own.
 const BATCH_ROWS: usize = 32 * 1024;
 
-/// The stored rows of one scope of `delete-missing`.
-#[derive(Default)]
-pub(super) struct Scope {
-    pub name: String,
-    pub rows: u64,
-    pub missing: u64,
-}
-
-/// By the bytes of their values.
-pub(super) type Scopes = HashMap<Vec<u8>, Scope>;
-
 pub(super) struct Outcome {
     pub counts: Counts,
     /// [Edits](crate::layout::Edits) in the order of their places.
@@ -40,47 +31,51 @@ pub(super) struct Outcome {
     pub moves: RecordBatch,
     /// Number in the input, record, field, value and reason.
     pub refusals: RecordBatch,
+    pub events: Option<RecordBatch>,
+    /// With whether they differ from the stored ones.
+    pub tombstones: Option<(RecordBatch, bool)>,
+    pub tallies: Vec<((u32, Step), Tally)>,
+    /// The first refusal that stops the load.
+    pub fatal: Option<RowError>,
     /// Each with what orders it among those of its kind.
     pub samples: Vec<((u64, u64), Sample)>,
 }
 
-fn indices(cells: impl Iterator<Item = u32>) -> UInt32Array {
+pub(super) fn indices(cells: impl Iterator<Item = u32>) -> UInt32Array {
     cells.map(|cell| (cell != NONE).then_some(cell)).collect()
 }
 
 impl Fold<'_> {
-    /// Deletes the stored rows of these scopes that nothing has named, and counts them there.
-    pub fn delete_missing(&mut self, scopes: &Scopes) -> Result<HashMap<Vec<u8>, (u64, u64)>> {
-        let keys = Keys::new(&pick(&self.part.values, &self.design.scope), false)?;
-        let mut counts: HashMap<&[u8], (u64, u64)> = HashMap::default();
-        for number in 0..self.stored.len() {
-            let row = self.stored[number] as usize;
-            let scope = if self.design.scope.is_empty() { Some(&[][..]) } else { keys.get(row) };
-            let Some(scope) = scope.filter(|scope| scopes.contains_key(*scope)) else { continue };
-            let (own, (rows, missing)) = (self.rows[row], counts.entry(scope).or_default());
-            *rows += 1;
-            if own.is_live && !own.is_named && !own.is_spared {
-                *missing += 1;
-                self.remove(row, NONE);
-            }
-        }
-        Ok(counts.into_iter().map(|(scope, counts)| (scope.to_vec(), counts)).collect())
+    pub fn gather(&self, column: usize, cells: impl Iterator<Item = u32>) -> Result<ArrayRef> {
+        Ok(take(&self.part.values[column], &indices(cells), None)?)
     }
 
-    /// A row that was deleted and then inserted as it was has not changed.
+    /// A row that was deleted and then inserted as it was stays where it is. A detail does so even
+    /// if its table has columns that the load does not see, and takes its untracked values.
     fn restore_twins(&mut self, new: &mut Vec<u32>) -> Result<()> {
         let (design, part) = (self.design, self.part);
+        let can_tell = design.width() == design.table.len() || !design.replace_by.is_empty();
+        if new.is_empty()
+            || !can_tell
+            || self.versions.is_some()
+            || design.options.update_key_columns
+        {
+            return Ok(());
+        }
         let is_gone =
             |&row: &u32| !self.rows[row as usize].is_live && !part.unreadable[row as usize];
         let gone: Vec<u32> = self.stored.iter().copied().filter(is_gone).collect();
-        let sees_all = design.width() == design.table.len() && design.valid_from().is_none();
-        if gone.is_empty() || new.is_empty() || !sees_all || design.options.update_key_columns {
+        if gone.is_empty() {
             return Ok(());
         }
+        let compared = (0..design.width()).filter(|&column| {
+            design.is_tracked[column]
+                || design.is_structural(column) && design.run_into != Some(column)
+        });
         let whole_rows = |cell: &dyn Fn(usize, usize) -> u32, rows: &[u32]| {
             let column =
                 |column| self.gather(column, rows.iter().map(|&row| cell(row as usize, column)));
-            Keys::new(&(0..design.width()).map(column).collect::<Result<Vec<_>>>()?, true)
+            Keys::new(&compared.clone().map(column).collect::<Result<Vec<_>>>()?, true)
         };
         let before = whole_rows(&|row, _| row as u32, &gone)?;
         let after = whole_rows(&|row, column| self.cells_of(row)[column], new)?;
@@ -90,20 +85,19 @@ impl Fold<'_> {
             .zip(before)
             .rev()
             .for_each(|(&row, key)| twins[key as usize].push(row as usize));
-        let mut after = after.into_iter();
+        let (mut after, width) = (after.into_iter(), design.width());
         new.retain(|&row| {
-            let key = after.next().unwrap_or_default();
-            let takes_defaults = self.cells_of(row as usize).contains(&NONE);
+            let (key, row) = (after.next().unwrap_or_default(), row as usize);
+            let mut cells = self.cells_of(row).iter().enumerate();
+            let takes_defaults =
+                cells.any(|(column, &cell)| cell == NONE && design.column(column).has_default);
             let Some(twin) = twins[key as usize].pop_if(|_| !takes_defaults) else { return true };
-            (self.rows[twin].is_live, self.rows[row as usize].is_live) = (true, false);
-            self.cells[twin * design.width()..][..design.width()].fill(twin as u32);
+            (self.rows[twin].is_live, self.rows[row].is_live) = (true, false);
+            self.rows[twin].change = self.rows[row].change;
+            self.cells.copy_within(row * width..(row + 1) * width, twin * width);
             false
         });
         Ok(())
-    }
-
-    fn gather(&self, column: usize, cells: impl Iterator<Item = u32>) -> Result<ArrayRef> {
-        Ok(take(&self.part.values[column], &indices(cells), None)?)
     }
 
     /// Whether an edit of a row writes a column that is not a history's own.
@@ -113,12 +107,13 @@ impl Fold<'_> {
         if row >= self.part.stored() {
             return cell != NONE;
         }
-        self.rows[row].is_live && self.part.differs(column, row as u32, cell)
+        (self.rows[row].is_live || self.versions.is_some())
+            && self.part.differs(column, row as u32, cell)
     }
 
     fn is_updated(&self, row: usize) -> bool {
-        self.rows[row].change != NONE
-            && (0..self.design.inputs.len()).any(|column| self.writes(row, column))
+        let is_change = |column| self.design.run_into != Some(column) && self.writes(row, column);
+        self.rows[row].change != NONE && (0..self.design.inputs.len()).any(is_change)
     }
 
     pub fn finish(mut self, with_samples: bool) -> Result<Outcome> {
@@ -127,8 +122,11 @@ impl Fold<'_> {
         let mut new: Vec<u32> =
             (part.stored() as u32..self.rows.len() as u32).filter(is_kept).collect();
         self.restore_twins(&mut new)?;
-        let is_edited =
-            |&row: &u32| !self.rows[row as usize].is_live || self.is_updated(row as usize);
+        let events = self.event_rows()?;
+        let is_edited = |&row: &u32| match self.rows[row as usize] {
+            own if own.was_closed => own.change != NONE,
+            own => !own.is_live || self.is_updated(row as usize),
+        };
         let edited: Vec<u32> = self.stored.par_iter().copied().filter(is_edited).collect();
         let edits = |rows: &[u32]| -> Result<Vec<RecordBatch>> {
             rows.par_chunks(BATCH_ROWS).map(|rows| self.edits(rows)).collect()
@@ -139,7 +137,15 @@ impl Fold<'_> {
             inserts: edits(&new)?,
             moves: self.moves()?,
             refusals: self.refusals()?,
+            events,
+            tombstones: self.tombstone_rows()?,
+            fatal: self
+                .refusals
+                .iter()
+                .find(|(_, refused)| refused.is_fatal)
+                .map(|own| self.error(own)),
             samples: if with_samples { self.samples(&edited, &new) } else { Vec::new() },
+            tallies: self.scopes.tallies,
         })
     }
 
@@ -147,19 +153,20 @@ impl Fold<'_> {
         let (mut counts, stored) = (self.counts, self.part.stored());
         let is_history = self.design.valid_from().is_some();
         let mut named = 0;
-        for (number, row) in self.rows.iter().enumerate().filter(|(_, row)| !row.is_succeeded) {
-            named += u64::from(row.is_named);
+        let is_counted = |row: &Row| !row.is_succeeded && (!row.was_closed || row.is_named());
+        for (number, row) in self.rows.iter().enumerate().filter(|(_, row)| is_counted(row)) {
+            named += u64::from(row.is_named());
             match (row.was_stored, row.is_live) {
                 (true, false) => {
                     counts.deleted += 1;
-                    counts.removed += u64::from(!row.is_named);
+                    counts.removed += u64::from(!row.is_named());
                 }
                 (true, true) => counts.updated += u64::from(number >= stored),
                 (false, is_live) => counts.inserted += u64::from(is_live || is_history),
             }
         }
-        counts.updated +=
-            edited.iter().filter(|&&row| self.rows[row as usize].is_live).count() as u64;
+        let edited = edited.iter().map(|&row| self.rows[row as usize]);
+        counts.updated += edited.filter(|row| row.is_live && row.was_stored).count() as u64;
         counts.unchanged +=
             named - counts.inserted - counts.updated - (counts.deleted - counts.removed);
         counts
@@ -177,7 +184,12 @@ impl Fold<'_> {
                 .and_then(|first| column.checked_sub(first))
                 .filter(|&own| own < 3);
             let writes: BooleanBuffer = match own {
-                Some(own) => rows.clone().map(|_| is_new || own > 0).collect(),
+                Some(own) => {
+                    let is_moved = |row: Row| !row.is_live || row.was_closed;
+                    rows.clone()
+                        .map(|row| is_new || (own > 0 && is_moved(self.rows[row])))
+                        .collect()
+                }
                 None if !is_new && design.moves_in_order && design.key.contains(&column) => {
                     BooleanBuffer::new_unset(rows.len())
                 }
@@ -208,13 +220,16 @@ impl Fold<'_> {
         &self,
         own: usize,
         column: usize,
-        rows: impl Iterator<Item = usize>,
+        rows: impl Iterator<Item = usize> + Clone,
     ) -> Result<ArrayRef> {
-        let spans = rows.map(|row| self.spans[row]);
+        let spans =
+            self.versions.iter().flat_map(|versions| rows.clone().map(|row| versions.spans[row]));
         let values: ArrayRef = match own {
-            0 => Arc::new(TimestampMicrosecondArray::from_iter_values(spans.map(|span| span.0))),
-            1 => Arc::new(spans.map(|span| span.1).collect::<TimestampMicrosecondArray>()),
-            _ => Arc::new(spans.map(|span| Some(span.1.is_none())).collect::<BooleanArray>()),
+            0 => {
+                Arc::new(TimestampMicrosecondArray::from_iter_values(spans.map(|span| span.began)))
+            }
+            1 => Arc::new(spans.map(|span| span.ended).collect::<TimestampMicrosecondArray>()),
+            _ => Arc::new(spans.map(|span| Some(span.ended.is_none())).collect::<BooleanArray>()),
         };
         // A coarser column, such as one of dates, takes what it can hold of the moment.
         Ok(fit::convert(&values, self.design.column(column), fit::POINT)?.0)
@@ -242,26 +257,33 @@ impl Fold<'_> {
         (cell != NONE).then(|| shown(&self.part.values[column], cell as usize)).flatten()
     }
 
-    fn refusals(&self) -> Result<RecordBatch> {
-        let (design, part, refusals) = (self.design, self.part, self.refusals.iter());
-        let joined = |cell: &dyn Fn(usize, usize) -> Option<String>| -> ArrayRef {
-            let texts = refusals.clone().map(|refusal| {
-                let cells =
-                    refusal.columns.iter().filter_map(|&column| cell(column, refusal.change));
-                cells.reduce(|all, next| format!("{all}, {next}"))
-            });
-            Arc::new(texts.collect::<StringArray>())
+    fn error(&self, (change, refused): &(usize, Refused)) -> RowError {
+        let (design, part) = (self.design, self.part);
+        let joined = |cell: &dyn Fn(usize) -> Option<String>| {
+            let cells = refused.columns.iter().filter_map(|&column| cell(column));
+            cells.reduce(|all, next| format!("{all}, {next}"))
         };
-        batch_of(vec![
-            whole(refusals.clone().map(|refusal| part.numbers[refusal.change])),
-            whole(refusals.clone().map(|refusal| part.records[refusal.change])),
-            joined(&|column, _| {
+        RowError {
+            field: joined(&|column| {
                 Some(design.shape.schema.field(design.inputs[column]).name().clone())
             }),
-            joined(&|column, change| self.shown(column, part.cell_of(change))),
-            Arc::new(StringArray::from_iter_values(
-                refusals.clone().map(|refusal| &refusal.reason),
-            )),
+            value: joined(&|column| self.shown(column, part.cell_of(*change))),
+            fatal: refused.is_fatal,
+            ..RowError::new(part.records[*change] as usize, &*refused.reason)
+        }
+    }
+
+    fn refusals(&self) -> Result<RecordBatch> {
+        let errors: Vec<RowError> = self.refusals.iter().map(|own| self.error(own)).collect();
+        let texts = |text: fn(&RowError) -> Option<&str>| {
+            Arc::new(errors.iter().map(text).collect::<StringArray>())
+        };
+        batch_of(vec![
+            whole(self.refusals.iter().map(|(change, _)| self.part.numbers[*change])),
+            whole(errors.iter().map(|error| error.row as u64)),
+            texts(|error| error.field.as_deref()),
+            texts(|error| error.value.as_deref()),
+            texts(|error| Some(&error.reason)),
         ])
     }
 

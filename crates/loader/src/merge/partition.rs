@@ -25,14 +25,31 @@ pub(super) enum Side {
     Stored,
 }
 
+/// Some sets of columns, less those that hold all of another. Rows that agree in all of a set
+/// agree in any part of it.
+pub(super) fn narrowest(sets: &[&[usize]]) -> Vec<Vec<usize>> {
+    let sets = sets.iter().filter(|set| !set.is_empty()).enumerate();
+    let is_covered = |number: usize, set: &[usize]| {
+        sets.clone().any(|(other, part)| {
+            part.iter().all(|column| set.contains(column))
+                && (part.len(), other) < (set.len(), number)
+        })
+    };
+    sets.clone()
+        .filter(|(number, set)| !is_covered(*number, set))
+        .map(|(_, set)| set.to_vec())
+        .collect()
+}
+
 impl Partitioner {
     pub fn new(design: &Design, changes: &Spool, stored: &Spool, parts: usize) -> Result<Self> {
-        let parent = &design.replace_by;
-        let within_parent =
-            !parent.is_empty() && parent.iter().all(|column| design.key.contains(column));
-        let mut of_stored = vec![design.input_key.clone(), parent.clone()];
-        of_stored.extend((!within_parent).then(|| design.key.clone()));
-        of_stored.retain(|columns| !columns.is_empty());
+        // An old key is tied to the whole key, and an input key may be all that a change has.
+        let of_stored = if design.old_key.is_empty() && design.input_key.is_empty() {
+            narrowest(&[&design.parent_key, &design.replace_by, &design.key])
+        } else {
+            let sets = [&design.input_key, &design.parent_key, &design.key];
+            sets.into_iter().filter(|set| !set.is_empty()).cloned().collect()
+        };
         let mut of_changes = of_stored.clone();
         of_changes.extend(
             (!design.old_key.is_empty()).then(|| design.changes().old_key(design.key.len())),

@@ -7,6 +7,7 @@ use arrow::buffer::BooleanBuffer;
 use siftload_core::spool::Spool;
 
 use super::keys::{Keys, pick};
+use super::partition::narrowest;
 use crate::design::Design;
 use crate::error::Result;
 
@@ -33,21 +34,18 @@ pub(crate) struct Probe {
 
 impl Wanted {
     pub fn new(design: &Design, changes: &Spool, memory: usize) -> Result<Self> {
-        let mut sets: Vec<&[usize]> = vec![design.finder(), &design.replace_by, &design.scope];
-        sets.extend((!design.input_key.is_empty()).then_some(&design.key[..]));
-        sets.retain(|set| !set.is_empty());
-        // A row that agrees in all of a set agrees in any part of it, and is found by that.
         let has_old_key = !design.old_key.is_empty();
-        let is_covered = |(number, set): (usize, &[usize])| {
-            let covers = |(other, part): (usize, &&[usize])| {
-                part.iter().all(|column| set.contains(column))
-                    && (part.len(), other) < (set.len(), number)
-            };
-            !has_old_key && sets.iter().enumerate().any(covers)
+        let scope = if design.counts_scopes() { &design.scope[..] } else { &[] };
+        let mut sets: Vec<&[usize]> =
+            vec![design.finder(), &design.replace_by, &design.parent_key, scope];
+        sets.extend((!design.input_key.is_empty()).then_some(&design.key[..]));
+        sets.retain(|set| !set.is_empty() && !design.fetches_all());
+        let sets = if has_old_key {
+            sets.into_iter().map(<[_]>::to_vec).collect()
+        } else {
+            narrowest(&sets)
         };
-        let wants_all = design.options.delete_missing.is_some() && design.scope.is_empty();
-        let sets = sets.iter().copied().enumerate().filter(|&set| !wants_all && !is_covered(set));
-        let probes = sets.map(|(number, columns)| {
+        let probes = sets.into_iter().enumerate().map(|(number, columns)| {
             let mut sources = vec![columns.to_vec()];
             sources.extend(
                 (number == 0 && has_old_key).then(|| design.changes().old_key(columns.len())),

@@ -61,6 +61,12 @@ impl<W: Write + Send> ParquetFile<W> {
         self.0.flushed_row_groups()
     }
 
+    /// Writes bytes that readers pass over, and returns where they start.
+    pub(crate) fn embed(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let start = self.0.bytes_written();
+        self.0.write_all(bytes).map(|()| start)
+    }
+
     /// Writes the footer, with these keys and values in it.
     pub fn finish(
         mut self,

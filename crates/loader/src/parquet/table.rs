@@ -7,19 +7,22 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Field, Schema};
+use bytes::Bytes;
 use parquet::arrow::ARROW_SCHEMA_META_KEY;
+use parquet::file::reader::{ChunkReader, Length};
 use siftload_commit::StagedFile;
 use siftload_core::parquet::plain;
 
 use super::{Encoder, OldFile, ParquetFile, Rewrite, RowGroup, fetch, rewrite};
 use crate::design::Design;
 use crate::error::{LoadError, Result};
+use crate::memo::SavedMemo;
 use crate::merge::Wanted;
 use crate::read::Visitor;
 use crate::report::Counts;
 use crate::session::Place;
 use crate::table::{
-    Column, KEY, Package, Packing, STAMP, Stored, Table, Updates, foreign_package, read_key,
+    Column, KEY, MEMO, Package, Packing, STAMP, Stored, Table, Updates, foreign_package, read_key,
     write_key,
 };
 
@@ -38,6 +41,22 @@ impl OldFile {
         pairs.filter_map(|pair| Some((pair.key.as_str(), pair.value.as_deref()?)))
     }
 
+    /// The footer has the start, the length and the hash of a memo, which follows the row groups.
+    /// A program that copies the file's rows may copy those words, and never the memo.
+    fn memo(&self) -> Result<SavedMemo> {
+        let Some((_, place)) = self.footer().find(|(key, _)| *key == MEMO) else {
+            return Ok(SavedMemo::Bytes(Bytes::new()));
+        };
+        let numbers: Vec<u64> = place.split(' ').map_while(|word| word.parse().ok()).collect();
+        Ok(match numbers[..] {
+            [start, length, hash] if start.saturating_add(length) <= self.file.len() => {
+                let bytes = self.file.get_bytes(start, length as usize)?;
+                if hash_of(&bytes) == hash { SavedMemo::Bytes(bytes) } else { SavedMemo::Lost }
+            }
+            _ => SavedMemo::Lost,
+        })
+    }
+
     fn plain_fields(&self) -> impl Iterator<Item = Field> {
         let fields = self.metadata.schema().fields().iter();
         fields.map(|field| {
@@ -51,6 +70,10 @@ impl OldFile {
                 .with_metadata(metadata)
         })
     }
+}
+
+fn hash_of(memo: &[u8]) -> u64 {
+    twox_hash::XxHash64::oneshot(0, memo)
 }
 
 impl<'s> ParquetTable<'s> {
@@ -81,6 +104,10 @@ impl<'s> ParquetTable<'s> {
 impl Table for ParquetTable<'_> {
     fn stored(&self) -> &Stored {
         &self.stored
+    }
+
+    fn memo(&mut self) -> Result<SavedMemo> {
+        self.old.as_ref().map_or(Ok(SavedMemo::Bytes(Bytes::new())), |old| old.memo())
     }
 
     fn new_column(&self, field: &Field) -> Result<Column> {
@@ -141,19 +168,31 @@ impl Table for ParquetTable<'_> {
         out.append(group)
     }
 
-    fn finish(&mut self, design: &Design, _: &Counts, stamp: Option<String>) -> Result<()> {
-        let Some(out) = self.out.take() else { return Ok(()) };
+    fn finish(
+        &mut self,
+        design: &Design,
+        _: &Counts,
+        stamp: Option<String>,
+        memo: Option<Bytes>,
+    ) -> Result<()> {
+        let Some(mut out) = self.out.take() else { return Ok(()) };
+        let memo = match memo.map_or_else(|| self.memo(), |new| Ok(SavedMemo::Bytes(new)))? {
+            SavedMemo::Bytes(bytes) if !bytes.is_empty() => {
+                Some(format!("{} {} {}", out.embed(&bytes)?, bytes.len(), hash_of(&bytes)))
+            }
+            _ => None,
+        };
         let is_stale = |&(key, value): &(&str, &str)| match key {
             // An index that is only a range would be wrong for other rows.
             "pandas" => value.contains(r#""kind": "range""#),
-            _ => [ARROW_SCHEMA_META_KEY, KEY, STAMP].contains(&key),
+            _ => [ARROW_SCHEMA_META_KEY, KEY, STAMP, MEMO].contains(&key),
         };
         let kept = self
             .kept(design)
             .into_iter()
             .flat_map(|old| old.footer())
             .filter(|pair| !is_stale(pair));
-        let own = [(KEY, write_key(&design.saved_key)), (STAMP, stamp)];
+        let own = [(KEY, write_key(&design.saved_key)), (STAMP, stamp), (MEMO, memo)];
         let own = own.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?)));
         self.place
             .replace(out.finish(kept.map(|(key, value)| (key.into(), value.into())).chain(own))?)

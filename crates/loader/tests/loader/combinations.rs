@@ -10,7 +10,7 @@ use arrow::buffer::BooleanBuffer;
 use fastrand::Rng;
 use siftload_core::Limit;
 use siftload_loader::{
-    Address, Counts, DeleteMissing, Ignore, LoadOptions, Mode, Parents, Rows, Session,
+    Address, Counts, DeleteMissing, Ignore, LoadError, LoadOptions, Mode, Parents, Rows, Session,
     SessionOptions,
 };
 
@@ -144,18 +144,19 @@ fn rows(headers: &[&str], input: &[Input], has_parents: bool) -> Rows {
         keys: vec![Arc::new(StringArray::from(keys)) as ArrayRef],
         starts,
         records: parent_records,
+        absences: None,
     });
     Rows { records: Some(records), parents, ..batch(&lines.join("\n")).into() }
 }
 
-/// Returns the numbers of the refused rows, and the counts.
+/// Returns the numbers of the refused rows and the counts, unless the input is a late snapshot.
 fn run(
     options: &LoadOptions,
     headers: &[&str],
     input: &[Input],
     session: SessionOptions,
     rng: &mut Rng,
-) -> (Vec<usize>, Counts) {
+) -> Option<(Vec<usize>, Counts)> {
     let has_parents = !options.replace_by.is_empty();
     let session = Session::begin(&[], &[&options.to], session).unwrap();
     let mut load =
@@ -167,13 +168,16 @@ fn run(
         refused.extend(load.push(&rows(headers, some, has_parents), first).unwrap());
         first += some.len() as u64;
     }
-    let resolved = load.resolve().unwrap();
+    let resolved = match load.resolve() {
+        Err(LoadError::Guard { code: "late-snapshot", .. }) => return None,
+        other => other.unwrap(),
+    };
     refused.extend(resolved.refusals().map(Result::unwrap));
     let counts = resolved.stage(None).unwrap().counts;
     session.commit().unwrap();
     let mut refused = Vec::from_iter(refused.into_iter().map(|error| error.row));
     refused.sort_unstable();
-    (refused, counts)
+    Some((refused, counts))
 }
 
 fn check(options: &LoadOptions, seed: u64, folder: &Path) {
@@ -214,9 +218,10 @@ fn check(options: &LoadOptions, seed: u64, folder: &Path) {
                 rng,
             )
         });
-        let (refused, counts) = run(options, &headers, &input, session, rng);
-        assert_eq!(refused, expected_refusals, "{context}");
-        assert!(dry.is_none_or(|dry| dry == (refused.clone(), counts)), "{context}");
+        let outcome = run(options, &headers, &input, session, rng);
+        assert_eq!(outcome.as_ref().map(|own| &own.0), expected_refusals.as_ref(), "{context}");
+        assert!(dry.is_none_or(|dry| dry == outcome), "{context}");
+        let Some((refused, counts)) = outcome else { continue };
 
         let (names, rows) = read(&options.to);
         let row = |cells: Vec<Option<String>>| -> Row {

@@ -19,10 +19,15 @@ struct Stored {
     is_closed: bool,
     is_named: bool,
     is_spared: bool,
+    /// In a history, its parent has come, and has not brought it again so far.
+    is_unlisted: bool,
 }
 
-#[derive(Default)]
-pub struct Table(Vec<Stored>);
+/// By the values that found each deleted row, its `order-by` and whether it was only missing.
+type Tombstones = BTreeMap<Vec<Option<String>>, (Option<String>, bool)>;
+
+#[derive(Clone, Default)]
+pub struct Table(Vec<Stored>, Tombstones);
 
 fn values<'a>(row: &'a Row, columns: &[String]) -> Vec<Option<&'a String>> {
     columns.iter().map(|column| row.get(column)).collect()
@@ -42,20 +47,38 @@ impl Table {
         self.0.iter().map(with_flag).collect()
     }
 
-    /// Applies rows that have these stored columns. Returns the numbers of those that are refused.
+    /// Applies rows that have these stored columns. Returns the numbers of those that are refused,
+    /// or `None` if they are a late snapshot, which changes nothing.
     pub fn load(
         &mut self,
         options: &LoadOptions,
         columns: &[String],
         input: &[Input],
-    ) -> Vec<usize> {
+    ) -> Option<Vec<usize>> {
+        let before = self.clone();
         self.0.retain(|_| !options.clears());
+        self.1.retain(|_, _| !options.clears());
         self.0.iter_mut().for_each(|row| (row.is_named, row.is_spared) = (false, false));
-        let mut run =
-            Run { table: &mut self.0, options, columns, scopes: Vec::new(), in_doubt: false };
+        let mut run = Run {
+            table: &mut self.0,
+            tombstones: &mut self.1,
+            newest: BTreeMap::new(),
+            with_stale_rows: Vec::new(),
+            options,
+            columns,
+            scopes: Vec::new(),
+            in_doubt: false,
+        };
         let mut refused = Vec::new();
         for (number, input) in input.iter().enumerate() {
             match input {
+                Input::Parent(parent) if options.mode == Mode::History => {
+                    run.close_unlisted();
+                    for row in run.table.iter_mut().filter(|row| row.cells.get("s") == Some(parent))
+                    {
+                        (row.is_unlisted, row.is_spared) = (true, false);
+                    }
+                }
                 Input::Parent(parent) => run.table.retain(|row| row.cells.get("s") != Some(parent)),
                 Input::Row(row) if run.apply(row).is_none() => {
                     refused.push(number);
@@ -64,6 +87,10 @@ impl Table {
                 Input::Row(_) => {}
             }
         }
+        run.close_unlisted();
+        // An input of nothing but refused rows is no snapshot.
+        run.in_doubt |=
+            run.newest.is_empty() && options.replace_by.is_empty() && !refused.is_empty();
         if let Some(missing) = options.delete_missing.as_ref().filter(|_| !run.in_doubt) {
             let is_in_scope = |row: &Row| {
                 missing.scope.is_empty() || row.get("s").is_some_and(|own| run.scopes.contains(own))
@@ -73,14 +100,29 @@ impl Table {
             };
             let missing: Vec<usize> =
                 (0..run.table.len()).filter(|&place| is_missing(&run.table[place])).collect();
-            missing.into_iter().rev().for_each(|place| run.remove(place));
+            for place in missing.into_iter().rev() {
+                let row = run.table[place].cells.clone();
+                let newest = run.newest.get(&run.scope_of(&row)).cloned().flatten();
+                if run.with_stale_rows.contains(&run.scope_of(&row))
+                    && row.get("t") > newest.as_ref()
+                {
+                    *self = before;
+                    return None;
+                }
+                run.bury(&row, row.get("t").cloned().max(newest), true);
+                run.remove(place);
+            }
         }
-        refused
+        Some(refused)
     }
 }
 
 struct Run<'a> {
     table: &'a mut Vec<Stored>,
+    tombstones: &'a mut Tombstones,
+    /// The greatest `order-by` in each scope.
+    newest: BTreeMap<Option<String>, Option<String>>,
+    with_stale_rows: Vec<Option<String>>,
     options: &'a LoadOptions,
     columns: &'a [String],
     scopes: Vec<String>,
@@ -116,6 +158,28 @@ impl Run<'_> {
             self.having(self.finder(), values(row, self.finder()))
         } else {
             by_old_key
+        }
+    }
+
+    fn found_by(&self, row: &Row) -> Vec<Option<String>> {
+        values(row, self.finder()).into_iter().map(Option::<&String>::cloned).collect()
+    }
+
+    fn scope_of(&self, row: &Row) -> Option<String> {
+        row.get(self.options.delete_missing.as_ref()?.scope.first()?).cloned()
+    }
+
+    fn bury(&mut self, row: &Row, time: Option<String>, was_missing: bool) {
+        let key = self.found_by(row);
+        let is_newest = self.tombstones.get(&key).is_none_or(|(old, _)| *old <= time);
+        if self.options.order_by.is_some() && is_newest && !key.contains(&None) {
+            self.tombstones.insert(key, (time, was_missing));
+        }
+    }
+
+    fn close_unlisted(&mut self) {
+        for row in self.table.iter_mut() {
+            row.is_closed |= std::mem::take(&mut row.is_unlisted) && !row.is_spared;
         }
     }
 
@@ -156,13 +220,26 @@ impl Run<'_> {
             .as_ref()
             .map_or("I", |column| row.get(column).map_or("", String::as_str));
         self.is_sound(row, op).then_some(())?;
+        let newest = self.newest.entry(self.scope_of(row)).or_default();
+        *newest = newest.clone().max(row.get("t").cloned());
+        let tombstone = self.tombstones.get(&self.found_by(row));
+        let is_buried = tombstone
+            .is_some_and(|(time, was_missing)| !was_missing && row.get("t") < time.as_ref());
         let (found, may_update) = (self.find(row), options.mode.corrects() || op == "U");
         let is_key_free = !values(row, &options.key).contains(&None)
             && self.having(&options.key, values(row, &options.key)).is_empty();
         let place = match found[..] {
-            [] if op == "D" => return Some(()),
+            [] if op == "D" => {
+                self.bury(row, row.get("t").cloned(), false);
+                return Some(());
+            }
+            [] if is_buried => {
+                self.with_stale_rows.push(self.scope_of(row));
+                return Some(());
+            }
             [] => {
                 (is_key_free && (op != "U" || options.mode.corrects())).then_some(())?;
+                self.tombstones.remove(&self.found_by(row));
                 let cells = row
                     .iter()
                     .filter(|(name, _)| self.columns.contains(name))
@@ -185,10 +262,12 @@ impl Run<'_> {
         let moves = options.update_key_columns
             && values(row, &options.key) != values(&old.cells, &options.key);
         (is_stale || op == "D" || !moves || is_key_free).then_some(())?;
-        self.table[place].is_named = true;
+        (self.table[place].is_named, self.table[place].is_unlisted) = (true, false);
         if is_stale {
+            self.with_stale_rows.push(self.scope_of(row));
             return Some(());
         } else if op == "D" {
+            self.bury(&old.cells, row.get("t").cloned(), false);
             self.remove(place);
             return Some(());
         }
@@ -196,9 +275,11 @@ impl Run<'_> {
         for column in self.columns {
             let (ignore, cell) =
                 (options.own_ignore(column).unwrap_or(&options.ignore), row.get(column));
-            let finds = [&options.input_key[..], &options.replace_by, options.order_by.as_slice()]
-                .iter()
-                .any(|own| own.contains(column));
+            let scope = options.delete_missing.as_ref().map_or(&[][..], |own| &own.scope);
+            let finds =
+                [&options.input_key, &options.replace_by, options.order_by.as_slice(), scope]
+                    .iter()
+                    .any(|own| own.contains(column));
             let is_ignored =
                 !finds && if cell.is_none() { ignore.nulls } else { cell == ignore.value.as_ref() };
             match cell {

@@ -107,7 +107,16 @@ impl Text {
 
 pub(super) fn write(sketch: &Sketch, profile: &Profile, from: &str) -> Starter {
     let (mut text, fields) = (Text::start(sketch, from), &sketch.tables[0].fields);
-    text.source(sketch);
+    let (key, mut names) = (roles::key(fields, profile), sketch.tables[0].clone());
+    let mut delivered = sketch.clone();
+    if !key.is_empty() {
+        delivered.guess(
+            "delivery",
+            "file",
+            "If it is given several files, each is loaded in turn.",
+        );
+    }
+    text.source(&delivered);
     let all = || sketch.tables.iter().flat_map(|table| &table.fields);
     let typed = all()
         .zip(&profile.columns)
@@ -153,7 +162,6 @@ pub(super) fn write(sketch: &Sketch, profile: &Profile, from: &str) -> Starter {
         );
     }
 
-    let (key, mut names) = (roles::key(fields, profile), sketch.tables[0].clone());
     let mut candidates = roles::dimensions(fields, profile);
     let mut taken = std::collections::HashSet::new();
     candidates.retain(|own| {

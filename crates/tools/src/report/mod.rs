@@ -18,8 +18,10 @@ const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'";
 
 /// How a run went, and how the writing of its page did.
 pub struct Reported {
+    /// The counts, as far as the run got.
+    pub summary: Summary,
     /// The run.
-    pub run: Result<Summary, Error>,
+    pub run: Result<(), Error>,
     /// The page.
     pub page: Result<(), ToolError>,
 }
@@ -44,7 +46,7 @@ pub fn run_reported(
     let summary = audit.as_ref().map(|audit| audit.summary.clone()).unwrap_or_default();
     let text = render(name, started, clock.elapsed(), audit, outcome.as_ref().err());
     let written = write(text);
-    Ok(Reported { run: outcome.map(|()| summary), page: written })
+    Ok(Reported { summary, run: outcome, page: written })
 }
 
 fn render(
@@ -95,11 +97,13 @@ fn account(audit: Audit, is_done: bool) -> Markup {
         @if summary.is_all_read {
             (sections::totals(&summary))
             (sections::steps(&summary.steps))
+            (sections::lookups(&summary.lookups))
             (dimensions::all(audit, is_published))
         }
         (sections::rejects(&summary, is_published))
         @if is_done { (sections::tables(&summary.loads)) }
         (sections::list("Files that were loaded before", &summary.skipped_files))
+        (sections::list("Files that do not count as loaded", &summary.unloaded_files))
         (sections::list("Notes", &summary.notes))
     }
 }

@@ -1,7 +1,7 @@
 //! The parts of the page that come straight from the summary.
 
 use maud::{Markup, html};
-use siftload::{Change, LoadSummary, Sample, StepSummary, Summary};
+use siftload::{Change, LoadSummary, LookupSummary, Sample, StepSummary, Summary};
 
 use super::chart::{bar, chart, value};
 use crate::Count;
@@ -53,6 +53,18 @@ pub(super) fn steps(steps: &[StepSummary]) -> Markup {
     }
 }
 
+pub(super) fn lookups(lookups: &[LookupSummary]) -> Markup {
+    html! {
+        @for own in lookups.iter().filter(|own| own.unmatched > 0) {
+            section {
+                h2 { "Lookup in " bdi { (own.from) } " " span.quiet { "by " (own.on) } }
+                (chart(&[(own.values - own.unmatched, "found", "good"), (own.unmatched, "not found", "warn")]))
+                p { "The first that were not: " @for key in &own.examples { (value(key)) " " } }
+            }
+        }
+    }
+}
+
 pub(super) fn rejects(summary: &Summary, is_published: bool) -> Markup {
     html! {
         @if !summary.reject_reasons.is_empty() {
@@ -99,6 +111,7 @@ pub(super) fn tables(loads: &[LoadSummary]) -> Markup {
                 ]))
                 @if counts.removed > 0 { p { "Earlier rows that were removed: " b { (Count(counts.removed)) } } }
                 @if counts.stale > 0 { p { "Rows older than the stored one: " b { (Count(counts.stale)) } } }
+                @if counts.withheld > 0 { p { "Rows that came late, or whose parent was not loaded: " b { (Count(counts.withheld)) } } }
                 @if !report.samples.is_empty() {
                     h3 { "The first changes" }
                     table { @for own in &report.samples { (sample(own)) } }

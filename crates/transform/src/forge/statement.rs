@@ -117,13 +117,14 @@ impl Statement {
             }
             Gives::Removal => {
                 return Ok(Applied {
+                    lookup: None,
                     columns: Vec::new(),
                     kept: Some(counts.iter().map(|&truth| truth == 0).collect()),
                     errors,
                 });
             }
         };
-        Ok(Applied { columns: vec![column], kept: None, errors })
+        Ok(Applied { columns: vec![column], kept: None, errors, lookup: None })
     }
 
     /// Every mapping to a dimension has a limit of length, and hardly any value is past it.
@@ -208,6 +209,6 @@ impl Typing {
         if let Some(list) = list {
             values = list_array(list.offsets().clone(), values, list.nulls().cloned())?;
         }
-        Ok(Applied { columns: vec![values], kept: None, errors: errors.collect() })
+        Ok(Applied { columns: vec![values], kept: None, errors: errors.collect(), lookup: None })
     }
 }

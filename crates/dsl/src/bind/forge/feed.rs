@@ -79,6 +79,7 @@ impl Binder<'_> {
             let slot = self.scope.new_slot(property.gives().data_type(), Vec::new());
             self.scope.here_mut().fields.push((property.name.clone(), slot));
             Input {
+                absence: None,
                 table: Default::default(),
                 data_type: Some(property.gives().data_type()),
                 columns: vec![Some(column)],

@@ -130,5 +130,5 @@ pub(super) fn input(tag: Tag, name: &str) -> Option<Source> {
         missing_columns_null: true,
         ..SourceOptions::new(base, from.to_string_lossy())
     };
-    Some(Source { options, span })
+    Some(Source { options, span, delivery: Default::default() })
 }

@@ -2,9 +2,9 @@
 
 use arrow::util::display::array_value_to_string;
 use siftload_core::value::{FieldType, ValueFormat};
-use siftload_core::{Quoted, names};
+use siftload_core::{Quoted, absence, names};
 
-use super::{Compiler, Filled};
+use super::{Compiler, Filled, Medium};
 use crate::columns::Output;
 use crate::steps::program::{Field, Fill, Locator, Op, Origin, Place, Table};
 use crate::steps::{Append, Kind, Length, Location, Site};
@@ -32,7 +32,7 @@ impl Compiler<'_> {
         self.program.tables.push(Table {
             name: path.clone(),
             parent: found.unwrap_or(0),
-            fields: Vec::new(),
+            ..Table::default()
         });
         self.program.tables.len() - 1
     }
@@ -100,7 +100,16 @@ impl Compiler<'_> {
             is_list,
         };
         if !location.splits_lines {
-            fill.targets.push(self.field(table, &field));
+            let (number, _) = *fill.targets.push_mut(self.field(table, &field));
+            let own = &mut self.program.fields[number];
+            match &fill.from.origin {
+                Origin::Input(_) if matches!(self.medium, Medium::Tree(_)) => {
+                    own.absence = absence::UNDECIDED
+                }
+                Origin::Input(place) => own.column = place.column,
+                Origin::Line | Origin::Page => own.is_provenance = true,
+                _ => {}
+            }
             return fill;
         }
         self.require(self.medium.has_pages(), &location.site, r#"split="lines""#);
@@ -134,7 +143,16 @@ impl Compiler<'_> {
         let number = found.unwrap_or_else(|| {
             self.untyped.insert(*own.push_mut(fields.len()));
             let (output, is_seen) = (Output::new(options, None), Default::default());
-            fields.push(Field { table, output, formats: Vec::new(), is_seen, counts_lines: false });
+            fields.push(Field {
+                table,
+                output,
+                formats: Vec::new(),
+                is_seen,
+                counts_lines: false,
+                column: None,
+                absence: 0,
+                is_provenance: false,
+            });
             fields.len() - 1
         });
         let field = &mut fields[number];

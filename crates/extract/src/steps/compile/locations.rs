@@ -35,6 +35,14 @@ impl Compiler<'_> {
             Read::Input(spot) => Origin::Input(self.place(spot, name, site)),
             Read::Property(name) => Origin::Property(self.property(name, site)),
             Read::Constant(text) => Origin::Constant(text.clone(), Kind::Text),
+            Read::Line => {
+                self.require(self.medium != Medium::Pdf, site, "line-into");
+                Origin::Line
+            }
+            Read::Page => {
+                self.require(self.medium.has_pages(), site, "page-into");
+                Origin::Page
+            }
             Read::Field(name) => {
                 let program = &self.program;
                 let fields = || program.fields.iter().enumerate().rev();

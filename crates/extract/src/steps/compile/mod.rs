@@ -6,7 +6,7 @@ mod locations;
 use std::collections::{BTreeSet, HashMap};
 
 use siftload_core::value::{DecimalMark, FieldType, ValueFormat};
-use siftload_core::{Quoted, names};
+use siftload_core::{Quoted, absence, names};
 
 use super::program::{Cut, Op, Pass, Program, Table};
 use super::{Action, Boundary, Length, Move, Site, Step, StepOptions};
@@ -186,7 +186,15 @@ impl Compiler<'_> {
                 let after = after.as_ref().map(|test| self.test(test));
                 (self.loops, self.depth) = (self.loops - 1, outer_depth);
                 self.join(filled, vec![filled.clone(), own]);
-                Op::Repeat { each, pass: Pass { before, ops, after } }
+                // XML has no way to write an empty list, so there no element means no rows.
+                let is_member =
+                    each.is_some() && self.medium == Medium::Tree(Syntax::Json) && self.loops == 0;
+                let mut tables = if is_member { started_tables(&ops) } else { Vec::new() };
+                tables.retain(|&table| table > 0 && self.program.tables[table].parent == 0);
+                tables
+                    .iter()
+                    .for_each(|&table| self.program.tables[table].absence = absence::UNDECIDED);
+                Op::Repeat { each, pass: Pass { before, ops, after }, tables }
             }
             Step::Goto(by, site) => {
                 self.require(
@@ -230,6 +238,19 @@ impl Compiler<'_> {
             },
         )
     }
+}
+
+/// The tables that some steps extract into.
+fn started_tables(ops: &[Op]) -> Vec<usize> {
+    let own = |op: &Op| match op {
+        Op::Extract { table, .. } => vec![*table],
+        Op::Condition(branches) => {
+            branches.iter().flat_map(|(_, ops)| started_tables(ops)).collect()
+        }
+        Op::Repeat { pass, .. } => started_tables(&pass.ops),
+        _ => Vec::new(),
+    };
+    ops.iter().flat_map(own).collect()
 }
 
 impl Program {

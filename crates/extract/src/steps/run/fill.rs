@@ -91,6 +91,12 @@ impl<'a> Run<'a> {
                 let join = (fill.continues || joins || append == Append::Next)
                     .then(|| fill.from.join.as_deref().unwrap_or(" "));
                 if is_ready {
+                    if let (None, Origin::Input(place)) = (&value, &fill.from.origin)
+                        && program.fields[field].absence != 0
+                        && at.record.lacks(at.cursor, &place.path)
+                    {
+                        self.reader.gathered.omit(field);
+                    }
                     self.reader.gathered.set(field, format, value, join, &line).map_err(named)?;
                 }
             }

@@ -84,9 +84,17 @@ impl<'a> Run<'a> {
                     self.extract(at, *table, *append, fills).map(|()| End::Done)?
                 }
                 Op::Condition(branches) => self.condition(at, branches)?,
-                Op::Repeat { each, pass } => {
+                Op::Repeat { each, pass, tables } => {
                     let end = match each {
-                        Some(path) => self.visit(at, at.record.nodes(at.cursor, path)?, pass)?,
+                        Some(path) => {
+                            let (nodes, all) =
+                                (at.record.nodes(at.cursor, path)?, &self.reader.program.tables);
+                            let is_tracked = tables.iter().any(|&table| all[table].absence != 0);
+                            if is_tracked && nodes.is_empty() && at.record.lacks(at.cursor, path) {
+                                self.reader.gathered.omit_tables(tables);
+                            }
+                            self.visit(at, nodes, pass)?
+                        }
                         None => self.repeat(at, pass)?,
                     };
                     if end == End::Break { End::Done } else { end }

@@ -1,5 +1,6 @@
 //! PostgreSQL, a server.
 
+mod bookkeeping;
 mod connect;
 mod copy;
 mod table;
@@ -18,7 +19,7 @@ use siftload_core::flow::lock;
 
 use self::table::PostgresTable;
 use super::Connection;
-use super::sql::{RUNS, RUNS_VERSION, quote};
+use super::sql::quote;
 use crate::PostgresUrl;
 use crate::error::{LoadError, Result};
 use crate::read::Visitor;
@@ -122,10 +123,6 @@ impl Name {
     fn quoted(&self) -> String {
         format!("{}.{}", quote(&self.schema), quote(&self.table))
     }
-
-    fn runs(&self) -> String {
-        format!("{}.{RUNS}", quote(&self.schema))
-    }
 }
 
 /// Takes a lock on a name until the transaction ends.
@@ -140,64 +137,11 @@ fn lock_name(client: &mut Client, name: &str, waiting: &dyn Fn()) -> Result<()> 
     Ok(())
 }
 
-/// Asks the catalogue itself, which unlike `to_regclass` sees what others have just committed.
-fn has_runs(client: &mut Client, beside: &Name) -> Result<bool> {
-    let query = "SELECT FROM pg_tables WHERE schemaname = $1::text AND tablename = $2::text";
-    Ok(client.query_opt(query, &[&beside.schema, &RUNS])?.is_some())
-}
-
 impl Postgres {
     pub fn open(url: &PostgresUrl) -> Result<Self> {
         let mut client = connect::connect(url)?;
         client.batch_execute(BEGIN)?;
         Ok(Self { client: Arc::new(Mutex::new(client)), is_changed: AtomicBool::new(false) })
-    }
-
-    /// The stamp in the latest row of the runs that has `value` in `column`.
-    fn latest(&self, beside: &Name, column: &str, value: &str) -> Result<Option<Option<String>>> {
-        let mut client = lock(&self.client);
-        let may_read = |client: &mut Client| -> Result<bool> {
-            Ok(client
-                .query_one("SELECT has_table_privilege($1::text, 'SELECT')", &[&beside.runs()])?
-                .get(0))
-        };
-        // A role that may not read it cannot write to it either, so it loads no ids from a state.
-        if !has_runs(&mut client, beside)? || (column != "run" && !may_read(&mut client)?) {
-            return Ok(None);
-        }
-        let query = format!(
-            "SELECT version, stamp FROM {} WHERE {column} = $1 ORDER BY id DESC LIMIT 1",
-            beside.runs()
-        );
-        match client.query_opt(&query, &[&value])? {
-            None => Ok(None),
-            Some(row) if row.try_get::<_, i32>(0)? == RUNS_VERSION => Ok(Some(row.try_get(1)?)),
-            Some(_) => Err(LoadError::later_version(RUNS)),
-        }
-    }
-
-    fn note(&self, beside: &Name, run: Option<&str>, stamp: Option<&str>) -> Result<()> {
-        let (mut client, runs) = (lock(&self.client), beside.runs());
-        let mut note = || -> Result<()> {
-            if !has_runs(&mut client, beside)? {
-                lock_name(&mut client, &runs, &|| {})?;
-            }
-            if !has_runs(&mut client, beside)? {
-                client.batch_execute(&format!(
-                    "CREATE TABLE {runs} (id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
-                        version integer, run text, table_name text, stamp text)"
-                ))?;
-            }
-            let insert = format!(
-                "INSERT INTO {runs} (version, run, table_name, stamp) VALUES ($1, $2, $3, $4)"
-            );
-            client.execute(
-                &insert,
-                &[&RUNS_VERSION, &run, &run.is_none().then_some(&beside.table), &stamp],
-            )?;
-            Ok(())
-        };
-        note().map_err(|error| LoadError::Table(format!("cannot note the run in {runs}: {error}")))
     }
 }
 

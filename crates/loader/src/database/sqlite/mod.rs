@@ -15,7 +15,7 @@ use siftload_core::flow::lock;
 
 use self::table::SqliteTable;
 use super::Connection;
-use super::sql::{RUNS, RUNS_VERSION};
+use super::sql::{MEMO_PART_BYTES, MEMOS, RUNS, RUNS_VERSION};
 use crate::error::{LoadError, Result};
 use crate::read::Visitor;
 use crate::table::Table;
@@ -86,6 +86,30 @@ impl Sqlite {
             Some((RUNS_VERSION, stamp)) => Ok(Some(stamp)),
             Some(_) => Err(LoadError::later_version(RUNS)),
         }
+    }
+
+    fn memo(&self, table: &str) -> Result<Vec<u8>> {
+        let connection = lock(&self.connection);
+        if !connection.table_exists(Some("main"), MEMOS)? {
+            return Ok(Vec::new());
+        }
+        let query = format!("SELECT bytes FROM {MEMOS} WHERE table_name = ? ORDER BY part");
+        let mut statement = connection.prepare(&query)?;
+        let parts = statement.query_map([table], |row| row.get(0))?;
+        Ok(parts.collect::<Result<Vec<Vec<u8>>, _>>()?.concat())
+    }
+
+    fn save_memo(&self, table: &str, memo: &[u8]) -> Result<()> {
+        let connection = lock(&self.connection);
+        connection.execute_batch(&format!(
+            "CREATE TABLE IF NOT EXISTS {MEMOS} (table_name TEXT, part INTEGER, bytes BLOB, PRIMARY KEY (table_name, part))"
+        ))?;
+        connection.execute(&format!("DELETE FROM {MEMOS} WHERE table_name = ?"), [table])?;
+        let insert = format!("INSERT INTO {MEMOS} VALUES (?, ?, ?)");
+        for (part, bytes) in (0..).zip(memo.chunks(MEMO_PART_BYTES)) {
+            connection.execute(&insert, params![table, part, bytes])?;
+        }
+        Ok(())
     }
 
     fn note(&self, run: Option<&str>, table: Option<&str>, stamp: Option<&str>) -> Result<()> {

@@ -9,6 +9,7 @@ use std::sync::atomic::Ordering;
 
 use arrow::array::{AsArray, RecordBatch};
 use arrow::datatypes::{Field, Schema};
+use bytes::Bytes;
 use postgres::Client;
 use siftload_core::Quoted;
 use siftload_core::flow::lock;
@@ -18,6 +19,7 @@ use super::{Name, Postgres, attempt, copy, types};
 use crate::database::sql::{Postponed, input_type, list, shown_batch};
 use crate::design::Design;
 use crate::error::{LoadError, Result};
+use crate::memo::SavedMemo;
 use crate::merge::Wanted;
 use crate::parquet::RowGroup;
 use crate::read::Visitor;
@@ -124,6 +126,10 @@ impl<'s> PostgresTable<'s> {
 impl Table for PostgresTable<'_> {
     fn stored(&self) -> &Stored {
         &self.stored
+    }
+
+    fn memo(&mut self) -> Result<SavedMemo> {
+        Ok(SavedMemo::Bytes(self.database.memo(&self.name)?.into()))
     }
 
     fn replaces_columns(&self) -> bool {
@@ -244,7 +250,13 @@ impl Table for PostgresTable<'_> {
         })
     }
 
-    fn finish(&mut self, _: &Design, _: &Counts, stamp: Option<String>) -> Result<()> {
+    fn finish(
+        &mut self,
+        _: &Design,
+        _: &Counts,
+        stamp: Option<String>,
+        memo: Option<Bytes>,
+    ) -> Result<()> {
         Postponed::retry(&self.postponed, |(statement, table)| {
             let client = &mut *lock(&self.database.client);
             match attempt(client, |client| Ok(client.execute(&statement, &[])?))? {
@@ -252,6 +264,7 @@ impl Table for PostgresTable<'_> {
                 Err(reason) => self.postpone(client, statement, table, reason),
             }
         })?;
+        memo.map_or(Ok(()), |memo| self.database.save_memo(&self.name, &memo))?;
         if stamp == self.last_stamp {
             Ok(())
         } else {

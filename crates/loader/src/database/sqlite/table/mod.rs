@@ -8,6 +8,7 @@ use std::sync::{Arc, Mutex};
 
 use arrow::array::{ArrayRef, RecordBatch, StringBuilder};
 use arrow::datatypes::{DataType, Field, Schema};
+use bytes::Bytes;
 use rusqlite::{Connection, OptionalExtension};
 use siftload_core::flow::lock;
 use siftload_core::{Quoted, names};
@@ -18,6 +19,7 @@ use super::types::{self, Affinity, affinity, push_text};
 use crate::database::sql::{Postponed, input_type, list, quote, shown_batch};
 use crate::design::{Design, HISTORY_COLUMNS};
 use crate::error::{LoadError, Result};
+use crate::memo::SavedMemo;
 use crate::merge::{Probe, Wanted};
 use crate::parquet::RowGroup;
 use crate::read::{READ_ROWS, Visitor};
@@ -235,6 +237,10 @@ impl Table for SqliteTable<'_> {
         &self.stored
     }
 
+    fn memo(&mut self) -> Result<SavedMemo> {
+        Ok(SavedMemo::Bytes(self.database.memo(&self.name)?.into()))
+    }
+
     fn replaces_columns(&self) -> bool {
         false
     }
@@ -297,7 +303,7 @@ impl Table for SqliteTable<'_> {
             None => {
                 let (found, key) = (self.found(), self.own_key("t"));
                 connection.execute_batch(&format!(
-                    "CREATE TABLE {found} AS SELECT {key} FROM {table} t WHERE {condition}"
+                    "DROP TABLE IF EXISTS {found}; CREATE TABLE {found} AS SELECT {key} FROM {table} t WHERE {condition}"
                 ))?;
                 format!(
                     "SELECT f._rowid_, {columns} FROM {found} f JOIN {table} t ON ({key}) = ({})",
@@ -337,8 +343,15 @@ impl Table for SqliteTable<'_> {
         batches.iter().try_for_each(|edits| self.apply(Kind::Insert, design, edits))
     }
 
-    fn finish(&mut self, design: &Design, _: &Counts, stamp: Option<String>) -> Result<()> {
+    fn finish(
+        &mut self,
+        design: &Design,
+        _: &Counts,
+        stamp: Option<String>,
+        memo: Option<Bytes>,
+    ) -> Result<()> {
         Postponed::retry(&self.postponed, |(kind, edit)| self.apply(kind, design, &edit))?;
+        memo.map_or(Ok(()), |memo| self.database.save_memo(&self.name, &memo))?;
         if stamp == self.last_stamp {
             Ok(())
         } else {

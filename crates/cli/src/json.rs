@@ -1,0 +1,41 @@
+//! The one object that `run --json` prints, however the run ends.
+
+use serde::Serialize;
+use siftload::{Failure, Place, Summary};
+use siftload_tools::ToolError;
+
+use crate::console;
+
+#[derive(Serialize)]
+struct Account<'a> {
+    status: &'static str,
+    #[serde(flatten)]
+    summary: &'a Summary,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error: Option<Failure>,
+}
+
+/// `is_done` says that the run was committed, though something may have failed after that.
+pub fn print(summary: &Summary, is_done: bool, error: Option<Failure>) -> Result<(), ToolError> {
+    let account = Account { status: if is_done { "ok" } else { "failed" }, summary, error };
+    console::print(&serde_json::json!(account).to_string())
+}
+
+pub fn failure(error: &ToolError) -> Failure {
+    match error {
+        ToolError::Run(error) => error.into(),
+        other => Failure { code: "report", message: other.to_string(), place: Place::default() },
+    }
+}
+
+/// For a command that fails outside of a run, if its words ask for JSON.
+pub fn print_if_asked(code: &'static str, message: String) {
+    let has = |word: &str| std::env::args_os().any(|own| own == word);
+    if has("run") && has("--json") {
+        let _ = print(
+            &Summary::default(),
+            false,
+            Some(Failure { code, message, place: Place::default() }),
+        );
+    }
+}

@@ -1,0 +1,236 @@
+//! The files of a pipeline's sources: which of them a run reads, and in which deliveries.
+//!
+//! Under `skip-loaded` they are sifted twice: before the sources are opened, so that the headers
+//! of old files do not count, and again under the locks.
+
+mod agenda;
+mod damage;
+mod hashes;
+mod list;
+mod needs;
+mod past;
+mod version;
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use siftload_dsl::syntax::{self, DeliveryRules};
+use siftload_extract::{ExtractError, Source, SourceOptions};
+use siftload_loader::{FileStatus, LoadOptions, Session, SessionOptions};
+
+pub(crate) use self::agenda::Agenda;
+pub(crate) use self::damage::SetAside;
+use self::hashes::{Hash, Hashes};
+use self::list::{Entry, List};
+pub(crate) use self::version::Version;
+use crate::error::{Error, Result};
+use crate::stamp::{FilesStamp, Stamp};
+
+/// A slip in the date of one snapshot would make all true ones late for good.
+const FARTHEST_AHEAD: Duration = Duration::from_hours(366 * 24);
+
+/// A load of records, and its table as it is.
+pub(crate) struct Table<'a> {
+    pub options: &'a LoadOptions,
+    /// For a detail, the number of the table that it follows.
+    pub parent: Option<usize>,
+    pub stamp: Option<FilesStamp>,
+    pub is_empty: bool,
+}
+
+/// All the files of a pipeline's sources, in the order of those and of their names.
+pub(crate) struct Inputs {
+    files: Vec<InputFile>,
+    sources: Vec<SourceRules>,
+    /// Under `skip-loaded`, the path of the list, and the cache of hashes.
+    skipping: Option<(PathBuf, Hashes)>,
+    reloads: bool,
+    may_set_aside: bool,
+    pub set_aside: SetAside,
+}
+
+/// One file of one source.
+pub(crate) struct InputFile {
+    pub source: usize,
+    pub path: PathBuf,
+    /// Its path from the pipeline's folder.
+    pub name: String,
+    as_of: Option<i64>,
+    /// From before anything of it was read.
+    version: Version,
+    /// Only under `skip-loaded`.
+    hash: Hash,
+    /// Some table did not have it when the pipeline was opened.
+    is_new: bool,
+}
+
+struct SourceRules {
+    options: SourceOptions,
+    delivery: DeliveryRules,
+}
+
+impl SourceRules {
+    /// Whether its files have no deliveries of their own.
+    fn is_plain(&self) -> bool {
+        !self.delivery.is_per_file && self.options.as_of.is_none()
+    }
+
+    /// Whether its files of one date are parts of one snapshot.
+    fn has_parts(&self) -> bool {
+        self.options.as_of.is_some()
+            && !self.delivery.is_per_file
+            && !self.delivery.has_only_changes
+    }
+}
+
+impl InputFile {
+    fn new(source: usize, options: &SourceOptions, path: PathBuf) -> Result<Self> {
+        let (version, as_of) =
+            (Version::of(&path).map_err(Error::reading(&path))?, options.date_of(&path)?);
+        let farthest = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default() + FARTHEST_AHEAD;
+        if as_of > Some(farthest.as_micros() as i64) {
+            let reason = "its date is more than a year ahead, and every file before that would then be late; rename it".into();
+            return Err(ExtractError::File { file: path.display().to_string(), reason }.into());
+        }
+        let name = options.name_of(&path).display().to_string();
+        Ok(Self { source, path, name, as_of, version, hash: Hash::default(), is_new: true })
+    }
+}
+
+impl Inputs {
+    /// Lists them, and leaves the sources those that are to be opened. Forge has its own rules
+    /// for its files, and no deliveries.
+    pub fn find(
+        pipeline: &mut syntax::Pipeline,
+        reloads: bool,
+        set_aside: SetAside,
+    ) -> Result<Option<Self>> {
+        if pipeline.forge.is_some() {
+            return Ok(None);
+        }
+        let (mut files, mut sources) = (Vec::new(), Vec::new());
+        for (number, syntax::Source { options, delivery, .. }) in
+            pipeline.flow.sources.iter().enumerate()
+        {
+            for path in siftload_extract::list(options)? {
+                files.push(InputFile::new(number, options, path)?);
+            }
+            sources.push(SourceRules { options: options.clone(), delivery: *delivery });
+        }
+        let (loads, state) = (pipeline.flow.loads(), &pipeline.state);
+        let hashes = || Hashes::fill(state.join("file-hashes.json"), &mut files);
+        let hashes = (pipeline.skips_loaded() && !loads.is_empty()).then(hashes).transpose()?;
+        let mut inputs = Self {
+            files,
+            sources,
+            skipping: hashes.map(|hashes| (state.join("loaded-files.jsonl"), hashes)),
+            reloads,
+            may_set_aside: pipeline.rejects.is_some() && !loads.iter().any(|(own, _)| own.clears()),
+            set_aside,
+        };
+        // Whatever fails here fails again under the locks, or was another run's doing.
+        let needs = inputs
+            .list_path()
+            .and_then(|path| inputs.needs(&List::read(path).ok()?, &peek(&loads).ok()?).ok());
+        let mut wanted = vec![Vec::new(); inputs.sources.len()];
+        for (number, file) in inputs.files.iter_mut().enumerate() {
+            let is_read = needs
+                .as_ref()
+                .is_none_or(|all| all.iter().any(|own| own.status[number] != FileStatus::Skipped));
+            file.is_new = needs.as_ref().is_none_or(|all| all.iter().any(|own| own.is_new[number]));
+            wanted[file.source].extend(
+                (is_read && !inputs.set_aside.contains_key(&file.path)).then(|| file.path.clone()),
+            );
+        }
+        for (number, (source, mut paths)) in
+            pipeline.flow.sources.iter_mut().zip(wanted).enumerate()
+        {
+            // With nothing to read, one file still tells the columns.
+            let own = inputs.files.iter().filter(|file| paths.is_empty() && file.source == number);
+            if let Some(last) = own.max_by_key(|file| !inputs.set_aside.contains_key(&file.path)) {
+                source.options.is_unread = inputs.set_aside.contains_key(&last.path);
+                paths.push(last.path.clone());
+            }
+            source.options.only = Some(paths);
+        }
+        Ok(Some(inputs))
+    }
+
+    /// Forgets the files that were not opened, for a run that loads no table.
+    pub fn keep_opened(&mut self, sources: &[Source]) {
+        let opened: HashSet<(usize, &Path)> = (0..)
+            .zip(sources)
+            .flat_map(|(number, own)| own.paths().map(move |path| (number, path)))
+            .collect();
+        self.files.retain(|file| {
+            opened.contains(&(file.source, &file.path)) || self.set_aside.contains_key(&file.path)
+        });
+    }
+
+    fn list_path(&self) -> Option<&Path> {
+        self.skipping.as_ref().map(|(path, _)| path.as_path())
+    }
+
+    /// The files that it keeps in the state folder.
+    pub fn state_paths(&self) -> impl Iterator<Item = PathBuf> {
+        self.skipping.iter().flat_map(|(list, hashes)| [list.clone(), hashes.path.clone()])
+    }
+
+    pub fn save_hashes(&self, session: &Session) -> Result<()> {
+        self.skipping.iter().try_for_each(|(_, hashes)| hashes.save(session))
+    }
+
+    /// The date of a loaded file, which may have come before its source had dates.
+    fn date_of(&self, entry: &Entry) -> Option<i64> {
+        entry.as_of.or_else(|| {
+            self.sources
+                .get(entry.source)?
+                .options
+                .as_of
+                .as_ref()?
+                .find(Path::new(&entry.name))
+                .ok()
+        })
+    }
+
+    fn is_in_whole(&self, file: &InputFile) -> bool {
+        let rules = &self.sources[file.source];
+        rules.is_plain() && !rules.delivery.has_only_changes
+    }
+
+    /// The tables of some loads, as a session finds them. Their stamps count only under `skip-loaded`.
+    pub fn tables<'a>(
+        &self,
+        session: &Session,
+        loads: &[(&'a LoadOptions, Option<usize>)],
+    ) -> Result<Vec<Table<'a>>> {
+        match self.skipping {
+            Some(_) => read_tables(session, loads),
+            None => Ok(loads
+                .iter()
+                .map(|&(options, parent)| Table { options, parent, stamp: None, is_empty: true })
+                .collect()),
+        }
+    }
+}
+
+fn read_tables<'a>(
+    session: &Session,
+    loads: &[(&'a LoadOptions, Option<usize>)],
+) -> Result<Vec<Table<'a>>> {
+    let table = |&(options, parent): &(&'a LoadOptions, _)| {
+        let (stamp, is_empty) = session.peek(options).map_err(Error::writing(&options.to))?;
+        // The load says so if it cannot do without a stamp that cannot be read.
+        let stamp = Stamp::read(stamp.as_deref(), is_empty).unwrap_or_default().files;
+        Ok(Table { options, parent, stamp, is_empty })
+    };
+    loads.iter().map(table).collect()
+}
+
+/// The tables as they are, with no lock taken.
+fn peek<'a>(loads: &[(&'a LoadOptions, Option<usize>)]) -> Result<Vec<Table<'a>>> {
+    let addresses: Vec<_> = loads.iter().map(|(options, _)| &options.to).collect();
+    let options = SessionOptions { dry_run: true, ..SessionOptions::default() };
+    read_tables(&Session::begin(&[], &addresses, options)?, loads)
+}

@@ -1,0 +1,100 @@
+//! Tells which files are new to a table, by what the list says that it has been given.
+
+use std::collections::{HashMap, HashSet};
+
+use super::list::{Entry, Run};
+use super::{InputFile, Inputs};
+
+/// The number of the run that brought a file, and its place among the files of that.
+pub(super) type Arrival = (usize, usize);
+
+/// What a file is to a table.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Standing {
+    New,
+    /// The table has it, under this name or under one that has gone.
+    Loaded(Arrival),
+    /// It says again what another file says.
+    Resent,
+}
+
+/// The files of a table's runs.
+pub(super) struct Past<'a> {
+    /// The last one of each name.
+    pub latest: HashMap<&'a str, (&'a Entry, Arrival)>,
+    by_content: HashMap<&'a str, Vec<(&'a Entry, Arrival)>>,
+}
+
+/// The standing of each file, and the loaded ones that no file stands for any more.
+pub(super) struct Standings<'a> {
+    pub of_files: Vec<Standing>,
+    pub gone: Vec<(&'a Entry, Arrival)>,
+}
+
+impl<'a> Past<'a> {
+    pub fn new(runs: &[&'a Run]) -> Self {
+        let (mut latest, mut by_content) = (HashMap::new(), HashMap::<_, Vec<_>>::new());
+        for (number, run) in runs.iter().enumerate() {
+            for (place, entry) in run.files.iter().enumerate() {
+                latest.insert(entry.name.as_str(), (entry, (number, place)));
+                by_content
+                    .entry(entry.hash.sha256.as_str())
+                    .or_default()
+                    .push((entry, (number, place)));
+            }
+        }
+        Self { latest, by_content }
+    }
+
+    /// `accumulates` says that the table would get the rows of a resent file twice.
+    pub fn standings(&self, inputs: &Inputs, accumulates: bool) -> Standings<'a> {
+        let present: HashMap<&str, &InputFile> =
+            inputs.files.iter().map(|file| (&*file.name, file)).collect();
+        let is_in_place =
+            |entry: &Entry| present.get(&*entry.name).is_some_and(|now| now.hash == entry.hash);
+        let (mut seen, mut stood_for) = (HashSet::new(), HashSet::new());
+        let standing = |file: &InputFile| {
+            let known = self.latest.get(&*file.name);
+            if let Some((_, arrival)) = known.filter(|(entry, _)| entry.hash == file.hash) {
+                return Standing::Loaded(*arrival);
+            }
+            let twins = self.by_content.get(&*file.hash.sha256).map_or(&[][..], Vec::as_slice);
+            let has_changed_back = twins.iter().any(|(twin, _)| twin.name == file.name);
+            // Where files are deliveries of their own, the same content says something new, unless
+            // it is for the same date.
+            let rules = &inputs.sources[file.source];
+            let is_any_twin = accumulates || rules.is_plain();
+            let counts =
+                |as_of: Option<i64>| is_any_twin || (as_of.is_some() && as_of == file.as_of);
+            let is_twin = |(twin, _): &&(&Entry, _)| {
+                twin.source == file.source && counts(inputs.date_of(twin))
+            };
+            let is_first = seen.insert((
+                file.source,
+                file.hash.sha256.clone(),
+                file.as_of.filter(|_| !is_any_twin),
+            ));
+            let Some(&(twin, arrival)) = twins.iter().rfind(is_twin).filter(|_| !has_changed_back)
+            else {
+                let is_repeat = !is_first && known.is_none() && counts(file.as_of);
+                return if is_repeat { Standing::Resent } else { Standing::New };
+            };
+            // As when `stock.csv` becomes `stock.old.csv`, and a new one takes its name.
+            let has_moved = present.contains_key(&*twin.name) && !is_in_place(twin);
+            if known.is_some() && !has_moved && !accumulates {
+                Standing::New
+            } else if !is_in_place(twin) && stood_for.insert(arrival) {
+                Standing::Loaded(arrival)
+            } else {
+                Standing::Resent
+            }
+        };
+        let of_files = inputs.files.iter().map(standing).collect();
+        let has_gone = |(entry, arrival): &(&Entry, Arrival)| {
+            !present.contains_key(&*entry.name) && !stood_for.contains(arrival)
+        };
+        let mut gone: Vec<_> = self.latest.values().copied().filter(has_gone).collect();
+        gone.sort_by_key(|(_, arrival)| *arrival);
+        Standings { of_files, gone }
+    }
+}

@@ -1,0 +1,149 @@
+//! Makes of a chunk of records the rows that each load is given.
+
+use arrow::array::{
+    ArrayRef, AsArray, BooleanArray, BooleanBufferBuilder, RecordBatch, UInt8Array,
+};
+use arrow::compute::{binary, nullif};
+use arrow::datatypes::{DataType, UInt8Type};
+use siftload_core::{Batch, ColumnRef, Level, RowError, absence};
+use siftload_dsl::plan::{self, Plan};
+use siftload_loader::{Design, Parents, Prepared, Rows};
+
+use crate::error::{Error, Result};
+use crate::rejects;
+use crate::work::{Part, Work};
+
+/// What one part gives to one load.
+pub(crate) struct Share {
+    pub load: usize,
+    pub rows: Prepared,
+    /// The number of the part's first record in its chunk.
+    pub offset: u64,
+}
+
+/// The numbers of a plan's loads, each after the one that it follows and else in their order.
+pub(crate) fn parents_first(plan: &Plan) -> Vec<usize> {
+    let mut order: Vec<usize> = (0..plan.loads.len()).collect();
+    order.sort_by_key(|&own| match &plan.loads[own].parent {
+        Some(parent) if parent.load > own => (parent.load, true),
+        _ => (own, false),
+    });
+    order
+}
+
+/// Prepares rows for the loads, on any thread.
+pub(crate) struct Sharer<'a> {
+    pub plan: &'a Plan,
+    /// One for each of the plan's loads, and then that of the rejects.
+    pub designs: Vec<&'a Design>,
+    /// For each of the plan's, the files that it knows to be late.
+    pub late_files: &'a [Vec<usize>],
+    pub order: Vec<usize>,
+}
+
+impl Sharer<'_> {
+    /// Also notes in the parts what the loads refuse, and in the work how many rows they accept.
+    pub fn share(&self, work: &mut Work) -> Result<Vec<Share>> {
+        let (plan, mut shares, mut offset) = (self.plan, Vec::new(), 0);
+        for part in &mut work.parts {
+            let mut refused = vec![Vec::new(); plan.loads.len()];
+            for &number in &self.order {
+                let (load, design) = (&plan.loads[number], self.designs[number]);
+                let withheld = match &load.parent {
+                    Some(parent) if self.late_files[parent.load].contains(&work.file) => continue,
+                    Some(parent) => &refused[parent.load][..],
+                    None => &[],
+                };
+                let rows = rows_for(load, number, part, work.file, withheld)?;
+                let mut prepared = design.prepare(&rows).map_err(Error::writing(design.to()))?;
+                refused[number] = std::mem::take(&mut prepared.errors);
+                if load.parent.is_none() {
+                    work.accepted +=
+                        rows.live.count_set_bits().saturating_sub(refused[number].len()) as u64;
+                }
+                shares.push(Share { load: number, rows: prepared, offset });
+            }
+            let refused = refused.into_iter().zip(&self.designs).flat_map(|(errors, design)| {
+                errors.into_iter().map(|error| rejects::refused_by(design.to(), error))
+            });
+            part.errors = part.batch.errors().iter().cloned().chain(refused).collect();
+            part.errors.sort_by_key(|error| error.row);
+            if let Some(design) =
+                self.designs.get(plan.loads.len()).filter(|_| !part.errors.is_empty())
+            {
+                let prepared = design.prepare(&rejects::rows(&part.errors, part.batch.origins())?);
+                shares.push(Share {
+                    load: plan.loads.len(),
+                    rows: prepared.map_err(Error::writing(design.to()))?,
+                    offset,
+                });
+            }
+            offset += part.batch.rows() as u64;
+        }
+        Ok(shares)
+    }
+}
+
+/// For each row of a table, the flags of absence in any of some columns.
+fn absences(level: &Level, batch: &Batch, columns: &[ColumnRef]) -> Result<Option<UInt8Array>> {
+    let mut all: Option<UInt8Array> = None;
+    for &column in columns {
+        let own = level.column(batch, column)?.as_primitive::<UInt8Type>().clone();
+        all = Some(all.map_or(Ok(own.clone()), |all| binary(&all, &own, |a, b| a | b))?);
+    }
+    Ok(all)
+}
+
+/// `withheld` has the records that the load's parent has refused.
+fn rows_for(
+    load: &plan::Load,
+    tap: usize,
+    part: &Part,
+    file: usize,
+    withheld: &[RowError],
+) -> Result<Rows> {
+    let (batch, is_detail) = (&part.batch, load.fields.table.depth > 0);
+    let (level, mut live) =
+        (part.level(load.fields.table), BooleanBufferBuilder::new(batch.rows()));
+    live.append_buffer(&batch.unrejected(&part.taps[tap]));
+    withheld.iter().for_each(|error| live.set_bit(error.row, false));
+    let live = live.finish();
+    let columns = |level: &Level, columns: &[_]| -> Result<Vec<ArrayRef>> {
+        columns.iter().map(|&column| Ok(level.column(batch, column)?)).collect()
+    };
+    let parents =
+        load.replace_by.iter().map(|column| column.depth).max().map(|depth| -> Result<_> {
+            let (above, mut starts) = (level.above(depth), level.starts(depth).unwrap_or_default());
+            starts.pop();
+            Ok(Parents {
+                keys: columns(&above, &load.replace_by)?,
+                live: above.mask(&live),
+                records: above.records(batch),
+                absences: absences(&above, batch, &load.detail_absences)?,
+                starts,
+            })
+        });
+    let mut values = columns(&level, &load.fields.columns)?;
+    let absences = load.absences.iter().map(|own| absences(&level, batch, own));
+    let absences = absences.collect::<Result<Vec<_>>>()?;
+    // A nested detail that is known to be absent has no rows, and is stored as a null.
+    for (values, flags) in values.iter_mut().zip(&absences) {
+        if let (DataType::List(item), Some(flags)) = (values.data_type(), flags)
+            && item.data_type().is_nested()
+        {
+            *values =
+                nullif(values, &BooleanArray::from_unary(flags, |own| own & absence::KEEP != 0))?;
+        }
+    }
+    // An error that is not of one field, such as a cell too many, leaves all of them in doubt.
+    let row_of = |error: &RowError| Some(error.row).filter(|_| !is_detail && error.field.is_some());
+    Ok(Rows {
+        batch: RecordBatch::try_new(load.fields.schema.clone(), values)?,
+        records: is_detail.then(|| level.records(batch)),
+        live: level.mask(&live),
+        file,
+        absences,
+        rejected: batch.errors().iter().chain(withheld).map(row_of).collect(),
+        parents: parents.transpose()?,
+    })
+}

@@ -1,0 +1,163 @@
+//! Columns that a file lacks, and members that a record lacks. Neither is the same as a null.
+
+use std::collections::HashSet;
+
+use arrow::array::{ArrayRef, AsArray};
+use arrow::datatypes::UInt8Type;
+use siftload_core::flow::lock;
+use siftload_core::{Quoted, absence, names, unnest};
+
+use crate::columns::Output;
+use crate::table::Table;
+use crate::{Parsed, Source, SourceOptions};
+
+/// What it means that a record lacks a value.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Absent {
+    /// The value is null.
+    Null,
+    /// The value is what it was.
+    Keep,
+}
+
+/// The rows of a chunk that lack one column, as [flags](siftload_core::absence).
+#[derive(Debug)]
+pub enum Absence {
+    /// All of them.
+    All(u8),
+    /// Those whose flags are not 0. The flags of a detail's field are nested as its values are;
+    /// those of its positions are one for each record.
+    Some(ArrayRef),
+}
+
+impl SourceOptions {
+    /// Whether one of the files may lack a column of a table.
+    pub(crate) fn may_lack(&self, column: &str) -> bool {
+        let reads = |name: Option<&str>| name.is_some_and(|name| names::same(name, column));
+        let mut fields = self.fields.iter().chain(self.steps.fields());
+        self.missing_columns_null
+            || self.absent.is_some()
+            || fields.any(|field| field.absent.is_some() && reads(field.column()))
+            || (self.columns_may_vary && !self.declares(column))
+    }
+
+    fn declares(&self, column: &str) -> bool {
+        let declared = self.fields.iter().filter_map(|field| field.column());
+        declared.chain(self.steps.columns()).any(|name| names::same(name, column))
+    }
+
+    /// The flags of an absent value of a field, or with none of a detail table. Unless it is
+    /// `certain` that its whole file lacks it, that is left for the load to find out.
+    pub(crate) fn absence_flags(&self, field: Option<&Output>, is_certain: bool) -> u8 {
+        let meaning = match field.and_then(|field| field.absent).or(self.absent) {
+            _ if !self.tracks_absence => return 0,
+            Some(Absent::Null) => return 0,
+            None if !is_certain => absence::UNDECIDED,
+            _ => absence::KEEP,
+        };
+        meaning | if field.is_some_and(|field| field.fill.is_some()) { absence::FILLED } else { 0 }
+    }
+}
+
+impl Source {
+    /// The columns of the batches that a table has no column for, each with its flags.
+    pub(crate) fn lacking_in(&self, table: &Table) -> Vec<(usize, u8)> {
+        let has: HashSet<String> =
+            table.layout.columns().iter().map(|own| names::key(own.name())).collect();
+        let lacks = |cell: &Output| cell.reads.as_ref().is_some_and(|name| !has.contains(name));
+        let lacking: Vec<(usize, &Output)> = match &self.program {
+            None => self.outputs.iter().enumerate().filter(|(_, own)| lacks(own)).collect(),
+            Some(_) => {
+                let fields =
+                    self.fields().enumerate().filter_map(|(column, own)| Some((column, own?.1)));
+                let fields = fields
+                    .filter(|(_, own)| own.column.is_some_and(|cell| lacks(&self.outputs[cell])));
+                fields.map(|(column, own)| (column, &own.output)).collect()
+            }
+        };
+        let flagged = lacking
+            .into_iter()
+            .map(|(column, own)| (column, self.options.absence_flags(Some(own), true)));
+        flagged.filter(|(_, flags)| *flags != 0).collect()
+    }
+
+    /// The columns of the batches that may have [absences](Parsed::absences).
+    pub fn may_be_absent(&self) -> HashSet<usize> {
+        let of_tables =
+            self.tables.iter().flat_map(|table| table.lacking.iter().map(|(column, _)| *column));
+        let of_fields = self
+            .fields()
+            .enumerate()
+            .filter(|(_, own)| own.as_ref().is_some_and(|(_, own)| own.absence != 0));
+        let details =
+            self.program.iter().flat_map(|program| &program.tables[1..]).zip(self.details());
+        let of_details =
+            details.filter(|(table, _)| table.absence != 0).map(|(_, detail)| detail.positions);
+        of_tables.chain(of_fields.map(|(column, _)| column)).chain(of_details).collect()
+    }
+
+    /// Adds to a chunk what its whole table lacks, and notes what no record of that has had so far.
+    pub(crate) fn mark_absences(table: &Table, parsed: &mut Parsed) {
+        parsed
+            .absences
+            .extend(table.lacking.iter().map(|&(column, flags)| (column, Absence::All(flags))));
+        if parsed.batch.live().count_set_bits() == 0 {
+            return;
+        }
+        let is_total = |absence: &Absence| match absence {
+            Absence::All(_) => true,
+            Absence::Some(flags) => {
+                let nested = std::iter::successors(Some(flags.clone()), |own| {
+                    own.data_type().is_nested().then(|| unnest(own).1)
+                });
+                nested
+                    .last()
+                    .is_some_and(|flags| !flags.as_primitive::<UInt8Type>().values().contains(&0))
+            }
+        };
+        let lacking =
+            parsed.absences.iter().filter(|(_, own)| is_total(own)).map(|(column, _)| *column);
+        let lacking: HashSet<usize> = lacking.collect();
+        lock(&table.never_had)
+            .get_or_insert_with(|| lacking.clone())
+            .retain(|column| lacking.contains(column));
+    }
+
+    /// For each column that the user expects and that whole files have lacked, its name and a note.
+    pub(crate) fn absence_notes(&self) -> Vec<(String, String)> {
+        let mut lacking: std::collections::BTreeMap<usize, Vec<&str>> = Default::default();
+        for table in &self.tables {
+            let columns = lock(&table.never_had).clone().into_iter().flatten();
+            columns
+                .for_each(|column| lacking.entry(column).or_default().push(&table.input.file.name));
+        }
+        let (options, fields) = (&self.options, Vec::from_iter(self.fields()));
+        let note = |(column, files): (usize, Vec<&str>)| {
+            let name = match fields.get(column) {
+                Some(Some((name, _))) => name.clone(),
+                Some(None) => {
+                    self.details().iter().find(|own| own.positions == column)?.path.clone()
+                }
+                None => self.outputs[column].name.clone(),
+            };
+            let is_declared =
+                options.steps.extracts() || options.fields.iter().any(|own| own.name == name);
+            // Other files of a table have it, so it may be misspelt in this one.
+            let is_surprising = self.tables.iter().any(|table| !table.lacking.is_empty())
+                && !options.missing_columns_null
+                && options.absent.is_none();
+            let more = if files.len() > 1 {
+                format!(" and {} more", files.len() - 1)
+            } else {
+                String::new()
+            };
+            let note = format!(
+                "{}{more}: no record has {}, so stored values of it are left alone",
+                files[0],
+                Quoted(&name)
+            );
+            (is_declared || is_surprising).then_some((name, note))
+        };
+        lacking.into_iter().filter_map(note).collect()
+    }
+}

@@ -1,0 +1,127 @@
+//! Values that a record does not have at all. What they mean depends on the rest of their file, so
+//! they are marked as they pass, and settled when the input has ended.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, BooleanArray, RecordBatch, UInt8Array};
+use arrow::compute::filter_record_batch;
+use arrow::datatypes::DataType;
+use siftload_core::absence;
+use siftload_core::spool::numbers;
+
+use crate::Parents;
+use crate::design::Design;
+use crate::error::Result;
+use crate::layout::{batch_of, file_of, op, treatment};
+
+pub(crate) const UNDECIDED: &str = r#"the record does not have it, and the table does; say what that means with absent="keep" or absent="null" on the <source>"#;
+pub(crate) const UNDECIDED_ROWS: &str = r#"the record does not mention its rows, and the table has some; say what that means with absent="keep" or absent="null" on the <source>"#;
+
+/// Something that a file may have in no record.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Mention {
+    /// A used column.
+    Column(usize),
+    /// The rows of a parent.
+    Rows,
+}
+
+/// Gives the absent cells of a column their treatments.
+pub(crate) fn treat(cells: &mut [u8], values: &ArrayRef, flags: &UInt8Array) {
+    // A detail table that is absent has no rows, and is not null.
+    let is_detail =
+        matches!(values.data_type(), DataType::List(item) if item.data_type().is_nested());
+    let nulls = values.logical_nulls();
+    for (row, &flags) in flags.values().iter().enumerate().filter(|(_, flags)| **flags != 0) {
+        let is_blank = is_detail || nulls.as_ref().is_some_and(|nulls| nulls.is_null(row));
+        cells[row] = match (flags & absence::KEEP != 0, is_blank) {
+            (true, true) => treatment::ABSENT,
+            _ if cells[row] == treatment::IGNORE => continue,
+            // An expression has made something of the absence.
+            (_, false) if flags & absence::FILLED == 0 => continue,
+            (true, false) => treatment::IGNORE,
+            (false, true) => treatment::OMITTED,
+            (false, false) => treatment::DEFAULTED,
+        };
+    }
+}
+
+/// What some of these rows have.
+pub(crate) fn mentions(treatments: &[Option<Vec<u8>>], parents: Option<&Parents>) -> Vec<Mention> {
+    let has_any = |cells: &Vec<u8>| cells.iter().any(|&cell| cell < treatment::OMITTED);
+    let columns =
+        (0..treatments.len()).filter(|&used| treatments[used].as_ref().is_some_and(has_any));
+    let has_rows = |parents: &Parents| {
+        parents
+            .absences
+            .as_ref()
+            .map_or(!parents.starts.is_empty(), |flags| flags.values().contains(&0))
+    };
+    columns
+        .map(Mention::Column)
+        .chain(parents.is_some_and(has_rows).then_some(Mention::Rows))
+        .collect()
+}
+
+/// What each file has mentioned so far.
+#[derive(Default)]
+pub(crate) struct Mentions {
+    all: HashSet<(usize, Mention)>,
+    /// Some change waits for them.
+    pub is_needed: bool,
+}
+
+impl Mentions {
+    pub fn add(&mut self, design: &Design, changes: &RecordBatch, file: usize, own: Vec<Mention>) {
+        self.all.extend(own.into_iter().map(|mention| (file, mention)));
+        let layout = design.changes();
+        let is_open = |used| {
+            let cells = layout.treatments(changes, used).unwrap_or_default();
+            cells.iter().max() >= Some(&treatment::OMITTED)
+        };
+        self.is_needed = self.is_needed
+            || (changes.num_rows() > 0
+                && ((0..layout.width).any(is_open) || layout.ops(changes).contains(&op::OMIT)));
+    }
+
+    /// What a whole file lacks is left alone, and what else a snapshot lacks is null. Anything
+    /// else stays omitted, which is an error only if it matters.
+    pub fn settle(&self, design: &Design, changes: &RecordBatch) -> Result<RecordBatch> {
+        let layout = design.changes();
+        let files = numbers(changes, layout.number()).iter().map(|&number| file_of(number));
+        let settled = |cells: &[u8], mention, meaning: &dyn Fn(u8, bool, bool) -> u8| {
+            let (mut known, mut is_mentioned, mut is_snapshot) = (None, false, false);
+            UInt8Array::from_iter_values(cells.iter().zip(files.clone()).map(|(&cell, file)| {
+                if known.replace(file) != Some(file) {
+                    is_mentioned = self.all.contains(&(file, mention));
+                    is_snapshot = design.schedule.delivery_of(file).is_complete;
+                }
+                meaning(cell, is_mentioned, is_snapshot)
+            }))
+        };
+        let of_cell = |cell, is_mentioned, is_snapshot| match (cell, is_mentioned, is_snapshot) {
+            (treatment::OMITTED, false, _) => treatment::ABSENT,
+            (treatment::DEFAULTED, false, _) => treatment::IGNORE,
+            (treatment::OMITTED, _, true) | (treatment::DEFAULTED, ..) => treatment::WRITE,
+            _ => cell,
+        };
+        let mut columns = changes.columns().to_vec();
+        for used in 0..layout.width {
+            if let Some(cells) = layout.treatments(changes, used) {
+                columns[layout.width + used] =
+                    Arc::new(settled(cells, Mention::Column(used), &of_cell));
+            }
+        }
+        const DROPPED: u8 = u8::MAX;
+        let of_op = |asked, is_mentioned, is_snapshot| match (asked, is_mentioned, is_snapshot) {
+            (op::OMIT, false, _) => DROPPED,
+            (op::OMIT, _, true) => op::CLEAR,
+            _ => asked,
+        };
+        let ops = settled(layout.ops(changes), Mention::Rows, &of_op);
+        let kept = BooleanArray::from_unary(&ops, |op| op != DROPPED);
+        columns[layout.op()] = Arc::new(ops);
+        Ok(filter_record_batch(&batch_of(columns)?, &kept)?)
+    }
+}

@@ -1,0 +1,53 @@
+//! Plans a load that empties its table. It does so once, for the last snapshot, since all that
+//! came before would be gone.
+
+use crate::LoadOptions;
+use crate::dates::{WHOLE_TABLE, late_note};
+use crate::delivery::Schedule;
+use crate::error::{LoadError, Result};
+use crate::memo::Memo;
+
+/// What the dates and the snapshots leave for such a load to do.
+#[derive(Default)]
+pub(crate) struct Clearing {
+    /// The delivery for which the table is emptied, unless no snapshot is applied.
+    pub snapshot: Option<usize>,
+    /// The files that came after a later snapshot.
+    pub late: Vec<usize>,
+    pub notes: Vec<String>,
+}
+
+impl Clearing {
+    /// Skips the files whose rows would not stay, and takes the dates of the others.
+    pub fn plan(options: &LoadOptions, schedule: &mut Schedule, memo: &mut Memo) -> Result<Self> {
+        let verdict = memo.dates.admit(WHOLE_TABLE, schedule.taken(), schedule, options)?;
+        let note = |&late| late_note(late, WHOLE_TABLE, schedule, options);
+        let notes = verdict.late.iter().filter_map(note).collect();
+        let late: Vec<usize> = verdict.late.into_iter().map(|(file, _)| file).collect();
+        late.iter().for_each(|&file| schedule.skip(file));
+
+        let is_snapshot = |&file: &usize| schedule.delivery_of(file).is_complete;
+        let snapshot =
+            schedule.taken().filter(is_snapshot).last().map(|file| schedule.number_of(file));
+        let is_needless = |&file: &usize| match snapshot {
+            Some(snapshot) => schedule.number_of(file) < snapshot,
+            // The table still has these rows, and would get them twice.
+            None => {
+                !options.updates() && (schedule.is_loaded(file) || verdict.repeated.contains(&file))
+            }
+        };
+        let needless: Vec<usize> = schedule.taken().filter(is_needless).collect();
+        needless.into_iter().for_each(|file| schedule.skip(file));
+        if let Some(snapshot) = snapshot.map(|number| &schedule.deliveries[number]) {
+            if let Some(why) = &snapshot.doubt {
+                let reason = format!(
+                    "it cannot be replaced by a part of a snapshot, and {why}; bring that back"
+                );
+                let file = snapshot.name().map(Into::into);
+                return Err(LoadError::Guard { code: "snapshot-part-gone", file, reason });
+            }
+            memo.forget_tombstones();
+        }
+        Ok(Self { snapshot, late, notes })
+    }
+}

@@ -1,0 +1,106 @@
+//! Stops a delivery that looks wrong, by what it has done to each scope in all parts together.
+
+use std::collections::BTreeMap;
+
+use super::survey::Survey;
+use crate::design::Design;
+use crate::error::{LoadError, Result};
+
+/// Something that has changed the table. Later ones are greater.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Step {
+    /// All earlier runs.
+    Stored,
+    /// The deliveries that are applied again, and any among them that is new.
+    Replay,
+    Delivery(usize),
+}
+
+/// What one step has done to the rows of one scope.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Tally {
+    pub growth: i64,
+    pub updated: u64,
+    pub missing: u64,
+    /// The input rows that were older than the stored ones.
+    pub stale: u64,
+    /// The missing rows that were newer than all of the snapshot's.
+    pub newer: u64,
+}
+
+/// By the number of the scope.
+#[derive(Default)]
+pub(super) struct Tallies(BTreeMap<(u32, Step), Tally>);
+
+impl Tallies {
+    pub fn add(&mut self, all: impl IntoIterator<Item = ((u32, Step), Tally)>) {
+        for (key, more) in all {
+            let sum = self.0.entry(key).or_default();
+            sum.growth += more.growth;
+            sum.updated += more.updated;
+            sum.missing += more.missing;
+            sum.stale += more.stale;
+            sum.newer += more.newer;
+        }
+    }
+
+    /// Says how many rows a scope had, where not all were fetched.
+    pub fn set_stored(&mut self, scope: u32, rows: u64) {
+        self.0.insert((scope, Step::Stored), Tally { growth: rows as i64, ..Tally::default() });
+    }
+
+    /// Fails for the earliest step that is past a limit.
+    pub fn check(&self, design: &Design, survey: &Survey) -> Result<()> {
+        let (mut rows, mut last_scope, mut first) = (0, None, None);
+        for (&(scope, step), tally) in &self.0 {
+            if last_scope.replace(scope) != Some(scope) {
+                rows = 0;
+            }
+            let name = &survey.scopes[scope as usize].name;
+            if first.as_ref().is_none_or(|(earliest, _)| (step, name) < *earliest)
+                && let Some(error) = judge(design, step, tally, (rows as u64, name))
+            {
+                first = Some(((step, name), error));
+            }
+            rows += tally.growth;
+        }
+        first.map_or(Ok(()), |(_, error)| Err(error))
+    }
+}
+
+fn judge(
+    design: &Design,
+    step: Step,
+    tally: &Tally,
+    (rows, scope): (u64, &str),
+) -> Option<LoadError> {
+    let (options, deliveries) = (&design.options, &design.schedule.deliveries);
+    let delivery = if let Step::Delivery(number) = step { Some(&deliveries[number]) } else { None };
+    let only_file = delivery.filter(|own| deliveries.len() > 1 || own.files.len() == 1);
+    let file = only_file.and_then(|own| own.name()).filter(|name| !name.is_empty());
+    let input = file.filter(|_| deliveries.len() > 1).unwrap_or("the input");
+    let Tally { updated, missing, stale, newer, .. } = *tally;
+    let max_deleted = options.delete_missing.as_ref().map(|own| own.max);
+    let (code, reason) = if stale > 0
+        && newer > 0
+        && delivery.is_some_and(|own| own.as_of.is_none())
+    {
+        let input = file.unwrap_or(input);
+        let reason = format!(
+            r#"{input} looks like a late snapshot: {stale} of its rows{scope} are older than the stored ones, and it would delete {newer} that are newer than all of its own; move it away, or date the files with as-of="…" on the <source>"#
+        );
+        ("late-snapshot", reason)
+    } else if let Some(max) = max_deleted.filter(|max| max.is_passed(missing, rows)) {
+        let reason = format!(
+            r#"{missing} of its {rows} rows{scope} are not in {input}, which is past max-deleted="{max}"; if the input is complete, raise that"#
+        );
+        ("max-deleted", reason)
+    } else {
+        let max = options.max_updated.filter(|max| max.is_passed(updated, rows))?;
+        let reason = format!(
+            r#"{updated} of its {rows} rows{scope} would be changed by {input}, which is past max-updated="{max}"; if the input is right, raise that"#
+        );
+        ("max-updated", reason)
+    };
+    Some(LoadError::Guard { code, file: file.map(Into::into), reason })
+}

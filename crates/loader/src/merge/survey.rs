@@ -1,0 +1,260 @@
+//! One pass over the changes, for what no part can tell alone: which scopes each snapshot covers,
+//! how new it is in each, and which files are late there.
+
+use arrow::array::{Array, ArrayRef, BooleanArray, RecordBatch, UInt32Array};
+use arrow::compute::{concat, filter_record_batch, take};
+use foldhash::{HashMap, HashSet};
+use siftload_core::Quoted;
+use siftload_core::spool::{Spool, numbers};
+
+use super::keys::{Keys, NONE};
+use crate::dates::late_note;
+use crate::design::Design;
+use crate::error::Result;
+use crate::follow::Fates;
+use crate::layout::{Changes, file_of, op};
+use crate::load::rewrite;
+use crate::memo::Memo;
+use crate::order;
+use crate::report::Report;
+use crate::text::shown;
+
+/// The number of the scope of all rows, which is also that of rows with a null in their scope.
+pub(super) const WHOLE_TABLE: u32 = 0;
+
+pub(super) struct Survey {
+    /// The scopes other than the whole table, by the bytes of their values.
+    numbers: HashMap<Vec<u8>, u32>,
+    pub scopes: Vec<Scope>,
+    /// The greatest `order-by` values of the snapshots.
+    pub newest: Option<ArrayRef>,
+    /// For each file, whether the table has had it before.
+    pub is_replayed: Vec<bool>,
+    /// The first moment at which a dated version may begin.
+    pub earliest: i64,
+}
+
+#[derive(Default)]
+pub(super) struct Scope {
+    /// As a message goes on after "its rows".
+    pub name: String,
+    /// The files that have rows in it.
+    files: Vec<usize>,
+    /// Those that delete what they lack in it.
+    pub snapshots: Vec<Snapshot>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Snapshot {
+    pub delivery: usize,
+    /// Its place in [`Survey::newest`], or [`NONE`].
+    pub newest: u32,
+    /// Its last `valid-from`.
+    pub moment: Option<i64>,
+}
+
+impl Survey {
+    pub fn new(design: &Design, changes: &Spool) -> Result<Self> {
+        let schedule = &design.schedule;
+        let dates = schedule.deliveries.iter().filter_map(|delivery| delivery.as_of);
+        let mut survey = Self {
+            numbers: HashMap::default(),
+            scopes: vec![Scope::default()],
+            newest: None,
+            is_replayed: (0..schedule.file_count()).map(|file| schedule.is_loaded(file)).collect(),
+            earliest: dates.min().unwrap_or(i64::MAX),
+        };
+        let is_needed = design.options.delete_missing.is_some()
+            || schedule.is_dated()
+            || design.moment.is_some();
+        let (mut candidates, mut owners, mut spared) = (Vec::new(), Vec::new(), HashSet::default());
+        for batch in changes.clone().take_while(|_| is_needed) {
+            let batch = batch?;
+            let newest = survey.add(design, &batch, &mut spared)?;
+            if let Some(column) = design.order_by {
+                let rows: UInt32Array = newest.iter().map(|&(_, row)| row as u32).collect();
+                candidates.push(take(batch.column(column), &rows, None)?);
+                owners.extend(newest.into_iter().map(|(owner, _)| owner));
+            }
+        }
+        if !owners.is_empty() {
+            let values = concat(&Vec::from_iter(candidates.iter().map(AsRef::as_ref)))?;
+            let order = order::order(&values)?;
+            for (candidate, (scope, place)) in owners.into_iter().enumerate() {
+                let newest = &mut survey.scopes[scope as usize].snapshots[place].newest;
+                if *newest == NONE
+                    || order(candidate, *newest as usize).is_some_and(|own| own.is_gt())
+                {
+                    *newest = candidate as u32;
+                }
+            }
+            survey.newest = Some(values);
+        }
+        if design.scope.is_empty() && design.options.delete_missing.is_some() {
+            survey.add_empty_snapshots(design, &spared);
+        }
+        Ok(survey)
+    }
+
+    /// Returns the row of the batch that is the newest of each snapshot, known by its scope and its
+    /// place there. `spared` gets the deliveries that have a rejected record.
+    fn add(
+        &mut self,
+        design: &Design,
+        batch: &RecordBatch,
+        spared: &mut HashSet<usize>,
+    ) -> Result<Vec<((u32, usize), usize)>> {
+        let (layout, schedule) = (design.changes(), &design.schedule);
+        let (keys, sequence) =
+            (Keys::of(batch, &design.dated_by, false)?, numbers(batch, layout.number()));
+        let order = design.order_by.map(|column| order::order(batch.column(column))).transpose()?;
+        let moments = design.moment.map(|_| Changes::moments(batch));
+        let mut newest: HashMap<(u32, usize), usize> = HashMap::default();
+        for (row, &asked) in layout.ops(batch).iter().enumerate() {
+            let file = file_of(sequence[row]);
+            let delivery = schedule.number_of(file);
+            let moment = moments.filter(|own| own.is_valid(row)).map(|own| own.value(row));
+            self.earliest = self.earliest.min(moment.unwrap_or(i64::MAX));
+            if !op::is_row(asked) && asked != op::CLEAR {
+                spared.extend((asked == op::SPARE).then_some(delivery));
+                continue;
+            }
+            let number = match keys.find(row) {
+                None => WHOLE_TABLE,
+                Some(key) => self.numbers.get(key).copied().unwrap_or_else(|| {
+                    self.scopes
+                        .push(Scope { name: scope_name(design, batch, row), ..Scope::default() });
+                    *self.numbers.entry(key.into()).or_insert(self.scopes.len() as u32 - 1)
+                }),
+            };
+            let scope = &mut self.scopes[number as usize];
+            let is_snapshot = schedule.deliveries[delivery].is_complete;
+            if is_snapshot && (number == WHOLE_TABLE) != design.scope.is_empty() {
+                continue;
+            }
+            scope.files.extend((scope.files.last() != Some(&file)).then_some(file));
+            if is_snapshot && design.options.delete_missing.is_some() {
+                if scope.snapshots.last().is_none_or(|last| last.delivery != delivery) {
+                    scope.snapshots.push(Snapshot { delivery, newest: NONE, moment: None });
+                }
+                let place = scope.snapshots.len() - 1;
+                scope.snapshots[place].moment = scope.snapshots[place].moment.max(moment);
+                if let Some(order) = &order {
+                    let best = newest.entry((number, place)).or_insert(row);
+                    *best =
+                        if order(row, *best).is_some_and(|own| own.is_gt()) { row } else { *best };
+                }
+            }
+        }
+        Ok(newest.into_iter().collect())
+    }
+
+    /// A snapshot with no records says that there are none. One with only rejects says nothing.
+    fn add_empty_snapshots(&mut self, design: &Design, spared: &HashSet<usize>) {
+        let (schedule, whole) = (&design.schedule, &mut self.scopes[WHOLE_TABLE as usize]);
+        let known: HashSet<usize> = whole.snapshots.iter().map(|own| own.delivery).collect();
+        for (delivery, own) in schedule.deliveries.iter().enumerate() {
+            if own.is_complete
+                && own.doubt.is_none()
+                && !known.contains(&delivery)
+                && !spared.contains(&delivery)
+            {
+                whole.snapshots.push(Snapshot { delivery, newest: NONE, moment: None });
+                whole.files.extend(schedule.files_of(delivery));
+            }
+        }
+        whole.snapshots.sort_by_key(|own| own.delivery);
+        whole.files.sort_unstable();
+    }
+
+    /// The number of a scope in which some change lies.
+    pub fn number_of(&self, key: Option<&[u8]>) -> Option<u32> {
+        key.map_or(Some(WHOLE_TABLE), |key| self.numbers.get(key).copied())
+    }
+
+    /// Holds the files against the table's dates, and takes the rows of the late ones out.
+    pub fn drop_late(
+        &mut self,
+        design: &Design,
+        memo: &mut Memo,
+        changes: &mut Spool,
+        (report, fates): (&mut Report, &mut Fates),
+    ) -> Result<()> {
+        let (schedule, options, layout) = (&design.schedule, &design.options, design.changes());
+        let (mut late, mut named) = (HashSet::default(), HashSet::default());
+        for (number, scope) in (0..).zip(&mut self.scopes) {
+            let verdict =
+                memo.dates.admit(&scope.name, scope.files.iter().copied(), schedule, options)?;
+            verdict.repeated.iter().for_each(|&file| self.is_replayed[file] = true);
+            for &(file, date) in &verdict.late {
+                late.insert((file, number));
+                if named.insert(file) {
+                    report.notes.extend(late_note((file, date), &scope.name, schedule, options));
+                }
+            }
+            let applied = scope.files.iter().filter(|&&file| !late.contains(&(file, number)));
+            let applied: HashSet<usize> = applied.map(|&file| schedule.number_of(file)).collect();
+            scope.snapshots.retain(|own| applied.contains(&own.delivery));
+        }
+        if options.delete_missing.is_some() {
+            memo.scope =
+                design.scope.iter().map(|&used| design.column(used).name.clone()).collect();
+        }
+        if late.is_empty() {
+            return Ok(());
+        }
+        rewrite(changes, |batch| {
+            let (keys, ops) = (Keys::of(&batch, &design.dated_by, false)?, layout.ops(&batch));
+            let (sequence, records) =
+                (numbers(&batch, layout.number()), numbers(&batch, layout.record()));
+            let is_kept = |row: usize| {
+                let scope = self.number_of(keys.find(row));
+                let is_late =
+                    scope.is_some_and(|scope| late.contains(&(file_of(sequence[row]), scope)));
+                if is_late {
+                    report.counts.withhold(op::is_row(ops[row]).into());
+                    fates.withhold(records[row]);
+                }
+                Some(!is_late)
+            };
+            let kept: BooleanArray = (0..batch.num_rows()).map(is_kept).collect();
+            Ok(filter_record_batch(&batch, &kept)?)
+        })
+    }
+
+    /// Takes back the snapshots that may lack rows by accident, each with a note.
+    pub fn spare_doubtful(&mut self, design: &Design, notes: &mut Vec<String>) {
+        let (to, deliveries) = (design.to(), &design.schedule.deliveries);
+        for scope in &mut self.scopes {
+            scope.snapshots.retain(|own| deliveries[own.delivery].doubt.is_none());
+        }
+        for own in deliveries.iter().filter(|own| own.is_complete && design.deletes_missing()) {
+            let by = own.name().filter(|_| deliveries.len() > 1).map(|name| format!(" for {name}"));
+            let note = |why| {
+                format!(
+                    "{to}: delete-missing deleted nothing{}, since {why}",
+                    by.unwrap_or_default()
+                )
+            };
+            notes.extend(own.doubt.as_ref().map(note));
+        }
+    }
+
+    /// How many deliveries at the start are folded for their net effect: up to the last that the
+    /// table has had. Rows that are only added, or whose keys move, cannot be told from their past.
+    pub fn replayed_deliveries(&self, design: &Design) -> usize {
+        let options = &design.options;
+        let can_replay =
+            options.mode.corrects() && !options.update_key_columns && options.old_key.is_empty();
+        let last = self.is_replayed.iter().rposition(|&is_replayed| is_replayed && can_replay);
+        last.filter(|_| !options.clears()).map_or(0, |file| design.schedule.number_of(file) + 1)
+    }
+}
+
+fn scope_name(design: &Design, batch: &RecordBatch, row: usize) -> String {
+    let cell = |&column: &usize| {
+        let value = shown(batch.column(column), row).unwrap_or_default();
+        format!("{} is {:#}", design.column(column).name, Quoted(&value))
+    };
+    format!(" where {}", design.dated_by.iter().map(cell).collect::<Vec<_>>().join(" and "))
+}

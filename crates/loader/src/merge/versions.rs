@@ -1,0 +1,137 @@
+//! When the versions of a history begin and end: by the clock, or under `valid-from` by the data.
+
+use super::fold::{Fold, Row};
+use super::keys::NONE;
+
+#[derive(Clone, Copy)]
+pub(super) struct Span {
+    pub began: i64,
+    pub ended: Option<i64>,
+}
+
+#[derive(Clone)]
+pub(super) struct Versions {
+    /// One for each row.
+    pub spans: Vec<Span>,
+    /// For each key, the row that ended last.
+    pub last: Vec<u32>,
+}
+
+impl Fold<'_> {
+    fn is_dated(&self) -> bool {
+        self.design.moment.is_some()
+    }
+
+    /// The last version of a key that has no current one, and when it ended.
+    fn last_version(&self, key: u32) -> Option<(usize, i64)> {
+        let versions = self.versions.as_ref()?;
+        let row = *versions.last.get(key as usize)? as usize;
+        Some((row, versions.spans.get(row)?.ended?))
+    }
+
+    /// When a change takes effect, if the data says so.
+    pub fn moment_of(&self, change: usize) -> Option<i64> {
+        self.part.moment(change).or(self.design.schedule.delivery_of(self.part.file(change)).as_of)
+    }
+
+    /// When a version begins that may not begin before `floor`. A row whose own date is too
+    /// early, as that of a product which returns, takes that of its delivery.
+    fn beginning(&self, change: usize, floor: i64) -> i64 {
+        if !self.is_dated() {
+            return self.design.now.max(floor);
+        }
+        let as_of = self.design.schedule.delivery_of(self.part.file(change)).as_of;
+        [self.part.moment(change), as_of]
+            .into_iter()
+            .flatten()
+            .find(|&own| own >= floor)
+            .unwrap_or(floor)
+    }
+
+    /// Where the date is not stored, and so orders no rows, whether a change is dated before the
+    /// last thing that happened to its key.
+    pub fn is_backdated(&self, row: Option<usize>, key: u32, change: usize) -> bool {
+        let Some(versions) = self.versions.as_ref().filter(|_| self.design.order_by.is_none())
+        else {
+            return false;
+        };
+        let floor = match row {
+            Some(row) => Some(versions.spans[row].began),
+            None if self.delivery().is_complete || self.design.options.parent_key.is_some() => None,
+            None => self.last_version(key).map(|(_, ended)| ended),
+        };
+        self.part.moment(change).is_some_and(|own| Some(own) < floor)
+    }
+
+    /// Ends a version at a moment of the data, or else now.
+    pub fn close_version(&mut self, row: usize, moment: Option<i64>) {
+        let (key, is_dated, now) = (self.key.key_of_row(row), self.is_dated(), self.design.now);
+        let Some(Versions { spans, last }) = &mut self.versions else { return };
+        let Span { began, ended } = &mut spans[row];
+        // By the clock each version gets a moment of its own, even in one run or after a clock went back.
+        *ended =
+            Some(if is_dated { moment.unwrap_or(now).max(*began) } else { now.max(*began + 1) });
+        if let Some(last) = last.get_mut(key as usize) {
+            *last = row as u32;
+        }
+    }
+
+    /// Gives the row that is about to be added its span.
+    pub fn begin_version(&mut self, key: u32, change: usize, floor: i64) {
+        if self.versions.is_some() {
+            let floor = self.last_version(key).map_or(floor, |(_, ended)| ended.max(floor));
+            let span = Span { began: self.beginning(change, floor), ended: None };
+            self.versions.iter_mut().for_each(|versions| versions.spans.push(span));
+        }
+    }
+
+    /// Makes the last version of a key current again, if it ended just when a change takes effect.
+    /// That happens when the row is in a further part of the snapshot that closed it.
+    pub fn reopen_version(&mut self, key: u32, change: usize) -> Option<usize> {
+        let (row, ended) = self.last_version(key).filter(|_| self.is_dated())?;
+        if self.beginning(change, ended) != ended || self.rows[row].is_succeeded {
+            return None;
+        }
+        self.versions.as_mut()?.spans[row].ended = None;
+        self.rows[row].is_live = true;
+        self.enter(row);
+        Some(row)
+    }
+
+    /// The row that a change of tracked values is written to. That is a new version, unless this
+    /// one began at the same date and is only corrected.
+    pub fn next_version(&mut self, old: usize, change: usize, moves_to: Option<u32>) -> usize {
+        let Some(versions) = &self.versions else { return old };
+        let began = versions.spans[old].began;
+        let moment = self.beginning(change, began);
+        if self.is_dated() && moment == began && moves_to.is_none() {
+            return old;
+        }
+        let (key, width) = (moves_to.unwrap_or(self.key.key_of_row(old)), self.design.width());
+        self.remove(old, change as u32, Some(moment));
+        let ended = self.versions.as_ref().and_then(|versions| versions.spans[old].ended);
+        self.begin_version(key, change, ended.unwrap_or(moment));
+        self.cells.extend_from_within(old * width..(old + 1) * width);
+        self.rows.push(Row {
+            birth: change as u32,
+            is_live: true,
+            was_closed: false,
+            ..self.rows[old]
+        });
+        self.rows[old].is_succeeded = true;
+        self.rows.len() - 1
+    }
+
+    /// Closes the rows that their parent has not brought again. Elsewhere than in a history, a
+    /// parent removes them all at once.
+    pub fn close_unlisted(&mut self, end: usize) {
+        let (clear, rows) = std::mem::take(&mut self.unlisted);
+        for row in rows {
+            let own = self.rows[row];
+            let is_listed = own.named_by != NONE && own.named_by > clear;
+            if own.is_live && !is_listed && own.spared_in != self.delivery as u32 {
+                self.remove(row, clear, self.moment_of(end - 1));
+            }
+        }
+    }
+}
