@@ -120,14 +120,13 @@ impl Pipeline {
         let of_sources =
             sources.iter().flat_map(|source| source.notes().chain(source.closing_notes()));
         let of_loads = summary.loads.iter().flat_map(|load| load.report.notes.clone());
-        let notes = project
-            .notes
-            .iter()
-            .cloned()
+        // Few notes are shown, so those on what became of whole files go before those on layouts.
+        let notes = std::mem::take(&mut summary.notes)
+            .into_iter()
+            .chain(of_loads)
+            .chain(project.notes.iter().cloned())
             .chain(of_sources)
-            .chain(std::mem::take(&mut summary.notes))
-            .chain(plan.flow.notes())
-            .chain(of_loads);
+            .chain(plan.flow.notes());
         summary.notes = notes.chain(upkeep.iter().flatten().cloned()).collect();
         summary.dimensions = dimensions
             .iter()
