@@ -17,6 +17,11 @@ struct Account<'a> {
 
 /// `is_done` says that the run was committed, though something may have failed after that.
 pub fn print(summary: &Summary, is_done: bool, error: Option<Failure>) -> Result<(), ToolError> {
+    let plain = |own: Failure| Failure {
+        message: own.message.trim_start_matches("error: ").trim_end().into(),
+        ..own
+    };
+    let error = error.map(plain);
     let account = Account { status: if is_done { "ok" } else { "failed" }, summary, error };
     console::print(&serde_json::json!(account).to_string())
 }

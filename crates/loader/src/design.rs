@@ -58,6 +58,7 @@ pub struct Design {
     /// Columns of the input.
     pub(crate) old_key: Vec<usize>,
     pub(crate) operation: Option<usize>,
+    /// That of `valid-from`, here or in a load that follows this one.
     pub(crate) moment: Option<usize>,
     /// Changes of key must reach the table one after another.
     pub(crate) moves_in_order: bool,

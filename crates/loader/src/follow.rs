@@ -68,6 +68,9 @@ impl Load<'_> {
         let is_needed = detail.goes_with_parent() || detail.delete_missing.is_some();
         let link = choices.into_iter().flatten().find(|link| is_needed && !link.is_empty());
         let link = link.unwrap_or_default();
+        // The versions of a detail end at the date of the record that deletes their parent.
+        let dating = detail.valid_from.as_ref().and_then(by_name);
+        design.moment = design.moment.or(dating.map(|&(used, _)| design.inputs[used]));
         let reported = design.reported.get_or_insert_default();
         let place = |(own, _): &&(usize, &String)| {
             reported.push(*own);

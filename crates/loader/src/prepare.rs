@@ -250,6 +250,9 @@ impl Work<'_> {
 
     /// When the version of each row begins. A deletion may leave that to its delivery.
     fn moments(&mut self, input: usize) -> Result<ArrayRef> {
+        if self.design.options.valid_from.is_none() {
+            return Ok(fit::to_type(self.rows.batch.column(input), &MOMENT, fit::POINT)?.0);
+        }
         let moments = self.fit(input, &Column::new("valid_from", MOMENT), true)?;
         for row in nulls(&moments) {
             if self.ops[row] != op::DELETE {

@@ -1,7 +1,7 @@
 //! Each folder under `fixtures/` is a case. Its `case.txt` holds commands and what they print.
 //!
 //! A line that starts with `$ ` is a command: `siftload …`, `show TABLE`, `cat FILE`, `ls`,
-//! `cp FROM TO` or `rm PATH`. One that starts with `# ` is a remark. Every case runs in a copy of
+//! `write FILE LINE…`, `cp FROM TO` or `rm PATH`. One that starts with `# ` is a remark. Every case runs in a copy of
 //! its folder, once for each of several settings. `BLESS=1` rewrites the files; `CASE=name` picks one.
 
 use std::fs;
@@ -107,6 +107,12 @@ fn run(words: &[&str], folder: &Path, settings: &[&str]) -> String {
             fs::read_to_string(folder.join(file)).unwrap().trim_start_matches('\u{feff}').into()
         }
         ["ls"] => files(folder).iter().map(|file| format!("{}\n", file.display())).collect(),
+        ["write", file, ref lines @ ..] => {
+            let path = folder.join(file);
+            fs::create_dir_all(path.parent().unwrap()).unwrap();
+            fs::write(path, lines.join("\n") + "\n").unwrap();
+            String::new()
+        }
         ["cp", from, to] => {
             copy(&folder.join(from), &folder.join(to));
             String::new()

@@ -85,7 +85,7 @@ impl Inputs {
                 is_complete: !rules.delivery.has_only_changes,
                 doubt: set_aside
                     .map(|(_, file)| format!("{} was set aside", file.path.display()))
-                    .or(lost.map(|name| format!("its part {name} has gone"))),
+                    .or(lost.map(|name| format!("the part {name} has gone"))),
             }
         };
         let deliveries = (0..tables.len())

@@ -78,14 +78,13 @@ fn judge(
     let delivery = if let Step::Delivery(number) = step { Some(&deliveries[number]) } else { None };
     let only_file = delivery.filter(|own| deliveries.len() > 1 || own.files.len() == 1);
     let file = only_file.and_then(|own| own.name()).filter(|name| !name.is_empty());
-    let input = file.filter(|_| deliveries.len() > 1).unwrap_or("the input");
+    let input = file.unwrap_or("the input");
     let Tally { updated, missing, stale, newer, .. } = *tally;
     let max_deleted = options.delete_missing.as_ref().map(|own| own.max);
     let (code, reason) = if stale > 0
         && newer > 0
         && delivery.is_some_and(|own| own.as_of.is_none())
     {
-        let input = file.unwrap_or(input);
         let reason = format!(
             r#"{input} looks like a late snapshot: {stale} of its rows{scope} are older than the stored ones, and it would delete {newer} that are newer than all of its own; move it away, or date the files with as-of="…" on the <source>"#
         );

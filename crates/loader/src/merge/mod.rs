@@ -226,7 +226,7 @@ fn fetch(
                 let (current, _) =
                     fit::to_type(found.column(valid_from + 2), &DataType::Boolean, fit::POINT)?;
                 let mut wanted = current.as_boolean().clone();
-                if design.moment.is_some() {
+                if design.options.valid_from.is_some() {
                     let ends = part::moments(found.column(valid_from + 1))?;
                     let is_wanted = |(is_current, ended)| {
                         Some(is_current == Some(true) || ended >= Some(earliest))

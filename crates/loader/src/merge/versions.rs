@@ -19,7 +19,7 @@ pub(super) struct Versions {
 
 impl Fold<'_> {
     fn is_dated(&self) -> bool {
-        self.design.moment.is_some()
+        self.design.options.valid_from.is_some()
     }
 
     /// The last version of a key that has no current one, and when it ended.
@@ -51,7 +51,8 @@ impl Fold<'_> {
     /// Where the date is not stored, and so orders no rows, whether a change is dated before the
     /// last thing that happened to its key.
     pub fn is_backdated(&self, row: Option<usize>, key: u32, change: usize) -> bool {
-        let Some(versions) = self.versions.as_ref().filter(|_| self.design.order_by.is_none())
+        let Some(versions) =
+            self.versions.as_ref().filter(|_| self.is_dated() && self.design.order_by.is_none())
         else {
             return false;
         };
