@@ -3,6 +3,7 @@
 Each job imports only its own library, so that no peer pays for another's start-up.
 """
 
+import glob
 import os
 import statistics
 import sys
@@ -117,6 +118,40 @@ def upsert_deltars(out: str) -> None:
     merge = deltalake.DeltaTable(out).merge(changes, "t.sku = s.sku", "s", "t")
     inserts = {column: f"s.{column}" for column in ("sku", *UPDATES)}
     merge.when_matched_update(UPDATES).when_not_matched_insert(inserts).execute()
+
+
+def write_snapshots(rows: str) -> None:
+    """Each day lacks another hundredth of the products, and changes a twentieth of the prices."""
+    import duckdb
+
+    duckdb.execute(f"CREATE TABLE base AS FROM {FEED} LIMIT {int(rows)}")
+    os.makedirs("draft-snapshots", exist_ok=True)
+    for day in range(1, 8):
+        duckdb.execute(f"""
+            COPY (SELECT * REPLACE (price + (hash(sku) % 20 + {day}) // 20 AS price) FROM base
+                WHERE hash(sku, {day}) % 100 > 0) TO 'draft-snapshots/2026-03-0{day}.csv'""")
+    os.rename("draft-snapshots", "snapshots")
+
+
+def history_duckdb(out: str, days: str) -> None:
+    """Close the versions that a snapshot lacks or changes, and add those that it brings."""
+    import duckdb
+
+    values = ("title", "brand", "category", "colours", "price", "qty", "updated")
+    same = " AND ".join(f"t.{column} IS NOT DISTINCT FROM s.{column}" for column in values)
+    with duckdb.connect(out) as db:
+        db.execute("SET TimeZone = 'UTC'; BEGIN")
+        for path in sorted(glob.glob(f"snapshots/2026-03-0{days}.csv")):
+            day = f"TIMESTAMPTZ '{os.path.basename(path)[:10]}'"
+            opened = f"*, {day} AS valid_from, NULL::TIMESTAMPTZ AS valid_to, true AS is_current"
+            db.execute(f"""
+                CREATE OR REPLACE TEMP TABLE s AS FROM {FEED.replace("feed.csv", path)};
+                CREATE TABLE IF NOT EXISTS t AS SELECT {opened} FROM s LIMIT 0;
+                UPDATE t SET valid_to = {day}, is_current = false
+                WHERE is_current AND NOT EXISTS (FROM s WHERE t.sku = s.sku AND {same});
+                INSERT INTO t SELECT {opened} FROM s
+                ANTI JOIN (FROM t WHERE is_current) USING (sku)""")
+        db.execute("COMMIT")
 
 
 def core(count: str) -> None:
@@ -248,6 +283,8 @@ JOBS: dict[str, Callable[..., None]] = {
     "upsert-duckdb": upsert_duckdb,
     "seed-deltars": seed_deltars,
     "upsert-deltars": upsert_deltars,
+    "write-snapshots": write_snapshots,
+    "history-duckdb": history_duckdb,
     "same-table": same_table,
     "pdf-pdfplumber": pdf_pdfplumber,
     "same-lines": same_lines,

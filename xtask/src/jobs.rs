@@ -22,6 +22,8 @@ pub enum Job {
     Spill,
     /// The same changes into PostgreSQL; run it under .ci/postgres
     Postgres,
+    /// A week of daily snapshots, each of a tenth of the rows, into a history
+    Snapshots,
     /// The match job on ten times the rows; needs 17 GB of disk at the usual size
     Memory,
     /// Brands and categories matched by a Forge pipeline, beside the same native one
@@ -54,6 +56,7 @@ impl Job {
             Self::Dimensions => dimensions(rig),
             Self::Upsert => upsert::delta(rig),
             Self::Spill => upsert::spill(rig),
+            Self::Snapshots => upsert::snapshots(rig),
             Self::Postgres => upsert::postgres(rig),
             Self::Memory => memory(rig),
             Self::Forge => forge(rig),

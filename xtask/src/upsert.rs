@@ -69,6 +69,32 @@ pub fn spill(rig: &Rig) -> Result<()> {
     run(rig.peers("same-table").args([&field[1].output, &field[2].output])).map(drop)
 }
 
+pub fn snapshots(rig: &Rig) -> Result<()> {
+    rig.feed(Feed::Usual)?;
+    if !rig.data.join("snapshots").exists() {
+        run(rig.peers("write-snapshots").arg((rig.rows / 10).to_string()))?;
+    }
+    let ours = |name, days: &str| {
+        rig.siftload_to(name, "", &["run"], "snapshots.xml", &["--set", &format!("days={days}")])
+    };
+    let theirs = |job, days| {
+        let mut peer = rig.peer("DuckDB", "history-duckdb", job);
+        peer.command.arg(days);
+        peer
+    };
+    let week = [ours("siftload", "*"), theirs("duckdb", "*")];
+    let night = [
+        seeded(rig, ours("siftload", "7"), ours("seed", "[1-6]"))?,
+        seeded(rig, theirs("duckdb", "7"), theirs("seed.duckdb", "[1-6]"))?,
+    ];
+    for (title, mut field) in [("seven snapshots", week), ("the seventh alone", night)] {
+        let [siftload, duckdb] = rig.race(title, &mut field)?;
+        run(rig.peers("same-table").args([&field[0].output, &field[1].output]))?;
+        ratio("as fast as DuckDB, with equal answers", duckdb.seconds / siftload.seconds);
+    }
+    Ok(())
+}
+
 fn psql(database: &str, folder: &Path) -> Command {
     let mut command = Command::new("psql");
     command

@@ -4,6 +4,7 @@
 //!
 //! `SIFTLOAD_TEST_ALL=1` tries twenty times as many seeds.
 
+mod files;
 mod model;
 
 use std::collections::{BTreeMap, BTreeSet};
