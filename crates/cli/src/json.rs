@@ -26,11 +26,8 @@ pub fn print(summary: &Summary, is_done: bool, error: Option<Failure>) -> Result
     console::print(&serde_json::json!(account).to_string())
 }
 
-pub fn failure(error: &ToolError) -> Failure {
-    match error {
-        ToolError::Run(error) => error.into(),
-        other => Failure { code: "report", message: other.to_string(), place: Place::default() },
-    }
+pub fn failure_of_page(error: &ToolError) -> Failure {
+    Failure { code: "report", message: error.to_string(), place: Place::default() }
 }
 
 /// For a command that fails outside of a run, if its words ask for JSON.

@@ -30,6 +30,9 @@ pub struct Run {
     /// Read every file, although the pipeline has skip-loaded
     #[arg(long)]
     reload: bool,
+    /// With --reload, let the files that are there decide, although later ones have gone
+    #[arg(long, requires = "reload")]
+    force: bool,
     /// Replace a table even if the state that gave it its ids is lost
     #[arg(long)]
     new_ids: bool,
@@ -37,9 +40,15 @@ pub struct Run {
 
 impl Run {
     pub fn execute(self, console: &Arc<Console>) -> Result<(), ToolError> {
-        let Self { pipeline, dry_run, memory, reload, new_ids, .. } = self;
-        let settings =
-            Settings { dry_run, memory, reload, new_ids, ..pipeline.common.settings(console) };
+        let Self { pipeline, dry_run, memory, reload, force, new_ids, .. } = self;
+        let settings = Settings {
+            dry_run,
+            memory,
+            reload,
+            force,
+            new_ids,
+            ..pipeline.common.settings(console)
+        };
         let (start, open) = (Instant::now(), || {
             let opened = Pipeline::open(&pipeline.path, settings);
             interrupt::defer();
@@ -57,6 +66,7 @@ impl Run {
             }
         };
         console.end_progress();
+        let of_run = reported.as_ref().ok().and_then(|own| own.run.as_ref().err()).map(Into::into);
         let (summary, is_done, outcome) = match reported {
             Ok(Reported { summary, run: Ok(()), page }) => {
                 console.say(&summary::render(&summary, start.elapsed()));
@@ -68,8 +78,8 @@ impl Run {
             }
             Err(error) => (Summary::default(), false, Err(error)),
         };
-        let print = || json::print(&summary, is_done, outcome.as_ref().err().map(json::failure));
-        let printed = if self.json { print() } else { Ok(()) };
+        let failure = of_run.or_else(|| outcome.as_ref().err().map(json::failure_of_page));
+        let printed = if self.json { json::print(&summary, is_done, failure) } else { Ok(()) };
         outcome.and(printed)
     }
 }

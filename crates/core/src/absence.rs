@@ -9,3 +9,5 @@ pub const KEEP: u8 = 1;
 pub const UNDECIDED: u8 = 2;
 /// A default stands in for it, so it is absent although it is not null.
 pub const FILLED: u8 = 4;
+/// A detail has no elements. That means no rows, unless the whole file has none.
+pub const UNLISTED: u8 = 8;

@@ -90,7 +90,7 @@ pub enum Error {
     },
     /// A table would have been emptied.
     #[error(
-        "there are no rows for {table} ({read} read, {filtered} filtered, {rejected} rejected); allow-empty=\"true\" on the <load> lets it be emptied{}", .first.as_ref().map(|first| format!(". The first reject:\n{first}")).unwrap_or_default()
+        "there are no rows for {table} ({read} read, {filtered} filtered, {rejected} rejected); {}", .first.as_ref().map_or(r#"allow-empty="true" on the <load> lets it be emptied"#.into(), |first| format!("the first reject:\n{first}"))
     )]
     Empty {
         /// The table.

@@ -1,14 +1,18 @@
 //! Takes the records to their loads: as they stream by, and then to the end.
 
+use std::collections::BTreeMap;
+
 use siftload_core::{RowError, flow};
 use siftload_dsl::plan::Plan;
 use siftload_extract::Source;
-use siftload_loader::{Address, Delivery, Load, LoadError, Packed, RowGroup, Rows, Session};
+use siftload_loader::{
+    Address, Delivery, Load, LoadError, LoadOptions, Packed, RowGroup, Rows, Session,
+};
 use siftload_matcher::Growing;
 
 use crate::error::{Error, Result};
 use crate::prepare::Project;
-use crate::rows::{Share, Sharer, parents_first};
+use crate::rows::{Listing, Share, Sharer, parents_first};
 use crate::settle::Accounts;
 use crate::stamp::{FilesStamp, Stamp};
 use crate::trail::Trail;
@@ -46,10 +50,7 @@ impl<'s> Loading<'s> {
             {
                 let (is_linked, above) =
                     (load.lead(&mut options, &parent.shared), &plan.loads[parent.load].options);
-                let deletes = above.operation.is_some() || above.delete_missing.is_some();
-                notes.extend((deletes && options.goes_with_parent() && !is_linked).then(|| {
-                    format!(r#"{}: its rows stay when {} deletes their parent, since with="…" lacks the key of that"#, options.to, above.to)
-                }));
+                notes.extend(stays_behind(&options, above, is_linked));
                 waits = load.design().merges();
             }
             let own = deliveries.get(number).cloned().unwrap_or_else(|| vec![Delivery::default()]);
@@ -128,11 +129,14 @@ impl<'s> Loading<'s> {
             .iter()
             .any(|design| design.merges() || matches!(design.to(), Address::Table(..)));
         let failed = |load: usize| Error::writing(designs[load].to());
+        let mut listings = BTreeMap::new();
         let gather = |(shares, work): (Vec<Share>, Work)| {
             settings.disk.go_on().map_err(|_| Error::Interrupted)?;
             let (first_record, mut full) = (accounts.summary.read, Vec::new());
             // Before the errors are settled, since a load may find an earlier one in these rows.
-            for Share { load, rows, offset } in shares {
+            for Share { load, rows, offset, listing } in shares {
+                let so_far: &mut Listing = listings.entry((work.file, load)).or_default();
+                *so_far = so_far.and(listing);
                 let group = gatherers[load].push(designs[load], rows, first_record + offset);
                 full.extend(group.map_err(failed(load))?.map(|group| (load, group)));
             }
@@ -168,7 +172,11 @@ impl<'s> Loading<'s> {
             |mut work| Ok((sharer.share(&mut work)?, work)),
             flow::ordered(gather, flow::parallel(pack, flow::last(append))),
         );
-        engine::stream(&plan.flow, chunks, dimensions, tail)
+        engine::stream(&plan.flow, chunks, dimensions, tail)?;
+        for ((file, load), _) in listings.into_iter().filter(|(_, own)| own.keeps_any()) {
+            self.loads[load].doubt(file, "some records say nothing of their details");
+        }
+        Ok(())
     }
 
     /// A row that a load refuses before this record, at which the input stopped.
@@ -231,7 +239,11 @@ impl<'s> Loading<'s> {
             let counts = resolved.report().counts;
             if stops {
                 continue;
-            } else if resolved.only_clears() && !options.allow_empty {
+            }
+            // A snapshot of nothing but rejects does not say that there are no rows.
+            let is_rejected =
+                planned.parent.is_none() && resolved.is_in_doubt() && accounts.summary.rejected > 0;
+            if resolved.only_clears() && (is_rejected || !options.allow_empty) {
                 return Err(accounts.empty(&options.to, counts.rejected));
             }
             stamp.files.iter_mut().for_each(|files| {
@@ -284,4 +296,21 @@ impl<'s> Loading<'s> {
         }
         Ok(summaries.into_iter().map(|(_, summary)| summary).collect())
     }
+}
+
+/// The note on a detail whose rows cannot always follow their parent.
+fn stays_behind(detail: &LoadOptions, parent: &LoadOptions, is_linked: bool) -> Option<String> {
+    let deletes = parent.operation.is_some() || parent.delete_missing.is_some();
+    let why = match () {
+        () if !detail.goes_with_parent() || detail.needs_all_rows() => return None,
+        () if parent.clears() => r#"is emptied; delete-first="true" empties this table too"#,
+        () if deletes && !is_linked => {
+            r#"deletes their parent, since with="…" lacks the key of that"#
+        }
+        () if !(parent.old_key.is_empty() && parent.input_key.is_empty()) => {
+            "finds their parent under another key"
+        }
+        () => return None,
+    };
+    Some(format!("{}: its rows stay when {} {why}", detail.to, parent.to))
 }

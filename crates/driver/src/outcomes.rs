@@ -205,12 +205,18 @@ impl Outcomes {
         self.about.iter().map(|(name, ..)| all[&**name].failing()).collect()
     }
 
-    /// The files that have no records at all.
-    pub fn empty_files(&self) -> Vec<&str> {
+    /// Notes on the files that count as loaded, though no load has had a record of them.
+    pub fn fruitless_files(&self) -> Vec<String> {
         let mut all = self.by_name();
-        let names = self.about.iter().map(|(name, ..)| name.as_str());
-        names
-            .filter(|name| all.remove(name).is_some_and(|own| own.read == 0 && !own.is_set_aside))
-            .collect()
+        let note = |(name, ..): &(String, usize, bool)| {
+            let own = all.remove(name.as_str()).filter(|own| {
+                own.kept + own.accepted + own.rejected == 0 && own.failing().is_none()
+            })?;
+            Some(format!(
+                "{name}: {}",
+                if own.read == 0 { "it has no records" } else { "every record of it was filtered" }
+            ))
+        };
+        self.about.iter().filter_map(note).collect()
     }
 }

@@ -1,11 +1,13 @@
 //! Makes of a chunk of records the rows that each load is given.
 
+use std::ops::BitOr;
+
 use arrow::array::{
     ArrayRef, AsArray, BooleanArray, BooleanBufferBuilder, RecordBatch, UInt8Array,
 };
 use arrow::compute::{binary, nullif};
 use arrow::datatypes::{DataType, UInt8Type};
-use siftload_core::{Batch, ColumnRef, Level, RowError, absence};
+use siftload_core::{Batch, ColumnRef, Level, RowError, Table, absence};
 use siftload_dsl::plan::{self, Plan};
 use siftload_loader::{Design, Parents, Prepared, Rows};
 
@@ -19,6 +21,7 @@ pub(crate) struct Share {
     pub rows: Prepared,
     /// The number of the part's first record in its chunk.
     pub offset: u64,
+    pub listing: Listing,
 }
 
 /// The numbers of a plan's loads, each after the one that it follows and else in their order.
@@ -61,7 +64,12 @@ impl Sharer<'_> {
                     work.accepted +=
                         rows.live.count_set_bits().saturating_sub(refused[number].len()) as u64;
                 }
-                shares.push(Share { load: number, rows: prepared, offset });
+                shares.push(Share {
+                    load: number,
+                    rows: prepared,
+                    offset,
+                    listing: Listing::of(load, part)?,
+                });
             }
             let refused = refused.into_iter().zip(&self.designs).flat_map(|(errors, design)| {
                 errors.into_iter().map(|error| rejects::refused_by(design.to(), error))
@@ -76,6 +84,7 @@ impl Sharer<'_> {
                     load: plan.loads.len(),
                     rows: prepared.map_err(Error::writing(design.to()))?,
                     offset,
+                    listing: Listing::default(),
                 });
             }
             offset += part.batch.rows() as u64;
@@ -84,14 +93,69 @@ impl Sharer<'_> {
     }
 }
 
-/// For each row of a table, the flags of absence in any of some columns.
-fn absences(level: &Level, batch: &Batch, columns: &[ColumnRef]) -> Result<Option<UInt8Array>> {
+/// Some columns of flags, combined row by row.
+fn absences(
+    level: &Level,
+    batch: &Batch,
+    columns: &[ColumnRef],
+    combine: fn(u8, u8) -> u8,
+) -> Result<Option<UInt8Array>> {
     let mut all: Option<UInt8Array> = None;
     for &column in columns {
         let own = level.column(batch, column)?.as_primitive::<UInt8Type>().clone();
-        all = Some(all.map_or(Ok(own.clone()), |all| binary(&all, &own, |a, b| a | b))?);
+        all = Some(all.map_or(Ok(own.clone()), |all| binary(&all, &own, combine))?);
     }
     Ok(all)
+}
+
+/// The flags of a field. What is computed from nothing but absent values is a default.
+fn field_absences(
+    level: &Level,
+    batch: &Batch,
+    own: &plan::Absences,
+) -> Result<Option<UInt8Array>> {
+    let any = absences(level, batch, &own.flags, u8::bitor)?;
+    let flags = if own.has_sure_input { &[][..] } else { &own.flags };
+    let (Some(any), Some(all)) = (&any, absences(level, batch, flags, u8::min)?) else {
+        return Ok(any);
+    };
+    Ok(Some(binary(any, &all, |any, all| if all == 0 { any } else { any | absence::FILLED })?))
+}
+
+/// What some records say of a detail table.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Listing {
+    flags: u8,
+    is_in_any: bool,
+}
+
+impl Listing {
+    fn of(load: &plan::Load, part: &Part) -> Result<Self> {
+        let columns = load
+            .detail_absences
+            .iter()
+            .copied()
+            .filter(|own| own.depth == 0 && load.options.delete_missing.is_some());
+        let all = absences(
+            &part.level(Table::default()),
+            &part.batch,
+            &Vec::from_iter(columns),
+            u8::bitor,
+        )?;
+        let all = all
+            .iter()
+            .flat_map(|all| part.batch.live().set_indices().map(|record| all.value(record)));
+        Ok(all.map(|flags| Self { flags, is_in_any: flags == 0 }).fold(Self::default(), Self::and))
+    }
+
+    pub fn and(self, other: Self) -> Self {
+        Self { flags: self.flags | other.flags, is_in_any: self.is_in_any || other.is_in_any }
+    }
+
+    /// Whether they leave some stored rows as they are, which are then not missing.
+    pub fn keeps_any(self) -> bool {
+        self.flags & absence::KEEP != 0 || (self.flags != 0 && !self.is_in_any)
+    }
 }
 
 /// `withheld` has the records that the load's parent has refused.
@@ -119,12 +183,12 @@ fn rows_for(
                 keys: columns(&above, &load.replace_by)?,
                 live: above.mask(&live),
                 records: above.records(batch),
-                absences: absences(&above, batch, &load.detail_absences)?,
+                absences: absences(&above, batch, &load.detail_absences, u8::bitor)?,
                 starts,
             })
         });
     let mut values = columns(&level, &load.fields.columns)?;
-    let absences = load.absences.iter().map(|own| absences(&level, batch, own));
+    let absences = load.absences.iter().map(|own| field_absences(&level, batch, own));
     let absences = absences.collect::<Result<Vec<_>>>()?;
     // A nested detail that is known to be absent has no rows, and is stored as a null.
     for (values, flags) in values.iter_mut().zip(&absences) {

@@ -22,6 +22,8 @@ pub struct Settings {
     pub new_ids: bool,
     /// Read every file, although the pipeline has `skip-loaded`.
     pub reload: bool,
+    /// With `reload`, lets the files that are there decide, though the tables have had later ones.
+    pub force: bool,
     /// Hears what happens on the way, on any thread.
     pub observer: Arc<dyn Fn(Event) + Send + Sync>,
     /// The file system that outputs are published to. [Interrupting](Disk::interrupted_by) it stops the run.
@@ -44,6 +46,7 @@ impl Default for Settings {
             dry_run: false,
             new_ids: false,
             reload: false,
+            force: false,
             observer: Arc::new(|_| {}),
             disk: Disk::default(),
         }

@@ -63,6 +63,7 @@ impl Staging<'_, '_> {
         loaded?;
         if let Some(agenda) = agenda {
             let is_unloaded = self.name_unloaded(&agenda);
+            agenda.inputs.save_columns(sources, self.session)?;
             agenda.save(self.session, &is_unloaded)?;
         }
         Ok(true)
@@ -81,7 +82,13 @@ impl Staging<'_, '_> {
         let mut loading = Loading::open(plan, session, deliveries, self.dimensions, project)?;
         self.accounts.summary.notes.append(&mut loading.notes);
         if let (Some(agenda), Some(table), true) = (&agenda, plan.rejects_table(), skips_loaded) {
-            rejects::carry_over(&table.to, agenda, &mut |rows| loading.add_rejects(rows))?;
+            let mut kept = 0;
+            rejects::carry_over(&table.to, agenda, &mut |rows| {
+                kept += rows.live.count_set_bits();
+                loading.add_rejects(rows)
+            })?;
+            let note = format!("{}: it still has rejects of earlier runs ({kept})", table.to);
+            self.accounts.summary.notes.extend((kept > 0).then_some(note));
         }
         let chunks = match &agenda {
             Some(agenda) => feed::in_turn(agenda, sources, settings.batch_rows),
@@ -170,9 +177,7 @@ impl Staging<'_, '_> {
             summary.unloaded_files.extend(why.map(|_| file.name.clone()));
         }
         if agenda.skips_loaded() || seen.len() > 1 {
-            summary.notes.extend(
-                outcomes.empty_files().into_iter().map(|name| format!("{name}: it has no records")),
-            );
+            summary.notes.extend(outcomes.fruitless_files());
         }
         failings.iter().map(Option::is_some).collect()
     }

@@ -272,14 +272,23 @@ pub struct Load {
     pub shape: Shape,
     /// The parents' fields of `replace-by`.
     pub replace_by: Vec<ColumnRef>,
-    /// For each of the fields, the flags of absence of those that it is made from.
-    pub absences: Vec<Vec<ColumnRef>>,
+    /// One for each of the fields.
+    pub absences: Vec<Absences>,
     /// Those of the parents that say nothing of its detail table.
     pub detail_absences: Vec<ColumnRef>,
     /// For a detail, the load of the records.
     pub parent: Option<Parent>,
     /// The columns that hold ids, each with its dimension.
     pub id_columns: Vec<(String, usize)>,
+}
+
+/// Where a field is absent.
+#[derive(Debug)]
+pub struct Absences {
+    /// The flags of those that it is made from.
+    pub flags: Vec<ColumnRef>,
+    /// It is also made from one that has none.
+    pub has_sure_input: bool,
 }
 
 /// The load whose fate a detail's load follows.

@@ -1,6 +1,6 @@
 //! Columns that a file lacks, and members that a record lacks. Neither is the same as a null.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use arrow::array::{ArrayRef, AsArray};
 use arrow::datatypes::UInt8Type;
@@ -104,23 +104,24 @@ impl Source {
         if parsed.batch.live().count_set_bits() == 0 {
             return;
         }
-        let is_total = |absence: &Absence| match absence {
-            Absence::All(_) => true,
+        // If no row has it, whether there is any row.
+        let total = |absence: &Absence| match absence {
+            Absence::All(_) => Some(true),
             Absence::Some(flags) => {
                 let nested = std::iter::successors(Some(flags.clone()), |own| {
                     own.data_type().is_nested().then(|| unnest(own).1)
                 });
-                nested
-                    .last()
-                    .is_some_and(|flags| !flags.as_primitive::<UInt8Type>().values().contains(&0))
+                let flags = nested.last()?;
+                (!flags.as_primitive::<UInt8Type>().values().contains(&0))
+                    .then_some(!flags.is_empty())
             }
         };
         let lacking =
-            parsed.absences.iter().filter(|(_, own)| is_total(own)).map(|(column, _)| *column);
-        let lacking: HashSet<usize> = lacking.collect();
-        lock(&table.never_had)
-            .get_or_insert_with(|| lacking.clone())
-            .retain(|column| lacking.contains(column));
+            parsed.absences.iter().filter_map(|(column, own)| Some((*column, total(own)?)));
+        let lacking: HashMap<usize, bool> = lacking.collect();
+        lock(&table.never_had).get_or_insert_with(|| lacking.clone()).retain(|column, has_rows| {
+            lacking.get(column).inspect(|&&now| *has_rows |= now).is_some()
+        });
     }
 
     /// For each column that the user expects and that whole files have lacked, its name and a note.
@@ -128,8 +129,9 @@ impl Source {
         let mut lacking: std::collections::BTreeMap<usize, Vec<&str>> = Default::default();
         for table in &self.tables {
             let columns = lock(&table.never_had).clone().into_iter().flatten();
-            columns
-                .for_each(|column| lacking.entry(column).or_default().push(&table.input.file.name));
+            columns.filter(|(_, has_rows)| *has_rows).for_each(|(column, _)| {
+                lacking.entry(column).or_default().push(&table.input.file.name)
+            });
         }
         let (options, fields) = (&self.options, Vec::from_iter(self.fields()));
         let note = |(column, files): (usize, Vec<&str>)| {

@@ -47,6 +47,10 @@ impl SourceOptions {
         found.map_err(|reason| ExtractError::File { file: path.display().to_string(), reason })
     }
 
+    pub(crate) fn is_unread(&self) -> bool {
+        self.only.as_ref().is_some_and(Vec::is_empty)
+    }
+
     /// Whether `from` is a pattern.
     pub fn is_glob(&self) -> bool {
         self.glob().is_some()
@@ -78,6 +82,11 @@ impl SourceOptions {
 
 /// The files of a source that are to be opened.
 pub(crate) fn find(options: &SourceOptions) -> Result<Vec<InputFile>, ExtractError> {
+    if options.is_unread() {
+        let file = SourceFile { name: options.from.clone(), unit: Unit::Line }.into();
+        let format = options.format_of(options.from.as_ref()).unwrap_or(Format::Csv);
+        return Ok(vec![InputFile { path: PathBuf::new(), file, size: 0, format, as_of: None }]);
+    }
     list(options)?.into_iter().map(|path| InputFile::new(path, options)).collect()
 }
 
@@ -120,7 +129,8 @@ fn natural_key(name: &std::ffi::OsStr) -> Vec<u8> {
             // A name has at most 255 bytes.
             key.extend([b'0', (run.len() - zeros) as u8]);
         }
-        key.extend(&run[zeros..]);
+        // A name goes before those that add to it: `feed.csv`, and then `feed-v2.csv`.
+        key.extend(run[zeros..].iter().map(|&byte| if byte == b'.' { 0 } else { byte }));
     }
     key
 }

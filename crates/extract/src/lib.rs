@@ -18,6 +18,7 @@ mod pages;
 mod parquet;
 mod plan;
 mod provenance;
+mod related;
 mod rows;
 mod source;
 mod steps;

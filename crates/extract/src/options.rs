@@ -34,10 +34,11 @@ pub struct SourceOptions {
     pub base: PathBuf,
     /// A path or a glob.
     pub from: String,
-    /// The files to open, in place of all that `from` names.
+    /// The files to open, in place of all that `from` names. With none, the source has no
+    /// records, and only the fields that it declares.
     pub only: Option<Vec<PathBuf>>,
-    /// No file is read. The source has no records, and only the fields that it declares.
-    pub is_unread: bool,
+    /// Columns that earlier files had. They pass through, as absent, even if none of these has them.
+    pub known_columns: Vec<String>,
     /// How the names of the files give their dates.
     pub as_of: Option<AsOf>,
     /// The format, where the extension does not give it.
@@ -83,7 +84,7 @@ impl SourceOptions {
             base: base.into(),
             from: from.into(),
             only: None,
-            is_unread: false,
+            known_columns: Vec::new(),
             as_of: None,
             columns_may_vary: false,
             tracks_absence: false,

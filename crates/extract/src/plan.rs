@@ -128,6 +128,7 @@ fn passed_through(
                 .chain(options.expected.iter().map(String::as_str)),
         );
     }
+    header.extend(options.known_columns.iter().map(String::as_str));
     let mut seen = std::collections::HashSet::new();
     header.retain(|name| seen.insert(names::key(name)));
     let (mut fields, mut rest) = (Vec::new(), options.fields.clone());

@@ -1,16 +1,17 @@
 //! A set of files read as one table.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use arrow::datatypes::{Field, Schema, SchemaRef};
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use siftload_core::value::{DecimalMark, Marks};
-use siftload_core::{Quoted, names, unnest};
+use siftload_core::{Quoted, unnest};
 
 use crate::columns::{self, Output};
+use crate::related::{check_related, check_strangers, is_stranger, stranger_error};
 use crate::steps::Program;
 use crate::table::{Layout, Table};
 use crate::{ExtractError, FieldOptions, Format, SourceOptions, Top, files, plan};
@@ -48,32 +49,10 @@ fn schema_of<'a>(outputs: impl Iterator<Item = &'a Output>) -> SchemaRef {
     )))
 }
 
-/// Where columns may be missing, nothing else would show that a file lacks its header.
-fn check_related(tables: &[Table], options: &SourceOptions) -> Result<(), ExtractError> {
-    let mut known: HashSet<_> =
-        options.fields.iter().filter_map(FieldOptions::column).map(names::key).collect();
-    let is_lenient =
-        options.missing_columns_null || options.columns_may_vary || options.absent.is_some();
-    for (place, table) in
-        tables.iter().enumerate().filter(|(_, table)| is_lenient && table.layout.named().is_some())
-    {
-        let own =
-            Vec::from_iter(table.layout.columns().iter().map(|column| names::key(column.name())));
-        if place > 0 && !own.iter().any(|name| known.contains(name)) {
-            return Err(ExtractError::file(
-                &table.input.file,
-                "it has none of the columns of those before it; its header may be missing",
-            ));
-        }
-        known.extend(own);
-    }
-    Ok(())
-}
-
 impl Source {
     /// Finds the files, reads their headers, and checks the steps.
     pub fn open(mut options: SourceOptions) -> Result<Self, ExtractError> {
-        options.missing_columns_null |= options.is_unread;
+        options.missing_columns_null |= options.is_unread();
         let named =
             options.expected.iter().map(String::as_str).filter(|_| !options.steps.extracts());
         let declared = options.fields.iter().filter_map(FieldOptions::column);
@@ -101,6 +80,10 @@ impl Source {
         };
         source.select(|_| true);
         source.arrange(&HashMap::new())?;
+        // The members of XML and JSON are known only now.
+        if source.options.columns_may_vary {
+            check_strangers(&source.tables, &source.options)?;
+        }
         let line_counts = source.count_lines()?;
         if !line_counts.is_empty() {
             source.arrange(&line_counts)?;
@@ -138,7 +121,20 @@ impl Source {
                 (schema(0), (1..program.tables.len()).map(detail).collect());
             self.program = Some(program);
         } else {
-            let headers: Vec<_> = self.tables.iter().map(|table| table.layout.columns()).collect();
+            let is_typed = self.tables.iter().any(|table| table.input.format == Format::Parquet);
+            let data_type = if is_typed { DataType::Null } else { DataType::Utf8 };
+            let known = self
+                .options
+                .known_columns
+                .iter()
+                .map(|name| Field::new(name, data_type.clone(), true).into());
+            let known = Vec::from_iter(known);
+            let headers: Vec<_> = self
+                .tables
+                .iter()
+                .map(|table| table.layout.columns())
+                .chain([&known[..]])
+                .collect();
             (self.outputs, self.missing_fields) = columns::outputs(&self.options, &headers);
             self.schema = schema_of(self.outputs.iter());
         }
@@ -251,6 +247,23 @@ impl Source {
     /// The names in the first file's header.
     pub fn header(&self) -> impl Iterator<Item = &str> {
         self.tables[0].layout.columns().iter().map(|column| column.name().as_str())
+    }
+
+    /// The names in the headers of all its files.
+    pub fn headers(&self) -> impl Iterator<Item = &str> {
+        self.tables
+            .iter()
+            .flat_map(|table| table.layout.columns())
+            .map(|column| column.name().as_str())
+    }
+
+    /// The error for a file that has columns, and none that the pipeline uses. It is one only
+    /// beside a file that has some.
+    pub fn stranger(&self) -> Option<ExtractError> {
+        self.tables
+            .iter()
+            .all(|table| is_stranger(table, &self.options))
+            .then(|| stranger_error(&self.tables[0]))
     }
 
     /// The places of the declared fields whose column no file has. A source with any gives an

@@ -1,6 +1,6 @@
 //! One file or sheet of a source, and the reader for its format.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex};
 
@@ -27,7 +27,7 @@ pub(crate) struct Table {
     /// The columns of the batches that it has no column for, each with its flags of absence.
     pub lacking: Vec<(usize, u8)>,
     /// Those that were absent in all records so far, once there has been one.
-    pub never_had: Mutex<Option<HashSet<usize>>>,
+    pub never_had: Mutex<Option<HashMap<usize, bool>>>,
     /// The repeated headers, totals and notes that were skipped so far.
     pub skipped_rows: AtomicU64,
 }
@@ -108,7 +108,7 @@ impl Table {
         expected: &[&str],
     ) -> Result<Vec<Self>, ExtractError> {
         let layout = match input.format {
-            _ if options.is_unread => Layout::Unread,
+            _ if options.is_unread() => Layout::Unread,
             Format::Csv => Layout::Csv(csv::Layout::read(&input, options, expected)?.into()),
             #[cfg(feature = "parquet")]
             Format::Parquet => Layout::Parquet(crate::parquet::Layout::read(&input)?.into()),

@@ -7,8 +7,8 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, BooleanArray, RecordBatch, UInt8Array};
 use arrow::compute::filter_record_batch;
 use arrow::datatypes::DataType;
-use siftload_core::absence;
 use siftload_core::spool::numbers;
+use siftload_core::{Quoted, absence};
 
 use crate::Parents;
 use crate::design::Design;
@@ -17,6 +17,13 @@ use crate::layout::{batch_of, file_of, op, treatment};
 
 pub(crate) const UNDECIDED: &str = r#"the record does not have it, and the table does; say what that means with absent="keep" or absent="null" on the <source>"#;
 pub(crate) const UNDECIDED_ROWS: &str = r#"the record does not mention its rows, and the table has some; say what that means with absent="keep" or absent="null" on the <source>"#;
+
+pub(crate) fn uncomputable(absent: &str) -> String {
+    format!(
+        r#"it is computed from a field that changes and from {}, which the table has and the record does not; send both, compute it when you read the table, or set absent="null""#,
+        Quoted(absent)
+    )
+}
 
 /// Something that a file may have in no record.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -38,6 +45,9 @@ pub(crate) fn treat(cells: &mut [u8], values: &ArrayRef, flags: &UInt8Array) {
         cells[row] = match (flags & absence::KEEP != 0, is_blank) {
             (true, true) => treatment::ABSENT,
             _ if cells[row] == treatment::IGNORE => continue,
+            (false, _) if flags & (absence::UNDECIDED | absence::UNLISTED) == absence::UNLISTED => {
+                treatment::DEFAULTED
+            }
             // An expression has made something of the absence.
             (_, false) if flags & absence::FILLED == 0 => continue,
             (true, false) => treatment::IGNORE,
@@ -82,7 +92,8 @@ impl Mentions {
         };
         self.is_needed = self.is_needed
             || (changes.num_rows() > 0
-                && ((0..layout.width).any(is_open) || layout.ops(changes).contains(&op::OMIT)));
+                && ((0..layout.width).any(is_open)
+                    || layout.ops(changes).iter().max() >= Some(&op::OMIT)));
     }
 
     /// What a whole file lacks is left alone, and what else a snapshot lacks is null. Anything
@@ -115,8 +126,8 @@ impl Mentions {
         }
         const DROPPED: u8 = u8::MAX;
         let of_op = |asked, is_mentioned, is_snapshot| match (asked, is_mentioned, is_snapshot) {
-            (op::OMIT, false, _) => DROPPED,
-            (op::OMIT, _, true) => op::CLEAR,
+            (op::OMIT | op::UNLIST, false, _) => DROPPED,
+            (op::OMIT, _, true) | (op::UNLIST, ..) => op::CLEAR,
             _ => asked,
         };
         let ops = settled(layout.ops(changes), Mention::Rows, &of_op);

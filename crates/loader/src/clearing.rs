@@ -2,7 +2,7 @@
 //! came before would be gone.
 
 use crate::LoadOptions;
-use crate::dates::{WHOLE_TABLE, late_note};
+use crate::dates::{WHOLE_TABLE, undoing_error};
 use crate::delivery::Schedule;
 use crate::error::{LoadError, Result};
 use crate::memo::Memo;
@@ -21,9 +21,11 @@ impl Clearing {
     /// Skips the files whose rows would not stay, and takes the dates of the others.
     pub fn plan(options: &LoadOptions, schedule: &mut Schedule, memo: &mut Memo) -> Result<Self> {
         let verdict = memo.dates.admit(WHOLE_TABLE, schedule.taken(), schedule, options)?;
-        let note = |&late| late_note(late, WHOLE_TABLE, schedule, options);
-        let notes = verdict.late.iter().filter_map(note).collect();
-        let late: Vec<usize> = verdict.late.into_iter().map(|(file, _)| file).collect();
+        if let Some((file, gone)) = &verdict.undoing {
+            return Err(undoing_error(&schedule.file(*file).name, gone));
+        }
+        let (late, notes): (Vec<usize>, Vec<_>) = verdict.late.into_iter().unzip();
+        let notes = notes.into_iter().flatten().collect();
         late.iter().for_each(|&file| schedule.skip(file));
 
         let is_snapshot = |&file: &usize| schedule.delivery_of(file).is_complete;
@@ -39,9 +41,10 @@ impl Clearing {
         let needless: Vec<usize> = schedule.taken().filter(is_needless).collect();
         needless.into_iter().for_each(|file| schedule.skip(file));
         if let Some(snapshot) = snapshot.map(|number| &schedule.deliveries[number]) {
-            if let Some(why) = &snapshot.doubt {
+            let lost = verdict.lost_part.map(|(_, part)| format!("the part {part} has gone"));
+            if let Some(why) = snapshot.doubt.as_ref().or(lost.as_ref()) {
                 let reason = format!(
-                    "it cannot be replaced by a part of a snapshot, and {why}; bring that back"
+                    "it cannot be replaced by a part of a snapshot, and {why}; bring that back, or pass --reload --force to do without it"
                 );
                 let file = snapshot.name().map(Into::into);
                 return Err(LoadError::Guard { code: "snapshot-part-gone", file, reason });

@@ -1,11 +1,13 @@
 //! Holds dated deliveries against the dates that a table has had, scope by scope.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::SystemTime;
 
 use arrow::temporal_conversions::timestamp_us_to_datetime;
 use serde::{Deserialize, Serialize};
 
 use crate::delivery::Schedule;
+use crate::design::Design;
 use crate::error::{LoadError, Result};
 use crate::{FileStatus, LoadOptions};
 
@@ -19,8 +21,10 @@ pub(crate) struct Dates(BTreeMap<String, ScopeDates>);
 #[derive(Clone, Default, Serialize, Deserialize)]
 struct ScopeDates {
     snapshot: Option<i64>,
-    /// Those of the changes that no snapshot has superseded.
-    changes: BTreeSet<i64>,
+    /// The files of that.
+    parts: BTreeSet<String>,
+    /// The files of changes that no snapshot has superseded.
+    changes: BTreeMap<i64, BTreeSet<String>>,
 }
 
 /// A dated file that has rows in some scope.
@@ -41,10 +45,14 @@ impl Arrival {
 /// What the dates say of the files of one scope.
 #[derive(Default)]
 pub(crate) struct Verdict {
-    /// Those that came after a later snapshot, each with the date of that.
-    pub late: Vec<(usize, i64)>,
+    /// Those that a later snapshot has superseded, each with a note unless it is no news.
+    pub late: Vec<(usize, Option<String>)>,
     /// Those of which it was not known that the table has had them.
     pub repeated: Vec<usize>,
+    /// A snapshot's delivery, and the part of it that has gone.
+    pub lost_part: Option<(usize, String)>,
+    /// A file that is read again, and a later one that has gone.
+    pub undoing: Option<(usize, String)>,
 }
 
 impl Dates {
@@ -53,7 +61,7 @@ impl Dates {
     }
 
     /// Judges the files that have rows in a scope, and takes the dates of those that are applied.
-    /// Fails if one would undo later changes that are not among them.
+    /// Fails if a new one would undo later changes that are not among them.
     pub fn admit(
         &mut self,
         scope: &str,
@@ -70,58 +78,90 @@ impl Dates {
                 status,
             })
         };
-        let arrivals: Vec<Arrival> = files.into_iter().filter_map(arrival).collect();
-        if arrivals.is_empty() {
-            return Ok(Verdict::default());
+        if schedule.deliveries.first().is_some_and(|own| own.is_forced) {
+            self.0.remove(scope);
         }
+        let arrivals: Vec<Arrival> = files.into_iter().filter_map(arrival).collect();
         let known = [scope, WHOLE_TABLE].into_iter().filter_map(|name| self.0.get(name));
         let snapshot = known.clone().filter_map(|dates| dates.snapshot).max();
-        let changes: BTreeSet<i64> = known.flat_map(|dates| &dates.changes).copied().collect();
+        let (late, mut applied) = split_late(&arrivals, snapshot);
+        let own = self.0.get(scope);
+        let note = |(file, date)| {
+            let is_of_table =
+                Some(date) == snapshot && own.and_then(|own| own.snapshot) != snapshot;
+            let scope = if is_of_table { WHOLE_TABLE } else { scope };
+            (file, late_note((file, date), scope, schedule, options))
+        };
+        let mut verdict =
+            Verdict { late: late.into_iter().map(note).collect(), ..Verdict::default() };
 
-        let (late, applied) = split_late(&arrivals, snapshot);
-        let last_snapshot = applied.iter().rfind(|own| own.is_snapshot).map(|own| own.as_of);
-        // Changes need no order if each row has its own, or if they only add rows.
-        let is_ordered = options.order_by.is_some() || options.valid_from.is_some();
-        let overwrites = !is_ordered && (options.updates() || !options.replace_by.is_empty());
-        if let Some(first) = applied.iter().find(|own| own.is_snapshot || overwrites) {
+        let last = applied.iter().rfind(|own| own.is_snapshot).copied();
+        if let Some(last) = last {
+            let further = own.filter(|own| {
+                own.snapshot == Some(last.as_of) && schedule.delivery_of(last.file).has_parts
+            });
+            let lost = further
+                .and_then(|own| own.parts.iter().find(|part| !schedule.has(last.as_of, part)));
+            verdict.lost_part = lost.map(|part| (schedule.number_of(last.file), part.clone()));
+            // A past with gaps would bring back older values. The snapshot names every row anyway.
+            let has_gaps = lost.is_some() || schedule.delivery_of(applied[0].file).is_outdone;
+            let is_past = |own: &mut Arrival| {
+                has_gaps && own.as_of < last.as_of && own.status != FileStatus::New
+            };
+            verdict.late.extend(applied.extract_if(.., is_past).map(|own| (own.file, None)));
+        }
+        if let Some(first) = applied.iter().find(|own| own.is_snapshot || options.overwrites()) {
             // Within a date, changes follow the snapshot.
-            let from = last_snapshot.unwrap_or(first.as_of + 1);
-            let at_hand: BTreeSet<i64> = schedule
-                .taken()
-                .map(|file| schedule.delivery_of(file))
-                .filter_map(|delivery| delivery.as_of.filter(|_| !delivery.is_complete))
-                .collect();
-            if let Some(&gone) = changes.range(from..).find(|date| !at_hand.contains(date)) {
-                let file = &schedule.file(first.file).name;
-                return Err(LoadError::Guard {
-                    code: "later-changes-gone",
-                    file: Some(file.clone()),
-                    reason: format!(
-                        "{file} would undo the changes of {}{scope}, whose files are not all there to be applied again; bring them back, or move this one away",
-                        shown_date(gone)
-                    ),
-                });
+            let later = known.clone().flat_map(|dates| {
+                dates.changes.range(last.map_or(first.as_of + 1, |own| own.as_of)..)
+            });
+            let mut files =
+                later.flat_map(|(&date, files)| files.iter().map(move |file| (date, file)));
+            if let Some((_, gone)) = files.find(|(date, file)| !schedule.has(*date, file)) {
+                let first = last.unwrap_or(*first).file;
+                if !schedule.is_loaded(first) {
+                    return Err(undoing_error(&schedule.file(first).name, gone));
+                }
+                verdict.undoing = Some((first, gone.clone()));
             }
         }
         let is_repeated = |own: &&Arrival| {
             let has_had = if own.is_snapshot {
                 snapshot == Some(own.as_of)
             } else {
-                changes.contains(&own.as_of)
+                known.clone().any(|dates| dates.changes.contains_key(&own.as_of))
             };
             has_had && own.status == FileStatus::Unknown
         };
-        let repeated = applied.iter().filter(is_repeated).map(|own| own.file).collect();
+        verdict.repeated = applied.iter().filter(is_repeated).map(|own| own.file).collect();
         if !applied.is_empty() {
-            let dates = self.0.entry(scope.into()).or_default();
-            dates.snapshot = dates.snapshot.max(last_snapshot);
-            dates
-                .changes
-                .extend(applied.iter().filter(|own| !own.is_snapshot).map(|own| own.as_of));
-            dates.changes.retain(|&date| Some(date) >= dates.snapshot);
+            self.0.entry(scope.into()).or_default().take(&applied, schedule);
         }
-        Ok(Verdict { late, repeated })
+        Ok(verdict)
     }
+}
+
+impl ScopeDates {
+    fn take(&mut self, applied: &[Arrival], schedule: &Schedule) {
+        for own in applied {
+            let name = schedule.file(own.file).known_as.clone();
+            if !own.is_snapshot {
+                self.changes.entry(own.as_of).or_default().insert(name);
+            } else if Some(own.as_of) > self.snapshot {
+                (self.snapshot, self.parts) = (Some(own.as_of), [name].into());
+            } else if Some(own.as_of) == self.snapshot {
+                self.parts.insert(name);
+            }
+        }
+        self.changes.retain(|&date, _| Some(date) >= self.snapshot);
+    }
+}
+
+pub(crate) fn undoing_error(file: &str, gone: &str) -> LoadError {
+    let reason = format!(
+        "{file} might undo {gone}, which comes after it and is not there to be applied again; bring that back, move this one away, or pass --reload --force to let the files that are there decide"
+    );
+    LoadError::Guard { code: "later-changes-gone", file: Some(file.into()), reason }
 }
 
 /// A file is late if a snapshot of a later date came before it did. So one that is read again
@@ -152,22 +192,33 @@ fn split_late(arrivals: &[Arrival], snapshot: Option<i64>) -> (Vec<(usize, i64)>
 }
 
 /// The note on a late file, unless it was named when it came.
-pub(crate) fn late_note(
+fn late_note(
     (file, snapshot): (usize, i64),
     scope: &str,
     schedule: &Schedule,
     options: &LoadOptions,
 ) -> Option<String> {
-    (!schedule.is_loaded(file)).then(|| {
-        let (to, date) = (&options.to, shown_date(snapshot));
-        format!(
-            "{}: {to} has the later snapshot of {date}{scope}, so it changed nothing there",
-            schedule.file(file).name
-        )
+    let is_ahead =
+        snapshot > SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as i64;
+    let help =
+        ". That date has yet to come; if it is wrong, take its file away and pass --reload --force";
+    (is_ahead || !schedule.is_loaded(file)).then(|| {
+        let (name, to, date) = (&schedule.file(file).name, &options.to, shown_date(snapshot));
+        let help = if is_ahead { help } else { "" };
+        format!("{name}: {to} has the later snapshot of {date}{scope}, so it changed nothing there{help}")
     })
 }
 
 fn shown_date(micros: i64) -> String {
     let text = timestamp_us_to_datetime(micros).unwrap_or_default().to_string();
     text.trim_end_matches(" 00:00:00").into()
+}
+
+impl Design {
+    /// The first file that [might undo](crate::Delivery::undoes) one that has gone, and that one.
+    pub(crate) fn undoing(&self) -> Option<(usize, String)> {
+        let matters = self.options.needs_all_rows() || self.options.overwrites();
+        let mut files = self.schedule.taken().filter(|_| matters);
+        files.find_map(|file| Some((file, self.schedule.delivery_of(file).undoes.clone()?)))
+    }
 }

@@ -1,5 +1,7 @@
 //! The files of a load's input, grouped into the deliveries that are applied in turn.
 
+use std::collections::{HashMap, HashSet};
+
 use serde::{Deserialize, Serialize};
 
 /// Files that are applied together, as if they had a run of their own.
@@ -13,6 +15,15 @@ pub struct Delivery {
     pub is_complete: bool,
     /// Why some of its rows are not known, so that no stored row counts as missing.
     pub doubt: Option<String>,
+    /// Its files are all the parts that a dated snapshot is known to have, and more may come.
+    pub has_parts: bool,
+    /// The table has had a file of this date or a later one, which is no longer there as it was.
+    pub is_outdone: bool,
+    /// A file that comes after it and has gone, of which the table knows no date. The load then
+    /// stops if it would change anything, since it might undo that file.
+    pub undoes: Option<String>,
+    /// The files at hand decide, whatever dates the table has had.
+    pub is_forced: bool,
 }
 
 /// One file of a [`Delivery`].
@@ -20,6 +31,8 @@ pub struct Delivery {
 pub struct DeliveredFile {
     /// What messages call it.
     pub name: String,
+    /// What the table remembers it as. That stays the same from run to run.
+    pub known_as: String,
     /// The number of the source that reads it.
     pub source: usize,
     /// What it is to this table.
@@ -46,7 +59,16 @@ pub enum FileStatus {
 /// One complete delivery of one file.
 impl Default for Delivery {
     fn default() -> Self {
-        Self { files: vec![DeliveredFile::default()], as_of: None, is_complete: true, doubt: None }
+        Self {
+            files: vec![DeliveredFile::default()],
+            as_of: None,
+            is_complete: true,
+            doubt: None,
+            has_parts: false,
+            is_outdone: false,
+            undoes: None,
+            is_forced: false,
+        }
     }
 }
 
@@ -67,17 +89,29 @@ pub(crate) struct Schedule {
     places: Vec<(usize, usize)>,
     /// The number after that of each delivery's last file.
     ends: Vec<usize>,
+    /// By date, what the table remembers the files as that it takes.
+    at_hand: HashMap<i64, HashSet<String>>,
 }
 
 impl Schedule {
     pub fn new(mut deliveries: Vec<Delivery>, takes_snapshots: bool) -> Self {
         let (mut places, mut ends) = (Vec::new(), Vec::new());
+        let mut at_hand = HashMap::<_, HashSet<_>>::new();
         for (number, delivery) in deliveries.iter_mut().enumerate() {
             delivery.is_complete &= takes_snapshots && delivery.name().is_some();
             places.extend((0..delivery.files.len()).map(|place| (number, place)));
             ends.push(places.len());
+            if let Some(date) = delivery.as_of {
+                let taken = delivery.files.iter().filter(|file| file.status != FileStatus::Skipped);
+                at_hand.entry(date).or_default().extend(taken.map(|file| file.known_as.clone()));
+            }
         }
-        Self { deliveries, places, ends }
+        Self { deliveries, places, ends, at_hand }
+    }
+
+    /// Whether a file that the table remembers is among these.
+    pub fn has(&self, date: i64, known_as: &str) -> bool {
+        self.at_hand.get(&date).is_some_and(|files| files.contains(known_as))
     }
 
     pub fn file_count(&self) -> usize {

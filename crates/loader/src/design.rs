@@ -53,6 +53,8 @@ pub struct Design {
     pub(crate) run_into: Option<usize>,
     /// For each of the input's, whether a change of it makes another version of the row.
     pub(crate) is_tracked: Vec<bool>,
+    /// The used columns that are computed from others which may be absent, each with those.
+    pub(crate) computed: Vec<(usize, Vec<usize>)>,
     /// If other loads follow this one, the columns by which they know its rows.
     pub(crate) reported: Option<Vec<usize>>,
     /// Columns of the input.
@@ -107,6 +109,7 @@ impl Design {
             dated_by: Vec::new(),
             run_into: None,
             is_tracked: Vec::new(),
+            computed: Vec::new(),
             reported: None,
             moment: None,
             schedule,
@@ -274,6 +277,12 @@ impl Design {
         let mut untracked = self.used_columns(&self.options.untracked)?;
         untracked.extend(moment.into_iter().chain(self.run_into));
         self.is_tracked = (0..self.inputs.len()).map(|used| !untracked.contains(&used)).collect();
+        let used = |input: &usize| self.inputs.iter().position(|own| own == input);
+        let from = |&input: &usize| {
+            Vec::from_iter(self.shape.columns[input].computed_from.iter().filter_map(used))
+        };
+        self.computed =
+            self.inputs.iter().map(from).enumerate().filter(|(_, from)| !from.is_empty()).collect();
         Ok(())
     }
 

@@ -21,6 +21,8 @@ pub struct InputColumn {
     pub hidden: bool,
     /// An update leaves it alone just when it leaves all of these alone, which follow none.
     pub follows: Vec<usize>,
+    /// It is computed from these, and is of no use where one is absent and has a stored value.
+    pub computed_from: Vec<usize>,
     /// Some rows may have [no value](Rows::absences) for it.
     pub may_be_absent: bool,
     /// How numbers are written in it, if it is text.

@@ -46,6 +46,8 @@ pub(crate) mod op {
     pub const SPARE_ALL: u8 = 7;
     /// A parent does not mention its rows, which may or may not mean that it has none.
     pub const OMIT: u8 = 8;
+    /// The same where it means none, unless no parent in its file has any.
+    pub const UNLIST: u8 = 9;
 
     /// Whether it stands for a row of the input that is to be loaded.
     pub fn is_row(op: u8) -> bool {

@@ -7,6 +7,7 @@ use siftload_core::spool::Spool;
 
 use crate::clearing::Clearing;
 use crate::database::redo::Redo;
+use crate::dates::undoing_error;
 use crate::design::Design;
 use crate::error::Result;
 use crate::memo::Memo;
@@ -220,7 +221,12 @@ impl<'s> Load<'s> {
         if let Some(removed) = self.cleared {
             report.counts += Counts { deleted: removed, removed, ..Counts::default() };
         }
-        let Counts { inserted, deleted, .. } = report.counts;
+        let Counts { inserted, updated, deleted, .. } = report.counts;
+        if let Some((file, gone)) = merge.undoing.take().or_else(|| design.undoing())
+            && inserted + updated + deleted > 0
+        {
+            return Err(undoing_error(&design.schedule.file(file).name, &gone));
+        }
         let was_empty = table.stored().is_empty || self.cleared.is_some();
         memo.has_rows = !memo.is_empty()
             && (inserted > 0
@@ -261,6 +267,12 @@ impl Resolved<'_> {
         snapshot.is_some_and(|own| {
             !self.load.gatherer.with_rows.contains(&own) || counts.rows == counts.rejected
         })
+    }
+
+    /// Whether the snapshot for which it empties the table is [in doubt](Load::doubt).
+    pub fn is_in_doubt(&self) -> bool {
+        let snapshot = self.load.clearing.as_ref().and_then(|clearing| clearing.snapshot);
+        snapshot.is_some_and(|own| self.load.design.schedule.deliveries[own].doubt.is_some())
     }
 
     /// Makes staging write the stamp even if no row changes.

@@ -174,6 +174,12 @@ impl LoadOptions {
         self.mode == Mode::Append && !self.delete_first && self.replace_by.is_empty()
     }
 
+    /// Whether an older row takes the place of a newer one. It does not if each has its own date.
+    pub(crate) fn overwrites(&self) -> bool {
+        let is_ordered = self.order_by.is_some() || self.valid_from.is_some();
+        !is_ordered && (self.updates() || !self.replace_by.is_empty())
+    }
+
     /// Whether the rows of a parent go, or are closed, when that is deleted.
     pub fn goes_with_parent(&self) -> bool {
         !self.replace_by.is_empty() || self.mode == Mode::History

@@ -175,7 +175,11 @@ impl Design {
         }
         errors.sort_by_key(|error| (error.row, error.field.is_none()));
         clears[layout.record()] = whole(parents.records.iter().map(|&record| record as u64));
-        let op_of = |parent| if flags(parent) == absence::UNDECIDED { op::OMIT } else { op::CLEAR };
+        let op_of = |parent| match flags(parent) {
+            0 => op::CLEAR,
+            absence::UNLISTED => op::UNLIST,
+            _ => op::OMIT,
+        };
         clears[layout.op()] = Arc::new(UInt8Array::from_iter_values((0..count).map(op_of)));
         let order: Vec<(usize, usize)> = (0..count)
             .flat_map(|parent| {
@@ -344,22 +348,26 @@ impl Work<'_> {
                 "the scope of delete-missing cannot be null"
             } else if design.order_by == Some(column) {
                 "a row needs a value to be ordered by"
-            } else if !stored.nullable && !design.merges() {
+            } else if !stored.nullable && (!design.merges() || !design.replace_by.is_empty()) {
                 NOT_NULL
             } else {
                 continue;
             };
             for row in nulls(values) {
-                let is_absent = treatments[column]
-                    .as_ref()
-                    .is_some_and(|cells| cells[row] == treatment::ABSENT);
+                let treated =
+                    treatments[column].as_ref().map_or(treatment::WRITE, |cells| cells[row]);
                 let is_needless = match reason {
-                    NOT_NULL => is_absent && stored.has_default,
+                    NOT_NULL if design.merges() => {
+                        treated != treatment::WRITE || self.ops[row] == op::DELETE
+                    }
+                    NOT_NULL => treated == treatment::ABSENT && stored.has_default,
                     _ if finds => self.ops[row] == op::DELETE && has_old_key(row),
                     _ => self.ops[row] == op::DELETE && design.order_by != Some(column),
                 };
                 self.keyless.extend(finds.then_some(row));
                 if !is_needless {
+                    self.misfits
+                        .extend((reason == NOT_NULL && self.rows.live.value(row)).then_some(row));
                     self.refuse(row, input, reason);
                 }
             }

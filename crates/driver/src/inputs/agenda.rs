@@ -8,7 +8,7 @@ use siftload_loader::{DeliveredFile, Delivery, FileStatus, Session};
 
 use super::list::{Entry, List, Run};
 use super::needs::Needs;
-use super::past::Arrival;
+use super::past::{Arrival, without_packing};
 use super::{InputFile, Inputs, Table};
 use crate::error::{Error, Result};
 use crate::stamp::FilesStamp;
@@ -56,8 +56,9 @@ impl Inputs {
             needs.is_empty() || needs.iter().any(|own| own.status[file] != FileStatus::Skipped)
         };
         let (read, skipped): (Vec<usize>, Vec<usize>) = (0..self.files.len()).partition(is_read);
+        let takes_snapshots = tables.iter().any(|table| table.options.needs_all_rows());
         let groups =
-            self.group(&read, &needs, tables.iter().any(|table| table.options.needs_all_rows()));
+            self.group(&self.as_first_loaded(read, list.as_ref()), &needs, takes_snapshots);
         let order = groups.concat();
         let files: Vec<&InputFile> = order.iter().map(|&file| &self.files[file]).collect();
         self.select(sources, &files)?;
@@ -70,12 +71,11 @@ impl Inputs {
             let rules = &self.sources[first.source];
             let set_aside =
                 members.clone().find(|(_, file)| self.set_aside.contains_key(&file.path));
-            let lost = needs
-                .zip(first.as_of)
-                .filter(|_| rules.has_parts())
-                .and_then(|(needs, date)| needs.lost_parts.get(&date));
             let describe = |(number, file): (usize, &InputFile)| DeliveredFile {
                 name: file.path.display().to_string(),
+                known_as: needs
+                    .and_then(|needs| needs.known_as[number].clone())
+                    .unwrap_or_else(|| file.name.clone()),
                 source: file.source,
                 status: needs.map_or(unlisted, |needs| needs.status[number]),
             };
@@ -83,9 +83,13 @@ impl Inputs {
                 files: members.map(describe).collect(),
                 as_of: first.as_of,
                 is_complete: !rules.delivery.has_only_changes,
-                doubt: set_aside
-                    .map(|(_, file)| format!("{} was set aside", file.path.display()))
-                    .or(lost.map(|name| format!("the part {name} has gone"))),
+                doubt: set_aside.map(|(_, file)| format!("{} was set aside", file.path.display())),
+                has_parts: rules.has_parts(),
+                is_outdone: first.as_of.is_some()
+                    && needs.is_some_and(|needs| first.as_of <= needs.last_gap),
+                undoes: needs
+                    .and_then(|needs| group.iter().find_map(|&file| needs.undoes[file].clone())),
+                is_forced: self.is_forced,
             }
         };
         let deliveries = (0..tables.len())
@@ -115,9 +119,54 @@ impl Inputs {
                 .iter()
                 .flat_map(|own| own.notes.clone())
                 .filter(|note| seen.insert(note.clone()))
+                .chain(self.passed_over(&needs))
                 .collect(),
             record: list.map(|list| (list, tables.iter().zip(&needs).map(next_run).collect())),
         })
+    }
+
+    /// Puts first the files that any table has had, in the order that they had there. So a table
+    /// that is made anew comes out as the old one was.
+    fn as_first_loaded(&self, mut files: Vec<usize>, list: Option<&List>) -> Vec<usize> {
+        let entries = list.iter().flat_map(|list| &list.runs).flat_map(|run| &run.files);
+        let mut places: HashMap<(usize, &str), (usize, &Entry)> = HashMap::new();
+        for (place, entry) in entries.enumerate() {
+            let known = places
+                .entry((entry.source, without_packing(&entry.name)))
+                .or_insert((place, entry));
+            if known.1.hash != entry.hash {
+                *known = (place, entry);
+            }
+        }
+        files.sort_by_cached_key(|&file| {
+            let file = &self.files[file];
+            let known = places.get(&(file.source, without_packing(&file.name)));
+            known
+                .filter(|(_, entry)| entry.hash == file.hash)
+                .map_or(usize::MAX, |(place, _)| *place)
+        });
+        files
+    }
+
+    /// Notes on the files and the sources that a run passes over without a word otherwise.
+    fn passed_over(&self, needs: &[Needs]) -> Vec<String> {
+        let resent = needs.first().map_or(&[][..], |own| &own.resent);
+        let resent = resent.last().map(|&file| {
+            let more = if resent.len() > 1 {
+                format!(" ({} such files)", resent.len())
+            } else {
+                String::new()
+            };
+            format!(
+                "{}: it was skipped, since it repeats another file byte for byte{more}",
+                self.files[file].path.display()
+            )
+        });
+        let has_files: HashSet<usize> = self.files.iter().map(|file| file.source).collect();
+        let empty = (0..self.sources.len()).filter(|source| !has_files.contains(source));
+        let empty =
+            empty.map(|source| format!("{}: no file matches", self.sources[source].options.from));
+        resent.into_iter().chain(empty).collect()
     }
 
     /// Dated deliveries go by their dates, snapshots first. The others go as they came, and new
@@ -144,8 +193,11 @@ impl Inputs {
             groups.resize(groups.len().max(place + 1), Vec::new());
             groups[place].push(number);
         }
-        for group in groups.iter_mut().filter(|_| !takes_snapshots) {
-            group.sort_by_key(|&file| arrival(file));
+        for group in &mut groups {
+            // The parts of a snapshot go by their sources and names, whenever they came.
+            let is_snapshot = takes_snapshots
+                && !self.sources[self.files[group[0]].source].delivery.has_only_changes;
+            group.sort_by_key(|&file| if is_snapshot { (0, file) } else { arrival(file) });
         }
         // A delivery with no date stays behind the dated ones of earlier runs.
         let mut dates: Vec<_> = read

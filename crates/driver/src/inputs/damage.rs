@@ -3,7 +3,7 @@
 //! By the time such a fault shows, the file's first records have gone to the tables and the
 //! dimensions. So the run is given up, each file is tried on its own, and the run starts again.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 
 use rayon::prelude::*;
@@ -36,12 +36,22 @@ impl Inputs {
         if !is_of_file || !self.may_set_aside || !self.set_aside.is_empty() {
             return check_unchanged().map(|()| SetAside::new());
         }
-        let faults = new.par_iter().filter_map(|file| {
-            let fault = settings.disk.go_on().ok().and_then(|()| self.fault_of(file))?;
-            Some((file.path.clone(), fault))
+        let tried = new
+            .par_iter()
+            .map(|file| settings.disk.go_on().ok().and_then(|()| self.fault_of(file)));
+        let tried: Vec<_> = tried.collect();
+        // Where no file has a column that the pipeline uses, that is no fault.
+        let with_sound: HashSet<usize> = new
+            .iter()
+            .zip(&tried)
+            .filter(|(_, own)| own.is_none())
+            .map(|(file, _)| file.source)
+            .collect();
+        let faults = new.iter().zip(tried).rev().filter_map(|(file, tried)| {
+            let (fault, is_stranger) = tried?;
+            (!is_stranger || with_sound.contains(&file.source)).then(|| (file.path.clone(), fault))
         });
-        let faults: Vec<_> = faults.collect();
-        let faults: SetAside = faults.into_iter().rev().collect();
+        let faults: SetAside = faults.collect();
         check_unchanged()?;
         Ok(if new.iter().all(|file| faults.contains_key(&file.path)) {
             SetAside::new()
@@ -50,26 +60,29 @@ impl Inputs {
         })
     }
 
-    fn fault_of(&self, file: &InputFile) -> Option<LocatedError> {
+    /// Also says whether it is only that the file is a [stranger](Source::stranger).
+    fn fault_of(&self, file: &InputFile) -> Option<(LocatedError, bool)> {
         let options = SourceOptions {
             only: Some(vec![file.path.clone()]),
             ..self.sources[file.source].options.clone()
         };
-        let reason = match read_through(options).err()? {
-            ExtractError::At(located) => return Some(located),
+        let (error, is_stranger) = match read_through(options) {
+            Ok(source) => (source.stranger()?, true),
+            Err(error) => (error, false),
+        };
+        let reason = match error {
+            ExtractError::At(located) => return Some((located, false)),
             ExtractError::File { reason, .. } => reason,
             error @ ExtractError::Steps(_) => error.to_string(),
             _ => return None,
         };
         let file = SourceFile { name: file.path.display().to_string(), unit: Unit::Line }.into();
-        Some(LocatedError {
-            location: Location { file, line: 0 },
-            error: RowError::new(0, reason).into(),
-        })
+        let (location, error) = (Location { file, line: 0 }, RowError::new(0, reason).into());
+        Some((LocatedError { location, error }, is_stranger))
     }
 }
 
-fn read_through(options: SourceOptions) -> Result<(), ExtractError> {
+fn read_through(options: SourceOptions) -> Result<Source, ExtractError> {
     let (source, mut conventions) = (Source::open(options)?, Conventions::default());
     for chunk in source.chunks(Settings::BATCH_ROWS) {
         let Parsed { batch, sightings, .. } = chunk?.parse()?;
@@ -77,5 +90,5 @@ fn read_through(options: SourceOptions) -> Result<(), ExtractError> {
         fatal.map_or(Ok(()), |error| Err(error.locate(batch.origins())))?;
         conventions.check(batch.origins(), sightings)?;
     }
-    Ok(())
+    Ok(source)
 }

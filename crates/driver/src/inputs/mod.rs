@@ -4,6 +4,7 @@
 //! of old files do not count, and again under the locks.
 
 mod agenda;
+mod columns;
 mod damage;
 mod hashes;
 mod list;
@@ -12,18 +13,22 @@ mod past;
 mod version;
 
 use std::collections::HashSet;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
+use siftload_core::names;
 use siftload_dsl::syntax::{self, DeliveryRules};
-use siftload_extract::{ExtractError, Source, SourceOptions};
+use siftload_extract::{ExtractError, Provenance, Source, SourceOptions};
 use siftload_loader::{FileStatus, LoadOptions, Session, SessionOptions};
 
 pub(crate) use self::agenda::Agenda;
+use self::columns::KnownColumns;
 pub(crate) use self::damage::SetAside;
 use self::hashes::{Hash, Hashes};
 use self::list::{Entry, List};
 pub(crate) use self::version::Version;
+use crate::Settings;
 use crate::error::{Error, Result};
 use crate::stamp::{FilesStamp, Stamp};
 
@@ -45,7 +50,9 @@ pub(crate) struct Inputs {
     sources: Vec<SourceRules>,
     /// Under `skip-loaded`, the path of the list, and the cache of hashes.
     skipping: Option<(PathBuf, Hashes)>,
+    known_columns: Option<KnownColumns>,
     reloads: bool,
+    is_forced: bool,
     may_set_aside: bool,
     pub set_aside: SetAside,
 }
@@ -76,6 +83,16 @@ impl SourceRules {
         !self.delivery.is_per_file && self.options.as_of.is_none()
     }
 
+    /// Whether a step or a key reads the names of its files, which then count as much as their contents.
+    fn reads_names(&self) -> bool {
+        let is_read =
+            |name: &String| self.options.expected.iter().any(|own| names::same(own, name));
+        self.options
+            .provenance
+            .iter()
+            .any(|(kind, name)| *kind == Provenance::File && is_read(name))
+    }
+
     /// Whether its files of one date are parts of one snapshot.
     fn has_parts(&self) -> bool {
         self.options.as_of.is_some()
@@ -102,22 +119,37 @@ impl Inputs {
     /// Lists them, and leaves the sources those that are to be opened. Forge has its own rules
     /// for its files, and no deliveries.
     pub fn find(
+        file: &Path,
         pipeline: &mut syntax::Pipeline,
-        reloads: bool,
+        settings: &Settings,
         set_aside: SetAside,
     ) -> Result<Option<Self>> {
         if pipeline.forge.is_some() {
             return Ok(None);
         }
-        let (mut files, mut sources) = (Vec::new(), Vec::new());
+        let known_columns = KnownColumns::restore(file, pipeline)?;
+        let (mut files, mut sources, mut none_found) = (Vec::new(), Vec::new(), None);
         for (number, syntax::Source { options, delivery, .. }) in
             pipeline.flow.sources.iter().enumerate()
         {
-            for path in siftload_extract::list(options)? {
+            let rules =
+                sources.push_mut(SourceRules { options: options.clone(), delivery: *delivery });
+            let paths = match siftload_extract::list(options) {
+                Err(ExtractError::Io { source, file })
+                    if source.kind() == ErrorKind::NotFound
+                        && (delivery.has_only_changes || !rules.is_plain()) =>
+                {
+                    none_found.get_or_insert(ExtractError::Io { source, file });
+                    Vec::new()
+                }
+                other => other?,
+            };
+            for path in paths {
                 files.push(InputFile::new(number, options, path)?);
             }
-            sources.push(SourceRules { options: options.clone(), delivery: *delivery });
         }
+        // A source of deliveries may have none tonight, as long as another has.
+        none_found.filter(|_| files.is_empty()).map_or(Ok(()), Err)?;
         let (loads, state) = (pipeline.flow.loads(), &pipeline.state);
         let hashes = || Hashes::fill(state.join("file-hashes.json"), &mut files);
         let hashes = (pipeline.skips_loaded() && !loads.is_empty()).then(hashes).transpose()?;
@@ -125,7 +157,9 @@ impl Inputs {
             files,
             sources,
             skipping: hashes.map(|hashes| (state.join("loaded-files.jsonl"), hashes)),
-            reloads,
+            known_columns,
+            reloads: settings.reload,
+            is_forced: settings.reload && settings.force,
             may_set_aside: pipeline.rejects.is_some() && !loads.iter().any(|(own, _)| own.clears()),
             set_aside,
         };
@@ -149,8 +183,9 @@ impl Inputs {
             // With nothing to read, one file still tells the columns.
             let own = inputs.files.iter().filter(|file| paths.is_empty() && file.source == number);
             if let Some(last) = own.max_by_key(|file| !inputs.set_aside.contains_key(&file.path)) {
-                source.options.is_unread = inputs.set_aside.contains_key(&last.path);
-                paths.push(last.path.clone());
+                paths.extend(
+                    (!inputs.set_aside.contains_key(&last.path)).then(|| last.path.clone()),
+                );
             }
             source.options.only = Some(paths);
         }
@@ -174,7 +209,13 @@ impl Inputs {
 
     /// The files that it keeps in the state folder.
     pub fn state_paths(&self) -> impl Iterator<Item = PathBuf> {
-        self.skipping.iter().flat_map(|(list, hashes)| [list.clone(), hashes.path.clone()])
+        let of_skipping =
+            self.skipping.iter().flat_map(|(list, hashes)| [list.clone(), hashes.path.clone()]);
+        of_skipping.chain(self.known_columns.iter().map(|own| own.path.clone()))
+    }
+
+    pub fn save_columns(&self, sources: &[Source], session: &Session) -> Result<()> {
+        self.known_columns.iter().try_for_each(|own| own.save(sources, session))
     }
 
     pub fn save_hashes(&self, session: &Session) -> Result<()> {
@@ -192,6 +233,11 @@ impl Inputs {
                 .find(Path::new(&entry.name))
                 .ok()
         })
+    }
+
+    /// Whether a loaded file that no source names is still there, and so is another pipeline's.
+    fn is_of_others(&self, entry: &Entry) -> bool {
+        self.sources[0].options.base.join(&entry.name).exists()
     }
 
     fn is_in_whole(&self, file: &InputFile) -> bool {

@@ -1,7 +1,7 @@
 //! Under `skip-loaded`, the files that each table must be given: the new ones, and the loaded ones
 //! without which those would come out wrong.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
 use siftload_loader::{FileStatus, LoadOptions};
 
@@ -21,8 +21,14 @@ pub(super) struct Needs {
     pub arrival: Vec<Option<Arrival>>,
     /// It is to be remembered, if it gives a record.
     pub is_new: Vec<bool>,
-    /// For each dated snapshot that has lost a part, the name of that.
-    pub lost_parts: HashMap<i64, String>,
+    /// The name that it had then, if that is another.
+    pub known_as: Vec<Option<String>>,
+    /// A file with no date in the list that comes after it, and has gone.
+    pub undoes: Vec<Option<String>>,
+    /// Those that only repeat another.
+    pub resent: Vec<usize>,
+    /// The last date of a loaded file that has gone or changed.
+    pub last_gap: Option<i64>,
     /// The digest of the files that are one snapshot together, and whether the table's is another.
     pub whole: Option<(String, bool)>,
     /// The list has the table's last run.
@@ -113,25 +119,32 @@ impl Inputs {
             arrival: of_files.iter().map(arrival).collect(),
             is_new: of_files.iter().map(|standing| *standing == Standing::New).collect(),
             is_listed: listed.is_some(),
+            known_as: of_files
+                .iter()
+                .map(|own| arrival(own).map(|(run, place)| runs[run].files[place].name.clone()))
+                .collect(),
+            resent: (0..of_files.len())
+                .filter(|&file| of_files[file] == Standing::Resent)
+                .collect(),
+            last_gap: gone
+                .iter()
+                .map(|(entry, _)| *entry)
+                .chain(past.overwritten(self))
+                .filter_map(|entry| self.date_of(entry))
+                .max(),
             ..Needs::default()
         };
         if options.needs_all_rows() {
             self.add_whole(&mut needs, runs, reloads);
-            self.add_parts(&mut needs, &gone);
+            self.add_parts(&mut needs);
+            needs.resent.retain(|&file| !self.is_in_whole(&self.files[file]));
         }
         if !options.accumulates() {
-            self.add_later(&mut needs, &past, &gone, options);
+            self.add_later(&mut needs, &past, options);
         }
+        needs.undoes = self.undone(&needs, &gone, options);
         if options.accumulates() && !reloads {
             needs.notes = self.check_edited(&needs, &past, options)?;
-        } else if reloads && options.updates() {
-            let first = needs.arrival.iter().flatten().min();
-            let later = gone.iter().find(|(entry, own)| {
-                Some(own) > first && first.is_some() && self.date_of(entry).is_none()
-            });
-            needs.notes.extend(later.map(|(entry, _)| {
-                format!("{} has gone, so in {} the files that came before it have undone what they share with it", entry.name, options.to)
-            }));
         }
         Ok(needs)
     }
@@ -165,7 +178,7 @@ impl Inputs {
     }
 
     /// A further part of a dated snapshot is applied with those that came before.
-    fn add_parts(&self, needs: &mut Needs, gone: &[(&Entry, Arrival)]) {
+    fn add_parts(&self, needs: &mut Needs) {
         let date = |file: &InputFile| file.as_of.filter(|_| self.sources[file.source].has_parts());
         let new = self.files.iter().zip(&needs.is_new).filter(|(_, is_new)| **is_new);
         let dates: HashSet<i64> = new.filter_map(|(file, _)| date(file)).collect();
@@ -175,23 +188,11 @@ impl Inputs {
                 needs.status[number] = FileStatus::New;
             }
         }
-        let parts = gone
-            .iter()
-            .filter(|(entry, _)| self.sources.get(entry.source).is_some_and(|own| own.has_parts()));
-        needs.lost_parts = parts
-            .filter_map(|(entry, _)| Some((self.date_of(entry)?, entry.name.clone())))
-            .collect();
     }
 
-    /// What is dated after a new file is applied again after it, if all of that date is still there.
+    /// What is dated after a new file is applied again after it.
     /// A later snapshot is not needed, since the table knows that the new file is late.
-    fn add_later(
-        &self,
-        needs: &mut Needs,
-        past: &Past,
-        gone: &[(&Entry, Arrival)],
-        options: &LoadOptions,
-    ) {
+    fn add_later(&self, needs: &mut Needs, past: &Past, options: &LoadOptions) {
         let turn = |source: usize, as_of: Option<i64>| {
             Some((as_of?, self.sources.get(source)?.delivery.has_only_changes))
         };
@@ -203,8 +204,6 @@ impl Inputs {
         let Some(first) = new.filter_map(|(file, _)| turn(file.source, file.as_of)).min() else {
             return;
         };
-        let broken: HashSet<_> =
-            gone.iter().filter_map(|(entry, _)| turn(entry.source, self.date_of(entry))).collect();
         for (number, file) in self.files.iter().enumerate() {
             let (Some((run, _)), Some(own @ (_, is_change))) =
                 (needs.arrival[number], turn(file.source, file.as_of))
@@ -215,14 +214,41 @@ impl Inputs {
             let is_known =
                 past.latest.get(&*file.name).is_none_or(|(entry, _)| entry.as_of.is_some());
             let is_needless = options.needs_all_rows() && !is_change && is_known;
-            if own > first
-                && !is_needless
-                && !broken.contains(&own)
-                && needs.status[number] == FileStatus::Skipped
-            {
+            if own > first && !is_needless && needs.status[number] == FileStatus::Skipped {
                 needs.status[number] = FileStatus::Loaded { run };
             }
         }
+    }
+
+    /// For each file, one that has gone and that it might undo. Of dated ones the table knows itself.
+    fn undone(
+        &self,
+        needs: &Needs,
+        gone: &[(&Entry, Arrival)],
+        options: &LoadOptions,
+    ) -> Vec<Option<String>> {
+        let is_in_whole = |entry: &Entry| {
+            options.needs_all_rows()
+                && self
+                    .sources
+                    .get(entry.source)
+                    .is_some_and(|own| own.is_plain() && !own.delivery.has_only_changes)
+        };
+        let unknown = gone.iter().filter(|(entry, _)| {
+            entry.as_of.is_none() && !is_in_whole(entry) && !self.is_of_others(entry)
+        });
+        let last =
+            unknown.map(|(entry, arrival)| ((self.date_of(entry), *arrival), &entry.name)).max();
+        let undone = |(file, (arrival, status)): (&InputFile, (&Option<Arrival>, &FileStatus))| {
+            let ((date, came), name) =
+                last.filter(|_| !self.is_forced && *status != FileStatus::Skipped)?;
+            let is_before = match file.as_of.zip(date) {
+                Some((own, date)) => own < date,
+                None => arrival.is_some_and(|own| own < came) && *status != FileStatus::New,
+            };
+            is_before.then(|| name.clone())
+        };
+        self.files.iter().zip(needs.arrival.iter().zip(&needs.status)).map(undone).collect()
     }
 
     /// Notes the files that have other content than when they were appended. Fails if one has grown.

@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use super::hashes::Hash;
 use super::list::{Entry, Run};
 use super::{InputFile, Inputs};
 
@@ -46,6 +47,14 @@ impl<'a> Past<'a> {
         Self { latest, by_content }
     }
 
+    /// The files whose names now stand for other contents.
+    pub fn overwritten(&self, inputs: &Inputs) -> impl Iterator<Item = &'a Entry> {
+        let present: HashMap<&str, &Hash> =
+            inputs.files.iter().map(|file| (&*file.name, &file.hash)).collect();
+        let all = self.by_content.values().flatten().map(|(entry, _)| *entry);
+        all.filter(move |entry| present.get(&*entry.name).is_some_and(|now| **now != entry.hash))
+    }
+
     /// `accumulates` says that the table would get the rows of a resent file twice.
     pub fn standings(&self, inputs: &Inputs, accumulates: bool) -> Standings<'a> {
         let present: HashMap<&str, &InputFile> =
@@ -64,10 +73,15 @@ impl<'a> Past<'a> {
             // it is for the same date.
             let rules = &inputs.sources[file.source];
             let is_any_twin = accumulates || rules.is_plain();
-            let counts =
-                |as_of: Option<i64>| is_any_twin || (as_of.is_some() && as_of == file.as_of);
+            let counts = |as_of: Option<i64>| {
+                is_any_twin || (as_of.is_some() && as_of == file.as_of && !rules.reads_names())
+            };
             let is_twin = |(twin, _): &&(&Entry, _)| {
-                twin.source == file.source && counts(inputs.date_of(twin))
+                let is_own =
+                    is_any_twin || present.contains_key(&*twin.name) || !inputs.is_of_others(twin);
+                let is_repacked = without_packing(&twin.name) == without_packing(&file.name);
+                twin.source == file.source
+                    && (is_repacked || (counts(inputs.date_of(twin)) && is_own))
             };
             let is_first = seen.insert((
                 file.source,
@@ -97,4 +111,8 @@ impl<'a> Past<'a> {
         gone.sort_by_key(|(_, arrival)| *arrival);
         Standings { of_files, gone }
     }
+}
+
+pub(super) fn without_packing(name: &str) -> &str {
+    name.strip_suffix(".gz").or(name.strip_suffix(".zst")).unwrap_or(name)
 }

@@ -92,7 +92,7 @@ impl Pipeline {
         }
         let Project { pool, settings, diagnostics, .. } = &loader.project;
         let inputs = (diagnostics.errors() == 0)
-            .then(|| pool.install(|| Inputs::find(&mut syntax, settings.reload, set_aside)));
+            .then(|| pool.install(|| Inputs::find(path, &mut syntax, settings, set_aside)));
         let inputs = inputs.and_then(|found| loader.attempt(found)).flatten();
         let (mut plan, sources) = loader.bind(&mut syntax, &mut declared)?;
         if let (Some(inputs), Some(failure), Project { pool, settings, .. }) =

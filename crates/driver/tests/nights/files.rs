@@ -1,4 +1,4 @@
-//! Files that change behind a run's back, and tables that only a database could have.
+//! Nights that a model of deliveries does not cover: changed files, constraints, older tables.
 
 use std::fs::{self, File};
 use std::path::Path;
@@ -67,11 +67,12 @@ fn details_leave_before_their_parent_and_those_that_stay_keep_their_own_columns(
     let folder = tempfile::tempdir().unwrap();
     let database = rusqlite::Connection::open(folder.path().join("db.sqlite")).unwrap();
     let tables = "CREATE TABLE p (k TEXT PRIMARY KEY);
-        CREATE TABLE c (id INTEGER PRIMARY KEY AUTOINCREMENT, k TEXT REFERENCES p, n TEXT, picked INT)";
+        CREATE TABLE c (id INTEGER PRIMARY KEY AUTOINCREMENT, k TEXT REFERENCES p, n TEXT NOT NULL, picked INT)";
     database.execute_batch(tables).unwrap();
     let run = |feed: &str| {
         fs::write(folder.path().join("in.csv"), format!("op,k,n\n{feed}")).unwrap();
-        let pipeline = r#"<pipeline><source from="in.csv"/><split field="n" by=";"/><explode field="n" to-detail="c"/>
+        let pipeline = r#"<pipeline><rejects to="rejects.csv"/><source from="in.csv"/><split field="n" by=";"/><explode field="n" to-detail="c"/>
+            <set detail="c" field="n" value="nullif(n, '-')"/>
             <load to="db.sqlite#p" mode="auto-correct" operation="op"/>
             <load detail="c" with="k" replace-by="k" to="db.sqlite#c" mode="append"/></pipeline>"#;
         open(folder.path(), pipeline).run().unwrap();
@@ -81,4 +82,24 @@ fn details_leave_before_their_parent_and_those_that_stay_keep_their_own_columns(
     run("I,a,x;y\nI,b,z");
     database.execute_batch("UPDATE c SET picked = 7").unwrap();
     assert_eq!(run("U,a,x;y\nD,b,\nI,c,w"), ["1 a x 7", "2 a y 7", "4 c w"]);
+    // A parent keeps its rows if one of the new ones cannot be stored.
+    assert_eq!(run("U,a,-;v"), ["1 a x 7", "2 a y 7", "4 c w"]);
+}
+
+#[test]
+fn dates_before_those_of_a_history_overwrite_no_version() {
+    let folder = tempfile::tempdir().unwrap();
+    for (price, dating) in [(1, ""), (2, r#"valid-from="day""#), (3, r#"valid-from="day""#)] {
+        fs::write(
+            folder.path().join("in.csv"),
+            format!("sku,price,day\nA,{price},2001-01-0{price}\n"),
+        )
+        .unwrap();
+        let pipeline = format!(
+            r#"<pipeline><source from="in.csv"/><load to="t.parquet" mode="history" key="sku" {dating}/></pipeline>"#
+        );
+        open(folder.path(), &pipeline).run().unwrap();
+    }
+    let prices = read("t.parquet", folder.path()).into_iter().map(|row| row["price"].clone());
+    assert_eq!(Vec::from_iter(prices), ["1", "2", "3"]);
 }

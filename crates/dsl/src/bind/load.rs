@@ -8,7 +8,7 @@ use siftload_loader::{InputColumn, LoadOptions, Shape};
 use siftload_transform::Operation;
 
 use super::Binder;
-use crate::plan::{Load, Parent, Projection, Step};
+use crate::plan::{Absences, Load, Parent, Projection, Step};
 use crate::syntax;
 
 impl Binder<'_> {
@@ -78,7 +78,11 @@ impl Binder<'_> {
         self.check_names(load, &columns, stored);
         let absences = columns
             .iter()
-            .map(|(_, column)| self.scope.slots[column.slot].absences.clone())
+            .map(|(_, column)| &self.scope.slots[column.slot])
+            .map(|slot| Absences {
+                flags: slot.absences.clone(),
+                has_sure_input: slot.has_sure_input,
+            })
             .collect();
         let fields = self.project(columns);
         let shape = Shape { schema: fields.schema.clone(), columns: inputs };
@@ -98,7 +102,7 @@ impl Binder<'_> {
     }
 
     /// The flags of the rows at some depth that say nothing of a detail table below them.
-    fn detail_absences(&self, table: usize, depth: usize) -> Vec<ColumnRef> {
+    pub(super) fn detail_absences(&self, table: usize, depth: usize) -> Vec<ColumnRef> {
         let details = self
             .scope
             .lineage(table)
@@ -160,7 +164,11 @@ impl Binder<'_> {
                     step.placeholders.push((source.place, marker.clone()));
                 }
             }
+            let is_input = |&own: &usize| {
+                !slot.absences.is_empty() && slot.computed_from.contains(&columns[own].1.slot)
+            };
             inputs.push(InputColumn {
+                computed_from: (0..stored).filter(is_input).collect(),
                 hidden: inputs.len() >= stored,
                 follows,
                 may_be_absent: !slot.absences.is_empty(),

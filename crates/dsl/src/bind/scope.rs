@@ -1,5 +1,7 @@
 //! The fields that a step can see.
 
+use std::collections::BTreeSet;
+
 use arrow::datatypes::DataType;
 use siftload_core::value::Marks;
 use siftload_core::{ColumnRef, Quoted, Table, names};
@@ -18,6 +20,10 @@ pub(super) struct Slot {
     pub marks: Option<Marks>,
     /// The flags that say where it is absent, or a field is that it is computed from.
     pub absences: Vec<ColumnRef>,
+    /// The slots that it is computed from, at any remove.
+    pub computed_from: BTreeSet<usize>,
+    /// It is also computed from a field that is never absent.
+    pub has_sure_input: bool,
     /// It only says where its row is from.
     pub is_provenance: bool,
     /// If a match wrote it, the fields that were matched.
@@ -99,6 +105,8 @@ impl Scope {
             ids_of,
             marks: None,
             absences,
+            computed_from: BTreeSet::new(),
+            has_sure_input: false,
             is_provenance: false,
             follows,
         });

@@ -1,5 +1,7 @@
 //! Binds the steps that work on columns.
 
+use std::collections::BTreeSet;
+
 use arrow::datatypes::DataType;
 use siftload_core::value::FieldType;
 use siftload_core::{ColumnRef, Quoted, Table, names};
@@ -57,20 +59,42 @@ impl Binder<'_> {
         inputs: Vec<ColumnRef>,
         outputs: Vec<usize>,
     ) -> &mut plan::Transform {
-        let slots = &mut self.scope.slots;
         let depth = self.scope.tables[table].table.depth;
-        let mut absences: Vec<ColumnRef> = inputs
-            .iter()
-            .flat_map(|input| slots[input.slot].absences.clone())
-            .filter(|own| own.depth <= depth)
-            .collect();
+        let flags = |input: &ColumnRef| {
+            // A list of a detail's values is absent where the detail is.
+            let has_it = |own: &TableScope| {
+                own.table.shape == input.slot
+                    || own.fields.iter().any(|(_, slot)| *slot == input.slot)
+            };
+            let detail = self
+                .scope
+                .tables
+                .iter()
+                .position(has_it)
+                .filter(|_| self.scope.slots[input.slot].depth > depth);
+            let own = self.scope.slots[input.slot].absences.iter().filter(|own| own.depth <= depth);
+            let of_detail = detail.map(|detail| self.detail_absences(detail, depth));
+            Vec::from_iter(own.copied().chain(of_detail.into_iter().flatten()))
+        };
+        let of_inputs: Vec<Vec<ColumnRef>> = inputs.iter().map(flags).collect();
+        let slots = &mut self.scope.slots;
+        let has_sure_input = of_inputs.iter().any(Vec::is_empty)
+            || inputs.iter().any(|own| slots[own.slot].has_sure_input);
+        let earlier = inputs.iter().flat_map(|own| slots[own.slot].computed_from.iter().copied());
+        let computed_from: BTreeSet<usize> =
+            earlier.chain(inputs.iter().map(|own| own.slot)).collect();
+        let mut absences = of_inputs.concat();
         absences.sort_by_key(|own| own.slot);
         absences.dedup();
         if matches!(
             operation,
             Operation::Set(..) | Operation::Split(_) | Operation::Lookup(_) | Operation::Forge(_)
         ) {
-            outputs.iter().for_each(|&slot| slots[slot].absences = absences.clone());
+            for &slot in &outputs {
+                slots[slot].computed_from = computed_from.clone();
+                (slots[slot].absences, slots[slot].has_sure_input) =
+                    (absences.clone(), has_sure_input);
+            }
         }
         let step = plan::Transform {
             table: self.scope.tables[table].table,

@@ -67,7 +67,9 @@ impl Program {
             field.absence = options.absence_flags(Some(&field.output), false);
         }
         for table in self.tables.iter_mut().filter(|table| table.absence != 0) {
-            table.absence = options.absence_flags(None, false);
+            let flags = options.absence_flags(None, false);
+            table.absence =
+                if flags == siftload_core::absence::UNDECIDED { table.absence } else { flags };
         }
     }
 }

@@ -80,8 +80,8 @@ impl<'a> View<'a> {
         above.last().unwrap_or(from)
     }
 
-    /// Whether a path ends at a name that is not there. A null or an empty array on its way does
-    /// say that there is no value.
+    /// Whether a path ends at a name that is not there. A null, an empty array or an empty
+    /// element on its way does say that there is no value.
     pub fn lacks(&self, from: u32, path: &Path) -> bool {
         let from = self.start(from, path);
         let found = |steps: usize| {
@@ -96,6 +96,11 @@ impl<'a> View<'a> {
         };
         let says_none = |&id: &u32| match self.kind(id) {
             NodeKind::Array => self.children(id).next().is_none(),
+            NodeKind::Element
+                if taken > 0 && !matches!(path.steps[taken].select, Select::Attribute(_)) =>
+            {
+                !self.children(id).any(|child| self.kind(child) == NodeKind::Element)
+            }
             kind => kind == NodeKind::Null,
         };
         let is_name = |step: &Step| {

@@ -39,6 +39,8 @@ pub(crate) struct Record {
 pub(crate) struct Redo {
     options: LoadOptions,
     hidden: Vec<bool>,
+    #[serde(default)]
+    computed_from: Vec<Vec<usize>>,
     now: i64,
     /// The changes that were refused, and so may be again.
     refused: usize,
@@ -61,6 +63,12 @@ impl Redo {
         Ok(Self {
             options: design.options.clone(),
             hidden: design.shape.columns.iter().map(|column| column.hidden).collect(),
+            computed_from: design
+                .shape
+                .columns
+                .iter()
+                .map(|column| column.computed_from.clone())
+                .collect(),
             now: design.now,
             refused,
             deliveries: Some(design.schedule.deliveries.clone()),
@@ -213,7 +221,10 @@ impl Recovery<'_> {
             Session::on(vec![open], self.options.clone(), loads.first().map_or(0, |load| load.now));
         let altered = || LoadError::Data("its table has changed in the meantime".into());
         let mut restored = Vec::new();
-        for Redo { mut options, hidden, refused, deliveries, in_doubt, stamp, .. } in loads {
+        for Redo {
+            mut options, hidden, computed_from, refused, deliveries, in_doubt, stamp, ..
+        } in loads
+        {
             if let Address::Table(own, _) = &mut options.to {
                 *own = database.clone();
             }
@@ -223,6 +234,11 @@ impl Recovery<'_> {
                 .iter_mut()
                 .zip(hidden)
                 .for_each(|(column, hidden)| column.hidden = hidden);
+            shape
+                .columns
+                .iter_mut()
+                .zip(computed_from)
+                .for_each(|(column, from)| column.computed_from = from);
             let whole =
                 || vec![Delivery { doubt: in_doubt.then(String::new), ..Delivery::default() }];
             let mut load =

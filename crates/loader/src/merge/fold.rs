@@ -2,6 +2,7 @@
 //! the numbers of cells are moved, never values.
 
 use std::borrow::Cow;
+use std::collections::VecDeque;
 
 use foldhash::HashMap;
 
@@ -14,13 +15,13 @@ use super::part::Part;
 use super::survey::Survey;
 use super::tombstones::Tombstone;
 use super::versions::Versions;
+use crate::Delivery;
 use crate::design::Design;
 use crate::error::Result;
 use crate::follow::fate;
 use crate::layout::{op, treatment};
 use crate::prepare::{NOT_NULL, NULL_KEY};
 use crate::report::Counts;
-use crate::{Delivery, Mode, absent};
 
 /// A row of the table. The first are the stored ones.
 #[derive(Clone, Copy)]
@@ -110,8 +111,8 @@ pub(super) struct Fold<'a> {
     pub next: usize,
     pub key: Index,
     input_key: Index,
-    replace_by: Index,
-    parent_key: Index,
+    pub replace_by: Index,
+    pub parent_key: Index,
     pub scopes: Scopes,
     /// The number of each change's old key.
     old_keys: Vec<u32>,
@@ -122,6 +123,8 @@ pub(super) struct Fold<'a> {
     pub tombstones: Vec<Option<Tombstone>>,
     /// In a history, the last change that replaced a parent's rows, and those rows.
     pub unlisted: (u32, Vec<usize>),
+    /// Elsewhere, the rows that the parent in hand has removed.
+    pub replaced: VecDeque<usize>,
     /// In the copy that a replay makes, the change and the moment that last removed each key.
     pub endings: HashMap<u32, (u32, Option<i64>)>,
     /// The columns and cells of the update in hand.
@@ -129,13 +132,13 @@ pub(super) struct Fold<'a> {
     is_replaying: bool,
 }
 
-type Verdict<T = ()> = Result<T, Refused>;
+pub(super) type Verdict<T = ()> = Result<T, Refused>;
 
 fn refuse<T>(columns: &[usize], reason: impl Into<Cow<'static, str>>) -> Verdict<T> {
     Err(Refused { columns: columns.into(), reason: reason.into(), is_fatal: false })
 }
 
-fn stop(columns: &[usize], reason: impl Into<Cow<'static, str>>) -> Verdict {
+pub(super) fn stop(columns: &[usize], reason: impl Into<Cow<'static, str>>) -> Verdict {
     refuse(columns, reason).map_err(|refused| Refused { is_fatal: true, ..refused })
 }
 
@@ -185,6 +188,7 @@ impl<'a> Fold<'a> {
             versions: spans.map(|spans| Versions { spans, last: vec![NONE; key_count] }),
             tombstones: Vec::new(),
             unlisted: Default::default(),
+            replaced: VecDeque::new(),
             endings: HashMap::default(),
             writes: Vec::new(),
             is_replaying: false,
@@ -312,34 +316,6 @@ impl<'a> Fold<'a> {
                     }
                 };
             }
-        }
-        Ok(())
-    }
-
-    /// Applies a change that is for all rows of one parent.
-    fn apply_parent(&mut self, change: usize, asked: u8) -> Verdict {
-        self.close_unlisted(change);
-        let index = if matches!(asked, op::CLEAR | op::OMIT) {
-            &mut self.replace_by
-        } else {
-            &mut self.parent_key
-        };
-        let rows = index.rows(index.key_of_cell(self.part.cell_of(change)));
-        match asked {
-            op::SPARE_ALL => {
-                rows.into_iter().for_each(|row| self.rows[row].spared_in = self.delivery as u32)
-            }
-            op::OMIT if rows.iter().all(|&row| self.rows[row].is_ahead()) => {}
-            // Without a key, a replay cannot tell whether those rows came later.
-            op::OMIT if self.design.schedule.is_loaded(self.part.file(change)) => {}
-            op::OMIT => return stop(&self.design.replace_by, absent::UNDECIDED_ROWS),
-            op::CLEAR if self.design.options.mode == Mode::History => {
-                rows.iter().for_each(|&row| self.rows[row].spared_in = NONE);
-                self.unlisted = (change as u32, rows)
-            }
-            _ => rows
-                .into_iter()
-                .for_each(|row| self.remove(row, change as u32, self.moment_of(change))),
         }
         Ok(())
     }
@@ -490,8 +466,11 @@ impl<'a> Fold<'a> {
         if !design.input_key.is_empty() {
             self.check_key(self.key.key_of_cell(cell))?;
         }
-        let cell_in =
-            |column| if part.treatment(column, change) == treatment::ABSENT { NONE } else { cell };
+        let former = self.former_cells(change);
+        let cell_in = |column| match part.treatment(column, change) {
+            treatment::ABSENT => former.get(column).copied().unwrap_or(NONE),
+            _ => cell,
+        };
         (0..design.inputs.len()).try_for_each(|column| self.check_null(column, cell_in(column)))?;
         self.add(change, cell_in);
         Ok(())
@@ -550,21 +529,11 @@ impl<'a> Fold<'a> {
                 _ => {}
             }
         }
+        self.check_computed(row, change)?;
         let is_changed = self.check_version(row)?;
         self.name(row, change);
         self.write(row, change, is_changed, moves.then_some(new_key));
         Ok(())
-    }
-
-    /// What a record omits may mean null or no change. That must not be guessed where they differ.
-    fn check_omitted(&self, row: usize, column: usize, cell: u32) -> Verdict {
-        let old = self.cells_of(row)[column];
-        let is_ahead = self.rows[row].is_rewound && old == row as u32;
-        if !is_ahead && self.part.differs(column, old, cell) {
-            stop(&[column], absent::UNDECIDED)
-        } else {
-            Ok(())
-        }
     }
 
     /// Whether the [writes](Self::writes) change any of a row's tracked columns, or of its others.

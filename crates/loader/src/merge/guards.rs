@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::survey::Survey;
+use super::survey::{Scope, Survey};
 use crate::design::Design;
 use crate::error::{LoadError, Result};
 
@@ -56,9 +56,9 @@ impl Tallies {
             if last_scope.replace(scope) != Some(scope) {
                 rows = 0;
             }
-            let name = &survey.scopes[scope as usize].name;
+            let own @ Scope { name, .. } = &survey.scopes[scope as usize];
             if first.as_ref().is_none_or(|(earliest, _)| (step, name) < *earliest)
-                && let Some(error) = judge(design, step, tally, (rows as u64, name))
+                && let Some(error) = judge(design, step, tally, (rows as u64, own))
             {
                 first = Some(((step, name), error));
             }
@@ -72,13 +72,27 @@ fn judge(
     design: &Design,
     step: Step,
     tally: &Tally,
-    (rows, scope): (u64, &str),
+    (rows, scope): (u64, &Scope),
 ) -> Option<LoadError> {
-    let (options, deliveries) = (&design.options, &design.schedule.deliveries);
-    let delivery = if let Step::Delivery(number) = step { Some(&deliveries[number]) } else { None };
-    let only_file = delivery.filter(|own| deliveries.len() > 1 || own.files.len() == 1);
-    let file = only_file.and_then(|own| own.name()).filter(|name| !name.is_empty());
-    let input = file.unwrap_or("the input");
+    let (options, schedule) = (&design.options, &design.schedule);
+    let delivery =
+        if let Step::Delivery(number) = step { Some(&schedule.deliveries[number]) } else { None };
+    let of_step = if let Step::Delivery(number) = step { schedule.files_of(number) } else { 0..0 };
+    let from = scope.files.partition_point(|file| *file < of_step.start);
+    let mut files = Vec::from_iter(
+        scope.files[from..].iter().copied().take_while(|file| of_step.contains(file)),
+    );
+    files.extend(if files.is_empty() { of_step } else { 0..0 });
+    let file = files
+        .first()
+        .map(|&file| schedule.file(file).name.as_str())
+        .filter(|name| !name.is_empty());
+    let input = match (file, files.len()) {
+        (None, _) => "the input".into(),
+        (Some(name), 1) => name.into(),
+        (Some(name), count) => format!("{name} and {} more", count - 1),
+    };
+    let scope = &scope.name;
     let Tally { updated, missing, stale, newer, .. } = *tally;
     let max_deleted = options.delete_missing.as_ref().map(|own| own.max);
     let (code, reason) = if stale > 0

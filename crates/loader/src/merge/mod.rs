@@ -4,6 +4,7 @@
 //! memory, whole or in parts that have no bearing on each other. What comes out are exact edits, so
 //! a table needs to know none of the rules.
 
+mod absences;
 mod events;
 mod fold;
 mod guards;
@@ -11,6 +12,7 @@ mod index;
 mod keys;
 mod missing;
 mod outcome;
+mod parents;
 mod part;
 mod partition;
 mod replay;
@@ -75,6 +77,8 @@ pub(crate) struct Merge {
     pub inserts: Merged,
     pub refusals: Merged,
     pub fates: Fates,
+    /// By the table's dates, a file that is read again, and a later one that has gone.
+    pub undoing: Option<(usize, String)>,
 }
 
 /// The outcomes of the parts so far.
@@ -186,6 +190,7 @@ pub(crate) fn merge(
         inserts: Merged::new(place, inserts),
         refusals: Merged::new(0, refusals),
         fates,
+        undoing: survey.undoing,
     })
 }
 

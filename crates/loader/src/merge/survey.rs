@@ -8,7 +8,6 @@ use siftload_core::Quoted;
 use siftload_core::spool::{Spool, numbers};
 
 use super::keys::{Keys, NONE};
-use crate::dates::late_note;
 use crate::design::Design;
 use crate::error::Result;
 use crate::follow::Fates;
@@ -32,6 +31,8 @@ pub(super) struct Survey {
     pub is_replayed: Vec<bool>,
     /// The first moment at which a dated version may begin.
     pub earliest: i64,
+    /// A file, and a later one that has gone.
+    pub undoing: Option<(usize, String)>,
 }
 
 #[derive(Default)]
@@ -39,7 +40,7 @@ pub(super) struct Scope {
     /// As a message goes on after "its rows".
     pub name: String,
     /// The files that have rows in it.
-    files: Vec<usize>,
+    pub files: Vec<usize>,
     /// Those that delete what they lack in it.
     pub snapshots: Vec<Snapshot>,
 }
@@ -63,6 +64,7 @@ impl Survey {
             newest: None,
             is_replayed: (0..schedule.file_count()).map(|file| schedule.is_loaded(file)).collect(),
             earliest: dates.min().unwrap_or(i64::MAX),
+            undoing: None,
         };
         let is_needed = design.options.delete_missing.is_some()
             || schedule.is_dated()
@@ -182,15 +184,22 @@ impl Survey {
     ) -> Result<()> {
         let (schedule, options, layout) = (&design.schedule, &design.options, design.changes());
         let (mut late, mut named) = (HashSet::default(), HashSet::default());
+        let mut lost_parts = HashSet::default();
         for (number, scope) in (0..).zip(&mut self.scopes) {
             let verdict =
                 memo.dates.admit(&scope.name, scope.files.iter().copied(), schedule, options)?;
             verdict.repeated.iter().for_each(|&file| self.is_replayed[file] = true);
-            for &(file, date) in &verdict.late {
+            for (file, note) in verdict.late {
                 late.insert((file, number));
-                if named.insert(file) {
-                    report.notes.extend(late_note((file, date), &scope.name, schedule, options));
-                }
+                report.notes.extend(note.filter(|_| named.insert(file)));
+            }
+            self.undoing = self.undoing.take().or(verdict.undoing);
+            if let Some((delivery, part)) = verdict.lost_part {
+                let (to, scope_name) = (design.to(), &scope.name);
+                report.notes.extend(lost_parts.insert(part.clone()).then(|| {
+                    format!("{to}: delete-missing deleted nothing{scope_name}, since the part {part} has gone")
+                }));
+                scope.snapshots.retain(|own| own.delivery != delivery);
             }
             let applied = scope.files.iter().filter(|&&file| !late.contains(&(file, number)));
             let applied: HashSet<usize> = applied.map(|&file| schedule.number_of(file)).collect();

@@ -1,7 +1,6 @@
 //! When the versions of a history begin and end: by the clock, or under `valid-from` by the data.
 
 use super::fold::{Fold, Row};
-use super::keys::NONE;
 
 #[derive(Clone, Copy)]
 pub(super) struct Span {
@@ -40,12 +39,12 @@ impl Fold<'_> {
         if !self.is_dated() {
             return self.design.now.max(floor);
         }
+        self.date_from(change, floor).unwrap_or(floor)
+    }
+
+    fn date_from(&self, change: usize, floor: i64) -> Option<i64> {
         let as_of = self.design.schedule.delivery_of(self.part.file(change)).as_of;
-        [self.part.moment(change), as_of]
-            .into_iter()
-            .flatten()
-            .find(|&own| own >= floor)
-            .unwrap_or(floor)
+        [self.part.moment(change), as_of].into_iter().flatten().find(|&own| own >= floor)
     }
 
     /// Where the date is not stored, and so orders no rows, whether a change is dated before the
@@ -70,8 +69,9 @@ impl Fold<'_> {
         let Some(Versions { spans, last }) = &mut self.versions else { return };
         let Span { began, ended } = &mut spans[row];
         // By the clock each version gets a moment of its own, even in one run or after a clock went back.
-        *ended =
-            Some(if is_dated { moment.unwrap_or(now).max(*began) } else { now.max(*began + 1) });
+        let dated = moment.filter(|own| is_dated && own >= began);
+        let is_backdated = is_dated && moment.is_some();
+        *ended = Some(dated.unwrap_or(if is_backdated { *began + 1 } else { now.max(*began + 1) }));
         if let Some(last) = last.get_mut(key as usize) {
             *last = row as u32;
         }
@@ -104,7 +104,8 @@ impl Fold<'_> {
     pub fn next_version(&mut self, old: usize, change: usize, moves_to: Option<u32>) -> usize {
         let Some(versions) = &self.versions else { return old };
         let began = versions.spans[old].began;
-        let moment = self.beginning(change, began);
+        // A version that began by the clock, after all dates of the data, is not overwritten.
+        let moment = self.date_from(change, began).unwrap_or(began + 1);
         if self.is_dated() && moment == began && moves_to.is_none() {
             return old;
         }
@@ -121,18 +122,5 @@ impl Fold<'_> {
         });
         self.rows[old].is_succeeded = true;
         self.rows.len() - 1
-    }
-
-    /// Closes the rows that their parent has not brought again. Elsewhere than in a history, a
-    /// parent removes them all at once.
-    pub fn close_unlisted(&mut self, end: usize) {
-        let (clear, rows) = std::mem::take(&mut self.unlisted);
-        for row in rows {
-            let own = self.rows[row];
-            let is_listed = own.named_by != NONE && own.named_by > clear;
-            if own.is_live && !is_listed && own.spared_in != self.delivery as u32 {
-                self.remove(row, clear, self.moment_of(end - 1));
-            }
-        }
     }
 }

@@ -186,14 +186,16 @@ impl Compiler<'_> {
                 let after = after.as_ref().map(|test| self.test(test));
                 (self.loops, self.depth) = (self.loops - 1, outer_depth);
                 self.join(filled, vec![filled.clone(), own]);
-                // XML has no way to write an empty list, so there no element means no rows.
-                let is_member =
-                    each.is_some() && self.medium == Medium::Tree(Syntax::Json) && self.loops == 0;
+                let is_member = each.is_some() && self.loops == 0;
+                // XML has no way to write an empty list.
+                let flags = if self.medium == Medium::Tree(Syntax::Json) {
+                    absence::UNDECIDED
+                } else {
+                    absence::UNLISTED
+                };
                 let mut tables = if is_member { started_tables(&ops) } else { Vec::new() };
                 tables.retain(|&table| table > 0 && self.program.tables[table].parent == 0);
-                tables
-                    .iter()
-                    .for_each(|&table| self.program.tables[table].absence = absence::UNDECIDED);
+                tables.iter().for_each(|&table| self.program.tables[table].absence = flags);
                 Op::Repeat { each, pass: Pass { before, ops, after }, tables }
             }
             Step::Goto(by, site) => {

@@ -1,0 +1,40 @@
+//! What only the stored row can tell of an update that has absent values.
+
+use super::fold::{Fold, Verdict, stop};
+use crate::absent;
+use crate::layout::treatment;
+
+impl Fold<'_> {
+    /// What a record omits may mean null or no change. That must not be guessed where they differ.
+    pub fn check_omitted(&self, row: usize, column: usize, cell: u32) -> Verdict {
+        let old = self.cells_of(row)[column];
+        let is_ahead = self.rows[row].is_rewound && old == row as u32;
+        if !is_ahead && self.part.differs(column, old, cell) {
+            stop(&[column], absent::UNDECIDED)
+        } else {
+            Ok(())
+        }
+    }
+
+    /// A step has taken an absent value for null. If the table has one, the stored result stays,
+    /// which is right only while all else that it is computed from stays too.
+    #[inline]
+    pub fn check_computed(&mut self, row: usize, change: usize) -> Verdict {
+        let (design, part, cell) = (self.design, self.part, self.part.cell_of(change));
+        for (column, from) in &design.computed {
+            let stored = |column: usize| self.cells_of(row)[column];
+            let is_kept = |&&own: &&usize| {
+                part.treatment(own, change) == treatment::ABSENT && !part.is_null(own, stored(own))
+            };
+            let Some(&kept) = from.iter().find(is_kept) else { continue };
+            let is_changed = |&own: &usize| {
+                self.writes.contains(&(own, cell)) && part.differs(own, stored(own), cell)
+            };
+            if from.iter().any(is_changed) && !self.rows[row].is_rewound {
+                return stop(&[*column], absent::uncomputable(&design.column(kept).name));
+            }
+            self.writes.retain(|(own, _)| own != column);
+        }
+        Ok(())
+    }
+}
