@@ -115,11 +115,15 @@ fn field_absences(
     own: &plan::Absences,
 ) -> Result<Option<UInt8Array>> {
     let any = absences(level, batch, &own.flags, u8::bitor)?;
-    let flags = if own.has_sure_input { &[][..] } else { &own.flags };
-    let (Some(any), Some(all)) = (&any, absences(level, batch, flags, u8::min)?) else {
+    if own.has_sure_input {
+        return Ok(any.map(|any| any.unary(|any| any & !absence::FILLED)));
+    }
+    let (Some(any), Some(all)) = (&any, absences(level, batch, &own.flags, u8::min)?) else {
         return Ok(any);
     };
-    Ok(Some(binary(any, &all, |any, all| if all == 0 { any } else { any | absence::FILLED })?))
+    Ok(Some(binary(any, &all, |any, all| {
+        if all == 0 { any & !absence::FILLED } else { any | absence::FILLED }
+    })?))
 }
 
 /// What some records say of a detail table.

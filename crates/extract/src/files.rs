@@ -273,7 +273,7 @@ mod tests {
     #[test]
     fn numbers_in_names_are_ordered_by_value() {
         let names = [
-            "2.csv", "10.csv", "a-1.csv", "a.csv", "a0.csv", "a9_2", "a9_10", "a010", "a11", "a_1",
+            "2.csv", "10.csv", "a.csv", "a-1.csv", "a0.csv", "a9_2", "a9_10", "a010", "a11", "a_1",
             "b",
         ];
         assert!(names.map(|name| natural_key(name.as_ref())).is_sorted_by(|a, b| a < b));

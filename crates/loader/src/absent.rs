@@ -20,7 +20,7 @@ pub(crate) const UNDECIDED_ROWS: &str = r#"the record does not mention its rows,
 
 pub(crate) fn uncomputable(absent: &str) -> String {
     format!(
-        r#"it is computed from a field that changes and from {}, which the table has and the record does not; send both, compute it when you read the table, or set absent="null""#,
+        r#"it is computed from a field that may have changed and from {}, which the table has and the record does not; send both, compute it when you read the table, or set absent="null""#,
         Quoted(absent)
     )
 }
@@ -34,15 +34,18 @@ pub(crate) enum Mention {
     Rows,
 }
 
-/// Gives the absent cells of a column their treatments.
-pub(crate) fn treat(cells: &mut [u8], values: &ArrayRef, flags: &UInt8Array) {
+/// Gives the absent cells of a column their treatments. If it is computed, a null that also comes of
+/// values which are there is ignored, and so the fold can tell it from one that is absent.
+pub(crate) fn treat(cells: &mut [u8], values: &ArrayRef, flags: &UInt8Array, is_computed: bool) {
     // A detail table that is absent has no rows, and is not null.
     let is_detail =
         matches!(values.data_type(), DataType::List(item) if item.data_type().is_nested());
     let nulls = values.logical_nulls();
     for (row, &flags) in flags.values().iter().enumerate().filter(|(_, flags)| **flags != 0) {
         let is_blank = is_detail || nulls.as_ref().is_some_and(|nulls| nulls.is_null(row));
+        let is_mixed = is_computed && flags & absence::FILLED == 0;
         cells[row] = match (flags & absence::KEEP != 0, is_blank) {
+            (true, true) if is_mixed => treatment::IGNORE,
             (true, true) => treatment::ABSENT,
             _ if cells[row] == treatment::IGNORE => continue,
             (false, _) if flags & (absence::UNDECIDED | absence::UNLISTED) == absence::UNLISTED => {
@@ -51,6 +54,7 @@ pub(crate) fn treat(cells: &mut [u8], values: &ArrayRef, flags: &UInt8Array) {
             // An expression has made something of the absence.
             (_, false) if flags & absence::FILLED == 0 => continue,
             (true, false) => treatment::IGNORE,
+            (false, true) if is_mixed => treatment::PARTLY_OMITTED,
             (false, true) => treatment::OMITTED,
             (false, false) => treatment::DEFAULTED,
         };
@@ -113,8 +117,9 @@ impl Mentions {
         };
         let of_cell = |cell, is_mentioned, is_snapshot| match (cell, is_mentioned, is_snapshot) {
             (treatment::OMITTED, false, _) => treatment::ABSENT,
-            (treatment::DEFAULTED, false, _) => treatment::IGNORE,
-            (treatment::OMITTED, _, true) | (treatment::DEFAULTED, ..) => treatment::WRITE,
+            (treatment::DEFAULTED | treatment::PARTLY_OMITTED, false, _) => treatment::IGNORE,
+            (treatment::DEFAULTED, ..) | (treatment::OMITTED.., _, true) => treatment::WRITE,
+            (treatment::PARTLY_OMITTED, ..) => treatment::OMITTED,
             _ => cell,
         };
         let mut columns = changes.columns().to_vec();

@@ -78,7 +78,7 @@ impl Dates {
                 status,
             })
         };
-        if schedule.deliveries.first().is_some_and(|own| own.is_forced) {
+        if schedule.is_forced() {
             self.0.remove(scope);
         }
         let arrivals: Vec<Arrival> = files.into_iter().filter_map(arrival).collect();

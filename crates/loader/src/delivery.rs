@@ -149,6 +149,10 @@ impl Schedule {
         (0..self.file_count()).filter(|&file| self.file(file).status != FileStatus::Skipped)
     }
 
+    pub fn is_forced(&self) -> bool {
+        self.deliveries.first().is_some_and(|own| own.is_forced)
+    }
+
     pub fn has_snapshot(&self) -> bool {
         self.deliveries.iter().any(|delivery| delivery.is_complete)
     }

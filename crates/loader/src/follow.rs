@@ -9,7 +9,7 @@ use siftload_core::names;
 use siftload_core::spool::{Spool, numbers};
 
 use crate::design::Design;
-use crate::error::Result;
+use crate::error::{LoadError, Result};
 use crate::layout::{NO_RECORD, batch_of, op};
 use crate::load::rewrite;
 use crate::{Address, Counts, Load, LoadOptions, Mode, Resolved, fit};
@@ -22,6 +22,8 @@ pub(crate) mod fate {
     pub const DELETED: u8 = 1;
     /// After all changes, its stored row leaves the table.
     pub const GONE: u8 = 2;
+    /// It was passed over for a stored row, of which this run knows no details.
+    pub const OUTDATED: u8 = 3;
 }
 
 /// What a load has to tell those that follow it.
@@ -29,6 +31,7 @@ pub(crate) mod fate {
 pub(crate) struct Fates {
     /// One bit for each record, set if its details are not to be loaded.
     withheld: Vec<u64>,
+    has_outdated: bool,
     /// The [reported](Design::reported) columns, and then the moment, the record, the number in
     /// the input and the [`fate`].
     pub events: Vec<Spool>,
@@ -46,6 +49,8 @@ impl Fates {
     /// Withholds the records of some events.
     pub fn note(&mut self, events: &RecordBatch) {
         numbers(events, events.num_columns() - 3).iter().for_each(|&record| self.withhold(record));
+        let fates = events.column(events.num_columns() - 1).as_primitive::<UInt8Type>();
+        self.has_outdated |= fates.values().contains(&fate::OUTDATED);
     }
 
     fn is_withheld(&self, record: u64) -> bool {
@@ -94,6 +99,13 @@ impl Load<'_> {
         let (Some((_, link)), Some(changes)) = (link, &mut self.gatherer.waiting) else {
             return Ok(());
         };
+        if fates.has_outdated && design.options.clears() {
+            let reason = format!(
+                "some records are older than their rows in {}, whose details would be lost; give this load replace-by, so that it keeps them",
+                parent.load.design.to()
+            );
+            return Err(LoadError::Guard { code: "late-snapshot", file: None, reason });
+        }
         let (layout, counts) = (design.changes(), &mut self.gatherer.report.counts);
         if !fates.withheld.is_empty() {
             rewrite(changes, |batch| {
@@ -112,7 +124,9 @@ impl Load<'_> {
         let options = &design.options;
         add_events(design, changes, fates, link, |fate| match fate {
             fate::DELETED if options.goes_with_parent() => Some(op::ORPHAN),
-            fate::PASSED_OVER if options.delete_missing.is_some() => Some(op::SPARE_ALL),
+            fate::PASSED_OVER | fate::OUTDATED if options.delete_missing.is_some() => {
+                Some(op::SPARE_ALL)
+            }
             _ => None,
         })?;
         let shares_database = matches!(

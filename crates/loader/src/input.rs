@@ -23,6 +23,8 @@ pub struct InputColumn {
     pub follows: Vec<usize>,
     /// It is computed from these, and is of no use where one is absent and has a stored value.
     pub computed_from: Vec<usize>,
+    /// It is also computed from a value that the load is not given.
+    pub has_unseen_input: bool,
     /// Some rows may have [no value](Rows::absences) for it.
     pub may_be_absent: bool,
     /// How numbers are written in it, if it is text.

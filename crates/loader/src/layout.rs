@@ -66,6 +66,8 @@ pub(crate) mod treatment {
     pub const OMITTED: u8 = 3;
     /// The same, but a default stands in for it.
     pub const DEFAULTED: u8 = 4;
+    /// The same for a null that is computed from other values too.
+    pub const PARTLY_OMITTED: u8 = 5;
 }
 
 /// A change's number has that of its file above this many bits.

@@ -326,7 +326,7 @@ impl Work<'_> {
             nulls(values).for_each(|row| cells[row] = treatment::IGNORE);
         }
         if let Some(Some(flags)) = self.rows.absences.get(input) {
-            absent::treat(&mut cells, values, flags);
+            absent::treat(&mut cells, values, flags, !own.computed_from.is_empty());
         }
         Ok(Some(cells))
     }

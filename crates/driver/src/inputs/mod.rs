@@ -134,10 +134,13 @@ impl Inputs {
         {
             let rules =
                 sources.push_mut(SourceRules { options: options.clone(), delivery: *delivery });
+            // Without its snapshot, changes that are not known to be loaded would pile up.
+            let is_tracked =
+                options.as_of.is_some() || (!rules.is_plain() && pipeline.skips_loaded());
             let paths = match siftload_extract::list(options) {
                 Err(ExtractError::Io { source, file })
                     if source.kind() == ErrorKind::NotFound
-                        && (delivery.has_only_changes || !rules.is_plain()) =>
+                        && (delivery.has_only_changes || is_tracked) =>
                 {
                     none_found.get_or_insert(ExtractError::Io { source, file });
                     Vec::new()

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Fields, Schema};
 use siftload_core::{ColumnRef, Quoted, names};
-use siftload_loader::{InputColumn, LoadOptions, Shape};
+use siftload_loader::{InputColumn, LoadOptions, Mode, Shape};
 use siftload_transform::Operation;
 
 use super::Binder;
@@ -112,6 +112,31 @@ impl Binder<'_> {
         all.filter(|own| own.depth <= depth).collect()
     }
 
+    /// Warns of sources whose deliveries would hardly do what their author wants.
+    pub(super) fn check_deliveries(&mut self, pipeline: &syntax::Pipeline) {
+        let any =
+            |test: fn(&LoadOptions) -> bool| self.loads.iter().any(|load| test(&load.options));
+        let sees_repeats = any(|own| own.mode == Mode::History || own.delete_missing.is_some())
+            && pipeline.skip_loaded.is_none();
+        let snapshots = pipeline.flow.sources.iter().filter(|own| !own.delivery.has_only_changes);
+        let has_dated_whole = snapshots.clone().any(|own| own.options.as_of.is_some())
+            && any(|own| {
+                own.clears() || own.delete_missing.as_ref().is_some_and(|own| own.scope.is_empty())
+            });
+        for source in pipeline.flow.sources.iter().filter(|own| own.options.as_of.is_none()) {
+            if sees_repeats && source.delivery.is_per_file && source.options.is_glob() {
+                self.diagnostics
+                    .warning(&source.span, "each run applies every file that is there, so an old one undoes the newer ones for a moment")
+                    .help(r#"set skip-loaded="true" on the <pipeline>, or as-of="…" here"#);
+            }
+            if has_dated_whole && !source.delivery.has_only_changes {
+                self.diagnostics
+                    .warning(&source.span, "its files are snapshots apart from the dated ones, so each takes away the other's rows")
+                    .help(r#"set as-of="…" or complete="false" here"#);
+            }
+        }
+    }
+
     /// Ties the load of each detail to that of its records.
     pub(super) fn bind_parents(&mut self, flow: &syntax::Flow) {
         for (number, (_, parent)) in flow.loads().into_iter().enumerate() {
@@ -167,8 +192,18 @@ impl Binder<'_> {
             let is_input = |&own: &usize| {
                 !slot.absences.is_empty() && slot.computed_from.contains(&columns[own].1.slot)
             };
+            let computed_from: Vec<usize> = (0..stored).filter(is_input).collect();
+            let is_seen = |leaf: &usize| {
+                let mut slots = computed_from.iter().map(|&own| columns[own].1.slot);
+                slots.any(|own| own == *leaf || self.scope.slots[own].computed_from.contains(leaf))
+            };
+            let mut leaves = slot
+                .computed_from
+                .iter()
+                .filter(|&&own| self.scope.slots[own].computed_from.is_empty());
             inputs.push(InputColumn {
-                computed_from: (0..stored).filter(is_input).collect(),
+                has_unseen_input: !leaves.all(is_seen),
+                computed_from,
                 hidden: inputs.len() >= stored,
                 follows,
                 may_be_absent: !slot.absences.is_empty(),

@@ -57,19 +57,7 @@ pub fn bind(
             "skip-loaded needs a <load> of records, whose table tells what has been loaded",
         );
     }
-    let keeps_history =
-        binder.loads.iter().any(|load| load.options.mode == siftload_loader::Mode::History);
-    for source in
-        pipeline.flow.sources.iter().filter(|_| keeps_history && pipeline.skip_loaded.is_none())
-    {
-        if source.delivery.is_per_file && source.options.as_of.is_none() && source.options.is_glob()
-        {
-            binder
-                .diagnostics
-                .warning(&source.span, "each run gives the history every file that is there, so one that stays opens its versions again")
-                .help(r#"set skip-loaded="true" on the <pipeline>, or as-of="…" here"#);
-        }
-    }
+    binder.check_deliveries(pipeline);
     Plan {
         stages: binder.stages,
         flow,

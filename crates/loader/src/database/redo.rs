@@ -40,7 +40,7 @@ pub(crate) struct Redo {
     options: LoadOptions,
     hidden: Vec<bool>,
     #[serde(default)]
-    computed_from: Vec<Vec<usize>>,
+    computed_from: Vec<(Vec<usize>, bool)>,
     now: i64,
     /// The changes that were refused, and so may be again.
     refused: usize,
@@ -67,7 +67,7 @@ impl Redo {
                 .shape
                 .columns
                 .iter()
-                .map(|column| column.computed_from.clone())
+                .map(|column| (column.computed_from.clone(), column.has_unseen_input))
                 .collect(),
             now: design.now,
             refused,
@@ -238,7 +238,7 @@ impl Recovery<'_> {
                 .columns
                 .iter_mut()
                 .zip(computed_from)
-                .for_each(|(column, from)| column.computed_from = from);
+                .for_each(|(column, from)| (column.computed_from, column.has_unseen_input) = from);
             let whole =
                 || vec![Delivery { doubt: in_doubt.then(String::new), ..Delivery::default() }];
             let mut load =

@@ -2,6 +2,7 @@
 
 use super::fold::{Fold, Verdict, stop};
 use crate::absent;
+use crate::design::Design;
 use crate::layout::treatment;
 
 impl Fold<'_> {
@@ -23,18 +24,39 @@ impl Fold<'_> {
         let (design, part, cell) = (self.design, self.part, self.part.cell_of(change));
         for (column, from) in &design.computed {
             let stored = |column: usize| self.cells_of(row)[column];
-            let is_kept = |&&own: &&usize| {
-                part.treatment(own, change) == treatment::ABSENT && !part.is_null(own, stored(own))
+            let is_kept = |&&own: &&usize| match part.treatment(own, change) {
+                treatment::ABSENT => !part.is_null(own, stored(own)),
+                // Only a default is ignored although nothing says so.
+                treatment::IGNORE => {
+                    !design.ignores_values()
+                        && !part.is_null(own, cell)
+                        && part.differs(own, stored(own), cell)
+                }
+                _ => false,
             };
             let Some(&kept) = from.iter().find(is_kept) else { continue };
             let is_changed = |&own: &usize| {
                 self.writes.contains(&(own, cell)) && part.differs(own, stored(own), cell)
             };
-            if from.iter().any(is_changed) && !self.rows[row].is_rewound {
+            let is_mixed = match part.treatment(*column, change) {
+                treatment::IGNORE => part.is_null(*column, cell),
+                other => other == treatment::WRITE,
+            };
+            let is_unknown = is_mixed
+                && design.shape.columns[design.inputs[*column]].has_unseen_input
+                && part.differs(*column, stored(*column), cell);
+            if (is_unknown || from.iter().any(is_changed)) && !self.rows[row].is_rewound {
                 return stop(&[*column], absent::uncomputable(&design.column(kept).name));
             }
             self.writes.retain(|(own, _)| own != column);
         }
         Ok(())
+    }
+}
+
+impl Design {
+    fn ignores_values(&self) -> bool {
+        self.options.ignore.value.is_some()
+            || self.options.columns.iter().any(|(_, own)| own.value.is_some())
     }
 }

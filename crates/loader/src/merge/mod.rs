@@ -20,6 +20,7 @@ mod survey;
 mod tombstones;
 mod versions;
 mod wanted;
+mod writes;
 
 use std::sync::Mutex;
 

@@ -79,9 +79,9 @@ impl Fold<'_> {
         }
         let is_older =
             |column: usize| self.part.compare(cells[column], row as u32) == Some(Ordering::Less);
-        if self.design.order_by.is_some_and(is_older)
-            || self.is_backdated(Some(row), NONE, own.change as usize)
-        {
+        let is_overtaken = self.design.order_by.is_some_and(is_older)
+            || self.is_backdated(Some(row), NONE, own.change as usize);
+        if is_overtaken && !self.design.schedule.is_forced() {
             return false;
         }
         // What the copy stored only because it inserted the row is not for one that exists.
@@ -102,8 +102,9 @@ impl Fold<'_> {
 
     fn adopt_deletion(&mut self, row: usize, past: &Self, key: u32) -> bool {
         let tombstone = past.tombstones.get(key as usize).copied().flatten();
-        if tombstone
-            .is_some_and(|own| self.part.compare(own.order, row as u32) == Some(Ordering::Less))
+        if !self.design.schedule.is_forced()
+            && tombstone
+                .is_some_and(|own| self.part.compare(own.order, row as u32) == Some(Ordering::Less))
         {
             return false;
         }
@@ -121,7 +122,9 @@ impl Fold<'_> {
         let is_snapshot = self.design.schedule.delivery_of(self.part.file(change)).is_complete;
         let is_buried =
             |column: usize| self.is_buried(key, cells[column], is_snapshot).unwrap_or(true);
-        if self.design.order_by.is_some_and(is_buried) || self.is_backdated(None, key, change) {
+        let is_overtaken =
+            self.design.order_by.is_some_and(is_buried) || self.is_backdated(None, key, change);
+        if is_overtaken && !self.design.schedule.is_forced() {
             return false;
         }
         self.add(change, |column| cells[column]);
@@ -146,6 +149,6 @@ impl Fold<'_> {
         let passed: Vec<usize> =
             (0..self.next).filter(|&change| is_overtaken(part.cell_of(change))).collect();
         self.events = events;
-        passed.into_iter().for_each(|change| self.report_change(fate::PASSED_OVER, change));
+        passed.into_iter().for_each(|change| self.report_change(fate::OUTDATED, change));
     }
 }
