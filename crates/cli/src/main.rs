@@ -31,7 +31,12 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 fn main() -> ExitCode {
     let args = Args::try_parse().unwrap_or_else(|error| {
         if error.use_stderr() {
-            json::print_if_asked("usage", error.to_string());
+            let message = siftload_dsl::hide_passwords(&error.to_string());
+            json::print_if_asked("usage", message.clone());
+            if message != error.to_string() {
+                eprint!("{message}");
+                std::process::exit(error.exit_code());
+            }
         }
         error.exit()
     });

@@ -125,6 +125,9 @@ fn describe_load(load: &LoadSummary) -> String {
     if counts.withheld > 0 {
         text += &format!("; {} withheld", Count(counts.withheld));
     }
+    if counts.guarded > 0 {
+        text += &format!("; {} given an apostrophe", counted(counts.guarded, "formula"));
+    }
     if counts.removed > 0 && replaces {
         text += &format!(", in place of {}", Count(counts.removed));
     } else if counts.removed > 0 {

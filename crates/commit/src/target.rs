@@ -5,6 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use crate::disk::folder_of;
+use crate::record::{Claim, intent_path};
 
 /// Something that a transaction locks.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -33,6 +34,17 @@ impl Target {
             Self::File(path) => folder_of(path),
             Self::Folder(path) => path,
         }
+    }
+
+    /// Whether a transaction that holds it, or died holding it, has written its intent.
+    pub fn is_being_published(&self) -> bool {
+        let intent = || {
+            let own = self.resolved().ok()?;
+            let claim: Claim =
+                serde_json::from_slice(&std::fs::read(own.lock_path()).ok()?).ok()?;
+            Some(intent_path(&own.home().join(claim.intent_folder), &claim.run))
+        };
+        intent().is_some_and(|path| path.exists())
     }
 
     pub(crate) fn lock_path(&self) -> PathBuf {

@@ -24,3 +24,6 @@ pub use row_error::{LocatedError, Quoted, RowError, harmless};
 /// A dimension value's lineage is the id and the name of each value from the top down to it, with
 /// this after each.
 pub const LINEAGE_SEPARATOR: char = '\u{1f}';
+
+/// The most that a compiled pattern may take. One word character of any script takes some 50 KiB.
+pub const MAX_PATTERN_BYTES: usize = 64 << 20;

@@ -6,7 +6,7 @@ use siftload_core::{Limit, LocatedError, Quoted};
 use siftload_dimensions::DimensionError;
 use siftload_dsl::Diagnostics;
 use siftload_extract::ExtractError;
-use siftload_loader::LoadError;
+use siftload_loader::{LoadError, Session};
 use siftload_matcher::MatchError;
 
 use crate::MatchSummary;
@@ -116,7 +116,7 @@ pub enum Error {
         source: DimensionError,
     },
     /// A table holds ids that the state does not know of.
-    #[error("{table} was written with ids of dimension {dimension}, and their state {} {how}; restore it, or pass --new-ids to replace the table with other ids", state.display())]
+    #[error("{table} was written with ids of dimension {dimension}, and their state {} {how}; restore it, or {}", state.display(), if *.is_replaced { "pass --new-ids to replace the table with other ids" } else { "delete the table and load all its rows again, with other ids" })]
     ForeignIds {
         /// The table.
         table: String,
@@ -126,7 +126,14 @@ pub enum Error {
         state: PathBuf,
         /// What is the matter with that.
         how: &'static str,
+        /// The load would leave none of its rows.
+        is_replaced: bool,
     },
+    /// A run was killed while it published, so a table may be ahead of the state.
+    #[error(
+        "an earlier run has not published all that it committed; the next run that is not dry finishes that"
+    )]
+    Unpublished,
     /// A match cannot be made.
     #[error(transparent)]
     Match(#[from] MatchError),
@@ -204,12 +211,19 @@ impl Error {
             | Self::Extract(ExtractError::Io { .. })
             | Self::State { .. }
             | Self::ForeignIds { .. }
+            | Self::Unpublished
             | Self::LoadedFiles(_)
             | Self::InputChanged(_)
             | Self::Interrupted
             | Self::Threads(_) => Fault::Surroundings,
             _ => Fault::Data,
         }
+    }
+
+    /// Tables and state that disagree are no fault while a commit has yet to be finished.
+    pub(crate) fn or_unpublished(self, session: &Session) -> Self {
+        let is_disagreement = matches!(self, Self::ForeignIds { .. } | Self::LoadedFiles(_));
+        if is_disagreement && session.is_behind() { Self::Unpublished } else { self }
     }
 
     pub(crate) fn reading(path: &Path) -> impl FnOnce(io::Error) -> Self {

@@ -104,6 +104,7 @@ impl From<&Error> for Failure {
                 (code, Place { table: Some(table.clone()), ..place })
             }
             Error::Commit(source) => of_load(source),
+            Error::Unpublished => ("commit-unfinished", Place::default()),
             Error::LoadedFiles(_) => ("loaded-files", Place::default()),
             Error::State { path, .. } => ("state", Place::path(path)),
             Error::ForeignIds { table, state, .. } => {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use siftload_core::flow::lock;
 use siftload_core::{RowError, flow};
 use siftload_dsl::plan::Plan;
 use siftload_extract::Source;
@@ -51,11 +52,15 @@ impl<'s> Loading<'s> {
                 let (is_linked, above) =
                     (load.lead(&mut options, &parent.shared), &plan.loads[parent.load].options);
                 notes.extend(stays_behind(&options, above, is_linked));
-                waits = load.design().merges();
+                waits = load.decides_late();
             }
             let own = deliveries.get(number).cloned().unwrap_or_else(|| vec![Delivery::default()]);
             let opened = session.load_deliveries(options, planned.shape.clone(), own);
             let load = loads[number].insert(opened.map_err(Error::writing(&planned.options.to))?);
+            let refused = lock(&project.refused);
+            load.refuse(
+                refused.iter().filter(|(own, _)| *own == number).map(|(_, error)| error.clone()),
+            );
             if waits {
                 load.hold();
             }
@@ -204,6 +209,7 @@ impl<'s> Loading<'s> {
         mut self,
         dimensions: &[Growing],
         accounts: &mut Accounts,
+        project: &Project,
     ) -> Result<Vec<LoadSummary>> {
         let (plan, trail) = (self.plan, self.trail.clone());
         let mut loads: Vec<Option<Load>> = self.loads.drain(..plan.loads.len()).map(Some).collect();
@@ -216,6 +222,13 @@ impl<'s> Loading<'s> {
                 (std::mem::take(&mut self.stamps[number]), &planned.options);
             let failed = |to: &Address, error| match error {
                 LoadError::Row(error) => trail.locate(rejects::refused_by(to, *error)),
+                LoadError::Refused(all) => {
+                    let first = trail.locate(rejects::refused_by(to, all[0].clone()));
+                    let is_own = *to == options.to && plan.rejects_table().is_some();
+                    lock(&project.refused)
+                        .extend(all.into_iter().filter(|_| is_own).map(|error| (number, error)));
+                    first
+                }
                 other => Error::writing(to)(other),
             };
             let resolved = load

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use siftload_dimensions::{IdSpace, Journal};
-use siftload_loader::{Address, Session, SessionOptions};
+use siftload_loader::{Address, LoadError, Session, SessionOptions};
 
 use crate::Event;
 use crate::error::{Error, Result};
@@ -47,6 +47,10 @@ pub(crate) fn write(
 ) -> Result<()> {
     let mut file = io::BufWriter::new(session.create(path)?);
     let output = fill(&mut file).and_then(|()| Ok(file.into_inner()?));
+    let output = output.map_err(|error| match error.kind() {
+        io::ErrorKind::InvalidData => LoadError::Data(error.to_string()),
+        _ => error.into(),
+    });
     Ok(session.add(output.map_err(Error::writing(path.display()))?)?)
 }
 

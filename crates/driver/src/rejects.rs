@@ -100,6 +100,8 @@ pub(crate) fn refused_by(table: &Address, error: RowError) -> RowError {
 /// The rejects so far by their cause, in the order of the first of each.
 #[derive(Default)]
 pub(crate) struct Reasons {
+    /// The fields whose values no example may show.
+    unseen: Vec<String>,
     places: HashMap<(Option<String>, String), usize>,
     all: Vec<RejectReason>,
 }
@@ -109,14 +111,26 @@ impl Reasons {
     const EXAMPLES: usize = 3;
     const SHOWN_CHARACTERS: usize = 300;
 
+    pub fn without(unseen: &[String]) -> Self {
+        Self { unseen: unseen.into(), ..Self::default() }
+    }
+
     pub fn add(&mut self, error: &RowError, origins: &Origins) {
+        let is_unseen = self.unseen.iter().any(|own| {
+            error.field.as_ref().is_some_and(|field| siftload_core::names::same(own, field))
+        });
         // Causes that differ only in the numbers and the text that they cite are one.
         let uncited = error.reason.split('"').step_by(2).flat_map(str::chars);
         let key = (error.field.clone(), uncited.filter(|c| c.is_alphabetic()).collect());
         let is_other = self.all.len() >= Self::MOST && !self.places.contains_key(&key);
         let key = if is_other { (None, String::new()) } else { key };
         let place = *self.places.entry(key).or_insert_with_key(|(field, _)| {
-            let reason = if is_other { "other causes".into() } else { error.reason.clone() };
+            // A remedy may cite the value.
+            let reason = match () {
+                () if is_other => "other causes".into(),
+                () if is_unseen => error.reason.split([';', '"']).next().unwrap_or_default().into(),
+                () => error.reason.clone(),
+            };
             self.all.push(RejectReason {
                 field: field.clone(),
                 reason,
@@ -132,8 +146,12 @@ impl Reasons {
         if own.examples.len() < Self::EXAMPLES {
             own.examples.push(RejectExample {
                 location: error.locate(origins).location,
-                value: error.value.as_deref().map(start),
-                raw: start(&origins.raw_text(error.row)),
+                value: error.value.as_deref().filter(|_| !is_unseen).map(start),
+                raw: if self.unseen.is_empty() {
+                    start(&origins.raw_text(error.row))
+                } else {
+                    String::new()
+                },
             });
         }
     }

@@ -1,6 +1,7 @@
 //! A run from its locks to its commit.
 
 use siftload_commit::{CommitError, Disk};
+use siftload_core::flow::lock;
 use siftload_dsl::plan::{Exported, Step};
 use siftload_extract::Source;
 use siftload_loader::{Address, LoadError, Session};
@@ -18,6 +19,8 @@ use crate::{Audit, DimensionSummary, Pipeline, Replaced, Summary, outputs, state
 /// The different misses that a match keeps count of, and those that the summary lists.
 const TALLIED: usize = 1 << 16;
 const LISTED: usize = 10;
+/// How often a run starts again, since leaving out some records has shown further ones to be refused.
+const MOST_ROUNDS: usize = 8;
 
 impl Pipeline {
     /// Checks what can be checked without reading records: the saved ids, that the tables were
@@ -27,15 +30,11 @@ impl Pipeline {
         self.project.settings.dry_run = true;
         let (session, dimensions) = self.begin()?;
         let mut sources = std::mem::take(&mut self.sources);
-        let deliveries = self.agenda(&session, &mut sources)?.map(|(agenda, _)| agenda.deliveries);
-        let notes = Loading::open(
-            &self.plan,
-            &session,
-            &deliveries.unwrap_or_default(),
-            &dimensions,
-            &self.project,
-        )?
-        .notes;
+        let opened = self.agenda(&session, &mut sources).and_then(|agenda| {
+            let deliveries = agenda.map(|(agenda, _)| agenda.deliveries).unwrap_or_default();
+            Ok(Loading::open(&self.plan, &session, &deliveries, &dimensions, &self.project)?.notes)
+        });
+        let notes = opened.map_err(|error| error.or_unpublished(&session))?;
         for export in &self.plan.exports {
             self.project.export(export, &dimensions, &Descriptions::new(&[]), &session)?;
         }
@@ -64,7 +63,8 @@ impl Pipeline {
         self.execute(|pipeline| pipeline.project.samples = true, TALLIED, LISTED)
     }
 
-    /// Runs it as `adapt` leaves it. If some files are damaged, it starts again without them.
+    /// Runs it as `adapt` leaves it. If some files are damaged, or a database refuses some
+    /// records, it starts again without them, since other tables may have taken them by then.
     pub(crate) fn execute(
         mut self,
         adapt: fn(&mut Self),
@@ -73,8 +73,21 @@ impl Pipeline {
     ) -> Result<(Audit, Result<()>)> {
         let (pool, settings) = (self.project.pool.clone(), self.project.settings.clone());
         adapt(&mut self);
+        let refused_before = lock(&self.project.refused).len();
         let ran = pool.install(|| self.run_on_pool(tallied, listed));
         let (audit, outcome) = ran.map_err(|error| interrupted_or(error, &settings.disk))?;
+        let refused = std::mem::take(&mut *lock(&self.project.refused));
+        if let Some(inputs) = self
+            .inputs
+            .as_ref()
+            .filter(|_| refused.len() > refused_before && self.round < MOST_ROUNDS)
+        {
+            let mut again = Self::open_without(&self.path, settings, inputs.set_aside.clone())?;
+            // Records are known by their numbers.
+            again.inputs.iter().try_for_each(|now| inputs.check_same(now))?;
+            (again.project.refused, again.round) = (refused.into(), self.round + 1);
+            return again.execute(adapt, tallied, listed);
+        }
         if let (Err(error), Some(inputs), false) =
             (&outcome, &self.inputs, audit.summary.is_all_read)
         {
@@ -107,7 +120,7 @@ impl Pipeline {
             listed,
         };
         let (staged, mut summary) = (staging.stage(&mut sources), accounts.into_summary());
-        let upkeep = staged.and_then(|is_staged| {
+        let upkeep = staged.map_err(|error| error.or_unpublished(&session)).and_then(|is_staged| {
             if is_staged {
                 for (growing, path) in dimensions.iter().zip(&state_paths) {
                     outputs::save(&session, path, growing.ledger().journal())?;

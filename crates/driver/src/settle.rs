@@ -77,7 +77,7 @@ impl<'a> Accounts<'a> {
             stopped_at: None,
             outcomes: Outcomes::new(None),
             lookups,
-            reasons: Reasons::default(),
+            reasons: Reasons::without(&plan.unseen_fields),
             losses: vec![(0, 0); plan.flow.steps.len() + 1],
             matches: matches.collect(),
             logs,

@@ -116,7 +116,7 @@ impl Staging<'_, '_> {
             |export| project.export(export, self.dimensions, &self.accounts.descriptions, session);
         let exports = plan.exports.iter().map(export).collect::<Result<Vec<_>>>()?;
         self.accounts.summary.loads =
-            [loading.finish(self.dimensions, self.accounts)?, exports].concat();
+            [loading.finish(self.dimensions, self.accounts, project)?, exports].concat();
         // Where nobody keeps track of files, one that only repeats the table's keys is harmless.
         self.check_rejects(skips_loaded)?;
         self.accounts.logs.drain(..).try_for_each(|log| log.finish(session))

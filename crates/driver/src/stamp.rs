@@ -68,6 +68,7 @@ impl Stamp {
                     dimension: old.dimension.clone(),
                     state: state_path(&project.state, name_of(&dimensions[dimension])),
                     how,
+                    is_replaced: load.clears(),
                 });
             }
         }

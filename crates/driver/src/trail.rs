@@ -41,6 +41,9 @@ impl Trail {
     }
 
     pub fn push(&mut self, origins: &Origins, fates: &[Fate]) -> Result<()> {
+        if fates.is_empty() {
+            return Ok(());
+        }
         if self.files.last().is_none_or(|(_, last)| !Arc::ptr_eq(last, &origins.file)) {
             self.files.push((self.records, origins.file.clone()));
         }

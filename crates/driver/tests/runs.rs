@@ -231,3 +231,53 @@ fn a_parent_and_its_details_are_replaced_under_a_foreign_key_and_kept_if_refused
         ["1", "2", "5"]
     );
 }
+
+/// The database has checks on both tables, and the details also go to a file.
+fn set_aside_what_is_refused(database: &str, folder: &Path) {
+    let pipeline = format!(
+        r#"<pipeline><rejects to="r.csv"/><source from="in.csv"/><split field="n" by=";"/><explode field="n" to-detail="c"/>
+        <load to="{database}#checked" mode="auto-correct" delete-missing="true" max-deleted="100%"/>
+        <load detail="c" with="k" replace-by="k" to="{database}#lines" mode="append"/>
+        <load detail="c" with="k" replace-by="k" to="c.parquet" mode="append"/></pipeline>"#
+    );
+    fs::write(folder.join("p.xml"), pipeline).unwrap();
+    let run_on = |feed: &str| {
+        fs::write(folder.join("in.csv"), format!("k,qty,n\n{feed}")).unwrap();
+        run(folder, Settings::default()).unwrap()
+    };
+    run_on("a,1,x\nb,2,y");
+    let many = String::from_iter((0..100).map(|row| format!("m{row},-1,m\n")));
+    let summary = run_on(&format!("a,-1,new\nb,3,v;bad\nc,4,w\n{many}"));
+    assert_eq!((summary.rejected, summary.loads[0].report.counts.inserted), (102, 1));
+    assert_eq!(cells(folder, &format!("{database}#checked"), "qty"), ["1", "3", "4"]);
+    assert_eq!(cells(folder, &format!("{database}#lines"), "n"), ["w", "x", "y"]);
+    assert_eq!(cells(folder, "c.parquet", "n"), ["bad", "v", "w", "x"]);
+    assert_eq!(cells(folder, "r.csv", "line").len(), 102);
+}
+
+const CHECKED: &str = "CREATE TABLE checked (k text PRIMARY KEY, qty int CHECK (qty > 0));
+    CREATE TABLE lines (k text REFERENCES checked, n text CHECK (n <> 'bad'))";
+
+#[test]
+fn rows_that_sqlite_refuses_are_set_aside_with_their_details() {
+    let folder = tempfile::tempdir().unwrap();
+    rusqlite::Connection::open(folder.path().join("db.sqlite"))
+        .unwrap()
+        .execute_batch(CHECKED)
+        .unwrap();
+    set_aside_what_is_refused("db.sqlite", folder.path());
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn rows_that_a_server_refuses_are_set_aside_with_their_details() {
+    let server = std::env::var("SIFTLOAD_TEST_POSTGRES").unwrap();
+    assert!(
+        std::process::Command::new("psql")
+            .args(["-Xq", &server, "-c", CHECKED])
+            .status()
+            .unwrap()
+            .success()
+    );
+    set_aside_what_is_refused(&server, tempfile::tempdir().unwrap().path());
+}

@@ -6,6 +6,8 @@ use std::ops::{Deref, Range};
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 use siftload_core::{Quoted, names};
 
+use crate::passwords;
+
 /// Bytes of the pipeline's text.
 pub type Span = Range<usize>;
 
@@ -131,7 +133,7 @@ impl Diagnostics {
 
     /// The report, in the order of the text, with or without terminal colours.
     pub fn render(&self, colour: bool) -> String {
-        let text = crate::passwords::hide(&self.text);
+        let (text, secrets) = (passwords::hide(&self.text), passwords::find(&self.text));
         let mut found: Vec<_> = self.found.iter().collect();
         found.sort_by_key(|diagnostic| diagnostic.span.as_ref().map(|span| span.start));
         found.dedup();
@@ -144,7 +146,8 @@ impl Diagnostics {
                     .annotation(AnnotationKind::Primary.span(span))
             });
             let help = diagnostic.help.as_ref().map(|help| Level::HELP.message(help));
-            renderer.render(&[Group::with_title(level.primary_title(&diagnostic.message))
+            let message = passwords::hide_repeated(&diagnostic.message, &self.text, &secrets);
+            renderer.render(&[Group::with_title(level.primary_title(message))
                 .elements(snippet)
                 .elements(help)])
         });

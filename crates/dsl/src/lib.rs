@@ -13,4 +13,5 @@ mod xml;
 pub use bind::{Findings, Opened, bind, bind_table};
 pub use diagnostic::{Diagnostic, Diagnostics, Span, Spanned};
 pub use parse::{Environment, Folders, parse};
+pub use passwords::hide as hide_passwords;
 pub use schema::schema;

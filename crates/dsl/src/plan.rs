@@ -27,6 +27,8 @@ pub struct Plan {
     pub logs: Vec<Log>,
     /// Where bad records go. Without it, the first stops the run.
     pub rejects: Option<Rejects>,
+    /// The fields that are dropped before any transform or load has read them. No report shows them.
+    pub unseen_fields: Vec<String>,
     /// The flow's steps as their author knows them.
     pub stages: Vec<Stage>,
 }

@@ -46,7 +46,7 @@ pub struct PostgresUrl {
     pub(crate) password: Option<String>,
 }
 
-const PARAMETERS: [&str; 13] = [
+const PARAMETERS: [&str; 16] = [
     "application_name",
     "channel_binding",
     "connect_timeout",
@@ -55,11 +55,22 @@ const PARAMETERS: [&str; 13] = [
     "hostaddr",
     "keepalives_idle",
     "options",
+    "passfile",
     "port",
+    "sslcert",
+    "sslkey",
     "sslmode",
     "sslrootcert",
     "target_session_attrs",
     "user",
+];
+
+const PLACE_VARIABLES: [(&str, &str); 5] = [
+    ("host", "PGHOST"),
+    ("hostaddr", "PGHOSTADDR"),
+    ("port", "PGPORT"),
+    ("dbname", "PGDATABASE"),
+    ("options", "PGOPTIONS"),
 ];
 
 impl Address {
@@ -79,7 +90,16 @@ impl Address {
             let name = table(name)?;
             return Ok(Self::Table(Database::Postgres(PostgresUrl::parse(url)?), name));
         }
-        if ["://", "password=", "postgres:", "postgresql:"].iter().any(|sign| text.contains(sign)) {
+        // As in `user:password@host/database#table`, of which no folder must be made.
+        let has_login = text.split_once(':').is_some_and(|(user, rest)| {
+            user.len() > 1 && !user.contains('/') && rest.contains('@')
+        });
+        let lowered = text.to_lowercase();
+        if has_login
+            || ["://", "password=", "postgres:", "postgresql:"]
+                .iter()
+                .any(|sign| lowered.contains(sign))
+        {
             return Err("the one kind of URL is postgres://user@host/database#table".into());
         }
         let extension = |text: &str| {
@@ -135,11 +155,40 @@ impl PostgresUrl {
             })
         };
         let parameters = query.split('&').filter(|pair| !pair.is_empty()).map(parameter);
-        Ok(Self {
+        let mut url = Self {
             place: place.into(),
             parameters: parameters.collect::<Result<_, _>>()?,
             password,
-        })
+        };
+        // These say which tables are meant, so whoever finishes a killed run must use the same.
+        for (name, variable) in PLACE_VARIABLES {
+            let value = std::env::var(variable)
+                .ok()
+                .filter(|own| !own.is_empty() && url.get(name).is_none());
+            url.parameters.extend(value.map(|own| (name.into(), own.replace('%', "%25"))));
+        }
+        Ok(url)
+    }
+
+    /// What it says of one of libpq's parameters, still percent-encoded.
+    pub(crate) fn get(&self, name: &str) -> Option<String> {
+        let (login, database) = self.place.split_once('/').unwrap_or((&self.place, ""));
+        let (user, servers) = login.rsplit_once('@').unwrap_or(("", login));
+        let servers = servers.split(',').map(|own| match own.rsplit_once(':') {
+            Some((host, port)) if !own.ends_with(']') => (host.trim_matches(['[', ']']), port),
+            _ => (own.trim_matches(['[', ']']), ""),
+        });
+        let (hosts, ports): (Vec<_>, Vec<_>) = servers.unzip();
+        let of_place = match name {
+            "user" => user.into(),
+            "dbname" => database.into(),
+            "host" => hosts.join(","),
+            "port" => ports.join(","),
+            _ => String::new(),
+        };
+        let given =
+            self.parameters.iter().rfind(|(own, _)| own == name).map(|(_, value)| value.clone());
+        given.or(Some(of_place)).filter(|value| !value.trim_matches(',').is_empty())
     }
 }
 
@@ -198,6 +247,9 @@ mod tests {
             ("postgres://db/shop?password=a&hunter2#t", None),
             ("postgress://ann:hunter2@db/shop#t", None),
             ("host=db password=hunter2", None),
+            ("host=db PASSWORD=hunter2", None),
+            ("ann:hunter2@db/shop#t", None),
+            ("ann:hun/ter2@db", None),
         ] {
             let parsed = Address::parse(url, Path::new(""));
             let shown = match &parsed {

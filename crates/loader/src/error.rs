@@ -36,6 +36,10 @@ pub enum LoadError {
     /// A row that stops the load. Its number is that of its record.
     #[error("record {}: {}", .0.row + 1, .0.reason)]
     Row(Box<RowError>),
+    /// The records, at least one, that a database has refused. A further session can
+    /// [leave them out](crate::Load::refuse).
+    #[error("record {}: {}", .0[0].row + 1, .0[0].reason)]
+    Refused(Vec<RowError>),
     /// The rows cannot be stored as Parquet.
     #[error(transparent)]
     Parquet(ParquetError),
@@ -84,6 +88,7 @@ impl LoadError {
             Self::Data(_)
             | Self::Guard { .. }
             | Self::Row(_)
+            | Self::Refused(_)
             | Self::Parquet(_)
             | Self::Arrow(_) => true,
         }

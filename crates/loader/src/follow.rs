@@ -94,6 +94,11 @@ impl Load<'_> {
     /// Drops the rows of the records that the parent did not load, and removes those of the rows
     /// that it deleted. Call it after the input has ended, and before the parent is staged.
     pub fn follow(&mut self, parent: &Resolved) -> Result<()> {
+        for file in
+            (0..self.design.schedule.file_count()).filter(|_| !parent.load.refused.is_empty())
+        {
+            self.doubt(file, "the database has refused the parents of some rows");
+        }
         let (design, fates) = (&self.design, &parent.merge.fates);
         let link = parent.load.links.iter().find(|(to, _)| to == design.to());
         let (Some((_, link)), Some(changes)) = (link, &mut self.gatherer.waiting) else {
@@ -152,6 +157,7 @@ impl Load<'_> {
             columns.map(|own| Field::new(&own.name, own.data_type.clone(), true)).collect();
         let options = LoadOptions {
             parent_key: Some(fields.iter().map(|field| field.name().clone()).collect()),
+            cascade: design.options.cascade,
             ..LoadOptions::new(design.to().clone(), Mode::Append)
         };
         let deliveries = design.schedule.deliveries.clone();

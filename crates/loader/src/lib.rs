@@ -3,6 +3,7 @@
 mod absent;
 mod address;
 mod clearing;
+mod collation;
 mod database;
 mod dates;
 mod delivery;
@@ -12,6 +13,7 @@ mod design;
 mod error;
 mod fit;
 mod follow;
+mod formulas;
 mod gather;
 mod input;
 mod layout;

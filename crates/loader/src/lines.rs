@@ -1,5 +1,6 @@
 //! CSV and JSON Lines files, which are replaced or added to.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
@@ -16,6 +17,7 @@ use siftload_core::names;
 
 use crate::design::Design;
 use crate::error::{LoadError, Result};
+use crate::formulas::{is_computed, is_formula};
 use crate::memo::SavedMemo;
 use crate::merge::Wanted;
 use crate::parquet::RowGroup;
@@ -31,15 +33,23 @@ type LineEnd = &'static str;
 #[derive(Debug, Clone, Copy)]
 pub struct LineWriter {
     format: LineFormat,
-    /// In CSV, text that a spreadsheet would compute gets an apostrophe before it.
-    for_spreadsheet: bool,
+    guarded: Guarded,
     line_end: LineEnd,
+}
+
+/// The text in CSV that gets an apostrophe before it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Guarded {
+    Nothing,
+    Formulas,
+    /// All that a spreadsheet would compute, wherever it might take a cell to start.
+    Computed,
 }
 
 impl LineWriter {
     /// One that writes every value as it is.
     pub fn new(format: LineFormat) -> Self {
-        Self { format, for_spreadsheet: false, line_end: "\n" }
+        Self { format, guarded: Guarded::Nothing, line_end: "\n" }
     }
 
     /// The header, if the format has one.
@@ -57,7 +67,15 @@ impl LineWriter {
 
     /// One line for each row.
     pub fn lines(self, batches: &[RecordBatch]) -> Result<String, ArrowError> {
-        let (mut out, mut buffer) = (String::new(), String::new());
+        Ok(self.counted_lines(batches)?.0)
+    }
+
+    /// The same, and the number of values that have got an apostrophe.
+    pub(crate) fn counted_lines(
+        self,
+        batches: &[RecordBatch],
+    ) -> Result<(String, u64), ArrowError> {
+        let (mut out, mut buffer, mut guarded) = (String::new(), String::new(), 0);
         for batch in batches {
             if self.format == LineFormat::Json {
                 let objects = arrow::array::StructArray::from(batch.clone());
@@ -77,25 +95,44 @@ impl LineWriter {
                     // A blank line would be no row at all.
                     let lone_null = (spellings.len() == 1).then_some("");
                     if let Some(text) = spelling.get(row, &mut buffer)?.or(lone_null) {
-                        self.write_cell(text, column.data_type().is_string(), &mut out);
+                        guarded += u64::from(self.write_cell(
+                            text,
+                            column.data_type().is_string(),
+                            &mut out,
+                        ));
                     }
                 }
                 out.push_str(self.line_end);
             }
         }
-        Ok(out)
+        Ok((out, guarded))
     }
 
-    fn write_cell(self, text: &str, is_text: bool, out: &mut String) {
-        let is_formula = || text.trim_start().starts_with(['=', '+', '-', '@']);
-        let guard = if self.for_spreadsheet && is_text && is_formula() { "'" } else { "" };
-        // A reader that parts cells at semicolons or tabs must not find a cell's start inside one.
+    /// Returns whether it has added an apostrophe.
+    fn write_cell(self, text: &str, is_text: bool, out: &mut String) -> bool {
+        let guarded = match self.guarded {
+            Guarded::Formulas if is_text && is_formula(text) => format!("'{text}").into(),
+            Guarded::Computed if is_text => guard_all(text),
+            _ => Cow::from(text),
+        };
         if text.is_empty() || text.bytes().any(|byte| b",;\t\"\r\n".contains(&byte)) {
-            out.extend(["\"", guard, &text.replace('"', "\"\""), "\""]);
+            out.extend(["\"", &guarded.replace('"', "\"\""), "\""]);
         } else {
-            out.extend([guard, text]);
+            out.push_str(&guarded);
         }
+        guarded.len() > text.len()
     }
+}
+
+/// To a reader that parts cells at semicolons or tabs, our quotes stand in the middle of a cell,
+/// where they mean nothing. So a cell may start after each of those, and after each line end.
+fn guard_all(text: &str) -> Cow<'_, str> {
+    let pieces = || text.split_inclusive([';', '\t', '\r', '\n']);
+    let guard = |piece: &str| if is_computed(piece.trim_start_matches('"')) { "'" } else { "" };
+    if pieces().all(|piece| guard(piece).is_empty()) {
+        return text.into();
+    }
+    pieces().flat_map(|piece| [guard(piece), piece]).collect::<String>().into()
 }
 
 /// Such a file has no room for a stamp, so that lies beside it, on the line above its memo.
@@ -111,6 +148,7 @@ pub(crate) struct LinesFile<'s> {
     stored: Stored,
     memo: Bytes,
     out: Option<BufWriter<StagedFile>>,
+    guarded: u64,
 }
 
 fn csv_reader<R: Read>(file: R) -> csv::Reader<R> {
@@ -133,8 +171,12 @@ impl<'s> LinesFile<'s> {
         [place, stamp_place]: [Place<'s>; 2],
     ) -> Result<Self> {
         let mut stored = Stored { is_empty: true, ..Stored::default() };
-        let mut writer =
-            LineWriter { for_spreadsheet: options.spreadsheet, ..LineWriter::new(format) };
+        let guarded = match (options.spreadsheet, options.is_exact) {
+            (true, _) => Guarded::Computed,
+            (_, true) => Guarded::Nothing,
+            _ => Guarded::Formulas,
+        };
+        let mut writer = LineWriter { guarded, ..LineWriter::new(format) };
         let mut memo = Bytes::new();
         if let Some(file) = if_there(File::open(path))? {
             let beside = if_there(fs::read_to_string(stamp_path(path)))?.unwrap_or_default();
@@ -158,7 +200,16 @@ impl<'s> LinesFile<'s> {
                 stored.columns = column_names(file, format)?.into_iter().map(column).collect();
             }
         }
-        Ok(Self { path: path.into(), writer, place, stamp_place, stored, memo, out: None })
+        Ok(Self {
+            path: path.into(),
+            writer,
+            place,
+            stamp_place,
+            stored,
+            memo,
+            out: None,
+            guarded: 0,
+        })
     }
 
     fn copy_old(&self, design: &Design, out: &mut impl Write) -> Result<()> {
@@ -282,19 +333,26 @@ impl Table for LinesFile<'_> {
             self.copy_old(design, &mut out)?;
         } else {
             // Without the mark, a spreadsheet does not take the file for UTF-8.
-            let mark = if self.writer.for_spreadsheet { "\u{feff}" } else { "" };
+            let mark = if self.writer.guarded == Guarded::Computed { "\u{feff}" } else { "" };
             write!(out, "{mark}{}", self.writer.header(&design.schema))?;
         }
-        out.write_all(self.writer.lines(&few.unwrap_or_default().batches)?.as_bytes())?;
         self.out = Some(out);
-        Ok(())
+        self.append(
+            design,
+            Package::Lines(self.writer.counted_lines(&few.unwrap_or_default().batches)?),
+        )
     }
 
     fn append(&mut self, _: &Design, rows: Package) -> Result<()> {
-        let (Package::Lines(lines), Some(out)) = (rows, &mut self.out) else {
+        let (Package::Lines((lines, guarded)), Some(out)) = (rows, &mut self.out) else {
             return Err(foreign_package());
         };
+        self.guarded += guarded;
         Ok(out.write_all(lines.as_bytes())?)
+    }
+
+    fn guarded(&self) -> u64 {
+        self.guarded
     }
 
     fn finish(

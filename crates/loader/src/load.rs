@@ -1,15 +1,19 @@
 //! One load, from its first row to its staged table.
 
-use arrow::array::RecordBatch;
+use std::sync::Arc;
+
+use arrow::array::{RecordBatch, UInt8Array};
+use arrow::compute::filter_record_batch;
 use bytes::Bytes;
 use siftload_core::RowError;
-use siftload_core::spool::Spool;
+use siftload_core::spool::{Spool, numbers};
 
 use crate::clearing::Clearing;
 use crate::database::redo::Redo;
 use crate::dates::undoing_error;
 use crate::design::Design;
 use crate::error::Result;
+use crate::layout::{batch_of, op};
 use crate::memo::Memo;
 use crate::merge::{self, Merge};
 use crate::parquet::RowGroup;
@@ -32,6 +36,8 @@ pub struct Load<'s> {
     cleared: Option<u64>,
     /// The table of each load that follows it, and the places of their link among what it reports.
     pub(crate) links: Vec<(Address, Vec<usize>)>,
+    /// The records that the database has refused in an earlier session, in order.
+    pub(crate) refused: Vec<RowError>,
 }
 
 /// The parts of a load, which may work on different rows at once.
@@ -107,6 +113,7 @@ impl<'s> Load<'s> {
             clearing,
             cleared: None,
             links: Vec::new(),
+            refused: Vec::new(),
         })
     }
 
@@ -141,6 +148,37 @@ impl<'s> Load<'s> {
         let schedule = &mut self.design.schedule;
         let delivery = schedule.number_of(file);
         schedule.deliveries[delivery].doubt.get_or_insert_with(|| reason.into());
+    }
+
+    /// Leaves out the rows of some records, as [refusals](Resolved::refusals) of its own.
+    pub fn refuse(&mut self, records: impl IntoIterator<Item = RowError>) {
+        self.refused.extend(records);
+        self.refused.sort_by_key(|error| error.row);
+    }
+
+    /// Whether only its [resolution](Self::resolve) tells which records it takes.
+    pub fn decides_late(&self) -> bool {
+        self.design.merges() || !self.refused.is_empty()
+    }
+
+    fn drop_refused(&mut self) -> Result<()> {
+        let Self { design, gatherer, refused, .. } = self;
+        let Some(waiting) = gatherer.waiting.as_mut().filter(|_| !refused.is_empty()) else {
+            return Ok(());
+        };
+        let (layout, spares) = (design.changes(), design.options.delete_missing.is_some());
+        rewrite(waiting, |batch| {
+            let (mut ops, mut kept) = (layout.ops(&batch).to_vec(), vec![true; batch.num_rows()]);
+            for (row, &record) in numbers(&batch, layout.record()).iter().enumerate() {
+                if refused.binary_search_by_key(&record, |error| error.row as u64).is_ok() {
+                    gatherer.report.counts.rejected += u64::from(op::is_row(ops[row]));
+                    (kept[row], ops[row]) = (spares && op::is_row(ops[row]), op::SPARE);
+                }
+            }
+            let mut columns = batch.columns().to_vec();
+            columns[layout.op()] = Arc::new(UInt8Array::from(ops));
+            Ok(filter_record_batch(&batch_of(columns)?, &kept.into())?)
+        })
     }
 
     /// Its parts.
@@ -188,6 +226,7 @@ impl<'s> Load<'s> {
     /// Ends the input, and works out its effect on the table.
     pub fn resolve(mut self) -> Result<Resolved<'s>> {
         self.clear()?;
+        self.drop_refused()?;
         let files = std::mem::take(&mut self.gatherer.in_doubt);
         files
             .into_iter()
@@ -214,6 +253,7 @@ impl<'s> Load<'s> {
             }
             gatherer.report.counts.inserted = inserted;
         }
+        self.refused.iter().for_each(|error| merge.fates.withhold(error.row as u64));
         let report = &mut merge.report;
         report.counts += gatherer.report.counts;
         report.samples.append(&mut gatherer.report.samples);
@@ -257,7 +297,12 @@ impl Resolved<'_> {
     /// The rows that are refused for the sake of others, in order, each by its record. Staging
     /// leaves them out.
     pub fn refusals(&self) -> impl Iterator<Item = Result<RowError>> + use<> {
-        merge::refusals(self.merge.refusals.clone())
+        let mut earlier = self.load.refused.clone().into_iter().peekable();
+        let mut own = merge::refusals(self.merge.refusals.clone()).peekable();
+        std::iter::from_fn(move || {
+            let next = own.peek().map_or(usize::MAX, |own| own.as_ref().map_or(0, |own| own.row));
+            earlier.next_if(|error| error.row <= next).map(Ok).or_else(|| own.next())
+        })
     }
 
     /// Whether it empties the table for a snapshot that has no row to put there.
@@ -283,7 +328,7 @@ impl Resolved<'_> {
     /// Makes it part of the session's commit. `stamp` stays with the rows, for the next load.
     pub fn stage(self, stamp: Option<String>) -> Result<Report> {
         let Load { session, design, mut gatherer, packer, mut appender, .. } = self.load;
-        let Merge { report, updates, inserts, refusals, .. } = self.merge;
+        let Merge { mut report, updates, inserts, refusals, .. } = self.merge;
         let new_rows = inserts.rows() + gatherer.waiting.as_ref().map_or(0, Spool::rows);
         let is_changed = self.needs_stamp
             || self.memo.is_some()
@@ -318,6 +363,7 @@ impl Resolved<'_> {
         appender.start(&design, updates.unwrap_or_default(), few)?;
         append_all(&design, &packer, &mut appender, full.into_iter().chain(last).collect())?;
         appender.table.finish(&design, &report.counts, stamp, self.memo)?;
+        report.counts.guarded = appender.table.guarded();
         Ok(report)
     }
 }

@@ -106,6 +106,12 @@ pub struct LoadOptions {
     pub compression: Compression,
     /// A CSV file is for a spreadsheet, which must take none of its text for a formula.
     pub spreadsheet: bool,
+    /// In CSV, even text that a spreadsheet would run gets no apostrophe.
+    #[serde(default)]
+    pub is_exact: bool,
+    /// Foreign keys may delete or change rows of tables that the session does not load.
+    #[serde(default = "allowed")]
+    pub cascade: bool,
     /// A delivery that changes more than this of the table's rows, or of a scope's, stops the load.
     #[serde(default)]
     pub max_updated: Option<Limit>,
@@ -146,6 +152,8 @@ impl LoadOptions {
             allow_empty: false,
             compression: Compression::default(),
             spreadsheet: false,
+            is_exact: false,
+            cascade: false,
             max_updated: None,
             valid_from: None,
             untracked: Vec::new(),
@@ -178,6 +186,19 @@ impl LoadOptions {
     pub(crate) fn overwrites(&self) -> bool {
         let is_ordered = self.order_by.is_some() || self.valid_from.is_some();
         !is_ordered && (self.updates() || !self.replace_by.is_empty())
+    }
+
+    /// A load with the same outcome that does not empty its table first, if there is one.
+    pub(crate) fn by_difference(&self, key: &[String]) -> Option<Self> {
+        let only_adds = !self.updates() && self.replace_by.is_empty();
+        (self.clears() && only_adds && !key.is_empty()).then(|| Self {
+            mode: Mode::AutoCorrect,
+            key: if self.key.is_empty() { key.into() } else { self.key.clone() },
+            delete_first: false,
+            delete_missing: Some(DeleteMissing { scope: Vec::new(), max: Limit::Percent(100.0) }),
+            reject_duplicates: true,
+            ..self.clone()
+        })
     }
 
     /// Whether the rows of a parent go, or are closed, when that is deleted.
@@ -257,6 +278,11 @@ impl LoadOptions {
                 "has nothing left to delete after delete-first",
             ),
             (
+                "cascade",
+                self.cascade && !matches!(self.to, Address::Table(..)),
+                "is for a table of a database",
+            ),
+            (
                 "spreadsheet",
                 self.spreadsheet && !matches!(self.to, Address::Lines(_, crate::LineFormat::Csv)),
                 "is for a CSV file",
@@ -268,4 +294,9 @@ impl LoadOptions {
             .map(|(attribute, _, why)| (attribute, why))
             .collect()
     }
+}
+
+/// A load that was recorded without the option has been committed without it too.
+fn allowed() -> bool {
+    true
 }

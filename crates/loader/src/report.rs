@@ -26,6 +26,8 @@ pub struct Counts {
     pub stale: u64,
     /// The input rows, among the unchanged, that came in a late delivery, or whose parent was not loaded.
     pub withheld: u64,
+    /// The values in CSV that have got an apostrophe, so that no spreadsheet runs them.
+    pub guarded: u64,
 }
 
 impl std::ops::AddAssign for Counts {
@@ -40,6 +42,7 @@ impl std::ops::AddAssign for Counts {
         self.rejected += other.rejected;
         self.stale += other.stale;
         self.withheld += other.withheld;
+        self.guarded += other.guarded;
     }
 }
 

@@ -8,6 +8,7 @@ use std::time::SystemTime;
 use arrow::datatypes::{Schema, SchemaRef};
 use siftload_commit::{Disk, StagedFile, Target, Transaction};
 use siftload_core::flow::lock;
+use siftload_core::names;
 use siftload_core::spool::{Budget, Spool};
 
 use crate::clearing::Clearing;
@@ -226,6 +227,16 @@ impl Session {
                     if fields.is_empty() { shape } else { Arc::new(Schema::new(fields)).into() };
             }
         }
+        // Emptying it would break, or follow, the foreign keys of rows that are to stay.
+        let stored = table.stored();
+        let is_given =
+            |name: &String| shape.schema.fields().iter().any(|own| names::same(own.name(), name));
+        if stored.is_referred_to
+            && stored.key.iter().all(is_given)
+            && let Some(other) = options.by_difference(&stored.key)
+        {
+            (options, schedule) = (other, Schedule::new(schedule.deliveries, true));
+        }
         let design = Design::new(options, shape, schedule, self.means.now, table.as_ref())?;
         let mut load = Load::new(self, design, table, memo, clearing)?;
         load.gatherer.report.notes = notes;
@@ -256,7 +267,9 @@ impl Session {
             #[cfg(not(feature = "delta"))]
             Address::Delta(_) => return Err(LoadError::left_out("delta")),
             Address::Table(database, name) => {
-                self.database(database)?.connection.table(name, input)?
+                let open = self.database(database)?;
+                let loaded = lock(&open.record).tables.clone();
+                open.connection.table(name, input, &loaded)?
             }
         })
     }
@@ -271,6 +284,11 @@ impl Session {
     pub fn add(&self, output: Output) -> Result<()> {
         let staged = self.transaction.as_ref().zip(output.0);
         Ok(staged.map_or(Ok(()), |(transaction, file)| transaction.replace(file))?)
+    }
+
+    /// Whether, in a dry run, another has begun to commit to one of its targets and has not ended.
+    pub fn is_behind(&self) -> bool {
+        self.is_dry() && self.targets.iter().any(Target::is_being_published)
     }
 
     pub(crate) fn is_dry(&self) -> bool {

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use siftload_core::spool::Merged;
 use siftload_core::value::Fault;
 
+use crate::collation::Collation;
 use crate::design::Design;
 use crate::error::{LoadError, Result};
 use crate::lines::LineWriter;
@@ -36,6 +37,9 @@ pub(crate) struct Column {
     /// It is text that stands in for a list or a structure, as JSON.
     pub takes_json: bool,
     pub check: Option<Check>,
+    pub collation: Collation,
+    /// Its times are Unix seconds.
+    pub is_unix_time: bool,
     /// What a file's schema says of it besides.
     pub metadata: Metadata,
 }
@@ -51,6 +55,8 @@ impl Column {
             is_generated: false,
             takes_json: false,
             check: None,
+            collation: Collation::Exact,
+            is_unix_time: false,
             metadata: Metadata::default(),
         }
     }
@@ -77,6 +83,8 @@ pub(crate) struct Stored {
     pub key: Vec<String>,
     /// The table itself refuses a second row with one key, at every moment.
     pub enforces_key: bool,
+    /// A table that the session does not load has a foreign key to it.
+    pub is_referred_to: bool,
     /// What the last load left for the next.
     pub stamp: Option<String>,
     /// It has no rows, or does not exist.
@@ -137,7 +145,8 @@ pub struct Packed(pub(crate) Package);
 #[derive(Debug)]
 pub(crate) enum Package {
     Parquet(EncodedRowGroup),
-    Lines(String),
+    /// With the number of values that have got an apostrophe.
+    Lines((String, u64)),
     #[cfg_attr(not(any(feature = "postgres", feature = "sqlite")), allow(dead_code))]
     Edits(Vec<RecordBatch>),
 }
@@ -147,7 +156,7 @@ impl Packer {
     pub fn pack(&self, group: RowGroup) -> Result<Packed> {
         Ok(Packed(match &self.0 {
             Packing::Parquet(encoder) => Package::Parquet(encoder.encode(group)?),
-            Packing::Lines(writer) => Package::Lines(writer.lines(&group.batches)?),
+            Packing::Lines(writer) => Package::Lines(writer.counted_lines(&group.batches)?),
             Packing::Edits => Package::Edits(group.batches),
         }))
     }
@@ -178,6 +187,11 @@ pub(crate) trait Table: Send {
     fn new_column(&self, field: &Field) -> Result<Column>;
 
     fn packing(&mut self, design: &Design) -> Result<Packing>;
+
+    /// The values that it has given an apostrophe, so that no spreadsheet runs them.
+    fn guarded(&self) -> u64 {
+        0
+    }
 
     /// Its rows.
     fn count(&mut self) -> Result<u64>;

@@ -163,6 +163,43 @@ impl Variant {
     }
 }
 
+/// The spellings that have one key.
+#[derive(Debug, Clone, Default)]
+struct Group {
+    variants: Vec<Variant>,
+    /// Once there are many, their places by their folded scopes. Those for all scopes have "".
+    by_scope: HashMap<String, Vec<usize>>,
+}
+
+impl Group {
+    const MANY: usize = 8;
+
+    fn push(&mut self, variant: Variant, dimension: &Dimension) {
+        self.variants.push(variant);
+        let count = self.variants.len();
+        let unindexed = if count > Self::MANY { count - 1 } else { 0 };
+        for place in (unindexed..count).filter(|_| count >= Self::MANY) {
+            let scope = self.variants[place].source.resolve(dimension).and_then(|own| own.scope);
+            self.by_scope
+                .entry(Compare::Loose.folded(scope.unwrap_or_default()))
+                .or_default()
+                .push(place);
+        }
+    }
+
+    /// The places of at least those that hold in a scope.
+    fn within(&self, scope: Option<&str>) -> impl Iterator<Item = usize> {
+        let is_indexed = !self.by_scope.is_empty();
+        let own = scope
+            .filter(|_| is_indexed)
+            .map(|scope| Compare::Loose.folded(scope))
+            .filter(|own| !own.is_empty());
+        let listed = [self.by_scope.get(""), own.and_then(|own| self.by_scope.get(&*own))];
+        (0..if is_indexed { 0 } else { self.variants.len() })
+            .chain(listed.into_iter().flatten().flatten().copied())
+    }
+}
+
 /// Which spellings and values a search may use.
 #[derive(Clone, Copy)]
 pub(crate) struct Filter<'a> {
@@ -173,7 +210,7 @@ pub(crate) struct Filter<'a> {
 #[derive(Debug, Clone)]
 pub(crate) struct Index {
     pub table: Table,
-    groups: Vec<Vec<Variant>>,
+    groups: Vec<Group>,
 }
 
 impl Index {
@@ -194,24 +231,23 @@ impl Index {
             let group = match Source::unpack(slot.source) {
                 Source::Group(group) => group,
                 source => {
-                    self.groups.push(Vec::from_iter(
-                        source.resolve(dimension).map(|old| Variant::new(source, old.value)),
-                    ));
+                    let first =
+                        source.resolve(dimension).map(|old| Variant::new(source, old.value));
+                    self.groups.push(Group { variants: Vec::from_iter(first), ..Group::default() });
                     self.groups.len() - 1
                 }
             };
             (slot.hit, slot.source) =
                 (if was == new.hit() { was } else { Hit::UNSURE }, Source::Group(group).pack());
-            let variants = &mut self.groups[group];
-            let alike = |variant: &&mut Variant| {
-                variant
-                    .source
-                    .resolve(dimension)
-                    .is_some_and(|old| Candidate { value: new.value, ..old } == new)
+            let group = &mut self.groups[group];
+            let is_alike = |&place: &usize| {
+                let old = group.variants[place].source.resolve(dimension);
+                old.is_some_and(|old| Candidate { value: new.value, ..old } == new)
             };
-            match variants.iter_mut().find(alike) {
-                Some(variant) => variant.push(new.value, dimension),
-                None => variants.push(Variant::new(source, new.value)),
+            let alike = group.within(new.scope).find(is_alike);
+            match alike {
+                Some(place) => group.variants[place].push(new.value, dimension),
+                None => group.push(Variant::new(source, new.value), dimension),
             }
         }
         let (hit, source) = (slot.hit, Source::unpack(slot.source));
@@ -224,6 +260,7 @@ impl Index {
         match source {
             Source::Group(group) if hit != was => {
                 self.groups[group]
+                    .variants
                     .iter()
                     .filter_map(|variant| variant.source.resolve(dimension))
                     .for_each(|old| alias(old.text));
@@ -294,7 +331,8 @@ impl Index {
         };
         match Source::unpack(slot.source) {
             Source::Group(group) => {
-                for variant in &self.groups[group] {
+                let group = &self.groups[group];
+                for variant in group.within(query.scope).map(|place| &group.variants[place]) {
                     variant
                         .source
                         .resolve(dimension)
@@ -332,7 +370,7 @@ impl Index {
         &'a self,
         dimension: &'a Dimension,
     ) -> impl Iterator<Item = impl Iterator<Item = Candidate<'a>> + Clone> {
-        self.groups.iter().map(|group| members(group, dimension))
+        self.groups.iter().map(|group| members(&group.variants, dimension))
     }
 
     /// The spellings that have the key of this text.
@@ -342,7 +380,9 @@ impl Index {
             .get(dimension.compare().folded(text).as_bytes())
             .map(|slot| Source::unpack(slot.source))
         {
-            Some(Source::Group(group)) => members(&self.groups[group], dimension).collect(),
+            Some(Source::Group(group)) => {
+                members(&self.groups[group].variants, dimension).collect()
+            }
             source => Vec::from_iter(source.and_then(|source| source.resolve(dimension))),
         }
     }

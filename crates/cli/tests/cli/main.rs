@@ -4,6 +4,8 @@ mod cases;
 #[cfg(target_os = "linux")]
 mod limits;
 mod manual;
+#[cfg(unix)]
+mod postgres;
 mod processes;
 mod report;
 #[cfg(unix)]

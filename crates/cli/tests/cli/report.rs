@@ -74,3 +74,23 @@ fn a_run_that_stops_still_replaces_the_page() {
     assert_eq!(exit, Some(2));
     assert_says(&page, &["Stopped", "max-unmatched cannot be"]);
 }
+
+#[test]
+fn a_field_that_is_dropped_unused_is_not_on_the_page() {
+    let folder = tempfile::tempdir().unwrap();
+    let pipeline = r#"<pipeline><rejects to="r.csv"/><source from="in.csv"><field name="qty" type="integer"/></source>
+        <drop fields="card"/><load to="out.parquet" mode="replace"/></pipeline>"#;
+    std::fs::write(folder.path().join("p.xml"), pipeline).unwrap();
+    std::fs::write(folder.path().join("in.csv"), "id,card,qty\na,hunter2,1\nb,hunter2,lots\n")
+        .unwrap();
+    assert!(
+        crate::siftload(folder.path())
+            .args(["run", "p.xml", "--report=r.html"])
+            .output()
+            .unwrap()
+            .status
+            .success()
+    );
+    let page = std::fs::read_to_string(folder.path().join("r.html")).unwrap();
+    assert!(page.contains("lots") && !page.contains("hunter2"));
+}

@@ -206,6 +206,19 @@ impl Inputs {
         });
     }
 
+    /// Fails unless a later listing has the same files, and finds the same ones new.
+    pub fn check_same(&self, later: &Self) -> Result<()> {
+        let is_same = |(a, b): &(&InputFile, &InputFile)| {
+            (&a.path, a.version, a.is_new) == (&b.path, b.version, b.is_new)
+        };
+        let same = self.files.iter().zip(&later.files).take_while(is_same).count();
+        later
+            .files
+            .get(same)
+            .or(self.files.get(same))
+            .map_or(Ok(()), |file| Err(Error::InputChanged(file.path.clone())))
+    }
+
     fn list_path(&self) -> Option<&Path> {
         self.skipping.as_ref().map(|(path, _)| path.as_path())
     }

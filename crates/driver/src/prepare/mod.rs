@@ -36,6 +36,8 @@ pub struct Pipeline {
     pub(crate) path: PathBuf,
     /// Unless it is a Forge project.
     pub(crate) inputs: Option<Inputs>,
+    /// How often the run has started again.
+    pub(crate) round: usize,
 }
 
 /// The part of a pipeline that does not depend on its sources.
@@ -46,6 +48,8 @@ pub(crate) struct Project {
     pub state: PathBuf,
     pub declared: Vec<Declared>,
     pub notes: Vec<String>,
+    /// The records that databases have refused so far, each with the number of its load.
+    pub refused: std::sync::Mutex<Vec<(usize, siftload_core::RowError)>>,
     /// For a Forge project, the ids that its dimensions share.
     pub id_range: Option<RangeInclusive<i64>>,
     /// Their counter, once the dimensions are open.
@@ -109,7 +113,7 @@ impl Pipeline {
         loader.project.notes.extend(of_lookups);
         let project = loader.finish(declared)?;
         let sources = fill_lookups(&mut plan.flow, sources.into_iter().flatten().collect())?;
-        Ok(Self { project, sources, plan, path: path.into(), inputs })
+        Ok(Self { round: 0, project, sources, plan, path: path.into(), inputs })
     }
 
     /// Its sources, in order.
@@ -224,6 +228,7 @@ impl Loader {
             state: syntax.state.clone(),
             declared: Vec::new(),
             notes: Vec::new(),
+            refused: Default::default(),
             id_range: syntax.forge.as_ref().map(|own| {
                 own.ids.clone().unwrap_or(DimensionOptions::new("").first_id..=i64::MAX - 1)
             }),

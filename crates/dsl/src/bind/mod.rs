@@ -60,6 +60,7 @@ pub fn bind(
     binder.check_deliveries(pipeline);
     Plan {
         stages: binder.stages,
+        unseen_fields: binder.unseen_fields,
         flow,
         loads: binder.loads,
         exports: binder.exports,
@@ -84,6 +85,7 @@ struct Binder<'a> {
     scope: Scope,
     steps: Vec<Step>,
     stages: Vec<Stage>,
+    unseen_fields: Vec<String>,
     logs: Vec<Log>,
     loads: Vec<Load>,
     exports: Vec<Export>,
@@ -114,6 +116,7 @@ impl<'a> Binder<'a> {
             loads,
             exports,
             stages: Vec::new(),
+            unseen_fields: Vec::new(),
             descriptions: Vec::new(),
             findings,
             guard: None,

@@ -149,12 +149,54 @@ impl Binder<'_> {
         match if is_condition { formula.compile_condition(&types) } else { formula.compile(&types) }
         {
             _ if in_doubt => None,
-            Ok(expression) => Some((inputs, expression)),
+            Ok(whole) => self.apart(formula, &inputs, is_condition).or(Some((inputs, whole))),
             Err(error) => {
                 self.diagnostics.error(&formula.span, error.0);
                 None
             }
         }
+    }
+
+    /// Sums the lists of parents in steps of their own, since each detail row would get a copy of
+    /// its list. Returns what is left of a sound formula, if it has any such sums.
+    fn apart(
+        &mut self,
+        formula: &Formula,
+        inputs: &[ColumnRef],
+        is_condition: bool,
+    ) -> Option<(Vec<ColumnRef>, Expression)> {
+        let (depth, mut inputs) = (self.scope.here().table.depth, inputs.to_vec());
+        let is_apart =
+            |own: usize| inputs[own].depth < depth && self.scope.data_type(inputs[own]).is_nested();
+        let (mut rest, summaries) = formula.without_summaries(is_apart);
+        summaries.first()?;
+        for (summary, list) in summaries {
+            let list = inputs[list];
+            let expression = summary.compile(&[self.scope.data_type(list)]).ok()?;
+            let table = self
+                .scope
+                .lineage(self.scope.current)
+                .find(|&own| self.scope.tables[own].table.depth == list.depth)?;
+            let slot = self.scope.new_slot(
+                expression.data_type().clone(),
+                self.scope.slots[list.slot].ids_of.clone(),
+            );
+            self.scope.slots[slot].depth = list.depth;
+            self.push(
+                table,
+                Operation::Set(summary.fields()[0].join("."), expression),
+                vec![list],
+                vec![slot],
+            );
+            inputs.push(ColumnRef { slot, depth: list.depth });
+        }
+        let inputs: Vec<ColumnRef> =
+            rest.prune_fields().into_iter().map(|own| inputs[own]).collect();
+        let types: Vec<DataType> =
+            inputs.iter().map(|&input| self.scope.data_type(input)).collect();
+        let expression =
+            if is_condition { rest.compile_condition(&types) } else { rest.compile(&types) };
+        Some((inputs, expression.ok()?))
     }
 
     /// Adds a step that gives a formula's value, and returns its slot.
@@ -292,6 +334,18 @@ impl Binder<'_> {
             Some(detail) => self.scope.here_mut().details.retain(|&other| other != detail),
             None => _ = self.scope.resolve_own(field, self.diagnostics),
         }
+        let slot = self
+            .scope
+            .here()
+            .fields
+            .iter()
+            .find(|(name, _)| names::same(name, field))
+            .map(|(_, slot)| *slot);
+        let has = |columns: &[ColumnRef]| columns.iter().any(|own| Some(own.slot) == slot);
+        let touches = |step: &Step| matches!(step, Step::Transform(own) if has(&own.inputs) || own.outputs.iter().any(|&own| Some(own) == slot));
+        let is_used = self.steps.iter().any(touches)
+            || self.loads.iter().any(|load| has(&load.fields.columns));
+        self.unseen_fields.extend((!is_used).then(|| field.value.clone()));
         self.scope.remove(field, "a drop");
     }
 

@@ -19,9 +19,9 @@ pub(super) struct Surroundings {
 
 fn pattern(tag: &Tag, name: &'static str) -> Option<Regex> {
     let build = |text: &str| {
-        RegexBuilder::new(text).build().map_err(|error| {
-            error.to_string().lines().last().unwrap_or_default().replace("error: ", "")
-        })
+        RegexBuilder::new(text).size_limit(siftload_core::MAX_PATTERN_BYTES).build().map_err(
+            |error| error.to_string().lines().last().unwrap_or_default().replace("error: ", ""),
+        )
     };
     tag.convert(name, build).map(|pattern| pattern.value)
 }

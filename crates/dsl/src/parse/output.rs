@@ -108,7 +108,10 @@ fn read_format(tag: &Tag, options: &mut LoadOptions) {
         [("snappy", Compression::Snappy), ("zstd", Compression::Zstd), ("none", Compression::None)];
     options.compression =
         tag.choice("compression", &codecs).map(|codec| codec.value).unwrap_or_default();
-    options.spreadsheet = tag.flag("spreadsheet");
+    options.cascade = tag.flag("cascade");
+    let spreadsheet = tag.boolean("spreadsheet");
+    (options.spreadsheet, options.is_exact) =
+        (spreadsheet == Some(true), spreadsheet == Some(false));
 }
 
 fn export(tag: &Tag) -> Option<Export> {

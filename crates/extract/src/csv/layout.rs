@@ -19,6 +19,7 @@ use crate::{ExtractError, SourceOptions};
 
 /// A batch of very wide rows has fewer of them, as padding makes cells out of no bytes.
 const MAX_BATCH_CELLS: usize = 4 << 20;
+const MAX_BLANK_ROWS: usize = 1_000_000;
 /// The sample grows from this size until it holds enough rows.
 const SAMPLE_BYTES: usize = 64 << 10;
 
@@ -71,7 +72,8 @@ impl Layout {
             // Long rows give a smaller sample, so that a file is not read twice over.
             let wanted = if sample.len() < SAMPLE_BYTES << 5 { SAMPLE_ROWS } else { 1 };
             let enough = found.as_ref().map_or(true, |reading| reading.rows.len() >= wanted);
-            if !(complete || enough || sample.len() >= MAX_LINE_BYTES) {
+            let is_blank = found.as_ref().is_ok_and(|own| own.grid.rows.len() > MAX_BLANK_ROWS);
+            if !(complete || enough || is_blank || sample.len() >= MAX_LINE_BYTES) {
                 continue;
             }
             let reading = found.map_err(|reason| ExtractError::file(&input.file, reason))?;
@@ -87,6 +89,10 @@ impl Layout {
                     _ if complete => {
                         ExtractError::file(&input.file, "it is empty: it has not even a header")
                     }
+                    _ if is_blank => ExtractError::file(
+                        &input.file,
+                        "it starts with more than the limit of a million blank rows",
+                    ),
                     _ => ExtractError::file(
                         &input.file,
                         format!("no row ends within the limit of {} MiB", MAX_LINE_BYTES >> 20),

@@ -1,6 +1,8 @@
 //! Follows a path in a held tree and, beyond it, in the skeleton of its document.
 
 use std::borrow::Cow;
+use std::collections::HashMap;
+use std::sync::Mutex;
 
 use siftload_core::flow::lock;
 use siftload_core::names;
@@ -11,6 +13,8 @@ use super::{NONE, Node, NodeKind, Syntax, Tree, is_named, local};
 
 /// Marks the number of a node of the skeleton.
 const OUTER: u32 = 1 << 31;
+/// What a path finds below a node with more descendants than this is remembered.
+const LARGE: u32 = 64;
 
 #[derive(Clone, Copy)]
 pub(super) struct View<'a> {
@@ -19,7 +23,12 @@ pub(super) struct View<'a> {
     pub outer: Option<(&'a Skeleton, u32)>,
     pub syntax: Syntax,
     pub names: &'a Names,
+    /// What paths have found that lead up to a large node of the tree, and down from there.
+    pub found: Option<&'a Found>,
 }
+
+/// By the node, and the address and the number of the steps that were taken from it.
+pub(super) type Found = Mutex<HashMap<(u32, usize, usize), Option<Vec<u32>>>>;
 
 /// A path has led into a unit that is not in memory.
 pub(super) struct OtherUnit;
@@ -71,7 +80,9 @@ impl<'a> View<'a> {
     }
 
     pub fn follow(&self, from: u32, path: &Path) -> Result<Vec<u32>, OtherUnit> {
-        self.walk(self.start(from, path), &path.steps, true)
+        let start = self.start(from, path);
+        let known = (start != from).then(|| self.recall_own(start, &path.steps, true));
+        known.flatten().map_or_else(|| self.walk(start, &path.steps, true), Ok)
     }
 
     fn start(&self, from: u32, path: &Path) -> u32 {
@@ -123,6 +134,11 @@ impl<'a> View<'a> {
             {
                 return Ok(found);
             }
+            if let ([only], true) = (&nodes[..], may_repeat)
+                && let Some(found) = self.recall_own(*only, &steps[number..], is_lenient)
+            {
+                return Ok(found);
+            }
             let mut found = Vec::new();
             may_repeat |= matches!(step.select, Select::Parent | Select::Below);
             for &id in &nodes {
@@ -145,7 +161,6 @@ impl<'a> View<'a> {
 
     /// Each unit would otherwise search a large node of the skeleton anew.
     fn recall(&self, from: u32, steps: &[Step], is_lenient: bool) -> Option<Vec<u32>> {
-        const LARGE: u32 = 64;
         let (skeleton, _) = self.outer.filter(|&(_, anchor)| {
             anchor != NONE && from & OUTER != 0 && self.get(from).1.end - (from & !OUTER) > LARGE
         })?;
@@ -155,6 +170,14 @@ impl<'a> View<'a> {
             .entry((from, steps.as_ptr().addr(), steps.len()))
             .or_insert_with(for_any_unit)
             .clone()
+    }
+
+    /// Each child of a large node would otherwise search that anew.
+    fn recall_own(&self, from: u32, steps: &[Step], is_lenient: bool) -> Option<Vec<u32>> {
+        let found =
+            self.found.filter(|_| from & OUTER == 0 && self.get(from).1.end - from > LARGE)?;
+        let search = || Self { found: None, ..*self }.walk(from, steps, is_lenient).ok();
+        lock(found).entry((from, steps.as_ptr().addr(), steps.len())).or_insert_with(search).clone()
     }
 
     fn check(&self, id: u32) -> Result<(), OtherUnit> {

@@ -274,7 +274,13 @@ impl<'a> TreeReader<'a> {
 
     /// Follows the rest of the path in memory.
     fn release(&mut self, tree: &Arc<Tree>, states: u64, units: &mut Listed<NodeUnit<'a>>) {
-        let view = View { tree, outer: None, syntax: self.document.syntax, names: self.names };
+        let view = View {
+            tree,
+            outer: None,
+            syntax: self.document.syntax,
+            names: self.names,
+            found: None,
+        };
         let steps = &self.each.steps;
         let started = (0..=steps.len()).filter(|step| states >> step & 1 == 1);
         let mut found = Vec::from_iter(
@@ -294,6 +300,7 @@ impl<'a> TreeReader<'a> {
             Some((skeleton.clone(), skeleton.anchors.get(after.checked_sub(1)?)?.1))
         });
         NodeUnit {
+            found: Default::default(),
             tree: tree.clone(),
             root,
             outer,

@@ -28,7 +28,7 @@ fn whole(text: &str) -> Option<Tree> {
 }
 
 fn view<'a>(tree: &'a Tree, names: &'a Names) -> View<'a> {
-    View { tree, outer: None, syntax: Syntax::Json, names }
+    View { tree, outer: None, syntax: Syntax::Json, names, found: None }
 }
 
 fn values() -> impl Strategy<Value = Value> {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use siftload_core::Quoted;
 
 use super::path::{Names, Path, Select};
-use super::select::{OtherUnit, View};
+use super::select::{Found, OtherUnit, View};
 use super::skeleton::Skeleton;
 use super::{NodeKind, Syntax, Tree, local};
 use crate::steps::{Fault, Item, Kind, Piece, Place, fault};
@@ -18,13 +18,20 @@ pub(crate) struct NodeUnit<'a> {
     pub(super) names: &'a Names,
     /// Why its line of JSON Lines could not be read.
     pub(super) flaw: Option<String>,
+    pub(super) found: Found,
 }
 
 impl NodeUnit<'_> {
     #[inline]
     pub(super) fn view(&self) -> View<'_> {
         let outer = self.outer.as_ref().map(|(skeleton, anchor)| (&**skeleton, *anchor));
-        View { tree: &self.tree, outer, syntax: self.syntax, names: self.names }
+        View {
+            tree: &self.tree,
+            outer,
+            syntax: self.syntax,
+            names: self.names,
+            found: Some(&self.found),
+        }
     }
 
     /// The properties of a Forge `RECORD`, and its line; or the line of what is not one, and why.

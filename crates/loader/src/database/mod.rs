@@ -24,8 +24,9 @@ pub(crate) trait Connection: Send + Sync {
     /// commit to them is still under way.
     fn lock(&self, tables: &[String], waiting: &dyn Fn()) -> Result<()>;
 
-    /// A column that can hold several types takes that of the `input`.
-    fn table(&self, name: &str, input: &Schema) -> Result<Box<dyn Table + '_>>;
+    /// A column that can hold several types takes that of the `input`. `loaded` names all the
+    /// tables of the session.
+    fn table(&self, name: &str, input: &Schema, loaded: &[String]) -> Result<Box<dyn Table + '_>>;
 
     fn is_changed(&self) -> bool;
 

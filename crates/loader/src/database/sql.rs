@@ -7,7 +7,7 @@ use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::DataType;
 use siftload_core::flow::lock;
 use siftload_core::value::Fault;
-use siftload_core::{RowError, names};
+use siftload_core::{Quoted, RowError, names};
 
 use crate::design::{Design, HISTORY_COLUMNS};
 use crate::error::{LoadError, Result};
@@ -162,44 +162,67 @@ pub fn refused(record: u64, reason: impl std::fmt::Display) -> LoadError {
 
 /// Edits that the database has refused. They reach it by kind and place, not in the order of the
 /// input, so one may only be waiting for a value that another frees or adds.
-pub struct Postponed<T> {
-    edits: Vec<T>,
-    most: usize,
-    /// The earliest record's.
-    error: Option<(u64, LoadError)>,
-}
+pub struct Postponed<T>(Vec<(T, LoadError)>);
 
 impl<T> Postponed<T> {
-    pub fn new(most: usize) -> Self {
-        Self { edits: Vec::new(), most, error: None }
+    /// Each is kept, and tried again in every round.
+    const MOST: usize = 10_000;
+
+    pub fn new() -> Self {
+        Self(Vec::new())
     }
 
     /// Fails if there are too many, or if the error is not a refusal.
-    pub fn push(&mut self, edit: T, record: u64, error: LoadError) -> Result<()> {
+    pub fn push(&mut self, edit: T, error: LoadError) -> Result<()> {
         if !matches!(error, LoadError::Row(_) | LoadError::Data(_)) {
             return Err(error);
         }
-        self.edits.push(edit);
-        if self.error.as_ref().is_none_or(|(earliest, _)| record < *earliest) {
-            self.error = Some((record, error));
+        self.0.push((edit, error));
+        match self.0.len() > Self::MOST {
+            true => Err(match self.take_error() {
+                LoadError::Refused(mut all) => LoadError::Row(all.swap_remove(0).into()),
+                other => other,
+            }),
+            false => Ok(()),
         }
-        self.error.take_if(|_| self.edits.len() > self.most).map_or(Ok(()), |(_, error)| Err(error))
+    }
+
+    fn take_error(&mut self) -> LoadError {
+        let own = |(_, error)| if let LoadError::Row(row) = error { Ok(*row) } else { Err(error) };
+        match self.0.drain(..).map(own).collect::<Result<Vec<RowError>>>() {
+            Ok(mut all) => {
+                all.sort_by_key(|error| error.row);
+                all.dedup_by_key(|error| error.row);
+                LoadError::Refused(all)
+            }
+            Err(of_no_record) => of_no_record,
+        }
     }
 
     /// Tries them again, forwards and backwards in turn, for as long as any goes through. `apply`
     /// pushes those that do not.
     pub fn retry(all: &Mutex<Self>, mut apply: impl FnMut(T) -> Result<()>) -> Result<()> {
         loop {
-            let edits = std::mem::take(&mut lock(all).edits);
+            let edits = std::mem::take(&mut lock(all).0);
             let count = edits.len();
-            lock(all).error = None;
-            edits.into_iter().rev().try_for_each(&mut apply)?;
+            edits.into_iter().rev().try_for_each(|(edit, _)| apply(edit))?;
             let mut left = lock(all);
-            if left.edits.len() == count {
-                return left.error.take().map_or(Ok(()), |(_, error)| Err(error));
+            match left.0.len() {
+                0 => return Ok(()),
+                same if same == count => return Err(left.take_error()),
+                _ => {}
             }
         }
     }
+}
+
+/// A foreign key would change a table that the session does not load.
+pub fn cascade_error(table: &str) -> LoadError {
+    let reason = format!(
+        r#"a foreign key would delete or change rows of {}, which this run does not load; if that is meant, set cascade="true" on the <load>"#,
+        Quoted(table)
+    );
+    LoadError::Guard { code: "cascade", file: None, reason }
 }
 
 /// The type in which a database holds values of one that it lacks.

@@ -1,7 +1,6 @@
 //! The features of Delta Lake that a table may have, if it is to be written.
 
 use delta_kernel::schema::StructType;
-use delta_kernel::table_features::Operation;
 use serde_json::{Value, json};
 
 use super::log::{DataFile, Log};
@@ -80,7 +79,10 @@ pub(super) fn check_writable(log: &Log, files: &[DataFile]) -> Result<()> {
             refused.join(" and ")
         )));
     }
-    Ok(snapshot.table_configuration().ensure_operation_supported(Operation::Write)?)
+    match protocol["minWriterVersion"].as_u64() {
+        Some(..=7) => Ok(()),
+        _ => Err(LoadError::Table("its writer version is later than siftload knows".into())),
+    }
 }
 
 fn has_type(schema: &str, name: &str) -> bool {

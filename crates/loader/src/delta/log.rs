@@ -1,28 +1,19 @@
 //! A table's log: what it says of one version, and the commit that makes the next.
 
-use std::collections::HashSet;
 use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use arrow::array::{Array, AsArray, RecordBatch};
 use arrow::datatypes::Int64Type;
-use delta_kernel::committer::{CommitMetadata, CommitResponse, Committer, PublishMetadata};
-use delta_kernel::engine::arrow_data::{ArrowEngineData, EngineDataArrowExt};
-use delta_kernel::engine::to_json_bytes;
+use delta_kernel::engine::arrow_data::EngineDataArrowExt;
 use delta_kernel::object_store::local::LocalFileSystem;
 use delta_kernel::schema::StructType;
-use delta_kernel::transaction::UpdateTableOperation;
-use delta_kernel::transaction::create_table::create_table;
-use delta_kernel::{
-    Engine, FilteredEngineData, KernelError, KernelResult, KernelResultIterator, Snapshot,
-    SnapshotRef,
-};
+use delta_kernel::{Engine, KernelError, Snapshot, SnapshotRef};
 use delta_kernel_default_engine::DefaultEngineBuilder;
 use delta_kernel_default_engine::executor::tokio::TokioMultiThreadExecutor;
 use serde_json::{Value, json};
-use siftload_core::flow::lock;
 use url::Url;
 
 use super::features;
@@ -64,7 +55,7 @@ pub(super) struct Commit<'a> {
     pub operation: &'a str,
     pub metrics: Vec<(&'a str, u64)>,
     pub added: Vec<DataFile>,
-    pub removed: HashSet<&'a str>,
+    pub removed: Vec<&'a DataFile>,
     pub schema: StructType,
     /// The table's properties afterwards.
     pub properties: Value,
@@ -104,12 +95,21 @@ impl Log {
             .map_err(|()| LoadError::Table("its path cannot be a URL".into()))?;
         // With any other executor, a checkpoint waits for itself.
         let executor = Arc::new(TokioMultiThreadExecutor::new_owned_runtime(Some(1), None)?);
-        let store = Arc::new(LocalFileSystem::new().with_fsync(true));
+        // The kernel spells the URL of a listed file without escapes, so it is never shown a path that has any.
+        let (exists, is_odd) =
+            (is_table(folder)?, root.path().contains("%25") || root.path().contains("%5C"));
+        let (store, start) = match exists && is_odd {
+            true => {
+                (LocalFileSystem::new_with_prefix(folder).map_err(KernelError::from)?, "file:///")
+            }
+            false => (LocalFileSystem::new(), root.as_str()),
+        };
+        let store = Arc::new(store.with_fsync(true));
         let engine: Arc<dyn Engine> =
             Arc::new(DefaultEngineBuilder::new(store).with_task_executor(executor).build());
-        let latest = Snapshot::builder_for(&root);
+        let latest = Snapshot::builder_for(start);
         let builder = if let Some(version) = version { latest.at_version(version) } else { latest };
-        let snapshot = is_table(folder)?.then(|| builder.build(engine.as_ref())).transpose()?;
+        let snapshot = exists.then(|| builder.build(engine.as_ref())).transpose()?;
         Ok(Self { engine, root, snapshot })
     }
 
@@ -180,15 +180,29 @@ impl Log {
 
     /// Stages the next version, after the data files that it adds. Returns its number.
     pub fn stage(&self, commit: Commit, place: Place) -> Result<u64> {
-        let mut actions = self.draft(&commit)?;
-        let mut drafted = |kind: &str| {
-            let place = actions.iter().position(|action| action.get(kind).is_some());
-            place.map(|place| actions.remove(place)[kind].take())
-        };
-        // The kernel can neither set a property nor replace a schema, and asks more of the readers
-        // of a new table than its columns need.
-        let mut metadata = drafted("metaData").unwrap_or_else(|| self.metadata());
-        drafted("protocol");
+        // The kernel can neither set a property nor replace a schema, and writes to no table whose
+        // version merely allows a feature that it lacks.
+        let now = micros_now() / 1000;
+        let mut actions = vec![self.commit_info(&commit, now)?];
+        actions.extend(commit.removed.iter().map(|file| {
+            json!({ "remove": {
+                "path": file.name,
+                "deletionTimestamp": now,
+                "dataChange": true,
+                "extendedFileMetadata": true,
+                "partitionValues": {},
+                "size": file.size,
+            }})
+        }));
+        let mut metadata = self.metadata();
+        if metadata.is_null() {
+            metadata = json!({
+                "id": uuid::Uuid::new_v4().to_string(),
+                "format": { "provider": "parquet", "options": {} },
+                "partitionColumns": [],
+                "createdTime": now,
+            });
+        }
         if self.snapshot.as_ref().is_none_or(|old| *old.schema() != commit.schema) {
             metadata["schemaString"] = json!(commit.schema).to_string().into();
         }
@@ -201,7 +215,7 @@ impl Log {
                 "path": file.name,
                 "partitionValues": {},
                 "size": file.size,
-                "modificationTime": micros_now() / 1000,
+                "modificationTime": now,
                 "dataChange": true,
                 "stats": file.stats,
             }})
@@ -217,69 +231,28 @@ impl Log {
         Ok(version)
     }
 
-    /// The kernel's actions for a commit: its `commitInfo`, its removals, and what makes a table.
-    fn draft(&self, commit: &Commit) -> Result<Vec<Value>> {
-        let (engine, lines) = (self.engine.as_ref(), Arc::new(Mutex::new(Vec::new())));
-        let drafter = Box::new(Drafter(lines.clone()));
-        let parameters = [("load", Some(commit.operation))];
-        let metrics = commit.metrics.iter().map(|(name, count)| (*name, Some(count.to_string())));
-        if let Some(snapshot) = &self.snapshot {
-            let operation = match commit.operation {
-                "restore" => UpdateTableOperation::Custom("RESTORE".into()),
-                "replace" | "append" => UpdateTableOperation::Write,
-                _ => UpdateTableOperation::Merge,
-            };
-            let builder = snapshot.clone().update_table(operation, WRITER, true);
-            let mut transaction = builder
-                .with_operation_parameters(parameters)
-                .with_operation_metrics(metrics)
-                .build(engine, drafter)?;
-            for (rows, mut live) in self.scan()? {
-                let names = rows["path"].as_string::<i32>();
-                live.iter_mut()
-                    .enumerate()
-                    .for_each(|(row, live)| *live &= commit.removed.contains(names.value(row)));
-                transaction.remove_files(FilteredEngineData::try_new(
-                    Box::new(ArrowEngineData::new(rows)),
-                    live,
-                )?);
-            }
-            let _ = transaction.commit(engine)?;
-        } else {
-            let builder = create_table(&self.root, commit.schema.clone().into(), WRITER, true);
-            let builder =
-                builder.with_operation_parameters(parameters).with_operation_metrics(metrics);
-            let _ = builder.build(engine, drafter)?.commit(engine)?;
+    /// A commit's first action.
+    fn commit_info(&self, commit: &Commit, now: i64) -> Result<Value> {
+        let operation = match commit.operation {
+            _ if self.snapshot.is_none() => "CREATE TABLE",
+            "restore" => "RESTORE",
+            "replace" | "append" => "WRITE",
+            _ => "MERGE",
+        };
+        let metrics =
+            commit.metrics.iter().map(|(name, count)| (name.to_string(), json!(count.to_string())));
+        let mut info = json!({
+            "timestamp": now,
+            "operation": operation,
+            "operationParameters": { "load": commit.operation },
+            "operationMetrics": Value::Object(metrics.collect()),
+            "engineInfo": WRITER,
+        });
+        let last =
+            self.snapshot.as_ref().map(|own| own.get_in_commit_timestamp(self.engine.as_ref()));
+        if let Some(last) = last.transpose()?.flatten() {
+            info["inCommitTimestamp"] = now.max(last + 1).into();
         }
-        let lines = lock(&lines);
-        let actions = serde_json::Deserializer::from_slice(&lines)
-            .into_iter()
-            .collect::<Result<Vec<Value>, _>>();
-        let no_draft = || LoadError::Table("no commit could be drafted for it".into());
-        actions.ok().filter(|actions| !actions.is_empty()).ok_or_else(no_draft)
-    }
-}
-
-/// Keeps a commit's actions instead of writing them, since the session publishes them.
-struct Drafter(Arc<Mutex<Vec<u8>>>);
-
-impl Committer for Drafter {
-    fn commit(
-        &self,
-        _: &dyn Engine,
-        actions: KernelResultIterator<'_, FilteredEngineData>,
-        metadata: CommitMetadata,
-    ) -> KernelResult<CommitResponse> {
-        *lock(&self.0) = to_json_bytes(actions)?;
-        // The one answer after which the kernel takes nothing to have been written.
-        Ok(CommitResponse::Conflict { version: metadata.version() })
-    }
-
-    fn is_catalog_committer(&self) -> bool {
-        false
-    }
-
-    fn publish(&self, _: &dyn Engine, _: PublishMetadata) -> KernelResult<()> {
-        Ok(())
+        Ok(json!({ "commitInfo": info }))
     }
 }

@@ -1,6 +1,6 @@
 //! A Delta table as a load's target.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Write};
 use std::path::Path;
@@ -33,6 +33,10 @@ use crate::table::{
 /// One changed row costs the rewriting of a file, and each file costs every reader a little.
 const FILE_BYTES: u64 = 64 << 20;
 const FILE_GROUPS: usize = 8;
+/// The sizes of small files in one tier differ by up to this factor, and so many are merged.
+const TIER: u64 = 8;
+/// Writing a file of this size again costs no more than the commit does.
+const TINY_BYTES: u64 = 16 << 10;
 
 /// Other programs leave alone a file whose name starts with an underscore.
 pub(super) const MEMO_PREFIX: &str = "_siftload-memo-";
@@ -153,14 +157,37 @@ impl<'s> DeltaTable<'s> {
         })
     }
 
-    /// The file that takes a few new rows, so that the files follow the rows and not the runs: a
-    /// small one that is rewritten anyway, or else the smallest.
-    fn file_with_room(&self) -> Option<usize> {
-        let small =
-            (0..self.files.len()).filter(|&number| self.files[number].size < self.file_bytes / 8);
-        small
-            .filter(|_| !self.is_append_only)
+    /// The numbers of the small files that may be written again.
+    fn small_files(&self) -> impl Iterator<Item = usize> {
+        (0..self.files.len()).filter(|&number| {
+            !self.is_append_only && self.files[number].size < self.file_bytes / TIER
+        })
+    }
+
+    /// The file that takes a few new rows: a small one that is rewritten anyway, or else the
+    /// smallest, unless it is far larger than they are.
+    fn file_with_room(&self, few: &RowGroup) -> Option<usize> {
+        let most = TIER * few.batches.iter().map(|batch| batch.num_rows() as u64).sum::<u64>();
+        let is_cheap = |number: &usize| {
+            let file = &self.files[*number];
+            let rows = file.stats.as_deref().and_then(stats::rows);
+            self.removed.contains(number)
+                || file.size < TINY_BYTES
+                || rows.is_some_and(|rows| rows < most)
+        };
+        self.small_files()
+            .filter(is_cheap)
             .min_by_key(|number| (!self.removed.contains(number), self.files[*number].size))
+    }
+
+    /// The small files of the lowest tier that has many. A row is then written again once for each
+    /// tier, and the files follow the rows and not the runs.
+    fn crowded_tier(&self) -> Vec<usize> {
+        let mut tiers = BTreeMap::<u32, Vec<usize>>::new();
+        for number in self.small_files().filter(|number| !self.removed.contains(number)) {
+            tiers.entry(self.files[number].size.max(1).ilog(TIER)).or_default().push(number);
+        }
+        tiers.into_values().find(|files| files.len() as u64 >= TIER).unwrap_or_default()
     }
 
     fn schema(&self, design: &Design) -> Result<StructType> {
@@ -264,9 +291,11 @@ impl Table for DeltaTable<'_> {
             self.output.replaced =
                 self.files.iter().enumerate().map(described).collect::<Result<_>>()?;
         } else {
-            let taker = self.file_with_room().filter(|_| few.is_some());
+            let taker = few.as_ref().and_then(|few| self.file_with_room(few));
             self.removed.extend(taker);
-            let (log, files, output) = (&self.log, &self.files, &mut self.output);
+            self.removed.extend(self.crowded_tier().into_iter().filter(|_| few.is_some()));
+            let (log, files, output, small) =
+                (&self.log, &self.files, &mut self.output, self.file_bytes / TIER);
             let rewritten = self.removed.iter().map(|&number| {
                 Ok(Rewrite {
                     file: open_file(log, files, number)?,
@@ -274,8 +303,9 @@ impl Table for DeltaTable<'_> {
                 })
             });
             parquet::rewrite(rewritten, updates.edits, design, &encoder, |group, ends_file| {
-                output.append(group, &encoder)?;
-                if ends_file { output.close(&encoder) } else { Ok(()) }
+                // What is left small shares a file with what follows.
+                let size = output.append(group, &encoder)?.size() as u64;
+                if ends_file && size >= small { output.close(&encoder) } else { Ok(()) }
             })?;
         }
         few.map_or(Ok(()), |few| self.append(design, Package::Parquet(encoder.encode(few)?)))
@@ -324,7 +354,7 @@ impl Table for DeltaTable<'_> {
                 ("numTargetRowsDeleted", counts.deleted),
             ],
             added: std::mem::take(&mut self.output.added),
-            removed: self.removed.iter().map(|&number| self.files[number].name.as_str()).collect(),
+            removed: self.removed.iter().map(|&number| &self.files[number]).collect(),
             schema,
             properties,
         };

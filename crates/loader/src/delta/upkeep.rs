@@ -9,6 +9,7 @@ use std::time::{Duration, SystemTime};
 use arrow::array::RecordBatch;
 use delta_kernel::engine::arrow_conversion::TryIntoArrow;
 use delta_kernel::engine::arrow_data::EngineDataArrowExt;
+use delta_kernel::table_features::Operation;
 use serde::Serialize;
 use serde_json::Value;
 
@@ -48,7 +49,10 @@ pub(crate) fn checkpoint(folder: &Path) -> Result<()> {
     let interval =
         snapshot.table_properties().checkpoint_interval.map_or(CHECKPOINT_INTERVAL, Into::into);
     if snapshot.version() - snapshot.log_segment().checkpoint_version.unwrap_or(0) >= interval {
-        snapshot.checkpoint(log.engine.as_ref(), None)?;
+        // The kernel writes none for a table whose version allows constraints.
+        if snapshot.table_configuration().ensure_operation_supported(Operation::Write).is_ok() {
+            snapshot.checkpoint(log.engine.as_ref(), None)?;
+        }
     }
     Ok(())
 }
@@ -160,7 +164,7 @@ pub fn restore(folder: &Path, version: u64, options: SessionOptions) -> Result<O
             .filter(|file| !present.contains(file.name.as_str()))
             .cloned()
             .collect(),
-        removed: &present - &wanted,
+        removed: files.iter().filter(|file| !wanted.contains(file.name.as_str())).collect(),
         schema: old.existing()?.schema().as_ref().clone(),
         properties: old.metadata()["configuration"].take(),
     };

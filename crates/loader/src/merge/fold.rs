@@ -9,13 +9,14 @@ use foldhash::HashMap;
 use super::events::Event;
 use super::guards::Step;
 use super::index::{Hit, Index};
-use super::keys::{self, Keys, NONE, pick};
+use super::keys::{self, Keys, NONE};
 use super::missing::Scopes;
 use super::part::Part;
 use super::survey::Survey;
 use super::tombstones::Tombstone;
 use super::versions::Versions;
 use crate::Delivery;
+use crate::collation::Collations;
 use crate::design::Design;
 use crate::error::Result;
 use crate::follow::fate;
@@ -154,13 +155,19 @@ impl<'a> Fold<'a> {
     }
 
     fn new(design: &'a Design, part: &'a Part) -> Result<Self> {
-        let keys = |columns: &[usize]| Keys::new(&pick(&part.values, columns), design.keyless);
+        let collations = Collations::of(design);
+        let keys = |columns: &[usize]| Keys::of(&part.values, columns, &collations, design.keyless);
+        let old_key = part
+            .old_key
+            .iter()
+            .zip(&design.key)
+            .map(|(old, &key)| design.column(key).collation.apply(old));
         let index = |columns: &[usize]| -> Result<Index> {
             let ([of_cell], count) = keys::number([&keys(columns)?]);
             Ok(Index::new(columns, of_cell, count))
         };
         let ([of_cell, old_keys], key_count) =
-            keys::number([&keys(&design.key)?, &Keys::new(&part.old_key, false)?]);
+            keys::number([&keys(&design.key)?, &Keys::new(&Vec::from_iter(old_key), false)?]);
         let spans = design.valid_from().map(|column| part.spans(column)).transpose()?;
         let mut fold = Self {
             design,

@@ -2,13 +2,14 @@
 
 use std::hash::{BuildHasher, Hasher};
 
-use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StringArray};
+use arrow::array::{Array, ArrayRef, AsArray, StringArray};
 use arrow::buffer::{Buffer, NullBuffer};
 use arrow::row::{RowConverter, Rows, SortField};
 use foldhash::quality::FixedState;
 use hashbrown::HashTable;
 use hashbrown::hash_table::Entry;
 
+use crate::collation::Collations;
 use crate::error::Result;
 
 /// No row, or no key.
@@ -49,9 +50,14 @@ impl Keys {
         Ok(Self { bytes, nulls, rows })
     }
 
-    /// Those of some columns of a batch.
-    pub fn of(batch: &RecordBatch, columns: &[usize], null_is_a_value: bool) -> Result<Self> {
-        Self::new(&pick(batch.columns(), columns), null_is_a_value)
+    /// Those of some columns of changes or of stored rows, as their table compares them.
+    pub fn of(
+        all: &[ArrayRef],
+        columns: &[usize],
+        collations: &Collations,
+        null_is_a_value: bool,
+    ) -> Result<Self> {
+        Self::new(&collations.pick(columns, |place| all[place].clone()), null_is_a_value)
     }
 
     pub fn len(&self) -> usize {

@@ -4,8 +4,9 @@
 use super::fold::Fold;
 use super::guards::{Step, Tally};
 use super::index::Index;
-use super::keys::{self, Keys, NONE, pick};
+use super::keys::{self, Keys, NONE};
 use super::survey::{Snapshot, Survey, WHOLE_TABLE};
+use crate::collation::Collations;
 use crate::design::Design;
 use crate::error::Result;
 use crate::follow::fate;
@@ -37,7 +38,7 @@ impl Scopes {
         } else if design.scope.is_empty() {
             (vec![0; cells], vec![WHOLE_TABLE])
         } else {
-            let keys = Keys::new(&pick(values, &design.scope), false)?;
+            let keys = Keys::of(values, &design.scope, &Collations::of(design), false)?;
             let ([of_cell], count) = keys::number([&keys]);
             let mut numbers = Vec::with_capacity(count);
             for (cell, &scope) in of_cell.iter().enumerate() {

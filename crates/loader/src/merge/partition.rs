@@ -7,6 +7,7 @@ use rayon::prelude::*;
 use siftload_core::spool::{Spool, size_of};
 
 use super::keys::Keys;
+use crate::collation::Collations;
 use crate::design::Design;
 use crate::error::Result;
 
@@ -14,6 +15,7 @@ pub(super) struct Partitioner {
     /// For changes and for stored rows, the sets of columns whose values tie rows together.
     ties: [Vec<Vec<usize>>; 2],
     null_is_a_value: bool,
+    collations: Collations,
     /// Where one row has two such values, a forest over their hashes: each leads to its root.
     links: HashMap<u64, u64>,
     parts: usize,
@@ -57,6 +59,7 @@ impl Partitioner {
         let mut partitioner = Self {
             ties: [of_changes, of_stored],
             null_is_a_value: design.keyless,
+            collations: Collations::of(design),
             links: HashMap::default(),
             parts,
         };
@@ -75,7 +78,10 @@ impl Partitioner {
 
     fn keys(&self, side: Side, batch: &RecordBatch) -> Result<Vec<Keys>> {
         let ties = self.ties[side as usize].iter();
-        ties.map(|columns| Keys::of(batch, columns, self.null_is_a_value)).collect()
+        ties.map(|columns| {
+            Keys::of(batch.columns(), columns, &self.collations, self.null_is_a_value)
+        })
+        .collect()
     }
 
     fn link(&mut self, side: Side, batch: &RecordBatch) -> Result<()> {

@@ -8,6 +8,7 @@ use siftload_core::Quoted;
 use siftload_core::spool::{Spool, numbers};
 
 use super::keys::{Keys, NONE};
+use crate::collation::Collations;
 use crate::design::Design;
 use crate::error::Result;
 use crate::follow::Fates;
@@ -107,8 +108,10 @@ impl Survey {
         spared: &mut HashSet<usize>,
     ) -> Result<Vec<((u32, usize), usize)>> {
         let (layout, schedule) = (design.changes(), &design.schedule);
-        let (keys, sequence) =
-            (Keys::of(batch, &design.dated_by, false)?, numbers(batch, layout.number()));
+        let (keys, sequence) = (
+            Keys::of(batch.columns(), &design.dated_by, &Collations::of(design), false)?,
+            numbers(batch, layout.number()),
+        );
         let order = design.order_by.map(|column| order::order(batch.column(column))).transpose()?;
         let moments = design.moment.map(|_| Changes::moments(batch));
         let mut newest: HashMap<(u32, usize), usize> = HashMap::default();
@@ -213,7 +216,10 @@ impl Survey {
             return Ok(());
         }
         rewrite(changes, |batch| {
-            let (keys, ops) = (Keys::of(&batch, &design.dated_by, false)?, layout.ops(&batch));
+            let (keys, ops) = (
+                Keys::of(batch.columns(), &design.dated_by, &Collations::of(design), false)?,
+                layout.ops(&batch),
+            );
             let (sequence, records) =
                 (numbers(&batch, layout.number()), numbers(&batch, layout.record()));
             let is_kept = |row: usize| {

@@ -8,6 +8,7 @@ use siftload_core::spool::Spool;
 
 use super::keys::{Keys, pick};
 use super::partition::narrowest;
+use crate::collation::Collations;
 use crate::design::Design;
 use crate::error::Result;
 
@@ -21,6 +22,7 @@ pub(crate) struct Wanted {
     /// Null equals null, which no index of a database helps with.
     pub null_is_a_value: bool,
     changes: Spool,
+    collations: Collations,
 }
 
 pub(crate) struct Probe {
@@ -58,12 +60,14 @@ impl Wanted {
             probes: probes.collect(),
             null_is_a_value: design.keyless,
             changes: changes.clone(),
+            collations: Collations::of(design),
         };
         for batch in changes.clone() {
             let batch = batch?;
             for probe in &mut wanted.probes {
                 for source in &probe.sources {
-                    let keys = Keys::of(&batch, source, design.keyless)?;
+                    let keys =
+                        Keys::of(batch.columns(), source, &wanted.collations, design.keyless)?;
                     for hash in (0..keys.len()).filter_map(|row| keys.hash(row)) {
                         let (word, bits) = bits_of(hash, probe.filter.len());
                         probe.filter[word] |= bits;
@@ -102,7 +106,7 @@ impl Wanted {
     /// The wanted rows among some, and a few more.
     pub fn among(&self, rows: usize, column: impl Fn(usize) -> ArrayRef) -> Result<BooleanBuffer> {
         let hits = self.probes.iter().map(|probe| {
-            let columns: Vec<ArrayRef> = probe.columns.iter().map(|&used| column(used)).collect();
+            let columns = self.collations.pick(&probe.columns, &column);
             let keys = Keys::new(&columns, self.null_is_a_value)?;
             // Two passes, so that the reads of the filter do not wait for each other.
             let places: Vec<(usize, u64)> = (0..rows)

@@ -203,3 +203,34 @@ fn a_folder_of_other_files_is_not_taken_over() {
         load(&options("./", folder.path(), Mode::Replace, &[]), batch("id\na")).unwrap_err();
     assert!(error.to_string().contains("not a Delta table"), "{error}");
 }
+
+#[test]
+fn a_folder_may_have_any_name_and_a_table_any_version_whose_features_it_leaves_unused() {
+    let folder = tempfile::tempdir().unwrap();
+    for name in ["a b", "a%20b", r"a\b", "a/b", "100%"] {
+        let options = options(&format!("{name}/t"), folder.path(), Mode::AutoCorrect, &["k"]);
+        load(&options, batch(&format!("k|v\n1|{name}"))).unwrap();
+        let upgrade = folder.path().join(name).join("t/_delta_log/00000000000000000001.json");
+        fs::write(upgrade, r#"{"protocol":{"minReaderVersion":1,"minWriterVersion":4}}"#).unwrap();
+        (0..11).for_each(|round| _ = load(&options, batch(&format!("k|v\n2|{round}"))).unwrap());
+        assert_eq!(lines(&options), [format!("1|{name}"), "2|10".into()]);
+    }
+}
+
+#[test]
+fn small_appends_write_a_small_multiple_of_their_rows_and_leave_few_files() {
+    let folder = tempfile::tempdir().unwrap();
+    let (options, mut rng) =
+        (options("t", folder.path(), Mode::Append, &[]), fastrand::Rng::with_seed(1));
+    for _ in 0..100 {
+        let values = numbers((0..2000).map(|_| rng.i64(..)));
+        load(&options, RecordBatch::try_from_iter([("n", values)]).unwrap()).unwrap();
+    }
+    let entries = fs::read_dir(folder.path().join("t")).unwrap();
+    let written: u64 = entries.map(|entry| entry.unwrap().metadata().unwrap().len()).sum();
+    assert!(written < 8 * 100 * 2000 * 8, "{written}");
+    let versions = delta::history(&folder.path().join("t")).unwrap();
+    let files = versions.iter().map(|own| own.files_added as i64 - own.files_removed as i64);
+    assert!(files.sum::<i64>() < 10);
+    assert_eq!(lines(&options).len(), 200_000);
+}

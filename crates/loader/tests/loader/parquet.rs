@@ -158,3 +158,18 @@ fn a_narrow_dictionary_is_widened_and_a_uuid_stays_one() {
     assert_eq!(lines(&options).len(), 300);
     assert_eq!(open(&path).parquet_schema().column(1).logical_type_ref(), Some(&LogicalType::Uuid));
 }
+
+#[test]
+fn floats_have_the_order_that_older_readers_know() {
+    let folder = tempfile::tempdir().unwrap();
+    let options = crate::options("t.parquet", folder.path(), Mode::Replace, &[]);
+    load(&options, batch("a|f:float|l:list(float)\nx|1.5|[2.5]")).unwrap();
+    let reader = open(&folder.path().join("t.parquet"));
+    let orders = reader.metadata().file_metadata().column_orders().unwrap();
+    assert_eq!(orders.len(), 3);
+    assert!(
+        orders
+            .iter()
+            .all(|order| matches!(order, parquet::basic::ColumnOrder::TYPE_DEFINED_ORDER(_)))
+    );
+}

@@ -32,10 +32,10 @@ fn a_table_keeps_its_types_defaults_and_constraints() {
         );
         assert_eq!(lines(&options), ["a|1||x|there", "b|2|2.00|y|there", "c|3|1.50|7|here"]);
 
-        let Err(LoadError::Row(error)) = load(&options, batch("sku|qty\nb|5\na|100")) else {
+        let Err(LoadError::Refused(errors)) = load(&options, batch("sku|qty\nb|5\na|100")) else {
             panic!()
         };
-        assert!(error.row == 1 && error.reason.contains("CHECK"), "{error:?}");
+        assert!(errors[0].row == 1 && errors[0].reason.contains("CHECK"), "{errors:?}");
         assert_eq!(lines(&options)[1], "b|2|2.00|y|there");
     }
 }
@@ -49,7 +49,9 @@ fn keys_trade_places_and_their_rows_take_their_children_along() {
         Mode::AutoCorrect,
     );
     let options = LoadOptions { old_key: vec!["was".into()], update_key_columns: true, ..options };
-    load(&options, batch("id|was|name\n9|1|one\n1|2|two\n2|9|first")).unwrap();
+    let rows = batch("id|was|name\n9|1|one\n1|2|two\n2|9|first");
+    assert!(matches!(load(&options, rows.clone()), Err(LoadError::Guard { code: "cascade", .. })));
+    load(&LoadOptions { cascade: true, ..options.clone() }, rows).unwrap();
     assert_eq!(lines(&options), ["1|two", "2|first"]);
     assert_eq!(connection.query_row("SELECT id FROM child", [], |row| row.get(0)), Ok(2));
 }
@@ -93,9 +95,9 @@ fn every_type_and_any_name_comes_back() {
     let options =
         options(r#"db.sqlite#"; DROP TABLE x; --"#, folder.path(), Mode::AutoCorrect, &["a\"b"]);
     let rows = "a\"b|f:float|d:decimal(38,2)|s:decimal(9,2)|b:boolean|day:date|t:time|at:timestamp|l:list(text)
-        007|0.1|123456789012345678901234567890.10|0.07|yes|2026-01-02|09:30|2026-01-02 03:04:05.5|['a\"', 'b']";
+        007|0.1|1234567890123.10|0.07|yes|2026-01-02|09:30|2026-01-02 03:04:05.5|['a\"', 'b']";
     load(&options, batch(rows)).unwrap();
-    let expected = r#"007|0.1|123456789012345678901234567890.10|0.07|true|2026-01-02|09:30:00|2026-01-02T03:04:05.500|["a\"","b"]"#;
+    let expected = r#"007|0.1|1234567890123.10|0.07|true|2026-01-02|09:30:00|2026-01-02T03:04:05.500|["a\"","b"]"#;
     assert_eq!(lines(&options), [expected]);
     assert_eq!(load(&options, batch(rows)).unwrap().0.unchanged, 1);
 }
@@ -124,7 +126,7 @@ fn a_conflict_clause_drops_no_row() {
         "CREATE TABLE t (k TEXT PRIMARY KEY, e TEXT UNIQUE ON CONFLICT REPLACE); INSERT INTO t VALUES ('a', 'x')",
         Mode::AutoCorrect,
     );
-    assert!(matches!(load(&options, batch("k|e\nb|x")), Err(LoadError::Row(_))));
+    assert!(matches!(load(&options, batch("k|e\nb|x")), Err(LoadError::Refused(_))));
 }
 
 #[test]
@@ -134,4 +136,79 @@ fn a_history_takes_no_other_mode() {
     let error =
         load(&LoadOptions { mode: Mode::Append, ..options }, batch("k|v\nb|y")).unwrap_err();
     assert!(error.to_string().contains("it is a history"), "{error}");
+}
+
+pub const SHOP: &str = "CREATE TABLE t (id int PRIMARY KEY, name text);
+    CREATE TABLE plain (id int REFERENCES t); CREATE TABLE orders (id int REFERENCES t ON DELETE CASCADE);
+    INSERT INTO t VALUES (1, 'Saw'), (2, 'Axe'), (3, 'Awl'); INSERT INTO plain VALUES (1); INSERT INTO orders VALUES (1), (2)";
+
+/// `options` replace the table `t` of the [`SHOP`].
+pub fn check_replacing(options: LoadOptions) {
+    let siftload_loader::Address::Table(database, name) = &options.to else { panic!() };
+    let to = siftload_loader::Address::Table(database.clone(), name.replace('T', "orders"));
+    let orders = LoadOptions { to, ..options.clone() };
+    let counts = load(&options, batch("id|name\n1|Saw\n2|Big axe\n4|Pin")).unwrap().0;
+    assert_eq!((counts.unchanged, counts.updated, counts.inserted, counts.deleted), (1, 1, 1, 1));
+    assert_eq!(lines(&options), ["1|Saw", "2|Big axe", "4|Pin"]);
+    let emptying = LoadOptions { mode: Mode::AutoCorrect, delete_first: true, ..options.clone() };
+    assert!(load(&emptying, batch("id|name\n1|Saw")).is_err());
+    let outcome = load(&options, batch("id|name\n1|Saw"));
+    assert!(matches!(outcome, Err(LoadError::Guard { code: "cascade", .. })), "{outcome:?}");
+    assert_eq!(lines(&orders), ["1", "2"]);
+    load(&LoadOptions { cascade: true, ..options }, batch("id|name\n1|Saw")).unwrap();
+    assert_eq!(lines(&orders), ["1"]);
+}
+
+#[test]
+fn replacing_a_table_spares_those_that_refer_to_it() {
+    let (_folder, _, options) = table(SHOP, Mode::Replace);
+    check_replacing(options);
+}
+
+#[test]
+fn keys_compare_as_the_table_compares_them() {
+    for (columns, stored, given) in [
+        ("k TEXT COLLATE NOCASE PRIMARY KEY, v", "'Ab'", "aB"),
+        ("k TEXT, v, PRIMARY KEY (k COLLATE NOCASE)", "'Ab'", "aB"),
+        ("k TEXT COLLATE NOCASE, v", "'Ab'", "aB"),
+        ("k TEXT COLLATE RTRIM, v", "'a  '", "a"),
+        ("k REAL PRIMARY KEY, v", "0.0", "-0.0"),
+        ("k DATETIME PRIMARY KEY, v", "1767225600", "2026-01-01 00:00"),
+    ] {
+        let statements =
+            format!("CREATE TABLE t ({columns}); INSERT INTO t VALUES ({stored}, 'old')");
+        let (_folder, _, options) = table(&statements, Mode::AutoCorrect);
+        let options = LoadOptions { key: vec!["k".into()], ..options };
+        let counts = load(&options, batch(&format!("k|v\n{given}|new"))).unwrap().0;
+        assert_eq!((counts.inserted, counts.updated), (0, 1), "{columns}");
+    }
+}
+
+#[test]
+fn new_values_are_stored_as_the_table_would_compare_them() {
+    let statements = "CREATE TABLE t (at DATETIME); INSERT INTO t VALUES (1767225600)";
+    let (_folder, connection, options) = table(statements, Mode::Append);
+    let options = LoadOptions { add_columns: true, ..options };
+    let rows = "at|price:decimal(18,2)\n2026-01-01 00:01|9.50\n|1234567890123456.78";
+    assert_eq!(crate::refused(&options, rows), [(1, "price".into())]);
+    let query = "SELECT at - 1767225600, price < 100 FROM t WHERE price NOT NULL";
+    assert_eq!(connection.query_row(query, [], |row| row.try_into()), Ok((60, true)));
+}
+
+#[test]
+fn a_strict_table_gets_columns_of_its_own_types() {
+    let (_folder, _, options) =
+        table("CREATE TABLE t (k TEXT PRIMARY KEY) STRICT", Mode::AutoCorrect);
+    let options = LoadOptions { add_columns: true, ..options };
+    let rows = batch("k|b:boolean|d:date|p:decimal(9,2)\na|yes|2026-01-02|9.50");
+    load(&options, rows.clone()).unwrap();
+    assert_eq!(lines(&options), ["a|1|2026-01-02|9.5"]);
+    assert_eq!(load(&options, rows).unwrap().0.unchanged, 1);
+}
+
+#[test]
+fn a_decimal_that_is_stored_as_text_keeps_all_its_digits() {
+    let (_folder, _, options) = table("CREATE TABLE t (d DECIMAL_TEXT(38,2))", Mode::Append);
+    load(&options, batch("d\n123456789012345678901234567890.10")).unwrap();
+    assert_eq!(lines(&options), ["123456789012345678901234567890.10"]);
 }

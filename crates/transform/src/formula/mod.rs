@@ -8,6 +8,7 @@ use siftload_core::{Quoted, names};
 use sqlparser::ast::{self, Expr, FunctionArg, FunctionArgExpr, FunctionArguments};
 
 const MAX_DEPTH: usize = 200;
+const SUMMARIES: [&str; 6] = ["avg", "count", "len", "max", "min", "sum"];
 const MAX_TERMS: usize = 100_000;
 /// Stands for a parameter while the text is parsed, so that no value can become syntax.
 const PARAMETER: char = '\u{f8f0}';
@@ -53,6 +54,56 @@ impl Formula {
     /// The fields that it reads, each once. `items.amount` has two parts.
     pub fn fields(&self) -> &[Vec<String>] {
         &self.fields
+    }
+
+    /// Takes out each summary of a whole list, such as `sum(items.amount)`, for which `is_apart`
+    /// holds of the field. Each becomes a further field, in the order of the returned formulas,
+    /// which come with the numbers of their own fields.
+    pub fn without_summaries(
+        &self,
+        is_apart: impl Fn(usize) -> bool,
+    ) -> (Self, Vec<(Self, usize)>) {
+        fn visit(term: &mut Term, take: &mut impl FnMut(&str, usize) -> Option<usize>) {
+            match term {
+                Term::Call(name, args) => match args[..] {
+                    [Term::Field(list)] if let Some(own) = take(name, list) => {
+                        *term = Term::Field(own)
+                    }
+                    _ => args.iter_mut().for_each(|arg| visit(arg, take)),
+                },
+                Term::Cast { term, .. } => visit(term, take),
+                _ => {}
+            }
+        }
+        let (mut rest, mut taken) = (self.clone(), Vec::new());
+        visit(&mut rest.term, &mut |name, list| {
+            (SUMMARIES.contains(&name) && is_apart(list)).then_some(())?;
+            let text = format!("{name}({})", self.fields[list].join("."));
+            let term = Term::Call(name.into(), vec![Term::Field(0)]);
+            rest.fields.push(vec![text.clone()]);
+            taken.push((Self { term, text, fields: vec![self.fields[list].clone()] }, list));
+            Some(rest.fields.len() - 1)
+        });
+        (rest, taken)
+    }
+
+    /// Forgets the fields that it does not read. Returns the former number of each that is left.
+    pub fn prune_fields(&mut self) -> Vec<usize> {
+        fn visit(term: &mut Term, kept: &mut Vec<usize>) {
+            match term {
+                Term::Field(field) => {
+                    kept.extend((!kept.contains(field)).then_some(*field));
+                    *field = kept.iter().position(|own| own == field).unwrap_or_default();
+                }
+                Term::Call(_, args) => args.iter_mut().for_each(|arg| visit(arg, kept)),
+                Term::Cast { term, .. } => visit(term, kept),
+                _ => {}
+            }
+        }
+        let mut kept = Vec::new();
+        visit(&mut self.term, &mut kept);
+        self.fields = kept.iter().map(|&field| self.fields[field].clone()).collect();
+        kept
     }
 }
 

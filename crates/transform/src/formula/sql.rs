@@ -1,6 +1,6 @@
 //! The dialect of SQL, and the limits on its text.
 
-use super::PARAMETER;
+use super::{MAX_DEPTH, PARAMETER};
 use siftload_core::Quoted;
 use sqlparser::ast::Expr;
 use sqlparser::dialect::Dialect;
@@ -38,6 +38,9 @@ impl Dialect for Sql {
 
 pub(super) fn parse_sql(text: &str) -> Result<Expr, String> {
     let wrong = |error: ParserError| {
+        if error == ParserError::RecursionLimitExceeded {
+            return format!("the expression is past the limit of {MAX_DEPTH} levels");
+        }
         let message = error
             .to_string()
             .replace("sql parser error: ", "")
@@ -62,7 +65,7 @@ pub(super) fn parse_sql(text: &str) -> Result<Expr, String> {
             "the expression has more than the limit of {MAX_OPERATORS} names and operators"
         ));
     }
-    let mut parser = Parser::new(&Sql).with_tokens(tokens);
+    let mut parser = Parser::new(&Sql).with_recursion_limit(MAX_DEPTH + 2).with_tokens(tokens);
     let expr = parser.parse_expr().map_err(wrong)?;
     match parser.peek_token().token {
         Token::EOF => Ok(expr),

@@ -58,6 +58,7 @@ impl Call {
         let build = |pattern: &str| {
             let mut builder = RegexBuilder::new(pattern);
             builder
+                .size_limit(siftload_core::MAX_PATTERN_BYTES)
                 .case_insensitive(flags.contains('i'))
                 .multi_line(flags.contains('m'))
                 .dot_matches_new_line(flags.contains('s'));

@@ -1,103 +1,108 @@
 //! Reaches a server, with libpq's meanings for `sslmode`.
 
-use std::borrow::Cow;
-use std::sync::Arc;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
+use postgres::Client;
 use postgres::config::SslMode;
-use postgres::{Client, Config};
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
 use rustls::crypto::{
     WebPkiSupportedAlgorithms, aws_lc_rs, verify_tls12_signature, verify_tls13_signature,
 };
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
+use rustls::pki_types::pem::{self, PemObject};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
+use super::settings::at_home;
 use crate::PostgresUrl;
 use crate::error::{LoadError, Result};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 
-fn decoded(text: &str) -> Cow<'_, str> {
-    percent_encoding::percent_decode_str(text).decode_utf8_lossy()
-}
-
 pub(super) fn connect(url: &PostgresUrl) -> Result<Client> {
-    let (tls, plain): (Vec<_>, Vec<_>) =
-        url.parameters.iter().partition(|(name, _)| name.starts_with("ssl"));
-    let query = Vec::from_iter(
-        plain.iter().map(|(name, value)| format!("{name}={}", value.replace('@', "%40"))),
-    )
-    .join("&");
-    let mut config: Config =
-        format!("postgresql://{}?{query}", url.place).trim_end_matches('?').parse()?;
-    let variable = |name: &str| std::env::var(format!("PG{}", name.to_uppercase())).ok();
-    let setting = |name: &str| {
-        let given = tls.iter().rfind(|(other, _)| other == name);
-        given.map(|(_, value)| decoded(value).into_owned()).or_else(|| variable(name))
-    };
-    if let Some(password) = url
-        .password
-        .as_deref()
-        .map(|own| decoded(own).into_owned())
-        .or_else(|| variable("password"))
-    {
-        config.password(password);
-    }
-    if let Some(user) = variable("user").filter(|_| config.get_user().is_none()) {
-        config.user(&user);
-    }
-    if config.get_connect_timeout().is_none() {
-        config.connect_timeout(CONNECT_TIMEOUT);
-    }
-    if config.get_application_name().is_none() {
-        config.application_name("siftload");
-    }
-    let (mode, roots) = (setting("sslmode"), setting("sslrootcert"));
-    let mode = mode.as_deref().unwrap_or(if roots.as_deref() == Some("system") {
-        "verify-full"
-    } else {
-        "prefer"
-    });
-    config.ssl_mode(match mode {
+    let (mut config, roots) = (url.config()?, url.setting("sslrootcert", "PGSSLROOTCERT"));
+    let usual = if roots.as_deref() == Some("system") { "verify-full" } else { "prefer" };
+    let mode = url.setting("sslmode", "PGSSLMODE").unwrap_or(usual.into());
+    config.ssl_mode(match &*mode {
         "disable" => SslMode::Disable,
         "allow" | "prefer" => SslMode::Prefer,
         "require" | "verify-ca" | "verify-full" => SslMode::Require,
-        _ => {
-            return Err(LoadError::Mismatch(
-                "sslmode is disable, prefer, require, verify-ca or verify-full".into(),
-            ));
-        }
+        _ => return mismatch("sslmode is disable, prefer, require, verify-ca or verify-full"),
     });
-    let trusted = match roots.as_deref() {
-        _ if mode == "disable" => None,
-        Some("system") | None if mode.starts_with("verify") => {
-            Some(rustls_native_certs::load_native_certs().certs)
-        }
-        Some("system") | None => None,
-        Some(path) => {
-            Some(CertificateDer::pem_file_iter(path).and_then(Iterator::collect).map_err(
-                |error| LoadError::Table(format!("cannot read sslrootcert {path}: {error}")),
-            )?)
-        }
-    };
     let provider = aws_lc_rs::default_provider();
     let verifier = Verifier {
-        trusted,
+        trusted: trusted(&mode, roots)?,
         checks_name: mode == "verify-full",
         algorithms: provider.signature_verification_algorithms,
     };
-    let tls = ClientConfig::builder_with_provider(provider.into())
+    let failed = |error: rustls::Error| LoadError::Table(error.to_string());
+    let builder = ClientConfig::builder_with_provider(provider.into())
         .with_safe_default_protocol_versions()
-        .map_err(|error| LoadError::Table(error.to_string()))?
+        .map_err(failed)?
         .dangerous()
-        .with_custom_certificate_verifier(Arc::new(verifier))
-        .with_no_client_auth();
-    Ok(config.connect(MakeRustlsConnect::new(tls))?)
+        .with_custom_certificate_verifier(Arc::new(verifier));
+    let file = |name, variable, usual| {
+        url.setting(name, variable).map(PathBuf::from).or_else(|| at_home(usual))
+    };
+    let tls = match file("sslcert", "PGSSLCERT", ".postgresql/postgresql.crt")
+        .filter(|_| mode != "disable")
+    {
+        Some(chain) => {
+            let key = file("sslkey", "PGSSLKEY", ".postgresql/postgresql.key").unwrap_or_default();
+            let key = PrivateKeyDer::from_pem_file(&key).map_err(unreadable("sslkey", &key))?;
+            builder.with_client_auth_cert(certificates("sslcert", &chain)?, key).map_err(failed)?
+        }
+        None => builder.with_no_client_auth(),
+    };
+    // The library's own limit is only on opening the socket, and a server may fall silent after that.
+    let each = config.get_connect_timeout().copied().unwrap_or(CONNECT_TIMEOUT);
+    let hosts = config.get_hosts().len().max(config.get_hostaddrs().len()) as u32;
+    let (sender, outcome) = mpsc::channel();
+    std::thread::spawn(move || {
+        _ = sender.send(config.connect_timeout(each).connect(MakeRustlsConnect::new(tls)))
+    });
+    let silent =
+        |_| LoadError::Table(format!("the server has not answered within {} s", each.as_secs()));
+    Ok(outcome.recv_timeout(each.saturating_mul(hosts)).map_err(silent)??)
+}
+
+fn mismatch<T>(reason: &str) -> Result<T> {
+    Err(LoadError::Mismatch(reason.into()))
+}
+
+fn unreadable(setting: &str, path: &Path) -> impl FnOnce(pem::Error) -> LoadError {
+    move |error| LoadError::Table(format!("cannot read {setting} {}: {error}", path.display()))
+}
+
+fn certificates(setting: &str, path: &Path) -> Result<Vec<CertificateDer<'static>>> {
+    CertificateDer::pem_file_iter(path)
+        .and_then(Iterator::collect)
+        .map_err(unreadable(setting, path))
+}
+
+/// The certificates that a server's must come from, if it is checked at all.
+fn trusted(mode: &str, roots: Option<String>) -> Result<Option<Vec<CertificateDer<'static>>>> {
+    match roots.map(PathBuf::from).or_else(|| at_home(".postgresql/root.crt")) {
+        Some(path) if path == Path::new("system") => match mode {
+            "verify-full" => Ok(Some(rustls_native_certs::load_native_certs().certs)),
+            _ => mismatch(
+                "anyone can get a certificate that the system trusts, so sslrootcert=system needs sslmode=verify-full",
+            ),
+        },
+        _ if mode == "disable" => Ok(None),
+        Some(_) if at_home(".postgresql/root.crl").is_some() => mismatch(
+            "~/.postgresql/root.crl lists revoked certificates, which siftload does not support",
+        ),
+        Some(path) => certificates("sslrootcert", &path).map(Some),
+        None if mode.starts_with("verify") => mismatch(
+            "there is no certificate to check the server's against; set sslrootcert to a file or to system, or save one as ~/.postgresql/root.crt",
+        ),
+        None => Ok(None),
+    }
 }
 
 /// Checks as much of a server's certificate as `sslmode` asks.

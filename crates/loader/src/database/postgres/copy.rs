@@ -111,8 +111,12 @@ pub(super) fn select<'a>(
     from: &str,
     mut each: impl FnMut(Vec<ArrayRef>) -> Result<ControlFlow<()>>,
 ) -> Result<()> {
-    let columns =
-        columns.map(|column| (format!("t.{}", quote(&column.name)), column.data_type.is_nested()));
+    let columns = columns.map(|column| {
+        // The connection's zone may have had offsets with seconds, which are not read back.
+        let is_zoned = matches!(column.data_type, DataType::Timestamp(_, Some(_)));
+        let zone = if is_zoned { " AT TIME ZONE 'UTC'" } else { "" };
+        (format!("(t.{}{zone})", quote(&column.name)), column.data_type.is_nested())
+    });
     let wanted: Vec<(String, bool)> =
         leading.iter().map(|&own| (own.into(), false)).chain(columns).collect();
     let casts = wanted

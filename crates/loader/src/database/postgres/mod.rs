@@ -1,8 +1,10 @@
 //! PostgreSQL, a server.
 
 mod bookkeeping;
+mod bystanders;
 mod connect;
 mod copy;
+mod settings;
 mod table;
 mod types;
 
@@ -30,7 +32,7 @@ const NAME_BYTES: usize = 63;
 
 /// Values pass as text, so nothing about their spelling is left to the server's settings.
 const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED;
-    SET LOCAL DateStyle = 'ISO, YMD'; SET LOCAL TimeZone = 'UTC'; SET LOCAL extra_float_digits = 3;
+    SET LOCAL DateStyle = 'ISO, YMD'; SET LOCAL extra_float_digits = 3;
     SET LOCAL bytea_output = 'hex'; SET LOCAL lc_monetary = 'C'; SET LOCAL work_mem = '64MB'";
 
 pub(super) struct Postgres {
@@ -160,10 +162,15 @@ impl Connection for Postgres {
         // Taking a table's lock makes the session notice the tables that were made while it waited.
         client.batch_execute("SELECT FROM pg_tables LIMIT 0")?;
         // Other runs are waited for to their end, and other programs are not.
-        client.batch_execute("SET LOCAL lock_timeout = '10min'")?;
+        client.batch_execute("SELECT set_config('lock_timeout', '10min', true) WHERE current_setting('lock_timeout') = '0'")?;
         for (_, table) in names {
             // Readers go on. Rows stay where they are, which their positions rely on.
             let name @ Name { found: Some(_), .. } = Name::find(client, table)? else { continue };
+            // A role that can only insert may not take this lock, and relies on no position.
+            let may_lock = "SELECT has_table_privilege($1::text, 'UPDATE, DELETE, TRUNCATE')";
+            if !client.query_one(may_lock, &[&name.quoted()])?.get::<_, bool>(0) {
+                continue;
+            }
             let lock = format!("LOCK TABLE {} IN SHARE ROW EXCLUSIVE MODE", name.quoted());
             if client
                 .batch_execute(&format!("SAVEPOINT at_once; {lock} NOWAIT; RELEASE at_once"))
@@ -176,8 +183,8 @@ impl Connection for Postgres {
         Ok(())
     }
 
-    fn table(&self, name: &str, input: &Schema) -> Result<Box<dyn Table + '_>> {
-        Ok(Box::new(PostgresTable::open(self, name, input)?))
+    fn table(&self, name: &str, input: &Schema, loaded: &[String]) -> Result<Box<dyn Table + '_>> {
+        Ok(Box::new(PostgresTable::open(self, name, input, loaded)?))
     }
 
     fn is_changed(&self) -> bool {
@@ -206,6 +213,6 @@ impl Connection for Postgres {
     }
 
     fn read(&self, name: &str, each: &mut Visitor) -> Result<()> {
-        PostgresTable::open(self, name, &Schema::empty())?.read(each)
+        PostgresTable::open(self, name, &Schema::empty(), &[])?.read(each)
     }
 }

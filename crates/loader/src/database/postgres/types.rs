@@ -9,6 +9,7 @@ use siftload_core::flow::lock;
 use siftload_core::value::Fault;
 
 use super::{attempt, checked_name};
+use crate::collation::Collation;
 use crate::database::sql::{check_each, widened};
 use crate::error::Result;
 use crate::fit;
@@ -146,7 +147,12 @@ pub(super) fn column(
         _ => None,
     };
     let takes_json = matches!(kind, "text" | "varchar" | "json" | "jsonb");
-    Ok(Column { declared, takes_json, check, ..Column::new(name, data_type) })
+    let collation = if declared.rsplit('.').next() == Some("citext") {
+        Collation::Case
+    } else {
+        Collation::Exact
+    };
+    Ok(Column { declared, takes_json, check, collation, ..Column::new(name, data_type) })
 }
 
 /// A type that Arrow lacks, such as `uuid`, is left to the `server`. Its two expressions spell a

@@ -1,5 +1,7 @@
 //! SQLite, embedded.
 
+mod bystanders;
+mod describe;
 mod table;
 mod types;
 
@@ -15,7 +17,7 @@ use siftload_core::flow::lock;
 
 use self::table::SqliteTable;
 use super::Connection;
-use super::sql::{MEMO_PART_BYTES, MEMOS, RUNS, RUNS_VERSION};
+use super::sql::{MEMO_PART_BYTES, MEMOS, RUNS, RUNS_VERSION, cascade_error};
 use crate::error::{LoadError, Result};
 use crate::read::Visitor;
 use crate::table::Table;
@@ -33,6 +35,9 @@ pub(super) struct Sqlite {
 impl From<rusqlite::Error> for LoadError {
     fn from(error: rusqlite::Error) -> Self {
         match error.sqlite_error_code() {
+            _ if let Some(table) = error.to_string().strip_prefix(bystanders::TOUCHED) => {
+                cascade_error(table)
+            }
             Some(rusqlite::ErrorCode::ConstraintViolation) => Self::Data(error.to_string()),
             Some(rusqlite::ErrorCode::DatabaseBusy) => Self::Table(format!(
                 "another program has kept the database locked for {} s",
@@ -129,8 +134,8 @@ impl Connection for Sqlite {
         Ok(lock(&self.connection).execute_batch("BEGIN IMMEDIATE")?)
     }
 
-    fn table(&self, name: &str, input: &Schema) -> Result<Box<dyn Table + '_>> {
-        Ok(Box::new(SqliteTable::open(self, name, input)?))
+    fn table(&self, name: &str, input: &Schema, loaded: &[String]) -> Result<Box<dyn Table + '_>> {
+        Ok(Box::new(SqliteTable::open(self, name, input, loaded)?))
     }
 
     fn is_changed(&self) -> bool {
@@ -156,7 +161,7 @@ impl Connection for Sqlite {
     }
 
     fn read(&self, name: &str, each: &mut Visitor) -> Result<()> {
-        SqliteTable::open(self, name, &Schema::empty())?.read(each)
+        SqliteTable::open(self, name, &Schema::empty(), &[])?.read(each)
     }
 }
 

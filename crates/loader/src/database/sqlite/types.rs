@@ -4,7 +4,10 @@
 use std::fmt::Write;
 
 use arrow::array::{Array, ArrayRef, AsArray, StringBuilder};
-use arrow::datatypes::{DataType, Field, Float64Type, Int64Type, TimeUnit};
+use arrow::datatypes::{
+    DataType, Decimal128Type, Field, Float64Type, Int64Type, TimeUnit, TimestampMicrosecondType,
+};
+use arrow::temporal_conversions::timestamp_us_to_datetime;
 use rusqlite::types::ValueRef;
 use siftload_core::value::FieldType;
 
@@ -38,8 +41,12 @@ pub(super) fn affinity(declared: &str) -> Affinity {
     }
 }
 
-pub(super) fn new_column(field: &Field) -> Column {
+/// A strict table has only five types.
+pub(super) fn new_column(field: &Field, is_strict: bool) -> Column {
     let declared = match widened(field.data_type()) {
+        DataType::Boolean if is_strict => "INTEGER".into(),
+        DataType::Decimal128(..) if is_strict => "REAL".into(),
+        other if is_strict && other.is_temporal() => "TEXT".into(),
         DataType::Int64 => "INTEGER".into(),
         DataType::Float64 => "REAL".into(),
         DataType::Boolean => "BOOLEAN".into(),
@@ -47,10 +54,7 @@ pub(super) fn new_column(field: &Field) -> Column {
         DataType::Date32 => "DATE".into(),
         DataType::Time64(_) => "TIME".into(),
         DataType::Timestamp(..) => "TIMESTAMP".into(),
-        DataType::Decimal128(digits, scale) if usize::from(digits) <= FLOAT_DIGITS => {
-            format!("DECIMAL({digits},{scale})")
-        }
-        DataType::Decimal128(digits, scale) => format!("DECIMAL_TEXT({digits},{scale})"),
+        DataType::Decimal128(digits, scale) => format!("DECIMAL({digits},{scale})"),
         _ => "TEXT".into(),
     };
     column(field.name(), declared, Some(field.data_type()))
@@ -90,12 +94,14 @@ pub(super) fn column(name: &str, declared: String, input: Option<&DataType>) -> 
             if usize::from(*digits) > FLOAT_DIGITS =>
         {
             check_each(|values, row| {
-                let text = shown(values, row)?;
+                let unscaled = values.as_primitive::<Decimal128Type>().value(row).unsigned_abs();
+                let text = (unscaled >= 10_u128.pow(FLOAT_DIGITS as u32))
+                    .then(|| shown(values, row))??;
                 let digits =
                     text.trim_matches(['-', '0', '.']).bytes().filter(u8::is_ascii_digit).count();
                 let is_lost =
                     digits > FLOAT_DIGITS && !matches!(number(&text), ValueRef::Integer(_));
-                is_lost.then_some("SQLite would keep only 15 of its digits")
+                is_lost.then_some("SQLite would keep only 15 of its digits; round it, or make the column a DECIMAL_TEXT(p,s)")
             })
         }
         (DataType::Utf8, Affinity::Numeric) => check_each(|values, row| {
@@ -129,6 +135,7 @@ pub(super) struct Binding<'a> {
     values: &'a ArrayRef,
     spelling: Spelling<'a>,
     affinity: Affinity,
+    is_unix_time: bool,
     buffer: String,
 }
 
@@ -138,6 +145,7 @@ impl<'a> Binding<'a> {
             values,
             spelling: Spelling::new(values)?,
             affinity: affinity(&column.declared),
+            is_unix_time: column.is_unix_time,
             buffer: String::new(),
         })
     }
@@ -150,6 +158,12 @@ impl<'a> Binding<'a> {
             DataType::Float64 => ValueRef::Real(values.as_primitive::<Float64Type>().value(row)),
             DataType::Boolean => ValueRef::Integer(values.as_boolean().value(row).into()),
             DataType::Binary => ValueRef::Blob(values.as_binary::<i32>().value(row)),
+            DataType::Timestamp(..) if self.is_unix_time => {
+                match values.as_primitive::<TimestampMicrosecondType>().value(row) {
+                    micros if micros % 1_000_000 == 0 => ValueRef::Integer(micros / 1_000_000),
+                    micros => ValueRef::Real(micros as f64 / 1e6),
+                }
+            }
             DataType::Timestamp(..) => {
                 // As SQLite's own functions spell it, so that the two compare.
                 let text = self.spelling.get(row, &mut self.buffer)?.unwrap_or_default();
@@ -164,9 +178,17 @@ impl<'a> Binding<'a> {
     }
 }
 
-/// Appends a stored value as text. Returns false if that is not what a `wanted` column holds.
-pub(super) fn push_text(value: ValueRef, wanted: &DataType, texts: &mut StringBuilder) -> bool {
+/// Appends a stored value as text. Returns false if that is not what its column holds.
+pub(super) fn push_text(value: ValueRef, column: &Column, texts: &mut StringBuilder) -> bool {
+    let micros = match value {
+        ValueRef::Integer(seconds) if column.is_unix_time => seconds.checked_mul(1_000_000),
+        ValueRef::Real(seconds) if column.is_unix_time => Some((seconds * 1e6).round() as i64),
+        _ => None,
+    };
     let _ = match value {
+        _ if let Some(moment) = micros.and_then(timestamp_us_to_datetime) => {
+            write!(texts, "{moment}")
+        }
         ValueRef::Null => {
             texts.append_null();
             return true;
@@ -180,7 +202,7 @@ pub(super) fn push_text(value: ValueRef, wanted: &DataType, texts: &mut StringBu
     };
     texts.append_value("");
     match value {
-        ValueRef::Blob(_) => *wanted == DataType::Binary,
+        ValueRef::Blob(_) => column.data_type == DataType::Binary,
         ValueRef::Text(bytes) => str::from_utf8(bytes).is_ok(),
         _ => true,
     }

@@ -168,43 +168,43 @@ impl PostgresTable<'_> {
         expected: u64,
     ) -> Result<()> {
         let (mut pending, mut done) = (Vec::from_iter((expected > 0).then_some(all)), 0);
+        // The rows that are refused outlast the staging table in one of their own.
+        let mut kept: Option<String> = None;
         while let Some(rows) = pending.pop() {
             let some = format!("{statement} AND s.n >= {} AND s.n < {}", rows.start, rows.end);
-            match attempt(client, |client| Ok(client.execute(&some, &[])?))? {
-                Ok(count) => done += count,
-                Err(_) if rows.end - rows.start > 1 => {
-                    let middle = rows.start.midpoint(rows.end);
-                    pending.extend([middle..rows.end, rows.start..middle]);
+            let reason = match attempt(client, |client| Ok(client.execute(&some, &[])?))? {
+                Ok(count) => {
+                    done += count;
+                    continue;
                 }
-                Err(reason) => {
-                    let own = format!(
-                        "pg_temp.siftload_{}",
-                        client.query_one("SELECT md5(random()::text)", &[])?.get::<_, &str>(0)
-                    );
-                    client.batch_execute(&format!("CREATE TEMP TABLE {own} ON COMMIT DROP AS SELECT * FROM {STAGING} WHERE n = {}", rows.start))?;
-                    self.postpone(
-                        client,
-                        statement.replace(&format!("{STAGING} s"), &format!("{own} s")),
-                        own,
-                        reason,
-                    )?;
-                    done += 1;
-                }
+                Err(reason) => reason,
+            };
+            let own = match kept.take() {
+                Some(own) => kept.insert(own),
+                None => kept.insert(prepare_search(client)?),
+            };
+            if rows.end - rows.start > 1 {
+                let middle = rows.start.midpoint(rows.end);
+                pending.extend([middle..rows.end, rows.start..middle]);
+            } else {
+                let keep = format!(
+                    "INSERT INTO {own} SELECT * FROM {STAGING} WHERE n = {} RETURNING record",
+                    rows.start
+                );
+                let record = client.query_one(&keep, &[])?.get::<_, i64>(0) as u64;
+                self.postpone(
+                    some.replace(&format!("{STAGING} s"), &format!("{own} s")),
+                    record,
+                    reason,
+                )?;
+                done += 1;
             }
         }
         self.check_count(statement, done, expected)
     }
 
-    pub(super) fn postpone(
-        &self,
-        client: &mut Client,
-        statement: String,
-        table: String,
-        reason: String,
-    ) -> Result<()> {
-        let record =
-            client.query_one(&format!("SELECT record FROM {table}"), &[])?.get::<_, i64>(0) as u64;
-        lock(&self.postponed).push((statement, table), record, refused(record, reason))
+    pub(super) fn postpone(&self, statement: String, record: u64, reason: String) -> Result<()> {
+        lock(&self.postponed).push((statement, record), refused(record, reason))
     }
 
     pub(super) fn check_count(&self, statement: &str, done: u64, expected: u64) -> Result<()> {
@@ -224,5 +224,12 @@ pub(super) fn signed(records: &[u64]) -> ArrayRef {
     ))
 }
 
-/// Finding each costs a search by halves.
-pub(super) const MOST_POSTPONED: usize = 32;
+/// Indexes the staging table, and returns the name of an empty one like it.
+fn prepare_search(client: &mut Client) -> Result<String> {
+    let name: String =
+        client.query_one("SELECT 'pg_temp.siftload_' || md5(random()::text)", &[])?.get(0);
+    client.batch_execute(&format!(
+        "CREATE INDEX IF NOT EXISTS siftload_staging_n ON {STAGING} (n); CREATE TEMP TABLE {name} (LIKE {STAGING}, PRIMARY KEY (n)) ON COMMIT DROP"
+    ))?;
+    Ok(name)
+}

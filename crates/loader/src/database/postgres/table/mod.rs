@@ -14,7 +14,7 @@ use postgres::Client;
 use siftload_core::Quoted;
 use siftload_core::flow::lock;
 
-use self::edit::MOST_POSTPONED;
+use super::bystanders::Bystanders;
 use super::{Name, Postgres, attempt, copy, types};
 use crate::database::sql::{Postponed, input_type, list, shown_batch};
 use crate::design::Design;
@@ -40,10 +40,11 @@ pub(super) struct PostgresTable<'s> {
     /// The ids of the partitions in which rows were found. A plain table is its own only one.
     partitions: Vec<String>,
     refers_to_itself: bool,
+    bystanders: Bystanders,
     /// A trigger may route new rows to tables that inherit from it, and then none is counted.
     has_heirs: bool,
-    /// Each a statement, and the temporary table that has its one row.
-    postponed: Mutex<Postponed<(String, String)>>,
+    /// Each a statement for one row, and the record of that.
+    postponed: Mutex<Postponed<(String, u64)>>,
 }
 
 /// What has been put in the staging table. Each row there has its number `n`, its `record`, and a
@@ -56,7 +57,12 @@ struct Staged {
 }
 
 impl<'s> PostgresTable<'s> {
-    pub fn open(database: &'s Postgres, name: &str, input: &Schema) -> Result<Self> {
+    pub fn open(
+        database: &'s Postgres,
+        name: &str,
+        input: &Schema,
+        loaded: &[String],
+    ) -> Result<Self> {
         let (client, mut stored) =
             (&database.client, Stored { enforces_key: true, is_empty: true, ..Stored::default() });
         let name = Name::find(&mut lock(client), name)?;
@@ -91,6 +97,8 @@ impl<'s> PostgresTable<'s> {
                 .query_opt(&format!("SELECT FROM {} LIMIT 1", name.quoted()), &[])?
                 .is_none();
         }
+        let bystanders;
+        (bystanders, stored.is_referred_to) = Bystanders::find(&mut lock(client), &name, loaded)?;
         let last_stamp = database.latest(&name, "table_name", &name.table)?.flatten();
         stored.stamp = last_stamp.clone().filter(|_| !stored.columns.is_empty());
         let query =
@@ -103,10 +111,31 @@ impl<'s> PostgresTable<'s> {
             stored,
             last_stamp,
             partitions: Vec::new(),
+            bystanders,
             refers_to_itself: row.get(0),
             has_heirs: row.get(1),
-            postponed: Mutex::new(Postponed::new(MOST_POSTPONED)),
+            postponed: Mutex::new(Postponed::new()),
         })
+    }
+
+    /// Moves the sequence of each column that was loaded past its values, where the role may.
+    fn advance_sequences(&self, design: &Design) -> Result<()> {
+        let (client, table) = (&mut *lock(&self.database.client), self.name.quoted());
+        let query = "SELECT seqrelid::regclass::text, seqmax FROM pg_sequence
+            WHERE seqrelid = pg_get_serial_sequence($1, $2)::regclass AND seqincrement > 0
+                AND has_sequence_privilege(seqrelid, 'SELECT') AND has_sequence_privilege(seqrelid, 'UPDATE')";
+        for used in (0..design.inputs.len()).filter(|&used| design.column(used).is_generated) {
+            let Some(found) = client.query_opt(query, &[&table, &design.column(used).name])? else {
+                continue;
+            };
+            let (sequence, most): (&str, i64) = (found.get(0), found.get(1));
+            let advance = format!(
+                "SELECT setval($1::text::regclass, least(own, {most})) FROM {sequence}, (SELECT max({})::bigint AS own FROM {table}) t WHERE own >= last_value",
+                design.quoted(used)
+            );
+            client.execute(&advance, &[&sequence])?;
+        }
+        Ok(())
     }
 
     pub fn read(&self, each: &mut Visitor) -> Result<()> {
@@ -140,7 +169,10 @@ impl Table for PostgresTable<'_> {
         types::new_column(&self.database.client, field)
     }
 
-    fn packing(&mut self, _: &Design) -> Result<Packing> {
+    fn packing(&mut self, design: &Design) -> Result<Packing> {
+        if design.options.cascade {
+            self.bystanders = Bystanders::default();
+        }
         match &self.name.found {
             Some((_, kind)) if kind != "r" && kind != "p" => Err(LoadError::Mismatch(
                 "it is a view or the like, and only a table can be loaded".into(),
@@ -157,11 +189,13 @@ impl Table for PostgresTable<'_> {
 
     /// Unlike TRUNCATE, this leaves the old rows to those who read until the commit.
     fn clear(&mut self) -> Result<()> {
-        let clear = || {
-            lock(&self.database.client)
-                .batch_execute(&format!("DELETE FROM {}", self.name.quoted()))
-        };
-        if self.stored.is_empty { Ok(()) } else { Ok(clear()?) }
+        let client = &mut *lock(&self.database.client);
+        if !self.stored.is_empty {
+            self.bystanders.watch(client)?;
+            client.batch_execute(&format!("DELETE FROM {}", self.name.quoted()))?;
+            self.bystanders.check(client)?;
+        }
+        Ok(())
     }
 
     fn fetch(
@@ -217,6 +251,7 @@ impl Table for PostgresTable<'_> {
     fn start(&mut self, design: &Design, updates: Updates, few: Option<RowGroup>) -> Result<()> {
         self.database.is_changed.store(true, Ordering::Relaxed);
         let mut client = lock(&self.database.client);
+        self.bystanders.watch(&mut client)?;
         design
             .preparation(&self.name.quoted())
             .iter()
@@ -252,18 +287,20 @@ impl Table for PostgresTable<'_> {
 
     fn finish(
         &mut self,
-        _: &Design,
+        design: &Design,
         _: &Counts,
         stamp: Option<String>,
         memo: Option<Bytes>,
     ) -> Result<()> {
-        Postponed::retry(&self.postponed, |(statement, table)| {
+        Postponed::retry(&self.postponed, |(statement, record)| {
             let client = &mut *lock(&self.database.client);
             match attempt(client, |client| Ok(client.execute(&statement, &[])?))? {
                 Ok(count) => self.check_count(&statement, count, 1),
-                Err(reason) => self.postpone(client, statement, table, reason),
+                Err(reason) => self.postpone(statement, record, reason),
             }
         })?;
+        self.bystanders.check(&mut lock(&self.database.client))?;
+        self.advance_sequences(design)?;
         memo.map_or(Ok(()), |memo| self.database.save_memo(&self.name, &memo))?;
         if stamp == self.last_stamp {
             Ok(())

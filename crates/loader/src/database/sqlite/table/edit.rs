@@ -27,7 +27,7 @@ impl SqliteTable<'_> {
     ) -> Result<()> {
         let record = design.edits().records(edits)[row];
         changed_one(outcome, record)
-            .or_else(|error| lock(&self.postponed).push((kind, edits.slice(row, 1)), record, error))
+            .or_else(|error| lock(&self.postponed).push((kind, edits.slice(row, 1)), error))
     }
 
     fn delete(&self, connection: &Connection, design: &Design, edits: &RecordBatch) -> Result<()> {
@@ -169,5 +169,3 @@ fn changed_one(outcome: rusqlite::Result<usize>, record: u64) -> Result<()> {
         Err(other) => Err(other),
     }
 }
-
-pub(super) const MOST_POSTPONED: usize = 10_000;

@@ -13,9 +13,10 @@ use rusqlite::{Connection, OptionalExtension};
 use siftload_core::flow::lock;
 use siftload_core::{Quoted, names};
 
-use self::edit::{MOST_POSTPONED, bind, bindings};
-use super::Sqlite;
+use self::edit::{bind, bindings};
+use super::bystanders::{self, Reference};
 use super::types::{self, Affinity, affinity, push_text};
+use super::{Sqlite, describe};
 use crate::database::sql::{Postponed, input_type, list, quote, shown_batch};
 use crate::design::{Design, HISTORY_COLUMNS};
 use crate::error::{LoadError, Result};
@@ -37,9 +38,12 @@ pub(super) struct SqliteTable<'s> {
     /// The name of its row id. Without one, a temporary table numbers the keys of the found rows.
     row_id: Option<&'static str>,
     is_view: bool,
+    is_strict: bool,
     /// What a statement says to overrule the table's own conflict clauses, which lose rows.
     on_conflict: &'static str,
     refers_to_itself: bool,
+    /// The foreign keys whose rows must stay as they are.
+    bystanders: Vec<Reference>,
     postponed: Mutex<Postponed<(Kind, RecordBatch)>>,
 }
 
@@ -51,13 +55,17 @@ enum Kind {
 }
 
 impl<'s> SqliteTable<'s> {
-    pub fn open(database: &'s Sqlite, name: &str, input: &Schema) -> Result<Self> {
+    pub fn open(
+        database: &'s Sqlite,
+        name: &str,
+        input: &Schema,
+        loaded: &[String],
+    ) -> Result<Self> {
         let connection = lock(&database.connection);
-        let query =
-            "SELECT name, type = 'view', wr FROM pragma_table_list(?) WHERE schema = 'main'";
+        let query = "SELECT name, type = 'view', wr, strict FROM pragma_table_list(?) WHERE schema = 'main'";
         let found = connection.query_row(query, [name], |row| row.try_into()).optional()?;
-        let (name, is_view, without_row_id): (String, bool, bool) =
-            found.unwrap_or((name.into(), false, false));
+        let (name, is_view, without_row_id, is_strict): (String, bool, bool, bool) =
+            found.unwrap_or((name.into(), false, false, false));
         let query = r#"SELECT name, type, "notnull", dflt_value NOT NULL, pk, hidden FROM pragma_table_xinfo(?, 'main')"#;
         let mut described: Vec<(String, String, bool, bool, i64, i64)> = connection
             .prepare(query)?
@@ -97,7 +105,14 @@ impl<'s> SqliteTable<'s> {
                 ..column
             }
         };
-        let columns: Vec<Column> = described.into_iter().map(column).collect();
+        let mut columns: Vec<Column> = described.into_iter().map(column).collect();
+        // A column that no load writes keeps its spelling.
+        for own in columns
+            .iter_mut()
+            .filter(|own| input.fields().is_empty() || input_type(input, &own.name).is_some())
+        {
+            describe::complete(&connection, &name, own)?;
+        }
         let is_free = |alias: &&str| {
             !without_row_id && columns.iter().all(|column| !names::same(&column.name, alias))
         };
@@ -113,6 +128,7 @@ impl<'s> SqliteTable<'s> {
         let refers_to_itself =
             is(r#"SELECT 1 FROM pragma_foreign_key_list(?1) WHERE "table" = ?1 COLLATE NOCASE"#)?;
         let on_conflict = if has_clauses { "OR ABORT" } else { "" };
+        let bystanders = bystanders::references(&connection, loaded)?;
         drop(connection);
         let last_stamp = database.latest("table_name", &name)?.flatten();
         let exists = !columns.is_empty();
@@ -120,6 +136,7 @@ impl<'s> SqliteTable<'s> {
             columns,
             key: key.into_iter().map(|(_, name)| name).collect(),
             enforces_key: true,
+            is_referred_to: bystanders.iter().any(|own| names::same(&own.target, &name)),
             stamp: last_stamp.clone().filter(|_| exists),
             is_empty,
         };
@@ -131,9 +148,11 @@ impl<'s> SqliteTable<'s> {
             last_stamp,
             row_id,
             is_view,
+            is_strict,
             on_conflict,
             refers_to_itself,
-            postponed: Mutex::new(Postponed::new(MOST_POSTPONED)),
+            bystanders,
+            postponed: Mutex::new(Postponed::new()),
         })
     }
 
@@ -196,7 +215,9 @@ impl<'s> SqliteTable<'s> {
                 insert.raw_execute()?;
             }
         }
-        let columns = list(probe.columns.iter().map(|&used| format!("t.{}", design.quoted(used))));
+        let columns = list(probe.columns.iter().map(|&used| {
+            format!("t.{}{}", design.quoted(used), describe::collate(design.column(used)))
+        }));
         Ok(format!("({columns}) IN (SELECT * FROM {table})"))
     }
 }
@@ -212,7 +233,7 @@ fn select<'a>(
     let mut rows = statement.query([])?;
     loop {
         let mut texts: Vec<_> =
-            columns.clone().map(|column| (&column.data_type, StringBuilder::new())).collect();
+            columns.clone().map(|column| (column, StringBuilder::new())).collect();
         let (mut positions, mut unreadable) = (Vec::new(), Vec::new());
         while positions.len() < READ_ROWS
             && let Some(row) = rows.next()?
@@ -246,10 +267,11 @@ impl Table for SqliteTable<'_> {
     }
 
     fn new_column(&self, field: &Field) -> Result<Column> {
-        Ok(types::new_column(field))
+        Ok(types::new_column(field, self.is_strict))
     }
 
-    fn packing(&mut self, _: &Design) -> Result<Packing> {
+    fn packing(&mut self, design: &Design) -> Result<Packing> {
+        self.bystanders.retain(|_| !design.options.cascade);
         if self.is_view {
             Err(LoadError::Mismatch("it is a view".into()))
         } else {
@@ -265,10 +287,13 @@ impl Table for SqliteTable<'_> {
     }
 
     fn clear(&mut self) -> Result<()> {
-        let clear = || {
-            lock(&self.database.connection).execute_batch(&format!("DELETE FROM {}", self.table))
-        };
-        if self.stored.is_empty { Ok(()) } else { Ok(clear()?) }
+        let connection = lock(&self.database.connection);
+        if !self.stored.is_empty {
+            bystanders::protect(&connection, &self.bystanders, true)?;
+            connection.execute_batch(&format!("DELETE FROM {}", self.table))?;
+            bystanders::protect(&connection, &self.bystanders, false)?;
+        }
+        Ok(())
     }
 
     fn fetch(
@@ -320,6 +345,7 @@ impl Table for SqliteTable<'_> {
     fn start(&mut self, design: &Design, updates: Updates, few: Option<RowGroup>) -> Result<()> {
         self.database.is_changed.store(true, Ordering::Relaxed);
         let connection = lock(&self.database.connection);
+        bystanders::protect(&connection, &self.bystanders, true)?;
         design
             .preparation(&self.table)
             .iter()
@@ -351,6 +377,7 @@ impl Table for SqliteTable<'_> {
         memo: Option<Bytes>,
     ) -> Result<()> {
         Postponed::retry(&self.postponed, |(kind, edit)| self.apply(kind, design, &edit))?;
+        bystanders::protect(&lock(&self.database.connection), &self.bystanders, false)?;
         memo.map_or(Ok(()), |memo| self.database.save_memo(&self.name, &memo))?;
         if stamp == self.last_stamp {
             Ok(())
