@@ -109,7 +109,10 @@ fn describe_match(step: &MatchSummary) -> String {
 }
 
 fn describe_load(load: &LoadSummary) -> String {
-    let (counts, replaces) = (load.report.counts, load.mode == Mode::Replace);
+    let counts = load.report.counts;
+    // A table that others refer to gets only the difference.
+    let replaces =
+        load.mode == Mode::Replace && counts.updated + counts.unchanged == counts.withheld;
     let shares = [
         (if replaces && counts.rejected == 0 { 0 } else { counts.inserted }, "inserted"),
         (counts.updated, "updated"),

@@ -51,7 +51,7 @@ impl<'s> Loading<'s> {
             {
                 let (is_linked, above) =
                     (load.lead(&mut options, &parent.shared), &plan.loads[parent.load].options);
-                notes.extend(stays_behind(&options, above, is_linked));
+                notes.extend(stays_behind(&options, (above, load.clears()), is_linked));
                 waits = load.decides_late();
             }
             let own = deliveries.get(number).cloned().unwrap_or_else(|| vec![Delivery::default()]);
@@ -73,8 +73,7 @@ impl<'s> Loading<'s> {
             ))
         });
         let stamps = stamps.collect::<Result<_>>()?;
-        let keeps_raw =
-            plan.rejects_table().is_some() && loads.iter().any(|load| load.design().merges());
+        let keeps_raw = plan.rejects_table().is_some() && loads.iter().any(Load::decides_late);
         if let Some(options) = plan.rejects_table() {
             loads.push(
                 session
@@ -312,11 +311,15 @@ impl<'s> Loading<'s> {
 }
 
 /// The note on a detail whose rows cannot always follow their parent.
-fn stays_behind(detail: &LoadOptions, parent: &LoadOptions, is_linked: bool) -> Option<String> {
+fn stays_behind(
+    detail: &LoadOptions,
+    (parent, clears): (&LoadOptions, bool),
+    is_linked: bool,
+) -> Option<String> {
     let deletes = parent.operation.is_some() || parent.delete_missing.is_some();
     let why = match () {
         () if !detail.goes_with_parent() || detail.needs_all_rows() => return None,
-        () if parent.clears() => r#"is emptied; delete-first="true" empties this table too"#,
+        () if clears => r#"is emptied; delete-first="true" empties this table too"#,
         () if deletes && !is_linked => {
             r#"deletes their parent, since with="…" lacks the key of that"#
         }

@@ -167,15 +167,18 @@ impl Pipeline {
                 .chain(self.inputs.iter().flat_map(Inputs::state_paths))
                 .chain(plan.logs.iter().filter_map(|log| log.to.clone())),
         );
-        let mut tables: Vec<&Address> = plan.loads.iter().map(|load| &load.options.to).collect();
+        let mut loads = Vec::from_iter(plan.loads.iter().map(|load| &load.options));
         for export in &plan.exports {
             match &export.to {
-                Exported::Table(options) => tables.push(&options.to),
+                Exported::Table(options) => loads.push(options),
                 Exported::Forge(path) => files.push(path.clone()),
             }
         }
-        tables.extend(plan.rejects_table().map(|options| &options.to));
-        let session = self.project.begin(&files, &tables)?;
+        loads.extend(plan.rejects_table());
+        let tables: Vec<&Address> = loads.iter().map(|options| &options.to).collect();
+        let emptied =
+            loads.iter().filter(|options| options.clears()).map(|options| options.to.clone());
+        let session = self.project.begin(&files, &tables)?.emptying(emptied.collect());
         let dimensions = self.project.open_dimensions(|number, dimension, mut ledger| {
             if gives_ids[number] {
                 ledger.reserve_declared_ids();

@@ -281,3 +281,94 @@ fn rows_that_a_server_refuses_are_set_aside_with_their_details() {
     );
     set_aside_what_is_refused(&server, tempfile::tempdir().unwrap().path());
 }
+
+#[test]
+fn messy_files_give_the_same_table_and_rejects_at_every_batch_size() {
+    const LINES: [&str; 10] = ["a,1", "b,2", "c,3", "a,4", "d,many", ",5", "e,6,7", "", ",", "k,n"];
+    for seed in 0..100 {
+        let rng = &mut fastrand::Rng::with_seed(seed);
+        let mut file = || {
+            String::from_iter((0..rng.usize(..8)).map(|_| format!("{}\n", LINES[rng.usize(..10)])))
+        };
+        let files = [file(), file(), file()];
+        let load =
+            [r#"mode="auto-correct" duplicates="reject""#, r#"mode="append""#, r#"mode="replace""#]
+                [seed as usize % 3];
+        let outcome = |batch_rows| {
+            let folder = tempfile::tempdir().unwrap();
+            let folder = folder.path();
+            let pipeline = format!(
+                r#"<pipeline><rejects to="r.csv"/><source from="?.txt" delimiter=","><field name="n" type="integer"/></source>
+                <load to="t.parquet" key="k" {load}/></pipeline>"#
+            );
+            fs::write(folder.join("p.xml"), pipeline).unwrap();
+            for (number, lines) in files.iter().enumerate() {
+                fs::write(
+                    folder.join(format!("{number}.txt")),
+                    format!("k,n\nz{number},0\n{lines}"),
+                )
+                .unwrap();
+            }
+            let ran = run(folder, Settings { batch_rows, ..Settings::default() });
+            let ran = ran.map_err(|error| error.to_string().replace(folder.to_str().unwrap(), ""));
+            ran.map(|own| {
+                (own.read, cells(folder, "t.parquet", "k"), cells(folder, "r.csv", "raw"))
+            })
+        };
+        let whole = outcome(4096);
+        (1..4).for_each(|rows| assert_eq!(outcome(rows), whole, "seed {seed}, {rows} rows"));
+    }
+}
+
+/// Runs some loads on a feed, into a database that is made at the first call.
+fn load_into(folder: &Path, tables: &str, loads: &str, feed: &str) -> Result<Summary, Error> {
+    if !folder.join("db.sqlite").exists() {
+        rusqlite::Connection::open(folder.join("db.sqlite"))
+            .unwrap()
+            .execute_batch(tables)
+            .unwrap();
+    }
+    let pipeline =
+        format!(r#"<pipeline><rejects to="r.csv"/><source from="in.csv"/>{loads}</pipeline>"#);
+    fs::write(folder.join("p.xml"), pipeline).and(fs::write(folder.join("in.csv"), feed)).unwrap();
+    run(folder, Settings::default())
+}
+
+#[test]
+fn a_database_refuses_the_record_that_is_at_fault_or_stops_the_run() {
+    let tables = "CREATE TABLE t (k TEXT, v INT CHECK (v > 0), w INT);
+        CREATE TABLE h (k TEXT, v INT CHECK (v > 0), valid_from TIMESTAMP, valid_to TIMESTAMP, is_current BOOLEAN)";
+    for (load, feed, expected) in [
+        (r#"t" mode="append""#, "k,v\na,1\nb,-1", Some("b,-1")),
+        (r#"h" mode="history" key="k""#, "k,v\na,-1\na,4", Some("a,-1")),
+        (
+            r#"t" mode="auto-correct" key="k" ignore-nulls="true""#,
+            "k,v,w\na,-1,\na,,9\nb,1,1",
+            None,
+        ),
+    ] {
+        let folder = tempfile::tempdir().unwrap();
+        let ran =
+            load_into(folder.path(), tables, &format!(r#"<load to="db.sqlite#{load}/>"#), feed);
+        let rejects = ran.ok().map(|_| cells(folder.path(), "r.csv", "raw").concat());
+        assert_eq!(rejects.as_deref(), expected, "{load}");
+    }
+}
+
+#[test]
+fn replacing_a_table_keeps_its_ids_and_the_rows_of_one_that_is_only_added_to() {
+    let tables = "CREATE TABLE b (id INTEGER PRIMARY KEY, k TEXT UNIQUE); CREATE TABLE p (k TEXT REFERENCES b (k) ON DELETE CASCADE)";
+    let loads =
+        r#"<load to="db.sqlite#b" mode="replace" key="k"/><load to="db.sqlite#p" mode="append"/>"#;
+    let folder = tempfile::tempdir().unwrap();
+    for feed in ["k\na\nb", "k\nb\na"] {
+        load_into(folder.path(), tables, loads, feed).unwrap();
+    }
+    assert_eq!(cells(folder.path(), "db.sqlite#p", "k"), ["a", "a", "b", "b"]);
+    assert!(
+        load_into(folder.path(), tables, loads, "k\na")
+            .unwrap_err()
+            .to_string()
+            .contains("cascade")
+    );
+}

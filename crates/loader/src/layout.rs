@@ -170,6 +170,8 @@ pub(crate) struct Edits {
 
 /// The record of a deletion that no row asks for.
 pub(crate) const NO_RECORD: u64 = u64::MAX;
+/// Marks the record of an edit that also has values of earlier records, which may be at fault instead.
+pub(crate) const SHARED_RECORD: u64 = 1 << 62;
 
 impl Edits {
     pub fn written(self, batch: &RecordBatch, column: usize) -> &BooleanBuffer {

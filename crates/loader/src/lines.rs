@@ -254,7 +254,10 @@ impl<'s> LinesFile<'s> {
 fn column_names(file: File, format: LineFormat) -> Result<Vec<String>> {
     if format == LineFormat::Csv {
         let header = csv_reader(file).into_records().next().transpose().map_err(unreadable)?;
-        return Ok(header.iter().flatten().map(|name| name.trim().to_owned()).collect());
+        let name = |cell: &str| {
+            cell.strip_prefix('\'').filter(|own| is_computed(own)).unwrap_or(cell).trim().to_owned()
+        };
+        return Ok(header.iter().flatten().map(name).collect());
     }
     let mut names = serde_json::Map::new();
     for object in serde_json::Deserializer::from_reader(BufReader::new(file)).into_iter() {

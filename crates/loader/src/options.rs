@@ -191,7 +191,7 @@ impl LoadOptions {
     /// A load with the same outcome that does not empty its table first, if there is one.
     pub(crate) fn by_difference(&self, key: &[String]) -> Option<Self> {
         let only_adds = !self.updates() && self.replace_by.is_empty();
-        (self.clears() && only_adds && !key.is_empty()).then(|| Self {
+        (self.clears() && only_adds && !(key.is_empty() && self.key.is_empty())).then(|| Self {
             mode: Mode::AutoCorrect,
             key: if self.key.is_empty() { key.into() } else { self.key.clone() },
             delete_first: false,

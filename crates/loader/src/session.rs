@@ -68,6 +68,7 @@ pub struct Session {
     databases: Vec<OpenDatabase>,
     transaction: Option<Transaction>,
     targets: Vec<Target>,
+    emptied: Vec<Address>,
     options: SessionOptions,
     means: Means,
 }
@@ -162,6 +163,12 @@ impl Session {
         Ok(Self { transaction, targets, ..Self::on(databases, options, micros_now()) })
     }
 
+    /// Names the tables that its loads are to empty. Only those may lose rows by a foreign key
+    /// when another is replaced.
+    pub fn emptying(self, emptied: Vec<Address>) -> Self {
+        Self { emptied, ..self }
+    }
+
     /// A session with no files.
     pub(crate) fn on(databases: Vec<OpenDatabase>, options: SessionOptions, now: i64) -> Self {
         let disk = options.disk.clone();
@@ -171,7 +178,14 @@ impl Session {
             now,
             with_samples: options.dry_run || options.samples,
         };
-        Self { databases, transaction: None, targets: Vec::new(), options, means }
+        Self {
+            databases,
+            transaction: None,
+            targets: Vec::new(),
+            emptied: Vec::new(),
+            options,
+            means,
+        }
     }
 
     pub(crate) fn place(&self, path: &Path) -> Result<Place<'_>> {
@@ -232,7 +246,7 @@ impl Session {
         let is_given =
             |name: &String| shape.schema.fields().iter().any(|own| names::same(own.name(), name));
         if stored.is_referred_to
-            && stored.key.iter().all(is_given)
+            && (!options.key.is_empty() || stored.key.iter().all(is_given))
             && let Some(other) = options.by_difference(&stored.key)
         {
             (options, schedule) = (other, Schedule::new(schedule.deliveries, true));
@@ -268,7 +282,11 @@ impl Session {
             Address::Delta(_) => return Err(LoadError::left_out("delta")),
             Address::Table(database, name) => {
                 let open = self.database(database)?;
-                let loaded = lock(&open.record).tables.clone();
+                let mut loaded = lock(&open.record).tables.clone();
+                let is_emptied = |table: &String| {
+                    self.emptied.iter().any(|own| matches!(own, Address::Table(other, own) if other.is(database) && own == table))
+                };
+                loaded.retain(|own| !options.clears() || own == name || is_emptied(own));
                 open.connection.table(name, input, &loaded)?
             }
         })

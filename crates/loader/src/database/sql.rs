@@ -12,7 +12,7 @@ use siftload_core::{Quoted, RowError, names};
 use crate::design::{Design, HISTORY_COLUMNS};
 use crate::error::{LoadError, Result};
 use crate::fit;
-use crate::layout::{Found, NO_RECORD};
+use crate::layout::{Found, NO_RECORD, SHARED_RECORD};
 use crate::table::{Check, Column};
 
 /// The table in which a database keeps stamps, and the names of runs that committed with others.
@@ -156,6 +156,18 @@ pub fn check_each(
 pub fn refused(record: u64, reason: impl std::fmt::Display) -> LoadError {
     match record {
         NO_RECORD => LoadError::Data(format!("the database refuses to delete a row: {reason}")),
+        _ if record & SHARED_RECORD != 0 => {
+            let reason = format!(
+                "{reason}; earlier rows with its key have a share in that, so none can be set aside"
+            );
+            LoadError::Row(
+                RowError {
+                    fatal: true,
+                    ..RowError::new((record ^ SHARED_RECORD) as usize, reason)
+                }
+                .into(),
+            )
+        }
         _ => LoadError::Row(RowError::new(record as usize, reason.to_string()).into()),
     }
 }
@@ -192,6 +204,9 @@ impl<T> Postponed<T> {
         match self.0.drain(..).map(own).collect::<Result<Vec<RowError>>>() {
             Ok(mut all) => {
                 all.sort_by_key(|error| error.row);
+                if let Some(fatal) = all.iter().position(|error| error.fatal) {
+                    return LoadError::Row(all.swap_remove(fatal).into());
+                }
                 all.dedup_by_key(|error| error.row);
                 LoadError::Refused(all)
             }
@@ -219,7 +234,7 @@ impl<T> Postponed<T> {
 /// A foreign key would change a table that the session does not load.
 pub fn cascade_error(table: &str) -> LoadError {
     let reason = format!(
-        r#"a foreign key would delete or change rows of {}, which this run does not load; if that is meant, set cascade="true" on the <load>"#,
+        r#"a foreign key, or a trigger, would delete or change rows of {} that this run does not load; if that is meant, set cascade="true" on the <load>"#,
         Quoted(table)
     );
     LoadError::Guard { code: "cascade", file: None, reason }

@@ -16,7 +16,7 @@ use super::guards::{Step, Tally};
 use super::keys::{self, Keys, NONE};
 use crate::error::Result;
 use crate::fit;
-use crate::layout::{NO_RECORD, batch_of, flags, whole};
+use crate::layout::{NO_RECORD, SHARED_RECORD, batch_of, flags, whole};
 use crate::report::{Change, Counts, SAMPLES, Sample, SampleCell};
 use crate::text::shown;
 
@@ -172,6 +172,24 @@ impl Fold<'_> {
         counts
     }
 
+    /// The record that is at fault if a database refuses the edit of a row.
+    fn record_of(&self, row: usize) -> u64 {
+        let (design, part) = (self.design, self.part);
+        let is_judged = matches!(design.to(), crate::Address::Table(..));
+        let written = (0..design.inputs.len())
+            .filter(|&own| is_judged && !design.key.contains(&own) && self.writes(row, own));
+        let mut changes = written
+            .filter_map(|own| (self.cells_of(row)[own] as usize).checked_sub(part.stored()))
+            .filter(|&own| own < part.records.len());
+        let first = changes.next();
+        let last = part.records.get(self.rows[row].change as usize).copied().unwrap_or(NO_RECORD);
+        match first {
+            Some(first) if changes.all(|own| own == first) => part.records[first],
+            Some(_) => last | SHARED_RECORD,
+            None => last,
+        }
+    }
+
     /// The rows are all stored or all new.
     fn edits(&self, rows: &[u32]) -> Result<RecordBatch> {
         let (design, part) = (self.design, self.part);
@@ -202,14 +220,13 @@ impl Fold<'_> {
             });
             written.push(flags(writes));
         }
-        let record = |row: usize| part.records.get(self.rows[row].change as usize).copied();
         let place = |row: usize| {
             if is_new { part.numbers[self.rows[row].birth as usize] } else { part.positions[row] }
         };
         let is_deleted = |row: usize| !self.rows[row].is_live && design.valid_from().is_none();
         values.extend(written);
         values.extend([
-            whole(rows.clone().map(|row| record(row).unwrap_or(NO_RECORD))),
+            whole(rows.clone().map(|row| self.record_of(row))),
             whole(rows.clone().map(place)),
             flags(rows.map(is_deleted).collect()),
         ]);

@@ -268,7 +268,8 @@ impl Survey {
 
 fn scope_name(design: &Design, batch: &RecordBatch, row: usize) -> String {
     let cell = |&column: &usize| {
-        let value = shown(batch.column(column), row).unwrap_or_default();
+        let value = design.column(column).collation.apply(&batch.column(column).slice(row, 1));
+        let value = shown(&value, 0).unwrap_or_default();
         format!("{} is {:#}", design.column(column).name, Quoted(&value))
     };
     format!(" where {}", design.dated_by.iter().map(cell).collect::<Vec<_>>().join(" and "))
