@@ -39,6 +39,7 @@ pub(crate) struct Column {
     pub check: Option<Check>,
     pub collation: Collation,
     /// Its times are Unix seconds.
+    #[cfg_attr(not(feature = "sqlite"), allow(dead_code))]
     pub is_unix_time: bool,
     /// What a file's schema says of it besides.
     pub metadata: Metadata,
