@@ -284,6 +284,7 @@ impl Surroundings for Recovery<'_> {
                     | LoadError::Guard { .. }
                     | LoadError::Mismatch(_)
                     | LoadError::Row(_)
+                    | LoadError::Refused(_)
             ),
             source: io::Error::other(error),
         })

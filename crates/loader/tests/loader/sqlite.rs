@@ -1,6 +1,7 @@
 //! SQLite tables that were made by hand.
 
-use siftload_loader::{LoadError, LoadOptions, Mode};
+use siftload_commit::{CommitError, Disk, Operation};
+use siftload_loader::{LoadError, LoadOptions, Mode, Session, SessionOptions};
 use tempfile::TempDir;
 
 use crate::{batch, lines, load, options, refused};
@@ -211,4 +212,41 @@ fn a_decimal_that_is_stored_as_text_keeps_all_its_digits() {
     let (_folder, _, options) = table("CREATE TABLE t (d DECIMAL_TEXT(38,2))", Mode::Append);
     load(&options, batch("d\n123456789012345678901234567890.10")).unwrap();
     assert_eq!(lines(&options), ["123456789012345678901234567890.10"]);
+}
+
+#[test]
+fn a_constraint_that_refuses_an_unfinished_load_stops_only_one_run() {
+    let design = "CREATE TABLE t (sku TEXT PRIMARY KEY, ean TEXT UNIQUE)";
+    let (_first_folder, _, first) = table(design, Mode::AutoCorrect);
+    let (folder, connection, second) = table(design, Mode::AutoCorrect);
+    let name = folder.path().file_name().unwrap().to_owned();
+    let disk = Disk::observed(move |operation, path| {
+        match operation == Operation::Commit && path.iter().any(|part| part == name) {
+            true => Err(std::io::Error::other("the disk is full")),
+            false => Ok(()),
+        }
+    });
+    let failing = SessionOptions { disk, ..SessionOptions::default() };
+    let session = Session::begin(&[], &[&first.to, &second.to], failing).unwrap();
+    for options in [&first, &second] {
+        let rows = batch("sku|ean\na|1");
+        let mut load = session.load(options.clone(), rows.schema().into()).unwrap();
+        load.push(&rows.into(), 0).unwrap();
+        load.resolve().unwrap().stage(None).unwrap();
+    }
+    let outcome = session.commit();
+    assert!(
+        matches!(outcome, Err(LoadError::Commit(CommitError::Unfinished { .. }))),
+        "{outcome:?}"
+    );
+
+    connection.execute_batch("INSERT INTO t VALUES ('b', '1')").unwrap();
+    let outcome = load(&second, batch("sku|ean\nc|2"));
+    assert!(
+        matches!(outcome, Err(LoadError::Commit(CommitError::Overtaken { .. }))),
+        "{outcome:?}"
+    );
+    load(&second, batch("sku|ean\nc|2")).unwrap();
+    assert_eq!(lines(&first), ["a|1"]);
+    assert_eq!(lines(&second), ["b|1", "c|2"]);
 }
