@@ -1,7 +1,6 @@
 //! Holds dated deliveries against the dates that a table has had, scope by scope.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::SystemTime;
 
 use arrow::temporal_conversions::timestamp_us_to_datetime;
 use serde::{Deserialize, Serialize};
@@ -9,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::delivery::Schedule;
 use crate::design::Design;
 use crate::error::{LoadError, Result};
+use crate::session::micros_now;
 use crate::{FileStatus, LoadOptions};
 
 /// The name of the scope of all rows.
@@ -198,8 +198,7 @@ fn late_note(
     schedule: &Schedule,
     options: &LoadOptions,
 ) -> Option<String> {
-    let is_ahead =
-        snapshot > SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as i64;
+    let is_ahead = snapshot > micros_now();
     let help =
         ". That date has yet to come; if it is wrong, take its file away and pass --reload --force";
     (is_ahead || !schedule.is_loaded(file)).then(|| {

@@ -93,6 +93,11 @@ impl SourceRules {
             .any(|(kind, name)| *kind == Provenance::File && is_read(name))
     }
 
+    /// Whether its files are parts of the one delivery with no date that holds all rows.
+    fn is_in_whole(&self) -> bool {
+        self.is_plain() && !self.delivery.has_only_changes
+    }
+
     /// Whether its files of one date are parts of one snapshot.
     fn has_parts(&self) -> bool {
         self.options.as_of.is_some()
@@ -257,8 +262,7 @@ impl Inputs {
     }
 
     fn is_in_whole(&self, file: &InputFile) -> bool {
-        let rules = &self.sources[file.source];
-        rules.is_plain() && !rules.delivery.has_only_changes
+        self.sources[file.source].is_in_whole()
     }
 
     /// The tables of some loads, as a session finds them. Their stamps count only under `skip-loaded`.

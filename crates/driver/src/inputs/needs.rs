@@ -21,7 +21,7 @@ pub(super) struct Needs {
     pub arrival: Vec<Option<Arrival>>,
     /// It is to be remembered, if it gives a record.
     pub is_new: Vec<bool>,
-    /// The name that it had then, if that is another.
+    /// The name under which it was loaded.
     pub known_as: Vec<Option<String>>,
     /// A file with no date in the list that comes after it, and has gone.
     pub undoes: Vec<Option<String>>,
@@ -229,10 +229,7 @@ impl Inputs {
     ) -> Vec<Option<String>> {
         let is_in_whole = |entry: &Entry| {
             options.needs_all_rows()
-                && self
-                    .sources
-                    .get(entry.source)
-                    .is_some_and(|own| own.is_plain() && !own.delivery.has_only_changes)
+                && self.sources.get(entry.source).is_some_and(super::SourceRules::is_in_whole)
         };
         let unknown = gone.iter().filter(|(entry, _)| {
             entry.as_of.is_none() && !is_in_whole(entry) && !self.is_of_others(entry)
