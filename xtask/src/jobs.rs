@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 
 use crate::rig::{Contestant, Rig, run};
 use crate::workload::{self, Feed};
-use crate::{extraction, upsert};
+use crate::{extraction, growth, upsert};
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Job {
@@ -34,6 +34,8 @@ pub enum Job {
     Pdf,
     /// The same from text, XML and JSON, at the usual size and ten times that
     Streams,
+    /// Every feature at its usual size and ten times that; fails if one grows faster than its job
+    Growth,
 }
 
 impl Job {
@@ -63,6 +65,7 @@ impl Job {
             Self::Report => extraction::report(rig),
             Self::Pdf => extraction::pdf(rig),
             Self::Streams => extraction::streams(rig),
+            Self::Growth => growth::all(rig),
         }
     }
 }

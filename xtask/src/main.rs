@@ -2,6 +2,7 @@
 //! prints the ratios.
 
 mod extraction;
+mod growth;
 mod invoices;
 mod jobs;
 mod rig;

@@ -187,7 +187,7 @@ impl Contestant {
         let _ = fs::remove_dir_all(self.output.with_added_extension("state"));
     }
 
-    fn time(&mut self) -> Result<Figures> {
+    pub fn time(&mut self) -> Result<Figures> {
         self.clear();
         self.reset.as_ref().map_or(Ok(()), |reset| reset())?;
         let seeded_bytes = sync(&self.output)?;

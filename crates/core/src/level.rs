@@ -11,7 +11,7 @@ use arrow::compute::take;
 use arrow::datatypes::Field;
 use arrow::error::ArrowError;
 
-use crate::Batch;
+use crate::{Batch, size};
 
 /// Which table a step works on.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -63,10 +63,22 @@ impl Level {
         Self { layers: (0..table.depth).filter_map(layer).collect() }
     }
 
-    /// A column with one value for each of its rows. A parent's value is repeated.
+    /// A column with one value for each of its rows. A parent's value is repeated, unless that
+    /// would make the column [too large](size).
     pub fn column(&self, batch: &Batch, column: ColumnRef) -> Result<ArrayRef, ArrowError> {
         let own = (0..column.depth)
             .fold(batch.columns()[column.slot].clone(), |lists, _| unnest(&lists).1);
+        if let Some(starts) = self.starts(column.depth)
+            && size::bytes_of(&own, 0..own.len()).saturating_mul(self.rows(batch))
+                > size::MAX_COLUMN_BYTES
+        {
+            let mut of_records = vec![0; batch.rows()];
+            for (row, record) in self.above(column.depth).records(batch).into_iter().enumerate() {
+                of_records[record] +=
+                    size::bytes_of(&own, row..row + 1) * (starts[row + 1] - starts[row]);
+            }
+            size::check(of_records.iter().sum(), of_records.into_iter().max().unwrap_or(0))?;
+        }
         self.layers[column.depth..].iter().try_fold(own, |values, layer| {
             take(
                 &values,

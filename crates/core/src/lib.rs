@@ -10,6 +10,7 @@ mod origin;
 #[cfg(feature = "parquet")]
 pub mod parquet;
 mod row_error;
+pub mod size;
 pub mod spool;
 pub mod template;
 pub mod value;

@@ -75,14 +75,13 @@ impl<'a> Engine<'a> {
         for part in &mut work.parts {
             let pending = all.push_mut(Vec::new());
             for number in segment.steps.clone() {
-                match segment.gated(&self.steps[number]) {
-                    Some(step) => pending.push(Pending {
-                        number,
-                        step,
-                        lookup: self.with_frozen(step, |matchers| part.look_up(step, matchers))?,
-                    }),
-                    None => self.run_free(number, part, &mut work.reports)?,
-                }
+                let outcome = match segment.gated(&self.steps[number]) {
+                    Some(step) => self
+                        .with_frozen(step, |matchers| part.look_up(step, matchers))
+                        .map(|lookup| pending.push(Pending { number, step, lookup })),
+                    None => self.run_free(number, part, &mut work.reports),
+                };
+                outcome.map_err(|error| error.in_batch(&work.origins))?;
             }
         }
         Ok((work, all))
@@ -162,7 +161,8 @@ impl<'a> Gate<'a> {
             while start < whole.batch.rows() {
                 let rows = start..whole.batch.rows().min(start + length);
                 let (mut part, mut reports) = (whole.slice(rows.clone()), Vec::new());
-                if self.try_steps(&mut part, &mut reports)? {
+                let outcome = self.try_steps(&mut part, &mut reports);
+                if outcome.map_err(|error| error.in_batch(&work.origins))? {
                     work.parts.push(part);
                     work.reports.append(&mut reports);
                     (start, length) = (rows.end, rows.len() * 2);

@@ -2,7 +2,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use arrow::error::ArrowError;
-use siftload_core::{Limit, LocatedError, Quoted};
+use siftload_core::{Limit, LocatedError, Location, Origins, Quoted};
 use siftload_dimensions::DimensionError;
 use siftload_dsl::Diagnostics;
 use siftload_extract::ExtractError;
@@ -41,6 +41,16 @@ pub enum Error {
     /// The earliest bad record.
     #[error(transparent)]
     Row(#[from] LocatedError),
+    /// Steps have made a column too large, even for a batch of one record.
+    #[error("{first}: its steps would repeat long values to {} MiB, which is past the limit for a record", bytes >> 20)]
+    BatchTooLarge {
+        /// The records of the batch.
+        records: usize,
+        /// What the column would take.
+        bytes: usize,
+        /// Where the batch starts.
+        first: Location,
+    },
     /// More records were rejected than `max` allows.
     #[error(
         "{rejected} of {read} records{} were rejected, which is past max=\"{max}\"; the first:\n{first}", within(.delivery)
@@ -224,6 +234,18 @@ impl Error {
     pub(crate) fn or_unpublished(self, session: &Session) -> Self {
         let is_disagreement = matches!(self, Self::ForeignIds { .. } | Self::LoadedFiles(_));
         if is_disagreement && session.is_behind() { Self::Unpublished } else { self }
+    }
+
+    /// Names the batch if the error is that it has grown [too large](siftload_core::size).
+    pub(crate) fn in_batch(self, origins: &Origins) -> Self {
+        match self {
+            Self::Arrow(ArrowError::OffsetOverflowError(bytes)) => Self::BatchTooLarge {
+                records: origins.lines.len(),
+                bytes,
+                first: origins.location(0),
+            },
+            other => other,
+        }
     }
 
     pub(crate) fn reading(path: &Path) -> impl FnOnce(io::Error) -> Self {

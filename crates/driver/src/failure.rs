@@ -82,6 +82,9 @@ impl From<&Error> for Failure {
             Error::Extract(ExtractError::Steps(_)) => ("pipeline", Place::default()),
             Error::InputChanged(path) => ("input-changed", Place::path(path)),
             Error::Row(row) => ("bad-record", Place::row(row)),
+            Error::BatchTooLarge { first, .. } => {
+                ("bad-record", Place { line: Some(first.line), ..Place::file(&first.file.name) })
+            }
             Error::TooManyRejects { first, .. } => ("max-rejects", Place::row(first)),
             Error::NoneKept { first, .. } => ("none-kept", Place::row(first)),
             Error::Empty { table, first, .. } => (

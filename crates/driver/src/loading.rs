@@ -173,7 +173,10 @@ impl<'s> Loading<'s> {
             })
         };
         let tail = flow::parallel(
-            |mut work| Ok((sharer.share(&mut work)?, work)),
+            |mut work: Work| {
+                let shares = sharer.share(&mut work);
+                Ok((shares.map_err(|error| error.in_batch(&work.origins))?, work))
+            },
             flow::ordered(gather, flow::parallel(pack, flow::last(append))),
         );
         engine::stream(&plan.flow, chunks, dimensions, tail)?;

@@ -14,13 +14,15 @@ use crate::loading::Loading;
 use crate::logs::OpenLog;
 use crate::settle::Accounts;
 use crate::stage::Staging;
-use crate::{Audit, DimensionSummary, Pipeline, Replaced, Summary, outputs, state};
+use crate::{Audit, DimensionSummary, Pipeline, Replaced, Settings, Summary, outputs, state};
 
 /// The different misses that a match keeps count of, and those that the summary lists.
 const TALLIED: usize = 1 << 16;
 const LISTED: usize = 10;
 /// How often a run starts again, since leaving out some records has shown further ones to be refused.
 const MOST_ROUNDS: usize = 8;
+/// What a batch is cut down to once it has proved too large. Several are under way on each thread.
+const BATCH_BYTES: usize = 8 << 20;
 
 impl Pipeline {
     /// Checks what can be checked without reading records: the saved ids, that the tables were
@@ -64,7 +66,9 @@ impl Pipeline {
     }
 
     /// Runs it as `adapt` leaves it. If some files are damaged, or a database refuses some
-    /// records, it starts again without them, since other tables may have taken them by then.
+    /// records, it starts again without them, since other tables may have taken them by then. It
+    /// also starts again if another has changed a database's table meanwhile, or if steps repeat
+    /// long values so often that the batches must be smaller.
     pub(crate) fn execute(
         mut self,
         adapt: fn(&mut Self),
@@ -77,15 +81,30 @@ impl Pipeline {
         let ran = pool.install(|| self.run_on_pool(tallied, listed));
         let (audit, outcome) = ran.map_err(|error| interrupted_or(error, &settings.disk))?;
         let refused = std::mem::take(&mut *lock(&self.project.refused));
-        if let Some(inputs) = self
-            .inputs
-            .as_ref()
-            .filter(|_| refused.len() > refused_before && self.round < MOST_ROUNDS)
-        {
-            let mut again = Self::open_without(&self.path, settings, inputs.set_aside.clone())?;
+        let is_conflict =
+            matches!(outcome, Err(Error::Table { source: LoadError::Conflict(_), .. }));
+        // Results do not depend on the size of the batches.
+        let smaller = match &outcome {
+            Err(Error::BatchTooLarge { records: records @ 2.., bytes, .. }) => {
+                Some((records * BATCH_BYTES / bytes).clamp(1, records / 2))
+            }
+            _ => None,
+        };
+        let has_refusals = refused.len() > refused_before && self.round < MOST_ROUNDS;
+        if is_conflict || smaller.is_some() || (has_refusals && self.inputs.is_some()) {
+            let settings =
+                Settings { batch_rows: smaller.unwrap_or(settings.batch_rows), ..settings };
+            let set_aside = self.inputs.as_ref().map(|inputs| inputs.set_aside.clone());
+            let mut again =
+                Self::open_without(&self.path, settings, set_aside.unwrap_or_default())?;
             // Records are known by their numbers.
-            again.inputs.iter().try_for_each(|now| inputs.check_same(now))?;
+            if let (Some(before), Some(now), false) =
+                (&self.inputs, &again.inputs, refused.is_empty())
+            {
+                before.check_same(now)?;
+            }
             (again.project.refused, again.round) = (refused.into(), self.round + 1);
+            again.holds_databases = self.holds_databases || is_conflict;
             return again.execute(adapt, tallied, listed);
         }
         if let (Err(error), Some(inputs), false) =

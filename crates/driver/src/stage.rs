@@ -90,6 +90,9 @@ impl Staging<'_, '_> {
             let note = format!("{}: it still has rejects of earlier runs ({kept})", table.to);
             self.accounts.summary.notes.extend((kept > 0).then_some(note));
         }
+        if !self.pipeline.holds_databases {
+            session.pause()?;
+        }
         let chunks = match &agenda {
             Some(agenda) => feed::in_turn(agenda, sources, settings.batch_rows),
             None => feed::chunks(&plan.flow, sources, settings.batch_rows)?,

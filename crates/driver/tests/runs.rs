@@ -372,3 +372,21 @@ fn replacing_a_table_keeps_its_ids_and_the_rows_of_one_that_is_only_added_to() {
             .contains("cascade")
     );
 }
+
+#[test]
+fn a_run_starts_again_if_its_table_is_made_while_it_reads() {
+    let folder = tempfile::tempdir().unwrap();
+    let pipeline = r#"<pipeline><source from="in.csv"/><load to="db.sqlite#t" mode="auto-correct" key="k"/></pipeline>"#;
+    fs::write(folder.path().join("p.xml"), pipeline).unwrap();
+    fs::write(folder.path().join("in.csv"), "k,v\na,new\n").unwrap();
+    let (database, once) = (folder.path().join("db.sqlite"), std::sync::Once::new());
+    let make = "CREATE TABLE t (k text PRIMARY KEY, v text); INSERT INTO t VALUES ('a', 'old'), ('b', 'own')";
+    let observer = Arc::new(move |_: siftload::Event| {
+        once.call_once(|| {
+            rusqlite::Connection::open(&database).unwrap().execute_batch(make).unwrap()
+        });
+    });
+    let summary = run(folder.path(), Settings { observer, ..Settings::default() }).unwrap();
+    assert_eq!(summary.loads[0].report.counts.updated, 1);
+    assert_eq!(cells(folder.path(), "db.sqlite#t", "v"), ["new", "own"]);
+}

@@ -9,7 +9,7 @@ use siftload_core::value::FieldType;
 use siftload_core::{Quoted, names};
 
 use crate::delivery::Schedule;
-use crate::error::{LoadError, Result};
+use crate::error::{Result, mismatch};
 use crate::table::{Column, Stored, Table};
 use crate::{Ignore, LoadOptions, Mode, Shape, fit, layout};
 
@@ -35,6 +35,8 @@ pub struct Design {
     /// input, then for a history its own three and all that a new version carries over. All
     /// further numbers of columns are places in this list.
     pub(crate) used: Vec<usize>,
+    /// The reverse: for each of the table's columns, its place among those.
+    used_at: Vec<Option<usize>>,
     /// For each of the first of those, its column in the input.
     pub(crate) inputs: Vec<usize>,
     /// Empty if rows are only added.
@@ -68,10 +70,6 @@ pub struct Design {
     pub(crate) unfilled: Option<usize>,
 }
 
-fn mismatch<T>(reason: String) -> Result<T> {
-    Err(LoadError::Mismatch(reason))
-}
-
 fn utc_moment() -> DataType {
     DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into()))
 }
@@ -98,6 +96,7 @@ impl Design {
             schema: Schema::empty().into(),
             kept_columns: stored.columns.len(),
             used: Vec::new(),
+            used_at: Vec::new(),
             inputs: Vec::new(),
             key: Vec::new(),
             keyless: false,
@@ -130,7 +129,7 @@ impl Design {
             design.bind_history(target, stored)?;
         } else if design.is_history() && !design.options.clears() {
             return mismatch(
-                r#"it is a history, which another mode would break; set mode="history""#.into(),
+                r#"it is a history, which another mode would break; set mode="history""#,
             );
         }
         let has_old_key = target.stored().key.iter().all(|name| design.find(name).is_some());
@@ -139,9 +138,10 @@ impl Design {
         }
         let fields = design.table.iter().map(Column::field);
         design.schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
-        let filled = &design.used[..design.width().min(design.inputs.len() + 3)];
+        let is_filled =
+            |place| design.used_at(place).is_some_and(|used| used < design.inputs.len() + 3);
         design.unfilled = (design.table.iter().enumerate()).position(|(place, column)| {
-            !(column.nullable || column.has_default || filled.contains(&place))
+            !(column.nullable || column.has_default || is_filled(place))
         });
         Ok(design)
     }
@@ -149,6 +149,17 @@ impl Design {
     fn add(&mut self, column: Column) {
         self.places.entry(names::key(&column.name)).or_default().push(self.table.len());
         self.table.push(column);
+        self.used_at.push(None);
+    }
+
+    fn use_column(&mut self, place: usize) {
+        self.used_at[place] = Some(self.used.len());
+        self.used.push(place);
+    }
+
+    /// The place among the used columns of one of the table's.
+    pub(crate) fn used_at(&self, place: usize) -> Option<usize> {
+        self.used_at[place]
     }
 
     /// A database may have two columns that differ only in letter case.
@@ -213,10 +224,10 @@ impl Design {
                     Quoted(other)
                 ));
             }
-            self.used.push(place);
+            self.use_column(place);
         }
         if self.used.is_empty() {
-            return mismatch("no field is left to store".into());
+            return mismatch("no field is left to store");
         }
         self.check_additions()
     }
@@ -246,7 +257,7 @@ impl Design {
         if old.is_empty() || new.is_empty() || self.options.add_columns {
             return Ok(());
         }
-        let unused = (0..old.len()).filter(|place| !self.used.contains(place));
+        let unused = (0..old.len()).filter(|&place| self.used_at(place).is_none());
         let unused: Vec<&str> = unused.map(|place| old[place].name.as_str()).collect();
         let describe = |column: &Column| match names::closest(&column.name, unused.iter().copied())
         {
@@ -390,14 +401,14 @@ impl Design {
             if place >= self.kept_columns && self.kept_columns > 0 {
                 return mismatch(format!("it is not a history, since it has no column {name}"));
             }
-            self.used.push(place);
+            self.use_column(place);
         }
         let carried = (0..self.table.len()).filter(|place| {
             let column = &self.table[*place];
             let is_surrogate = column.has_default && stored.key.contains(&column.name);
-            !(self.used.contains(place) || column.is_generated || is_surrogate)
+            !(self.used_at(*place).is_some() || column.is_generated || is_surrogate)
         });
-        self.used.extend(carried.collect::<Vec<_>>());
+        carried.collect::<Vec<_>>().into_iter().for_each(|place| self.use_column(place));
         Ok(())
     }
 

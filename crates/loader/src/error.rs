@@ -20,6 +20,10 @@ pub enum LoadError {
     /// The table is damaged or of a kind that cannot be loaded, or its database has failed.
     #[error("{0}")]
     Table(String),
+    /// Another has changed the table while the session was [paused](crate::Session::pause).
+    /// Nothing has been written, and a new session can do the same work.
+    #[error("another program has changed {0} while the input was read")]
+    Conflict(String),
     /// The load as a whole would do what it must not.
     #[error("{0}")]
     Data(String),
@@ -84,7 +88,11 @@ impl LoadError {
             Self::Commit(CommitError::Refused { source }) => {
                 source.kind() == io::ErrorKind::InvalidData
             }
-            Self::Io(_) | Self::Commit(_) | Self::Table(_) | Self::Mismatch(_) => false,
+            Self::Io(_)
+            | Self::Commit(_)
+            | Self::Table(_)
+            | Self::Mismatch(_)
+            | Self::Conflict(_) => false,
             Self::Data(_)
             | Self::Guard { .. }
             | Self::Row(_)
@@ -102,6 +110,10 @@ impl LoadError {
     pub(crate) fn later_version(what: &str) -> Self {
         Self::Table(format!("a later siftload wrote {what}; upgrade siftload"))
     }
+}
+
+pub(crate) fn mismatch<T>(reason: impl Into<String>) -> Result<T> {
+    Err(LoadError::Mismatch(reason.into()))
 }
 
 pub(crate) type Result<T, E = LoadError> = std::result::Result<T, E>;

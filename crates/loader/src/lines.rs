@@ -21,7 +21,7 @@ use crate::formulas::{is_computed, is_formula};
 use crate::memo::SavedMemo;
 use crate::merge::Wanted;
 use crate::parquet::RowGroup;
-use crate::read::{READ_ROWS, Visitor};
+use crate::read::{READ_BYTES, READ_ROWS, Visitor};
 use crate::report::Counts;
 use crate::session::{Place, if_there};
 use crate::table::{Column, Package, Packing, Stored, Table, Updates, foreign_package};
@@ -402,7 +402,14 @@ pub(crate) fn read(path: &Path, format: LineFormat, each: &mut Visitor) -> Resul
     };
     let mut rows = rows.peekable();
     loop {
-        let some = rows.by_ref().take(READ_ROWS).collect::<Result<Vec<_>>>()?;
+        let (mut some, mut bytes) = (Vec::new(), 0);
+        while some.len() < READ_ROWS
+            && bytes <= READ_BYTES
+            && let Some(row) = rows.next().transpose()?
+        {
+            bytes += row.iter().flatten().map(String::len).sum::<usize>();
+            some.push(row);
+        }
         let columns = names.iter().enumerate().map(|(column, name)| {
             let texts: StringArray =
                 some.iter().map(|row| row.get(column).cloned().flatten()).collect();

@@ -9,6 +9,8 @@ use crate::{Address, database, lines, parquet};
 
 /// The rows in a batch that is read row by row.
 pub(crate) const READ_ROWS: usize = 8192;
+/// Long values end such a batch sooner.
+pub(crate) const READ_BYTES: usize = 8 << 20;
 
 /// Takes batches until it breaks.
 pub type Visitor<'a> = dyn FnMut(RecordBatch) -> ControlFlow<()> + 'a;
@@ -23,6 +25,10 @@ pub fn read(address: &Address, each: &mut Visitor) -> Result<()> {
         Address::Delta(folder) => crate::delta::read(folder, None, each),
         #[cfg(not(feature = "delta"))]
         Address::Delta(_) => Err(crate::LoadError::left_out("delta")),
-        Address::Table(address, name) => database::connect(address, true)?.read(name, each),
+        Address::Table(address, name) => {
+            let connection = database::connect(address, true, &Default::default())?;
+            connection.begin()?;
+            connection.read(name, each)
+        }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use arrow::datatypes::{Schema, SchemaRef};
@@ -13,7 +13,7 @@ use siftload_core::spool::{Budget, Spool};
 
 use crate::clearing::Clearing;
 use crate::database::redo::{Record, Recovery, Redo};
-use crate::database::{self, Connection};
+use crate::database::{self, OpenDatabase};
 use crate::delivery::Schedule;
 use crate::design::Design;
 use crate::error::{LoadError, Result};
@@ -71,12 +71,6 @@ pub struct Session {
     emptied: Vec<Address>,
     options: SessionOptions,
     means: Means,
-}
-
-pub(crate) struct OpenDatabase {
-    pub connection: Box<dyn Connection>,
-    pub record: Mutex<Record>,
-    pub target: usize,
 }
 
 /// One target of a session, to stage files for.
@@ -155,8 +149,7 @@ impl Session {
         // One order for everybody rules out a deadlock.
         databases.sort_by_key(|(record, _)| record.database.to_string());
         let open = |(record, target): (Record, usize)| {
-            let connection = record.open(&options)?;
-            Ok(OpenDatabase { connection, record: Mutex::new(record), target })
+            Ok(OpenDatabase::new(record.open(&options)?, record, target))
         };
         let mut databases = databases.into_iter().map(open).collect::<Result<Vec<_>>>()?;
         databases.sort_by_key(|database| database.target);
@@ -167,6 +160,21 @@ impl Session {
     /// when another is replaced.
     pub fn emptying(self, emptied: Vec<Address>) -> Self {
         Self { emptied, ..self }
+    }
+
+    /// Lets go of its databases until a load is resolved, so that no transaction idles and no other
+    /// writer waits while the input is read. Call it once all loads are started.
+    ///
+    /// If a table's columns, stamp or memo change meanwhile, or it gets its first rows or loses its
+    /// last, the resolution fails with [`LoadError::Conflict`].
+    pub fn pause(&self) -> Result<()> {
+        self.databases.iter().try_for_each(OpenDatabase::pause)
+    }
+
+    pub(crate) fn resume(&self) -> Result<()> {
+        let mut databases: Vec<_> = self.databases.iter().collect();
+        databases.sort_by_cached_key(|open| lock(&open.record).database.to_string());
+        databases.into_iter().try_for_each(|open| open.resume(&self.options))
     }
 
     /// A session with no files.
@@ -245,7 +253,7 @@ impl Session {
         let stored = table.stored();
         let is_given =
             |name: &String| shape.schema.fields().iter().any(|own| names::same(own.name(), name));
-        if stored.is_referred_to
+        if stored.references.notice_emptying
             && (!options.key.is_empty() || stored.key.iter().all(is_given))
             && let Some(other) = options.by_difference(&stored.key)
         {
@@ -281,6 +289,7 @@ impl Session {
             #[cfg(not(feature = "delta"))]
             Address::Delta(_) => return Err(LoadError::left_out("delta")),
             Address::Table(database, name) => {
+                self.resume()?;
                 let open = self.database(database)?;
                 let mut loaded = lock(&open.record).tables.clone();
                 let is_emptied = |table: &String| {

@@ -84,12 +84,23 @@ pub(crate) struct Stored {
     pub key: Vec<String>,
     /// The table itself refuses a second row with one key, at every moment.
     pub enforces_key: bool,
-    /// A table that the session does not load has a foreign key to it.
-    pub is_referred_to: bool,
+    pub references: References,
     /// What the last load left for the next.
     pub stamp: Option<String>,
     /// It has no rows, or does not exist.
     pub is_empty: bool,
+}
+
+/// How the foreign keys and triggers of a database bear on a table.
+#[derive(Clone, Copy, Default, Hash)]
+pub(crate) struct References {
+    /// Emptying it would reach a table that stays, or a trigger.
+    pub notice_emptying: bool,
+    /// Deleting one of its rows deletes those of its own that refer to that.
+    pub cascade_to_itself: bool,
+    /// The foreign keys that act on rows which the session does not load.
+    #[cfg_attr(not(any(feature = "postgres", feature = "sqlite")), allow(dead_code))]
+    pub guarded: usize,
 }
 
 /// The names under which a file table keeps its key, its stamp, and where its memo is.

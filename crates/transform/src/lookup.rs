@@ -4,7 +4,7 @@ use std::hash::BuildHasher;
 
 use arrow::array::{Array, ArrayRef, BooleanArray, UInt32Array, new_empty_array};
 use arrow::buffer::{BooleanBuffer, NullBuffer};
-use arrow::compute::{concat, filter, take};
+use arrow::compute::{concat, filter};
 use arrow::datatypes::DataType;
 use arrow::error::ArrowError;
 use arrow::row::{RowConverter, Rows, SortField};
@@ -12,7 +12,7 @@ use arrow::util::display::array_value_to_string;
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 use siftload_core::value::FieldType;
-use siftload_core::{Batch, Location, Quoted, RowError};
+use siftload_core::{Batch, Location, Quoted, RowError, size};
 
 use crate::Applied;
 use crate::expression::Expr;
@@ -209,7 +209,7 @@ impl Lookup {
         };
         let places: UInt32Array = (0..live.len()).map(find).collect();
         let columns = self.columns.iter().map(|pieces| match &pieces[..] {
-            [whole] => take(whole, &places, None),
+            [whole] => size::take(whole, &places),
             _ => Err(ArrowError::InvalidArgumentError("the lookup was not sealed".into())),
         });
         Ok(Applied {

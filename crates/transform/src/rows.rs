@@ -7,9 +7,9 @@ use arrow::array::{
     ListArray, PrimitiveArray, StringArray, UInt32Array,
 };
 use arrow::buffer::{BooleanBuffer, NullBuffer, OffsetBuffer};
-use arrow::compute::take;
 use arrow::datatypes::{DataType, Field, Int64Type};
 use arrow::error::ArrowError;
+use siftload_core::size;
 use siftload_core::value::{Fault, Reason};
 
 /// As long as the longest row of a file.
@@ -41,7 +41,7 @@ impl Arg {
     /// One value for each row.
     pub fn expand(&self, rows: usize) -> Outcome {
         if self.is_constant {
-            take(&self.array, &UInt32Array::from(vec![0; rows]), None)
+            size::take(&self.array, &UInt32Array::from(vec![0; rows]))
         } else {
             Ok(self.array.clone())
         }
@@ -138,8 +138,10 @@ impl Rows<'_> {
     /// `cell` appends the row's text.
     pub fn text(&mut self, mut cell: impl FnMut(usize, &mut String) -> Cell<()>) -> Outcome {
         let (mut text, mut lengths) = (String::new(), vec![0; self.len()]);
+        let mut last_row = 0;
         let nulls = self.each(|row| {
             let start = text.len();
+            last_row = (start <= size::MAX_COLUMN_BYTES).then_some(row)?;
             let outcome = cell(row, &mut text).map(|done| {
                 if text.len() - start > MAX_TEXT_BYTES { Err(TOO_LONG.into()) } else { done }
             });
@@ -147,6 +149,9 @@ impl Rows<'_> {
             lengths[row] = text.len() - start;
             outcome
         });
+        if text.len() > size::MAX_COLUMN_BYTES {
+            return Err(ArrowError::OffsetOverflowError(text.len() / (last_row + 1) * self.len()));
+        }
         Ok(Arc::new(StringArray::try_new(offsets(lengths)?, text.into_bytes().into(), nulls)?))
     }
 
@@ -183,7 +188,7 @@ impl Rows<'_> {
         let places = self.primitive::<arrow::datatypes::UInt32Type>(&DataType::UInt32, |row| {
             Some(cell(row)?.map(|place| place as u32))
         })?;
-        take(items, &places, None)
+        size::take(items, places.as_primitive())
     }
 }
 

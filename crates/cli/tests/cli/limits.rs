@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::io::Write;
 use std::path::Path;
-use std::process::Command;
+use std::process::{Command, ExitStatus};
 
 use flate2::Compression;
 use flate2::write::{GzEncoder, ZlibEncoder};
@@ -18,6 +18,11 @@ fn packed(text: &str) -> Vec<u8> {
 
 #[track_caller]
 fn assert_refused(folder: &Path, source: &str, reason: &str) {
+    let (status, said) = run_in_a_gibibyte(folder, source);
+    assert!(status.code() == Some(1) && said.contains(reason), "{status}: {said}");
+}
+
+fn run_in_a_gibibyte(folder: &Path, source: &str) -> (ExitStatus, String) {
     fs::write(
         folder.join("p.xml"),
         format!(r#"<pipeline>{source}<load to="o.parquet" mode="replace"/></pipeline>"#),
@@ -29,8 +34,7 @@ fn assert_refused(folder: &Path, source: &str, reason: &str) {
         .current_dir(folder)
         .output()
         .unwrap();
-    let said = String::from_utf8_lossy(&ran.stderr);
-    assert!(ran.status.code() == Some(1) && said.contains(reason), "{}: {said}", ran.status);
+    (ran.status, String::from_utf8_lossy(&ran.stderr).into())
 }
 
 /// A file of `top`, and then 4 GiB of `filler`.
@@ -58,6 +62,7 @@ fn a_record() {
     let reason = "a record is larger than the limit of 128 MiB";
     assert_endless("in.txt", "", &format!("{:999}\n", "x"), reason);
     assert_endless("in.xml", "<a><b><c>", "x", reason);
+    assert_endless("in.xml", "<a><b>", "<c>fourteen bytes</c>", reason);
     assert_endless("in.json", r#"[{"a":""#, "x", reason);
     assert_endless("in.json", r#"[{"a":["#, "1,", reason);
 }
@@ -158,21 +163,76 @@ fn a_stream_in_a_pdf() {
         packer.finish().unwrap()
     };
     let (folder, stream) = (tempfile::tempdir().unwrap(), pack(&pack(&vec![b' '; MIB], 1100), 1));
-    for (font, kind) in [("/ToUnicode 4 0 R", ""), ("", "/Type/ObjStm/N 1/First 4")] {
+    let lzw = |bytes: &[u8]| {
+        weezl::encode::Encoder::with_tiff_size_switch(weezl::BitOrder::Msb, 8)
+            .encode(bytes)
+            .unwrap()
+    };
+    let streams = [
+        ("/FlateDecode/FlateDecode", stream),
+        ("/LZWDecode/RunLengthDecode", lzw(&b"\x81 ".repeat(9 * MIB))),
+    ];
+    let uses = [("/ToUnicode 4 0 R", ""), ("", "/Type/ObjStm/N 1/First 4")];
+    for ((filters, stream), (font, kind)) in
+        streams.iter().flat_map(|own| uses.map(|used| (own, used)))
+    {
         let top = format!(
             "%PDF-1.4
             1 0 obj <</Type/Catalog/Pages 2 0 R>> endobj
             2 0 obj <</Type/Pages/Count 1/Kids[3 0 R]>> endobj
             3 0 obj <</Type/Page/Parent 2 0 R/Resources<</Font<</F<<{font}>>>>>>>> endobj
-            4 0 obj <<{kind}/Filter[/FlateDecode/FlateDecode]/Length {}>> stream\n",
+            4 0 obj <<{kind}/Filter[{filters}]/Length {}>> stream\n",
             stream.len()
         );
         let end = b"\nendstream endobj\ntrailer <</Root 1 0 R>>\n%%EOF";
-        fs::write(folder.path().join("in.pdf"), [top.as_bytes(), &stream, end].concat()).unwrap();
+        fs::write(folder.path().join("in.pdf"), [top.as_bytes(), stream, end].concat()).unwrap();
         assert_refused(
             folder.path(),
             r#"<source from="in.pdf"/>"#,
             "more than the limit of 256 MiB",
         );
     }
+}
+
+fn fixture(name: &str) -> String {
+    format!(r#"<source from="{}/tests/data/{name}"/>"#, env!("CARGO_MANIFEST_DIR"))
+}
+
+#[test]
+fn an_encrypted_stream_of_objects() {
+    let folder = tempfile::tempdir().unwrap();
+    assert_refused(folder.path(), &fixture("encrypted.pdf"), "more than the limit of 256 MiB");
+}
+
+#[test]
+fn a_stray_cell_in_an_xls_file() {
+    let folder = tempfile::tempdir().unwrap();
+    assert_refused(folder.path(), &fixture("stray.xls"), "limit of 4 million cells");
+}
+
+/// In one batch, each would take 1.2 GB.
+#[test]
+fn long_values_that_steps_repeat_make_smaller_batches() {
+    let (folder, long) = (tempfile::tempdir().unwrap(), "x".repeat(400_000));
+    let save = |name: &str, text: String| fs::write(folder.path().join(name), text).unwrap();
+    save("in.csv", "k,l\n".to_owned() + &"a,1;2\n".repeat(3000));
+    save("long.csv", format!("k,t\na,{long}\n"));
+    save("in.xml", format!("<a><t>{long}</t>{}</a>", "<b/>".repeat(3000)));
+    let measure = r#"<assert test="t LIKE 'xx%'"/><drop fields="t"/>"#;
+    for steps in [
+        r#"<source from="in.csv"/><lookup from="long.csv" on="k"/>"#,
+        r#"<source from="in.xml" each="/a/b"><field name="t" path="../t"/><field name="k" value="a"/></source>"#,
+    ] {
+        let (status, said) = run_in_a_gibibyte(folder.path(), &format!("{steps}{measure}"));
+        assert!(status.success() && said.contains("3,000 rows"), "{status}: {said}");
+    }
+
+    save("in.csv", format!("t,l\n{long},{}\n", "1;".repeat(3000)));
+    let steps = r#"<source from="in.csv"/><split field="l" by=";"/><explode field="l" to-detail="d"/>
+        <filter detail="d" where="t != l"/>"#;
+    assert_refused(
+        folder.path(),
+        steps,
+        "in.csv, line 2: its steps would repeat long values to 1144 MiB",
+    );
 }

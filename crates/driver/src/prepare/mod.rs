@@ -38,6 +38,8 @@ pub struct Pipeline {
     pub(crate) inputs: Option<Inputs>,
     /// How often the run has started again.
     pub(crate) round: usize,
+    /// Another has changed a table while the input was read, so this time it does not let go.
+    pub(crate) holds_databases: bool,
 }
 
 /// The part of a pipeline that does not depend on its sources.
@@ -113,7 +115,15 @@ impl Pipeline {
         loader.project.notes.extend(of_lookups);
         let project = loader.finish(declared)?;
         let sources = fill_lookups(&mut plan.flow, sources.into_iter().flatten().collect())?;
-        Ok(Self { round: 0, project, sources, plan, path: path.into(), inputs })
+        Ok(Self {
+            round: 0,
+            holds_databases: false,
+            project,
+            sources,
+            plan,
+            path: path.into(),
+            inputs,
+        })
     }
 
     /// Its sources, in order.

@@ -14,6 +14,8 @@ type Search = (u32, usize, usize);
 #[derive(Default)]
 pub(super) struct Skeleton {
     pub tree: Tree,
+    /// The bytes of the longest text in it.
+    pub longest_value: usize,
     /// For each node that stands for held ones, the number of the first of them.
     pub anchors: Vec<(u64, u32)>,
     /// The names on outer paths that are also found within units.

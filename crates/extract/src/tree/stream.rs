@@ -157,7 +157,7 @@ impl<'a> TreeReader<'a> {
             parser.tape().forget();
         }
         let Some((event, mark)) = parser.next()? else { return Ok(false) };
-        let Event::Node(kind, name, _) = event else {
+        let Event::Node(kind, name, value) = event else {
             self.close(mark);
             return Ok(true);
         };
@@ -192,6 +192,7 @@ impl<'a> TreeReader<'a> {
                 || self.names.reads_outside(name);
             if is_wanted || kind.is_container() {
                 skeleton.tree.add(event, mark);
+                skeleton.longest_value = skeleton.longest_value.max(value.len());
             }
             if skeleton.tree.is_too_large() {
                 return Err(Failure::Syntax("what the paths read outside the records is larger than the limit for a record; choose larger records with each".into()));

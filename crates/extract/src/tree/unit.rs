@@ -84,7 +84,9 @@ impl Item for NodeUnit<'_> {
     const JOIN: Option<&'static str> = None;
 
     fn bytes(&self) -> usize {
-        self.raw().len() + size_of::<Self>()
+        // Each unit may repeat a value from outside it.
+        let outer = self.outer.as_ref().map_or(0, |(skeleton, _)| skeleton.longest_value);
+        self.raw().len() + size_of::<Self>() + outer
     }
 
     fn root(&self) -> u32 {

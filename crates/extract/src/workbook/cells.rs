@@ -25,7 +25,7 @@ const UNCALCULATED: &str = "#UNCALCULATED";
 pub(super) fn guarded<T>(read: impl FnOnce() -> Result<T, calamine::Error>) -> Result<T, String> {
     let outcome = catch_unwind(AssertUnwindSafe(read)).map_err(|_| "it is damaged".to_owned())?;
     outcome.map_err(|error| match error.to_string() {
-        text if text == TOO_LONG => text,
+        text if text == TOO_LONG || text == super::size::TOO_SPREAD => text,
         text if text.contains("password") => "it is encrypted; save it without a password".into(),
         text => format!("it is damaged, or not the kind of workbook that its name says ({text})"),
     })

@@ -61,8 +61,26 @@ fn open(input: &InputFile, is_checked: bool) -> Result<Book, ExtractError> {
         ));
     }
     (if is_checked { Ok(()) } else { size::check(file, input.size) })
-        .and_then(|()| guarded(|| calamine::open_workbook_auto(&input.path)))
+        .and_then(|()| guarded(|| open_book(input)))
         .map_err(|reason| ExtractError::file(&input.file, reason))
+}
+
+/// The library holds all sheets of an xls file as rectangles, so it is given a limit.
+fn open_book(input: &InputFile) -> Result<Book, calamine::Error> {
+    let mut file = std::io::BufReader::new(std::fs::File::open(&input.path)?);
+    if !size::is_xls(&mut file)? {
+        return calamine::open_workbook_auto(&input.path);
+    }
+    let mut options = calamine::XlsOptions::default();
+    options.max_cells = (size::MAX_SPREAD_CELLS + input.size) as usize;
+    match calamine::Xls::new_with_options(file, options) {
+        Err(calamine::XlsError::CellLimitExceeded { .. }) => Err(size::TOO_SPREAD.into()),
+        // An encrypted xlsx file is in the same kind of container.
+        Err(_) if input.path.extension().is_none_or(|own| !own.eq_ignore_ascii_case("xls")) => {
+            calamine::open_workbook_auto(&input.path)
+        }
+        opened => Ok(Book::Xls(opened?)),
+    }
 }
 
 pub(crate) fn sheet_names(input: &InputFile) -> Result<Vec<String>, ExtractError> {

@@ -9,7 +9,13 @@ use crate::limits::{Growth, MOST_DEFLATED};
 
 /// A spreadsheet allows 65,000 formats, of a few tags each.
 const MAX_STYLE_TAGS: usize = 1_000_000;
-const MAX_SPREAD_CELLS: u64 = 4_000_000;
+pub(super) const MAX_SPREAD_CELLS: u64 = 4_000_000;
+pub(super) const TOO_SPREAD: &str = "its sheets span more than the limit of 4 million cells beyond what they hold; remove stray cells, or save it as xlsx";
+
+/// Whether a file starts as the container of the old binary format does.
+pub(super) fn is_xls(file: &mut impl BufRead) -> io::Result<bool> {
+    Ok(file.fill_buf()?.starts_with(b"\xd0\xcf\x11\xe0"))
+}
 
 /// What is no zip archive, or a damaged one, is left for the library to judge.
 pub(super) fn check(file: File, packed: u64) -> Result<(), String> {
@@ -82,7 +88,7 @@ fn check_spread(part: impl BufRead) -> Result<(), String> {
             if extent.0.saturating_mul(extent.1)
                 > (MAX_SPREAD_CELLS + written * 8).saturating_sub(earlier_sheets)
             {
-                return Err("its sheets span more than the limit of 4 million cells beyond what they hold; remove stray cells, or save it as xlsx".into());
+                return Err(TOO_SPREAD.into());
             }
         }
         buffer.clear();

@@ -1,5 +1,6 @@
 //! Tables in databases. All loads into one database share one transaction.
 
+mod open;
 #[cfg(feature = "postgres")]
 mod postgres;
 pub(crate) mod redo;
@@ -9,26 +10,42 @@ mod sql;
 mod sqlite;
 
 use std::path::{Path, PathBuf};
+#[cfg(any(feature = "postgres", feature = "sqlite"))]
+use std::time::Duration;
 
 use arrow::datatypes::Schema;
-use siftload_commit::DatabaseError;
+use siftload_commit::{DatabaseError, Disk};
 
+pub(crate) use self::open::OpenDatabase;
 use crate::Database;
 use crate::error::Result;
 use crate::read::Visitor;
 use crate::table::Table;
 
-/// A connection with an open transaction, which is rolled back unless it is committed.
+/// How often a wait looks for an interruption.
+#[cfg(any(feature = "postgres", feature = "sqlite"))]
+const POLL: Duration = Duration::from_millis(100);
+
+/// A connection, whose transaction is rolled back unless it is committed.
 pub(crate) trait Connection: Send + Sync {
+    /// Begins a transaction that only reads, unless it goes on to [`lock`](Self::lock).
+    fn begin(&self) -> Result<()>;
+
+    /// Ends a transaction that has written nothing, and gives up its locks.
+    fn release(&self) -> Result<()>;
+
     /// Keeps other writers from these tables, whether they exist or not. Afterwards no earlier
     /// commit to them is still under way.
     fn lock(&self, tables: &[String], waiting: &dyn Fn()) -> Result<()>;
 
-    /// A column that can hold several types takes that of the `input`. `loaded` names all the
-    /// tables of the session.
+    /// A column that can hold several types takes that of the `input`. `loaded` names the
+    /// tables whose rows a foreign key may change along with this one's.
     fn table(&self, name: &str, input: &Schema, loaded: &[String]) -> Result<Box<dyn Table + '_>>;
 
     fn is_changed(&self) -> bool;
+
+    /// Makes the deletions that had to wait for the other loads.
+    fn finish_deletions(&self) -> Result<()>;
 
     /// Makes a run's name part of the transaction, in the schema of a table, and checks whatever
     /// would otherwise wait for the commit.
@@ -42,14 +59,18 @@ pub(crate) trait Connection: Send + Sync {
 }
 
 #[cfg_attr(not(feature = "sqlite"), allow(unused_variables))]
-pub(crate) fn connect(database: &Database, only_reads: bool) -> Result<Box<dyn Connection>> {
+pub(crate) fn connect(
+    database: &Database,
+    only_reads: bool,
+    disk: &Disk,
+) -> Result<Box<dyn Connection>> {
     match database {
         #[cfg(feature = "sqlite")]
-        Database::Sqlite(path) => Ok(Box::new(sqlite::Sqlite::open(path, only_reads)?)),
+        Database::Sqlite(path) => Ok(Box::new(sqlite::Sqlite::open(path, only_reads, disk)?)),
         #[cfg(not(feature = "sqlite"))]
         Database::Sqlite(_) => Err(crate::LoadError::left_out("sqlite")),
         #[cfg(feature = "postgres")]
-        Database::Postgres(url) => Ok(Box::new(postgres::Postgres::open(url)?)),
+        Database::Postgres(url) => Ok(Box::new(postgres::Postgres::open(url, disk)?)),
         #[cfg(not(feature = "postgres"))]
         Database::Postgres(_) => Err(crate::LoadError::left_out("postgres")),
     }

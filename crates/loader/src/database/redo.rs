@@ -6,7 +6,6 @@
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
 use std::path::Path;
-use std::sync::Mutex;
 
 use arrow::array::RecordBatch;
 use serde::{Deserialize, Serialize};
@@ -14,10 +13,9 @@ use siftload_commit::{CommitError, DatabaseError, Disk, Operation, Surroundings,
 use siftload_core::flow::lock;
 use siftload_core::spool::{Budget, Spool, from_bytes, to_bytes};
 
-use super::{Connection, connect};
+use super::{Connection, OpenDatabase, connect};
 use crate::design::Design;
 use crate::error::{LoadError, Result};
-use crate::session::OpenDatabase;
 use crate::{Address, Database, Delivery, LoadOptions, Session, SessionOptions, Shape};
 
 /// Version 1 has no deliveries.
@@ -88,15 +86,22 @@ impl Record {
     /// Connects, and locks the tables.
     pub fn open(&self, options: &SessionOptions) -> Result<Box<dyn Connection>> {
         let open = || {
-            let connection = connect(&self.database, options.dry_run)?;
-            if !options.dry_run {
-                connection.lock(&self.tables, &|| (options.waiting)(&self.database.to_string()))?;
-            }
+            let connection = connect(&self.database, options.dry_run, &options.disk)?;
+            self.lock(connection.as_ref(), options)?;
             Ok(connection)
         };
         open().map_err(|error: LoadError| {
             LoadError::Table(format!("cannot open {}: {error}", self.database))
         })
+    }
+
+    /// Begins a transaction, which holds the tables unless the run is dry.
+    pub fn lock(&self, connection: &dyn Connection, options: &SessionOptions) -> Result<()> {
+        connection.begin()?;
+        if options.dry_run {
+            return Ok(());
+        }
+        connection.lock(&self.tables, &|| (options.waiting)(&self.database.to_string()))
     }
 
     fn write(&mut self, out: impl Write) -> Result<()> {
@@ -139,6 +144,7 @@ pub(crate) fn commit(
         let outcome = outcome.and_then(|()| open.connection.commit());
         outcome.map_err(|error| DatabaseError { source: record.failure(error.source), ..error })
     };
+    databases.iter().try_for_each(|open| open.connection.finish_deletions())?;
     if let [only] = &databases[..]
         && transaction.is_empty()
     {
@@ -216,7 +222,7 @@ impl Recovery<'_> {
         let (database, run, loads) =
             (record.database.clone(), record.run.clone(), std::mem::take(&mut record.loads));
         let beside = record.tables[0].clone();
-        let open = OpenDatabase { connection, record: Mutex::new(record), target: 0 };
+        let open = OpenDatabase::new(connection, record, 0);
         let session =
             Session::on(vec![open], self.options.clone(), loads.first().map_or(0, |load| load.now));
         let altered = || LoadError::Data("its table has changed in the meantime".into());
@@ -262,6 +268,7 @@ impl Recovery<'_> {
             resolved.stage(stamp)?;
         }
         let connection = &session.database(&database)?.connection;
+        connection.finish_deletions()?;
         connection.mark(&run, &beside)?;
         Ok(connection.commit().map_err(|error| error.source)?)
     }

@@ -215,20 +215,73 @@ impl<T> Postponed<T> {
     }
 
     /// Tries them again, forwards and backwards in turn, for as long as any goes through. `apply`
-    /// pushes those that do not.
-    pub fn retry(all: &Mutex<Self>, mut apply: impl FnMut(T) -> Result<()>) -> Result<()> {
+    /// pushes those that do not. `defer` may take over one that is left and has no record.
+    pub fn retry(
+        all: &Mutex<Self>,
+        mut apply: impl FnMut(T) -> Result<()>,
+        mut defer: impl FnMut(&T) -> bool,
+    ) -> Result<()> {
         loop {
             let edits = std::mem::take(&mut lock(all).0);
             let count = edits.len();
             edits.into_iter().rev().try_for_each(|(edit, _)| apply(edit))?;
             let mut left = lock(all);
-            match left.0.len() {
-                0 => return Ok(()),
-                same if same == count => return Err(left.take_error()),
-                _ => {}
+            if left.0.is_empty() || left.0.len() == count {
+                left.0
+                    .retain(|(edit, error)| !(matches!(error, LoadError::Data(_)) && defer(edit)));
+                return if left.0.is_empty() { Ok(()) } else { Err(left.take_error()) };
             }
         }
     }
+}
+
+/// Deletions that a foreign key has refused, perhaps for rows that a later load deletes in its turn.
+pub struct Deferred<B> {
+    pub table: String,
+    pub statements: Vec<String>,
+    /// What guards the tables that are not loaded.
+    pub bystanders: B,
+}
+
+impl<B> Deferred<B> {
+    /// Runs them for as long as any goes through. `execute` gives the reason for a refusal.
+    pub fn run(&self, mut execute: impl FnMut(&str) -> Result<Result<(), String>>) -> Result<()> {
+        let mut left: Vec<(&String, String)> =
+            self.statements.iter().map(|statement| (statement, String::new())).collect();
+        loop {
+            let count = left.len();
+            for (statement, _) in std::mem::take(&mut left).into_iter().rev() {
+                left.extend(execute(statement)?.err().map(|reason| (statement, reason)));
+            }
+            match left.first() {
+                None => return Ok(()),
+                Some((_, reason)) if left.len() == count => {
+                    return Err(LoadError::Data(format!(
+                        "the database refuses to delete a row of {}: {reason}",
+                        Quoted(&self.table)
+                    )));
+                }
+                Some(_) => {}
+            }
+        }
+    }
+}
+
+/// Whether emptying `table` would reach one that is not `emptied`, directly or through those.
+/// `links` has each referring table before its target. A trigger is a link from `None`.
+pub fn reaches_others<T: PartialEq>(table: &T, links: &[(Option<T>, T)], emptied: &[T]) -> bool {
+    let (mut reached, mut next) = (vec![table], 0);
+    while let Some(&target) = reached.get(next) {
+        for (referring, _) in links.iter().filter(|(_, to)| to == target) {
+            match referring {
+                Some(referring) if reached.contains(&referring) => {}
+                Some(referring) if emptied.contains(referring) => reached.push(referring),
+                _ => return true,
+            }
+        }
+        next += 1;
+    }
+    false
 }
 
 /// A foreign key would change a table that the session does not load.

@@ -1,4 +1,5 @@
 use std::io;
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray};
@@ -9,7 +10,7 @@ use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowRowGroupWriterFactory,
 use parquet::basic::{self, ZstdLevel};
 use parquet::file::properties::{EnabledStatistics, WriterProperties, WriterPropertiesBuilder};
 use parquet::file::writer::SerializedFileWriter;
-use parquet::schema::types::{ColumnDescPtr, SchemaDescriptor};
+use parquet::schema::types::SchemaDescriptor;
 use rayon::prelude::*;
 
 use super::{RowGroup, quick};
@@ -23,8 +24,7 @@ const SAMPLE: usize = 2048;
 pub struct Encoder {
     pub(crate) schema: SchemaRef,
     pub(super) parquet_schema: SchemaDescriptor,
-    /// For each column that is one column in Parquet too, that one.
-    only_leaves: Vec<Option<ColumnDescPtr>>,
+    pub(super) leaves: Vec<Range<usize>>,
     compression: Compression,
 }
 
@@ -42,13 +42,7 @@ impl Encoder {
     /// Fails if Parquet cannot hold the schema.
     pub fn new(schema: SchemaRef, compression: Compression) -> Result<Self, LoadError> {
         let parquet_schema = ArrowSchemaConverter::new().convert(&schema)?;
-        let mut leaves = vec![Vec::new(); schema.fields().len()];
-        for (number, leaf) in parquet_schema.columns().iter().enumerate() {
-            leaves[parquet_schema.get_column_root_idx(number)].push(leaf.clone());
-        }
-        let only_leaves =
-            leaves.into_iter().map(|mut own| own.pop().filter(|_| own.is_empty())).collect();
-        Ok(Self { schema, parquet_schema, only_leaves, compression })
+        Ok(Self { schema, leaves: leaves_of(&parquet_schema), parquet_schema, compression })
     }
 
     pub(super) fn properties(&self) -> WriterPropertiesBuilder {
@@ -92,7 +86,7 @@ impl Encoder {
         arrays: Vec<ArrayRef>,
     ) -> Result<Vec<Chunk>, LoadError> {
         let repeats = !hardly_repeats(&arrays);
-        if let Some(leaf) = &self.only_leaves[column]
+        if let [leaf] = &self.parquet_schema.columns()[self.leaves[column].clone()]
             && let Some(chunk) = quick::encode(&arrays, leaf, repeats, self.compression)?
         {
             return Ok(vec![Chunk::Bytes(chunk)]);
@@ -124,6 +118,16 @@ impl Encoder {
         }
         writers.into_iter().map(|writer| Ok(Chunk::Any(writer.close()?))).collect()
     }
+}
+
+/// For each column of a schema, the numbers of the Parquet columns that make it up.
+pub(super) fn leaves_of(schema: &SchemaDescriptor) -> Vec<Range<usize>> {
+    let mut leaves = vec![0..0; schema.root_schema().get_fields().len()];
+    for leaf in 0..schema.num_columns() {
+        let own = &mut leaves[schema.get_column_root_idx(leaf)];
+        *own = leaf - own.len()..leaf + 1;
+    }
+    leaves
 }
 
 impl From<Compression> for basic::Compression {

@@ -1,5 +1,6 @@
 //! A Parquet file that holds stored rows, whoever wrote it.
 
+use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, BufReader, Read, Seek, SeekFrom};
 use std::ops::Range;
@@ -20,6 +21,7 @@ use siftload_core::flow::lock;
 use siftload_core::parquet::{column_of_intervals, guarded, read_metadata};
 use siftload_core::{Quoted, names};
 
+use super::encode::leaves_of;
 use super::groups::{GROUP_BYTES, GROUP_ROWS};
 use crate::error::{LoadError, Result};
 use crate::fit;
@@ -35,6 +37,9 @@ pub(crate) struct OldFile {
     pub(super) file: SharedFile,
     pub(super) metadata: ArrowReaderMetadata,
     name: String,
+    /// Its columns by their names, and then by the keys of those.
+    places: [HashMap<String, usize>; 2],
+    leaves: Vec<Range<usize>>,
     /// The position of its first row.
     base: u64,
 }
@@ -68,7 +73,18 @@ impl OldFile {
                 "the column {column} of {name} holds intervals, which cannot be read"
             )));
         }
-        Ok(Arc::new(Self { file, metadata, name, base: (number as u64) << ROW_BITS }))
+        let fields = || metadata.schema().fields().iter().enumerate().rev();
+        let places = [str::to_owned, names::key]
+            .map(|spell| fields().map(|(place, field)| (spell(field.name()), place)).collect());
+        let leaves = leaves_of(metadata.parquet_schema());
+        Ok(Arc::new(Self {
+            file,
+            metadata,
+            name,
+            places,
+            leaves,
+            base: (number as u64) << ROW_BITS,
+        }))
     }
 
     pub fn rows(&self) -> u64 {
@@ -92,15 +108,13 @@ impl OldFile {
 
     /// Its column of this name.
     pub(super) fn column(&self, name: &str) -> Option<usize> {
-        let fields = self.metadata.schema().fields();
-        let exact = fields.iter().position(|field| field.name() == name);
-        exact.or_else(|| fields.iter().position(|field| names::same(field.name(), name)))
+        let [exact, loose] = &self.places;
+        exact.get(name).or_else(|| loose.get(&names::key(name))).copied()
     }
 
     /// The numbers of the Parquet columns that make up one of its own.
-    pub(super) fn leaves(&self, column: usize) -> impl Iterator<Item = usize> {
-        let schema = self.metadata.parquet_schema();
-        (0..schema.num_columns()).filter(move |&leaf| schema.get_column_root_idx(leaf) == column)
+    pub(super) fn leaves(&self, column: usize) -> Range<usize> {
+        self.leaves[column].clone()
     }
 }
 

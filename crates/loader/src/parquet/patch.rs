@@ -79,7 +79,7 @@ impl Patch {
             return Ok(EncodedRowGroup(Vec::new()));
         }
         encoder.each_column(design.schema.fields().iter().collect(), |column, field| {
-            let used = design.used.iter().position(|&place| place == column);
+            let used = design.used_at(column);
             let is_written = (self.edits.as_ref().zip(used))
                 .is_some_and(|(edits, used)| layout.written(edits, used).count_set_bits() > 0);
             let mut arrays = Vec::new();
@@ -109,9 +109,7 @@ fn copy(old: &Stretch, column: usize, encoder: &Encoder) -> Result<Option<Vec<Ch
     else {
         return Ok(None);
     };
-    let schema = &encoder.parquet_schema;
-    let wanted =
-        (0..schema.num_columns()).filter(|&leaf| schema.get_column_root_idx(leaf) == column);
+    let (schema, wanted) = (&encoder.parquet_schema, encoder.leaves[column].clone());
     let chunks: Vec<_> = old.file.leaves(own).map(|leaf| old.metadata().column(leaf)).collect();
     if !chunks
         .iter()

@@ -136,7 +136,7 @@ impl Table for ParquetTable<'_> {
         let encoder = self.encoder.as_deref().ok_or_else(foreign_package)?;
         let old = self.kept(design).map(|old| old.metadata.schema().fields());
         let hints = design.schema.fields().iter().enumerate().map(|(place, own)| {
-            let is_written = design.used.contains(&place);
+            let is_written = design.used_at(place).is_some();
             match old.and_then(|old| old.get(place)).map(|old| (old, old.data_type())) {
                 // New values may outgrow a narrow index, or a list of them in the field's metadata.
                 Some((_, DataType::Dictionary(_, values))) if is_written => Field::clone(own)

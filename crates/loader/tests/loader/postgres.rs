@@ -1,6 +1,7 @@
 //! Tables on a real server. `.ci/run` starts one with TLS, whose certificate it names in
 //! `SIFTLOAD_TEST_CERTIFICATE`.
 
+use std::io::{Read, Write};
 use std::path::Path;
 
 use siftload_loader::{LoadError, LoadOptions, Mode};
@@ -139,7 +140,8 @@ fn the_line_is_encrypted_and_the_server_verified_as_sslmode_says() {
     let certificate = std::env::var("SIFTLOAD_TEST_CERTIFICATE").unwrap();
     let mut schema = Schema::new("tls");
     schema.table(
-        "CREATE VIEW t AS SELECT ssl FROM pg_stat_ssl WHERE pid = pg_backend_pid()",
+        "CREATE VIEW t AS SELECT ssl FROM pg_stat_ssl WHERE pid = pg_backend_pid();
+        CREATE ROLE holder LOGIN SUPERUSER; CREATE ROLE clear LOGIN SUPERUSER PASSWORD 'open'",
         Mode::Append,
     );
     let by_address = server().replace("localhost", "127.0.0.1");
@@ -149,6 +151,16 @@ fn the_line_is_encrypted_and_the_server_verified_as_sslmode_says() {
         (&server(), format!("sslmode=verify-full&sslrootcert={certificate}"), Ok("true")),
         (&by_address, format!("sslmode=verify-ca&sslrootcert={certificate}"), Ok("true")),
         (&by_address, format!("sslmode=verify-full&sslrootcert={certificate}"), Err("certificate")),
+        (&server(), "channel_binding=require".to_owned(), Ok("true")),
+        (&server().replace("localhost", ""), "hostaddr=127.0.0.1".to_owned(), Ok("true")),
+        (&server(), "user=clear&password=open".to_owned(), Ok("true")),
+        (&server(), "user=clear&password=open&sslmode=disable".to_owned(), Ok("false")),
+        (
+            &server(),
+            format!("user=holder&sslcert={certificate}.client&sslkey={certificate}.client-key"),
+            Ok("true"),
+        ),
+        (&server(), "user=holder".to_owned(), Err("client certificate")),
         (&server(), "sslmode=verify-full".to_owned(), Err("certificate")),
         (&server(), "sslrootcert=system".to_owned(), Err("certificate")),
         (
@@ -256,4 +268,53 @@ fn a_server_that_falls_silent_is_given_up() {
     let to = format!("postgres://etl@{}/shop?connect_timeout=1#t", listener.local_addr().unwrap());
     let error = load(&options(&to, Path::new(""), Mode::Append, &[]), batch("k\n1")).unwrap_err();
     assert!(error.to_string().contains("within 1 s"), "{error}");
+}
+
+#[test]
+fn a_server_without_tls_does_not_get_the_password_in_clear_text() {
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let to = format!("postgres://etl:hunter2@{}/shop#t", listener.local_addr().unwrap());
+    let impostor = std::thread::spawn(move || {
+        let (mut line, mut heard) = (listener.accept().unwrap().0, vec![0; 8]);
+        line.read_exact(&mut heard).unwrap();
+        // It declines TLS, and then asks for a password in clear text.
+        line.write_all(b"N").unwrap();
+        line.read_exact(&mut heard).unwrap();
+        line.write_all(b"R\0\0\0\x08\0\0\0\x03").unwrap();
+        line.read_to_end(&mut heard).unwrap();
+        String::from_utf8_lossy(&heard).into_owned()
+    });
+    let error = load(&options(&to, Path::new(""), Mode::Append, &[]), batch("k\n1")).unwrap_err();
+    assert!(error.to_string().contains("set sslmode=disable"), "{error}");
+    let heard = impostor.join().unwrap();
+    assert!(heard.contains("etl") && !heard.contains("hunter2"), "{heard:?}");
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn an_interruption_ends_the_wait_for_a_lock() {
+    let mut schema = Schema::new("waits");
+    let options = schema.table("CREATE TABLE t (k int)", Mode::Append);
+    schema.client.batch_execute("BEGIN; LOCK TABLE t").unwrap();
+    crate::sqlite::check_interruption(&options);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_paused_session_holds_nothing() {
+    let mut schema = Schema::new("pauses");
+    let options = schema.table(
+        "CREATE TABLE t (k int PRIMARY KEY, v uuid); INSERT INTO t VALUES (0)",
+        Mode::AutoCorrect,
+    );
+    crate::sqlite::check_pause(options, |statement| {
+        let locked = format!("BEGIN; LOCK TABLE t NOWAIT; {statement}; COMMIT");
+        schema.client.batch_execute(&locked).unwrap();
+    });
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn replaced_tables_above_one_that_stays_lose_only_their_missing_rows() {
+    crate::sqlite::check_chain(Schema::new("chain").table(crate::sqlite::CHAIN, Mode::Replace));
 }

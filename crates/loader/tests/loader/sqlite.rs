@@ -1,7 +1,14 @@
 //! SQLite tables that were made by hand.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
 use siftload_commit::{CommitError, Disk, Operation};
-use siftload_loader::{LoadError, LoadOptions, Mode, Session, SessionOptions};
+use siftload_core::Limit;
+use siftload_loader::{
+    Address, DeleteMissing, LoadError, LoadOptions, Mode, Session, SessionOptions,
+};
 use tempfile::TempDir;
 
 use crate::{batch, lines, load, options, refused};
@@ -113,6 +120,12 @@ pub fn check_tree(options: LoadOptions) {
     let options = LoadOptions { operation: Some("op".into()), ..options };
     load(&options, batch("op|k|e|p\nU|2|z|\nI|5|v|\nU|1|y|5\nU|4|w|2\nD|3||")).unwrap();
     assert_eq!(lines(&options), ["1|y|5", "2|z|", "4|w|2", "5|v|"]);
+
+    let delete_missing = Some(DeleteMissing { scope: Vec::new(), max: Limit::Percent(100.0) });
+    let options = LoadOptions { operation: None, delete_missing, ..options };
+    let outcome = load(&options, batch("k|e|p\n1|y|5\n2|z|\n4|w|2"));
+    assert!(matches!(outcome, Err(LoadError::Guard { code: "cascade", .. })), "{outcome:?}");
+    assert_eq!(load(&options, batch("k|e|p\n2|z|\n4|w|2")).unwrap().0.deleted, 2);
 }
 
 #[test]
@@ -145,8 +158,8 @@ pub const SHOP: &str = "CREATE TABLE t (id int PRIMARY KEY, name text);
 
 /// `options` replace the table `t` of the [`SHOP`].
 pub fn check_replacing(options: LoadOptions) {
-    let siftload_loader::Address::Table(database, name) = &options.to else { panic!() };
-    let to = siftload_loader::Address::Table(database.clone(), name.replace('T', "orders"));
+    let Address::Table(database, name) = &options.to else { panic!() };
+    let to = Address::Table(database.clone(), name.replace('T', "orders"));
     let orders = LoadOptions { to, ..options.clone() };
     let counts = load(&options, batch("id|name\n1|Saw\n2|Big axe\n4|Pin")).unwrap().0;
     assert_eq!((counts.unchanged, counts.updated, counts.inserted, counts.deleted), (1, 1, 1, 1));
@@ -249,4 +262,106 @@ fn a_constraint_that_refuses_an_unfinished_load_stops_only_one_run() {
     load(&second, batch("sku|ean\nc|2")).unwrap();
     assert_eq!(lines(&first), ["a|1"]);
     assert_eq!(lines(&second), ["b|1", "c|2"]);
+}
+
+#[test]
+fn replacing_a_table_fires_its_trigger_only_for_the_missing_rows() {
+    let (_folder, connection, options) = table(
+        "CREATE TABLE t (k int PRIMARY KEY); CREATE TABLE notes (k int);
+        INSERT INTO t VALUES (1), (2); INSERT INTO notes VALUES (1), (2);
+        CREATE TRIGGER tidy AFTER DELETE ON t BEGIN DELETE FROM notes WHERE k = old.k; END",
+        Mode::Replace,
+    );
+    load(&options, batch("k\n1")).unwrap();
+    let left = connection.query_row("SELECT group_concat(k) FROM notes", [], |row| row.get(0));
+    assert_eq!(left, Ok("1".to_owned()));
+}
+
+pub const CHAIN: &str = "CREATE TABLE t (id int PRIMARY KEY);
+    CREATE TABLE products (sku int PRIMARY KEY, id int REFERENCES t);
+    CREATE TABLE orders (sku int REFERENCES products ON DELETE CASCADE);
+    INSERT INTO t VALUES (1), (2), (3); INSERT INTO products VALUES (10, 1), (20, 2), (30, 3);
+    INSERT INTO orders VALUES (10), (20)";
+
+/// `options` replace the table `t` of the [`CHAIN`].
+pub fn check_chain(options: LoadOptions) {
+    let Address::Table(database, name) = &options.to else { panic!() };
+    let [products, orders] = ["products", "orders"].map(|table| LoadOptions {
+        to: Address::Table(database.clone(), name.replace('T', table)),
+        ..options.clone()
+    });
+    let replace = |inputs: [&str; 2]| {
+        let tables = [&options.to, &products.to];
+        let session = Session::begin(&[], &tables, SessionOptions::default())?
+            .emptying(tables.map(Clone::clone).into());
+        for (options, rows) in [&options, &products].into_iter().zip(inputs.map(batch)) {
+            let mut load = session.load(options.clone(), rows.schema().into())?;
+            load.push(&rows.into(), 0)?;
+            load.resolve()?.stage(None)?;
+        }
+        session.commit()
+    };
+    replace(["id\n1\n4", "sku|id\n10|1\n20|4"]).unwrap();
+    let all = || [&options, &products, &orders].map(|table| lines(table).join(" "));
+    assert_eq!(all(), ["1 4", "10|1 20|4", "10 20"]);
+    let error = replace(["id\n1", "sku|id\n10|1\n20|4"]).unwrap_err();
+    assert!(error.to_string().contains("refuses to delete a row of"), "{error}");
+    assert_eq!(all(), ["1 4", "10|1 20|4", "10 20"]);
+}
+
+#[test]
+fn replaced_tables_above_one_that_stays_lose_only_their_missing_rows() {
+    let (_folder, _, options) = table(CHAIN, Mode::Replace);
+    check_chain(options);
+}
+
+/// `options` are for a table that another holds.
+pub fn check_interruption(options: &LoadOptions) {
+    let interrupt = Arc::new(AtomicBool::new(false));
+    let disk = Disk::default().interrupted_by(interrupt.clone());
+    std::thread::spawn(move || {
+        std::thread::sleep(Duration::from_millis(500));
+        interrupt.store(true, Ordering::Relaxed);
+    });
+    let begun = Session::begin(&[], &[&options.to], SessionOptions { disk, ..Default::default() });
+    let error = begun.err().unwrap().to_string();
+    assert!(error.contains("interrupted") || error.contains("user request"), "{error}");
+}
+
+#[test]
+fn an_interruption_ends_the_wait_for_a_lock() {
+    let (_folder, connection, options) = table("CREATE TABLE t (k int)", Mode::Append);
+    connection.execute_batch("BEGIN EXCLUSIVE").unwrap();
+    check_interruption(&options);
+}
+
+/// `options` are for a table `t (k, v)` with the row 0. `execute` is another program's, and does not wait.
+pub fn check_pause(options: LoadOptions, mut execute: impl FnMut(&str)) {
+    let mut load_around = |statement: &str| {
+        let session = Session::begin(&[], &[&options.to], SessionOptions::default())?;
+        let rows = batch(&format!("k|v\n1|{UUID}"));
+        let mut load = session.load(options.clone(), rows.schema().into())?;
+        session.pause()?;
+        load.push(&rows.into(), 0)?;
+        execute(statement);
+        let counts = load.resolve()?.stage(None)?.counts;
+        session.commit().map(|_| counts)
+    };
+    const UUID: &str = "a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11";
+    // Other tests make foreign keys in the same database, which counts as a conflict.
+    let mut inserting =
+        (0..20).map(|_| load_around("INSERT INTO t VALUES (1, NULL) ON CONFLICT DO NOTHING"));
+    assert_eq!(inserting.find_map(Result::ok).unwrap().updated, 1);
+    assert_eq!(lines(&options), ["0|".into(), format!("1|{UUID}")]);
+    for statement in ["ALTER TABLE t ADD COLUMN w text", "DELETE FROM t"] {
+        assert!(matches!(load_around(statement), Err(LoadError::Conflict(_))), "{statement}");
+    }
+}
+
+#[test]
+fn a_paused_session_holds_nothing() {
+    let statements = "CREATE TABLE t (k int PRIMARY KEY, v text); INSERT INTO t VALUES (0, NULL)";
+    let (_folder, connection, options) = table(statements, Mode::AutoCorrect);
+    connection.busy_timeout(Duration::ZERO).unwrap();
+    check_pause(options, |statement| connection.execute_batch(statement).unwrap());
 }

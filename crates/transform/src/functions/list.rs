@@ -3,9 +3,10 @@
 use std::cmp::Ordering;
 
 use arrow::array::{Array, DynComparator, UInt32Array, make_comparator};
-use arrow::compute::{SortOptions, interleave, take};
+use arrow::compute::{SortOptions, interleave};
 use arrow::datatypes::{DataType, Float64Type};
 use arrow::error::ArrowError;
+use siftload_core::size;
 
 use super::compare::without_minus_zero;
 use super::exact::{fit, units};
@@ -167,7 +168,7 @@ fn reorder(call: Call) -> Compiled {
             out.extend(own.iter().map(|&item| item as u32));
             Some(Ok(()))
         };
-        rows.list(cell, |places| take(&items.array, &UInt32Array::from(places), None))
+        rows.list(cell, |places| size::take(&items.array, &UInt32Array::from(places)))
     })
 }
 

@@ -1,5 +1,6 @@
 //! Reads the text of a PDF into pages of lines.
 
+mod filters;
 mod glyphs;
 mod lines;
 mod streams;
@@ -49,7 +50,7 @@ fn load(bytes: Vec<u8>, password: &str) -> Result<Pdf, String> {
     } else if !has(&bytes[bytes.len().saturating_sub(4096)..], b"%%EOF") {
         return Err("it is damaged: it is cut short".into());
     }
-    streams::check_object_streams(&bytes)?;
+    streams::check_object_streams(&bytes, password)?;
     let pdf = Pdf::new_with_password(bytes, password).map_err(|error| match error {
         LoadPdfError::Decryption(DecryptionError::PasswordProtected) if password.is_empty() => {
             r#"it is encrypted; give its password with password="${env.NAME}""#

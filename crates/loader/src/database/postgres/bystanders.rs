@@ -3,8 +3,9 @@
 use postgres::Client;
 
 use super::Name;
-use crate::database::sql::cascade_error;
+use crate::database::sql::{cascade_error, reaches_others};
 use crate::error::Result;
+use crate::table::References;
 
 /// The tables that are not loaded and have a foreign key which acts, by their ids.
 #[derive(Default)]
@@ -15,21 +16,29 @@ pub(super) struct Bystanders {
 }
 
 impl Bystanders {
-    /// Also returns whether any table that is not loaded refers to this one.
-    pub fn find(client: &mut Client, own: &Name, loaded: &[String]) -> Result<(Self, bool)> {
-        let mut ids = Vec::new();
+    pub fn find(client: &mut Client, own: &Name, loaded: &[String]) -> Result<(Self, References)> {
+        let mut loaded_ids = Vec::new();
         for name in loaded {
-            ids.extend(Name::find(client, name)?.found.map(|(id, _)| id));
+            loaded_ids.extend(Name::find(client, name)?.found.map(|(id, _)| id));
         }
-        let query = "SELECT conrelid, confrelid, confdeltype IN ('c', 'n', 'd') OR confupdtype IN ('c', 'n', 'd')
-            FROM pg_constraint WHERE contype = 'f' AND coalesce(pg_partition_root(conrelid)::oid, conrelid) <> ALL ($1)";
-        let keys = client.query(query, &[&ids])?;
-        let is_referred_to = own
-            .found
-            .as_ref()
-            .is_some_and(|(id, _)| keys.iter().any(|key| key.get::<_, u32>(1) == *id));
-        let ids = keys.iter().filter(|key| key.get(2)).map(|key| key.get(0)).collect();
-        Ok((Self { ids, before: Vec::new() }, is_referred_to))
+        // The bit 8 of a trigger's type says that it fires on a deletion.
+        let query = "SELECT coalesce(pg_partition_root(conrelid)::oid, conrelid), confrelid, conrelid,
+                confdeltype IN ('c', 'n', 'd') OR confupdtype IN ('c', 'n', 'd'), confdeltype = 'c'
+            FROM pg_constraint WHERE contype = 'f'
+            UNION ALL SELECT NULL, tgrelid, 0, false, false FROM pg_trigger WHERE NOT tgisinternal AND tgtype & 8 > 0";
+        let rows = client.query(query, &[])?;
+        let links: Vec<(Option<u32>, u32)> =
+            rows.iter().map(|row| (row.get(0), row.get(1))).collect();
+        let is_bystander = |table: Option<u32>| table.is_some_and(|id| !loaded_ids.contains(&id));
+        let guarded = rows.iter().filter(|row| row.get(3) && is_bystander(row.get(0)));
+        let ids: Vec<u32> = guarded.map(|row| row.get(2)).collect();
+        let references = own.found.as_ref().map(|&(id, _)| References {
+            notice_emptying: reaches_others(&id, &links, &loaded_ids),
+            cascade_to_itself: (links.iter().zip(&rows))
+                .any(|(link, row)| *link == (Some(id), id) && row.get(4)),
+            guarded: ids.len(),
+        });
+        Ok((Self { ids, before: Vec::new() }, references.unwrap_or_default()))
     }
 
     fn changes(&self, client: &mut Client) -> Result<Vec<(String, i64)>> {

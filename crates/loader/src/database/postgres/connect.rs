@@ -1,11 +1,12 @@
 //! Reaches a server, with libpq's meanings for `sslmode`.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, mpsc};
-use std::time::Duration;
+use std::sync::Arc;
+use std::sync::mpsc::{self, RecvTimeoutError, Sender};
+use std::time::{Duration, Instant};
 
 use postgres::Client;
-use postgres::config::SslMode;
+use postgres::config::{Host, SslMode, SslNegotiation};
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
 use rustls::crypto::{
@@ -15,15 +16,21 @@ use rustls::pki_types::pem::{self, PemObject};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
+use siftload_commit::Disk;
 use tokio_postgres_rustls::MakeRustlsConnect;
 
+use super::fallback::Connector;
 use super::settings::at_home;
 use crate::PostgresUrl;
-use crate::error::{LoadError, Result};
+use crate::database::POLL;
+use crate::error::{LoadError, Result, mismatch};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 
-pub(super) fn connect(url: &PostgresUrl) -> Result<Client> {
+/// Until this is dropped, an interruption cancels the statement that the server is working on.
+pub(super) type Canceller = Sender<()>;
+
+pub(super) fn connect(url: &PostgresUrl, disk: &Disk) -> Result<(Client, Canceller)> {
     let (mut config, roots) = (url.config()?, url.setting("sslrootcert", "PGSSLROOTCERT"));
     let usual = if roots.as_deref() == Some("system") { "verify-full" } else { "prefer" };
     let mode = url.setting("sslmode", "PGSSLMODE").unwrap_or(usual.into());
@@ -58,20 +65,46 @@ pub(super) fn connect(url: &PostgresUrl) -> Result<Client> {
         }
         None => builder.with_no_client_auth(),
     };
-    // The library's own limit is only on opening the socket, and a server may fall silent after that.
-    let each = config.get_connect_timeout().copied().unwrap_or(CONNECT_TIMEOUT);
-    let hosts = config.get_hosts().len().max(config.get_hostaddrs().len()) as u32;
-    let (sender, outcome) = mpsc::channel();
+    let mut connector = Connector::new(MakeRustlsConnect::new(tls));
+    let sockets = config.get_hosts().iter().filter(|host| !matches!(host, Host::Tcp(_))).count();
+    if sockets > 0 && config.get_ssl_mode() != SslMode::Disable {
+        if sockets < config.get_hosts().len() {
+            return mismatch("a list of both sockets and hosts needs sslmode=disable");
+        }
+        // As in libpq, a local socket has no TLS.
+        config.ssl_mode(SslMode::Disable);
+    } else if config.get_ssl_mode() == SslMode::Prefer
+        && config.get_ssl_negotiation() == SslNegotiation::Postgres
+    {
+        connector = connector.with_fallback(config.get_password().unwrap_or_default());
+        config.ssl_mode(SslMode::Require).ssl_negotiation(SslNegotiation::Direct);
+    }
+    let client = log_in(config, connector.clone(), disk)?;
+    let (token, disk, (canceller, dropped)) =
+        (client.cancel_token(), disk.clone(), mpsc::channel());
     std::thread::spawn(move || {
-        _ = sender.send(config.connect_timeout(each).connect(MakeRustlsConnect::new(tls)))
+        while dropped.recv_timeout(POLL) == Err(RecvTimeoutError::Timeout) {
+            if disk.go_on().is_err() {
+                _ = token.cancel_query(connector.clone());
+            }
+        }
     });
-    let silent =
-        |_| LoadError::Table(format!("the server has not answered within {} s", each.as_secs()));
-    Ok(outcome.recv_timeout(each.saturating_mul(hosts)).map_err(silent)??)
+    Ok((client, canceller))
 }
 
-fn mismatch<T>(reason: &str) -> Result<T> {
-    Err(LoadError::Mismatch(reason.into()))
+/// The library's own limit is only on opening the socket, and a server may fall silent after that.
+fn log_in(mut config: postgres::Config, connector: Connector, disk: &Disk) -> Result<Client> {
+    let each = config.get_connect_timeout().copied().unwrap_or(CONNECT_TIMEOUT);
+    let (limit, start) = (each.saturating_mul(config.get_hosts().len() as u32), Instant::now());
+    let (sender, outcome) = mpsc::channel();
+    std::thread::spawn(move || _ = sender.send(config.connect_timeout(each).connect(connector)));
+    while start.elapsed() < limit {
+        disk.go_on()?;
+        if let Ok(client) = outcome.recv_timeout(POLL) {
+            return Ok(client?);
+        }
+    }
+    Err(LoadError::Table(format!("the server has not answered within {} s", each.as_secs())))
 }
 
 fn unreadable(setting: &str, path: &Path) -> impl FnOnce(pem::Error) -> LoadError {

@@ -13,7 +13,7 @@ use super::types::ANY_NUMBER;
 use crate::Spelling;
 use crate::database::sql::{list, quote};
 use crate::error::Result;
-use crate::read::READ_ROWS;
+use crate::read::{READ_BYTES, READ_ROWS};
 use crate::table::Column;
 
 /// The bytes that are sent at a time.
@@ -126,9 +126,8 @@ pub(super) fn select<'a>(
     loop {
         let (mut builders, mut count) =
             (Vec::from_iter(wanted.iter().map(|_| ListBuilder::new(StringBuilder::new()))), 0);
-        while count < READ_ROWS
-            && let Some(row) = rows.next()?
-        {
+        let (mut bytes, mut is_full) = (0, false);
+        while !is_full && let Some(row) = rows.next()? {
             for (place, (builder, (_, is_list))) in builders.iter_mut().zip(&wanted).enumerate() {
                 if *is_list {
                     builder.append_option(row.try_get::<_, Option<Vec<Option<&str>>>>(place)?);
@@ -136,12 +135,13 @@ pub(super) fn select<'a>(
                     builder.values().append_option(row.try_get::<_, Option<&str>>(place)?);
                 }
             }
-            count += 1;
+            (count, bytes) = (count + 1, bytes + row.raw_size_bytes());
+            is_full = count == READ_ROWS || bytes > READ_BYTES;
         }
         let arrays = builders.iter_mut().zip(&wanted).map(|(builder, (_, is_list))| -> ArrayRef {
             if *is_list { Arc::new(builder.finish()) } else { Arc::new(builder.values().finish()) }
         });
-        if each(arrays.collect())?.is_break() || count < READ_ROWS {
+        if each(arrays.collect())?.is_break() || !is_full {
             return Ok(());
         }
     }

@@ -4,6 +4,7 @@ mod bookkeeping;
 mod bystanders;
 mod connect;
 mod copy;
+mod fallback;
 mod settings;
 mod table;
 mod types;
@@ -15,13 +16,15 @@ use std::sync::{Arc, Mutex};
 use arrow::datatypes::Schema;
 use postgres::Client;
 use postgres::error::{Severity, SqlState};
-use siftload_commit::DatabaseError;
+use siftload_commit::{DatabaseError, Disk};
 use siftload_core::Quoted;
 use siftload_core::flow::lock;
 
+use self::bystanders::Bystanders;
+use self::connect::Canceller;
 use self::table::PostgresTable;
 use super::Connection;
-use super::sql::quote;
+use super::sql::{Deferred, quote};
 use crate::PostgresUrl;
 use crate::error::{LoadError, Result};
 use crate::read::Visitor;
@@ -37,7 +40,10 @@ const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED;
 
 pub(super) struct Postgres {
     client: Arc<Mutex<Client>>,
+    canceller: Mutex<Option<Canceller>>,
+    is_in_transaction: Arc<AtomicBool>,
     is_changed: AtomicBool,
+    deferred: Mutex<Vec<Deferred<Bystanders>>>,
 }
 
 impl From<postgres::Error> for LoadError {
@@ -140,14 +146,56 @@ fn lock_name(client: &mut Client, name: &str, waiting: &dyn Fn()) -> Result<()> 
 }
 
 impl Postgres {
-    pub fn open(url: &PostgresUrl) -> Result<Self> {
-        let mut client = connect::connect(url)?;
+    pub fn open(url: &PostgresUrl, disk: &Disk) -> Result<Self> {
+        let (client, canceller) = connect::connect(url, disk)?;
+        Ok(Self {
+            client: Arc::new(Mutex::new(client)),
+            canceller: Mutex::new(Some(canceller)),
+            is_in_transaction: Arc::default(),
+            is_changed: AtomicBool::new(false),
+            deferred: Mutex::default(),
+        })
+    }
+
+    fn shared(&self) -> Shared {
+        Shared { client: self.client.clone(), is_in_transaction: self.is_in_transaction.clone() }
+    }
+}
+
+/// The connection, for the checks that ask the server about values while the input is read.
+#[derive(Clone)]
+struct Shared {
+    client: Arc<Mutex<Client>>,
+    is_in_transaction: Arc<AtomicBool>,
+}
+
+impl Shared {
+    /// An [`attempt`], in a transaction of its own if none is open.
+    fn attempt<T>(&self, work: impl FnOnce(&mut Client) -> Result<T>) -> Result<Result<T, String>> {
+        let client = &mut *lock(&self.client);
+        if self.is_in_transaction.load(Ordering::Relaxed) {
+            return attempt(client, work);
+        }
         client.batch_execute(BEGIN)?;
-        Ok(Self { client: Arc::new(Mutex::new(client)), is_changed: AtomicBool::new(false) })
+        let outcome = attempt(client, work);
+        client.batch_execute("ROLLBACK")?;
+        outcome
     }
 }
 
 impl Connection for Postgres {
+    fn begin(&self) -> Result<()> {
+        let client = &mut *lock(&self.client);
+        self.is_in_transaction.store(true, Ordering::Relaxed);
+        Ok(client.batch_execute(BEGIN)?)
+    }
+
+    fn release(&self) -> Result<()> {
+        let client = &mut *lock(&self.client);
+        self.is_in_transaction.store(false, Ordering::Relaxed);
+        Ok(client.batch_execute("ROLLBACK")?)
+    }
+
     fn lock(&self, tables: &[String], waiting: &dyn Fn()) -> Result<()> {
         let client = &mut *lock(&self.client);
         let names = tables
@@ -191,10 +239,24 @@ impl Connection for Postgres {
         self.is_changed.load(Ordering::Relaxed)
     }
 
+    fn finish_deletions(&self) -> Result<()> {
+        let client = &mut *lock(&self.client);
+        for mut deferred in lock(&self.deferred).drain(..).rev() {
+            deferred.bystanders.watch(client)?;
+            deferred
+                .run(|statement| attempt(client, |client| Ok(client.batch_execute(statement)?)))?;
+            deferred.bystanders.check(client)?;
+        }
+        Ok(())
+    }
+
     fn mark(&self, run: &str, beside: &str) -> Result<()> {
         let beside = Name::find(&mut lock(&self.client), beside)?;
         self.note(&beside, Some(run), None)?;
-        Ok(lock(&self.client).batch_execute("SET CONSTRAINTS ALL IMMEDIATE")?)
+        lock(&self.client).batch_execute("SET CONSTRAINTS ALL IMMEDIATE")?;
+        // Only the commit is left, which must not be cancelled once another has been made.
+        lock(&self.canceller).take();
+        Ok(())
     }
 
     fn is_marked(&self, run: &str, beside: &str) -> Result<bool> {

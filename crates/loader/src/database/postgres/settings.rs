@@ -71,7 +71,13 @@ impl PostgresUrl {
             Some(format!("{name}='{value}' "))
         });
         let mut config: Config = String::from_iter(pairs).parse()?;
-        if config.get_hosts().is_empty() && config.get_hostaddrs().is_empty() {
+        if config.get_hosts().is_empty() {
+            // TLS needs a name for each server.
+            for address in config.get_hostaddrs().to_vec() {
+                config.host(&address.to_string());
+            }
+        }
+        if config.get_hosts().is_empty() {
             config.host(
                 ["/var/run/postgresql", "/tmp"]
                     .into_iter()

@@ -1,14 +1,13 @@
 //! The types of a server's columns, and what they can hold.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, StringArray};
 use arrow::datatypes::{DataType, Field, TimeUnit};
-use postgres::Client;
 use siftload_core::flow::lock;
 use siftload_core::value::Fault;
 
-use super::{attempt, checked_name};
+use super::{Shared, checked_name};
 use crate::collation::Collation;
 use crate::database::sql::{check_each, widened};
 use crate::error::Result;
@@ -21,9 +20,7 @@ const HEADER: i32 = 4;
 /// How a `numeric` with no scale is held if the input has none either. Its last zeros are not sent.
 pub(super) const ANY_NUMBER: DataType = DataType::Decimal128(38, 18);
 
-type Shared = Arc<Mutex<Client>>;
-
-pub(super) fn new_column(client: &Shared, field: &Field) -> Result<Column> {
+pub(super) fn new_column(shared: &Shared, field: &Field) -> Result<Column> {
     let scalar = |data_type: &DataType| match (data_type, widened(data_type)) {
         (DataType::Int8 | DataType::Int16 | DataType::UInt8, _) => "smallint".into(),
         (DataType::Int32 | DataType::UInt16, _) => "integer".into(),
@@ -46,7 +43,7 @@ pub(super) fn new_column(client: &Shared, field: &Field) -> Result<Column> {
         other if other.is_nested() => "jsonb".into(),
         other => scalar(other),
     };
-    let id = lock(client).query_one("SELECT $1::text::regtype::oid", &[&declared])?.get(0);
+    let id = lock(&shared.client).query_one("SELECT $1::text::regtype::oid", &[&declared])?.get(0);
     let item = if let DataType::List(item) = field.data_type() {
         item.data_type()
     } else {
@@ -58,12 +55,12 @@ pub(super) fn new_column(client: &Shared, field: &Field) -> Result<Column> {
         }
         _ => -1,
     };
-    column(client, checked_name(field.name())?, id, modifier, Some(field.data_type()))
+    column(shared, checked_name(field.name())?, id, modifier, Some(field.data_type()))
 }
 
 /// A column of the type with this id and modifier. One that takes any number takes the `input`'s.
 pub(super) fn column(
-    client: &Shared,
+    shared: &Shared,
     name: &str,
     id: u32,
     modifier: i32,
@@ -72,10 +69,10 @@ pub(super) fn column(
     let query = "SELECT CASE WHEN typnamespace = 'pg_catalog'::regnamespace THEN typname::text ELSE '' END,
         typbasetype, typtypmod, CASE WHEN typcategory = 'A' THEN typelem ELSE 0 END, typnotnull,
         typdefault IS NOT NULL, format_type(oid, $2), format_type(oid, -1) FROM pg_type WHERE oid = $1";
-    let row = lock(client).query_one(query, &[&id, &modifier])?;
+    let row = lock(&shared.client).query_one(query, &[&id, &modifier])?;
     let (base, item, declared): (u32, u32, String) = (row.get(1), row.get(3), row.get(6));
     if base != 0 {
-        let own = column(client, name, base, row.get(2), input)?;
+        let own = column(shared, name, base, row.get(2), input)?;
         let (nullable, has_default) =
             (own.nullable && !row.get::<_, bool>(4), own.has_default || row.get(5));
         return Ok(Column { nullable, has_default, ..own });
@@ -83,7 +80,7 @@ pub(super) fn column(
     if item != 0 {
         let input = input
             .map(|input| if let DataType::List(item) = input { item.data_type() } else { input });
-        let own = column(client, name, item, modifier, input)?;
+        let own = column(shared, name, item, modifier, input)?;
         let item = if own.data_type.is_nested() || own.data_type.is_binary() {
             DataType::Utf8
         } else {
@@ -140,7 +137,7 @@ pub(super) fn column(
                 } else {
                     format!("v::{}::text", row.get::<_, &str>(7))
                 };
-                (client.clone(), format!("v::{declared}::text, v::{declared}::text <> {whole}"))
+                (shared.clone(), format!("v::{declared}::text, v::{declared}::text <> {whole}"))
             });
             Some(text_check(length.and_then(|length| length.try_into().ok()), server))
         }
@@ -172,7 +169,7 @@ fn text_check(length: Option<usize>, server: Option<(Shared, String)>) -> Check 
             .enumerate()
             .filter_map(|(row, text)| Some(Fault { row, reason: fault(text?)?.into() }));
         let mut faults: Vec<Fault> = faults.collect();
-        let Some((client, expressions)) = &server else { return Ok((values, faults)) };
+        let Some((shared, expressions)) = &server else { return Ok((values, faults)) };
         let mut given: Vec<Option<&str>> = texts.iter().collect();
         faults.iter().for_each(|fault| given[fault.row] = None);
         let query = format!(
@@ -181,7 +178,7 @@ fn text_check(length: Option<usize>, server: Option<(Shared, String)>) -> Check 
         // Halving finds the values that it refuses.
         let (mut spelled, mut pending) = (Vec::<Option<String>>::new(), vec![&given[..]]);
         while let Some(some) = pending.pop() {
-            match attempt(&mut lock(client), |client| Ok(client.query(&query, &[&some])?))? {
+            match shared.attempt(|client| Ok(client.query(&query, &[&some])?))? {
                 Ok(rows) => {
                     for row in rows {
                         let fault = || Fault { row: spelled.len(), reason: fit::CHANGED.into() };

@@ -3,8 +3,9 @@
 use rusqlite::Connection;
 use siftload_core::names;
 
-use crate::database::sql::{list, quote};
+use crate::database::sql::{list, quote, reaches_others};
 use crate::error::Result;
+use crate::table::References;
 
 /// What the error of such a change starts with, before the table's name.
 pub(super) const TOUCHED: &str = "siftload has touched ";
@@ -13,13 +14,18 @@ pub(super) const TOUCHED: &str = "siftload has touched ";
 pub(super) struct Reference {
     table: String,
     column: String,
-    pub target: String,
+    target: String,
     /// The key deletes or changes its own rows, and does not merely refuse.
     acts: bool,
+    deletes: bool,
 }
 
-pub(super) fn references(connection: &Connection, loaded: &[String]) -> Result<Vec<Reference>> {
-    let query = r#"SELECT s.name, k."from", k."table", k.on_delete || k.on_update GLOB '*CASCADE*' OR k.on_delete || k.on_update GLOB '*SET *'
+pub(super) fn find(
+    connection: &Connection,
+    name: &str,
+    loaded: &[String],
+) -> Result<(Vec<Reference>, References)> {
+    let query = r#"SELECT s.name, k."from", k."table", k.on_delete || k.on_update GLOB '*CASCADE*' OR k.on_delete || k.on_update GLOB '*SET *', k.on_delete = 'CASCADE'
         FROM main.sqlite_schema s, pragma_foreign_key_list(s.name, 'main') k WHERE s.type = 'table'"#;
     let mut statement = connection.prepare(query)?;
     let all = statement.query_map([], |row| {
@@ -28,17 +34,32 @@ pub(super) fn references(connection: &Connection, loaded: &[String]) -> Result<V
             column: row.get(1)?,
             target: row.get(2)?,
             acts: row.get(3)?,
+            deletes: row.get(4)?,
         })
     })?;
     let mut all = all.collect::<Result<Vec<_>, _>>()?;
-    all.retain(|own| !loaded.iter().any(|name| names::same(name, &own.table)));
-    Ok(all)
+    let key = |name: &String| names::key(name);
+    let mut links: Vec<_> =
+        all.iter().map(|own| (Some(key(&own.table)), key(&own.target))).collect();
+    // Only a trigger's text says when it fires, and this finds the words between its name and its table.
+    let query = "SELECT tbl_name FROM main.sqlite_schema WHERE type = 'trigger'
+        AND substr(sql, 1, instr(upper(sql), 'BEGIN')) LIKE '%DELETE%ON%'";
+    for table in connection.prepare(query)?.query_map([], |row| row.get(0))? {
+        links.push((None, key(&table?)));
+    }
+    let loaded: Vec<String> = loaded.iter().map(key).collect();
+    let is_own = |table: &String| names::same(table, name);
+    let cascade_to_itself =
+        all.iter().any(|own| own.deletes && is_own(&own.table) && is_own(&own.target));
+    all.retain(|own| own.acts && !loaded.contains(&key(&own.table)));
+    let notice_emptying = reaches_others(&names::key(name), &links, &loaded);
+    let references = References { notice_emptying, cascade_to_itself, guarded: all.len() };
+    Ok((all, references))
 }
 
 /// Makes it an error to change their rows, or with `is_on` false allows that again.
 pub(super) fn protect(connection: &Connection, all: &[Reference], is_on: bool) -> Result<()> {
-    let acting = Vec::from_iter(all.iter().filter(|own| own.acts));
-    for (number, of_table) in acting.chunk_by(|a, b| a.table == b.table).enumerate() {
+    for (number, of_table) in all.chunk_by(|a, b| a.table == b.table).enumerate() {
         let (table, columns) =
             (&of_table[0].table, list(of_table.iter().map(|own| quote(&own.column))));
         let message = format!("{TOUCHED}{table}").replace('\'', "''");

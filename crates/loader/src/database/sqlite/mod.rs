@@ -8,16 +8,17 @@ mod types;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use arrow::datatypes::Schema;
 use rusqlite::{OpenFlags, OptionalExtension, params};
-use siftload_commit::DatabaseError;
+use siftload_commit::{DatabaseError, Disk};
 use siftload_core::flow::lock;
 
+use self::bystanders::Reference;
 use self::table::SqliteTable;
-use super::Connection;
-use super::sql::{MEMO_PART_BYTES, MEMOS, RUNS, RUNS_VERSION, cascade_error};
+use super::sql::{Deferred, MEMO_PART_BYTES, MEMOS, RUNS, RUNS_VERSION, cascade_error};
+use super::{Connection, POLL};
 use crate::error::{LoadError, Result};
 use crate::read::Visitor;
 use crate::table::Table;
@@ -29,7 +30,10 @@ pub(super) struct Sqlite {
     connection: Mutex<rusqlite::Connection>,
     /// The file, if opening it has made it.
     made: Option<PathBuf>,
+    only_reads: bool,
+    disk: Disk,
     is_changed: AtomicBool,
+    deferred: Mutex<Vec<Deferred<Vec<Reference>>>>,
 }
 
 impl From<rusqlite::Error> for LoadError {
@@ -52,7 +56,7 @@ impl From<rusqlite::Error> for LoadError {
 }
 
 impl Sqlite {
-    pub fn open(path: &Path, only_reads: bool) -> Result<Self> {
+    pub fn open(path: &Path, only_reads: bool, disk: &Disk) -> Result<Self> {
         // An absolute path is never taken for a URI.
         let (path, exists) = (std::path::absolute(path)?, path.try_exists()?);
         let connection = match (only_reads, exists) {
@@ -63,15 +67,33 @@ impl Sqlite {
             }
             (false, _) => rusqlite::Connection::open(&path),
         }?;
-        connection.busy_timeout(PATIENCE)?;
-        connection.execute_batch(
+        let made = (!only_reads && !exists).then_some(path);
+        let database = Self {
+            connection: Mutex::new(connection),
+            made,
+            only_reads,
+            disk: disk.clone(),
+            is_changed: AtomicBool::new(false),
+            deferred: Mutex::default(),
+        };
+        database.execute_patiently(
             "PRAGMA foreign_keys = ON; PRAGMA synchronous = EXTRA; PRAGMA cache_size = -65536",
         )?;
-        if only_reads {
-            connection.execute_batch("BEGIN")?;
+        Ok(database)
+    }
+
+    /// Waits for the file in short spells, so that an interruption ends the wait.
+    fn execute_patiently(&self, statements: &str) -> Result<()> {
+        let (connection, start) = (lock(&self.connection), Instant::now());
+        connection.busy_timeout(POLL)?;
+        while let Err(error) = connection.execute_batch(statements) {
+            let is_busy = error.sqlite_error_code() == Some(rusqlite::ErrorCode::DatabaseBusy);
+            if !is_busy || start.elapsed() > PATIENCE {
+                return Err(error.into());
+            }
+            self.disk.go_on()?;
         }
-        let made = (!only_reads && !exists).then_some(path);
-        Ok(Self { connection: Mutex::new(connection), made, is_changed: AtomicBool::new(false) })
+        Ok(connection.busy_timeout(PATIENCE)?)
     }
 
     /// A value of the latest row of the runs that has `value` in `column`.
@@ -130,8 +152,32 @@ impl Sqlite {
 }
 
 impl Connection for Sqlite {
+    fn begin(&self) -> Result<()> {
+        self.execute_patiently(if self.only_reads { "BEGIN" } else { "BEGIN IMMEDIATE" })
+    }
+
+    fn release(&self) -> Result<()> {
+        Ok(lock(&self.connection).execute_batch("ROLLBACK")?)
+    }
+
+    /// A transaction that may write holds the whole file from its start.
     fn lock(&self, _: &[String], _: &dyn Fn()) -> Result<()> {
-        Ok(lock(&self.connection).execute_batch("BEGIN IMMEDIATE")?)
+        Ok(())
+    }
+
+    fn finish_deletions(&self) -> Result<()> {
+        let connection = lock(&self.connection);
+        for deferred in lock(&self.deferred).drain(..).rev() {
+            bystanders::protect(&connection, &deferred.bystanders, true)?;
+            deferred.run(|statement| {
+                match connection.execute_batch(statement).map_err(Into::into) {
+                    Err(LoadError::Data(reason)) => Ok(Err(reason)),
+                    other => other.map(Ok),
+                }
+            })?;
+            bystanders::protect(&connection, &deferred.bystanders, false)?;
+        }
+        Ok(())
     }
 
     fn table(&self, name: &str, input: &Schema, loaded: &[String]) -> Result<Box<dyn Table + '_>> {

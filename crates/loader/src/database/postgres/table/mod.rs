@@ -16,7 +16,7 @@ use siftload_core::flow::lock;
 
 use super::bystanders::Bystanders;
 use super::{Name, Postgres, attempt, copy, types};
-use crate::database::sql::{Postponed, input_type, list, shown_batch};
+use crate::database::sql::{Deferred, Postponed, input_type, list, shown_batch};
 use crate::design::Design;
 use crate::error::{LoadError, Result};
 use crate::memo::SavedMemo;
@@ -40,6 +40,8 @@ pub(super) struct PostgresTable<'s> {
     /// The ids of the partitions in which rows were found. A plain table is its own only one.
     partitions: Vec<String>,
     refers_to_itself: bool,
+    /// Other loads may yet delete the rows that refer to its own.
+    has_company: bool,
     bystanders: Bystanders,
     /// A trigger may route new rows to tables that inherit from it, and then none is counted.
     has_heirs: bool,
@@ -76,7 +78,7 @@ impl<'s> PostgresTable<'s> {
                 (lock(client).query(query, &[id])?, BTreeMap::<i32, String>::new());
             for row in rows {
                 let own = types::column(
-                    client,
+                    &database.shared(),
                     row.get(0),
                     row.get(1),
                     row.get(2),
@@ -98,7 +100,7 @@ impl<'s> PostgresTable<'s> {
                 .is_none();
         }
         let bystanders;
-        (bystanders, stored.is_referred_to) = Bystanders::find(&mut lock(client), &name, loaded)?;
+        (bystanders, stored.references) = Bystanders::find(&mut lock(client), &name, loaded)?;
         let last_stamp = database.latest(&name, "table_name", &name.table)?.flatten();
         stored.stamp = last_stamp.clone().filter(|_| !stored.columns.is_empty());
         let query =
@@ -113,6 +115,7 @@ impl<'s> PostgresTable<'s> {
             partitions: Vec::new(),
             bystanders,
             refers_to_itself: row.get(0),
+            has_company: loaded.len() > 1,
             has_heirs: row.get(1),
             postponed: Mutex::new(Postponed::new()),
         })
@@ -166,7 +169,7 @@ impl Table for PostgresTable<'_> {
     }
 
     fn new_column(&self, field: &Field) -> Result<Column> {
-        types::new_column(&self.database.client, field)
+        types::new_column(&self.database.shared(), field)
     }
 
     fn packing(&mut self, design: &Design) -> Result<Packing> {
@@ -292,14 +295,24 @@ impl Table for PostgresTable<'_> {
         stamp: Option<String>,
         memo: Option<Bytes>,
     ) -> Result<()> {
-        Postponed::retry(&self.postponed, |(statement, record)| {
+        let retry = |(statement, record): (String, u64)| {
             let client = &mut *lock(&self.database.client);
             match attempt(client, |client| Ok(client.execute(&statement, &[])?))? {
                 Ok(count) => self.check_count(&statement, count, 1),
                 Err(reason) => self.postpone(statement, record, reason),
             }
+        };
+        let mut statements = Vec::new();
+        Postponed::retry(&self.postponed, retry, |(statement, _)| {
+            statements.extend(self.has_company.then(|| statement.clone()));
+            self.has_company
         })?;
         self.bystanders.check(&mut lock(&self.database.client))?;
+        if !statements.is_empty() {
+            let (table, bystanders) =
+                (self.name.table.clone(), std::mem::take(&mut self.bystanders));
+            lock(&self.database.deferred).push(Deferred { table, statements, bystanders });
+        }
         self.advance_sequences(design)?;
         memo.map_or(Ok(()), |memo| self.database.save_memo(&self.name, &memo))?;
         if stamp == self.last_stamp {

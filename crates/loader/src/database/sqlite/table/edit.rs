@@ -32,11 +32,7 @@ impl SqliteTable<'_> {
 
     fn delete(&self, connection: &Connection, design: &Design, edits: &RecordBatch) -> Result<()> {
         let layout = design.edits();
-        let mut delete = connection.prepare(&format!(
-            "DELETE FROM {} AS t WHERE {}",
-            self.table,
-            self.at_position()
-        ))?;
+        let mut delete = connection.prepare(&self.deletion("?1"))?;
         for row in layout.deleted(edits).set_indices() {
             // A row may have gone with an earlier one, by a foreign key.
             let outcome = delete.execute([numbers(edits, layout.place())[row] as i64]);
@@ -63,7 +59,7 @@ impl SqliteTable<'_> {
             self.on_conflict,
             self.table,
             list(sets),
-            self.at_position()
+            self.at_position("?1")
         ))?;
         let mut bindings =
             bindings(design, columns.iter().map(|&used| (edits.column(used), used)))?;

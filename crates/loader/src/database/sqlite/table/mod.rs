@@ -11,19 +11,20 @@ use arrow::datatypes::{DataType, Field, Schema};
 use bytes::Bytes;
 use rusqlite::{Connection, OptionalExtension};
 use siftload_core::flow::lock;
+use siftload_core::spool::numbers;
 use siftload_core::{Quoted, names};
 
 use self::edit::{bind, bindings};
 use super::bystanders::{self, Reference};
 use super::types::{self, Affinity, affinity, push_text};
 use super::{Sqlite, describe};
-use crate::database::sql::{Postponed, input_type, list, quote, shown_batch};
+use crate::database::sql::{Deferred, Postponed, input_type, list, quote, shown_batch};
 use crate::design::{Design, HISTORY_COLUMNS};
 use crate::error::{LoadError, Result};
 use crate::memo::SavedMemo;
 use crate::merge::{Probe, Wanted};
 use crate::parquet::RowGroup;
-use crate::read::{READ_ROWS, Visitor};
+use crate::read::{READ_BYTES, READ_ROWS, Visitor};
 use crate::report::Counts;
 use crate::table::{Column, Package, Packing, Stored, Table, Updates, foreign_package};
 
@@ -42,6 +43,8 @@ pub(super) struct SqliteTable<'s> {
     /// What a statement says to overrule the table's own conflict clauses, which lose rows.
     on_conflict: &'static str,
     refers_to_itself: bool,
+    /// Other loads may yet delete the rows that refer to its own.
+    has_company: bool,
     /// The foreign keys whose rows must stay as they are.
     bystanders: Vec<Reference>,
     postponed: Mutex<Postponed<(Kind, RecordBatch)>>,
@@ -128,7 +131,7 @@ impl<'s> SqliteTable<'s> {
         let refers_to_itself =
             is(r#"SELECT 1 FROM pragma_foreign_key_list(?1) WHERE "table" = ?1 COLLATE NOCASE"#)?;
         let on_conflict = if has_clauses { "OR ABORT" } else { "" };
-        let bystanders = bystanders::references(&connection, loaded)?;
+        let (bystanders, references) = bystanders::find(&connection, &name, loaded)?;
         drop(connection);
         let last_stamp = database.latest("table_name", &name)?.flatten();
         let exists = !columns.is_empty();
@@ -136,7 +139,7 @@ impl<'s> SqliteTable<'s> {
             columns,
             key: key.into_iter().map(|(_, name)| name).collect(),
             enforces_key: true,
-            is_referred_to: bystanders.iter().any(|own| names::same(&own.target, &name)),
+            references,
             stamp: last_stamp.clone().filter(|_| exists),
             is_empty,
         };
@@ -151,6 +154,7 @@ impl<'s> SqliteTable<'s> {
             is_strict,
             on_conflict,
             refers_to_itself,
+            has_company: loaded.len() > 1,
             bystanders,
             postponed: Mutex::new(Postponed::new()),
         })
@@ -180,12 +184,16 @@ impl<'s> SqliteTable<'s> {
         list(self.stored.key.iter().map(|name| format!("{of}.{}", quote(name))))
     }
 
-    /// Picks the row whose position is the first parameter.
-    fn at_position(&self) -> String {
+    fn deletion(&self, position: &str) -> String {
+        format!("DELETE FROM {} AS t WHERE {}", self.table, self.at_position(position))
+    }
+
+    /// The condition for the row at a position, which is a number or a parameter.
+    fn at_position(&self, position: &str) -> String {
         match self.row_id {
-            Some(row_id) => format!("{row_id} = ?1"),
+            Some(row_id) => format!("{row_id} = {position}"),
             None => format!(
-                "({}) = (SELECT * FROM {} WHERE _rowid_ = ?1)",
+                "({}) = (SELECT * FROM {} WHERE _rowid_ = {position})",
                 self.own_key("t"),
                 self.found()
             ),
@@ -235,19 +243,19 @@ fn select<'a>(
         let mut texts: Vec<_> =
             columns.clone().map(|column| (column, StringBuilder::new())).collect();
         let (mut positions, mut unreadable) = (Vec::new(), Vec::new());
-        while positions.len() < READ_ROWS
-            && let Some(row) = rows.next()?
-        {
+        let mut is_full = false;
+        while !is_full && let Some(row) = rows.next()? {
             positions.push(row.get::<_, i64>(0)? as u64);
             let mut is_read = true;
             for (place, (wanted, texts)) in texts.iter_mut().enumerate() {
                 is_read &= push_text(row.get_ref(place + 1)?, wanted, texts);
             }
             unreadable.push(!is_read);
+            let bytes: usize = texts.iter().map(|(_, texts)| texts.values_slice().len()).sum();
+            is_full = positions.len() == READ_ROWS || bytes > READ_BYTES;
         }
-        let is_last = positions.len() < READ_ROWS;
         let texts = texts.iter_mut().map(|(_, texts)| Arc::new(texts.finish()) as ArrayRef);
-        if each(texts.collect(), positions, unreadable)?.is_break() || is_last {
+        if each(texts.collect(), positions, unreadable)?.is_break() || !is_full {
             return Ok(());
         }
     }
@@ -376,8 +384,19 @@ impl Table for SqliteTable<'_> {
         stamp: Option<String>,
         memo: Option<Bytes>,
     ) -> Result<()> {
-        Postponed::retry(&self.postponed, |(kind, edit)| self.apply(kind, design, &edit))?;
+        let mut statements = Vec::new();
+        let retry = |(kind, edit)| self.apply(kind, design, &edit);
+        Postponed::retry(&self.postponed, retry, |(kind, edit)| {
+            let can_wait = self.has_company && matches!(kind, Kind::Delete);
+            let position = numbers(edit, design.edits().place())[0] as i64;
+            statements.extend(can_wait.then(|| self.deletion(&position.to_string())));
+            can_wait
+        })?;
         bystanders::protect(&lock(&self.database.connection), &self.bystanders, false)?;
+        if !statements.is_empty() {
+            let (table, bystanders) = (self.name.clone(), std::mem::take(&mut self.bystanders));
+            lock(&self.database.deferred).push(Deferred { table, statements, bystanders });
+        }
         memo.map_or(Ok(()), |memo| self.database.save_memo(&self.name, &memo))?;
         if stamp == self.last_stamp {
             Ok(())
