@@ -10,8 +10,8 @@ use flate2::write::GzEncoder;
 use crate::invoices;
 use crate::rig::{Contestant, Figures, Rig};
 
-/// Sorting, and caches that a larger input outgrows, account for this much.
-const MOST_GROWTH: f64 = 15.0;
+/// Quadratic work grows a hundredfold. A hash table that outgrows the caches accounts for this much.
+const MOST_GROWTH: f64 = 25.0;
 /// Below this, starting the process would hide how the work grows.
 const LEAST_SECONDS: f64 = 0.02;
 

@@ -123,16 +123,8 @@ impl Lookup {
             self.read_keys(&inputs, batch.live(), |(_, _, stored)| stored)?;
         batch.reject(errors);
         for row in wanted.set_indices() {
-            let (key, number) = (rows.row(row), self.stored_keys.num_rows() as u32);
-            self.stored_keys.push(key);
+            self.stored_keys.push(rows.row(row));
             self.locations.push(batch.origins().location(row));
-            let stored = |entry: &(u32, Option<u32>)| self.stored_keys.row(entry.0 as usize);
-            let entry = self.index.entry(
-                self.hasher.hash_one(key),
-                |entry| stored(entry) == key,
-                |entry| self.hasher.hash_one(stored(entry)),
-            );
-            entry.and_modify(|entry| entry.1 = entry.1.or(Some(number))).or_insert((number, None));
         }
         let wanted = BooleanArray::new(wanted, None);
         self.columns.iter_mut().zip(columns).try_for_each(|(pieces, &slot)| {
@@ -142,6 +134,16 @@ impl Lookup {
 
     /// Ends the adding.
     pub fn seal(&mut self) -> Result<(), ArrowError> {
+        self.index = HashTable::with_capacity(self.stored_keys.num_rows());
+        let stored = |entry: &(u32, Option<u32>)| self.stored_keys.row(entry.0 as usize);
+        for (number, key) in (0..).zip(&self.stored_keys) {
+            let entry = self.index.entry(
+                self.hasher.hash_one(key),
+                |entry| stored(entry) == key,
+                |entry| self.hasher.hash_one(stored(entry)),
+            );
+            entry.and_modify(|entry| entry.1 = entry.1.or(Some(number))).or_insert((number, None));
+        }
         for pieces in &mut self.columns {
             *pieces = vec![concat(&pieces.iter().map(AsRef::as_ref).collect::<Vec<_>>())?];
         }

@@ -1,5 +1,5 @@
-//! Delta Lake tables in a local folder. `delta_kernel` reads the log, checks the protocol, drafts
-//! each commit and writes checkpoints; the data files are ours.
+//! Delta Lake tables in a local folder. `delta_kernel` reads the log and writes checkpoints; the
+//! commits and the data files are ours.
 
 mod features;
 mod log;

@@ -8,14 +8,14 @@ use std::path::Path;
 use std::sync::{Arc, Mutex};
 
 use arrow::array::{ArrayRef, new_null_array};
-use arrow::datatypes::Field;
+use arrow::datatypes::{Field, Schema};
 use bytes::Bytes;
-use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{
-    ArrowReaderMetadata, ParquetRecordBatchReaderBuilder, RowSelection,
+    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder, RowSelection,
 };
 use parquet::errors::ParquetError;
-use parquet::file::metadata::RowGroupMetaData;
+use parquet::file::metadata::{FileMetaData, ParquetMetaData, RowGroupMetaData};
+use parquet::schema::types::{SchemaDescriptor, Type};
 use parquet::file::reader::{ChunkReader, Length};
 use siftload_core::flow::lock;
 use siftload_core::parquet::{column_of_intervals, guarded, read_metadata};
@@ -161,6 +161,22 @@ impl Stretch {
         checked(&self.file.name, read)
     }
 
+    /// The footer of a file that has only this column of its row group. The library takes as long to
+    /// start on one column as the footer has columns.
+    fn metadata_of(&self, column: usize) -> Result<ArrowReaderMetadata> {
+        let (whole, rows) = (&self.file.metadata, self.metadata().num_rows());
+        let field = whole.parquet_schema().root_schema().get_fields()[column].clone();
+        let root = Type::group_type_builder("schema").with_fields(vec![field]).build()?;
+        let schema = Arc::new(SchemaDescriptor::new(root.into()));
+        let group = RowGroupMetaData::builder(schema.clone())
+            .set_num_rows(rows)
+            .set_column_metadata(self.metadata().columns()[self.file.leaves(column)].to_vec())
+            .build()?;
+        let footer = ParquetMetaData::new(FileMetaData::new(1, rows, None, None, schema, None), vec![group]);
+        let hint = Schema::new([whole.schema().fields()[column].clone()]);
+        Ok(ArrowReaderMetadata::try_new(footer.into(), ArrowReaderOptions::new().with_schema(hint.into()))?)
+    }
+
     /// A column of the table, for all its rows or for the `selected` ones. Arrays of the same rows
     /// have the same lengths.
     pub fn read(&self, field: &Field, selected: Option<&RowSelection>) -> Result<Vec<ArrayRef>> {
@@ -170,11 +186,8 @@ impl Stretch {
             return Ok((0..rows).step_by(DECODED_ROWS).map(nulls).collect());
         };
         self.checked(|| {
-            let (file, metadata) = (self.file.file.clone(), self.file.metadata.clone());
-            let mask = ProjectionMask::roots(metadata.parquet_schema(), [column]);
+            let (file, metadata) = (self.file.file.clone(), self.metadata_of(column)?);
             let mut builder = ParquetRecordBatchReaderBuilder::new_with_metadata(file, metadata)
-                .with_row_groups(vec![self.group])
-                .with_projection(mask)
                 .with_batch_size(DECODED_ROWS);
             let own = (!self.is_whole()).then(|| {
                 RowSelection::from_consecutive_ranges(
