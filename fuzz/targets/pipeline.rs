@@ -1,12 +1,18 @@
 //! Native and Forge pipelines, parsed and bound. No file that they name is opened.
 #![no_main]
 
+use std::sync::Arc;
+
+use siftload_core::source::RecordSource;
 use siftload_dsl::syntax::Values;
 use siftload_dsl::{Diagnostics, Environment, Findings};
+use siftload_forge::Forge;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let mut diagnostics = Diagnostics::new("p.xml", text);
-    let pipeline = siftload_dsl::parse(&Environment::default(), &mut diagnostics);
+    let environment =
+        Environment { dialect: Some(Arc::new(Forge::default())), ..Environment::default() };
+    let pipeline = siftload_dsl::parse(&environment, &mut diagnostics);
     siftload_fuzz::save("in.csv", "sku,brand,price\n1,a,2\n");
     let open = |source: &siftload_dsl::syntax::Source| {
         let (base, from) = (siftload_fuzz::folder().into(), "in.csv".into());
@@ -16,6 +22,7 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
             ..source.options.clone()
         })
         .ok()
+        .map(|source| source.describe())
     };
     let sources = Vec::from_iter(pipeline.flow.files().map(open));
     let dimensions = Vec::from_iter(pipeline.dimensions.iter().map(|own| match &own.values {

@@ -56,10 +56,7 @@ impl<'a> Case<'a> {
             .iter()
             .map(|words| {
                 let mut command = rig.binary("siftload");
-                command
-                    .args(words.split(' '))
-                    .current_dir(&folder)
-                    ;
+                command.args(words.split(' ')).current_dir(&folder);
                 command
             })
             .collect();

@@ -41,6 +41,7 @@ impl Console {
                 });
                 self.bar.set_message(format!("{} records", HumanCount(records)));
             }
+            _ => {}
         }
     }
 

@@ -7,9 +7,9 @@ use clap::Subcommand;
 use siftload::{Encoding, Pipeline, Settings, Store};
 use siftload_tools::{Applied, Change, Question, Review, Sheet, Status, ToolError, counted};
 
-use crate::args::Common;
 use crate::console::{self, Console};
 use crate::interrupt;
+use crate::options::Common;
 use crate::summary::breakdown;
 
 const DEFAULT_PIPELINE: &str = "pipeline.xml";

@@ -2,11 +2,9 @@
 
 use std::io::{self, Write};
 
-use clap::CommandFactory;
 use clap_mangen::Man;
 use siftload_tools::ToolError;
 
-use crate::args::Args;
 use crate::console;
 
 #[derive(clap::Subcommand)]
@@ -22,22 +20,23 @@ pub enum Command {
     Xsd,
 }
 
-pub fn execute(command: Command) -> Result<(), ToolError> {
+/// `program` is the whole command line, which the completions and the man page describe.
+pub fn execute(command: Command, mut program: clap::Command) -> Result<(), ToolError> {
     console::write(|out| match command {
         Command::Completions { shell } => {
             // The library would panic at a closed pipe.
             let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Args::command(), "siftload", &mut script);
+            clap_complete::generate(shell, &mut program, "siftload", &mut script);
             out.write_all(&script)
         }
-        Command::Man => manual(out),
-        Command::Xsd => out.write_all(siftload_dsl::schema().as_bytes()),
+        Command::Man => manual(program, out),
+        Command::Xsd => out.write_all(siftload::xml_schema().as_bytes()),
     })
 }
 
 /// One page, with a section for each command.
-fn manual(out: &mut dyn Write) -> io::Result<()> {
-    let mut command = Args::command().disable_help_subcommand(true);
+fn manual(program: clap::Command, out: &mut dyn Write) -> io::Result<()> {
+    let mut command = program.disable_help_subcommand(true);
     command.build();
     let page = Man::new(command.clone());
     page.render_title(out)?;

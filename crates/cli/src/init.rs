@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use siftload_tools::{Starter, ToolError};
 
-use crate::args::assignment;
 use crate::console::{self, Console};
+use crate::options::assignment;
 
 #[derive(clap::Args)]
 pub struct Init {

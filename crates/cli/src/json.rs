@@ -1,7 +1,7 @@
 //! The one object that `run --json` prints, however the run ends.
 
 use serde::Serialize;
-use siftload::{Failure, Place, Summary};
+use siftload::{Failure, Summary};
 use siftload_tools::ToolError;
 
 use crate::console;
@@ -17,27 +17,22 @@ struct Account<'a> {
 
 /// `is_done` says that the run was committed, though something may have failed after that.
 pub fn print(summary: &Summary, is_done: bool, error: Option<Failure>) -> Result<(), ToolError> {
-    let plain = |own: Failure| Failure {
-        message: own.message.trim_start_matches("error: ").trim_end().into(),
-        ..own
-    };
-    let error = error.map(plain);
+    let error = error.map(|mut failure| {
+        failure.message = failure.message.trim_start_matches("error: ").trim_end().into();
+        failure
+    });
     let account = Account { status: if is_done { "ok" } else { "failed" }, summary, error };
     console::print(&serde_json::json!(account).to_string())
 }
 
 pub fn failure_of_page(error: &ToolError) -> Failure {
-    Failure { code: "report", message: error.to_string(), place: Place::default() }
+    Failure::new("report", error.to_string())
 }
 
 /// For a command that fails outside of a run, if its words ask for JSON.
 pub fn print_if_asked(code: &'static str, message: String) {
     let has = |word: &str| std::env::args_os().any(|own| own == word);
     if has("run") && has("--json") {
-        let _ = print(
-            &Summary::default(),
-            false,
-            Some(Failure { code, message, place: Place::default() }),
-        );
+        let _ = print(&Summary::default(), false, Some(Failure::new(code, message)));
     }
 }

@@ -7,6 +7,7 @@ mod generate;
 mod init;
 mod interrupt;
 mod json;
+mod options;
 mod preview;
 mod run;
 mod summary;
@@ -18,7 +19,7 @@ use std::panic::{self, AssertUnwindSafe};
 use std::process::ExitCode;
 use std::sync::{Arc, Mutex};
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use siftload::{Fault, Pipeline};
 use siftload_tools::ToolError;
 
@@ -72,7 +73,7 @@ fn execute(command: Command, console: &Arc<Console>) -> Result<(), ToolError> {
     match command {
         Command::Init(init) => init.execute(console)?,
         Command::Run(run) => run.execute(console)?,
-        Command::Generate(command) => generate::execute(command)?,
+        Command::Generate(command) => generate::execute(command, Args::command())?,
         Command::Preview(preview) => preview.execute(console)?,
         Command::Show(show) => show.execute(console)?,
         #[cfg(feature = "delta")]

@@ -7,8 +7,8 @@ use clap::value_parser;
 use siftload::{Pipeline, Settings};
 use siftload_tools::{Extent, ToolError, is_pipeline, preview_file, preview_pipeline};
 
-use crate::args::Common;
 use crate::console::{self, Console};
+use crate::options::Common;
 
 #[derive(clap::Args)]
 pub struct Preview {

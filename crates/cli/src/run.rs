@@ -7,8 +7,8 @@ use std::time::Instant;
 use siftload::{Pipeline, Settings, Summary};
 use siftload_tools::{Reported, ToolError};
 
-use crate::args::PipelineArgs;
 use crate::console::Console;
+use crate::options::PipelineArgs;
 use crate::{interrupt, json, summary};
 
 #[derive(clap::Args)]

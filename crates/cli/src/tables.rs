@@ -44,6 +44,14 @@ pub fn address(text: &str) -> Result<Address, ToolError> {
     Address::parse(text, Path::new("")).map_err(ToolError::Request)
 }
 
+#[cfg(feature = "delta")]
+pub fn folder(table: &Address) -> Result<&Path, ToolError> {
+    match table {
+        Address::Delta(folder) => Ok(folder),
+        _ => Err(ToolError::Request(format!("{table} has no versions; only a Delta table has"))),
+    }
+}
+
 pub fn failed(action: &'static str, table: &Address) -> impl FnOnce(LoadError) -> ToolError {
     move |source| siftload::Error::Table { action, table: table.to_string(), source }.into()
 }
@@ -82,11 +90,9 @@ impl Show {
         };
         let read = match () {
             #[cfg(feature = "delta")]
-            () if self.version.is_some() => siftload_loader::delta::read(
-                crate::versions::folder(&address)?,
-                self.version,
-                &mut each,
-            ),
+            () if self.version.is_some() => {
+                siftload_loader::delta::read(folder(&address)?, self.version, &mut each)
+            }
             // Its values would otherwise all be shown as text.
             () if let (Address::Lines(path, LineFormat::Json), Format::Jsonl) =
                 (&address, self.format) =>

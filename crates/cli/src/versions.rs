@@ -1,17 +1,16 @@
 //! `history`, `restore` and `vacuum`: the versions of a Delta table.
 
-use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use indicatif::HumanBytes;
 use siftload::Event;
-use siftload_loader::{Address, SessionOptions, delta};
+use siftload_loader::{SessionOptions, delta};
 use siftload_tools::{ToolError, counted};
 
 use crate::console::{self, Console};
 use crate::interrupt;
-use crate::tables::{address, failed, framed};
+use crate::tables::{address, failed, folder, framed};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -45,13 +44,6 @@ pub enum Command {
         #[arg(long)]
         dry_run: bool,
     },
-}
-
-pub fn folder(table: &Address) -> Result<&Path, ToolError> {
-    match table {
-        Address::Delta(folder) => Ok(folder),
-        _ => Err(ToolError::Request(format!("{table} has no versions; only a Delta table has"))),
-    }
 }
 
 pub fn execute(command: Command, console: &Arc<Console>) -> Result<(), ToolError> {

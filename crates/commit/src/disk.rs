@@ -1,11 +1,13 @@
-//! Every change to the file system goes through here, so that tests can make each one fail.
+//! Every access to a [`Storage`] goes through here, so that tests can make each change fail.
 
 use std::fmt;
-use std::fs::{self, File};
-use std::io::{self, ErrorKind, Write};
-use std::path::{Component, Path, PathBuf};
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+
+use crate::local::LocalStorage;
+use crate::storage::{Metadata, Object, Storage};
+use crate::{CancelToken, if_found};
 
 /// A kind of change to the file system.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -26,11 +28,20 @@ pub enum Operation {
 
 type Observer = dyn Fn(Operation, &Path) -> io::Result<()> + Send + Sync;
 
-/// The file system. The default is the real one.
-#[derive(Clone, Default)]
+/// A [`Storage`] and the token that cancels work on it. The default is the local file system.
+#[derive(Clone)]
 pub struct Disk {
+    pub(crate) storage: Arc<dyn Storage>,
     observer: Option<Arc<Observer>>,
-    interrupt: Arc<AtomicBool>,
+    /// Once this is cancelled, nothing more is staged, no lock is waited for and no commit is begun.
+    /// What is past its commit point is still published.
+    pub cancel: CancelToken,
+}
+
+impl Default for Disk {
+    fn default() -> Self {
+        Self::new(Arc::new(LocalStorage))
+    }
 }
 
 impl fmt::Debug for Disk {
@@ -40,6 +51,11 @@ impl fmt::Debug for Disk {
 }
 
 impl Disk {
+    /// Works on another storage than the local one.
+    pub fn new(storage: Arc<dyn Storage>) -> Self {
+        Self { storage, observer: None, cancel: CancelToken::default() }
+    }
+
     /// Calls `observer` before each operation. If it gives an error, the operation fails with it.
     pub fn observed(
         observer: impl Fn(Operation, &Path) -> io::Result<()> + Send + Sync + 'static,
@@ -47,94 +63,94 @@ impl Disk {
         Self { observer: Some(Arc::new(observer)), ..Self::default() }
     }
 
-    /// Once the flag is set, nothing more is staged, no lock is waited for and no commit is begun.
-    /// What is past its commit point is still published.
-    pub fn interrupted_by(self, interrupt: Arc<AtomicBool>) -> Self {
-        Self { interrupt, ..self }
+    /// Sets the token that [cancels](Self::cancel) its work.
+    pub fn interrupted_by(self, cancel: impl Into<CancelToken>) -> Self {
+        Self { cancel: cancel.into(), ..self }
     }
 
-    /// Fails if the work has been interrupted.
-    pub fn go_on(&self) -> io::Result<()> {
-        if self.interrupt.load(Ordering::Relaxed) {
-            Err(io::Error::other("it was interrupted"))
-        } else {
-            Ok(())
-        }
-    }
-
-    /// Tells the observer of an operation that is made in another way.
+    /// Announces an operation, and fails if the observer does or the work has been cancelled.
     pub fn before(&self, operation: Operation, path: &Path) -> io::Result<()> {
         if matches!(operation, Operation::Create | Operation::Write) {
-            self.go_on()?;
+            self.cancel.check()?;
         }
         self.observer.as_ref().map_or(Ok(()), |observer| observer(operation, path))
     }
 
-    pub(crate) fn create(&self, path: &Path) -> io::Result<File> {
-        self.before(Operation::Create, path)?;
-        File::create_new(path)
+    /// Opens an object, or fails with [`io::ErrorKind::NotFound`].
+    pub fn open(&self, path: &Path) -> io::Result<ObjectReader> {
+        Ok(ObjectReader { object: self.storage.open(path)?, offset: 0 })
     }
 
-    pub(crate) fn write(&self, mut file: &File, path: &Path, bytes: &[u8]) -> io::Result<()> {
-        self.before(Operation::Write, path)?;
-        file.write_all(bytes)
+    /// Returns all the bytes of an object, or `None` if there is none.
+    pub fn read(&self, path: &Path) -> io::Result<Option<Vec<u8>>> {
+        let Some(mut reader) = if_found(self.open(path))? else { return Ok(None) };
+        let mut bytes = Vec::with_capacity(reader.size() as usize);
+        reader.read_to_end(&mut bytes).map(|_| Some(bytes))
     }
 
-    pub(crate) fn sync(&self, file: &File, path: &Path) -> io::Result<()> {
-        self.before(Operation::Sync, path)?;
-        file.sync_all()
+    /// Describes an object or a folder, or returns `None` if there is none.
+    pub fn stat(&self, path: &Path) -> io::Result<Option<Metadata>> {
+        if_found(self.storage.stat(path))
     }
 
-    /// Makes the names in a folder durable. Only Unix has, or needs, a way to ask for that.
-    pub(crate) fn sync_folder(&self, folder: &Path) -> io::Result<()> {
-        if cfg!(unix) { self.sync(&File::open(folder)?, folder) } else { Ok(()) }
+    /// Whether something is known to have this name.
+    pub fn exists(&self, path: &Path) -> bool {
+        self.storage.stat(path).is_ok()
     }
 
-    pub(crate) fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
-        self.before(Operation::Rename, from)?;
-        fs::rename(from, to)
+    /// Whether it is certain that nothing has this name.
+    pub(crate) fn lacks(&self, path: &Path) -> bool {
+        matches!(self.stat(path), Ok(None))
     }
 
-    /// Fails if the name is taken.
-    pub(crate) fn rename_new(&self, from: &Path, to: &Path) -> io::Result<()> {
-        self.before(Operation::Rename, from)?;
-        let mut file = tempfile::TempPath::try_from_path(from)?;
-        file.disable_cleanup(true);
-        file.persist_noclobber(to).map_err(|failure| failure.error)
+    /// Returns the paths in a folder. One that does not exist has none.
+    pub fn list(&self, folder: &Path) -> io::Result<Vec<PathBuf>> {
+        Ok(if_found(self.storage.list(folder))?.unwrap_or_default())
     }
 
-    /// A file that is already gone is no error.
-    pub(crate) fn remove(&self, path: &Path) -> io::Result<()> {
+    /// Returns the [one name](Storage::resolve) of a path.
+    pub fn resolve(&self, path: &Path) -> io::Result<PathBuf> {
+        self.storage.resolve(path)
+    }
+
+    /// Removes an object. One that is already gone is no error.
+    pub fn remove(&self, path: &Path) -> io::Result<()> {
         self.before(Operation::Remove, path)?;
-        unless_gone(fs::remove_file(path)).map(drop)
+        if_found(self.storage.remove(path)).map(drop)
+    }
+
+    pub(crate) fn sync_folder(&self, folder: &Path) -> io::Result<()> {
+        self.before(Operation::Sync, folder)?;
+        self.storage.sync_folder(folder)
+    }
+
+    pub(crate) fn rename(&self, from: &Path, to: &Path, replaces: bool) -> io::Result<()> {
+        self.before(Operation::Rename, from)?;
+        self.storage.rename(from, to, replaces)
     }
 }
 
-pub(crate) fn unless_gone<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
-    match outcome {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-        other => other.map(Some),
+/// Reads one version of an object. Its clones read the same, each at a place of its own.
+#[derive(Clone)]
+pub struct ObjectReader {
+    object: Arc<dyn Object>,
+    offset: u64,
+}
+
+impl ObjectReader {
+    /// Returns the object's length in bytes.
+    pub fn size(&self) -> u64 {
+        self.object.size()
+    }
+
+    /// Returns another reader of the object, which starts at an offset.
+    pub fn at(&self, offset: u64) -> Self {
+        Self { offset, ..self.clone() }
     }
 }
 
-pub(crate) fn folder_of(path: &Path) -> &Path {
-    path.parent().unwrap_or(path)
-}
-
-/// The one name of a file that may not exist yet: absolute, with links followed.
-pub fn resolve(path: &Path) -> io::Result<PathBuf> {
-    let mut resolved = PathBuf::new();
-    for part in std::path::absolute(path)?.components() {
-        if part == Component::ParentDir {
-            resolved.pop();
-            continue;
-        }
-        resolved.push(part);
-        resolved = match (unless_gone(resolved.canonicalize())?, resolved.read_link()) {
-            (Some(real), _) => real,
-            (None, Ok(dangling)) => resolve(&folder_of(&resolved).join(dangling))?,
-            (None, Err(_)) => resolved,
-        };
+impl Read for ObjectReader {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.object.read_at(self.offset, buffer).inspect(|&count| self.offset += count as u64)
     }
-    Ok(resolved)
 }

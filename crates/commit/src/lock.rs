@@ -1,20 +1,16 @@
-//! The lock on one target: a file beside it, which exists only while it is held or was abandoned.
+//! The lock on one target: an object beside it, which exists only while it is held or was abandoned.
 
-use std::fs::{self, File, TryLockError};
-use std::io::{self, Read, Seek};
-use std::path::{Path, PathBuf};
+use std::io;
+use std::path::PathBuf;
 
-use same_file::Handle;
-
-use crate::disk::unless_gone;
-use crate::{Disk, Surroundings, Target};
+use crate::storage::Lease;
+use crate::{Disk, Operation, Surroundings, Target, if_found};
 
 const RETRY: std::time::Duration = std::time::Duration::from_millis(20);
 
-#[derive(Debug)]
 pub(crate) struct Lock {
     pub path: PathBuf,
-    pub file: File,
+    lease: Box<dyn Lease>,
 }
 
 impl Lock {
@@ -25,52 +21,29 @@ impl Lock {
         made: &mut Vec<PathBuf>,
         surroundings: &dyn Surroundings,
     ) -> io::Result<Self> {
-        let path = target.lock_path();
-        let mut told = false;
-        // A holder removes the file, and any folder it made for nothing, before it lets go. So a
-        // lock counts only if its file still has that name once it is ours.
+        let (path, mut told) = (target.lock_path(), false);
         loop {
-            let missing: Vec<_> = target
-                .home()
-                .ancestors()
-                .take_while(|folder| !folder.exists())
-                .map(Path::to_owned)
-                .collect();
-            fs::create_dir_all(target.home())?;
-            made.extend(missing.into_iter().rev());
-            let opened =
-                File::options().read(true).write(true).create(true).truncate(false).open(&path);
-            let file = match opened {
-                Err(_) if !target.home().exists() => continue,
-                opened => opened?,
-            };
-            // A wait in the system could not be interrupted.
-            while let Err(refusal) = file.try_lock() {
-                if let TryLockError::Error(error) = refusal {
-                    return Err(error);
-                } else if !std::mem::replace(&mut told, true) {
-                    surroundings.waiting(target.path());
+            made.extend(disk.storage.make_folder(target.home())?);
+            // A holder removes any folder that it made for nothing, which may have happened just now.
+            match if_found(disk.storage.try_lock(&path))? {
+                Some(Some(lease)) => return Ok(Self { path, lease }),
+                Some(None) if !std::mem::replace(&mut told, true) => {
+                    surroundings.waiting(target.path())
                 }
-                disk.go_on()?;
-                std::thread::sleep(RETRY);
+                _ => {}
             }
-            if unless_gone(Handle::from_path(&path))? == Some(Handle::from_file(file.try_clone()?)?)
-            {
-                return Ok(Self { path, file });
-            }
+            disk.cancel.check()?;
+            std::thread::sleep(RETRY);
         }
     }
 
-    /// What an earlier holder left in the file.
-    pub fn read(&mut self) -> io::Result<Vec<u8>> {
-        let mut bytes = Vec::new();
-        self.file.read_to_end(&mut bytes)?;
-        Ok(bytes)
+    pub fn write(&mut self, disk: &Disk, record: &[u8]) -> io::Result<()> {
+        disk.before(Operation::Write, &self.path)?;
+        self.lease.write(record)
     }
 
-    pub fn write(&mut self, disk: &Disk, bytes: &[u8]) -> io::Result<()> {
-        self.file.set_len(0)?;
-        self.file.rewind()?;
-        disk.write(&self.file, &self.path, bytes)
+    pub fn sync(&self, disk: &Disk) -> io::Result<()> {
+        disk.before(Operation::Sync, &self.path)?;
+        self.lease.sync()
     }
 }

@@ -1,13 +1,12 @@
 //! What follows the commit point, in the run that reached it or in the next.
 
-use std::fs;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
-use crate::disk::{folder_of, unless_gone};
 use crate::error::failed;
 use crate::record::{Action, Claim, Intent, Step, intent_path, parse, staged_prefix};
 use crate::{CommitError, DatabaseError, Disk, Surroundings, Target};
+use crate::{folder_of, if_found};
 
 /// Finishes or undoes the transaction that left `claim` in the lock of `target`.
 pub(crate) fn recover(
@@ -23,7 +22,7 @@ pub(crate) fn recover(
         return Ok(());
     };
     let intent = intent_path(&target.home().join(&claim.intent_folder), &claim.run);
-    if let Some(steps) = read_steps(&intent).map_err(failed("read", &intent))? {
+    if let Some(steps) = read_steps(disk, &intent).map_err(failed("read", &intent))? {
         let committed = match steps.iter().find(|step| step.action == Action::Decide) {
             None => Ok(true),
             Some(step) => surroundings.has_committed(&step.target, &step.staged),
@@ -35,17 +34,17 @@ pub(crate) fn recover(
             }
             Ok(false) => withdraw(disk, &intent)?,
             // Someone who holds another of the targets has settled it meanwhile.
-            Err(_) if matches!(intent.try_exists(), Ok(false)) => {}
+            Err(_) if disk.lacks(&intent) => {}
             Err(source) => return Err(CommitError::InDoubt { source }),
         }
     }
     remove_staged(disk, target, &claim.run, claim.number, &intent)
 }
 
-fn read_steps(path: &Path) -> io::Result<Option<Vec<Step>>> {
-    let Some(bytes) = unless_gone(fs::read(path))? else { return Ok(None) };
+fn read_steps(disk: &Disk, path: &Path) -> io::Result<Option<Vec<Step>>> {
+    let Some(bytes) = disk.read(path)? else { return Ok(None) };
     let intent: Intent = parse(&bytes)?.ok_or_else(|| io::Error::other("it is damaged"))?;
-    let absolute = |relative: &Path| crate::resolve(&folder_of(path).join(relative));
+    let absolute = |relative: &Path| disk.resolve(&folder_of(path).join(relative));
     intent.steps.iter().map(|step| step.with_paths(absolute).map(Some)).collect()
 }
 
@@ -58,20 +57,18 @@ pub(crate) fn remove_staged(
     intent: &Path,
 ) -> Result<(), CommitError> {
     let (home, prefix) = (target.home(), staged_prefix(run, number));
-    let mut leftovers = vec![intent.with_extension("tmp")];
-    for entry in fs::read_dir(home).map_err(failed("list", home))? {
-        let entry = entry.map_err(failed("list", home))?;
-        if entry.file_name().as_encoded_bytes().starts_with(prefix.as_bytes()) {
-            leftovers.push(entry.path());
-        }
-    }
+    let mut leftovers = disk.list(home).map_err(failed("list", home))?;
+    leftovers.retain(|path| {
+        path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(prefix.as_bytes()))
+    });
+    leftovers.insert(0, intent.with_extension("tmp"));
     leftovers.iter().try_for_each(|path| disk.remove(path).map_err(failed("remove", path)))
 }
 
 /// Removes an intent for good, so that it cannot come back without the files that it names.
 pub(crate) fn withdraw(disk: &Disk, intent: &Path) -> Result<(), CommitError> {
     let removed = disk.remove(intent).and_then(|()| disk.sync_folder(folder_of(intent)));
-    unless_gone(removed).map(drop).map_err(failed("remove", intent))
+    if_found(removed).map(drop).map_err(failed("remove", intent))
 }
 
 /// Takes each step that is still to take, then drops the intent. It needs no further locks: anyone
@@ -93,7 +90,7 @@ pub(crate) fn publish(
                 let kept = step.staged.with_extension("unpublished");
                 let kept = kept
                     .with_file_name(format!("_{}", kept.file_name().unwrap_or_default().display()));
-                unless_gone(disk.rename(&step.staged, &kept)).map_err(failed("keep", &kept))?;
+                if_found(disk.rename(&step.staged, &kept, true)).map_err(failed("keep", &kept))?;
                 overtaken = Some((step.target.clone(), kept, source));
             }
         }
@@ -120,49 +117,41 @@ fn publish_target<'a>(
     // log ahead of its data.
     let sync = |folder: Option<PathBuf>| {
         let Some(folder) = folder else { return Ok(()) };
-        unless_gone(disk.sync_folder(&folder)).map(drop).map_err(failed("sync", &folder))
+        if_found(disk.sync_folder(&folder)).map(drop).map_err(failed("sync", &folder))
     };
     for step in steps {
         match &step.action {
             Action::Decide => return Ok(None),
             Action::Redo => match commit_database(step) {
                 Err(DatabaseError { source, refused: true }) => return Ok(Some((step, source))),
-                Err(_) if matches!(step.staged.try_exists(), Ok(false)) => {}
+                Err(_) if disk.lacks(&step.staged) => {}
                 outcome => outcome.map_err(|error| failed("commit", target)(error.source))?,
             },
             Action::Replace => {
-                unless_gone(disk.rename(&step.staged, target))
+                if_found(disk.rename(&step.staged, target, true))
                     .map_err(failed("replace", target))?;
                 unsynced = Some(folder_of(target).into());
             }
             Action::Create(name) => {
                 let to = target.join(name);
                 if unsynced.as_deref() != Some(folder_of(&to)) {
-                    if !folder_of(&to).exists() && step.staged.exists() {
-                        fs::create_dir_all(folder_of(&to)).map_err(failed("create", &to))?;
+                    if !disk.exists(folder_of(&to)) && disk.exists(&step.staged) {
+                        disk.storage.make_folder(folder_of(&to)).map_err(failed("create", &to))?;
                         sync(unsynced.replace(target.clone()).filter(|folder| folder != target))?;
                     }
                     sync(unsynced.replace(folder_of(&to).into()))?;
                 }
-                if !create(disk, &step.staged, &to).map_err(failed("create", &to))? {
-                    return Ok(Some((step, taken())));
+                match if_found(disk.rename(&step.staged, &to, false)) {
+                    Err(error) if error.kind() == ErrorKind::AlreadyExists => {
+                        return Ok(Some((step, taken())));
+                    }
+                    outcome => _ = outcome.map_err(failed("create", &to))?,
                 }
             }
         }
     }
     published.push(target.clone());
     sync(unsynced).map(|()| None)
-}
-
-/// False if another file has the name.
-fn create(disk: &Disk, staged: &Path, to: &Path) -> io::Result<bool> {
-    match unless_gone(disk.rename_new(staged, to)) {
-        // Where a rename is a link and a removal, a crash leaves both names.
-        Err(error) if error.kind() == ErrorKind::AlreadyExists => {
-            Ok(unless_gone(same_file::is_same_file(staged, to))?.unwrap_or(true))
-        }
-        outcome => outcome.map(|_| true),
-    }
 }
 
 pub(crate) fn taken() -> io::Error {

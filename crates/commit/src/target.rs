@@ -4,8 +4,8 @@ use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use crate::disk::folder_of;
 use crate::record::{Claim, intent_path};
+use crate::{Disk, folder_of};
 
 /// Something that a transaction locks.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -23,8 +23,8 @@ impl Target {
         path
     }
 
-    pub(crate) fn resolved(&self) -> io::Result<Self> {
-        let path = crate::resolve(self.path())?;
+    pub(crate) fn resolved(&self, disk: &Disk) -> io::Result<Self> {
+        let path = disk.resolve(self.path())?;
         Ok(if matches!(self, Self::File(_)) { Self::File(path) } else { Self::Folder(path) })
     }
 
@@ -37,14 +37,13 @@ impl Target {
     }
 
     /// Whether a transaction that holds it, or died holding it, has written its intent.
-    pub fn is_being_published(&self) -> bool {
+    pub fn is_being_published(&self, disk: &Disk) -> bool {
         let intent = || {
-            let own = self.resolved().ok()?;
-            let claim: Claim =
-                serde_json::from_slice(&std::fs::read(own.lock_path()).ok()?).ok()?;
+            let own = self.resolved(disk).ok()?;
+            let claim: Claim = serde_json::from_slice(&disk.read(&own.lock_path()).ok()??).ok()?;
             Some(intent_path(&own.home().join(claim.intent_folder), &claim.run))
         };
-        intent().is_some_and(|path| path.exists())
+        intent().is_some_and(|path| disk.exists(&path))
     }
 
     pub(crate) fn lock_path(&self) -> PathBuf {

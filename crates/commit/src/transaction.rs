@@ -1,23 +1,22 @@
 use std::collections::{BTreeSet, VecDeque};
-use std::io;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::SystemTime;
 
-use crate::disk::{folder_of, unless_gone};
 use crate::error::failed;
 use crate::lock::Lock;
 use crate::publish::{publish, recover, remove_staged, taken, withdraw};
 use crate::record::{Action, Claim, Intent, Step, VERSION, intent_path, relative, staged_prefix};
 use crate::{CommitError, DatabaseError, Disk, StagedFile, Surroundings, Target};
+use crate::{Metadata, folder_of};
 
 /// The complete files that may be on their way to the disk while the next is made.
 const SYNCS_UNDER_WAY: usize = 4;
 
 /// Locks on a set of targets, and their new contents. Dropping it before [`commit`](Self::commit)
 /// leaves everything as it was. Any number of threads may stage files.
-#[derive(Debug)]
 pub struct Transaction {
     disk: Disk,
     run: String,
@@ -30,7 +29,7 @@ pub struct Transaction {
     in_doubt: bool,
 }
 
-#[derive(Debug, Default)]
+#[derive(Default)]
 struct Staging {
     files: usize,
     steps: Vec<Step>,
@@ -48,7 +47,6 @@ impl Transaction {
         static RUNS: AtomicU32 = AtomicU32::new(0);
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos();
         let mut transaction = Self {
-            disk,
             run: format!(
                 "{now:x}p{:x}n{:x}",
                 std::process::id(),
@@ -56,12 +54,13 @@ impl Transaction {
             ),
             targets: targets
                 .iter()
-                .map(|target| target.resolved().map_err(failed("write", target.path())))
+                .map(|target| target.resolved(&disk).map_err(failed("write", target.path())))
                 .collect::<Result<_, _>>()?,
             locks: Vec::new(),
             staging: Mutex::default(),
             made_folders: Vec::new(),
             in_doubt: false,
+            disk,
         };
         // One order for everybody rules out a deadlock.
         let mut order: Vec<usize> = (0..targets.len()).collect();
@@ -77,18 +76,19 @@ impl Transaction {
             return refuse("it is written twice");
         }
         // Found out now, this cannot stop the publishing halfway.
-        match target {
-            Target::File(_) if path.exists() && !path.is_file() => {
+        match (target, self.disk.stat(path).ok().flatten()) {
+            (Target::File(_), Some(Metadata::Folder | Metadata::Other)) => {
                 return refuse("it is not a regular file");
             }
-            Target::Folder(_) if path.exists() && !path.is_dir() => {
+            (Target::Folder(_), Some(Metadata::Object { .. } | Metadata::Other)) => {
                 return refuse("it is not a folder");
             }
             _ => {}
         }
         let mut lock = Lock::acquire(target, &self.disk, &mut self.made_folders, surroundings)
             .map_err(failed("lock", path))?;
-        let abandoned = lock.read().map_err(failed("read", &lock.path))?;
+        let abandoned =
+            self.disk.read(&lock.path).map_err(failed("read", &lock.path))?.unwrap_or_default();
         recover(&self.disk, target, &abandoned, surroundings)?;
         let intent_folder = relative(self.targets[0].home(), target.home());
         let claim = Claim { version: VERSION, run: self.run.clone(), number, intent_folder };
@@ -119,16 +119,9 @@ impl Transaction {
         let (target, mut staging) = (&self.targets[number], self.staging());
         staging.files += 1;
         let name = format!("{}{}.tmp", staged_prefix(&self.run, number), staging.files);
-        let path = target.home().join(name);
-        let create = || {
-            let file = self.disk.create(&path)?;
-            unless_gone(target.path().metadata())?
-                .filter(|old| old.is_file())
-                .map_or(Ok(()), |old| file.set_permissions(old.permissions()))?;
-            Ok(file)
-        };
-        let file = create().map_err(failed("write", target.path()))?;
-        Ok(StagedFile::new(number, path, file, self.disk.clone()))
+        let like = matches!(target, Target::File(_)).then(|| target.path());
+        StagedFile::create(&self.disk, number, target.home().join(name), like)
+            .map_err(failed("write", target.path()))
     }
 
     /// Makes a complete file the new content of its target.
@@ -151,7 +144,7 @@ impl Transaction {
 
     fn add(&self, mut file: StagedFile, action: Action) -> Result<(), CommitError> {
         let (number, target) = (file.number, self.targets[file.number].path());
-        file.start_sync().map_err(failed("write", target))?;
+        file.finish().map_err(failed("write", target))?;
         let mut staging = self.staging();
         staging.steps.push(Step {
             action,
@@ -166,7 +159,7 @@ impl Transaction {
     fn await_syncs(&self, staging: &mut Staging, but: usize) -> Result<(), CommitError> {
         let done = staging.syncing.len().saturating_sub(but);
         staging.syncing.drain(..done).try_for_each(|mut file| {
-            file.await_sync().map_err(failed("write", self.targets[file.number].path()))
+            file.upload.wait().map_err(failed("write", self.targets[file.number].path()))
         })
     }
 
@@ -191,7 +184,7 @@ impl Transaction {
         match &staging.steps[..] {
             [] => Ok(()),
             [Step { action: Action::Replace, target, staged, .. }] => {
-                self.disk.rename(staged, target).map_err(failed("replace", target))?;
+                self.disk.rename(staged, target, true).map_err(failed("replace", target))?;
                 let synced = self.disk.sync_folder(folder_of(target));
                 synced.map_err(|error| CommitError::Unfinished {
                     published: vec![target.clone()],
@@ -211,7 +204,7 @@ impl Transaction {
             (self.intent_path(), steps.iter().find(|step| step.action == Action::Decide));
         let written = self.write_intent(steps, &intent);
         // A network file system may rename and still report a failure.
-        if written.is_err() && matches!(intent.try_exists(), Ok(false)) {
+        if written.is_err() && self.disk.lacks(&intent) {
             return written;
         }
         self.in_doubt = true;
@@ -251,7 +244,7 @@ impl Transaction {
     fn write_intent(&self, steps: &[Step], path: &Path) -> Result<(), CommitError> {
         // After a power cut, every target must still lead to the intent and have its staged files.
         for (_, lock) in &self.locks {
-            self.disk.sync(&lock.file, &lock.path).map_err(failed("sync", &lock.path))?;
+            lock.sync(&self.disk).map_err(failed("sync", &lock.path))?;
         }
         for folder in self.targets.iter().map(Target::home).collect::<BTreeSet<_>>() {
             self.disk.sync_folder(folder).map_err(failed("sync", folder))?;
@@ -260,18 +253,19 @@ impl Transaction {
         let write = || {
             let steps = steps.iter().map(|step| step.with_paths(|path| Ok(relative(path, folder))));
             let intent = Intent { version: VERSION, steps: steps.collect::<io::Result<_>>()? };
-            let file = self.disk.create(&draft)?;
-            self.disk.write(&file, &draft, &serde_json::to_vec(&intent)?)?;
-            self.disk.sync(&file, &draft)
+            let mut file = StagedFile::create(&self.disk, 0, draft.clone(), None)?;
+            file.write_all(&serde_json::to_vec(&intent)?)?;
+            file.finish().and_then(|()| file.upload.wait())
         };
         write().map_err(failed("write", path))?;
         // Other programs do not take our locks. This is the last moment to give way to them.
         for step in steps {
-            if matches!(&step.action, Action::Create(name) if step.target.join(name).exists()) {
+            if matches!(&step.action, Action::Create(name) if self.disk.exists(&step.target.join(name)))
+            {
                 return Err(failed("write", &step.target)(taken()));
             }
         }
-        let renamed = self.disk.rename(&draft, path);
+        let renamed = self.disk.rename(&draft, path, true);
         renamed.and_then(|()| self.disk.sync_folder(folder)).map_err(failed("write", path))
     }
 }
@@ -289,8 +283,7 @@ impl Drop for Transaction {
             }
         }
         for folder in self.made_folders.iter().rev() {
-            // This fails, rightly, for a folder that has come to hold something.
-            let _ = std::fs::remove_dir(folder);
+            self.disk.storage.remove_folder(folder);
         }
     }
 }

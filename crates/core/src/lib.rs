@@ -9,8 +9,12 @@ pub mod names;
 mod origin;
 #[cfg(feature = "parquet")]
 pub mod parquet;
+pub mod plain;
+mod reason;
 mod row_error;
+mod setters;
 pub mod size;
+pub mod source;
 pub mod spool;
 pub mod template;
 pub mod value;
@@ -20,6 +24,7 @@ pub use batch::Batch;
 pub use level::{ColumnRef, Level, Table, unnest};
 pub use limit::Limit;
 pub use origin::{Location, Origins, Raw, SourceFile, Unit};
+pub use reason::{ErrorKind, Reason, Remedy};
 pub use row_error::{LocatedError, Quoted, RowError, harmless};
 
 /// A dimension value's lineage is the id and the name of each value from the top down to it, with

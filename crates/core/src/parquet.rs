@@ -4,10 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
 use std::thread;
 
-use arrow::array::{Array, ArrayRef};
-use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{DataType, FieldRef, Fields, Schema, TimeUnit};
-use arrow::error::ArrowError;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use parquet::basic::{ConvertedType, Type as PhysicalType};
 use parquet::errors::ParquetError;
@@ -110,26 +107,4 @@ pub fn column_of_intervals(schema: &SchemaDescriptor, wanted: &[usize]) -> Optio
     let leaves = schema.columns().iter().enumerate();
     let intervals = leaves.filter(|(_, leaf)| leaf.converted_type() == ConvertedType::INTERVAL);
     intervals.map(|(leaf, _)| schema.get_column_root_idx(leaf)).find(|root| wanted.contains(root))
-}
-
-/// Writers differ in how they hold text and lists in memory; the values are the same.
-pub fn plain(data_type: &DataType) -> DataType {
-    match data_type {
-        DataType::LargeUtf8 | DataType::Utf8View => DataType::Utf8,
-        DataType::LargeBinary | DataType::BinaryView => DataType::Binary,
-        DataType::Date64 => DataType::Date32,
-        DataType::Dictionary(_, values) => plain(values),
-        DataType::Decimal32(precision, scale) | DataType::Decimal64(precision, scale) => {
-            DataType::Decimal128(*precision, *scale)
-        }
-        DataType::List(item) | DataType::LargeList(item) => {
-            DataType::new_list(plain(item.data_type()), true)
-        }
-        other => other.clone(),
-    }
-}
-
-/// A cast that fails where Arrow's would give a null.
-pub fn exact_cast(values: &dyn Array, to: &DataType) -> Result<ArrayRef, ArrowError> {
-    cast_with_options(values, to, &CastOptions { safe: false, ..Default::default() })
 }

@@ -1,6 +1,6 @@
 use std::fmt::{self, Write};
 
-use crate::{Location, Origins};
+use crate::{Location, Origins, Reason};
 
 /// Why one record cannot go on. Row errors are data: they travel with their batch.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -13,20 +13,20 @@ pub struct RowError {
     pub field: Option<String>,
     /// That field's value.
     pub value: Option<String>,
-    /// The cause, and the remedy if there is one.
-    pub reason: String,
+    /// The kind of the fault, its cause and its remedies.
+    pub reason: Reason,
     /// The fault puts other rows in doubt too, so setting this one aside is not enough.
     pub fatal: bool,
 }
 
 impl RowError {
     /// A fault of the row as a whole.
-    pub fn new(row: usize, reason: impl Into<String>) -> Self {
+    pub fn new(row: usize, reason: impl Into<Reason>) -> Self {
         Self { row, line: None, field: None, value: None, reason: reason.into(), fatal: false }
     }
 
     /// A fault of one value.
-    pub fn in_field(row: usize, field: &str, value: &str, reason: impl Into<String>) -> Self {
+    pub fn in_field(row: usize, field: &str, value: &str, reason: impl Into<Reason>) -> Self {
         Self { field: Some(field.into()), value: Some(value.into()), ..Self::new(row, reason) }
     }
 

@@ -21,7 +21,7 @@ fn reads(format: &ValueFormat, cases: &[(&str, &str)]) {
 #[track_caller]
 fn refuses(format: &ValueFormat, cases: &[(&str, &str)]) {
     for (text, word) in cases {
-        let reason = format.read_one(text).expect_err(text);
+        let reason = format.read_one(text).expect_err(text).to_string();
         assert!(reason.contains(word), "{text}: {reason}");
     }
 }

@@ -8,7 +8,7 @@ use crate::texts::Text;
 use crate::{Compare, Dimension, MAX_DEPTH, Problem, Problems, Range, Scale, Standing, Value};
 
 /// Stands for the id of a value that was declared without one.
-pub(crate) const NO_ID: i64 = i64::MIN;
+pub const NO_ID: i64 = i64::MIN;
 /// More than this would bury the first.
 const MAX_PROBLEMS: usize = 20;
 
@@ -17,8 +17,8 @@ const MAX_PROBLEMS: usize = 20;
 pub struct DimensionOptions {
     /// The name, under which its ids are saved.
     pub name: String,
-    /// The number by which Forge expressions and files refer to it.
-    pub forge_id: Option<i64>,
+    /// The number by which expressions and files can refer to it.
+    pub number: Option<i64>,
     /// Where the ids that it gives out start.
     pub first_id: i64,
     /// How its spellings compare.
@@ -32,7 +32,7 @@ impl DimensionOptions {
     pub fn new(name: &str) -> Self {
         Self {
             name: name.into(),
-            forge_id: None,
+            number: None,
             first_id: 1_000_000_000,
             compare: Compare::Loose,
             text_bounds: false,
@@ -100,7 +100,28 @@ impl Declarations {
         Self { dimension: Dimension::empty(options), links: Vec::new() }
     }
 
-    /// Adds a value.
+    /// Returns the values so far, which are not yet checked.
+    pub fn declared(&self) -> &Dimension {
+        &self.dimension
+    }
+
+    /// Returns the options, for a format that only learns some of them from its values.
+    pub fn options_mut(&mut self) -> &mut DimensionOptions {
+        &mut self.dimension.options
+    }
+
+    /// Keeps the full path of a value from being one of its spellings.
+    pub fn ignore_paths(&mut self) {
+        self.dimension.paths_match = false;
+    }
+
+    /// Gives a value an id, unless it was declared with one.
+    pub fn offer_id(&mut self, value: Value, id: i64) {
+        let known = &mut self.dimension.ids[value.index()];
+        *known = if *known == NO_ID { id } else { *known };
+    }
+
+    /// Adds a value, and returns it for its children to name.
     pub fn add(&mut self, declaration: Declaration) -> Value {
         let parent = match declaration.parent {
             Some(Parent::Value(parent)) => Some(parent),

@@ -103,7 +103,7 @@ pub struct Dimension {
     pub(crate) former_places: HashMap<(Option<Value>, String), Value>,
     pub(crate) children: OnceLock<Children>,
     pub(crate) by_id: OnceLock<HashMap<i64, Value>>,
-    /// Whether a full path is a spelling. In a Forge file it is not.
+    /// Whether a full path is a spelling. In some formats it is not.
     pub(crate) paths_match: bool,
 }
 
@@ -161,7 +161,8 @@ impl Dimension {
         self.holder_of(id).map(|value| self.survivor(value))
     }
 
-    pub(crate) fn holder_of(&self, id: i64) -> Option<Value> {
+    /// Returns the value that has this id.
+    pub fn holder_of(&self, id: i64) -> Option<Value> {
         self.by_id
             .get_or_init(|| self.ids.iter().copied().zip(self.values()).collect())
             .get(&id)

@@ -50,7 +50,8 @@ pub enum DimensionError {
 }
 
 impl DimensionError {
-    pub(crate) fn at(place: Location, reason: impl Into<String>) -> Self {
+    /// Returns the error for one fault at a place in a file.
+    pub fn at(place: Location, reason: impl Into<String>) -> Self {
         Self::Declared(vec![(place, reason.into())])
     }
 }

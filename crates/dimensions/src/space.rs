@@ -105,3 +105,14 @@ impl IdSpace {
         Some(id)
     }
 }
+
+/// How some dimensions share one [`IdSpace`].
+#[derive(Debug, Clone)]
+pub struct SharedIds {
+    /// The ids that may be given out.
+    pub range: RangeInclusive<i64>,
+    /// Another program has left a file of the ids that it gave out.
+    pub has_foreign_ids: bool,
+    /// What messages call that file.
+    pub foreign_file: &'static str,
+}

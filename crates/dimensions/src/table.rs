@@ -331,8 +331,10 @@ impl TableReader {
 /// The file and line of each declared value.
 #[derive(Debug, Clone)]
 pub struct Places {
-    pub(crate) places: Vec<(u32, u32)>,
-    pub(crate) files: Vec<Arc<SourceFile>>,
+    /// For each value, the number of its file in `files`, and its line.
+    pub places: Vec<(u32, u32)>,
+    /// The files that declare them.
+    pub files: Vec<Arc<SourceFile>>,
 }
 
 impl Places {
@@ -342,10 +344,12 @@ impl Places {
         Location { file: self.files[file as usize].clone(), line: line.into() }
     }
 
-    pub(crate) fn check(
-        self,
-        declarations: Declarations,
-    ) -> Result<(Checked, Self), DimensionError> {
+    /// Checks the values that were declared at these places.
+    ///
+    /// # Errors
+    ///
+    /// Lists each problem with its place.
+    pub fn check(self, declarations: Declarations) -> Result<(Checked, Self), DimensionError> {
         match declarations.check() {
             Ok(checked) => Ok((checked, self)),
             Err(problems) => Err(DimensionError::Declared(

@@ -6,7 +6,7 @@ use arrow::array::{ArrayRef, StringArray};
 use arrow::datatypes::{DataType, Field, Schema};
 use siftload_core::{Batch, Origins, Raw, SourceFile, Unit};
 use siftload_dimensions::{
-    Checked, Dimension, DimensionOptions, Edit, Journal, Ledger, TableReader, Value, forge,
+    Checked, Dimension, DimensionOptions, Edit, Journal, Ledger, TableReader, Value,
 };
 
 fn options() -> DimensionOptions {
@@ -261,24 +261,4 @@ fn any_text_survives_the_state_file_and_damage_does_not_pass() {
             .continues(&saved.stamp())
             .is_err()
     );
-}
-
-#[test]
-fn forge_xml_goes_out_and_comes_back() {
-    let table = "id,name,parent_id,synonyms,min,below,note/1,R&D <lab>,,Lab|Research,,,\"x\"/2,Small,1,,0,9.5,";
-    let (dimension, _) = declare(table).unwrap().open(Journal::new("D")).unwrap();
-    let mut xml = Vec::new();
-    forge::write(&dimension, &mut xml).unwrap();
-    let (again, _) =
-        forge::read(&xml[..], file(), options()).unwrap().0.open(Journal::new("D")).unwrap();
-    assert_eq!(listing(&again), "1=R&D <lab>, 2=R&D <lab> > Small");
-    assert!(again.spellings().eq(dimension.spellings()) && again.export().eq(dimension.export()));
-    assert_eq!(again.intervals(), dimension.intervals());
-
-    let entity =
-        br#"<!DOCTYPE DIMENSIONS [<!ENTITY x SYSTEM "secret">]><DIMENSIONS>&x;</DIMENSIONS>"#;
-    assert!(
-        forge::read(&entity[..], file(), options()).unwrap_err().to_string().contains("entity")
-    );
-    assert!(forge::read(&xml[..xml.len() / 2], file(), options()).is_err());
 }

@@ -4,12 +4,14 @@ use std::sync::Arc;
 
 use rayon::ThreadPool;
 use siftload_dsl::plan::{Rejects, Step};
+use siftload_engine::Summary;
 use siftload_matcher::{Growing, MatchOptions, Matcher};
 
-use crate::error::Result;
-use crate::{Pipeline, Summary};
+use crate::Result;
+use crate::pipeline::Pipeline;
 
 /// What a run has found, or would find.
+#[non_exhaustive]
 pub struct Audit {
     /// The counts, and for each match its values.
     pub summary: Summary,
@@ -22,10 +24,11 @@ pub struct Audit {
 }
 
 /// How a match step is set up.
+#[non_exhaustive]
 pub struct AuditedMatch {
-    /// Its dimensions.
+    /// The numbers of its dimensions in [`Audit::matchers`].
     pub dimensions: Vec<usize>,
-    /// Its options.
+    /// How it reads and matches values.
     pub options: MatchOptions,
 }
 
@@ -33,15 +36,19 @@ impl Pipeline {
     /// Reads and matches everything, and writes nothing. Bad records are counted and passed over,
     /// and each match lists all its values that are unmatched or not yet reviewed. For those of
     /// files that are loaded already, open it with [`reload`](crate::Settings::reload).
+    ///
+    /// # Errors
+    ///
+    /// Fails if a file cannot be read, or the state is damaged.
     pub fn audit(self) -> Result<Audit> {
-        let (audit, outcome) = self.execute(Self::only_match, usize::MAX, usize::MAX)?;
+        let (audit, outcome) = self.execute(Self::only_match, true)?;
         outcome.map(|()| audit)
     }
 
     fn only_match(&mut self) {
         self.project.settings.dry_run = true;
         self.plan.rejects = Some(Rejects { table: None, max: None });
-        (self.plan.loads, self.plan.exports, self.plan.descriptions) = Default::default();
+        (self.plan.loads, self.plan.exports, self.plan.annotations) = Default::default();
         self.inputs.iter_mut().for_each(|inputs| inputs.keep_opened(&self.sources));
         for step in &mut self.plan.flow.steps {
             if let Step::Match(step) = step {

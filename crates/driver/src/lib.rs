@@ -1,45 +1,41 @@
 #![doc = include_str!("../README.md")]
 
 mod audit;
-mod describe;
-mod engine;
-mod error;
-mod export;
-mod failure;
-mod feed;
-mod forge;
-mod gates;
-mod inputs;
-mod loading;
-mod logs;
-mod outcomes;
-mod outputs;
+mod document;
+mod pipeline;
 mod prepare;
-mod rejects;
-mod rows;
+mod project;
 mod run;
-mod settings;
-mod settle;
-mod stage;
-mod stamp;
-mod state;
 mod store;
-mod summary;
-mod trail;
-mod work;
 
 pub use audit::{Audit, AuditedMatch};
-pub use error::{Error, Fault};
-pub use failure::{Failure, Place};
-pub use prepare::{Pipeline, variables};
-pub use settings::{Event, Settings};
-pub use siftload_commit::{Disk, Operation};
-pub use siftload_core::{Quoted, harmless};
+pub use document::{variables, xml_schema};
+pub use pipeline::Pipeline;
+pub use siftload_commit::{CancelToken, Disk, Operation};
+pub use siftload_core::{ErrorKind, Quoted, harmless};
 pub use siftload_dsl::{Diagnostics, Folders};
+pub use siftload_engine::{
+    DimensionSummary, Error, Event, Failure, Fault, LoadSummary, LookupSummary, MatchSummary,
+    Place, RejectExample, RejectReason, Replaced, Settings, StepSummary, Summary,
+};
 pub use siftload_extract::Encoding;
 pub use siftload_loader::{Change, Counts, Mode, Report, Sample, SampleCell};
 pub use store::Store;
-pub use summary::{
-    DimensionSummary, LoadSummary, LookupSummary, MatchSummary, RejectExample, RejectReason,
-    Replaced, StepSummary, Summary,
-};
+
+/// What it takes to give a pipeline records of your own, through [`Settings::input`].
+pub mod source {
+    pub use siftload_core::source::*;
+    pub use siftload_core::{RowError, SourceFile, Unit};
+}
+
+/// What it takes to give a pipeline a table of your own, through [`Settings::output`].
+pub mod target {
+    pub use siftload_loader::{Edit, LoadError, LoadTarget, TableState};
+}
+
+/// What it takes to keep the state and the tables elsewhere, through [`Settings::disk`].
+pub mod storage {
+    pub use siftload_commit::{Lease, Metadata, Object, Storage, Upload};
+}
+
+type Result<T, E = Error> = std::result::Result<T, E>;

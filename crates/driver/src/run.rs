@@ -1,68 +1,82 @@
 //! A run from its locks to its commit.
 
+use std::sync::Mutex;
+
 use siftload_commit::{CommitError, Disk};
+use siftload_core::RowError;
 use siftload_core::flow::lock;
+use siftload_core::source::RecordSource;
 use siftload_dsl::plan::{Exported, Step};
+use siftload_engine::{Error, RunContext, Settings, Summary};
 use siftload_extract::Source;
 use siftload_loader::{Address, LoadError, Session};
 use siftload_matcher::{Growing, Outcome, Query};
+use siftload_state::Inputs;
 
-use crate::describe::Descriptions;
-use crate::error::{Error, Result};
-use crate::inputs::Inputs;
-use crate::loading::Loading;
-use crate::logs::OpenLog;
-use crate::settle::Accounts;
-use crate::stage::Staging;
-use crate::{Audit, DimensionSummary, Pipeline, Replaced, Settings, Summary, outputs, state};
+use crate::Result;
+use crate::audit::Audit;
+use crate::pipeline::{EarlierTries, Pipeline};
 
-/// The different misses that a match keeps count of, and those that the summary lists.
-const TALLIED: usize = 1 << 16;
-const LISTED: usize = 10;
 /// How often a run starts again, since leaving out some records has shown further ones to be refused.
 const MOST_ROUNDS: usize = 8;
 /// What a batch is cut down to once it has proved too large. Several are under way on each thread.
 const BATCH_BYTES: usize = 8 << 20;
 
+type Refused = Mutex<Vec<(usize, RowError)>>;
+
 impl Pipeline {
     /// Checks what can be checked without reading records: the saved ids, that the tables were
     /// written with them, and that they can take the fields. Returns the notes that a run would
     /// start with.
+    ///
+    /// # Errors
+    ///
+    /// Fails as [`run`](Self::run) would for the same cause.
     pub fn check(mut self) -> Result<Vec<String>> {
         self.project.settings.dry_run = true;
         let (session, dimensions) = self.begin()?;
-        let mut sources = std::mem::take(&mut self.sources);
-        let opened = self.agenda(&session, &mut sources).and_then(|agenda| {
-            let deliveries = agenda.map(|(agenda, _)| agenda.deliveries).unwrap_or_default();
-            Ok(Loading::open(&self.plan, &session, &deliveries, &dimensions, &self.project)?.notes)
-        });
-        let notes = opened.map_err(|error| error.or_unpublished(&session))?;
-        for export in &self.plan.exports {
-            self.project.export(export, &dimensions, &Descriptions::new(&[]), &session)?;
-        }
+        let (mut sources, refused) = (std::mem::take(&mut self.sources), Mutex::default());
+        let of_loads = siftload_engine::check(
+            &self.context(&session, &refused, false),
+            &mut sources,
+            &dimensions,
+        )?;
         Ok(self
             .project
             .notes
             .into_iter()
             .chain(sources.iter().flat_map(Source::notes))
-            .chain(notes)
+            .chain(of_loads)
             .collect())
     }
 
     /// Runs the pipeline, and publishes everything it writes or nothing.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::fault`] says whether the remedy lies in the data, the pipeline or the surroundings.
+    /// Nothing has been published then, unless the message lists it.
     pub fn run(self) -> Result<Summary> {
         let (summary, outcome) = self.run_counted()?;
         outcome.map(|()| summary)
     }
 
-    /// The same, but with the counts so far even if the run stops. It fails only if the run cannot start.
+    /// Runs the pipeline, and returns the counts so far beside the outcome, even if the run stops.
+    ///
+    /// # Errors
+    ///
+    /// Fails only if the run cannot start, as when it cannot take a lock or read the saved ids.
     pub fn run_counted(self) -> Result<(Summary, Result<()>)> {
-        self.execute(|_| {}, TALLIED, LISTED).map(|(audit, outcome)| (audit.summary, outcome))
+        self.execute(|_| {}, false).map(|(audit, outcome)| (audit.summary, outcome))
     }
 
-    /// The same, but with more to tell.
+    /// Runs the pipeline, and also returns what a report shows: the dimensions, and each load's first changes.
+    ///
+    /// # Errors
+    ///
+    /// Fails as [`run_counted`](Self::run_counted) does.
     pub fn run_audited(self) -> Result<(Audit, Result<()>)> {
-        self.execute(|pipeline| pipeline.project.samples = true, TALLIED, LISTED)
+        self.execute(|pipeline| pipeline.project.samples = true, false)
     }
 
     /// Runs it as `adapt` leaves it. If some files are damaged, or a database refuses some
@@ -72,15 +86,14 @@ impl Pipeline {
     pub(crate) fn execute(
         mut self,
         adapt: fn(&mut Self),
-        tallied: usize,
-        listed: usize,
+        lists_all_misses: bool,
     ) -> Result<(Audit, Result<()>)> {
         let (pool, settings) = (self.project.pool.clone(), self.project.settings.clone());
         adapt(&mut self);
-        let refused_before = lock(&self.project.refused).len();
-        let ran = pool.install(|| self.run_on_pool(tallied, listed));
-        let (audit, outcome) = ran.map_err(|error| interrupted_or(error, &settings.disk))?;
-        let refused = std::mem::take(&mut *lock(&self.project.refused));
+        let refused = Mutex::new(self.earlier.refused.clone());
+        let tried = pool.install(|| self.try_once(&refused, lists_all_misses));
+        let (audit, outcome) = tried.map_err(|error| interrupted_or(error, &settings.disk))?;
+        let refused = std::mem::take(&mut *lock(&refused));
         let is_conflict =
             matches!(outcome, Err(Error::Table { source: LoadError::Conflict(_), .. }));
         // Results do not depend on the size of the batches.
@@ -90,96 +103,94 @@ impl Pipeline {
             }
             _ => None,
         };
-        let has_refusals = refused.len() > refused_before && self.round < MOST_ROUNDS;
-        if is_conflict || smaller.is_some() || (has_refusals && self.inputs.is_some()) {
+        let has_refusals =
+            refused.len() > self.earlier.refused.len() && self.earlier.count < MOST_ROUNDS;
+        if is_conflict || smaller.is_some() || has_refusals {
             let settings =
                 Settings { batch_rows: smaller.unwrap_or(settings.batch_rows), ..settings };
             let set_aside = self.inputs.as_ref().map(|inputs| inputs.set_aside.clone());
-            let mut again =
-                Self::open_without(&self.path, settings, set_aside.unwrap_or_default())?;
+            let mut again = Self::prepare(self.document, settings, set_aside.unwrap_or_default())?;
             // Records are known by their numbers.
             if let (Some(before), Some(now), false) =
                 (&self.inputs, &again.inputs, refused.is_empty())
             {
                 before.check_same(now)?;
             }
-            (again.project.refused, again.round) = (refused.into(), self.round + 1);
-            again.holds_databases = self.holds_databases || is_conflict;
-            return again.execute(adapt, tallied, listed);
+            again.earlier = EarlierTries {
+                count: self.earlier.count + 1,
+                refused,
+                holds_databases: self.earlier.holds_databases || is_conflict,
+            };
+            return again.execute(adapt, lists_all_misses);
         }
         if let (Err(error), Some(inputs), false) =
             (&outcome, &self.inputs, audit.summary.is_all_read)
         {
-            let damaged = pool.install(|| inputs.damaged(error, &settings))?;
+            let damaged = pool.install(|| inputs.damaged(error.is_of_file()))?;
             if !damaged.is_empty() {
-                return Self::open_without(&self.path, settings, damaged)?
-                    .execute(adapt, tallied, listed);
+                return Self::prepare(self.document, settings, damaged)?
+                    .execute(adapt, lists_all_misses);
             }
         }
         Ok((audit, outcome))
     }
 
-    fn run_on_pool(&mut self, tallied: usize, listed: usize) -> Result<(Audit, Result<()>)> {
-        let (state_paths, mut sources) =
-            (self.project.state_paths(), std::mem::take(&mut self.sources));
+    fn try_once(
+        &mut self,
+        refused: &Refused,
+        lists_all_misses: bool,
+    ) -> Result<(Audit, Result<()>)> {
+        let mut sources = std::mem::take(&mut self.sources);
         let (session, mut dimensions) = self.begin()?;
-        let sizes = Vec::from_iter(
-            dimensions.iter().map(|growing| growing.matcher().dimension().values().len()),
+        let (mut summary, staged) = siftload_engine::stage(
+            &self.context(&session, refused, lists_all_misses),
+            &mut sources,
+            &mut dimensions,
         );
-        let Self { plan, project, .. } = &*self;
-        let logs =
-            plan.logs.iter().map(|log| OpenLog::new(log, &session)).collect::<Result<_>>()?;
-        let mut accounts = Accounts::new(plan, &project.settings, &dimensions, logs, tallied);
+        let upkeep = staged.and_then(|()| Ok(session.commit()?));
 
-        let staging = Staging {
-            pipeline: self,
-            session: &session,
-            dimensions: &mut dimensions,
-            accounts: &mut accounts,
-            listed,
-        };
-        let (staged, mut summary) = (staging.stage(&mut sources), accounts.into_summary());
-        let upkeep = staged.map_err(|error| error.or_unpublished(&session)).and_then(|is_staged| {
-            if is_staged {
-                for (growing, path) in dimensions.iter().zip(&state_paths) {
-                    outputs::save(&session, path, growing.ledger().journal())?;
-                }
-                project.save_counter(&session)?;
-            }
-            Ok(session.commit()?)
-        });
-
-        let of_sources =
-            sources.iter().flat_map(|source| source.notes().chain(source.closing_notes()));
-        let of_loads = summary.loads.iter().flat_map(|load| load.report.notes.clone());
         // Few notes are shown, so those on what became of whole files go before those on layouts.
-        let notes = std::mem::take(&mut summary.notes)
-            .into_iter()
-            .chain(of_loads)
-            .chain(project.notes.iter().cloned())
-            .chain(of_sources)
-            .chain(plan.flow.notes());
-        summary.notes = notes.chain(upkeep.iter().flatten().cloned()).collect();
-        summary.dimensions = dimensions
-            .iter()
-            .zip(sizes)
-            .map(|(growing, before)| describe(growing, before))
-            .collect();
+        let notes = &mut summary.notes;
+        notes.extend(summary.loads.iter().flat_map(|load| load.report.notes.clone()));
+        notes.extend_from_slice(&self.project.notes);
+        notes
+            .extend(sources.iter().flat_map(|source| source.notes().chain(source.closing_notes())));
+        notes.extend(self.plan.flow.notes());
+        notes.extend(upkeep.iter().flatten().cloned());
         let outcome =
-            upkeep.map(drop).map_err(|error| interrupted_or(error, &project.settings.disk));
+            upkeep.map(drop).map_err(|error| interrupted_or(error, &self.project.settings.disk));
         Ok((self.audit_of(summary, &dimensions), outcome))
+    }
+
+    fn context<'a>(
+        &'a self,
+        session: &'a Session,
+        refused: &'a Refused,
+        lists_all_misses: bool,
+    ) -> RunContext<'a> {
+        RunContext {
+            plan: &self.plan,
+            settings: &self.project.settings,
+            session,
+            ids: &self.project.ids,
+            inputs: self.inputs.as_ref(),
+            watched: &self.project.watched,
+            refused,
+            holds_databases: self.earlier.holds_databases,
+            lists_all_misses,
+        }
     }
 
     /// Takes the locks, and then reads the saved ids.
     fn begin(&mut self) -> Result<(Session, Vec<Growing>)> {
-        let (plan, state_paths) = (&self.plan, self.project.state_paths());
+        let (plan, state_paths) = (&self.plan, self.project.ids.paths());
         let gives_ids: Vec<bool> =
             (0..state_paths.len()).map(|number| self.gives_ids(number)).collect();
         // State goes first, so that no table ever shows an id that could still be lost.
         let states = state_paths
             .into_iter()
             .zip(&gives_ids)
-            .filter(|(path, gives_ids)| **gives_ids || path.exists());
+            .filter(|(path, gives_ids)| **gives_ids || self.project.settings.disk.exists(path));
         let mut files = Vec::from_iter(
             states
                 .map(|(path, _)| path)
@@ -190,14 +201,14 @@ impl Pipeline {
         for export in &plan.exports {
             match &export.to {
                 Exported::Table(options) => loads.push(options),
-                Exported::Forge(path) => files.push(path.clone()),
+                Exported::File(path, _) => files.push(path.clone()),
             }
         }
         loads.extend(plan.rejects_table());
         let tables: Vec<&Address> = loads.iter().map(|options| &options.to).collect();
         let emptied =
             loads.iter().filter(|options| options.clears()).map(|options| options.to.clone());
-        let session = self.project.begin(&files, &tables)?.emptying(emptied.collect());
+        let session = self.project.begin(files, &tables)?.emptying(emptied.collect());
         let dimensions = self.project.open_dimensions(|number, dimension, mut ledger| {
             if gives_ids[number] {
                 ledger.reserve_declared_ids();
@@ -221,7 +232,7 @@ impl Pipeline {
     fn gives_ids(&self, dimension: usize) -> bool {
         let grows = |step: &Step| matches!(step, Step::Match(step) if step.options.unmatched.grows() && step.dimensions.contains(&dimension));
         self.plan.flow.steps.iter().any(grows)
-            || self.project.declared[dimension].values.needs_ids()
+            || self.project.ids.declared[dimension].values.needs_ids()
     }
 }
 
@@ -232,22 +243,7 @@ fn interrupted_or(error: Error, disk: &Disk) -> Error {
         Error::Commit(LoadError::Commit(Unfinished { .. } | InDoubt { .. } | Overtaken { .. })) => {
             error
         }
-        _ if disk.go_on().is_err() => Error::Interrupted,
+        _ if disk.cancel.check().is_err() => Error::Interrupted,
         _ => error,
-    }
-}
-
-fn describe(growing: &Growing, values_before: usize) -> DimensionSummary {
-    let values = growing.matcher().dimension().values().len();
-    let replaced = growing.matcher().shadowed().into_iter().map(|old| Replaced {
-        value: old.text.into(),
-        old_id: old.old_id,
-        new_id: old.new_id,
-    });
-    DimensionSummary {
-        name: state::name_of(growing).into(),
-        values,
-        new_values: values - values_before,
-        replaced: replaced.collect(),
     }
 }

@@ -12,7 +12,7 @@ use crate::passwords;
 pub type Span = Range<usize>;
 
 /// A value, and where it was written.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Default)]
 pub struct Spanned<T = String> {
     /// The value.
     pub value: T,
@@ -85,7 +85,8 @@ impl Diagnostics {
         self.text.bytes().take(span.start).filter(|&byte| byte == b'\n').count() + 1
     }
 
-    pub(crate) fn text(&self) -> &str {
+    /// Returns the text of the pipeline.
+    pub fn text(&self) -> &str {
         &self.text
     }
 

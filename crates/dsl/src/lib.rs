@@ -2,7 +2,7 @@
 
 mod bind;
 mod diagnostic;
-pub mod forge;
+pub mod dialect;
 mod parse;
 mod passwords;
 pub mod plan;

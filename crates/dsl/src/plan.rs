@@ -3,14 +3,18 @@
 //! Columns live in numbered slots of a [`Batch`](siftload_core::Batch), each written once.
 //! Renaming, dropping and overwriting a field only change which slot a name stands for.
 
+use std::borrow::Cow;
+use std::fmt::Debug;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use arrow::datatypes::{DataType, SchemaRef};
-use siftload_core::{ColumnRef, Limit, Table};
+use siftload_core::source::{ExtractError, PendingBatches, RecordSource};
+use siftload_core::{Batch, ColumnRef, Limit, Table};
+use siftload_dimensions::{Dimension, DimensionError, DimensionFormat};
 use siftload_loader::{LoadOptions, Shape};
 use siftload_matcher::{Label, MatchOptions};
 use siftload_transform::Operation;
-use siftload_transform::forge::Assembly;
 
 /// What a run does.
 #[derive(Debug)]
@@ -22,7 +26,7 @@ pub struct Plan {
     /// The dimensions that are written, as they are at the end of the run.
     pub exports: Vec<Export>,
     /// What records tell of dimension values, for those.
-    pub descriptions: Vec<Description>,
+    pub annotations: Vec<Box<dyn Annotation>>,
     /// The logs that matches write to.
     pub logs: Vec<Log>,
     /// Where bad records go. Without it, the first stops the run.
@@ -55,7 +59,7 @@ impl Plan {
 #[derive(Debug)]
 pub struct Flow {
     /// If its files are not simply its sources, its one source.
-    pub feed: Option<Box<Feed>>,
+    pub feed: Option<Box<dyn Feed>>,
     /// Its dimensions take their ids from one counter.
     pub shares_ids: bool,
     /// The slots that the sources fill.
@@ -68,23 +72,25 @@ pub struct Flow {
     pub marks: Vec<Option<siftload_core::value::Marks>>,
 }
 
-/// Records that are made of files.
-#[derive(Debug)]
-pub enum Feed {
-    /// By its number among the [files](crate::syntax::Flow::files).
-    File(usize),
-    /// The output of a flow that has only transforms.
-    Steps(Box<Flow>),
-    /// A cache or a join, and its sides.
-    Assembly(Vec<Feed>, Box<Assembly>),
+/// Makes the records of a flow from several sources, in a way that changes their number, as a join does.
+pub trait Feed: Debug + Send + Sync {
+    /// Gives them in batches of about `rows`. What it must hold in memory, it reads at once.
+    fn read<'a>(
+        &'a self,
+        sources: &[&'a dyn RecordSource],
+        rows: usize,
+    ) -> Result<PendingBatches<'a>, ExtractError>;
+
+    /// Returns what it has passed over so far.
+    fn notes(&self) -> Vec<String>;
 }
 
 impl Flow {
     /// What its steps have passed over so far.
     pub fn notes(&self) -> Vec<String> {
         let own = self.steps.iter().filter_map(|step| match step {
-            Step::Transform(Transform { operation: Operation::Forge(statement), .. }) => {
-                statement.note()
+            Step::Transform(Transform { operation: Operation::Custom(kernel), .. }) => {
+                kernel.note()
             }
             _ => None,
         });
@@ -92,31 +98,13 @@ impl Flow {
     }
 }
 
-impl Feed {
-    fn notes(&self) -> Vec<String> {
-        match self {
-            Self::File(_) => Vec::new(),
-            Self::Steps(flow) => flow.notes(),
-            Self::Assembly(sides, assembly) => {
-                sides.iter().flat_map(Self::notes).chain(assembly.note()).collect()
-            }
-        }
-    }
-}
+/// Learns properties of dimension values from the records, for the export of their dimensions.
+pub trait Annotation: Debug + Send + Sync {
+    /// Takes the next records, after their last step.
+    fn observe(&self, batch: &Batch);
 
-/// A property of a dimension value that comes from the records.
-#[derive(Debug)]
-pub struct Description {
-    /// The dimension, by its place in the pipeline.
-    pub dimension: usize,
-    /// The value.
-    pub value: crate::forge::ValueRef,
-    /// The property.
-    pub name: String,
-    /// The slot of each record's texts for it.
-    pub slot: usize,
-    /// They take the place of earlier ones.
-    pub replaces: bool,
+    /// Adds what it has learnt to the dimension with this number.
+    fn apply(&self, number: usize, dimension: &mut Cow<Dimension>) -> Result<(), DimensionError>;
 }
 
 /// A slot that the sources fill.
@@ -184,7 +172,7 @@ impl Step {
     }
 }
 
-/// A `<match>` or a `DVAL MATCH`.
+/// A step that gives the ids of dimension values.
 #[derive(Debug)]
 pub struct Match {
     /// The table that it works on.
@@ -316,8 +304,8 @@ pub struct Export {
 pub enum Exported {
     /// To a table.
     Table(Box<LoadOptions>),
-    /// To a file of Forge dimension XML.
-    Forge(PathBuf),
+    /// To a file of a dialect.
+    File(PathBuf, Arc<dyn DimensionFormat>),
 }
 
 /// A `<log>`.

@@ -43,9 +43,12 @@ impl Grammar {
 
 /// The XML Schema of native pipelines. It knows elements, attributes and their fixed choices;
 /// `siftload check` knows the rest.
-pub fn schema() -> String {
+///
+/// `steps` names the elements that a [dialect](crate::dialect::Dialect::steps) adds, which may hold anything.
+pub fn schema(steps: &[&'static str]) -> String {
     let mut grammar = Grammar::default();
     grammar.learn(SPECIMEN);
+    grammar.0.entry("pipeline".into()).or_default().children.extend(steps);
     let mut out = String::from(
         r#"<?xml version="1.0" encoding="UTF-8"?>
 <xs:schema xmlns:xs="http://www.w3.org/2001/XMLSchema">
@@ -53,12 +56,17 @@ pub fn schema() -> String {
   <xs:simpleType name="parameter">
     <xs:restriction base="xs:string"><xs:pattern value=".*[$][{].+[}].*"/></xs:restriction>
   </xs:simpleType>
-  <xs:complexType name="EXPRESSION">
+"#,
+    );
+    for step in steps {
+        out += &format!(
+            r#"  <xs:complexType name="{step}">
     <xs:sequence><xs:any processContents="skip" minOccurs="0" maxOccurs="unbounded"/></xs:sequence>
     <xs:anyAttribute processContents="skip"/>
   </xs:complexType>
-"#,
-    );
+"#
+        );
+    }
     for (name, shape) in &grammar.0 {
         let _ = write_type(&mut out, name, shape);
     }
@@ -110,9 +118,7 @@ mod tests {
         let mut grammar = Grammar::default();
         assert_eq!(grammar.learn(SPECIMEN).to_string(), "");
         let children = grammar.0.values().flat_map(|shape| &shape.children);
-        let missing = Vec::from_iter(
-            children.filter(|&&child| !grammar.0.contains_key(child) && child != "EXPRESSION"),
-        );
+        let missing = Vec::from_iter(children.filter(|&&child| !grammar.0.contains_key(child)));
         assert_eq!(missing, [&""; 0]);
     }
 }

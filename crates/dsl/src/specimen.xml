@@ -32,6 +32,7 @@
       <goto equals="x"/>
     </repeat>
   </source>
+  <source input="i"/>
   <source from="c.txt"><boundary on-change="true"/></source>
   <source from="d.txt"><boundary equals="x"/></source>
 
@@ -43,7 +44,9 @@
   <rename field="f" to="g"/>
   <drop fields="g"/>
   <lookup from="l.csv" on="f"/>
+  <lookup input="i" on="f"/>
   <match field="f" dimension="File"/>
   <load to="t.parquet" mode="auto-correct"><column name="f"/></load>
+  <load output="o" mode="append"/>
   <load dimension="File" to="d.parquet"/>
 </pipeline>

@@ -1,14 +1,15 @@
 //! A pipeline as it was written: its names are not yet resolved.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use siftload_dimensions::{Checked, DimensionOptions};
+use siftload_dimensions::{Checked, DimensionFormat, DimensionOptions};
 use siftload_extract::SourceOptions;
 use siftload_loader::{Address, LoadOptions};
 use siftload_matcher::{Label, MatchOptions};
 use siftload_transform::Formula;
 
-use crate::forge::{Expression, Project, Statement};
+use crate::dialect::{CustomFlow, CustomStep};
 use crate::plan::{Exported, Log, MatchLimits, Rejects};
 use crate::{Span, Spanned};
 
@@ -18,7 +19,7 @@ pub struct Pipeline {
     /// The folder of the saved ids.
     pub state: PathBuf,
     /// Its `skip-loaded`, if that is set.
-    pub(crate) skip_loaded: Option<Span>,
+    pub skip_loaded: Option<Span>,
     /// The dimensions.
     pub dimensions: Vec<Dimension>,
     /// The logs.
@@ -27,8 +28,10 @@ pub struct Pipeline {
     pub rejects: Option<Spanned<Rejects>>,
     /// The records' way.
     pub flow: Flow,
-    /// For a `.epx`, its components. The flow then has only sources.
-    pub forge: Option<Project>,
+    /// For a document of a dialect, what it has in place of steps. The flow then has only sources.
+    pub custom: Option<Box<dyn CustomFlow>>,
+    /// The files that such a document writes.
+    pub custom_outputs: Vec<Spanned<PathBuf>>,
 }
 
 impl Pipeline {
@@ -54,7 +57,7 @@ impl Pipeline {
             Action::Load(load) => table(&load.options.to, &load.options.span),
             Action::Export(export) => match &export.to.value {
                 Exported::Table(options) => table(&options.to, &export.to.span),
-                Exported::Forge(path) => Some((path, None, &export.to.span)),
+                Exported::File(path, _) => Some((path, None, &export.to.span)),
             },
             _ => None,
         });
@@ -62,12 +65,8 @@ impl Pipeline {
             .rejects
             .iter()
             .filter_map(|rejects| table(&rejects.table.as_ref()?.to, &rejects.span));
-        let of_forge = self
-            .forge
-            .iter()
-            .flat_map(|own| own.table.iter().chain(own.copies.iter().map(|(_, to)| to)));
         loads
-            .chain(of_forge.map(|to| (to.as_path(), None, &to.span)))
+            .chain(self.custom_outputs.iter().map(|to| (to.as_path(), None, &to.span)))
             .chain(rejects)
             .chain(self.logs.iter().filter_map(|log| Some((log.to.as_deref()?, None, &log.span))))
     }
@@ -82,8 +81,6 @@ pub struct Flow {
     pub(crate) steps: Vec<Step>,
     /// Something that would have made fields could not be parsed, so no field is called unknown.
     pub(crate) incomplete: bool,
-    /// A Forge expression needs more of a dimension value than its id.
-    pub(crate) reads_lineages: bool,
 }
 
 impl Flow {
@@ -124,6 +121,8 @@ impl Flow {
 pub struct Source {
     /// What to open.
     pub options: SourceOptions,
+    /// The name under which the program gives its records, if they are in no file.
+    pub input: Option<Spanned>,
     /// Its `from`.
     pub span: Span,
     /// How its files make deliveries.
@@ -157,8 +156,8 @@ pub enum Values {
     Inline(Box<Checked>, Vec<Span>),
     /// In the rows that a flow gives.
     Table(Flow),
-    /// In a Forge dimension file.
-    Forge(PathBuf),
+    /// In a file of a dialect.
+    File(PathBuf, Arc<dyn DimensionFormat>),
 }
 
 #[derive(Debug)]
@@ -173,7 +172,7 @@ pub(crate) struct Step {
 #[derive(Debug)]
 pub(crate) enum Action {
     Match(Box<Match>),
-    Forge(Vec<Statement>),
+    Custom(Box<dyn CustomStep>),
     Transform(Transform),
     Load(Box<Load>),
     Export(Box<Export>),
@@ -201,33 +200,41 @@ pub(crate) struct Lookup {
     pub rejects_misses: bool,
 }
 
-#[derive(Debug, Clone)]
-pub(crate) struct Match {
+/// A `<match>`.
+#[derive(Debug, Clone, Default)]
+pub struct Match {
+    /// The fields whose values are matched, as one list.
     pub fields: Vec<Spanned>,
-    pub dimensions: Vec<Spanned<DimensionRef>>,
+    /// The name of the dimension.
+    pub dimension: Spanned,
+    /// How values are matched.
     pub options: MatchOptions,
-    /// The columns to write. `None` is Forge's way: a list `NAME_ids` for each dimension, added to.
-    pub into: Option<Vec<(Label, Spanned)>>,
+    /// The fields that it writes, each with what it shows of the values.
+    pub into: Vec<(Label, Spanned)>,
+    /// The field with each record's scope.
     pub scope: Option<Spanned>,
+    /// The field with the id of each record's ancestor.
     pub within: Option<Spanned>,
+    /// The matched fields are dropped.
     pub remove: bool,
+    /// How many misses or new values stop the run.
     pub limits: MatchLimits,
+    /// The name of the log of its misses.
     pub log: Option<Spanned>,
 }
 
-#[derive(Debug, Clone)]
-pub(crate) enum DimensionRef {
-    Name(String),
-    ForgeId(i64),
-}
-
+/// A `<load>` of records or of their details.
 #[derive(Debug)]
-pub(crate) struct Load {
+pub struct Load {
+    /// Where and how it writes.
     pub options: Spanned<LoadOptions>,
-    /// The fields that its attributes name, and those that its `<column>`s do.
+    /// The fields that its attributes name.
     pub named: Vec<Spanned>,
+    /// The fields that its `<column>`s name.
     pub columns: Vec<Spanned>,
+    /// The parents' fields that a detail's table gets.
     pub with: Vec<Spanned>,
+    /// The column for a detail row's number within its parent.
     pub position: Option<Spanned>,
 }
 
@@ -258,33 +265,13 @@ impl Step {
         match &self.action {
             Action::Match(step) => (
                 all(step.fields.iter().chain(&step.scope).chain(&step.within)),
-                all(step.into.iter().flatten().map(|(_, name)| name)),
+                all(step.into.iter().map(|(_, name)| name)),
             ),
             Action::Load(load) => {
                 (all(if self.detail.is_some() { &load.with } else { &load.named }), Vec::new())
             }
             Action::Export(_) => Default::default(),
-            Action::Forge(statements) => {
-                let inputs = statements.iter().filter_map(|own| {
-                    if let Statement::Match(_, inputs) = own { Some(inputs) } else { None }
-                });
-                let made = statements.iter().filter_map(|own| match own {
-                    Statement::Create(name, _)
-                    | Statement::Rename { new: name, .. }
-                    | Statement::Split { new: name, .. } => Some(name),
-                    _ => None,
-                });
-                (
-                    all(inputs.flatten().filter_map(|input| {
-                        if let Expression::Property(name) = &input.value {
-                            Some(name)
-                        } else {
-                            None
-                        }
-                    })),
-                    all(made),
-                )
-            }
+            Action::Custom(step) => step.fields(),
             Action::Transform(step) => match step {
                 Transform::Set { field, value } => {
                     (value.iter().flat_map(in_formula).collect(), all([field]))
@@ -302,5 +289,12 @@ impl Step {
                 ),
             },
         }
+    }
+}
+
+impl Source {
+    /// Whether its files are not simply parts of the one delivery.
+    pub(crate) fn has_deliveries(&self) -> bool {
+        self.options.as_of.is_some() || self.delivery.is_per_file || self.delivery.has_only_changes
     }
 }

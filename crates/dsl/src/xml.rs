@@ -9,16 +9,21 @@ use crate::{Span, Spanned};
 /// Room for the deepest dimension, written inline.
 const MAX_NESTING: usize = 300;
 
+/// An element of a pipeline, with the place of each part for messages.
 #[derive(Debug)]
-pub(crate) struct Element {
+pub struct Element {
+    /// The name in its tag.
     pub name: Spanned,
+    /// The name and the value of each attribute, in order.
     pub attributes: Vec<(Spanned, Spanned)>,
+    /// The elements in it, in order.
     pub children: Vec<Element>,
+    /// All the text that is directly in it.
     pub text: String,
 }
 
 /// The root element, or the first place where the text is not XML.
-pub(crate) fn parse(text: &str, mut entities: Entities) -> Result<Element, Spanned> {
+pub fn parse(text: &str, mut entities: Entities) -> Result<Element, Spanned> {
     let mut reader = Reader::from_str(text);
     reader.config_mut().expand_empty_elements = true;
     let (mut open, mut root): (Vec<Element>, _) = (Vec::new(), None);
@@ -61,7 +66,7 @@ pub(crate) fn parse(text: &str, mut entities: Entities) -> Result<Element, Spann
             }
             (Event::DocType(declaration), None) => {
                 entities.declare(&declaration);
-                // Forge's own DTD has these.
+                // The DTDs of other products have these.
                 [
                     ("end_of_line", "\n"),
                     ("default_column_delimiter", "\t"),

@@ -2,9 +2,10 @@
 
 use std::collections::{HashMap, HashSet};
 
-use arrow::array::{ArrayRef, AsArray};
+use arrow::array::AsArray;
 use arrow::datatypes::UInt8Type;
 use siftload_core::flow::lock;
+use siftload_core::source::Absence;
 use siftload_core::{Quoted, absence, names, unnest};
 
 use crate::columns::Output;
@@ -18,16 +19,6 @@ pub enum Absent {
     Null,
     /// The value is what it was.
     Keep,
-}
-
-/// The rows of a chunk that lack one column, as [flags](siftload_core::absence).
-#[derive(Debug)]
-pub enum Absence {
-    /// All of them.
-    All(u8),
-    /// Those whose flags are not 0. The flags of a detail's field are nested as its values are;
-    /// those of its positions are one for each record.
-    Some(ArrayRef),
 }
 
 impl SourceOptions {

@@ -5,6 +5,7 @@ use std::str::FromStr;
 
 use chrono::format::{Item, Numeric, Parsed, StrftimeItems, parse_and_remainder};
 use chrono::{Datelike, NaiveDate, NaiveDateTime, Timelike};
+use siftload_core::{Reason, reason};
 
 /// A strftime layout to look for in the names of files.
 #[derive(Debug, Clone)]
@@ -38,20 +39,21 @@ impl AsOf {
     }
 
     /// The moment in a file's name or, if that has none, in its folders, as microseconds since 1970.
-    pub fn find(&self, path: &Path) -> Result<i64, String> {
+    pub fn find(&self, path: &Path) -> Result<i64, Reason> {
         let (name, layout) = (path.file_name().unwrap_or_default(), &self.layout);
         let texts = [name, path.as_os_str()].map(|text| text.to_string_lossy());
         let found = texts.iter().map(|text| self.find_all(text)).find(|found| !found.is_empty());
         match found.unwrap_or_default()[..] {
-            [] => Err(format!(
-                r#"its name has no date like as-of="{layout}"; rename it, or narrow from="…""#
-            )),
+            [] => Err(reason!(r#"its name has no date like as-of="{layout}""#)
+                .set("from", r#"rename it, or narrow from="…""#)),
             [only] => Ok(only.and_utc().timestamp_micros()),
-            [first, second, ..] => Err(format!(
-                r#"its name has both {} and {}; add to as-of="{layout}" the text beside the one that counts"#,
-                self.spell(first),
-                self.spell(second)
-            )),
+            [first, second, ..] => {
+                Err(reason!("its name has both {} and {}", self.spell(first), self.spell(second))
+                    .set(
+                        "as-of",
+                        format!(r#"add to as-of="{layout}" the text beside the one that counts"#),
+                    ))
+            }
         }
     }
 

@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
+use siftload_core::source::SourceBatch;
 use siftload_core::{Batch, Quoted};
 
-use crate::bags::{self, BagReader};
 use crate::table::{Content, Layout, Reader, Table};
 use crate::{Absence, ExtractError, Sighting, Source, Trace};
 
@@ -21,7 +21,7 @@ impl Source {
     }
 
     /// The same for one of its [files](Self::paths).
-    pub fn chunks_of(&self, path: &Path, rows: usize) -> Chunks<'_> {
+    pub(crate) fn chunks_of(&self, path: &Path, rows: usize) -> Chunks<'_> {
         let tables = self.tables_of.get(path).cloned().unwrap_or_default();
         Chunks { tables: self.tables[tables].iter(), ..self.chunks(rows) }
     }
@@ -35,11 +35,6 @@ impl Source {
                 &table.input.file,
                 format!("it has no column for the field {name}"),
             ));
-        }
-        if let (Layout::Bags(columns), Some(bags)) = (&table.layout, &self.options.bags) {
-            let mut reader = BagReader::open(&table.input, &self.options, bags, &self.bytes_read)?;
-            let batches = std::iter::from_fn(move || reader.batch(columns, rows).transpose());
-            return Ok(Box::new(batches.map(|batch| Ok(Content::Batch(batch?.into())))));
         }
         match &self.program {
             Some(program) => {
@@ -141,18 +136,25 @@ impl From<Batch> for Parsed {
     }
 }
 
+impl From<Parsed> for SourceBatch {
+    fn from(Parsed { batch, sightings, absences, .. }: Parsed) -> Self {
+        Self { batch, sightings, absences }
+    }
+}
+
 impl Chunk<'_> {
     /// Finds the values of the records and gives them their types.
     pub fn parse(self) -> Result<Parsed, ExtractError> {
         let mut parsed = match self.state {
+            State::Read(Content::Given(pending)) if self.source.given.is_some() => {
+                let SourceBatch { batch, sightings, absences } = self.table.checked(pending()?)?;
+                return Ok(Parsed { sightings, absences, ..batch.into() });
+            }
             State::Read(content) => {
                 self.table.parse(content, &self.source.outputs, self.is_traced)?
             }
             State::Parsed(parsed) => parsed,
         };
-        if self.source.options.bags.as_ref().is_some_and(|bags| bags.keeps_empty) {
-            bags::keep_empty(&mut parsed.batch, &self.table.places);
-        }
         let Source { options, .. } = self.source;
         if !options.provenance.is_empty() {
             let (mut columns, at) = (parsed.batch.columns().to_vec(), self.source.own_fields());

@@ -7,7 +7,7 @@ use arrow::compute::kernels::zip::zip;
 use arrow::datatypes::{DataType, FieldRef};
 use arrow::error::ArrowError;
 use siftload_core::value::{Column, FieldType, ValueFormat};
-use siftload_core::{Batch, Origins, Quoted, RowError, SourceFile, names};
+use siftload_core::{Batch, Origins, Quoted, Reason, RowError, SourceFile, names, reason};
 
 use crate::{Absent, ExtractError, FieldInput, FieldOptions, Parsed, Sighting, SourceOptions};
 
@@ -84,10 +84,11 @@ pub(crate) fn align(
     let place_of = |output: &Output| {
         let Some(name) = &output.reads else { return Ok(None) };
         let Some(&place) = places.get(name) else {
-            let reason = format!(
-                r#"it has no column {}, which other files or sheets of the source have; missing-columns="null" allows that"#,
+            let reason = reason!(
+                "it has no column {}, which other files or sheets of the source have",
                 Quoted(name)
-            );
+            )
+            .set("missing-columns", r#"missing-columns="null" allows that"#);
             return if may_lack(name) { Ok(None) } else { Err(ExtractError::file(file, reason)) };
         };
         let column: &FieldRef = &columns[place];
@@ -148,7 +149,6 @@ impl Assembly {
         self.columns.push(new_null_array(&output.data_type, self.rows));
     }
 
-    #[cfg(feature = "parquet")]
     pub fn push_values(&mut self, values: ArrayRef) {
         self.columns.push(values);
     }
@@ -159,14 +159,15 @@ impl Assembly {
         column: Column,
         cell: impl Fn(usize) -> &'a str,
     ) {
-        let error = |row, reason: &str| RowError::in_field(row, &output.name, cell(row), reason);
-        self.errors.extend(column.faults.iter().map(|fault| error(fault.row, &fault.reason)));
+        let error = |row, reason: Reason| RowError::in_field(row, &output.name, cell(row), reason);
+        self.errors
+            .extend(column.faults.iter().map(|fault| error(fault.row, fault.reason.clone())));
         let slot = self.columns.len();
         let sightings = column.sightings.iter();
         self.sightings.extend(sightings.map(|(convention, row)| Sighting {
             slot,
             convention,
-            error: error(row, ""),
+            error: error(row, "".into()),
         }));
         self.columns.push(column.values);
     }

@@ -8,18 +8,22 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use encoding_rs::{Encoding, UTF_8};
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use siftload_core::{SourceFile, Unit};
+use siftload_core::{ErrorKind, Reason, SourceFile, Unit, reason};
 
 use crate::limits::Growth;
 use crate::{ExtractError, Format, SourceOptions};
 
+/// One file of a source. A reader of another format can open its text as ours do.
 #[derive(Debug, Clone)]
-pub(crate) struct InputFile {
+pub struct InputFile {
+    /// Where it is.
     pub path: PathBuf,
+    /// What messages call it.
     pub file: Arc<SourceFile>,
+    /// Its length in bytes, as it is on disk.
     pub size: u64,
-    pub format: Format,
-    pub as_of: Option<i64>,
+    pub(crate) format: Format,
+    pub(crate) as_of: Option<i64>,
 }
 
 const VISIBLE: glob::MatchOptions = glob::MatchOptions {
@@ -81,7 +85,8 @@ impl SourceOptions {
 }
 
 /// The files of a source that are to be opened.
-pub(crate) fn find(options: &SourceOptions) -> Result<Vec<InputFile>, ExtractError> {
+/// Finds the files of a source, in their order. It fails if there is none, or one has no known format.
+pub fn find(options: &SourceOptions) -> Result<Vec<InputFile>, ExtractError> {
     if options.is_unread() {
         let file = SourceFile { name: options.from.clone(), unit: Unit::Line }.into();
         let format = options.format_of(options.from.as_ref()).unwrap_or(Format::Csv);
@@ -96,10 +101,6 @@ pub fn list(options: &SourceOptions) -> Result<Vec<PathBuf>, ExtractError> {
         return Ok(only.clone());
     }
     let literal = options.base.join(&options.from);
-    // Forge finds a packed file by the name that it had before.
-    let packed = Some(literal.with_added_extension("gz"))
-        .filter(|packed| options.bags.is_some() && !literal.exists() && packed.exists());
-    let literal = packed.unwrap_or(literal);
     let failed = |source| ExtractError::Io { file: literal.display().to_string(), source };
     let Some(pattern) = options.glob() else { return Ok(vec![literal]) };
     let found = glob::glob_with(&pattern, VISIBLE);
@@ -162,17 +163,17 @@ impl InputFile {
         })
     }
 
-    pub fn is_tab_separated(&self) -> bool {
+    pub(crate) fn is_tab_separated(&self) -> bool {
         matches!(content_extension(&self.path).as_str(), "tsv" | "tab")
     }
 
     /// The file's bytes, unpacked. `progress` counts bytes as they are on disk.
-    pub fn open(&self, progress: &Arc<AtomicU64>) -> io::Result<Box<dyn Read + Send>> {
+    pub(crate) fn open(&self, progress: &Arc<AtomicU64>) -> io::Result<Box<dyn Read + Send>> {
         unpack(&self.path, progress.clone())
     }
 
     #[cfg(any(feature = "parquet", feature = "workbook"))]
-    pub fn is_packed(&self) -> bool {
+    pub(crate) fn is_packed(&self) -> bool {
         matches!(extension(&self.path).as_str(), "gz" | "zst")
     }
 
@@ -209,21 +210,18 @@ pub fn unpacked(path: &Path) -> io::Result<Box<dyn Read + Send>> {
 }
 
 /// The text, or the offset of the first byte that did not decode.
-pub(crate) fn check_text<'a>(
-    bytes: &'a [u8],
-    encoding: &'static Encoding,
-) -> Result<&'a str, usize> {
+pub fn check_text<'a>(bytes: &'a [u8], encoding: &'static Encoding) -> Result<&'a str, usize> {
     let text = simdutf8::compat::from_utf8(bytes).map_err(|error| error.valid_up_to())?;
     let replaced = || memchr::memmem::find(bytes, "\u{fffd}".as_bytes());
     (encoding != UTF_8).then(replaced).flatten().map_or(Ok(text), Err)
 }
 
-pub(crate) fn undecodable(encoding: &'static Encoding) -> String {
+/// Says that a text is not in its encoding, and which to try.
+pub fn undecodable(encoding: &'static Encoding) -> Reason {
     let likely = if encoding == UTF_8 { "windows-1252" } else { "utf-8" };
-    format!(
-        r#"the text is not {}; set the file's encoding, as in encoding="{likely}""#,
-        encoding.name()
-    )
+    ErrorKind::BadFile
+        .because(reason!("the text is not {}", encoding.name()))
+        .set("encoding", format!(r#"set the file's encoding, as in encoding="{likely}""#))
 }
 
 fn extension(path: &Path) -> String {

@@ -3,12 +3,9 @@
 mod absent;
 mod as_of;
 mod asides;
-mod bags;
 mod chunks;
 mod columns;
-mod conventions;
 mod csv;
-mod error;
 mod files;
 mod heading;
 mod limits;
@@ -25,27 +22,38 @@ mod steps;
 mod survey;
 mod table;
 mod tree;
+mod typed;
 #[cfg(feature = "workbook")]
 mod workbook;
 
-pub use absent::{Absence, Absent};
+pub use absent::Absent;
 pub use as_of::AsOf;
 pub use asides::is_placeholder;
-pub use bags::{BagLayout, BagOptions};
 pub use chunks::{Chunk, Chunks, Parsed};
-pub use conventions::{Conventions, Sighting};
 pub use encoding_rs::Encoding;
-pub use error::ExtractError;
-pub use files::{list, unpacked};
+pub use files::{InputFile, check_text, find, list, undecodable, unpacked};
 pub use heading::Top;
+pub use limits::MAX_COLUMNS;
 pub use options::{
     Aside, CsvOptions, FieldInput, FieldOptions, Format, PageOptions, Secret, SourceOptions,
 };
 pub use provenance::Provenance;
-pub use source::{Detail, Source};
+pub use siftload_core::source::{
+    Absence, Conventions, Detail, ExtractError, RecordSource, Sighting, SourceReader,
+};
+pub use source::Source;
 pub use steps::{
     Action, Append, Boundary, Branch, Check, Length, Location, Move, Read, Site, Spot, Step,
     StepOptions, Test, Trace, Unit,
 };
 pub use survey::{Survey, SurveyedLine, survey};
-pub use tree::Outlined;
+pub use tree::{Element, ElementPath, Outlined, elements};
+
+/// Reads the files of a source as Arrow batches, without the records that cannot be read.
+///
+/// # Errors
+///
+/// Fails as [`Source::open`] does. What only reading shows is an error of the [`SourceReader`].
+pub fn read(options: SourceOptions) -> Result<SourceReader, ExtractError> {
+    SourceReader::new(Source::open(options)?)
+}

@@ -4,8 +4,8 @@
 /// A row of a table or a line of text, and so any cell. Past it, a quote that never closes would
 /// pull the whole file into memory.
 pub(crate) const MAX_LINE_BYTES: usize = 64 << 20;
-/// Twice what a spreadsheet holds.
-pub(crate) const MAX_COLUMNS: usize = 32_768;
+/// The most columns in a table, which is twice what a spreadsheet holds.
+pub const MAX_COLUMNS: usize = 32_768;
 /// A record is held whole.
 pub(crate) const MAX_RECORD_BYTES: usize = 128 << 20;
 /// The elements, attributes and values of one record. They take 40 bytes each.

@@ -53,8 +53,6 @@ pub struct SourceOptions {
     pub pages: PageOptions,
     /// It is no error if a text file is blank, or if `each` finds nothing in a file that holds other things.
     pub may_be_empty: bool,
-    /// Reads the files as a Forge record adapter does. With `may_be_empty`, they may also be missing.
-    pub bags: Option<crate::BagOptions>,
     /// The extraction steps.
     pub steps: StepOptions,
     /// The decimal mark of the numbers that tests compare.
@@ -78,6 +76,15 @@ pub struct SourceOptions {
 }
 
 impl SourceOptions {
+    siftload_core::setters!(into format: Option<Format>, name sheet, encoding: &'static Encoding, csv: CsvOptions, pages: PageOptions, steps: StepOptions);
+
+    /// Adds a field to the declared ones.
+    #[must_use]
+    pub fn field(mut self, field: FieldOptions) -> Self {
+        self.fields.push(field);
+        self
+    }
+
     /// Reads every column of the files that `from` names.
     pub fn new(base: impl Into<PathBuf>, from: impl Into<String>) -> Self {
         Self {
@@ -93,7 +100,7 @@ impl SourceOptions {
             encoding: encoding_rs::UTF_8,
             csv: CsvOptions::default(),
             sheet: None,
-            bags: None,
+
             may_be_empty: false,
             pages: PageOptions::default(),
             steps: StepOptions::default(),
@@ -131,6 +138,8 @@ pub struct CsvOptions {
     pub guesses: bool,
     /// If a space follows every delimiter, it is still part of the text.
     pub keeps_spaces: bool,
+    /// Every row that is more than white space is a record, even one that repeats the header.
+    pub is_literal: bool,
 }
 
 /// What becomes of a row that does not look like a record.
@@ -158,6 +167,7 @@ impl Default for CsvOptions {
             units: Aside::Refuse,
             guesses: false,
             keeps_spaces: false,
+            is_literal: false,
         }
     }
 }

@@ -6,23 +6,22 @@ use std::io::Seek;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, RecordBatchOptions, StringArray};
-use arrow::datatypes::{DataType, Field, FieldRef, Schema};
+use arrow::array::{Array, RecordBatch, RecordBatchOptions};
+use arrow::datatypes::{Field, FieldRef, Schema};
 use arrow::error::ArrowError;
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder};
 use parquet::file::metadata::RowGroupMetaData;
 use rayon::prelude::*;
-use siftload_core::parquet::{
-    self as parquet_file, column_of_intervals, exact_cast, plain, read_metadata,
-};
-use siftload_core::value::{DecimalMark, FieldType, ValueFormat};
-use siftload_core::{Origins, Quoted, Raw, SourceFile, names};
+use siftload_core::parquet::{self as parquet_file, column_of_intervals, read_metadata};
+use siftload_core::plain;
+use siftload_core::{Quoted, SourceFile, names};
 
-use crate::columns::{Assembly, Output};
+use crate::columns::Output;
 use crate::files::InputFile;
 use crate::limits::MAX_RECORD_BYTES;
-use crate::{ExtractError, Parsed};
+use crate::{ExtractError, Parsed, typed};
+use siftload_core::source::SourceBatch;
 
 /// Wide rows make smaller batches, as they do in text.
 const BATCH_BYTES: i64 = 8 << 20;
@@ -58,7 +57,9 @@ fn plain_columns(schema: &Schema) -> Vec<FieldRef> {
     schema
         .fields()
         .iter()
-        .map(|field| Arc::new(Field::new(field.name().trim(), plain(field.data_type()), true)))
+        .map(|field| {
+            Arc::new(Field::new(field.name().trim(), plain::data_type(field.data_type()), true))
+        })
         .collect()
 }
 
@@ -179,7 +180,7 @@ impl Reader {
         let columns = parts
             .iter()
             .flat_map(RecordBatch::columns)
-            .map(|column| exact_cast(column, &plain(column.data_type())));
+            .map(|column| plain::exact_cast(column, &plain::data_type(column.data_type())));
         let options = RecordBatchOptions::new().with_row_count(Some(rows));
         RecordBatch::try_new_with_options(
             self.schema.clone(),
@@ -217,62 +218,10 @@ pub(crate) struct Rows {
 
 impl Rows {
     pub fn parse(self, file: &Arc<SourceFile>, outputs: &[Output]) -> Result<Parsed, ExtractError> {
-        let rows = self.batch.num_rows();
-        let mut assembly = Assembly::new(rows, Vec::new());
-        for (output, place) in outputs.iter().zip(&*self.places) {
-            let Some(values) = place.map(|place| self.batch.column(place)) else {
-                assembly.push_absent(output);
-                continue;
-            };
-            let ValueFormat { field_type, trim, nulls, implied, .. } = &output.format;
-            let changes = (*trim && *field_type.item() == FieldType::Text)
-                || !nulls.is_empty()
-                || *implied > 0;
-            let has_rules = output.typed || *values.data_type() == DataType::Utf8;
-            if *values.data_type() == output.data_type && !(has_rules && changes) {
-                assembly.push_values(values.clone());
-                continue;
-            }
-            // Going through text applies the same rules as in a CSV file: no digit is dropped.
-            let strings = as_text(values).map_err(|error| {
-                let (from, to) =
-                    (FieldType::describe(values.data_type()), &output.format.field_type);
-                ExtractError::file(
-                    file,
-                    format!(
-                        "column {} is {from} and cannot be read as {to}: {error}",
-                        Quoted(&output.name)
-                    ),
-                )
-            })?;
-            let mut format: ValueFormat = output.format.clone();
-            if values.data_type().is_numeric() || values.data_type().is_nested() {
-                format.decimal = Some(DecimalMark::Point);
-            }
-            if values.data_type().is_temporal() {
-                format.pattern = None;
-            }
-            assembly.push_read(output, format.read_strings(&strings), |row| strings.value(row));
-        }
-        let lines = (self.first_row..).take(rows).collect();
-        assembly.finish(
+        typed::fields(
+            SourceBatch::from_arrow(&self.batch, file, self.first_row)?.batch,
             outputs,
-            Origins { file: file.clone(), lines, raw: Raw::Columns(self.batch.clone()) },
+            &self.places,
         )
     }
-}
-
-fn as_text(values: &ArrayRef) -> Result<StringArray, ArrowError> {
-    let Some(lists) = values.as_list_opt::<i32>() else {
-        return Ok(exact_cast(values, &DataType::Utf8)?.as_string().clone());
-    };
-    let spell = |item: Option<&str>| {
-        item.map_or("null".into(), |item| {
-            format!("\"{}\"", item.replace('\\', "\\\\").replace('"', "\\\""))
-        })
-    };
-    let bracketed = |items: ArrayRef| {
-        Ok(format!("[{}]", as_text(&items)?.iter().map(spell).collect::<Vec<_>>().join(",")))
-    };
-    lists.iter().map(|list| list.map(bracketed).transpose()).collect()
 }

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use siftload_core::source::{Detail, PendingBatch, PendingBatches, RecordSource, SourceSchema};
 use siftload_core::value::{DecimalMark, Marks};
 use siftload_core::{Quoted, unnest};
 
@@ -14,7 +15,7 @@ use crate::columns::{self, Output};
 use crate::related::{check_related, check_strangers, is_stranger, stranger_error};
 use crate::steps::Program;
 use crate::table::{Layout, Table};
-use crate::{ExtractError, FieldOptions, Format, SourceOptions, Top, files, plan};
+use crate::{Chunks, ExtractError, FieldOptions, Format, SourceOptions, Top, files, plan};
 
 /// A set of files whose headers have been read, so that their columns are known.
 #[derive(Debug)]
@@ -30,17 +31,8 @@ pub struct Source {
     details: Vec<Detail>,
     pub(crate) missing_fields: Vec<usize>,
     pub(crate) bytes_read: Arc<AtomicU64>,
-}
-
-/// A detail table. Each of its columns in a batch is a list, within a list for each detail above it.
-#[derive(Debug, Clone)]
-pub struct Detail {
-    /// Its name after those of the details above it, as in `items.taxes`.
-    pub path: String,
-    /// The column that numbers its rows from 1 within their parent. Its fields follow that.
-    pub positions: usize,
-    /// Its fields, with the types of single values.
-    pub schema: SchemaRef,
+    /// The columns of a source whose batches pass through.
+    pub(crate) given: Option<SourceSchema>,
 }
 
 fn schema_of<'a>(outputs: impl Iterator<Item = &'a Output>) -> SchemaRef {
@@ -51,6 +43,10 @@ fn schema_of<'a>(outputs: impl Iterator<Item = &'a Output>) -> SchemaRef {
 
 impl Source {
     /// Finds the files, reads their headers, and checks the steps.
+    ///
+    /// # Errors
+    ///
+    /// Fails if a file cannot be opened, if its layout is in doubt, or if the steps are wrong.
     pub fn open(mut options: SourceOptions) -> Result<Self, ExtractError> {
         options.missing_columns_null |= options.is_unread();
         let named =
@@ -58,12 +54,50 @@ impl Source {
         let declared = options.fields.iter().filter_map(FieldOptions::column);
         let expected = Vec::from_iter(declared.chain(options.steps.columns()).chain(named));
         let mut tables = Vec::new();
-        match &options.bags {
-            Some(bags) => tables = Table::open_bags(&options, bags)?,
-            None => files::find(&options)?.into_iter().try_for_each(|input| {
-                Table::open(input, &options, &expected).map(|own| tables.extend(own))
-            })?,
+        for input in files::find(&options)? {
+            tables.extend(Table::open(input, &options, &expected)?);
         }
+        Self::of_tables(options, tables, None)
+    }
+
+    /// Reads another kind of source as a file of typed columns is read, so that `options` can rename,
+    /// type and add fields. One with detail tables can only be taken [as it is](Self::as_given).
+    ///
+    /// # Errors
+    ///
+    /// Fails if the steps are wrong, or if there are both fields and detail tables.
+    pub fn wrapping(
+        source: Arc<dyn RecordSource>,
+        options: SourceOptions,
+    ) -> Result<Self, ExtractError> {
+        let tables = vec![Table::given(&options, source.clone())];
+        match (
+            source.describe().details.is_empty(),
+            options.fields.is_empty() && options.provenance.is_empty() && !options.steps.is_set(),
+        ) {
+            (true, _) => Self::of_tables(options, tables, None),
+            (_, true) => Self::as_given(source, options),
+            _ => Err(ExtractError::file(
+                &tables[0].input.file,
+                "it has detail tables, so it takes no fields or steps",
+            )),
+        }
+    }
+
+    /// Passes the batches of another kind of source through. `options` only give its name.
+    pub fn as_given(
+        source: Arc<dyn RecordSource>,
+        options: SourceOptions,
+    ) -> Result<Self, ExtractError> {
+        let tables = vec![Table::given(&options, source.clone())];
+        Self::of_tables(options, tables, Some(source.describe()))
+    }
+
+    fn of_tables(
+        options: SourceOptions,
+        tables: Vec<Table>,
+        given: Option<SourceSchema>,
+    ) -> Result<Self, ExtractError> {
         check_related(&tables, &options)?;
         let (tables_of, outputs, program, details, missing_fields, bytes_read) = Default::default();
         let schema = Schema::empty().into();
@@ -77,6 +111,7 @@ impl Source {
             details,
             missing_fields,
             bytes_read,
+            given,
         };
         source.select(|_| true);
         source.arrange(&HashMap::new())?;
@@ -95,8 +130,8 @@ impl Source {
 
     /// Decides the columns, and finds them in each table.
     fn arrange(&mut self, line_counts: &HashMap<String, usize>) -> Result<(), ExtractError> {
-        if let Some(Layout::Bags(columns)) = self.tables.first().map(|table| &table.layout) {
-            self.schema = Schema::new(columns.to_vec()).into();
+        if let Some(given) = &self.given {
+            (self.schema, self.details) = (given.fields.clone(), given.details.clone());
             return Ok(());
         } else if plan::is_needed(&self.options, &self.tables) {
             let mut program = plan::compile(&self.options, &mut self.tables, line_counts)?;
@@ -231,7 +266,7 @@ impl Source {
     }
 
     /// The columns of the batches that only say where a record or a detail row is from.
-    pub fn provenance_columns(&self) -> impl Iterator<Item = usize> {
+    fn provenance_columns(&self) -> impl Iterator<Item = usize> {
         let of_details = self
             .fields()
             .enumerate()
@@ -288,6 +323,16 @@ impl Source {
         }
     }
 
+    /// Starts to read one of its [files](Self::paths), as [`RecordSource::read`] does all.
+    pub fn read_file(&self, path: &Path, rows: usize) -> PendingBatches<'_> {
+        pending(self.chunks_of(path, rows))
+    }
+
+    fn wrapped(&self) -> Option<&dyn RecordSource> {
+        let Layout::Given(source, _) = &self.tables.first()?.layout else { return None };
+        Some(source.as_ref())
+    }
+
     /// What was decided about the files that their user may want to know.
     pub fn notes(&self) -> impl Iterator<Item = String> {
         self.tables.iter().flat_map(|table| {
@@ -299,9 +344,46 @@ impl Source {
                 .map(|note| format!("{}: {note}", table.input.file.name))
         })
     }
+}
 
-    /// The same for what only reading them shows.
-    pub fn closing_notes(&self) -> Vec<String> {
+fn pending(chunks: Chunks) -> PendingBatches {
+    Box::new(
+        chunks
+            .map(|chunk| chunk.map(|chunk| Box::new(|| Ok(chunk.parse()?.into())) as PendingBatch)),
+    )
+}
+
+impl RecordSource for Source {
+    fn describe(&self) -> SourceSchema {
+        self.given.clone().unwrap_or_else(|| {
+            let last = self
+                .details
+                .last()
+                .map(|detail| detail.positions + 1 + detail.schema.fields().len());
+            let mut schema = SourceSchema::from(self.schema.clone());
+            schema.marks = (0..last.unwrap_or(self.schema.fields().len()))
+                .map(|column| self.marks(column))
+                .collect();
+            (schema.fields, schema.details) = (self.schema.clone(), self.details.clone());
+            (schema.may_be_absent, schema.provenance) =
+                (self.may_be_absent(), self.provenance_columns().collect());
+            schema
+        })
+    }
+
+    fn read(&self, rows: usize) -> PendingBatches<'_> {
+        pending(self.chunks(rows))
+    }
+
+    fn progress(&self) -> (u64, u64) {
+        let size = || self.tables.iter().map(|table| table.input.size).sum();
+        self.wrapped().map_or_else(
+            || (self.bytes_read.load(Ordering::Relaxed), size()),
+            RecordSource::progress,
+        )
+    }
+
+    fn closing_notes(&self) -> Vec<String> {
         let from = &self.options.from;
         let is_located = !self.tables.is_empty()
             && (self.options.steps.extracts()
@@ -319,16 +401,11 @@ impl Source {
             (rows > 0)
                 .then(|| format!("{file}: totals, notes or repeated headers were skipped ({rows})"))
         });
-        let absent = (self.tables.is_empty() && self.options.bags.is_some())
-            .then(|| format!("{from}: there is no such file, so it gave no records"));
-        empty.into_iter().chain(absence_notes).chain(absent).chain(skipped).collect()
-    }
-
-    /// The bytes read so far, and the bytes in all, as they are on disk.
-    pub fn progress(&self) -> (u64, u64) {
-        (
-            self.bytes_read.load(Ordering::Relaxed),
-            self.tables.iter().map(|table| table.input.size).sum(),
-        )
+        empty
+            .into_iter()
+            .chain(absence_notes)
+            .chain(self.wrapped().into_iter().flat_map(|source| source.closing_notes()))
+            .chain(skipped)
+            .collect()
     }
 }

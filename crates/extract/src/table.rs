@@ -4,16 +4,17 @@ use std::collections::HashMap;
 use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex};
 
-use arrow::datatypes::FieldRef;
+use arrow::datatypes::{FieldRef, SchemaRef};
+use siftload_core::source::{PendingBatch, RecordSource, SourceBatch};
+use siftload_core::{Quoted, SourceFile, Unit, reason};
 
-use crate::bags::{BagOptions, BagReader};
 use crate::columns::Output;
 use crate::files::InputFile;
 use crate::heading::Named;
 use crate::pages::text::TextReader;
 use crate::steps::{Cutter, Kind, Listed, Program, Records};
 use crate::tree::TreeReader;
-use crate::{ExtractError, Format, Parsed, SourceOptions, csv, rows};
+use crate::{ExtractError, Format, Parsed, SourceOptions, csv, rows, typed};
 
 /// Rows that steps will read are parsed this many at a time.
 const ROWS_AT_ONCE: usize = 2048;
@@ -44,8 +45,8 @@ pub(crate) enum Layout {
     Text,
     /// Its file is not to be read.
     Unread,
-    /// With the properties of all the files of its source.
-    Bags(Arc<[FieldRef]>),
+    /// Another kind of source gives its records, which have these fields.
+    Given(Arc<dyn RecordSource>, SchemaRef),
     #[cfg(feature = "pdf")]
     Pdf,
 }
@@ -56,7 +57,7 @@ pub(crate) enum Content<'a> {
     #[cfg(feature = "parquet")]
     Parquet(crate::parquet::Rows),
     Records(Box<dyn Records + 'a>),
-    Batch(Box<siftload_core::Batch>),
+    Given(PendingBatch<'a>),
 }
 
 pub(crate) type Reader<'a> =
@@ -68,7 +69,7 @@ impl Layout {
             #[cfg(feature = "parquet")]
             Self::Parquet(layout) => &layout.columns,
             Self::Tree(Some(members)) => members,
-            Self::Bags(columns) => columns,
+            Self::Given(_, schema) => schema.fields(),
             other => other.named().map_or(&[], |named| &named.columns),
         }
     }
@@ -132,45 +133,41 @@ impl Table {
         Ok(vec![Self::new(input, layout)])
     }
 
-    /// The files of a Forge record adapter.
-    pub fn open_bags(
-        options: &SourceOptions,
-        bags: &BagOptions,
-    ) -> Result<Vec<Self>, ExtractError> {
-        let inputs = match crate::files::find(options) {
-            Err(ExtractError::Io { source, .. })
-                if options.may_be_empty && source.kind() == std::io::ErrorKind::NotFound =>
-            {
-                Vec::new()
-            }
-            found => found?,
+    /// Stands for all the records of another kind of source.
+    pub fn given(options: &SourceOptions, source: Arc<dyn RecordSource>) -> Self {
+        let file = Arc::new(SourceFile { name: options.from.clone(), unit: Unit::Row });
+        let input = InputFile {
+            path: options.from.clone().into(),
+            file,
+            size: 0,
+            format: Format::Parquet,
+            as_of: None,
         };
-        let (open, mut columns) =
-            (|input| BagReader::open(input, options, bags, &Arc::default()), Vec::new());
-        let mut spellings = std::collections::HashMap::new();
-        if inputs.iter().try_fold(true, |all, input| {
-            Ok::<_, ExtractError>(all && open(input)?.is_plain(&mut spellings)?)
-        })? {
-            let tables = inputs.iter().map(|input| Self::open(input.clone(), options, &[]));
-            return Ok(tables.collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect());
-        }
-        if !inputs.iter().try_fold(false, |any, input| {
-            Ok::<_, ExtractError>(open(input)?.discover(&mut columns)? || any)
-        })? && !options.may_be_empty
-        {
-            return Err(ExtractError::file(
-                &inputs[0].file,
-                r#"it has no records; REQUIRE_DATA="FALSE" allows that"#,
-            ));
-        }
-        let columns = Arc::<[FieldRef]>::from(columns);
-        Ok(inputs
-            .iter()
-            .map(|input| Self::new(input.clone(), Layout::Bags(columns.clone())))
-            .collect())
+        let schema = source.describe().fields;
+        Self::new(input, Layout::Given(source, schema))
     }
 
-    /// The rows of a CSV or Parquet file.
+    /// Fails if such a source has broken its promise about its columns.
+    pub fn checked(&self, given: SourceBatch) -> Result<SourceBatch, ExtractError> {
+        let (columns, rows) = (given.batch.columns(), given.batch.rows());
+        let fits = |(place, field): (usize, &FieldRef)| {
+            columns.get(place).is_some_and(|column| {
+                column.data_type() == field.data_type() && column.len() == rows
+            })
+        };
+        match self.layout.columns().iter().enumerate().find(|&column| !fits(column)) {
+            Some((_, field)) => Err(ExtractError::file(
+                &self.input.file,
+                reason!(
+                    "a batch does not have the column {} as its schema does",
+                    Quoted(field.name())
+                ),
+            )),
+            None => Ok(given),
+        }
+    }
+
+    /// The rows of a table that has columns.
     pub fn rows(&self, most: usize, progress: &Arc<AtomicU64>) -> Result<Reader<'_>, ExtractError> {
         Ok(match &self.layout {
             Layout::Csv(layout) => Box::new(
@@ -184,6 +181,9 @@ impl Table {
                     .reader(&self.input, &self.places, most, progress)?
                     .map(|rows| rows.map(Content::Parquet)),
             ),
+            Layout::Given(source, _) => {
+                Box::new(source.read(most).map(|pending| pending.map(Content::Given)))
+            }
             _ => unreachable!("other formats have a program"),
         })
     }
@@ -257,7 +257,9 @@ impl Table {
             }
             #[cfg(feature = "parquet")]
             Content::Parquet(rows) => rows.parse(&self.input.file, outputs),
-            Content::Batch(batch) => Ok(Parsed::from(*batch)),
+            Content::Given(pending) => {
+                typed::fields(self.checked(pending()?)?.batch, outputs, &self.places)
+            }
             Content::Records(records) => {
                 Ok(records.run(self.layout.point_may_group(), is_traced)?.0)
             }

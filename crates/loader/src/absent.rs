@@ -8,21 +8,27 @@ use arrow::array::{Array, ArrayRef, BooleanArray, RecordBatch, UInt8Array};
 use arrow::compute::filter_record_batch;
 use arrow::datatypes::DataType;
 use siftload_core::spool::numbers;
-use siftload_core::{Quoted, absence};
+use siftload_core::{ErrorKind, Quoted, Reason, absence, reason};
 
 use crate::Parents;
 use crate::design::Design;
 use crate::error::Result;
 use crate::layout::{batch_of, file_of, op, treatment};
 
-pub(crate) const UNDECIDED: &str = r#"the record does not have it, and the table does; say what that means with absent="keep" or absent="null" on the <source>"#;
-pub(crate) const UNDECIDED_ROWS: &str = r#"the record does not mention its rows, and the table has some; say what that means with absent="keep" or absent="null" on the <source>"#;
+pub(crate) fn undecided() -> Reason {
+    ErrorKind::MissingValue
+        .because("the record does not have it, and the table does")
+        .set("absent", r#"say what that means with absent="keep" or absent="null" on the <source>"#)
+}
 
-pub(crate) fn uncomputable(absent: &str) -> String {
-    format!(
-        r#"it is computed from a field that may have changed and from {}, which the table has and the record does not; send both, compute it when you read the table, or set absent="null""#,
-        Quoted(absent)
-    )
+pub(crate) fn undecided_rows() -> Reason {
+    ErrorKind::MissingValue
+        .because("the record does not mention its rows, and the table has some")
+        .set("absent", r#"say what that means with absent="keep" or absent="null" on the <source>"#)
+}
+
+pub(crate) fn uncomputable(absent: &str) -> Reason {
+    ErrorKind::MissingValue.because(reason!("it is computed from a field that may have changed and from {}, which the table has and the record does not", Quoted(absent))).set("absent", r#"send both, compute it when you read the table, or set absent="null""#)
 }
 
 /// Something that a file may have in no record.

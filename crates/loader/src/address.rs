@@ -16,6 +16,8 @@ pub enum Address {
     Delta(PathBuf),
     /// A table of a database, by its name.
     Table(Database, String),
+    /// One of a session's [`targets`](crate::SessionOptions::targets), by its name.
+    Custom(String),
 }
 
 /// How a row is written as a line of text.
@@ -126,7 +128,7 @@ impl Address {
             | Self::Lines(path, _)
             | Self::Delta(path)
             | Self::Table(Database::Sqlite(path), _) => Some(path),
-            Self::Table(Database::Postgres(_), _) => None,
+            Self::Table(Database::Postgres(_), _) | Self::Custom(_) => None,
         }
     }
 }
@@ -212,6 +214,7 @@ impl fmt::Display for Address {
         match self {
             Self::Parquet(path) | Self::Lines(path, _) | Self::Delta(path) => path.display().fmt(f),
             Self::Table(database, name) => write!(f, "{database}#{name}"),
+            Self::Custom(name) => f.write_str(name),
         }
     }
 }

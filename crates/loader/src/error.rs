@@ -7,6 +7,7 @@ use siftload_core::RowError;
 
 /// Why a table cannot be read or written. The caller knows which table it is.
 #[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
 pub enum LoadError {
     /// The operating system refused.
     #[error(transparent)]
@@ -24,6 +25,14 @@ pub enum LoadError {
     /// Nothing has been written, and a new session can do the same work.
     #[error("another program has changed {0} while the input was read")]
     Conflict(String),
+    /// A [`LoadTarget`](crate::LoadTarget) has failed to commit, after all else was published.
+    #[error("cannot commit to {name}: {source}\nThe run's ids and its other tables are published")]
+    Target {
+        /// Its name in the session.
+        name: String,
+        /// Its answer.
+        source: io::Error,
+    },
     /// The load as a whole would do what it must not.
     #[error("{0}")]
     Data(String),
@@ -40,7 +49,7 @@ pub enum LoadError {
     /// A row that stops the load. Its number is that of its record.
     #[error("record {}: {}", .0.row + 1, .0.reason)]
     Row(Box<RowError>),
-    /// The records, at least one, that a database has refused. A further session can
+    /// The records, at least one, that a database or [`load`](crate::load) has refused. A further session can
     /// [leave them out](crate::Load::refuse).
     #[error("record {}: {}", .0[0].row + 1, .0[0].reason)]
     Refused(Vec<RowError>),
@@ -92,7 +101,8 @@ impl LoadError {
             | Self::Commit(_)
             | Self::Table(_)
             | Self::Mismatch(_)
-            | Self::Conflict(_) => false,
+            | Self::Conflict(_)
+            | Self::Target { .. } => false,
             Self::Data(_)
             | Self::Guard { .. }
             | Self::Row(_)

@@ -8,7 +8,7 @@ use arrow::array::{
 use arrow::compute::{can_cast_types, cast};
 use arrow::datatypes::{DataType, TimeUnit};
 use siftload_core::value::{DecimalMark, Fault, FieldType, Marks, ValueFormat};
-use siftload_core::{names, parquet::exact_cast, unnest};
+use siftload_core::{Reason, names, plain::exact_cast, unnest};
 
 use crate::error::{LoadError, Result};
 use crate::table::Column;
@@ -138,8 +138,9 @@ fn read(values: &ArrayRef, to: &DataType, marks: Marks) -> Option<Result<Fitted>
     if to.is_numeric() {
         let is_code = |text: &str| matches!(text.trim().as_bytes(), [b'0', b'0'..=b'9', ..]);
         let codes = texts.iter().enumerate().filter(|(_, text)| text.is_some_and(is_code));
-        let reason = "its leading zeros would be lost; if they mean nothing, give the field a type";
-        column.faults.extend(codes.map(|(row, _)| Fault { row, reason: reason.into() }));
+        let reason = Reason::from("its leading zeros would be lost")
+            .advise("if they mean nothing, give the field a type");
+        column.faults.extend(codes.map(|(row, _)| Fault { row, reason: reason.clone() }));
     }
     let fitted = to_type(&column.values, to, marks);
     Some(fitted.map(|(values, more)| (values, [column.faults, more].concat())))

@@ -55,7 +55,7 @@ impl Gatherer {
             return if self.is_dry {
                 Ok(None)
             } else {
-                self.groups.push(design.table_rows(&rows.changes)?)
+                Ok(self.groups.push(design.table_rows(&rows.changes)?)?)
             };
         };
         let records = numbers(&rows.changes, layout.record());

@@ -2,17 +2,16 @@
 
 use std::borrow::Cow;
 use std::collections::HashMap;
-use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, StringArray};
-use arrow::datatypes::{DataType, Field, Schema};
+use arrow::datatypes::{DataType, Schema};
 use arrow::error::ArrowError;
 use bytes::Bytes;
 use serde_json::value::RawValue;
-use siftload_commit::StagedFile;
+use siftload_commit::{Disk, ObjectReader, StagedFile, if_found};
 use siftload_core::names;
 
 use crate::design::Design;
@@ -23,7 +22,7 @@ use crate::merge::Wanted;
 use crate::parquet::RowGroup;
 use crate::read::{READ_BYTES, READ_ROWS, Visitor};
 use crate::report::Counts;
-use crate::session::{Place, if_there};
+use crate::session::Place;
 use crate::table::{Column, Package, Packing, Stored, Table, Updates, foreign_package};
 use crate::{LineFormat, LoadOptions, Mode, Spelling};
 
@@ -142,6 +141,8 @@ pub(crate) fn stamp_path(path: &Path) -> PathBuf {
 
 pub(crate) struct LinesFile<'s> {
     path: PathBuf,
+    old: Option<ObjectReader>,
+
     writer: LineWriter,
     place: Place<'s>,
     stamp_place: Place<'s>,
@@ -178,12 +179,14 @@ impl<'s> LinesFile<'s> {
         };
         let mut writer = LineWriter { guarded, ..LineWriter::new(format) };
         let mut memo = Bytes::new();
-        if let Some(file) = if_there(File::open(path))? {
-            let beside = if_there(fs::read_to_string(stamp_path(path)))?.unwrap_or_default();
+        let old = if_found(place.disk.open(path))?;
+        if let Some(file) = old.clone() {
+            let beside = place.disk.read(&stamp_path(path))?.unwrap_or_default();
+            let beside = String::from_utf8(beside).map_err(io::Error::other)?;
             let (stamp, rest) = beside.split_once('\n').unwrap_or((&beside, ""));
             stored.stamp = Some(stamp.to_owned()).filter(|stamp| !stamp.is_empty());
             memo = rest.to_owned().into();
-            let lines = BufReader::new(File::open(path)?).split(b'\n').map_while(Result::ok);
+            let lines = BufReader::new(file.clone()).split(b'\n').map_while(Result::ok);
             stored.is_empty = lines
                 .filter(|line| !line.trim_ascii().is_empty())
                 .nth((format == LineFormat::Csv).into())
@@ -195,13 +198,14 @@ impl<'s> LinesFile<'s> {
             };
             if options.mode != Mode::Replace {
                 if format == LineFormat::Csv {
-                    writer.line_end = check_csv(path)?;
+                    writer.line_end = check_csv(file.clone())?;
                 }
                 stored.columns = column_names(file, format)?.into_iter().map(column).collect();
             }
         }
         Ok(Self {
             path: path.into(),
+            old,
             writer,
             place,
             stamp_place,
@@ -212,13 +216,12 @@ impl<'s> LinesFile<'s> {
         })
     }
 
-    fn copy_old(&self, design: &Design, out: &mut impl Write) -> Result<()> {
-        let (mut old, added) = (File::open(&self.path)?, design.table.len() - design.kept_columns);
+    fn copy_old(&self, old: &ObjectReader, design: &Design, out: &mut impl Write) -> Result<()> {
+        let added = design.table.len() - design.kept_columns;
         if added == 0 || self.writer.format == LineFormat::Json {
-            io::copy(&mut old, out)?;
-            io::Seek::seek(&mut old, io::SeekFrom::End(-1))?;
+            io::copy(&mut BufReader::with_capacity(1 << 20, old.clone()), out)?;
             let mut last = [0];
-            old.read_exact(&mut last)?;
+            old.at(old.size().saturating_sub(1)).read_exact(&mut last)?;
             return Ok(out.write_all(if last == *b"\n" {
                 b""
             } else {
@@ -226,7 +229,7 @@ impl<'s> LinesFile<'s> {
             })?);
         }
         // Each old row keeps its bytes, and gains empty cells.
-        let (mut rows, mut bytes) = (csv_reader(old), BufReader::new(File::open(&self.path)?));
+        let (mut rows, mut bytes) = (csv_reader(old.clone()), BufReader::new(old.clone()));
         let mark =
             if bytes.fill_buf()?.starts_with("\u{feff}".as_bytes()) { "\u{feff}" } else { "" };
         write!(out, "{mark}{}", self.writer.header(&design.schema))?;
@@ -251,7 +254,7 @@ impl<'s> LinesFile<'s> {
 }
 
 /// The names in a file's header, or in any of its objects.
-fn column_names(file: File, format: LineFormat) -> Result<Vec<String>> {
+fn column_names(file: ObjectReader, format: LineFormat) -> Result<Vec<String>> {
     if format == LineFormat::Csv {
         let header = csv_reader(file).into_records().next().transpose().map_err(unreadable)?;
         let name = |cell: &str| {
@@ -270,9 +273,9 @@ fn column_names(file: File, format: LineFormat) -> Result<Vec<String>> {
 }
 
 /// Refuses a CSV file that new rows would not fit, and returns how it ends its lines.
-fn check_csv(path: &Path) -> Result<LineEnd> {
+fn check_csv(file: ObjectReader) -> Result<LineEnd> {
     let mut first = Vec::new();
-    BufReader::new(File::open(path)?).read_until(b'\n', &mut first)?;
+    BufReader::new(file.clone()).read_until(b'\n', &mut first)?;
     if !first.contains(&b',')
         && !first.contains(&b'"')
         && first.iter().any(|byte| b";\t|".contains(byte))
@@ -280,7 +283,7 @@ fn check_csv(path: &Path) -> Result<LineEnd> {
         return Err(LoadError::Mismatch("its cells are not parted by commas".into()));
     }
     let (mut rows, mut record, mut is_closed) =
-        (csv_reader(File::open(path)?.chain(&b"\nend"[..])), csv::ByteRecord::new(), false);
+        (csv_reader(file.chain(&b"\nend"[..])), csv::ByteRecord::new(), false);
     while rows.read_byte_record(&mut record).map_err(unreadable)? {
         is_closed = record.as_slice() == b"end";
     }
@@ -301,16 +304,12 @@ impl Table for LinesFile<'_> {
         Ok(SavedMemo::Bytes(self.memo.clone()))
     }
 
-    fn new_column(&self, field: &Field) -> Result<Column> {
-        Ok(Column::new(field.name(), field.data_type().clone()))
-    }
-
     fn packing(&mut self, _: &Design) -> Result<Packing> {
         Ok(Packing::Lines(self.writer))
     }
 
     fn count(&mut self) -> Result<u64> {
-        let Some(file) = if_there(File::open(&self.path))? else { return Ok(0) };
+        let Some(file) = self.old.clone() else { return Ok(0) };
         if self.writer.format == LineFormat::Json {
             let mut lines = BufReader::new(file).split(b'\n');
             return Ok(lines
@@ -332,8 +331,10 @@ impl Table for LinesFile<'_> {
 
     fn start(&mut self, design: &Design, _: Updates, few: Option<RowGroup>) -> Result<()> {
         let mut out = BufWriter::new(self.place.stage()?);
-        if design.kept_columns > 0 && !design.options.clears() {
-            self.copy_old(design, &mut out)?;
+        if let Some(old) =
+            self.old.as_ref().filter(|_| design.kept_columns > 0 && !design.options.clears())
+        {
+            self.copy_old(old, design, &mut out)?;
         } else {
             // Without the mark, a spreadsheet does not take the file for UTF-8.
             let mark = if self.writer.guarded == Guarded::Computed { "\u{feff}" } else { "" };
@@ -366,7 +367,7 @@ impl Table for LinesFile<'_> {
         memo: Option<Bytes>,
     ) -> Result<()> {
         let memo = memo.unwrap_or_else(|| self.memo.clone());
-        if stamp.is_some() || !memo.is_empty() || stamp_path(&self.path).exists() {
+        if stamp.is_some() || !memo.is_empty() || self.place.disk.exists(&stamp_path(&self.path)) {
             let mut file = self.stamp_place.stage()?;
             file.write_all(stamp.unwrap_or_default().as_bytes())?;
             if !memo.is_empty() {
@@ -380,8 +381,9 @@ impl Table for LinesFile<'_> {
 }
 
 /// The rows of a file, as text. A CSV file does not tell a null from empty text.
-pub(crate) fn read(path: &Path, format: LineFormat, each: &mut Visitor) -> Result<()> {
-    let (file, names) = (File::open(path)?, column_names(File::open(path)?, format)?);
+pub(crate) fn read(disk: &Disk, path: &Path, format: LineFormat, each: &mut Visitor) -> Result<()> {
+    let file = disk.open(path)?;
+    let names = column_names(file.clone(), format)?;
     let rows: Box<dyn Iterator<Item = Result<Vec<Option<String>>>>> = match format {
         LineFormat::Csv => Box::new(csv_reader(file).into_records().skip(1).map(|record| {
             let cell = |cell: &str| Some(cell.to_owned()).filter(|cell| !cell.is_empty());

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::{RecordBatch, UInt8Array};
 use arrow::compute::filter_record_batch;
+use arrow::error::ArrowError;
 use bytes::Bytes;
 use siftload_core::RowError;
 use siftload_core::spool::{Spool, numbers};
@@ -196,6 +197,24 @@ impl<'s> Load<'s> {
             self.appender.append(&self.design, self.packer.pack(group)?)?;
         }
         Ok(errors)
+    }
+
+    /// Takes all the rows of a reader, and works out their effect. Also returns every row that is
+    /// refused, in order, each by its number in the input. Staging leaves those out.
+    pub fn resolve_all(
+        mut self,
+        batches: impl IntoIterator<Item = Result<RecordBatch, ArrowError>>,
+    ) -> Result<(Resolved<'s>, Vec<RowError>)> {
+        let (mut refused, mut first) = (Vec::new(), 0);
+        for batch in batches {
+            let rows = Rows::from(batch?);
+            refused.extend(self.push(&rows, first)?);
+            first += rows.batch.num_rows() as u64;
+        }
+        let resolved = self.resolve()?;
+        resolved.refusals().try_for_each(|error| error.map(|error| refused.push(error)))?;
+        refused.sort_by_key(|error| error.row);
+        Ok((resolved, refused))
     }
 
     /// Gives it changes that were prepared and numbered by an earlier run.

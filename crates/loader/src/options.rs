@@ -1,6 +1,8 @@
 use serde::{Deserialize, Serialize};
 use siftload_core::{Limit, names};
 
+use siftload_parquet::Compression;
+
 use crate::Address;
 
 /// What a load does to its table.
@@ -35,18 +37,6 @@ impl Mode {
     pub fn corrects(self) -> bool {
         matches!(self, Self::AutoCorrect | Self::History)
     }
-}
-
-/// How Parquet pages are packed.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Compression {
-    /// Quick, and read by everything.
-    #[default]
-    Snappy,
-    /// Zstandard at level 1: smaller, and slower to write.
-    Zstd,
-    /// Not at all.
-    None,
 }
 
 /// The input values that leave the stored one alone in an update.
@@ -199,6 +189,20 @@ impl LoadOptions {
             reject_duplicates: true,
             ..self.clone()
         })
+    }
+
+    siftload_core::setters!(
+        names key, names input_key, names old_key, names replace_by, names untracked,
+        name operation, name order_by, name valid_from, name run_into,
+        update_key_columns: bool, reject_duplicates: bool, delete_first: bool, add_columns: bool,
+        allow_empty: bool, cascade: bool, compression: Compression, ignore: Ignore,
+        into delete_missing: Option<DeleteMissing>, into max_updated: Option<Limit>
+    );
+
+    /// Makes a null in an update leave the stored value alone.
+    pub fn ignore_nulls(mut self, nulls: bool) -> Self {
+        self.ignore.nulls = nulls;
+        self
     }
 
     /// Whether the rows of a parent go, or are closed, when that is deleted.

@@ -4,12 +4,15 @@ use std::cmp::Ordering;
 
 use arrow::array::{Array, ArrayRef, AsArray, StringArray, make_comparator};
 use arrow::datatypes::{Decimal128Type, TimestampMicrosecondType};
+use siftload_core::Reason;
 use siftload_core::value::{FieldType, ValueFormat};
 
 use crate::error::Result;
 
-pub(crate) const NO_ORDER: &str =
-    "text orders rows only if it is plainly a date, a time or a number; give the field a type";
+pub(crate) fn no_order() -> Reason {
+    Reason::from("text orders rows only if it is plainly a date, a time or a number")
+        .advise("give the field a type")
+}
 
 /// What a text stands for. By its letters, 9 would follow 10, and 31 Jan would follow 1 Feb.
 #[derive(Clone, Copy)]

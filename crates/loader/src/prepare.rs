@@ -11,7 +11,7 @@ use arrow::buffer::BooleanBuffer;
 use arrow::compute::{filter_record_batch, interleave};
 use arrow::datatypes::DataType;
 use siftload_core::value::{Fault, Marks};
-use siftload_core::{Quoted, RowError, absence};
+use siftload_core::{ErrorKind, Quoted, Reason, RowError, absence, reason};
 
 use crate::Mode;
 use crate::design::Design;
@@ -162,7 +162,10 @@ impl Design {
         for (&column, keys) in self.replace_by.iter().zip(&parents.keys) {
             let (input, stored) = (self.inputs[column], self.column(column));
             let (values, mut faults) = fit::fit(keys, stored, self.shape.columns[input].marks)?;
-            faults.extend(nulls(keys).map(|row| Fault { row, reason: NULL_KEY.into() }));
+            faults.extend(
+                nulls(keys)
+                    .map(|row| Fault { row, reason: ErrorKind::MissingValue.because(NULL_KEY) }),
+            );
             for Fault { row, reason } in faults {
                 // A parent that has rows is refused through them.
                 if std::mem::take(&mut live[row]) && parents.starts[row] == end(row) {
@@ -193,9 +196,11 @@ impl Design {
     }
 
     /// Why an insert is refused whatever its values.
-    pub(crate) fn lacks(&self) -> Option<String> {
+    pub(crate) fn lacks(&self) -> Option<Reason> {
         let name = Quoted(&self.table[self.unfilled?].name);
-        Some(format!("a new row needs a value in the column {name}, which the input does not have"))
+        let cause =
+            reason!("a new row needs a value in the column {name}, which the input does not have");
+        Some(ErrorKind::MissingValue.because(cause))
     }
 }
 
@@ -208,7 +213,7 @@ fn nulls(values: &ArrayRef) -> impl Iterator<Item = usize> + use<> {
 }
 
 impl Work<'_> {
-    fn refuse(&mut self, row: usize, input: usize, reason: impl Into<String>) {
+    fn refuse(&mut self, row: usize, input: usize, reason: impl Into<Reason>) {
         if self.rows.live.value(row) {
             let field = Some(self.design.shape.schema.field(input).name().clone());
             let value = shown(self.rows.batch.column(input), row);
@@ -260,7 +265,11 @@ impl Work<'_> {
         let moments = self.fit(input, &Column::new("valid_from", MOMENT), true)?;
         for row in nulls(&moments) {
             if self.ops[row] != op::DELETE {
-                self.refuse(row, input, "a version needs a date to be valid from");
+                self.refuse(
+                    row,
+                    input,
+                    ErrorKind::MissingValue.because("a version needs a date to be valid from"),
+                );
             }
         }
         Ok(moments)
@@ -275,7 +284,9 @@ impl Work<'_> {
             if finds || self.ops[row] != op::DELETE {
                 self.misfits.extend(self.rows.live.value(row).then_some(row));
                 let (name, declared) = (Quoted(&column.name), &column.declared);
-                self.refuse(row, input, format!("the column {name} is {declared}: {reason}"));
+                let reason =
+                    reason.reworded(|cause| format!("the column {name} is {declared}: {cause}"));
+                self.refuse(row, input, ErrorKind::Misfit.because(reason));
             }
         }
         Ok(values)
@@ -342,6 +353,11 @@ impl Work<'_> {
         for (column, (values, &input)) in values.iter().zip(&design.inputs).enumerate() {
             let finds = design.finder().contains(&column) && !design.keyless;
             let stored = design.column(column);
+            // Any other column that needs a value is one by which rows are found or ordered.
+            let is_plain = !(finds
+                || design.replace_by.contains(&column)
+                || design.scope.contains(&column)
+                || design.order_by == Some(column));
             let reason = if finds || design.replace_by.contains(&column) {
                 NULL_KEY
             } else if design.scope.contains(&column) {
@@ -356,19 +372,18 @@ impl Work<'_> {
             for row in nulls(values) {
                 let treated =
                     treatments[column].as_ref().map_or(treatment::WRITE, |cells| cells[row]);
-                let is_needless = match reason {
-                    NOT_NULL if design.merges() => {
+                let is_needless = match is_plain {
+                    true if design.merges() => {
                         treated != treatment::WRITE || self.ops[row] == op::DELETE
                     }
-                    NOT_NULL => treated == treatment::ABSENT && stored.has_default,
+                    true => treated == treatment::ABSENT && stored.has_default,
                     _ if finds => self.ops[row] == op::DELETE && has_old_key(row),
                     _ => self.ops[row] == op::DELETE && design.order_by != Some(column),
                 };
                 self.keyless.extend(finds.then_some(row));
                 if !is_needless {
-                    self.misfits
-                        .extend((reason == NOT_NULL && self.rows.live.value(row)).then_some(row));
-                    self.refuse(row, input, reason);
+                    self.misfits.extend((is_plain && self.rows.live.value(row)).then_some(row));
+                    self.refuse(row, input, ErrorKind::MissingValue.because(reason));
                 }
             }
         }
@@ -377,7 +392,7 @@ impl Work<'_> {
         {
             let ranks = order::ranks(values[column].as_string());
             for row in (0..ranks.len()).filter(|&row| ranks[row].is_none()) {
-                self.refuse(row, design.inputs[column], order::NO_ORDER);
+                self.refuse(row, design.inputs[column], order::no_order());
             }
         }
         if let Some(reason) = design.lacks().filter(|_| !design.merges()) {
@@ -396,9 +411,10 @@ impl Work<'_> {
             let end = parents.starts.get(parent + 1).copied().unwrap_or(self.ops.len());
             for row in (parents.starts[parent]..end).take(if live[parent] { usize::MAX } else { 0 })
             {
-                self.errors
-                    .entry(row)
-                    .or_insert(RowError::new(row, "another row of its parent is refused"));
+                self.errors.entry(row).or_insert(RowError::new(
+                    row,
+                    ErrorKind::Misfit.because("another row of its parent is refused"),
+                ));
             }
             live[parent] = false;
         }

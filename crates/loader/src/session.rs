@@ -1,8 +1,9 @@
 //! The loads and files of one run, which are committed together or not at all.
 
+use std::collections::HashMap;
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::SystemTime;
 
 use arrow::datatypes::{Schema, SchemaRef};
@@ -12,6 +13,7 @@ use siftload_core::names;
 use siftload_core::spool::{Budget, Spool};
 
 use crate::clearing::Clearing;
+use crate::custom::{CustomTable, PendingCommit};
 use crate::database::redo::{Record, Recovery, Redo};
 use crate::database::{self, OpenDatabase};
 use crate::delivery::Schedule;
@@ -22,7 +24,7 @@ use crate::memo::Memo;
 use crate::merge::Means;
 use crate::parquet::ParquetTable;
 use crate::table::{Column, Table};
-use crate::{Address, Database, Delivery, Load, LoadOptions, Mode, Shape};
+use crate::{Address, Database, Delivery, Load, LoadOptions, LoadTarget, Mode, Shape, Visitor};
 
 /// Rows that only wait for their turn gain little from memory.
 const QUEUE_BYTES: usize = 32 << 20;
@@ -40,6 +42,8 @@ pub struct SessionOptions {
     pub folder: PathBuf,
     /// The file system.
     pub disk: Disk,
+    /// The tables that [`Address::Custom`] can name.
+    pub targets: HashMap<String, Arc<dyn LoadTarget>>,
     /// Is told the name of each target that another run holds.
     pub waiting: Arc<dyn Fn(&str) + Send + Sync>,
 }
@@ -47,6 +51,14 @@ pub struct SessionOptions {
 impl SessionOptions {
     /// The default for [`memory`](Self::memory).
     pub const MEMORY: usize = 1 << 30;
+
+    siftload_core::setters!(dry_run: bool, samples: bool, memory: usize, into folder: PathBuf, disk: Disk);
+
+    /// Adds a table to the [`targets`](Self::targets).
+    pub fn target(mut self, name: impl Into<String>, target: Arc<dyn LoadTarget>) -> Self {
+        self.targets.insert(name.into(), target);
+        self
+    }
 }
 
 impl Default for SessionOptions {
@@ -57,6 +69,7 @@ impl Default for SessionOptions {
             memory: Self::MEMORY,
             folder: std::env::temp_dir(),
             disk: Disk::default(),
+            targets: HashMap::new(),
             waiting: Arc::new(|_| {}),
         }
     }
@@ -67,6 +80,9 @@ pub struct Session {
     /// These end before the locks do.
     databases: Vec<OpenDatabase>,
     transaction: Option<Transaction>,
+    /// Only holds the locks of the custom targets, which are committed after that transaction.
+    custom_locks: Option<Transaction>,
+    custom_commits: Mutex<Vec<PendingCommit>>,
     targets: Vec<Target>,
     emptied: Vec<Address>,
     options: SessionOptions,
@@ -76,6 +92,7 @@ pub struct Session {
 /// One target of a session, to stage files for.
 #[derive(Clone, Copy)]
 pub(crate) struct Place<'s> {
+    pub disk: &'s Disk,
     transaction: Option<&'s Transaction>,
     target: usize,
 }
@@ -107,13 +124,6 @@ impl Write for Output {
     }
 }
 
-pub(crate) fn if_there<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
-    match outcome {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-        other => other.map(Some),
-    }
-}
-
 pub(crate) fn micros_now() -> i64 {
     SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as i64
 }
@@ -123,7 +133,7 @@ impl Session {
     /// undoes any run that died holding one of them. A table's password is used for that too.
     pub fn begin(files: &[PathBuf], tables: &[&Address], options: SessionOptions) -> Result<Self> {
         let mut targets: Vec<Target> = files.iter().cloned().map(Target::File).collect();
-        let mut databases: Vec<(Record, usize)> = Vec::new();
+        let (mut databases, mut custom) = (Vec::<(Record, usize)>::new(), Vec::new());
         for &table in tables {
             match table {
                 Address::Parquet(path) => targets.push(Target::File(path.clone())),
@@ -131,6 +141,10 @@ impl Session {
                     targets.extend([stamp_path(path), path.clone()].map(Target::File))
                 }
                 Address::Delta(folder) => targets.push(Target::Folder(folder.clone())),
+                Address::Custom(name) => {
+                    let hash = twox_hash::XxHash64::oneshot(0, name.as_bytes());
+                    custom.push(Target::File(options.folder.join(format!("target-{hash:016x}"))));
+                }
                 Address::Table(database, name) => {
                     if let Some((known, _)) =
                         databases.iter_mut().find(|(known, _)| known.database.is(database))
@@ -144,8 +158,12 @@ impl Session {
             }
         }
         let recovery = Recovery { tables, options: &options };
-        let begin = || Transaction::begin(&targets, options.disk.clone(), &recovery);
-        let transaction = (!options.dry_run).then(begin).transpose()?;
+        let begin = |targets: &[Target]| {
+            (!options.dry_run)
+                .then(|| Transaction::begin(targets, options.disk.clone(), &recovery))
+                .transpose()
+        };
+        let (custom_locks, transaction) = (begin(&custom)?, begin(&targets)?);
         // One order for everybody rules out a deadlock.
         databases.sort_by_key(|(record, _)| record.database.to_string());
         let open = |(record, target): (Record, usize)| {
@@ -153,7 +171,12 @@ impl Session {
         };
         let mut databases = databases.into_iter().map(open).collect::<Result<Vec<_>>>()?;
         databases.sort_by_key(|database| database.target);
-        Ok(Self { transaction, targets, ..Self::on(databases, options, micros_now()) })
+        Ok(Self {
+            transaction,
+            custom_locks,
+            targets,
+            ..Self::on(databases, options, micros_now())
+        })
     }
 
     /// Names the tables that its loads are to empty. Only those may lose rows by a foreign key
@@ -182,13 +205,15 @@ impl Session {
         let disk = options.disk.clone();
         let means = Means {
             memory: options.memory,
-            budget: Budget::new(options.memory / 2).asking(move || disk.go_on()),
+            budget: Budget::new(options.memory / 2).asking(move || disk.cancel.check()),
             now,
             with_samples: options.dry_run || options.samples,
         };
         Self {
             databases,
             transaction: None,
+            custom_locks: None,
+            custom_commits: Mutex::default(),
             targets: Vec::new(),
             emptied: Vec::new(),
             options,
@@ -198,7 +223,11 @@ impl Session {
 
     pub(crate) fn place(&self, path: &Path) -> Result<Place<'_>> {
         let target = self.targets.iter().position(|target| target.path() == path);
-        Ok(Place { transaction: self.transaction.as_ref(), target: target.ok_or_else(not_locked)? })
+        Ok(Place {
+            disk: &self.options.disk,
+            transaction: self.transaction.as_ref(),
+            target: target.ok_or_else(not_locked)?,
+        })
     }
 
     pub(crate) fn database(&self, address: &Database) -> Result<&OpenDatabase> {
@@ -288,6 +317,13 @@ impl Session {
             }
             #[cfg(not(feature = "delta"))]
             Address::Delta(_) => return Err(LoadError::left_out("delta")),
+            Address::Custom(name) => {
+                let target = self.options.targets.get(name).cloned();
+                let target = target.ok_or_else(|| {
+                    LoadError::Mismatch("no target of this name was given".into())
+                })?;
+                Box::new(CustomTable::open(name, target, self.spool(false), &self.custom_commits)?)
+            }
             Address::Table(database, name) => {
                 self.resume()?;
                 let open = self.database(database)?;
@@ -313,9 +349,34 @@ impl Session {
         Ok(staged.map_or(Ok(()), |(transaction, file)| transaction.replace(file))?)
     }
 
+    /// Creates, fills and adds one of its files.
+    pub fn write(
+        &self,
+        path: &Path,
+        fill: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+    ) -> Result<()> {
+        let mut file = io::BufWriter::new(self.create(path)?);
+        let output = fill(&mut file).and_then(|()| Ok(file.into_inner()?));
+        self.add(output.map_err(|error| match error.kind() {
+            ErrorKind::InvalidData => LoadError::Data(error.to_string()),
+            _ => error.into(),
+        })?)
+    }
+
+    /// Gives `each` the rows that a table had before the session, as [`read`](crate::read) does.
+    pub fn read(&self, address: &Address, each: &mut Visitor) -> Result<()> {
+        crate::read::read_from(&self.options.disk, address, each)
+    }
+
+    /// Returns the storage that it works on.
+    pub fn disk(&self) -> &Disk {
+        &self.options.disk
+    }
+
     /// Whether, in a dry run, another has begun to commit to one of its targets and has not ended.
     pub fn is_behind(&self) -> bool {
-        self.is_dry() && self.targets.iter().any(Target::is_being_published)
+        self.is_dry()
+            && self.targets.iter().any(|target| target.is_being_published(&self.options.disk))
     }
 
     pub(crate) fn is_dry(&self) -> bool {
@@ -347,16 +408,18 @@ impl Session {
 
     /// Publishes all that is staged. Returns notes on upkeep that failed and can wait.
     pub fn commit(mut self) -> Result<Vec<String>> {
-        self.options.disk.go_on()?;
+        self.options.disk.cancel.check()?;
         let Some(transaction) = self.transaction.take() else { return Ok(Vec::new()) };
         let mut databases = std::mem::take(&mut self.databases);
         databases.retain(|database| database.connection.is_changed());
         database::redo::commit(transaction, databases, &self.options.disk)?;
+        lock(&self.custom_commits).drain(..).try_for_each(|commit| commit())?;
+        self.custom_locks = None;
         #[cfg(feature = "delta")]
         {
             let folders = self.targets.iter().filter(|target| matches!(target, Target::Folder(_)));
             let failure = |folder: &Target| {
-                let error = crate::delta::checkpoint(folder.path()).err()?;
+                let error = crate::delta::checkpoint(&self.options.disk, folder.path()).err()?;
                 Some(format!(
                     "{}: no checkpoint was written, and the next run tries again: {error}",
                     folder.path().display()

@@ -146,7 +146,6 @@ pub(crate) enum Packing {
     Parquet(Arc<Encoder>),
     Lines(LineWriter),
     /// The rows stay [edits](crate::layout::Edits), and wait until all input has been seen.
-    #[cfg_attr(not(any(feature = "postgres", feature = "sqlite")), allow(dead_code))]
     Edits,
 }
 
@@ -159,7 +158,6 @@ pub(crate) enum Package {
     Parquet(EncodedRowGroup),
     /// With the number of values that have got an apostrophe.
     Lines((String, u64)),
-    #[cfg_attr(not(any(feature = "postgres", feature = "sqlite")), allow(dead_code))]
     Edits(Vec<RecordBatch>),
 }
 
@@ -196,7 +194,9 @@ pub(crate) trait Table: Send {
     }
 
     /// The column that would be made for this one of the input.
-    fn new_column(&self, field: &Field) -> Result<Column>;
+    fn new_column(&self, field: &Field) -> Result<Column> {
+        Ok(Column::new(field.name(), field.data_type().clone()))
+    }
 
     fn packing(&mut self, design: &Design) -> Result<Packing>;
 

@@ -31,6 +31,11 @@ pub struct GrowingStep<'a, 'b> {
 }
 
 impl Growing {
+    /// Returns the name of its dimension.
+    pub fn name(&self) -> &str {
+        &self.matcher().dimension().options().name
+    }
+
     /// Takes a dimension and the ledger that it was opened with.
     pub fn new(dimension: Dimension, ledger: Ledger) -> Self {
         Self {

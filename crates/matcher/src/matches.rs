@@ -72,13 +72,20 @@ pub enum Reason {
 
 impl fmt::Display for Reason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
+        f.write_str(self.as_str())
+    }
+}
+
+impl Reason {
+    /// Returns the words for it in a log.
+    pub fn as_str(self) -> &'static str {
+        match self {
             Self::NoMatch => "no match",
             Self::Ambiguous => "ambiguous",
             Self::Outside => "not under its ancestor",
             Self::Conflict => "conflicts with the record's first match",
             Self::Generated => "generated",
-        })
+        }
     }
 }
 

@@ -47,7 +47,7 @@ pub struct ReviewRow {
 
 impl Review {
     /// Gathers the values of an audit, and finds suggestions for them.
-    pub fn new(Audit { mut summary, matches, matchers, pool }: Audit) -> Self {
+    pub fn new(Audit { mut summary, matches, matchers, pool, .. }: Audit) -> Self {
         let (mut rows, mut places): (Vec<ReviewRow>, _) = (Vec::new(), HashMap::new());
         for (step, counted) in matches.into_iter().zip(&mut summary.matches) {
             for value in std::mem::take(&mut counted.top_unmatched) {

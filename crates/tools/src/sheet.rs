@@ -225,7 +225,7 @@ impl Sheet {
         {
             return Err(ToolError::run(ExtractError::File {
                 file: path.display().to_string(),
-                reason: format!("it has no column {name}"),
+                reason: format!("it has no column {name}").into(),
             }));
         }
         let (mut rows, mut errors) = (Vec::new(), Vec::new());
@@ -235,7 +235,7 @@ impl Sheet {
                 batch
                     .errors()
                     .iter()
-                    .map(|error| (batch.origins().location(error.row), error.reason.clone())),
+                    .map(|error| (batch.origins().location(error.row), error.reason.to_string())),
             );
             for row in batch.live().set_indices() {
                 let cell = |name: &str| {

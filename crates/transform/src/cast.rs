@@ -119,7 +119,9 @@ impl Expr {
                 let shown = Quoted(texts.as_string::<i32>().value(row));
                 Fault {
                     row,
-                    reason: format!("{shown} cannot be {}: {reason}", format.field_type).into(),
+                    reason: reason.reworded(|cause| {
+                        format!("{shown} cannot be {}: {cause}", format.field_type)
+                    }),
                 }
             };
             rows.faults.extend(

@@ -2,7 +2,6 @@
 
 mod cast;
 mod expression;
-pub mod forge;
 mod formula;
 mod functions;
 mod lists;
@@ -14,5 +13,7 @@ mod types;
 pub use expression::{Evaluated, Expression};
 pub use formula::{Formula, FormulaError};
 pub use functions::function_names;
+pub use lists::pieces;
 pub use lookup::{Lookup, LookupCounts};
-pub use operation::{Applied, Operation};
+pub use operation::{Applied, Kernel, Operation};
+pub use rows::{list_array, offsets};

@@ -11,7 +11,7 @@ use siftload_core::unnest;
 use crate::rows::{Arg, Outcome, Rows, list_array, offsets, truths};
 
 /// The trimmed pieces of a text, less the empty ones.
-pub(crate) fn pieces<'a>(text: &'a str, separator: &str) -> impl Iterator<Item = &'a str> {
+pub fn pieces<'a>(text: &'a str, separator: &str) -> impl Iterator<Item = &'a str> {
     text.split(separator).map(str::trim).filter(|piece| !piece.is_empty())
 }
 

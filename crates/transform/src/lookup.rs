@@ -12,7 +12,7 @@ use arrow::util::display::array_value_to_string;
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 use siftload_core::value::FieldType;
-use siftload_core::{Batch, Location, Quoted, RowError, size};
+use siftload_core::{Batch, ErrorKind, Location, Quoted, Reason, RowError, reason, size};
 
 use crate::Applied;
 use crate::expression::Expr;
@@ -162,7 +162,12 @@ impl Lookup {
         for (key, column) in self.keys.iter().zip(columns) {
             let read = side(key).evaluate_whole(std::slice::from_ref(column), live)?;
             errors.extend(read.faults.iter().map(|fault| {
-                RowError::in_field(fault.row, &key.0, &shown(column, fault.row), &*fault.reason)
+                RowError::in_field(
+                    fault.row,
+                    &key.0,
+                    &shown(column, fault.row),
+                    ErrorKind::Lookup.because(fault.reason.clone()),
+                )
             }));
             whole = NullBuffer::union(whole.as_ref(), read.values.logical_nulls().as_ref());
             keys.push(read.values);
@@ -185,9 +190,14 @@ impl Lookup {
             LookupCounts { values: whole.count_set_bits() as u64, ..LookupCounts::default() };
         let value =
             |row| keys.iter().map(|column| shown(column, row)).collect::<Vec<_>>().join(", ");
-        let error = |row: usize, reason: String| {
+        let error = |row: usize, reason: Reason| {
             let fields: Vec<&str> = self.keys.iter().map(|(name, ..)| name.as_str()).collect();
-            RowError::in_field(row, &fields.join(", "), &value(row), reason)
+            RowError::in_field(
+                row,
+                &fields.join(", "),
+                &value(row),
+                ErrorKind::Lookup.because(reason),
+            )
         };
         let find = |row: usize| {
             let key = whole.value(row).then(|| rows.row(row))?;
@@ -204,7 +214,7 @@ impl Lookup {
                 let [first, second] = [first, second].map(|row| &self.locations[row as usize]);
                 errors.push(error(
                     row,
-                    format!("the lookup finds several rows: {first} and {second}"),
+                    reason!("the lookup finds several rows: {first} and {second}"),
                 ));
             }
             Some(first)

@@ -4,7 +4,7 @@ use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::{DataType, Fields};
 use arrow::error::ArrowError;
-use siftload_core::{Quoted, RowError};
+use siftload_core::{ErrorKind, Quoted, Reason, RowError};
 
 use crate::lookup::shown;
 use crate::rows::{Arg, truths};
@@ -31,10 +31,19 @@ pub enum Operation {
     Retain,
     /// Turns a detail's columns into one list of structs.
     Nest(Fields),
-    /// A Forge expression.
-    Forge(crate::forge::Statement),
-    /// Gives a Forge property its type.
-    Typing(crate::forge::Typing),
+    /// One that another crate adds.
+    Custom(Box<dyn Kernel>),
+}
+
+/// Computes the columns of a step that another crate adds. Any number of threads may call it at once.
+pub trait Kernel: std::fmt::Debug + Send + Sync {
+    /// Applies it to the live rows. Others may get any value, and never an error.
+    fn apply(&self, inputs: &[ArrayRef], live: &BooleanBuffer) -> Result<Applied, ArrowError>;
+
+    /// Returns what its user may want to know of the rows so far.
+    fn note(&self) -> Option<String> {
+        None
+    }
 }
 
 /// What an operation gives for one batch.
@@ -57,10 +66,7 @@ impl Operation {
             (Self::Set(_, expression) | Self::Filter(expression) | Self::Assert(expression), _) => {
                 return self.evaluate(expression, inputs, live);
             }
-            (Self::Forge(statement), _) => return statement.apply(inputs, live),
-            (Self::Typing(typing), [column]) if Self::can_split(column.data_type()) => {
-                return typing.apply(column);
-            }
+            (Self::Custom(kernel), _) => return kernel.apply(inputs, live),
             (Self::Lookup(lookup), _) => return lookup.apply(inputs, live),
             (Self::Split(separator), [column]) if Self::can_split(column.data_type()) => {
                 vec![lists::split(column, separator, live)?]
@@ -91,7 +97,7 @@ impl Operation {
     ) -> Result<Applied, ArrowError> {
         let result = expression.evaluate(inputs, live)?;
         let target = if let Self::Set(field, _) = self { Some(field) } else { None };
-        let error = |row: usize, what: String| {
+        let error = |row: usize, mut reason: Reason| {
             let value = |column: &ArrayRef| {
                 Some(shown(column, row))
                     .filter(|_| column.logical_nulls().is_none_or(|nulls| nulls.is_valid(row)))
@@ -103,8 +109,10 @@ impl Operation {
                 )
             };
             let given: Vec<String> = expression.fields.iter().zip(inputs).map(describe).collect();
-            let reason =
-                if given.is_empty() { what } else { format!("{what}, where {}", given.join(", ")) };
+            reason.topic = format!("{} in {}", reason.topic, expression.text).into();
+            if !given.is_empty() {
+                reason = reason.reworded(|cause| format!("{cause}, where {}", given.join(", ")));
+            }
             let value = inputs.first().filter(|_| target.is_none()).and_then(value);
             RowError {
                 field: target.or(expression.fields.first()).cloned(),
@@ -116,18 +124,23 @@ impl Operation {
         let mut errors: Vec<_> = result
             .faults
             .iter()
-            .map(|fault| error(fault.row, format!("{} in {text}", fault.reason)))
+            .map(|fault| {
+                let reason = ErrorKind::Expression.because(fault.reason.clone());
+                error(fault.row, reason.reworded(|cause| format!("{cause} in {text}")))
+            })
             .collect();
         let holds = || truths(&Arg::column(result.values.clone()), live.len());
         Ok(match self {
             Self::Filter(_) => Applied { kept: Some(holds()), errors, ..Applied::default() },
             Self::Assert(_) => {
-                let verdict = |row| if result.values.is_null(row) { "null" } else { "false" };
-                errors.extend(
-                    (live & &!&holds())
-                        .set_indices()
-                        .map(|row| error(row, format!("the assertion {text} is {}", verdict(row)))),
-                );
+                let verdict = |row| {
+                    let reason = if result.values.is_null(row) { "is null" } else { "is false" };
+                    ErrorKind::Assertion
+                        .because(reason)
+                        .reworded(|is| format!("the assertion {text} {is}"))
+                };
+                errors
+                    .extend((live & &!&holds()).set_indices().map(|row| error(row, verdict(row))));
                 Applied { errors, ..Applied::default() }
             }
             _ => Applied { columns: vec![result.values], errors, ..Applied::default() },

@@ -9,8 +9,8 @@ use arrow::array::{
 use arrow::buffer::{BooleanBuffer, NullBuffer, OffsetBuffer};
 use arrow::datatypes::{DataType, Field, Int64Type};
 use arrow::error::ArrowError;
-use siftload_core::size;
-use siftload_core::value::{Fault, Reason};
+use siftload_core::value::Fault;
+use siftload_core::{Reason, size};
 
 /// As long as the longest row of a file.
 pub(crate) const MAX_TEXT_BYTES: usize = 64 << 20;
@@ -192,7 +192,8 @@ impl Rows<'_> {
     }
 }
 
-pub(crate) fn list_array(
+/// Makes lists of nullable items. It fails if the offsets do not fit those.
+pub fn list_array(
     offsets: OffsetBuffer<i32>,
     items: ArrayRef,
     nulls: Option<NullBuffer>,
@@ -205,7 +206,8 @@ pub(crate) fn list_array(
     )?))
 }
 
-pub(crate) fn offsets(lengths: Vec<usize>) -> Result<OffsetBuffer<i32>, ArrowError> {
+/// Turns lengths into offsets. It fails if their sum is too large for that.
+pub fn offsets(lengths: Vec<usize>) -> Result<OffsetBuffer<i32>, ArrowError> {
     match lengths.iter().sum::<usize>() {
         total if total > i32::MAX as usize => Err(ArrowError::OffsetOverflowError(total)),
         _ => Ok(OffsetBuffer::from_lengths(lengths)),

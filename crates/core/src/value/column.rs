@@ -15,9 +15,10 @@ use arrow::datatypes::{
 use super::number::too_large;
 use super::quick::{self, POWERS, Plain};
 use super::{
-    Cells, Convention, DecimalMark, FieldType, Moment, Number, Reason, Sightings, Span,
-    ValueFormat, list, read_time,
+    Cells, Convention, DecimalMark, FieldType, Moment, Number, Sightings, Span, ValueFormat, list,
+    read_time,
 };
+use crate::Reason;
 
 /// A cell that could not be read.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -33,7 +34,7 @@ impl Fault {
         let is_placeholder =
             text.len() <= 4 && !text.contains(|c: char| c.is_numeric() || c.is_control());
         let reason = if is_placeholder {
-            format!(r#"{reason}; if it means no value, set null="{text}""#).into()
+            reason.set("null", format!(r#"if it means no value, set null="{text}""#))
         } else {
             reason
         };
@@ -203,7 +204,10 @@ impl ValueFormat {
         let row_of = |item: usize| offsets.partition_point(|&offset| offset as usize <= item) - 1;
         faults.extend(items.faults.into_iter().map(|Fault { row: item, reason }| {
             let shown = crate::Quoted(&text[spans[item].start as usize..spans[item].end as usize]);
-            Fault { row: row_of(item), reason: format!("item {shown}: {reason}").into() }
+            Fault {
+                row: row_of(item),
+                reason: reason.reworded(|cause| format!("item {shown}: {cause}")),
+            }
         }));
         faults.sort_by_key(|fault| fault.row);
         faults.dedup_by_key(|fault| fault.row);
@@ -262,10 +266,8 @@ impl ValueFormat {
     fn integer(&self, text: &str) -> Result<Reading<i64>, Reason> {
         let number = Number::read(text, self)?;
         if number.lost_digits() {
-            return Err(
-                "a spreadsheet seems to have dropped its last digits; export the column as text"
-                    .into(),
-            );
+            return Err(Reason::from("a spreadsheet seems to have dropped its last digits")
+                .advise("export the column as text"));
         }
         Ok((number.scaled(0, self)?.try_into().map_err(|_| too_large(self))?, number.shows))
     }

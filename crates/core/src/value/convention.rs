@@ -30,11 +30,13 @@ impl Convention {
         }
     }
 
-    /// The attribute that settles which convention holds.
-    pub fn remedy(self) -> &'static str {
+    /// Returns the attribute that settles which convention holds, and its two settings.
+    pub fn remedy(self) -> (&'static str, &'static str) {
         match self {
-            Self::DecimalPoint | Self::DecimalComma => r#"decimal="." or decimal=",""#,
-            Self::DayFirst | Self::MonthFirst => r#"format="%d/%m/%Y" or format="%m/%d/%Y""#,
+            Self::DecimalPoint | Self::DecimalComma => ("decimal", r#"decimal="." or decimal=",""#),
+            Self::DayFirst | Self::MonthFirst => {
+                ("format", r#"format="%d/%m/%Y" or format="%m/%d/%Y""#)
+            }
         }
     }
 }

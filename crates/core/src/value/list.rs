@@ -2,7 +2,8 @@
 
 use std::str::Chars;
 
-use super::{Reason, Span};
+use super::Span;
+use crate::Reason;
 
 const NOT_A_LIST: &str = r#"it is not a list such as ["a", "b"]; for a|b, use split="|""#;
 

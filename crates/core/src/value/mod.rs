@@ -65,6 +65,3 @@ impl ValueFormat {
         Self { field_type, ..Self::default() }
     }
 }
-
-/// Why a text is not a value, with the remedy.
-pub type Reason = std::borrow::Cow<'static, str>;

@@ -1,6 +1,7 @@
 //! The full grammar of numbers. `quick` reads the commonest spellings faster.
 
-use super::{Convention, Reason, ValueFormat};
+use super::{Convention, ValueFormat};
+use crate::{Reason, reason};
 
 /// The character between a number's whole part and its fraction.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -71,11 +72,12 @@ impl<'a> Number<'a> {
         let marked = body.contains(['.', ',']);
         // Ledgers that put the sign last also have decimal places, or pad with zeros.
         if text.ends_with('+') && !marked && format.implied == 0 && !body.starts_with('0') {
-            return Err("it is not one number, if + means \"or more\"; read it as text".into());
+            return Err(Reason::from(r#"it is not one number, if + means "or more""#)
+                .advise("read it as text"));
         }
         let (whole, fraction, mark) = match format.decimal {
             Some(mark) => split(mark).ok_or_else(|| match split(mark.other()) {
-                Some(_) => format!(r#"it is not a number with decimal="{}""#, mark.char()).into(),
+                Some(_) => reason!(r#"it is not a number with decimal="{}""#, mark.char()),
                 None => Reason::from(NOT_A_NUMBER),
             })?,
             None => match (split(DecimalMark::Point), split(DecimalMark::Comma)) {
@@ -133,9 +135,8 @@ impl<'a> Number<'a> {
             Some(up) if format.round => units.saturating_add(up.into()),
             Some(_) => {
                 let kind = format.field_type.item();
-                let reason = format!(
-                    r#"it has more decimal places than {kind} holds; round="true" rounds it"#
-                );
+                let reason = reason!("it has more decimal places than {kind} holds")
+                    .set("round", r#"round="true" rounds it"#);
                 return Err(reason.into());
             }
         };
@@ -172,18 +173,16 @@ impl ValueFormat {
 }
 
 pub(super) fn too_large(format: &ValueFormat) -> Reason {
-    format!("it is too large for {}", format.field_type.item()).into()
+    reason!("it is too large for {}", format.field_type.item())
 }
 
 fn ambiguity(body: &str, format: &ValueFormat) -> Reason {
     let (grouped, fractional) = (body.replace(['.', ','], ""), body.replace(',', "."));
-    let mut reason = format!(
-        r#"it could be {grouped} or {fractional}; set decimal="." or decimal="," on the field or the source"#
-    );
+    let mut advice = r#"set decimal="." or decimal="," on the field or the source"#.to_owned();
     if body.contains('.') && !format.point_may_group {
-        reason += r#", or round="true" to round a third decimal place"#;
+        advice += r#", or round="true" to round a third decimal place"#;
     }
-    reason.into()
+    reason!("it could be {grouped} or {fractional}").set("decimal", advice)
 }
 
 /// Plain digits, or digits in groups under one mark: threes, or the Indian `12,34,567`.

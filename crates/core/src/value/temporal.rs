@@ -5,13 +5,22 @@ use std::str::FromStr;
 use chrono::format::{Fixed, Item, Parsed, StrftimeItems};
 use chrono::{Datelike, Month, NaiveDate, Timelike, Weekday};
 
-use super::{Convention, Reason, ValueFormat};
+use super::{Convention, ValueFormat};
+use crate::Reason;
 
 /// The microseconds in a day.
 pub const MICROS_PER_DAY: i64 = 86_400_000_000;
 
-const NOT_A_DATE: &str = r#"it is not a date; for an unusual layout, set format="…" on the field"#;
-const NOT_A_TIME: &str = r#"it is not a time; for an unusual layout, set format="…" on the field"#;
+fn not_a_date() -> Reason {
+    Reason::from("it is not a date")
+        .set("format", r#"for an unusual layout, set format="…" on the field"#)
+}
+
+fn not_a_time() -> Reason {
+    Reason::from("it is not a time")
+        .set("format", r#"for an unusual layout, set format="…" on the field"#)
+}
+
 const NO_SUCH_DAY: &str = "the calendar has no such day";
 
 /// A `strftime` layout such as `%d/%m/%Y`.
@@ -84,7 +93,8 @@ struct Clock {
 impl Clock {
     fn micros(self, format: &ValueFormat) -> Result<i64, Reason> {
         if self.nanos % 1000 != 0 && !format.round {
-            return Err(r#"it is finer than a microsecond; round="true" rounds it"#.into());
+            return Err(Reason::from("it is finer than a microsecond")
+                .set("round", r#"round="true" rounds it"#));
         }
         Ok((self.nanos + 500) / 1000)
     }
@@ -108,8 +118,8 @@ impl Moment {
         let (date, clock) = match text.split_once(':') {
             Some((before, _)) => {
                 let date = before.trim_end_matches(|c: char| c.is_ascii_digit());
-                let clock = read_clock(&text[date.len()..]).ok_or(NOT_A_TIME)?;
-                (date.strip_suffix(['T', 't', ' ', '\u{a0}']).ok_or(NOT_A_DATE)?, Some(clock))
+                let clock = read_clock(&text[date.len()..]).ok_or_else(not_a_time)?;
+                (date.strip_suffix(['T', 't', ' ', '\u{a0}']).ok_or_else(not_a_date)?, Some(clock))
             }
             None => (text, None),
         };
@@ -125,7 +135,8 @@ impl Moment {
     pub(super) fn days(&self) -> Result<i32, Reason> {
         match self.clock {
             Some(clock) if clock.nanos != 0 => {
-                Err(r#"a date would lose its time of day; use type="timestamp""#.into())
+                Err(Reason::from("a date would lose its time of day")
+                    .set("type", r#"use type="timestamp""#))
             }
             _ => Ok(self.days),
         }
@@ -143,7 +154,7 @@ impl Moment {
 pub fn read_time(text: &str, format: &ValueFormat) -> Result<i64, Reason> {
     let clock = match &format.pattern {
         Some(pattern) => pattern.clock(&pattern.parse(text)?)?,
-        None => read_clock(text).ok_or(NOT_A_TIME)?,
+        None => read_clock(text).ok_or_else(not_a_time)?,
     };
     if clock.offset.is_some_and(|offset| offset != 0) {
         return Err("a time cannot hold its zone".into());
@@ -156,12 +167,12 @@ fn read_date(text: &str) -> Result<(NaiveDate, Option<Convention>), Reason> {
         text.split([' ', '-', '/', '.', ',', '\u{a0}']).filter(|word| !word.is_empty()).peekable();
     let weekday = words.next_if(|word| word.parse::<Weekday>().is_ok());
     let parts = match [words.next(), words.next(), words.next(), words.next()] {
-        _ if text.starts_with('-') => return Err(NOT_A_DATE.into()),
+        _ if text.starts_with('-') => return Err(not_a_date()),
         [Some(all), None, ..] if all.len() == 8 && all.is_ascii() => {
             [&all[..4], &all[4..6], &all[6..]]
         }
         [Some(a), Some(b), Some(c), None] => [a, b, c],
-        _ => return Err(NOT_A_DATE.into()),
+        _ => return Err(not_a_date()),
     };
     let year = |word: &str| digits(word, 4..=4).map(|year| year as i32);
     let [a, b, c] = parts;
@@ -177,10 +188,7 @@ fn read_date(text: &str) -> Result<(NaiveDate, Option<Convention>), Reason> {
             (_, _, month, day @ Some(13..)) => (year, month, day, Some(Convention::MonthFirst)),
             (_, _, Some(1..), Some(1..)) if day_number(a) != day_number(b) => {
                 let mark = text.chars().find(|c| "/.-".contains(*c)).unwrap_or(' ');
-                return Err(format!(
-                    r#"the day could come first or second; set format="%d{mark}%m{mark}%Y" or format="%m{mark}%d{mark}%Y" on the field"#
-                )
-                .into());
+                return Err(Reason::from("the day could come first or second").set("format", format!(r#"set format="%d{mark}%m{mark}%Y" or format="%m{mark}%d{mark}%Y" on the field"#)));
             }
             (_, _, month, day) => (year, month, day, None),
         },
@@ -190,9 +198,9 @@ fn read_date(text: &str) -> Result<(NaiveDate, Option<Convention>), Reason> {
                     .into(),
             );
         }
-        _ => return Err(NOT_A_DATE.into()),
+        _ => return Err(not_a_date()),
     };
-    let (month, day) = month.zip(day).ok_or(NOT_A_DATE)?;
+    let (month, day) = month.zip(day).ok_or_else(not_a_date)?;
     let date = NaiveDate::from_ymd_opt(year, month, day).ok_or(NO_SUCH_DAY)?;
     if weekday.is_some_and(|name| name.parse() != Ok(date.weekday())) {
         return Err("that date falls on another day of the week".into());

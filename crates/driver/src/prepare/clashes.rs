@@ -1,15 +1,17 @@
 //! Outputs that would destroy an input, or each other.
 
-use super::Loader;
-use crate::state::state_path;
-use siftload_core::names;
-use siftload_dsl::syntax::{self};
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
-impl Loader {
+use siftload_core::names;
+use siftload_dsl::syntax;
+use siftload_state::state_path;
+
+use super::Preparation;
+
+impl Preparation {
     /// No file may be written twice, or be both read and written.
-    pub(super) fn check_outputs(&mut self, pipeline: &syntax::Pipeline) {
+    pub fn check_outputs(&mut self, pipeline: &syntax::Pipeline) {
         let resolve = |path: &Path| siftload_commit::resolve(path).unwrap_or_else(|_| path.into());
         let states = pipeline.dimensions.iter().map(|dimension| {
             (resolve(&state_path(&pipeline.state, &dimension.options.name)), "holds saved ids")

@@ -1,25 +1,33 @@
 //! Reads the values that the dimensions declare.
 
-use super::{Declared, Loader, Origin, fill_lookups};
-use crate::error::Error;
-use crate::{Settings, engine, feed};
-use siftload_core::{SourceFile, Unit, flow};
-use siftload_dimensions::{Checked, DimensionOptions, Places, TableReader, forge};
-use siftload_dsl::Span;
-use siftload_dsl::syntax::{self, Values};
-use siftload_extract::{Conventions, ExtractError, Source};
 use std::fs::File;
 use std::io::BufReader;
 use std::sync::Arc;
 
-impl Loader {
-    pub(super) fn dimensions(&mut self, pipeline: &mut syntax::Pipeline) -> Vec<Option<Declared>> {
-        if let Some(project) = &pipeline.forge {
-            let read = crate::forge::dimensions(project, &mut self.inputs);
-            let (all, count) = self.attempt(read).unwrap_or_default();
-            self.findings.wanted_dimensions.extend(
-                all[count..].iter().map(|(values, _)| values.declared().options().name.clone()),
-            );
+use siftload_core::source::RecordSource;
+use siftload_core::{SourceFile, Unit};
+use siftload_dimensions::{Checked, DimensionOptions, Places, TableReader};
+use siftload_dsl::Span;
+use siftload_dsl::dialect::DeclareError;
+use siftload_dsl::syntax::{self, Values};
+use siftload_engine::Error;
+use siftload_extract::{ExtractError, Source};
+use siftload_state::{Declared, Origin};
+
+use super::Preparation;
+use super::sources::{fill_lookups, schemas};
+
+impl Preparation {
+    pub fn dimensions(&mut self, pipeline: &mut syntax::Pipeline) -> Vec<Option<Declared>> {
+        if let Some(custom) = &mut pipeline.custom {
+            let found = custom.declare().map_err(|error| match error {
+                DeclareError::File(error) => Error::from(error),
+                DeclareError::Dimension(error) => error.into(),
+            });
+            let found = self.attempt(found).unwrap_or_default();
+            self.inputs.extend(found.files);
+            self.findings.wanted_dimensions = found.wanted;
+            (self.project.ids.shared, self.project.notes) = (found.shared_ids, found.notes);
             let declare = |(values, places): (Checked, Places)| {
                 pipeline.dimensions.push(syntax::Dimension {
                     options: values.declared().options().clone(),
@@ -28,7 +36,7 @@ impl Loader {
                 });
                 Some(Declared { values, origin: Origin::Files(places) })
             };
-            return all.into_iter().map(declare).collect();
+            return found.dimensions.into_iter().map(declare).collect();
         }
         let read = |dimension: &mut syntax::Dimension| {
             let options = dimension.options.clone();
@@ -37,15 +45,14 @@ impl Loader {
                     return Some(Declared { values: *values, origin: Origin::Pipeline(spans) });
                 }
                 Values::Table(flow) => self.dimension_table(&flow, options)?,
-                Values::Forge(path) => {
+                Values::File(path, format) => {
                     let name =
                         Arc::new(SourceFile { name: path.display().to_string(), unit: Unit::Line });
                     self.watch(&path);
-                    let file = File::open(&path).map_err(Error::reading(&path));
+                    let file = File::open(&path).map_err(ExtractError::io(&path));
                     self.inputs.push(path.clone());
-                    self.attempt(
-                        file.and_then(|file| Ok(forge::read(BufReader::new(file), name, options)?)),
-                    )?
+                    let file = self.attempt(file)?;
+                    self.attempt(format.read(&mut BufReader::new(file), name, options))?
                 }
             };
             Some(Declared { values, origin: Origin::Files(places) })
@@ -59,8 +66,9 @@ impl Loader {
         options: DimensionOptions,
     ) -> Option<(Checked, Places)> {
         let errors = self.project.diagnostics.errors();
-        let sources = self.open_sources(syntax);
-        let mut plan = siftload_dsl::bind_table(syntax, &sources, &mut self.project.diagnostics);
+        let sources = self.open_sources(syntax, None);
+        let mut plan =
+            siftload_dsl::bind_table(syntax, &schemas(&sources), &mut self.project.diagnostics);
         let sources: Vec<Source> = sources
             .into_iter()
             .collect::<Option<_>>()
@@ -75,22 +83,14 @@ impl Loader {
         );
         let reader = reader
             .map(|reader| reader.with_marks(|column| plan.marks[plan.output.columns[column].slot]));
-        let mut reader = self.attempt(
-            reader.map_err(|reason| ExtractError::File { file: file.clone(), reason }.into()),
-        )?;
+        let mut reader =
+            self.attempt(reader.map_err(|reason| ExtractError::File {
+                file: file.clone(),
+                reason: reason.into(),
+            }))?;
         self.project.notes.extend(reader.notes().iter().map(|note| format!("{file}: {note}")));
-        let mut conventions = Conventions::default();
-        let tail = flow::last(|work: crate::work::Work| {
-            work.parts.iter().try_for_each(|part| reader.read(&part.batch))?;
-            Ok(conventions.check(&work.origins, work.sightings)?)
-        });
         let streamed = self.project.pool.install(|| {
-            engine::stream(
-                &plan,
-                feed::chunks(&plan, &sources, Settings::BATCH_ROWS)?,
-                &mut [],
-                tail,
-            )
+            siftload_engine::for_each_batch(&plan, &sources, |batch| Ok(reader.read(batch)?))
         });
         let (values, places) = self.attempt(streamed.and_then(|()| Ok(reader.finish()?)))?;
         let is_empty = values.declared().values().len() == 0;

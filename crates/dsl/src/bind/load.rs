@@ -8,11 +8,13 @@ use siftload_loader::{InputColumn, LoadOptions, Mode, Shape};
 use siftload_transform::Operation;
 
 use super::Binder;
+use crate::bind::scope::HIDDEN;
 use crate::plan::{Absences, Load, Parent, Projection, Step};
 use crate::syntax;
 
 impl Binder<'_> {
-    pub(super) fn bind_load(&mut self, load: &syntax::Load) {
+    /// Adds a load of the current table.
+    pub fn bind_load(&mut self, load: &syntax::Load) {
         let mut options = load.options.clone();
         let (detail, mut columns) = (self.scope.current, Vec::new());
         if let Some(parent) = self.scope.here().parent {
@@ -72,7 +74,10 @@ impl Binder<'_> {
         };
         let replace_by: Vec<ColumnRef> =
             options.replace_by.iter().filter_map(|name| find(name)).collect();
-        let (stored, obeyed) = (columns.len(), self.obey_updates(&mut options, &mut columns));
+        let (stored, obeyed) = (
+            columns.len(),
+            self.load_hook.clone().and_then(|hook| hook(self, &mut options, &mut columns)),
+        );
         let (inputs, options) =
             (obeyed.unwrap_or_else(|| self.describe(&mut columns, &options)), options.value);
         self.check_names(load, &columns, stored);
@@ -240,7 +245,7 @@ impl Binder<'_> {
         let mut columns: Vec<_> = self.scope.tables[table]
             .fields
             .iter()
-            .filter(|(name, _)| !name.starts_with(super::forge::HIDDEN))
+            .filter(|(name, _)| !name.starts_with(HIDDEN))
             .map(|(name, slot)| (name.clone(), ColumnRef { slot: *slot, depth }))
             .collect();
         for detail in self.scope.tables[table].details.clone() {

@@ -1,24 +1,31 @@
 //! From [`Pipeline`] to [`Plan`].
 
-mod forge;
+mod findings;
 mod load;
 mod matching;
-mod scope;
+pub(crate) mod scope;
 mod sources;
 mod transform;
 
-use siftload_core::Quoted;
-use siftload_dimensions::Dimension;
-use siftload_extract::Source;
+use std::rc::Rc;
 
-pub use self::forge::Findings;
+use siftload_core::ColumnRef;
+use siftload_core::Quoted;
+use siftload_core::source::SourceSchema;
+use siftload_dimensions::Dimension;
+use siftload_loader::{InputColumn, LoadOptions};
+
+pub use self::findings::Findings;
 use self::scope::Scope;
 use crate::Diagnostics;
-use crate::plan::{Description, Export, Flow, Input, Load, Log, Plan, Stage, Step};
+use crate::Spanned;
+use crate::plan::{Annotation, Export, Flow, Input, Load, Log, Plan, Stage, Step};
 use crate::syntax::{self, Action, Pipeline};
 
-/// A source whose headers have been read, or `None` if that failed. Binding then finds what it can.
-pub type Opened = Option<Source>;
+/// The columns of a source, or `None` if it could not be opened. Binding then finds what it can.
+pub type Opened = Option<SourceSchema>;
+
+const UNDECLARED: &str = "declare it with <dimension>";
 
 /// Resolves a pipeline's names. `sources` go with the [files](syntax::Flow::files) of its flow, and
 /// `dimensions` with its dimensions. The plan may be run only if all are there and `diagnostics` has no error afterwards.
@@ -32,15 +39,13 @@ pub fn bind(
     let mut binder = Binder::new(findings, diagnostics);
     binder.dimensions = pipeline.dimensions.iter().zip(dimensions.iter().copied()).collect();
     binder.logs = pipeline.logs.iter().map(|log| log.value.clone()).collect();
-    binder.reads_lineages = pipeline.flow.reads_lineages
-        || pipeline.forge.as_ref().is_some_and(|own| own.reads_lineages);
-    let flow = match &pipeline.forge {
-        Some(project) => {
-            binder.bind_project(project, sources).unwrap_or_else(|| binder.finish_flow(Vec::new()))
+    let flow = match &pipeline.custom {
+        Some(custom) => {
+            custom.bind(&mut binder, sources).unwrap_or_else(|| binder.finish_flow(Vec::new()))
         }
         None => binder.bind_flow(&pipeline.flow, sources),
     };
-    if pipeline.forge.is_none()
+    if pipeline.custom.is_none()
         && binder.loads.is_empty()
         && binder.exports.is_empty()
         && binder.diagnostics.errors() == 0
@@ -64,7 +69,7 @@ pub fn bind(
         flow,
         loads: binder.loads,
         exports: binder.exports,
-        descriptions: binder.descriptions,
+        annotations: binder.annotations,
         logs: binder.logs,
         rejects: pipeline.rejects.as_ref().map(|rejects| rejects.value.clone()),
     }
@@ -75,30 +80,41 @@ pub fn bind_table(flow: &syntax::Flow, sources: &[Opened], diagnostics: &mut Dia
     Binder::new(&mut Findings::default(), diagnostics).bind_flow(flow, sources)
 }
 
-struct Binder<'a> {
-    diagnostics: &'a mut Diagnostics,
-    dimensions: Vec<(&'a syntax::Dimension, Option<&'a Dimension>)>,
+/// Changes how a load treats its columns, and may add some. Unless it describes them, the usual rules do.
+pub type LoadHook = Rc<
+    dyn Fn(
+        &mut Binder,
+        &mut Spanned<LoadOptions>,
+        &mut Vec<(String, ColumnRef)>,
+    ) -> Option<Vec<InputColumn>>,
+>;
+
+/// A plan that is being made, and the fields that its next step can see.
+pub struct Binder<'a> {
+    /// What is wrong with the pipeline so far.
+    pub diagnostics: &'a mut Diagnostics,
+    /// Each dimension as it is declared, and with its values if those could be read.
+    pub dimensions: Vec<(&'a syntax::Dimension, Option<&'a Dimension>)>,
     /// The tables of the lookups that are still to come, each with its number among the files.
     lookup_files: std::vec::IntoIter<(usize, &'a Opened)>,
     /// The details that have a load of their own.
     loaded_details: Vec<String>,
-    scope: Scope,
+    /// The fields at this point.
+    pub scope: Scope,
     steps: Vec<Step>,
     stages: Vec<Stage>,
     unseen_fields: Vec<String>,
-    logs: Vec<Log>,
+    /// The logs that matches can write to.
+    pub logs: Vec<Log>,
     loads: Vec<Load>,
-    exports: Vec<Export>,
-    descriptions: Vec<Description>,
-    findings: &'a mut Findings,
-    /// Within a branch of `VOID IF`, the slot that says which records take it.
-    guard: Option<usize>,
-    /// Each match must also give the lineages of its values.
-    reads_lineages: bool,
-    /// The steps in hand come before a Forge cache or join.
-    is_in_feed: bool,
-    /// An adapter has no records, so a property may be missing by nobody's fault.
-    has_empty_input: bool,
+    /// The dimensions that are written.
+    pub exports: Vec<Export>,
+    /// What records tell of dimension values.
+    pub annotations: Vec<Box<dyn Annotation>>,
+    /// What earlier bindings have learnt, and what this one wants to know.
+    pub findings: &'a mut Findings,
+    /// Has a say in each load from here on.
+    pub load_hook: Option<LoadHook>,
 }
 
 impl<'a> Binder<'a> {
@@ -110,19 +126,16 @@ impl<'a> Binder<'a> {
             dimensions,
             lookup_files,
             loaded_details,
-            scope: Scope::new(),
+            scope: Scope::default(),
             steps,
             logs,
             loads,
             exports,
             stages: Vec::new(),
             unseen_fields: Vec::new(),
-            descriptions: Vec::new(),
+            annotations: Vec::new(),
             findings,
-            guard: None,
-            reads_lineages: false,
-            is_in_feed: false,
-            has_empty_input: false,
+            load_hook: None,
         }
     }
 
@@ -144,12 +157,12 @@ impl<'a> Binder<'a> {
         for step in &flow.steps {
             self.enter(step.detail.as_ref());
             match &step.action {
-                Action::Match(step) => _ = self.bind_match(step),
-                Action::Forge(statements) => self.bind_statements(statements),
+                Action::Match(step) => self.bind_match(step),
+                Action::Custom(step) => step.bind(self),
                 Action::Transform(step) => self.bind_transform(step),
                 Action::Load(load) => self.bind_load(load),
                 Action::Export(export) => {
-                    let found = self.dimension_named(&export.dimension, &export.dimension.span);
+                    let found = self.dimension_named(&export.dimension, UNDECLARED);
                     self.exports.extend(found.map(|dimension| Export {
                         dimension: Some(dimension),
                         to: export.to.value.clone(),
@@ -168,12 +181,13 @@ impl<'a> Binder<'a> {
     }
 
     /// Names the steps since the last stage.
-    fn end_stage(&mut self, title: String, line: Option<usize>) {
+    pub fn end_stage(&mut self, title: String, line: Option<usize>) {
         let steps = self.stages.last().map_or(0, |last| last.steps.end)..self.steps.len();
         self.stages.push(Stage { title, line, steps });
     }
 
-    fn finish_flow(&mut self, inputs: Vec<Input>) -> Flow {
+    /// Ends a flow that starts from these slots, with the steps so far.
+    pub fn finish_flow(&mut self, inputs: Vec<Input>) -> Flow {
         self.scope.current = 0;
         let fields =
             self.scope.here().fields.iter().map(|(name, slot)| {

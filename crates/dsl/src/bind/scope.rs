@@ -8,8 +8,12 @@ use siftload_core::{ColumnRef, Quoted, Table, names};
 
 use crate::{Diagnostics, Spanned};
 
+/// A field whose name starts with this is never loaded. No file can have such a name.
+pub const HIDDEN: char = '\0';
+
+/// What is known of one column of the batches.
 #[derive(Debug, Clone)]
-pub(super) struct Slot {
+pub struct Slot {
     /// As its own table sees it. `Null` also stands for a type that is unknown because of an error.
     pub data_type: DataType,
     /// The depth of its own table.
@@ -32,28 +36,36 @@ pub(super) struct Slot {
 
 /// A field that a match has read.
 #[derive(Debug, Clone)]
-pub(super) struct Followed {
+pub struct Followed {
+    /// Its name.
     pub name: String,
+    /// Where its values are.
     pub column: ColumnRef,
-    /// The number of the step, and the field's place in it.
+    /// The number of the step that read it.
     pub step: usize,
+    /// Its place among the fields of that step.
     pub place: usize,
 }
 
 /// The records, or one of their detail tables.
 #[derive(Debug, Default)]
-pub(super) struct TableScope {
+pub struct TableScope {
     /// Its own name, without its parents'.
     pub name: String,
+    /// The number of the table above it.
     pub parent: Option<usize>,
+    /// How a step finds its rows.
     pub table: Table,
     /// Names with their slots, in the order of the columns.
     pub fields: Vec<(String, usize)>,
+    /// The numbers of its own details.
     pub details: Vec<usize>,
 }
 
+/// The names that stand for slots at one point of a pipeline.
 #[derive(Debug)]
-pub(super) struct Scope {
+pub struct Scope {
+    /// Every slot so far.
     pub slots: Vec<Slot>,
     /// The first is the records.
     pub tables: Vec<TableScope>,
@@ -63,30 +75,35 @@ pub(super) struct Scope {
     pub removed: Vec<(String, &'static str)>,
     /// Not every field is known, so none is reported as missing.
     pub incomplete: bool,
-    /// The fields are the properties of a `.epx`: letter case counts, and any may be absent.
-    pub is_forge: bool,
+    /// Names that differ in letter case are different fields.
+    pub is_case_sensitive: bool,
 }
 
-impl Scope {
-    pub fn new() -> Self {
+impl Default for Scope {
+    fn default() -> Self {
         Self {
             slots: Vec::new(),
             tables: vec![TableScope::default()],
             current: 0,
             removed: Vec::new(),
             incomplete: false,
-            is_forge: false,
+            is_case_sensitive: false,
         }
     }
+}
 
+impl Scope {
+    /// Whether two names are those of one field.
     pub fn same(&self, a: &str, b: &str) -> bool {
-        if self.is_forge { a == b } else { names::same(a, b) }
+        if self.is_case_sensitive { a == b } else { names::same(a, b) }
     }
 
+    /// Returns the table of the step in hand.
     pub fn here(&self) -> &TableScope {
         &self.tables[self.current]
     }
 
+    /// Returns that table, to change its fields.
     pub fn here_mut(&mut self) -> &mut TableScope {
         &mut self.tables[self.current]
     }
@@ -136,6 +153,7 @@ impl Scope {
             .map(|(_, slot)| *slot)
     }
 
+    /// Returns the number of a detail directly below a table.
     pub fn detail_in(&self, table: usize, name: &str) -> Option<usize> {
         self.tables[table]
             .details
@@ -233,6 +251,7 @@ impl Scope {
         }
     }
 
+    /// Returns a field's place among those of the current table.
     pub fn place_of(&self, name: &str) -> Option<usize> {
         self.here().fields.iter().position(|(other, _)| self.same(other, name))
     }
@@ -253,6 +272,7 @@ impl Scope {
         self.assign(name, slot, diagnostics);
     }
 
+    /// Takes a field away. `by` tells a later step that misses it what did.
     pub fn remove(&mut self, name: &str, by: &'static str) {
         self.place_of(name)
             .into_iter()
@@ -260,7 +280,7 @@ impl Scope {
         self.note_removed(name, by);
     }
 
-    pub fn note_removed(&mut self, name: &str, by: &'static str) {
+    pub(super) fn note_removed(&mut self, name: &str, by: &'static str) {
         self.removed.push((name.into(), by));
     }
 }

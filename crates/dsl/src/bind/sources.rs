@@ -3,9 +3,10 @@
 use std::collections::{HashMap, HashSet};
 
 use arrow::datatypes::{DataType, Field};
+use siftload_core::source::SourceSchema;
 use siftload_core::value::FieldType;
 use siftload_core::{ColumnRef, Quoted, Table, absence, names};
-use siftload_extract::{Absent, Detail, Source};
+use siftload_extract::{Absent, Detail};
 
 use super::Opened;
 use super::scope::{Scope, TableScope};
@@ -29,7 +30,7 @@ pub(super) fn bind(
     diagnostics: &mut Diagnostics,
 ) -> (Scope, Vec<Input>) {
     let mut aligner = Aligner {
-        scope: Scope::new(),
+        scope: Scope::default(),
         inputs: Vec::new(),
         slots: HashMap::new(),
         sources: opened.len(),
@@ -38,11 +39,11 @@ pub(super) fn bind(
     aligner.scope.incomplete = flow.incomplete || opened.iter().any(Option::is_none);
     for (number, (syntax, source)) in flow.sources.iter().zip(opened).enumerate() {
         let Some(source) = source else { continue };
-        check_fields(syntax, source, aligner.diagnostics);
-        for (column, field) in source.schema().fields().iter().enumerate() {
+
+        for (column, field) in source.fields.fields().iter().enumerate() {
             aligner.field(field, column, (number, syntax, source));
         }
-        for detail in source.details() {
+        for detail in &source.details {
             aligner.enter(detail, number);
             for (field, column) in detail.schema.fields().iter().zip(detail.positions + 1..) {
                 aligner.field(field, column, (number, syntax, source));
@@ -66,11 +67,13 @@ pub(super) fn bind(
 
 /// Marks the slots of provenance, and gives each that may be absent another for its flags.
 fn describe_inputs(flow: &Flow, opened: &[Opened], scope: &mut Scope, inputs: &mut [Input]) {
-    let of_each = |columns: fn(&Source) -> HashSet<usize>| -> Vec<HashSet<usize>> {
+    let of_each = |columns: fn(&SourceSchema) -> HashSet<usize>| -> Vec<HashSet<usize>> {
         opened.iter().map(|source| source.as_ref().map(columns).unwrap_or_default()).collect()
     };
-    let (absent, provenance) =
-        (of_each(Source::may_be_absent), of_each(|own| own.provenance_columns().collect()));
+    let (absent, provenance) = (
+        of_each(|source| source.may_be_absent.clone()),
+        of_each(|source| source.provenance.clone()),
+    );
     let flags = |source: &syntax::Source| {
         if source.options.absent == Some(Absent::Null) { 0 } else { absence::KEEP }
     };
@@ -127,7 +130,7 @@ impl Aligner<'_> {
         &mut self,
         field: &Field,
         column: usize,
-        (number, syntax, source): (usize, &syntax::Source, &Source),
+        (number, syntax, source): (usize, &syntax::Source, &SourceSchema),
     ) {
         let scope = &mut self.scope;
         let slot =
@@ -157,7 +160,7 @@ impl Aligner<'_> {
             known.data_type = field.data_type().clone();
             (input.data_type, input.columns[number]) =
                 (Some(known.data_type.clone()), Some(column));
-            let here = source.marks(column);
+            let here = source.marks.get(column).copied().unwrap_or_default();
             known.marks = Some(known.marks.map_or(here, |earlier| earlier.or(here)));
         } else if !field.data_type().is_null() {
             let (here, there) =
@@ -170,24 +173,6 @@ impl Aligner<'_> {
                     ),
                 )
                 .help("declare it with the same type in both");
-        }
-    }
-}
-
-/// Reports the declared fields that the files have no column for.
-pub(super) fn check_fields(
-    syntax: &syntax::Source,
-    source: &Source,
-    diagnostics: &mut Diagnostics,
-) {
-    for &field in source.missing_fields() {
-        let field = &syntax.options.fields[field];
-        if let Some(column) = field.column() {
-            let file =
-                source.paths().next().map(|path| path.display().to_string()).unwrap_or_default();
-            diagnostics
-                .error(&field.site, format!("{file} has no column {}", Quoted(column)))
-                .suggest(column, source.header());
         }
     }
 }

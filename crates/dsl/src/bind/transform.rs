@@ -52,7 +52,8 @@ impl Binder<'_> {
         }
     }
 
-    pub(super) fn push(
+    /// Adds a step on a table of the scope, which fills the slots `outputs`.
+    pub fn push(
         &mut self,
         table: usize,
         operation: Operation,
@@ -88,7 +89,7 @@ impl Binder<'_> {
         absences.dedup();
         if matches!(
             operation,
-            Operation::Set(..) | Operation::Split(_) | Operation::Lookup(_) | Operation::Forge(_)
+            Operation::Set(..) | Operation::Split(_) | Operation::Lookup(_) | Operation::Custom(_)
         ) {
             for &slot in &outputs {
                 slots[slot].computed_from = computed_from.clone();
@@ -359,8 +360,8 @@ impl Binder<'_> {
             self.scope.incomplete = true;
             return;
         };
-        super::sources::check_fields(&lookup.source, source, self.diagnostics);
-        let columns = source.schema().fields();
+
+        let columns = source.fields.fields();
         let mut find = |name: &Spanned| {
             let found = columns.iter().position(|column| names::same(column.name(), name));
             if found.is_none() {

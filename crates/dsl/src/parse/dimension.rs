@@ -4,7 +4,6 @@ use siftload_dimensions::{
     Compare, Declaration, Declarations, DimensionOptions, Parent, Range, TABLE_COLUMNS, Value,
 };
 
-use super::output::has_extension;
 use super::tag::Tag;
 use super::{flow, source};
 use crate::Span;
@@ -14,7 +13,7 @@ pub(super) fn parse(tag: Tag) -> Option<Dimension> {
     let name = tag.required_name("name");
     let defaults = DimensionOptions::new(name.as_ref().map_or("", |name| name));
     let options = DimensionOptions {
-        forge_id: tag.id("id").map(|id| id.value),
+        number: tag.id("id").map(|id| id.value),
         first_id: tag.id("first-id").map_or(defaults.first_id, |id| id.value),
         compare: tag
             .choice("compare", &[("loose", Compare::Loose), ("exact", Compare::Exact)])
@@ -32,8 +31,10 @@ pub(super) fn parse(tag: Tag) -> Option<Dimension> {
     let has_flow = !own_flow.sources.is_empty() || !own_flow.steps.is_empty();
     let values = match (tag.raw("from").is_some(), has_flow, !inline.spans.is_empty()) {
         (true, false, false) => match tag.path("from") {
-            Some(path) if has_extension(&path, "xml") => Some(Values::Forge(path.value)),
-            _ => source::file(&tag).map(|source| {
+            Some(path) if let Some(format) = tag.cx.environment.dimension_format(&path) => {
+                Some(Values::File(path.value, format))
+            }
+            _ => source::file(&tag, None).map(|source| {
                 let mut flow = Flow { sources: vec![source], ..Flow::default() };
                 flow.expect(expected);
                 Values::Table(flow)

@@ -6,7 +6,7 @@ use siftload_core::names;
 use siftload_loader::{Address, LoadOptions, Mode};
 
 use super::tag::Tag;
-use super::{forge, matching, output, source, transform};
+use super::{matching, output, source, transform};
 use crate::Spanned;
 use crate::syntax::{Action, Flow, Source, Step};
 
@@ -34,14 +34,18 @@ pub(super) fn parse(parent: &Tag, more: &[&'static str], expected: &[&str]) -> F
         let action = match tag.name() {
             "load" => output::load(tag),
             "match" => matching::parse(tag).map(|step| Action::Match(step.into())),
-            "EXPRESSION" => forge::parse(tag).map(Action::Forge),
+            name if let Some(dialect) = &tag.cx.environment.dialect
+                && dialect.steps().contains(&name) =>
+            {
+                dialect.parse_step(tag).map(Action::Custom)
+            }
             _ => transform::parse(&tag).map(Action::Transform),
         };
         flow.incomplete |= action.is_none() && makes_fields;
         flow.steps.extend(action.map(|action| Step { detail, title, action }));
     }
     flow.incomplete |= parent.has_unknown_child();
-    flow.reads_lineages = parent.cx.reads_lineages.get();
+
     flow.expect(expected);
     flow
 }

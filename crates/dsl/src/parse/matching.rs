@@ -5,9 +5,10 @@ use siftload_matcher::{Label, MatchOptions, Unmatched};
 use super::tag::Tag;
 use crate::Spanned;
 use crate::plan::MatchLimits;
-use crate::syntax::{DimensionRef, Match};
+use crate::syntax::Match;
 
-pub(super) const MAX_SIFT_DEPTH: usize = 16;
+/// The most levels of first letters that new values can be sorted under.
+pub const MAX_SIFT_DEPTH: usize = 16;
 
 const UNMATCHED: [(&str, Unmatched); 5] = [
     ("log", Unmatched::Log),
@@ -55,13 +56,11 @@ pub(super) fn parse(tag: Tag) -> Option<Match> {
             (Label::Id, Spanned { value: format!("{}_id", *field), span: field.span.clone() }),
         );
     }
-    let dimensions =
-        vec![Spanned { value: DimensionRef::Name(dimension.value), span: dimension.span }];
     Some(Match {
         fields: vec![field],
-        dimensions,
+        dimension,
         options,
-        into: Some(into),
+        into,
         scope,
         within,
         remove,

@@ -2,26 +2,27 @@
 
 mod dimension;
 mod flow;
-mod forge;
 mod location;
-mod matching;
-mod output;
+pub(crate) mod matching;
+pub(crate) mod output;
 mod params;
-mod source;
+pub(crate) mod source;
 mod steps;
-mod tag;
+pub(crate) mod tag;
 mod transform;
 
 use std::cell::RefCell;
 use std::collections::HashMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use siftload_core::{Quoted, names};
+use siftload_dimensions::DimensionFormat;
 
-use self::params::Params;
 use self::tag::{Context, Tag};
+use crate::dialect::Dialect;
 use crate::schema::Grammar;
-use crate::syntax::Pipeline;
+use crate::syntax::{Pipeline, Source};
 use crate::{Diagnostics, Span, xml};
 
 /// What a pipeline's text depends on.
@@ -35,16 +36,16 @@ pub struct Environment {
     pub variables: HashMap<String, String>,
     /// The folders that take the place of its own.
     pub folders: Folders,
-    /// The entities that a Forge pipeline can use without declaring them.
-    pub entities: Vec<(String, String)>,
+    /// Another language that it may use, in part or as a whole.
+    pub dialect: Option<Arc<dyn Dialect>>,
 }
 
 /// Folders that a deployment gives.
 #[derive(Debug, Clone, Default)]
 pub struct Folders {
-    /// For a Forge pipeline, that of every input file.
+    /// For a dialect's document, that of every input file.
     pub input: Option<PathBuf>,
-    /// For a Forge pipeline, that of every table.
+    /// For a dialect's document, that of every table.
     pub output: Option<PathBuf>,
     /// That of the saved ids.
     pub state: Option<PathBuf>,
@@ -61,34 +62,18 @@ pub(crate) fn parse_noting(
     diagnostics: &mut Diagnostics,
     grammar: Option<&mut Grammar>,
 ) -> Pipeline {
-    let mut entities = siftload_core::xml::Entities::default();
-    environment
-        .params
-        .iter()
-        .rev()
-        .chain(&environment.entities)
-        .filter(|_| diagnostics.text().contains("<PIPELINE"))
-        .for_each(|(name, text)| entities.define(name, text));
-    match xml::parse(diagnostics.text(), entities) {
-        Ok(root) if matches!(root.name.as_str(), "pipeline" | "PIPELINE") => {
-            let is_forge = *root.name == "PIPELINE";
-            let cx = Context {
-                params: Params::new(environment),
-                diagnostics: RefCell::new(diagnostics.clone()),
-                is_forge,
-                reads_lineages: false.into(),
-                grammar: grammar.as_deref().cloned().map(RefCell::new),
-            };
-            let pipeline = if is_forge { forge::pipeline } else { pipeline }(Tag::new(&cx, &root));
-            let is_used = |name: &str| diagnostics.text().contains(&format!("&{name};"));
-            for (name, _) in
-                environment.params.iter().filter(|(name, _)| is_forge && !is_used(name))
-            {
-                cx.diagnostics.borrow_mut().error(
-                    None,
-                    format!("--set names {}, and the pipeline uses no such entity", Quoted(name)),
-                );
-            }
+    if let Some(pipeline) = environment
+        .dialect
+        .as_ref()
+        .and_then(|dialect| dialect.parse_document(environment, diagnostics))
+    {
+        return pipeline;
+    }
+    match xml::parse(diagnostics.text(), Default::default()) {
+        Ok(root) if *root.name == "pipeline" => {
+            let mut cx = Context::new(environment, diagnostics.clone());
+            cx.grammar = grammar.as_deref().cloned().map(RefCell::new);
+            let pipeline = pipeline(Tag::new(&cx, &root));
             *diagnostics = cx.diagnostics.into_inner();
             grammar
                 .into_iter()
@@ -122,7 +107,7 @@ fn pipeline(root: Tag) -> Pipeline {
     let first_rejects = rejects.next();
     rejects.for_each(|second| drop(cx.error(&second.span, "a pipeline has one <rejects>")));
 
-    let (environment, state) = (cx.params.environment, root.path("state").map(|state| state.value));
+    let (environment, state) = (cx.environment, root.path("state").map(|state| state.value));
     if environment.folders.input.is_some() || environment.folders.output.is_some() {
         cx.diagnostics
             .borrow_mut()
@@ -131,10 +116,28 @@ fn pipeline(root: Tag) -> Pipeline {
     }
     let skip_loaded =
         root.raw("skip-loaded").filter(|_| root.flag("skip-loaded")).map(|flag| flag.span.clone());
-    let mut flow = flow::parse(&root, &["match", "EXPRESSION", "load"], &[]);
+    let mut flow = flow::parse(
+        &root,
+        &[
+            &["match", "load"][..],
+            environment.dialect.as_ref().map_or(&[][..], |dialect| dialect.steps()),
+        ]
+        .concat(),
+        &[],
+    );
+    if let Some(input) = flow.sources.iter().find_map(|source| source.input.as_ref())
+        && (skip_loaded.is_some() || flow.sources.iter().any(Source::has_deliveries))
+    {
+        cx.error(
+            &input.span,
+            "records from an input are one delivery with all others, and are read in every run",
+        )
+        .help("remove skip-loaded, as-of, delivery and complete");
+    }
     flow.reconcile(skip_loaded.is_some());
     Pipeline {
-        forge: None,
+        custom: None,
+        custom_outputs: Vec::new(),
         skip_loaded,
         state: environment
             .folders
@@ -153,5 +156,11 @@ fn check_unique<'a>(cx: &Context, what: &str, named: impl Iterator<Item = (&'a s
     let mut seen = std::collections::HashSet::new();
     for (name, span) in named.filter(|(name, _)| !seen.insert(names::key(name))) {
         cx.error(span, format!("the {what} {} is declared twice", Quoted(name)));
+    }
+}
+
+impl Environment {
+    fn dimension_format(&self, path: &Path) -> Option<Arc<dyn DimensionFormat>> {
+        self.dialect.as_ref()?.dimension_format(path)
     }
 }

@@ -118,9 +118,10 @@ fn export(tag: &Tag) -> Option<Export> {
     tag.choice("mode", &Mode::NAMED[..1]);
     tag.flag("allow-empty");
     tag.refuse("detail", "cannot stand beside dimension");
-    let is_forge = tag.text("to").is_some_and(|to| has_extension(Path::new(&to.value), "xml"));
-    let to = if is_forge {
-        tag.path("to").map(|to| Spanned { value: Exported::Forge(to.value), span: to.span })
+    let format =
+        tag.text("to").and_then(|to| tag.cx.environment.dimension_format(Path::new(&to.value)));
+    let to = if let Some(format) = format {
+        tag.path("to").map(|to| Spanned { value: Exported::File(to.value, format), span: to.span })
     } else {
         let (to, mut options) =
             (address(tag), LoadOptions::new(Address::Delta("".into()), Mode::Replace));
@@ -155,14 +156,21 @@ pub(super) fn log(tag: Tag) -> Option<Spanned<Log>> {
 
 /// A wrong address is not repeated: it may hold a password.
 fn address(tag: &Tag) -> Option<Spanned<Address>> {
+    if let Some(Spanned { value, span }) =
+        (tag.name() == "load").then(|| tag.name_in("output")).flatten()
+    {
+        tag.refuse("to", "cannot stand beside output");
+        return Some(Spanned { value: Address::Custom(value), span });
+    }
     let Spanned { value, span } = tag.require("to").filled("to")?;
-    match Address::parse(&value, &tag.cx.params.environment.folder) {
+    match Address::parse(&value, &tag.cx.environment.folder) {
         Ok(value) => return Some(Spanned { value, span }),
         Err(reason) => tag.cx.error(&span, "to does not name a table").help(reason),
     };
     None
 }
 
-pub(crate) fn has_extension(path: &Path, wanted: &str) -> bool {
+/// Whether a file has this extension, in any letter case.
+pub fn has_extension(path: &Path, wanted: &str) -> bool {
     path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case(wanted))
 }

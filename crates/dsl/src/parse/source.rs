@@ -10,11 +10,18 @@ use siftload_extract::{
 use super::location::{self, Surroundings};
 use super::tag::Tag;
 use super::{check_unique, steps};
+use crate::Spanned;
 use crate::syntax::{DeliveryRules, Source};
 
 pub(super) fn parse(tag: &Tag) -> Option<Source> {
     let errors_before = tag.cx.diagnostics.borrow().errors();
-    let source = file(tag.require("from"));
+    let input =
+        (tag.name() == "source" || tag.name() == "lookup").then(|| tag.name_in("input")).flatten();
+    match input {
+        Some(_) => tag.refuse("from", "cannot stand beside input"),
+        None => _ = tag.require("from"),
+    }
+    let source = file(tag, input);
     let text = value_rules(tag, ValueFormat::default());
     let declared_only =
         tag.choice("columns", &[("all", false), ("declared", true)]).is_some_and(|choice| *choice);
@@ -164,7 +171,7 @@ fn pages(tag: &Tag) -> PageOptions {
 }
 
 /// The attributes that say which file to read and how it is laid out.
-pub(super) fn file(tag: &Tag) -> Option<Source> {
+pub(super) fn file(tag: &Tag, input: Option<Spanned>) -> Option<Source> {
     let defaults = CsvOptions::default();
     let aside = |name| {
         let choices = [("error", Aside::Refuse), ("skip", Aside::Skip), ("keep", Aside::Keep)];
@@ -196,11 +203,11 @@ pub(super) fn file(tag: &Tag) -> Option<Source> {
         .choice("missing-columns", &[("error", false), ("null", true)])
         .is_some_and(|choice| *choice);
     tag.raw("allow-empty");
-    let from = tag.local("from").filter(|_| !clash)?;
-    let defaults = SourceOptions::new(&tag.cx.params.environment.folder, from.value);
+    let from = tag.local("from").or(input.clone()).filter(|_| !clash)?;
+    let defaults = SourceOptions::new(&tag.cx.environment.folder, from.value);
     let encoding = encoding.unwrap_or(defaults.encoding);
     let options = SourceOptions {
-        format: format.map(|format| format.value),
+        format: format.map(|format| format.value).or(input.as_ref().map(|_| Format::Parquet)),
         encoding,
         csv,
         sheet,
@@ -210,10 +217,11 @@ pub(super) fn file(tag: &Tag) -> Option<Source> {
         ..defaults
     };
     check_applies(tag, &options);
-    Some(Source { options, span: from.span, delivery: DeliveryRules::default() })
+    Some(Source { input, options, span: from.span, delivery: DeliveryRules::default() })
 }
 
-pub(super) fn encoding(tag: &Tag, name: &'static str) -> Option<&'static Encoding> {
+/// Returns the encoding that an attribute names. It is `None` if the attribute is missing or wrong.
+pub fn encoding(tag: &Tag, name: &'static str) -> Option<&'static Encoding> {
     let known = |label: &str| Encoding::for_label_no_replacement(label.as_bytes());
     let find = |label: &str| {
         known(label)

@@ -1,40 +1,51 @@
 //! Reads one element's attributes, and reports those that nobody asked for.
 
-use std::cell::{Cell, RefCell, RefMut};
+use std::cell::{RefCell, RefMut};
 use std::fmt::Display;
 use std::path::PathBuf;
 use std::str::FromStr;
 
 use siftload_core::Quoted;
 
+use super::Environment;
 use super::params::Params;
 use crate::schema::{Grammar, Shape};
 use crate::xml::Element;
 use crate::{Diagnostic, Diagnostics, Span, Spanned};
 
-/// What the parsers of all elements share.
-pub(super) struct Context<'a> {
-    pub params: Params<'a>,
+/// What the parsers of all the elements of a document share.
+pub struct Context<'a> {
+    /// What the document depends on.
+    pub environment: &'a Environment,
+    pub(super) params: Params<'a>,
+    /// What is wrong with it so far.
     pub diagnostics: RefCell<Diagnostics>,
-    /// In a `.epx`, `${…}` is text, and an empty attribute is one that is not set.
-    pub is_forge: bool,
-    /// Some expression needs more of a dimension value than its id.
-    pub reads_lineages: Cell<bool>,
-    pub grammar: Option<RefCell<Grammar>>,
+    /// If this is set, `${…}` is text, and an empty attribute is one that is not set, unless it is listed here.
+    pub literal: Option<&'static [&'static str]>,
+    pub(super) grammar: Option<RefCell<Grammar>>,
 }
 
-impl Context<'_> {
+impl<'a> Context<'a> {
+    /// Starts on the text that `diagnostics` holds.
+    pub fn new(environment: &'a Environment, diagnostics: Diagnostics) -> Self {
+        let (params, diagnostics) = (Params::new(environment), RefCell::new(diagnostics));
+        Self { environment, params, diagnostics, literal: None, grammar: None }
+    }
+
+    /// Reports an error.
     pub fn error(&self, span: &Span, message: impl Into<String>) -> RefMut<'_, Diagnostic> {
         RefMut::map(self.diagnostics.borrow_mut(), |diagnostics| diagnostics.error(span, message))
     }
 
+    /// Reports a warning.
     pub fn warning(&self, span: &Span, message: impl Into<String>) -> RefMut<'_, Diagnostic> {
         RefMut::map(self.diagnostics.borrow_mut(), |diagnostics| diagnostics.warning(span, message))
     }
 }
 
 /// An element that is being parsed. When it is dropped, whatever was not looked at is an error.
-pub(super) struct Tag<'a> {
+pub struct Tag<'a> {
+    /// What it shares with the other elements.
     pub cx: &'a Context<'a>,
     element: &'a Element,
     /// What has been asked of it.
@@ -43,14 +54,17 @@ pub(super) struct Tag<'a> {
 }
 
 impl<'a> Tag<'a> {
+    /// Starts on an element.
     pub fn new(cx: &'a Context<'a>, element: &'a Element) -> Self {
         Self { cx, element, shape: RefCell::default(), abandoned: false }
     }
 
+    /// Returns the element's name.
     pub fn name(&self) -> &'a str {
         &self.element.name
     }
 
+    /// Returns where that name stands.
     pub fn span(&self) -> &'a Span {
         &self.element.name.span
     }
@@ -79,6 +93,7 @@ impl<'a> Tag<'a> {
         self.abandoned = true;
     }
 
+    /// Accepts text within the element, and returns it.
     pub fn content(&mut self) -> &'a str {
         self.shape.get_mut().takes_text = true;
         &self.element.text
@@ -88,9 +103,9 @@ impl<'a> Tag<'a> {
     pub fn raw(&self, name: &'static str) -> Option<&'a Spanned> {
         self.shape.borrow_mut().attributes.insert(name);
         let found = self.element.attributes.iter().find(|(key, _)| key.value == name);
-        found
-            .map(|(_, value)| value)
-            .filter(|value| !self.cx.is_forge || !value.is_empty() || name == "VALUE")
+        found.map(|(_, value)| value).filter(|value| {
+            !value.is_empty() || self.cx.literal.is_none_or(|kept| kept.contains(&name))
+        })
     }
 
     /// All its attributes, none of which this accepts.
@@ -106,7 +121,7 @@ impl<'a> Tag<'a> {
     /// An attribute with its parameters filled in.
     pub fn text(&self, name: &'static str) -> Option<Spanned> {
         let raw = self.raw(name)?;
-        if self.cx.is_forge {
+        if self.cx.literal.is_some() {
             return Some(raw.clone());
         }
         Some(Spanned {
@@ -176,6 +191,7 @@ impl<'a> Tag<'a> {
         Some(list.split(',').map(str::trim).map(spanned).collect())
     }
 
+    /// Returns a [name](Self::name_in) that must be there.
     pub fn required_name(&self, name: &'static str) -> Option<Spanned> {
         self.require(name).name_in(name)
     }
@@ -183,7 +199,7 @@ impl<'a> Tag<'a> {
     /// A path, relative to the pipeline file.
     pub fn path(&self, name: &'static str) -> Option<Spanned<PathBuf>> {
         self.local(name).map(|text| Spanned {
-            value: self.cx.params.environment.folder.join(&text.value),
+            value: self.cx.environment.folder.join(&text.value),
             span: text.span,
         })
     }
@@ -198,6 +214,7 @@ impl<'a> Tag<'a> {
         Some(text)
     }
 
+    /// Returns what `convert` makes of an attribute, or reports why it cannot.
     pub fn convert<T, E: Display>(
         &self,
         name: &'static str,
@@ -215,6 +232,7 @@ impl<'a> Tag<'a> {
         }
     }
 
+    /// Returns a whole number within a range.
     pub fn whole<T: FromStr + PartialOrd + Display>(
         &self,
         name: &'static str,
@@ -234,6 +252,7 @@ impl<'a> Tag<'a> {
         })
     }
 
+    /// Returns what one of some words stands for, in any letter case.
     pub fn choice<T: Copy>(&self, name: &'static str, choices: &[(&str, T)]) -> Option<Spanned<T>> {
         if self.cx.grammar.is_some() {
             self.shape
@@ -251,10 +270,12 @@ impl<'a> Tag<'a> {
         chosen.map(|&(_, value)| Spanned { value, span })
     }
 
+    /// Returns `true` or `false`.
     pub fn boolean(&self, name: &'static str) -> Option<bool> {
         self.choice(name, &[("true", true), ("false", false)]).map(|flag| flag.value)
     }
 
+    /// Whether a boolean attribute is set to `true`.
     pub fn flag(&self, name: &'static str) -> bool {
         self.boolean(name).unwrap_or(false)
     }
@@ -278,7 +299,7 @@ impl Drop for Tag<'_> {
         for (key, _) in self.element.attributes.iter().filter(|(key, value)| {
             !(asked.contains(key.as_str())
                 || for_editors(key)
-                || (self.cx.is_forge && value.is_empty()))
+                || (self.cx.literal.is_some() && value.is_empty()))
         }) {
             self.cx
                 .error(&key.span, format!("<{name}> has no attribute {}", Quoted(key)))

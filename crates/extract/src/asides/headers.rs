@@ -2,13 +2,15 @@
 
 use std::collections::HashSet;
 
-use siftload_core::names;
+use siftload_core::{ErrorKind, Reason, names};
 
 use super::{is_placeholder, nulls};
 use crate::heading::numeric;
 use crate::{Aside, SourceOptions};
 
-const SHUFFLED: &str = r#"the row looks like a header with other columns, or another order; give each table a file or a sheet of its own, or set units="keep" if it is a record"#;
+fn shuffled() -> Reason {
+    ErrorKind::Header.because("the row looks like a header with other columns, or another order").set("units", r#"give each table a file or a sheet of its own, or set units="keep" if it is a record"#)
+}
 
 #[derive(Debug)]
 pub(crate) struct Headers {
@@ -61,19 +63,16 @@ impl Headers {
     }
 
     /// Why a row that does not repeat the header is refused, if most of its cells are names of it.
-    pub fn shuffled(&self, cells: &[impl AsRef<str>]) -> Option<String> {
+    pub fn shuffled(&self, cells: &[impl AsRef<str>]) -> Option<Reason> {
         let own = cells.iter().map(|cell| names::key(cell.as_ref())).filter(|key| !key.is_empty());
         let named = HashSet::<String>::from_iter(own.clone().filter(|key| self.keys.contains(key)));
-        (named.len() > 1 && named.len() * 2 > own.count()).then(|| SHUFFLED.into())
+        (named.len() > 1 && named.len() * 2 > own.count()).then(shuffled)
     }
 
     /// The same for a row that follows a gap and [heads numbers](heads_numbers).
-    pub fn of_other_table(&self, cells: &[impl AsRef<str>], line: u64) -> Option<String> {
+    pub fn of_other_table(&self, cells: &[impl AsRef<str>], line: u64) -> Option<Reason> {
         (!cells.iter().any(|cell| self.nulls.contains(cell.as_ref()))).then(|| {
-            format!(
-                r#"the row looks like the header of another table; set skip="{}" to read that one, units="keep" if it is a record, or give each table a file or a sheet of its own"#,
-                line - 1
-            )
+            ErrorKind::OtherTable.because("the row looks like the header of another table").set("skip", format!(r#"set skip="{}" to read that one, units="keep" if it is a record, or give each table a file or a sheet of its own"#, line - 1))
         })
     }
 }

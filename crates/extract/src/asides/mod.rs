@@ -8,11 +8,13 @@ mod units;
 
 use std::collections::HashSet;
 
+use siftload_core::Reason;
+
 pub(crate) use headers::{Headers, has_digit, heads_numbers};
 pub(crate) use totals::Totals;
-pub(crate) use units::{UNITS_REFUSED, UnitsRow};
+pub(crate) use units::{UnitsRow, units_refused};
 
-use self::notes::{NOTE_REFUSED, Notes};
+use self::notes::{Notes, note_refused};
 use self::totals::total_refused;
 use crate::heading::Heading;
 use crate::{Aside, CsvOptions, SourceOptions};
@@ -35,7 +37,7 @@ pub(crate) struct Asides {
 pub(crate) enum Verdict {
     Skipped,
     /// For the sake of this cell.
-    Refused(usize, String),
+    Refused(usize, Reason),
 }
 
 impl Asides {
@@ -84,7 +86,7 @@ impl Asides {
         });
         let (aside, cell, reason) = total.or_else(|| {
             let (notes, aside) = self.notes.as_ref()?;
-            Some((aside, notes.cell(cells, line, follows_gap)?, NOTE_REFUSED.into()))
+            Some((aside, notes.cell(cells, line, follows_gap)?, note_refused()))
         })?;
         Some(if *aside == Aside::Skip { Verdict::Skipped } else { Verdict::Refused(cell, reason) })
     }

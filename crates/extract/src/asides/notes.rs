@@ -1,10 +1,16 @@
 //! Notes, page footers and the titles of sections: one cell of prose, where records have several.
 
+use siftload_core::{ErrorKind, Reason};
+
 use super::has_digit;
 use crate::heading::Heading;
 use crate::{Aside, CsvOptions};
 
-pub(super) const NOTE_REFUSED: &str = r#"the row looks like a note or a title, and not a record; set notes="skip" or notes="keep" on the source"#;
+pub(super) fn note_refused() -> Reason {
+    ErrorKind::Note
+        .because("the row looks like a note or a title, and not a record")
+        .set("notes", r#"set notes="skip" or notes="keep" on the source"#)
+}
 
 #[derive(Debug)]
 pub(super) struct Notes {

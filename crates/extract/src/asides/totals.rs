@@ -1,6 +1,6 @@
 //! Rows of totals: a label, numbers, and either a gap where records have a value or the table's end.
 
-use siftload_core::names;
+use siftload_core::{ErrorKind, Reason, names};
 
 use super::is_placeholder;
 use super::sums::Sums;
@@ -39,11 +39,12 @@ const OPENINGS: [&[u8; 3]; 11] =
     [b"tot", b"gra", b"sub", b"sou", b"sum", b"zwi", b"ges", b"ein", b"ave", b"dur", b"moy"];
 
 /// Why the row with this label is an error.
-pub(super) fn total_refused(label: &str) -> String {
-    let kind = if has_label(label) && !is_label(label) { "subtotal" } else { "total" };
-    format!(
-        r#"the row looks like a {kind} and not a record; set totals="skip" or totals="keep" on the source"#
-    )
+pub(super) fn total_refused(label: &str) -> Reason {
+    let reason = match has_label(label) && !is_label(label) {
+        true => ErrorKind::Subtotal.because("the row looks like a subtotal and not a record"),
+        false => ErrorKind::Total.because("the row looks like a total and not a record"),
+    };
+    reason.set("totals", r#"set totals="skip" or totals="keep" on the source"#)
 }
 
 /// The cells that the records at the top of a table fill.

@@ -3,13 +3,17 @@
 use std::collections::HashSet;
 use std::sync::LazyLock;
 
-use siftload_core::names;
+use siftload_core::{ErrorKind, Reason, names};
 
 use super::{has_digit, is_placeholder, nulls};
 use crate::heading::{Heading, numeric};
 use crate::{Aside, SourceOptions};
 
-pub(crate) const UNITS_REFUSED: &str = r#"the row looks like units or a second header, and not a record; set units="skip" or units="keep" on the source"#;
+pub(crate) fn units_refused() -> Reason {
+    ErrorKind::Header
+        .because("the row looks like units or a second header, and not a record")
+        .set("units", r#"set units="skip" or units="keep" on the source"#)
+}
 
 /// In lower case. A unit may also be two of these with a slash between, or one in brackets.
 static UNITS: LazyLock<HashSet<&str>> = LazyLock::new(|| {

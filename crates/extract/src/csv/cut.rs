@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use bytes::{Bytes, BytesMut};
 use fearless_simd::{Level, Simd, dispatch};
-use siftload_core::{Location, SourceFile};
+use siftload_core::{Location, Reason, SourceFile, reason};
 
 use super::scan::{BLOCK, Scanner, count_below};
 use super::{Dialect, LOOKAHEAD};
@@ -118,9 +118,12 @@ impl Cutter {
     fn endless_row(&self, open: bool) -> ExtractError {
         let limit = MAX_LINE_BYTES >> 20;
         let reason = match (open, self.at_end) {
-            (true, true) => r#"a quote opens in this row and never closes; if quotes are plain text in this file, set quote="""#.into(),
-            (true, false) => format!("a quote opens in this row and does not close within the limit of {limit} MiB for a row"),
-            (false, _) => format!("the row is longer than the limit of {limit} MiB"),
+            (true, true) => Reason::from("a quote opens in this row and never closes")
+                .set("quote", r#"if quotes are plain text in this file, set quote="""#),
+            (true, false) => reason!(
+                "a quote opens in this row and does not close within the limit of {limit} MiB for a row"
+            ),
+            (false, _) => format!("the row is longer than the limit of {limit} MiB").into(),
         };
         ExtractError::at(Location { file: self.file.clone(), line: self.line }, reason)
     }

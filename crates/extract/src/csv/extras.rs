@@ -1,6 +1,6 @@
 //! Rows among the data that are not records: further headers, totals and notes.
 
-use siftload_core::names;
+use siftload_core::{Reason, names};
 
 use super::split::{Grid, Row};
 use super::{LOOKAHEAD, Layout, Piece};
@@ -35,7 +35,7 @@ impl Layout {
         row: &Row,
         piece: &Piece,
         gap: &mut Gap,
-    ) -> Option<String> {
+    ) -> Option<Reason> {
         let (headers, (start, end)) = (self.headers.as_ref()?, grid.bounds(row, 0));
         let first = match &grid.bytes[start..end] {
             [quote, inner @ .., _] if Some(*quote) == self.dialect.quote => inner,

@@ -2,6 +2,8 @@
 
 use std::ops::Deref;
 
+use siftload_core::{Reason, reason};
+
 use super::Dialect;
 use super::split::{Grid, Row};
 use crate::CsvOptions;
@@ -36,7 +38,7 @@ pub(super) struct Hints<'a> {
     pub first_line: u64,
 }
 
-pub(super) fn find<'a>(sample: &'a [u8], hints: &Hints) -> Result<Reading<'a>, String> {
+pub(super) fn find<'a>(sample: &'a [u8], hints: &Hints) -> Result<Reading<'a>, Reason> {
     // A guess may find a header among the rows under any delimiter, so it does not choose that.
     if hints.options.guesses && hints.delimiter.is_none() {
         let plain = find(
@@ -66,11 +68,8 @@ pub(super) fn find<'a>(sample: &'a [u8], hints: &Hints) -> Result<Reading<'a>, S
         && rival.score(hints) == best.score(hints)
         && (best.rows_agree() || rival.width() == best.width())
     {
-        return Err(format!(
-            r#"{} and {} could both be its delimiter; set delimiter="…""#,
-            shown(best),
-            shown(rival)
-        ));
+        return Err(reason!("{} and {} could both be its delimiter", shown(best), shown(rival))
+            .set("delimiter", r#"set delimiter="…""#));
     }
     if best.width() == 1
         && best.expected_found == 0
@@ -78,10 +77,16 @@ pub(super) fn find<'a>(sample: &'a [u8], hints: &Hints) -> Result<Reading<'a>, S
         && hints.delimiter.is_none()
         && let Some(table) = readings.iter().find(|reading| reading.is_table_below_header())
     {
-        return Err(format!(
-            r#"the first row has one cell, and {} divides all the rows below it; set skip="{}" if it is a title, or skip="0" if it is the header"#,
-            shown(table),
-            table.rows[table.header + 1].row.line,
+        return Err(reason!(
+            "the first row has one cell, and {} divides all the rows below it",
+            shown(table)
+        )
+        .set(
+            "skip",
+            format!(
+                r#"set skip="{}" if it is a title, or skip="0" if it is the header"#,
+                table.rows[table.header + 1].row.line
+            ),
         ));
     }
     best.check_title(best.rows.get(best.header).map_or(0, |header| header.row.line.into()))?;

@@ -37,7 +37,7 @@ pub(crate) struct Layout {
     pub(super) headers: Option<Box<Headers>>,
     /// The titles and the units that may come again with the header.
     pub(super) around_header: Vec<Vec<u8>>,
-    /// As in Forge, every row that is more than white space is a record.
+    /// Every row that is more than white space is a record.
     pub(super) is_literal: bool,
     /// A space belongs to each delimiter.
     pub(super) is_spaced: bool,
@@ -127,8 +127,8 @@ impl Layout {
                 encoding,
                 pad_short_rows: options.csv.pad_short_rows,
                 asides: Asides::new(&reading, 0, &options.csv),
-                is_literal: options.bags.is_some(),
-                is_spaced: options.bags.is_none()
+                is_literal: options.csv.is_literal,
+                is_spaced: !options.csv.is_literal
                     && !options.csv.keeps_spaces
                     && reading.is_spaced(),
                 preamble: (preamble.to_vec(), top.lines + u64::from(lines)),

@@ -4,12 +4,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use siftload_core::value::{Cells, Span, ValueFormat};
-use siftload_core::{Origins, Raw, RowError, SourceFile};
+use siftload_core::{ErrorKind, Origins, Raw, Reason, RowError, SourceFile, reason};
 
 use super::extras::Gap;
 use super::split::{Grid, Row};
 use super::{Layout, Piece};
-use crate::asides::{UNITS_REFUSED, Verdict};
+use crate::asides::{Verdict, units_refused};
 use crate::columns::{Assembly, Output};
 use crate::files::{check_text, undecodable};
 use crate::{ExtractError, Parsed};
@@ -115,7 +115,7 @@ impl Layout {
             let units = self.named.doubtful_units.filter(|&(line, cell)| {
                 line == piece.first_line + u64::from(row.line) && cell < row.cells as usize
             });
-            let in_cell = |cell, reason: &str| {
+            let in_cell = |cell, reason: Reason| {
                 self.cell_error(
                     index,
                     cell,
@@ -126,9 +126,9 @@ impl Layout {
             let mut error = if let Some(reason) = self.other_header(grid, row, piece, &mut gap) {
                 Some(RowError::new(index, reason).fatal())
             } else if let Some(Verdict::Refused(cell, reason)) = aside {
-                Some(in_cell(cell, &reason))
+                Some(in_cell(cell, reason))
             } else {
-                units.map(|(_, cell)| in_cell(cell, UNITS_REFUSED))
+                units.map(|(_, cell)| in_cell(cell, units_refused()))
             };
             for &cell in escaped_cells {
                 let column = (cell - row.first_cell) as usize;
@@ -146,12 +146,12 @@ impl Layout {
                     }
                     // Where the rows in between begin and end is unknown, so none can be set aside.
                     Err(raw) if memchr::memchr2(b'\n', b'\r', raw).is_some() => {
-                        let reason = r#"a quote opens in this cell and takes in the lines below; double it inside quotes, or set quote="" to read quotes as plain text"#;
+                        let reason = ErrorKind::BadRow.because("a quote opens in this cell and takes in the lines below").set("quote", r#"double it inside quotes, or set quote="" to read quotes as plain text"#);
                         error = Some(self.cell_error(index, column, raw, reason).fatal());
                         break;
                     }
                     Err(raw) => {
-                        let reason = r#"text follows the closing quote; a quote inside quotes is written twice, and quote="" reads quotes as plain text"#;
+                        let reason = ErrorKind::BadRow.because("text follows the closing quote").set("quote", r#"a quote inside quotes is written twice, and quote="" reads quotes as plain text"#);
                         error.get_or_insert_with(|| self.cell_error(index, column, raw, reason));
                     }
                 }
@@ -195,25 +195,25 @@ impl Layout {
         if cells > self.width.max(self.header().len())
             || (cells < self.width && !whole && !self.pad_short_rows)
         {
-            let hint = match (cells > self.width, self.width) {
-                _ if self.is_literal => "no value may hold a delimiter or a line end".into(),
-                (true, 1) => {
-                    r#"quote the cell or, if the first row is a title, set skip="1""#.into()
-                }
-                (true, _) if self.is_spaced => {
-                    "a quote opens only if no space stands before it".into()
-                }
-                (true, _) => format!(
-                    "a cell that holds {:?} must be quoted",
-                    char::from(self.dialect.delimiter)
-                ),
-                (false, _) => r#"short-rows="pad" fills the rest with null"#.into(),
-            };
             let plural = if cells == 1 { "" } else { "s" };
-            return Some(RowError::new(
-                index,
-                format!("the row has {cells} cell{plural} in place of {}; {hint}", self.width),
-            ));
+            let cause = reason!("the row has {cells} cell{plural} in place of {}", self.width);
+            let (cause, delimiter) =
+                (ErrorKind::BadRow.because(cause), char::from(self.dialect.delimiter));
+            let reason = match (cells > self.width, self.width) {
+                _ if self.is_literal => cause.advise("no value may hold a delimiter or a line end"),
+                (true, 1) => cause
+                    .set("skip", r#"quote the cell or, if the first row is a title, set skip="1""#),
+                (true, _) if self.is_spaced => {
+                    cause.advise("a quote opens only if no space stands before it")
+                }
+                (true, _) => {
+                    cause.advise(format!("a cell that holds {delimiter:?} must be quoted"))
+                }
+                (false, _) => {
+                    cause.set("short-rows", r#"short-rows="pad" fills the rest with null"#)
+                }
+            };
+            return Some(RowError::new(index, reason));
         }
         let mut unnamed = self.unnamed.iter().copied().chain(self.width..cells);
         let column = unnamed.find(|&column| column < cells && !grid.is_blank_cell(row, column))?;
@@ -222,11 +222,11 @@ impl Layout {
             index,
             column,
             &grid.bytes[start..end],
-            "the header has no name for this column",
+            ErrorKind::BadRow.because("the header has no name for this column"),
         ))
     }
 
-    fn cell_error(&self, row: usize, cell: usize, raw: &[u8], reason: &str) -> RowError {
+    fn cell_error(&self, row: usize, cell: usize, raw: &[u8], reason: Reason) -> RowError {
         RowError::in_field(row, &self.named.name_of(cell), &String::from_utf8_lossy(raw), reason)
     }
 }

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, FieldRef};
-use siftload_core::{Quoted, names};
+use siftload_core::{Quoted, Reason, names};
 
 use super::Heading;
 use crate::SourceOptions;
@@ -55,15 +55,18 @@ impl<R> Heading<R> {
         options: &SourceOptions,
         expected: &[&str],
         unit: &str,
-    ) -> Result<Named, String> {
+    ) -> Result<Named, Reason> {
         let first = &self.rows[self.header];
         let header = if options.csv.header { &first.cells[..] } else { &[] };
         let is_like_record =
             options.csv.header && self.expected_found == 0 && self.is_like_record();
         if is_like_record && options.csv.skip.is_none() && !options.csv.guesses {
-            return Err(format!(
-                r#"the row has numbers in place of names; set header="false" if it is a record, or skip="{}" if it is the header"#,
-                first.line - 1
+            return Err(Reason::from("the row has numbers in place of names").set(
+                "header",
+                format!(
+                    r#"set header="false" if it is a record, or skip="{}" if it is the header"#,
+                    first.line - 1
+                ),
             ));
         }
         let mut named = self.name_columns(header, first.cells.len(), expected)?;
@@ -100,9 +103,9 @@ impl<R> Heading<R> {
         header: &[String],
         width: usize,
         expected: &[&str],
-    ) -> Result<Named, String> {
+    ) -> Result<Named, Reason> {
         if width > MAX_COLUMNS {
-            return Err(format!("it has more columns than the limit of {MAX_COLUMNS}"));
+            return Err(format!("it has more columns than the limit of {MAX_COLUMNS}").into());
         }
         let mut named = Named::default();
         let mut taken = header.iter().map(|name| (names::key(name), 1)).collect();
@@ -117,7 +120,8 @@ impl<R> Heading<R> {
                     return Err(format!(
                         "two columns are named {}, and either could be meant",
                         Quoted(name)
-                    ));
+                    )
+                    .into());
                 }
                 Some(name) => unused_name(&mut taken, name.into()),
             };

@@ -4,7 +4,7 @@ mod columns;
 
 use std::collections::{HashMap, HashSet};
 
-use siftload_core::names;
+use siftload_core::{Reason, names};
 
 pub(crate) use self::columns::Named;
 pub use self::columns::Top;
@@ -51,10 +51,11 @@ impl<R> Heading<R> {
     }
 
     /// Fails if what was taken for a title, `lines` long, may be the header.
-    pub fn check_title(&self, lines: u64) -> Result<(), String> {
+    pub fn check_title(&self, lines: u64) -> Result<(), Reason> {
         match self.title_in_doubt && self.expected_found == 0 {
-            true => Err(format!(
-                r#"the first row has fewer names than there are columns; set skip="{lines}" if it is a title, or skip="0" if it is the header"#
+            true => Err(Reason::from("the first row has fewer names than there are columns").set(
+                "skip",
+                format!(r#"set skip="{lines}" if it is a title, or skip="0" if it is the header"#),
             )),
             false => Ok(()),
         }

@@ -3,8 +3,8 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use siftload_core::Quoted;
 use siftload_core::value::Span;
+use siftload_core::{Quoted, reason};
 
 use super::{Line, Pages, Zone, byte_at};
 use crate::steps::{Fault, Kind, Length, Move, Piece, Place, Record, Unit, fault};
@@ -261,10 +261,8 @@ impl<'a> Record<'a> for PageRecord<'a> {
         unread.map_or(Ok(()), |(line, text)| {
             Err(fault(
                 line.number,
-                format!(
-                    "no step has read the line {}; read it, test it, or <ignore> it",
-                    Quoted(text)
-                ),
+                reason!("no step has read the line {}", Quoted(text))
+                    .advise("read it, test it, or <ignore> it"),
             ))
         })
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
 use encoding_rs::Encoding;
-use siftload_core::{Location, Quoted, SourceFile};
+use siftload_core::{Location, Quoted, Reason, SourceFile, reason};
 
 use super::{Pages, byte_at, width};
 use crate::files::{InputFile, check_text, undecodable};
@@ -65,7 +65,7 @@ impl<'a> TextReader<'a> {
         ))
     }
 
-    fn error(&self, reason: impl Into<String>) -> ExtractError {
+    fn error(&self, reason: impl Into<Reason>) -> ExtractError {
         ExtractError::at(Location { file: self.file.clone(), line: self.number }, reason)
     }
 
@@ -87,7 +87,8 @@ impl<'a> TextReader<'a> {
         if is_last && !is_broken && !self.is_filled {
             return Err(ExtractError::file(
                 &self.file,
-                r#"it is empty; if it may be, set allow-empty="true" on the source"#,
+                Reason::from("it is empty")
+                    .set("allow-empty", r#"if it may be, set allow-empty="true" on the source"#),
             ));
         }
         self.is_ascii = text.is_ascii();
@@ -102,7 +103,10 @@ impl<'a> TextReader<'a> {
         bytes.drain(..used);
         if bytes.len() > MAX_LINE_BYTES {
             let limit = MAX_LINE_BYTES >> 20;
-            return Err(self.error(format!(r#"the line is longer than the limit of {limit} MiB; if the file has no line ends, set line-length="…""#)));
+            return Err(self.error(
+                reason!("the line is longer than the limit of {limit} MiB")
+                    .set("line-length", r#"if the file has no line ends, set line-length="…""#),
+            ));
         }
         self.bytes = bytes;
         if is_last {

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::buffer::BooleanBuffer;
-use siftload_core::{Batch, Location, Origins, Raw, RowError, SourceFile};
+use siftload_core::{Batch, Location, Origins, Raw, RowError, SourceFile, reason};
 
 use super::program::Cut;
 use super::run::{End, Run};
@@ -128,9 +128,8 @@ impl<'a, U: Units + 'a> Cutter<'a, U> {
         let limit = MAX_RECORD_BYTES >> 20;
         ExtractError::file(
             &self.file,
-            format!(
-                r#"a record is larger than the limit of {limit} MiB; check the <boundary>, or for text try unit="line""#
-            ),
+            reason!("a record is larger than the limit of {limit} MiB")
+                .set("unit", r#"check the <boundary>, or for text try unit="line""#),
         )
     }
 
@@ -206,7 +205,7 @@ impl<U: Units> Records for Chunk<'_, U> {
             .reader
             .gathered
             .finish(point_may_group)
-            .map_err(|error| ExtractError::file(&self.file, error))?;
+            .map_err(|error| ExtractError::file(&self.file, error.to_string()))?;
         let mut batch = Batch::new(
             typed.columns,
             Origins { file: self.file.clone(), lines, raw: Raw::Text(raw.into(), spans) },

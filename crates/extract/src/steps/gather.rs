@@ -10,7 +10,7 @@ use arrow::datatypes::Field;
 use arrow::error::ArrowError;
 use arrow::util::display::array_value_to_string;
 use siftload_core::value::{Cells, DecimalMark, Span, ValueFormat};
-use siftload_core::{Quoted, RowError};
+use siftload_core::{Quoted, Reason, RowError};
 
 use super::{Append, Fault, Kind, Piece, Program, fault};
 use crate::{Absence, Sighting};
@@ -166,7 +166,8 @@ impl<'a> Gathered<'a> {
         if column.ways[row].is_some() && join.is_none() {
             return Err(fault(
                 line(),
-                r#"it is extracted a second time; for many values use a detail table, or continue="true""#,
+                Reason::from("it is extracted a second time")
+                    .set("continue", r#"for many values use a detail table, or continue="true""#),
             ));
         }
         let Some(Piece { text, kind, line }) = value else {
@@ -332,7 +333,7 @@ impl<'a> Gathered<'a> {
         }
         plan.is_seen.fetch_or(!ways.is_empty(), Ordering::Relaxed);
         ways.resize(ways.len().max(1), (0, Kind::Text));
-        let error = |row: usize, reason: &str| {
+        let error = |row: usize, reason: Reason| {
             let (span, name) =
                 (column.spans[row], self.program.qualified(plan.table, &plan.output.name));
             let error =
@@ -357,12 +358,14 @@ impl<'a> Gathered<'a> {
                 spans: spans.as_ref().unwrap_or(&column.spans),
                 ..self.cells(column)
             });
-            typed.errors.extend(read.faults.iter().map(|fault| error(fault.row, &fault.reason)));
+            typed
+                .errors
+                .extend(read.faults.iter().map(|fault| error(fault.row, fault.reason.clone())));
             let sightings = read.sightings.iter().filter(|_| kind == Kind::Text);
             typed.sightings.extend(sightings.map(|(convention, row)| Sighting {
                 slot: field,
                 convention,
-                error: error(row, ""),
+                error: error(row, "".into()),
             }));
             parts.push(read.values);
         }

@@ -2,8 +2,8 @@
 
 use std::borrow::Cow;
 
-use siftload_core::Quoted;
 use siftload_core::value::{DecimalMark, Moment, Number, Span, ValueFormat};
+use siftload_core::{Quoted, reason};
 
 use super::gather::Gathered;
 use super::program::{Bound, Condition, Locator, Origin, Predicate, Program};
@@ -99,10 +99,8 @@ impl<'a> Reader<'a> {
 
     fn joined(&mut self, join: Option<&str>) -> Result<Option<Piece<'a>>, Fault> {
         let Some(join) = join else {
-            let reason = format!(
-                r#"the path finds {} values; set join="…" or a list type, or visit them with <repeat each>"#,
-                self.pieces.len()
-            );
+            let reason = reason!("the path finds {} values", self.pieces.len())
+                .set("join", r#"set join="…" or a list type, or visit them with <repeat each>"#);
             return Err(fault(self.pieces[0].line, reason));
         };
         let is_filled = |piece: &Piece| !piece.text.is_empty();
@@ -261,13 +259,16 @@ impl Bound {
                 .and_then(|moment| Ok(Some(moment.micros(&format)?.cmp(&bound)))),
         };
         outcome.or_else(|reason| {
-            // The reason names an attribute if that would settle it.
-            let is_in_doubt = reason.contains("format=")
-                || (format.decimal.is_none() && reason.contains("decimal="));
+            let is_in_doubt =
+                reason.sets("format") || (format.decimal.is_none() && reason.sets("decimal"));
             let has_digits = text.starts_with(|c: char| !c.is_alphabetic())
                 && text.contains(|c: char| c.is_ascii_digit());
             if is_in_doubt && has_digits {
-                Err(fault(value.line, format!("{} cannot be compared: {reason}", Quoted(text))))
+                Err(fault(
+                    value.line,
+                    reason
+                        .reworded(|cause| format!("{} cannot be compared: {cause}", Quoted(text))),
+                ))
             } else {
                 Ok(None)
             }

@@ -3,8 +3,8 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use siftload_core::RowError;
 use siftload_core::value::Span;
+use siftload_core::{ErrorKind, Reason, RowError};
 
 use super::{Length, Move, Place};
 use crate::tree::Path;
@@ -32,8 +32,8 @@ pub(crate) struct Piece<'a> {
 /// A row error that has its line, and not yet its row.
 pub(crate) type Fault = Box<RowError>;
 
-pub(crate) fn fault(line: u64, reason: impl Into<String>) -> Fault {
-    RowError { line: Some(line), ..RowError::new(0, reason) }.into()
+pub(crate) fn fault(line: u64, reason: impl Into<Reason>) -> Fault {
+    RowError { line: Some(line), ..RowError::new(0, ErrorKind::Extraction.because(reason)) }.into()
 }
 
 /// One record, whose text lives for `'a`.

@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicU64;
 
 use encoding_rs::{Encoding, UTF_8};
 use siftload_core::xml::XmlText;
-use siftload_core::{Location, SourceFile};
+use siftload_core::{Location, Reason, SourceFile};
 
 use super::json::Json;
 use super::tape::Tape;
@@ -19,13 +19,13 @@ use crate::{ExtractError, Format};
 pub(super) enum Failure {
     Io(io::Error),
     Undecodable,
-    Syntax(String),
+    Syntax(Reason),
 }
 
 impl From<io::Error> for Failure {
     fn from(error: io::Error) -> Self {
         if error.kind() == io::ErrorKind::FileTooLarge {
-            Self::Syntax(error.to_string())
+            Self::Syntax(error.to_string().into())
         } else {
             Self::Io(error)
         }
@@ -94,7 +94,9 @@ impl Document {
 
 pub(super) fn check_depth(depth: usize) -> Result<(), Failure> {
     match depth > MAX_DEPTH {
-        true => Err(Failure::Syntax(format!("it is nested deeper than the limit of {MAX_DEPTH}"))),
+        true => Err(Failure::Syntax(
+            format!("it is nested deeper than the limit of {MAX_DEPTH}").into(),
+        )),
         false => Ok(()),
     }
 }

@@ -2,7 +2,7 @@
 
 use std::io::BufRead;
 
-use siftload_core::Quoted;
+use siftload_core::{Quoted, reason};
 
 use super::document::{Failure, Parser};
 use super::tape::Tape;
@@ -51,12 +51,11 @@ impl Json {
         let found = String::from_utf8_lossy(&rest[..rest.len().min(20)]);
         Failure::Syntax(match found.split(['\n', '\r']).next().filter(|found| !found.is_empty()) {
             Some(found) => {
-                format!("this is not JSON: {wanted} should stand before {}", Quoted(found))
+                format!("this is not JSON: {wanted} should stand before {}", Quoted(found)).into()
             }
-            None if may_be_whole => format!(
-                r#"the line ends where {wanted} should be; if values take several lines, set format="json""#
-            ),
-            None => format!("this is not JSON: it ends where {wanted} should be"),
+            None if may_be_whole => reason!("the line ends where {wanted} should be")
+                .set("format", r#"if values take several lines, set format="json""#),
+            None => format!("this is not JSON: it ends where {wanted} should be").into(),
         })
     }
 
@@ -103,10 +102,13 @@ impl Json {
         self.value.clear();
         if inner.bytes().fold(false, |any, byte| any | (byte == b'\\') | (byte < b' ')) {
             self.value = serde_json::from_slice(quoted).map_err(|_| {
-                Failure::Syntax(format!(
-                    "this is not JSON: {} has a wrong escape or a bare control character",
-                    Quoted(inner)
-                ))
+                Failure::Syntax(
+                    format!(
+                        "this is not JSON: {} has a wrong escape or a bare control character",
+                        Quoted(inner)
+                    )
+                    .into(),
+                )
             })?;
         } else {
             self.value.push_str(inner);

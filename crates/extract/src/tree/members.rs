@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, FieldRef};
-use siftload_core::{Location, Quoted, names};
+use siftload_core::{Location, Quoted, Reason, names, reason};
 
 use super::select::View;
 use super::{Names, NodeKind, Path, Syntax, TreeReader, local};
@@ -31,14 +31,14 @@ pub(crate) fn members(
         let mut units = Listed::default();
         has_more = reader.fill(&mut units)?;
         for unit in &units.items {
-            let failed = |reason: String| {
+            let failed = |reason: Reason| {
                 ExtractError::at(
                     Location { file: input.file.clone(), line: unit.line(unit.root) },
                     reason,
                 )
             };
             if let Some(flaw) = &unit.flaw {
-                first_flaw.get_or_insert_with(|| failed(flaw.to_string()));
+                first_flaw.get_or_insert_with(|| failed(flaw.to_string().into()));
                 continue;
             }
             let view = unit.view();
@@ -48,7 +48,10 @@ pub(crate) fn members(
                         && view.text(id).is_ok_and(|text| !text.trim().is_empty())
                 })
             {
-                return Err(failed(r#"the record is not made of named values; set each="…" to records that are, or use <extract> with paths"#.into()));
+                return Err(failed(Reason::from("the record is not made of named values").set(
+                    "each",
+                    r#"set each="…" to records that are, or use <extract> with paths"#,
+                )));
             }
             number += 1;
             for (name, kind) in view.children(unit.root).flat_map(|id| columns_of(&view, id)) {
@@ -63,18 +66,22 @@ pub(crate) fn members(
                     continue;
                 };
                 if *last == number && (*last_kind != kind || spelling != name) {
-                    return Err(failed(format!(
-                        "two of its values would be named {}; use <extract> with paths",
-                        Quoted(name)
-                    )));
+                    return Err(failed(
+                        format!(
+                            "two of its values would be named {}; use <extract> with paths",
+                            Quoted(name)
+                        )
+                        .into(),
+                    ));
                 }
                 (*last, *last_kind) = (number, kind);
                 name.clone_into(spelling);
             }
             if columns.len() > MAX_COLUMNS {
-                return Err(failed(format!(
-                    r#"the records have more names than the limit of {MAX_COLUMNS}; check each="…""#
-                )));
+                return Err(failed(
+                    reason!("the records have more names than the limit of {MAX_COLUMNS}")
+                        .set("each", r#"check each="…""#),
+                ));
             }
         }
     }

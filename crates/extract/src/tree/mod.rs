@@ -2,6 +2,7 @@
 //! nodes that are units, each as a small tree; `select` follows a `path` in one.
 
 mod document;
+mod element;
 mod json;
 mod members;
 mod outline;
@@ -20,6 +21,7 @@ use std::ops::Range;
 
 use crate::limits::{MAX_RECORD_BYTES, MAX_RECORD_NODES};
 
+pub use element::{Element, ElementPath, elements};
 pub(crate) use members::members;
 pub use outline::Outlined;
 pub(crate) use outline::outline;

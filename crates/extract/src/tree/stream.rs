@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
-use siftload_core::{Quoted, names};
+use siftload_core::{Quoted, Reason, names};
 
 use super::document::{Document, Failure, check_depth};
 use super::path::{Names, Path, Select};
@@ -135,7 +135,7 @@ impl<'a> TreeReader<'a> {
 
     fn reject_line(
         &mut self,
-        reason: String,
+        reason: Reason,
         units: &mut Listed<NodeUnit<'a>>,
     ) -> Result<(), Failure> {
         self.document.parser.skip_line()?;

@@ -2,6 +2,8 @@
 
 use std::io::{self, BufRead, Read};
 
+use siftload_core::{Reason, reason};
+
 use crate::limits::{MAX_RECORD_BYTES, MAX_RECORD_NODES};
 
 const READ_BYTES: usize = 64 << 10;
@@ -22,12 +24,13 @@ pub(super) struct Tape {
     failure: Option<io::Error>,
 }
 
-pub(super) fn too_large() -> String {
-    format!(
-        r#"a record is larger than the limit of {} MiB or {} million nodes; choose smaller ones with each="…""#,
+pub(super) fn too_large() -> Reason {
+    reason!(
+        "a record is larger than the limit of {} MiB or {} million nodes",
         MAX_RECORD_BYTES >> 20,
         MAX_RECORD_NODES / 1_000_000
     )
+    .set("each", r#"choose smaller ones with each="…""#)
 }
 
 impl Tape {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use siftload_core::Quoted;
+use siftload_core::{Quoted, Reason};
 
 use super::path::{Names, Path, Select};
 use super::select::{Found, OtherUnit, View};
@@ -17,7 +17,7 @@ pub(crate) struct NodeUnit<'a> {
     pub(super) syntax: Syntax,
     pub(super) names: &'a Names,
     /// Why its line of JSON Lines could not be read.
-    pub(super) flaw: Option<String>,
+    pub(super) flaw: Option<Reason>,
     pub(super) found: Found,
 }
 
@@ -34,42 +34,12 @@ impl NodeUnit<'_> {
         }
     }
 
-    /// The properties of a Forge `RECORD`, and its line; or the line of what is not one, and why.
-    pub fn properties(&self) -> Result<(crate::bags::Bag, u64), (u64, String)> {
-        let (view, mut properties) = (self.view(), Vec::new());
-        let elements =
-            |id| view.children(id).filter(|&child| view.kind(child) == NodeKind::Element);
-        let refused = |id| {
-            (
-                self.line(id),
-                format!(
-                    "<{}> is not supported here; a record has <PROP NAME> and <PVAL>",
-                    view.name(id)
-                ),
-            )
-        };
-        for property in elements(self.root).filter(|&id| view.name(id) != "RECORD_ID") {
-            let name = view
-                .children(property)
-                .find(|&id| view.name(property) == "PROP" && view.name(id) == "NAME")
-                .ok_or_else(|| refused(property))?;
-            for value in elements(property) {
-                let text = view
-                    .text(value)
-                    .ok()
-                    .filter(|_| view.name(value) == "PVAL")
-                    .ok_or_else(|| refused(value))?;
-                properties.push((view.text(name).unwrap_or_default().into(), text.into()));
-            }
-        }
-        Ok((properties, self.line(self.root)))
-    }
-
     fn strayed(&self, node: u32) -> impl FnOnce(OtherUnit) -> Fault {
         move |_| {
             fault(
                 self.line(node),
-                "the path leads into other records; make it relative to this one, or choose larger records with each",
+                Reason::from("the path leads into other records")
+                    .advise("make it relative to this one, or choose larger records with each"),
             )
         }
     }
@@ -102,7 +72,7 @@ impl Item for NodeUnit<'_> {
     }
 
     fn fault(&self) -> Option<Fault> {
-        self.flaw.as_ref().map(|reason| fault(self.line(self.root), reason))
+        self.flaw.clone().map(|reason| fault(self.line(self.root), reason))
     }
 
     fn read<'a>(

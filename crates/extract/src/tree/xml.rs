@@ -27,7 +27,7 @@ pub(super) struct Xml {
 }
 
 fn malformed(reason: impl std::fmt::Display) -> Failure {
-    Failure::Syntax(format!("this is not well-formed XML: {reason}"))
+    Failure::Syntax(format!("this is not well-formed XML: {reason}").into())
 }
 
 impl From<quick_xml::Error> for Failure {
@@ -77,9 +77,10 @@ impl Xml {
             match token {
                 Token::Text(text) => self.text.push_str(&text.xml10_content()),
                 Token::CData(text) => self.text.push_str(&text.xml10_content()),
-                Token::GeneralRef(reference) => {
-                    self.entities.push(&mut self.text, &reference).map_err(Failure::Syntax)?
-                }
+                Token::GeneralRef(reference) => self
+                    .entities
+                    .push(&mut self.text, &reference)
+                    .map_err(|cause| Failure::Syntax(cause.into()))?,
                 Token::DocType(declaration) => self.entities.declare(&declaration),
                 Token::Start(ref tag) | Token::Empty(ref tag) => {
                     self.end_text(true, text_line)?;
@@ -153,7 +154,10 @@ impl Xml {
                 push(
                     NodeKind::Attribute,
                     attribute.key.0,
-                    &self.entities.attribute(&attribute.value).map_err(Failure::Syntax)?,
+                    &self
+                        .entities
+                        .attribute(&attribute.value)
+                        .map_err(|cause| Failure::Syntax(cause.into()))?,
                 );
             }
         }

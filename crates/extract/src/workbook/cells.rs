@@ -1,10 +1,12 @@
 //! The rows of a sheet, with every cell as text.
 
 use std::fs::File;
+use std::io;
 use std::io::BufReader;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use calamine::{Data, DataRef, ExcelDateTime, ExcelDateTimeType, Reader, Sheets, Xlsx};
+use siftload_core::{Reason, reason};
 
 use crate::asides::{Totals, heads_numbers};
 use crate::limits::MAX_LINE_BYTES;
@@ -22,13 +24,24 @@ const TOO_LONG: &str = "a row is longer than the limit of 64 MiB";
 const UNCALCULATED: &str = "#UNCALCULATED";
 
 /// The library asserts on some damaged files.
-pub(super) fn guarded<T>(read: impl FnOnce() -> Result<T, calamine::Error>) -> Result<T, String> {
-    let outcome = catch_unwind(AssertUnwindSafe(read)).map_err(|_| "it is damaged".to_owned())?;
-    outcome.map_err(|error| match error.to_string() {
-        text if text == TOO_LONG || text == super::size::TOO_SPREAD => text,
-        text if text.contains("password") => "it is encrypted; save it without a password".into(),
-        text => format!("it is damaged, or not the kind of workbook that its name says ({text})"),
+pub(super) fn guarded<T>(read: impl FnOnce() -> Result<T, calamine::Error>) -> Result<T, Reason> {
+    use calamine::{Error, OdsError, XlsError, XlsbError, XlsxError};
+    let outcome = catch_unwind(AssertUnwindSafe(read)).map_err(|_| "it is damaged")?;
+    outcome.map_err(|error| match error {
+        Error::Io(limit) if limit.kind() == io::ErrorKind::FileTooLarge => limit.to_string().into(),
+        Error::Ods(OdsError::Password)
+        | Error::Xls(XlsError::Password)
+        | Error::Xlsb(XlsbError::Password)
+        | Error::Xlsx(XlsxError::Password) => {
+            Reason::from("it is encrypted").advise("save it without a password")
+        }
+        other => reason!("it is damaged, or not the kind of workbook that its name says ({other})"),
     })
+}
+
+/// An error of ours that passes through the library.
+pub(super) fn past_limit(cause: &str) -> calamine::Error {
+    io::Error::new(io::ErrorKind::FileTooLarge, cause).into()
 }
 
 /// Collects cells, which come in the order of their rows.
@@ -61,7 +74,7 @@ impl Rows<'_> {
             return Err("its cells are out of order".into());
         }
         if self.row.text.len() + text.len() > MAX_LINE_BYTES {
-            return Err(TOO_LONG.into());
+            return Err(past_limit(TOO_LONG));
         }
         while self.row.cells.len() <= column as usize {
             self.row.text.extend((!self.row.cells.is_empty()).then_some('\t'));
@@ -100,7 +113,7 @@ pub(super) fn read(
     book: &mut Book,
     sheet: &str,
     each: &mut dyn FnMut(Row) -> bool,
-) -> Result<(), String> {
+) -> Result<(), Reason> {
     let mut rows = Rows { row: Row::default(), above: None, each, is_stopped: false };
     guarded(|| {
         if let Sheets::Xlsx(book) = book {

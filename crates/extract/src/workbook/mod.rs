@@ -10,10 +10,10 @@ use std::sync::{Arc, Mutex};
 use calamine::{Reader, SheetType, SheetVisible};
 use siftload_core::flow::lock;
 use siftload_core::value::Span;
-use siftload_core::{Location, Quoted, RowError, SourceFile, names};
+use siftload_core::{ErrorKind, Location, Quoted, Reason, RowError, SourceFile, names, reason};
 
 use self::cells::{Book, guarded};
-use crate::asides::{Asides, Headers, UNITS_REFUSED, Verdict};
+use crate::asides::{Asides, Headers, Verdict, units_refused};
 use crate::files::InputFile;
 use crate::heading::{Heading, Named, SAMPLE_ROWS, SampleRow};
 use crate::rows::Row;
@@ -74,7 +74,9 @@ fn open_book(input: &InputFile) -> Result<Book, calamine::Error> {
     let mut options = calamine::XlsOptions::default();
     options.max_cells = (size::MAX_SPREAD_CELLS + input.size) as usize;
     match calamine::Xls::new_with_options(file, options) {
-        Err(calamine::XlsError::CellLimitExceeded { .. }) => Err(size::TOO_SPREAD.into()),
+        Err(calamine::XlsError::CellLimitExceeded { .. }) => {
+            Err(cells::past_limit(size::TOO_SPREAD))
+        }
         // An encrypted xlsx file is in the same kind of container.
         Err(_) if input.path.extension().is_none_or(|own| !own.eq_ignore_ascii_case("xls")) => {
             calamine::open_workbook_auto(&input.path)
@@ -100,7 +102,7 @@ fn sample(
     sheet: &calamine::Sheet,
     options: &SourceOptions,
     expected: &[&str],
-) -> Result<Sample, String> {
+) -> Result<Sample, Reason> {
     let (mut rows, mut bytes): (Vec<Row>, usize) = Default::default();
     cells::read(book, &sheet.name, &mut |row| {
         bytes += row.text.len();
@@ -131,7 +133,7 @@ fn choose(
     book: &mut Book,
     options: &SourceOptions,
     expected: &[&str],
-) -> Result<Vec<Sample>, String> {
+) -> Result<Vec<Sample>, Reason> {
     let listed = |names: Vec<&String>| {
         Vec::from_iter(names.into_iter().map(|name| Quoted(name).to_string())).join(", ")
     };
@@ -143,7 +145,7 @@ fn choose(
             sheet.name == wanted || (!is_exact && names::same(sheet.name.trim(), wanted.trim()))
         });
         if sheets.is_empty() {
-            return Err(format!("it has no sheet {}, only {all}", Quoted(wanted)));
+            return Err(format!("it has no sheet {}, only {all}", Quoted(wanted)).into());
         }
     }
     let mut samples = sheets
@@ -156,9 +158,8 @@ fn choose(
     samples.retain(|sample| options.sheet.is_some() || rank(sample) == best);
     if options.sheet.is_none() && samples.len() > 1 {
         let rivals = listed(samples.iter().map(|sample| &sample.name).collect());
-        return Err(format!(
-            r#"the sheets {rivals} could each be meant; name one with sheet="…", or read all with sheet="*""#
-        ));
+        return Err(reason!("the sheets {rivals} could each be meant")
+            .set("sheet", r#"name one with sheet="…", or read all with sheet="*""#));
     }
     Ok(samples)
 }
@@ -264,10 +265,10 @@ impl Sheet {
         let filled = (0..texts.len()).filter(|&cell| !texts[cell].is_empty());
         let units = doubtful_units
             .filter(|(line, _)| *line == row.line)
-            .map(|(_, cell)| (cell, UNITS_REFUSED.into()));
+            .map(|(_, cell)| (cell, units_refused()));
         let unnamed = || {
             let cell = filled.clone().find(|cell| cells.binary_search(cell).is_err())?;
-            Some((cell, "the header has no name for this column".into()))
+            Some((cell, ErrorKind::BadRow.because("the header has no name for this column")))
         };
         let other_header = self.headers.as_ref().and_then(|headers| {
             let may_name =

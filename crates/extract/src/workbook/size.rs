@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 
 use quick_xml::events::Event;
+use siftload_core::Reason;
 
 use crate::limits::{Growth, MOST_DEFLATED};
 
@@ -18,11 +19,11 @@ pub(super) fn is_xls(file: &mut impl BufRead) -> io::Result<bool> {
 }
 
 /// What is no zip archive, or a damaged one, is left for the library to judge.
-pub(super) fn check(file: File, packed: u64) -> Result<(), String> {
+pub(super) fn check(file: File, packed: u64) -> Result<(), Reason> {
     let Ok(mut archive) = zip::ZipArchive::new(BufReader::new(file)) else { return Ok(()) };
     let mut left = Growth::OF_WORKBOOK.allows(packed);
     if archive.decompressed_size().is_some_and(|stated| stated > left.into()) {
-        return Err(Growth::OF_WORKBOOK.refusal());
+        return Err(Growth::OF_WORKBOOK.refusal().into());
     }
     // A part may be larger than it says.
     for number in 0..archive.len() {
@@ -46,7 +47,7 @@ pub(super) fn check(file: File, packed: u64) -> Result<(), String> {
     Ok(())
 }
 
-fn check_styles(part: impl BufRead) -> Result<(), String> {
+fn check_styles(part: impl BufRead) -> Result<(), Reason> {
     match part.split(b'<').map_while(Result::ok).nth(MAX_STYLE_TAGS) {
         Some(_) => Err("its styles have more than the limit of a million tags".into()),
         None => Ok(()),
@@ -54,7 +55,7 @@ fn check_styles(part: impl BufRead) -> Result<(), String> {
 }
 
 /// The sheets of an ods file are held as rectangles, and one cell may say that it repeats a million times.
-fn check_spread(part: impl BufRead) -> Result<(), String> {
+fn check_spread(part: impl BufRead) -> Result<(), Reason> {
     let (mut reader, mut buffer) = (quick_xml::Reader::from_reader(part), Vec::new());
     let (mut written, mut earlier_sheets, mut rows, mut columns) = (0_u64, 0_u64, 0_u64, 0_u64);
     let mut extent = (0_u64, 0_u64);

@@ -3,13 +3,14 @@
 //! The first database's commit is the run's, and carries the run's name. Any further one has the
 //! changes of its loads in a staged record, from which the loads are made again if need be.
 
-use std::fs::File;
 use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
 use std::path::Path;
 
 use arrow::array::RecordBatch;
 use serde::{Deserialize, Serialize};
-use siftload_commit::{CommitError, DatabaseError, Disk, Operation, Surroundings, Transaction};
+use siftload_commit::{
+    CommitError, DatabaseError, Disk, ObjectReader, Operation, Surroundings, Transaction,
+};
 use siftload_core::flow::lock;
 use siftload_core::spool::{Budget, Spool, from_bytes, to_bytes};
 
@@ -184,7 +185,7 @@ pub(crate) struct Recovery<'a> {
 }
 
 /// A record, the rest of its file, its locked database, and whether that has the run.
-type Reopened = (Record, BufReader<File>, Box<dyn Connection>, bool);
+type Reopened = (Record, BufReader<ObjectReader>, Box<dyn Connection>, bool);
 
 impl Recovery<'_> {
     fn open(&self, target: &Path, path: &Path) -> Result<Reopened> {
@@ -192,7 +193,7 @@ impl Recovery<'_> {
             io::Error::new(error.kind(), format!("cannot read {}: {error}", path.display()))
         };
         let (mut file, mut line) =
-            (BufReader::new(File::open(path).map_err(named)?), String::new());
+            (BufReader::new(self.options.disk.open(path).map_err(named)?), String::new());
         file.read_line(&mut line).map_err(named)?;
         let header: serde_json::Value =
             serde_json::from_str(&line).map_err(|error| named(error.into()))?;

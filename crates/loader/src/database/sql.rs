@@ -7,7 +7,7 @@ use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::DataType;
 use siftload_core::flow::lock;
 use siftload_core::value::Fault;
-use siftload_core::{Quoted, RowError, names};
+use siftload_core::{ErrorKind, Quoted, Reason, RowError, names};
 
 use crate::design::{Design, HISTORY_COLUMNS};
 use crate::error::{LoadError, Result};
@@ -153,13 +153,13 @@ pub fn check_each(
 }
 
 /// The database has refused the edit that a record asks for.
-pub fn refused(record: u64, reason: impl std::fmt::Display) -> LoadError {
+pub fn refused(record: u64, reason: impl Into<Reason>) -> LoadError {
+    let reason = ErrorKind::Constraint.because(reason);
     match record {
         NO_RECORD => LoadError::Data(format!("the database refuses to delete a row: {reason}")),
         _ if record & SHARED_RECORD != 0 => {
-            let reason = format!(
-                "{reason}; earlier rows with its key have a share in that, so none can be set aside"
-            );
+            let reason = reason
+                .advise("earlier rows with its key have a share in that, so none can be set aside");
             LoadError::Row(
                 RowError {
                     fatal: true,
@@ -168,7 +168,7 @@ pub fn refused(record: u64, reason: impl std::fmt::Display) -> LoadError {
                 .into(),
             )
         }
-        _ => LoadError::Row(RowError::new(record as usize, reason.to_string()).into()),
+        _ => LoadError::Row(RowError::new(record as usize, reason).into()),
     }
 }
 

@@ -1,6 +1,5 @@
 //! A table's log: what it says of one version, and the commit that makes the next.
 
-use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -14,11 +13,12 @@ use delta_kernel::{Engine, KernelError, Snapshot, SnapshotRef};
 use delta_kernel_default_engine::DefaultEngineBuilder;
 use delta_kernel_default_engine::executor::tokio::TokioMultiThreadExecutor;
 use serde_json::{Value, json};
+use siftload_commit::Disk;
 use url::Url;
 
 use super::features;
 use crate::error::{LoadError, Result};
-use crate::session::{Place, if_there, micros_now};
+use crate::session::{Place, micros_now};
 
 pub(super) const LOG_FOLDER: &str = "_delta_log";
 const WRITER: &str = concat!("siftload/", env!("CARGO_PKG_VERSION"));
@@ -35,6 +35,7 @@ impl From<KernelError> for LoadError {
 /// One version of a table.
 pub(super) struct Log {
     pub engine: Arc<dyn Engine>,
+    pub disk: Disk,
     root: Url,
     /// `None` until the table has been made.
     pub snapshot: Option<SnapshotRef>,
@@ -61,25 +62,21 @@ pub(super) struct Commit<'a> {
     pub properties: Value,
 }
 
-/// The JSON files of the log with their versions, oldest first.
-pub(super) fn commit_files(folder: &Path) -> Result<Vec<(u64, PathBuf)>> {
-    let mut found = Vec::new();
-    for entry in if_there(fs::read_dir(folder.join(LOG_FOLDER)))?.into_iter().flatten() {
-        let path = entry?.path();
-        let version =
-            path.file_name().and_then(|name| name.to_str()?.strip_suffix(".json")?.parse().ok());
-        found.extend(version.map(|version: u64| (version, path)));
-    }
+/// Returns the JSON files of the log with their versions, oldest first.
+pub(super) fn commit_files(disk: &Disk, folder: &Path) -> Result<Vec<(u64, PathBuf)>> {
+    let version = |path: &Path| path.file_name()?.to_str()?.strip_suffix(".json")?.parse().ok();
+    let paths = disk.list(&folder.join(LOG_FOLDER))?.into_iter();
+    let mut found: Vec<_> = paths.filter_map(|path| Some((version(&path)?, path))).collect();
     found.sort();
     Ok(found)
 }
 
 /// A folder is no table yet if it holds only what is hidden.
-fn is_table(folder: &Path) -> Result<bool> {
+fn is_table(disk: &Disk, folder: &Path) -> Result<bool> {
     let shows = |folder: &Path| -> Result<bool> {
-        let entries =
-            if_there(fs::read_dir(folder))?.into_iter().flatten().collect::<Result<Vec<_>, _>>()?;
-        Ok(entries.iter().any(|entry| !entry.file_name().to_string_lossy().starts_with(['.', '_'])))
+        let paths = disk.list(folder)?;
+        let mut names = paths.iter().filter_map(|path| path.file_name());
+        Ok(names.any(|name| !name.to_string_lossy().starts_with(['.', '_'])))
     };
     match shows(&folder.join(LOG_FOLDER))? {
         false if shows(folder)? => Err(LoadError::Mismatch(format!(
@@ -90,14 +87,14 @@ fn is_table(folder: &Path) -> Result<bool> {
 }
 
 impl Log {
-    pub fn open(folder: &Path, version: Option<u64>) -> Result<Self> {
-        let root = Url::from_directory_path(siftload_commit::resolve(folder)?)
+    pub fn open(disk: &Disk, folder: &Path, version: Option<u64>) -> Result<Self> {
+        let root = Url::from_directory_path(disk.resolve(folder)?)
             .map_err(|()| LoadError::Table("its path cannot be a URL".into()))?;
         // With any other executor, a checkpoint waits for itself.
         let executor = Arc::new(TokioMultiThreadExecutor::new_owned_runtime(Some(1), None)?);
         // The kernel spells the URL of a listed file without escapes, so it is never shown a path that has any.
         let (exists, is_odd) =
-            (is_table(folder)?, root.path().contains("%25") || root.path().contains("%5C"));
+            (is_table(disk, folder)?, root.path().contains("%25") || root.path().contains("%5C"));
         let (store, start) = match exists && is_odd {
             true => {
                 (LocalFileSystem::new_with_prefix(folder).map_err(KernelError::from)?, "file:///")
@@ -110,7 +107,7 @@ impl Log {
         let latest = Snapshot::builder_for(start);
         let builder = if let Some(version) = version { latest.at_version(version) } else { latest };
         let snapshot = exists.then(|| builder.build(engine.as_ref())).transpose()?;
-        Ok(Self { engine, root, snapshot })
+        Ok(Self { disk: disk.clone(), engine, root, snapshot })
     }
 
     pub fn existing(&self) -> Result<&SnapshotRef> {
@@ -138,7 +135,7 @@ impl Log {
 
     pub fn check_present(&self, files: &[DataFile]) -> Result<()> {
         for file in files {
-            if !self.path_of(&file.name)?.try_exists()? {
+            if self.disk.stat(&self.path_of(&file.name)?)?.is_none() {
                 let version = self.existing()?.version();
                 return Err(LoadError::Table(format!(
                     "{} of version {version} is gone, as it is after a vacuum",

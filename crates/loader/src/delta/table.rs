@@ -1,7 +1,6 @@
 //! A Delta table as a load's target.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::File;
 use std::io::{self, BufRead, BufReader, Write};
 use std::path::Path;
 use std::sync::Arc;
@@ -11,7 +10,7 @@ use arrow::datatypes::Field;
 use bytes::Bytes;
 use delta_kernel::schema::StructType;
 use serde_json::{Value, json};
-use siftload_commit::StagedFile;
+use siftload_commit::{ObjectReader, StagedFile};
 use siftload_core::spool::numbers;
 
 use super::log::{Commit, DataFile, Log};
@@ -24,7 +23,7 @@ use crate::parquet::{
     self, EncodedRowGroup, Encoder, OldFile, ParquetFile, ROW_BITS, Rewrite, RowGroup,
 };
 use crate::report::Counts;
-use crate::session::{Place, if_there};
+use crate::session::Place;
 use crate::table::{
     Column, KEY, MEMO, Package, Packing, STAMP, Stored, Table, Updates, foreign_package, read_key,
     write_key,
@@ -95,10 +94,17 @@ impl Output<'_> {
             return Ok(());
         };
         let stats = stats::of(&encoder.schema, file.groups());
-        let (file, transaction) = (file.finish([])?, self.place.transaction()?);
-        let size = file.path().metadata()?.len();
+        let (mut file, transaction) = (file.finish([])?, self.place.transaction()?);
+        let written = file.read_back()?;
+        let size = written.size();
         let is_twin = |(_, path, own): &(_, std::path::PathBuf, u64)| {
-            *own == size && same_bytes(path, file.path()).unwrap_or(false)
+            *own == size
+                && self
+                    .place
+                    .disk
+                    .open(path)
+                    .and_then(|old| same_bytes(old, written.clone()))
+                    .unwrap_or(false)
         };
         if let Some(twin) = self.replaced.iter().position(is_twin) {
             self.kept.push(self.replaced.swap_remove(twin).0);
@@ -111,8 +117,8 @@ impl Output<'_> {
     }
 }
 
-fn same_bytes(a: &Path, b: &Path) -> io::Result<bool> {
-    let (mut a, mut b) = (BufReader::new(File::open(a)?), BufReader::new(File::open(b)?));
+fn same_bytes(a: ObjectReader, b: ObjectReader) -> io::Result<bool> {
+    let (mut a, mut b) = (BufReader::new(a), BufReader::new(b));
     loop {
         let (ours, theirs) = (a.fill_buf()?, b.fill_buf()?);
         let length = ours.len().min(theirs.len());
@@ -126,7 +132,7 @@ fn same_bytes(a: &Path, b: &Path) -> io::Result<bool> {
 
 impl<'s> DeltaTable<'s> {
     pub fn open(folder: &Path, place: Place<'s>) -> Result<Self> {
-        let log = Log::open(folder, None)?;
+        let log = Log::open(place.disk, folder, None)?;
         let (files, mut stored) = (log.files()?, Stored::default());
         features::check_writable(&log, &files)?;
         let properties = log.snapshot.as_ref().map(|snapshot| snapshot.table_properties());
@@ -208,7 +214,7 @@ impl<'s> DeltaTable<'s> {
 }
 
 fn open_file(log: &Log, files: &[DataFile], number: usize) -> Result<Arc<OldFile>> {
-    OldFile::open(&log.path_of(&files[number].name)?, number)
+    OldFile::open(&log.disk, &log.path_of(&files[number].name)?, number)
 }
 
 impl Table for DeltaTable<'_> {
@@ -219,7 +225,7 @@ impl Table for DeltaTable<'_> {
     fn memo(&mut self) -> Result<SavedMemo> {
         let own = self.log.snapshot.as_ref().and_then(|own| own.metadata_configuration().get(MEMO));
         let Some(name) = own else { return Ok(SavedMemo::Bytes(Bytes::new())) };
-        let bytes = if_there(std::fs::read(self.log.path_of(name)?))?;
+        let bytes = self.log.disk.read(&self.log.path_of(name)?)?;
         Ok(bytes.map_or(SavedMemo::Lost, |bytes| SavedMemo::Bytes(bytes.into())))
     }
 

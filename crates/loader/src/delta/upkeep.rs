@@ -1,7 +1,6 @@
 //! What is done to a table between loads: reading, checkpoints, history, restore and vacuum.
 
 use std::collections::{HashMap, HashSet};
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -12,6 +11,7 @@ use delta_kernel::engine::arrow_data::EngineDataArrowExt;
 use delta_kernel::table_features::Operation;
 use serde::Serialize;
 use serde_json::Value;
+use siftload_commit::{Disk, Metadata};
 
 use super::features::check_writable;
 use super::log::{Commit, DataFile, Log, commit_files};
@@ -29,7 +29,7 @@ const STRAY_RETENTION: Duration = Duration::from_hours(24);
 
 /// Gives `each` the rows of a version of a Delta table, or of the latest.
 pub fn read(folder: &Path, version: Option<u64>, each: &mut Visitor) -> Result<()> {
-    let log = Log::open(folder, version)?;
+    let log = Log::open(&Disk::default(), folder, version)?;
     log.check_present(&log.files()?)?;
     let scan = log.existing()?.clone().scan_builder().build()?;
     let empty = RecordBatch::new_empty(Arc::new(scan.logical_schema().as_ref().try_into_arrow()?));
@@ -43,8 +43,8 @@ pub fn read(folder: &Path, version: Option<u64>, each: &mut Visitor) -> Result<(
 }
 
 /// Writes a checkpoint if one is due.
-pub(crate) fn checkpoint(folder: &Path) -> Result<()> {
-    let log = Log::open(folder, None)?;
+pub(crate) fn checkpoint(disk: &Disk, folder: &Path) -> Result<()> {
+    let log = Log::open(disk, folder, None)?;
     let Some(snapshot) = &log.snapshot else { return Ok(()) };
     let interval =
         snapshot.table_properties().checkpoint_interval.map_or(CHECKPOINT_INTERVAL, Into::into);
@@ -79,12 +79,16 @@ pub struct Version {
 }
 
 /// A commit's actions, and when its file was written.
-fn actions(path: &Path) -> Result<(Vec<Value>, i64)> {
-    let text = fs::read(path)?;
+fn actions(disk: &Disk, path: &Path) -> Result<(Vec<Value>, i64)> {
+    let (Some(text), Some(Metadata::Object { modified, .. })) =
+        (disk.read(path)?, disk.stat(path)?)
+    else {
+        return Err(LoadError::Table(format!("{} is gone", path.display())));
+    };
     let actions = serde_json::Deserializer::from_slice(&text).into_iter().collect::<Result<_, _>>();
     let actions = actions
         .map_err(|error| LoadError::Table(format!("{} is damaged: {error}", path.display())))?;
-    Ok((actions, millis(path.metadata()?.modified()?)))
+    Ok((actions, millis(modified)))
 }
 
 fn millis(time: SystemTime) -> i64 {
@@ -93,9 +97,10 @@ fn millis(time: SystemTime) -> i64 {
 
 /// The commits that a Delta table's log still has, the latest first.
 pub fn history(folder: &Path) -> Result<Vec<Version>> {
-    Log::open(folder, None)?.existing()?;
+    let disk = &Disk::default();
+    Log::open(disk, folder, None)?.existing()?;
     let describe = |(version, path): (u64, PathBuf)| {
-        let (actions, written) = actions(&path)?;
+        let (actions, written) = actions(disk, &path)?;
         let info =
             actions.iter().find_map(|action| action.get("commitInfo")).unwrap_or(&Value::Null);
         let count = |what: &str| {
@@ -122,13 +127,13 @@ pub fn history(folder: &Path) -> Result<Vec<Version>> {
             files_removed: files("remove"),
         })
     };
-    commit_files(folder)?.into_iter().rev().map(describe).collect()
+    commit_files(disk, folder)?.into_iter().rev().map(describe).collect()
 }
 
 /// Locks a table that must exist, and reads its latest version.
 fn lock(folder: &Path, options: SessionOptions) -> Result<(Session, Log, Vec<DataFile>)> {
     let session = Session::begin(&[], &[&Address::Delta(folder.into())], options)?;
-    let log = Log::open(folder, None)?;
+    let log = Log::open(session.disk(), folder, None)?;
     log.existing()?;
     let files = log.files()?;
     check_writable(&log, &files)?;
@@ -145,7 +150,7 @@ pub fn restore(folder: &Path, version: u64, options: SessionOptions) -> Result<O
             "it has no version {version}; the latest is {latest}"
         )));
     }
-    let old = Log::open(folder, Some(version))?;
+    let old = Log::open(&log.disk, folder, Some(version))?;
     let old_files = old.files()?;
     check_writable(&old, &old_files)?;
     fn names(files: &[DataFile]) -> HashSet<&str> {
@@ -192,13 +197,14 @@ pub fn vacuum(folder: &Path, keep: Option<Duration>, options: SessionOptions) ->
     let snapshot = log.existing()?;
     let keep =
         keep.or(snapshot.table_properties().deleted_file_retention_duration).unwrap_or(RETENTION);
-    let real = |name: &str| Ok(siftload_commit::resolve(&log.path_of(name)?)?);
+    let disk = &log.disk;
+    let real = |name: &str| Ok(disk.resolve(&log.path_of(name)?)?);
     let names =
         files.iter().map(|file| &file.name).chain(snapshot.metadata_configuration().get(MEMO));
     let live = names.map(|name| real(name)).collect::<Result<HashSet<_>>>()?;
     let (mut removals, mut memo) = (HashMap::new(), None);
-    for (version, path) in commit_files(folder)? {
-        let (actions, written) = actions(&path)?;
+    for (version, path) in commit_files(disk, folder)? {
+        let (actions, written) = actions(disk, &path)?;
         for action in actions {
             let (removal, added) = (&action["remove"], action["add"]["path"].as_str());
             if let Some(name) = removal["path"].as_str() {
@@ -216,30 +222,30 @@ pub fn vacuum(folder: &Path, keep: Option<Duration>, options: SessionOptions) ->
         millis(SystemTime::now()).saturating_sub(age.as_millis().try_into().unwrap_or(i64::MAX))
     };
     let mut vacuumed = Vacuumed::default();
-    for entry in fs::read_dir(siftload_commit::resolve(folder)?)? {
-        let entry = entry?;
-        let name = entry.file_name().to_string_lossy().into_owned();
+    for path in disk.list(&disk.resolve(folder)?)? {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
         let is_data = name.ends_with(".parquet") && !name.starts_with(['.', '_']);
-        let (path, metadata, is_memo) =
-            (entry.path(), entry.metadata()?, name.starts_with(MEMO_PREFIX));
-        if !(is_data || is_memo) || !metadata.is_file() || live.contains(&path) {
+        let is_memo = name.starts_with(MEMO_PREFIX);
+        // A link may stand for a file that is in use.
+        if !(is_data || is_memo) || live.contains(&path) || disk.resolve(&path)? != path {
             continue;
         }
+        let Some(Metadata::Object { size, modified }) = disk.stat(&path)? else { continue };
         let is_old = match removals.get(&path) {
             Some(&removed) => removed <= older_than(keep),
             None => {
                 (is_memo || name.starts_with("part-"))
-                    && millis(metadata.modified()?) <= older_than(keep.max(STRAY_RETENTION))
+                    && millis(modified) <= older_than(keep.max(STRAY_RETENTION))
             }
         };
         if is_old {
-            vacuumed.bytes += metadata.len();
+            vacuumed.bytes += size;
             vacuumed.files.push(path);
         } else {
             vacuumed.spared += 1;
         }
     }
     vacuumed.files.sort();
-    vacuumed.files.iter().filter(|_| !is_dry).try_for_each(fs::remove_file)?;
+    vacuumed.files.iter().filter(|_| !is_dry).try_for_each(|path| disk.remove(path))?;
     Ok(vacuumed)
 }

@@ -11,7 +11,7 @@ impl Fold<'_> {
         let old = self.cells_of(row)[column];
         let is_ahead = self.rows[row].is_rewound && old == row as u32;
         if !is_ahead && self.part.differs(column, old, cell) {
-            stop(&[column], absent::UNDECIDED)
+            stop(&[column], absent::undecided())
         } else {
             Ok(())
         }

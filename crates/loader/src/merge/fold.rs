@@ -1,10 +1,10 @@
 //! Applies the changes of one part to its stored rows, one at a time and delivery by delivery. Only
 //! the numbers of cells are moved, never values.
 
-use std::borrow::Cow;
 use std::collections::VecDeque;
 
 use foldhash::HashMap;
+use siftload_core::{ErrorKind, Reason, reason};
 
 use super::events::Event;
 use super::guards::Step;
@@ -76,7 +76,7 @@ impl Row {
 pub(super) struct Refused {
     /// The used columns at fault.
     pub columns: Vec<usize>,
-    pub reason: Cow<'static, str>,
+    pub reason: Reason,
     /// Setting the row aside is not enough.
     pub is_fatal: bool,
 }
@@ -134,11 +134,15 @@ pub(super) struct Fold<'a> {
 
 pub(super) type Verdict<T = ()> = Result<T, Refused>;
 
-pub(super) fn refuse<T>(columns: &[usize], reason: impl Into<Cow<'static, str>>) -> Verdict<T> {
+pub(super) fn refuse<T>(columns: &[usize], reason: impl Into<Reason>) -> Verdict<T> {
     Err(Refused { columns: columns.into(), reason: reason.into(), is_fatal: false })
 }
 
-pub(super) fn stop(columns: &[usize], reason: impl Into<Cow<'static, str>>) -> Verdict {
+pub(super) fn duplicate<T>(key: &[usize], cause: &'static str) -> Verdict<T> {
+    refuse(key, ErrorKind::DuplicateKey.because(cause))
+}
+
+pub(super) fn stop(columns: &[usize], reason: impl Into<Reason>) -> Verdict {
     refuse(columns, reason).map_err(|refused| Refused { is_fatal: true, ..refused })
 }
 
@@ -307,18 +311,20 @@ impl<'a> Fold<'a> {
                         self.pass_over(change, fate::PASSED_OVER);
                         Ok(())
                     }
-                    Hit::Nothing if asked == op::UPDATE && !corrects => {
-                        refuse(&design.key, "no row has this key, so none can be updated")
-                    }
+                    Hit::Nothing if asked == op::UPDATE && !corrects => refuse(
+                        &design.key,
+                        ErrorKind::UnknownKey
+                            .because("no row has this key, so none can be updated"),
+                    ),
                     Hit::Nothing => self.insert(change),
                     Hit::One(row) if !may_update && !self.rows[row].was_stored => {
-                        refuse(&design.key, "an earlier row of the input has this key")
+                        duplicate(&design.key, "an earlier row of the input has this key")
                     }
-                    _ if !may_update => refuse(&design.key, "the table already has this key"),
+                    _ if !may_update => duplicate(&design.key, "the table already has this key"),
                     Hit::One(row) => self.update(row, change),
                     Hit::Several if design.keyless => self.meet_copies(key, change),
                     Hit::Several => {
-                        refuse(design.finder(), "several rows of the table have this key")
+                        duplicate(design.finder(), "several rows of the table have this key")
                     }
                 };
             }
@@ -348,7 +354,11 @@ impl<'a> Fold<'a> {
             && column.iter().any(|&column| self.part.is_null(column, stored));
         match self.part.compare(cell, stored).filter(|_| !is_unread) {
             Some(ordering) => Ok(ordering.is_lt()),
-            None => refuse(column, "the stored value is not of this kind, so neither is the later"),
+            None => refuse(
+                column,
+                ErrorKind::Misfit
+                    .because("the stored value is not of this kind, so neither is the later"),
+            ),
         }
     }
 
@@ -380,13 +390,17 @@ impl<'a> Fold<'a> {
         let [first, second] = files.map(|file| design.schedule.file(file));
         let is_snapshot = design.options.delete_missing.is_some() && self.delivery().is_complete;
         if is_snapshot && files[0] != files[1] && first.source == second.source {
-            let reason = format!(
-                r#"{} has this key too, so the two are not parts of one snapshot; if each file is a snapshot of its own, set delivery="file" on the <source>"#,
+            let reason = reason!(
+                "{} has this key too, so the two are not parts of one snapshot",
                 first.name
+            )
+            .set(
+                "delivery",
+                r#"if each file is a snapshot of its own, set delivery="file" on the <source>"#,
             );
-            stop(design.finder(), reason)
+            stop(design.finder(), ErrorKind::DuplicateKey.because(reason))
         } else if design.options.reject_duplicates {
-            refuse(design.finder(), "an earlier row of the input has this key")
+            duplicate(design.finder(), "an earlier row of the input has this key")
         } else {
             Ok(())
         }

@@ -28,9 +28,9 @@ use arrow::array::{AsArray, BooleanArray, RecordBatch};
 use arrow::compute::filter_record_batch;
 use arrow::datatypes::DataType;
 use rayon::prelude::*;
-use siftload_core::RowError;
 use siftload_core::flow::lock;
 use siftload_core::spool::{Budget, Merged, Spool, numbers};
+use siftload_core::{Reason, RowError};
 
 use self::fold::Fold;
 use self::guards::Tallies;
@@ -260,11 +260,9 @@ pub(crate) fn refusals(refusals: Merged) -> impl Iterator<Item = Result<RowError
         };
         let cells = numbers(&batch, 1).iter().zip(text(2)).zip(text(3)).zip(text(4));
         let errors = cells.map(|(((&record, field), value), reason)| {
-            Ok(RowError {
-                field,
-                value,
-                ..RowError::new(record as usize, reason.unwrap_or_default())
-            })
+            let reason = serde_json::from_str::<Reason>(&reason.unwrap_or_default());
+            let reason = reason.map_err(std::io::Error::from)?;
+            Ok(RowError { field, value, ..RowError::new(record as usize, reason) })
         });
         errors.collect()
     })

@@ -286,7 +286,7 @@ impl Fold<'_> {
             }),
             value: joined(&|column| self.shown(column, part.cell_of(*change))),
             fatal: refused.is_fatal,
-            ..RowError::new(part.records[*change] as usize, &*refused.reason)
+            ..RowError::new(part.records[*change] as usize, refused.reason.clone())
         }
     }
 
@@ -300,7 +300,9 @@ impl Fold<'_> {
             whole(errors.iter().map(|error| error.row as u64)),
             texts(|error| error.field.as_deref()),
             texts(|error| error.value.as_deref()),
-            texts(|error| Some(&error.reason)),
+            Arc::new(StringArray::from_iter_values(
+                errors.iter().map(|error| serde_json::json!(error.reason).to_string()),
+            )),
         ])
     }
 

@@ -28,7 +28,7 @@ impl Fold<'_> {
             op::OMIT if rows.iter().all(|&row| self.rows[row].is_ahead()) => {}
             // Without a key, a replay cannot tell whether those rows came later.
             op::OMIT if self.design.schedule.is_loaded(self.part.file(change)) => {}
-            op::OMIT => return stop(&self.design.replace_by, absent::UNDECIDED_ROWS),
+            op::OMIT => return stop(&self.design.replace_by, absent::undecided_rows()),
             op::CLEAR if self.design.options.mode == Mode::History => {
                 rows.iter().for_each(|&row| self.rows[row].spared_in = NONE);
                 self.unlisted = (change as u32, rows)

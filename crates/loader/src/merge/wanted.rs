@@ -122,7 +122,6 @@ impl Wanted {
     }
 
     /// The wanted rows of a [batch](crate::layout::Found), and a few more.
-    #[cfg(any(feature = "postgres", feature = "sqlite"))]
     pub fn filter(&self, found: &RecordBatch) -> Result<RecordBatch> {
         let hits = self.among(found.num_rows(), |used| found.column(used).clone())?;
         Ok(arrow::compute::filter_record_batch(found, &hits.into())?)

@@ -1,6 +1,8 @@
 //! The inserts and updates of a fold.
 
-use super::fold::{Fold, Move, Row, Verdict, refuse};
+use siftload_core::ErrorKind;
+
+use super::fold::{Fold, Move, Row, Verdict, duplicate, refuse};
 use super::index::Hit;
 use super::keys::NONE;
 use crate::follow::fate;
@@ -11,9 +13,9 @@ impl Fold<'_> {
     /// A key that a row is about to get must be free.
     fn check_key(&mut self, key: u32) -> Verdict {
         match self.key.find(key) {
-            _ if key == NONE => refuse(&self.design.key, NULL_KEY),
+            _ if key == NONE => refuse(&self.design.key, ErrorKind::MissingValue.because(NULL_KEY)),
             Hit::Nothing => Ok(()),
-            _ => refuse(&self.design.key, "another row of the table has this key"),
+            _ => duplicate(&self.design.key, "another row of the table has this key"),
         }
     }
 
@@ -23,7 +25,11 @@ impl Fold<'_> {
         let is_refused = !stored.nullable
             && self.part.is_null(column, cell)
             && !(cell == NONE && stored.has_default);
-        if is_refused { refuse(&[column], NOT_NULL) } else { Ok(()) }
+        if is_refused {
+            refuse(&[column], ErrorKind::MissingValue.because(NOT_NULL))
+        } else {
+            Ok(())
+        }
     }
 
     pub fn insert(&mut self, change: usize) -> Verdict {
@@ -124,7 +130,7 @@ impl Fold<'_> {
         let is_changed = matters && self.changes(row, true);
         if is_changed && self.versions.is_some() && self.part.unreadable.get(row) == Some(&true) {
             let reason = "the stored row has a value that its column's type cannot hold, which a new version would lose";
-            return refuse(design.finder(), reason);
+            return refuse(design.finder(), ErrorKind::Misfit.because(reason));
         }
         Ok(is_changed)
     }

@@ -1,20 +1,14 @@
-//! Parquet files: writing them, finding rows in them, and rewriting them with edits.
+//! Parquet files: finding rows in them, and rewriting them with edits.
 
-mod encode;
 mod fetch;
-mod file;
-mod groups;
 mod old;
 mod patch;
-mod quick;
 mod table;
 
-pub use encode::{EncodedRowGroup, Encoder};
 pub(crate) use fetch::fetch;
-pub use file::ParquetFile;
-pub use groups::{RowGroup, RowGroups};
 pub(crate) use old::OldFile;
 #[cfg(feature = "delta")]
 pub(crate) use old::ROW_BITS;
 pub(crate) use patch::{Rewrite, rewrite};
+pub use siftload_parquet::{EncodedRowGroup, Encoder, ParquetFile, RowGroup, RowGroups};
 pub(crate) use table::{ParquetTable, read};

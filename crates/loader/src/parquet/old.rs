@@ -1,11 +1,10 @@
 //! A Parquet file that holds stored rows, whoever wrote it.
 
 use std::collections::HashMap;
-use std::fs::File;
-use std::io::{self, BufReader, Read, Seek, SeekFrom};
+use std::io::{self, BufReader, Read};
 use std::ops::Range;
 use std::path::Path;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use arrow::array::{ArrayRef, new_null_array};
 use arrow::datatypes::{Field, Schema};
@@ -15,16 +14,15 @@ use parquet::arrow::arrow_reader::{
 };
 use parquet::errors::ParquetError;
 use parquet::file::metadata::{FileMetaData, ParquetMetaData, RowGroupMetaData};
-use parquet::schema::types::{SchemaDescriptor, Type};
 use parquet::file::reader::{ChunkReader, Length};
-use siftload_core::flow::lock;
+use parquet::schema::types::{SchemaDescriptor, Type};
+use siftload_commit::{Disk, ObjectReader};
 use siftload_core::parquet::{column_of_intervals, guarded, read_metadata};
 use siftload_core::{Quoted, names};
 
-use super::encode::leaves_of;
-use super::groups::{GROUP_BYTES, GROUP_ROWS};
 use crate::error::{LoadError, Result};
 use crate::fit;
+use siftload_parquet::{GROUP_BYTES, GROUP_ROWS, leaves_of};
 
 /// A position is a file's number above this many bits, and a row's number in the file below.
 pub(crate) const ROW_BITS: u32 = 40;
@@ -55,15 +53,10 @@ pub(super) struct Stretch {
 }
 
 impl OldFile {
-    pub fn open(path: &Path, number: usize) -> Result<Arc<Self>> {
+    pub fn open(disk: &Disk, path: &Path, number: usize) -> Result<Arc<Self>> {
         let named =
             |error: io::Error| io::Error::new(error.kind(), format!("{}: {error}", path.display()));
-        let file = File::open(path).map_err(named)?;
-        let file = SharedFile {
-            length: file.metadata()?.len(),
-            file: Arc::new(Mutex::new(file)),
-            offset: 0,
-        };
+        let file = SharedFile(disk.open(path).map_err(named)?);
         let name = path.display().to_string();
         let metadata = checked(&name, || sound(read_metadata(&file)?))?;
         let all = Vec::from_iter(0..metadata.schema().fields().len());
@@ -172,9 +165,13 @@ impl Stretch {
             .set_num_rows(rows)
             .set_column_metadata(self.metadata().columns()[self.file.leaves(column)].to_vec())
             .build()?;
-        let footer = ParquetMetaData::new(FileMetaData::new(1, rows, None, None, schema, None), vec![group]);
+        let footer =
+            ParquetMetaData::new(FileMetaData::new(1, rows, None, None, schema, None), vec![group]);
         let hint = Schema::new([whole.schema().fields()[column].clone()]);
-        Ok(ArrowReaderMetadata::try_new(footer.into(), ArrowReaderOptions::new().with_schema(hint.into()))?)
+        Ok(ArrowReaderMetadata::try_new(
+            footer.into(),
+            ArrowReaderOptions::new().with_schema(hint.into()),
+        )?)
     }
 
     /// A column of the table, for all its rows or for the `selected` ones. Arrays of the same rows
@@ -222,43 +219,29 @@ impl Stretch {
     }
 }
 
-/// One open file that threads read at places of their own. Opening it anew for each could give
-/// them different files.
+/// One version of a file, which threads read at places of their own.
 #[derive(Clone)]
-pub(super) struct SharedFile {
-    file: Arc<Mutex<File>>,
-    length: u64,
-    offset: u64,
-}
-
-impl Read for SharedFile {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let mut file = lock(&self.file);
-        file.seek(SeekFrom::Start(self.offset))?;
-        file.read(buffer).inspect(|&count| self.offset += count as u64)
-    }
-}
+pub(super) struct SharedFile(ObjectReader);
 
 impl Length for SharedFile {
     fn len(&self) -> u64 {
-        self.length
+        self.0.size()
     }
 }
 
 impl ChunkReader for SharedFile {
-    type T = BufReader<Self>;
+    type T = BufReader<ObjectReader>;
 
     fn get_read(&self, offset: u64) -> Result<Self::T, ParquetError> {
-        Ok(BufReader::with_capacity(1024, Self { offset, ..self.clone() }))
+        Ok(BufReader::with_capacity(1024, self.0.at(offset)))
     }
 
     fn get_bytes(&self, start: u64, length: usize) -> Result<Bytes, ParquetError> {
-        if start.saturating_add(length as u64) > self.length {
+        if start.saturating_add(length as u64) > self.len() {
             return Err(ParquetError::EOF("it is cut short".into()));
         }
-        let (mut bytes, mut file) = (Vec::with_capacity(length), lock(&self.file));
-        file.seek(SeekFrom::Start(start))?;
-        (&mut *file).take(length as u64).read_to_end(&mut bytes)?;
+        let mut bytes = vec![0; length];
+        self.0.at(start).read_exact(&mut bytes)?;
         Ok(bytes.into())
     }
 }

@@ -3,17 +3,14 @@
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, MutableArrayData, RecordBatch, make_array};
-use parquet::column::writer::ColumnCloseResult;
-use parquet::file::reader::ChunkReader;
 use siftload_core::flow;
 use siftload_core::spool::{Merged, numbers};
 
-use super::encode::Chunk;
-use super::groups::{GROUP_BYTES, GROUP_ROWS};
 use super::old::{OldFile, Stretch};
 use super::{EncodedRowGroup, Encoder, RowGroup};
 use crate::design::Design;
 use crate::error::Result;
+use siftload_parquet::{ColumnChunk, GROUP_BYTES, GROUP_ROWS};
 
 /// A file to rewrite, and new rows for its end.
 pub(crate) struct Rewrite {
@@ -76,7 +73,7 @@ impl Patch {
         let layout = design.edits();
         let deleted = self.edits.as_ref().map_or(0, |edits| layout.deleted(edits).count_set_bits());
         if self.old.as_ref().map_or(0, |old| old.rows.len()) == deleted && self.tail.is_empty() {
-            return Ok(EncodedRowGroup(Vec::new()));
+            return Ok(EncodedRowGroup::default());
         }
         encoder.each_column(design.schema.fields().iter().collect(), |column, field| {
             let used = design.used_at(column);
@@ -98,43 +95,22 @@ impl Patch {
             }
             arrays.extend(self.tail.iter().map(|rows| rows.column(column).clone()));
             arrays.retain(|array| !array.is_empty());
-            encoder.encode_column(column, arrays)
+            Ok(encoder.encode_column(column, arrays)?)
         })
     }
 }
 
-/// The chunks of a column as they are, if the new file stores it in the same way.
-fn copy(old: &Stretch, column: usize, encoder: &Encoder) -> Result<Option<Vec<Chunk>>> {
-    let Some(own) = old.file.column(encoder.schema.field(column).name()).filter(|_| old.is_whole())
+/// Returns the chunks of a column as they are, if the new file stores it in the same way.
+fn copy(old: &Stretch, column: usize, encoder: &Encoder) -> Result<Option<Vec<ColumnChunk>>> {
+    let Some(place) =
+        old.file.column(encoder.schema.field(column).name()).filter(|_| old.is_whole())
     else {
         return Ok(None);
     };
-    let (schema, wanted) = (&encoder.parquet_schema, encoder.leaves[column].clone());
-    let chunks: Vec<_> = old.file.leaves(own).map(|leaf| old.metadata().column(leaf)).collect();
-    if !chunks
-        .iter()
-        .map(|chunk| chunk.column_descr_ptr())
-        .eq(wanted.map(|leaf| schema.column(leaf)))
-    {
-        return Ok(None);
-    }
-    let copy = |chunk: &parquet::file::metadata::ColumnChunkMetaData| {
-        let (start, length) = chunk.byte_range();
-        let metadata = (chunk.clone().into_builder())
-            .set_dictionary_page_offset(chunk.dictionary_page_offset().map(|_| 0))
-            .set_data_page_offset(chunk.data_page_offset() - start as i64)
-            .build()?;
-        let summary = ColumnCloseResult {
-            bytes_written: length,
-            rows_written: old.rows.len() as u64,
-            metadata,
-            bloom_filter: None,
-            column_index: None,
-            offset_index: None,
-        };
-        Ok(Chunk::Bytes((old.file.file.get_bytes(start, length as usize)?, summary)))
-    };
-    old.checked(|| chunks.into_iter().map(copy).collect::<Result<_>>().map(Some))
+    let chunks = &old.metadata().columns()[old.file.leaves(place)];
+    old.checked(|| {
+        Ok(encoder.copy_column(column, &old.file.file, chunks, old.rows.len() as u64)?)
+    })
 }
 
 /// Drops the deleted rows of one column, and writes its new values. `start` is the first position.

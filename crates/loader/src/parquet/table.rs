@@ -10,8 +10,8 @@ use arrow::datatypes::{DataType, Field, Schema};
 use bytes::Bytes;
 use parquet::arrow::ARROW_SCHEMA_META_KEY;
 use parquet::file::reader::{ChunkReader, Length};
-use siftload_commit::StagedFile;
-use siftload_core::parquet::plain;
+use siftload_commit::{Disk, StagedFile};
+use siftload_core::plain;
 
 use super::{Encoder, OldFile, ParquetFile, Rewrite, RowGroup, fetch, rewrite};
 use crate::design::Design;
@@ -66,7 +66,7 @@ impl OldFile {
             let metadata = field.metadata().iter().filter(|(key, _)| is_in_schema(key));
             let metadata: HashMap<String, String> =
                 metadata.map(|(key, value)| (key.to_string(), value.to_string())).collect();
-            Field::new(field.name(), plain(field.data_type()), field.is_nullable())
+            Field::new(field.name(), plain::data_type(field.data_type()), field.is_nullable())
                 .with_metadata(metadata)
         })
     }
@@ -79,7 +79,7 @@ fn hash_of(memo: &[u8]) -> u64 {
 impl<'s> ParquetTable<'s> {
     /// What is about to be `replaced` need not be readable.
     pub fn open(path: &Path, is_replaced: bool, place: Place<'s>) -> Result<Self> {
-        let old = match OldFile::open(path, 0) {
+        let old = match OldFile::open(place.disk, path, 0) {
             Err(LoadError::Io(error)) if error.kind() == ErrorKind::NotFound => None,
             Err(LoadError::Table(_)) if is_replaced => None,
             old => Some(old?),
@@ -108,10 +108,6 @@ impl Table for ParquetTable<'_> {
 
     fn memo(&mut self) -> Result<SavedMemo> {
         self.old.as_ref().map_or(Ok(SavedMemo::Bytes(Bytes::new())), |old| old.memo())
-    }
-
-    fn new_column(&self, field: &Field) -> Result<Column> {
-        Ok(Column::new(field.name(), field.data_type().clone()))
     }
 
     fn packing(&mut self, design: &Design) -> Result<Packing> {
@@ -152,7 +148,7 @@ impl Table for ParquetTable<'_> {
         match (self.kept(design).filter(|_| !design.options.clears()), few) {
             (Some(old), tail) => {
                 let file = [Ok(Rewrite { file: old.clone(), tail })].into_iter();
-                rewrite(file, updates.edits, design, encoder, |group, _| out.append(group))?;
+                rewrite(file, updates.edits, design, encoder, |group, _| Ok(out.append(group)?))?;
             }
             (None, Some(few)) => out.append(encoder.encode(few)?)?,
             (None, None) => {}
@@ -165,7 +161,7 @@ impl Table for ParquetTable<'_> {
         let (Package::Parquet(group), Some(out)) = (rows, &mut self.out) else {
             return Err(foreign_package());
         };
-        out.append(group)
+        Ok(out.append(group)?)
     }
 
     fn finish(
@@ -199,8 +195,8 @@ impl Table for ParquetTable<'_> {
     }
 }
 
-pub(crate) fn read(path: &Path, each: &mut Visitor) -> Result<()> {
-    let file = OldFile::open(path, 0)?;
+pub(crate) fn read(disk: &Disk, path: &Path, each: &mut Visitor) -> Result<()> {
+    let file = OldFile::open(disk, path, 0)?;
     let schema = Arc::new(Schema::new(file.plain_fields().collect::<Vec<_>>()));
     if each(RecordBatch::new_empty(schema.clone())).is_break() {
         return Ok(());

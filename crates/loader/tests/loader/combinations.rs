@@ -14,6 +14,8 @@ use siftload_loader::{
     SessionOptions,
 };
 
+use crate::cells;
+use crate::memory_target::MemoryTable;
 use crate::model::{Input, Row, Table};
 use crate::{batch, read, server};
 
@@ -182,6 +184,7 @@ fn run(
 
 fn check(options: &LoadOptions, seed: u64, folder: &Path) {
     let (rng, mut model) = (&mut Rng::with_seed(seed), Table::default());
+    let custom = Arc::new(MemoryTable::default());
     for round in 0..3 {
         let has_extra =
             round == 0 || options.mode == Mode::Replace || options.key.is_empty() || rng.bool();
@@ -203,7 +206,8 @@ fn check(options: &LoadOptions, seed: u64, folder: &Path) {
             folder: folder.into(),
             memory: [0, 4000, 4000, 1 << 30, 1 << 30, 1 << 30][rng.usize(..6)],
             ..Default::default()
-        };
+        }
+        .target("custom", custom.clone());
         let context = format!(
             "seed {seed}, round {round}, memory {}, {options:?}\n{:?}",
             session.memory,
@@ -223,7 +227,10 @@ fn check(options: &LoadOptions, seed: u64, folder: &Path) {
         assert!(dry.is_none_or(|dry| dry == outcome), "{context}");
         let Some((refused, counts)) = outcome else { continue };
 
-        let (names, rows) = read(&options.to);
+        let (names, rows) = match options.to {
+            Address::Custom(_) => cells(custom.rows()),
+            _ => read(&options.to),
+        };
         let row = |cells: Vec<Option<String>>| -> Row {
             let cells = names.iter().zip(cells).filter(|(name, _)| !name.starts_with("valid_"));
             cells.filter_map(|(name, cell)| Some((name.clone(), cell?))).collect()
@@ -261,7 +268,10 @@ fn check(options: &LoadOptions, seed: u64, folder: &Path) {
 }
 
 /// Checks the combinations whose numbers, divided by 16, leave one of these remainders.
-fn check_share(remainders: std::ops::Range<usize>, address: impl Fn(usize) -> String + Sync) {
+fn check_share(
+    remainders: std::ops::Range<usize>,
+    address: impl Fn(usize, &Path) -> Address + Sync,
+) {
     let (all, wants_all) = (combinations(), std::env::var_os("SIFTLOAD_TEST_ALL").is_some());
     assert!(all.len() > 3000);
     let own = Vec::from_iter(
@@ -275,7 +285,7 @@ fn check_share(remainders: std::ops::Range<usize>, address: impl Fn(usize) -> St
             scope.spawn(|| {
                 for (number, options) in own.iter() {
                     let folder = tempfile::tempdir().unwrap();
-                    let to = Address::parse(&address(*number), folder.path()).unwrap();
+                    let to = address(*number, folder.path());
                     check(&LoadOptions { to, ..options.clone() }, *number as u64, folder.path());
                 }
             });
@@ -285,22 +295,29 @@ fn check_share(remainders: std::ops::Range<usize>, address: impl Fn(usize) -> St
 
 #[test]
 fn a_parquet_file_follows_the_model() {
-    check_share(0..9, |_| "t.parquet".into());
+    check_share(0..9, |_, folder| Address::parse("t.parquet", folder).unwrap());
 }
 
 #[test]
 fn a_sqlite_table_follows_the_model() {
-    check_share(9..15, |_| "db.sqlite#t".into());
+    check_share(9..15, |_, folder| Address::parse("db.sqlite#t", folder).unwrap());
 }
 
 #[test]
 fn a_delta_table_follows_the_model() {
-    check_share(15..16, |_| "t".into());
+    check_share(15..16, |_, folder| Address::parse("t", folder).unwrap());
+}
+
+#[test]
+fn the_example_of_a_custom_target_follows_the_model() {
+    check_share(3..7, |_, _| Address::Custom("custom".into()));
 }
 
 #[test]
 #[ignore = "needs PostgreSQL"]
 fn a_postgres_table_follows_the_model() {
     let schema = crate::postgres::Schema::new("model");
-    check_share(0..2, |number| format!("{}#{}.t{number}", server(), schema.name));
+    check_share(0..2, |number, folder| {
+        Address::parse(&format!("{}#{}.t{number}", server(), schema.name), folder).unwrap()
+    });
 }

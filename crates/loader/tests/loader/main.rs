@@ -3,6 +3,8 @@
 
 mod combinations;
 mod delta;
+#[path = "../../examples/memory_target.rs"]
+mod memory_target;
 mod model;
 mod parquet;
 mod postgres;
@@ -65,8 +67,18 @@ fn refused(options: &LoadOptions, rows: &str) -> Vec<(usize, String)> {
 
 /// The names of a table's columns, and its rows in order of their text.
 fn read(address: &Address) -> (Vec<String>, Vec<Cells>) {
-    let (mut names, mut rows) = (Vec::new(), Vec::new());
+    let mut batches = Vec::new();
     siftload_loader::read(address, &mut |batch| {
+        batches.push(batch);
+        ControlFlow::Continue(())
+    })
+    .unwrap();
+    cells(batches)
+}
+
+fn cells(batches: impl IntoIterator<Item = RecordBatch>) -> (Vec<String>, Vec<Cells>) {
+    let (mut names, mut rows) = (Vec::new(), Vec::new());
+    for batch in batches {
         names = batch.schema().fields().iter().map(|field| field.name().clone()).collect();
         let columns = Spelling::of_all(batch.columns()).unwrap();
         let cell =
@@ -75,9 +87,7 @@ fn read(address: &Address) -> (Vec<String>, Vec<Cells>) {
             (0..batch.num_rows())
                 .map(|row| columns.iter().map(|column| cell(column, row)).collect::<Cells>()),
         );
-        ControlFlow::Continue(())
-    })
-    .unwrap();
+    }
     rows.sort();
     (names, rows)
 }

@@ -40,12 +40,7 @@ impl Starter {
         folder: &Path,
     ) -> Result<Self, ToolError> {
         Self::guess(file, attributes, folder).map_err(|error| match error {
-            ToolError::Run(
-                error @ siftload::Error::Extract(ExtractError::UnknownFormat { .. }),
-            ) => ToolError::Unguessed(error.into()),
-            ToolError::Run(error @ (siftload::Error::Extract(_) | siftload::Error::Row(_)))
-                if error.to_string().contains("=\"") =>
-            {
+            ToolError::Run(error) if is_settled_by_attribute(&error) => {
                 ToolError::Unguessed(error.into())
             }
             other => other,
@@ -106,4 +101,16 @@ fn seen_from(file: &Path, folder: &Path) -> String {
     };
     let is_moved = file.is_relative() && !folder.as_os_str().is_empty();
     is_moved.then(moved).flatten().as_deref().unwrap_or(file).to_string_lossy().into()
+}
+
+fn is_settled_by_attribute(error: &siftload::Error) -> bool {
+    let reason = match error {
+        siftload::Error::Extract(ExtractError::UnknownFormat { .. }) => return true,
+        siftload::Error::Extract(ExtractError::File { reason, .. }) => reason,
+        siftload::Error::Extract(ExtractError::At(row)) | siftload::Error::Row(row) => {
+            &row.error.reason
+        }
+        _ => return false,
+    };
+    reason.attributes().next().is_some()
 }

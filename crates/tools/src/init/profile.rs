@@ -9,7 +9,7 @@ use foldhash::HashSet;
 use foldhash::fast::FixedState;
 use rayon::prelude::*;
 use siftload::Settings;
-use siftload_core::{Batch, LocatedError, names};
+use siftload_core::{Batch, LocatedError};
 use siftload_extract::Source;
 
 use super::footer::Footers;
@@ -100,10 +100,8 @@ impl Profile {
             if error.fatal {
                 return Err(ToolError::run(error.locate(batch.origins())));
             }
-            let known = self
-                .faults
-                .iter()
-                .position(|known| names::same(&known.first.error.reason, &error.reason));
+            let known =
+                self.faults.iter().position(|known| known.first.error.reason == error.reason);
             let place = known.unwrap_or(self.faults.len().min(KINDS - 1));
             if place == self.faults.len() {
                 let first = error.locate(batch.origins());

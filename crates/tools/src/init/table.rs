@@ -1,6 +1,6 @@
 //! The source of a delimited file, a workbook or a Parquet file.
 
-use siftload_core::{Quoted, names};
+use siftload_core::{ErrorKind, Quoted, RowError, names};
 use siftload_extract::{Format, Source, Survey, Top, survey};
 
 use super::footer::{Footer, Footers};
@@ -11,12 +11,6 @@ use crate::written::{attribute, comment, literal};
 use crate::{ToolError, counted};
 
 const SAMPLE_ROWS: usize = 200;
-const TOTALS: &str = r#"totals="skip""#;
-const SUBTOTAL: &str = "like a subtotal";
-const OTHER_TABLE: &str = "the header of another table";
-const NOT_AVAILABLE: &str = r##"null="#N/A""##;
-const SHORT_ROWS: &str = r#"short-rows="pad""#;
-
 /// The good and the bad records at the top of a source.
 fn sample(source: &Source) -> (usize, usize) {
     let parsed = source.chunks(SAMPLE_ROWS).next().and_then(|chunk| chunk.ok()?.parse().ok());
@@ -47,7 +41,7 @@ pub(super) fn sketch(sketch: &mut Sketch) -> Result<Profile, ToolError> {
     let first = describe(sketch);
     if let Err(ToolError::Run(siftload::Error::Row(header))) = &first
         && let above @ ..=MAX_BLOCK = header.location.line - 1
-        && header.error.reason.contains(OTHER_TABLE)
+        && header.error.reason.kind == ErrorKind::OtherTable
         && lower.get("sheet") != Some("*")
         && lower.guess("skip", &above.to_string(), "A short block stands above the table.")
         && let Ok(profile) = describe(&mut lower)
@@ -194,14 +188,14 @@ fn fields(source: &Source, added: usize) -> Table {
 
 /// Returns whether the sketch has changed.
 fn apply_remedy(sketch: &mut Sketch, profile: &Profile) -> bool {
-    let asking_for = |remedy| {
-        profile.faults.iter().filter(move |fault| fault.first.error.reason.contains(remedy))
+    let faults_with = |is_wanted: fn(&RowError) -> bool| {
+        profile.faults.iter().filter(move |fault| is_wanted(&fault.first.error))
     };
     // The supplier Total Tools and the share SUM must not be dropped unseen.
     let notes = profile.footers.as_ref().map_or(0, Footers::notes) as u64;
-    if let Some(total) =
-        asking_for(TOTALS).find(|total| profile.records - total.records_above <= notes)
-        && asking_for(SUBTOTAL).next().is_none()
+    if let Some(total) = faults_with(|error| error.reason.kind == ErrorKind::Total)
+        .find(|total| profile.records - total.records_above <= notes)
+        && faults_with(|error| error.reason.kind == ErrorKind::Subtotal).next().is_none()
     {
         let reason = format!(
             "A row of totals is skipped; the first is {}.",
@@ -211,13 +205,16 @@ fn apply_remedy(sketch: &mut Sketch, profile: &Profile) -> bool {
             return true;
         }
     }
-    if asking_for(NOT_AVAILABLE).next().is_some()
+    if faults_with(|error| error.reason.sets("null") && error.value.as_deref() == Some("#N/A"))
+        .next()
+        .is_some()
         && sketch.guess("null", "#N/A", "#N/A is taken as null.")
     {
         return true;
     }
     // A few short rows are more likely damaged.
-    let short: u64 = asking_for(SHORT_ROWS).map(|fault| fault.count).sum();
+    let short: u64 =
+        faults_with(|error| error.reason.sets("short-rows")).map(|fault| fault.count).sum();
     let reason =
         format!("{} lack their last cells, which are taken as null.", counted(short, "row"));
     if short > 2 && short * 5 > profile.records && sketch.guess("short-rows", "pad", reason) {

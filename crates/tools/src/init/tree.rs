@@ -60,7 +60,7 @@ pub(super) fn sketch(sketch: &mut Sketch) -> Result<Profile, ToolError> {
     outline.add_table(record, String::new(), String::new(), &mut sketch.tables);
     if sketch.tables.iter().map(|table| table.fields.len()).sum::<usize>() > MAX_FIELDS {
         let reason = format!("its records have more paths than the limit of {MAX_FIELDS} for init");
-        return Err(ToolError::run(ExtractError::File { file, reason }));
+        return Err(ToolError::run(ExtractError::File { file, reason: reason.into() }));
     }
     sketch.steps = outline.outside(record);
     Profile::read(&sketch.open()?, sketch)

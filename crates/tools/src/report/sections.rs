@@ -97,7 +97,7 @@ pub(super) fn rejects(summary: &Summary, is_published: bool) -> Markup {
 
 pub(super) fn tables(loads: &[LoadSummary]) -> Markup {
     html! {
-        @for LoadSummary { to, mode, report } in loads {
+        @for LoadSummary { to, mode, report, .. } in loads {
             @let counts = report.counts;
             section {
                 h2 { "Table " bdi { (to) } " " span.quiet { (mode.name()) ", " (Count(counts.rows)) " rows in" } }

@@ -2,7 +2,7 @@
 
 use arrow::array::AsArray;
 use arrow::datatypes::{DECIMAL128_MAX_PRECISION as MAX_DIGITS, DataType, Float64Type, Int64Type};
-use siftload_core::value::Reason;
+use siftload_core::Reason;
 
 use super::exact::{DIVISION_BY_ZERO, Rounding, divide, fit, multiply, rescale, units};
 use super::{Call, Compiled, Function, temporal};

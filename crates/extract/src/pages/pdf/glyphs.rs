@@ -14,6 +14,7 @@ use hayro_interpret::{
     InterpreterCache, InterpreterSettings, InterpreterWarning, RenderContent, SoftMask,
     TransformExt, interpret, interpret_page,
 };
+use siftload_core::Reason;
 use unicode_normalization::UnicodeNormalization;
 
 use super::streams::content;
@@ -46,7 +47,7 @@ pub(super) struct Canvas {
     pub is_whole: bool,
 }
 
-pub(super) fn read<'a>(page: &Page<'a>, cache: &InterpreterCache<'a>) -> Result<Canvas, String> {
+pub(super) fn read<'a>(page: &Page<'a>, cache: &InterpreterCache<'a>) -> Result<Canvas, Reason> {
     let (width, height) = page.render_dimensions();
     let mut canvas = Canvas { width: width.into(), height: height.into(), ..Canvas::default() };
     let lacks_font = Arc::new(AtomicBool::new(false));
@@ -72,7 +73,7 @@ pub(super) fn read<'a>(page: &Page<'a>, cache: &InterpreterCache<'a>) -> Result<
             Err("the page has text in a font that cannot be read".into())
         }
         () if canvas.glyphs.len() >= MAX_GLYPHS => {
-            Err(format!("the page has more characters than the limit of {MAX_GLYPHS}"))
+            Err(format!("the page has more characters than the limit of {MAX_GLYPHS}").into())
         }
         () => Ok(canvas),
     }

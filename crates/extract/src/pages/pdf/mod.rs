@@ -14,7 +14,7 @@ use hayro_interpret::InterpreterCache;
 use hayro_interpret::hayro_syntax::object::Dict;
 use hayro_interpret::hayro_syntax::{DecryptionError, LoadPdfError, Pdf};
 use rayon::prelude::*;
-use siftload_core::{Location, SourceFile};
+use siftload_core::{Location, Reason, SourceFile};
 
 use self::lines::PageText;
 use super::Pages;
@@ -38,12 +38,12 @@ pub(crate) struct PdfReader {
 }
 
 /// The library asserts on some damaged files.
-fn guarded<T>(read: impl FnOnce() -> Result<T, String>) -> Result<T, String> {
+fn guarded<T>(read: impl FnOnce() -> Result<T, Reason>) -> Result<T, Reason> {
     catch_unwind(AssertUnwindSafe(read)).unwrap_or_else(|_| Err("it is damaged".into()))
 }
 
 /// The library mends what it can, and would give less text with no error.
-fn load(bytes: Vec<u8>, password: &str) -> Result<Pdf, String> {
+fn load(bytes: Vec<u8>, password: &str) -> Result<Pdf, Reason> {
     let has = |part: &[u8], mark: &[u8]| memchr::memmem::find(part, mark).is_some();
     if !has(&bytes[..bytes.len().min(2000)], b"%PDF-") {
         return Err("it is not a PDF file".into());
@@ -53,19 +53,20 @@ fn load(bytes: Vec<u8>, password: &str) -> Result<Pdf, String> {
     streams::check_object_streams(&bytes, password)?;
     let pdf = Pdf::new_with_password(bytes, password).map_err(|error| match error {
         LoadPdfError::Decryption(DecryptionError::PasswordProtected) if password.is_empty() => {
-            r#"it is encrypted; give its password with password="${env.NAME}""#
+            Reason::from("it is encrypted")
+                .set("password", r#"give its password with password="${env.NAME}""#)
         }
         LoadPdfError::Decryption(DecryptionError::PasswordProtected) => {
-            "it is encrypted, and the password is wrong"
+            "it is encrypted, and the password is wrong".into()
         }
-        LoadPdfError::Decryption(_) => "it is encrypted in a way that cannot be read",
-        LoadPdfError::Invalid => "it is damaged",
+        LoadPdfError::Decryption(_) => "it is encrypted in a way that cannot be read".into(),
+        LoadPdfError::Invalid => "it is damaged".into(),
     })?;
     let tree =
         pdf.xref().get::<Dict>(pdf.xref().root_id()).and_then(|root| root.get::<Dict>("Pages"));
     match (tree.map(|tree| tree.get::<usize>("Count")), pdf.pages().len()) {
         (Some(Some(count)), found) if count > found => {
-            Err(format!("it is damaged: only {found} of its {count} pages can be read"))
+            Err(format!("it is damaged: only {found} of its {count} pages can be read").into())
         }
         (None, _) | (_, 0) => Err("it is damaged: it has no list of its pages".into()),
         _ => streams::check_sizes(&pdf).map(|()| pdf),
@@ -126,7 +127,10 @@ impl PdfReader {
             };
             let page = page.map_err(at)?;
             if page.is_scan && !self.skips_scans {
-                return Err(at(r#"the page is a picture with no text, as a scanned one is; run it through OCR, or set scanned-pages="skip""#.into()));
+                return Err(at(Reason::from(
+                    "the page is a picture with no text, as a scanned one is",
+                )
+                .set("scanned-pages", r#"run it through OCR, or set scanned-pages="skip""#)));
             }
             self.has_text |= page.add_to(pages, number);
         }

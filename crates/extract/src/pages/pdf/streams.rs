@@ -6,6 +6,7 @@ use hayro_interpret::hayro_syntax::Pdf;
 use hayro_interpret::hayro_syntax::object::{Name, Object, Stream};
 use hayro_interpret::hayro_syntax::page::Page;
 use memchr::memmem;
+use siftload_core::Reason;
 
 use super::filters::{self, Failure};
 
@@ -13,7 +14,7 @@ const TOO_LARGE: &str = "a stream in it unpacks to more than the limit of 256 Mi
 
 /// Streams of objects, and the table of their places, are unpacked as the library opens the file.
 /// If one is large enough to matter, a copy is checked first in which they are ordinary streams.
-pub(super) fn check_object_streams(file: &[u8], password: &str) -> Result<(), String> {
+pub(super) fn check_object_streams(file: &[u8], password: &str) -> Result<(), Reason> {
     let mut start = 0;
     let is_suspect = memmem::find_iter(file, b"endstream").any(|end| {
         let part = &file[std::mem::replace(&mut start, end + b"endstream".len())..end];
@@ -58,7 +59,7 @@ fn disarmed(file: &[u8]) -> Vec<u8> {
 }
 
 /// The library unpacks fonts and the like with no limit. Pictures and attachments stay packed.
-pub(super) fn check_sizes(pdf: &Pdf) -> Result<(), String> {
+pub(super) fn check_sizes(pdf: &Pdf) -> Result<(), Reason> {
     let exceeds = |stream: Stream| {
         stream.dict().get::<Name>("Subtype").as_deref() != Some(b"Image")
             && stream.dict().get::<Name>("Type").as_deref() != Some(b"EmbeddedFile")
@@ -72,8 +73,8 @@ pub(super) fn check_sizes(pdf: &Pdf) -> Result<(), String> {
 }
 
 /// A stream's bytes. The library would pass over a fault in them.
-fn decoded<'a>(stream: &Stream<'a>) -> Result<Cow<'a, [u8]>, String> {
-    let damaged = || "the page is damaged: its content cannot be unpacked".to_owned();
+fn decoded<'a>(stream: &Stream<'a>) -> Result<Cow<'a, [u8]>, Reason> {
+    let damaged = || Reason::from("the page is damaged: its content cannot be unpacked");
     match filters::unpack(stream) {
         Ok((bytes, true)) => Ok(bytes),
         Ok(_) => stream.decoded().map_err(|_| damaged()),
@@ -83,19 +84,19 @@ fn decoded<'a>(stream: &Stream<'a>) -> Result<Cow<'a, [u8]>, String> {
 }
 
 /// A page's drawing operators.
-pub(super) fn content(page: &Page) -> Result<Vec<u8>, String> {
+pub(super) fn content(page: &Page) -> Result<Vec<u8>, Reason> {
     let lost = || "the page is damaged: part of it is missing".to_owned();
     let streams: Vec<Stream> = match page.raw().get::<Object>("Contents") {
         Some(Object::Stream(stream)) => vec![stream],
         Some(Object::Array(array)) => Some(Vec::from_iter(array.filter_iter()))
             .filter(|own| own.len() == array.raw_iter().count())
             .ok_or_else(lost)?,
-        _ if page.raw().get_ref("Contents").is_some() => return Err(lost()),
+        _ if page.raw().get_ref("Contents").is_some() => return Err(lost().into()),
         _ => Vec::new(),
     };
     let resources = page.resources();
     if resources.fonts.keys().any(|name| resources.get_font(&name).is_none()) {
-        return Err(lost());
+        return Err(lost().into());
     }
     for name in resources.x_objects.keys() {
         let object = resources.get_x_object(&name).ok_or_else(lost)?;

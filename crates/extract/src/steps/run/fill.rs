@@ -5,7 +5,7 @@ use super::super::read::cut_out;
 use super::super::{Append, Fault, Kind, Piece, Record, fault};
 use super::super::{Length, Place};
 use super::{At, Run};
-use siftload_core::Quoted;
+use siftload_core::{ErrorKind, Quoted, Reason};
 
 impl<'a> Run<'a> {
     /// Reads a value that is to be kept.
@@ -80,12 +80,11 @@ impl<'a> Run<'a> {
                 {
                     let mut error = fault(
                         *line,
-                        format!(
-                            "the cell has an error in place of a value; if it means none, set null={}",
-                            Quoted(text)
-                        ),
+                        Reason::from("the cell has an error in place of a value")
+                            .set("null", format!("if it means none, set null={}", Quoted(text))),
                     );
-                    error.value = Some(text.to_string());
+                    (error.value, error.reason.kind) =
+                        (Some(text.to_string()), ErrorKind::BadValue);
                     return Err(named(error));
                 }
                 let join = (fill.continues || joins || append == Append::Next)

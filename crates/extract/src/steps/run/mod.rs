@@ -5,6 +5,8 @@ mod fill;
 mod trace;
 
 pub use self::trace::Trace;
+use siftload_core::Reason;
+
 use super::program::{Condition, Cut, Locator, Op, Origin, Pass, Predicate, Program};
 use super::read::Reader;
 use super::{Action, Fault, Record, Site, fault};
@@ -161,7 +163,8 @@ impl<'a> Run<'a> {
                 End::Done => {
                     return Err(fault(
                         at.record.line(start),
-                        "a <repeat> has stopped advancing here; each pass needs a <goto> that moves down",
+                        Reason::from("a <repeat> has stopped advancing here")
+                            .advise("each pass needs a <goto> that moves down"),
                     ));
                 }
                 end => return Ok(end),
@@ -228,10 +231,11 @@ impl<'a> Run<'a> {
             Action::SkipRecord => End::Skip,
             Action::Break => End::Break,
             Action::Reject(reason) => {
-                return Err(fault(
-                    at.record.line(at.cursor),
-                    reason.as_deref().unwrap_or("an <action> rejects the record"),
-                ));
+                let cause =
+                    reason.clone().unwrap_or_else(|| "an <action> rejects the record".into());
+                let mut reason = Reason::from(cause.clone());
+                reason.topic = cause.into();
+                return Err(fault(at.record.line(at.cursor), reason));
             }
         })
     }

@@ -84,7 +84,7 @@ pub(super) fn connect(url: &PostgresUrl, disk: &Disk) -> Result<(Client, Cancell
         (client.cancel_token(), disk.clone(), mpsc::channel());
     std::thread::spawn(move || {
         while dropped.recv_timeout(POLL) == Err(RecvTimeoutError::Timeout) {
-            if disk.go_on().is_err() {
+            if disk.cancel.check().is_err() {
                 _ = token.cancel_query(connector.clone());
             }
         }
@@ -99,7 +99,7 @@ fn log_in(mut config: postgres::Config, connector: Connector, disk: &Disk) -> Re
     let (sender, outcome) = mpsc::channel();
     std::thread::spawn(move || _ = sender.send(config.connect_timeout(each).connect(connector)));
     while start.elapsed() < limit {
-        disk.go_on()?;
+        disk.cancel.check()?;
         if let Ok(client) = outcome.recv_timeout(POLL) {
             return Ok(client?);
         }

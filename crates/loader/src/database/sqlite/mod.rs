@@ -91,7 +91,7 @@ impl Sqlite {
             if !is_busy || start.elapsed() > PATIENCE {
                 return Err(error.into());
             }
-            self.disk.go_on()?;
+            self.disk.cancel.check()?;
         }
         Ok(connection.busy_timeout(PATIENCE)?)
     }

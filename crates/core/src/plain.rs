@@ -1,0 +1,51 @@
+//! The one Arrow type in which siftload holds each kind of value.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, RecordBatch, RecordBatchOptions};
+use arrow::compute::{CastOptions, cast_with_options};
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use arrow::error::ArrowError;
+
+/// Returns the plain form of a type. Programs differ in how they hold text and lists in memory; the values are the same.
+pub fn data_type(given: &DataType) -> DataType {
+    match given {
+        DataType::LargeUtf8 | DataType::Utf8View => DataType::Utf8,
+        DataType::LargeBinary | DataType::BinaryView => DataType::Binary,
+        DataType::Date64 => DataType::Date32,
+        DataType::Dictionary(_, values) => data_type(values),
+        DataType::Decimal32(precision, scale) | DataType::Decimal64(precision, scale) => {
+            DataType::Decimal128(*precision, *scale)
+        }
+        DataType::List(item) | DataType::LargeList(item) => {
+            DataType::new_list(data_type(item.data_type()), true)
+        }
+        other => other.clone(),
+    }
+}
+
+/// Returns a schema with the plain form of each type, in which every field may be null.
+pub fn schema(given: &Schema) -> SchemaRef {
+    let fields = given
+        .fields()
+        .iter()
+        .map(|field| Field::new(field.name(), data_type(field.data_type()), true));
+    Arc::new(Schema::new(fields.collect::<Vec<_>>()))
+}
+
+/// Converts a batch to its plain [`schema`]. It fails if a value would be lost, as in more than 2 GiB of text.
+pub fn batch(given: &RecordBatch) -> Result<RecordBatch, ArrowError> {
+    let columns =
+        given.columns().iter().map(|column| exact_cast(column, &data_type(column.data_type())));
+    let options = RecordBatchOptions::new().with_row_count(Some(given.num_rows()));
+    RecordBatch::try_new_with_options(
+        schema(given.schema_ref()),
+        columns.collect::<Result<_, _>>()?,
+        &options,
+    )
+}
+
+/// A cast that fails where Arrow's would give a null.
+pub fn exact_cast(values: &dyn Array, to: &DataType) -> Result<ArrayRef, ArrowError> {
+    cast_with_options(values, to, &CastOptions { safe: false, ..Default::default() })
+}

@@ -1,0 +1,64 @@
+//! Holds each column of a file to one decimal mark and one order of day and month.
+
+use std::sync::Arc;
+
+use crate::value::Convention;
+use crate::{ErrorKind, LocatedError, Origins, Quoted, RowError, SourceFile, reason};
+
+/// The first cell of a batch's column that shows a convention.
+#[derive(Debug, Clone)]
+pub struct Sighting {
+    /// The number of the column.
+    pub slot: usize,
+    /// What the cell shows.
+    pub convention: Convention,
+    /// The cell, ready to be blamed.
+    pub error: RowError,
+}
+
+/// What the columns of the current file have shown so far.
+#[derive(Debug, Default)]
+pub struct Conventions {
+    file: Option<Arc<SourceFile>>,
+    seen: Vec<(Sighting, u64)>,
+}
+
+impl Conventions {
+    /// Takes the next batch of the input. A cell that contradicts an earlier one is a fatal
+    /// error, since cells such as `1.200` may then have been misread.
+    pub fn check(
+        &mut self,
+        origins: &Origins,
+        mut sightings: Vec<Sighting>,
+    ) -> Result<(), LocatedError> {
+        if !self.file.as_ref().is_some_and(|file| Arc::ptr_eq(file, &origins.file)) {
+            *self = Self { file: Some(origins.file.clone()), seen: Vec::new() };
+        }
+        sightings.sort_by_key(|sighting| sighting.error.row);
+        for sighting in sightings {
+            let find = |convention| {
+                let same = |(seen, _): &&(Sighting, u64)| {
+                    (seen.slot, seen.convention) == (sighting.slot, convention)
+                };
+                self.seen.iter().find(same)
+            };
+            if let Some((earlier, line)) = find(sighting.convention.opposite()) {
+                let (attribute, settings) = sighting.convention.remedy();
+                let cause = reason!(
+                    "it {}, but {} on line {line} {}",
+                    sighting.convention.habit(),
+                    Quoted(earlier.error.value.as_deref().unwrap_or_default()),
+                    earlier.convention.habit(),
+                );
+                let advice = format!("correct the file, or set {settings} to reject the odd ones");
+                let reason = ErrorKind::BadFile.because(cause).set(attribute, advice);
+                return Err(RowError { reason, ..sighting.error }.fatal().locate(origins));
+            }
+            if find(sighting.convention).is_none() {
+                let line = sighting.error.line_in(origins);
+                self.seen.push((sighting, line));
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,23 @@
+//! The contract for a kind of dimension file that another crate adds.
+
+use std::fmt::Debug;
+use std::io::{self, BufRead, Write};
+use std::sync::Arc;
+
+use siftload_core::SourceFile;
+
+use crate::{Checked, Dimension, DimensionError, DimensionOptions, Places};
+
+/// A file format that holds one dimension.
+pub trait DimensionFormat: Debug + Send + Sync {
+    /// Returns the values that a file declares, and the place of each for messages.
+    fn read(
+        &self,
+        text: &mut dyn BufRead,
+        file: Arc<SourceFile>,
+        options: DimensionOptions,
+    ) -> Result<(Checked, Places), DimensionError>;
+
+    /// Writes a dimension. An error of the kind `InvalidData` says that the format cannot hold it.
+    fn write(&self, dimension: &Dimension, out: &mut dyn Write) -> io::Result<()>;
+}

@@ -1,0 +1,96 @@
+//! Opens a pipeline.
+
+use std::path::Path;
+
+use siftload_core::RowError;
+use siftload_dsl::Span;
+use siftload_dsl::plan::Plan;
+use siftload_engine::Settings;
+use siftload_extract::Source;
+use siftload_state::{Inputs, SetAside};
+
+use crate::Result;
+use crate::document::Document;
+use crate::prepare::{Preparation, fill_lookups};
+use crate::project::Project;
+
+/// A pipeline that has no errors, with its dimensions read and its sources' headers known.
+pub struct Pipeline {
+    pub(crate) document: Document,
+    pub(crate) project: Project,
+    pub(crate) sources: Vec<Source>,
+    pub(crate) plan: Plan,
+    /// The files of its sources, unless a dialect or the program gives the records.
+    pub(crate) inputs: Option<Inputs>,
+    pub(crate) earlier: EarlierTries,
+}
+
+/// What a run has learnt from the tries that it gave up.
+#[derive(Default)]
+pub(crate) struct EarlierTries {
+    pub count: usize,
+    /// The records that databases have refused, each with the number of its load.
+    pub refused: Vec<(usize, RowError)>,
+    /// Another has changed a table while the input was read, so this time it does not let go.
+    pub holds_databases: bool,
+}
+
+impl Pipeline {
+    /// Reads the pipeline at `path`, its dimensions, its lookups and the headers of its sources.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Pipeline`](crate::Error::Pipeline) lists all that is wrong with the pipeline itself.
+    /// Any other error is of a file that it names.
+    pub fn open(path: &Path, settings: Settings) -> Result<Self> {
+        Self::prepare(Document::read(path)?, settings, SetAside::new())
+    }
+
+    /// Takes `text` as if it were the pipeline at `path`, which need not exist. Messages give that
+    /// name, and relative paths and the state folder start beside it.
+    ///
+    /// # Errors
+    ///
+    /// Fails as [`open`](Self::open) does.
+    pub fn from_text(text: &str, path: impl AsRef<Path>, settings: Settings) -> Result<Self> {
+        Self::prepare(
+            Document { path: path.as_ref().into(), text: text.into() },
+            settings,
+            SetAside::new(),
+        )
+    }
+
+    pub(crate) fn prepare(
+        document: Document,
+        settings: Settings,
+        set_aside: SetAside,
+    ) -> Result<Self> {
+        let (mut preparation, mut syntax) = Preparation::start(&document, settings)?;
+        let mut declared = preparation.dimensions(&mut syntax);
+        let inputs = preparation.find_inputs(&document.path, &mut syntax, set_aside);
+        let (mut plan, sources) = preparation.bind(&mut syntax, &mut declared)?;
+        if let (Some(inputs), Some(failure)) = (&inputs, &preparation.failure) {
+            let damaged =
+                preparation.project.pool.install(|| inputs.damaged(failure.is_of_file()))?;
+            if !damaged.is_empty() {
+                return Self::prepare(document, preparation.project.settings, damaged);
+            }
+        }
+        preparation.check_outputs(&syntax);
+        let lookups = sources.iter().skip(syntax.flow.sources.len()).flatten();
+        preparation.project.notes.extend(lookups.flat_map(Source::notes));
+        let project = preparation.finish(declared)?;
+        let sources = fill_lookups(&mut plan.flow, sources.into_iter().flatten().collect())?;
+        Ok(Self { document, project, sources, plan, inputs, earlier: EarlierTries::default() })
+    }
+
+    /// Returns its sources, in order.
+    pub fn sources(&self) -> &[Source] {
+        &self.sources
+    }
+
+    /// Returns the line of the pipeline on which a [traced](siftload_extract::Trace) step stands.
+    pub fn line(&self, site: &Span) -> usize {
+        self.project.diagnostics.line(site)
+    }
+}

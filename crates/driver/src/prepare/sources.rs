@@ -1,0 +1,125 @@
+//! Opens the sources and the tables of lookups.
+
+use std::path::Path;
+
+use siftload_core::Quoted;
+use siftload_core::source::{Conventions, RecordSource, SourceBatch};
+use siftload_dsl::dialect::CustomFlow;
+use siftload_dsl::plan::{Flow, Step, Transform};
+use siftload_dsl::{Opened, syntax};
+use siftload_engine::Settings;
+use siftload_extract::{ExtractError, Source};
+use siftload_state::{Inputs, Reload, SetAside};
+use siftload_transform::Operation;
+
+use super::Preparation;
+use crate::Result;
+
+impl Preparation {
+    /// Lists the files of the sources, and leaves each source those that it is to open.
+    pub fn find_inputs(
+        &mut self,
+        path: &Path,
+        syntax: &mut syntax::Pipeline,
+        set_aside: SetAside,
+    ) -> Option<Inputs> {
+        let project = Some(&self.project).filter(|project| project.diagnostics.errors() == 0)?;
+        let reload = match project.settings {
+            Settings { reload: false, .. } => Reload::No,
+            Settings { force: false, .. } => Reload::Yes,
+            _ => Reload::Forced,
+        };
+        let found = project
+            .pool
+            .install(|| Inputs::find(path, syntax, &project.session_options(), reload, set_aside));
+        self.attempt(found)?
+    }
+
+    pub(super) fn open_sources(
+        &mut self,
+        flow: &syntax::Flow,
+        custom: Option<&dyn CustomFlow>,
+    ) -> Vec<Option<Source>> {
+        let unlisted =
+            flow.files().filter(|source| source.input.is_none() && source.options.only.is_none());
+        for path in unlisted.flat_map(|source| siftload_extract::list(&source.options)).flatten() {
+            self.watch(&path);
+            self.inputs.push(path);
+        }
+        flow.files()
+            .enumerate()
+            .map(|(number, source)| self.open_source(source, custom.zip(Some(number))))
+            .collect()
+    }
+
+    fn open_source(
+        &mut self,
+        syntax: &syntax::Source,
+        custom: Option<(&dyn CustomFlow, usize)>,
+    ) -> Option<Source> {
+        let (options, given, diagnostics) =
+            (syntax.options.clone(), &self.project.settings.inputs, &mut self.project.diagnostics);
+        let opened = match (&syntax.input, custom) {
+            (Some(name), _) => {
+                let Some(records) = given.get(&name.value) else {
+                    diagnostics
+                        .error(&name.span, format!("no input {} was given", Quoted(name)))
+                        .help("a program gives it with `Settings::input`; a file is named with `from`");
+                    return None;
+                };
+                Source::wrapping(records.clone(), options)
+            }
+            (None, Some((flow, number))) => flow.open(number, options),
+            (None, None) => Source::open(options),
+        };
+        let source = match opened {
+            Err(error @ ExtractError::UnknownFormat { .. }) => {
+                diagnostics.error(&syntax.span, error.to_string());
+                return None;
+            }
+            Err(ExtractError::Steps(errors)) => {
+                errors.into_iter().for_each(|(site, reason)| _ = diagnostics.error(&site, reason));
+                return None;
+            }
+            opened => self.attempt(opened)?,
+        };
+        for field in source.missing_fields().iter().map(|&field| &syntax.options.fields[field]) {
+            let Some(column) = field.column() else { continue };
+            let file = source.paths().next().unwrap_or(Path::new(""));
+            let message = format!("{} has no column {}", file.display(), Quoted(column));
+            self.project.diagnostics.error(&field.site, message).suggest(column, source.header());
+        }
+        self.inputs.extend(source.paths().map(Path::to_owned));
+        Some(source)
+    }
+}
+
+pub(super) fn schemas(sources: &[Option<Source>]) -> Vec<Opened> {
+    sources.iter().map(|source| source.as_ref().map(Source::describe)).collect()
+}
+
+/// Reads the table of each lookup into it, and returns the files that are left: the sources.
+pub(crate) fn fill_lookups(flow: &mut Flow, mut files: Vec<Source>) -> Result<Vec<Source>> {
+    let mut sources = files.len();
+    for step in &mut flow.steps {
+        let Step::Transform(Transform {
+            operation: Operation::Lookup(table),
+            lookup: Some(from),
+            ..
+        }) = step
+        else {
+            continue;
+        };
+        let mut conventions = Conventions::default();
+        for pending in files[from.file].read(Settings::BATCH_ROWS) {
+            let SourceBatch { mut batch, sightings, .. } = pending?()?;
+            table.add(&mut batch, &from.keys, &from.columns)?;
+            batch.errors().first().map_or(Ok(()), |error| Err(error.locate(batch.origins())))?;
+            conventions.check(batch.origins(), sightings)?;
+        }
+        table.seal()?;
+        sources = sources.min(from.file);
+    }
+    files.truncate(sources);
+    Ok(files)
+}

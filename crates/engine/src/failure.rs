@@ -1,0 +1,138 @@
+//! An [`Error`] as data, for programs. It serialises to the `error` of the command's `--json`.
+
+use std::path::Path;
+
+use serde::Serialize;
+use siftload_commit::CommitError;
+use siftload_core::LocatedError;
+use siftload_extract::ExtractError;
+use siftload_loader::LoadError;
+use siftload_state::StateError;
+
+use crate::Error;
+
+/// Why a run stopped.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Failure {
+    /// Its kind, in a word that stays the same in later versions.
+    pub code: &'static str,
+    /// If a record has stopped the run, the code that it would have among the rejects.
+    pub row_code: Option<&'static str>,
+    /// For people. Its wording may change.
+    pub message: String,
+    /// Where it is.
+    pub place: Place,
+}
+
+/// As much as is known of where a fault is.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
+pub struct Place {
+    /// An input, the pipeline or a state file.
+    pub file: Option<String>,
+    /// The line, row or page in that, from 1.
+    pub line: Option<u64>,
+    /// The field at fault.
+    pub field: Option<String>,
+    /// The table that was being loaded.
+    pub table: Option<String>,
+}
+
+impl Failure {
+    /// Returns a failure that has no place.
+    pub fn new(code: &'static str, message: String) -> Self {
+        Self { code, row_code: None, message, place: Place::default() }
+    }
+}
+
+impl Place {
+    fn file(name: impl ToString) -> Self {
+        Self { file: Some(name.to_string()), ..Self::default() }
+    }
+
+    fn path(path: &Path) -> Self {
+        Self::file(path.display())
+    }
+
+    fn row(row: &LocatedError) -> Self {
+        let line = Some(row.location.line).filter(|&line| line > 0);
+        Self { line, field: row.error.field.clone(), ..Self::file(&row.location.file.name) }
+    }
+}
+
+fn of_load(error: &LoadError) -> (&'static str, Place) {
+    let code = match error {
+        LoadError::Guard { code, file, .. } => {
+            return (code, Place { file: file.clone(), ..Place::default() });
+        }
+        LoadError::Mismatch(_) => "table-mismatch",
+        LoadError::Commit(
+            CommitError::Unfinished { .. }
+            | CommitError::InDoubt { .. }
+            | CommitError::Overtaken { .. },
+        )
+        | LoadError::Target { .. } => "commit-unfinished",
+        _ if error.is_about_data() => "table-refused",
+        _ => "table-failed",
+    };
+    (code, Place::default())
+}
+
+impl From<&Error> for Failure {
+    fn from(error: &Error) -> Self {
+        let (code, place) = match error {
+            Error::Pipeline(found) => {
+                let (file, line) = found.first_error();
+                ("pipeline", Place { line: line.map(|line| line as u64), ..Place::file(file) })
+            }
+
+            Error::Extract(ExtractError::Io { file, .. }) => ("unreadable-file", Place::file(file)),
+            Error::Extract(
+                ExtractError::File { file, .. } | ExtractError::UnknownFormat { file },
+            ) => ("bad-file", Place::file(file)),
+            Error::Extract(ExtractError::At(row)) => ("bad-file", Place::row(row)),
+            Error::Extract(ExtractError::Steps(_)) => ("pipeline", Place::default()),
+            Error::State(StateError::InputChanged(path)) => ("input-changed", Place::path(path)),
+            Error::Row(row) => ("bad-record", Place::row(row)),
+            Error::BatchTooLarge { first, .. } => {
+                ("bad-record", Place { line: Some(first.line), ..Place::file(&first.file.name) })
+            }
+            Error::TooManyRejects { first, .. } => ("max-rejects", Place::row(first)),
+            Error::NoneKept { first, .. } => ("none-kept", Place::row(first)),
+            Error::Empty { table, first, .. } => (
+                "no-rows",
+                Place {
+                    table: Some(table.clone()),
+                    ..first.as_ref().map(Place::row).unwrap_or_default()
+                },
+            ),
+            Error::PastLimit { step, outcome, delivery, .. } => {
+                let place = Place {
+                    file: delivery.clone(),
+                    field: Some(step.field.clone()),
+                    ..Place::default()
+                };
+                (if *outcome == "unmatched" { "max-unmatched" } else { "max-generated" }, place)
+            }
+            Error::Table { table, source, .. } => {
+                let (code, place) = of_load(source);
+                (code, Place { table: Some(table.clone()), ..place })
+            }
+            Error::Commit(source) => of_load(source),
+            Error::Unpublished => ("commit-unfinished", Place::default()),
+            Error::State(StateError::LoadedFiles(_)) => ("loaded-files", Place::default()),
+            Error::State(StateError::Damaged { path, .. }) => ("state", Place::path(path)),
+            Error::State(StateError::ForeignIds { table, state, .. }) => {
+                ("foreign-ids", Place { table: Some(table.clone()), ..Place::path(state) })
+            }
+            Error::Dimension(_) | Error::Match(_) => ("dimension", Place::default()),
+            Error::Interrupted => ("interrupted", Place::default()),
+            Error::Arrow(_) | Error::Threads(_) | Error::Extract(_) | Error::State(_) => {
+                ("internal", Place::default())
+            }
+        };
+        let row_code =
+            if let Error::Row(row) = error { Some(row.error.reason.kind.code()) } else { None };
+        Self { code, row_code, message: error.to_string(), place }
+    }
+}

@@ -1,0 +1,31 @@
+#![doc = include_str!("../README.md")]
+
+mod context;
+mod error;
+mod export;
+mod failure;
+mod feed;
+mod gates;
+mod loading;
+mod logs;
+mod outcomes;
+mod rejects;
+mod rows;
+mod settings;
+mod settle;
+mod stage;
+mod stream;
+mod summary;
+mod trail;
+mod work;
+
+pub use context::RunContext;
+pub use error::{Error, Fault};
+pub use failure::{Failure, Place};
+pub use settings::{Event, Settings};
+pub use stage::{check, stage};
+pub use stream::{for_each_batch, rehearse, transform};
+pub use summary::{
+    DimensionSummary, LoadSummary, LookupSummary, MatchSummary, RejectExample, RejectReason,
+    Replaced, StepSummary, Summary,
+};

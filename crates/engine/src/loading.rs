@@ -1,0 +1,332 @@
+//! Takes the records to their loads: as they stream by, and then to the end.
+
+use std::collections::BTreeMap;
+
+use siftload_core::flow::lock;
+use siftload_core::source::RecordSource;
+use siftload_core::{RowError, flow};
+use siftload_dsl::plan::Plan;
+use siftload_extract::Source;
+use siftload_loader::{Address, Delivery, Load, LoadError, LoadOptions, Packed, RowGroup, Rows};
+use siftload_matcher::Growing;
+
+use crate::error::{Error, Result};
+use crate::rows::{Listing, Share, Sharer, parents_first};
+use crate::settle::Accounts;
+use crate::trail::Trail;
+use crate::work::{Part, Work};
+use crate::{Event, LoadSummary, RunContext, Settings, feed, rejects, stream};
+use siftload_state::{FilesStamp, Stamp};
+
+/// The open loads of a plan.
+pub(crate) struct Loading<'s> {
+    plan: &'s Plan,
+    /// One for each of the plan's, and then that of the rejects.
+    loads: Vec<Load<'s>>,
+    /// For each of the plan's, its table's stamp, and whether that must be written in any case.
+    stamps: Vec<(Stamp, bool)>,
+    /// Empty if no load can find an error late.
+    trail: Trail,
+    pub notes: Vec<String>,
+}
+
+impl<'s> Loading<'s> {
+    /// `deliveries` has those of each load, or none if the input is simply one.
+    pub fn open(
+        cx: &RunContext<'s>,
+        deliveries: &[Vec<Delivery>],
+        dimensions: &[Growing],
+    ) -> Result<Self> {
+        let RunContext { plan, session, .. } = *cx;
+        let (mut loads, mut notes) =
+            (Vec::from_iter(plan.loads.iter().map(|_| None::<Load>)), Vec::new());
+        for number in parents_first(plan) {
+            let (planned, mut waits) = (&plan.loads[number], false);
+            let mut options = planned.options.clone();
+            if let Some(parent) = &planned.parent
+                && let Some(load) = loads[parent.load].as_mut()
+            {
+                let (is_linked, above) =
+                    (load.lead(&mut options, &parent.shared), &plan.loads[parent.load].options);
+                notes.extend(stays_behind(&options, (above, load.clears()), is_linked));
+                waits = load.decides_late();
+            }
+            let own = deliveries.get(number).cloned().unwrap_or_else(|| vec![Delivery::default()]);
+            let opened = session.load_deliveries(options, planned.shape.clone(), own);
+            let load = loads[number].insert(opened.map_err(Error::writing(&planned.options.to))?);
+            let refused = lock(cx.refused);
+            load.refuse(
+                refused.iter().filter(|(own, _)| *own == number).map(|(_, error)| error.clone()),
+            );
+            if waits {
+                load.hold();
+            }
+        }
+        let mut loads: Vec<Load> = loads.into_iter().flatten().collect();
+        let stamps = plan.loads.iter().zip(&loads).map(|(planned, load)| {
+            Ok((
+                Stamp::checked(load, &planned.options, &planned.id_columns, dimensions, cx.ids)?,
+                false,
+            ))
+        });
+        let stamps = stamps.collect::<Result<_>>()?;
+        let keeps_raw = plan.rejects_table().is_some() && loads.iter().any(Load::decides_late);
+        if let Some(options) = plan.rejects_table() {
+            loads.push(
+                session
+                    .load(options.clone(), rejects::SCHEMA.clone().into())
+                    .map_err(Error::writing(&options.to))?,
+            );
+        }
+        Ok(Self { plan, loads, stamps, trail: Trail::new(session.spool(false), keeps_raw), notes })
+    }
+
+    /// Gives the tables their new places in the list of loaded files. Without one, a table that
+    /// is emptied loses its own.
+    pub fn stamp_files(&mut self, all: Option<Vec<Option<FilesStamp>>>) {
+        for (number, (stamp, is_needed)) in self.stamps.iter_mut().enumerate() {
+            match all.as_ref().map(|all| all[number].clone()) {
+                Some(Some(files)) => (stamp.files, *is_needed) = (Some(files), true),
+                Some(None) => {}
+                None => drop(stamp.files.take_if(|_| self.loads[number].clears())),
+            }
+        }
+    }
+
+    /// Adds rows to the rejects, if those have a table.
+    pub fn add_rejects(&mut self, rows: &Rows) -> Result<()> {
+        let Some(table) = self.loads.get_mut(self.plan.loads.len()) else { return Ok(()) };
+        let to = table.design().to().clone();
+        table.push(rows, 0).map(drop).map_err(Error::writing(to))
+    }
+
+    /// Says why a file's rows are not all known.
+    pub fn doubt(&mut self, file: usize, reason: &str) {
+        self.loads[..self.plan.loads.len()].iter_mut().for_each(|load| load.doubt(file, reason));
+    }
+
+    /// Streams the records into the loads.
+    pub fn stream(
+        &mut self,
+        (chunks, sources): (feed::Chunks, &[Source]),
+        settings: &Settings,
+        dimensions: &mut [Growing],
+        accounts: &mut Accounts,
+    ) -> Result<()> {
+        let (plan, trail) = (self.plan, &mut self.trail);
+        let late_files: Vec<Vec<usize>> =
+            self.loads.iter().map(|load| load.late_files().into()).collect();
+        let (mut designs, mut gatherers, mut packers, mut appenders) =
+            (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        for stages in self.loads.iter_mut().map(Load::stages) {
+            designs.push(stages.design);
+            gatherers.push(stages.gatherer);
+            packers.push(stages.packer);
+            appenders.push(stages.appender);
+        }
+        let sharer = Sharer { plan, designs, late_files: &late_files, order: parents_first(plan) };
+        let designs = &sharer.designs;
+        let needs_trail = designs
+            .iter()
+            .any(|design| design.merges() || matches!(design.to(), Address::Table(..)));
+        let failed = |load: usize| Error::writing(designs[load].to());
+        let mut listings = BTreeMap::new();
+        let gather = |(shares, work): (Vec<Share>, Work)| {
+            settings.disk.cancel.check().map_err(|_| Error::Interrupted)?;
+            let (first_record, mut full) = (accounts.summary.read, Vec::new());
+            // Before the errors are settled, since a load may find an earlier one in these rows.
+            for Share { load, rows, offset, listing } in shares {
+                let so_far: &mut Listing = listings.entry((work.file, load)).or_default();
+                *so_far = so_far.and(listing);
+                let group = gatherers[load].push(designs[load], rows, first_record + offset);
+                full.extend(group.map_err(failed(load))?.map(|group| (load, group)));
+            }
+            if needs_trail {
+                trail.push(
+                    &work.origins,
+                    &Vec::from_iter(work.parts.iter().flat_map(Part::fates)),
+                )?;
+            }
+            accounts.settle(work)?;
+            let (bytes, total_bytes) = sources
+                .iter()
+                .map(RecordSource::progress)
+                .fold((0, 0), |sum, own| (sum.0 + own.0, sum.1 + own.1));
+            (settings.observer)(Event::Progress {
+                records: accounts.summary.read,
+                bytes,
+                total_bytes,
+            });
+            Ok(Some(full).filter(|full| !full.is_empty()))
+        };
+        let pack = |full: Vec<(usize, RowGroup)>| {
+            full.into_iter()
+                .map(|(load, group)| Ok((load, packers[load].pack(group).map_err(failed(load))?)))
+                .collect()
+        };
+        let append = |packed: Vec<(usize, Packed)>| {
+            packed.into_iter().try_for_each(|(load, rows)| {
+                appenders[load].append(designs[load], rows).map_err(failed(load))
+            })
+        };
+        let tail = flow::parallel(
+            |mut work: Work| {
+                let shares = sharer.share(&mut work);
+                Ok((shares.map_err(|error| error.in_batch(&work.origins))?, work))
+            },
+            flow::ordered(gather, flow::parallel(pack, flow::last(append))),
+        );
+        stream::stream(&plan.flow, chunks, dimensions, tail)?;
+        for ((file, load), _) in listings.into_iter().filter(|(_, own)| own.keeps_any()) {
+            self.loads[load].doubt(file, "some records say nothing of their details");
+        }
+        Ok(())
+    }
+
+    /// A row that a load refuses before this record, at which the input stopped.
+    pub fn earlier_refusal(self, record: u64) -> Option<Error> {
+        let firsts =
+            self.loads.into_iter().filter(|load| load.design().merges()).filter_map(|load| {
+                let to = load.design().to().clone();
+                Some(rejects::refused_by(&to, load.abandon().ok()?.next()?.ok()?))
+            });
+        let first =
+            firsts.min_by_key(|error| error.row).filter(|error| (error.row as u64) < record)?;
+        Some(self.trail.locate(first))
+    }
+
+    /// Empties the tables that are to be, the last first, as foreign keys need it.
+    pub fn clear(&mut self) -> Result<()> {
+        self.loads
+            .iter_mut()
+            .rev()
+            .try_for_each(|load| load.clear().map_err(Error::writing(load.design().to())))
+    }
+
+    /// Resolves and stages every load, and sets aside the rows that they refuse.
+    pub fn finish(
+        mut self,
+        dimensions: &[Growing],
+        accounts: &mut Accounts,
+        cx: &RunContext,
+    ) -> Result<Vec<LoadSummary>> {
+        let (plan, trail) = (self.plan, self.trail.clone());
+        let mut loads: Vec<Option<Load>> = self.loads.drain(..plan.loads.len()).map(Some).collect();
+        let (mut summaries, mut refusals, mut stops) = (Vec::new(), Vec::new(), false);
+        for number in parents_first(plan) {
+            let (planned, Some(load)) = (&plan.loads[number], loads[number].take()) else {
+                continue;
+            };
+            let ((mut stamp, is_needed), options) =
+                (std::mem::take(&mut self.stamps[number]), &planned.options);
+            let failed = |to: &Address, error| match error {
+                LoadError::Row(error) => trail.locate(rejects::refused_by(to, *error)),
+                LoadError::Refused(all) => {
+                    let first = trail.locate(rejects::refused_by(to, all[0].clone()));
+                    let is_own = *to == options.to && plan.rejects_table().is_some();
+                    lock(cx.refused)
+                        .extend(all.into_iter().filter(|_| is_own).map(|error| (number, error)));
+                    first
+                }
+                other => Error::writing(to)(other),
+            };
+            let resolved = load
+                .resolve()
+                .map_err(|error| failed(&options.to, error))?
+                .needing_stamp(is_needed);
+            for (detail, load) in plan.loads.iter().zip(&mut loads) {
+                if let Some(load) = load
+                    .as_mut()
+                    .filter(|_| detail.parent.as_ref().is_some_and(|own| own.load == number))
+                {
+                    load.follow(&resolved).map_err(|error| failed(&detail.options.to, error))?;
+                }
+            }
+            let own = resolved
+                .refusals()
+                .map(|error| error.map(|error| rejects::refused_by(&options.to, error)));
+            // The later loads are still resolved, for the sake of the earliest error.
+            stops |= refusals.push_mut((planned, own.peekable())).1.peek().is_some()
+                && plan.rejects.is_none();
+            let counts = resolved.report().counts;
+            if stops {
+                continue;
+            }
+            // A snapshot of nothing but rejects does not say that there are no rows.
+            let is_rejected =
+                planned.parent.is_none() && resolved.is_in_doubt() && accounts.summary.rejected > 0;
+            if resolved.only_clears() && (is_rejected || !options.allow_empty) {
+                return Err(accounts.empty(&options.to, counts.rejected));
+            }
+            stamp.files.iter_mut().for_each(|files| {
+                files.has_rows = counts.inserted > 0 || (files.has_rows && counts.deleted == 0)
+            });
+            let report = resolved.stage(stamp.renewed(&planned.id_columns, dimensions));
+            summaries.push((
+                number,
+                LoadSummary::new(options, report.map_err(|error| failed(&options.to, error))?),
+            ));
+        }
+        summaries.sort_by_key(|(number, _)| *number);
+        let has_refusals =
+            stops || summaries.iter().any(|(_, load)| load.report.counts.rejected > 0);
+        // The next refusal of any load before a record, and whether that load follows no other.
+        let mut next_before = |end: u64| {
+            let record = |next: &Result<RowError, LoadError>| {
+                next.as_ref().map_or(0, |error| error.row as u64)
+            };
+            let heads = refusals
+                .iter_mut()
+                .filter_map(|(load, own)| Some((record(own.peek()?), load, own)));
+            let (_, load, own) =
+                heads.filter(|(record, ..)| *record < end).min_by_key(|(record, ..)| *record)?;
+            Some(own.next()?.map(|error| (error, load.parent.is_none())))
+        };
+        let mut table = self.loads.pop();
+        for stretch in trail.stretches().take_while(|_| has_refusals) {
+            let (mut stretch, mut errors) = (stretch?, Vec::new());
+            let first = stretch.first_record;
+            while let Some((error, was_accepted)) =
+                next_before(first + stretch.fates.len() as u64).transpose()?
+            {
+                let error = errors.push_mut(RowError { row: error.row - first as usize, ..error });
+                accounts.refuse(error, &mut stretch, was_accepted)?;
+            }
+            if let Some(table) = table.as_mut().filter(|_| !errors.is_empty()) {
+                let to = table.design().to().clone();
+                table
+                    .push(&rejects::rows(&errors, &stretch.origins)?, 0)
+                    .map_err(Error::writing(to))?;
+            }
+        }
+        if let Some(table) = table {
+            let to = table.design().to().clone();
+            table
+                .resolve()
+                .and_then(|resolved| resolved.stage(None))
+                .map_err(Error::writing(to))?;
+        }
+        Ok(summaries.into_iter().map(|(_, summary)| summary).collect())
+    }
+}
+
+/// The note on a detail whose rows cannot always follow their parent.
+fn stays_behind(
+    detail: &LoadOptions,
+    (parent, clears): (&LoadOptions, bool),
+    is_linked: bool,
+) -> Option<String> {
+    let deletes = parent.operation.is_some() || parent.delete_missing.is_some();
+    let why = match () {
+        () if !detail.goes_with_parent() || detail.needs_all_rows() => return None,
+        () if clears => r#"is emptied; delete-first="true" empties this table too"#,
+        () if deletes && !is_linked => {
+            r#"deletes their parent, since with="…" lacks the key of that"#
+        }
+        () if !(parent.old_key.is_empty() && parent.input_key.is_empty()) => {
+            "finds their parent under another key"
+        }
+        () => return None,
+    };
+    Some(format!("{}: its rows stay when {} {why}", detail.to, parent.to))
+}

@@ -1,0 +1,267 @@
+//! A batch under way, and what one step does to it.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, AsArray, ListArray, UInt8Array, new_null_array};
+use arrow::buffer::BooleanBuffer;
+use arrow::compute::{cast, nullif};
+use arrow::datatypes::{DataType, Int8Type, Int64Type};
+use arrow::error::ArrowError;
+use siftload_core::source::{Absence, Sighting, SourceBatch};
+use siftload_core::{Batch, ColumnRef, ErrorKind, Level, Origins, RowError, Table};
+use siftload_dsl::plan::{self, Flow, Match, Transform};
+use siftload_loader::equal_to;
+use siftload_matcher::{Counts, Input, Lookup, Matcher, Matches, Misses, Reason, Unmatched, union};
+use siftload_transform::LookupCounts;
+
+use crate::error::Result;
+use crate::feed::ChunkOrigin;
+use crate::trail::Fate;
+
+/// One chunk of the input.
+pub(crate) struct Work {
+    pub origins: Arc<Origins>,
+    pub sightings: Vec<Sighting>,
+    /// The number of its file on the agenda.
+    pub file: usize,
+    /// Its rows, in order. Only a serial gate makes more than one part.
+    pub parts: Vec<Part>,
+    pub reports: Vec<Report>,
+    /// The rows that the loads have found nothing wrong with in themselves, details aside.
+    pub accepted: u64,
+}
+
+#[derive(Clone)]
+pub(crate) struct Part {
+    pub batch: Batch,
+    /// The rows that were live at each load so far.
+    pub taps: Vec<BooleanBuffer>,
+    /// After the last step, the errors of the batch and those of the loads, in order.
+    pub errors: Vec<RowError>,
+    pub losses: Vec<Loss>,
+    /// What each lookup has found, with the number of its step.
+    pub lookups: Vec<(usize, LookupCounts)>,
+}
+
+/// The records that one step took out of a part.
+#[derive(Clone, Copy)]
+pub(crate) struct Loss {
+    /// `None` for the source.
+    pub step: Option<usize>,
+    pub filtered: u64,
+    pub rejected: u64,
+}
+
+/// What a match step has to say about one part.
+pub(crate) struct Report {
+    pub step: usize,
+    pub origins: Arc<Origins>,
+    pub counts: Counts,
+    pub misses: Misses,
+}
+
+impl Work {
+    /// Puts the columns of one of the flow's sources into the flow's slots.
+    pub fn new(
+        SourceBatch { mut batch, sightings, absences }: SourceBatch,
+        flow: &Flow,
+        ChunkOrigin { source, file }: ChunkOrigin,
+    ) -> Self {
+        let columns = batch.columns().to_vec();
+        for (slot, input) in flow.inputs.iter().enumerate() {
+            let own = input.columns[source]
+                .map(|place| &columns[place])
+                .filter(|column| !column.data_type().is_null());
+            batch.set_column(slot, own.cloned().unwrap_or_else(|| absent(input, &batch)));
+        }
+        for (input, planned) in
+            flow.inputs.iter().filter_map(|input| Some((input, input.absence.as_ref()?)))
+        {
+            let own = input.columns[source]
+                .map(|column| absences.iter().find(|(other, _)| *other == column));
+            let level = Level::new(&batch, planned.table);
+            let all =
+                |flags: u8| level.nest(Arc::new(UInt8Array::from_value(flags, level.rows(&batch))));
+            let flags = match own {
+                None => all(planned.if_lacking[source]),
+                Some(None) => all(0),
+                Some(Some((_, Absence::All(flags)))) => all(*flags),
+                Some(Some((_, Absence::Some(flags)))) => flags.clone(),
+            };
+            batch.set_column(planned.slot, flags);
+        }
+        let (origins, all) = (batch.origins().clone(), (batch.rows(), 0));
+        let (taps, errors, losses, lookups) = Default::default();
+        let mut part = Part { batch, taps, errors, losses, lookups };
+        part.note_loss(None, all);
+        Self { origins, sightings, file, parts: vec![part], reports: Vec::new(), accepted: 0 }
+    }
+}
+
+/// Nulls for a field that a source lacks, and no rows for a detail.
+fn absent(input: &plan::Input, batch: &Batch) -> ArrayRef {
+    let level = Level::new(batch, input.table);
+    let rows = level.rows(batch);
+    level.nest(match &input.data_type {
+        Some(data_type) => new_null_array(data_type, rows),
+        None => {
+            Arc::new(ListArray::from_iter_primitive::<Int64Type, _, _>(vec![Some([None; 0]); rows]))
+        }
+    })
+}
+
+impl Part {
+    pub fn slice(&self, rows: Range<usize>) -> Self {
+        Self {
+            taps: self.taps.iter().map(|tap| tap.slice(rows.start, rows.len())).collect(),
+            losses: if rows.start == 0 { self.losses.clone() } else { Vec::new() },
+            lookups: if rows.start == 0 { self.lookups.clone() } else { Vec::new() },
+            batch: self.batch.slice(rows),
+            errors: Vec::new(),
+        }
+    }
+
+    /// Its live records, and its errors.
+    fn counts(&self) -> (usize, usize) {
+        (self.batch.live().count_set_bits(), self.batch.errors().len())
+    }
+
+    fn note_loss(&mut self, step: Option<usize>, (live_before, errors_before): (usize, usize)) {
+        let (live, errors) = self.counts();
+        let (lost, rejected) = ((live_before - live) as u64, (errors - errors_before) as u64);
+        if lost > 0 {
+            self.losses.push(Loss {
+                step,
+                filtered: lost.saturating_sub(rejected),
+                rejected: rejected.min(lost),
+            });
+        }
+    }
+
+    pub fn fates(&self) -> Vec<Fate> {
+        let fate = |is_live| if is_live { Fate::Kept } else { Fate::Filtered };
+        let mut fates: Vec<Fate> = self.batch.live().iter().map(fate).collect();
+        self.errors.iter().for_each(|error| fates[error.row] = Fate::Rejected);
+        fates
+    }
+
+    pub fn level(&self, table: Table) -> Level {
+        Level::new(&self.batch, table)
+    }
+
+    pub fn transform(&mut self, number: usize, step: &Transform) -> Result<(), ArrowError> {
+        let (level, before) = (self.level(step.table), self.counts());
+        let inputs = step
+            .inputs
+            .iter()
+            .map(|&column| level.column(&self.batch, column))
+            .collect::<Result<Vec<_>, _>>()?;
+        let applied = step.operation.apply(&inputs, &level.mask(self.batch.live()))?;
+        for (&slot, column) in step.outputs.iter().zip(applied.columns) {
+            self.batch.set_column(slot, level.nest(column));
+        }
+        self.batch.reject(
+            applied
+                .errors
+                .into_iter()
+                .map(|error| RowError { row: level.record(error.row), ..error }),
+        );
+        self.lookups.extend(applied.lookup.map(|counts| (number, counts)));
+        applied.kept.iter().for_each(|kept| self.batch.keep(kept));
+        self.note_loss(Some(number), before);
+        Ok(())
+    }
+
+    pub fn look_up<'a>(&self, step: &'a Match, matchers: &[&Matcher]) -> Result<Lookup<'a>> {
+        let level = self.level(step.table);
+        let read = |column| level.column(&self.batch, column);
+        let mut columns =
+            step.fields.iter().map(|(_, column)| read(*column)).collect::<Result<Vec<_>, _>>()?;
+        let (mut live, scope) = (level.mask(self.batch.live()), step.scope.map(read).transpose()?);
+        if let Some(guard) = step.guard.map(read).transpose()? {
+            live &= &guard
+                .as_primitive::<Int8Type>()
+                .values()
+                .iter()
+                .map(|&truth| truth == 1)
+                .collect();
+        }
+        for (place, placeholder) in &step.placeholders {
+            let equal = equal_to(&columns[*place], placeholder, step.options.marks)?;
+            match &mut columns[..] {
+                // As a null it could still match the empty value.
+                [_] => live &= &!&equal,
+                several => several[*place] = nullif(&several[*place], &equal.into())?,
+            }
+        }
+        let within =
+            step.within.map(|column| cast(&read(column)?, &DataType::Int64)).transpose()?;
+        let input = Input {
+            columns: &columns,
+            live: Some(&live),
+            scope: scope.as_ref(),
+            within: within.as_ref().map(AsArray::as_primitive),
+        };
+        Ok(Lookup::new(matchers, &step.options, input)?)
+    }
+
+    /// Writes the columns of a match as if it had found nothing.
+    pub fn skip_match(&mut self, step: &Match) {
+        let level = self.level(step.table);
+        let is_list = |&(_, column): &(String, ColumnRef)| {
+            level.column(&self.batch, column).map(|own| own.data_type().clone())
+        };
+        let is_list =
+            step.options.gives_list(&Vec::from_iter(step.fields.iter().flat_map(is_list)));
+        for output in &step.outputs {
+            self.batch.set_column(
+                output.slot,
+                level.nest(new_null_array(
+                    &output.label.data_type(is_list),
+                    level.rows(&self.batch),
+                )),
+            );
+        }
+    }
+
+    /// Writes the columns of step `number`, and rejects what it says to.
+    pub fn finish_match(
+        &mut self,
+        number: usize,
+        step: &Match,
+        lookup: Lookup,
+        matchers: &[&Matcher],
+    ) -> Result<Report> {
+        let (level, Matches { assigned, mut misses, counts }) =
+            (self.level(step.table), lookup.finish(matchers));
+        for output in &step.outputs {
+            let mut column =
+                assigned[output.place].column(matchers[output.place].dimension(), output.label)?;
+            if let Some(slot) = output.extends {
+                let earlier =
+                    level.column(&self.batch, ColumnRef { slot, depth: step.table.depth })?;
+                column = union(earlier.as_list(), column.as_list());
+            }
+            self.batch.set_column(output.slot, level.nest(column));
+        }
+        misses.map_rows(|row| level.record(row));
+        if step.options.unmatched == Unmatched::Reject {
+            let (dimension, before) = (&matchers[0].dimension().options().name, self.counts());
+            self.batch.reject(misses.iter().filter(|miss| miss.reason != Reason::Generated).map(
+                |miss| {
+                    RowError::in_field(
+                        miss.row,
+                        &step.fields[miss.column].0,
+                        miss.text,
+                        ErrorKind::Unmatched
+                            .because(miss.reason.as_str())
+                            .reworded(|cause| format!("{cause} in dimension {dimension}")),
+                    )
+                },
+            ));
+            self.note_loss(Some(number), before);
+        }
+        Ok(Report { step: number, origins: self.batch.origins().clone(), counts, misses })
+    }
+}

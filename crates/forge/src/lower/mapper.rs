@@ -1,0 +1,114 @@
+//! Binds `PROP_MAPPER`.
+
+use std::sync::Arc;
+
+use crate::eval::Function;
+use siftload_matcher::{MatchOptions, Unmatched};
+
+use super::HIDDEN;
+use super::Lowering;
+use super::statement::named;
+use super::term::Bound;
+use crate::syntax::{DimensionRef, Match};
+use crate::syntax::{Mapper, Mapping, Target};
+use siftload_dsl::Spanned;
+
+const MAX_VALUE_LENGTH: usize = 255;
+
+impl Lowering<'_, '_> {
+    /// Returns the properties that it maps to.
+    pub(super) fn bind_mapper(&mut self, mapper: &Spanned<Mapper>) -> Vec<String> {
+        let unmapped = self
+            .properties()
+            .into_iter()
+            .filter(|name| !mapper.mappings.iter().any(|own| own.property == *name));
+        let implied = Vec::from_iter(unmapped.filter_map(|name| self.implied(mapper, name)));
+        // Every mapping reads the record as it came, whatever the others give it.
+        let mut copies: Vec<(&Spanned, Vec<Bound>)> = Vec::new();
+        for Mapping { property, target, max_length } in mapper.mappings.iter().chain(&implied) {
+            let Some((kind, target)) = target else { continue };
+            let limit = max_length
+                .or(mapper.max_length)
+                .or((*kind != Target::Property).then_some(MAX_VALUE_LENGTH));
+            let mut values = self.values(property);
+            if let Some(limit) = limit.filter(|_| values.most > 0) {
+                let gives = values.gives();
+                let slot = self.compute_term(
+                    property,
+                    Bound::apply(Function::Short(limit, Arc::default()), [values]).term,
+                    gives,
+                );
+                values = self.slot(slot);
+            }
+            match *kind {
+                Target::Dimension(unmatched) => {
+                    self.map_to_dimension(property, values, target, unmatched)
+                }
+                Target::Property => {
+                    let place = copies
+                        .iter()
+                        .position(|(name, _)| name.value == **target)
+                        .unwrap_or(copies.len());
+                    let is_mapped_to_itself = |own: &Mapping| {
+                        own.property == **target
+                            && matches!(&own.target, Some((Target::Property, to)) if to.value == **target)
+                    };
+                    let kept = (!mapper.mappings.iter().chain(&implied).any(is_mapped_to_itself))
+                        .then(|| self.values(target));
+                    copies.extend((place == copies.len()).then(|| (target, Vec::from_iter(kept))));
+                    copies[place].1.push(values);
+                }
+            }
+        }
+        copies
+            .into_iter()
+            .map(|(name, values)| {
+                self.set(name, Bound::all(values));
+                name.value.clone()
+            })
+            .collect()
+    }
+
+    fn implied(&mut self, mapper: &Spanned<Mapper>, name: String) -> Option<Mapping> {
+        let known = self.binder.dimensions.iter().map(|(own, _)| &own.options.name);
+        let is_declared = known.clone().any(|own| *own == name)
+            && !self.binder.findings.wanted_dimensions.contains(&name);
+        let kind = if mapper.is_implicit && is_declared {
+            Target::Dimension(Unmatched::Ignore)
+        } else {
+            mapper.default?
+        };
+        if kind != Target::Property
+            && !known.into_iter().any(|own| siftload_core::names::same(own, &name))
+        {
+            let wanted = &mut self.binder.findings.wanted_dimensions;
+            wanted.extend((!wanted.contains(&name)).then_some(name));
+            return None;
+        }
+        Some(Mapping {
+            target: Some((kind, named(&name, &mapper.span))),
+            property: name,
+            max_length: None,
+        })
+    }
+
+    fn map_to_dimension(
+        &mut self,
+        property: &str,
+        values: Bound,
+        target: &Spanned,
+        unmatched: Unmatched,
+    ) {
+        let name = named(format!("{HIDDEN}{property}"), &target.span);
+        self.set(&name, values);
+        let dimensions = vec![Spanned {
+            value: DimensionRef::Name(target.value.clone()),
+            span: target.span.clone(),
+        }];
+        let (fields, options) = (
+            Vec::from_iter(self.binder.scope.own(&name).map(|_| name)),
+            MatchOptions { multiple: true, unmatched, ..MatchOptions::default() },
+        );
+        self.match_fields(&Match { dimensions, options, remove: true, log: None }, fields);
+    }
+}

@@ -1,0 +1,210 @@
+//! Turns expressions into terms over columns.
+
+use crate::eval::{Function, Gives, Lineages, Statement, Term};
+use arrow::datatypes::DataType;
+use siftload_core::{ColumnRef, Quoted};
+use siftload_transform::Operation;
+
+use super::HIDDEN;
+use super::Lowering;
+use crate::syntax::Expression;
+use siftload_dsl::Spanned;
+
+/// A term whose inputs are slots.
+#[derive(Clone)]
+pub(super) struct Bound {
+    pub term: Term,
+    /// The most values that it can give, where 2 stands for any more.
+    pub most: usize,
+}
+
+impl Bound {
+    pub fn apply(function: Function, args: impl IntoIterator<Item = Self>) -> Self {
+        let (args, counts): (Vec<_>, Vec<_>) =
+            args.into_iter().map(|arg| (arg.term, arg.most)).unzip();
+        let greatest = counts.iter().copied().max().unwrap_or(0);
+        let most = match function {
+            Function::All
+            | Function::Distinct
+            | Function::Lineages(_)
+            | Function::Short(..)
+            | Function::Measure(_) => counts.iter().sum(),
+            Function::AtMost(most, _) => most,
+            Function::FirstFilled | Function::Case => greatest,
+            Function::Each => counts[0],
+            Function::Split(_) => 2 * greatest,
+            _ => 1,
+        };
+        Self { term: Term::Apply(function, args), most: most.min(2) }
+    }
+
+    pub fn all(args: impl IntoIterator<Item = Self>) -> Self {
+        Self::apply(Function::All, args)
+    }
+
+    pub fn constant(value: crate::eval::Value<'static>) -> Self {
+        Self { term: Term::Constant(value), most: 1 }
+    }
+
+    pub fn gives(&self) -> Gives {
+        if self.most > 1 { Gives::Many } else { Gives::One }
+    }
+}
+
+/// Numbers the slots of a term as the inputs of its step.
+fn number(term: &mut Term, slots: &mut Vec<usize>) {
+    match term {
+        Term::Input(slot) => {
+            let place = slots.iter().position(|other| other == slot).unwrap_or(slots.len());
+            slots.extend((place == slots.len()).then_some(*slot));
+            *slot = place;
+        }
+        Term::Apply(_, args) => args.iter_mut().for_each(|arg| number(arg, slots)),
+        Term::Constant(_) => {}
+    }
+}
+
+impl Lowering<'_, '_> {
+    pub(super) fn slot(&self, slot: usize) -> Bound {
+        let own = &self.binder.scope.slots[slot];
+        let is_list = matches!(own.data_type, DataType::List(_))
+            || own.depth > self.binder.scope.here().table.depth;
+        Bound { term: Term::Input(slot), most: 1 + usize::from(is_list) }
+    }
+
+    /// The values of a field, of which there are none if it does not exist.
+    pub(super) fn values(&self, name: &str) -> Bound {
+        self.binder.scope.find(name).map_or(Bound::all([]), |column| self.slot(column.slot))
+    }
+
+    /// In a native pipeline, a name that no field has is likely a slip.
+    pub(super) fn property(&mut self, name: &Spanned) -> Bound {
+        let is_set_aside = self
+            .binder
+            .scope
+            .removed
+            .iter()
+            .any(|(other, by)| *by == "VOID IF" && self.binder.scope.same(other, name));
+        if !self.is_project
+            && !self.binder.scope.incomplete
+            && !is_set_aside
+            && self.binder.scope.find(name).is_none()
+        {
+            let known = self.binder.scope.here().fields.iter().map(|(name, _)| name.as_str());
+            self.binder
+                .diagnostics
+                .warning(
+                    &name.span,
+                    format!("there is no field {}, so it has no values", Quoted(name)),
+                )
+                .suggest(name, known);
+        }
+        self.values(name)
+    }
+
+    /// The names of the fields that are neither hidden nor dimension values.
+    pub(super) fn properties(&self) -> Vec<String> {
+        let own = self.binder.scope.here().fields.iter().filter(|(name, slot)| {
+            !name.starts_with(HIDDEN) && self.binder.scope.slots[*slot].ids_of.is_empty()
+        });
+        own.map(|(name, _)| name.clone()).collect()
+    }
+
+    pub(super) fn term(&mut self, expression: &Expression) -> Bound {
+        match expression {
+            Expression::Constant(value) => Bound::constant(value.clone()),
+            Expression::Property(name) => self.property(name),
+            Expression::Exists(name) => Bound::apply(Function::Count, [self.values(name)]),
+            Expression::AllProperties => {
+                Bound::all(self.properties().iter().map(|name| self.values(name)))
+            }
+            Expression::Assigned { dimension, as_paths } => {
+                let lineages = self
+                    .dimension(dimension)
+                    .map(|dimension| self.values(&self.lineages_name(dimension)));
+                Bound::apply(
+                    Function::Lineages(if *as_paths { Lineages::Paths } else { Lineages::Names }),
+                    lineages,
+                )
+            }
+            Expression::Apply(function, args) => Bound::apply(
+                function.clone(),
+                Vec::from_iter(args.iter().map(|arg| self.term(arg))),
+            ),
+        }
+    }
+
+    pub(crate) fn ids_name(&self, dimension: usize) -> String {
+        format!("{}_ids", self.binder.dimensions[dimension].0.options.name)
+    }
+
+    pub(crate) fn lineages_name(&self, dimension: usize) -> String {
+        format!("{HIDDEN}lineages {dimension}")
+    }
+
+    /// Adds a step that computes a term for the records of the branch in hand, and returns its slot.
+    pub(super) fn compute_term(&mut self, name: &str, mut term: Term, gives: Gives) -> usize {
+        let mut slots = Vec::new();
+        number(&mut term, &mut slots);
+        let guard = self.guard.map(|guard| {
+            slots.push(guard);
+            slots.len() - 1
+        });
+        let depth = self.binder.scope.here().table.depth;
+        let inputs = slots
+            .iter()
+            .map(|&slot| ColumnRef { slot, depth: self.binder.scope.slots[slot].depth.min(depth) })
+            .collect();
+        let (slot, name) = (
+            self.binder.scope.new_slot(gives.data_type(), Vec::new()),
+            name.trim_start_matches(HIDDEN).into(),
+        );
+        let outputs = Vec::from_iter((gives != Gives::Removal).then_some(slot));
+        self.binder.push(
+            self.binder.scope.current,
+            Operation::Custom(Box::new(Statement { name, term, gives, guard })),
+            inputs,
+            outputs,
+        );
+        slot
+    }
+
+    /// Gives a field these values and no others. One that can have none is removed.
+    pub(super) fn set(&mut self, name: &Spanned, values: Bound) {
+        fn only(term: &Term) -> Option<usize> {
+            match term {
+                Term::Input(slot) => Some(*slot),
+                Term::Apply(Function::All, args) => {
+                    let mut filled = args.iter().filter(
+                        |arg| !matches!(arg, Term::Apply(Function::All, none) if none.is_empty()),
+                    );
+                    only(filled.next()?).filter(|_| filled.next().is_none())
+                }
+                _ => None,
+            }
+        }
+        let is_text = |&slot: &usize| {
+            let own = &self.binder.scope.slots[slot];
+            own.data_type == values.gives().data_type()
+                && own.depth == self.binder.scope.here().table.depth
+        };
+        match only(&values.term).filter(is_text) {
+            _ if values.most == 0 && self.is_project => {
+                self.binder.scope.remove(name, "an expression")
+            }
+            Some(slot) => self.binder.scope.assign(name, slot, self.binder.diagnostics),
+            None => {
+                let (gives, term) = (values.gives(), values.term);
+                let slot = self.compute_term(name, term, gives);
+                self.binder.scope.assign(name, slot, self.binder.diagnostics);
+            }
+        }
+    }
+
+    pub(super) fn set_ids(&mut self, dimension: usize, ids: Bound, span: &siftload_dsl::Span) {
+        let name = Spanned { value: self.ids_name(dimension), span: span.clone() };
+        let slot = self.compute_term(&name, ids.term, Gives::Ids);
+        self.binder.scope.slots[slot].ids_of = vec![dimension];
+        self.binder.scope.assign(&name, slot, self.binder.diagnostics);
+    }
+}

@@ -1,0 +1,112 @@
+//! `<RECORD_CACHE>` and `<RECORD_ASSEMBLER>`.
+
+use crate::eval::Joining;
+use siftload_core::Quoted;
+
+use super::graph::linked;
+use siftload_dsl::Spanned;
+use siftload_dsl::dialect::Tag;
+
+/// A source by its name, and its key.
+pub(super) type Side = (Spanned, Vec<String>);
+
+fn key(tag: &Tag) -> Vec<String> {
+    let part = |part: Tag| {
+        part.choice("TYPE", &[("PVAL", ())]);
+        part.whole("MIN_VALS", 0..=1);
+        part.required_name("ID").map(|name| name.value)
+    };
+    tag.children(&["KEY_DIMENSION"]).filter_map(part).collect()
+}
+
+/// The key of a `<RECORD_INDEX>`, and whether it is unique.
+pub(super) fn index(tag: &Tag) -> (Vec<String>, bool) {
+    Vec::from_iter(tag.children(&["RECORD_INDEX"]).map(|index| (key(&index), index.flag("UNIQUE"))))
+        .pop()
+        .unwrap_or_default()
+}
+
+/// What is done to its records, in order, and its key.
+pub(super) fn cache(tag: &Tag) -> (Vec<Joining>, Vec<String>) {
+    tag.allow(&["DISK_BACKED", "IN_MEMORY_RECORDS", "MAX_MEMORY"]);
+    let ((key, is_unique), distinct) =
+        (index(tag), tag.boolean("DEDUP_COMBINED_PVALS").unwrap_or(true));
+    let head = tag
+        .id("MAX_RECORDS")
+        .and_then(|most| most.value.try_into().ok())
+        .filter(|&most| most > 0)
+        .map(Joining::Head);
+    let merging = if tag.flag("COMBINE_RECORDS") {
+        Some(Joining::Combine { distinct })
+    } else {
+        is_unique.then_some(Joining::Unique)
+    };
+    if merging.is_some() && key.is_empty() {
+        tag.cx.error(tag.span(), "this cache needs a <RECORD_INDEX> with a <KEY_DIMENSION>");
+    }
+    (head.into_iter().chain(merging).collect(), key)
+}
+
+/// The left side is that of the first `<JOIN_ENTRY>`, whatever the order of the assembler's own sources.
+pub(super) fn join(tag: &Tag, sources: Vec<Spanned>) -> Option<(Joining, Vec<Side>)> {
+    let joins = Vec::from_iter(tag.children(&["RECORD_JOIN"]));
+    let [join] = &joins[..] else {
+        joins.into_iter().for_each(Tag::abandon);
+        tag.cx.error(tag.span(), "an assembler needs one <RECORD_JOIN>");
+        return None;
+    };
+    let kinds = [
+        ("LEFT", Joining::Left),
+        ("INNER", Joining::Inner),
+        ("OUTER", Joining::Outer),
+        ("SWITCH", Joining::Switch),
+        ("SORT_SWITCH", Joining::Sorted),
+        ("COMBINE", Joining::Combine { distinct: true }),
+        ("FIRST_RECORD", Joining::FirstSide),
+        ("DISJUNCT", Joining::Disjunct),
+    ];
+    let mut joining = join.require("JOIN_TYPE").convert("JOIN_TYPE", |text| {
+        let word = text.trim().to_ascii_uppercase().replace(['-', ' '], "_");
+        let found = kinds.iter().find(|(name, _)| {
+            [*name, name.trim_end_matches("_RECORD")].contains(&word.trim_end_matches("_JOIN"))
+        });
+        found.map(|(_, joining)| *joining).ok_or_else(|| {
+            format!("the choices are {}_JOIN", kinds.map(|(name, _)| name).join("_JOIN, "))
+        })
+    });
+    for setting in join.children(&["CONFIG"]) {
+        let (name, is_on) = (setting.required_name("NAME"), setting.flag("VALUE"));
+        match (name.filter(|_| is_on), &mut joining) {
+            (Some(name), Some(joining))
+                if *name == "MULTI_SUB_RECORDS" && joining.value == Joining::Left =>
+            {
+                joining.value = Joining::LeftFolded
+            }
+            (Some(name), _) => drop(tag.cx.error(
+                &name.span,
+                format!("the setting {} is not supported for this join", Quoted(&name)),
+            )),
+            _ => {}
+        }
+    }
+    let entry = |entry: Tag| {
+        let (key, mut named) = (key(&entry), linked(&entry, "RECORD_SOURCE"));
+        if named.len() != 1 {
+            tag.cx.error(entry.span(), "a <JOIN_ENTRY> needs one <RECORD_SOURCE>");
+        }
+        Some((named.pop()?, key))
+    };
+    let mut sides = Vec::from_iter(join.children(&["JOIN_ENTRY"]).filter_map(entry));
+    let joining = joining?.value;
+    for source in sources {
+        match (sides.iter().any(|(name, _)| **name == *source), joining) {
+            (true, _) => {}
+            (false, Joining::Switch) => sides.push((source, Vec::new())),
+            _ => drop(tag.cx.error(
+                &source.span,
+                format!("no <JOIN_ENTRY> says how {} is joined", Quoted(&source)),
+            )),
+        }
+    }
+    Some((joining, sides))
+}

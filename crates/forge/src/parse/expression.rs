@@ -1,0 +1,168 @@
+//! The expressions that give values.
+
+use std::ops::RangeInclusive;
+
+use crate::eval::{Coercion, Function, Operator, Value};
+
+use super::node::{Nodes, refuse, title};
+use crate::syntax::Expression;
+use siftload_dsl::Spanned;
+use siftload_dsl::dialect::Tag;
+
+const KNOWN: &[&str] = &[
+    "PROPERTY IDENTITY",
+    "PROPERTY ALL",
+    "PROPERTY NVL",
+    "PROPERTY DVAL",
+    "STRING CONST",
+    "STRING CONCAT",
+    "STRING DIGEST",
+    "STRING FORMAT",
+    "STRING REPLACE",
+    "INTEGER CONST",
+    "INTEGER AND",
+    "INTEGER PROP_EXISTS",
+    "INTEGER MATH",
+    "FLOAT CONST",
+    "FLOAT MATH",
+];
+pub(super) const ANY: RangeInclusive<usize> = 1..=usize::MAX;
+
+/// An expression, with the name of the property that it stands for if there is one.
+pub(super) struct Operand {
+    pub expression: Spanned<Expression>,
+    pub name: Option<Spanned>,
+    /// Oracle's own example of a match puts its LOG in here.
+    pub log: Option<Spanned>,
+}
+
+/// All the child expressions, or `None` if any is wrong.
+pub(super) fn operands(parent: &Tag, count: RangeInclusive<usize>) -> Option<Vec<Operand>> {
+    let all = Vec::from_iter(parent.children(&["EXPRESSION"]).map(parse));
+    if !count.contains(&all.len()) {
+        let more = if count.end() > count.start() { " or more" } else { "" };
+        parent.cx.error(
+            parent.span(),
+            format!(
+                "this expression needs {}{more} inside it, and has {}",
+                count.start(),
+                all.len()
+            ),
+        );
+        return None;
+    }
+    all.into_iter().collect()
+}
+
+fn apply(
+    function: Option<Function>,
+    tag: &Tag,
+    count: RangeInclusive<usize>,
+) -> Option<Expression> {
+    let args = operands(tag, count)?.into_iter().map(|operand| operand.expression.value);
+    Some(Expression::Apply(function?, args.collect()))
+}
+
+pub(super) fn parse(tag: Tag) -> Option<Operand> {
+    let title = title(&tag);
+    let Some(Spanned { value, span }) =
+        title.clone().filter(|title| KNOWN.contains(&title.as_str()))
+    else {
+        return refuse(tag, title.as_ref(), KNOWN);
+    };
+    let (nodes, mut name, mut log) = (|names: &[&'static str]| Nodes::new(&tag, names), None, None);
+    let expression = match value.as_str() {
+        "PROPERTY IDENTITY" => {
+            let nodes = nodes(&["PROP_NAME", "LOG"]);
+            (name, log) =
+                (nodes.name("PROP_NAME"), nodes.node("LOG").and_then(|node| node.name_in("VALUE")));
+            name.clone().map(Expression::Property)
+        }
+        "PROPERTY ALL" => Some(Expression::AllProperties),
+        "PROPERTY NVL" => apply(Some(Function::FirstFilled), &tag, ANY),
+        "PROPERTY DVAL" => {
+            let nodes = nodes(&["PROP_NAME", "DIMENSION_ID", "DIMENSION_NAME", "FULL_PATH"]);
+            name = nodes.node("PROP_NAME").and_then(|node| node.name_in("VALUE"));
+            nodes.dimension().map(|dimension| Expression::Assigned {
+                dimension,
+                as_paths: nodes.on("FULL_PATH").is_some(),
+            })
+        }
+        "STRING CONST" => {
+            Some(Expression::Constant(Value::Text(nodes(&["VALUE"]).text("VALUE").into())))
+        }
+        "STRING CONCAT" => apply(Some(Function::Concat), &tag, ANY),
+        "STRING DIGEST" => match nodes(&["PROP_NAME"]).node("PROP_NAME") {
+            Some(node) => node
+                .required_name("VALUE")
+                .map(|name| Expression::Apply(Function::Digest, vec![Expression::Property(name)])),
+            None => apply(Some(Function::Digest), &tag, 1..=1),
+        },
+        "STRING FORMAT" => {
+            let nodes = nodes(&["PRECISION", "SHOW_SIGN"]);
+            let places = nodes.node("PRECISION").and_then(|node| node.whole("VALUE", 0..=100));
+            apply(
+                Some(Function::Format(
+                    places.map(|places| places.value),
+                    nodes.on("SHOW_SIGN").is_some(),
+                )),
+                &tag,
+                1..=1,
+            )
+        }
+        "STRING REPLACE" => {
+            let nodes = nodes(&["TARGET", "REPLACEMENT"]);
+            let function = nodes
+                .required("TARGET")
+                .map(|_| Function::Replace(nodes.text("TARGET"), nodes.text("REPLACEMENT")));
+            apply(function, &tag, 1..=1)
+        }
+        "INTEGER CONST" => nodes(&["VALUE"])
+            .required("VALUE")
+            .and_then(|node| node.id("VALUE"))
+            .map(|number| Expression::Constant(Value::Integer(number.value))),
+        "FLOAT CONST" => {
+            let read = |text: &str| {
+                text.trim()
+                    .parse()
+                    .ok()
+                    .filter(|number: &f64| number.is_finite())
+                    .ok_or("it must be a number")
+            };
+            nodes(&["VALUE"])
+                .required("VALUE")
+                .and_then(|node| node.convert("VALUE", read))
+                .map(|number| Expression::Constant(Value::Float(number.value)))
+        }
+        "INTEGER AND" => apply(Some(Function::And), &tag, ANY),
+        "INTEGER PROP_EXISTS" => nodes(&["PROP_NAME"]).name("PROP_NAME").map(Expression::Exists),
+        "INTEGER MATH" => {
+            math(&tag, false).map(|math| Expression::Apply(Function::Whole, vec![math]))
+        }
+        _ => math(&tag, true),
+    };
+    Some(Operand { expression: Spanned { value: expression?, span }, name, log })
+}
+
+fn math(tag: &Tag, is_float: bool) -> Option<Expression> {
+    let nodes = Nodes::new(tag, &["TYPE", "OPERATOR"]);
+    let types =
+        [("INTEGER", Coercion::Integer), ("FLOAT", Coercion::Float), ("STRING", Coercion::Text)];
+    let coercion = if is_float {
+        Some(Coercion::Float)
+    } else {
+        nodes.required("TYPE").and_then(|node| node.choice("VALUE", &types)).map(|own| own.value)
+    };
+    let fits = |(_, operator): &(&str, Operator)| match coercion {
+        _ if is_float => operator.is_arithmetic(),
+        Some(Coercion::Text) => !operator.is_arithmetic(),
+        _ => *operator != Operator::Contains,
+    };
+    let operators = Vec::from_iter(Operator::NAMED.into_iter().filter(fits));
+    let operator = nodes.required("OPERATOR").and_then(|node| node.choice("VALUE", &operators));
+    apply(
+        coercion.zip(operator).map(|(coercion, operator)| Function::Math(coercion, operator.value)),
+        tag,
+        2..=2,
+    )
+}

@@ -1,0 +1,108 @@
+//! The hashes by which `skip-loaded` knows files. They are cached by each file's version, so that
+//! an archive is not read again every night.
+
+use std::collections::BTreeMap;
+use std::io::{self, BufRead, BufReader, Read};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+use siftload_commit::Disk;
+use siftload_extract::unpacked;
+use siftload_loader::Session;
+
+use super::{InputFile, Version};
+use crate::error::{Result, StateError};
+use crate::file;
+
+/// A file whose times take longer to settle is hashed again in the next run.
+const LONGEST_WAIT: Duration = Duration::from_millis(20);
+
+/// Of a file's unpacked bytes, since packing the same file again gives others.
+#[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Hash {
+    pub bytes: u64,
+    pub sha256: String,
+}
+
+impl Hash {
+    /// Of at most so many bytes.
+    pub fn of(path: &Path, most: u64) -> io::Result<Self> {
+        Self::of_reader(unpacked(path)?, most)
+    }
+
+    fn of_reader(reader: impl Read, most: u64) -> io::Result<Self> {
+        let (mut reader, mut hasher) =
+            (BufReader::with_capacity(1 << 17, reader.take(most)), Sha256::new());
+        while let bytes @ [_, ..] = reader.fill_buf()? {
+            hasher.update(bytes);
+            reader.consume(reader.buffer().len());
+        }
+        Ok(Self { bytes: most - reader.get_ref().limit(), sha256: hexadecimal(&hasher.finalize()) })
+    }
+
+    /// A file that cannot be unpacked is known by its own bytes. Its source will say what is wrong.
+    fn of_any(path: &Path) -> io::Result<Self> {
+        Self::of(path, u64::MAX).or_else(|_| Self::of_reader(std::fs::File::open(path)?, u64::MAX))
+    }
+}
+
+pub(super) fn hexadecimal(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+/// The cache, by absolute path. One that is lost or damaged only costs time.
+pub(super) struct Hashes {
+    pub path: PathBuf,
+    all: BTreeMap<String, (Version, Hash)>,
+    is_changed: bool,
+}
+
+impl Hashes {
+    /// Gives each file its hash.
+    pub fn fill(disk: &Disk, path: PathBuf, files: &mut [InputFile]) -> Result<Self> {
+        let saved =
+            disk.read(&path).ok().flatten().and_then(|bytes| serde_json::from_slice(&bytes).ok());
+        let mut cache = Self { path, all: saved.unwrap_or_default(), is_changed: false };
+        let key = |file: &InputFile| {
+            std::path::absolute(&file.path).unwrap_or_default().display().to_string()
+        };
+        let keys: Vec<String> = files.iter().map(key).collect();
+        let is_unknown = |(key, file): &(&String, &InputFile)| {
+            cache.all.get(*key).is_none_or(|(version, _)| *version != file.version)
+        };
+        let unknown: BTreeMap<&String, &InputFile> =
+            keys.iter().zip(&*files).filter(is_unknown).collect();
+        let waits = unknown.values().map(|file| file.version.time_to_settle());
+        std::thread::sleep(waits.filter(|wait| *wait <= LONGEST_WAIT).max().unwrap_or_default());
+
+        let hash = |(key, file): (&String, &InputFile)| {
+            let is_settled = file.version.time_to_settle().is_zero();
+            let hash = Hash::of_any(&file.path).map_err(StateError::reading(&file.path))?;
+            Ok((key.clone(), (file.version, hash), is_settled))
+        };
+        let hashed: Vec<Result<_>> = unknown.into_par_iter().map(hash).collect();
+        let mut unsettled = Vec::new();
+        for outcome in hashed {
+            let (key, entry, is_settled) = outcome?;
+            unsettled.extend((!is_settled).then(|| key.clone()));
+            cache.is_changed |= is_settled;
+            cache.all.insert(key, entry);
+        }
+        files.iter_mut().zip(&keys).for_each(|(file, key)| file.hash = cache.all[key].1.clone());
+        unsettled.iter().for_each(|key| drop(cache.all.remove(key)));
+        Ok(cache)
+    }
+
+    /// Adds it to the commit if it has learnt something, without the files that have gone.
+    pub fn save(&self, session: &Session) -> Result<()> {
+        if !self.is_changed {
+            return Ok(());
+        }
+        let kept: BTreeMap<_, _> =
+            self.all.iter().filter(|(path, _)| Path::new(path).exists()).collect();
+        file::write(session, &self.path, |file| Ok(serde_json::to_writer(file, &kept)?))
+    }
+}

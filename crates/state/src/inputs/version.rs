@@ -1,0 +1,58 @@
+//! Tells from its metadata that a file has been written to.
+
+use std::io;
+use std::path::Path;
+use std::time::{Duration, SystemTime};
+
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Result, StateError};
+
+/// What changes when a file does. Times are nanoseconds since 1970.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Version {
+    size: u64,
+    modified: i64,
+    /// A copy can be given the time of its original, but not this one.
+    changed: i64,
+    inode: u64,
+}
+
+fn nanoseconds(time: SystemTime) -> i64 {
+    time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_nanos() as i64
+}
+
+impl Version {
+    /// Reads a file's metadata. It fails for anything but a regular file.
+    pub fn of(path: &Path) -> io::Result<Self> {
+        let metadata = path.metadata()?;
+        if !metadata.is_file() {
+            return Err(io::Error::other("it is not a regular file"));
+        }
+        let modified = nanoseconds(metadata.modified()?);
+        #[cfg(unix)]
+        let (changed, inode) = {
+            use std::os::unix::fs::MetadataExt;
+            (metadata.ctime().saturating_mul(1_000_000_000) + metadata.ctime_nsec(), metadata.ino())
+        };
+        #[cfg(not(unix))]
+        let (changed, inode) = (modified, 0);
+        Ok(Self { size: metadata.len(), modified, changed, inode })
+    }
+
+    /// How long a further write could still get the same times, since clocks of files go in ticks.
+    pub fn time_to_settle(self) -> Duration {
+        let tick = if self.changed % 1_000_000_000 == 0 { 2_000_000_000 } else { 20_000_000 };
+        let left = self.changed.saturating_add(tick) - nanoseconds(SystemTime::now());
+        Duration::from_nanos(left.max(0) as u64)
+    }
+
+    /// Fails if the file is another by now, since what was read may be part old and part new.
+    pub fn check(self, path: &Path) -> Result<()> {
+        if Self::of(path).is_ok_and(|now| now == self) {
+            Ok(())
+        } else {
+            Err(StateError::InputChanged(path.into()))
+        }
+    }
+}

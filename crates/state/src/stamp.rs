@@ -1,0 +1,113 @@
+//! What a table keeps to tie it to a state folder.
+
+use serde::{Deserialize, Serialize};
+use siftload_core::names;
+use siftload_loader::{Load, LoadError, LoadOptions};
+use siftload_matcher::Growing;
+
+use crate::error::{Result, StateError};
+use crate::ids::{SavedIds, state_path};
+
+const VERSION: u32 = 1;
+
+/// Says which ids and which files a table has had, so that it is never loaded from another state.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Stamp {
+    version: u32,
+    columns: Vec<ColumnStamp>,
+    /// Set under `skip-loaded`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub files: Option<FilesStamp>,
+}
+
+/// Says which state the ids in one column came from.
+#[derive(Serialize, Deserialize)]
+struct ColumnStamp {
+    column: String,
+    dimension: String,
+    #[serde(flatten)]
+    stamp: siftload_dimensions::Stamp,
+}
+
+/// The table's place in the list of loaded files.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct FilesStamp {
+    /// The last run that gave it files.
+    pub run: String,
+    /// That run surely left it some rows.
+    pub has_rows: bool,
+}
+
+/// The columns of a table that hold ids, each with its dimension.
+type IdColumns = [(String, usize)];
+
+impl Stamp {
+    /// That of a load's table, unless its ids would then mean something else.
+    pub fn checked(
+        load: &Load,
+        options: &LoadOptions,
+        columns: &IdColumns,
+        dimensions: &[Growing],
+        ids: &SavedIds,
+    ) -> Result<Self> {
+        let is_waived = columns.is_empty() || ids.allows_new_ids;
+        let mut stamp = match Self::read(load.stamp(), load.is_empty()) {
+            Err(_) if is_waived && load.clears() => Self::default(),
+            read => read.map_err(StateError::writing(&options.to))?,
+        };
+        for old in stamp.columns.iter().filter(|_| !(is_waived && load.clears())) {
+            // By either name, so that renaming the column or the dimension does not slip past.
+            let by_dimension = columns
+                .iter()
+                .find(|(_, dimension)| names::same(dimensions[*dimension].name(), &old.dimension));
+            if let Some(&(_, dimension)) = by_dimension
+                .or_else(|| columns.iter().find(|(column, _)| names::same(column, &old.column)))
+                && let Err(how) = dimensions[dimension].ledger().journal().continues(&old.stamp)
+            {
+                return Err(StateError::ForeignIds {
+                    table: options.to.to_string(),
+                    dimension: old.dimension.clone(),
+                    state: state_path(&ids.folder, dimensions[dimension].name()),
+                    how,
+                    is_replaced: load.clears(),
+                });
+            }
+        }
+        stamp.columns.retain(|_| !load.clears());
+        Ok(stamp)
+    }
+
+    /// Of a table that has been emptied, little still holds.
+    pub fn read(text: Option<&str>, is_empty: bool) -> Result<Self, LoadError> {
+        let mut stamp = text.map(Self::parse).transpose()?.unwrap_or_default();
+        stamp.columns.retain(|_| !is_empty);
+        stamp.files.take_if(|files| is_empty && files.has_rows);
+        Ok(stamp)
+    }
+
+    fn parse(text: &str) -> Result<Self, LoadError> {
+        let unreadable =
+            |cause: String| LoadError::Table(format!("its stamp cannot be read: {cause}"));
+        let stamp: serde_json::Value =
+            serde_json::from_str(text).map_err(|error| unreadable(error.to_string()))?;
+        if stamp["version"] != VERSION {
+            return Err(unreadable("a later siftload wrote it; upgrade siftload".into()));
+        }
+        serde_json::from_value(stamp).map_err(|error| unreadable(error.to_string()))
+    }
+
+    /// Its text after a load, unless it has nothing to say. What it says of other columns still holds.
+    pub fn renewed(mut self, columns: &IdColumns, dimensions: &[Growing]) -> Option<String> {
+        self.columns
+            .retain(|old| !columns.iter().any(|(column, _)| names::same(column, &old.column)));
+        let own = columns.iter().map(|(column, dimension)| ColumnStamp {
+            column: column.clone(),
+            dimension: dimensions[*dimension].name().into(),
+            stamp: dimensions[*dimension].ledger().journal().stamp(),
+        });
+        self.columns.extend(own.filter(|column| column.stamp.entries > 0));
+        self.columns.sort_by(|a, b| a.column.cmp(&b.column));
+        (!self.columns.is_empty() || self.files.is_some())
+            .then(|| serde_json::json!(Self { version: VERSION, ..self }).to_string())
+    }
+}
