@@ -8,7 +8,7 @@ use arrow::datatypes::{DataType, FieldRef, Fields, Schema, TimeUnit};
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use parquet::basic::{ConvertedType, Type as PhysicalType};
 use parquet::errors::ParquetError;
-use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
+use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader, RowGroupMetaData};
 use parquet::file::reader::ChunkReader;
 use parquet::schema::types::{SchemaDescriptor, Type};
 
@@ -107,4 +107,22 @@ pub fn column_of_intervals(schema: &SchemaDescriptor, wanted: &[usize]) -> Optio
     let leaves = schema.columns().iter().enumerate();
     let intervals = leaves.filter(|(_, leaf)| leaf.converted_type() == ConvertedType::INTERVAL);
     intervals.map(|(leaf, _)| schema.get_column_root_idx(leaf)).find(|root| wanted.contains(root))
+}
+
+/// Returns the size of a group's rows in memory. In the file, a repeated value takes next to no room.
+fn group_bytes(group: &RowGroupMetaData) -> i64 {
+    let columns = group.columns().iter().map(|column| {
+        let texts = column.unencoded_byte_array_data_bytes().unwrap_or(0);
+        column.uncompressed_size().max(texts).max(column.num_values().saturating_mul(8))
+    });
+    columns.fold(0, i64::saturating_add)
+}
+
+/// Returns the mean size in memory of the rows of a file's widest group, which is at least 1.
+pub fn row_bytes(footer: &ParquetMetaData) -> i64 {
+    footer
+        .row_groups()
+        .iter()
+        .map(|group| group_bytes(group) / group.num_rows().max(1))
+        .fold(1, i64::max)
 }

@@ -236,11 +236,14 @@ impl Error {
     /// Names the batch if the error is that it has grown [too large](siftload_core::size).
     pub(crate) fn in_batch(self, origins: &Origins) -> Self {
         match self {
-            Self::Arrow(ArrowError::OffsetOverflowError(bytes)) => Self::BatchTooLarge {
-                records: origins.lines.len(),
-                bytes,
-                first: origins.location(0),
-            },
+            Self::Arrow(ArrowError::OffsetOverflowError(bytes))
+            | Self::Match(MatchError::Arrow(ArrowError::OffsetOverflowError(bytes))) => {
+                Self::BatchTooLarge {
+                    records: origins.lines.len(),
+                    bytes,
+                    first: origins.location(0),
+                }
+            }
             other => other,
         }
     }

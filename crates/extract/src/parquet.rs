@@ -11,9 +11,8 @@ use arrow::datatypes::{Field, FieldRef, Schema};
 use arrow::error::ArrowError;
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder};
-use parquet::file::metadata::RowGroupMetaData;
 use rayon::prelude::*;
-use siftload_core::parquet::{self as parquet_file, column_of_intervals, read_metadata};
+use siftload_core::parquet::{self as parquet_file, column_of_intervals, read_metadata, row_bytes};
 use siftload_core::plain;
 use siftload_core::{Quoted, SourceFile, names};
 
@@ -63,15 +62,6 @@ fn plain_columns(schema: &Schema) -> Vec<FieldRef> {
         .collect()
 }
 
-/// The mean size of a group's rows in memory. In the file, a repeated value takes next to no room.
-fn row_bytes(group: &RowGroupMetaData) -> i64 {
-    let columns = group.columns().iter().map(|column| {
-        let texts = column.unencoded_byte_array_data_bytes().unwrap_or(0);
-        column.uncompressed_size().max(texts).max(column.num_values().saturating_mul(8))
-    });
-    columns.fold(0, i64::saturating_add) / group.num_rows().max(1)
-}
-
 impl Layout {
     pub fn read(input: &InputFile) -> Result<Self, ExtractError> {
         let file = open(input)?;
@@ -113,15 +103,14 @@ impl Layout {
             );
             return Err(ExtractError::file(&input.file, reason));
         }
-        let groups = metadata.metadata().row_groups();
-        let widest = groups.iter().map(row_bytes).max();
-        if widest.is_some_and(|bytes| bytes > MAX_RECORD_BYTES as i64) {
+        let widest = row_bytes(metadata.metadata());
+        if widest > MAX_RECORD_BYTES as i64 {
             return Err(ExtractError::file(
                 &input.file,
                 "its rows are larger than the limit of 128 MiB",
             ));
         }
-        let rows = rows.min((BATCH_BYTES / widest.unwrap_or(1).max(1)).max(1) as usize);
+        let rows = rows.min((BATCH_BYTES / widest).max(1) as usize);
 
         // Handles that were cloned share an offset, so each group of columns opens its own.
         let group_count =

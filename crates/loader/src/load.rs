@@ -13,7 +13,7 @@ use crate::clearing::Clearing;
 use crate::database::redo::Redo;
 use crate::dates::undoing_error;
 use crate::design::Design;
-use crate::error::{LoadError, Result};
+use crate::error::Result;
 use crate::layout::{batch_of, op};
 use crate::memo::Memo;
 use crate::merge::{self, Merge};
@@ -359,12 +359,6 @@ impl Resolved<'_> {
         if session.is_dry() || !is_changed {
             return Ok(report);
         }
-        // What a snapshot has must be in the table afterwards.
-        let counts_rows = appender.table.stored().references.cascade_to_itself
-            && design.options.delete_missing.is_some()
-            && !design.options.cascade
-            && report.counts.removed > 0;
-        let rows_before = counts_rows.then(|| appender.table.count()).transpose()?;
         if let Some(changes) = self.changes {
             let redo = Redo::new(&design, changes, refusals.rows(), stamp.clone())?;
             session.keep_for_redo(&design, redo)?;
@@ -389,12 +383,6 @@ impl Resolved<'_> {
         appender.start(&design, updates.unwrap_or_default(), few)?;
         append_all(&design, &packer, &mut appender, full.into_iter().chain(last).collect())?;
         appender.table.finish(&design, &report.counts, stamp, self.memo)?;
-        if let Some(before) = rows_before
-            && appender.table.count()? + report.counts.deleted < before + report.counts.inserted
-        {
-            let reason = r#"its foreign key to itself would delete rows that are to stay, since they refer to missing ones; if that is meant, set cascade="true" on the <load>"#;
-            return Err(LoadError::Guard { code: "cascade", file: None, reason: reason.into() });
-        }
         report.counts.guarded = appender.table.guarded();
         Ok(report)
     }

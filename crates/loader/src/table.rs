@@ -96,8 +96,6 @@ pub(crate) struct Stored {
 pub(crate) struct References {
     /// Emptying it would reach a table that stays, or a trigger.
     pub notice_emptying: bool,
-    /// Deleting one of its rows deletes those of its own that refer to that.
-    pub cascade_to_itself: bool,
     /// The foreign keys that act on rows which the session does not load.
     #[cfg_attr(not(any(feature = "postgres", feature = "sqlite")), allow(dead_code))]
     pub guarded: usize,

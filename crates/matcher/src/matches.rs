@@ -209,6 +209,7 @@ impl Assigned {
                     }
                     _ => Some(dimension.name(value)),
                 }));
+                siftload_core::size::check(texts.values_slice().len(), 0)?;
             }
             arrow::compute::cast(&texts.finish(), &DataType::Utf8)?
         };

@@ -216,11 +216,13 @@ fn long_values_that_steps_repeat_make_smaller_batches() {
     let (folder, long) = (tempfile::tempdir().unwrap(), "x".repeat(400_000));
     let save = |name: &str, text: String| fs::write(folder.path().join(name), text).unwrap();
     save("in.csv", "k,l\n".to_owned() + &"a,1;2\n".repeat(3000));
+    save("names.csv", format!("synonyms,name\na,{long}\n"));
     save("long.csv", format!("k,t\na,{long}\n"));
     save("in.xml", format!("<a><t>{long}</t>{}</a>", "<b/>".repeat(3000)));
     let measure = r#"<assert test="t LIKE 'xx%'"/><drop fields="t"/>"#;
     for steps in [
         r#"<source from="in.csv"/><lookup from="long.csv" on="k"/>"#,
+        r#"<dimension name="D" from="names.csv"/><source from="in.csv"/><match field="k" dimension="D" name-into="t"/>"#,
         r#"<source from="in.xml" each="/a/b"><field name="t" path="../t"/><field name="k" value="a"/></source>"#,
     ] {
         let (status, said) = run_in_a_gibibyte(folder.path(), &format!("{steps}{measure}"));

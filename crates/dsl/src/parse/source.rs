@@ -13,6 +13,9 @@ use super::{check_unique, steps};
 use crate::Spanned;
 use crate::syntax::{DeliveryRules, Source};
 
+/// Every row of a batch may get a copy.
+const MAX_CONSTANT_BYTES: usize = 16 << 10;
+
 pub(super) fn parse(tag: &Tag) -> Option<Source> {
     let errors_before = tag.cx.diagnostics.borrow().errors();
     let input =
@@ -309,6 +312,9 @@ pub(super) fn field(
         });
     }
     let fill = tag.convert(if constant { "value" } else { "default" }, |text| {
+        if text.len() > MAX_CONSTANT_BYTES {
+            return Err("it is longer than the limit of 16 KiB".into());
+        }
         // It may be spelled as the file spells it, or in the plain way.
         let own = ValueFormat { nulls: Vec::new(), implied: 0, ..format.clone() };
         own.read_one(text).or_else(|reason| {

@@ -1,5 +1,7 @@
 //! Tables in databases. All loads into one database share one transaction.
 
+#[cfg(any(feature = "postgres", feature = "sqlite"))]
+mod deletions;
 mod open;
 #[cfg(feature = "postgres")]
 mod postgres;

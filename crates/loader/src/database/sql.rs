@@ -156,7 +156,7 @@ pub fn check_each(
 pub fn refused(record: u64, reason: impl Into<Reason>) -> LoadError {
     let reason = ErrorKind::Constraint.because(reason);
     match record {
-        NO_RECORD => LoadError::Data(format!("the database refuses to delete a row: {reason}")),
+        NO_RECORD => LoadError::Data(format!("the database refuses to change a row: {reason}")),
         _ if record & SHARED_RECORD != 0 => {
             let reason = reason
                 .advise("earlier rows with its key have a share in that, so none can be set aside");
@@ -215,53 +215,22 @@ impl<T> Postponed<T> {
     }
 
     /// Tries them again, forwards and backwards in turn, for as long as any goes through. `apply`
-    /// pushes those that do not. `defer` may take over one that is left and has no record.
+    /// pushes those that do not. `free` makes the deletions that have become possible, and says
+    /// whether there were any.
     pub fn retry(
         all: &Mutex<Self>,
         mut apply: impl FnMut(T) -> Result<()>,
-        mut defer: impl FnMut(&T) -> bool,
+        mut free: impl FnMut() -> Result<bool>,
     ) -> Result<()> {
         loop {
             let edits = std::mem::take(&mut lock(all).0);
             let count = edits.len();
             edits.into_iter().rev().try_for_each(|(edit, _)| apply(edit))?;
-            let mut left = lock(all);
-            if left.0.is_empty() || left.0.len() == count {
-                left.0
-                    .retain(|(edit, error)| !(matches!(error, LoadError::Data(_)) && defer(edit)));
-                return if left.0.is_empty() { Ok(()) } else { Err(left.take_error()) };
-            }
-        }
-    }
-}
-
-/// Deletions that a foreign key has refused, perhaps for rows that a later load deletes in its turn.
-pub struct Deferred<B> {
-    pub table: String,
-    pub statements: Vec<String>,
-    /// What guards the tables that are not loaded.
-    pub bystanders: B,
-}
-
-impl<B> Deferred<B> {
-    /// Runs them for as long as any goes through. `execute` gives the reason for a refusal.
-    pub fn run(&self, mut execute: impl FnMut(&str) -> Result<Result<(), String>>) -> Result<()> {
-        let mut left: Vec<(&String, String)> =
-            self.statements.iter().map(|statement| (statement, String::new())).collect();
-        loop {
-            let count = left.len();
-            for (statement, _) in std::mem::take(&mut left).into_iter().rev() {
-                left.extend(execute(statement)?.err().map(|reason| (statement, reason)));
-            }
-            match left.first() {
-                None => return Ok(()),
-                Some((_, reason)) if left.len() == count => {
-                    return Err(LoadError::Data(format!(
-                        "the database refuses to delete a row of {}: {reason}",
-                        Quoted(&self.table)
-                    )));
-                }
-                Some(_) => {}
+            let left = lock(all).0.len();
+            if left == 0 {
+                return Ok(());
+            } else if left == count && !free()? {
+                return Err(lock(all).take_error());
             }
         }
     }

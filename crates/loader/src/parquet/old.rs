@@ -17,11 +17,12 @@ use parquet::file::metadata::{FileMetaData, ParquetMetaData, RowGroupMetaData};
 use parquet::file::reader::{ChunkReader, Length};
 use parquet::schema::types::{SchemaDescriptor, Type};
 use siftload_commit::{Disk, ObjectReader};
-use siftload_core::parquet::{column_of_intervals, guarded, read_metadata};
+use siftload_core::parquet::{column_of_intervals, guarded, read_metadata, row_bytes};
 use siftload_core::{Quoted, names};
 
 use crate::error::{LoadError, Result};
 use crate::fit;
+use siftload_core::size::MAX_COLUMN_BYTES;
 use siftload_parquet::{GROUP_BYTES, GROUP_ROWS, leaves_of};
 
 /// A position is a file's number above this many bits, and a row's number in the file below.
@@ -35,6 +36,8 @@ pub(crate) struct OldFile {
     pub(super) file: SharedFile,
     pub(super) metadata: ArrowReaderMetadata,
     name: String,
+    /// The rows of one array, which are fewer if they are long.
+    batch_rows: usize,
     /// Its columns by their names, and then by the keys of those.
     places: [HashMap<String, usize>; 2],
     leaves: Vec<Range<usize>>,
@@ -71,6 +74,8 @@ impl OldFile {
             .map(|spell| fields().map(|(place, field)| (spell(field.name()), place)).collect());
         let leaves = leaves_of(metadata.parquet_schema());
         Ok(Arc::new(Self {
+            batch_rows: (MAX_COLUMN_BYTES / row_bytes(metadata.metadata()) as usize)
+                .clamp(1, DECODED_ROWS),
             file,
             metadata,
             name,
@@ -88,7 +93,11 @@ impl OldFile {
         let (mut start, mut all) = (self.base, Vec::new());
         for (group, own) in self.metadata.metadata().row_groups().iter().enumerate() {
             let rows = own.num_rows() as usize;
-            let size = (rows / GROUP_ROWS).max(own.total_byte_size() as usize / GROUP_BYTES);
+            // In the file, a repeated text takes next to no room.
+            let texts =
+                own.columns().iter().filter_map(|column| column.unencoded_byte_array_data_bytes());
+            let bytes = own.total_byte_size().max(texts.fold(0, i64::saturating_add));
+            let size = (rows / GROUP_ROWS).max(bytes as usize / GROUP_BYTES);
             let step = rows.div_ceil(if size >= OVERSIZE { size / 2 } else { 1 }).max(1);
             for first in (0..rows).step_by(step) {
                 let rows = first..rows.min(first + step);
@@ -179,13 +188,14 @@ impl Stretch {
     pub fn read(&self, field: &Field, selected: Option<&RowSelection>) -> Result<Vec<ArrayRef>> {
         let rows = selected.map_or(self.rows.len(), RowSelection::row_count);
         let Some(column) = self.file.column(field.name()) else {
-            let nulls = |first| new_null_array(field.data_type(), DECODED_ROWS.min(rows - first));
-            return Ok((0..rows).step_by(DECODED_ROWS).map(nulls).collect());
+            let nulls =
+                |first| new_null_array(field.data_type(), self.file.batch_rows.min(rows - first));
+            return Ok((0..rows).step_by(self.file.batch_rows).map(nulls).collect());
         };
         self.checked(|| {
             let (file, metadata) = (self.file.file.clone(), self.metadata_of(column)?);
             let mut builder = ParquetRecordBatchReaderBuilder::new_with_metadata(file, metadata)
-                .with_batch_size(DECODED_ROWS);
+                .with_batch_size(self.file.batch_rows);
             let own = (!self.is_whole()).then(|| {
                 RowSelection::from_consecutive_ranges(
                     [self.rows.clone()].into_iter(),

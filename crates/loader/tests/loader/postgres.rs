@@ -318,3 +318,24 @@ fn a_paused_session_holds_nothing() {
 fn replaced_tables_above_one_that_stays_lose_only_their_missing_rows() {
     crate::sqlite::check_chain(Schema::new("chain").table(crate::sqlite::CHAIN, Mode::Replace));
 }
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn rows_move_away_before_their_parent_is_deleted() {
+    crate::sqlite::check_family(
+        Schema::new("family").table(crate::sqlite::FAMILY, Mode::AutoCorrect),
+    );
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn replacing_a_table_spares_the_rows_that_refer_to_a_partition() {
+    let mut schema = Schema::new("parted");
+    let options = schema.table(
+        "CREATE TABLE t (id int PRIMARY KEY) PARTITION BY RANGE (id); CREATE TABLE low PARTITION OF t DEFAULT;
+        CREATE TABLE notes (id int REFERENCES low ON DELETE CASCADE); INSERT INTO t VALUES (1), (2); INSERT INTO notes VALUES (1)",
+        Mode::Replace,
+    );
+    load(&options, batch("id\n1\n3")).unwrap();
+    assert_eq!(schema.client.query("SELECT FROM notes", &[]).unwrap().len(), 1);
+}

@@ -315,6 +315,59 @@ fn replaced_tables_above_one_that_stays_lose_only_their_missing_rows() {
     check_chain(options);
 }
 
+pub const FAMILY: &str =
+    "CREATE TABLE t (id int PRIMARY KEY, parent int REFERENCES t ON DELETE CASCADE);
+    CREATE TABLE products (sku int PRIMARY KEY, id int REFERENCES t ON DELETE CASCADE, note text);
+    INSERT INTO t VALUES (1, NULL), (2, 1), (3, 2); INSERT INTO products VALUES (10, 1, 'kept')";
+
+/// `options` upsert into the table `t` of the [`FAMILY`].
+pub fn check_family(options: LoadOptions) {
+    let Address::Table(database, name) = &options.to else { panic!() };
+    let to = Address::Table(database.clone(), name.replace('T', "products"));
+    let products = LoadOptions { to, ..options.clone() };
+    let snapshot =
+        options.delete_missing(DeleteMissing { max: "100%".parse().unwrap(), scope: Vec::new() });
+    let run = |inputs: [&str; 2]| {
+        let session =
+            Session::begin(&[], &[&snapshot.to, &products.to], SessionOptions::default())?;
+        for (options, rows) in [&snapshot, &products].into_iter().zip(inputs.map(batch)) {
+            let mut load = session.load(options.clone(), rows.schema().into())?;
+            load.push(&rows.into(), 0)?;
+            load.resolve()?.stage(None)?;
+        }
+        session.commit()
+    };
+    run(["id|parent\n9|\n2|9\n3|2", "sku|id\n10|9"]).unwrap();
+    let all = || [&snapshot, &products].map(|table| lines(table).join(" "));
+    assert_eq!(all(), ["2|9 3|2 9|", "10|9|kept"]);
+    let error = run(["id|parent\n9|\n3|2", "sku|id\n10|9"]).unwrap_err();
+    assert!(error.to_string().contains("to itself would delete rows"), "{error}");
+    assert_eq!(all(), ["2|9 3|2 9|", "10|9|kept"]);
+}
+
+#[test]
+fn rows_move_away_before_their_parent_is_deleted() {
+    let (_folder, _, options) = table(FAMILY, Mode::AutoCorrect);
+    check_family(options);
+}
+
+#[test]
+fn a_new_row_never_takes_the_id_that_a_deferred_key_refers_to() {
+    let (_folder, _, options) = table(
+        "CREATE TABLE t (id integer PRIMARY KEY, code text UNIQUE);
+        CREATE TABLE products (id int REFERENCES t DEFERRABLE INITIALLY DEFERRED);
+        INSERT INTO t (code) VALUES ('tools'), ('toys'); INSERT INTO products VALUES (2)",
+        Mode::Replace,
+    );
+    let snapshot = LoadOptions { mode: Mode::AutoCorrect, ..options.clone() }
+        .key(["code"])
+        .delete_missing(DeleteMissing { max: "100%".parse().unwrap(), scope: Vec::new() });
+    for options in [&options, &snapshot] {
+        load(options, batch("code\ntools\nfood")).unwrap_err();
+        assert_eq!(lines(options), ["1|tools", "2|toys"]);
+    }
+}
+
 /// `options` are for a table that another holds.
 pub fn check_interruption(options: &LoadOptions) {
     let interrupt = Arc::new(AtomicBool::new(false));

@@ -64,7 +64,7 @@ fn undo(filter: &[u8], packed: &[u8], changes_late: bool) -> Result<Option<Vec<u
             new(BitOrder::Msb, 8).into_stream(&mut out).decode(packed).status
         }
         b"RunLengthDecode" | b"RL" => from_runs(packed, &mut out),
-        b"ASCII85Decode" | b"A85" => return from_base_85(packed).map(Some).ok_or(Failure::Damaged),
+        b"ASCII85Decode" | b"A85" => from_base_85(packed, &mut out),
         b"ASCIIHexDecode" | b"AHx" => return Ok(Some(from_hexadecimal(packed))),
         _ => return Ok(None),
     };
@@ -110,21 +110,21 @@ fn from_hexadecimal(text: &[u8]) -> Vec<u8> {
     digits.chunks(2).map(|pair| (pair[0] << 4 | pair.get(1).unwrap_or(&0)) as u8).collect()
 }
 
-fn from_base_85(text: &[u8]) -> Option<Vec<u8>> {
+fn from_base_85(text: &[u8], out: &mut impl Write) -> io::Result<()> {
     let written =
         text.iter().take_while(|&&byte| byte != b'~').filter(|byte| !byte.is_ascii_whitespace());
-    let digits = Vec::from_iter(
-        written.flat_map(|byte| if *byte == b'z' { b"!!!!!" } else { std::slice::from_ref(byte) }),
-    );
-    let mut bytes = Vec::new();
-    for group in digits.chunks(5) {
-        let mut padded = group.iter().map(|&&digit| digit).chain([b'u'; 4]).take(5);
-        let word = padded.try_fold(0_u32, |word, digit| {
+    let mut digits =
+        written.flat_map(|byte| if *byte == b'z' { b"!!!!!" } else { std::slice::from_ref(byte) });
+    loop {
+        let mut group = [b'u'; 5];
+        let length =
+            group.iter_mut().zip(&mut digits).map(|(place, digit)| *place = *digit).count();
+        let Some(bytes) = length.checked_sub(1) else { return Ok(()) };
+        let word = group.iter().try_fold(0_u32, |word, digit| {
             word.checked_mul(85)?.checked_add(digit.checked_sub(b'!')?.into())
-        })?;
-        bytes.extend(&word.to_be_bytes()[..group.len() - 1]);
+        });
+        out.write_all(&word.ok_or(io::ErrorKind::InvalidData)?.to_be_bytes()[..bytes])?;
     }
-    Some(bytes)
 }
 
 #[test]

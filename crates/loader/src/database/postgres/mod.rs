@@ -24,7 +24,8 @@ use self::bystanders::Bystanders;
 use self::connect::Canceller;
 use self::table::PostgresTable;
 use super::Connection;
-use super::sql::{Deferred, quote};
+use super::deletions::{Deletions, Statements};
+use super::sql::quote;
 use crate::PostgresUrl;
 use crate::error::{LoadError, Result};
 use crate::read::Visitor;
@@ -43,7 +44,7 @@ pub(super) struct Postgres {
     canceller: Mutex<Option<Canceller>>,
     is_in_transaction: Arc<AtomicBool>,
     is_changed: AtomicBool,
-    deferred: Mutex<Vec<Deferred<Bystanders>>>,
+    deferred: Mutex<Vec<Deletions<Bystanders>>>,
 }
 
 impl From<postgres::Error> for LoadError {
@@ -92,6 +93,16 @@ fn attempt<T>(
     };
     client.batch_execute("RELEASE attempt")?;
     Ok(outcome)
+}
+
+impl Statements for Client {
+    fn attempt(&mut self, statement: &str) -> Result<Result<u64, String>> {
+        attempt(self, |client| Ok(client.execute(statement, &[])?))
+    }
+
+    fn count(&mut self, table: &str) -> Result<u64> {
+        Ok(self.query_one(&format!("SELECT count(*) FROM {table}"), &[])?.get::<_, i64>(0) as u64)
+    }
 }
 
 /// A table as the catalogue has it, or would have.
@@ -225,7 +236,15 @@ impl Connection for Postgres {
                 .is_err()
             {
                 waiting();
-                client.batch_execute(&format!("ROLLBACK TO at_once; RELEASE at_once; {lock}"))?;
+                client
+                    .batch_execute(&format!("ROLLBACK TO at_once; RELEASE at_once; {lock}"))
+                    .map_err(|error| {
+                        LoadError::Table(format!(
+                            "another program holds {}: {}",
+                            name.quoted(),
+                            LoadError::from(error)
+                        ))
+                    })?;
             }
         }
         Ok(())
@@ -240,14 +259,10 @@ impl Connection for Postgres {
     }
 
     fn finish_deletions(&self) -> Result<()> {
-        let client = &mut *lock(&self.client);
-        for mut deferred in lock(&self.deferred).drain(..).rev() {
-            deferred.bystanders.watch(client)?;
-            deferred
-                .run(|statement| attempt(client, |client| Ok(client.batch_execute(statement)?)))?;
-            deferred.bystanders.check(client)?;
-        }
-        Ok(())
+        let all = std::mem::take(&mut *lock(&self.deferred));
+        Deletions::finish(all, &mut *lock(&self.client), |client, bystanders, starts| {
+            if starts { bystanders.watch(client) } else { bystanders.check(client) }
+        })
     }
 
     fn mark(&self, run: &str, beside: &str) -> Result<()> {

@@ -10,34 +10,46 @@ use crate::table::References;
 /// What the error of such a change starts with, before the table's name.
 pub(super) const TOUCHED: &str = "siftload has touched ";
 
-/// One column of a foreign key of a table that is not loaded.
+/// A foreign key.
+#[derive(Clone)]
 pub(super) struct Reference {
     table: String,
-    column: String,
+    /// Each of its columns, with the target's.
+    pub columns: Vec<(String, String)>,
     target: String,
     /// The key deletes or changes its own rows, and does not merely refuse.
-    acts: bool,
-    deletes: bool,
+    pub acts: bool,
 }
 
+impl Reference {
+    /// A query of the rows that refer to the row `t` of its target.
+    pub fn referrers(&self) -> String {
+        let pairs: Vec<String> = self
+            .columns
+            .iter()
+            .map(|(from, to)| format!("t.{} = r.{}", quote(to), quote(from)))
+            .collect();
+        format!("SELECT 1 FROM main.{} r WHERE {}", quote(&self.table), pairs.join(" AND "))
+    }
+}
+
+/// Returns the foreign keys whose rows must stay as they are, and then the others to this table.
 pub(super) fn find(
     connection: &Connection,
     name: &str,
     loaded: &[String],
-) -> Result<(Vec<Reference>, References)> {
-    let query = r#"SELECT s.name, k."from", k."table", k.on_delete || k.on_update GLOB '*CASCADE*' OR k.on_delete || k.on_update GLOB '*SET *', k.on_delete = 'CASCADE'
-        FROM main.sqlite_schema s, pragma_foreign_key_list(s.name, 'main') k WHERE s.type = 'table'"#;
-    let mut statement = connection.prepare(query)?;
-    let all = statement.query_map([], |row| {
-        Ok(Reference {
-            table: row.get(0)?,
-            column: row.get(1)?,
-            target: row.get(2)?,
-            acts: row.get(3)?,
-            deletes: row.get(4)?,
-        })
-    })?;
-    let mut all = all.collect::<Result<Vec<_>, _>>()?;
+) -> Result<([Vec<Reference>; 2], References)> {
+    let query = r#"SELECT s.name, k."table", k.on_delete || k.on_update GLOB '*CASCADE*' OR k.on_delete || k.on_update GLOB '*SET *',
+            k.seq, k."from", coalesce(k."to", (SELECT name FROM pragma_table_info(k."table", 'main') WHERE pk = k.seq + 1), '')
+        FROM main.sqlite_schema s, pragma_foreign_key_list(s.name, 'main') k WHERE s.type = 'table' ORDER BY s.name, k.id, k.seq"#;
+    let mut all: Vec<Reference> = Vec::new();
+    for row in connection.prepare(query)?.query_map([], |row| row.try_into())? {
+        let (table, target, acts, place, from, to): (_, _, _, i64, _, _) = row?;
+        match all.last_mut().filter(|_| place > 0) {
+            Some(reference) => reference.columns.push((from, to)),
+            None => all.push(Reference { table, columns: vec![(from, to)], target, acts }),
+        }
+    }
     let key = |name: &String| names::key(name);
     let mut links: Vec<_> =
         all.iter().map(|own| (Some(key(&own.table)), key(&own.target))).collect();
@@ -48,20 +60,23 @@ pub(super) fn find(
         links.push((None, key(&table?)));
     }
     let loaded: Vec<String> = loaded.iter().map(key).collect();
-    let is_own = |table: &String| names::same(table, name);
-    let cascade_to_itself =
-        all.iter().any(|own| own.deletes && is_own(&own.table) && is_own(&own.target));
-    all.retain(|own| own.acts && !loaded.contains(&key(&own.table)));
-    let notice_emptying = reaches_others(&names::key(name), &links, &loaded);
-    let references = References { notice_emptying, cascade_to_itself, guarded: all.len() };
-    Ok((all, references))
+    let (guarded, mut others): (Vec<_>, Vec<_>) =
+        all.into_iter().partition(|own| own.acts && !loaded.contains(&key(&own.table)));
+    others.retain(|own| names::same(&own.target, name));
+    let references = References {
+        notice_emptying: reaches_others(&names::key(name), &links, &loaded),
+        guarded: guarded.len(),
+    };
+    Ok(([guarded, others], references))
 }
 
 /// Makes it an error to change their rows, or with `is_on` false allows that again.
 pub(super) fn protect(connection: &Connection, all: &[Reference], is_on: bool) -> Result<()> {
     for (number, of_table) in all.chunk_by(|a, b| a.table == b.table).enumerate() {
-        let (table, columns) =
-            (&of_table[0].table, list(of_table.iter().map(|own| quote(&own.column))));
+        let (table, columns) = (
+            &of_table[0].table,
+            list(of_table.iter().flat_map(|own| &own.columns).map(|(from, _)| quote(from))),
+        );
         let message = format!("{TOUCHED}{table}").replace('\'', "''");
         for (name, event) in
             [("deleted", "DELETE".into()), ("updated", format!("UPDATE OF {columns}"))]

@@ -17,7 +17,8 @@ use siftload_core::flow::lock;
 
 use self::bystanders::Reference;
 use self::table::SqliteTable;
-use super::sql::{Deferred, MEMO_PART_BYTES, MEMOS, RUNS, RUNS_VERSION, cascade_error};
+use super::deletions::{Deletions, Statements};
+use super::sql::{MEMO_PART_BYTES, MEMOS, RUNS, RUNS_VERSION, cascade_error};
 use super::{Connection, POLL};
 use crate::error::{LoadError, Result};
 use crate::read::Visitor;
@@ -33,7 +34,7 @@ pub(super) struct Sqlite {
     only_reads: bool,
     disk: Disk,
     is_changed: AtomicBool,
-    deferred: Mutex<Vec<Deferred<Vec<Reference>>>>,
+    deferred: Mutex<Vec<Deletions<Vec<Reference>>>>,
 }
 
 impl From<rusqlite::Error> for LoadError {
@@ -52,6 +53,21 @@ impl From<rusqlite::Error> for LoadError {
             }
             _ => Self::Table(error.to_string()),
         }
+    }
+}
+
+impl Statements for &rusqlite::Connection {
+    fn attempt(&mut self, statement: &str) -> Result<Result<u64, String>> {
+        match self.execute(statement, []).map_err(Into::into) {
+            Err(LoadError::Data(reason)) => Ok(Err(reason)),
+            other => Ok(Ok(other? as u64)),
+        }
+    }
+
+    fn count(&mut self, table: &str) -> Result<u64> {
+        Ok(self
+            .query_row(&format!("SELECT count(*) FROM {table}"), [], |row| row.get::<_, i64>(0))?
+            as u64)
     }
 }
 
@@ -166,18 +182,10 @@ impl Connection for Sqlite {
     }
 
     fn finish_deletions(&self) -> Result<()> {
-        let connection = lock(&self.connection);
-        for deferred in lock(&self.deferred).drain(..).rev() {
-            bystanders::protect(&connection, &deferred.bystanders, true)?;
-            deferred.run(|statement| {
-                match connection.execute_batch(statement).map_err(Into::into) {
-                    Err(LoadError::Data(reason)) => Ok(Err(reason)),
-                    other => other.map(Ok),
-                }
-            })?;
-            bystanders::protect(&connection, &deferred.bystanders, false)?;
-        }
-        Ok(())
+        let all = std::mem::take(&mut *lock(&self.deferred));
+        Deletions::finish(all, &mut &*lock(&self.connection), |connection, guarded, is_on| {
+            bystanders::protect(connection, guarded, is_on)
+        })
     }
 
     fn table(&self, name: &str, input: &Schema, loaded: &[String]) -> Result<Box<dyn Table + '_>> {

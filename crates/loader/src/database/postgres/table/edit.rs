@@ -1,7 +1,9 @@
 //! Edits are copied into a staging table, and applied from there in sets.
 
-use super::super::{attempt, copy};
+use super::super::bystanders::Bystanders;
+use super::super::copy;
 use super::{PLACE_BITS, PostgresTable, STAGING, Staged};
+use crate::database::deletions::{Deletions, Statements};
 use crate::database::sql::{list, refused};
 use crate::design::Design;
 use crate::error::{LoadError, Result};
@@ -80,13 +82,41 @@ impl PostgresTable<'_> {
         Ok(staged)
     }
 
-    pub(super) fn update(&self, client: &mut Client, design: &Design, edits: Merged) -> Result<()> {
+    /// Deletes and updates, and returns the deletions that have to wait.
+    pub(super) fn update(
+        &self,
+        client: &mut Client,
+        design: &Design,
+        edits: Merged,
+    ) -> Result<Option<Deletions<Bystanders>>> {
         let staged = self.stage_edits(client, design, edits.map(|edits| Ok(edits?)), true)?;
         let (table, at_place) = (self.name.quoted(), "t.ctid = s.place AND t.tableoid = s.part");
+        let mut deletions = None;
+        if let Some(&left) = staged.masks.get("") {
+            let places = temporary_name(client)?;
+            client.batch_execute(&format!("CREATE TEMP TABLE {places} ON COMMIT DROP AS SELECT part, place FROM {STAGING} WHERE mask = ''; ANALYZE {places}"))?;
+            let (name, statement) = (
+                self.name.table.clone(),
+                format!("DELETE FROM {table} t USING {places} s WHERE {at_place}"),
+            );
+            let (table, referrers, bystanders) =
+                (table.clone(), self.referrers.clone(), self.bystanders.clone());
+            let keeps_the_rest = design.keeps_the_rest();
+            deletions
+                .insert(Deletions {
+                    name,
+                    table,
+                    statement,
+                    referrers,
+                    forget: None,
+                    left,
+                    keeps_the_rest,
+                    bystanders,
+                })
+                .delete_free(client)?;
+        }
         // The edits are in the order of their places, so going straight to each reads pages in turn.
         client.batch_execute("SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off; SET LOCAL enable_material = off; SET LOCAL jit = off")?;
-        let delete =
-            format!("DELETE FROM {table} t USING {STAGING} s WHERE {at_place} AND s.mask = ''");
         let masks = staged.masks.iter().filter(|(mask, _)| mask.contains('1'));
         let is_written =
             |&used: &usize| masks.clone().any(|(mask, _)| mask.as_bytes()[used] == b'1');
@@ -100,18 +130,11 @@ impl PostgresTable<'_> {
         let update = format!(
             "UPDATE {table} t SET {sets} FROM {STAGING} s WHERE {at_place} AND strpos(s.mask, '1') > 0"
         );
-        let mut statements = [
-            (delete, staged.masks.get("").copied().unwrap_or(0)),
-            (update, masks.map(|(_, rows)| rows).sum()),
-        ];
-        // A deletion would act on rows that are about to stop referring to it.
-        statements.rotate_left(self.refers_to_itself.into());
-        for (statement, expected) in statements {
-            self.apply(client, &statement, 0..staged.rows, expected)?;
-        }
-        Ok(client.batch_execute(
+        self.apply(client, &update, 0..staged.rows, masks.map(|(_, rows)| rows).sum())?;
+        client.batch_execute(
             "RESET enable_hashjoin; RESET enable_mergejoin; RESET enable_material",
-        )?)
+        )?;
+        Ok(deletions)
     }
 
     pub(super) fn move_keys(
@@ -172,7 +195,7 @@ impl PostgresTable<'_> {
         let mut kept: Option<String> = None;
         while let Some(rows) = pending.pop() {
             let some = format!("{statement} AND s.n >= {} AND s.n < {}", rows.start, rows.end);
-            let reason = match attempt(client, |client| Ok(client.execute(&some, &[])?))? {
+            let reason = match client.attempt(&some)? {
                 Ok(count) => {
                     done += count;
                     continue;
@@ -226,10 +249,13 @@ pub(super) fn signed(records: &[u64]) -> ArrayRef {
 
 /// Indexes the staging table, and returns the name of an empty one like it.
 fn prepare_search(client: &mut Client) -> Result<String> {
-    let name: String =
-        client.query_one("SELECT 'pg_temp.siftload_' || md5(random()::text)", &[])?.get(0);
+    let name = temporary_name(client)?;
     client.batch_execute(&format!(
         "CREATE INDEX IF NOT EXISTS siftload_staging_n ON {STAGING} (n); CREATE TEMP TABLE {name} (LIKE {STAGING}, PRIMARY KEY (n)) ON COMMIT DROP"
     ))?;
     Ok(name)
+}
+
+fn temporary_name(client: &mut Client) -> Result<String> {
+    Ok(client.query_one("SELECT 'pg_temp.siftload_' || md5(random()::text)", &[])?.get(0))
 }

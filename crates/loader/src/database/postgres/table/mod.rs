@@ -15,8 +15,9 @@ use siftload_core::Quoted;
 use siftload_core::flow::lock;
 
 use super::bystanders::Bystanders;
-use super::{Name, Postgres, attempt, copy, types};
-use crate::database::sql::{Deferred, Postponed, input_type, list, shown_batch};
+use super::{Name, Postgres, copy, types};
+use crate::database::deletions::{Deletions, Statements};
+use crate::database::sql::{Postponed, input_type, list, shown_batch};
 use crate::design::Design;
 use crate::error::{LoadError, Result};
 use crate::memo::SavedMemo;
@@ -39,9 +40,9 @@ pub(super) struct PostgresTable<'s> {
     last_stamp: Option<String>,
     /// The ids of the partitions in which rows were found. A plain table is its own only one.
     partitions: Vec<String>,
-    refers_to_itself: bool,
-    /// Other loads may yet delete the rows that refer to its own.
-    has_company: bool,
+    /// The foreign keys that its deletions wait for.
+    referrers: Vec<String>,
+    deletions: Option<Deletions<Bystanders>>,
     bystanders: Bystanders,
     /// A trigger may route new rows to tables that inherit from it, and then none is counted.
     has_heirs: bool,
@@ -99,13 +100,12 @@ impl<'s> PostgresTable<'s> {
                 .query_opt(&format!("SELECT FROM {} LIMIT 1", name.quoted()), &[])?
                 .is_none();
         }
-        let bystanders;
-        (bystanders, stored.references) = Bystanders::find(&mut lock(client), &name, loaded)?;
+        let (bystanders, referrers);
+        (bystanders, stored.references, referrers) =
+            Bystanders::find(&mut lock(client), &name, loaded)?;
         let last_stamp = database.latest(&name, "table_name", &name.table)?.flatten();
         stored.stamp = last_stamp.clone().filter(|_| !stored.columns.is_empty());
-        let query =
-            "SELECT EXISTS (SELECT FROM pg_constraint WHERE conrelid = $1 AND confrelid = $1),
-            EXISTS (SELECT FROM pg_class WHERE oid = $1 AND relkind = 'r' AND relhassubclass)";
+        let query = "SELECT EXISTS (SELECT FROM pg_class WHERE oid = $1 AND relkind = 'r' AND relhassubclass)";
         let row = lock(client).query_one(query, &[&name.found.as_ref().map(|(id, _)| id)])?;
         Ok(Self {
             database,
@@ -114,9 +114,9 @@ impl<'s> PostgresTable<'s> {
             last_stamp,
             partitions: Vec::new(),
             bystanders,
-            refers_to_itself: row.get(0),
-            has_company: loaded.len() > 1,
-            has_heirs: row.get(1),
+            referrers,
+            deletions: None,
+            has_heirs: row.get(0),
             postponed: Mutex::new(Postponed::new()),
         })
     }
@@ -185,9 +185,11 @@ impl Table for PostgresTable<'_> {
     }
 
     fn count(&mut self) -> Result<u64> {
-        let query = format!("SELECT count(*) FROM {}", self.name.quoted());
-        let count = || lock(&self.database.client).query_one(&query, &[]);
-        Ok(if self.stored.is_empty { 0 } else { count()?.get::<_, i64>(0) as u64 })
+        if self.stored.is_empty {
+            Ok(0)
+        } else {
+            lock(&self.database.client).count(&self.name.quoted())
+        }
     }
 
     /// Unlike TRUNCATE, this leaves the old rows to those who read until the commit.
@@ -254,13 +256,15 @@ impl Table for PostgresTable<'_> {
     fn start(&mut self, design: &Design, updates: Updates, few: Option<RowGroup>) -> Result<()> {
         self.database.is_changed.store(true, Ordering::Relaxed);
         let mut client = lock(&self.database.client);
-        self.bystanders.watch(&mut client)?;
+        if updates.edits.rows() + updates.moves.rows() > 0 {
+            self.bystanders.watch(&mut client)?;
+        }
         design
             .preparation(&self.name.quoted())
             .iter()
             .try_for_each(|statement| client.batch_execute(statement))?;
         if updates.edits.rows() > 0 {
-            self.update(&mut client, design, updates.edits)?;
+            self.deletions = self.update(&mut client, design, updates.edits)?;
         }
         if updates.moves.rows() > 0 {
             self.move_keys(&mut client, design, updates.moves)?;
@@ -295,24 +299,21 @@ impl Table for PostgresTable<'_> {
         stamp: Option<String>,
         memo: Option<Bytes>,
     ) -> Result<()> {
+        let mut deletions = self.deletions.take();
         let retry = |(statement, record): (String, u64)| {
             let client = &mut *lock(&self.database.client);
-            match attempt(client, |client| Ok(client.execute(&statement, &[])?))? {
+            match client.attempt(&statement)? {
                 Ok(count) => self.check_count(&statement, count, 1),
                 Err(reason) => self.postpone(statement, record, reason),
             }
         };
-        let mut statements = Vec::new();
-        Postponed::retry(&self.postponed, retry, |(statement, _)| {
-            statements.extend(self.has_company.then(|| statement.clone()));
-            self.has_company
+        Postponed::retry(&self.postponed, retry, || {
+            deletions.as_mut().map_or(Ok(false), |deletions| {
+                deletions.delete_free(&mut *lock(&self.database.client))
+            })
         })?;
         self.bystanders.check(&mut lock(&self.database.client))?;
-        if !statements.is_empty() {
-            let (table, bystanders) =
-                (self.name.table.clone(), std::mem::take(&mut self.bystanders));
-            lock(&self.database.deferred).push(Deferred { table, statements, bystanders });
-        }
+        lock(&self.database.deferred).extend(deletions.filter(|deletions| deletions.left > 0));
         self.advance_sequences(design)?;
         memo.map_or(Ok(()), |memo| self.database.save_memo(&self.name, &memo))?;
         if stamp == self.last_stamp {

@@ -1,19 +1,21 @@
 //! Deletes, updates and inserts rows, one statement for each.
 
+use super::super::bystanders::Reference;
 use super::super::types::Binding;
 use super::{Kind, SqliteTable};
-use crate::database::sql::{list, refused};
+use crate::database::deletions::Deletions;
+use crate::database::sql::{list, quote, refused};
 use crate::design::Design;
 use crate::error::{LoadError, Result};
 use crate::layout::moves;
 use arrow::array::{ArrayRef, RecordBatch};
 use rusqlite::{Connection, Statement};
 use siftload_core::flow::lock;
-use siftload_core::spool::numbers;
+use siftload_core::spool::{Merged, numbers};
 
 impl SqliteTable<'_> {
     pub(super) fn apply(&self, kind: Kind, design: &Design, edits: &RecordBatch) -> Result<()> {
-        let apply = [Self::delete, Self::update, Self::insert][kind as usize];
+        let apply = [Self::update, Self::insert][kind as usize];
         apply(self, &lock(&self.database.connection), design, edits)
     }
 
@@ -30,15 +32,43 @@ impl SqliteTable<'_> {
             .or_else(|error| lock(&self.postponed).push((kind, edits.slice(row, 1)), error))
     }
 
-    fn delete(&self, connection: &Connection, design: &Design, edits: &RecordBatch) -> Result<()> {
-        let layout = design.edits();
-        let mut delete = connection.prepare(&self.deletion("?1"))?;
-        for row in layout.deleted(edits).set_indices() {
-            // A row may have gone with an earlier one, by a foreign key.
-            let outcome = delete.execute([numbers(edits, layout.place())[row] as i64]);
-            self.settle(outcome.map(|_| 1), Kind::Delete, design, edits, row)?;
+    /// Deletes, and returns the deletions that have to wait.
+    pub(super) fn delete(
+        &self,
+        mut connection: &Connection,
+        design: &Design,
+        edits: Merged,
+    ) -> Result<Deletions<Vec<Reference>>> {
+        let (layout, table, mut left) = (design.edits(), self.table.clone(), 0);
+        let places = format!("temp.{}", quote(&format!("deleted from {}", self.name)));
+        connection.execute_batch(&format!(
+            "DROP TABLE IF EXISTS {places}; CREATE TABLE {places} (position INTEGER PRIMARY KEY)"
+        ))?;
+        let mut insert = connection.prepare(&format!("INSERT INTO {places} VALUES (?)"))?;
+        for edits in edits {
+            let edits = edits?;
+            for row in layout.deleted(&edits).set_indices() {
+                left += insert.execute([numbers(&edits, layout.place())[row] as i64])? as u64;
+            }
         }
-        Ok(())
+        let mut deletions = Deletions {
+            name: self.name.clone(),
+            statement: format!(
+                "DELETE FROM {table} AS t WHERE {}",
+                self.at_positions(&format!("SELECT position FROM {places}"))
+            ),
+            forget: Some(format!(
+                "DELETE FROM {places} AS d WHERE NOT EXISTS (SELECT 1 FROM {table} t WHERE {})",
+                self.at_positions("d.position")
+            )),
+            table,
+            referrers: self.referrers.clone(),
+            left,
+            keeps_the_rest: design.keeps_the_rest(),
+            bystanders: self.bystanders.clone(),
+        };
+        deletions.delete_free(&mut connection)?;
+        Ok(deletions)
     }
 
     fn update(&self, connection: &Connection, design: &Design, edits: &RecordBatch) -> Result<()> {
@@ -59,7 +89,7 @@ impl SqliteTable<'_> {
             self.on_conflict,
             self.table,
             list(sets),
-            self.at_position("?1")
+            self.at_positions("?1")
         ))?;
         let mut bindings =
             bindings(design, columns.iter().map(|&used| (edits.column(used), used)))?;

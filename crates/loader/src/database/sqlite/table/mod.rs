@@ -11,14 +11,14 @@ use arrow::datatypes::{DataType, Field, Schema};
 use bytes::Bytes;
 use rusqlite::{Connection, OptionalExtension};
 use siftload_core::flow::lock;
-use siftload_core::spool::numbers;
 use siftload_core::{Quoted, names};
 
 use self::edit::{bind, bindings};
 use super::bystanders::{self, Reference};
 use super::types::{self, Affinity, affinity, push_text};
 use super::{Sqlite, describe};
-use crate::database::sql::{Deferred, Postponed, input_type, list, quote, shown_batch};
+use crate::database::deletions::{Deletions, Statements};
+use crate::database::sql::{Postponed, input_type, list, quote, shown_batch};
 use crate::design::{Design, HISTORY_COLUMNS};
 use crate::error::{LoadError, Result};
 use crate::memo::SavedMemo;
@@ -42,9 +42,11 @@ pub(super) struct SqliteTable<'s> {
     is_strict: bool,
     /// What a statement says to overrule the table's own conflict clauses, which lose rows.
     on_conflict: &'static str,
-    refers_to_itself: bool,
-    /// Other loads may yet delete the rows that refer to its own.
-    has_company: bool,
+    /// The foreign keys that its deletions wait for.
+    referrers: Vec<String>,
+    /// Those of them that refer to a column which the input lacks, so that no new row can stand in.
+    ties: Vec<String>,
+    deletions: Option<Deletions<Vec<Reference>>>,
     /// The foreign keys whose rows must stay as they are.
     bystanders: Vec<Reference>,
     postponed: Mutex<Postponed<(Kind, RecordBatch)>>,
@@ -52,7 +54,6 @@ pub(super) struct SqliteTable<'s> {
 
 #[derive(Clone, Copy)]
 enum Kind {
-    Delete,
     Update,
     Insert,
 }
@@ -128,10 +129,12 @@ impl<'s> SqliteTable<'s> {
         let is = |query: &str| connection.prepare(query)?.exists([&name]);
         let has_clauses =
             is("SELECT 1 FROM sqlite_schema WHERE name = ? AND sql LIKE '%ON%CONFLICT%'")?;
-        let refers_to_itself =
-            is(r#"SELECT 1 FROM pragma_foreign_key_list(?1) WHERE "table" = ?1 COLLATE NOCASE"#)?;
         let on_conflict = if has_clauses { "OR ABORT" } else { "" };
-        let (bystanders, references) = bystanders::find(&connection, &name, loaded)?;
+        let ([bystanders, others], references) = bystanders::find(&connection, &name, loaded)?;
+        let is_tie = |key: &&Reference| {
+            !key.acts && key.columns.iter().any(|(_, to)| input_type(input, to).is_none())
+        };
+        let ties = others.iter().filter(is_tie).map(Reference::referrers).collect();
         drop(connection);
         let last_stamp = database.latest("table_name", &name)?.flatten();
         let exists = !columns.is_empty();
@@ -153,8 +156,9 @@ impl<'s> SqliteTable<'s> {
             is_view,
             is_strict,
             on_conflict,
-            refers_to_itself,
-            has_company: loaded.len() > 1,
+            referrers: others.iter().map(Reference::referrers).collect(),
+            ties,
+            deletions: None,
             bystanders,
             postponed: Mutex::new(Postponed::new()),
         })
@@ -184,16 +188,12 @@ impl<'s> SqliteTable<'s> {
         list(self.stored.key.iter().map(|name| format!("{of}.{}", quote(name))))
     }
 
-    fn deletion(&self, position: &str) -> String {
-        format!("DELETE FROM {} AS t WHERE {}", self.table, self.at_position(position))
-    }
-
-    /// The condition for the row at a position, which is a number or a parameter.
-    fn at_position(&self, position: &str) -> String {
+    /// The condition for the rows at some positions, which are a parameter, a column or a query.
+    fn at_positions(&self, positions: &str) -> String {
         match self.row_id {
-            Some(row_id) => format!("{row_id} = {position}"),
+            Some(row_id) => format!("t.{row_id} IN ({positions})"),
             None => format!(
-                "({}) = (SELECT * FROM {} WHERE _rowid_ = {position})",
+                "({}) IN (SELECT * FROM {} WHERE _rowid_ IN ({positions}))",
                 self.own_key("t"),
                 self.found()
             ),
@@ -288,15 +288,25 @@ impl Table for SqliteTable<'_> {
     }
 
     fn count(&mut self) -> Result<u64> {
-        let query = format!("SELECT count(*) FROM {}", self.table);
-        let count =
-            || lock(&self.database.connection).query_row(&query, [], |row| row.get::<_, i64>(0));
-        Ok(if self.stored.is_empty { 0 } else { count()? as u64 })
+        if self.stored.is_empty {
+            Ok(0)
+        } else {
+            Statements::count(&mut &*lock(&self.database.connection), &self.table)
+        }
     }
 
     fn clear(&mut self) -> Result<()> {
         let connection = lock(&self.database.connection);
         if !self.stored.is_empty {
+            // A deferred foreign key would be content with whichever new row got the old one's id.
+            for referrers in &self.ties {
+                if connection
+                    .prepare(&format!("SELECT 1 FROM {} t WHERE EXISTS ({referrers})", self.table))?
+                    .exists([])?
+                {
+                    return Err(LoadError::Data("the database refuses to empty it: other rows refer to a column that the input does not have".into()));
+                }
+            }
             bystanders::protect(&connection, &self.bystanders, true)?;
             connection.execute_batch(&format!("DELETE FROM {}", self.table))?;
             bystanders::protect(&connection, &self.bystanders, false)?;
@@ -358,14 +368,12 @@ impl Table for SqliteTable<'_> {
             .preparation(&self.table)
             .iter()
             .try_for_each(|statement| connection.execute_batch(statement))?;
+        self.deletions = Some(self.delete(&connection, design, updates.edits.clone())?);
         drop(connection);
-        let (first, second) = if self.refers_to_itself {
-            (Kind::Update, Kind::Delete)
-        } else {
-            (Kind::Delete, Kind::Update)
-        };
-        updates.edits.clone().try_for_each(|edits| self.apply(first, design, &edits?))?;
-        updates.edits.into_iter().try_for_each(|edits| self.apply(second, design, &edits?))?;
+        updates
+            .edits
+            .into_iter()
+            .try_for_each(|edits| self.apply(Kind::Update, design, &edits?))?;
         for batch in updates.moves {
             self.move_keys(&lock(&self.database.connection), design, &batch?)?;
         }
@@ -384,19 +392,15 @@ impl Table for SqliteTable<'_> {
         stamp: Option<String>,
         memo: Option<Bytes>,
     ) -> Result<()> {
-        let mut statements = Vec::new();
+        let (mut deletions, connection) = (self.deletions.take(), &self.database.connection);
         let retry = |(kind, edit)| self.apply(kind, design, &edit);
-        Postponed::retry(&self.postponed, retry, |(kind, edit)| {
-            let can_wait = self.has_company && matches!(kind, Kind::Delete);
-            let position = numbers(edit, design.edits().place())[0] as i64;
-            statements.extend(can_wait.then(|| self.deletion(&position.to_string())));
-            can_wait
+        Postponed::retry(&self.postponed, retry, || {
+            deletions
+                .as_mut()
+                .map_or(Ok(false), |deletions| deletions.delete_free(&mut &*lock(connection)))
         })?;
-        bystanders::protect(&lock(&self.database.connection), &self.bystanders, false)?;
-        if !statements.is_empty() {
-            let (table, bystanders) = (self.name.clone(), std::mem::take(&mut self.bystanders));
-            lock(&self.database.deferred).push(Deferred { table, statements, bystanders });
-        }
+        bystanders::protect(&lock(connection), &self.bystanders, false)?;
+        lock(&self.database.deferred).extend(deletions.filter(|deletions| deletions.left > 0));
         memo.map_or(Ok(()), |memo| self.database.save_memo(&self.name, &memo))?;
         if stamp == self.last_stamp {
             Ok(())
