@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use siftload_core::source::RecordSource;
 use siftload_dsl::syntax::Values;
-use siftload_dsl::{Diagnostics, Environment, Findings};
+use siftload_dsl::{Diagnostics, DiscoveredSchema, Environment};
 use siftload_forge::Forge;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
@@ -33,7 +33,7 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
         &pipeline,
         &sources,
         &dimensions,
-        &mut Findings::default(),
+        &mut DiscoveredSchema::default(),
         &mut diagnostics,
     );
     diagnostics.render(false);

@@ -40,7 +40,7 @@ Examples:
   siftload run pipeline.xml --set feed=in/2026-03.csv.gz --json
   siftload run pipeline.xml --dry-run --report run.html
   siftload run pipeline.epx --input-dir incoming --output-dir out")]
-    Run(crate::run::Run),
+    Run(crate::run::RunArgs),
     /// Find everything wrong with a pipeline, its dimensions and its files' headers
     #[command(after_help = "\
 Examples:
@@ -62,7 +62,7 @@ Examples:
   siftload dim review pipeline.xml
   siftload dim explain Brand 'ferrant tools'"
     )]
-    Dim(crate::dim::Command),
+    Dim(crate::dim::DimCommand),
     /// Print a table
     #[command(after_help = "\
 Examples:
@@ -71,7 +71,7 @@ Examples:
     Show(crate::tables::Show),
     #[cfg(feature = "delta")]
     #[command(flatten)]
-    Versions(crate::versions::Command),
+    Versions(crate::versions::VersionsCommand),
     /// Print shell completions, the man page, or a schema of pipelines for editors
     #[command(
         subcommand,
@@ -81,5 +81,5 @@ Examples:
   siftload generate man > siftload.1
   siftload generate xsd > siftload.xsd"
     )]
-    Generate(crate::generate::Command),
+    Generate(crate::generate::GenerateCommand),
 }

@@ -5,11 +5,13 @@ use std::sync::Arc;
 
 use clap::Subcommand;
 use siftload::{Encoding, Pipeline, Settings, Store};
-use siftload_tools::{Applied, Change, Question, Review, Sheet, Status, ToolError, counted};
+use siftload_tools::{
+    AppliedSheet, Question, Review, Sheet, Status, ToolError, ValueChange, counted,
+};
 
 use crate::console::{self, Console};
 use crate::interrupt;
-use crate::options::Common;
+use crate::options::PipelineOptions;
 use crate::summary::breakdown;
 
 const DEFAULT_PIPELINE: &str = "pipeline.xml";
@@ -26,7 +28,7 @@ Examples:
 }
 
 #[derive(Subcommand)]
-pub enum Command {
+pub enum DimCommand {
     /// Write a sheet of the unmatched, ambiguous and newly generated values, with suggestions
     #[command(
         override_usage = "siftload dim review [OPTIONS] [PIPELINE]",
@@ -45,7 +47,7 @@ Examples:
         #[arg(long, short = 'o', value_name = "FILE", default_value = "review.csv")]
         to: PathBuf,
         #[command(flatten)]
-        words: Words,
+        words: DimArgs,
     },
     /// Record the decisions of a review sheet
     #[command(
@@ -57,7 +59,7 @@ Examples:
         #[arg(long, value_name = "NAME", value_parser = encoding)]
         encoding: Option<&'static Encoding>,
         #[command(flatten)]
-        edit: Editing,
+        edit: EditArgs,
     },
     /// Draw a dimension, or all of them
     #[command(
@@ -69,7 +71,7 @@ Examples:
         #[arg(long, value_name = "N")]
         depth: Option<usize>,
         #[command(flatten)]
-        words: Words,
+        words: DimArgs,
     },
     /// Say which rule matches a text, or why none does
     #[command(override_usage = "siftload dim explain [OPTIONS] [PIPELINE] DIMENSION TEXT", after_help = naming("explain Category saws"))]
@@ -87,41 +89,41 @@ Examples:
         #[arg(long)]
         scan: bool,
         #[command(flatten)]
-        words: Words,
+        words: DimArgs,
     },
     /// Give a value another name; it keeps its id, and the old name still matches
     #[command(override_usage = "siftload dim rename [OPTIONS] [PIPELINE] DIMENSION VALUE NAME", after_help = naming("rename Category 'Tools > Saws' Sawing"))]
-    Rename(Editing),
+    Rename(EditArgs),
     /// Put a value under another, or with - at the top; it keeps its id
     #[command(override_usage = "siftload dim move [OPTIONS] [PIPELINE] DIMENSION VALUE PARENT", after_help = naming("move Category Hammers Garden"))]
-    Move(Editing),
+    Move(EditArgs),
     /// Make a value part of another; its id then resolves to that one
     #[command(override_usage = "siftload dim merge [OPTIONS] [PIPELINE] DIMENSION VALUE SURVIVOR", after_help = naming("merge Brand 'Zeta Ltd' Zeta"))]
-    Merge(Editing),
+    Merge(EditArgs),
 }
 
 #[derive(clap::Args)]
-pub struct Words {
+pub struct DimArgs {
     #[arg(hide = true, allow_negative_numbers = true)]
     words: Vec<String>,
     #[command(flatten)]
-    common: Common,
+    common: PipelineOptions,
 }
 
 #[derive(clap::Args)]
-pub struct Editing {
+pub struct EditArgs {
     /// Say what would change, and save nothing
     #[arg(long)]
     dry_run: bool,
     #[command(flatten)]
-    words: Words,
+    words: DimArgs,
 }
 
 fn encoding(label: &str) -> Result<&'static Encoding, &'static str> {
     Encoding::for_label_no_replacement(label.as_bytes()).ok_or("try windows-1252 or utf-16le")
 }
 
-impl Words {
+impl DimArgs {
     /// The pipeline, and the words after it, of which the last `optional` may be missing.
     fn split<const N: usize>(
         &self,
@@ -161,11 +163,11 @@ impl Words {
     }
 }
 
-impl Editing {
+impl EditArgs {
     fn change(
         &self,
         third: &str,
-        change: impl FnOnce(&str) -> Change,
+        change: impl FnOnce(&str) -> ValueChange,
         console: &Arc<Console>,
     ) -> Result<(), ToolError> {
         let (pipeline, words) = self.words.split(["DIMENSION", "VALUE", third], 0)?;
@@ -185,14 +187,14 @@ impl Editing {
     }
 }
 
-pub fn execute(command: Command, console: &Arc<Console>) -> Result<(), ToolError> {
+pub fn execute(command: DimCommand, console: &Arc<Console>) -> Result<(), ToolError> {
     match command {
-        Command::Review { to, words } => review(&to, &words, console),
-        Command::Apply { encoding, edit } => {
+        DimCommand::Review { to, words } => review(&to, &words, console),
+        DimCommand::Apply { encoding, edit } => {
             let (pipeline, [sheet]) = edit.words.split(["[SHEET]"], 1)?;
             let sheet = Sheet::read(sheet.unwrap_or("review.csv").as_ref(), encoding)?;
             let mut store = edit.words.open(&pipeline, edit.dry_run, console)?;
-            let Applied { synonyms, values, ignored, unchanged, undecided } =
+            let AppliedSheet { synonyms, values, ignored, unchanged, undecided } =
                 siftload_tools::apply(&sheet, &mut store)?;
             let shares = [
                 (synonyms, "made synonyms"),
@@ -207,7 +209,7 @@ pub fn execute(command: Command, console: &Arc<Console>) -> Result<(), ToolError
                 console,
             )
         }
-        Command::Tree { depth, words } => {
+        DimCommand::Tree { depth, words } => {
             let (pipeline, [dimension]) = words.split(["[DIMENSION]"], 1)?;
             let (store, mut found) = (words.open(&pipeline, true, console)?, Ok(()));
             console::write(|out| {
@@ -226,7 +228,7 @@ pub fn execute(command: Command, console: &Arc<Console>) -> Result<(), ToolError
             })?;
             found
         }
-        Command::Explain { scope, within, path_separator, scan, words } => {
+        DimCommand::Explain { scope, within, path_separator, scan, words } => {
             let (pipeline, [dimension, text]) = words.split(["DIMENSION", "TEXT"], 0)?;
             let (scope, within, path_separator) =
                 (scope.as_deref(), within.as_deref(), path_separator.as_deref());
@@ -239,19 +241,19 @@ pub fn execute(command: Command, console: &Arc<Console>) -> Result<(), ToolError
             )?;
             console::print(&lines.join("\n"))
         }
-        Command::Rename(edit) => edit.change("NAME", |name| Change::Rename(name), console),
-        Command::Move(edit) => edit.change(
+        DimCommand::Rename(edit) => edit.change("NAME", |name| ValueChange::Rename(name), console),
+        DimCommand::Move(edit) => edit.change(
             "PARENT",
-            |parent| Change::Move(Some(parent).filter(|parent| !matches!(*parent, "-" | ""))),
+            |parent| ValueChange::Move(Some(parent).filter(|parent| !matches!(*parent, "-" | ""))),
             console,
         ),
-        Command::Merge(edit) => {
-            edit.change("SURVIVOR", |survivor| Change::Merge(survivor), console)
+        DimCommand::Merge(edit) => {
+            edit.change("SURVIVOR", |survivor| ValueChange::Merge(survivor), console)
         }
     }
 }
 
-fn review(to: &std::path::Path, words: &Words, console: &Arc<Console>) -> Result<(), ToolError> {
+fn review(to: &std::path::Path, words: &DimArgs, console: &Arc<Console>) -> Result<(), ToolError> {
     let (pipeline, []) = words.split([], 0)?;
     let review = Review::new(
         Pipeline::open(&pipeline, Settings { reload: true, ..words.common.settings(console) })?

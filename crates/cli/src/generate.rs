@@ -8,7 +8,7 @@ use siftload_tools::ToolError;
 use crate::console;
 
 #[derive(clap::Subcommand)]
-pub enum Command {
+pub enum GenerateCommand {
     /// Print the completions for a shell
     Completions {
         /// The shell
@@ -21,16 +21,16 @@ pub enum Command {
 }
 
 /// `program` is the whole command line, which the completions and the man page describe.
-pub fn execute(command: Command, mut program: clap::Command) -> Result<(), ToolError> {
+pub fn execute(command: GenerateCommand, mut program: clap::Command) -> Result<(), ToolError> {
     console::write(|out| match command {
-        Command::Completions { shell } => {
+        GenerateCommand::Completions { shell } => {
             // The library would panic at a closed pipe.
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut program, "siftload", &mut script);
             out.write_all(&script)
         }
-        Command::Man => manual(program, out),
-        Command::Xsd => out.write_all(siftload::xml_schema().as_bytes()),
+        GenerateCommand::Man => manual(program, out),
+        GenerateCommand::Xsd => out.write_all(siftload::xml_schema().as_bytes()),
     })
 }
 

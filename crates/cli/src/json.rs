@@ -7,7 +7,7 @@ use siftload_tools::ToolError;
 use crate::console;
 
 #[derive(Serialize)]
-struct Account<'a> {
+struct JsonSummary<'a> {
     status: &'static str,
     #[serde(flatten)]
     summary: &'a Summary,
@@ -21,7 +21,7 @@ pub fn print(summary: &Summary, is_done: bool, error: Option<Failure>) -> Result
         failure.message = failure.message.trim_start_matches("error: ").trim_end().into();
         failure
     });
-    let account = Account { status: if is_done { "ok" } else { "failed" }, summary, error };
+    let account = JsonSummary { status: if is_done { "ok" } else { "failed" }, summary, error };
     console::print(&serde_json::json!(account).to_string())
 }
 

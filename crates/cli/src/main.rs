@@ -62,7 +62,7 @@ fn main() -> ExitCode {
             let message = format!("this is a bug in siftload: {panic}");
             console.error(&message);
             json::print_if_asked("internal", message);
-            Fault::Surroundings
+            Fault::Environment
         }
     };
     interrupt::obey();

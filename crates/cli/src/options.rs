@@ -14,11 +14,11 @@ pub struct PipelineArgs {
     #[arg(value_name = "PIPELINE")]
     pub path: PathBuf,
     #[command(flatten)]
-    pub common: Common,
+    pub common: PipelineOptions,
 }
 
 #[derive(clap::Args)]
-pub struct Common {
+pub struct PipelineOptions {
     /// Give a value to a <param>, or to an entity of a Forge pipeline
     #[arg(long = "set", value_name = "NAME=VALUE", value_parser = assignment)]
     params: Vec<(String, String)>,
@@ -39,7 +39,7 @@ pub struct Common {
     batch_size: u32,
 }
 
-impl Common {
+impl PipelineOptions {
     pub fn settings(&self, console: &Arc<Console>) -> Settings {
         let console = console.clone();
         Settings {

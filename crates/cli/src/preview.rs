@@ -8,7 +8,7 @@ use siftload::{Pipeline, Settings};
 use siftload_tools::{Extent, ToolError, is_pipeline, preview_file, preview_pipeline};
 
 use crate::console::{self, Console};
-use crate::options::Common;
+use crate::options::PipelineOptions;
 
 #[derive(clap::Args)]
 pub struct Preview {
@@ -28,7 +28,7 @@ pub struct Preview {
     #[arg(long, value_name = "N", default_value_t = 150, value_parser = value_parser!(u32).range(1..))]
     lines: u32,
     #[command(flatten)]
-    common: Common,
+    common: PipelineOptions,
 }
 
 impl Preview {

@@ -12,7 +12,7 @@ use crate::options::PipelineArgs;
 use crate::{interrupt, json, summary};
 
 #[derive(clap::Args)]
-pub struct Run {
+pub struct RunArgs {
     #[command(flatten)]
     pipeline: PipelineArgs,
     /// Count and sample the changes, and write no table
@@ -38,7 +38,7 @@ pub struct Run {
     new_ids: bool,
 }
 
-impl Run {
+impl RunArgs {
     pub fn execute(self, console: &Arc<Console>) -> Result<(), ToolError> {
         let Self { pipeline, dry_run, memory, reload, force, new_ids, .. } = self;
         let settings = Settings {

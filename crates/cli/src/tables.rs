@@ -8,8 +8,8 @@ use std::path::Path;
 use arrow::array::RecordBatch;
 use arrow::error::ArrowError;
 use comfy_table::{CellAlignment, Table, presets};
-use siftload::harmless;
-use siftload_loader::{Address, LineFormat, LineWriter, LoadError, Spelling};
+use siftload::escape_controls;
+use siftload_loader::{Address, LineFormat, LineWriter, LoadError, ValueFormatter};
 use siftload_tools::ToolError;
 
 use crate::console::{self, Console};
@@ -22,8 +22,8 @@ pub struct Show {
     /// A file, the folder of a Delta table, FILE.sqlite#table, or postgres://…#table
     table: String,
     /// How to print the rows
-    #[arg(long, value_enum, default_value_t = Format::Table)]
-    format: Format,
+    #[arg(long, value_enum, default_value_t = OutputFormat::Table)]
+    format: OutputFormat,
     /// The most rows to print [default: 50 as a table, and otherwise all]
     #[arg(long, value_name = "N")]
     limit: Option<usize>,
@@ -34,7 +34,7 @@ pub struct Show {
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum Format {
+enum OutputFormat {
     Table,
     Csv,
     Jsonl,
@@ -67,9 +67,9 @@ impl Show {
     pub fn execute(self, console: &Console) -> Result<(), ToolError> {
         let address = address(&self.table)?;
         let format = match self.format {
-            Format::Table => None,
-            Format::Csv => Some(LineFormat::Csv),
-            Format::Jsonl => Some(LineFormat::Json),
+            OutputFormat::Table => None,
+            OutputFormat::Csv => Some(LineFormat::Csv),
+            OutputFormat::Jsonl => Some(LineFormat::Json),
         };
         let limit = self.limit.unwrap_or(if format.is_some() { usize::MAX } else { SHOWN_ROWS });
         let (mut left, mut is_cut, mut is_first, mut table, mut outcome) =
@@ -94,7 +94,7 @@ impl Show {
                 siftload_loader::delta::read(folder(&address)?, self.version, &mut each)
             }
             // Its values would otherwise all be shown as text.
-            () if let (Address::Lines(path, LineFormat::Json), Format::Jsonl) =
+            () if let (Address::Lines(path, LineFormat::Json), OutputFormat::Jsonl) =
                 (&address, self.format) =>
             {
                 let print = |line: io::Result<String>| writeln!(io::stdout(), "{}", line?);
@@ -126,17 +126,18 @@ fn print_lines(format: LineFormat, batch: &RecordBatch, is_first: bool) -> Resul
 
 fn add_rows(batch: &RecordBatch, table: &mut Option<Table>) -> Result<(), ArrowError> {
     let fields = batch.schema_ref().fields();
-    let table =
-        table.get_or_insert_with(|| framed(fields.iter().map(|field| harmless(field.name()))));
+    let table = table
+        .get_or_insert_with(|| framed(fields.iter().map(|field| escape_controls(field.name()))));
     for (column, _) in
         table.column_iter_mut().zip(fields).filter(|(_, field)| field.data_type().is_numeric())
     {
         column.set_cell_alignment(CellAlignment::Right);
     }
-    let (columns, mut buffer) = (Spelling::of_all(batch.columns())?, String::new());
+    let (columns, mut buffer) = (ValueFormatter::of_all(batch.columns())?, String::new());
     for row in 0..batch.num_rows() {
-        let cells =
-            columns.iter().map(|column| Ok(harmless(column.get(row, &mut buffer)?.unwrap_or("∅"))));
+        let cells = columns
+            .iter()
+            .map(|column| Ok(escape_controls(column.get(row, &mut buffer)?.unwrap_or("∅"))));
         table.add_row(cells.collect::<Result<Vec<_>, ArrowError>>()?);
     }
     Ok(())

@@ -13,7 +13,7 @@ use crate::interrupt;
 use crate::tables::{address, failed, folder, framed};
 
 #[derive(clap::Subcommand)]
-pub enum Command {
+pub enum VersionsCommand {
     /// List the versions of a Delta table, the latest first
     #[command(after_help = "Examples:\n  siftload history out/products --json")]
     History {
@@ -46,10 +46,10 @@ pub enum Command {
     },
 }
 
-pub fn execute(command: Command, console: &Arc<Console>) -> Result<(), ToolError> {
-    let (Command::History { table, .. }
-    | Command::Restore { table, .. }
-    | Command::Vacuum { table, .. }) = &command;
+pub fn execute(command: VersionsCommand, console: &Arc<Console>) -> Result<(), ToolError> {
+    let (VersionsCommand::History { table, .. }
+    | VersionsCommand::Restore { table, .. }
+    | VersionsCommand::Vacuum { table, .. }) = &command;
     let (table, observer) = (address(table)?, console.clone());
     let options = SessionOptions {
         waiting: Arc::new(move |target| observer.observe(Event::Waiting(target))),
@@ -58,7 +58,7 @@ pub fn execute(command: Command, console: &Arc<Console>) -> Result<(), ToolError
     };
     interrupt::defer();
     match command {
-        Command::History { json, .. } => {
+        VersionsCommand::History { json, .. } => {
             let versions = delta::history(folder(&table)?).map_err(failed("read", &table))?;
             if json {
                 versions.iter().try_for_each(|version| {
@@ -68,7 +68,7 @@ pub fn execute(command: Command, console: &Arc<Console>) -> Result<(), ToolError
                 console::print(&render(&versions))?;
             }
         }
-        Command::Restore { version, .. } => {
+        VersionsCommand::Restore { version, .. } => {
             console.say(&match delta::restore(folder(&table)?, version, options)
                 .map_err(failed("restore", &table))?
             {
@@ -78,7 +78,7 @@ pub fn execute(command: Command, console: &Arc<Console>) -> Result<(), ToolError
                 None => format!("{table} is already as it was in version {version}"),
             });
         }
-        Command::Vacuum { keep, dry_run, .. } => {
+        VersionsCommand::Vacuum { keep, dry_run, .. } => {
             let options = SessionOptions { dry_run, ..options };
             let done =
                 delta::vacuum(folder(&table)?, keep, options).map_err(failed("vacuum", &table))?;
@@ -98,7 +98,7 @@ pub fn execute(command: Command, console: &Arc<Console>) -> Result<(), ToolError
     Ok(())
 }
 
-fn render(versions: &[delta::Version]) -> String {
+fn render(versions: &[delta::TableVersion]) -> String {
     let header = ["version", "time", "operation", "inserted", "updated", "deleted", "files"];
     let mut table = framed(header.map(String::from));
     for own in versions {

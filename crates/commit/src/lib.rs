@@ -21,7 +21,7 @@ pub use error::CommitError;
 pub use local::resolve;
 pub use staged::StagedFile;
 pub use storage::{Lease, Metadata, Object, Storage, Upload};
-pub use target::{DatabaseError, Surroundings, Target};
+pub use target::{DatabaseError, RecoveryHooks, Target};
 pub use transaction::Transaction;
 
 /// Turns the error that something does not exist into `None`.

@@ -4,7 +4,7 @@ use std::io;
 use std::path::PathBuf;
 
 use crate::storage::Lease;
-use crate::{Disk, Operation, Surroundings, Target, if_found};
+use crate::{Disk, Operation, RecoveryHooks, Target, if_found};
 
 const RETRY: std::time::Duration = std::time::Duration::from_millis(20);
 
@@ -19,7 +19,7 @@ impl Lock {
         target: &Target,
         disk: &Disk,
         made: &mut Vec<PathBuf>,
-        surroundings: &dyn Surroundings,
+        surroundings: &dyn RecoveryHooks,
     ) -> io::Result<Self> {
         let (path, mut told) = (target.lock_path(), false);
         loop {

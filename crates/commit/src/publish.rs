@@ -4,8 +4,10 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use crate::error::failed;
-use crate::record::{Action, Claim, Intent, Step, intent_path, parse, staged_prefix};
-use crate::{CommitError, DatabaseError, Disk, Surroundings, Target};
+use crate::record::{
+    Intent, LockRecord, PublishAction, PublishStep, intent_path, parse, staged_prefix,
+};
+use crate::{CommitError, DatabaseError, Disk, RecoveryHooks, Target};
 use crate::{folder_of, if_found};
 
 /// Finishes or undoes the transaction that left `claim` in the lock of `target`.
@@ -13,23 +15,23 @@ pub(crate) fn recover(
     disk: &Disk,
     target: &Target,
     claim: &[u8],
-    surroundings: &dyn Surroundings,
+    surroundings: &dyn RecoveryHooks,
 ) -> Result<(), CommitError> {
     // A claim is written whole before anything is staged, so a broken one has nothing to undo.
-    let claim = parse::<Claim>(claim).map_err(failed("read", &target.lock_path()))?;
+    let claim = parse::<LockRecord>(claim).map_err(failed("read", &target.lock_path()))?;
     let Some(claim) = claim.filter(|claim| claim.run.chars().all(|c| c.is_ascii_alphanumeric()))
     else {
         return Ok(());
     };
     let intent = intent_path(&target.home().join(&claim.intent_folder), &claim.run);
     if let Some(steps) = read_steps(disk, &intent).map_err(failed("read", &intent))? {
-        let committed = match steps.iter().find(|step| step.action == Action::Decide) {
+        let committed = match steps.iter().find(|step| step.action == PublishAction::Decide) {
             None => Ok(true),
             Some(step) => surroundings.has_committed(&step.target, &step.staged),
         };
         match committed {
             Ok(true) => {
-                let mut redo = |step: &Step| surroundings.redo(&step.target, &step.staged);
+                let mut redo = |step: &PublishStep| surroundings.redo(&step.target, &step.staged);
                 publish(disk, &intent, &steps, &mut redo)?;
             }
             Ok(false) => withdraw(disk, &intent)?,
@@ -41,7 +43,7 @@ pub(crate) fn recover(
     remove_staged(disk, target, &claim.run, claim.number, &intent)
 }
 
-fn read_steps(disk: &Disk, path: &Path) -> io::Result<Option<Vec<Step>>> {
+fn read_steps(disk: &Disk, path: &Path) -> io::Result<Option<Vec<PublishStep>>> {
     let Some(bytes) = disk.read(path)? else { return Ok(None) };
     let intent: Intent = parse(&bytes)?.ok_or_else(|| io::Error::other("it is damaged"))?;
     let absolute = |relative: &Path| disk.resolve(&folder_of(path).join(relative));
@@ -76,10 +78,10 @@ pub(crate) fn withdraw(disk: &Disk, intent: &Path) -> Result<(), CommitError> {
 pub(crate) fn publish(
     disk: &Disk,
     intent: &Path,
-    steps: &[Step],
-    commit_database: &mut dyn FnMut(&Step) -> Result<(), DatabaseError>,
+    steps: &[PublishStep],
+    commit_database: &mut dyn FnMut(&PublishStep) -> Result<(), DatabaseError>,
 ) -> Result<(), CommitError> {
-    let decided = steps.iter().filter(|step| step.action == Action::Decide);
+    let decided = steps.iter().filter(|step| step.action == PublishAction::Decide);
     let (mut published, mut overtaken) = (decided.map(|step| step.target.clone()).collect(), None);
     let mut take_all = || {
         for steps in steps.chunk_by(|a, b| a.target == b.target) {
@@ -108,10 +110,10 @@ pub(crate) fn publish(
 /// Returns the step that can never be taken, if there is one, with the reason.
 fn publish_target<'a>(
     disk: &Disk,
-    steps: &'a [Step],
-    commit_database: &mut dyn FnMut(&Step) -> Result<(), DatabaseError>,
+    steps: &'a [PublishStep],
+    commit_database: &mut dyn FnMut(&PublishStep) -> Result<(), DatabaseError>,
     published: &mut Vec<PathBuf>,
-) -> Result<Option<(&'a Step, io::Error)>, CommitError> {
+) -> Result<Option<(&'a PublishStep, io::Error)>, CommitError> {
     let (target, mut unsynced) = (&steps[0].target, None::<PathBuf>);
     // Each is durable before the next appears, so that no table gets ahead of its state, and no
     // log ahead of its data.
@@ -121,18 +123,18 @@ fn publish_target<'a>(
     };
     for step in steps {
         match &step.action {
-            Action::Decide => return Ok(None),
-            Action::Redo => match commit_database(step) {
+            PublishAction::Decide => return Ok(None),
+            PublishAction::Redo => match commit_database(step) {
                 Err(DatabaseError { source, refused: true }) => return Ok(Some((step, source))),
                 Err(_) if disk.lacks(&step.staged) => {}
                 outcome => outcome.map_err(|error| failed("commit", target)(error.source))?,
             },
-            Action::Replace => {
+            PublishAction::Replace => {
                 if_found(disk.rename(&step.staged, target, true))
                     .map_err(failed("replace", target))?;
                 unsynced = Some(folder_of(target).into());
             }
-            Action::Create(name) => {
+            PublishAction::Create(name) => {
                 let to = target.join(name);
                 if unsynced.as_deref() != Some(folder_of(&to)) {
                     if !disk.exists(folder_of(&to)) && disk.exists(&step.staged) {

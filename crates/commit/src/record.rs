@@ -10,7 +10,7 @@ pub(crate) const VERSION: u32 = 1;
 
 /// The content of a lock file. Paths are relative, so that a folder can be moved after a crash.
 #[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct Claim {
+pub(crate) struct LockRecord {
     pub version: u32,
     pub run: String,
     /// The target's number in its transaction.
@@ -19,17 +19,17 @@ pub(crate) struct Claim {
     pub intent_folder: PathBuf,
 }
 
-/// Its existence commits a transaction, unless a database [decides](Action::Decide).
+/// Its existence commits a transaction, unless a database [decides](PublishAction::Decide).
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Intent {
     pub version: u32,
     /// In the order of publishing.
-    pub steps: Vec<Step>,
+    pub steps: Vec<PublishStep>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub(crate) struct Step {
-    pub action: Action,
+pub(crate) struct PublishStep {
+    pub action: PublishAction,
     pub target: PathBuf,
     pub staged: PathBuf,
     #[serde(skip)]
@@ -38,7 +38,7 @@ pub(crate) struct Step {
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub(crate) enum Action {
+pub(crate) enum PublishAction {
     /// The staged file becomes the target.
     Replace,
     /// It gets this name within the target, which no file may have yet.
@@ -49,7 +49,7 @@ pub(crate) enum Action {
     Redo,
 }
 
-impl Step {
+impl PublishStep {
     pub fn with_paths(&self, map: impl Fn(&Path) -> io::Result<PathBuf>) -> io::Result<Self> {
         Ok(Self { target: map(&self.target)?, staged: map(&self.staged)?, ..self.clone() })
     }

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use crate::record::{Claim, intent_path};
+use crate::record::{LockRecord, intent_path};
 use crate::{Disk, folder_of};
 
 /// Something that a transaction locks.
@@ -40,7 +40,8 @@ impl Target {
     pub fn is_being_published(&self, disk: &Disk) -> bool {
         let intent = || {
             let own = self.resolved(disk).ok()?;
-            let claim: Claim = serde_json::from_slice(&disk.read(&own.lock_path()).ok()??).ok()?;
+            let claim: LockRecord =
+                serde_json::from_slice(&disk.read(&own.lock_path()).ok()??).ok()?;
             Some(intent_path(&own.home().join(claim.intent_folder), &claim.run))
         };
         intent().is_some_and(|path| disk.exists(&path))
@@ -68,7 +69,7 @@ pub struct DatabaseError {
 
 /// What [`Transaction::begin`](crate::Transaction::begin) asks of its caller. A database is known by
 /// its target and by the record that was [staged for it](crate::Transaction::record).
-pub trait Surroundings {
+pub trait RecoveryHooks {
     /// Another transaction holds this target.
     fn waiting(&self, _target: &Path) {}
 
@@ -85,7 +86,7 @@ pub trait Surroundings {
 }
 
 /// For those who write only files.
-impl Surroundings for () {}
+impl RecoveryHooks for () {}
 
 fn no_databases() -> io::Error {
     io::Error::other("an earlier run wrote to a database, which this program cannot reach")

@@ -8,8 +8,10 @@ use std::time::SystemTime;
 use crate::error::failed;
 use crate::lock::Lock;
 use crate::publish::{publish, recover, remove_staged, taken, withdraw};
-use crate::record::{Action, Claim, Intent, Step, VERSION, intent_path, relative, staged_prefix};
-use crate::{CommitError, DatabaseError, Disk, StagedFile, Surroundings, Target};
+use crate::record::{
+    Intent, LockRecord, PublishAction, PublishStep, VERSION, intent_path, relative, staged_prefix,
+};
+use crate::{CommitError, DatabaseError, Disk, RecoveryHooks, StagedFile, Target};
 use crate::{Metadata, folder_of};
 
 /// The complete files that may be on their way to the disk while the next is made.
@@ -23,16 +25,16 @@ pub struct Transaction {
     targets: Vec<Target>,
     /// With the number of each one's target.
     locks: Vec<(usize, Lock)>,
-    staging: Mutex<Staging>,
+    staging: Mutex<StagingArea>,
     made_folders: Vec<PathBuf>,
     /// The outcome is now for the records on disk to tell, so they must stay.
     in_doubt: bool,
 }
 
 #[derive(Default)]
-struct Staging {
+struct StagingArea {
     files: usize,
-    steps: Vec<Step>,
+    steps: Vec<PublishStep>,
     syncing: VecDeque<StagedFile>,
 }
 
@@ -42,7 +44,7 @@ impl Transaction {
     pub fn begin(
         targets: &[Target],
         disk: Disk,
-        surroundings: &dyn Surroundings,
+        surroundings: &dyn RecoveryHooks,
     ) -> Result<Self, CommitError> {
         static RUNS: AtomicU32 = AtomicU32::new(0);
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos();
@@ -69,7 +71,7 @@ impl Transaction {
         Ok(transaction)
     }
 
-    fn lock(&mut self, number: usize, surroundings: &dyn Surroundings) -> Result<(), CommitError> {
+    fn lock(&mut self, number: usize, surroundings: &dyn RecoveryHooks) -> Result<(), CommitError> {
         let (target, path) = (&self.targets[number], self.targets[number].path());
         let refuse = |reason| Err(failed("write", path)(io::Error::other(reason)));
         if self.locks.last().is_some_and(|(other, _)| self.targets[*other].path() == path) {
@@ -91,7 +93,7 @@ impl Transaction {
             self.disk.read(&lock.path).map_err(failed("read", &lock.path))?.unwrap_or_default();
         recover(&self.disk, target, &abandoned, surroundings)?;
         let intent_folder = relative(self.targets[0].home(), target.home());
-        let claim = Claim { version: VERSION, run: self.run.clone(), number, intent_folder };
+        let claim = LockRecord { version: VERSION, run: self.run.clone(), number, intent_folder };
         let written = serde_json::to_vec(&claim)
             .map_err(io::Error::from)
             .and_then(|claim| lock.write(&self.disk, &claim));
@@ -109,7 +111,7 @@ impl Transaction {
         self.staging().steps.is_empty()
     }
 
-    fn staging(&self) -> MutexGuard<'_, Staging> {
+    fn staging(&self) -> MutexGuard<'_, StagingArea> {
         self.staging.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -126,27 +128,27 @@ impl Transaction {
 
     /// Makes a complete file the new content of its target.
     pub fn replace(&self, file: StagedFile) -> Result<(), CommitError> {
-        self.add(file, Action::Replace)
+        self.add(file, PublishAction::Replace)
     }
 
     /// Makes a complete file a new one in its target, a folder. They appear in the order of these
     /// calls, and never in the place of another.
     pub fn create(&self, file: StagedFile, name: impl Into<PathBuf>) -> Result<(), CommitError> {
-        self.add(file, Action::Create(name.into()))
+        self.add(file, PublishAction::Create(name.into()))
     }
 
     /// Makes the target of a complete file a database that takes part. The commit of the first is
-    /// the commit point. [`Surroundings`] get the file if the transaction is abandoned.
+    /// the commit point. [`RecoveryHooks`] get the file if the transaction is abandoned.
     pub fn record(&self, file: StagedFile) -> Result<(), CommitError> {
-        let is_first = self.staging().steps.iter().all(|step| step.action != Action::Decide);
-        self.add(file, if is_first { Action::Decide } else { Action::Redo })
+        let is_first = self.staging().steps.iter().all(|step| step.action != PublishAction::Decide);
+        self.add(file, if is_first { PublishAction::Decide } else { PublishAction::Redo })
     }
 
-    fn add(&self, mut file: StagedFile, action: Action) -> Result<(), CommitError> {
+    fn add(&self, mut file: StagedFile, action: PublishAction) -> Result<(), CommitError> {
         let (number, target) = (file.number, self.targets[file.number].path());
         file.finish().map_err(failed("write", target))?;
         let mut staging = self.staging();
-        staging.steps.push(Step {
+        staging.steps.push(PublishStep {
             action,
             target: target.into(),
             staged: file.path().into(),
@@ -156,7 +158,7 @@ impl Transaction {
         self.await_syncs(&mut staging, SYNCS_UNDER_WAY)
     }
 
-    fn await_syncs(&self, staging: &mut Staging, but: usize) -> Result<(), CommitError> {
+    fn await_syncs(&self, staging: &mut StagingArea, but: usize) -> Result<(), CommitError> {
         let done = staging.syncing.len().saturating_sub(but);
         staging.syncing.drain(..done).try_for_each(|mut file| {
             file.upload.wait().map_err(failed("write", self.targets[file.number].path()))
@@ -183,7 +185,7 @@ impl Transaction {
         staging.steps.sort_by_key(|step| step.number);
         match &staging.steps[..] {
             [] => Ok(()),
-            [Step { action: Action::Replace, target, staged, .. }] => {
+            [PublishStep { action: PublishAction::Replace, target, staged, .. }] => {
                 self.disk.rename(staged, target, true).map_err(failed("replace", target))?;
                 let synced = self.disk.sync_folder(folder_of(target));
                 synced.map_err(|error| CommitError::Unfinished {
@@ -197,11 +199,11 @@ impl Transaction {
 
     fn commit_several(
         &mut self,
-        steps: &[Step],
+        steps: &[PublishStep],
         commit_database: &mut dyn FnMut(usize) -> Result<(), DatabaseError>,
     ) -> Result<(), CommitError> {
         let (intent, decider) =
-            (self.intent_path(), steps.iter().find(|step| step.action == Action::Decide));
+            (self.intent_path(), steps.iter().find(|step| step.action == PublishAction::Decide));
         let written = self.write_intent(steps, &intent);
         // A network file system may rename and still report a failure.
         if written.is_err() && self.disk.lacks(&intent) {
@@ -229,7 +231,7 @@ impl Transaction {
             }
         }
         // What a further database refuses now, it may take when the next run does it again.
-        let mut follow = |step: &Step| {
+        let mut follow = |step: &PublishStep| {
             commit_database(step.number).map_err(|error| DatabaseError { refused: false, ..error })
         };
         publish(&self.disk, &intent, steps, &mut follow)?;
@@ -241,7 +243,7 @@ impl Transaction {
         intent_path(self.targets[0].home(), &self.run)
     }
 
-    fn write_intent(&self, steps: &[Step], path: &Path) -> Result<(), CommitError> {
+    fn write_intent(&self, steps: &[PublishStep], path: &Path) -> Result<(), CommitError> {
         // After a power cut, every target must still lead to the intent and have its staged files.
         for (_, lock) in &self.locks {
             lock.sync(&self.disk).map_err(failed("sync", &lock.path))?;
@@ -260,7 +262,7 @@ impl Transaction {
         write().map_err(failed("write", path))?;
         // Other programs do not take our locks. This is the last moment to give way to them.
         for step in steps {
-            if matches!(&step.action, Action::Create(name) if self.disk.exists(&step.target.join(name)))
+            if matches!(&step.action, PublishAction::Create(name) if self.disk.exists(&step.target.join(name)))
             {
                 return Err(failed("write", &step.target)(taken()));
             }

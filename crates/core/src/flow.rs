@@ -10,16 +10,16 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use rayon::Scope;
 
 /// A stage, with all that follow it.
-pub type Next<'a, T, E> = Box<dyn Stage<T, E> + 'a>;
+pub type NextStage<'a, T, E> = Box<dyn Stage<T, E> + 'a>;
 
 /// Takes items. [`parallel`], [`ordered`] and [`last`] make one.
 pub trait Stage<T, E>: Send + Sync {
     /// Takes the item with this number.
-    fn push<'s>(&'s self, cx: Context<'s, '_, E>, turn: u64, item: Result<T, E>);
+    fn push<'s>(&'s self, cx: StageContext<'s, '_, E>, turn: u64, item: Result<T, E>);
 }
 
 /// What a stage needs of the run that it is in.
-pub struct Context<'s, 'r, E> {
+pub struct StageContext<'s, 'r, E> {
     scope: &'r Scope<'s>,
     feeder: &'s dyn Feeder<E>,
 }
@@ -27,16 +27,16 @@ pub struct Context<'s, 'r, E> {
 /// Runs `work` on any number of items at once.
 pub fn parallel<'a, T: 'a, U: 'a, E: 'a>(
     work: impl Fn(T) -> Result<U, E> + Send + Sync + 'a,
-    next: Next<'a, U, E>,
-) -> Next<'a, T, E> {
+    next: NextStage<'a, U, E>,
+) -> NextStage<'a, T, E> {
     Box::new(Parallel { work: Box::new(work), next })
 }
 
 /// Runs `work` on one item at a time, in order. An item for which it gives `None` is finished.
 pub fn ordered<'a, T: Send + 'a, U: Send + 'a, E: Send + 'a>(
     work: impl FnMut(T) -> Result<Option<U>, E> + Send + 'a,
-    next: Next<'a, U, E>,
-) -> Next<'a, T, E> {
+    next: NextStage<'a, U, E>,
+) -> NextStage<'a, T, E> {
     let worker = Worker { work: Box::new(work), passed_on: 0, failed: false };
     Box::new(Ordered {
         queue: Mutex::new(Queue { waiting: BTreeMap::new(), turn: 0, worker: Some(worker) }),
@@ -47,17 +47,17 @@ pub fn ordered<'a, T: Send + 'a, U: Send + 'a, E: Send + 'a>(
 /// The last stage: runs `work` on one item at a time, in order.
 pub fn last<'a, T: Send + 'a, E: Send + 'a>(
     mut work: impl FnMut(T) -> Result<(), E> + Send + 'a,
-) -> Next<'a, T, E> {
-    ordered(move |item| work(item).map(|()| None), Box::new(End))
+) -> NextStage<'a, T, E> {
+    ordered(move |item| work(item).map(|()| None), Box::new(FinalStage))
 }
 
 /// Feeds the items to the stages, with at most `window` of them under way.
 pub fn run<T: Send, E: Send>(
     items: impl Iterator<Item = Result<T, E>> + Send,
     window: usize,
-    first: Next<T, E>,
+    first: NextStage<T, E>,
 ) -> Result<(), E> {
-    let feed = Feed {
+    let feed = InputQueue {
         state: Mutex::new(FeedState {
             items: Some(items),
             turn: 0,
@@ -78,18 +78,18 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 struct Parallel<'a, T, U, E> {
     work: Box<dyn Fn(T) -> Result<U, E> + Send + Sync + 'a>,
-    next: Next<'a, U, E>,
+    next: NextStage<'a, U, E>,
 }
 
 impl<T, U, E> Stage<T, E> for Parallel<'_, T, U, E> {
-    fn push<'s>(&'s self, cx: Context<'s, '_, E>, turn: u64, item: Result<T, E>) {
+    fn push<'s>(&'s self, cx: StageContext<'s, '_, E>, turn: u64, item: Result<T, E>) {
         self.next.push(cx, turn, item.and_then(&self.work));
     }
 }
 
 struct Ordered<'a, T, U, E> {
     queue: Mutex<Queue<'a, T, U, E>>,
-    next: Next<'a, U, E>,
+    next: NextStage<'a, U, E>,
 }
 
 struct Queue<'a, T, U, E> {
@@ -106,7 +106,7 @@ struct Worker<'a, T, U, E> {
 }
 
 impl<T: Send, U: Send, E: Send> Stage<T, E> for Ordered<'_, T, U, E> {
-    fn push<'s>(&'s self, cx: Context<'s, '_, E>, turn: u64, item: Result<T, E>) {
+    fn push<'s>(&'s self, cx: StageContext<'s, '_, E>, turn: u64, item: Result<T, E>) {
         let mut queue = lock(&self.queue);
         queue.waiting.insert(turn, item);
         let Some(mut worker) = queue.worker.take() else { return };
@@ -125,7 +125,7 @@ impl<T: Send, U: Send, E: Send> Stage<T, E> for Ordered<'_, T, U, E> {
                     worker.passed_on += 1;
                     // Rayon runs a thread's newest job first, so the item stays in this core's cache.
                     cx.scope.spawn(move |scope| {
-                        self.next.push(Context { scope, feeder }, turn, result)
+                        self.next.push(StageContext { scope, feeder }, turn, result)
                     });
                 }
             }
@@ -144,10 +144,10 @@ impl<T, U, E> Queue<'_, T, U, E> {
 }
 
 /// Only an error gets this far.
-struct End;
+struct FinalStage;
 
-impl<E> Stage<(), E> for End {
-    fn push<'s>(&'s self, cx: Context<'s, '_, E>, _: u64, item: Result<(), E>) {
+impl<E> Stage<(), E> for FinalStage {
+    fn push<'s>(&'s self, cx: StageContext<'s, '_, E>, _: u64, item: Result<(), E>) {
         cx.feeder.stop(item.err());
     }
 }
@@ -159,9 +159,9 @@ trait Feeder<E>: Sync {
     fn stop(&self, error: Option<E>);
 }
 
-struct Feed<'a, T, I, E> {
+struct InputQueue<'a, T, I, E> {
     state: Mutex<FeedState<I, E>>,
-    first: Next<'a, T, E>,
+    first: NextStage<'a, T, E>,
 }
 
 struct FeedState<I, E> {
@@ -173,7 +173,9 @@ struct FeedState<I, E> {
     error: Option<E>,
 }
 
-impl<T: Send, I: Iterator<Item = Result<T, E>> + Send, E: Send> Feeder<E> for Feed<'_, T, I, E> {
+impl<T: Send, I: Iterator<Item = Result<T, E>> + Send, E: Send> Feeder<E>
+    for InputQueue<'_, T, I, E>
+{
     fn wake<'s>(&'s self, scope: &Scope<'s>, finished: usize) {
         let mut state = lock(&self.state);
         state.room += finished;
@@ -187,7 +189,7 @@ impl<T: Send, I: Iterator<Item = Result<T, E>> + Send, E: Send> Feeder<E> for Fe
                 lock(&self.state).items = Some(items);
                 self.wake(scope, 0);
             }
-            self.first.push(Context { scope, feeder: self }, turn, item);
+            self.first.push(StageContext { scope, feeder: self }, turn, item);
         });
     }
 

@@ -15,7 +15,7 @@ use crate::{Batch, size};
 
 /// Which table a step works on.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub struct Table {
+pub struct TableRef {
     /// 0 for the records, 1 for their details, and so on.
     pub depth: usize,
     /// For a detail, the slot of any of its columns.
@@ -32,9 +32,9 @@ pub struct ColumnRef {
     pub depth: usize,
 }
 
-/// One [`Table`] of one batch.
+/// One [`TableRef`] of one batch.
 #[derive(Debug)]
-pub struct Level {
+pub struct DetailView {
     /// For each depth, where the rows of each parent start.
     layers: Vec<OffsetBuffer<i32>>,
 }
@@ -51,9 +51,9 @@ pub fn unnest(lists: &ArrayRef) -> (OffsetBuffer<i32>, ArrayRef) {
     (offsets, lists.values().slice(first as usize, (last - first) as usize))
 }
 
-impl Level {
+impl DetailView {
     /// The table as it is in this batch.
-    pub fn new(batch: &Batch, table: Table) -> Self {
+    pub fn new(batch: &Batch, table: TableRef) -> Self {
         let mut lists = (table.depth > 0).then(|| batch.columns()[table.shape].clone());
         let layer = |_| {
             let (offsets, items) = unnest(lists.as_ref()?);

@@ -21,11 +21,11 @@ pub mod value;
 pub mod xml;
 
 pub use batch::Batch;
-pub use level::{ColumnRef, Level, Table, unnest};
+pub use level::{ColumnRef, DetailView, TableRef, unnest};
 pub use limit::Limit;
-pub use origin::{Location, Origins, Raw, SourceFile, Unit};
+pub use origin::{Location, Origins, RawRecords, SourceFile, Unit};
 pub use reason::{ErrorKind, Reason, Remedy};
-pub use row_error::{LocatedError, Quoted, RowError, harmless};
+pub use row_error::{LocatedError, Quoted, RowError, escape_controls};
 
 /// A dimension value's lineage is the id and the name of each value from the top down to it, with
 /// this after each.

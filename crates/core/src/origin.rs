@@ -51,7 +51,7 @@ impl fmt::Display for Location {
 
 /// The input that a batch was made from, kept so that a reject can show it.
 #[derive(Debug, Clone)]
-pub enum Raw {
+pub enum RawRecords {
     /// Text, and each row's bytes in it.
     Text(Bytes, Vec<Range<u32>>),
     /// Columns that never were text.
@@ -66,13 +66,13 @@ pub struct Origins {
     /// The line on which each row starts.
     pub lines: Vec<u64>,
     /// The rows as they were read.
-    pub raw: Raw,
+    pub raw: RawRecords,
 }
 
 impl Origins {
     /// Rows that are no stretch of their file, and so have no raw text.
     pub fn of_lines(file: Arc<SourceFile>, lines: Vec<u64>) -> Self {
-        Self { file, raw: Raw::Text(Bytes::new(), vec![0..0; lines.len()]), lines }
+        Self { file, raw: RawRecords::Text(Bytes::new(), vec![0..0; lines.len()]), lines }
     }
 
     /// The place of a row.
@@ -83,11 +83,11 @@ impl Origins {
     /// A row as it stood in its file; typed columns are spelled `name=value`.
     pub fn raw_text(&self, row: usize) -> String {
         match &self.raw {
-            Raw::Text(bytes, rows) => {
+            RawRecords::Text(bytes, rows) => {
                 let Range { start, end } = rows[row];
                 String::from_utf8_lossy(&bytes[start as usize..end as usize]).into_owned()
             }
-            Raw::Columns(batch) => {
+            RawRecords::Columns(batch) => {
                 let fields = batch.schema_ref().fields().iter().zip(batch.columns());
                 let cells = fields.map(|(field, column)| {
                     let value = array_value_to_string(column, row);
@@ -100,8 +100,10 @@ impl Origins {
 
     pub(crate) fn slice(&self, rows: Range<usize>) -> Self {
         let raw = match &self.raw {
-            Raw::Text(bytes, spans) => Raw::Text(bytes.clone(), spans[rows.clone()].to_vec()),
-            Raw::Columns(batch) => Raw::Columns(batch.slice(rows.start, rows.len())),
+            RawRecords::Text(bytes, spans) => {
+                RawRecords::Text(bytes.clone(), spans[rows.clone()].to_vec())
+            }
+            RawRecords::Columns(batch) => RawRecords::Columns(batch.slice(rows.start, rows.len())),
         };
         Self { file: self.file.clone(), lines: self.lines[rows].to_vec(), raw }
     }

@@ -93,7 +93,7 @@ impl fmt::Display for Quoted<'_> {
 }
 
 /// Users' text with a sign in place of each control code, which a terminal would obey and a page hide.
-pub fn harmless(text: &str) -> String {
+pub fn escape_controls(text: &str) -> String {
     let sign = |c: char| match c {
         '\0'..='\x1f' => char::from_u32(0x2400 + u32::from(c)).unwrap_or(c),
         _ if c.is_control() => char::REPLACEMENT_CHARACTER,
@@ -109,7 +109,7 @@ mod tests {
     #[test]
     fn quoted_text_is_one_harmless_line() {
         assert_eq!(Quoted("a\n\u{1b}[2Jé").to_string(), r#""a\n\u{1b}[2Jé""#);
-        assert_eq!(harmless("a\n\u{1b}\u{9b}é"), "a␊␛\u{fffd}é");
+        assert_eq!(escape_controls("a\n\u{1b}\u{9b}é"), "a␊␛\u{fffd}é");
         let long = "x".repeat(500);
         assert_eq!(Quoted(&long).to_string().chars().count(), 123);
         assert_eq!(format!("{:#}", Quoted(&long)).len(), 502);

@@ -29,18 +29,18 @@ const BLOCK_BATCHES: usize = 64;
 
 /// The bytes that some spools may hold in memory between them.
 #[derive(Clone)]
-pub struct Budget {
+pub struct MemoryBudget {
     left: Arc<AtomicUsize>,
     go_on: Arc<dyn Fn() -> io::Result<()> + Send + Sync>,
 }
 
-impl std::fmt::Debug for Budget {
+impl std::fmt::Debug for MemoryBudget {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_tuple("Budget").field(&self.left).finish()
     }
 }
 
-impl Budget {
+impl MemoryBudget {
     /// A budget of this many bytes.
     pub fn new(bytes: usize) -> Self {
         Self { left: Arc::new(AtomicUsize::new(bytes)), go_on: Arc::new(|| Ok(())) }
@@ -66,9 +66,9 @@ impl Budget {
 /// That has no name, and is in the system's folder for temporary files.
 #[derive(Debug, Clone)]
 pub struct Spool {
-    budget: Budget,
+    budget: MemoryBudget,
     file: Arc<Mutex<Option<File>>>,
-    blocks: VecDeque<Arc<Block>>,
+    blocks: VecDeque<Arc<SpoolBlock>>,
     pending: Vec<RecordBatch>,
     pending_bytes: usize,
     block_bytes: usize,
@@ -77,12 +77,12 @@ pub struct Spool {
 }
 
 #[derive(Debug)]
-enum Block {
-    Held { batch: RecordBatch, bytes: usize, budget: Budget },
+enum SpoolBlock {
+    Held { batch: RecordBatch, bytes: usize, budget: MemoryBudget },
     Spilled { start: u64, length: usize },
 }
 
-impl Drop for Block {
+impl Drop for SpoolBlock {
     fn drop(&mut self) {
         if let Self::Held { bytes, budget, .. } = self {
             budget.left.fetch_add(*bytes, Ordering::Relaxed);
@@ -111,7 +111,7 @@ pub fn from_bytes(bytes: impl Read) -> Result<RecordBatch, ArrowError> {
 
 impl Spool {
     /// An empty one.
-    pub fn new(budget: Budget) -> Self {
+    pub fn new(budget: MemoryBudget) -> Self {
         let (file, blocks, pending) = Default::default();
         Self {
             budget,
@@ -169,7 +169,8 @@ impl Spool {
         };
         let (rows, bytes) = (batch.num_rows(), std::mem::take(&mut self.pending_bytes));
         if self.budget.take(bytes) {
-            self.blocks.push_back(Block::Held { batch, bytes, budget: self.budget.clone() }.into());
+            self.blocks
+                .push_back(SpoolBlock::Held { batch, bytes, budget: self.budget.clone() }.into());
             return Ok(());
         }
         let step = rows.div_ceil((bytes / self.block_bytes).max(1));
@@ -179,7 +180,7 @@ impl Spool {
                 let start = file.seek(SeekFrom::End(0))?;
                 file.write_all(&encoded).map(|()| start)
             })?;
-            self.blocks.push_back(Block::Spilled { start, length: encoded.len() }.into());
+            self.blocks.push_back(SpoolBlock::Spilled { start, length: encoded.len() }.into());
         }
         Ok(())
     }
@@ -196,11 +197,11 @@ impl Spool {
         })
     }
 
-    fn read(&self, block: &Block) -> Result<RecordBatch, ArrowError> {
+    fn read(&self, block: &SpoolBlock) -> Result<RecordBatch, ArrowError> {
         (self.budget.go_on)()?;
         match *block {
-            Block::Held { ref batch, .. } => Ok(batch.clone()),
-            Block::Spilled { start, length } => {
+            SpoolBlock::Held { ref batch, .. } => Ok(batch.clone()),
+            SpoolBlock::Spilled { start, length } => {
                 let mut bytes = vec![0; length];
                 self.on_disk(|file| {
                     file.seek(SeekFrom::Start(start)).and_then(|_| file.read_exact(&mut bytes))
@@ -225,20 +226,20 @@ impl Iterator for Spool {
 
 /// Merges spools that are each in the order of one column of `u64`.
 #[derive(Debug, Clone, Default)]
-pub struct Merged {
+pub struct MergedSpools {
     column: usize,
-    runs: Vec<Run>,
+    runs: Vec<SortedRun>,
 }
 
 #[derive(Debug, Clone)]
-struct Run {
+struct SortedRun {
     spool: Spool,
     /// The batch in hand with its numbers, and the first of its rows that has not been passed on.
     head: Option<(RecordBatch, ScalarBuffer<u64>)>,
     next: usize,
 }
 
-impl Run {
+impl SortedRun {
     /// The number of its next row, which is then in the head.
     #[inline]
     fn peek(&mut self, column: usize) -> Result<Option<u64>, ArrowError> {
@@ -253,10 +254,10 @@ impl Run {
     }
 }
 
-impl Merged {
+impl MergedSpools {
     /// Merges by the column with this number.
     pub fn new(column: usize, runs: impl IntoIterator<Item = Spool>) -> Self {
-        let runs = runs.into_iter().filter(|spool| spool.rows > 0).map(|spool| Run {
+        let runs = runs.into_iter().filter(|spool| spool.rows > 0).map(|spool| SortedRun {
             spool,
             head: None,
             next: 0,
@@ -320,7 +321,7 @@ impl Merged {
     }
 }
 
-impl Iterator for Merged {
+impl Iterator for MergedSpools {
     type Item = Result<RecordBatch, ArrowError>;
 
     fn next(&mut self) -> Option<Self::Item> {
@@ -354,7 +355,7 @@ mod tests {
             budget in 0..4000_usize,
             cut in 0..500_u64,
         ) {
-            let empty = Spool::new(Budget::new(budget));
+            let empty = Spool::new(MemoryBudget::new(budget));
             let spools: Vec<Spool> = runs.iter_mut().map(|run| {
                 let mut spool = empty.clone();
                 run.sort_unstable();
@@ -368,7 +369,7 @@ mod tests {
             expected.sort_unstable();
             let (low, high) = expected.split_at(expected.partition_point(|&number| number <= cut));
 
-            let mut merged = Merged::new(0, spools);
+            let mut merged = MergedSpools::new(0, spools);
             let first = merged.up_to(cut).unwrap();
             prop_assert_eq!(first.as_ref().map_or(&[][..], |batch| numbers(batch, 0)), low);
             let rest: Vec<u64> = merged.flat_map(|batch| numbers(&batch.unwrap(), 0).to_vec()).collect();

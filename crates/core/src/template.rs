@@ -7,7 +7,7 @@ const MAX_BYTES: usize = 1 << 20;
 
 /// Why a text cannot be filled in.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Unfilled {
+pub enum TemplateError {
     /// A `${` has no `}`.
     Unclosed,
     /// Some name has no value.
@@ -16,7 +16,7 @@ pub enum Unfilled {
     TooLong,
 }
 
-impl fmt::Display for Unfilled {
+impl fmt::Display for TemplateError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Unclosed => "${ is never closed; write $${ for a plain ${",
@@ -31,7 +31,7 @@ impl fmt::Display for Unfilled {
 pub fn fill(
     mut text: &str,
     mut value: impl FnMut(&str) -> Option<String>,
-) -> Result<String, Unfilled> {
+) -> Result<String, TemplateError> {
     let (mut filled, mut complete) = (String::new(), true);
     while let Some((before, after)) = text.split_once("${") {
         if let Some(before) = before.strip_suffix('$') {
@@ -39,14 +39,14 @@ pub fn fill(
             text = after;
             continue;
         }
-        let (name, after) = after.split_once('}').ok_or(Unfilled::Unclosed)?;
+        let (name, after) = after.split_once('}').ok_or(TemplateError::Unclosed)?;
         let value = value(name.trim());
         complete &= value.is_some();
         filled.extend([before, &value.unwrap_or_default()]);
         text = after;
         if filled.len() > MAX_BYTES {
-            return Err(Unfilled::TooLong);
+            return Err(TemplateError::TooLong);
         }
     }
-    if complete { Ok(filled + text) } else { Err(Unfilled::NoValue) }
+    if complete { Ok(filled + text) } else { Err(TemplateError::NoValue) }
 }

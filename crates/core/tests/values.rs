@@ -4,7 +4,7 @@ use arrow::array::StringArray;
 use arrow::util::display::array_value_to_string;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use siftload_core::value::{Cells, Convention, DecimalMark, Span, ValueFormat};
+use siftload_core::value::{CellSpan, Convention, DecimalMark, TextCells, ValueFormat};
 
 fn format(field_type: &str) -> ValueFormat {
     ValueFormat::new(field_type.parse().unwrap())
@@ -211,7 +211,7 @@ proptest! {
         ],
     ) {
         let text = format!(" {cell}1234567890123456789");
-        let read = |start| format.read(Cells { text: &text, rewritten: "", spans: &[Span::new(start, cell.len() + 1)] });
+        let read = |start| format.read(TextCells { text: &text, rewritten: "", spans: &[CellSpan::new(start, cell.len() + 1)] });
         let (quick, full) = (read(1), read(0));
         prop_assert_eq!(&quick.values, &full.values);
         prop_assert_eq!(quick.faults, full.faults);

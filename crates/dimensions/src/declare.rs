@@ -3,9 +3,9 @@
 use foldhash::{HashMap, HashMapExt};
 use siftload_core::Quoted;
 
-use crate::dimension::Node;
-use crate::texts::Text;
-use crate::{Compare, Dimension, MAX_DEPTH, Problem, Problems, Range, Scale, Standing, Value};
+use crate::dimension::ValueNode;
+use crate::texts::TextRef;
+use crate::{Compare, Dimension, MAX_DEPTH, Problem, Problems, Range, ReviewStatus, Scale, Value};
 
 /// Stands for the id of a value that was declared without one.
 pub const NO_ID: i64 = i64::MIN;
@@ -42,7 +42,7 @@ impl DimensionOptions {
 
 /// How a declaration names its parent, which may be declared later.
 #[derive(Debug, Clone, Copy)]
-pub enum Parent<'a> {
+pub enum ParentRef<'a> {
     /// A value that was added before.
     Value(Value),
     /// The value with this id.
@@ -63,7 +63,7 @@ pub struct Declaration<'a> {
     /// Its identity in a taxonomy whose ids are text.
     pub code: Option<&'a str>,
     /// Its parent.
-    pub parent: Option<Parent<'a>>,
+    pub parent: Option<ParentRef<'a>>,
     /// Its bounds.
     pub range: Option<Range>,
     /// The bounds sort generated values into place, and match nothing.
@@ -78,21 +78,21 @@ impl<'a> Declaration<'a> {
 }
 
 #[derive(Debug, Clone, Copy)]
-enum Link {
+enum ParentKey {
     Id(i64),
-    Code(Text),
+    Code(TextRef),
 }
 
 /// The values of a dimension as a user declared them.
 #[derive(Debug, Clone)]
 pub struct Declarations {
     pub(crate) dimension: Dimension,
-    links: Vec<(Value, Link)>,
+    links: Vec<(Value, ParentKey)>,
 }
 
 /// Declarations that make a tree.
 #[derive(Debug, Clone)]
-pub struct Checked(pub(crate) Dimension);
+pub struct CheckedValues(pub(crate) Dimension);
 
 impl Declarations {
     /// No values yet.
@@ -124,11 +124,14 @@ impl Declarations {
     /// Adds a value, and returns it for its children to name.
     pub fn add(&mut self, declaration: Declaration) -> Value {
         let parent = match declaration.parent {
-            Some(Parent::Value(parent)) => Some(parent),
+            Some(ParentRef::Value(parent)) => Some(parent),
             _ => None,
         };
-        let value =
-            self.dimension.push(NO_ID, declaration.name, Node { parent, ..Node::default() });
+        let value = self.dimension.push(
+            NO_ID,
+            declaration.name,
+            ValueNode { parent, ..ValueNode::default() },
+        );
         self.describe(value, declaration);
         value
     }
@@ -141,9 +144,9 @@ impl Declarations {
         node.code = dimension.texts.add(declaration.code.unwrap_or_default());
         (node.sift, node.name_is_label) = (declaration.sift, declaration.name_is_label);
         match declaration.parent {
-            Some(Parent::Id(id)) => self.links.push((value, Link::Id(id))),
-            Some(Parent::Code(code)) => {
-                self.links.push((value, Link::Code(dimension.texts.add(code))))
+            Some(ParentRef::Id(id)) => self.links.push((value, ParentKey::Id(id))),
+            Some(ParentRef::Code(code)) => {
+                self.links.push((value, ParentKey::Code(dimension.texts.add(code))))
             }
             _ => {}
         }
@@ -153,7 +156,7 @@ impl Declarations {
 
     /// Adds another spelling of a value, for every record or only for those of one scope.
     pub fn add_synonym(&mut self, value: Value, text: &str, scope: Option<&str>) {
-        self.dimension.push_synonym(value, text, scope, Standing::Declared);
+        self.dimension.push_synonym(value, text, scope, ReviewStatus::Declared);
     }
 
     /// Attaches a named text to a value.
@@ -164,7 +167,7 @@ impl Declarations {
 
     /// Links the values to their parents. Refuses repeated ids and codes, missing parents, cycles
     /// and empty ranges.
-    pub fn check(mut self) -> Result<Checked, Problems> {
+    pub fn check(mut self) -> Result<CheckedValues, Problems> {
         let mut problems = Vec::new();
         let mut report = |value, reason| {
             if problems.len() < MAX_PROBLEMS {
@@ -182,7 +185,11 @@ impl Declarations {
         self.dimension.properties.sort_by_key(|property| property.0);
         self.dimension.children.take();
         problems.sort_by_key(|problem| problem.value);
-        if problems.is_empty() { Ok(Checked(self.dimension)) } else { Err(Problems(problems)) }
+        if problems.is_empty() {
+            Ok(CheckedValues(self.dimension))
+        } else {
+            Err(Problems(problems))
+        }
     }
 
     fn link(&mut self, report: &mut impl FnMut(Value, String)) {
@@ -215,10 +222,10 @@ impl Declarations {
                 );
             }
         }
-        let mut parent_of = |&(value, link): &(Value, Link)| {
+        let mut parent_of = |&(value, link): &(Value, ParentKey)| {
             let found = match link {
-                Link::Id(id) => by_id.get(&id).ok_or_else(|| format!("the id {id}")),
-                Link::Code(code) => {
+                ParentKey::Id(id) => by_id.get(&id).ok_or_else(|| format!("the id {id}")),
+                ParentKey::Code(code) => {
                     let code = dimension.texts.get(code);
                     by_code.get(code).ok_or_else(|| format!("the code {}", Quoted(code)))
                 }
@@ -324,7 +331,7 @@ impl Declarations {
     }
 }
 
-impl Checked {
+impl CheckedValues {
     /// The declared values. Those that were declared without an id have none yet.
     pub fn declared(&self) -> &Dimension {
         &self.0

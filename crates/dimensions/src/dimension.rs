@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use foldhash::HashMap;
 
 use crate::children::Children;
-use crate::texts::{Text, Texts};
+use crate::texts::{TextRef, Texts};
 use crate::{Compare, DimensionOptions, Interval, Range, Scale};
 
 /// What stands between the names of a path.
@@ -34,7 +34,7 @@ impl Value {
 
 /// Who vouches for a spelling.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Standing {
+pub enum ReviewStatus {
     /// The pipeline or the dimension file.
     Declared,
     /// A person, in a review or an edit.
@@ -53,14 +53,14 @@ pub struct Spelling<'a> {
     /// The only scope in which it holds, if there is one.
     pub scope: Option<&'a str>,
     /// Who vouches for it.
-    pub standing: Standing,
+    pub standing: ReviewStatus,
 }
 
 #[derive(Debug, Clone, Copy, Default)]
-pub(crate) struct Node {
+pub(crate) struct ValueNode {
     pub parent: Option<Value>,
-    pub name: Text,
-    pub code: Text,
+    pub name: TextRef,
+    pub code: TextRef,
     pub generated: bool,
     pub sift: bool,
     /// The name is only for display.
@@ -73,9 +73,9 @@ pub(crate) struct Node {
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Synonym {
     pub value: Value,
-    pub text: Text,
-    pub scope: Text,
-    pub standing: Standing,
+    pub text: TextRef,
+    pub scope: TextRef,
+    pub standing: ReviewStatus,
 }
 
 /// A tree of values. It has no root: the top values have no parent.
@@ -84,10 +84,10 @@ pub struct Dimension {
     pub(crate) options: DimensionOptions,
     pub(crate) texts: Texts,
     pub(crate) ids: Vec<i64>,
-    pub(crate) nodes: Vec<Node>,
+    pub(crate) nodes: Vec<ValueNode>,
     pub(crate) synonyms: Vec<Synonym>,
     /// Spellings, with their scopes, that a person has said to pass over.
-    pub(crate) ignored: Vec<(Text, Text)>,
+    pub(crate) ignored: Vec<(TextRef, TextRef)>,
     /// By value.
     pub(crate) ranges: Vec<(Value, Range)>,
     pub(crate) scale: Scale,
@@ -95,7 +95,7 @@ pub struct Dimension {
     pub(crate) sift_nodes: HashMap<Option<Value>, Vec<(Value, Interval)>>,
     pub(crate) property_names: Vec<String>,
     /// By value: the value, the property's place among the names, and its text.
-    pub(crate) properties: Vec<(Value, u32, Text)>,
+    pub(crate) properties: Vec<(Value, u32, TextRef)>,
     pub(crate) survivors: HashMap<Value, Value>,
     /// Until the dimension is opened: ancestors that paths spell in two ways.
     pub(crate) implied_twins: HashMap<Value, Value>,
@@ -264,9 +264,9 @@ impl Dimension {
         let node = &self.nodes[value.index()];
         let survivor = self.survivor(value);
         let standing = match (node.generated, node.merged) {
-            (false, _) => Standing::Declared,
-            (true, true) => Standing::Reviewed,
-            (true, false) => Standing::Generated,
+            (false, _) => ReviewStatus::Declared,
+            (true, true) => ReviewStatus::Reviewed,
+            (true, false) => ReviewStatus::Generated,
         };
         let spelling = Spelling { value: survivor, text: self.name(value), scope: None, standing };
         (!node.sift && !node.name_is_label).then_some(spelling)
@@ -310,7 +310,7 @@ impl Dimension {
         if self.sift_nodes.is_empty() {
             return start;
         }
-        let position = crate::Position::Text(self.compare().folded(text));
+        let position = crate::ScalePoint::Text(self.compare().folded(text));
         let mut reached = start;
         while let Some(children) = self.sift_nodes.get(&reached)
             && let Some((child, _)) =
@@ -321,14 +321,14 @@ impl Dimension {
         reached
     }
 
-    fn optional(&self, text: Text) -> Option<&str> {
+    fn optional(&self, text: TextRef) -> Option<&str> {
         Some(self.texts.get(text)).filter(|text| !text.is_empty())
     }
 
-    pub(crate) fn push(&mut self, id: i64, name: &str, node: Node) -> Value {
+    pub(crate) fn push(&mut self, id: i64, name: &str, node: ValueNode) -> Value {
         let value = Value(self.nodes.len() as u32);
         self.ids.push(id);
-        self.nodes.push(Node { name: self.texts.add(name), ..node });
+        self.nodes.push(ValueNode { name: self.texts.add(name), ..node });
         if let Some(by_id) = self.by_id.get_mut() {
             by_id.insert(id, value);
         }
@@ -341,7 +341,7 @@ impl Dimension {
         value: Value,
         text: &str,
         scope: Option<&str>,
-        standing: Standing,
+        standing: ReviewStatus,
     ) {
         let (text, scope) = (self.texts.add(text), self.texts.add(scope.unwrap_or_default()));
         self.synonyms.push(Synonym { value, text, scope, standing });

@@ -2,8 +2,8 @@
 
 use siftload_core::Quoted;
 
-use crate::journal::Entry;
-use crate::{Dimension, DimensionError, Ledger, MAX_DEPTH, Standing, Value};
+use crate::journal::JournalEntry;
+use crate::{Dimension, DimensionError, Ledger, MAX_DEPTH, ReviewStatus, Value};
 
 /// A person's decision about a dimension.
 #[derive(Debug, Clone, Copy)]
@@ -46,7 +46,7 @@ impl Ledger {
         let id = |value| dimension.id(value);
         let text = |text: Option<&str>| text.unwrap_or_default().to_owned().into();
         let entry = match edit {
-            Edit::Synonym { value, text: spelling, scope, within } => Entry::Synonym {
+            Edit::Synonym { value, text: spelling, scope, within } => JournalEntry::Synonym {
                 id: id(value),
                 text: spelling.into(),
                 scope: text(scope),
@@ -54,20 +54,20 @@ impl Ledger {
                 reviewed: true,
             },
             Edit::Ignore(spelling, scope) => {
-                Entry::Ignored { text: spelling.into(), scope: text(scope) }
+                JournalEntry::Ignored { text: spelling.into(), scope: text(scope) }
             }
-            Edit::Keep(value) => Entry::Reviewed { id: id(value) },
-            Edit::Rename(value, name) => Entry::Renamed {
+            Edit::Keep(value) => JournalEntry::Reviewed { id: id(value) },
+            Edit::Rename(value, name) => JournalEntry::Renamed {
                 id: id(value),
                 name: name.into(),
                 was: text(Some(dimension.name(value))),
             },
-            Edit::Move(value, parent) => Entry::Moved {
+            Edit::Move(value, parent) => JournalEntry::Moved {
                 id: id(value),
                 parent: parent.map(id),
                 was: dimension.parent(value).map(id),
             },
-            Edit::Merge(value, into) => Entry::Merged {
+            Edit::Merge(value, into) => JournalEntry::Merged {
                 id: id(value),
                 into: id(into),
                 parent: dimension.parent(value).map(id),
@@ -109,15 +109,15 @@ impl Ledger {
         }
         // Its declaration may now be deleted, and its spellings must outlive that.
         if !dimension.is_generated(value) {
-            let own = dimension
-                .synonyms()
-                .filter(|synonym| synonym.value == value && synonym.standing == Standing::Declared);
+            let own = dimension.synonyms().filter(|synonym| {
+                synonym.value == value && synonym.standing == ReviewStatus::Declared
+            });
             for (text, scope) in own
                 .map(|synonym| (synonym.text, synonym.scope))
                 .chain(dimension.code(value).map(|code| (code, None)))
             {
                 let (id, scope) = (dimension.id(into), scope.unwrap_or_default().into());
-                self.journal.push(&Entry::Synonym {
+                self.journal.push(&JournalEntry::Synonym {
                     id,
                     text: text.into(),
                     scope,
@@ -195,26 +195,27 @@ impl Dimension {
 
     /// Applies an entry of the journal. Where the declarations have changed since, they win: an
     /// entry whose value is gone, or no longer has the name or parent it replaced, does nothing.
-    pub(crate) fn replay(&mut self, entry: &Entry) -> Option<()> {
+    pub(crate) fn replay(&mut self, entry: &JournalEntry) -> Option<()> {
         match entry {
-            Entry::Synonym { id, text, scope, reviewed, .. } => {
-                let standing = if *reviewed { Standing::Reviewed } else { Standing::Generated };
+            JournalEntry::Synonym { id, text, scope, reviewed, .. } => {
+                let standing =
+                    if *reviewed { ReviewStatus::Reviewed } else { ReviewStatus::Generated };
                 self.push_synonym(self.by_id(*id)?, text, Some(scope), standing);
             }
-            Entry::Ignored { text, scope } => {
+            JournalEntry::Ignored { text, scope } => {
                 self.ignored.push((self.texts.add(text), self.texts.add(scope)))
             }
-            Entry::Reviewed { id } => {
+            JournalEntry::Reviewed { id } => {
                 let value = self.by_id(*id)?;
                 self.nodes[value.index()].reviewed = true;
             }
-            Entry::Renamed { id, name, was } => {
+            JournalEntry::Renamed { id, name, was } => {
                 let value = self.by_id(*id)?;
                 if !self.nodes[value.index()].name_is_label {
                     let standing = if self.is_generated(value) || self.name(value) != was {
-                        Standing::Reviewed
+                        ReviewStatus::Reviewed
                     } else {
-                        Standing::Declared
+                        ReviewStatus::Declared
                     };
                     self.push_synonym(value, was, None, standing);
                 }
@@ -224,7 +225,7 @@ impl Dimension {
                 self.nodes[value.index()].reviewed = true;
                 self.index_child(value);
             }
-            Entry::Moved { id, parent, was } => {
+            JournalEntry::Moved { id, parent, was } => {
                 let find = |id: Option<i64>| id.map_or(Some(None), |id| self.by_id(id).map(Some));
                 let (value, parent, was) = (self.by_id(*id)?, find(*parent)?, find(*was)?);
                 self.former_places.insert((was, self.compare().folded(self.name(value))), value);
@@ -235,7 +236,7 @@ impl Dimension {
                 self.nodes[value.index()].reviewed = true;
                 self.index_child(value);
             }
-            Entry::Merged { id, into, .. } => {
+            JournalEntry::Merged { id, into, .. } => {
                 let (value, into) = (self.by_id(*id)?, self.by_id(*into)?);
                 self.may_hold(into, value).then_some(())?;
                 self.former_places
@@ -243,10 +244,10 @@ impl Dimension {
                 self.nodes[value.index()].merged = true;
                 self.survivors.insert(value, into);
             }
-            Entry::Generated { .. }
-            | Entry::Assigned { .. }
-            | Entry::Reserved { .. }
-            | Entry::Declared { .. } => {}
+            JournalEntry::Generated { .. }
+            | JournalEntry::Assigned { .. }
+            | JournalEntry::Reserved { .. }
+            | JournalEntry::Declared { .. } => {}
         }
         Some(())
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use siftload_core::SourceFile;
 
-use crate::{Checked, Dimension, DimensionError, DimensionOptions, Places};
+use crate::{CheckedValues, Dimension, DimensionError, DimensionOptions, ValueLocations};
 
 /// A file format that holds one dimension.
 pub trait DimensionFormat: Debug + Send + Sync {
@@ -16,7 +16,7 @@ pub trait DimensionFormat: Debug + Send + Sync {
         text: &mut dyn BufRead,
         file: Arc<SourceFile>,
         options: DimensionOptions,
-    ) -> Result<(Checked, Places), DimensionError>;
+    ) -> Result<(CheckedValues, ValueLocations), DimensionError>;
 
     /// Writes a dimension. An error of the kind `InvalidData` says that the format cannot hold it.
     fn write(&self, dimension: &Dimension, out: &mut dyn Write) -> io::Result<()>;

@@ -5,49 +5,49 @@ use std::collections::BTreeMap;
 
 use foldhash::{HashMap, HashSet};
 
-use crate::journal::Entry;
+use crate::journal::JournalEntry;
 use crate::{Compare, DimensionError, Journal, Value};
 
 /// An id that the journal gave out, and the value it last stood for.
-pub(crate) struct Known<'a> {
+pub(crate) struct KnownId<'a> {
     pub id: i64,
     pub parent: Option<i64>,
     pub name: Cow<'a, str>,
     pub code: Cow<'a, str>,
-    pub origin: Origin,
+    pub origin: IdOrigin,
     /// The value that has it in this run.
     pub holder: Option<Value>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Origin {
+pub(crate) enum IdOrigin {
     Generated,
     Sift,
     Assigned,
     Declared,
 }
 
-type Place<'a> = (Option<i64>, Cow<'a, str>);
+type TreePosition<'a> = (Option<i64>, Cow<'a, str>);
 
 #[derive(Default)]
-pub(crate) struct History<'a> {
+pub(crate) struct IdHistory<'a> {
     /// By id, which is also the order in which they were given out.
-    pub known: Vec<Known<'a>>,
+    pub known: Vec<KnownId<'a>>,
     /// By id, each parent and name that edits have given a value. A file may come to say the same.
-    edited: HashMap<i64, Vec<Place<'a>>>,
+    edited: HashMap<i64, Vec<TreePosition<'a>>>,
     pub reserved: BTreeMap<i64, i64>,
     /// The entries that change values and do not make them.
-    pub edits: Vec<Entry<'a>>,
+    pub edits: Vec<JournalEntry<'a>>,
 }
 
-impl<'a> History<'a> {
+impl<'a> IdHistory<'a> {
     pub fn read(journal: &'a Journal) -> Result<Self, DimensionError> {
         let mut history = Self { known: Vec::with_capacity(journal.entries()), ..Self::default() };
         for entry in journal.read() {
             match entry? {
-                Entry::Generated { id, parent, name, sift } => {
-                    let origin = if sift { Origin::Sift } else { Origin::Generated };
-                    history.record(Known {
+                JournalEntry::Generated { id, parent, name, sift } => {
+                    let origin = if sift { IdOrigin::Sift } else { IdOrigin::Generated };
+                    history.record(KnownId {
                         id,
                         parent,
                         name,
@@ -56,26 +56,26 @@ impl<'a> History<'a> {
                         holder: None,
                     });
                 }
-                Entry::Assigned { id, parent, name, code } => history.record(Known {
+                JournalEntry::Assigned { id, parent, name, code } => history.record(KnownId {
                     id,
                     parent,
                     name,
                     code,
-                    origin: Origin::Assigned,
+                    origin: IdOrigin::Assigned,
                     holder: None,
                 }),
-                Entry::Reserved { first, last } => _ = history.reserved.insert(first, last),
-                Entry::Declared { id } => {
+                JournalEntry::Reserved { first, last } => _ = history.reserved.insert(first, last),
+                JournalEntry::Declared { id } => {
                     if let Some(index) = history.index_of(id) {
-                        history.known[index].origin = Origin::Declared;
+                        history.known[index].origin = IdOrigin::Declared;
                     }
                 }
                 edit => {
                     match &edit {
-                        Entry::Renamed { id, name, .. } => {
+                        JournalEntry::Renamed { id, name, .. } => {
                             history.edit(*id, |place| place.1 = name.clone())
                         }
-                        Entry::Moved { id, parent, .. } => {
+                        JournalEntry::Moved { id, parent, .. } => {
                             history.edit(*id, |place| place.0 = *parent)
                         }
                         _ => {}
@@ -102,14 +102,14 @@ impl<'a> History<'a> {
         }
     }
 
-    fn record(&mut self, known: Known<'a>) {
+    fn record(&mut self, known: KnownId<'a>) {
         match self.search(known.id) {
             Ok(index) => self.known[index] = known,
             Err(index) => self.known.insert(index, known),
         }
     }
 
-    fn edit(&mut self, id: i64, change: impl FnOnce(&mut Place<'a>)) {
+    fn edit(&mut self, id: i64, change: impl FnOnce(&mut TreePosition<'a>)) {
         if let Some(known) = self.index_of(id).map(|index| &self.known[index]) {
             let places = self.edited.entry(id).or_default();
             change(places.push_mut(
@@ -135,13 +135,13 @@ impl<'a> History<'a> {
     }
 
     /// The edits, less each decision on a text that a later review has replaced.
-    pub fn latest_edits(&self, compare: Compare) -> Vec<&Entry<'a>> {
+    pub fn latest_edits(&self, compare: Compare) -> Vec<&JournalEntry<'a>> {
         let mut decided = HashSet::default();
-        let is_latest = |entry: &&Entry| match entry {
-            Entry::Synonym { text, scope, within, reviewed: true, .. } => {
+        let is_latest = |entry: &&JournalEntry| match entry {
+            JournalEntry::Synonym { text, scope, within, reviewed: true, .. } => {
                 decided.insert((compare.folded(text), Compare::Loose.folded(scope), *within))
             }
-            Entry::Ignored { text, scope } => {
+            JournalEntry::Ignored { text, scope } => {
                 decided.insert((compare.folded(text), Compare::Loose.folded(scope), None))
             }
             _ => true,

@@ -4,13 +4,13 @@ use foldhash::HashSet;
 use siftload_core::Quoted;
 
 use crate::declare::NO_ID;
-use crate::dimension::Node;
-use crate::history::{History, Origin};
-use crate::journal::Entry;
+use crate::dimension::ValueNode;
+use crate::history::{IdHistory, IdOrigin};
+use crate::journal::JournalEntry;
 use crate::recognise::recognise;
-use crate::{Checked, Compare, Dimension, DimensionError, Journal, Ledger, Problem, Value};
+use crate::{CheckedValues, Compare, Dimension, DimensionError, Journal, Ledger, Problem, Value};
 
-impl Checked {
+impl CheckedValues {
     /// Gives every value its id, and brings back the generated values and the edits.
     pub fn open(self, saved: Journal) -> Result<(Dimension, Ledger), DimensionError> {
         self.open_in(saved, None)
@@ -22,7 +22,7 @@ impl Checked {
         saved: Journal,
         space: Option<crate::IdSpace>,
     ) -> Result<(Dimension, Ledger), DimensionError> {
-        let (mut dimension, mut history) = (self.0, History::read(&saved)?);
+        let (mut dimension, mut history) = (self.0, IdHistory::read(&saved)?);
         let after_known = history.known.last().map_or(i64::MIN, |known| known.id.saturating_add(1));
         // The history borrows the saved journal, so until the end the ledger has only what is new.
         let mut ledger =
@@ -41,12 +41,12 @@ impl Checked {
     }
 }
 
-impl History<'_> {
+impl IdHistory<'_> {
     /// A declaration may use an id that was given out only for the value that got it.
     fn adopt_declared_ids(
         &mut self,
         dimension: &Dimension,
-    ) -> Result<Vec<Entry<'static>>, DimensionError> {
+    ) -> Result<Vec<JournalEntry<'static>>, DimensionError> {
         let mut adopted = Vec::new();
         let mut synonyms: Option<HashSet<(Value, String)>> = None;
         let compare = Compare::Loose;
@@ -54,7 +54,7 @@ impl History<'_> {
             let id = dimension.id(value);
             let Some(index) = self.index_of(id) else { continue };
             let known = &self.known[index];
-            if known.origin != Origin::Declared {
+            if known.origin != IdOrigin::Declared {
                 let mut is_spelling = |name: &str| {
                     let all = || {
                         dimension
@@ -75,7 +75,7 @@ impl History<'_> {
                     );
                     return Err(DimensionError::Conflict(Problem { value, reason }));
                 }
-                adopted.push(Entry::Declared { id });
+                adopted.push(JournalEntry::Declared { id });
             }
             self.known[index].holder = Some(value);
         }
@@ -117,8 +117,8 @@ impl History<'_> {
                 .index_of(id)
                 .map(|index| &self.known[index])
                 .map(|known| (known.origin, known.parent, &*known.name, &*known.code));
-            if recorded != Some((Origin::Assigned, parent, name, code)) {
-                ledger.journal.push(&Entry::Assigned {
+            if recorded != Some((IdOrigin::Assigned, parent, name, code)) {
+                ledger.journal.push(&JournalEntry::Assigned {
                     id,
                     parent,
                     name: name.into(),
@@ -135,8 +135,8 @@ impl History<'_> {
     fn restore(&self, dimension: &mut Dimension, ledger: &mut Ledger) {
         let mut alive = vec![false; self.known.len()];
         for (index, known) in self.known.iter().enumerate() {
-            let mut next =
-                Some(index).filter(|_| matches!(known.origin, Origin::Generated | Origin::Sift));
+            let mut next = Some(index)
+                .filter(|_| matches!(known.origin, IdOrigin::Generated | IdOrigin::Sift));
             while let Some(index) =
                 next.filter(|&index| !alive[index] && self.known[index].holder.is_none())
             {
@@ -147,8 +147,11 @@ impl History<'_> {
         let mut links = Vec::new();
         for (known, alive) in self.known.iter().zip(alive) {
             if alive {
-                let node =
-                    Node { generated: true, sift: known.origin == Origin::Sift, ..Node::default() };
+                let node = ValueNode {
+                    generated: true,
+                    sift: known.origin == IdOrigin::Sift,
+                    ..ValueNode::default()
+                };
                 let value = dimension.push(known.id, &known.name, node);
                 links.extend(known.parent.map(|parent| (value, parent)));
             } else if known.holder.is_none() {
@@ -156,10 +159,14 @@ impl History<'_> {
             }
         }
         for edit in &self.edits {
-            if let Entry::Merged { id, parent, name, .. } = edit
+            if let JournalEntry::Merged { id, parent, name, .. } = edit
                 && dimension.holder_of(*id).is_none()
             {
-                let value = dimension.push(*id, name, Node { generated: true, ..Node::default() });
+                let value = dimension.push(
+                    *id,
+                    name,
+                    ValueNode { generated: true, ..ValueNode::default() },
+                );
                 links.extend(parent.map(|parent| (value, parent)));
             }
         }

@@ -15,7 +15,7 @@ const HEADER_LINES: usize = 3;
 
 /// One line of a journal. Empty text stands for no code and no scope.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(crate) enum Entry<'a> {
+pub(crate) enum JournalEntry<'a> {
     /// The data brought a value in.
     Generated {
         id: i64,
@@ -85,7 +85,7 @@ pub struct Journal {
 
 /// Identifies a journal as it was at one time. A table keeps the stamps of the ids it holds.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Stamp {
+pub struct JournalStamp {
     /// The entries that the journal had.
     pub entries: usize,
     /// Their XXH64, in hexadecimal.
@@ -169,13 +169,13 @@ impl Journal {
     }
 
     /// The stamp of the journal as it is now.
-    pub fn stamp(&self) -> Stamp {
-        Stamp { entries: self.entries, hash: hash(&self.lines) }
+    pub fn stamp(&self) -> JournalStamp {
+        JournalStamp { entries: self.entries, hash: hash(&self.lines) }
     }
 
     /// Checks that the saved journal grew out of the one that had this stamp. The error finishes
     /// the sentence "the state …".
-    pub fn continues(&self, stamp: &Stamp) -> Result<(), &'static str> {
+    pub fn continues(&self, stamp: &JournalStamp) -> Result<(), &'static str> {
         let bytes = self.lines.split_inclusive('\n').take(stamp.entries).map(str::len).sum();
         match self.saved_entries {
             0 if stamp.entries > 0 => Err("is missing"),
@@ -185,7 +185,7 @@ impl Journal {
         }
     }
 
-    pub(crate) fn read(&self) -> impl Iterator<Item = Result<Entry<'_>, DimensionError>> {
+    pub(crate) fn read(&self) -> impl Iterator<Item = Result<JournalEntry<'_>, DimensionError>> {
         self.lines.split_terminator('\n').enumerate().map(|(index, line)| {
             read_entry(line).ok_or_else(|| DimensionError::State {
                 line: HEADER_LINES + index + 1,
@@ -194,26 +194,28 @@ impl Journal {
         })
     }
 
-    pub(crate) fn push(&mut self, entry: &Entry) {
+    pub(crate) fn push(&mut self, entry: &JournalEntry) {
         let (kind, ids, texts): (&str, &[Option<i64>], &[&str]) = match entry {
-            Entry::Generated { id, parent, name, sift } => {
+            JournalEntry::Generated { id, parent, name, sift } => {
                 (if *sift { "sift" } else { "generated" }, &[Some(*id), *parent], &[name])
             }
-            Entry::Assigned { id, parent, name, code } => {
+            JournalEntry::Assigned { id, parent, name, code } => {
                 ("assigned", &[Some(*id), *parent], &[name, code])
             }
-            Entry::Declared { id } => ("declared", &[Some(*id)], &[]),
-            Entry::Reserved { first, last } => ("reserved", &[Some(*first), Some(*last)], &[]),
-            Entry::Synonym { id, text, scope, within, reviewed } => (
+            JournalEntry::Declared { id } => ("declared", &[Some(*id)], &[]),
+            JournalEntry::Reserved { first, last } => {
+                ("reserved", &[Some(*first), Some(*last)], &[])
+            }
+            JournalEntry::Synonym { id, text, scope, within, reviewed } => (
                 if *reviewed { "synonym" } else { "learned" },
                 &[Some(*id), *within],
                 &[text, scope],
             ),
-            Entry::Ignored { text, scope } => ("ignored", &[], &[text, scope]),
-            Entry::Reviewed { id } => ("reviewed", &[Some(*id)], &[]),
-            Entry::Renamed { id, name, was } => ("renamed", &[Some(*id)], &[name, was]),
-            Entry::Moved { id, parent, was } => ("moved", &[Some(*id), *parent, *was], &[]),
-            Entry::Merged { id, into, parent, name } => {
+            JournalEntry::Ignored { text, scope } => ("ignored", &[], &[text, scope]),
+            JournalEntry::Reviewed { id } => ("reviewed", &[Some(*id)], &[]),
+            JournalEntry::Renamed { id, name, was } => ("renamed", &[Some(*id)], &[name, was]),
+            JournalEntry::Moved { id, parent, was } => ("moved", &[Some(*id), *parent, *was], &[]),
+            JournalEntry::Merged { id, into, parent, name } => {
                 ("merged", &[Some(*id), Some(*into), *parent], &[name])
             }
         };
@@ -244,7 +246,7 @@ fn hash(lines: &str) -> String {
     format!("{:016x}", XxHash64::oneshot(0, lines.as_bytes()))
 }
 
-fn read_entry(line: &str) -> Option<Entry<'_>> {
+fn read_entry(line: &str) -> Option<JournalEntry<'_>> {
     let mut cells = line.split('\t');
     let kind = cells.next()?;
     let id_count = match kind {
@@ -261,23 +263,25 @@ fn read_entry(line: &str) -> Option<Entry<'_>> {
     let mut text = || unescape(cells.next().unwrap_or_default());
     let entry = match kind {
         "generated" | "sift" => {
-            Entry::Generated { id: id?, parent: second, name: text(), sift: kind == "sift" }
+            JournalEntry::Generated { id: id?, parent: second, name: text(), sift: kind == "sift" }
         }
-        "assigned" => Entry::Assigned { id: id?, parent: second, name: text(), code: text() },
-        "reserved" => Entry::Reserved { first: id?, last: second? },
-        "declared" => Entry::Declared { id: id? },
-        "synonym" | "learned" => Entry::Synonym {
+        "assigned" => {
+            JournalEntry::Assigned { id: id?, parent: second, name: text(), code: text() }
+        }
+        "reserved" => JournalEntry::Reserved { first: id?, last: second? },
+        "declared" => JournalEntry::Declared { id: id? },
+        "synonym" | "learned" => JournalEntry::Synonym {
             id: id?,
             text: text(),
             scope: text(),
             within: second,
             reviewed: kind == "synonym",
         },
-        "ignored" => Entry::Ignored { text: text(), scope: text() },
-        "reviewed" => Entry::Reviewed { id: id? },
-        "renamed" => Entry::Renamed { id: id?, name: text(), was: text() },
-        "moved" => Entry::Moved { id: id?, parent: second, was: third },
-        "merged" => Entry::Merged { id: id?, into: second?, parent: third, name: text() },
+        "ignored" => JournalEntry::Ignored { text: text(), scope: text() },
+        "reviewed" => JournalEntry::Reviewed { id: id? },
+        "renamed" => JournalEntry::Renamed { id: id?, name: text(), was: text() },
+        "moved" => JournalEntry::Moved { id: id?, parent: second, was: third },
+        "merged" => JournalEntry::Merged { id: id?, into: second?, parent: third, name: text() },
         _ => return None,
     };
     cells.next().is_none().then_some(entry)

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use foldhash::{HashMap, HashSet};
 use unicode_normalization::UnicodeNormalization;
 
-use crate::dimension::Node;
-use crate::journal::Entry;
-use crate::{Dimension, DimensionError, Journal, MAX_DEPTH, Standing, Value};
+use crate::dimension::ValueNode;
+use crate::journal::JournalEntry;
+use crate::{Dimension, DimensionError, Journal, MAX_DEPTH, ReviewStatus, Value};
 
 /// The only way in which a [`Dimension`] changes. Every method takes the dimension that was
 /// opened with this ledger.
@@ -53,7 +53,7 @@ impl Ledger {
         parent: Option<Value>,
         name: &str,
     ) -> Result<Value, DimensionError> {
-        self.add(dimension, name, Node { parent, ..Node::default() })
+        self.add(dimension, name, ValueNode { parent, ..ValueNode::default() })
     }
 
     /// The parent for a new value of this name below `start`: the deepest declared sift node that
@@ -73,7 +73,13 @@ impl Ledger {
                 dimension.children_named(parent, &prefix, &mut found);
                 let existing = found.into_iter().find(|&child| dimension.is_sift_node(child));
                 parent = Some(existing.map_or_else(
-                    || self.add(dimension, &prefix, Node { parent, sift: true, ..Node::default() }),
+                    || {
+                        self.add(
+                            dimension,
+                            &prefix,
+                            ValueNode { parent, sift: true, ..ValueNode::default() },
+                        )
+                    },
                     Ok,
                 )?);
             }
@@ -92,7 +98,7 @@ impl Ledger {
             .collect();
         ids.sort_unstable();
         for run in ids.chunk_by(|a, b| a + 1 == *b) {
-            self.journal.push(&Entry::Reserved { first: run[0], last: run[run.len() - 1] });
+            self.journal.push(&JournalEntry::Reserved { first: run[0], last: run[run.len() - 1] });
         }
     }
 
@@ -110,14 +116,14 @@ impl Ledger {
     ) -> Result<(), DimensionError> {
         dimension.overflow().map_or(Ok(()), |reason| Err(DimensionError::Refused(reason)))?;
         let id = dimension.id(value);
-        self.journal.push(&Entry::Synonym {
+        self.journal.push(&JournalEntry::Synonym {
             id,
             text: text.into(),
             scope: scope.unwrap_or_default().into(),
             within: None,
             reviewed: false,
         });
-        dimension.push_synonym(value, text, scope, Standing::Generated);
+        dimension.push_synonym(value, text, scope, ReviewStatus::Generated);
         Ok(())
     }
 
@@ -125,7 +131,7 @@ impl Ledger {
         &mut self,
         dimension: &mut Dimension,
         name: &str,
-        node: Node,
+        node: ValueNode,
     ) -> Result<Value, DimensionError> {
         dimension.overflow().map_or(Ok(()), |reason| Err(DimensionError::Refused(reason)))?;
         if node.parent.is_some_and(|parent| dimension.lineage(parent).count() >= MAX_DEPTH) {
@@ -140,9 +146,14 @@ impl Ledger {
             .flatten()
             .filter(|&id| dimension.holder_of(id).is_none())
             .map_or_else(|| self.take_id(dimension), Ok)?;
-        self.journal.push(&Entry::Generated { id, parent, name: name.into(), sift: node.sift });
+        self.journal.push(&JournalEntry::Generated {
+            id,
+            parent,
+            name: name.into(),
+            sift: node.sift,
+        });
         self.parents.iter_mut().for_each(|parents| parents.extend(node.parent));
-        Ok(dimension.push(id, name, Node { generated: true, ..node }))
+        Ok(dimension.push(id, name, ValueNode { generated: true, ..node }))
     }
 
     pub(crate) fn take_id(&mut self, dimension: &Dimension) -> Result<i64, DimensionError> {

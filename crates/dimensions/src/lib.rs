@@ -21,13 +21,15 @@ mod twins;
 
 pub use compare::Compare;
 pub use declare::NO_ID;
-pub use declare::{Checked, Declaration, Declarations, DimensionOptions, Parent};
-pub use dimension::{Dimension, MAX_DEPTH, PATH_SEPARATOR, Spelling, Standing, Value, split_path};
+pub use declare::{CheckedValues, Declaration, Declarations, DimensionOptions, ParentRef};
+pub use dimension::{
+    Dimension, MAX_DEPTH, PATH_SEPARATOR, ReviewStatus, Spelling, Value, split_path,
+};
 pub use edit::Edit;
 pub use error::{DimensionError, Problem, Problems};
 pub use format::DimensionFormat;
-pub use journal::{Journal, Stamp};
+pub use journal::{Journal, JournalStamp};
 pub use ledger::Ledger;
-pub use range::{Bound, Interval, Position, Range, Scale};
+pub use range::{Interval, Range, RangeBound, Scale, ScalePoint};
 pub use space::{IdSpace, SharedIds};
-pub use table::{Places, TABLE_COLUMNS, TableReader};
+pub use table::{TABLE_COLUMNS, TableReader, ValueLocations};

@@ -3,25 +3,25 @@
 use std::fmt;
 
 use siftload_core::value::{
-    DecimalMark, FieldType, MICROS_PER_DAY, Marks, Moment, Number, ValueFormat, read_time,
+    DecimalMark, FieldType, MICROS_PER_DAY, Moment, Number, NumberMarks, ValueFormat, read_time,
 };
 
 use crate::Compare;
 
 /// One end of a range.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Bound {
+pub struct RangeBound {
     /// A number, a date, a time or text.
     pub text: String,
     /// Whether the range holds the end itself.
     pub inclusive: bool,
 }
 
-impl Bound {
+impl RangeBound {
     /// A number that only `marks` makes clear is rewritten with a decimal point.
-    fn new(text: &str, inclusive: bool, marks: Marks) -> Result<Self, String> {
-        let reads = |marks: Marks| Number::read(text.trim(), &marks.format()).is_ok();
-        let reads_with = |mark| reads(Marks { decimal: Some(mark), ..marks });
+    fn new(text: &str, inclusive: bool, marks: NumberMarks) -> Result<Self, String> {
+        let reads = |marks: NumberMarks| Number::read(text.trim(), &marks.format()).is_ok();
+        let reads_with = |mark| reads(NumberMarks { decimal: Some(mark), ..marks });
         let text = match marks.decimal {
             _ if !reads_with(DecimalMark::Point) || !reads_with(DecimalMark::Comma) => text.into(),
             Some(DecimalMark::Comma) => text.replace('.', "").replace(',', "."),
@@ -42,9 +42,9 @@ impl Bound {
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Range {
     /// `min` or `above`.
-    pub lower: Option<Bound>,
+    pub lower: Option<RangeBound>,
     /// `max` or `below`.
-    pub upper: Option<Bound>,
+    pub upper: Option<RangeBound>,
 }
 
 impl Range {
@@ -54,11 +54,14 @@ impl Range {
     /// The range with these [`ENDS`](Self::ENDS), or `None` if it has none.
     pub fn from_ends(
         [min, above, max, below]: [Option<&str>; 4],
-        marks: Marks,
+        marks: NumberMarks,
     ) -> Result<Option<Self>, String> {
         let end = |closed: Option<&str>, open: Option<&str>, both: &str| match (closed, open) {
             (Some(_), Some(_)) => Err(both.into()),
-            _ => closed.or(open).map(|text| Bound::new(text, closed.is_some(), marks)).transpose(),
+            _ => closed
+                .or(open)
+                .map(|text| RangeBound::new(text, closed.is_some(), marks))
+                .transpose(),
         };
         let lower = end(min, above, "a range has min or above, not both")?;
         let upper = end(max, below, "a range has max or below, not both")?;
@@ -72,7 +75,7 @@ impl Range {
 
 impl fmt::Display for Range {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let end = |bound: &Option<Bound>, closed: &str, open: &str| {
+        let end = |bound: &Option<RangeBound>, closed: &str, open: &str| {
             bound.as_ref().map(|bound| {
                 format!("{} {}", if bound.inclusive { closed } else { open }, bound.text)
             })
@@ -101,7 +104,7 @@ pub enum Scale {
 
 /// A point on a [`Scale`].
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Position {
+pub enum ScalePoint {
     /// On any scale but text.
     Number(i128),
     /// On the text scale.
@@ -112,14 +115,14 @@ pub enum Position {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Interval {
     /// `None` is no limit.
-    pub start: Option<Position>,
+    pub start: Option<ScalePoint>,
     /// `None` is no limit.
-    pub end: Option<Position>,
+    pub end: Option<ScalePoint>,
 }
 
 impl Interval {
     /// Whether the position lies in it.
-    pub fn holds(&self, position: &Position) -> bool {
+    pub fn holds(&self, position: &ScalePoint) -> bool {
         self.start.as_ref().is_none_or(|start| start <= position)
             && self.end.as_ref().is_none_or(|end| position < end)
     }
@@ -148,15 +151,20 @@ impl Scale {
     }
 
     /// Where a text lies, if it can be read on this scale.
-    pub fn position(self, text: &str, compare: Compare) -> Option<Position> {
-        self.position_with(Marks::default(), text, compare)
+    pub fn position(self, text: &str, compare: Compare) -> Option<ScalePoint> {
+        self.position_with(NumberMarks::default(), text, compare)
     }
 
     /// The same, for a text whose numbers have these marks.
-    pub fn position_with(self, marks: Marks, text: &str, compare: Compare) -> Option<Position> {
+    pub fn position_with(
+        self,
+        marks: NumberMarks,
+        text: &str,
+        compare: Compare,
+    ) -> Option<ScalePoint> {
         let format = ValueFormat { round: true, ..marks.format() };
-        Some(Position::Number(match self {
-            Self::Text => return Some(Position::Text(compare.folded(text))),
+        Some(ScalePoint::Number(match self {
+            Self::Text => return Some(ScalePoint::Text(compare.folded(text))),
             Self::Moment => Moment::read(text.trim(), &format).ok()?.micros(&format).ok()?.into(),
             Self::Time => read_time(text.trim(), &format).ok()?.into(),
             Self::Number { places } => {
@@ -171,15 +179,15 @@ impl Scale {
     }
 
     pub(crate) fn interval(self, range: &Range, compare: Compare) -> Result<Interval, String> {
-        let cut = |bound: &Bound, after: bool| match self.position(&bound.text, compare) {
-            Some(Position::Text(text)) => {
-                Ok(Position::Text(if after { text + "\0" } else { text }))
+        let cut = |bound: &RangeBound, after: bool| match self.position(&bound.text, compare) {
+            Some(ScalePoint::Text(text)) => {
+                Ok(ScalePoint::Text(if after { text + "\0" } else { text }))
             }
-            Some(Position::Number(at)) if at % 2 == 0 || !matches!(self, Self::Number { .. }) => {
+            Some(ScalePoint::Number(at)) if at % 2 == 0 || !matches!(self, Self::Number { .. }) => {
                 // A date as a bound stands for its whole day.
                 let whole_day = self == Self::Moment && !bound.text.contains(':');
                 let width = if whole_day { MICROS_PER_DAY.into() } else { 1 };
-                Ok(Position::Number(if after { at + width } else { at }))
+                Ok(ScalePoint::Number(if after { at + width } else { at }))
             }
             _ => {
                 Err(format!("the bound {} has too many digits", siftload_core::Quoted(&bound.text)))

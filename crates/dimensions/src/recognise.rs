@@ -9,12 +9,12 @@ use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 
 use crate::declare::NO_ID;
-use crate::history::{History, Origin};
+use crate::history::{IdHistory, IdOrigin};
 use crate::{Compare, Dimension, Value};
 
 /// `levels` holds the values without ids, by depth. `twins` maps those that only repeat another.
 pub(crate) fn recognise(
-    history: &mut History,
+    history: &mut IdHistory,
     dimension: &mut Dimension,
     levels: &[Vec<Value>],
     twins: &HashMap<Value, Value>,
@@ -47,13 +47,13 @@ pub(crate) fn recognise(
 }
 
 struct Recogniser<'a, 'j> {
-    history: &'a mut History<'j>,
+    history: &'a mut IdHistory<'j>,
     dimension: &'a mut Dimension,
     twins: &'a HashMap<Value, Value>,
     hasher: Hasher,
     /// Each is built when it is first needed, and holds places in the history.
     by_place: Option<HashTable<u32>>,
-    by_name: Option<Names>,
+    by_name: Option<NameHashes>,
 }
 
 struct Hasher {
@@ -69,7 +69,7 @@ impl Hasher {
 }
 
 /// The hashes of names, sorted: those of the unclaimed ids with their places, and today's.
-struct Names {
+struct NameHashes {
     known: Vec<(u64, usize)>,
     declared: Vec<u64>,
 }
@@ -123,7 +123,7 @@ impl Recogniser<'_, '_> {
         let known = &self.history.known[index];
         known.holder.is_none()
             && (known.code.is_empty() || self.dimension.code(value).is_none())
-            && (known.origin != Origin::Sift || self.dimension.is_sift_node(value))
+            && (known.origin != IdOrigin::Sift || self.dimension.is_sift_node(value))
     }
 
     fn at_place(&mut self, value: Value, exactly: bool) -> Option<usize> {
@@ -174,9 +174,10 @@ impl Recogniser<'_, '_> {
                 own.map(|value| hasher.name((), dimension.name(value))).collect();
             known.sort_unstable();
             declared.sort_unstable();
-            Names { known, declared }
+            NameHashes { known, declared }
         });
-        let (Names { known, declared }, name) = (self.by_name.as_ref()?, dimension.name(value));
+        let (NameHashes { known, declared }, name) =
+            (self.by_name.as_ref()?, dimension.name(value));
         let hash = hasher.name((), name);
         if declared.get(declared.partition_point(|&other| other < hash) + 1) == Some(&hash) {
             return None;
@@ -196,7 +197,7 @@ impl Recogniser<'_, '_> {
         let sifts = |id: i64| {
             self.history
                 .index_of(id)
-                .is_some_and(|parent| self.history.known[parent].origin == Origin::Sift)
+                .is_some_and(|parent| self.history.known[parent].origin == IdOrigin::Sift)
                 || self
                     .dimension
                     .sift_nodes
@@ -204,7 +205,7 @@ impl Recogniser<'_, '_> {
                     .flatten()
                     .any(|&(node, _)| self.dimension.id(node) == id)
         };
-        known.origin != Origin::Generated || known.parent.is_none_or(sifts)
+        known.origin != IdOrigin::Generated || known.parent.is_none_or(sifts)
     }
 }
 

@@ -7,7 +7,7 @@ use foldhash::HashSet;
 use siftload_core::Quoted;
 use siftload_core::flow::lock;
 
-use crate::history::History;
+use crate::history::IdHistory;
 use crate::{Dimension, DimensionError, Journal};
 
 const HEADING: &str = "siftload next id, version 1";
@@ -68,7 +68,7 @@ impl IdSpace {
 
     /// Steps past the ids in a dimension's journal. All must be seen before any is opened.
     pub fn step_past(&self, journal: &Journal, declared: &Dimension) -> Result<(), DimensionError> {
-        let (history, mut counter) = (History::read(journal)?, lock(&self.0));
+        let (history, mut counter) = (IdHistory::read(journal)?, lock(&self.0));
         let own = HashSet::from_iter(declared.ids().iter().copied());
         if let Some(known) = history
             .known

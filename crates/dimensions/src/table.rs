@@ -7,13 +7,13 @@ use arrow::array::{Array, ArrayRef, AsArray, StringArray};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Schema};
 use foldhash::HashMap;
-use siftload_core::value::{FieldType, Marks, ValueFormat};
+use siftload_core::value::{FieldType, NumberMarks, ValueFormat};
 use siftload_core::{Batch, Location, Quoted, SourceFile, names};
 
 use crate::declare::NO_ID;
 use crate::{
-    Checked, Declaration, Declarations, DimensionError, DimensionOptions, MAX_DEPTH, Parent, Range,
-    Value,
+    CheckedValues, Declaration, Declarations, DimensionError, DimensionOptions, MAX_DEPTH,
+    ParentRef, Range, Value,
 };
 
 /// The columns that have a meaning. Any other is a property of the values.
@@ -37,7 +37,7 @@ pub const TABLE_COLUMNS: [&str; 15] = [
 ];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Role {
+enum ColumnRole {
     Id,
     Name,
     Path,
@@ -70,7 +70,7 @@ pub struct TableReader {
     /// Each value by the hash of its parent and exact name, for paths.
     by_place: HashMap<u64, Value>,
     notes: Vec<String>,
-    marks: Marks,
+    marks: NumberMarks,
 }
 
 impl TableReader {
@@ -91,7 +91,7 @@ impl TableReader {
             has_row: Vec::new(),
             by_place: HashMap::default(),
             notes: Vec::new(),
-            marks: Marks::default(),
+            marks: NumberMarks::default(),
         };
         for (column, field) in schema.fields().iter().enumerate() {
             let (name, scope) = field
@@ -124,8 +124,8 @@ impl TableReader {
                 ));
             }
         }
-        if reader.roles[Role::Name as usize].is_none()
-            && reader.roles[Role::Path as usize].is_none()
+        if reader.roles[ColumnRole::Name as usize].is_none()
+            && reader.roles[ColumnRole::Path as usize].is_none()
         {
             let columns: Vec<_> =
                 schema.fields().iter().map(|field| Quoted(field.name()).to_string()).collect();
@@ -138,10 +138,13 @@ impl TableReader {
     }
 
     /// Says how the numbers in each column of text are written, for the sake of the bounds.
-    pub fn with_marks(mut self, marks_of: impl Fn(usize) -> Option<Marks>) -> Self {
-        let bounds = self.roles[Role::Min as usize..=Role::Below as usize].iter().flatten();
-        self.marks =
-            bounds.filter_map(|&column| marks_of(column)).reduce(Marks::or).unwrap_or_default();
+    pub fn with_marks(mut self, marks_of: impl Fn(usize) -> Option<NumberMarks>) -> Self {
+        let bounds =
+            self.roles[ColumnRole::Min as usize..=ColumnRole::Below as usize].iter().flatten();
+        self.marks = bounds
+            .filter_map(|&column| marks_of(column))
+            .reduce(NumberMarks::or)
+            .unwrap_or_default();
         self
     }
 
@@ -186,45 +189,47 @@ impl TableReader {
         };
         let trimmed = |column: usize| raw(column).map(str::trim).filter(|text| !text.is_empty());
         let roles = self.roles;
-        let cell = |role: Role| trimmed(roles[role as usize]?);
-        let integer = |role: Role| {
+        let cell = |role: ColumnRole| trimmed(roles[role as usize]?);
+        let integer = |role: ColumnRole| {
             cell(role).map(|text| read_id(text).ok_or_else(|| {
             let column = TABLE_COLUMNS[role as usize];
             format!("the {column} {} is not a whole number; ids that are text go in the columns code and parent_code", Quoted(text))
         })).transpose()
         };
-        if cell(Role::MergedInto).is_some() {
+        if cell(ColumnRole::MergedInto).is_some() {
             return Ok(());
         }
-        let sift = cell(Role::Sift)
+        let sift = cell(ColumnRole::Sift)
             .map(|text| ValueFormat::new(FieldType::Boolean).read_one(text))
             .transpose();
         let mut declaration = Declaration {
-            id: integer(Role::Id)?,
-            name: roles[Role::Name as usize].and_then(raw).map_or("", |name| compare.tidy(name)),
+            id: integer(ColumnRole::Id)?,
+            name: roles[ColumnRole::Name as usize]
+                .and_then(raw)
+                .map_or("", |name| compare.tidy(name)),
             name_is_label: false,
-            code: cell(Role::Code),
-            parent: integer(Role::ParentId)?
-                .map(Parent::Id)
-                .or(cell(Role::ParentCode).map(Parent::Code)),
+            code: cell(ColumnRole::Code),
+            parent: integer(ColumnRole::ParentId)?
+                .map(ParentRef::Id)
+                .or(cell(ColumnRole::ParentCode).map(ParentRef::Code)),
             range: Range::from_ends(
-                [Role::Min, Role::Above, Role::Max, Role::Below].map(cell),
+                [ColumnRole::Min, ColumnRole::Above, ColumnRole::Max, ColumnRole::Below].map(cell),
                 self.marks,
             )?,
             sift: sift
                 .map_err(|reason| format!("sift: {reason}"))?
                 .is_some_and(|flag| flag.as_boolean().value(0)),
         };
-        let linked = roles[Role::Name as usize].is_some()
-            && (roles[Role::ParentId as usize].is_some()
-                || roles[Role::ParentCode as usize].is_some());
-        let value = match cell(Role::Path).filter(|_| !linked) {
+        let linked = roles[ColumnRole::Name as usize].is_some()
+            && (roles[ColumnRole::ParentId as usize].is_some()
+                || roles[ColumnRole::ParentCode as usize].is_some());
+        let value = match cell(ColumnRole::Path).filter(|_| !linked) {
             Some(path) => {
                 declaration.parent = None;
                 self.add_path(path, declaration, place)?
             }
             // An export names the value of `match-empty` by an empty string, which is not a null.
-            None if roles[Role::Name as usize].and_then(raw) != Some("")
+            None if roles[ColumnRole::Name as usize].and_then(raw) != Some("")
                 && declaration.name.trim().is_empty() =>
             {
                 return Err("the value has no name".into());
@@ -279,7 +284,7 @@ impl TableReader {
         for &ancestor in ancestors {
             parent = Some(self.find(parent, ancestor).unwrap_or_else(|| {
                 let implied = Declaration {
-                    parent: parent.map(Parent::Value),
+                    parent: parent.map(ParentRef::Value),
                     ..Declaration::named(ancestor)
                 };
                 self.add_at(parent, implied, place, false)
@@ -293,7 +298,7 @@ impl TableReader {
             }
             _ => Ok(self.add_at(
                 parent,
-                Declaration { name, parent: parent.map(Parent::Value), ..declaration },
+                Declaration { name, parent: parent.map(ParentRef::Value), ..declaration },
                 place,
                 true,
             )),
@@ -320,24 +325,24 @@ impl TableReader {
     }
 
     /// Checks the declarations. Also returns where each value stands, for later errors.
-    pub fn finish(mut self) -> Result<(Checked, Places), DimensionError> {
+    pub fn finish(mut self) -> Result<(CheckedValues, ValueLocations), DimensionError> {
         self.by_place = HashMap::default();
         self.declarations.dimension.adopt_implied_spellings(&self.has_row);
-        let places = Places { places: self.places, files: self.files };
+        let places = ValueLocations { places: self.places, files: self.files };
         places.check(self.declarations)
     }
 }
 
 /// The file and line of each declared value.
 #[derive(Debug, Clone)]
-pub struct Places {
+pub struct ValueLocations {
     /// For each value, the number of its file in `files`, and its line.
     pub places: Vec<(u32, u32)>,
     /// The files that declare them.
     pub files: Vec<Arc<SourceFile>>,
 }
 
-impl Places {
+impl ValueLocations {
     /// Where a value was declared.
     pub fn of(&self, value: Value) -> Location {
         let (file, line) = self.places[value.index()];
@@ -349,7 +354,10 @@ impl Places {
     /// # Errors
     ///
     /// Lists each problem with its place.
-    pub fn check(self, declarations: Declarations) -> Result<(Checked, Self), DimensionError> {
+    pub fn check(
+        self,
+        declarations: Declarations,
+    ) -> Result<(CheckedValues, Self), DimensionError> {
         match declarations.check() {
             Ok(checked) => Ok((checked, self)),
             Err(problems) => Err(DimensionError::Declared(

@@ -4,7 +4,7 @@ pub(crate) struct Texts(String);
 
 /// One string of a [`Texts`]. The default is the empty string.
 #[derive(Debug, Clone, Copy, Default)]
-pub(crate) struct Text {
+pub(crate) struct TextRef {
     start: u32,
     len: u32,
 }
@@ -13,14 +13,14 @@ impl Texts {
     /// Kept well below what 32 bits address, so that checking once for each value is enough.
     const MAX_BYTES: usize = 2 << 30;
 
-    pub fn add(&mut self, text: &str) -> Text {
-        let Ok(end) = u32::try_from(self.0.len() + text.len()) else { return Text::default() };
+    pub fn add(&mut self, text: &str) -> TextRef {
+        let Ok(end) = u32::try_from(self.0.len() + text.len()) else { return TextRef::default() };
         self.0.push_str(text);
-        Text { start: end - text.len() as u32, len: text.len() as u32 }
+        TextRef { start: end - text.len() as u32, len: text.len() as u32 }
     }
 
     #[inline]
-    pub fn get(&self, text: Text) -> &str {
+    pub fn get(&self, text: TextRef) -> &str {
         &self.0[text.start as usize..][..text.len as usize]
     }
 

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, StringArray};
 use arrow::datatypes::{DataType, Field, Schema};
-use siftload_core::{Batch, Origins, Raw, SourceFile, Unit};
+use siftload_core::{Batch, Origins, RawRecords, SourceFile, Unit};
 use siftload_dimensions::{
-    Checked, Dimension, DimensionOptions, Edit, Journal, Ledger, TableReader, Value,
+    CheckedValues, Dimension, DimensionOptions, Edit, Journal, Ledger, TableReader, Value,
 };
 
 fn options() -> DimensionOptions {
@@ -18,7 +18,7 @@ fn file() -> Arc<SourceFile> {
 }
 
 /// A table with `/` between its rows and commas between their cells.
-fn declare(table: &str) -> Result<Checked, String> {
+fn declare(table: &str) -> Result<CheckedValues, String> {
     let rows: Vec<Vec<&str>> = table.split('/').map(|row| row.split(',').collect()).collect();
     let schema = Schema::new(
         rows[0].iter().map(|name| Field::new(*name, DataType::Utf8, true)).collect::<Vec<_>>(),
@@ -34,7 +34,7 @@ fn declare(table: &str) -> Result<Checked, String> {
     let origins = Origins {
         file: file(),
         lines: (2..=rows.len() as u64).collect(),
-        raw: Raw::Text(Default::default(), Vec::new()),
+        raw: RawRecords::Text(Default::default(), Vec::new()),
     };
     let mut reader = TableReader::new(options(), &schema, (0..rows[0].len()).collect())?;
     reader

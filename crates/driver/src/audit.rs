@@ -5,7 +5,7 @@ use std::sync::Arc;
 use rayon::ThreadPool;
 use siftload_dsl::plan::{Rejects, Step};
 use siftload_engine::Summary;
-use siftload_matcher::{Growing, MatchOptions, Matcher};
+use siftload_matcher::{GrowingMatcher, MatchOptions, Matcher};
 
 use crate::Result;
 use crate::pipeline::Pipeline;
@@ -57,7 +57,7 @@ impl Pipeline {
         }
     }
 
-    pub(crate) fn audit_of(&self, summary: Summary, dimensions: &[Growing]) -> Audit {
+    pub(crate) fn audit_of(&self, summary: Summary, dimensions: &[GrowingMatcher]) -> Audit {
         let matches = self.plan.flow.steps.iter().filter_map(|step| match step {
             Step::Match(step) => Some(AuditedMatch {
                 dimensions: step.dimensions.clone(),

@@ -12,11 +12,11 @@ pub use audit::{Audit, AuditedMatch};
 pub use document::{variables, xml_schema};
 pub use pipeline::Pipeline;
 pub use siftload_commit::{CancelToken, Disk, Operation};
-pub use siftload_core::{ErrorKind, Quoted, harmless};
+pub use siftload_core::{ErrorKind, Quoted, escape_controls};
 pub use siftload_dsl::{Diagnostics, Folders};
 pub use siftload_engine::{
-    DimensionSummary, Error, Event, Failure, Fault, LoadSummary, LookupSummary, MatchSummary,
-    Place, RejectExample, RejectReason, Replaced, Settings, StepSummary, Summary,
+    DimensionSummary, Error, Event, Failure, FailurePlace, Fault, LoadSummary, LookupSummary,
+    MatchSummary, RejectExample, RejectReason, Replaced, Settings, StepSummary, Summary,
 };
 pub use siftload_extract::Encoding;
 pub use siftload_loader::{Change, Counts, Mode, Report, Sample, SampleCell};

@@ -7,7 +7,7 @@ use siftload_dsl::Span;
 use siftload_dsl::plan::Plan;
 use siftload_engine::Settings;
 use siftload_extract::Source;
-use siftload_state::{Inputs, SetAside};
+use siftload_state::{DamagedFiles, Inputs};
 
 use crate::Result;
 use crate::document::Document;
@@ -43,7 +43,7 @@ impl Pipeline {
     /// [`Error::Pipeline`](crate::Error::Pipeline) lists all that is wrong with the pipeline itself.
     /// Any other error is of a file that it names.
     pub fn open(path: &Path, settings: Settings) -> Result<Self> {
-        Self::prepare(Document::read(path)?, settings, SetAside::new())
+        Self::prepare(Document::read(path)?, settings, DamagedFiles::new())
     }
 
     /// Takes `text` as if it were the pipeline at `path`, which need not exist. Messages give that
@@ -56,14 +56,14 @@ impl Pipeline {
         Self::prepare(
             Document { path: path.as_ref().into(), text: text.into() },
             settings,
-            SetAside::new(),
+            DamagedFiles::new(),
         )
     }
 
     pub(crate) fn prepare(
         document: Document,
         settings: Settings,
-        set_aside: SetAside,
+        set_aside: DamagedFiles,
     ) -> Result<Self> {
         let (mut preparation, mut syntax) = Preparation::start(&document, settings)?;
         let mut declared = preparation.dimensions(&mut syntax);

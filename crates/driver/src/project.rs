@@ -8,7 +8,7 @@ use siftload_dimensions::{Dimension, Ledger};
 use siftload_dsl::Diagnostics;
 use siftload_engine::{Event, Settings};
 use siftload_loader::{Address, Session, SessionOptions};
-use siftload_state::{SavedIds, Version};
+use siftload_state::{FileVersion, SavedIds};
 
 use crate::Result;
 
@@ -21,7 +21,7 @@ pub(crate) struct Project {
     /// The loads keep their first changes.
     pub samples: bool,
     /// The files of dimensions and lookups, each as it was before it was read.
-    pub watched: Vec<(PathBuf, Version)>,
+    pub watched: Vec<(PathBuf, FileVersion)>,
 }
 
 impl Project {

@@ -10,7 +10,7 @@ use siftload_dsl::plan::{Exported, Step};
 use siftload_engine::{Error, RunContext, Settings, Summary};
 use siftload_extract::Source;
 use siftload_loader::{Address, LoadError, Session};
-use siftload_matcher::{Growing, Outcome, Query};
+use siftload_matcher::{GrowingMatcher, Outcome, Query};
 use siftload_state::Inputs;
 
 use crate::Result;
@@ -182,7 +182,7 @@ impl Pipeline {
     }
 
     /// Takes the locks, and then reads the saved ids.
-    fn begin(&mut self) -> Result<(Session, Vec<Growing>)> {
+    fn begin(&mut self) -> Result<(Session, Vec<GrowingMatcher>)> {
         let (plan, state_paths) = (&self.plan, self.project.ids.paths());
         let gives_ids: Vec<bool> =
             (0..state_paths.len()).map(|number| self.gives_ids(number)).collect();
@@ -213,7 +213,7 @@ impl Pipeline {
             if gives_ids[number] {
                 ledger.reserve_declared_ids();
             }
-            Growing::new(dimension, ledger)
+            GrowingMatcher::new(dimension, ledger)
         })?;
         // A placeholder that a dimension knows is a value like any other, when a row is inserted.
         for step in &mut self.plan.flow.steps {

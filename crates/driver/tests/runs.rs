@@ -151,7 +151,7 @@ fn fail_at_every_point(tables: &[&str]) {
             });
             let error = run_on(&brand, full).err();
             assert!(
-                error.as_ref().is_none_or(|error| error.fault() == Fault::Surroundings),
+                error.as_ref().is_none_or(|error| error.fault() == Fault::Environment),
                 "{error:?}"
             );
             let is_committed = error.is_none_or(|error| error.to_string().contains("is committed"));

@@ -7,17 +7,17 @@ use std::fmt::Debug;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use siftload_dimensions::{Checked, DimensionError, DimensionFormat, Places};
+use siftload_dimensions::{CheckedValues, DimensionError, DimensionFormat, ValueLocations};
 use siftload_extract::{ExtractError, Source, SourceOptions};
 
-pub use crate::bind::scope::{Followed, HIDDEN, Scope, Slot, TableScope};
+pub use crate::bind::scope::{HIDDEN, MatchedField, Scope, Slot, TableScope};
 pub use crate::bind::{Binder, LoadHook};
 pub use crate::parse::matching::MAX_SIFT_DEPTH;
 pub use crate::parse::output::has_extension;
 pub use crate::parse::source::encoding;
-pub use crate::parse::tag::{Context, Tag};
+pub use crate::parse::tag::{ParseContext, Tag};
 pub use crate::xml::{Element, parse as parse_xml};
-use crate::{Diagnostics, Environment, Opened, plan, syntax};
+use crate::{Diagnostics, Environment, OpenedSchema, plan, syntax};
 
 /// Another language for pipelines. One of these serves one pipeline.
 pub trait Dialect: Debug + Send + Sync {
@@ -51,20 +51,20 @@ pub trait CustomStep: Debug + Send + Sync {
 /// and those that read files are the dialect's only way to do so.
 pub trait CustomFlow: Debug + Send + Sync {
     /// Reads its dimensions, and whatever else stands beside it.
-    fn declare(&mut self) -> Result<Declared, DeclareError>;
+    fn declare(&mut self) -> Result<DeclaredFiles, DeclareError>;
 
     /// Opens the source with this number.
     fn open(&self, number: usize, options: SourceOptions) -> Result<Source, ExtractError>;
 
     /// Returns the records' way, or `None` after an error has been reported.
-    fn bind(&self, binder: &mut Binder, sources: &[Opened]) -> Option<plan::Flow>;
+    fn bind(&self, binder: &mut Binder, sources: &[OpenedSchema]) -> Option<plan::Flow>;
 }
 
 /// What a [`CustomFlow`] has found beside its document.
 #[derive(Debug, Default)]
-pub struct Declared {
+pub struct DeclaredFiles {
     /// The dimensions, each with the places of its values.
-    pub dimensions: Vec<(Checked, Places)>,
+    pub dimensions: Vec<(CheckedValues, ValueLocations)>,
     /// The names of those that only exist because an earlier run [wanted](crate::Findings::wanted_dimensions) them.
     pub wanted: Vec<String>,
     /// Set if the dimensions take their ids from one counter.

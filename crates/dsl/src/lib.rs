@@ -10,7 +10,7 @@ mod schema;
 pub mod syntax;
 mod xml;
 
-pub use bind::{Findings, Opened, bind, bind_table};
+pub use bind::{DiscoveredSchema, OpenedSchema, bind, bind_table};
 pub use diagnostic::{Diagnostic, Diagnostics, Span, Spanned};
 pub use parse::{Environment, Folders, parse};
 pub use passwords::hide as hide_passwords;

@@ -10,9 +10,9 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, SchemaRef};
 use siftload_core::source::{ExtractError, PendingBatches, RecordSource};
-use siftload_core::{Batch, ColumnRef, Limit, Table};
+use siftload_core::{Batch, ColumnRef, Limit, TableRef};
 use siftload_dimensions::{Dimension, DimensionError, DimensionFormat};
-use siftload_loader::{LoadOptions, Shape};
+use siftload_loader::{InputSchema, LoadOptions};
 use siftload_matcher::{Label, MatchOptions};
 use siftload_transform::Operation;
 
@@ -34,12 +34,12 @@ pub struct Plan {
     /// The fields that are dropped before any transform or load has read them. No report shows them.
     pub unseen_fields: Vec<String>,
     /// The flow's steps as their author knows them.
-    pub stages: Vec<Stage>,
+    pub stages: Vec<ElementSteps>,
 }
 
 /// One element of a pipeline, which may have become several steps.
 #[derive(Debug)]
-pub struct Stage {
+pub struct ElementSteps {
     /// What it does, in its own words.
     pub title: String,
     /// Its line in the pipeline.
@@ -59,21 +59,21 @@ impl Plan {
 #[derive(Debug)]
 pub struct Flow {
     /// If its files are not simply its sources, its one source.
-    pub feed: Option<Box<dyn Feed>>,
+    pub feed: Option<Box<dyn SourceCombiner>>,
     /// Its dimensions take their ids from one counter.
     pub shares_ids: bool,
     /// The slots that the sources fill.
-    pub inputs: Vec<Input>,
+    pub inputs: Vec<InputSlot>,
     /// The steps, in order.
     pub steps: Vec<Step>,
     /// The fields after the last step.
     pub output: Projection,
     /// For each slot of text, how numbers are written in it.
-    pub marks: Vec<Option<siftload_core::value::Marks>>,
+    pub marks: Vec<Option<siftload_core::value::NumberMarks>>,
 }
 
 /// Makes the records of a flow from several sources, in a way that changes their number, as a join does.
-pub trait Feed: Debug + Send + Sync {
+pub trait SourceCombiner: Debug + Send + Sync {
     /// Gives them in batches of about `rows`. What it must hold in memory, it reads at once.
     fn read<'a>(
         &'a self,
@@ -109,9 +109,9 @@ pub trait Annotation: Debug + Send + Sync {
 
 /// A slot that the sources fill.
 #[derive(Debug)]
-pub struct Input {
+pub struct InputSlot {
     /// The table that has one value of it in each row.
-    pub table: Table,
+    pub table: TableRef,
     /// The type of that value, or `None` for the list of a detail's positions.
     pub data_type: Option<DataType>,
     /// Its column in each source that has it.
@@ -126,7 +126,7 @@ pub struct AbsenceInput {
     /// Its slot.
     pub slot: usize,
     /// The table that has one value of it in each row. For a detail's positions, that is the records.
-    pub table: Table,
+    pub table: TableRef,
     /// For each source, the flags of its rows if it has no such column.
     pub if_lacking: Vec<u8>,
 }
@@ -139,7 +139,7 @@ pub struct Projection {
     /// Where each is.
     pub columns: Vec<ColumnRef>,
     /// The table whose rows they make.
-    pub table: Table,
+    pub table: TableRef,
 }
 
 /// One step of a flow.
@@ -176,7 +176,7 @@ impl Step {
 #[derive(Debug)]
 pub struct Match {
     /// The table that it works on.
-    pub table: Table,
+    pub table: TableRef,
     /// The name and column of each field that is matched.
     pub fields: Vec<(String, ColumnRef)>,
     /// The dimensions, by their place in the pipeline. New values go in the first.
@@ -225,7 +225,7 @@ pub struct MatchOutput {
 #[derive(Debug)]
 pub struct Transform {
     /// The table that it works on.
-    pub table: Table,
+    pub table: TableRef,
     /// What it does.
     pub operation: Operation,
     /// The columns that it reads.
@@ -259,7 +259,7 @@ pub struct Load {
     /// Their fields there, and then any that others follow.
     pub fields: Projection,
     /// The same, as the loader is told of them.
-    pub shape: Shape,
+    pub shape: InputSchema,
     /// The parents' fields of `replace-by`.
     pub replace_by: Vec<ColumnRef>,
     /// One for each of the fields.
@@ -267,7 +267,7 @@ pub struct Load {
     /// Those of the parents that say nothing of its detail table.
     pub detail_absences: Vec<ColumnRef>,
     /// For a detail, the load of the records.
-    pub parent: Option<Parent>,
+    pub parent: Option<ParentLoad>,
     /// The columns that hold ids, each with its dimension.
     pub id_columns: Vec<(String, usize)>,
 }
@@ -283,7 +283,7 @@ pub struct Absences {
 
 /// The load whose fate a detail's load follows.
 #[derive(Debug)]
-pub struct Parent {
+pub struct ParentLoad {
     /// Its number.
     pub load: usize,
     /// The columns that both have, each by its name there and here.

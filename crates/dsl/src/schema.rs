@@ -10,10 +10,10 @@ const SPECIMEN: &str = include_str!("specimen.xml");
 
 /// What each element may have.
 #[derive(Debug, Default, Clone, PartialEq)]
-pub(crate) struct Grammar(BTreeMap<String, Shape>);
+pub(crate) struct Grammar(BTreeMap<String, ElementShape>);
 
 #[derive(Debug, Default, Clone, PartialEq)]
-pub(crate) struct Shape {
+pub(crate) struct ElementShape {
     pub attributes: BTreeSet<&'static str>,
     pub required: BTreeSet<&'static str>,
     pub choices: BTreeMap<&'static str, BTreeSet<String>>,
@@ -23,7 +23,7 @@ pub(crate) struct Shape {
 
 impl Grammar {
     /// Allows one more form of an element.
-    pub fn add(&mut self, element: &str, form: Shape) {
+    pub fn add(&mut self, element: &str, form: ElementShape) {
         let known = self.0.entry(element.into()).or_insert_with(|| form.clone());
         known.required.retain(|name| form.required.contains(name));
         known.attributes.extend(form.attributes);
@@ -73,7 +73,7 @@ pub fn schema(steps: &[&'static str]) -> String {
     out + "</xs:schema>\n"
 }
 
-fn write_type(out: &mut String, name: &str, shape: &Shape) -> std::fmt::Result {
+fn write_type(out: &mut String, name: &str, shape: &ElementShape) -> std::fmt::Result {
     // Without `mixed`, an element with no children could not even hold a line end.
     writeln!(
         out,

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use siftload_dimensions::{Checked, DimensionFormat, DimensionOptions};
+use siftload_dimensions::{CheckedValues, DimensionFormat, DimensionOptions};
 use siftload_extract::SourceOptions;
 use siftload_loader::{Address, LoadOptions};
 use siftload_matcher::{Label, MatchOptions};
@@ -153,7 +153,7 @@ pub struct Dimension {
 #[derive(Debug)]
 pub enum Values {
     /// In the pipeline, each at its span.
-    Inline(Box<Checked>, Vec<Span>),
+    Inline(Box<CheckedValues>, Vec<Span>),
     /// In the rows that a flow gives.
     Table(Flow),
     /// In a file of a dialect.

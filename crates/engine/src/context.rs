@@ -6,7 +6,7 @@ use std::sync::Mutex;
 use siftload_core::RowError;
 use siftload_dsl::plan::Plan;
 use siftload_loader::Session;
-use siftload_state::{Inputs, SavedIds, Version};
+use siftload_state::{FileVersion, Inputs, SavedIds};
 
 use crate::Settings;
 
@@ -23,7 +23,7 @@ pub struct RunContext<'a> {
     /// The files of the sources. Without this, all records are one delivery.
     pub inputs: Option<&'a Inputs>,
     /// Other files that must not change during the run, each as it was before.
-    pub watched: &'a [(PathBuf, Version)],
+    pub watched: &'a [(PathBuf, FileVersion)],
     /// The records that databases have refused, each with the number of its load. The run leaves
     /// these out. If it fails for further ones, it adds them, and another run can do without.
     pub refused: &'a Mutex<Vec<(usize, RowError)>>,

@@ -163,7 +163,7 @@ pub enum Fault {
     /// In the pipeline or its parameters.
     Pipeline = 2,
     /// In the surroundings: a file, the disk, a lock.
-    Surroundings = 3,
+    Environment = 3,
 }
 
 impl From<siftload_commit::CommitError> for Error {
@@ -214,14 +214,14 @@ impl Error {
             Self::Table { source, .. } | Self::Commit(source) => match source {
                 LoadError::Mismatch(_) => Fault::Pipeline,
                 _ if source.is_about_data() => Fault::Data,
-                _ => Fault::Surroundings,
+                _ => Fault::Environment,
             },
             Self::Arrow(ArrowError::IoError(..))
             | Self::Extract(ExtractError::Io { .. })
             | Self::State(_)
             | Self::Unpublished
             | Self::Interrupted
-            | Self::Threads(_) => Fault::Surroundings,
+            | Self::Threads(_) => Fault::Environment,
             _ => Fault::Data,
         }
     }

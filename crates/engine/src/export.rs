@@ -9,8 +9,8 @@ use siftload_core::names;
 use siftload_dimensions::Dimension;
 use siftload_dsl::plan::{Export, Exported};
 use siftload_loader::{Counts, LoadError, Mode, Report};
-use siftload_matcher::Growing;
-use siftload_state::Stamp;
+use siftload_matcher::GrowingMatcher;
+use siftload_state::TableStamp;
 
 use crate::error::{Error, Result};
 use crate::{LoadSummary, RunContext};
@@ -18,7 +18,7 @@ use crate::{LoadSummary, RunContext};
 pub(crate) fn export(
     cx: &RunContext,
     export: &Export,
-    dimensions: &[Growing],
+    dimensions: &[GrowingMatcher],
 ) -> Result<LoadSummary> {
     let numbers = export.dimension.map_or(0..dimensions.len(), |only| only..only + 1);
     let mut all = Vec::new();
@@ -56,7 +56,7 @@ pub(crate) fn export(
     let schema = batches.peek().map_or_else(|| Schema::empty().into(), RecordBatch::schema);
     let load =
         cx.session.load((**options).clone(), schema.into()).map_err(Error::writing(&options.to))?;
-    let stamp = Stamp::checked(&load, options, &columns, dimensions, cx.ids)?;
+    let stamp = TableStamp::checked(&load, options, &columns, dimensions, cx.ids)?;
     let staged = load.resolve_all(batches.map(Ok)).and_then(|(resolved, refused)| {
         match refused.into_iter().next() {
             Some(error) => Err(LoadError::Row(error.into())),

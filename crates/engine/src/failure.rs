@@ -22,12 +22,12 @@ pub struct Failure {
     /// For people. Its wording may change.
     pub message: String,
     /// Where it is.
-    pub place: Place,
+    pub place: FailurePlace,
 }
 
 /// As much as is known of where a fault is.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
-pub struct Place {
+pub struct FailurePlace {
     /// An input, the pipeline or a state file.
     pub file: Option<String>,
     /// The line, row or page in that, from 1.
@@ -41,11 +41,11 @@ pub struct Place {
 impl Failure {
     /// Returns a failure that has no place.
     pub fn new(code: &'static str, message: String) -> Self {
-        Self { code, row_code: None, message, place: Place::default() }
+        Self { code, row_code: None, message, place: FailurePlace::default() }
     }
 }
 
-impl Place {
+impl FailurePlace {
     fn file(name: impl ToString) -> Self {
         Self { file: Some(name.to_string()), ..Self::default() }
     }
@@ -60,10 +60,10 @@ impl Place {
     }
 }
 
-fn of_load(error: &LoadError) -> (&'static str, Place) {
+fn of_load(error: &LoadError) -> (&'static str, FailurePlace) {
     let code = match error {
         LoadError::Guard { code, file, .. } => {
-            return (code, Place { file: file.clone(), ..Place::default() });
+            return (code, FailurePlace { file: file.clone(), ..FailurePlace::default() });
         }
         LoadError::Mismatch(_) => "table-mismatch",
         LoadError::Commit(
@@ -75,7 +75,7 @@ fn of_load(error: &LoadError) -> (&'static str, Place) {
         _ if error.is_about_data() => "table-refused",
         _ => "table-failed",
     };
-    (code, Place::default())
+    (code, FailurePlace::default())
 }
 
 impl From<&Error> for Failure {
@@ -83,52 +83,61 @@ impl From<&Error> for Failure {
         let (code, place) = match error {
             Error::Pipeline(found) => {
                 let (file, line) = found.first_error();
-                ("pipeline", Place { line: line.map(|line| line as u64), ..Place::file(file) })
+                (
+                    "pipeline",
+                    FailurePlace { line: line.map(|line| line as u64), ..FailurePlace::file(file) },
+                )
             }
 
-            Error::Extract(ExtractError::Io { file, .. }) => ("unreadable-file", Place::file(file)),
+            Error::Extract(ExtractError::Io { file, .. }) => {
+                ("unreadable-file", FailurePlace::file(file))
+            }
             Error::Extract(
                 ExtractError::File { file, .. } | ExtractError::UnknownFormat { file },
-            ) => ("bad-file", Place::file(file)),
-            Error::Extract(ExtractError::At(row)) => ("bad-file", Place::row(row)),
-            Error::Extract(ExtractError::Steps(_)) => ("pipeline", Place::default()),
-            Error::State(StateError::InputChanged(path)) => ("input-changed", Place::path(path)),
-            Error::Row(row) => ("bad-record", Place::row(row)),
-            Error::BatchTooLarge { first, .. } => {
-                ("bad-record", Place { line: Some(first.line), ..Place::file(&first.file.name) })
+            ) => ("bad-file", FailurePlace::file(file)),
+            Error::Extract(ExtractError::At(row)) => ("bad-file", FailurePlace::row(row)),
+            Error::Extract(ExtractError::Steps(_)) => ("pipeline", FailurePlace::default()),
+            Error::State(StateError::InputChanged(path)) => {
+                ("input-changed", FailurePlace::path(path))
             }
-            Error::TooManyRejects { first, .. } => ("max-rejects", Place::row(first)),
-            Error::NoneKept { first, .. } => ("none-kept", Place::row(first)),
+            Error::Row(row) => ("bad-record", FailurePlace::row(row)),
+            Error::BatchTooLarge { first, .. } => (
+                "bad-record",
+                FailurePlace { line: Some(first.line), ..FailurePlace::file(&first.file.name) },
+            ),
+            Error::TooManyRejects { first, .. } => ("max-rejects", FailurePlace::row(first)),
+            Error::NoneKept { first, .. } => ("none-kept", FailurePlace::row(first)),
             Error::Empty { table, first, .. } => (
                 "no-rows",
-                Place {
+                FailurePlace {
                     table: Some(table.clone()),
-                    ..first.as_ref().map(Place::row).unwrap_or_default()
+                    ..first.as_ref().map(FailurePlace::row).unwrap_or_default()
                 },
             ),
             Error::PastLimit { step, outcome, delivery, .. } => {
-                let place = Place {
+                let place = FailurePlace {
                     file: delivery.clone(),
                     field: Some(step.field.clone()),
-                    ..Place::default()
+                    ..FailurePlace::default()
                 };
                 (if *outcome == "unmatched" { "max-unmatched" } else { "max-generated" }, place)
             }
             Error::Table { table, source, .. } => {
                 let (code, place) = of_load(source);
-                (code, Place { table: Some(table.clone()), ..place })
+                (code, FailurePlace { table: Some(table.clone()), ..place })
             }
             Error::Commit(source) => of_load(source),
-            Error::Unpublished => ("commit-unfinished", Place::default()),
-            Error::State(StateError::LoadedFiles(_)) => ("loaded-files", Place::default()),
-            Error::State(StateError::Damaged { path, .. }) => ("state", Place::path(path)),
-            Error::State(StateError::ForeignIds { table, state, .. }) => {
-                ("foreign-ids", Place { table: Some(table.clone()), ..Place::path(state) })
-            }
-            Error::Dimension(_) | Error::Match(_) => ("dimension", Place::default()),
-            Error::Interrupted => ("interrupted", Place::default()),
+            Error::Unpublished => ("commit-unfinished", FailurePlace::default()),
+            Error::State(StateError::LoadedFiles(_)) => ("loaded-files", FailurePlace::default()),
+            Error::State(StateError::Damaged { path, .. }) => ("state", FailurePlace::path(path)),
+            Error::State(StateError::ForeignIds { table, state, .. }) => (
+                "foreign-ids",
+                FailurePlace { table: Some(table.clone()), ..FailurePlace::path(state) },
+            ),
+            Error::Dimension(_) | Error::Match(_) => ("dimension", FailurePlace::default()),
+            Error::Interrupted => ("interrupted", FailurePlace::default()),
             Error::Arrow(_) | Error::Threads(_) | Error::Extract(_) | Error::State(_) => {
-                ("internal", Place::default())
+                ("internal", FailurePlace::default())
             }
         };
         let row_code =

@@ -14,11 +14,15 @@ pub(crate) struct ChunkOrigin {
     pub file: usize,
 }
 
-pub(crate) type Chunks<'a> =
+pub(crate) type PendingChunks<'a> =
     Box<dyn Iterator<Item = Result<(ChunkOrigin, PendingBatch<'a>)>> + Send + 'a>;
 
 /// Returns the chunks of an agenda's files, in its order.
-pub(crate) fn in_turn<'a>(agenda: &'a Agenda, sources: &'a [Source], rows: usize) -> Chunks<'a> {
+pub(crate) fn in_turn<'a>(
+    agenda: &'a Agenda,
+    sources: &'a [Source],
+    rows: usize,
+) -> PendingChunks<'a> {
     Box::new(agenda.files.iter().enumerate().flat_map(move |(file, input)| {
         let from = ChunkOrigin { source: input.source, file };
         sources[from.source].read_file(&input.path, rows).map(move |pending| Ok((from, pending?)))
@@ -30,7 +34,7 @@ pub(crate) fn chunks<'a>(
     flow: &'a Flow,
     sources: &'a [impl RecordSource],
     rows: usize,
-) -> Result<Chunks<'a>> {
+) -> Result<PendingChunks<'a>> {
     let sources: Vec<&dyn RecordSource> = sources.iter().map(|source| source as _).collect();
     let streams = match &flow.feed {
         Some(feed) => vec![feed.read(&sources, rows)?],

@@ -10,13 +10,13 @@ use siftload_matcher::Unmatched;
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct Segment {
     pub steps: Range<usize>,
-    pub kind: Kind,
+    pub kind: SegmentKind,
     /// The dimensions that grow in it. No step outside it reads them.
     pub dimensions: Vec<usize>,
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub(crate) enum Kind {
+pub(crate) enum SegmentKind {
     /// Nothing grows, so batches pass side by side.
     Parallel,
     /// All steps run side by side, except that the matches on growing dimensions only look up;
@@ -60,21 +60,21 @@ pub(crate) fn segments(steps: &[Step], shares_ids: bool) -> Vec<Segment> {
             _ => &[],
         };
         let goes_on = |open: &&mut Segment| match open.kind {
-            Kind::Parallel => own.is_empty(),
+            SegmentKind::Parallel => own.is_empty(),
             _ => open.dimensions.iter().any(|dimension| last_use(dimension) >= number),
         };
         let segment = match segments.last_mut().filter(goes_on) {
             Some(open) => open,
             None => segments.push_mut(Segment {
                 steps: number..number,
-                kind: if own.is_empty() { Kind::Parallel } else { Kind::Gate },
+                kind: if own.is_empty() { SegmentKind::Parallel } else { SegmentKind::Gate },
                 dimensions: Vec::new(),
             }),
         };
         let mut earlier =
             steps[segment.steps.clone()].iter().filter_map(|step| segment.gated(step));
         if earlier.any(|earlier| must_finish_before(earlier, step)) {
-            segment.kind = Kind::Serial;
+            segment.kind = SegmentKind::Serial;
         }
         segment.steps.end += 1;
         for dimension in own {

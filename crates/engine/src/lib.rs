@@ -21,7 +21,7 @@ mod work;
 
 pub use context::RunContext;
 pub use error::{Error, Fault};
-pub use failure::{Failure, Place};
+pub use failure::{Failure, FailurePlace};
 pub use settings::{Event, Settings};
 pub use stage::{check, stage};
 pub use stream::{for_each_batch, rehearse, transform};

@@ -7,35 +7,37 @@ use siftload_core::source::RecordSource;
 use siftload_core::{RowError, flow};
 use siftload_dsl::plan::Plan;
 use siftload_extract::Source;
-use siftload_loader::{Address, Delivery, Load, LoadError, LoadOptions, Packed, RowGroup, Rows};
-use siftload_matcher::Growing;
+use siftload_loader::{
+    Address, Delivery, InputRows, Load, LoadError, LoadOptions, ReadyRows, RowGroup,
+};
+use siftload_matcher::GrowingMatcher;
 
 use crate::error::{Error, Result};
-use crate::rows::{Listing, Share, Sharer, parents_first};
-use crate::settle::Accounts;
-use crate::trail::Trail;
-use crate::work::{Part, Work};
+use crate::rows::{DetailCounts, LoadInput, LoadProjector, parents_first};
+use crate::settle::RunStats;
+use crate::trail::OriginLog;
+use crate::work::{ChunkInFlight, ChunkPart};
 use crate::{Event, LoadSummary, RunContext, Settings, feed, rejects, stream};
-use siftload_state::{FilesStamp, Stamp};
+use siftload_state::{FilesStamp, TableStamp};
 
 /// The open loads of a plan.
-pub(crate) struct Loading<'s> {
+pub(crate) struct OpenLoads<'s> {
     plan: &'s Plan,
     /// One for each of the plan's, and then that of the rejects.
     loads: Vec<Load<'s>>,
     /// For each of the plan's, its table's stamp, and whether that must be written in any case.
-    stamps: Vec<(Stamp, bool)>,
+    stamps: Vec<(TableStamp, bool)>,
     /// Empty if no load can find an error late.
-    trail: Trail,
+    trail: OriginLog,
     pub notes: Vec<String>,
 }
 
-impl<'s> Loading<'s> {
+impl<'s> OpenLoads<'s> {
     /// `deliveries` has those of each load, or none if the input is simply one.
     pub fn open(
         cx: &RunContext<'s>,
         deliveries: &[Vec<Delivery>],
-        dimensions: &[Growing],
+        dimensions: &[GrowingMatcher],
     ) -> Result<Self> {
         let RunContext { plan, session, .. } = *cx;
         let (mut loads, mut notes) =
@@ -65,7 +67,13 @@ impl<'s> Loading<'s> {
         let mut loads: Vec<Load> = loads.into_iter().flatten().collect();
         let stamps = plan.loads.iter().zip(&loads).map(|(planned, load)| {
             Ok((
-                Stamp::checked(load, &planned.options, &planned.id_columns, dimensions, cx.ids)?,
+                TableStamp::checked(
+                    load,
+                    &planned.options,
+                    &planned.id_columns,
+                    dimensions,
+                    cx.ids,
+                )?,
                 false,
             ))
         });
@@ -78,7 +86,13 @@ impl<'s> Loading<'s> {
                     .map_err(Error::writing(&options.to))?,
             );
         }
-        Ok(Self { plan, loads, stamps, trail: Trail::new(session.spool(false), keeps_raw), notes })
+        Ok(Self {
+            plan,
+            loads,
+            stamps,
+            trail: OriginLog::new(session.spool(false), keeps_raw),
+            notes,
+        })
     }
 
     /// Gives the tables their new places in the list of loaded files. Without one, a table that
@@ -94,7 +108,7 @@ impl<'s> Loading<'s> {
     }
 
     /// Adds rows to the rejects, if those have a table.
-    pub fn add_rejects(&mut self, rows: &Rows) -> Result<()> {
+    pub fn add_rejects(&mut self, rows: &InputRows) -> Result<()> {
         let Some(table) = self.loads.get_mut(self.plan.loads.len()) else { return Ok(()) };
         let to = table.design().to().clone();
         table.push(rows, 0).map(drop).map_err(Error::writing(to))
@@ -108,10 +122,10 @@ impl<'s> Loading<'s> {
     /// Streams the records into the loads.
     pub fn stream(
         &mut self,
-        (chunks, sources): (feed::Chunks, &[Source]),
+        (chunks, sources): (feed::PendingChunks, &[Source]),
         settings: &Settings,
-        dimensions: &mut [Growing],
-        accounts: &mut Accounts,
+        dimensions: &mut [GrowingMatcher],
+        accounts: &mut RunStats,
     ) -> Result<()> {
         let (plan, trail) = (self.plan, &mut self.trail);
         let late_files: Vec<Vec<usize>> =
@@ -124,19 +138,20 @@ impl<'s> Loading<'s> {
             packers.push(stages.packer);
             appenders.push(stages.appender);
         }
-        let sharer = Sharer { plan, designs, late_files: &late_files, order: parents_first(plan) };
+        let sharer =
+            LoadProjector { plan, designs, late_files: &late_files, order: parents_first(plan) };
         let designs = &sharer.designs;
         let needs_trail = designs
             .iter()
             .any(|design| design.merges() || matches!(design.to(), Address::Table(..)));
         let failed = |load: usize| Error::writing(designs[load].to());
         let mut listings = BTreeMap::new();
-        let gather = |(shares, work): (Vec<Share>, Work)| {
+        let gather = |(shares, work): (Vec<LoadInput>, ChunkInFlight)| {
             settings.disk.cancel.check().map_err(|_| Error::Interrupted)?;
             let (first_record, mut full) = (accounts.summary.read, Vec::new());
             // Before the errors are settled, since a load may find an earlier one in these rows.
-            for Share { load, rows, offset, listing } in shares {
-                let so_far: &mut Listing = listings.entry((work.file, load)).or_default();
+            for LoadInput { load, rows, offset, listing } in shares {
+                let so_far: &mut DetailCounts = listings.entry((work.file, load)).or_default();
                 *so_far = so_far.and(listing);
                 let group = gatherers[load].push(designs[load], rows, first_record + offset);
                 full.extend(group.map_err(failed(load))?.map(|group| (load, group)));
@@ -144,7 +159,7 @@ impl<'s> Loading<'s> {
             if needs_trail {
                 trail.push(
                     &work.origins,
-                    &Vec::from_iter(work.parts.iter().flat_map(Part::fates)),
+                    &Vec::from_iter(work.parts.iter().flat_map(ChunkPart::fates)),
                 )?;
             }
             accounts.settle(work)?;
@@ -164,13 +179,13 @@ impl<'s> Loading<'s> {
                 .map(|(load, group)| Ok((load, packers[load].pack(group).map_err(failed(load))?)))
                 .collect()
         };
-        let append = |packed: Vec<(usize, Packed)>| {
+        let append = |packed: Vec<(usize, ReadyRows)>| {
             packed.into_iter().try_for_each(|(load, rows)| {
                 appenders[load].append(designs[load], rows).map_err(failed(load))
             })
         };
         let tail = flow::parallel(
-            |mut work: Work| {
+            |mut work: ChunkInFlight| {
                 let shares = sharer.share(&mut work);
                 Ok((shares.map_err(|error| error.in_batch(&work.origins))?, work))
             },
@@ -206,8 +221,8 @@ impl<'s> Loading<'s> {
     /// Resolves and stages every load, and sets aside the rows that they refuse.
     pub fn finish(
         mut self,
-        dimensions: &[Growing],
-        accounts: &mut Accounts,
+        dimensions: &[GrowingMatcher],
+        accounts: &mut RunStats,
         cx: &RunContext,
     ) -> Result<Vec<LoadSummary>> {
         let (plan, trail) = (self.plan, self.trail.clone());

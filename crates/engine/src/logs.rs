@@ -5,7 +5,7 @@ use std::io::{BufWriter, Write};
 
 use siftload_core::{Location, Quoted};
 use siftload_dsl::plan::Log;
-use siftload_loader::{Output, Session};
+use siftload_loader::{Session, StagedOutput};
 use siftload_matcher::Miss;
 
 use crate::error::{Error, Result};
@@ -13,7 +13,7 @@ use crate::{Event, Settings};
 
 pub(crate) struct OpenLog<'a> {
     log: &'a Log,
-    file: Option<BufWriter<Output>>,
+    file: Option<BufWriter<StagedOutput>>,
     written: HashSet<String>,
 }
 

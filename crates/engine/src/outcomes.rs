@@ -9,7 +9,7 @@ use siftload_state::Agenda;
 
 /// The records of one file, or of some.
 #[derive(Clone, Default)]
-pub(crate) struct Outcome {
+pub(crate) struct FileCounts {
     pub read: u64,
     /// Those that the source has not passed over.
     pub taken: u64,
@@ -22,7 +22,7 @@ pub(crate) struct Outcome {
     is_set_aside: bool,
 }
 
-impl Outcome {
+impl FileCounts {
     fn sum<'a>(all: impl IntoIterator<Item = &'a Self>) -> Self {
         all.into_iter().fold(Self::default(), |sum, own| Self {
             read: sum.read + own.read,
@@ -53,8 +53,8 @@ impl Outcome {
 }
 
 /// Those of an agenda's files, or without one of the whole input.
-pub(crate) struct Outcomes {
-    files: Vec<Outcome>,
+pub(crate) struct CountsByFile {
+    files: Vec<FileCounts>,
     /// The name of each, the number of its delivery, and whether the run is for its sake.
     about: Vec<(String, usize, bool)>,
     /// For each delivery, its rejects so far.
@@ -63,7 +63,7 @@ pub(crate) struct Outcomes {
     starts: Vec<(u64, usize)>,
 }
 
-impl Outcomes {
+impl CountsByFile {
     pub fn new(agenda: Option<&Agenda>) -> Self {
         let about = |agenda: &Agenda| {
             let names = agenda.files.iter().map(|file| file.path.display().to_string());
@@ -75,7 +75,7 @@ impl Outcomes {
         let about: Vec<_> = agenda.map_or(vec![(String::new(), 0, true)], about);
         let deliveries = about.last().map_or(0, |(_, delivery, _)| delivery + 1);
         Self {
-            files: vec![Outcome::default(); about.len()],
+            files: vec![FileCounts::default(); about.len()],
             about,
             rejected: vec![0; deliveries],
             starts: Vec::new(),
@@ -83,7 +83,7 @@ impl Outcomes {
     }
 
     /// That of the file whose records come next, from this one on.
-    pub fn enter(&mut self, file: usize, record: u64) -> &mut Outcome {
+    pub fn enter(&mut self, file: usize, record: u64) -> &mut FileCounts {
         self.starts.extend(
             self.starts.last().is_none_or(|(_, last)| *last != file).then_some((record, file)),
         );
@@ -94,7 +94,7 @@ impl Outcomes {
         self.starts[self.starts.partition_point(|(first, _)| *first <= record) - 1].1
     }
 
-    pub fn of_record(&mut self, record: u64) -> &mut Outcome {
+    pub fn of_record(&mut self, record: u64) -> &mut FileCounts {
         let file = self.file_of(record);
         &mut self.files[file]
     }
@@ -144,13 +144,13 @@ impl Outcomes {
     /// Counts a file that is left out whole. That is no share of any delivery's records.
     pub fn set_aside(&mut self, file: usize, error: LocatedError) {
         let first_reject = Some((u64::MAX, error));
-        self.files[file] = Outcome { first_reject, is_set_aside: true, ..Outcome::default() };
+        self.files[file] = FileCounts { first_reject, is_set_aside: true, ..FileCounts::default() };
     }
 
     fn check_delivery(&self, delivery: usize, max: Limit, at_least: u64) -> Result<()> {
         let files = self.about.partition_point(|own| own.1 < delivery)
             ..self.about.partition_point(|own| own.1 <= delivery);
-        let Outcome { read, rejected, first_reject, .. } = Outcome::sum(&self.files[files]);
+        let FileCounts { read, rejected, first_reject, .. } = FileCounts::sum(&self.files[files]);
         let read = read.max(at_least);
         match first_reject.filter(|_| max.is_passed(rejected, read)) {
             Some((_, first)) => Err(Error::TooManyRejects {
@@ -170,14 +170,14 @@ impl Outcomes {
     }
 
     pub fn first_reject(&self) -> Option<LocatedError> {
-        Outcome::sum(&self.files).first_reject.map(|(_, first)| first)
+        FileCounts::sum(&self.files).first_reject.map(|(_, first)| first)
     }
 
     /// Fails if the files that the run is for have given rejects and nothing else.
     pub fn check_any_kept(&self) -> Result<()> {
         let wanted = self.files.iter().zip(&self.about).filter(|(_, (.., is_wanted))| *is_wanted);
-        match Outcome::sum(wanted.map(|(own, _)| own)) {
-            Outcome {
+        match FileCounts::sum(wanted.map(|(own, _)| own)) {
+            FileCounts {
                 kept: 0,
                 accepted: 0,
                 read,
@@ -190,11 +190,11 @@ impl Outcomes {
     }
 
     /// The files by their names, since several sources may read one.
-    fn by_name(&self) -> HashMap<&str, Outcome> {
-        let mut all: HashMap<&str, Outcome> = HashMap::new();
+    fn by_name(&self) -> HashMap<&str, FileCounts> {
+        let mut all: HashMap<&str, FileCounts> = HashMap::new();
         for (own, (name, ..)) in self.files.iter().zip(&self.about) {
             let sum = all.entry(name).or_default();
-            *sum = Outcome::sum([&*sum, own]);
+            *sum = FileCounts::sum([&*sum, own]);
         }
         all
     }

@@ -9,7 +9,7 @@ use arrow::compute::{cast, filter_record_batch};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use arrow::error::ArrowError;
 use siftload_core::{ErrorKind, Origins, RowError};
-use siftload_loader::{Address, LoadError, Rows, Session};
+use siftload_loader::{Address, InputRows, LoadError, Session};
 
 use crate::error::{Error, Result};
 use crate::{RejectExample, RejectReason};
@@ -24,7 +24,7 @@ pub(crate) static SCHEMA: LazyLock<SchemaRef> = LazyLock::new(|| {
     ))
 });
 
-pub(crate) fn rows(errors: &[RowError], origins: &Origins) -> Result<Rows, ArrowError> {
+pub(crate) fn rows(errors: &[RowError], origins: &Origins) -> Result<InputRows, ArrowError> {
     let text = |cell: &dyn Fn(&RowError) -> Option<String>| {
         Arc::new(errors.iter().map(cell).collect::<StringArray>()) as ArrayRef
     };
@@ -42,7 +42,7 @@ pub(crate) fn rows(errors: &[RowError], origins: &Origins) -> Result<Rows, Arrow
         text(&|error| Some(origins.raw_text(error.row))),
         text(&|error| Some(error.reason.kind.code().into())),
     ];
-    RecordBatch::try_new(SCHEMA.clone(), columns).map(Rows::from)
+    RecordBatch::try_new(SCHEMA.clone(), columns).map(InputRows::from)
 }
 
 /// Gives `keep` the rows of the last run's rejects whose files this run does not read again.
@@ -50,7 +50,7 @@ pub(crate) fn carry_over(
     session: &Session,
     table: &Address,
     agenda: &Agenda,
-    keep: &mut dyn FnMut(&Rows) -> Result<()>,
+    keep: &mut dyn FnMut(&InputRows) -> Result<()>,
 ) -> Result<()> {
     if !table.path().is_some_and(|path| session.disk().exists(path)) {
         return Ok(());
@@ -66,7 +66,7 @@ pub(crate) fn carry_over(
             starts.flat_map(|start| ends.clone().filter_map(move |end| cell.get(start..end)));
         names.find(|name| known.contains(name)).is_some_and(|name| read.contains(name))
     };
-    let stays = |batch: RecordBatch| -> Result<Rows, LoadError> {
+    let stays = |batch: RecordBatch| -> Result<InputRows, LoadError> {
         let column = |field: &Field| match batch.column_by_name(field.name()) {
             Some(column) => Ok(cast(column, field.data_type())?),
             // Version 0.1.0 wrote no code.
@@ -109,14 +109,14 @@ pub(crate) fn refused_by(table: &Address, error: RowError) -> RowError {
 
 /// The rejects so far by their cause, in the order of the first of each.
 #[derive(Default)]
-pub(crate) struct Reasons {
+pub(crate) struct RejectsByCause {
     /// The fields whose values no example may show.
     unseen: Vec<String>,
     places: HashMap<(Option<String>, ErrorKind, String), usize>,
     all: Vec<RejectReason>,
 }
 
-impl Reasons {
+impl RejectsByCause {
     const MOST: usize = 100;
     const EXAMPLES: usize = 3;
     const SHOWN_CHARACTERS: usize = 300;

@@ -7,21 +7,21 @@ use arrow::array::{
 };
 use arrow::compute::{binary, nullif};
 use arrow::datatypes::{DataType, UInt8Type};
-use siftload_core::{Batch, ColumnRef, Level, RowError, Table, absence};
+use siftload_core::{Batch, ColumnRef, DetailView, RowError, TableRef, absence};
 use siftload_dsl::plan::{self, Plan};
-use siftload_loader::{Design, Parents, Prepared, Rows};
+use siftload_loader::{InputRows, LoadPlan, ParentRows, PreparedRows};
 
 use crate::error::{Error, Result};
 use crate::rejects;
-use crate::work::{Part, Work};
+use crate::work::{ChunkInFlight, ChunkPart};
 
 /// What one part gives to one load.
-pub(crate) struct Share {
+pub(crate) struct LoadInput {
     pub load: usize,
-    pub rows: Prepared,
+    pub rows: PreparedRows,
     /// The number of the part's first record in its chunk.
     pub offset: u64,
-    pub listing: Listing,
+    pub listing: DetailCounts,
 }
 
 /// The numbers of a plan's loads, each after the one that it follows and else in their order.
@@ -35,18 +35,18 @@ pub(crate) fn parents_first(plan: &Plan) -> Vec<usize> {
 }
 
 /// Prepares rows for the loads, on any thread.
-pub(crate) struct Sharer<'a> {
+pub(crate) struct LoadProjector<'a> {
     pub plan: &'a Plan,
     /// One for each of the plan's loads, and then that of the rejects.
-    pub designs: Vec<&'a Design>,
+    pub designs: Vec<&'a LoadPlan>,
     /// For each of the plan's, the files that it knows to be late.
     pub late_files: &'a [Vec<usize>],
     pub order: Vec<usize>,
 }
 
-impl Sharer<'_> {
+impl LoadProjector<'_> {
     /// Also notes in the parts what the loads refuse, and in the work how many rows they accept.
-    pub fn share(&self, work: &mut Work) -> Result<Vec<Share>> {
+    pub fn share(&self, work: &mut ChunkInFlight) -> Result<Vec<LoadInput>> {
         let (plan, mut shares, mut offset) = (self.plan, Vec::new(), 0);
         for part in &mut work.parts {
             let mut refused = vec![Vec::new(); plan.loads.len()];
@@ -64,11 +64,11 @@ impl Sharer<'_> {
                     work.accepted +=
                         rows.live.count_set_bits().saturating_sub(refused[number].len()) as u64;
                 }
-                shares.push(Share {
+                shares.push(LoadInput {
                     load: number,
                     rows: prepared,
                     offset,
-                    listing: Listing::of(load, part)?,
+                    listing: DetailCounts::of(load, part)?,
                 });
             }
             let refused = refused.into_iter().zip(&self.designs).flat_map(|(errors, design)| {
@@ -80,11 +80,11 @@ impl Sharer<'_> {
                 self.designs.get(plan.loads.len()).filter(|_| !part.errors.is_empty())
             {
                 let prepared = design.prepare(&rejects::rows(&part.errors, part.batch.origins())?);
-                shares.push(Share {
+                shares.push(LoadInput {
                     load: plan.loads.len(),
                     rows: prepared.map_err(Error::writing(design.to()))?,
                     offset,
-                    listing: Listing::default(),
+                    listing: DetailCounts::default(),
                 });
             }
             offset += part.batch.rows() as u64;
@@ -95,7 +95,7 @@ impl Sharer<'_> {
 
 /// Some columns of flags, combined row by row.
 fn absences(
-    level: &Level,
+    level: &DetailView,
     batch: &Batch,
     columns: &[ColumnRef],
     combine: fn(u8, u8) -> u8,
@@ -110,7 +110,7 @@ fn absences(
 
 /// The flags of a field. What is computed from nothing but absent values is a default.
 fn field_absences(
-    level: &Level,
+    level: &DetailView,
     batch: &Batch,
     own: &plan::Absences,
 ) -> Result<Option<UInt8Array>> {
@@ -128,20 +128,20 @@ fn field_absences(
 
 /// What some records say of a detail table.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Listing {
+pub(crate) struct DetailCounts {
     flags: u8,
     is_in_any: bool,
 }
 
-impl Listing {
-    fn of(load: &plan::Load, part: &Part) -> Result<Self> {
+impl DetailCounts {
+    fn of(load: &plan::Load, part: &ChunkPart) -> Result<Self> {
         let columns = load
             .detail_absences
             .iter()
             .copied()
             .filter(|own| own.depth == 0 && load.options.delete_missing.is_some());
         let all = absences(
-            &part.level(Table::default()),
+            &part.level(TableRef::default()),
             &part.batch,
             &Vec::from_iter(columns),
             u8::bitor,
@@ -166,24 +166,24 @@ impl Listing {
 fn rows_for(
     load: &plan::Load,
     tap: usize,
-    part: &Part,
+    part: &ChunkPart,
     file: usize,
     withheld: &[RowError],
-) -> Result<Rows> {
+) -> Result<InputRows> {
     let (batch, is_detail) = (&part.batch, load.fields.table.depth > 0);
     let (level, mut live) =
         (part.level(load.fields.table), BooleanBufferBuilder::new(batch.rows()));
     live.append_buffer(&batch.unrejected(&part.taps[tap]));
     withheld.iter().for_each(|error| live.set_bit(error.row, false));
     let live = live.finish();
-    let columns = |level: &Level, columns: &[_]| -> Result<Vec<ArrayRef>> {
+    let columns = |level: &DetailView, columns: &[_]| -> Result<Vec<ArrayRef>> {
         columns.iter().map(|&column| Ok(level.column(batch, column)?)).collect()
     };
     let parents =
         load.replace_by.iter().map(|column| column.depth).max().map(|depth| -> Result<_> {
             let (above, mut starts) = (level.above(depth), level.starts(depth).unwrap_or_default());
             starts.pop();
-            Ok(Parents {
+            Ok(ParentRows {
                 keys: columns(&above, &load.replace_by)?,
                 live: above.mask(&live),
                 records: above.records(batch),
@@ -205,7 +205,7 @@ fn rows_for(
     }
     // An error that is not of one field, such as a cell too many, leaves all of them in doubt.
     let row_of = |error: &RowError| Some(error.row).filter(|_| !is_detail && error.field.is_some());
-    Ok(Rows {
+    Ok(InputRows {
         batch: RecordBatch::try_new(load.fields.schema.clone(), values)?,
         records: is_detail.then(|| level.records(batch)),
         live: level.mask(&live),

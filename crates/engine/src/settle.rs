@@ -6,48 +6,48 @@ use siftload_core::{Origins, RowError};
 use siftload_dsl::plan::{Match, Plan, Step, Transform};
 use siftload_extract::Conventions;
 use siftload_loader::Address;
-use siftload_matcher::{Counts, Growing, Reason, Tally};
+use siftload_matcher::{GrowingMatcher, MatchCounts, MissReason, MissTally};
 use siftload_transform::LookupCounts;
 
 use crate::error::{Error, Result};
 use crate::logs::OpenLog;
-use crate::outcomes::Outcomes;
-use crate::rejects::Reasons;
-use crate::trail::{Fate, Stretch};
-use crate::work::{Report, Work};
+use crate::outcomes::CountsByFile;
+use crate::rejects::RejectsByCause;
+use crate::trail::{ChunkOrigins, RecordStatus};
+use crate::work::{ChunkInFlight, MatchReport};
 use crate::{LookupSummary, MatchSummary, Settings, StepSummary, Summary};
 
-pub(crate) struct Accounts<'a> {
+pub(crate) struct RunStats<'a> {
     plan: &'a Plan,
     settings: &'a Settings,
     conventions: Conventions,
     pub summary: Summary,
     /// The number of the record whose error has stopped the run.
     pub stopped_at: Option<u64>,
-    pub outcomes: Outcomes,
-    reasons: Reasons,
+    pub outcomes: CountsByFile,
+    reasons: RejectsByCause,
     /// The records that the sources, and then each step, have filtered and rejected.
     losses: Vec<(u64, u64)>,
     /// By the number of the step.
-    matches: BTreeMap<usize, MatchAccount<'a>>,
+    matches: BTreeMap<usize, MatchStats<'a>>,
     lookups: BTreeMap<usize, LookupCounts>,
     pub logs: Vec<OpenLog<'a>>,
 }
 
-struct MatchAccount<'a> {
+struct MatchStats<'a> {
     step: &'a Match,
     dimension: String,
     /// By the number of the delivery.
-    counts: BTreeMap<usize, Counts>,
-    tally: Tally,
+    counts: BTreeMap<usize, MatchCounts>,
+    tally: MissTally,
 }
 
-impl<'a> Accounts<'a> {
+impl<'a> RunStats<'a> {
     /// Each match keeps count of up to `tallied` different misses.
     pub fn new(
         plan: &'a Plan,
         settings: &'a Settings,
-        dimensions: &[Growing],
+        dimensions: &[GrowingMatcher],
         tallied: usize,
     ) -> Self {
         let matches = plan.flow.steps.iter().enumerate().filter_map(|(number, step)| {
@@ -56,11 +56,11 @@ impl<'a> Accounts<'a> {
                 step.dimensions.iter().map(|&dimension| dimensions[dimension].name()).collect();
             Some((
                 number,
-                MatchAccount {
+                MatchStats {
                     step,
                     dimension: names.join(", "),
                     counts: BTreeMap::new(),
-                    tally: Tally::new(tallied),
+                    tally: MissTally::new(tallied),
                 },
             ))
         });
@@ -71,16 +71,16 @@ impl<'a> Accounts<'a> {
             conventions,
             summary,
             stopped_at: None,
-            outcomes: Outcomes::new(None),
+            outcomes: CountsByFile::new(None),
             lookups,
-            reasons: Reasons::without(&plan.unseen_fields),
+            reasons: RejectsByCause::without(&plan.unseen_fields),
             losses: vec![(0, 0); plan.flow.steps.len() + 1],
             matches: matches.collect(),
             logs: Vec::new(),
         }
     }
 
-    pub fn settle(&mut self, work: Work) -> Result<()> {
+    pub fn settle(&mut self, work: ChunkInFlight) -> Result<()> {
         let contradiction = self.conventions.check(&work.origins, work.sightings).err();
         let stop_line = contradiction.as_ref().map_or(u64::MAX, |error| error.location.line);
         for part in &work.parts {
@@ -138,15 +138,17 @@ impl<'a> Accounts<'a> {
     pub fn refuse(
         &mut self,
         error: &RowError,
-        stretch: &mut Stretch,
+        stretch: &mut ChunkOrigins,
         was_accepted: bool,
     ) -> Result<()> {
         let file = self.outcomes.of_record(stretch.first_record + error.row as u64);
         file.accepted = file.accepted.saturating_sub(was_accepted.into());
-        match std::mem::replace(&mut stretch.fates[error.row], Fate::Rejected) {
-            Fate::Rejected => return Ok(()),
-            Fate::Kept => (self.summary.kept, file.kept) = (self.summary.kept - 1, file.kept - 1),
-            Fate::Filtered => {}
+        match std::mem::replace(&mut stretch.fates[error.row], RecordStatus::Rejected) {
+            RecordStatus::Rejected => return Ok(()),
+            RecordStatus::Kept => {
+                (self.summary.kept, file.kept) = (self.summary.kept - 1, file.kept - 1)
+            }
+            RecordStatus::Filtered => {}
         }
         self.reject(error, &stretch.origins, stretch.first_record)
     }
@@ -171,14 +173,15 @@ impl<'a> Accounts<'a> {
         }
     }
 
-    fn record_matches(&mut self, reports: &[Report], delivery: usize) -> Result<()> {
+    fn record_matches(&mut self, reports: &[MatchReport], delivery: usize) -> Result<()> {
         let mut logged = Vec::new();
         for report in reports {
             let Some(account) = self.matches.get_mut(&report.step) else { continue };
             *account.counts.entry(delivery).or_default() += report.counts;
             for miss in report.misses.iter() {
                 account.tally.add(miss, &report.origins);
-                if let Some(log) = account.step.log.filter(|_| miss.reason != Reason::Generated) {
+                if let Some(log) = account.step.log.filter(|_| miss.reason != MissReason::Generated)
+                {
                     logged.push((report.origins.location(miss.row), report.step, log, miss));
                 }
             }
@@ -200,10 +203,10 @@ impl<'a> Accounts<'a> {
     /// Ends the matches' accounts, each with up to `listed` misses. Fails if one is past a limit.
     pub fn close_matches(&mut self, listed: usize) -> Result<()> {
         let mut excess = None;
-        for MatchAccount { step, dimension, counts, tally } in
+        for MatchStats { step, dimension, counts, tally } in
             std::mem::take(&mut self.matches).into_values()
         {
-            let mut total = Counts::default();
+            let mut total = MatchCounts::default();
             counts.values().for_each(|own| total += *own);
             let own = self.summary.matches.push_mut(MatchSummary {
                 field: Vec::from_iter(step.fields.iter().map(|(name, _)| name.as_str())).join(", "),

@@ -4,16 +4,16 @@ use std::collections::HashSet;
 
 use siftload_core::Origins;
 use siftload_extract::Source;
-use siftload_matcher::Growing;
+use siftload_matcher::GrowingMatcher;
 
 use crate::error::Result;
 use crate::export::export;
-use crate::loading::Loading;
+use crate::loading::OpenLoads;
 use crate::logs::OpenLog;
-use crate::outcomes::Outcomes;
-use crate::settle::Accounts;
+use crate::outcomes::CountsByFile;
+use crate::settle::RunStats;
 use crate::{DimensionSummary, Replaced, RunContext, Summary, feed, rejects};
-use siftload_state::{Agenda, Table};
+use siftload_state::{Agenda, LoadedTable};
 
 /// The different misses that a match keeps count of, and those that the summary lists.
 const TALLIED: usize = 1 << 16;
@@ -28,11 +28,11 @@ const LISTED: usize = 10;
 pub fn check(
     cx: &RunContext,
     sources: &mut [Source],
-    dimensions: &[Growing],
+    dimensions: &[GrowingMatcher],
 ) -> Result<Vec<String>> {
     let opened = agenda(cx, sources).and_then(|agenda| {
         let deliveries = agenda.map(|(agenda, _)| agenda.deliveries).unwrap_or_default();
-        Ok(Loading::open(cx, &deliveries, dimensions)?.notes)
+        Ok(OpenLoads::open(cx, &deliveries, dimensions)?.notes)
     });
     let notes = opened.map_err(|error| error.or_unpublished(cx.session))?;
     cx.plan.exports.iter().try_for_each(|planned| export(cx, planned, dimensions).map(drop))?;
@@ -44,21 +44,21 @@ pub fn check(
 pub fn stage(
     cx: &RunContext,
     sources: &mut [Source],
-    dimensions: &mut [Growing],
+    dimensions: &mut [GrowingMatcher],
 ) -> (Summary, Result<()>) {
     let sizes: Vec<usize> =
         dimensions.iter().map(|growing| growing.matcher().dimension().values().len()).collect();
     let (tallied, listed) =
         if cx.lists_all_misses { (usize::MAX, usize::MAX) } else { (TALLIED, LISTED) };
-    let mut accounts = Accounts::new(cx.plan, cx.settings, dimensions, tallied);
-    let staged = Staging { cx, dimensions, accounts: &mut accounts, listed }.stage(sources);
+    let mut accounts = RunStats::new(cx.plan, cx.settings, dimensions, tallied);
+    let staged = Stager { cx, dimensions, accounts: &mut accounts, listed }.stage(sources);
     let mut summary = accounts.into_summary();
     summary.dimensions =
         dimensions.iter().zip(sizes).map(|(growing, before)| describe(growing, before)).collect();
     (summary, staged.map_err(|error| error.or_unpublished(cx.session)))
 }
 
-fn describe(growing: &Growing, values_before: usize) -> DimensionSummary {
+fn describe(growing: &GrowingMatcher, values_before: usize) -> DimensionSummary {
     let values = growing.matcher().dimension().values().len();
     let replaced = growing.matcher().shadowed().into_iter().map(|old| Replaced {
         value: old.text.into(),
@@ -77,7 +77,7 @@ fn describe(growing: &Growing, values_before: usize) -> DimensionSummary {
 fn agenda<'a>(
     cx: &RunContext<'a>,
     sources: &mut [Source],
-) -> Result<Option<(Agenda<'a>, Vec<Table<'a>>)>> {
+) -> Result<Option<(Agenda<'a>, Vec<LoadedTable<'a>>)>> {
     let Some(inputs) = cx.inputs else { return Ok(None) };
     let loads = cx
         .plan
@@ -88,15 +88,15 @@ fn agenda<'a>(
     Ok(Some((inputs.agenda(sources, &tables)?, tables)))
 }
 
-struct Staging<'a, 'p> {
+struct Stager<'a, 'p> {
     cx: &'a RunContext<'p>,
-    dimensions: &'a mut [Growing],
-    accounts: &'a mut Accounts<'p>,
+    dimensions: &'a mut [GrowingMatcher],
+    accounts: &'a mut RunStats<'p>,
     /// The misses that each match lists.
     listed: usize,
 }
 
-impl Staging<'_, '_> {
+impl Stager<'_, '_> {
     fn stage(mut self, sources: &mut [Source]) -> Result<()> {
         let RunContext { plan, session, ids, watched, .. } = *self.cx;
         self.accounts.logs =
@@ -106,7 +106,7 @@ impl Staging<'_, '_> {
             let summary = &mut self.accounts.summary;
             (summary.skipped_files, summary.notes) =
                 (std::mem::take(&mut agenda.skipped), std::mem::take(&mut agenda.notes));
-            self.accounts.outcomes = Outcomes::new(Some(agenda));
+            self.accounts.outcomes = CountsByFile::new(Some(agenda));
             agenda.inputs.save_hashes(session)?;
             if agenda.files.is_empty() && agenda.skips_loaded() {
                 return Ok(());
@@ -130,13 +130,13 @@ impl Staging<'_, '_> {
     fn load(
         &mut self,
         agenda: Option<&mut Agenda>,
-        tables: &[Table],
+        tables: &[LoadedTable],
         sources: &[Source],
     ) -> Result<()> {
         let cx @ &RunContext { plan, session, settings, .. } = self.cx;
         let skips_loaded = agenda.as_ref().is_some_and(|agenda| agenda.skips_loaded());
         let deliveries = agenda.as_ref().map_or(&[][..], |own| &own.deliveries);
-        let mut loading = Loading::open(cx, deliveries, self.dimensions)?;
+        let mut loading = OpenLoads::open(cx, deliveries, self.dimensions)?;
         self.accounts.summary.notes.append(&mut loading.notes);
         if let (Some(agenda), Some(table), true) = (&agenda, plan.rejects_table(), skips_loaded) {
             let mut kept = 0;
@@ -186,8 +186,8 @@ impl Staging<'_, '_> {
     fn close_files(
         &mut self,
         agenda: &mut Agenda,
-        tables: &[Table],
-        loading: &mut Loading,
+        tables: &[LoadedTable],
+        loading: &mut OpenLoads,
     ) -> Result<Vec<Option<siftload_state::FilesStamp>>> {
         let mut seen = HashSet::new();
         for (number, file) in agenda.files.iter().enumerate() {
@@ -223,7 +223,7 @@ impl Staging<'_, '_> {
 
     /// Returns for each file whether it does not count as loaded.
     fn name_unloaded(&mut self, agenda: &Agenda) -> Vec<bool> {
-        let (Accounts { outcomes, summary, .. }, mut seen) = (&mut *self.accounts, HashSet::new());
+        let (RunStats { outcomes, summary, .. }, mut seen) = (&mut *self.accounts, HashSet::new());
         let (failings, outcome) = (
             outcomes.failings(),
             if agenda.skips_loaded() { ", so it does not count as loaded" } else { "" },

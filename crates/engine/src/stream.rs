@@ -4,31 +4,31 @@ use std::sync::{Arc, Mutex};
 
 use arrow::error::ArrowError;
 use siftload_core::Batch;
-use siftload_core::flow::{self, Next, lock};
+use siftload_core::flow::{self, NextStage, lock};
 use siftload_core::source::{
     BATCH_ROWS, BATCHES_PER_THREAD, Conventions, PendingBatch, RecordSource, SourceBatch,
 };
 use siftload_dsl::plan::{Flow, Match, Step};
-use siftload_matcher::{Growing, GrowingStep, Lookup, Matcher, grow};
+use siftload_matcher::{GrowingMatcher, GrowingStep, Lookup, Matcher, grow};
 
 use crate::error::{Error, Result};
 use crate::feed;
-use crate::gates::{Kind, Segment, segments};
-use crate::work::{Part, Report, Work};
+use crate::gates::{Segment, SegmentKind, segments};
+use crate::work::{ChunkInFlight, ChunkPart, MatchReport};
 
 /// Runs the flow and hands each finished chunk to `tail`.
 pub(crate) fn stream(
     plan: &Flow,
-    chunks: feed::Chunks,
-    dimensions: &mut [Growing],
-    tail: Next<Work, Error>,
+    chunks: feed::PendingChunks,
+    dimensions: &mut [GrowingMatcher],
+    tail: NextStage<ChunkInFlight, Error>,
 ) -> Result<()> {
     let engine = Engine {
         steps: &plan.steps,
         frozen: dimensions.iter().map(|growing| Mutex::new(growing.matcher().clone())).collect(),
     };
     let (engine, segments) = (&engine, segments(&plan.steps, plan.shares_ids));
-    let mut unclaimed: Vec<Option<&mut Growing>> = dimensions.iter_mut().map(Some).collect();
+    let mut unclaimed: Vec<Option<&mut GrowingMatcher>> = dimensions.iter_mut().map(Some).collect();
     let mut next = tail;
     for segment in segments.iter().rev() {
         let growing = segment
@@ -36,17 +36,21 @@ pub(crate) fn stream(
             .iter()
             .filter_map(|&dimension| unclaimed[dimension].take())
             .collect();
-        let mut gate = Gate { engine, segment, growing };
+        let mut gate = IdGate { engine, segment, growing };
         next = match segment.kind {
-            Kind::Parallel => flow::parallel(move |work| Ok(engine.start(segment, work)?.0), next),
-            Kind::Gate => flow::parallel(
+            SegmentKind::Parallel => {
+                flow::parallel(move |work| Ok(engine.start(segment, work)?.0), next)
+            }
+            SegmentKind::Gate => flow::parallel(
                 move |work| engine.start(segment, work),
                 flow::ordered(move |started| gate.complete(started).map(Some), next),
             ),
-            Kind::Serial => flow::ordered(move |work| gate.run_serially(work).map(Some), next),
+            SegmentKind::Serial => {
+                flow::ordered(move |work| gate.run_serially(work).map(Some), next)
+            }
         };
     }
-    let parse = |(from, pending): (_, PendingBatch)| Ok(Work::new(pending()?, plan, from));
+    let parse = |(from, pending): (_, PendingBatch)| Ok(ChunkInFlight::new(pending()?, plan, from));
     flow::run(
         chunks,
         rayon::current_num_threads() * BATCHES_PER_THREAD,
@@ -66,7 +70,7 @@ pub fn for_each_batch(
     mut each: impl FnMut(&Batch) -> Result<()> + Send,
 ) -> Result<()> {
     let mut conventions = Conventions::default();
-    let tail = flow::last(|work: Work| {
+    let tail = flow::last(|work: ChunkInFlight| {
         work.parts.iter().try_for_each(|part| each(&part.batch))?;
         Ok(conventions.check(&work.origins, work.sightings)?)
     });
@@ -79,7 +83,8 @@ pub fn for_each_batch(
 ///
 /// Fails if the batch does not have the columns that the flow was bound to.
 pub fn transform(flow: &Flow, source: usize, records: SourceBatch) -> Result<Batch, ArrowError> {
-    let mut part = Work::new(records, flow, feed::ChunkOrigin { source, file: 0 }).parts.remove(0);
+    let mut part =
+        ChunkInFlight::new(records, flow, feed::ChunkOrigin { source, file: 0 }).parts.remove(0);
     for (number, step) in flow.steps.iter().enumerate() {
         match step {
             Step::Transform(step) => part.transform(number, step)?,
@@ -106,18 +111,18 @@ struct Engine<'a> {
 }
 
 /// A match that has looked its values up, and waits for its gate.
-struct Pending<'a> {
+struct PendingMatch<'a> {
     number: usize,
     step: &'a Match,
     lookup: Lookup<'a>,
 }
 
 /// Work, and the pending matches of each of its parts.
-type Started<'a> = (Work, Vec<Vec<Pending<'a>>>);
+type StartedChunk<'a> = (ChunkInFlight, Vec<Vec<PendingMatch<'a>>>);
 
 impl<'a> Engine<'a> {
     /// Runs the steps of a segment, up to the lookups of those that are gated.
-    fn start(&self, segment: &Segment, mut work: Work) -> Result<Started<'a>> {
+    fn start(&self, segment: &Segment, mut work: ChunkInFlight) -> Result<StartedChunk<'a>> {
         let mut all = Vec::new();
         for part in &mut work.parts {
             let pending = all.push_mut(Vec::new());
@@ -125,7 +130,7 @@ impl<'a> Engine<'a> {
                 let outcome = match segment.gated(&self.steps[number]) {
                     Some(step) => self
                         .with_frozen(step, |matchers| part.look_up(step, matchers))
-                        .map(|lookup| pending.push(Pending { number, step, lookup })),
+                        .map(|lookup| pending.push(PendingMatch { number, step, lookup })),
                     None => self.run_free(number, part, &mut work.reports),
                 };
                 outcome.map_err(|error| error.in_batch(&work.origins))?;
@@ -135,7 +140,12 @@ impl<'a> Engine<'a> {
     }
 
     /// Runs a step that reads no growing dimension.
-    fn run_free(&self, number: usize, part: &mut Part, reports: &mut Vec<Report>) -> Result<()> {
+    fn run_free(
+        &self,
+        number: usize,
+        part: &mut ChunkPart,
+        reports: &mut Vec<MatchReport>,
+    ) -> Result<()> {
         match &self.steps[number] {
             Step::Tap => part.taps.push(part.batch.live().clone()),
             Step::Transform(step) => part.transform(number, step)?,
@@ -157,15 +167,15 @@ impl<'a> Engine<'a> {
     }
 }
 
-struct Gate<'a> {
+struct IdGate<'a> {
     engine: &'a Engine<'a>,
     segment: &'a Segment,
     /// One for each of the segment's dimensions.
-    growing: Vec<&'a mut Growing>,
+    growing: Vec<&'a mut GrowingMatcher>,
 }
 
-impl<'a> Gate<'a> {
-    fn complete(&mut self, (mut work, pending): Started<'a>) -> Result<Work> {
+impl<'a> IdGate<'a> {
+    fn complete(&mut self, (mut work, pending): StartedChunk<'a>) -> Result<ChunkInFlight> {
         for (part, pending) in work.parts.iter_mut().zip(pending) {
             self.finish(part, pending, &mut work.reports)?;
         }
@@ -179,11 +189,11 @@ impl<'a> Gate<'a> {
 
     fn finish(
         &mut self,
-        part: &mut Part,
-        mut pending: Vec<Pending>,
-        reports: &mut Vec<Report>,
+        part: &mut ChunkPart,
+        mut pending: Vec<PendingMatch>,
+        reports: &mut Vec<MatchReport>,
     ) -> Result<()> {
-        let describe = |Pending { step, .. }: &Pending| {
+        let describe = |PendingMatch { step, .. }: &PendingMatch| {
             (Vec::from_iter(self.places(step)), part.level(step.table).starts(0))
         };
         let described: Vec<_> = pending.iter().map(describe).collect();
@@ -194,7 +204,7 @@ impl<'a> Gate<'a> {
                 record_starts: starts.as_deref(),
             });
         grow(&mut self.growing, &mut steps.collect::<Vec<_>>())?;
-        for Pending { number, step, lookup } in pending {
+        for PendingMatch { number, step, lookup } in pending {
             reports.push(part.finish_match(number, step, lookup, &self.matchers(step))?);
         }
         Ok(())
@@ -202,7 +212,7 @@ impl<'a> Gate<'a> {
 
     /// Takes a record that adds a value through the steps on its own, and the stretches between
     /// such records whole. Their length is found by doubling.
-    fn run_serially(&mut self, mut work: Work) -> Result<Work> {
+    fn run_serially(&mut self, mut work: ChunkInFlight) -> Result<ChunkInFlight> {
         for whole in std::mem::take(&mut work.parts) {
             let (mut start, mut length) = (0, whole.batch.rows());
             while start < whole.batch.rows() {
@@ -222,7 +232,7 @@ impl<'a> Gate<'a> {
     }
 
     /// Gives up, with no dimension changed, if one would grow and there are several rows.
-    fn try_steps(&mut self, part: &mut Part, reports: &mut Vec<Report>) -> Result<bool> {
+    fn try_steps(&mut self, part: &mut ChunkPart, reports: &mut Vec<MatchReport>) -> Result<bool> {
         for number in self.segment.steps.clone() {
             let Some(step) = self.segment.gated(&self.engine.steps[number]) else {
                 self.engine.run_free(number, part, reports)?;
@@ -232,7 +242,7 @@ impl<'a> Gate<'a> {
             if !lookup.would_grow() {
                 reports.push(part.finish_match(number, step, lookup, &self.matchers(step))?);
             } else if part.batch.rows() == 1 {
-                self.finish(part, vec![Pending { number, step, lookup }], reports)?;
+                self.finish(part, vec![PendingMatch { number, step, lookup }], reports)?;
             } else {
                 return Ok(false);
             }

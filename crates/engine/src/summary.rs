@@ -3,7 +3,7 @@
 use serde::Serialize;
 use siftload_core::Location;
 use siftload_loader::{LoadOptions, Mode, Report};
-use siftload_matcher::{Counts, Frequent};
+use siftload_matcher::{FrequentMiss, MatchCounts};
 
 /// The counts of a run: `read = filtered + rejected + kept`.
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
@@ -104,9 +104,9 @@ pub struct MatchSummary {
     pub dimension: String,
     /// Its values by outcome.
     #[serde(flatten)]
-    pub counts: Counts,
+    pub counts: MatchCounts,
     /// The most frequent values that did not match.
-    pub top_unmatched: Vec<Frequent>,
+    pub top_unmatched: Vec<FrequentMiss>,
     /// False if there were so many different ones that their counts are lower bounds.
     pub top_is_exact: bool,
 }

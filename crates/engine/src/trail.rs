@@ -5,13 +5,13 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, AsArray, LargeBinaryArray, RecordBatch};
 use arrow::error::ArrowError;
 use siftload_core::spool::{Spool, from_bytes, to_bytes};
-use siftload_core::{Origins, Raw, SourceFile};
+use siftload_core::{Origins, RawRecords, SourceFile};
 
 use crate::error::Result;
 
 /// What has become of a record so far.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Fate {
+pub(crate) enum RecordStatus {
     Kept,
     Filtered,
     Rejected,
@@ -19,7 +19,7 @@ pub(crate) enum Fate {
 
 /// One row of bytes for each chunk of the input: lines, fates, spans, and the text or the columns.
 #[derive(Clone)]
-pub(crate) struct Trail {
+pub(crate) struct OriginLog {
     chunks: Spool,
     /// The first record from each file.
     files: Vec<(u64, Arc<SourceFile>)>,
@@ -29,18 +29,18 @@ pub(crate) struct Trail {
 }
 
 /// One chunk of a trail.
-pub(crate) struct Stretch {
+pub(crate) struct ChunkOrigins {
     pub first_record: u64,
     pub origins: Origins,
-    pub fates: Vec<Fate>,
+    pub fates: Vec<RecordStatus>,
 }
 
-impl Trail {
+impl OriginLog {
     pub fn new(chunks: Spool, keeps_raw: bool) -> Self {
         Self { chunks, files: Vec::new(), records: 0, keeps_raw }
     }
 
-    pub fn push(&mut self, origins: &Origins, fates: &[Fate]) -> Result<()> {
+    pub fn push(&mut self, origins: &Origins, fates: &[RecordStatus]) -> Result<()> {
         if fates.is_empty() {
             return Ok(());
         }
@@ -49,7 +49,7 @@ impl Trail {
         }
         self.records += fates.len() as u64;
         let (spans, raw) = match &origins.raw {
-            Raw::Text(text, spans) if self.keeps_raw => (
+            RawRecords::Text(text, spans) if self.keeps_raw => (
                 spans
                     .iter()
                     .flat_map(|span| [span.start, span.end])
@@ -57,7 +57,7 @@ impl Trail {
                     .collect(),
                 text.to_vec(),
             ),
-            Raw::Columns(batch) if self.keeps_raw => (Vec::new(), to_bytes(batch)?),
+            RawRecords::Columns(batch) if self.keeps_raw => (Vec::new(), to_bytes(batch)?),
             _ => Default::default(),
         };
         let lines = origins.lines.iter().flat_map(|line| line.to_le_bytes()).collect();
@@ -69,7 +69,7 @@ impl Trail {
     }
 
     /// Its chunks, from the start.
-    pub fn stretches(&self) -> impl Iterator<Item = Result<Stretch>> {
+    pub fn stretches(&self) -> impl Iterator<Item = Result<ChunkOrigins>> {
         let rows = self.chunks.clone().flat_map(|batch| match batch {
             Ok(batch) => (0..batch.num_rows()).map(|row| Ok(batch.slice(row, 1))).collect(),
             Err(error) => vec![Err(error)],
@@ -81,14 +81,14 @@ impl Trail {
         })
     }
 
-    fn stretch(&self, row: &RecordBatch, first_record: u64) -> Result<Stretch, ArrowError> {
+    fn stretch(&self, row: &RecordBatch, first_record: u64) -> Result<ChunkOrigins, ArrowError> {
         let [lines, fates, spans, raw] =
             std::array::from_fn(|column| row.column(column).as_binary::<i64>().value(0));
         let ends: Vec<u32> =
             spans.as_chunks().0.iter().map(|&end| u32::from_le_bytes(end)).collect();
         let raw = match (spans, raw) {
-            ([], [_, ..]) => Raw::Columns(from_bytes(raw)?),
-            _ => Raw::Text(
+            ([], [_, ..]) => RawRecords::Columns(from_bytes(raw)?),
+            _ => RawRecords::Text(
                 raw.to_vec().into(),
                 ends.as_chunks().0.iter().map(|&[start, end]| start..end).collect(),
             ),
@@ -96,7 +96,7 @@ impl Trail {
         let file = self.files[self.files.partition_point(|(first, _)| *first <= first_record) - 1]
             .1
             .clone();
-        Ok(Stretch {
+        Ok(ChunkOrigins {
             first_record,
             origins: Origins {
                 file,
@@ -105,7 +105,10 @@ impl Trail {
             },
             fates: fates
                 .iter()
-                .map(|&fate| [Fate::Kept, Fate::Filtered, Fate::Rejected][usize::from(fate)])
+                .map(|&fate| {
+                    [RecordStatus::Kept, RecordStatus::Filtered, RecordStatus::Rejected]
+                        [usize::from(fate)]
+                })
                 .collect(),
         })
     }

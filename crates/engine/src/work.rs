@@ -8,45 +8,47 @@ use arrow::buffer::BooleanBuffer;
 use arrow::compute::{cast, nullif};
 use arrow::datatypes::{DataType, Int8Type, Int64Type};
 use arrow::error::ArrowError;
-use siftload_core::source::{Absence, Sighting, SourceBatch};
-use siftload_core::{Batch, ColumnRef, ErrorKind, Level, Origins, RowError, Table};
+use siftload_core::source::{Absence, FormatEvidence, SourceBatch};
+use siftload_core::{Batch, ColumnRef, DetailView, ErrorKind, Origins, RowError, TableRef};
 use siftload_dsl::plan::{self, Flow, Match, Transform};
 use siftload_loader::equal_to;
-use siftload_matcher::{Counts, Input, Lookup, Matcher, Matches, Misses, Reason, Unmatched, union};
+use siftload_matcher::{
+    Input, Lookup, MatchCounts, Matcher, Matches, MissReason, Misses, Unmatched, union,
+};
 use siftload_transform::LookupCounts;
 
 use crate::error::Result;
 use crate::feed::ChunkOrigin;
-use crate::trail::Fate;
+use crate::trail::RecordStatus;
 
 /// One chunk of the input.
-pub(crate) struct Work {
+pub(crate) struct ChunkInFlight {
     pub origins: Arc<Origins>,
-    pub sightings: Vec<Sighting>,
+    pub sightings: Vec<FormatEvidence>,
     /// The number of its file on the agenda.
     pub file: usize,
     /// Its rows, in order. Only a serial gate makes more than one part.
-    pub parts: Vec<Part>,
-    pub reports: Vec<Report>,
+    pub parts: Vec<ChunkPart>,
+    pub reports: Vec<MatchReport>,
     /// The rows that the loads have found nothing wrong with in themselves, details aside.
     pub accepted: u64,
 }
 
 #[derive(Clone)]
-pub(crate) struct Part {
+pub(crate) struct ChunkPart {
     pub batch: Batch,
     /// The rows that were live at each load so far.
     pub taps: Vec<BooleanBuffer>,
     /// After the last step, the errors of the batch and those of the loads, in order.
     pub errors: Vec<RowError>,
-    pub losses: Vec<Loss>,
+    pub losses: Vec<DroppedRecords>,
     /// What each lookup has found, with the number of its step.
     pub lookups: Vec<(usize, LookupCounts)>,
 }
 
 /// The records that one step took out of a part.
 #[derive(Clone, Copy)]
-pub(crate) struct Loss {
+pub(crate) struct DroppedRecords {
     /// `None` for the source.
     pub step: Option<usize>,
     pub filtered: u64,
@@ -54,14 +56,14 @@ pub(crate) struct Loss {
 }
 
 /// What a match step has to say about one part.
-pub(crate) struct Report {
+pub(crate) struct MatchReport {
     pub step: usize,
     pub origins: Arc<Origins>,
-    pub counts: Counts,
+    pub counts: MatchCounts,
     pub misses: Misses,
 }
 
-impl Work {
+impl ChunkInFlight {
     /// Puts the columns of one of the flow's sources into the flow's slots.
     pub fn new(
         SourceBatch { mut batch, sightings, absences }: SourceBatch,
@@ -80,7 +82,7 @@ impl Work {
         {
             let own = input.columns[source]
                 .map(|column| absences.iter().find(|(other, _)| *other == column));
-            let level = Level::new(&batch, planned.table);
+            let level = DetailView::new(&batch, planned.table);
             let all =
                 |flags: u8| level.nest(Arc::new(UInt8Array::from_value(flags, level.rows(&batch))));
             let flags = match own {
@@ -93,15 +95,15 @@ impl Work {
         }
         let (origins, all) = (batch.origins().clone(), (batch.rows(), 0));
         let (taps, errors, losses, lookups) = Default::default();
-        let mut part = Part { batch, taps, errors, losses, lookups };
+        let mut part = ChunkPart { batch, taps, errors, losses, lookups };
         part.note_loss(None, all);
         Self { origins, sightings, file, parts: vec![part], reports: Vec::new(), accepted: 0 }
     }
 }
 
 /// Nulls for a field that a source lacks, and no rows for a detail.
-fn absent(input: &plan::Input, batch: &Batch) -> ArrayRef {
-    let level = Level::new(batch, input.table);
+fn absent(input: &plan::InputSlot, batch: &Batch) -> ArrayRef {
+    let level = DetailView::new(batch, input.table);
     let rows = level.rows(batch);
     level.nest(match &input.data_type {
         Some(data_type) => new_null_array(data_type, rows),
@@ -111,7 +113,7 @@ fn absent(input: &plan::Input, batch: &Batch) -> ArrayRef {
     })
 }
 
-impl Part {
+impl ChunkPart {
     pub fn slice(&self, rows: Range<usize>) -> Self {
         Self {
             taps: self.taps.iter().map(|tap| tap.slice(rows.start, rows.len())).collect(),
@@ -131,7 +133,7 @@ impl Part {
         let (live, errors) = self.counts();
         let (lost, rejected) = ((live_before - live) as u64, (errors - errors_before) as u64);
         if lost > 0 {
-            self.losses.push(Loss {
+            self.losses.push(DroppedRecords {
                 step,
                 filtered: lost.saturating_sub(rejected),
                 rejected: rejected.min(lost),
@@ -139,15 +141,15 @@ impl Part {
         }
     }
 
-    pub fn fates(&self) -> Vec<Fate> {
-        let fate = |is_live| if is_live { Fate::Kept } else { Fate::Filtered };
-        let mut fates: Vec<Fate> = self.batch.live().iter().map(fate).collect();
-        self.errors.iter().for_each(|error| fates[error.row] = Fate::Rejected);
+    pub fn fates(&self) -> Vec<RecordStatus> {
+        let fate = |is_live| if is_live { RecordStatus::Kept } else { RecordStatus::Filtered };
+        let mut fates: Vec<RecordStatus> = self.batch.live().iter().map(fate).collect();
+        self.errors.iter().for_each(|error| fates[error.row] = RecordStatus::Rejected);
         fates
     }
 
-    pub fn level(&self, table: Table) -> Level {
-        Level::new(&self.batch, table)
+    pub fn level(&self, table: TableRef) -> DetailView {
+        DetailView::new(&self.batch, table)
     }
 
     pub fn transform(&mut self, number: usize, step: &Transform) -> Result<(), ArrowError> {
@@ -232,7 +234,7 @@ impl Part {
         step: &Match,
         lookup: Lookup,
         matchers: &[&Matcher],
-    ) -> Result<Report> {
+    ) -> Result<MatchReport> {
         let (level, Matches { assigned, mut misses, counts }) =
             (self.level(step.table), lookup.finish(matchers));
         for output in &step.outputs {
@@ -248,8 +250,8 @@ impl Part {
         misses.map_rows(|row| level.record(row));
         if step.options.unmatched == Unmatched::Reject {
             let (dimension, before) = (&matchers[0].dimension().options().name, self.counts());
-            self.batch.reject(misses.iter().filter(|miss| miss.reason != Reason::Generated).map(
-                |miss| {
+            self.batch.reject(
+                misses.iter().filter(|miss| miss.reason != MissReason::Generated).map(|miss| {
                     RowError::in_field(
                         miss.row,
                         &step.fields[miss.column].0,
@@ -258,10 +260,10 @@ impl Part {
                             .because(miss.reason.as_str())
                             .reworded(|cause| format!("{cause} in dimension {dimension}")),
                     )
-                },
-            ));
+                }),
+            );
             self.note_loss(Some(number), before);
         }
-        Ok(Report { step: number, origins: self.batch.origins().clone(), counts, misses })
+        Ok(MatchReport { step: number, origins: self.batch.origins().clone(), counts, misses })
     }
 }

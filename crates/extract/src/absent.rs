@@ -8,9 +8,9 @@ use siftload_core::flow::lock;
 use siftload_core::source::Absence;
 use siftload_core::{Quoted, absence, names, unnest};
 
-use crate::columns::Output;
-use crate::table::Table;
-use crate::{Parsed, Source, SourceOptions};
+use crate::columns::OutputColumn;
+use crate::table::FileTable;
+use crate::{ParsedChunk, Source, SourceOptions};
 
 /// What it means that a record lacks a value.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -39,7 +39,7 @@ impl SourceOptions {
 
     /// The flags of an absent value of a field, or with none of a detail table. Unless it is
     /// `certain` that its whole file lacks it, that is left for the load to find out.
-    pub(crate) fn absence_flags(&self, field: Option<&Output>, is_certain: bool) -> u8 {
+    pub(crate) fn absence_flags(&self, field: Option<&OutputColumn>, is_certain: bool) -> u8 {
         let meaning = match field.and_then(|field| field.absent).or(self.absent) {
             _ if !self.tracks_absence => return 0,
             Some(Absent::Null) => return 0,
@@ -52,11 +52,12 @@ impl SourceOptions {
 
 impl Source {
     /// The columns of the batches that a table has no column for, each with its flags.
-    pub(crate) fn lacking_in(&self, table: &Table) -> Vec<(usize, u8)> {
+    pub(crate) fn lacking_in(&self, table: &FileTable) -> Vec<(usize, u8)> {
         let has: HashSet<String> =
             table.layout.columns().iter().map(|own| names::key(own.name())).collect();
-        let lacks = |cell: &Output| cell.reads.as_ref().is_some_and(|name| !has.contains(name));
-        let lacking: Vec<(usize, &Output)> = match &self.program {
+        let lacks =
+            |cell: &OutputColumn| cell.reads.as_ref().is_some_and(|name| !has.contains(name));
+        let lacking: Vec<(usize, &OutputColumn)> = match &self.program {
             None => self.outputs.iter().enumerate().filter(|(_, own)| lacks(own)).collect(),
             Some(_) => {
                 let fields =
@@ -72,7 +73,7 @@ impl Source {
         flagged.filter(|(_, flags)| *flags != 0).collect()
     }
 
-    /// The columns of the batches that may have [absences](Parsed::absences).
+    /// The columns of the batches that may have [absences](ParsedChunk::absences).
     pub fn may_be_absent(&self) -> HashSet<usize> {
         let of_tables =
             self.tables.iter().flat_map(|table| table.lacking.iter().map(|(column, _)| *column));
@@ -88,7 +89,7 @@ impl Source {
     }
 
     /// Adds to a chunk what its whole table lacks, and notes what no record of that has had so far.
-    pub(crate) fn mark_absences(table: &Table, parsed: &mut Parsed) {
+    pub(crate) fn mark_absences(table: &FileTable, parsed: &mut ParsedChunk) {
         parsed
             .absences
             .extend(table.lacking.iter().map(|&(column, flags)| (column, Absence::All(flags))));

@@ -5,8 +5,8 @@ use std::path::Path;
 use siftload_core::source::SourceBatch;
 use siftload_core::{Batch, Quoted};
 
-use crate::table::{Content, Layout, Reader, Table};
-use crate::{Absence, ExtractError, Sighting, Source, Trace};
+use crate::table::{ChunkContent, ChunkReader, FileLayout, FileTable};
+use crate::{Absence, ExtractError, FormatEvidence, Source, Trace};
 
 impl Source {
     /// Reads the files in chunks of at most `rows` records.
@@ -26,8 +26,12 @@ impl Source {
         Chunks { tables: self.tables[tables].iter(), ..self.chunks(rows) }
     }
 
-    fn reader<'a>(&'a self, table: &'a Table, rows: usize) -> Result<Reader<'a>, ExtractError> {
-        if matches!(table.layout, Layout::Unread) {
+    fn reader<'a>(
+        &'a self,
+        table: &'a FileTable,
+        rows: usize,
+    ) -> Result<ChunkReader<'a>, ExtractError> {
+        if matches!(table.layout, FileLayout::Unread) {
             return Ok(Box::new(std::iter::empty()));
         } else if let Some(&field) = self.missing_fields.first() {
             let name = Quoted(&self.options.fields[field].name);
@@ -49,22 +53,26 @@ impl Source {
 pub struct Chunks<'a> {
     source: &'a Source,
     rows: usize,
-    tables: std::slice::Iter<'a, Table>,
-    reader: Option<(&'a Table, Reader<'a>)>,
+    tables: std::slice::Iter<'a, FileTable>,
+    reader: Option<(&'a FileTable, ChunkReader<'a>)>,
     is_traced: bool,
 }
 
 impl<'a> Chunks<'a> {
-    /// Makes each chunk give its [`traces`](Parsed::traces).
+    /// Makes each chunk give its [`traces`](ParsedChunk::traces).
     pub fn traced(self) -> Self {
         Self { is_traced: true, ..self }
     }
 
-    fn chunk(&mut self, table: &'a Table, content: Content<'a>) -> Result<Chunk<'a>, ExtractError> {
+    fn chunk(
+        &mut self,
+        table: &'a FileTable,
+        content: ChunkContent<'a>,
+    ) -> Result<Chunk<'a>, ExtractError> {
         let (source, is_traced) = (self.source, self.is_traced);
         let state = match content {
             // What follows such a record must not be read, so the steps cannot wait.
-            Content::Records(records)
+            ChunkContent::Records(records)
                 if source.program.as_ref().is_some_and(|program| program.stops_mapping) =>
             {
                 let (parsed, ends_file) = records.run(table.layout.point_may_group(), is_traced)?;
@@ -104,23 +112,23 @@ impl<'a> Iterator for Chunks<'a> {
 /// Whole records of one file, read but not yet parsed.
 pub struct Chunk<'a> {
     source: &'a Source,
-    table: &'a Table,
+    table: &'a FileTable,
     state: State<'a>,
     is_traced: bool,
 }
 
 enum State<'a> {
-    Read(Content<'a>),
-    Parsed(Parsed),
+    Read(ChunkContent<'a>),
+    Parsed(ParsedChunk),
 }
 
 /// A parsed chunk.
 #[derive(Debug)]
-pub struct Parsed {
+pub struct ParsedChunk {
     /// The records, with an error for each that could not be read.
     pub batch: Batch,
     /// For [`Conventions::check`](crate::Conventions::check), which needs the batches in order.
-    pub sightings: Vec<Sighting>,
+    pub sightings: Vec<FormatEvidence>,
     /// The columns that some records lack, if the source [tracks](crate::SourceOptions::tracks_absence) that.
     pub absences: Vec<(usize, Absence)>,
     /// In text and PDF, the page on which each record starts.
@@ -129,26 +137,26 @@ pub struct Parsed {
     pub traces: Vec<Trace>,
 }
 
-impl From<Batch> for Parsed {
+impl From<Batch> for ParsedChunk {
     fn from(batch: Batch) -> Self {
         let (sightings, absences, pages, traces) = Default::default();
         Self { batch, sightings, absences, pages, traces }
     }
 }
 
-impl From<Parsed> for SourceBatch {
-    fn from(Parsed { batch, sightings, absences, .. }: Parsed) -> Self {
+impl From<ParsedChunk> for SourceBatch {
+    fn from(ParsedChunk { batch, sightings, absences, .. }: ParsedChunk) -> Self {
         Self { batch, sightings, absences }
     }
 }
 
 impl Chunk<'_> {
     /// Finds the values of the records and gives them their types.
-    pub fn parse(self) -> Result<Parsed, ExtractError> {
+    pub fn parse(self) -> Result<ParsedChunk, ExtractError> {
         let mut parsed = match self.state {
-            State::Read(Content::Given(pending)) if self.source.given.is_some() => {
+            State::Read(ChunkContent::Given(pending)) if self.source.given.is_some() => {
                 let SourceBatch { batch, sightings, absences } = self.table.checked(pending()?)?;
-                return Ok(Parsed { sightings, absences, ..batch.into() });
+                return Ok(ParsedChunk { sightings, absences, ..batch.into() });
             }
             State::Read(content) => {
                 self.table.parse(content, &self.source.outputs, self.is_traced)?

@@ -6,14 +6,16 @@ use arrow::array::{Array, ArrayRef, BooleanArray, Scalar, new_null_array};
 use arrow::compute::kernels::zip::zip;
 use arrow::datatypes::{DataType, FieldRef};
 use arrow::error::ArrowError;
-use siftload_core::value::{Column, FieldType, ValueFormat};
+use siftload_core::value::{FieldType, ParsedColumn, ValueFormat};
 use siftload_core::{Batch, Origins, Quoted, Reason, RowError, SourceFile, names, reason};
 
-use crate::{Absent, ExtractError, FieldInput, FieldOptions, Parsed, Sighting, SourceOptions};
+use crate::{
+    Absent, ExtractError, FieldInput, FieldOptions, FormatEvidence, ParsedChunk, SourceOptions,
+};
 
 /// A column of the source's batches.
 #[derive(Debug)]
-pub(crate) struct Output {
+pub(crate) struct OutputColumn {
     pub name: String,
     pub data_type: DataType,
     pub format: ValueFormat,
@@ -27,7 +29,10 @@ pub(crate) struct Output {
 
 /// The files' columns in order of first appearance, then the fields that no file holds. Also
 /// returns the declared fields whose column is missing.
-pub(crate) fn outputs(options: &SourceOptions, files: &[&[FieldRef]]) -> (Vec<Output>, Vec<usize>) {
+pub(crate) fn outputs(
+    options: &SourceOptions,
+    files: &[&[FieldRef]],
+) -> (Vec<OutputColumn>, Vec<usize>) {
     let mut columns: Vec<&FieldRef> = Vec::new();
     let mut places = HashMap::new();
     for column in files.iter().copied().flatten() {
@@ -60,13 +65,13 @@ pub(crate) fn outputs(options: &SourceOptions, files: &[&[FieldRef]]) -> (Vec<Ou
                 keep_type: true,
                 ..FieldOptions::new(column.name(), FieldType::Text)
             };
-            outputs.push(Output::new(&field, Some(column)));
+            outputs.push(OutputColumn::new(&field, Some(column)));
         }
-        outputs.extend(fields.into_iter().map(|field| Output::new(field, Some(column))));
+        outputs.extend(fields.into_iter().map(|field| OutputColumn::new(field, Some(column))));
     }
-    let lacking = |field: &FieldOptions| Output {
+    let lacking = |field: &FieldOptions| OutputColumn {
         reads: field.column().map(names::key),
-        ..Output::new(field, None)
+        ..OutputColumn::new(field, None)
     };
     outputs.extend(unplaced.into_iter().map(lacking));
     (outputs, missing)
@@ -74,14 +79,14 @@ pub(crate) fn outputs(options: &SourceOptions, files: &[&[FieldRef]]) -> (Vec<Ou
 
 /// For each output, its place among a file's columns.
 pub(crate) fn align(
-    outputs: &[Output],
+    outputs: &[OutputColumn],
     file: &SourceFile,
     columns: &[FieldRef],
     may_lack: impl Fn(&str) -> bool,
 ) -> Result<Vec<Option<usize>>, ExtractError> {
     let places: HashMap<_, _> =
         columns.iter().map(|column| names::key(column.name())).zip(0..).collect();
-    let place_of = |output: &Output| {
+    let place_of = |output: &OutputColumn| {
         let Some(name) = &output.reads else { return Ok(None) };
         let Some(&place) = places.get(name) else {
             let reason = reason!(
@@ -109,7 +114,7 @@ pub(crate) fn align(
     outputs.iter().map(place_of).collect()
 }
 
-impl Output {
+impl OutputColumn {
     pub fn new(field: &FieldOptions, column: Option<&FieldRef>) -> Self {
         let own_type = column.filter(|_| field.keep_type).map(|column| column.data_type().clone());
         Self {
@@ -132,20 +137,20 @@ impl Output {
 }
 
 /// Gathers the columns of one chunk, with their faults.
-pub(crate) struct Assembly {
+pub(crate) struct BatchBuilder {
     rows: usize,
     columns: Vec<ArrayRef>,
     errors: Vec<RowError>,
-    sightings: Vec<Sighting>,
+    sightings: Vec<FormatEvidence>,
 }
 
-impl Assembly {
+impl BatchBuilder {
     /// Starts with the errors of whole rows, which go before those of their cells.
     pub fn new(rows: usize, errors: Vec<RowError>) -> Self {
         Self { rows, columns: Vec::new(), errors, sightings: Vec::new() }
     }
 
-    pub fn push_absent(&mut self, output: &Output) {
+    pub fn push_absent(&mut self, output: &OutputColumn) {
         self.columns.push(new_null_array(&output.data_type, self.rows));
     }
 
@@ -155,8 +160,8 @@ impl Assembly {
 
     pub fn push_read<'a>(
         &mut self,
-        output: &Output,
-        column: Column,
+        output: &OutputColumn,
+        column: ParsedColumn,
         cell: impl Fn(usize) -> &'a str,
     ) {
         let error = |row, reason: Reason| RowError::in_field(row, &output.name, cell(row), reason);
@@ -164,7 +169,7 @@ impl Assembly {
             .extend(column.faults.iter().map(|fault| error(fault.row, fault.reason.clone())));
         let slot = self.columns.len();
         let sightings = column.sightings.iter();
-        self.sightings.extend(sightings.map(|(convention, row)| Sighting {
+        self.sightings.extend(sightings.map(|(convention, row)| FormatEvidence {
             slot,
             convention,
             error: error(row, "".into()),
@@ -172,7 +177,11 @@ impl Assembly {
         self.columns.push(column.values);
     }
 
-    pub fn finish(self, outputs: &[Output], origins: Origins) -> Result<Parsed, ExtractError> {
+    pub fn finish(
+        self,
+        outputs: &[OutputColumn],
+        origins: Origins,
+    ) -> Result<ParsedChunk, ExtractError> {
         let filled = outputs.iter().zip(self.columns).map(|(output, values)| {
             let misfit = |error| {
                 format!("the default does not fit column {}: {error}", Quoted(&output.name))
@@ -181,6 +190,6 @@ impl Assembly {
         });
         let mut batch = Batch::new(filled.collect::<Result<_, _>>()?, origins);
         batch.reject(self.errors);
-        Ok(Parsed { sightings: self.sightings, ..batch.into() })
+        Ok(ParsedChunk { sightings: self.sightings, ..batch.into() })
     }
 }

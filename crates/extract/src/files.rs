@@ -10,7 +10,7 @@ use encoding_rs::{Encoding, UTF_8};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use siftload_core::{ErrorKind, Reason, SourceFile, Unit, reason};
 
-use crate::limits::Growth;
+use crate::limits::UnpackLimit;
 use crate::{ExtractError, Format, SourceOptions};
 
 /// One file of a source. A reader of another format can open its text as ours do.
@@ -195,11 +195,11 @@ impl InputFile {
 
 fn unpack(path: &Path, progress: Arc<AtomicU64>) -> io::Result<Box<dyn Read + Send>> {
     let file = File::open(path)?;
-    let left = Growth::OF_STREAM.allows(file.metadata()?.len());
-    let file = Counted { file, progress };
+    let left = UnpackLimit::OF_STREAM.allows(file.metadata()?.len());
+    let file = CountingReader { file, progress };
     Ok(match extension(path).as_str() {
-        "gz" => Box::new(Bounded { reader: flate2::read::MultiGzDecoder::new(file), left }),
-        "zst" => Box::new(Bounded { reader: zstd::Decoder::new(file)?, left }),
+        "gz" => Box::new(LimitedReader { reader: flate2::read::MultiGzDecoder::new(file), left }),
+        "zst" => Box::new(LimitedReader { reader: zstd::Decoder::new(file)?, left }),
         _ => Box::new(file),
     })
 }
@@ -235,12 +235,12 @@ fn content_extension(path: &Path) -> String {
     }
 }
 
-struct Counted {
+struct CountingReader {
     file: File,
     progress: Arc<AtomicU64>,
 }
 
-impl Read for Counted {
+impl Read for CountingReader {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.file.read(buffer)?;
         self.progress.fetch_add(count as u64, Ordering::Relaxed);
@@ -248,16 +248,16 @@ impl Read for Counted {
     }
 }
 
-struct Bounded<R> {
+struct LimitedReader<R> {
     reader: R,
     left: u64,
 }
 
-impl<R: Read> Read for Bounded<R> {
+impl<R: Read> Read for LimitedReader<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.reader.read(buffer)?;
         self.left = self.left.checked_sub(count as u64).ok_or_else(|| {
-            let reason = Growth::OF_STREAM.refusal() + "; if that is right, unpack it first";
+            let reason = UnpackLimit::OF_STREAM.refusal() + "; if that is right, unpack it first";
             io::Error::new(io::ErrorKind::FileTooLarge, reason)
         })?;
         Ok(count)

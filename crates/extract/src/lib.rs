@@ -29,25 +29,26 @@ mod workbook;
 pub use absent::Absent;
 pub use as_of::AsOf;
 pub use asides::is_placeholder;
-pub use chunks::{Chunk, Chunks, Parsed};
+pub use chunks::{Chunk, Chunks, ParsedChunk};
 pub use encoding_rs::Encoding;
 pub use files::{InputFile, check_text, find, list, undecodable, unpacked};
-pub use heading::Top;
+pub use heading::TableHead;
 pub use limits::MAX_COLUMNS;
 pub use options::{
-    Aside, CsvOptions, FieldInput, FieldOptions, Format, PageOptions, Secret, SourceOptions,
+    CsvOptions, FieldInput, FieldOptions, Format, NonRecordPolicy, PageOptions, Secret,
+    SourceOptions,
 };
 pub use provenance::Provenance;
 pub use siftload_core::source::{
-    Absence, Conventions, Detail, ExtractError, RecordSource, Sighting, SourceReader,
+    Absence, Conventions, Detail, ExtractError, FormatEvidence, RecordSource, SourceReader,
 };
 pub use source::Source;
 pub use steps::{
-    Action, Append, Boundary, Branch, Check, Length, Location, Move, Read, Site, Spot, Step,
-    StepOptions, Test, Trace, Unit,
+    Append, Boundary, Branch, CursorMove, ExtractStep, Length, PageUnit, RelativePosition, Site,
+    StepAction, StepOptions, Test, Trace, ValueCheck, ValueLocation, ValueSource,
 };
 pub use survey::{Survey, SurveyedLine, survey};
-pub use tree::{Element, ElementPath, Outlined, elements};
+pub use tree::{ElementPath, PathOutline, TreeElement, elements};
 
 /// Reads the files of a source as Arrow batches, without the records that cannot be read.
 ///

@@ -18,12 +18,12 @@ pub(crate) const MOST_DEFLATED: u64 = 1032;
 
 /// How far a packed file may grow: to a size, or by a factor if that gives more.
 #[derive(Clone, Copy)]
-pub(crate) struct Growth {
+pub(crate) struct UnpackLimit {
     bytes: u64,
     factor: u64,
 }
 
-impl Growth {
+impl UnpackLimit {
     /// It is streamed, so only time is at stake. Text packs to a fifth, and sparse tables to a fiftieth.
     pub const OF_STREAM: Self = Self { bytes: 512 << 20, factor: 500 };
     /// Its strings and styles are held. A sheet's XML packs to between a fifth and a thirtieth.

@@ -4,7 +4,7 @@ use arrow::array::ArrayRef;
 use encoding_rs::Encoding;
 use siftload_core::value::{DecimalMark, FieldType, ValueFormat};
 
-use crate::{Absent, AsOf, Length, Location, Provenance, Read, Site, StepOptions};
+use crate::{Absent, AsOf, Length, Provenance, Site, StepOptions, ValueLocation, ValueSource};
 
 /// The kind of an input file.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -128,12 +128,12 @@ pub struct CsvOptions {
     /// Fill a short row with nulls instead of refusing it.
     pub pad_short_rows: bool,
     /// What becomes of a row that looks like a total.
-    pub totals: Aside,
+    pub totals: NonRecordPolicy,
     /// The same for one that looks like a note, or the title of a section.
-    pub notes: Aside,
+    pub notes: NonRecordPolicy,
     /// The same for a row of words between the header and the numbers. Unless this is
-    /// [`Keep`](Aside::Keep), one that has nothing but units is skipped.
-    pub units: Aside,
+    /// [`Keep`](NonRecordPolicy::Keep), one that has nothing but units is skipped.
+    pub units: NonRecordPolicy,
     /// Where the header is in doubt, take the likeliest row instead of failing.
     pub guesses: bool,
     /// If a space follows every delimiter, it is still part of the text.
@@ -144,7 +144,7 @@ pub struct CsvOptions {
 
 /// What becomes of a row that does not look like a record.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub enum Aside {
+pub enum NonRecordPolicy {
     /// It is a row error, since it may still be one.
     #[default]
     Refuse,
@@ -162,9 +162,9 @@ impl Default for CsvOptions {
             skip: None,
             header: true,
             pad_short_rows: false,
-            totals: Aside::Refuse,
-            notes: Aside::Refuse,
-            units: Aside::Refuse,
+            totals: NonRecordPolicy::Refuse,
+            notes: NonRecordPolicy::Refuse,
+            units: NonRecordPolicy::Refuse,
             guesses: false,
             keeps_spaces: false,
             is_literal: false,
@@ -269,7 +269,7 @@ impl FieldOptions {
         match &self.input {
             FieldInput::Column(name) => Some(name),
             FieldInput::Located(location) => match &location.read {
-                Read::Input(spot) if spot.path.is_none() => {
+                ValueSource::Input(spot) if spot.path.is_none() => {
                     spot.column.as_deref().or(Some(&self.name))
                 }
                 _ => None,
@@ -285,7 +285,7 @@ pub enum FieldInput {
     /// The column of this name or, in XML and JSON, the member.
     Column(String),
     /// A place in the record.
-    Located(Box<Location>),
+    Located(Box<ValueLocation>),
     /// Nowhere: the field is its `fill`.
     Constant,
 }

@@ -16,10 +16,10 @@ use siftload_core::parquet::{self as parquet_file, column_of_intervals, read_met
 use siftload_core::plain;
 use siftload_core::{Quoted, SourceFile, names};
 
-use crate::columns::Output;
+use crate::columns::OutputColumn;
 use crate::files::InputFile;
 use crate::limits::MAX_RECORD_BYTES;
-use crate::{ExtractError, Parsed, typed};
+use crate::{ExtractError, ParsedChunk, typed};
 use siftload_core::source::SourceBatch;
 
 /// Wide rows make smaller batches, as they do in text.
@@ -28,7 +28,7 @@ const BATCH_BYTES: i64 = 8 << 20;
 const MAX_GROUPS: usize = 16;
 
 #[derive(Debug)]
-pub(crate) struct Layout {
+pub(crate) struct ParquetLayout {
     pub columns: Vec<FieldRef>,
 }
 
@@ -62,7 +62,7 @@ fn plain_columns(schema: &Schema) -> Vec<FieldRef> {
         .collect()
 }
 
-impl Layout {
+impl ParquetLayout {
     pub fn read(input: &InputFile) -> Result<Self, ExtractError> {
         let file = open(input)?;
         let metadata = guarded(&input.file, || read_metadata(&file))?;
@@ -83,7 +83,7 @@ impl Layout {
         places: &[Option<usize>],
         rows: usize,
         progress: &Arc<AtomicU64>,
-    ) -> Result<Reader, ExtractError> {
+    ) -> Result<ParquetReader, ExtractError> {
         let mut wanted: Vec<usize> = places.iter().flatten().copied().collect();
         wanted.sort_unstable();
         wanted.dedup();
@@ -134,7 +134,7 @@ impl Layout {
                 builder.with_projection(mask).with_batch_size(rows).build()
             })?);
         }
-        Ok(Reader {
+        Ok(ParquetReader {
             readers,
             schema: Arc::new(Schema::new(
                 wanted.iter().map(|&place| self.columns[place].clone()).collect::<Vec<_>>(),
@@ -150,7 +150,7 @@ impl Layout {
 }
 
 /// Decodes groups of columns side by side.
-pub(crate) struct Reader {
+pub(crate) struct ParquetReader {
     readers: Vec<ParquetRecordBatchReader>,
     schema: Arc<Schema>,
     places: Arc<[Option<usize>]>,
@@ -160,7 +160,7 @@ pub(crate) struct Reader {
     progress: Arc<AtomicU64>,
 }
 
-impl Reader {
+impl ParquetReader {
     fn next_batch(&mut self) -> Result<Option<RecordBatch>, ArrowError> {
         let parts = self.readers.par_iter_mut().map(|reader| reader.next().transpose());
         let parts: Vec<RecordBatch> =
@@ -180,8 +180,8 @@ impl Reader {
     }
 }
 
-impl Iterator for Reader {
-    type Item = Result<Rows, ExtractError>;
+impl Iterator for ParquetReader {
+    type Item = Result<ParquetChunk, ExtractError>;
 
     fn next(&mut self) -> Option<Self::Item> {
         let batch = guarded(&self.file.clone(), || self.next_batch()).transpose()?;
@@ -192,21 +192,25 @@ impl Iterator for Reader {
                 (batch.num_rows() as f64 * self.bytes_per_row) as u64,
                 Ordering::Relaxed,
             );
-            Rows { batch, places: self.places.clone(), first_row }
+            ParquetChunk { batch, places: self.places.clone(), first_row }
         }))
     }
 }
 
 #[derive(Debug)]
-pub(crate) struct Rows {
+pub(crate) struct ParquetChunk {
     batch: RecordBatch,
     /// For each output, its column in the batch.
     places: Arc<[Option<usize>]>,
     first_row: u64,
 }
 
-impl Rows {
-    pub fn parse(self, file: &Arc<SourceFile>, outputs: &[Output]) -> Result<Parsed, ExtractError> {
+impl ParquetChunk {
+    pub fn parse(
+        self,
+        file: &Arc<SourceFile>,
+        outputs: &[OutputColumn],
+    ) -> Result<ParsedChunk, ExtractError> {
         typed::fields(
             SourceBatch::from_arrow(&self.batch, file, self.first_row)?.batch,
             outputs,

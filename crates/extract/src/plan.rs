@@ -6,26 +6,29 @@ use arrow::datatypes::{DataType, Field, FieldRef};
 use siftload_core::value::FieldType;
 use siftload_core::{Quoted, names};
 
-use crate::columns::{self, Output};
-use crate::steps::{self, Append, Length, Location, Medium, Program, Read, Site, Spot, Step};
-use crate::table::{Layout, Table};
+use crate::columns::{self, OutputColumn};
+use crate::steps::{
+    self, Append, ExtractStep, Length, LocationKind, Program, RelativePosition, Site,
+    ValueLocation, ValueSource,
+};
+use crate::table::{FileLayout, FileTable};
 use crate::tree::{self, Syntax};
 use crate::{ExtractError, FieldInput, FieldOptions, Format, SourceOptions};
 
 impl Format {
-    pub(crate) fn medium(self) -> Medium {
+    pub(crate) fn medium(self) -> LocationKind {
         match self {
-            Self::Csv | Self::Parquet | Self::Workbook => Medium::Table,
-            Self::Text => Medium::Text,
-            Self::Pdf => Medium::Pdf,
-            Self::Xml => Medium::Tree(Syntax::Xml),
-            Self::Json | Self::JsonLines => Medium::Tree(Syntax::Json),
+            Self::Csv | Self::Parquet | Self::Workbook => LocationKind::Table,
+            Self::Text => LocationKind::Text,
+            Self::Pdf => LocationKind::Pdf,
+            Self::Xml => LocationKind::Tree(Syntax::Xml),
+            Self::Json | Self::JsonLines => LocationKind::Tree(Syntax::Json),
         }
     }
 }
 
 /// Without one, cells go straight from a file into columns.
-pub(crate) fn is_needed(options: &SourceOptions, tables: &[Table]) -> bool {
+pub(crate) fn is_needed(options: &SourceOptions, tables: &[FileTable]) -> bool {
     options.steps.is_set()
         || options.fields.iter().any(|field| matches!(field.input, FieldInput::Located(_)))
         || tables.iter().any(|table| !matches!(table.input.format, Format::Csv | Format::Parquet))
@@ -37,7 +40,7 @@ fn refused(site: &Site, message: impl Into<String>) -> ExtractError {
 
 pub(crate) fn compile(
     options: &SourceOptions,
-    tables: &mut [Table],
+    tables: &mut [FileTable],
     line_counts: &HashMap<String, usize>,
 ) -> Result<Program, ExtractError> {
     let medium = tables[0].input.format.medium();
@@ -49,7 +52,7 @@ pub(crate) fn compile(
         return Err(ExtractError::file(&other.input.file, reason));
     }
     let compile = |fields: Option<Vec<FieldOptions>>| {
-        let last = fields.map(|fields| Step::Extract {
+        let last = fields.map(|fields| ExtractStep::Extract {
             detail: None,
             append: Append::No,
             fields,
@@ -71,32 +74,37 @@ pub(crate) fn compile(
     let declared = compile(Some(options.fields.clone()))?;
     let plain = options.fields.iter().find(|field| matches!(field.input, FieldInput::Column(_)));
     match (medium, plain) {
-        (Medium::Text | Medium::Pdf, Some(field)) => Err(refused(
+        (LocationKind::Text | LocationKind::Pdf, Some(field)) => Err(refused(
             &field.site,
             r#"the field needs a location, such as left and right; if the file is delimited, set format="csv""#,
         )),
-        (Medium::Text | Medium::Pdf, None) if options.fields.is_empty() => {
-            let whole = Location {
-                read: Read::Input(Spot { height: Some(Length::Count(0)), ..Spot::default() }),
-                ..Location::default()
+        (LocationKind::Text | LocationKind::Pdf, None) if options.fields.is_empty() => {
+            let whole = ValueLocation {
+                read: ValueSource::Input(RelativePosition {
+                    height: Some(Length::Count(0)),
+                    ..RelativePosition::default()
+                }),
+                ..ValueLocation::default()
             };
             compile(Some(vec![FieldOptions {
                 input: FieldInput::Located(whole.into()),
                 ..FieldOptions::new("text", FieldType::Text)
             }]))
         }
-        _ if options.steps.boundary.is_some() && !matches!(medium, Medium::Text | Medium::Pdf) => {
+        _ if options.steps.boundary.is_some()
+            && !matches!(medium, LocationKind::Text | LocationKind::Pdf) =>
+        {
             Err(refused(
                 &options.steps.site,
                 "only the first unit of each record would be read; a <boundary> needs <extract> steps",
             ))
         }
-        (Medium::Text | Medium::Pdf, None) => Ok(declared),
+        (LocationKind::Text | LocationKind::Pdf, None) => Ok(declared),
         _ if options.undeclared.is_none() => Ok(declared),
         _ => {
             let mut first_flaw = None;
             for table in tables.iter_mut() {
-                if let Layout::Tree(members @ None) = &mut table.layout {
+                if let FileLayout::Tree(members @ None) = &mut table.layout {
                     let (found, flaw) =
                         tree::members(&table.input, options, &declared.each, &declared.names)?;
                     (*members, first_flaw) = (Some(found), first_flaw.or(flaw));
@@ -113,7 +121,7 @@ pub(crate) fn compile(
 /// The files' columns in order, each as the fields that read it or else as text; then the other fields.
 fn passed_through(
     options: &SourceOptions,
-    tables: &[Table],
+    tables: &[FileTable],
 ) -> Result<Vec<FieldOptions>, ExtractError> {
     let mut header = Vec::from_iter(
         tables.iter().flat_map(|table| table.layout.columns()).map(|column| column.name().as_str()),
@@ -156,7 +164,7 @@ fn passed_through(
     }
     // Records have what members they like, unless the name looks like a slip.
     let is_optional = |name: &str| {
-        let is_tree = matches!(tables[0].layout, Layout::Tree(_));
+        let is_tree = matches!(tables[0].layout, FileLayout::Tree(_));
         is_tree
             && options.columns_may_vary
             && names::closest(name, header.iter().copied()).is_none()
@@ -170,7 +178,7 @@ fn passed_through(
 fn check_present<'a>(
     wanted: impl Iterator<Item = (&'a str, &'a Site)>,
     header: &[&str],
-    first: &Table,
+    first: &FileTable,
 ) -> Result<(), ExtractError> {
     let missing = wanted.filter(|(name, _)| !header.iter().any(|other| names::same(other, name)));
     let errors = Vec::from_iter(missing.map(|(name, site)| {
@@ -190,16 +198,16 @@ fn check_present<'a>(
 /// The columns that a program reads, as text.
 pub(crate) fn cells(
     options: &SourceOptions,
-    tables: &[Table],
+    tables: &[FileTable],
     program: &Program,
-) -> Result<Vec<Output>, ExtractError> {
+) -> Result<Vec<OutputColumn>, ExtractError> {
     let header = Vec::from_iter(
         tables.iter().flat_map(|table| table.layout.columns()).map(|column| column.name().as_str()),
     );
     let wanted = program.columns.iter().filter(|(name, _)| !options.may_lack(name));
     check_present(wanted.map(|(name, site)| (name.as_str(), site)), &header, &tables[0])?;
     let output = |(name, _): &(String, Site)| {
-        columns::Output::new(
+        columns::OutputColumn::new(
             &FieldOptions::new(name, FieldType::Text),
             Some(&FieldRef::new(Field::new(name, DataType::Utf8, true))),
         )

@@ -9,7 +9,7 @@ use arrow::datatypes::{DataType, TimeUnit};
 use arrow::temporal_conversions::MICROSECONDS_IN_DAY;
 use siftload_core::Origins;
 
-use crate::table::Table;
+use crate::table::FileTable;
 use crate::{AsOf, SourceOptions};
 
 /// Something that is known of the place of every record.
@@ -43,7 +43,7 @@ impl Provenance {
     pub(crate) fn column(
         self,
         options: &SourceOptions,
-        table: &Table,
+        table: &FileTable,
         origins: &Origins,
         pages: &[u64],
     ) -> ArrayRef {

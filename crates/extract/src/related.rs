@@ -4,15 +4,15 @@ use std::collections::HashSet;
 
 use siftload_core::names;
 
-use crate::table::Table;
+use crate::table::FileTable;
 use crate::{ExtractError, FieldOptions, SourceOptions};
 
-fn columns(table: &Table) -> impl Iterator<Item = String> {
+fn columns(table: &FileTable) -> impl Iterator<Item = String> {
     table.layout.columns().iter().map(|column| names::key(column.name()))
 }
 
 /// Whether it has columns, and none that is declared, used or known.
-pub(crate) fn is_stranger(table: &Table, options: &SourceOptions) -> bool {
+pub(crate) fn is_stranger(table: &FileTable, options: &SourceOptions) -> bool {
     let declared =
         options.fields.iter().filter_map(FieldOptions::column).chain(options.steps.columns());
     let wanted =
@@ -21,7 +21,7 @@ pub(crate) fn is_stranger(table: &Table, options: &SourceOptions) -> bool {
     !own.is_empty() && !wanted.map(names::key).any(|name| own.contains(&name))
 }
 
-pub(crate) fn stranger_error(table: &Table) -> ExtractError {
+pub(crate) fn stranger_error(table: &FileTable) -> ExtractError {
     ExtractError::file(
         &table.input.file,
         "it has none of the columns that the pipeline uses; its header may be missing",
@@ -30,7 +30,7 @@ pub(crate) fn stranger_error(table: &Table) -> ExtractError {
 
 /// Fails for a stranger that shares no column with the files that are none.
 pub(crate) fn check_strangers(
-    tables: &[Table],
+    tables: &[FileTable],
     options: &SourceOptions,
 ) -> Result<(), ExtractError> {
     let (strangers, others): (Vec<_>, Vec<_>) =
@@ -38,12 +38,15 @@ pub(crate) fn check_strangers(
     let known: HashSet<String> =
         others.into_iter().filter(|_| !strangers.is_empty()).flat_map(columns).collect();
     let is_unrelated =
-        |table: &&Table| !known.is_empty() && !columns(table).any(|name| known.contains(&name));
+        |table: &&FileTable| !known.is_empty() && !columns(table).any(|name| known.contains(&name));
     strangers.into_iter().find(is_unrelated).map_or(Ok(()), |table| Err(stranger_error(table)))
 }
 
 /// Where columns may be missing, nothing else would show that a file lacks its header.
-pub(crate) fn check_related(tables: &[Table], options: &SourceOptions) -> Result<(), ExtractError> {
+pub(crate) fn check_related(
+    tables: &[FileTable],
+    options: &SourceOptions,
+) -> Result<(), ExtractError> {
     let mut known: HashSet<_> =
         options.fields.iter().filter_map(FieldOptions::column).map(names::key).collect();
     let is_lenient =

@@ -1,20 +1,20 @@
 //! A row of a table as a unit for the steps.
 
 use arrow::array::AsArray;
-use siftload_core::value::Span;
+use siftload_core::value::CellSpan;
 use siftload_core::{Batch, RowError};
 
-use crate::steps::{Fault, Item, Kind, Listed, Piece, Place};
+use crate::steps::{CellText, RecordPosition, StepError, StoredType, UnitList, WholeUnit};
 
 #[derive(Default)]
-pub(crate) struct Row {
+pub(crate) struct CellRow {
     /// The row as it was read, and after it any cells that are not found in that.
     pub text: String,
     pub raw_length: usize,
     /// One for each column of the program.
-    pub cells: Vec<(Span, Kind)>,
+    pub cells: Vec<(CellSpan, StoredType)>,
     pub line: u64,
-    pub fault: Option<Fault>,
+    pub fault: Option<StepError>,
     /// In a sheet, the row below is no record.
     #[cfg(feature = "workbook")]
     pub ends_table: bool,
@@ -26,7 +26,7 @@ pub(crate) struct Row {
     pub starts_table: bool,
 }
 
-impl Row {
+impl CellRow {
     pub fn cell(&self, column: usize) -> &str {
         self.cells
             .get(column)
@@ -39,18 +39,18 @@ impl Row {
         (0..self.cells.len()).map(|cell| self.cell(cell).trim()).collect()
     }
 
-    pub fn push_cell(&mut self, text: &str, kind: Kind) {
-        self.cells.push((Span::new(self.text.len(), self.text.len() + text.len()), kind));
+    pub fn push_cell(&mut self, text: &str, kind: StoredType) {
+        self.cells.push((CellSpan::new(self.text.len(), self.text.len() + text.len()), kind));
         self.text.push_str(text);
     }
 }
 
 /// Adds the rows of a batch whose columns are all text.
-pub(crate) fn push_batch(batch: &Batch, kinds: &[Kind], rows: &mut Listed<Row>) {
+pub(crate) fn push_batch(batch: &Batch, kinds: &[StoredType], rows: &mut UnitList<CellRow>) {
     let (origins, mut errors) = (batch.origins(), batch.errors().iter().peekable());
     for (number, &line) in origins.lines.iter().enumerate() {
         let text = origins.raw_text(number);
-        let mut row = Row { raw_length: text.len(), text, line, ..Row::default() };
+        let mut row = CellRow { raw_length: text.len(), text, line, ..CellRow::default() };
         for (column, &kind) in batch.columns().iter().zip(kinds) {
             let column = column.as_string::<i32>();
             row.push_cell(
@@ -69,7 +69,7 @@ pub(crate) fn push_batch(batch: &Batch, kinds: &[Kind], rows: &mut Listed<Row>) 
     }
 }
 
-impl Item for Row {
+impl WholeUnit for CellRow {
     const JOIN: Option<&'static str> = Some("");
 
     fn bytes(&self) -> usize {
@@ -84,21 +84,21 @@ impl Item for Row {
         &self.text[..self.raw_length]
     }
 
-    fn fault(&self) -> Option<Fault> {
+    fn fault(&self) -> Option<StepError> {
         self.fault.clone()
     }
 
     fn read<'a>(
         &'a self,
         _: u32,
-        place: &Place,
+        place: &RecordPosition,
         _: bool,
-        out: &mut Vec<Piece<'a>>,
-    ) -> Result<(), Fault> {
-        let (text, kind) = place
-            .column
-            .map_or((self.raw(), Kind::Text), |column| (self.cell(column), self.cells[column].1));
-        out.push(Piece { text: text.into(), kind, line: self.line });
+        out: &mut Vec<CellText<'a>>,
+    ) -> Result<(), StepError> {
+        let (text, kind) = place.column.map_or((self.raw(), StoredType::Text), |column| {
+            (self.cell(column), self.cells[column].1)
+        });
+        out.push(CellText { text: text.into(), kind, line: self.line });
         Ok(())
     }
 }

@@ -8,24 +8,24 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use siftload_core::source::{Detail, PendingBatch, PendingBatches, RecordSource, SourceSchema};
-use siftload_core::value::{DecimalMark, Marks};
+use siftload_core::value::{DecimalMark, NumberMarks};
 use siftload_core::{Quoted, unnest};
 
-use crate::columns::{self, Output};
+use crate::columns::{self, OutputColumn};
 use crate::related::{check_related, check_strangers, is_stranger, stranger_error};
 use crate::steps::Program;
-use crate::table::{Layout, Table};
-use crate::{Chunks, ExtractError, FieldOptions, Format, SourceOptions, Top, files, plan};
+use crate::table::{FileLayout, FileTable};
+use crate::{Chunks, ExtractError, FieldOptions, Format, SourceOptions, TableHead, files, plan};
 
 /// A set of files whose headers have been read, so that their columns are known.
 #[derive(Debug)]
 pub struct Source {
     pub(crate) options: SourceOptions,
-    pub(crate) tables: Vec<Table>,
+    pub(crate) tables: Vec<FileTable>,
     /// Those of each file.
     pub(crate) tables_of: HashMap<PathBuf, Range<usize>>,
     /// The columns of the batches or, with a program, those that it reads.
-    pub(crate) outputs: Vec<Output>,
+    pub(crate) outputs: Vec<OutputColumn>,
     pub(crate) program: Option<Program>,
     schema: SchemaRef,
     details: Vec<Detail>,
@@ -35,7 +35,7 @@ pub struct Source {
     pub(crate) given: Option<SourceSchema>,
 }
 
-fn schema_of<'a>(outputs: impl Iterator<Item = &'a Output>) -> SchemaRef {
+fn schema_of<'a>(outputs: impl Iterator<Item = &'a OutputColumn>) -> SchemaRef {
     Arc::new(Schema::new(Vec::from_iter(
         outputs.map(|output| Field::new(&output.name, output.data_type.clone(), true)),
     )))
@@ -55,7 +55,7 @@ impl Source {
         let expected = Vec::from_iter(declared.chain(options.steps.columns()).chain(named));
         let mut tables = Vec::new();
         for input in files::find(&options)? {
-            tables.extend(Table::open(input, &options, &expected)?);
+            tables.extend(FileTable::open(input, &options, &expected)?);
         }
         Self::of_tables(options, tables, None)
     }
@@ -70,7 +70,7 @@ impl Source {
         source: Arc<dyn RecordSource>,
         options: SourceOptions,
     ) -> Result<Self, ExtractError> {
-        let tables = vec![Table::given(&options, source.clone())];
+        let tables = vec![FileTable::given(&options, source.clone())];
         match (
             source.describe().details.is_empty(),
             options.fields.is_empty() && options.provenance.is_empty() && !options.steps.is_set(),
@@ -89,13 +89,13 @@ impl Source {
         source: Arc<dyn RecordSource>,
         options: SourceOptions,
     ) -> Result<Self, ExtractError> {
-        let tables = vec![Table::given(&options, source.clone())];
+        let tables = vec![FileTable::given(&options, source.clone())];
         Self::of_tables(options, tables, Some(source.describe()))
     }
 
     fn of_tables(
         options: SourceOptions,
-        tables: Vec<Table>,
+        tables: Vec<FileTable>,
         given: Option<SourceSchema>,
     ) -> Result<Self, ExtractError> {
         check_related(&tables, &options)?;
@@ -199,7 +199,9 @@ impl Source {
     }
 
     /// The field in each column of a batch. Provenance and a detail's positions have none.
-    pub(crate) fn fields(&self) -> impl Iterator<Item = Option<(String, &crate::steps::Field)>> {
+    pub(crate) fn fields(
+        &self,
+    ) -> impl Iterator<Item = Option<(String, &crate::steps::ProgramField)>> {
         self.program.iter().flat_map(move |program| {
             let field = move |&field: &usize| {
                 let field = &program.fields[field];
@@ -246,7 +248,7 @@ impl Source {
     }
 
     /// How numbers are written in a column of the batches that is left as text.
-    pub fn marks(&self, column: usize) -> Marks {
+    pub fn marks(&self, column: usize) -> NumberMarks {
         let decimal = match self.fields().nth(column) {
             Some(field) => field.and_then(|(_, field)| field.output.format.decimal),
             None => self.outputs.get(column).and_then(|output| output.format.decimal),
@@ -257,9 +259,9 @@ impl Source {
                 && matches!(format, Format::Workbook | Format::Json | Format::JsonLines)
         };
         if self.tables.iter().any(|table| is_mixed(table.input.format)) {
-            return Marks { decimal: None, point_may_group: true };
+            return NumberMarks { decimal: None, point_may_group: true };
         }
-        Marks {
+        NumberMarks {
             decimal,
             point_may_group: self.tables.iter().any(|table| table.layout.point_may_group()),
         }
@@ -275,7 +277,7 @@ impl Source {
     }
 
     /// What stands at the top of the first file, if it is delimited text or a sheet.
-    pub fn top(&self) -> Option<&Top> {
+    pub fn top(&self) -> Option<&TableHead> {
         Some(&self.tables.first()?.layout.named()?.top)
     }
 
@@ -329,7 +331,7 @@ impl Source {
     }
 
     fn wrapped(&self) -> Option<&dyn RecordSource> {
-        let Layout::Given(source, _) = &self.tables.first()?.layout else { return None };
+        let FileLayout::Given(source, _) = &self.tables.first()?.layout else { return None };
         Some(source.as_ref())
     }
 

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use crate::pages::Pages;
 use crate::pages::text::TextReader;
-use crate::steps::{Unit, Units};
-use crate::{ExtractError, Format, Outlined, SourceOptions, files, tree};
+use crate::steps::{PageUnit, Units};
+use crate::{ExtractError, Format, PathOutline, SourceOptions, files, tree};
 
 /// What there is to see in a file.
 #[derive(Debug)]
@@ -13,7 +13,7 @@ pub enum Survey {
     /// Text or a PDF, from some page on, and the fault that ended it early.
     Lines(Vec<SurveyedLine>, Option<ExtractError>),
     /// XML or JSON, and whether all of it was looked at.
-    Paths(Vec<Outlined>, bool),
+    Paths(Vec<PathOutline>, bool),
     /// A table, which a [`Source`](crate::Source) shows as it is.
     Table,
     /// A workbook, of whose sheets none is chosen.
@@ -47,13 +47,13 @@ pub fn survey(
                 .map(|(paths, is_whole)| Survey::Paths(paths, is_whole))
         }
         Format::Text => {
-            let (mut reader, pages) = TextReader::open(input, options, Unit::Page, progress)?;
+            let (mut reader, pages) = TextReader::open(input, options, PageUnit::Page, progress)?;
             gather(pages, |pages| reader.fill(pages), first_page, lines)
         }
         #[cfg(feature = "pdf")]
         Format::Pdf => {
             let (mut reader, pages) =
-                crate::pages::pdf::PdfReader::open(input, options, Unit::Page, progress)?;
+                crate::pages::pdf::PdfReader::open(input, options, PageUnit::Page, progress)?;
             reader.skip(first_page.saturating_sub(1) as usize);
             gather(pages, |pages| reader.fill(pages), 1, lines)
         }

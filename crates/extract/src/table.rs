@@ -8,21 +8,21 @@ use arrow::datatypes::{FieldRef, SchemaRef};
 use siftload_core::source::{PendingBatch, RecordSource, SourceBatch};
 use siftload_core::{Quoted, SourceFile, Unit, reason};
 
-use crate::columns::Output;
+use crate::columns::OutputColumn;
 use crate::files::InputFile;
-use crate::heading::Named;
+use crate::heading::NamedColumns;
 use crate::pages::text::TextReader;
-use crate::steps::{Cutter, Kind, Listed, Program, Records};
+use crate::steps::{Program, RecordChunk, RecordChunker, StoredType, UnitList};
 use crate::tree::TreeReader;
-use crate::{ExtractError, Format, Parsed, SourceOptions, csv, rows, typed};
+use crate::{ExtractError, Format, ParsedChunk, SourceOptions, csv, rows, typed};
 
 /// Rows that steps will read are parsed this many at a time.
 const ROWS_AT_ONCE: usize = 2048;
 
 #[derive(Debug)]
-pub(crate) struct Table {
+pub(crate) struct FileTable {
     pub input: InputFile,
-    pub layout: Layout,
+    pub layout: FileLayout,
     /// For each output, its place among the layout's columns.
     pub places: Vec<Option<usize>>,
     /// The columns of the batches that it has no column for, each with its flags of absence.
@@ -34,12 +34,12 @@ pub(crate) struct Table {
 }
 
 #[derive(Debug)]
-pub(crate) enum Layout {
-    Csv(Box<csv::Layout>),
+pub(crate) enum FileLayout {
+    Csv(Box<csv::CsvLayout>),
     #[cfg(feature = "parquet")]
-    Parquet(Box<crate::parquet::Layout>),
+    Parquet(Box<crate::parquet::ParquetLayout>),
     #[cfg(feature = "workbook")]
-    Sheet(Box<crate::workbook::Sheet>),
+    Sheet(Box<crate::workbook::SheetLayout>),
     /// With the members of its units, if they have been looked for.
     Tree(Option<Vec<FieldRef>>),
     Text,
@@ -52,18 +52,18 @@ pub(crate) enum Layout {
 }
 
 /// Rows that are read but not yet parsed.
-pub(crate) enum Content<'a> {
-    Csv(&'a csv::Layout, csv::Piece),
+pub(crate) enum ChunkContent<'a> {
+    Csv(&'a csv::CsvLayout, csv::CsvChunk),
     #[cfg(feature = "parquet")]
-    Parquet(crate::parquet::Rows),
-    Records(Box<dyn Records + 'a>),
+    Parquet(crate::parquet::ParquetChunk),
+    Records(Box<dyn RecordChunk + 'a>),
     Given(PendingBatch<'a>),
 }
 
-pub(crate) type Reader<'a> =
-    Box<dyn Iterator<Item = Result<Content<'a>, ExtractError>> + Send + 'a>;
+pub(crate) type ChunkReader<'a> =
+    Box<dyn Iterator<Item = Result<ChunkContent<'a>, ExtractError>> + Send + 'a>;
 
-impl Layout {
+impl FileLayout {
     pub fn columns(&self) -> &[FieldRef] {
         match self {
             #[cfg(feature = "parquet")]
@@ -74,7 +74,7 @@ impl Layout {
         }
     }
 
-    pub fn named(&self) -> Option<&Named> {
+    pub fn named(&self) -> Option<&NamedColumns> {
         match self {
             Self::Csv(layout) => Some(&layout.named),
             #[cfg(feature = "workbook")]
@@ -96,8 +96,8 @@ impl Layout {
     }
 }
 
-impl Table {
-    fn new(input: InputFile, layout: Layout) -> Self {
+impl FileTable {
+    fn new(input: InputFile, layout: FileLayout) -> Self {
         let (places, lacking, never_had, skipped_rows) = Default::default();
         Self { input, layout, places, lacking, never_had, skipped_rows }
     }
@@ -109,22 +109,24 @@ impl Table {
         expected: &[&str],
     ) -> Result<Vec<Self>, ExtractError> {
         let layout = match input.format {
-            _ if options.is_unread() => Layout::Unread,
-            Format::Csv => Layout::Csv(csv::Layout::read(&input, options, expected)?.into()),
+            _ if options.is_unread() => FileLayout::Unread,
+            Format::Csv => FileLayout::Csv(csv::CsvLayout::read(&input, options, expected)?.into()),
             #[cfg(feature = "parquet")]
-            Format::Parquet => Layout::Parquet(crate::parquet::Layout::read(&input)?.into()),
+            Format::Parquet => {
+                FileLayout::Parquet(crate::parquet::ParquetLayout::read(&input)?.into())
+            }
             #[cfg(feature = "workbook")]
             Format::Workbook => {
                 let sheets = crate::workbook::sheets(&input, options, expected)?;
                 return Ok(sheets
                     .into_iter()
-                    .map(|(input, sheet)| Self::new(input, Layout::Sheet(sheet.into())))
+                    .map(|(input, sheet)| Self::new(input, FileLayout::Sheet(sheet.into())))
                     .collect());
             }
-            Format::Xml | Format::Json | Format::JsonLines => Layout::Tree(None),
-            Format::Text => Layout::Text,
+            Format::Xml | Format::Json | Format::JsonLines => FileLayout::Tree(None),
+            Format::Text => FileLayout::Text,
             #[cfg(feature = "pdf")]
-            Format::Pdf => Layout::Pdf,
+            Format::Pdf => FileLayout::Pdf,
             #[cfg(not(all(feature = "parquet", feature = "workbook", feature = "pdf")))]
             _ => {
                 return Err(ExtractError::file(&input.file, "this build does not read its format"));
@@ -144,7 +146,7 @@ impl Table {
             as_of: None,
         };
         let schema = source.describe().fields;
-        Self::new(input, Layout::Given(source, schema))
+        Self::new(input, FileLayout::Given(source, schema))
     }
 
     /// Fails if such a source has broken its promise about its columns.
@@ -168,21 +170,25 @@ impl Table {
     }
 
     /// The rows of a table that has columns.
-    pub fn rows(&self, most: usize, progress: &Arc<AtomicU64>) -> Result<Reader<'_>, ExtractError> {
+    pub fn rows(
+        &self,
+        most: usize,
+        progress: &Arc<AtomicU64>,
+    ) -> Result<ChunkReader<'_>, ExtractError> {
         Ok(match &self.layout {
-            Layout::Csv(layout) => Box::new(
+            FileLayout::Csv(layout) => Box::new(
                 layout
                     .cutter(&self.input, most, progress)?
-                    .map(|piece| Ok(Content::Csv(layout, piece?))),
+                    .map(|piece| Ok(ChunkContent::Csv(layout, piece?))),
             ),
             #[cfg(feature = "parquet")]
-            Layout::Parquet(layout) => Box::new(
+            FileLayout::Parquet(layout) => Box::new(
                 layout
                     .reader(&self.input, &self.places, most, progress)?
-                    .map(|rows| rows.map(Content::Parquet)),
+                    .map(|rows| rows.map(ChunkContent::Parquet)),
             ),
-            Layout::Given(source, _) => {
-                Box::new(source.read(most).map(|pending| pending.map(Content::Given)))
+            FileLayout::Given(source, _) => {
+                Box::new(source.read(most).map(|pending| pending.map(ChunkContent::Given)))
             }
             _ => unreachable!("other formats have a program"),
         })
@@ -193,74 +199,86 @@ impl Table {
         &'a self,
         options: &'a SourceOptions,
         program: &'a Program,
-        cells: &'a [Output],
+        cells: &'a [OutputColumn],
         most: usize,
         progress: &'a Arc<AtomicU64>,
-    ) -> Result<Reader<'a>, ExtractError> {
+    ) -> Result<ChunkReader<'a>, ExtractError> {
         let (input, file) = (&self.input, &self.input.file);
-        let boxed = |cutter: Box<dyn Iterator<Item = _> + Send + 'a>| -> Reader<'a> {
-            Box::new(cutter.map(|records: Result<_, _>| records.map(Content::Records)))
+        let boxed = |cutter: Box<dyn Iterator<Item = _> + Send + 'a>| -> ChunkReader<'a> {
+            Box::new(cutter.map(|records: Result<_, _>| records.map(ChunkContent::Records)))
         };
         Ok(boxed(match &self.layout {
-            Layout::Text => {
+            FileLayout::Text => {
                 let (mut reader, pages) = TextReader::open(input, options, program.unit, progress)?;
-                Box::new(Cutter::new(program, file, most, pages, move |pages| reader.fill(pages)))
-            }
-            #[cfg(feature = "pdf")]
-            Layout::Pdf => {
-                let (mut reader, pages) =
-                    crate::pages::pdf::PdfReader::open(input, options, program.unit, progress)?;
-                Box::new(Cutter::new(program, file, most, pages, move |pages| reader.fill(pages)))
-            }
-            Layout::Tree(_) => {
-                let mut reader =
-                    TreeReader::open(input, options, &program.each, &program.names, progress)?;
-                Box::new(Cutter::new(program, file, most, Listed::default(), move |units| {
-                    reader.fill(units)
+                Box::new(RecordChunker::new(program, file, most, pages, move |pages| {
+                    reader.fill(pages)
                 }))
             }
+            #[cfg(feature = "pdf")]
+            FileLayout::Pdf => {
+                let (mut reader, pages) =
+                    crate::pages::pdf::PdfReader::open(input, options, program.unit, progress)?;
+                Box::new(RecordChunker::new(program, file, most, pages, move |pages| {
+                    reader.fill(pages)
+                }))
+            }
+            FileLayout::Tree(_) => {
+                let mut reader =
+                    TreeReader::open(input, options, &program.each, &program.names, progress)?;
+                Box::new(RecordChunker::new(
+                    program,
+                    file,
+                    most,
+                    UnitList::default(),
+                    move |units| reader.fill(units),
+                ))
+            }
             #[cfg(feature = "workbook")]
-            Layout::Sheet(sheet) => {
+            FileLayout::Sheet(sheet) => {
                 let fill = sheet.reader(input, &self.places, progress, &self.skipped_rows)?;
-                Box::new(Cutter::new(program, file, most, Listed::default(), fill))
+                Box::new(RecordChunker::new(program, file, most, UnitList::default(), fill))
             }
             layout => {
                 let is_text = |place: &Option<usize>| {
                     place.is_none_or(|place| layout.columns()[place].data_type().is_string())
                 };
-                let kinds = Vec::from_iter(
-                    self.places
-                        .iter()
-                        .map(|place| if is_text(place) { Kind::Text } else { Kind::Plain }),
-                );
+                let kinds = Vec::from_iter(self.places.iter().map(|place| {
+                    if is_text(place) { StoredType::Text } else { StoredType::Plain }
+                }));
                 let mut reader = self.rows(ROWS_AT_ONCE, progress)?;
-                Box::new(Cutter::new(program, file, most, Listed::default(), move |units| {
-                    let Some(content) = reader.next() else { return Ok(false) };
-                    let parsed = self.parse(content?, cells, false)?;
+                Box::new(RecordChunker::new(
+                    program,
+                    file,
+                    most,
+                    UnitList::default(),
+                    move |units| {
+                        let Some(content) = reader.next() else { return Ok(false) };
+                        let parsed = self.parse(content?, cells, false)?;
 
-                    rows::push_batch(&parsed.batch, &kinds, units);
-                    Ok(true)
-                }))
+                        rows::push_batch(&parsed.batch, &kinds, units);
+                        Ok(true)
+                    },
+                ))
             }
         }))
     }
 
     pub fn parse(
         &self,
-        content: Content,
-        outputs: &[Output],
+        content: ChunkContent,
+        outputs: &[OutputColumn],
         is_traced: bool,
-    ) -> Result<Parsed, ExtractError> {
+    ) -> Result<ParsedChunk, ExtractError> {
         match content {
-            Content::Csv(layout, piece) => {
+            ChunkContent::Csv(layout, piece) => {
                 layout.parse(piece, &self.input.file, outputs, &self.places, &self.skipped_rows)
             }
             #[cfg(feature = "parquet")]
-            Content::Parquet(rows) => rows.parse(&self.input.file, outputs),
-            Content::Given(pending) => {
+            ChunkContent::Parquet(rows) => rows.parse(&self.input.file, outputs),
+            ChunkContent::Given(pending) => {
                 typed::fields(self.checked(pending()?)?.batch, outputs, &self.places)
             }
-            Content::Records(records) => {
+            ChunkContent::Records(records) => {
                 Ok(records.run(self.layout.point_may_group(), is_traced)?.0)
             }
         }

@@ -7,17 +7,17 @@ use siftload_core::plain::exact_cast;
 use siftload_core::value::{DecimalMark, FieldType, ValueFormat};
 use siftload_core::{Batch, Quoted};
 
-use crate::columns::{Assembly, Output};
-use crate::{ExtractError, Parsed};
+use crate::columns::{BatchBuilder, OutputColumn};
+use crate::{ExtractError, ParsedChunk};
 
 /// `places` has the column of the batch for each output.
 pub(crate) fn fields(
     batch: Batch,
-    outputs: &[Output],
+    outputs: &[OutputColumn],
     places: &[Option<usize>],
-) -> Result<Parsed, ExtractError> {
+) -> Result<ParsedChunk, ExtractError> {
     let (file, mut assembly) =
-        (&batch.origins().file, Assembly::new(batch.rows(), batch.errors().to_vec()));
+        (&batch.origins().file, BatchBuilder::new(batch.rows(), batch.errors().to_vec()));
     for (output, place) in outputs.iter().zip(places) {
         let Some(values) = place.map(|place| &batch.columns()[place]) else {
             assembly.push_absent(output);

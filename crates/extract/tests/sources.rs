@@ -5,7 +5,7 @@ use std::io::Write;
 
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use siftload_core::value::FieldType;
-use siftload_extract::{Aside, Encoding, FieldOptions, Source, SourceOptions};
+use siftload_extract::{Encoding, FieldOptions, NonRecordPolicy, Source, SourceOptions};
 
 /// The header and the rows with `/` between them and `|` between cells, or the first error.
 fn read_with(files: &[(&str, &[u8])], adjust: impl Fn(&mut SourceOptions)) -> String {
@@ -156,7 +156,9 @@ fn what_is_in_doubt_is_named() {
 fn a_total_with_no_known_label_is_told_by_its_sum() {
     let top = "sku;name;qty;price\nA;saw;1;1.200,50\nB;axe;2;0,25\nC;awl;4;9,25\n";
     let skipping = |text: &str| {
-        read_with(&[("in.csv", text.as_bytes())], |options| options.csv.totals = Aside::Skip)
+        read_with(&[("in.csv", text.as_bytes())], |options| {
+            options.csv.totals = NonRecordPolicy::Skip
+        })
     };
     for total in
         [";;7;", ";;;1.210,00", ";;7;403,33", ";;;1.210,01", "Razem;;7;1.210,00", "3;Total;7;1,5"]
@@ -208,15 +210,18 @@ fn notes_and_titles_are_not_taken_for_records() {
         ("\nAll rights reserved\n", "line 5"),
     ] {
         let long = format!("{top}{}", "D,pick,4\r\n".repeat(300));
-        assert_eq!(with(&format!("{long}{notes}"), Aside::Skip), read(&long), "{notes}");
+        assert_eq!(with(&format!("{long}{notes}"), NonRecordPolicy::Skip), read(&long), "{notes}");
         let text = format!("{top}{notes}C,awl,3\n");
         has(read(&text), &[line, "notes="]);
-        assert_eq!(with(&text, Aside::Skip), read(&format!("{top}C,awl,3\n")), "{notes}");
+        assert_eq!(with(&text, NonRecordPolicy::Skip), read(&format!("{top}C,awl,3\n")), "{notes}");
     }
-    assert!(with(&format!("{top}\nPower tools,,\n"), Aside::Keep).ends_with("/Power tools|∅|∅"));
+    assert!(
+        with(&format!("{top}\nPower tools,,\n"), NonRecordPolicy::Keep)
+            .ends_with("/Power tools|∅|∅")
+    );
     let sections = "sku,name,qty\nSaws,,\n\nA,saw,1\n,,\nAxes,,\nB,axe,2\n";
     has(read(sections), &["line 2", "Saws", "notes="]);
-    assert_eq!(with(sections, Aside::Skip), read(top));
+    assert_eq!(with(sections, NonRecordPolicy::Skip), read(top));
     has(read("sku,name,qty\nA1,saw,1\nB2,axe,2\n\nConfidential,,\n"), &["line 5", "notes="]);
     let sparse = "path,code,also\nA,1,a\nA > B,,\nC,2,c\n\nC > D,,\n";
     assert!(read(sparse).ends_with("/C > D|∅|∅"));
@@ -230,8 +235,8 @@ fn a_row_of_totals_is_not_taken_for_a_record() {
     let text = b"Stock,,,\nsku,brand,qty,kg\nA,Total,1,2\nTotal,Esso,3,\n,TOTAL:,4,2\n";
     has(read_with(&[("in.csv", text)], |_| {}), &["line 5", "TOTAL:", "totals="]);
     let with = |totals| read_with(&[("in.csv", text)], |options| options.csv.totals = totals);
-    assert_eq!(with(Aside::Skip), "sku|brand|qty|kg/A|Total|1|2/Total|Esso|3|∅");
-    assert!(with(Aside::Keep).ends_with("/∅|TOTAL:|4|2"));
+    assert_eq!(with(NonRecordPolicy::Skip), "sku|brand|qty|kg/A|Total|1|2/Total|Esso|3|∅");
+    assert!(with(NonRecordPolicy::Keep).ends_with("/∅|TOTAL:|4|2"));
 }
 
 #[test]

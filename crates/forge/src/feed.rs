@@ -6,15 +6,15 @@ use siftload_core::source::{
     BATCHES_PER_THREAD, ExtractError, PendingBatch, PendingBatches, RecordSource, SourceBatch,
 };
 use siftload_core::{Batch, flow};
-use siftload_dsl::plan::{Feed, Flow};
+use siftload_dsl::plan::{Flow, SourceCombiner};
 
-use crate::eval::{Assembly, Held, Joining};
+use crate::eval::{Assembly, BufferedSide, JoinKind};
 
 type Result<T> = std::result::Result<T, ExtractError>;
 
 /// The records that come out of a component.
 #[derive(Debug)]
-pub(crate) enum Records {
+pub(crate) enum ComponentOutput {
     /// Those of the source with this number.
     File(usize),
     /// Some records after a flow that has only transforms.
@@ -23,7 +23,7 @@ pub(crate) enum Records {
     Assembly(Vec<Self>, Box<Assembly>),
 }
 
-impl Feed for Records {
+impl SourceCombiner for ComponentOutput {
     fn read<'a>(
         &'a self,
         sources: &[&'a dyn RecordSource],
@@ -45,18 +45,18 @@ impl Feed for Records {
             }
         };
         let read = |side: usize| sides[side].read(sources, rows);
-        let hold_from = |first: usize| -> Result<Arc<[Held]>> {
+        let hold_from = |first: usize| -> Result<Arc<[BufferedSide]>> {
             (first..sides.len()).map(|side| hold(assembly, side, read(side)?)).collect()
         };
         Ok(match assembly.joining() {
-            Joining::Switch => {
+            JoinKind::Switch => {
                 let widen =
                     |side| Ok(then(read(side)?, move |batch| Ok(assembly.widen(side, batch)?)));
                 Box::new(
                     (0..sides.len()).map(widen).collect::<Result<Vec<_>>>()?.into_iter().flatten(),
                 )
             }
-            Joining::Left | Joining::LeftFolded | Joining::Inner => {
+            JoinKind::Left | JoinKind::LeftFolded | JoinKind::Inner => {
                 let held = hold_from(1)?;
                 then(read(0)?, move |batch| Ok(assembly.join(&batch, &held)?))
             }
@@ -96,7 +96,7 @@ pub(crate) fn then<'a>(
     }))
 }
 
-fn hold(assembly: &Assembly, side: usize, pending: PendingBatches) -> Result<Held> {
+fn hold(assembly: &Assembly, side: usize, pending: PendingBatches) -> Result<BufferedSide> {
     let mut batches = Vec::new();
     let keep = flow::last(|SourceBatch { batch, .. }| {
         if let Some(error) = batch.errors().first() {

@@ -18,14 +18,16 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use siftload_core::Quoted;
 use siftload_core::xml::Entities;
 use siftload_dimensions::DimensionFormat;
-use siftload_dsl::dialect::{Binder, Context, CustomStep, Dialect, Tag, has_extension, parse_xml};
+use siftload_dsl::dialect::{
+    Binder, CustomStep, Dialect, ParseContext, Tag, has_extension, parse_xml,
+};
 use siftload_dsl::syntax::Pipeline;
 use siftload_dsl::{Diagnostics, Environment};
 
 pub use crate::dimensions::DimensionXml;
 use crate::lower::Lowering;
 use crate::project::OpenProject;
-use crate::syntax::{Expression, Statement};
+use crate::syntax::{ForgeExpression, Statement};
 
 /// Forge as a dialect: `.epx` documents, `<EXPRESSION>` steps, and dimension XML.
 #[derive(Debug, Default)]
@@ -59,7 +61,7 @@ impl Dialect for Forge {
                 return Some(Pipeline::default());
             }
         };
-        let mut cx = Context::new(environment, diagnostics.clone());
+        let mut cx = ParseContext::new(environment, diagnostics.clone());
         cx.literal = Some(&["VALUE"]);
         let (mut pipeline, project) = parse::pipeline(Tag::new(&cx, &root));
         *diagnostics = cx.diagnostics.into_inner();
@@ -110,7 +112,7 @@ impl CustomStep for ExpressionStep {
             match statement {
                 Statement::Match(_, inputs) => {
                     read.extend(inputs.iter().filter_map(|input| match &input.value {
-                        Expression::Property(name) => Some(name.as_str()),
+                        ForgeExpression::Property(name) => Some(name.as_str()),
                         _ => None,
                     }))
                 }

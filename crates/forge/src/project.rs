@@ -6,27 +6,27 @@ use std::sync::Arc;
 
 use siftload_core::xml::XmlText;
 use siftload_core::{SourceFile, Unit};
-use siftload_dimensions::{Checked, DimensionOptions, Places, SharedIds};
-use siftload_dsl::dialect::{Binder, CustomFlow, DeclareError, Declared};
-use siftload_dsl::{Opened, plan};
+use siftload_dimensions::{CheckedValues, DimensionOptions, SharedIds, ValueLocations};
+use siftload_dsl::dialect::{Binder, CustomFlow, DeclareError, DeclaredFiles};
+use siftload_dsl::{OpenedSchema, plan};
 use siftload_extract::{ExtractError, Source, SourceOptions, unpacked};
 
 use crate::adapter;
 use crate::dimensions::Collection;
 use crate::lower::Lowering;
-use crate::syntax::{Component, Project, Statement};
+use crate::syntax::{Component, ForgeProject, Statement};
 
 /// A parsed project in its folder.
 #[derive(Debug)]
 pub(crate) struct OpenProject {
-    pub project: Project,
+    pub project: ForgeProject,
     pub folder: PathBuf,
     /// With its dimensions unread, it would only have errors that follow from that.
     pub is_declared: bool,
 }
 
 impl CustomFlow for OpenProject {
-    fn declare(&mut self) -> Result<Declared, DeclareError> {
+    fn declare(&mut self) -> Result<DeclaredFiles, DeclareError> {
         let (project, mut files, mut notes) = (&mut self.project, Vec::new(), Vec::new());
         let (dimensions, count) = dimensions(project, &mut files)?;
         read_properties(project, &self.folder, &mut notes)?;
@@ -40,14 +40,14 @@ impl CustomFlow for OpenProject {
             foreign_file: "the file at PERSIST_URL",
         });
         self.is_declared = true;
-        Ok(Declared { dimensions, wanted, shared_ids, files, notes })
+        Ok(DeclaredFiles { dimensions, wanted, shared_ids, files, notes })
     }
 
     fn open(&self, number: usize, options: SourceOptions) -> Result<Source, ExtractError> {
         adapter::open(options, &self.project.adapters[number])
     }
 
-    fn bind(&self, binder: &mut Binder, sources: &[Opened]) -> Option<plan::Flow> {
+    fn bind(&self, binder: &mut Binder, sources: &[OpenedSchema]) -> Option<plan::Flow> {
         let reads_lineages = self.project.components.iter().any(|component| {
             matches!(component, Component::Manipulator(_, statements) if statements.iter().any(Statement::reads_lineages))
         });
@@ -61,9 +61,9 @@ impl CustomFlow for OpenProject {
 /// Reads the dimension files, and then what Forge itself has generated. Adds them to `inputs`.
 /// Also returns how many dimensions the former have: any others came of a mapper's default.
 fn dimensions(
-    project: &Project,
+    project: &ForgeProject,
     inputs: &mut Vec<PathBuf>,
-) -> Result<(Vec<(Checked, Places)>, usize), DeclareError> {
+) -> Result<(Vec<(CheckedValues, ValueLocations)>, usize), DeclareError> {
     let declared =
         project.dimension_files.iter().map(|(paths, is_required)| (paths, *is_required, false));
     let (mut all, mut count) = (Collection::default(), 0);
@@ -84,7 +84,7 @@ fn dimensions(
 
 /// Reads the types and the key from beside the pipeline, and the columns of a table that is updated.
 fn read_properties(
-    project: &mut Project,
+    project: &mut ForgeProject,
     folder: &Path,
     notes: &mut Vec<String>,
 ) -> Result<(), ExtractError> {

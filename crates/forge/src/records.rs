@@ -12,7 +12,7 @@ use siftload_core::{Batch, Location, Origins};
 use siftload_extract::Encoding;
 
 use siftload_extract::{
-    Element, ElementPath, ExtractError, InputFile, MAX_COLUMNS, SourceOptions, check_text,
+    ElementPath, ExtractError, InputFile, MAX_COLUMNS, SourceOptions, TreeElement, check_text,
     elements, undecodable,
 };
 
@@ -47,7 +47,7 @@ pub enum BagLayout {
 pub(crate) type Bag = Vec<(String, String)>;
 
 /// Rows of text that end in any delimiter.
-struct Rows {
+struct DelimitedRows {
     text: Box<dyn Read + Send>,
     encoding: &'static Encoding,
     bytes: Vec<u8>,
@@ -57,7 +57,7 @@ struct Rows {
     place: Location,
 }
 
-impl Rows {
+impl DelimitedRows {
     /// The next row that is not blank, and its line.
     fn next(&mut self, delimiter: &str) -> Result<Option<(String, u64)>, ExtractError> {
         loop {
@@ -108,10 +108,10 @@ fn find_end(bytes: &[u8], delimiter: &[u8]) -> Option<(usize, usize)> {
 }
 
 /// A record and its line; or the line of what is not one, and why.
-type Converted = Result<(Bag, u64), (u64, String)>;
+type ParsedRecord = Result<(Bag, u64), (u64, String)>;
 
-fn properties(record: Element) -> Converted {
-    let refused = |element: Element| {
+fn properties(record: TreeElement) -> ParsedRecord {
+    let refused = |element: TreeElement| {
         (
             element.line(),
             format!(
@@ -136,13 +136,13 @@ fn properties(record: Element) -> Converted {
     Ok((properties, record.line()))
 }
 
-enum Input {
-    Text(Rows, Option<Vec<String>>),
-    Xml(Box<dyn Iterator<Item = Result<Converted, ExtractError>> + Send>),
+enum RecordInput {
+    Text(DelimitedRows, Option<Vec<String>>),
+    Xml(Box<dyn Iterator<Item = Result<ParsedRecord, ExtractError>> + Send>),
 }
 
 pub(crate) struct BagReader<'a> {
-    input: Input,
+    input: RecordInput,
     file: &'a InputFile,
     options: &'a BagOptions,
 }
@@ -158,12 +158,12 @@ impl<'a> BagReader<'a> {
             LazyLock::new(|| ElementPath::new("/RECORDS/RECORD"));
         let input = if let (BagLayout::Xml, Some(each)) = (&options.layout, &*EACH) {
             let records = elements(file, each, progress, properties)?;
-            Input::Xml(Box::new(records.take(if file.size > 0 { usize::MAX } else { 0 })))
+            RecordInput::Xml(Box::new(records.take(if file.size > 0 { usize::MAX } else { 0 })))
         } else {
             let (text, encoding) = file
                 .open_text(source.encoding, progress)
                 .map_err(|error| ExtractError::reading(&file.file, error))?;
-            let mut rows = Rows {
+            let mut rows = DelimitedRows {
                 text,
                 encoding,
                 bytes: Vec::new(),
@@ -178,14 +178,14 @@ impl<'a> BagReader<'a> {
                 BagLayout::Delimited(given) => given.clone(),
                 _ => None,
             };
-            Input::Text(rows, header)
+            RecordInput::Text(rows, header)
         };
         Ok(Self { input, file, options })
     }
 
     /// Returns the names of a delimited file's columns.
     pub fn header(&self) -> &[String] {
-        if let Input::Text(_, Some(header)) = &self.input { header } else { &[] }
+        if let RecordInput::Text(_, Some(header)) = &self.input { header } else { &[] }
     }
 
     /// Whether the reader of CSV, which is far quicker, would read the file in the same way. It
@@ -195,7 +195,7 @@ impl<'a> BagReader<'a> {
         spellings: &mut HashMap<String, String>,
     ) -> Result<bool, ExtractError> {
         let BagOptions { layout, column, row, .. } = self.options;
-        let Input::Text(_, Some(header)) = &self.input else { return Ok(false) };
+        let RecordInput::Text(_, Some(header)) = &self.input else { return Ok(false) };
         let different =
             HashSet::<String>::from_iter(header.iter().map(|name| siftload_core::names::key(name)));
         let is_plain = *layout == BagLayout::Delimited(None)
@@ -225,10 +225,10 @@ impl<'a> BagReader<'a> {
             ExtractError::at(Location { file: self.file.file.clone(), line }, reason)
         });
         match (&mut self.input, &options.layout) {
-            (Input::Xml(records), _) => {
+            (RecordInput::Xml(records), _) => {
                 records.next().transpose()?.transpose().map_err(|(line, reason)| at(line, reason))
             }
-            (Input::Text(rows, _), BagLayout::Vertical(end)) => {
+            (RecordInput::Text(rows, _), BagLayout::Vertical(end)) => {
                 let mut record = None::<(Bag, u64)>;
                 while let Some((row, line)) = rows.next(&options.row)? {
                     match (row.trim() == end, row.split_once(&options.column)) {
@@ -251,7 +251,7 @@ impl<'a> BagReader<'a> {
                 }
                 Ok(record)
             }
-            (Input::Text(rows, header), _) => {
+            (RecordInput::Text(rows, header), _) => {
                 let (Some(header), Some((row, line))) = (header, rows.next(&options.row)?) else {
                     return Ok(None);
                 };

@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
-use crate::eval::{Function, Joining, Value};
+use crate::eval::{ForgeFunction, JoinKind, PropertyValue};
 use siftload_core::Quoted;
 use siftload_core::value::FieldType;
 use siftload_matcher::Unmatched;
@@ -16,8 +16,8 @@ use siftload_dsl::{Span, Spanned};
 
 /// An expression that gives values.
 #[derive(Debug, Clone)]
-pub(crate) enum Expression {
-    Constant(Value<'static>),
+pub(crate) enum ForgeExpression {
+    Constant(PropertyValue<'static>),
     Property(Spanned),
     /// The number of a property's values.
     Exists(Spanned),
@@ -27,14 +27,14 @@ pub(crate) enum Expression {
         dimension: Spanned<DimensionRef>,
         as_paths: bool,
     },
-    Apply(Function, Vec<Expression>),
+    Apply(ForgeFunction, Vec<ForgeExpression>),
 }
 
 /// A `VOID` expression.
 #[derive(Debug)]
 pub(crate) enum Statement {
-    Create(Spanned, Vec<Expression>),
-    Update(Spanned, Expression),
+    Create(Spanned, Vec<ForgeExpression>),
+    Update(Spanned, ForgeExpression),
     Remove(Spanned),
     Rename {
         old: Spanned,
@@ -49,15 +49,15 @@ pub(crate) enum Statement {
     },
     RemoveRecord(Span),
     /// The last branch may have no condition.
-    If(Vec<(Option<Expression>, Vec<Statement>)>, Span),
+    If(Vec<(Option<ForgeExpression>, Vec<Statement>)>, Span),
     /// A match, and the expressions whose values it takes.
-    Match(Box<Match>, Vec<Spanned<Expression>>),
+    Match(Box<DvalMatch>, Vec<Spanned<ForgeExpression>>),
     Assign(Spanned<DimensionRef>, Spanned<i64>),
     KeepDeepest(Spanned<DimensionRef>),
     Describe {
         dimension: Spanned<DimensionRef>,
         value: ValueRef,
-        properties: Vec<(Option<Spanned>, Expression)>,
+        properties: Vec<(Option<Spanned>, ForgeExpression)>,
         replaces: bool,
     },
     UpdateRecord {
@@ -68,7 +68,7 @@ pub(crate) enum Statement {
 
 /// A `DVAL MATCH`, or a mapping to a dimension.
 #[derive(Debug, Clone)]
-pub(crate) struct Match {
+pub(crate) struct DvalMatch {
     pub dimensions: Vec<Spanned<DimensionRef>>,
     pub options: MatchOptions,
     pub remove: bool,
@@ -81,7 +81,7 @@ pub(crate) enum DimensionRef {
     ForgeId(i64),
 }
 
-impl Expression {
+impl ForgeExpression {
     fn reads_lineages(&self) -> bool {
         match self {
             Self::Assigned { .. } => true,
@@ -96,14 +96,14 @@ impl Statement {
     pub fn reads_lineages(&self) -> bool {
         match self {
             Self::KeepDeepest(_) => true,
-            Self::Create(_, values) => values.iter().any(Expression::reads_lineages),
+            Self::Create(_, values) => values.iter().any(ForgeExpression::reads_lineages),
             Self::Update(_, value) => value.reads_lineages(),
             Self::Match(_, inputs) => inputs.iter().any(|input| input.reads_lineages()),
             Self::Describe { properties, .. } => {
                 properties.iter().any(|(_, value)| value.reads_lineages())
             }
             Self::If(branches, _) => branches.iter().any(|(condition, statements)| {
-                condition.iter().any(Expression::reads_lineages)
+                condition.iter().any(ForgeExpression::reads_lineages)
                     || statements.iter().any(Self::reads_lineages)
             }),
             _ => false,
@@ -122,7 +122,7 @@ pub enum ValueRef {
 
 /// A `pipeline.epx`, less its record adapters, which are the sources of its flow.
 #[derive(Debug, Default)]
-pub struct Project {
+pub struct ForgeProject {
     /// For each dimension file, the paths at which it may be, and whether it must exist.
     pub dimension_files: Vec<(Vec<PathBuf>, bool)>,
     /// The paths at which Forge's own state may be.
@@ -152,7 +152,7 @@ pub(crate) enum Component {
     /// By its place among the sources.
     Adapter(usize),
     /// Its sides, each with its key.
-    Assembler(Spanned, Joining, Vec<(usize, Vec<String>)>),
+    Assembler(Spanned, JoinKind, Vec<(usize, Vec<String>)>),
     Manipulator(usize, Vec<Statement>),
     Mapper(usize, Spanned<Mapper>),
 }
@@ -162,19 +162,19 @@ pub(crate) struct Mapper {
     pub mappings: Vec<Mapping>,
     pub is_implicit: bool,
     /// For the properties that are left; its name is empty.
-    pub default: Option<Target>,
+    pub default: Option<MappingTarget>,
     pub max_length: Option<usize>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Mapping {
     pub property: String,
-    pub target: Option<(Target, Spanned)>,
+    pub target: Option<(MappingTarget, Spanned)>,
     pub max_length: Option<usize>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Target {
+pub(crate) enum MappingTarget {
     Property,
     Dimension(Unmatched),
 }

@@ -6,7 +6,7 @@ use arrow::array::{Array, ArrayRef, AsArray, StringArray};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use siftload_core::{Batch, Origins, SourceFile, Unit};
-use siftload_forge::eval::{Assembly, Joining, Property};
+use siftload_forge::eval::{Assembly, JoinKind, Property};
 
 /// A key and a value.
 type Record = [Option<String>; 2];
@@ -36,7 +36,7 @@ fn read(batch: &Batch) -> Vec<(Option<String>, Vec<String>)> {
 fn by_loops(
     left: &[Record],
     right: &[Record],
-    joining: Joining,
+    joining: JoinKind,
 ) -> Vec<(Option<String>, Vec<String>)> {
     let merge = |members: &[&Record]| {
         let mut values = Vec::from_iter(members.iter().filter_map(|record| record[1].clone()));
@@ -47,13 +47,13 @@ fn by_loops(
     let mut all = Vec::new();
     for own in left {
         all.extend(right.iter().filter(|other| meet(own, other)).map(|other| merge(&[own, other])));
-        if joining != Joining::Inner && !right.iter().any(|other| meet(own, other)) {
+        if joining != JoinKind::Inner && !right.iter().any(|other| meet(own, other)) {
             all.push(merge(&[own]));
         }
     }
     let alone = right
         .iter()
-        .filter(|other| joining == Joining::Outer && !left.iter().any(|own| meet(own, other)));
+        .filter(|other| joining == JoinKind::Outer && !left.iter().any(|own| meet(own, other)));
     all.into_iter().chain(alone.map(|other| merge(&[other]))).collect()
 }
 
@@ -63,13 +63,13 @@ proptest! {
     #[test]
     fn joins_equal_nested_loops(
         [left, right] in prop::array::uniform2(prop::collection::vec(prop::array::uniform2(prop::option::of("[abc]")), 0..7)),
-        joining in prop::sample::select(vec![Joining::Left, Joining::Inner, Joining::Outer]),
+        joining in prop::sample::select(vec![JoinKind::Left, JoinKind::Inner, JoinKind::Outer]),
     ) {
         let side = (["k", "v"].map(|name| Property { name: name.into(), is_list: false }).to_vec(), vec!["k".into()]);
         let assembly = Assembly::new("Join", joining, vec![side.clone(), side]);
         let held = [assembly.hold(0, left.chunks(2).map(batch).collect())?, assembly.hold(1, right.chunks(3).map(batch).collect())?];
         let (mut ours, mut expected) = (Vec::new(), by_loops(&left, &right, joining));
-        if joining == Joining::Outer {
+        if joining == JoinKind::Outer {
             let all = assembly.assemble(&held)?;
             for records in all.stretches(&held, 4) {
                 ours.extend(read(&assembly.batch(&held, &all, records)?));

@@ -10,8 +10,8 @@ use arrow::datatypes::DataType;
 use siftload_core::spool::numbers;
 use siftload_core::{ErrorKind, Quoted, Reason, absence, reason};
 
-use crate::Parents;
-use crate::design::Design;
+use crate::ParentRows;
+use crate::design::LoadPlan;
 use crate::error::Result;
 use crate::layout::{batch_of, file_of, op, treatment};
 
@@ -68,11 +68,14 @@ pub(crate) fn treat(cells: &mut [u8], values: &ArrayRef, flags: &UInt8Array, is_
 }
 
 /// What some of these rows have.
-pub(crate) fn mentions(treatments: &[Option<Vec<u8>>], parents: Option<&Parents>) -> Vec<Mention> {
+pub(crate) fn mentions(
+    treatments: &[Option<Vec<u8>>],
+    parents: Option<&ParentRows>,
+) -> Vec<Mention> {
     let has_any = |cells: &Vec<u8>| cells.iter().any(|&cell| cell < treatment::OMITTED);
     let columns =
         (0..treatments.len()).filter(|&used| treatments[used].as_ref().is_some_and(has_any));
-    let has_rows = |parents: &Parents| {
+    let has_rows = |parents: &ParentRows| {
         parents
             .absences
             .as_ref()
@@ -93,7 +96,13 @@ pub(crate) struct Mentions {
 }
 
 impl Mentions {
-    pub fn add(&mut self, design: &Design, changes: &RecordBatch, file: usize, own: Vec<Mention>) {
+    pub fn add(
+        &mut self,
+        design: &LoadPlan,
+        changes: &RecordBatch,
+        file: usize,
+        own: Vec<Mention>,
+    ) {
         self.all.extend(own.into_iter().map(|mention| (file, mention)));
         let layout = design.changes();
         let is_open = |used| {
@@ -108,7 +117,7 @@ impl Mentions {
 
     /// What a whole file lacks is left alone, and what else a snapshot lacks is null. Anything
     /// else stays omitted, which is an error only if it matters.
-    pub fn settle(&self, design: &Design, changes: &RecordBatch) -> Result<RecordBatch> {
+    pub fn settle(&self, design: &LoadPlan, changes: &RecordBatch) -> Result<RecordBatch> {
         let layout = design.changes();
         let files = numbers(changes, layout.number()).iter().map(|&number| file_of(number));
         let settled = |cells: &[u8], mention, meaning: &dyn Fn(u8, bool, bool) -> u8| {

@@ -5,7 +5,7 @@ use crate::LoadOptions;
 use crate::dates::{WHOLE_TABLE, undoing_error};
 use crate::delivery::Schedule;
 use crate::error::{LoadError, Result};
-use crate::memo::Memo;
+use crate::memo::TableMemo;
 
 /// What the dates and the snapshots leave for such a load to do.
 #[derive(Default)]
@@ -19,7 +19,11 @@ pub(crate) struct Clearing {
 
 impl Clearing {
     /// Skips the files whose rows would not stay, and takes the dates of the others.
-    pub fn plan(options: &LoadOptions, schedule: &mut Schedule, memo: &mut Memo) -> Result<Self> {
+    pub fn plan(
+        options: &LoadOptions,
+        schedule: &mut Schedule,
+        memo: &mut TableMemo,
+    ) -> Result<Self> {
         let verdict = memo.dates.admit(WHOLE_TABLE, schedule.taken(), schedule, options)?;
         if let Some((file, gone)) = &verdict.undoing {
             return Err(undoing_error(&schedule.file(*file).name, gone));

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, AsArray, StringArray};
 use arrow::datatypes::{DataType, Float32Type, Float64Type};
 
-use crate::design::Design;
+use crate::design::LoadPlan;
 
 /// How a column compares its text.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -54,7 +54,7 @@ impl Collation {
 pub(crate) struct Collations(Vec<Collation>);
 
 impl Collations {
-    pub fn of(design: &Design) -> Self {
+    pub fn of(design: &LoadPlan) -> Self {
         let mut all =
             Vec::from_iter((0..design.inputs.len()).map(|used| design.column(used).collation));
         for (place, &key) in

@@ -7,15 +7,16 @@ use arrow::array::{BooleanArray, RecordBatch};
 use arrow::compute::filter;
 use bytes::Bytes;
 use siftload_core::flow::lock;
-use siftload_core::spool::{Merged, Spool, numbers};
+use siftload_core::spool::{MergedSpools, Spool, numbers};
 
-use crate::design::Design;
+use crate::design::LoadPlan;
 use crate::error::{LoadError, Result};
-use crate::layout::{Edits, Found};
+use crate::layout::{EditLayout, StoredLayout};
 use crate::memo::SavedMemo;
-use crate::merge::Wanted;
+use crate::merge::KeyFilter;
 use crate::table::{
-    Column, Package, Packing, Stored, Table, Updates, foreign_package, read_key, write_key,
+    EncodedRows, RowEncoding, StoredSchema, StoredTable, TableColumn, Updates, foreign_package,
+    read_key, write_key,
 };
 use crate::{Counts, Edit, LoadTarget, RowGroup, TableState};
 
@@ -25,10 +26,10 @@ pub(crate) type PendingCommit = Box<dyn FnOnce() -> Result<()> + Send>;
 pub(crate) struct CustomTable<'s> {
     name: String,
     target: Arc<dyn LoadTarget>,
-    stored: Stored,
+    stored: StoredSchema,
     rows: u64,
     memo: Bytes,
-    edits: Merged,
+    edits: MergedSpools,
     inserts: Spool,
     pending: &'s Mutex<Vec<PendingCommit>>,
 }
@@ -40,7 +41,7 @@ impl<'s> CustomTable<'s> {
         inserts: Spool,
         pending: &'s Mutex<Vec<PendingCommit>>,
     ) -> Result<Self> {
-        let (mut stored, mut rows, mut memo) = (Stored::default(), 0, Bytes::new());
+        let (mut stored, mut rows, mut memo) = (StoredSchema::default(), 0, Bytes::new());
         if let Some(state) = target.state()? {
             // The bookkeeping is a line with the key, a line with the stamp, and the memo.
             let mut parts = state.bookkeeping.splitn(3, |&byte| byte == b'\n');
@@ -51,7 +52,8 @@ impl<'s> CustomTable<'s> {
                     .filter(|line| !line.is_empty())
             };
             (stored.key, stored.stamp) = (read_key(line())?, line().map(Into::into));
-            stored.columns = state.schema.fields().iter().map(|field| Column::of(field)).collect();
+            stored.columns =
+                state.schema.fields().iter().map(|field| TableColumn::of(field)).collect();
             (rows, memo) = (state.rows, Bytes::copy_from_slice(parts.next().unwrap_or_default()));
         }
         stored.is_empty = rows == 0;
@@ -61,7 +63,7 @@ impl<'s> CustomTable<'s> {
             stored,
             rows,
             memo,
-            edits: Merged::default(),
+            edits: MergedSpools::default(),
             inserts,
             pending,
         })
@@ -70,7 +72,7 @@ impl<'s> CustomTable<'s> {
 
 /// Splits a batch of edits into one update for each column that it writes.
 fn updates(edits: &RecordBatch, used: &[usize]) -> Result<Vec<Edit>> {
-    let layout = Edits { width: used.len() };
+    let layout = EditLayout { width: used.len() };
     let (places, stays) = (numbers(edits, layout.place()), !layout.deleted(edits));
     let mut updates = Vec::new();
     for (number, &column) in used.iter().enumerate() {
@@ -82,8 +84,8 @@ fn updates(edits: &RecordBatch, used: &[usize]) -> Result<Vec<Edit>> {
     Ok(updates)
 }
 
-impl Table for CustomTable<'_> {
-    fn stored(&self) -> &Stored {
+impl StoredTable for CustomTable<'_> {
+    fn stored(&self) -> &StoredSchema {
         &self.stored
     }
 
@@ -91,8 +93,8 @@ impl Table for CustomTable<'_> {
         Ok(SavedMemo::Bytes(self.memo.clone()))
     }
 
-    fn packing(&mut self, _: &Design) -> Result<Packing> {
-        Ok(Packing::Edits)
+    fn packing(&mut self, _: &LoadPlan) -> Result<RowEncoding> {
+        Ok(RowEncoding::Edits)
     }
 
     fn count(&mut self) -> Result<u64> {
@@ -101,8 +103,8 @@ impl Table for CustomTable<'_> {
 
     fn fetch(
         &mut self,
-        design: &Design,
-        wanted: &Wanted,
+        design: &LoadPlan,
+        wanted: &KeyFilter,
         found: &(dyn Fn(RecordBatch) -> Result<()> + Sync),
     ) -> Result<()> {
         let mut scanned = 0;
@@ -121,7 +123,7 @@ impl Table for CustomTable<'_> {
                 }
             });
             let positions = (scanned..).take(batch.num_rows()).collect();
-            found(wanted.filter(&Found::batch(
+            found(wanted.filter(&StoredLayout::batch(
                 values.collect::<Result<_>>()?,
                 positions,
                 None,
@@ -137,19 +139,19 @@ impl Table for CustomTable<'_> {
         }
     }
 
-    fn start(&mut self, design: &Design, updates: Updates, few: Option<RowGroup>) -> Result<()> {
+    fn start(&mut self, design: &LoadPlan, updates: Updates, few: Option<RowGroup>) -> Result<()> {
         self.edits = updates.edits;
-        self.append(design, Package::Edits(few.unwrap_or_default().batches))
+        self.append(design, EncodedRows::Edits(few.unwrap_or_default().batches))
     }
 
-    fn append(&mut self, design: &Design, rows: Package) -> Result<()> {
-        let Package::Edits(batches) = rows else { return Err(foreign_package()) };
+    fn append(&mut self, design: &LoadPlan, rows: EncodedRows) -> Result<()> {
+        let EncodedRows::Edits(batches) = rows else { return Err(foreign_package()) };
         batches.iter().try_for_each(|edits| Ok(self.inserts.push(design.table_rows(edits)?)?))
     }
 
     fn finish(
         &mut self,
-        design: &Design,
+        design: &LoadPlan,
         _: &Counts,
         stamp: Option<String>,
         memo: Option<Bytes>,

@@ -6,7 +6,7 @@ use arrow::temporal_conversions::timestamp_us_to_datetime;
 use serde::{Deserialize, Serialize};
 
 use crate::delivery::Schedule;
-use crate::design::Design;
+use crate::design::LoadPlan;
 use crate::error::{LoadError, Result};
 use crate::session::micros_now;
 use crate::{FileStatus, LoadOptions};
@@ -16,7 +16,7 @@ pub(crate) const WHOLE_TABLE: &str = "";
 
 /// The dates of the deliveries that a table has had, by the name of their scope.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub(crate) struct Dates(BTreeMap<String, ScopeDates>);
+pub(crate) struct DeliveryDates(BTreeMap<String, ScopeDates>);
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 struct ScopeDates {
@@ -29,14 +29,14 @@ struct ScopeDates {
 
 /// A dated file that has rows in some scope.
 #[derive(Clone, Copy)]
-struct Arrival {
+struct DatedFile {
     file: usize,
     as_of: i64,
     is_snapshot: bool,
     status: FileStatus,
 }
 
-impl Arrival {
+impl DatedFile {
     fn run(&self) -> usize {
         if let FileStatus::Loaded { run } = self.status { run } else { usize::MAX }
     }
@@ -44,7 +44,7 @@ impl Arrival {
 
 /// What the dates say of the files of one scope.
 #[derive(Default)]
-pub(crate) struct Verdict {
+pub(crate) struct ScopeVerdict {
     /// Those that a later snapshot has superseded, each with a note unless it is no news.
     pub late: Vec<(usize, Option<String>)>,
     /// Those of which it was not known that the table has had them.
@@ -55,7 +55,7 @@ pub(crate) struct Verdict {
     pub undoing: Option<(usize, String)>,
 }
 
-impl Dates {
+impl DeliveryDates {
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
@@ -68,10 +68,10 @@ impl Dates {
         files: impl IntoIterator<Item = usize>,
         schedule: &Schedule,
         options: &LoadOptions,
-    ) -> Result<Verdict> {
+    ) -> Result<ScopeVerdict> {
         let arrival = |file| {
             let (delivery, status) = (schedule.delivery_of(file), schedule.file(file).status);
-            Some(Arrival {
+            Some(DatedFile {
                 file,
                 as_of: delivery.as_of?,
                 is_snapshot: delivery.is_complete,
@@ -81,7 +81,7 @@ impl Dates {
         if schedule.is_forced() {
             self.0.remove(scope);
         }
-        let arrivals: Vec<Arrival> = files.into_iter().filter_map(arrival).collect();
+        let arrivals: Vec<DatedFile> = files.into_iter().filter_map(arrival).collect();
         let known = [scope, WHOLE_TABLE].into_iter().filter_map(|name| self.0.get(name));
         let snapshot = known.clone().filter_map(|dates| dates.snapshot).max();
         let (late, mut applied) = split_late(&arrivals, snapshot);
@@ -93,7 +93,7 @@ impl Dates {
             (file, late_note((file, date), scope, schedule, options))
         };
         let mut verdict =
-            Verdict { late: late.into_iter().map(note).collect(), ..Verdict::default() };
+            ScopeVerdict { late: late.into_iter().map(note).collect(), ..ScopeVerdict::default() };
 
         let last = applied.iter().rfind(|own| own.is_snapshot).copied();
         if let Some(last) = last {
@@ -105,7 +105,7 @@ impl Dates {
             verdict.lost_part = lost.map(|part| (schedule.number_of(last.file), part.clone()));
             // A past with gaps would bring back older values. The snapshot names every row anyway.
             let has_gaps = lost.is_some() || schedule.delivery_of(applied[0].file).is_outdone;
-            let is_past = |own: &mut Arrival| {
+            let is_past = |own: &mut DatedFile| {
                 has_gaps && own.as_of < last.as_of && own.status != FileStatus::New
             };
             verdict.late.extend(applied.extract_if(.., is_past).map(|own| (own.file, None)));
@@ -125,7 +125,7 @@ impl Dates {
                 verdict.undoing = Some((first, gone.clone()));
             }
         }
-        let is_repeated = |own: &&Arrival| {
+        let is_repeated = |own: &&DatedFile| {
             let has_had = if own.is_snapshot {
                 snapshot == Some(own.as_of)
             } else {
@@ -142,7 +142,7 @@ impl Dates {
 }
 
 impl ScopeDates {
-    fn take(&mut self, applied: &[Arrival], schedule: &Schedule) {
+    fn take(&mut self, applied: &[DatedFile], schedule: &Schedule) {
         for own in applied {
             let name = schedule.file(own.file).known_as.clone();
             if !own.is_snapshot {
@@ -166,13 +166,16 @@ pub(crate) fn undoing_error(file: &str, gone: &str) -> LoadError {
 
 /// A file is late if a snapshot of a later date came before it did. So one that is read again
 /// fares as it did at first, provided that the table's last snapshot is read again too.
-fn split_late(arrivals: &[Arrival], snapshot: Option<i64>) -> (Vec<(usize, i64)>, Vec<Arrival>) {
-    let is_loaded = |own: &Arrival| matches!(own.status, FileStatus::Loaded { .. });
+fn split_late(
+    arrivals: &[DatedFile],
+    snapshot: Option<i64>,
+) -> (Vec<(usize, i64)>, Vec<DatedFile>) {
+    let is_loaded = |own: &DatedFile| matches!(own.status, FileStatus::Loaded { .. });
     let is_rebuilt =
         arrivals.iter().any(|own| own.is_snapshot && is_loaded(own) && Some(own.as_of) >= snapshot);
     let (mut late, mut applied) = (Vec::new(), Vec::new());
     // Of the snapshots after the date in hand, the one that came first.
-    let mut earliest: Option<Arrival> = None;
+    let mut earliest: Option<DatedFile> = None;
     for of_one_date in arrivals.chunk_by(|a, b| a.as_of == b.as_of).rev() {
         for own in of_one_date.iter().rev() {
             let stored =
@@ -184,7 +187,7 @@ fn split_late(arrivals: &[Arrival], snapshot: Option<i64>) -> (Vec<(usize, i64)>
             }
         }
         let snapshots = of_one_date.iter().copied().filter(|own| own.is_snapshot);
-        earliest = snapshots.chain(earliest).min_by_key(Arrival::run);
+        earliest = snapshots.chain(earliest).min_by_key(DatedFile::run);
     }
     late.reverse();
     applied.reverse();
@@ -213,7 +216,7 @@ fn shown_date(micros: i64) -> String {
     text.trim_end_matches(" 00:00:00").into()
 }
 
-impl Design {
+impl LoadPlan {
     /// The first file that [might undo](crate::Delivery::undoes) one that has gone, and that one.
     pub(crate) fn undoing(&self) -> Option<(usize, String)> {
         let matters = self.options.needs_all_rows() || self.options.overwrites();

@@ -10,22 +10,22 @@ use siftload_core::{Quoted, names};
 
 use crate::delivery::Schedule;
 use crate::error::{Result, mismatch};
-use crate::table::{Column, Stored, Table};
-use crate::{Ignore, LoadOptions, Mode, Shape, fit, layout};
+use crate::table::{StoredSchema, StoredTable, TableColumn};
+use crate::{Ignore, InputSchema, LoadOptions, Mode, fit, layout};
 
 /// The columns that `mode="history"` keeps.
 pub const HISTORY_COLUMNS: [&str; 3] = ["valid_from", "valid_to", "is_current"];
 
 /// A load's rules with every name resolved. Any number of threads may share it.
-pub struct Design {
+pub struct LoadPlan {
     pub(crate) options: LoadOptions,
     /// With the column of `run-into` at its end.
-    pub(crate) shape: Shape,
+    pub(crate) shape: InputSchema,
     pub(crate) schedule: Schedule,
     /// The time of the run, in microseconds.
     pub(crate) now: i64,
     /// The table's columns after the load.
-    pub(crate) table: Vec<Column>,
+    pub(crate) table: Vec<TableColumn>,
     /// Their places, by the keys of their names.
     places: HashMap<String, Vec<usize>>,
     pub(crate) schema: SchemaRef,
@@ -74,13 +74,13 @@ fn utc_moment() -> DataType {
     DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into()))
 }
 
-impl Design {
+impl LoadPlan {
     pub(crate) fn new(
         options: LoadOptions,
-        mut shape: Shape,
+        mut shape: InputSchema,
         schedule: Schedule,
         now: i64,
-        target: &dyn Table,
+        target: &dyn StoredTable,
     ) -> Result<Self> {
         if let Some(name) = &options.run_into {
             let run = Field::new(name, utc_moment(), true).into();
@@ -89,7 +89,7 @@ impl Design {
             shape.columns.push(Default::default());
         }
         let starts_afresh = options.mode == Mode::Replace && target.replaces_columns();
-        let stored = if starts_afresh { &Stored::default() } else { target.stored() };
+        let stored = if starts_afresh { &StoredSchema::default() } else { target.stored() };
         let mut design = Self {
             table: Vec::new(),
             places: HashMap::new(),
@@ -136,7 +136,7 @@ impl Design {
         if design.saved_key.is_empty() && has_old_key {
             design.saved_key = target.stored().key.clone();
         }
-        let fields = design.table.iter().map(Column::field);
+        let fields = design.table.iter().map(TableColumn::field);
         design.schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
         let is_filled =
             |place| design.used_at(place).is_some_and(|used| used < design.inputs.len() + 3);
@@ -146,7 +146,7 @@ impl Design {
         Ok(design)
     }
 
-    fn add(&mut self, column: Column) {
+    fn add(&mut self, column: TableColumn) {
         self.places.entry(names::key(&column.name)).or_default().push(self.table.len());
         self.table.push(column);
         self.used_at.push(None);
@@ -192,7 +192,7 @@ impl Design {
         names.iter().map(used).collect()
     }
 
-    fn bind_columns(&mut self, target: &dyn Table) -> Result<()> {
+    fn bind_columns(&mut self, target: &dyn StoredTable) -> Result<()> {
         let inputs = |names: &[String]| -> Result<Vec<usize>> {
             names.iter().map(|name| self.input_column(name)).collect()
         };
@@ -233,7 +233,7 @@ impl Design {
     }
 
     /// Finds the column for a field, or adds one.
-    fn place_for(&mut self, field: &Field, target: &dyn Table) -> Result<usize> {
+    fn place_for(&mut self, field: &Field, target: &dyn StoredTable) -> Result<usize> {
         let found =
             self.find(field.name()).or_else(|| self.find(&target.column_name(field.name())));
         let place = found.unwrap_or(self.table.len());
@@ -259,11 +259,11 @@ impl Design {
         }
         let unused = (0..old.len()).filter(|&place| self.used_at(place).is_none());
         let unused: Vec<&str> = unused.map(|place| old[place].name.as_str()).collect();
-        let describe = |column: &Column| match names::closest(&column.name, unused.iter().copied())
-        {
-            Some(close) => format!("{} (it has {})", Quoted(&column.name), Quoted(close)),
-            None => Quoted(&column.name).to_string(),
-        };
+        let describe =
+            |column: &TableColumn| match names::closest(&column.name, unused.iter().copied()) {
+                Some(close) => format!("{} (it has {})", Quoted(&column.name), Quoted(close)),
+                None => Quoted(&column.name).to_string(),
+            };
         let listed: Vec<String> = new.iter().map(describe).collect();
         mismatch(format!(
             r#"it has no column {}; rename or drop the field, or set add-columns="true" on the <load>"#,
@@ -297,7 +297,7 @@ impl Design {
         Ok(())
     }
 
-    fn bind_key(&mut self, stored: &Stored) -> Result<()> {
+    fn bind_key(&mut self, stored: &StoredSchema) -> Result<()> {
         let options = &self.options;
         self.key = self.used_columns(&options.key)?;
         self.input_key = self.used_columns(&options.input_key)?;
@@ -388,7 +388,7 @@ impl Design {
         Ok(())
     }
 
-    fn bind_history(&mut self, target: &dyn Table, stored: &Stored) -> Result<()> {
+    fn bind_history(&mut self, target: &dyn StoredTable, stored: &StoredSchema) -> Result<()> {
         let types = [utc_moment(), utc_moment(), DataType::Boolean];
         for (name, data_type) in HISTORY_COLUMNS.into_iter().zip(types) {
             let place = self.place_for(&Field::new(name, data_type, true), target)?;
@@ -416,20 +416,20 @@ impl Design {
         self.used.len()
     }
 
-    pub(crate) fn column(&self, used: usize) -> &Column {
+    pub(crate) fn column(&self, used: usize) -> &TableColumn {
         &self.table[self.used[used]]
     }
 
-    pub(crate) fn changes(&self) -> layout::Changes {
-        layout::Changes { width: self.inputs.len() }
+    pub(crate) fn changes(&self) -> layout::ChangeLayout {
+        layout::ChangeLayout { width: self.inputs.len() }
     }
 
-    pub(crate) fn found(&self) -> layout::Found {
-        layout::Found { width: self.width() }
+    pub(crate) fn found(&self) -> layout::StoredLayout {
+        layout::StoredLayout { width: self.width() }
     }
 
-    pub(crate) fn edits(&self) -> layout::Edits {
-        layout::Edits { width: self.width() }
+    pub(crate) fn edits(&self) -> layout::EditLayout {
+        layout::EditLayout { width: self.width() }
     }
 
     /// The first of a history's own columns.

@@ -7,23 +7,24 @@ use arrow::array::{
 };
 use arrow::compute::{can_cast_types, cast};
 use arrow::datatypes::{DataType, TimeUnit};
-use siftload_core::value::{DecimalMark, Fault, FieldType, Marks, ValueFormat};
+use siftload_core::value::{CellError, DecimalMark, FieldType, NumberMarks, ValueFormat};
 use siftload_core::{Reason, names, plain::exact_cast, unnest};
 
 use crate::error::{LoadError, Result};
-use crate::table::Column;
+use crate::table::TableColumn;
 use crate::text::to_text;
 
 /// The values, and those among them that mean nothing because they do not fit.
-pub(crate) type Fitted = (ArrayRef, Vec<Fault>);
+pub(crate) type Fitted = (ArrayRef, Vec<CellError>);
 
 /// How programs write numbers.
-pub(crate) const POINT: Marks = Marks { decimal: Some(DecimalMark::Point), point_may_group: false };
+pub(crate) const POINT: NumberMarks =
+    NumberMarks { decimal: Some(DecimalMark::Point), point_may_group: false };
 
 pub(crate) const CHANGED: &str = "it would not stay the same";
 
 /// [Converts](convert) values, and then checks them as the column asks.
-pub(crate) fn fit(values: &ArrayRef, column: &Column, marks: Marks) -> Result<Fitted> {
+pub(crate) fn fit(values: &ArrayRef, column: &TableColumn, marks: NumberMarks) -> Result<Fitted> {
     let (values, mut faults) = convert(values, column, marks)?;
     let Some(check) = &column.check else { return Ok((values, faults)) };
     let (values, more) = match values.data_type() {
@@ -35,7 +36,11 @@ pub(crate) fn fit(values: &ArrayRef, column: &Column, marks: Marks) -> Result<Fi
 }
 
 /// Fails if no value of this type could fit.
-pub(crate) fn convert(values: &ArrayRef, column: &Column, marks: Marks) -> Result<Fitted> {
+pub(crate) fn convert(
+    values: &ArrayRef,
+    column: &TableColumn,
+    marks: NumberMarks,
+) -> Result<Fitted> {
     let is_uuid = column.declared == "uuid" && *values.data_type() == DataType::FixedSizeBinary(16);
     if is_uuid || (column.takes_json && values.data_type().is_nested()) {
         return Ok((Arc::new(to_text(values)?), Vec::new()));
@@ -43,7 +48,7 @@ pub(crate) fn convert(values: &ArrayRef, column: &Column, marks: Marks) -> Resul
     to_type(values, &column.data_type, marks)
 }
 
-pub(crate) fn to_type(values: &ArrayRef, to: &DataType, marks: Marks) -> Result<Fitted> {
+pub(crate) fn to_type(values: &ArrayRef, to: &DataType, marks: NumberMarks) -> Result<Fitted> {
     let unrelated = || LoadError::Mismatch(format!("{} cannot become {to}", values.data_type()));
     match (values.data_type(), to) {
         (from, _) if from == to => Ok((values.clone(), Vec::new())),
@@ -132,7 +137,7 @@ fn natural(data_type: &DataType) -> Option<FieldType> {
 }
 
 /// Reads text by the rules of a source. Unlike there, nobody has said that it is not a code.
-fn read(values: &ArrayRef, to: &DataType, marks: Marks) -> Option<Result<Fitted>> {
+fn read(values: &ArrayRef, to: &DataType, marks: NumberMarks) -> Option<Result<Fitted>> {
     let texts = values.as_string::<i32>();
     let mut column = ValueFormat { field_type: natural(to)?, ..marks.format() }.read_strings(texts);
     if to.is_numeric() {
@@ -140,7 +145,7 @@ fn read(values: &ArrayRef, to: &DataType, marks: Marks) -> Option<Result<Fitted>
         let codes = texts.iter().enumerate().filter(|(_, text)| text.is_some_and(is_code));
         let reason = Reason::from("its leading zeros would be lost")
             .advise("if they mean nothing, give the field a type");
-        column.faults.extend(codes.map(|(row, _)| Fault { row, reason: reason.clone() }));
+        column.faults.extend(codes.map(|(row, _)| CellError { row, reason: reason.clone() }));
     }
     let fitted = to_type(&column.values, to, marks);
     Some(fitted.map(|(values, more)| (values, [column.faults, more].concat())))
@@ -168,7 +173,7 @@ fn round_trip(values: &ArrayRef, to: &DataType) -> Result<Fitted> {
     let comparisons = comparisons.collect::<Result<Vec<_>, _>>()?;
     let changed = (0..values.len())
         .filter(|&row| !comparisons.iter().any(|compare| compare(row, row).is_eq()));
-    let faults = changed.map(|row| Fault { row, reason: CHANGED.into() }).collect();
+    let faults = changed.map(|row| CellError { row, reason: CHANGED.into() }).collect();
     Ok((relabel(&there, to.clone())?, faults))
 }
 

@@ -8,11 +8,11 @@ use arrow::datatypes::{Field, Schema, UInt8Type};
 use siftload_core::names;
 use siftload_core::spool::{Spool, numbers};
 
-use crate::design::Design;
+use crate::design::LoadPlan;
 use crate::error::{LoadError, Result};
 use crate::layout::{NO_RECORD, batch_of, op};
 use crate::load::rewrite;
-use crate::{Address, Counts, Load, LoadOptions, Mode, Resolved, fit};
+use crate::{Address, Counts, Load, LoadOptions, Mode, ResolvedLoad, fit};
 
 /// What has become of a parent, other than being loaded.
 pub(crate) mod fate {
@@ -28,16 +28,16 @@ pub(crate) mod fate {
 
 /// What a load has to tell those that follow it.
 #[derive(Default)]
-pub(crate) struct Fates {
+pub(crate) struct ParentOutcomes {
     /// One bit for each record, set if its details are not to be loaded.
     withheld: Vec<u64>,
     has_outdated: bool,
-    /// The [reported](Design::reported) columns, and then the moment, the record, the number in
+    /// The [reported](LoadPlan::reported) columns, and then the moment, the record, the number in
     /// the input and the [`fate`].
     pub events: Vec<Spool>,
 }
 
-impl Fates {
+impl ParentOutcomes {
     pub fn withhold(&mut self, record: u64) {
         if record != NO_RECORD {
             let word = (record / 64) as usize;
@@ -93,7 +93,7 @@ impl Load<'_> {
 
     /// Drops the rows of the records that the parent did not load, and removes those of the rows
     /// that it deleted. Call it after the input has ended, and before the parent is staged.
-    pub fn follow(&mut self, parent: &Resolved) -> Result<()> {
+    pub fn follow(&mut self, parent: &ResolvedLoad) -> Result<()> {
         for file in
             (0..self.design.schedule.file_count()).filter(|_| !parent.load.refused.is_empty())
         {
@@ -150,7 +150,7 @@ impl Load<'_> {
 
     /// A foreign key lets a parent go only after its details, and come only before them. So those
     /// of the parents that go are removed by a load of their own. Returns their number.
-    fn remove_ahead(&self, fates: &Fates, link: &[usize]) -> Result<u64> {
+    fn remove_ahead(&self, fates: &ParentOutcomes, link: &[usize]) -> Result<u64> {
         let design = &self.design;
         let columns = design.parent_key.iter().map(|&used| design.column(used));
         let fields: Vec<Field> =
@@ -177,9 +177,9 @@ impl Load<'_> {
 
 /// Adds a change for each event that asks for one. The fold puts those in their places.
 fn add_events(
-    design: &Design,
+    design: &LoadPlan,
     changes: &mut Spool,
-    fates: &Fates,
+    fates: &ParentOutcomes,
     link: &[usize],
     asks: impl Fn(u8) -> Option<u8>,
 ) -> Result<()> {

@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use arrow::array::RecordBatch;
 use siftload_core::spool::{Spool, numbers};
 
-use crate::Prepared;
+use crate::PreparedRows;
 use crate::absent::Mentions;
-use crate::design::Design;
+use crate::design::LoadPlan;
 use crate::error::Result;
 use crate::layout::{batch_of, first_number, whole};
 use crate::parquet::{RowGroup, RowGroups};
@@ -36,8 +36,8 @@ impl Gatherer {
     /// must come in the order of their numbers.
     pub fn push(
         &mut self,
-        design: &Design,
-        rows: Prepared,
+        design: &LoadPlan,
+        rows: PreparedRows,
         first_record: u64,
     ) -> Result<Option<RowGroup>> {
         let (layout, count) = (design.changes(), rows.changes.num_rows() as u64);
@@ -69,7 +69,7 @@ impl Gatherer {
     }
 
     /// Accounts for changes that are simply added to the table.
-    pub(crate) fn count_inserts(&mut self, design: &Design, changes: &RecordBatch) {
+    pub(crate) fn count_inserts(&mut self, design: &LoadPlan, changes: &RecordBatch) {
         self.report.counts.inserted += changes.num_rows() as u64;
         let wanted = if self.with_samples { SAMPLES - self.report.samples.len() } else { 0 };
         for row in 0..changes.num_rows().min(wanted) {

@@ -3,11 +3,11 @@
 use arrow::array::{ArrayRef, RecordBatch, UInt8Array};
 use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::SchemaRef;
-use siftload_core::value::Marks;
+use siftload_core::value::NumberMarks;
 
 /// The columns of a load's input.
 #[derive(Debug, Clone)]
-pub struct Shape {
+pub struct InputSchema {
     /// Their names and types.
     pub schema: SchemaRef,
     /// One for each.
@@ -25,13 +25,13 @@ pub struct InputColumn {
     pub computed_from: Vec<usize>,
     /// It is also computed from a value that the load is not given.
     pub has_unseen_input: bool,
-    /// Some rows may have [no value](Rows::absences) for it.
+    /// Some rows may have [no value](InputRows::absences) for it.
     pub may_be_absent: bool,
     /// How numbers are written in it, if it is text.
-    pub marks: Marks,
+    pub marks: NumberMarks,
 }
 
-impl From<SchemaRef> for Shape {
+impl From<SchemaRef> for InputSchema {
     fn from(schema: SchemaRef) -> Self {
         Self { columns: vec![InputColumn::default(); schema.fields().len()], schema }
     }
@@ -39,7 +39,7 @@ impl From<SchemaRef> for Shape {
 
 /// Some rows of a load's input.
 #[derive(Debug, Clone)]
-pub struct Rows {
+pub struct InputRows {
     /// All of them.
     pub batch: RecordBatch,
     /// Those that are to be loaded.
@@ -55,12 +55,12 @@ pub struct Rows {
     /// The stored rows with those keys are not [missing](crate::DeleteMissing).
     pub rejected: Vec<Option<usize>>,
     /// For [`replace_by`](crate::LoadOptions::replace_by).
-    pub parents: Option<Parents>,
+    pub parents: Option<ParentRows>,
 }
 
 /// The parents of some rows, those with none included.
 #[derive(Debug, Clone)]
-pub struct Parents {
+pub struct ParentRows {
     /// Their values in the `replace_by` columns.
     pub keys: Vec<ArrayRef>,
     /// Those that are to be loaded.
@@ -73,7 +73,7 @@ pub struct Parents {
     pub absences: Option<UInt8Array>,
 }
 
-impl From<RecordBatch> for Rows {
+impl From<RecordBatch> for InputRows {
     fn from(batch: RecordBatch) -> Self {
         let live = BooleanBuffer::new_set(batch.num_rows());
         let (absences, rejected) = Default::default();

@@ -84,11 +84,11 @@ pub(crate) fn file_of(number: u64) -> usize {
 /// Input rows in the table's types: values, a treatment for each, the record, the number in the
 /// input, the operation, the old key, and with `valid-from` the moment.
 #[derive(Clone, Copy)]
-pub(crate) struct Changes {
+pub(crate) struct ChangeLayout {
     pub width: usize,
 }
 
-impl Changes {
+impl ChangeLayout {
     /// `None` for a column that is always written.
     pub fn treatments(self, batch: &RecordBatch, column: usize) -> Option<&[u8]> {
         Some(batch.column(self.width + column).as_primitive_opt::<UInt8Type>()?.values())
@@ -136,11 +136,11 @@ impl Changes {
 
 /// Stored rows: values, the position, and whether some cell could not be read and is null instead.
 #[derive(Clone, Copy)]
-pub(crate) struct Found {
+pub(crate) struct StoredLayout {
     pub width: usize,
 }
 
-impl Found {
+impl StoredLayout {
     pub fn batch(
         mut values: Vec<ArrayRef>,
         positions: Vec<u64>,
@@ -164,7 +164,7 @@ impl Found {
 /// the place, and whether the row is deleted. The place of a stored row is its position; that of a
 /// new one is its number in the input.
 #[derive(Clone, Copy)]
-pub(crate) struct Edits {
+pub(crate) struct EditLayout {
     pub width: usize,
 }
 
@@ -173,7 +173,7 @@ pub(crate) const NO_RECORD: u64 = u64::MAX;
 /// Marks the record of an edit that also has values of earlier records, which may be at fault instead.
 pub(crate) const SHARED_RECORD: u64 = 1 << 62;
 
-impl Edits {
+impl EditLayout {
     pub fn written(self, batch: &RecordBatch, column: usize) -> &BooleanBuffer {
         batch.column(self.width + column).as_boolean().values()
     }

@@ -36,21 +36,21 @@ mod text;
 
 pub use address::{Address, Database, LineFormat, PostgresUrl};
 pub use delivery::{DeliveredFile, Delivery, FileStatus};
-pub use design::{Design, HISTORY_COLUMNS};
+pub use design::{HISTORY_COLUMNS, LoadPlan};
 pub use error::LoadError;
 pub use gather::Gatherer;
-pub use input::{InputColumn, Parents, Rows, Shape};
+pub use input::{InputColumn, InputRows, InputSchema, ParentRows};
 pub use lines::LineWriter;
-pub use load::{Appender, Load, Resolved, Stages};
+pub use load::{Appender, Load, LoadStages, ResolvedLoad};
 pub use once::{load, load_with};
 pub use options::{DeleteMissing, Ignore, LoadOptions, Mode};
-pub use prepare::{Prepared, equal_to};
+pub use prepare::{PreparedRows, equal_to};
 pub use read::{Visitor, read};
 pub use report::{Change, Counts, Report, Sample, SampleCell};
-pub use session::{Output, Session, SessionOptions};
+pub use session::{Session, SessionOptions, StagedOutput};
 pub use siftload_parquet::{
     Compression, EncodedRowGroup, Encoder, ParquetFile, RowGroup, RowGroups,
 };
-pub use table::{Packed, Packer};
+pub use table::{ReadyRows, RowEncoder};
 pub use target::{Edit, LoadTarget, TableState};
-pub use text::Spelling;
+pub use text::ValueFormatter;

@@ -14,17 +14,19 @@ use serde_json::value::RawValue;
 use siftload_commit::{Disk, ObjectReader, StagedFile, if_found};
 use siftload_core::names;
 
-use crate::design::Design;
+use crate::design::LoadPlan;
 use crate::error::{LoadError, Result};
 use crate::formulas::{is_computed, is_formula};
 use crate::memo::SavedMemo;
-use crate::merge::Wanted;
+use crate::merge::KeyFilter;
 use crate::parquet::RowGroup;
 use crate::read::{READ_BYTES, READ_ROWS, Visitor};
 use crate::report::Counts;
-use crate::session::Place;
-use crate::table::{Column, Package, Packing, Stored, Table, Updates, foreign_package};
-use crate::{LineFormat, LoadOptions, Mode, Spelling};
+use crate::session::StagingTarget;
+use crate::table::{
+    EncodedRows, RowEncoding, StoredSchema, StoredTable, TableColumn, Updates, foreign_package,
+};
+use crate::{LineFormat, LoadOptions, Mode, ValueFormatter};
 
 type LineEnd = &'static str;
 
@@ -32,13 +34,13 @@ type LineEnd = &'static str;
 #[derive(Debug, Clone, Copy)]
 pub struct LineWriter {
     format: LineFormat,
-    guarded: Guarded,
+    guarded: FormulaGuard,
     line_end: LineEnd,
 }
 
 /// The text in CSV that gets an apostrophe before it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Guarded {
+enum FormulaGuard {
     Nothing,
     Formulas,
     /// All that a spreadsheet would compute, wherever it might take a cell to start.
@@ -48,7 +50,7 @@ enum Guarded {
 impl LineWriter {
     /// One that writes every value as it is.
     pub fn new(format: LineFormat) -> Self {
-        Self { format, guarded: Guarded::Nothing, line_end: "\n" }
+        Self { format, guarded: FormulaGuard::Nothing, line_end: "\n" }
     }
 
     /// The header, if the format has one.
@@ -78,14 +80,14 @@ impl LineWriter {
         for batch in batches {
             if self.format == LineFormat::Json {
                 let objects = arrow::array::StructArray::from(batch.clone());
-                let spelling = Spelling::new(&objects)?;
+                let spelling = ValueFormatter::new(&objects)?;
                 for row in 0..batch.num_rows() {
                     spelling.write_json(row, &mut out)?;
                     out.push_str(self.line_end);
                 }
                 continue;
             }
-            let spellings = Spelling::of_all(batch.columns())?;
+            let spellings = ValueFormatter::of_all(batch.columns())?;
             for row in 0..batch.num_rows() {
                 for (number, (spelling, column)) in
                     spellings.iter().zip(batch.columns()).enumerate()
@@ -110,8 +112,8 @@ impl LineWriter {
     /// Returns whether it has added an apostrophe.
     fn write_cell(self, text: &str, is_text: bool, out: &mut String) -> bool {
         let guarded = match self.guarded {
-            Guarded::Formulas if is_text && is_formula(text) => format!("'{text}").into(),
-            Guarded::Computed if is_text => guard_all(text),
+            FormulaGuard::Formulas if is_text && is_formula(text) => format!("'{text}").into(),
+            FormulaGuard::Computed if is_text => guard_all(text),
             _ => Cow::from(text),
         };
         if text.is_empty() || text.bytes().any(|byte| b",;\t\"\r\n".contains(&byte)) {
@@ -144,9 +146,9 @@ pub(crate) struct LinesFile<'s> {
     old: Option<ObjectReader>,
 
     writer: LineWriter,
-    place: Place<'s>,
-    stamp_place: Place<'s>,
-    stored: Stored,
+    place: StagingTarget<'s>,
+    stamp_place: StagingTarget<'s>,
+    stored: StoredSchema,
     memo: Bytes,
     out: Option<BufWriter<StagedFile>>,
     guarded: u64,
@@ -169,13 +171,13 @@ impl<'s> LinesFile<'s> {
         options: &LoadOptions,
         format: LineFormat,
         input: &Schema,
-        [place, stamp_place]: [Place<'s>; 2],
+        [place, stamp_place]: [StagingTarget<'s>; 2],
     ) -> Result<Self> {
-        let mut stored = Stored { is_empty: true, ..Stored::default() };
+        let mut stored = StoredSchema { is_empty: true, ..StoredSchema::default() };
         let guarded = match (options.spreadsheet, options.is_exact) {
-            (true, _) => Guarded::Computed,
-            (_, true) => Guarded::Nothing,
-            _ => Guarded::Formulas,
+            (true, _) => FormulaGuard::Computed,
+            (_, true) => FormulaGuard::Nothing,
+            _ => FormulaGuard::Formulas,
         };
         let mut writer = LineWriter { guarded, ..LineWriter::new(format) };
         let mut memo = Bytes::new();
@@ -194,7 +196,10 @@ impl<'s> LinesFile<'s> {
             // The file has no types, so each column takes the input's.
             let column = |name: String| {
                 let own = input.fields().iter().find(|field| names::same(field.name(), &name));
-                Column::new(name, own.map_or(DataType::Null, |field| field.data_type().clone()))
+                TableColumn::new(
+                    name,
+                    own.map_or(DataType::Null, |field| field.data_type().clone()),
+                )
             };
             if options.mode != Mode::Replace {
                 if format == LineFormat::Csv {
@@ -216,7 +221,7 @@ impl<'s> LinesFile<'s> {
         })
     }
 
-    fn copy_old(&self, old: &ObjectReader, design: &Design, out: &mut impl Write) -> Result<()> {
+    fn copy_old(&self, old: &ObjectReader, design: &LoadPlan, out: &mut impl Write) -> Result<()> {
         let added = design.table.len() - design.kept_columns;
         if added == 0 || self.writer.format == LineFormat::Json {
             io::copy(&mut BufReader::with_capacity(1 << 20, old.clone()), out)?;
@@ -295,8 +300,8 @@ fn check_csv(file: ObjectReader) -> Result<LineEnd> {
     }
 }
 
-impl Table for LinesFile<'_> {
-    fn stored(&self) -> &Stored {
+impl StoredTable for LinesFile<'_> {
+    fn stored(&self) -> &StoredSchema {
         &self.stored
     }
 
@@ -304,8 +309,8 @@ impl Table for LinesFile<'_> {
         Ok(SavedMemo::Bytes(self.memo.clone()))
     }
 
-    fn packing(&mut self, _: &Design) -> Result<Packing> {
-        Ok(Packing::Lines(self.writer))
+    fn packing(&mut self, _: &LoadPlan) -> Result<RowEncoding> {
+        Ok(RowEncoding::Lines(self.writer))
     }
 
     fn count(&mut self) -> Result<u64> {
@@ -322,14 +327,14 @@ impl Table for LinesFile<'_> {
 
     fn fetch(
         &mut self,
-        _: &Design,
-        _: &Wanted,
+        _: &LoadPlan,
+        _: &KeyFilter,
         _: &(dyn Fn(RecordBatch) -> Result<()> + Sync),
     ) -> Result<()> {
         Err(LoadError::Mismatch("its rows cannot be found by a key".into()))
     }
 
-    fn start(&mut self, design: &Design, _: Updates, few: Option<RowGroup>) -> Result<()> {
+    fn start(&mut self, design: &LoadPlan, _: Updates, few: Option<RowGroup>) -> Result<()> {
         let mut out = BufWriter::new(self.place.stage()?);
         if let Some(old) =
             self.old.as_ref().filter(|_| design.kept_columns > 0 && !design.options.clears())
@@ -337,18 +342,18 @@ impl Table for LinesFile<'_> {
             self.copy_old(old, design, &mut out)?;
         } else {
             // Without the mark, a spreadsheet does not take the file for UTF-8.
-            let mark = if self.writer.guarded == Guarded::Computed { "\u{feff}" } else { "" };
+            let mark = if self.writer.guarded == FormulaGuard::Computed { "\u{feff}" } else { "" };
             write!(out, "{mark}{}", self.writer.header(&design.schema))?;
         }
         self.out = Some(out);
         self.append(
             design,
-            Package::Lines(self.writer.counted_lines(&few.unwrap_or_default().batches)?),
+            EncodedRows::Lines(self.writer.counted_lines(&few.unwrap_or_default().batches)?),
         )
     }
 
-    fn append(&mut self, _: &Design, rows: Package) -> Result<()> {
-        let (Package::Lines((lines, guarded)), Some(out)) = (rows, &mut self.out) else {
+    fn append(&mut self, _: &LoadPlan, rows: EncodedRows) -> Result<()> {
+        let (EncodedRows::Lines((lines, guarded)), Some(out)) = (rows, &mut self.out) else {
             return Err(foreign_package());
         };
         self.guarded += guarded;
@@ -361,7 +366,7 @@ impl Table for LinesFile<'_> {
 
     fn finish(
         &mut self,
-        _: &Design,
+        _: &LoadPlan,
         _: &Counts,
         stamp: Option<String>,
         memo: Option<Bytes>,

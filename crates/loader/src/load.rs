@@ -12,25 +12,25 @@ use siftload_core::spool::{Spool, numbers};
 use crate::clearing::Clearing;
 use crate::database::redo::Redo;
 use crate::dates::undoing_error;
-use crate::design::Design;
+use crate::design::LoadPlan;
 use crate::error::Result;
 use crate::layout::{batch_of, op};
-use crate::memo::Memo;
+use crate::memo::TableMemo;
 use crate::merge::{self, Merge};
 use crate::parquet::RowGroup;
 use crate::report::{Counts, Report, SAMPLES};
-use crate::table::{Packed, Packer, Packing, Table, Updates};
-use crate::{Address, Gatherer, Rows, Session};
+use crate::table::{ReadyRows, RowEncoder, RowEncoding, StoredTable, Updates};
+use crate::{Address, Gatherer, InputRows, Session};
 
 /// A load that is under way. Rows pass its four [stages](Self::stages), or all at once through
 /// [`push`](Self::push).
 pub struct Load<'s> {
     pub(crate) session: &'s Session,
-    pub(crate) design: Design,
+    pub(crate) design: LoadPlan,
     pub(crate) gatherer: Gatherer,
-    packer: Packer,
+    packer: RowEncoder,
     appender: Appender<'s>,
-    memo: Memo,
+    memo: TableMemo,
     /// For a load that may empty its table, what its deliveries leave of that.
     clearing: Option<Clearing>,
     /// The rows that the table had, once it has been cleared.
@@ -42,25 +42,25 @@ pub struct Load<'s> {
 }
 
 /// The parts of a load, which may work on different rows at once.
-pub struct Stages<'a, 's> {
-    /// [Prepares](Design::prepare) rows, on any thread, and is needed by the others.
-    pub design: &'a Design,
+pub struct LoadStages<'a, 's> {
+    /// [Prepares](LoadPlan::prepare) rows, on any thread, and is needed by the others.
+    pub design: &'a LoadPlan,
     /// Takes those in order.
     pub gatherer: &'a mut Gatherer,
     /// Packs the groups that it gives, on any thread.
-    pub packer: &'a Packer,
+    pub packer: &'a RowEncoder,
     /// Takes those in order.
     pub appender: &'a mut Appender<'s>,
 }
 
 /// Writes packed groups to the table.
 pub struct Appender<'s> {
-    table: Box<dyn Table + 's>,
+    table: Box<dyn StoredTable + 's>,
     is_started: bool,
 }
 
 /// A load whose effect is known, and is not yet staged.
-pub struct Resolved<'s> {
+pub struct ResolvedLoad<'s> {
     pub(crate) load: Load<'s>,
     pub(crate) merge: Merge,
     /// Unless the table has it already.
@@ -72,12 +72,12 @@ pub struct Resolved<'s> {
 
 impl Appender<'_> {
     /// Writes the next group.
-    pub fn append(&mut self, design: &Design, rows: Packed) -> Result<()> {
+    pub fn append(&mut self, design: &LoadPlan, rows: ReadyRows) -> Result<()> {
         self.start(design, Updates::default(), None)?;
         self.table.append(design, rows.0)
     }
 
-    fn start(&mut self, design: &Design, updates: Updates, few: Option<RowGroup>) -> Result<()> {
+    fn start(&mut self, design: &LoadPlan, updates: Updates, few: Option<RowGroup>) -> Result<()> {
         let is_started = std::mem::replace(&mut self.is_started, true);
         if is_started { Ok(()) } else { self.table.start(design, updates, few) }
     }
@@ -86,17 +86,17 @@ impl Appender<'_> {
 impl<'s> Load<'s> {
     pub(crate) fn new(
         session: &'s Session,
-        mut design: Design,
-        mut table: Box<dyn Table + 's>,
-        memo: Memo,
+        mut design: LoadPlan,
+        mut table: Box<dyn StoredTable + 's>,
+        memo: TableMemo,
         clearing: Option<Clearing>,
     ) -> Result<Self> {
         // Changes that another pipeline brings are still late or not by the table's own scopes.
         if !design.options.needs_all_rows() {
             design.dated_by = design.used_columns(&memo.scope).unwrap_or_default();
         }
-        let packer = Packer(table.packing(&design)?);
-        let waits = design.merges() || matches!(packer.0, Packing::Edits);
+        let packer = RowEncoder(table.packing(&design)?);
+        let waits = design.merges() || matches!(packer.0, RowEncoding::Edits);
         let gatherer = Gatherer {
             waiting: waits.then(|| session.spool(design.merges())),
             is_dry: session.is_dry(),
@@ -119,11 +119,11 @@ impl<'s> Load<'s> {
     }
 
     /// Its rules.
-    pub fn design(&self) -> &Design {
+    pub fn design(&self) -> &LoadPlan {
         &self.design
     }
 
-    /// What the last load [left](Resolved::stage) with the table's rows.
+    /// What the last load [left](ResolvedLoad::stage) with the table's rows.
     pub fn stamp(&self) -> Option<&str> {
         self.appender.table.stored().stamp.as_deref()
     }
@@ -151,7 +151,7 @@ impl<'s> Load<'s> {
         schedule.deliveries[delivery].doubt.get_or_insert_with(|| reason.into());
     }
 
-    /// Leaves out the rows of some records, as [refusals](Resolved::refusals) of its own.
+    /// Leaves out the rows of some records, as [refusals](ResolvedLoad::refusals) of its own.
     pub fn refuse(&mut self, records: impl IntoIterator<Item = RowError>) {
         self.refused.extend(records);
         self.refused.sort_by_key(|error| error.row);
@@ -183,13 +183,13 @@ impl<'s> Load<'s> {
     }
 
     /// Its parts.
-    pub fn stages(&mut self) -> Stages<'_, 's> {
+    pub fn stages(&mut self) -> LoadStages<'_, 's> {
         let Self { design, gatherer, packer, appender, .. } = self;
-        Stages { design, gatherer, packer, appender }
+        LoadStages { design, gatherer, packer, appender }
     }
 
     /// Takes rows through all stages, and returns the errors of those that are wrong in themselves.
-    pub fn push(&mut self, rows: &Rows, first_record: u64) -> Result<Vec<RowError>> {
+    pub fn push(&mut self, rows: &InputRows, first_record: u64) -> Result<Vec<RowError>> {
         let mut prepared = self.design.prepare(rows)?;
         let mut errors = std::mem::take(&mut prepared.errors);
         errors.iter_mut().for_each(|error| error.row += first_record as usize);
@@ -204,10 +204,10 @@ impl<'s> Load<'s> {
     pub fn resolve_all(
         mut self,
         batches: impl IntoIterator<Item = Result<RecordBatch, ArrowError>>,
-    ) -> Result<(Resolved<'s>, Vec<RowError>)> {
+    ) -> Result<(ResolvedLoad<'s>, Vec<RowError>)> {
         let (mut refused, mut first) = (Vec::new(), 0);
         for batch in batches {
-            let rows = Rows::from(batch?);
+            let rows = InputRows::from(batch?);
             refused.extend(self.push(&rows, first)?);
             first += rows.batch.num_rows() as u64;
         }
@@ -244,7 +244,7 @@ impl<'s> Load<'s> {
     }
 
     /// Ends the input, and works out its effect on the table.
-    pub fn resolve(mut self) -> Result<Resolved<'s>> {
+    pub fn resolve(mut self) -> Result<ResolvedLoad<'s>> {
         self.clear()?;
         self.drop_refused()?;
         let files = std::mem::take(&mut self.gatherer.in_doubt);
@@ -293,7 +293,7 @@ impl<'s> Load<'s> {
                 || !was_empty
                     && (deleted == 0 || design.valid_from().is_some() || table.count()? > deleted));
         let memo = std::mem::take(memo).changed()?;
-        Ok(Resolved { load: self, merge, memo, changes, needs_stamp: false })
+        Ok(ResolvedLoad { load: self, merge, memo, changes, needs_stamp: false })
     }
 }
 
@@ -308,7 +308,7 @@ pub(crate) fn rewrite(
     Ok(())
 }
 
-impl Resolved<'_> {
+impl ResolvedLoad<'_> {
     /// What it does.
     pub fn report(&self) -> &Report {
         &self.merge.report
@@ -367,7 +367,7 @@ impl Resolved<'_> {
         let unmerged = unmerged.map(|changes| design.changes().as_inserts(&changes?));
         let (mut updates, mut full) = (Some(updates), Vec::new());
         for edits in inserts.map(|edits| Ok(edits?)).chain(unmerged) {
-            let rows = if matches!(packer.0, Packing::Edits) {
+            let rows = if matches!(packer.0, RowEncoding::Edits) {
                 edits?
             } else {
                 design.table_rows(&edits?)?
@@ -389,13 +389,13 @@ impl Resolved<'_> {
 }
 
 fn append_all(
-    design: &Design,
-    packer: &Packer,
+    design: &LoadPlan,
+    packer: &RowEncoder,
     appender: &mut Appender,
     groups: Vec<RowGroup>,
 ) -> Result<()> {
     use rayon::prelude::*;
-    let packed: Vec<Packed> =
+    let packed: Vec<ReadyRows> =
         groups.into_par_iter().map(|group| packer.pack(group)).collect::<Result<_>>()?;
     packed.into_iter().try_for_each(|rows| appender.append(design, rows))
 }

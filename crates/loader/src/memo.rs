@@ -15,13 +15,13 @@ use serde::{Deserialize, Serialize};
 use siftload_core::names;
 use siftload_core::spool::{Spool, numbers};
 
-use crate::dates::Dates;
-use crate::design::Design;
+use crate::dates::DeliveryDates;
+use crate::design::LoadPlan;
 use crate::error::{LoadError, Result};
 use crate::fit;
-use crate::layout::Found;
+use crate::layout::StoredLayout;
 use crate::read::READ_ROWS;
-use crate::table::Table;
+use crate::table::StoredTable;
 
 const VERSION: u32 = 1;
 
@@ -34,13 +34,13 @@ pub(crate) enum SavedMemo {
 }
 
 #[derive(Default, Serialize, Deserialize)]
-pub(crate) struct Memo {
+pub(crate) struct TableMemo {
     version: u32,
     /// The table had rows, so if it has none now it has been emptied, and none of this holds.
     pub has_rows: bool,
     /// The columns whose values name the scopes of the dates.
     pub scope: Vec<String>,
-    pub dates: Dates,
+    pub dates: DeliveryDates,
     /// The columns of the tombstones: those that find a row, and then that of `order-by`.
     tombstone_columns: Vec<String>,
     #[serde(skip)]
@@ -50,9 +50,9 @@ pub(crate) struct Memo {
     saved: Option<Bytes>,
 }
 
-impl Memo {
+impl TableMemo {
     /// Also returns whether the table has lost its own.
-    pub fn read(table: &mut dyn Table) -> Result<(Self, bool)> {
+    pub fn read(table: &mut dyn StoredTable) -> Result<(Self, bool)> {
         let SavedMemo::Bytes(bytes) = table.memo()? else { return Ok((Self::default(), true)) };
         let mut memo = Self::default();
         let exists = !(table.stored().columns.is_empty() && table.stored().is_empty);
@@ -92,9 +92,9 @@ impl Memo {
         (self.tombstones, self.tombstone_columns) = Default::default();
     }
 
-    /// Adds its tombstones to a spool as [found](Found) rows, whose position is 1 if a snapshot
+    /// Adds its tombstones to a spool as [found](StoredLayout) rows, whose position is 1 if a snapshot
     /// made them. Returns false if they are of other columns than the load's.
-    pub fn read_tombstones(&self, design: &Design, into: &mut Spool) -> Result<bool> {
+    pub fn read_tombstones(&self, design: &LoadPlan, into: &mut Spool) -> Result<bool> {
         let columns = design.tombstone_columns();
         if self.tombstones.is_empty() || columns.is_empty() {
             return Ok(true);
@@ -114,13 +114,17 @@ impl Memo {
                 }
             });
             let kinds = numbers(&batch, columns.len()).to_vec();
-            into.push(Found::batch(values.collect::<Result<Vec<ArrayRef>>>()?, kinds, None)?)?;
+            into.push(StoredLayout::batch(
+                values.collect::<Result<Vec<ArrayRef>>>()?,
+                kinds,
+                None,
+            )?)?;
         }
         Ok(true)
     }
 
-    /// Takes batches of the [columns](Design::tombstone_columns), and then that 1 or 0.
-    pub fn write_tombstones(&mut self, design: &Design, all: Vec<Spool>) -> Result<()> {
+    /// Takes batches of the [columns](LoadPlan::tombstone_columns), and then that 1 or 0.
+    pub fn write_tombstones(&mut self, design: &LoadPlan, all: Vec<Spool>) -> Result<()> {
         self.forget_tombstones();
         let properties = WriterProperties::builder()
             .set_compression(Compression::ZSTD(Default::default()))

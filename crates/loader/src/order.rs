@@ -16,18 +16,19 @@ pub(crate) fn no_order() -> Reason {
 
 /// What a text stands for. By its letters, 9 would follow 10, and 31 Jan would follow 1 Feb.
 #[derive(Clone, Copy)]
-pub(crate) enum Rank {
+pub(crate) enum SortKey {
     Number(i128),
     Moment(i64),
 }
 
-pub(crate) fn ranks(texts: &StringArray) -> Vec<Option<Rank>> {
+pub(crate) fn ranks(texts: &StringArray) -> Vec<Option<SortKey>> {
     let read = |field_type| ValueFormat::new(field_type).read_strings(texts).values;
     let (numbers, moments) =
         (read(FieldType::Decimal { precision: 38, scale: 12 }), read(FieldType::Timestamp));
     let numbers = numbers.as_primitive::<Decimal128Type>().iter();
     let both = numbers.zip(moments.as_primitive::<TimestampMicrosecondType>());
-    both.map(|(number, moment)| number.map(Rank::Number).or(moment.map(Rank::Moment))).collect()
+    both.map(|(number, moment)| number.map(SortKey::Number).or(moment.map(SortKey::Moment)))
+        .collect()
 }
 
 /// Compares two rows of a column; `None` if they have no order. A null is older than any value.
@@ -40,8 +41,8 @@ pub(crate) fn order(values: &ArrayRef) -> Result<Order> {
     };
     let ranks = ranks(&texts);
     Ok(Box::new(move |a, b| match (ranks[a], ranks[b]) {
-        (Some(Rank::Number(a)), Some(Rank::Number(b))) => Some(a.cmp(&b)),
-        (Some(Rank::Moment(a)), Some(Rank::Moment(b))) => Some(a.cmp(&b)),
+        (Some(SortKey::Number(a)), Some(SortKey::Number(b))) => Some(a.cmp(&b)),
+        (Some(SortKey::Moment(a)), Some(SortKey::Moment(b))) => Some(a.cmp(&b)),
         _ => (texts.is_null(a) || texts.is_null(b))
             .then(|| texts.is_valid(a).cmp(&texts.is_valid(b))),
     }))

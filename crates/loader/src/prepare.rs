@@ -10,20 +10,20 @@ use arrow::array::{
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::{filter_record_batch, interleave};
 use arrow::datatypes::DataType;
-use siftload_core::value::{Fault, Marks};
+use siftload_core::value::{CellError, NumberMarks};
 use siftload_core::{ErrorKind, Quoted, Reason, RowError, absence, reason};
 
 use crate::Mode;
-use crate::design::Design;
+use crate::design::LoadPlan;
 use crate::error::{LoadError, Result};
 use crate::layout::{MOMENT, batch_of, op, treatment, whole};
-use crate::table::Column;
+use crate::table::TableColumn;
 use crate::text::{shown, to_text};
-use crate::{FileStatus, Parents, Rows, absent, fit, order};
+use crate::{FileStatus, InputRows, ParentRows, absent, fit, order};
 
 /// Rows that are ready for [`Gatherer::push`](crate::Gatherer::push).
 #[derive(Debug)]
-pub struct Prepared {
+pub struct PreparedRows {
     /// [Changes](crate::layout::Changes), not yet numbered.
     pub(crate) changes: RecordBatch,
     pub(crate) file: usize,
@@ -38,9 +38,9 @@ pub struct Prepared {
 }
 
 /// One batch on its way.
-struct Work<'a> {
-    design: &'a Design,
-    rows: &'a Rows,
+struct PreparingBatch<'a> {
+    design: &'a LoadPlan,
+    rows: &'a InputRows,
     ops: Vec<u8>,
     /// The first error of each live row.
     errors: BTreeMap<usize, RowError>,
@@ -50,9 +50,9 @@ struct Work<'a> {
     misfits: Vec<usize>,
 }
 
-impl Design {
+impl LoadPlan {
     /// Fits rows to the table, and refuses those that are wrong in themselves.
-    pub fn prepare(&self, rows: &Rows) -> Result<Prepared> {
+    pub fn prepare(&self, rows: &InputRows) -> Result<PreparedRows> {
         if rows.file >= self.schedule.file_count() {
             return Err(LoadError::Mismatch(
                 "the rows are from a file that no delivery has".into(),
@@ -60,7 +60,7 @@ impl Design {
         } else if self.schedule.file(rows.file).status == FileStatus::Skipped {
             let (mentions, errors) = Default::default();
             let changes = RecordBatch::new_empty(self.schema.clone());
-            return Ok(Prepared {
+            return Ok(PreparedRows {
                 changes,
                 file: rows.file,
                 mentions,
@@ -84,9 +84,9 @@ impl Design {
         Ok(self.shape.schema.project(&Vec::from_iter(0..given))?.into())
     }
 
-    fn prepare_taken(&self, rows: &Rows) -> Result<Prepared> {
+    fn prepare_taken(&self, rows: &InputRows) -> Result<PreparedRows> {
         let ops = vec![op::INSERT; rows.batch.num_rows()];
-        let mut work = Work {
+        let mut work = PreparingBatch {
             design: self,
             rows,
             ops,
@@ -108,7 +108,7 @@ impl Design {
         let record = |row: usize| records.map_or(row, |records| records[row]);
         let parents = rows.parents.as_ref().map(|parents| work.whole_parents(parents));
         let (wanted, in_doubt) = work.wanted();
-        let Work { ops, errors, .. } = work;
+        let PreparingBatch { ops, errors, .. } = work;
         let (mut errors, refused): (Vec<_>, _) = {
             let count = errors.len() as u64;
             (
@@ -133,7 +133,7 @@ impl Design {
             Some(parents) => self.with_clears(columns, &wanted, parents, &mut errors)?,
             None => filter_record_batch(&batch_of(columns)?, &wanted)?,
         };
-        Ok(Prepared {
+        Ok(PreparedRows {
             changes,
             file: rows.file,
             mentions,
@@ -149,7 +149,7 @@ impl Design {
         &self,
         columns: Vec<ArrayRef>,
         wanted: &BooleanArray,
-        parents: &Parents,
+        parents: &ParentRows,
         errors: &mut Vec<RowError>,
     ) -> Result<RecordBatch> {
         let (count, layout) = (parents.starts.len(), self.changes());
@@ -163,10 +163,12 @@ impl Design {
             let (input, stored) = (self.inputs[column], self.column(column));
             let (values, mut faults) = fit::fit(keys, stored, self.shape.columns[input].marks)?;
             faults.extend(
-                nulls(keys)
-                    .map(|row| Fault { row, reason: ErrorKind::MissingValue.because(NULL_KEY) }),
+                nulls(keys).map(|row| CellError {
+                    row,
+                    reason: ErrorKind::MissingValue.because(NULL_KEY),
+                }),
             );
-            for Fault { row, reason } in faults {
+            for CellError { row, reason } in faults {
                 // A parent that has rows is refused through them.
                 if std::mem::take(&mut live[row]) && parents.starts[row] == end(row) {
                     let field = Some(self.shape.schema.field(input).name().clone());
@@ -212,7 +214,7 @@ fn nulls(values: &ArrayRef) -> impl Iterator<Item = usize> + use<> {
     nulls.map_or(Vec::new(), |nulls| (!nulls.inner()).set_indices().collect()).into_iter()
 }
 
-impl Work<'_> {
+impl PreparingBatch<'_> {
     fn refuse(&mut self, row: usize, input: usize, reason: impl Into<Reason>) {
         if self.rows.live.value(row) {
             let field = Some(self.design.shape.schema.field(input).name().clone());
@@ -262,7 +264,7 @@ impl Work<'_> {
         if self.design.options.valid_from.is_none() {
             return Ok(fit::to_type(self.rows.batch.column(input), &MOMENT, fit::POINT)?.0);
         }
-        let moments = self.fit(input, &Column::new("valid_from", MOMENT), true)?;
+        let moments = self.fit(input, &TableColumn::new("valid_from", MOMENT), true)?;
         for row in nulls(&moments) {
             if self.ops[row] != op::DELETE {
                 self.refuse(
@@ -276,10 +278,10 @@ impl Work<'_> {
     }
 
     /// A deletion needs only the columns by which it `finds` its row.
-    fn fit(&mut self, input: usize, column: &Column, finds: bool) -> Result<ArrayRef> {
+    fn fit(&mut self, input: usize, column: &TableColumn, finds: bool) -> Result<ArrayRef> {
         let marks = self.design.shape.columns[input].marks;
         let (values, faults) = fit::fit(self.rows.batch.column(input), column, marks)?;
-        for Fault { row, reason } in faults {
+        for CellError { row, reason } in faults {
             self.keyless.extend(finds.then_some(row));
             if finds || self.ops[row] != op::DELETE {
                 self.misfits.extend(self.rows.live.value(row).then_some(row));
@@ -404,7 +406,7 @@ impl Work<'_> {
     }
 
     /// A parent keeps its earlier rows if it cannot replace them with all of its new ones.
-    fn whole_parents(&mut self, parents: &Parents) -> Parents {
+    fn whole_parents(&mut self, parents: &ParentRows) -> ParentRows {
         let mut live: Vec<bool> = parents.live.iter().collect();
         for misfit in &self.misfits {
             let parent = parents.starts.partition_point(|start| start <= misfit) - 1;
@@ -418,7 +420,7 @@ impl Work<'_> {
             }
             live[parent] = false;
         }
-        Parents { live: live.into(), ..parents.clone() }
+        ParentRows { live: live.into(), ..parents.clone() }
     }
 
     /// The rows that go on, and whether one that was set aside has no key to spare a row by.
@@ -447,7 +449,7 @@ impl Work<'_> {
 }
 
 /// The cells that equal an `ignore-value`, if their type can hold it.
-pub fn equal_to(values: &ArrayRef, marker: &str, marks: Marks) -> Result<BooleanBuffer> {
+pub fn equal_to(values: &ArrayRef, marker: &str, marks: NumberMarks) -> Result<BooleanBuffer> {
     let rows_where = |equals: &dyn Fn(usize) -> bool| {
         BooleanBuffer::collect_bool(values.len(), |row| equals(row) && values.is_valid(row))
     };
@@ -468,7 +470,7 @@ pub fn equal_to(values: &ArrayRef, marker: &str, marks: Marks) -> Result<Boolean
     }
 }
 
-impl Design {
+impl LoadPlan {
     /// Whether rows are found, grouped or ordered by a column, so that no value of it is ignored.
     pub(crate) fn is_structural(&self, column: usize) -> bool {
         let sets = [&self.key, &self.input_key, &self.replace_by, &self.parent_key, &self.scope];

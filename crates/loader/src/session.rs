@@ -10,21 +10,23 @@ use arrow::datatypes::{Schema, SchemaRef};
 use siftload_commit::{Disk, StagedFile, Target, Transaction};
 use siftload_core::flow::lock;
 use siftload_core::names;
-use siftload_core::spool::{Budget, Spool};
+use siftload_core::spool::{MemoryBudget, Spool};
 
 use crate::clearing::Clearing;
 use crate::custom::{CustomTable, PendingCommit};
-use crate::database::redo::{Record, Recovery, Redo};
+use crate::database::redo::{Recovery, Redo, RedoRecord};
 use crate::database::{self, OpenDatabase};
 use crate::delivery::Schedule;
-use crate::design::Design;
+use crate::design::LoadPlan;
 use crate::error::{LoadError, Result};
 use crate::lines::{LinesFile, stamp_path};
-use crate::memo::Memo;
-use crate::merge::Means;
+use crate::memo::TableMemo;
+use crate::merge::MergeContext;
 use crate::parquet::ParquetTable;
-use crate::table::{Column, Table};
-use crate::{Address, Database, Delivery, Load, LoadOptions, LoadTarget, Mode, Shape, Visitor};
+use crate::table::{StoredTable, TableColumn};
+use crate::{
+    Address, Database, Delivery, InputSchema, Load, LoadOptions, LoadTarget, Mode, Visitor,
+};
 
 /// Rows that only wait for their turn gain little from memory.
 const QUEUE_BYTES: usize = 32 << 20;
@@ -86,18 +88,18 @@ pub struct Session {
     targets: Vec<Target>,
     emptied: Vec<Address>,
     options: SessionOptions,
-    means: Means,
+    means: MergeContext,
 }
 
 /// One target of a session, to stage files for.
 #[derive(Clone, Copy)]
-pub(crate) struct Place<'s> {
+pub(crate) struct StagingTarget<'s> {
     pub disk: &'s Disk,
     transaction: Option<&'s Transaction>,
     target: usize,
 }
 
-impl<'s> Place<'s> {
+impl<'s> StagingTarget<'s> {
     pub fn transaction(self) -> Result<&'s Transaction> {
         self.transaction.ok_or_else(|| LoadError::Mismatch("a dry run writes nothing".into()))
     }
@@ -112,9 +114,9 @@ impl<'s> Place<'s> {
 }
 
 /// The new content of a file that is not a table. In a dry run it goes nowhere.
-pub struct Output(Option<StagedFile>);
+pub struct StagedOutput(Option<StagedFile>);
 
-impl Write for Output {
+impl Write for StagedOutput {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.0.as_mut().map_or(Ok(bytes.len()), |file| file.write(bytes))
     }
@@ -133,7 +135,7 @@ impl Session {
     /// undoes any run that died holding one of them. A table's password is used for that too.
     pub fn begin(files: &[PathBuf], tables: &[&Address], options: SessionOptions) -> Result<Self> {
         let mut targets: Vec<Target> = files.iter().cloned().map(Target::File).collect();
-        let (mut databases, mut custom) = (Vec::<(Record, usize)>::new(), Vec::new());
+        let (mut databases, mut custom) = (Vec::<(RedoRecord, usize)>::new(), Vec::new());
         for &table in tables {
             match table {
                 Address::Parquet(path) => targets.push(Target::File(path.clone())),
@@ -152,7 +154,7 @@ impl Session {
                         known.tables.push(name.clone());
                         continue;
                     }
-                    databases.push((Record::new(database, name), targets.len()));
+                    databases.push((RedoRecord::new(database, name), targets.len()));
                     targets.push(Target::File(database::stand_in(database, &options.folder)));
                 }
             }
@@ -166,7 +168,7 @@ impl Session {
         let (custom_locks, transaction) = (begin(&custom)?, begin(&targets)?);
         // One order for everybody rules out a deadlock.
         databases.sort_by_key(|(record, _)| record.database.to_string());
-        let open = |(record, target): (Record, usize)| {
+        let open = |(record, target): (RedoRecord, usize)| {
             Ok(OpenDatabase::new(record.open(&options)?, record, target))
         };
         let mut databases = databases.into_iter().map(open).collect::<Result<Vec<_>>>()?;
@@ -203,9 +205,9 @@ impl Session {
     /// A session with no files.
     pub(crate) fn on(databases: Vec<OpenDatabase>, options: SessionOptions, now: i64) -> Self {
         let disk = options.disk.clone();
-        let means = Means {
+        let means = MergeContext {
             memory: options.memory,
-            budget: Budget::new(options.memory / 2).asking(move || disk.cancel.check()),
+            budget: MemoryBudget::new(options.memory / 2).asking(move || disk.cancel.check()),
             now,
             with_samples: options.dry_run || options.samples,
         };
@@ -221,9 +223,9 @@ impl Session {
         }
     }
 
-    pub(crate) fn place(&self, path: &Path) -> Result<Place<'_>> {
+    pub(crate) fn place(&self, path: &Path) -> Result<StagingTarget<'_>> {
         let target = self.targets.iter().position(|target| target.path() == path);
-        Ok(Place {
+        Ok(StagingTarget {
             disk: &self.options.disk,
             transaction: self.transaction.as_ref(),
             target: target.ok_or_else(not_locked)?,
@@ -239,7 +241,7 @@ impl Session {
 
     /// Starts the load of one of its tables, with an input that is one complete delivery. Each
     /// table takes one load.
-    pub fn load(&self, options: LoadOptions, shape: Shape) -> Result<Load<'_>> {
+    pub fn load(&self, options: LoadOptions, shape: InputSchema) -> Result<Load<'_>> {
         self.load_deliveries(options, shape, vec![Delivery::default()])
     }
 
@@ -247,14 +249,14 @@ impl Session {
     pub fn load_deliveries(
         &self,
         mut options: LoadOptions,
-        mut shape: Shape,
+        mut shape: InputSchema,
         deliveries: Vec<Delivery>,
     ) -> Result<Load<'_>> {
         if let Some((attribute, why)) = options.conflicts().first() {
             return Err(LoadError::Mismatch(format!("{attribute} {why}")));
         }
         let mut table = self.table(&options, &shape.schema)?;
-        let (mut memo, is_lost) = Memo::read(table.as_mut())?;
+        let (mut memo, is_lost) = TableMemo::read(table.as_mut())?;
         let mut schedule = Schedule::new(deliveries, options.needs_all_rows());
         let plan = || Clearing::plan(&options, &mut schedule, &mut memo);
         let mut clearing = options.clears().then(plan).transpose()?;
@@ -273,7 +275,8 @@ impl Session {
                 };
                 (0..schedule.file_count()).for_each(|file| schedule.skip(file));
                 table = self.table(&options, &shape.schema)?;
-                let fields: Vec<_> = table.stored().columns.iter().map(Column::field).collect();
+                let fields: Vec<_> =
+                    table.stored().columns.iter().map(TableColumn::field).collect();
                 shape =
                     if fields.is_empty() { shape } else { Arc::new(Schema::new(fields)).into() };
             }
@@ -288,7 +291,7 @@ impl Session {
         {
             (options, schedule) = (other, Schedule::new(schedule.deliveries, true));
         }
-        let design = Design::new(options, shape, schedule, self.means.now, table.as_ref())?;
+        let design = LoadPlan::new(options, shape, schedule, self.means.now, table.as_ref())?;
         let mut load = Load::new(self, design, table, memo, clearing)?;
         load.gatherer.report.notes = notes;
         Ok(load)
@@ -300,7 +303,7 @@ impl Session {
         Ok((table.stored().stamp.clone(), table.stored().is_empty))
     }
 
-    fn table(&self, options: &LoadOptions, input: &SchemaRef) -> Result<Box<dyn Table + '_>> {
+    fn table(&self, options: &LoadOptions, input: &SchemaRef) -> Result<Box<dyn StoredTable + '_>> {
         Ok(match &options.to {
             Address::Parquet(path) => Box::new(ParquetTable::open(
                 path,
@@ -338,13 +341,13 @@ impl Session {
     }
 
     /// Starts the new content of one of its files.
-    pub fn create(&self, path: &Path) -> Result<Output> {
+    pub fn create(&self, path: &Path) -> Result<StagedOutput> {
         let place = self.place(path)?;
-        Ok(Output((!self.is_dry()).then(|| place.stage()).transpose()?))
+        Ok(StagedOutput((!self.is_dry()).then(|| place.stage()).transpose()?))
     }
 
     /// Makes a complete file part of the commit.
-    pub fn add(&self, output: Output) -> Result<()> {
+    pub fn add(&self, output: StagedOutput) -> Result<()> {
         let staged = self.transaction.as_ref().zip(output.0);
         Ok(staged.map_or(Ok(()), |(transaction, file)| transaction.replace(file))?)
     }
@@ -383,7 +386,7 @@ impl Session {
         self.options.dry_run
     }
 
-    pub(crate) fn means(&self) -> &Means {
+    pub(crate) fn means(&self) -> &MergeContext {
         &self.means
     }
 
@@ -399,7 +402,7 @@ impl Session {
         self.databases.iter().skip(1).any(is_in)
     }
 
-    pub(crate) fn keep_for_redo(&self, design: &Design, redo: Redo) -> Result<()> {
+    pub(crate) fn keep_for_redo(&self, design: &LoadPlan, redo: Redo) -> Result<()> {
         if let Address::Table(database, _) = &design.options.to {
             lock(&self.database(database)?.record).loads.push(redo);
         }

@@ -6,25 +6,26 @@ use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::{DataType, Field, Metadata};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
-use siftload_core::spool::Merged;
-use siftload_core::value::Fault;
+use siftload_core::spool::MergedSpools;
+use siftload_core::value::CellError;
 
 use crate::collation::Collation;
-use crate::design::Design;
+use crate::design::LoadPlan;
 use crate::error::{LoadError, Result};
 use crate::lines::LineWriter;
 use crate::memo::SavedMemo;
-use crate::merge::Wanted;
+use crate::merge::KeyFilter;
 use crate::parquet::{EncodedRowGroup, Encoder, RowGroup};
 use crate::report::Counts;
 
 /// Finds the values of the right type that a column still cannot hold, and spells the others as
 /// the table will. It gets the items of a list.
-pub(crate) type Check = Arc<dyn Fn(ArrayRef) -> Result<(ArrayRef, Vec<Fault>)> + Send + Sync>;
+pub(crate) type ValueValidator =
+    Arc<dyn Fn(ArrayRef) -> Result<(ArrayRef, Vec<CellError>)> + Send + Sync>;
 
 /// A column of a table, as it is or as it will be made.
 #[derive(Clone)]
-pub(crate) struct Column {
+pub(crate) struct TableColumn {
     pub name: String,
     pub data_type: DataType,
     /// Its type in the table's own words.
@@ -36,7 +37,7 @@ pub(crate) struct Column {
     pub is_generated: bool,
     /// It is text that stands in for a list or a structure, as JSON.
     pub takes_json: bool,
-    pub check: Option<Check>,
+    pub check: Option<ValueValidator>,
     pub collation: Collation,
     /// Its times are Unix seconds.
     #[cfg_attr(not(feature = "sqlite"), allow(dead_code))]
@@ -45,7 +46,7 @@ pub(crate) struct Column {
     pub metadata: Metadata,
 }
 
-impl Column {
+impl TableColumn {
     pub fn new(name: impl Into<String>, data_type: DataType) -> Self {
         Self {
             name: name.into(),
@@ -78,9 +79,9 @@ impl Column {
 
 /// A table as a load finds it.
 #[derive(Clone, Default)]
-pub(crate) struct Stored {
+pub(crate) struct StoredSchema {
     /// None if it does not exist.
-    pub columns: Vec<Column>,
+    pub columns: Vec<TableColumn>,
     pub key: Vec<String>,
     /// The table itself refuses a second row with one key, at every moment.
     pub enforces_key: bool,
@@ -129,18 +130,18 @@ pub(crate) fn write_key(columns: &[String]) -> Option<String> {
 #[derive(Default)]
 pub(crate) struct Updates {
     /// [Edits](crate::layout::Edits), by position.
-    pub edits: Merged,
+    pub edits: MergedSpools,
     /// For a table that enforces its key, the changes of key in an order that never repeats one.
     /// The edits then leave the key alone.
-    pub moves: Merged,
+    pub moves: MergedSpools,
 }
 
 /// Turns new rows into what a table appends. Any number of threads may share it.
 #[derive(Debug)]
-pub struct Packer(pub(crate) Packing);
+pub struct RowEncoder(pub(crate) RowEncoding);
 
 #[derive(Debug)]
-pub(crate) enum Packing {
+pub(crate) enum RowEncoding {
     Parquet(Arc<Encoder>),
     Lines(LineWriter),
     /// The rows stay [edits](crate::layout::Edits), and wait until all input has been seen.
@@ -149,23 +150,23 @@ pub(crate) enum Packing {
 
 /// New rows that are ready for their table.
 #[derive(Debug)]
-pub struct Packed(pub(crate) Package);
+pub struct ReadyRows(pub(crate) EncodedRows);
 
 #[derive(Debug)]
-pub(crate) enum Package {
+pub(crate) enum EncodedRows {
     Parquet(EncodedRowGroup),
     /// With the number of values that have got an apostrophe.
     Lines((String, u64)),
     Edits(Vec<RecordBatch>),
 }
 
-impl Packer {
+impl RowEncoder {
     /// Packs one group.
-    pub fn pack(&self, group: RowGroup) -> Result<Packed> {
-        Ok(Packed(match &self.0 {
-            Packing::Parquet(encoder) => Package::Parquet(encoder.encode(group)?),
-            Packing::Lines(writer) => Package::Lines(writer.counted_lines(&group.batches)?),
-            Packing::Edits => Package::Edits(group.batches),
+    pub fn pack(&self, group: RowGroup) -> Result<ReadyRows> {
+        Ok(ReadyRows(match &self.0 {
+            RowEncoding::Parquet(encoder) => EncodedRows::Parquet(encoder.encode(group)?),
+            RowEncoding::Lines(writer) => EncodedRows::Lines(writer.counted_lines(&group.batches)?),
+            RowEncoding::Edits => EncodedRows::Edits(group.batches),
         }))
     }
 }
@@ -176,8 +177,8 @@ pub(crate) fn foreign_package() -> LoadError {
 
 /// A table under its lock. The methods are called in their order here, and nothing that they do is
 /// seen by others before the session commits.
-pub(crate) trait Table: Send {
-    fn stored(&self) -> &Stored;
+pub(crate) trait StoredTable: Send {
+    fn stored(&self) -> &StoredSchema;
 
     fn memo(&mut self) -> Result<SavedMemo>;
 
@@ -192,11 +193,11 @@ pub(crate) trait Table: Send {
     }
 
     /// The column that would be made for this one of the input.
-    fn new_column(&self, field: &Field) -> Result<Column> {
-        Ok(Column::new(field.name(), field.data_type().clone()))
+    fn new_column(&self, field: &Field) -> Result<TableColumn> {
+        Ok(TableColumn::new(field.name(), field.data_type().clone()))
     }
 
-    fn packing(&mut self, design: &Design) -> Result<Packing>;
+    fn packing(&mut self, design: &LoadPlan) -> Result<RowEncoding>;
 
     /// The values that it has given an apostrophe, so that no spreadsheet runs them.
     fn guarded(&self) -> u64 {
@@ -215,22 +216,22 @@ pub(crate) trait Table: Send {
     /// and perhaps twice.
     fn fetch(
         &mut self,
-        design: &Design,
-        wanted: &Wanted,
+        design: &LoadPlan,
+        wanted: &KeyFilter,
         found: &(dyn Fn(RecordBatch) -> Result<()> + Sync),
     ) -> Result<()>;
 
     /// Creates or empties it, adds columns and makes the updates. `few` are all the new rows, if
     /// they are less than a group; otherwise they are [appended](Self::append). It is not called if
     /// nothing changes.
-    fn start(&mut self, design: &Design, updates: Updates, few: Option<RowGroup>) -> Result<()>;
+    fn start(&mut self, design: &LoadPlan, updates: Updates, few: Option<RowGroup>) -> Result<()>;
 
-    fn append(&mut self, design: &Design, rows: Package) -> Result<()>;
+    fn append(&mut self, design: &LoadPlan, rows: EncodedRows) -> Result<()>;
 
     /// `memo` takes the place of the table's own, if it is given. An empty one is none.
     fn finish(
         &mut self,
-        design: &Design,
+        design: &LoadPlan,
         counts: &Counts,
         stamp: Option<String>,
         memo: Option<Bytes>,

@@ -12,33 +12,33 @@ const ISO: FormatOptions = FormatOptions::new().with_display_error(false);
 
 /// Spells the values of one column: ISO dates and times, every digit of a number, bytes in
 /// hexadecimal, and lists and structures as JSON.
-pub struct Spelling<'a> {
+pub struct ValueFormatter<'a> {
     nulls: Option<NullBuffer>,
-    kind: Kind<'a>,
+    kind: SpellingKind<'a>,
 }
 
-enum Kind<'a> {
+enum SpellingKind<'a> {
     Text(&'a StringArray),
     /// JSON has it without quotes, unless it is NaN or infinite.
     Bare(ArrayFormatter<'a>),
     Quoted(ArrayFormatter<'a>),
-    List(&'a [i32], Box<Spelling<'a>>),
-    Map(&'a [i32], Box<[Spelling<'a>; 2]>),
-    Struct(Vec<(&'a str, Spelling<'a>)>),
+    List(&'a [i32], Box<ValueFormatter<'a>>),
+    Map(&'a [i32], Box<[ValueFormatter<'a>; 2]>),
+    Struct(Vec<(&'a str, ValueFormatter<'a>)>),
 }
 
-impl<'a> Spelling<'a> {
+impl<'a> ValueFormatter<'a> {
     /// Fails for a type that has no spelling.
     pub fn new(array: &'a dyn Array) -> Result<Self, ArrowError> {
         let kind = match array.data_type() {
-            DataType::Utf8 => Kind::Text(array.as_string()),
+            DataType::Utf8 => SpellingKind::Text(array.as_string()),
             DataType::List(_) => {
                 let lists = array.as_list::<i32>();
-                Kind::List(lists.offsets(), Self::new(lists.values())?.into())
+                SpellingKind::List(lists.offsets(), Self::new(lists.values())?.into())
             }
             DataType::Map(..) => {
                 let maps = array.as_map();
-                Kind::Map(
+                SpellingKind::Map(
                     maps.offsets(),
                     [Self::new(maps.keys())?, Self::new(maps.values())?].into(),
                 )
@@ -47,12 +47,12 @@ impl<'a> Spelling<'a> {
                 let columns = fields.iter().zip(array.as_struct().columns());
                 let own =
                     columns.map(|(field, column)| Ok((field.name().as_str(), Self::new(column)?)));
-                Kind::Struct(own.collect::<Result<_, ArrowError>>()?)
+                SpellingKind::Struct(own.collect::<Result<_, ArrowError>>()?)
             }
             other if other.is_numeric() || *other == DataType::Boolean => {
-                Kind::Bare(ArrayFormatter::try_new(array, &ISO)?)
+                SpellingKind::Bare(ArrayFormatter::try_new(array, &ISO)?)
             }
-            _ => Kind::Quoted(ArrayFormatter::try_new(array, &ISO)?),
+            _ => SpellingKind::Quoted(ArrayFormatter::try_new(array, &ISO)?),
         };
         Ok(Self { nulls: array.logical_nulls(), kind })
     }
@@ -76,8 +76,10 @@ impl<'a> Spelling<'a> {
         buffer.clear();
         match &self.kind {
             _ if self.is_null(row) => return Ok(None),
-            Kind::Text(texts) => return Ok(Some(texts.value(row))),
-            Kind::Bare(values) | Kind::Quoted(values) => values.value(row).write(buffer)?,
+            SpellingKind::Text(texts) => return Ok(Some(texts.value(row))),
+            SpellingKind::Bare(values) | SpellingKind::Quoted(values) => {
+                values.value(row).write(buffer)?
+            }
             _ => self.write_json(row, buffer)?,
         }
         Ok(Some(buffer))
@@ -88,9 +90,9 @@ impl<'a> Spelling<'a> {
         let items = |offsets: &[i32]| offsets[row] as usize..offsets[row + 1] as usize;
         match &self.kind {
             _ if self.is_null(row) => out.push_str("null"),
-            Kind::Text(texts) => write_string(texts.value(row), out),
-            Kind::Quoted(values) => write_string(&values.value(row).try_to_string()?, out),
-            Kind::Bare(values) => {
+            SpellingKind::Text(texts) => write_string(texts.value(row), out),
+            SpellingKind::Quoted(values) => write_string(&values.value(row).try_to_string()?, out),
+            SpellingKind::Bare(values) => {
                 let start = out.len();
                 values.value(row).write(out)?;
                 if out.ends_with(['N', 'f']) {
@@ -98,12 +100,12 @@ impl<'a> Spelling<'a> {
                     out.push('"');
                 }
             }
-            Kind::List(offsets, values) => {
+            SpellingKind::List(offsets, values) => {
                 write_all(['[', ']'], items(offsets), out, |item, out| {
                     values.write_json(item, out)
                 })?
             }
-            Kind::Map(offsets, entries) => {
+            SpellingKind::Map(offsets, entries) => {
                 write_all(['{', '}'], items(offsets), out, |item, out| {
                     let mut buffer = String::new();
                     write_member(
@@ -114,9 +116,11 @@ impl<'a> Spelling<'a> {
                     )
                 })?
             }
-            Kind::Struct(fields) => write_all(['{', '}'], fields, out, |(name, values), out| {
-                write_member(name, values, row, out)
-            })?,
+            SpellingKind::Struct(fields) => {
+                write_all(['{', '}'], fields, out, |(name, values), out| {
+                    write_member(name, values, row, out)
+                })?
+            }
         }
         Ok(())
     }
@@ -124,7 +128,7 @@ impl<'a> Spelling<'a> {
 
 fn write_member(
     name: &str,
-    values: &Spelling,
+    values: &ValueFormatter,
     row: usize,
     out: &mut String,
 ) -> Result<(), ArrowError> {
@@ -159,7 +163,7 @@ fn write_string(text: &str, out: &mut String) {
 /// A whole column as plain text.
 pub(crate) fn to_text(array: &dyn Array) -> Result<StringArray, ArrowError> {
     let (spelling, mut buffer, mut texts) =
-        (Spelling::new(array)?, String::new(), StringBuilder::new());
+        (ValueFormatter::new(array)?, String::new(), StringBuilder::new());
     for row in 0..array.len() {
         texts.append_option(spelling.get(row, &mut buffer)?);
     }
@@ -168,5 +172,5 @@ pub(crate) fn to_text(array: &dyn Array) -> Result<StringArray, ArrowError> {
 
 /// One value for a message.
 pub(crate) fn shown(array: &dyn Array, row: usize) -> Option<String> {
-    Spelling::new(array).ok()?.get(row, &mut String::new()).ok()?.map(Into::into)
+    ValueFormatter::new(array).ok()?.get(row, &mut String::new()).ok()?.map(Into::into)
 }

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use siftload_dimensions::{Dimension, Ledger, MAX_DEPTH, Value};
 
 use crate::hit::{Hit, marks};
-use crate::index::Source;
+use crate::index::SpellingRef;
 use crate::{Lookup, MatchError, Matcher, Query, Unmatched, paths};
 
 /// The one copy of a dimension that changes.
 #[derive(Debug)]
-pub struct Growing {
+pub struct GrowingMatcher {
     /// Copied on the first change after it was shared.
     matcher: Arc<Matcher>,
     ledger: Ledger,
@@ -24,13 +24,13 @@ pub struct Growing {
 pub struct GrowingStep<'a, 'b> {
     /// What the frozen matchers said.
     pub lookup: &'b mut Lookup<'a>,
-    /// For each of those matchers, its place among the [`Growing`]s. New values go in the first.
+    /// For each of those matchers, its place among the [`GrowingMatcher`]s. New values go in the first.
     pub dimensions: &'b [usize],
     /// For a detail table: where each record's rows start, and where the last end.
     pub record_starts: Option<&'b [usize]>,
 }
 
-impl Growing {
+impl GrowingMatcher {
     /// Returns the name of its dimension.
     pub fn name(&self) -> &str {
         &self.matcher().dimension().options().name
@@ -67,7 +67,7 @@ impl Growing {
     }
 
     /// `separators` could make a path of a new spelling, and so change what that path gave before.
-    fn index(&mut self, source: Source, text: &str, separators: &[&str]) {
+    fn index(&mut self, source: SpellingRef, text: &str, separators: &[&str]) {
         let matcher = Arc::make_mut(&mut self.matcher);
         matcher.insert(source, &mut self.scratch);
         matcher.revision += u64::from(separators.iter().any(|separator| text.contains(separator)));
@@ -81,7 +81,7 @@ impl Growing {
     ) -> Result<Value, MatchError> {
         let value =
             self.ledger.generate(&mut Arc::make_mut(&mut self.matcher).dimension, parent, name)?;
-        self.index(Source::Name(value), name, separators);
+        self.index(SpellingRef::Name(value), name, separators);
         Ok(value)
     }
 
@@ -94,7 +94,7 @@ impl Growing {
         let dimension = &mut Arc::make_mut(&mut self.matcher).dimension;
         let (text, number) = (dimension.compare().tidy(query.text), dimension.synonyms().len());
         self.ledger.learn(dimension, value, text, query.scope)?;
-        self.index(Source::Synonym(number), text, separators);
+        self.index(SpellingRef::Synonym(number), text, separators);
         Ok(())
     }
 
@@ -135,7 +135,10 @@ impl Growing {
 /// Completes the lookups of one batch: by record, then step, then place in a list. Batches must
 /// come in order, with every step that reads any of these dimensions. The result does not depend
 /// on how old the frozen matchers were.
-pub fn grow(dimensions: &mut [&mut Growing], steps: &mut [GrowingStep]) -> Result<(), MatchError> {
+pub fn grow(
+    dimensions: &mut [&mut GrowingMatcher],
+    steps: &mut [GrowingStep],
+) -> Result<(), MatchError> {
     let records = steps.first().map_or(0, |step| {
         step.record_starts.map_or(step.lookup.subject.items.rows, |starts| starts.len() - 1)
     });
@@ -157,7 +160,7 @@ pub fn grow(dimensions: &mut [&mut Growing], steps: &mut [GrowingStep]) -> Resul
         .filter_map(|options| options.path_separator.as_deref())
         .chain([">"])
         .collect();
-    let mut gate = Gate { dimensions, separators: &separators, found: Vec::new() };
+    let mut gate = GrowthPass { dimensions, separators: &separators, found: Vec::new() };
     let mut stale = steps.iter().any(|step| gate.is_stale(step));
     for (record, open) in open.into_iter().enumerate() {
         if open || stale {
@@ -173,13 +176,13 @@ pub fn grow(dimensions: &mut [&mut Growing], steps: &mut [GrowingStep]) -> Resul
     Ok(())
 }
 
-struct Gate<'a, 'b> {
-    dimensions: &'a mut [&'b mut Growing],
+struct GrowthPass<'a, 'b> {
+    dimensions: &'a mut [&'b mut GrowingMatcher],
     separators: &'a [&'a str],
     found: Vec<Value>,
 }
 
-impl Gate<'_, '_> {
+impl GrowthPass<'_, '_> {
     /// Whether even the step's matches may be out of date. In free text any new spelling can win.
     fn is_stale(&self, step: &GrowingStep) -> bool {
         let changed = |(hits, &dimension): (&crate::lookup::Hits, &usize)| {

@@ -1,15 +1,15 @@
 //! Every spelling of a dimension, and which of several that look alike wins.
 
 use foldhash::HashMap;
-use siftload_dimensions::{Compare, Dimension, Spelling, Standing, Value};
+use siftload_dimensions::{Compare, Dimension, ReviewStatus, Spelling, Value};
 
 use crate::hit::Hit;
-use crate::table::Table;
+use crate::table::KeyTable;
 use crate::{Outcome, Query};
 
 /// A spelling, by its place in the dimension.
 #[derive(Debug, Clone, Copy)]
-pub(crate) enum Source {
+pub(crate) enum SpellingRef {
     Name(Value),
     Code(Value),
     Synonym(usize),
@@ -20,7 +20,7 @@ pub(crate) enum Source {
     Alias,
 }
 
-impl Source {
+impl SpellingRef {
     const SHIFT: u32 = 29;
 
     fn pack(self) -> u32 {
@@ -48,77 +48,84 @@ impl Source {
     }
 
     /// `None` for a name that does not match.
-    pub fn resolve(self, dimension: &Dimension) -> Option<Candidate<'_>> {
-        let spelled =
-            |spelling: Spelling<'_>, kind| (spelling.value, kind, Rank::from(spelling.standing));
+    pub fn resolve(self, dimension: &Dimension) -> Option<IndexEntry<'_>> {
+        let spelled = |spelling: Spelling<'_>, kind| {
+            (spelling.value, kind, SpellingRank::from(spelling.standing))
+        };
         let (text, scope, (value, kind, rank)) = match self {
             Self::Name(value) => {
                 let spelling = dimension.name_spelling(value)?;
-                let kind = if spelling.value == value { Kind::Name } else { Kind::Synonym };
+                let kind = if spelling.value == value {
+                    SpellingKind::Name
+                } else {
+                    SpellingKind::Synonym
+                };
                 (spelling.text, None, spelled(spelling, kind))
             }
             Self::Synonym(number) => {
                 let spelling = dimension.synonym(number);
-                (spelling.text, spelling.scope, spelled(spelling, Kind::Synonym))
+                (spelling.text, spelling.scope, spelled(spelling, SpellingKind::Synonym))
             }
             Self::Code(value) => (
                 dimension.code(value)?,
                 None,
-                (dimension.survivor(value), Kind::Code, Rank::Declared),
+                (dimension.survivor(value), SpellingKind::Code, SpellingRank::Declared),
             ),
             Self::Ignored(number) => {
                 let (text, scope) = dimension.ignored_text(number);
-                (text, scope, (Value(0), Kind::Synonym, Rank::Ignored))
+                (text, scope, (Value(0), SpellingKind::Synonym, SpellingRank::Ignored))
             }
             Self::Group(_) | Self::Alias => return None,
         };
-        let nested = (kind, rank) == (Kind::Name, Rank::Generated)
+        let nested = (kind, rank) == (SpellingKind::Name, SpellingRank::Generated)
             && dimension.parent(value).is_some_and(|parent| !dimension.is_sift_node(parent));
-        Some(Candidate { text, scope, value, kind, rank, nested })
+        Some(IndexEntry { text, scope, value, kind, rank, nested })
     }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Kind {
+pub(crate) enum SpellingKind {
     Name,
     Synonym,
     Code,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Rank {
+pub(crate) enum SpellingRank {
     Generated,
     Ignored,
     Reviewed,
     Declared,
 }
 
-impl From<Standing> for Rank {
-    fn from(standing: Standing) -> Self {
+impl From<ReviewStatus> for SpellingRank {
+    fn from(standing: ReviewStatus) -> Self {
         match standing {
-            Standing::Declared => Self::Declared,
-            Standing::Reviewed => Self::Reviewed,
-            Standing::Generated => Self::Generated,
+            ReviewStatus::Declared => Self::Declared,
+            ReviewStatus::Reviewed => Self::Reviewed,
+            ReviewStatus::Generated => Self::Generated,
         }
     }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Candidate<'a> {
+pub(crate) struct IndexEntry<'a> {
     pub text: &'a str,
     pub scope: Option<&'a str>,
     /// Meaningless if the rank is `Ignored`.
     pub value: Value,
-    pub kind: Kind,
-    pub rank: Rank,
+    pub kind: SpellingKind,
+    pub rank: SpellingRank,
     /// The name of a value that was generated under another.
     pub nested: bool,
 }
 
-impl Candidate<'_> {
+impl IndexEntry<'_> {
     /// The answer for any text that folds to this one, if this is the only candidate.
     fn hit(&self) -> Hit {
-        let certain = self.scope.is_none() && self.kind != Kind::Code && self.rank != Rank::Ignored;
+        let certain = self.scope.is_none()
+            && self.kind != SpellingKind::Code
+            && self.rank != SpellingRank::Ignored;
         if certain { Hit::one(self.value) } else { Hit::UNSURE }
     }
 }
@@ -126,7 +133,7 @@ impl Candidate<'_> {
 /// Spellings that differ in nothing but their values, such as a thousand children named "Other".
 #[derive(Debug, Clone)]
 struct Variant {
-    source: Source,
+    source: SpellingRef,
     values: Vec<Value>,
     /// Once there are many, the values under each of their ancestors.
     by_ancestor: HashMap<Value, Vec<Value>>,
@@ -135,7 +142,7 @@ struct Variant {
 impl Variant {
     const MANY: usize = 8;
 
-    fn new(source: Source, value: Value) -> Self {
+    fn new(source: SpellingRef, value: Value) -> Self {
         Self { source, values: vec![value], by_ancestor: HashMap::default() }
     }
 
@@ -165,13 +172,13 @@ impl Variant {
 
 /// The spellings that have one key.
 #[derive(Debug, Clone, Default)]
-struct Group {
+struct SpellingGroup {
     variants: Vec<Variant>,
     /// Once there are many, their places by their folded scopes. Those for all scopes have "".
     by_scope: HashMap<String, Vec<usize>>,
 }
 
-impl Group {
+impl SpellingGroup {
     const MANY: usize = 8;
 
     fn push(&mut self, variant: Variant, dimension: &Dimension) {
@@ -202,24 +209,29 @@ impl Group {
 
 /// Which spellings and values a search may use.
 #[derive(Clone, Copy)]
-pub(crate) struct Filter<'a> {
-    pub kind: &'a dyn Fn(Kind) -> bool,
-    pub value: &'a dyn Fn(Value, Kind) -> bool,
+pub(crate) struct SearchFilter<'a> {
+    pub kind: &'a dyn Fn(SpellingKind) -> bool,
+    pub value: &'a dyn Fn(Value, SpellingKind) -> bool,
 }
 
 #[derive(Debug, Clone)]
-pub(crate) struct Index {
-    pub table: Table,
-    groups: Vec<Group>,
+pub(crate) struct SpellingIndex {
+    pub table: KeyTable,
+    groups: Vec<SpellingGroup>,
 }
 
-impl Index {
+impl SpellingIndex {
     pub fn new(keys: usize, compare: Compare) -> Self {
-        Self { table: Table::new(keys, compare == Compare::Loose), groups: Vec::new() }
+        Self { table: KeyTable::new(keys, compare == Compare::Loose), groups: Vec::new() }
     }
 
     /// Adds a spelling. Returns whether its key was taken, so that earlier answers may change.
-    pub fn insert(&mut self, dimension: &Dimension, source: Source, scratch: &mut String) -> bool {
+    pub fn insert(
+        &mut self,
+        dimension: &Dimension,
+        source: SpellingRef,
+        scratch: &mut String,
+    ) -> bool {
         let Some(new) = source.resolve(dimension) else { return false };
         let key =
             if is_plain(new.text) { new.text } else { dimension.compare().fold(new.text, scratch) };
@@ -228,21 +240,26 @@ impl Index {
         if was == Hit::MISS {
             (slot.hit, slot.source) = (new.hit(), source.pack());
         } else {
-            let group = match Source::unpack(slot.source) {
-                Source::Group(group) => group,
+            let group = match SpellingRef::unpack(slot.source) {
+                SpellingRef::Group(group) => group,
                 source => {
                     let first =
                         source.resolve(dimension).map(|old| Variant::new(source, old.value));
-                    self.groups.push(Group { variants: Vec::from_iter(first), ..Group::default() });
+                    self.groups.push(SpellingGroup {
+                        variants: Vec::from_iter(first),
+                        ..SpellingGroup::default()
+                    });
                     self.groups.len() - 1
                 }
             };
-            (slot.hit, slot.source) =
-                (if was == new.hit() { was } else { Hit::UNSURE }, Source::Group(group).pack());
+            (slot.hit, slot.source) = (
+                if was == new.hit() { was } else { Hit::UNSURE },
+                SpellingRef::Group(group).pack(),
+            );
             let group = &mut self.groups[group];
             let is_alike = |&place: &usize| {
                 let old = group.variants[place].source.resolve(dimension);
-                old.is_some_and(|old| Candidate { value: new.value, ..old } == new)
+                old.is_some_and(|old| IndexEntry { value: new.value, ..old } == new)
             };
             let alike = group.within(new.scope).find(is_alike);
             match alike {
@@ -250,15 +267,15 @@ impl Index {
                 None => group.push(Variant::new(source, new.value), dimension),
             }
         }
-        let (hit, source) = (slot.hit, Source::unpack(slot.source));
+        let (hit, source) = (slot.hit, SpellingRef::unpack(slot.source));
         let mut alias = |text: &str| {
             if text != key && !text.eq_ignore_ascii_case(key) {
                 let slot = self.table.entry(text.as_bytes());
-                (slot.hit, slot.source) = (hit, Source::Alias.pack());
+                (slot.hit, slot.source) = (hit, SpellingRef::Alias.pack());
             }
         };
         match source {
-            Source::Group(group) if hit != was => {
+            SpellingRef::Group(group) if hit != was => {
                 self.groups[group]
                     .variants
                     .iter()
@@ -276,7 +293,7 @@ impl Index {
         &self,
         dimension: &Dimension,
         query: &Query,
-        filter: Filter,
+        filter: SearchFilter,
         found: &mut Vec<Value>,
     ) -> Outcome {
         let mut scratch = String::new();
@@ -287,18 +304,18 @@ impl Index {
         let mut best = None;
         // What reviews have said: `None` is to ignore the text.
         let mut decided = Vec::new();
-        let mut offer = |candidate: Candidate, values: &[Value]| {
+        let mut offer = |candidate: IndexEntry, values: &[Value]| {
             let exact = candidate.text == dimension.compare().tidy(text);
             let in_scope = candidate
                 .scope
                 .is_none_or(|own| query.scope.is_some_and(|scope| Compare::Loose.same(own, scope)));
             if !in_scope
                 || !(filter.kind)(candidate.kind)
-                || (candidate.kind == Kind::Code && !exact)
+                || (candidate.kind == SpellingKind::Code && !exact)
             {
                 return;
             }
-            let ignored = candidate.rank == Rank::Ignored;
+            let ignored = candidate.rank == SpellingRank::Ignored;
             let mut values = values
                 .iter()
                 .copied()
@@ -312,7 +329,7 @@ impl Index {
                 query.all || !candidate.nested,
                 exact,
             ));
-            if matches!(candidate.rank, Rank::Reviewed | Rank::Ignored) {
+            if matches!(candidate.rank, SpellingRank::Reviewed | SpellingRank::Ignored) {
                 decided
                     .extend(values.clone().take(2).map(|value| Some(value).filter(|_| !ignored)));
             }
@@ -329,8 +346,8 @@ impl Index {
                 }));
             }
         };
-        match Source::unpack(slot.source) {
-            Source::Group(group) => {
+        match SpellingRef::unpack(slot.source) {
+            SpellingRef::Group(group) => {
                 let group = &self.groups[group];
                 for variant in group.within(query.scope).map(|place| &group.variants[place]) {
                     variant
@@ -354,7 +371,7 @@ impl Index {
         }
         match best {
             None => Outcome::NoMatch,
-            Some((_, Rank::Ignored, ..)) => {
+            Some((_, SpellingRank::Ignored, ..)) => {
                 found.truncate(start);
                 Outcome::Ignored
             }
@@ -369,18 +386,18 @@ impl Index {
     pub fn rivals<'a>(
         &'a self,
         dimension: &'a Dimension,
-    ) -> impl Iterator<Item = impl Iterator<Item = Candidate<'a>> + Clone> {
+    ) -> impl Iterator<Item = impl Iterator<Item = IndexEntry<'a>> + Clone> {
         self.groups.iter().map(|group| members(&group.variants, dimension))
     }
 
     /// The spellings that have the key of this text.
-    pub fn candidates<'a>(&'a self, dimension: &'a Dimension, text: &str) -> Vec<Candidate<'a>> {
+    pub fn candidates<'a>(&'a self, dimension: &'a Dimension, text: &str) -> Vec<IndexEntry<'a>> {
         match self
             .table
             .get(dimension.compare().folded(text).as_bytes())
-            .map(|slot| Source::unpack(slot.source))
+            .map(|slot| SpellingRef::unpack(slot.source))
         {
-            Some(Source::Group(group)) => {
+            Some(SpellingRef::Group(group)) => {
                 members(&self.groups[group].variants, dimension).collect()
             }
             source => Vec::from_iter(source.and_then(|source| source.resolve(dimension))),
@@ -391,10 +408,10 @@ impl Index {
 fn members<'a>(
     group: &'a [Variant],
     dimension: &'a Dimension,
-) -> impl Iterator<Item = Candidate<'a>> + Clone {
+) -> impl Iterator<Item = IndexEntry<'a>> + Clone {
     group.iter().flat_map(|variant| {
         let candidate = variant.source.resolve(dimension);
-        variant.values.iter().filter_map(move |&value| Some(Candidate { value, ..candidate? }))
+        variant.values.iter().filter_map(move |&value| Some(IndexEntry { value, ..candidate? }))
     })
 }
 

@@ -18,7 +18,7 @@ use crate::MatchError;
 
 /// One text. A null is an empty one.
 #[derive(Debug, Clone, Copy, Default)]
-pub(crate) struct Span {
+pub(crate) struct ItemSpan {
     pub start: usize,
     pub len: u32,
     pub buffer: u32,
@@ -28,7 +28,7 @@ pub(crate) struct Span {
 #[derive(Debug, Clone)]
 pub(crate) struct Spans {
     pub buffers: Vec<Buffer>,
-    pub spans: Vec<Span>,
+    pub spans: Vec<ItemSpan>,
 }
 
 impl Spans {
@@ -61,14 +61,14 @@ impl Spans {
             _ => return Self::of(&cast(array, &DataType::Utf8)?),
         };
         if let Some(nulls) = array.nulls() {
-            (!nulls.inner()).set_indices().for_each(|row| texts.spans[row] = Span::default());
+            (!nulls.inner()).set_indices().for_each(|row| texts.spans[row] = ItemSpan::default());
         }
         Ok(texts)
     }
 
     fn of_offsets<O: OffsetSizeTrait>(array: &GenericStringArray<O>) -> Self {
         let offsets = array.value_offsets();
-        let span = |(start, end): (&O, &O)| Span {
+        let span = |(start, end): (&O, &O)| ItemSpan {
             start: start.as_usize(),
             len: (*end - *start).as_usize() as u32,
             buffer: 0,
@@ -90,13 +90,13 @@ impl Spans {
             let elsewhere = ((view >> 96) as usize, ((view >> 64) as u32).wrapping_add(1));
             let (start, buffer) =
                 std::hint::select_unpredictable(len <= 12, (row * 16 + 4, 0), elsewhere);
-            Span { start, len, buffer }
+            ItemSpan { start, len, buffer }
         });
         Self { buffers, spans: spans.collect() }
     }
 
     #[inline]
-    pub fn bytes(&self, span: &Span) -> &[u8] {
+    pub fn bytes(&self, span: &ItemSpan) -> &[u8] {
         &self.buffers[span.buffer as usize][span.start..][..span.len as usize]
     }
 
@@ -104,19 +104,19 @@ impl Spans {
         self.str(&self.spans[item])
     }
 
-    fn str(&self, span: &Span) -> &str {
+    fn str(&self, span: &ItemSpan) -> &str {
         std::str::from_utf8(self.bytes(span)).unwrap_or_default()
     }
 
     /// The same text without its outer spaces.
     #[inline]
-    fn trimmed(&self, span: Span, bytes: &[u8]) -> Span {
+    fn trimmed(&self, span: ItemSpan, bytes: &[u8]) -> ItemSpan {
         match bytes {
             [] => span,
             [first, .., last] if first.is_ascii_graphic() & last.is_ascii_graphic() => span,
             _ => {
                 let text = self.str(&span);
-                Span {
+                ItemSpan {
                     start: span.start + text.len() - text.trim_start().len(),
                     len: text.trim().len() as u32,
                     ..span
@@ -126,12 +126,12 @@ impl Spans {
     }
 
     /// Appends the trimmed pieces of a text, less the empty ones.
-    fn split(&self, span: Span, separator: &Finder, pieces: &mut Vec<Span>) {
+    fn split(&self, span: ItemSpan, separator: &Finder, pieces: &mut Vec<ItemSpan>) {
         let bytes = self.bytes(&span);
         let mut start = 0;
         for end in separator.find_iter(bytes).chain([bytes.len()]) {
             let piece = self.trimmed(
-                Span { start: span.start + start, len: (end - start) as u32, ..span },
+                ItemSpan { start: span.start + start, len: (end - start) as u32, ..span },
                 &bytes[start..end],
             );
             pieces.extend((piece.len > 0).then_some(piece));
@@ -150,13 +150,16 @@ impl Spans {
         cuts.push(usize::MAX);
 
         let texts = Self { buffers: vec![array.values().clone()], spans: Vec::new() };
-        let (mut offsets, mut spans) = (vec![0; array.len() + 1], vec![Span::default(); pieces]);
+        let (mut offsets, mut spans) =
+            (vec![0; array.len() + 1], vec![ItemSpan::default(); pieces]);
         let (mut start, mut row, mut cut) = (first, 1, 0);
         for (span, count) in spans.iter_mut().zip(1..) {
             let in_row = cuts[cut] < ends[row] as usize;
             let end = cuts[cut].min(ends[row] as usize);
-            *span = texts
-                .trimmed(Span { start, len: (end - start) as u32, buffer: 0 }, &bytes[start..end]);
+            *span = texts.trimmed(
+                ItemSpan { start, len: (end - start) as u32, buffer: 0 },
+                &bytes[start..end],
+            );
             offsets[row] = count;
             (start, cut, row) =
                 (end + usize::from(in_row), cut + usize::from(in_row), row + usize::from(!in_row));
@@ -209,7 +212,7 @@ pub(crate) fn list_item(data_type: &DataType) -> Option<&DataType> {
 /// The values to match, in the order of record, then column, then place in a list.
 #[derive(Debug)]
 pub(crate) struct Items {
-    pub values: Values,
+    pub values: ItemValues,
     pub rows: usize,
     /// Where each row's items start, and where the last end. `None` is one item a row.
     offsets: Option<Vec<u32>>,
@@ -220,7 +223,7 @@ pub(crate) struct Items {
 }
 
 #[derive(Debug)]
-pub(crate) enum Values {
+pub(crate) enum ItemValues {
     Text(Spans),
     /// The commonest input, as it is: one text a row.
     Strings(StringArray),
@@ -230,7 +233,7 @@ pub(crate) enum Values {
 
 impl Items {
     /// One item a row.
-    pub fn whole(values: Values, column: &ArrayRef, live: Option<&BooleanBuffer>) -> Self {
+    pub fn whole(values: ItemValues, column: &ArrayRef, live: Option<&BooleanBuffer>) -> Self {
         Self {
             values,
             rows: column.len(),
@@ -250,14 +253,14 @@ impl Items {
         let rows = columns[0].len();
         if let ([column], None, None) = (columns, split, list_item(columns[0].data_type())) {
             if let Some(strings) = column.as_string_opt().filter(|_| !keep_empty) {
-                return Ok(Self::whole(Values::Strings(strings.clone()), column, live));
+                return Ok(Self::whole(ItemValues::Strings(strings.clone()), column, live));
             }
             let texts = Spans::of(column)?;
 
             let present =
                 if keep_empty { live.cloned().map(NullBuffer::new) } else { present(column, live) };
             return Ok(Self {
-                values: Values::Text(texts),
+                values: ItemValues::Text(texts),
                 rows,
                 offsets: None,
                 present,
@@ -271,7 +274,7 @@ impl Items {
             let ((texts, offsets), present) =
                 (Spans::split_all(strings, separator), present(column, live));
             return Ok(Self {
-                values: Values::Text(texts),
+                values: ItemValues::Text(texts),
                 rows,
                 offsets: Some(offsets),
                 present,
@@ -309,7 +312,7 @@ impl Items {
                     }
                 }
                 if keep_empty && spans.len() == before && live.is_none_or(|live| live.value(row)) {
-                    spans.push(Span::default());
+                    spans.push(ItemSpan::default());
                 }
                 if parts.len() > 1 {
                     origins.resize(spans.len(), column);
@@ -321,7 +324,7 @@ impl Items {
             .map(NullBuffer::new)
             .filter(|present| present.null_count() > 0);
         Ok(Self {
-            values: Values::Text(Spans { spans, ..all }),
+            values: ItemValues::Text(Spans { spans, ..all }),
             rows,
             offsets: Some(offsets),
             present,
@@ -354,9 +357,11 @@ impl Items {
 
     pub fn text(&self, item: usize) -> Cow<'_, str> {
         match &self.values {
-            Values::Text(texts) => texts.text(item).into(),
-            Values::Strings(strings) => strings.value(item).into(),
-            Values::Typed(values) => array_value_to_string(values, item).unwrap_or_default().into(),
+            ItemValues::Text(texts) => texts.text(item).into(),
+            ItemValues::Strings(strings) => strings.value(item).into(),
+            ItemValues::Typed(values) => {
+                array_value_to_string(values, item).unwrap_or_default().into()
+            }
         }
     }
 }

@@ -16,10 +16,10 @@ mod table;
 mod tally;
 
 pub use error::MatchError;
-pub use grow::{Growing, GrowingStep, grow};
+pub use grow::{GrowingMatcher, GrowingStep, grow};
 pub use lookup::{Input, Lookup};
 pub use matcher::{Matcher, Outcome, Query, Shadowed};
-pub use matches::{Assigned, Counts, Label, Matches, Miss, Misses, Reason, union};
+pub use matches::{AssignedValues, Label, MatchCounts, Matches, Miss, MissReason, Misses, union};
 pub use options::{MatchOptions, Unmatched};
 pub use siftload_dimensions as dimensions;
-pub use tally::{Frequent, Tally};
+pub use tally::{FrequentMiss, MissTally};

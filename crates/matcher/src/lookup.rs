@@ -7,7 +7,7 @@ use siftload_dimensions::Value;
 
 use crate::hit::{Hit, marks};
 use crate::index::is_plain;
-use crate::items::{self, Items, Spans, Values};
+use crate::items::{self, ItemValues, Items, Spans};
 use crate::{MatchError, MatchOptions, Matcher, Outcome, Query};
 
 /// The columns of a batch that a match reads.
@@ -33,7 +33,7 @@ impl<'a> Input<'a> {
 /// A batch that has been looked up, and whose misses may still be given ids.
 #[derive(Debug)]
 pub struct Lookup<'a> {
-    pub(crate) subject: Subject<'a>,
+    pub(crate) subject: MatchSubject<'a>,
     /// One for each dimension.
     pub(crate) hits: Vec<Hits>,
     pub(crate) generated: u64,
@@ -41,7 +41,7 @@ pub struct Lookup<'a> {
 
 /// What is matched, and how.
 #[derive(Debug)]
-pub(crate) struct Subject<'a> {
+pub(crate) struct MatchSubject<'a> {
     pub options: &'a MatchOptions,
     pub items: Items,
     pub gives_list: bool,
@@ -114,12 +114,14 @@ impl<'a> Lookup<'a> {
             }
             _ => None,
         };
-        let subject = Subject {
+        let subject = MatchSubject {
             options,
             items: match typed {
-                Some(_) => {
-                    Items::whole(Values::Typed(input.columns[0].clone()), &input.columns[0], live)
-                }
+                Some(_) => Items::whole(
+                    ItemValues::Typed(input.columns[0].clone()),
+                    &input.columns[0],
+                    live,
+                ),
                 None => Items::texts(
                     input.columns,
                     live,
@@ -149,7 +151,7 @@ impl<'a> Lookup<'a> {
     }
 }
 
-impl Subject<'_> {
+impl MatchSubject<'_> {
     pub fn scope(&self, row: usize) -> Option<&str> {
         self.scope.as_ref().map(|scopes| scopes.text(row).trim()).filter(|scope| !scope.is_empty())
     }
@@ -190,13 +192,13 @@ impl Hits {
         Some(hits)
     }
 
-    fn of_texts(matcher: &Matcher, subject: &Subject) -> Self {
+    fn of_texts(matcher: &Matcher, subject: &MatchSubject) -> Self {
         let (options, items) = (subject.options, &subject.items);
         let by_spelling =
             matcher.ranges.is_none() && options.path_separator.is_none() && !options.scan;
         let of_item = match &items.values {
-            Values::Text(texts) if by_spelling => matcher.index.table.get_all(texts),
-            Values::Strings(texts) if by_spelling => matcher.index.table.get_array(texts),
+            ItemValues::Text(texts) if by_spelling => matcher.index.table.get_all(texts),
+            ItemValues::Strings(texts) if by_spelling => matcher.index.table.get_array(texts),
             _ => vec![Hit::UNSURE; items.len()],
         };
         let mut hits =
@@ -241,7 +243,7 @@ impl Hits {
     pub fn find(
         &mut self,
         matcher: &Matcher,
-        subject: &Subject,
+        subject: &MatchSubject,
         row: usize,
         text: &str,
         found: &mut Vec<Value>,

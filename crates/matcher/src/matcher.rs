@@ -6,11 +6,11 @@ use arrow::array::{Array, ArrayRef, make_array};
 use arrow::datatypes::DataType;
 use foldhash::HashMap;
 use siftload_dimensions::{
-    Declaration, Declarations, Dimension, DimensionOptions, Journal, Scale, Spelling, Standing,
+    Declaration, Declarations, Dimension, DimensionOptions, Journal, ReviewStatus, Scale, Spelling,
     Value, split_path,
 };
 
-use crate::index::{Filter, Index, Kind, Rank, Source};
+use crate::index::{SearchFilter, SpellingIndex, SpellingKind, SpellingRank, SpellingRef};
 use crate::matches::Ids;
 use crate::ranges::Ranges;
 use crate::scan::Phrases;
@@ -23,7 +23,7 @@ const SLICE_ROWS: usize = 2048;
 #[derive(Debug, Clone)]
 pub struct Matcher {
     pub(crate) dimension: Dimension,
-    pub(crate) index: Index,
+    pub(crate) index: SpellingIndex,
     pub(crate) ranges: Option<Ranges>,
     pub(crate) phrases: OnceLock<Phrases>,
     /// Some spelling is a number or a date on the ranges' scale, so typed input needs its text.
@@ -48,7 +48,7 @@ pub struct Query<'a> {
     /// Find every matching value. Otherwise the search may stop at two.
     pub all: bool,
     /// See [`MatchOptions::marks`].
-    pub marks: siftload_core::value::Marks,
+    pub marks: siftload_core::value::NumberMarks,
 }
 
 /// How a search ended.
@@ -80,13 +80,15 @@ impl Matcher {
     pub fn new(dimension: Dimension) -> Self {
         let coded: Vec<Value> =
             dimension.values().filter(|&value| dimension.code(value).is_some()).collect();
-        let mut sources =
-            (dimension.values().map(Source::Name).chain(coded.into_iter().map(Source::Code)))
-                .chain((0..dimension.synonyms().len()).map(Source::Synonym))
-                .chain((0..dimension.ignored().len()).map(Source::Ignored))
-                .peekable();
+        let mut sources = (dimension
+            .values()
+            .map(SpellingRef::Name)
+            .chain(coded.into_iter().map(SpellingRef::Code)))
+        .chain((0..dimension.synonyms().len()).map(SpellingRef::Synonym))
+        .chain((0..dimension.ignored().len()).map(SpellingRef::Ignored))
+        .peekable();
         let mut matcher = Self {
-            index: Index::new(sources.size_hint().0, dimension.compare()),
+            index: SpellingIndex::new(sources.size_hint().0, dimension.compare()),
             ranges: Ranges::new(&dimension),
             dimension,
             phrases: OnceLock::new(),
@@ -95,7 +97,7 @@ impl Matcher {
         };
         let mut scratch = String::new();
         while sources.peek().is_some() {
-            let group: Vec<Source> = sources.by_ref().take(32).collect();
+            let group: Vec<SpellingRef> = sources.by_ref().take(32).collect();
             let spellings = group.iter().filter_map(|source| source.resolve(&matcher.dimension));
             spellings.for_each(|spelling| matcher.index.table.expect(spelling.text.as_bytes()));
             group.iter().for_each(|&source| matcher.insert(source, &mut scratch));
@@ -199,11 +201,17 @@ impl Matcher {
             query.path_separator.is_some_and(|separator| !query.text.contains(separator));
         let allowed = |value, kind| {
             self.is_within(value, query)
-                && !(by_bounds && kind == Kind::Name && dimension.range(value).is_some())
-                && !(top_only && kind == Kind::Name && dimension.parent(value) != query.within)
+                && !(by_bounds && kind == SpellingKind::Name && dimension.range(value).is_some())
+                && !(top_only
+                    && kind == SpellingKind::Name
+                    && dimension.parent(value) != query.within)
         };
-        let mut outcome =
-            self.index.find(dimension, query, Filter { kind: &|_| true, value: &allowed }, found);
+        let mut outcome = self.index.find(
+            dimension,
+            query,
+            SearchFilter { kind: &|_| true, value: &allowed },
+            found,
+        );
         if outcome == Outcome::NoMatch {
             match query.path_separator {
                 Some(separator) => {
@@ -239,9 +247,11 @@ impl Matcher {
     pub fn spellings_like(&self, text: &str) -> impl Iterator<Item = Spelling<'_>> {
         self.index.candidates(&self.dimension, text).into_iter().filter_map(|candidate| {
             let standing = match candidate.rank {
-                Rank::Declared if candidate.kind != Kind::Code => Standing::Declared,
-                Rank::Reviewed => Standing::Reviewed,
-                Rank::Generated => Standing::Generated,
+                SpellingRank::Declared if candidate.kind != SpellingKind::Code => {
+                    ReviewStatus::Declared
+                }
+                SpellingRank::Reviewed => ReviewStatus::Reviewed,
+                SpellingRank::Generated => ReviewStatus::Generated,
                 _ => return None,
             };
             Some(Spelling {
@@ -259,34 +269,39 @@ impl Matcher {
         let mut shadowed = Vec::new();
         for rivals in self.index.rivals(dimension) {
             let mut declared = rivals.clone().filter(|rival| {
-                rival.rank == Rank::Declared && rival.scope.is_none() && rival.kind != Kind::Code
+                rival.rank == SpellingRank::Declared
+                    && rival.scope.is_none()
+                    && rival.kind != SpellingKind::Code
             });
             let Some(new) = declared.next() else { continue };
             // A value that was generated from a path is still found by that path.
             let by_name =
                 |value| dimension.parent(value).is_none_or(|parent| dimension.is_sift_node(parent));
             let old = rivals.filter(|old| {
-                old.rank == Rank::Generated && old.value != new.value && old.scope.is_none()
+                old.rank == SpellingRank::Generated && old.value != new.value && old.scope.is_none()
             });
-            shadowed.extend(old.filter(|old| old.kind != Kind::Name || by_name(old.value)).map(
-                |old| Shadowed {
-                    text: old.text,
-                    old_id: dimension.id(old.value),
-                    new_id: dimension.id(new.value),
-                },
-            ));
+            shadowed.extend(
+                old.filter(|old| old.kind != SpellingKind::Name || by_name(old.value)).map(|old| {
+                    Shadowed {
+                        text: old.text,
+                        old_id: dimension.id(old.value),
+                        new_id: dimension.id(new.value),
+                    }
+                }),
+            );
         }
         shadowed
     }
 
-    pub(crate) fn insert(&mut self, source: Source, scratch: &mut String) {
+    pub(crate) fn insert(&mut self, source: SpellingRef, scratch: &mut String) {
         let dimension = &self.dimension;
         self.revision += u64::from(self.index.insert(dimension, source, scratch));
         if self.ranges.is_none() && self.phrases.get().is_none() {
             return;
         }
         let Some(new) = source.resolve(dimension) else { return };
-        if self.ranges.is_some() && (new.kind != Kind::Name || dimension.range(new.value).is_none())
+        if self.ranges.is_some()
+            && (new.kind != SpellingKind::Name || dimension.range(new.value).is_none())
         {
             self.spellings_on_scale |=
                 dimension.scale().position(new.text, dimension.compare()).is_some();

@@ -22,16 +22,16 @@ use crate::{Lookup, Matcher, Unmatched};
 #[derive(Debug)]
 pub struct Matches {
     /// One for each dimension.
-    pub assigned: Vec<Assigned>,
+    pub assigned: Vec<AssignedValues>,
     /// What did not match.
     pub misses: Misses,
     /// How it went.
-    pub counts: Counts,
+    pub counts: MatchCounts,
 }
 
 /// How the values of a match fared: `values = matched + generated + unmatched`.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
-pub struct Counts {
+pub struct MatchCounts {
     /// The values looked up. Each piece of a list is one; a null is none.
     pub values: u64,
     /// Those that the dimension knew, from before or from earlier in this run.
@@ -44,7 +44,7 @@ pub struct Counts {
     pub ambiguous: u64,
 }
 
-impl AddAssign for Counts {
+impl AddAssign for MatchCounts {
     fn add_assign(&mut self, other: Self) {
         self.values += other.values;
         self.matched += other.matched;
@@ -57,7 +57,7 @@ impl AddAssign for Counts {
 /// Why a value is listed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Reason {
+pub enum MissReason {
     /// Nothing is spelled so.
     NoMatch,
     /// Several values match, and one id is needed.
@@ -70,13 +70,13 @@ pub enum Reason {
     Generated,
 }
 
-impl fmt::Display for Reason {
+impl fmt::Display for MissReason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.as_str())
     }
 }
 
-impl Reason {
+impl MissReason {
     /// Returns the words for it in a log.
     pub fn as_str(self) -> &'static str {
         match self {
@@ -103,7 +103,7 @@ pub struct Miss<'a> {
     /// In an audit, the id of its record's ancestor.
     pub within: Option<i64>,
     /// Why it is listed.
-    pub reason: Reason,
+    pub reason: MissReason,
     /// For a generated value, its id.
     pub id: Option<i64>,
 }
@@ -131,7 +131,7 @@ impl Misses {
         self.entries.iter_mut().for_each(|(miss, ..)| miss.row = to(miss.row));
     }
 
-    fn push(&mut self, lookup: &Lookup, item: usize, reason: Reason, id: Option<i64>) {
+    fn push(&mut self, lookup: &Lookup, item: usize, reason: MissReason, id: Option<i64>) {
         let items = &lookup.subject.items;
         let (row, start) = (items.row_of(item), self.texts.len());
         self.texts.push_str(&items.text(item));
@@ -176,12 +176,12 @@ impl Label {
 
 /// The values of one dimension that each record was given.
 #[derive(Debug)]
-pub struct Assigned {
+pub struct AssignedValues {
     values: Vec<Hit>,
     lists: Option<(OffsetBuffer<i32>, Option<NullBuffer>)>,
 }
 
-impl Assigned {
+impl AssignedValues {
     /// The values as a column. `dimension` must be at least as new as any that gave them.
     pub fn column(
         &self,
@@ -291,15 +291,17 @@ impl Lookup<'_> {
         let hits = std::mem::take(&mut self.hits);
         let assign = |hits: Hits| match self.subject.gives_list {
             true => self.lists(&hits),
-            false => Assigned { values: hits.of_item, lists: None },
+            false => AssignedValues { values: hits.of_item, lists: None },
         };
         Matches { assigned: hits.into_iter().map(assign).collect(), misses, counts }
     }
 
-    fn review(&self, matchers: &[&Matcher]) -> (Counts, Misses) {
+    fn review(&self, matchers: &[&Matcher]) -> (MatchCounts, Misses) {
         let options = self.subject.options;
-        let (mut counts, mut misses) =
-            (Counts { generated: self.generated, ..Counts::default() }, Misses::default());
+        let (mut counts, mut misses) = (
+            MatchCounts { generated: self.generated, ..MatchCounts::default() },
+            Misses::default(),
+        );
         let thorough = options.audit || options.unmatched == Unmatched::Synonym;
         let first = &self.hits[0].of_item;
         counts.values = marks(first, |hit| hit != Hit::EMPTY).count_set_bits() as u64;
@@ -324,9 +326,9 @@ impl Lookup<'_> {
                 if options.unmatched == Unmatched::Synonym
                     && values().any(|value| value != *record_first)
                 {
-                    misses.push(self, item, Reason::Conflict, None);
+                    misses.push(self, item, MissReason::Conflict, None);
                 } else if options.audit && dimension.awaits_review(own.1) {
-                    misses.push(self, item, Reason::Generated, Some(dimension.id(own.1)));
+                    misses.push(self, item, MissReason::Generated, Some(dimension.id(own.1)));
                 }
                 continue;
             }
@@ -334,11 +336,11 @@ impl Lookup<'_> {
             counts.ambiguous += u64::from(ambiguous);
             if !any(Hit::IGNORED) && (options.unmatched != Unmatched::Ignore || options.audit) {
                 let reason = if ambiguous {
-                    Reason::Ambiguous
+                    MissReason::Ambiguous
                 } else if any(Hit::OUTSIDE) {
-                    Reason::Outside
+                    MissReason::Outside
                 } else {
-                    Reason::NoMatch
+                    MissReason::NoMatch
                 };
                 misses.push(self, item, reason, None);
             }
@@ -347,7 +349,7 @@ impl Lookup<'_> {
         (counts, misses)
     }
 
-    fn lists(&self, hits: &Hits) -> Assigned {
+    fn lists(&self, hits: &Hits) -> AssignedValues {
         const SHORT: usize = 4;
         let items = &self.subject.items;
         let mut values = Vec::with_capacity(hits.of_item.len() + SHORT);
@@ -377,6 +379,9 @@ impl Lookup<'_> {
             values.len() as i32
         };
         let offsets: Vec<i32> = std::iter::once(0).chain((0..items.rows).map(row_end)).collect();
-        Assigned { values, lists: Some((OffsetBuffer::new(offsets.into()), items.present.clone())) }
+        AssignedValues {
+            values,
+            lists: Some((OffsetBuffer::new(offsets.into()), items.present.clone())),
+        }
     }
 }

@@ -42,5 +42,5 @@ pub struct MatchOptions {
     /// generated value that nobody has reviewed.
     pub audit: bool,
     /// How numbers are written in text that is compared with ranges.
-    pub marks: siftload_core::value::Marks,
+    pub marks: siftload_core::value::NumberMarks,
 }

@@ -2,7 +2,7 @@
 
 use siftload_dimensions::Value;
 
-use crate::index::{Filter, Kind};
+use crate::index::{SearchFilter, SpellingKind};
 use crate::{Matcher, Query};
 
 /// The names of a path with a separator of the user's.
@@ -58,7 +58,8 @@ impl Matcher {
             }
             if children.is_empty() {
                 let below = |value, _| reached.contains(&dimension.parent(value));
-                let filter = Filter { kind: &|kind| kind != Kind::Name, value: &below };
+                let filter =
+                    SearchFilter { kind: &|kind| kind != SpellingKind::Name, value: &below };
                 self.index.find(
                     dimension,
                     &Query { text: name, all: true, ..*query },

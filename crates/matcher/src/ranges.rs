@@ -7,14 +7,14 @@ use arrow::datatypes::{
     TimeUnit, TimestampMicrosecondType,
 };
 use siftload_core::value::MICROS_PER_DAY;
-use siftload_dimensions::{Dimension, Position, Scale, Value};
+use siftload_dimensions::{Dimension, Scale, ScalePoint, Value};
 
 use crate::hit::Hit;
 
 #[derive(Debug, Clone)]
 pub(crate) struct Ranges {
     scale: Scale,
-    cuts: Vec<Position>,
+    cuts: Vec<ScalePoint>,
     /// The cuts again, in the forms that the kernels compare.
     numbers: Vec<i128>,
     floats: Vec<f64>,
@@ -29,7 +29,7 @@ pub(crate) struct Ranges {
 impl Ranges {
     pub fn new(dimension: &Dimension) -> Option<Self> {
         let intervals = Some(dimension.intervals()).filter(|intervals| !intervals.is_empty())?;
-        let mut cuts: Vec<Position> = intervals
+        let mut cuts: Vec<ScalePoint> = intervals
             .iter()
             .flat_map(|(_, interval)| interval.start.iter().chain(&interval.end))
             .cloned()
@@ -37,7 +37,7 @@ impl Ranges {
         cuts.sort_unstable();
         cuts.dedup();
         let segments = cuts.len() + 1;
-        let after = |cut: &Position| cuts.partition_point(|other| other <= cut);
+        let after = |cut: &ScalePoint| cuts.partition_point(|other| other <= cut);
         // Where the count is one, the XOR of the values that have come and gone is that one.
         let mut changes = vec![(0_i32, 0); segments + 1];
         let mut covers = Vec::new();
@@ -67,7 +67,7 @@ impl Ranges {
         });
         let numbers: Vec<i128> = cuts
             .iter()
-            .filter_map(|cut| if let Position::Number(at) = cut { Some(*at) } else { None })
+            .filter_map(|cut| if let ScalePoint::Number(at) = cut { Some(*at) } else { None })
             .collect();
         Some(Self {
             scale: dimension.scale(),
@@ -80,7 +80,7 @@ impl Ranges {
         })
     }
 
-    pub fn segment(&self, position: &Position) -> usize {
+    pub fn segment(&self, position: &ScalePoint) -> usize {
         self.cuts.partition_point(|cut| cut <= position)
     }
 

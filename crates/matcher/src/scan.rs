@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use siftload_dimensions::{Compare, Value};
 use unicode_normalization::char::is_combining_mark;
 
-use crate::index::{Filter, Kind};
+use crate::index::{SearchFilter, SpellingKind};
 use crate::{Matcher, Outcome, Query};
 
 /// For each word that starts a spelling, how many words such spellings have, as a set of bits.
@@ -82,8 +82,8 @@ impl Matcher {
             texts.for_each(|text| phrases.insert(text, dimension.compare(), &mut String::new()));
             phrases
         });
-        let filter = Filter {
-            kind: &|kind| kind != Kind::Code,
+        let filter = SearchFilter {
+            kind: &|kind| kind != SpellingKind::Code,
             value: &|value, _| self.is_within(value, query),
         };
         let words: Vec<Range<usize>> = words(query.text).collect();

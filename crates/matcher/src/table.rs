@@ -15,7 +15,7 @@ use fearless_simd::{Level, dispatch, u8x32};
 use foldhash::fast::RandomState;
 
 use crate::hit::{Hit, mark_group};
-use crate::items::{Span, Spans};
+use crate::items::{ItemSpan, Spans};
 
 const INLINE: usize = 24;
 /// Enough lookups to cover the time that the first cache line takes to arrive.
@@ -39,11 +39,11 @@ const PADDING: [u8; 64] = {
 /// A short key's bytes, padded; or a long key's hash, its length and, in a slot, where it is.
 type Key = [u64; 3];
 /// A buffer, and the start and length of a text in it. What follows the text may be read too.
-type Place<'a> = (&'a [u8], usize, usize);
+type TextSlice<'a> = (&'a [u8], usize, usize);
 
 #[derive(Debug, Clone, Copy, Pod, Zeroable)]
 #[repr(C, align(32))]
-pub(crate) struct Slot {
+pub(crate) struct KeySlot {
     key: Key,
     /// What the quick path answers.
     pub hit: Hit,
@@ -51,7 +51,7 @@ pub(crate) struct Slot {
     pub source: u32,
 }
 
-impl Slot {
+impl KeySlot {
     const VACANT: Self = Self { key: [0, 0, VACANT.to_le()], hit: Hit::MISS, source: 0 };
 
     #[inline(always)]
@@ -74,10 +74,10 @@ impl Slot {
 
 #[derive(Debug, Clone, Copy)]
 #[repr(C, align(64))]
-struct Bucket([Slot; 2]);
+struct Bucket([KeySlot; 2]);
 
 #[derive(Debug, Clone)]
-pub(crate) struct Table {
+pub(crate) struct KeyTable {
     buckets: Vec<Bucket>,
     len: usize,
     long_keys: Vec<u8>,
@@ -87,7 +87,7 @@ pub(crate) struct Table {
     case_bit: u8,
 }
 
-impl Table {
+impl KeyTable {
     pub fn new(keys: usize, drop_case: bool) -> Self {
         let random = RandomState::default();
         let mut table = Self {
@@ -105,14 +105,14 @@ impl Table {
     fn buckets_for(keys: usize) -> Vec<Bucket> {
         // A small table stays in the cache however sparse it is.
         let count = (keys * 4 / 5).max(keys.min(SPARSE_KEYS) * 2).max(keys.clamp(8, 1024) * 8);
-        vec![Bucket([Slot::VACANT; 2]); count]
+        vec![Bucket([KeySlot::VACANT; 2]); count]
     }
 
     pub fn len(&self) -> usize {
         self.len
     }
 
-    pub fn get(&self, text: &[u8]) -> Option<&Slot> {
+    pub fn get(&self, text: &[u8]) -> Option<&KeySlot> {
         let text = if text.is_empty() { EMPTY_SPELLING } else { text };
         let key = self.key(text);
         let (bucket, side) = self.seek(&key, text);
@@ -125,11 +125,11 @@ impl Table {
     }
 
     /// The slot of a key. A new one has [`Hit::MISS`], which the caller must replace.
-    pub fn entry(&mut self, text: &[u8]) -> &mut Slot {
+    pub fn entry(&mut self, text: &[u8]) -> &mut KeySlot {
         self.slot_for(if text.is_empty() { EMPTY_SPELLING } else { text })
     }
 
-    fn slot_for(&mut self, text: &[u8]) -> &mut Slot {
+    fn slot_for(&mut self, text: &[u8]) -> &mut KeySlot {
         if self.len >= self.buckets.len() * 7 / 5 {
             self.grow();
         }
@@ -160,7 +160,8 @@ impl Table {
     /// The hit of each text; for an empty one, [`Hit::EMPTY`].
     pub fn get_all(&self, texts: &Spans) -> Vec<Hit> {
         let buffers: Vec<&[u8]> = texts.buffers.iter().map(|buffer| buffer.as_slice()).collect();
-        let spanned = |span: &Span| (buffers[span.buffer as usize], span.start, span.len as usize);
+        let spanned =
+            |span: &ItemSpan| (buffers[span.buffer as usize], span.start, span.len as usize);
         let (mut hits, unsettled) = dispatch!(Level::new(), simd => match &buffers[..] {
             &[only] => self.try_homes(simd, texts.spans.chunks(GROUP).map(|group| group.iter().map(move |span| (only, span.start, span.len as usize)))),
             _ => self.try_homes(simd, texts.spans.chunks(GROUP).map(|group| group.iter().map(spanned))),
@@ -199,12 +200,13 @@ impl Table {
     fn try_homes<'a, S: Simd>(
         &self,
         simd: S,
-        mut groups: impl ExactSizeIterator<Item = impl ExactSizeIterator<Item = Place<'a>>>,
+        mut groups: impl ExactSizeIterator<Item = impl ExactSizeIterator<Item = TextSlice<'a>>>,
     ) -> (Vec<Hit>, Vec<(usize, Key)>) {
         let (mut all, mut unsettled) =
             (Vec::with_capacity(groups.len() * GROUP), Vec::with_capacity(groups.len() * 4));
         let (buckets, seeds) = (&self.buckets[..], self.seeds);
-        let (mut keys, mut next_keys) = (&mut [Slot::VACANT; GROUP], &mut [Slot::VACANT; GROUP]);
+        let (mut keys, mut next_keys) =
+            (&mut [KeySlot::VACANT; GROUP], &mut [KeySlot::VACANT; GROUP]);
         let (mut homes, mut hits) = ([&buckets[0]; GROUP], [Hit::MISS; GROUP]);
 
         let (mut size, mut long) = self.load_keys(simd, groups.next(), keys);
@@ -242,8 +244,8 @@ impl Table {
     fn load_keys<'a, S: Simd>(
         &self,
         simd: S,
-        group: Option<impl ExactSizeIterator<Item = Place<'a>>>,
-        keys: &mut [Slot; GROUP],
+        group: Option<impl ExactSizeIterator<Item = TextSlice<'a>>>,
+        keys: &mut [KeySlot; GROUP],
     ) -> (usize, u64) {
         let Some(group) = group else { return (0, 0) };
         let (size, case_bit, mut long) = (group.len(), u8x32::splat(simd, self.case_bit), 0);
@@ -281,7 +283,7 @@ impl Table {
     }
 
     #[inline(always)]
-    fn walk(&self, mut bucket: usize, is_it: impl Fn(&Slot) -> bool) -> (usize, usize) {
+    fn walk(&self, mut bucket: usize, is_it: impl Fn(&KeySlot) -> bool) -> (usize, usize) {
         loop {
             let [first, second] =
                 self.buckets[bucket].0.each_ref().map(|slot| slot.is_vacant() | is_it(slot));
@@ -372,7 +374,7 @@ mod tests {
                 drop_case: bool,
             ) {
                 let fold = |text: &str| if drop_case { text.to_ascii_lowercase() } else { text.into() };
-                let (mut table, mut map) = (Table::new(0, drop_case), HashMap::new());
+                let (mut table, mut map) = (KeyTable::new(0, drop_case), HashMap::new());
                 for (text, number) in texts.iter().step_by(2).zip(0..) {
                     table.entry(text.as_bytes()).hit = Hit::one(Value(number));
                     map.insert(fold(text), Hit::one(Value(number)));

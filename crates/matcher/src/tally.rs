@@ -6,11 +6,11 @@ use foldhash::HashMap;
 use serde::Serialize;
 use siftload_core::{Location, Origins};
 
-use crate::{Miss, Reason};
+use crate::{Miss, MissReason};
 
 /// A value that was listed, and how often.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
-pub struct Frequent {
+pub struct FrequentMiss {
     /// The value.
     #[serde(rename = "value")]
     pub text: String,
@@ -21,11 +21,11 @@ pub struct Frequent {
     #[serde(skip)]
     pub within: Option<i64>,
     /// Why it was first listed.
-    pub reason: Reason,
+    pub reason: MissReason,
     /// For a generated value, its id.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub id: Option<i64>,
-    /// Its occurrences; a lower bound if the tally [is not exact](Tally::is_exact).
+    /// Its occurrences; a lower bound if the tally [is not exact](MissTally::is_exact).
     pub count: u64,
     /// Where it first stood.
     #[serde(skip)]
@@ -34,17 +34,17 @@ pub struct Frequent {
 
 /// The listed values of one match. The result depends only on the order of the misses.
 #[derive(Debug)]
-pub struct Tally {
+pub struct MissTally {
     /// By text, followed by any scope and ancestor. The numbers are the order of arrival, and the
     /// length of the text.
-    entries: HashMap<Box<str>, ((u64, usize), Frequent)>,
+    entries: HashMap<Box<str>, ((u64, usize), FrequentMiss)>,
     arrivals: u64,
     limit: usize,
     exact: bool,
     key: String,
 }
 
-impl Tally {
+impl MissTally {
     /// A tally that forgets its rarer half whenever it holds `limit` different values.
     pub fn new(limit: usize) -> Self {
         Self {
@@ -77,7 +77,7 @@ impl Tally {
             return;
         }
         let Miss { reason, id, within, .. } = miss;
-        let entry = Frequent {
+        let entry = FrequentMiss {
             text: String::new(),
             scope: miss.scope.map(Into::into),
             within,
@@ -102,15 +102,15 @@ impl Tally {
     }
 
     /// The values, most frequent first and then in the order of their first appearance.
-    pub fn into_sorted(self) -> impl ExactSizeIterator<Item = Frequent> {
+    pub fn into_sorted(self) -> impl ExactSizeIterator<Item = FrequentMiss> {
         let mut entries: Vec<_> = self.entries.into_iter().collect();
         entries.sort_unstable_by_key(|(_, entry)| rank(entry));
         entries
             .into_iter()
-            .map(|(key, ((_, length), entry))| Frequent { text: key[..length].into(), ..entry })
+            .map(|(key, ((_, length), entry))| FrequentMiss { text: key[..length].into(), ..entry })
     }
 }
 
-fn rank(((arrival, _), entry): &((u64, usize), Frequent)) -> (Reverse<u64>, u64) {
+fn rank(((arrival, _), entry): &((u64, usize), FrequentMiss)) -> (Reverse<u64>, u64) {
     (Reverse(entry.count), *arrival)
 }

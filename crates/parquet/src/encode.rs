@@ -51,11 +51,11 @@ pub struct EncodedRowGroup(pub(super) Vec<ColumnChunk>);
 
 /// The bytes of one Parquet column in one row group.
 #[derive(Debug)]
-pub struct ColumnChunk(pub(super) Chunk);
+pub struct ColumnChunk(pub(super) EncodedChunk);
 
 #[derive(Debug)]
-pub(super) enum Chunk {
-    Bytes(quick::Chunk),
+pub(super) enum EncodedChunk {
+    Bytes(quick::QuickChunk),
     Any(ArrowColumnChunk),
 }
 
@@ -107,7 +107,7 @@ impl Encoder {
         if let [leaf] = &self.parquet_schema.columns()[self.leaves[column].clone()]
             && let Some(chunk) = quick::encode(&arrays, leaf, repeats, self.compression)?
         {
-            return Ok(vec![ColumnChunk(Chunk::Bytes(chunk))]);
+            return Ok(vec![ColumnChunk(EncodedChunk::Bytes(chunk))]);
         }
         self.encode_any(&self.schema.fields()[column], arrays, repeats)
     }
@@ -139,7 +139,7 @@ impl Encoder {
                 column_index: None,
                 offset_index: None,
             };
-            Ok(ColumnChunk(Chunk::Bytes((file.get_bytes(start, length as usize)?, summary))))
+            Ok(ColumnChunk(EncodedChunk::Bytes((file.get_bytes(start, length as usize)?, summary))))
         };
         chunks.iter().map(copy).collect::<Result<_>>().map(Some)
     }
@@ -166,7 +166,10 @@ impl Encoder {
                 .zip(compute_leaves(field, &array)?)
                 .try_for_each(|(writer, leaf)| writer.write(&leaf))?;
         }
-        writers.into_iter().map(|writer| Ok(ColumnChunk(Chunk::Any(writer.close()?)))).collect()
+        writers
+            .into_iter()
+            .map(|writer| Ok(ColumnChunk(EncodedChunk::Any(writer.close()?))))
+            .collect()
     }
 }
 

@@ -7,7 +7,7 @@ use parquet::errors::Result;
 use parquet::file::metadata::KeyValue;
 use parquet::file::writer::SerializedFileWriter;
 
-use super::encode::Chunk;
+use super::encode::EncodedChunk;
 use super::{EncodedRowGroup, Encoder};
 
 const WRITE_BYTES: usize = 256 << 10;
@@ -78,8 +78,8 @@ impl<W: Write + Send> ParquetFile<W> {
         let mut writer = self.0.next_row_group()?;
         for chunk in group.0 {
             match chunk.0 {
-                Chunk::Bytes((bytes, summary)) => writer.append_column(&bytes, summary)?,
-                Chunk::Any(chunk) => chunk.append_to_row_group(&mut writer)?,
+                EncodedChunk::Bytes((bytes, summary)) => writer.append_column(&bytes, summary)?,
+                EncodedChunk::Any(chunk) => chunk.append_to_row_group(&mut writer)?,
             }
         }
         writer.close()?;

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use rayon::prelude::*;
 use siftload_commit::Disk;
 use siftload_dimensions::{
-    Checked, Dimension, DimensionError, IdSpace, Journal, Ledger, Places, SharedIds,
+    CheckedValues, Dimension, DimensionError, IdSpace, Journal, Ledger, SharedIds, ValueLocations,
 };
 use siftload_dsl::{Diagnostics, Span};
 use siftload_loader::Session;
@@ -19,19 +19,19 @@ pub fn state_path(folder: &Path, dimension: &str) -> PathBuf {
 }
 
 /// A dimension as its author wrote it.
-pub struct Declared {
+pub struct DeclaredDimension {
     /// Its values, not all of which need have ids.
-    pub values: Checked,
+    pub values: CheckedValues,
     /// Where each of those was written.
-    pub origin: Origin,
+    pub origin: ValueOrigins,
 }
 
 /// Where each value of a dimension was written.
-pub enum Origin {
+pub enum ValueOrigins {
     /// In the pipeline itself.
     Pipeline(Vec<Span>),
     /// In a table or a dimension file.
-    Files(Places),
+    Files(ValueLocations),
 }
 
 /// The ids that a state folder keeps for some dimensions.
@@ -40,7 +40,7 @@ pub struct SavedIds {
     pub folder: PathBuf,
     disk: Disk,
     /// The dimensions, until they are [opened](Self::open).
-    pub declared: Vec<Declared>,
+    pub declared: Vec<DeclaredDimension>,
     /// Set if they take their ids from one counter.
     pub shared: Option<SharedIds>,
     /// Lets a table be replaced although it holds ids that the folder does not know of.
@@ -50,7 +50,7 @@ pub struct SavedIds {
 
 impl SavedIds {
     /// Reads nothing yet.
-    pub fn new(disk: Disk, folder: PathBuf, declared: Vec<Declared>) -> Self {
+    pub fn new(disk: Disk, folder: PathBuf, declared: Vec<DeclaredDimension>) -> Self {
         Self { folder, disk, declared, shared: None, allows_new_ids: false, counter: None }
     }
 
@@ -95,7 +95,7 @@ impl SavedIds {
     ) -> Result<Vec<T>> {
         let (paths, counter, declared) =
             (self.paths(), self.counter_path(), std::mem::take(&mut self.declared));
-        let journal = |(declared, path): (&Declared, &PathBuf)| {
+        let journal = |(declared, path): (&DeclaredDimension, &PathBuf)| {
             let name = &declared.values.declared().options().name;
             let parsed = file::read(&self.disk, path)?
                 .map_or_else(|| Ok(Journal::new(name)), |text| Journal::parse(name, &text));
@@ -133,20 +133,20 @@ impl SavedIds {
             }
             self.counter = Some(space);
         }
-        let open = |(number, ((Declared { values, origin }, path), journal)): (
+        let open = |(number, ((DeclaredDimension { values, origin }, path), journal)): (
             usize,
-            ((Declared, PathBuf), Journal),
+            ((DeclaredDimension, PathBuf), Journal),
         )| {
             match (values.open_in(journal, self.counter.clone()), origin) {
                 (Ok((dimension, ledger)), _) => Ok(wrap(number, dimension, ledger)),
                 (Err(source @ DimensionError::State { .. }), _) => {
                     Err(StateError::Damaged { path, source })
                 }
-                (Err(DimensionError::Conflict(problem)), Origin::Files(places)) => {
+                (Err(DimensionError::Conflict(problem)), ValueOrigins::Files(places)) => {
                     Err(DimensionError::Declared(vec![(places.of(problem.value), problem.reason)])
                         .into())
                 }
-                (Err(DimensionError::Conflict(problem)), Origin::Pipeline(spans)) => {
+                (Err(DimensionError::Conflict(problem)), ValueOrigins::Pipeline(spans)) => {
                     let mut diagnostics = diagnostics.clone();
                     diagnostics.error(&spans[problem.value.index()], problem.reason);
                     Err(StateError::Pipeline(diagnostics.into()))

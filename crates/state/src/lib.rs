@@ -7,6 +7,6 @@ mod inputs;
 mod stamp;
 
 pub use error::StateError;
-pub use ids::{Declared, Origin, SavedIds, state_path};
-pub use inputs::{Agenda, InputFile, Inputs, Reload, SetAside, Table, Version};
-pub use stamp::{FilesStamp, Stamp};
+pub use ids::{DeclaredDimension, SavedIds, ValueOrigins, state_path};
+pub use inputs::{Agenda, DamagedFiles, FileVersion, Inputs, ListedFile, LoadedTable, Reload};
+pub use stamp::{FilesStamp, TableStamp};

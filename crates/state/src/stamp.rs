@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use siftload_core::names;
 use siftload_loader::{Load, LoadError, LoadOptions};
-use siftload_matcher::Growing;
+use siftload_matcher::GrowingMatcher;
 
 use crate::error::{Result, StateError};
 use crate::ids::{SavedIds, state_path};
@@ -12,7 +12,7 @@ const VERSION: u32 = 1;
 
 /// Says which ids and which files a table has had, so that it is never loaded from another state.
 #[derive(Default, Serialize, Deserialize)]
-pub struct Stamp {
+pub struct TableStamp {
     version: u32,
     columns: Vec<ColumnStamp>,
     /// Set under `skip-loaded`.
@@ -26,7 +26,7 @@ struct ColumnStamp {
     column: String,
     dimension: String,
     #[serde(flatten)]
-    stamp: siftload_dimensions::Stamp,
+    stamp: siftload_dimensions::JournalStamp,
 }
 
 /// The table's place in the list of loaded files.
@@ -41,13 +41,13 @@ pub struct FilesStamp {
 /// The columns of a table that hold ids, each with its dimension.
 type IdColumns = [(String, usize)];
 
-impl Stamp {
+impl TableStamp {
     /// That of a load's table, unless its ids would then mean something else.
     pub fn checked(
         load: &Load,
         options: &LoadOptions,
         columns: &IdColumns,
-        dimensions: &[Growing],
+        dimensions: &[GrowingMatcher],
         ids: &SavedIds,
     ) -> Result<Self> {
         let is_waived = columns.is_empty() || ids.allows_new_ids;
@@ -97,7 +97,7 @@ impl Stamp {
     }
 
     /// Its text after a load, unless it has nothing to say. What it says of other columns still holds.
-    pub fn renewed(mut self, columns: &IdColumns, dimensions: &[Growing]) -> Option<String> {
+    pub fn renewed(mut self, columns: &IdColumns, dimensions: &[GrowingMatcher]) -> Option<String> {
         self.columns
             .retain(|old| !columns.iter().any(|(column, _)| names::same(column, &old.column)));
         let own = columns.iter().map(|(column, dimension)| ColumnStamp {

@@ -4,16 +4,16 @@ use std::collections::HashMap;
 
 use siftload::Store;
 use siftload_core::{Location, Quoted};
-use siftload_dimensions::{Compare, Dimension, Edit, Ledger, Standing, Value};
+use siftload_dimensions::{Compare, Dimension, Edit, Ledger, ReviewStatus, Value};
 use siftload_matcher::{Matcher, Outcome};
 
 use crate::reference::{self, describe};
 use crate::sheet::{Decision, SheetRow};
-use crate::{Sheet, Status, Subject, ToolError};
+use crate::{RowSubject, Sheet, Status, ToolError};
 
 /// The rows of a sheet by what became of them.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub struct Applied {
+pub struct AppliedSheet {
     /// Made synonyms, or merged into their target.
     pub synonyms: u64,
     /// Made or kept as values.
@@ -28,8 +28,8 @@ pub struct Applied {
 
 /// Makes the changes in the store, which the caller then saves. If any row is wrong, all that are
 /// get reported, and the store must be dropped.
-pub fn apply(sheet: &Sheet, store: &mut Store) -> Result<Applied, ToolError> {
-    let (mut applied, mut errors) = (Applied::default(), Vec::new());
+pub fn apply(sheet: &Sheet, store: &mut Store) -> Result<AppliedSheet, ToolError> {
+    let (mut applied, mut errors) = (AppliedSheet::default(), Vec::new());
     let mut rows: Vec<Vec<&SheetRow>> = vec![Vec::new(); store.dimensions.len()];
     for row in &sheet.rows {
         applied.undecided += u64::from(row.decision.is_none());
@@ -56,7 +56,7 @@ struct Applier<'a> {
     ledger: &'a mut Ledger,
     /// The dimension as it was at the start of the round.
     matcher: Matcher,
-    applied: &'a mut Applied,
+    applied: &'a mut AppliedSheet,
     errors: &'a mut Vec<(Location, String)>,
 }
 
@@ -129,7 +129,7 @@ impl Applier<'_> {
         decided
     }
 
-    fn decide(&mut self, subject: &Subject, decision: &Decision) -> Result<(), String> {
+    fn decide(&mut self, subject: &RowSubject, decision: &Decision) -> Result<(), String> {
         let (target, within) =
             (self.named(target(decision))?, self.named(subject.within.as_deref())?);
         if let (Some(target), Some(within)) = (target, within)
@@ -206,7 +206,7 @@ impl Applier<'_> {
     }
 
     /// How a text fares now, and its value if it has just one.
-    fn current(&self, subject: &Subject, within: Option<Value>) -> (Outcome, Option<Value>) {
+    fn current(&self, subject: &RowSubject, within: Option<Value>) -> (Outcome, Option<Value>) {
         let mut found = Vec::new();
         let outcome = self.matcher.find(&subject.query(within), &mut found);
         (
@@ -215,20 +215,20 @@ impl Applier<'_> {
         )
     }
 
-    fn is_named_by(&self, subject: &Subject, value: Value) -> bool {
+    fn is_named_by(&self, subject: &RowSubject, value: Value) -> bool {
         self.dimension.compare().same(self.dimension.name(value), subject.name())
     }
 
-    fn is_declared(&self, subject: &Subject, value: Value) -> bool {
+    fn is_declared(&self, subject: &RowSubject, value: Value) -> bool {
         self.matcher
             .spellings_like(&subject.text)
-            .any(|spelling| spelling.standing == Standing::Declared && spelling.value == value)
+            .any(|spelling| spelling.standing == ReviewStatus::Declared && spelling.value == value)
     }
 
     /// The value of this name under `parent` or else where a run would generate it, made if it is not there.
     fn place(
         &mut self,
-        subject: &Subject,
+        subject: &RowSubject,
         within: Option<Value>,
         parent: Option<Value>,
     ) -> Result<Value, String> {

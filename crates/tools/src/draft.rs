@@ -8,12 +8,12 @@ use siftload_commit::{Disk, Target, Transaction};
 use crate::ToolError;
 
 /// The lock on a file that is about to be written.
-pub(crate) struct Draft {
+pub(crate) struct PendingFile {
     path: PathBuf,
     transaction: Transaction,
 }
 
-impl Draft {
+impl PendingFile {
     pub fn begin(path: &Path, disk: Disk) -> Result<Self, ToolError> {
         let transaction = Transaction::begin(&[Target::File(path.into())], disk, &());
         Ok(Self { path: path.into(), transaction: transaction.map_err(ToolError::run)? })

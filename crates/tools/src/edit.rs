@@ -9,7 +9,7 @@ use crate::reference::{self, describe};
 
 /// What to do with a value.
 #[derive(Debug, Clone, Copy)]
-pub enum Change<'a> {
+pub enum ValueChange<'a> {
     /// Give it this name.
     Rename(&'a str),
     /// Put it under this value, or at the top.
@@ -23,7 +23,7 @@ pub fn edit(
     store: &mut Store,
     dimension: &str,
     value: &str,
-    change: Change,
+    change: ValueChange,
 ) -> Result<String, ToolError> {
     let number = reference::dimension(store, dimension).map_err(ToolError::Request)?;
     let (dimension, ledger) = &mut store.dimensions[number];
@@ -31,9 +31,9 @@ pub fn edit(
     let find = |text| reference::value(&matcher, text).map_err(ToolError::Request);
     let value = find(value)?;
     let edit = match change {
-        Change::Rename(name) => Edit::Rename(value, name.trim()),
-        Change::Move(parent) => Edit::Move(value, parent.map(find).transpose()?),
-        Change::Merge(into) => Edit::Merge(value, find(into)?),
+        ValueChange::Rename(name) => Edit::Rename(value, name.trim()),
+        ValueChange::Move(parent) => Edit::Move(value, parent.map(find).transpose()?),
+        ValueChange::Merge(into) => Edit::Merge(value, find(into)?),
     };
     let before = describe(dimension, value);
     ledger.edit(dimension, edit).map_err(|error| ToolError::Request(error.to_string()))?;

@@ -37,7 +37,7 @@ impl ToolError {
             Self::Unguessed(error) => error.fault(),
             Self::Request(_) => Fault::Pipeline,
             Self::Sheet(_) => Fault::Data,
-            Self::Write { .. } => Fault::Surroundings,
+            Self::Write { .. } => Fault::Environment,
         }
     }
 

@@ -2,7 +2,7 @@
 
 use siftload::Store;
 use siftload_core::Quoted;
-use siftload_dimensions::{Compare, Dimension, Spelling, Standing, Value};
+use siftload_dimensions::{Compare, Dimension, ReviewStatus, Spelling, Value};
 use siftload_matcher::{Matcher, Outcome, Query};
 
 use crate::reference::{self, describe};
@@ -109,11 +109,11 @@ fn rule(matcher: &Matcher, query: &Query, value: Value) -> String {
 fn spelled(dimension: &Dimension, spelling: &Spelling, text: &str) -> String {
     let is_name = spelling.text == dimension.name(spelling.value) && spelling.scope.is_none();
     let kind = match (is_name, spelling.standing) {
-        (true, Standing::Generated) => "generated name",
+        (true, ReviewStatus::Generated) => "generated name",
         (true, _) => "name",
-        (false, Standing::Declared) => "synonym",
-        (false, Standing::Reviewed) => "reviewed synonym",
-        (false, Standing::Generated) => "learned synonym",
+        (false, ReviewStatus::Declared) => "synonym",
+        (false, ReviewStatus::Reviewed) => "reviewed synonym",
+        (false, ReviewStatus::Generated) => "learned synonym",
     };
     let scope =
         spelling.scope.map(|scope| format!(" for the scope {}", Quoted(scope))).unwrap_or_default();

@@ -5,8 +5,8 @@ use std::io::{BufReader, Read};
 use std::path::Path;
 
 use siftload_core::xml::XmlText;
-use siftload_core::{Quoted, harmless};
-use siftload_extract::{Length, Outlined, Source, SourceOptions, Survey, SurveyedLine, survey};
+use siftload_core::{Quoted, escape_controls};
+use siftload_extract::{Length, PathOutline, Source, SourceOptions, Survey, SurveyedLine, survey};
 
 use crate::ToolError;
 use crate::preview::preview_source;
@@ -104,14 +104,14 @@ pub fn preview_file(
     )
 }
 
-fn outline(paths: &[Outlined], is_whole: bool, most: usize) -> String {
+fn outline(paths: &[PathOutline], is_whole: bool, most: usize) -> String {
     let shown = &paths[..paths.len().min(most)];
     let width = shown.iter().map(|own| own.path.chars().count()).max().unwrap_or(0);
     let mut out = format!("{:<width$}  {:>7}  first value\n", "path", "count");
-    for Outlined { path, count, example, .. } in shown {
+    for PathOutline { path, count, example, .. } in shown {
         let example =
             if example.is_empty() { String::new() } else { format!("  {}", Quoted(example)) };
-        let _ = writeln!(out, "{:<width$}  {count:>7}{example}", harmless(path));
+        let _ = writeln!(out, "{:<width$}  {count:>7}{example}", escape_controls(path));
     }
     out.extend(
         (paths.len() > most)
@@ -127,7 +127,7 @@ fn place(characters: impl Iterator<Item = (char, usize)>) -> String {
         out.extend(std::iter::repeat_n(' ', wanted.saturating_sub(column)).chain([c]));
         column = column.max(wanted) + 1;
     }
-    harmless(out.trim_end())
+    escape_controls(out.trim_end())
 }
 
 fn text_page(lines: &[SurveyedLine]) -> String {

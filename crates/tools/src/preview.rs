@@ -5,8 +5,8 @@ use std::fmt::Write;
 use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use siftload::Pipeline;
-use siftload_core::{Batch, Location, Quoted, harmless};
-use siftload_extract::{Parsed, Source, Trace};
+use siftload_core::{Batch, Location, Quoted, escape_controls};
+use siftload_extract::{ParsedChunk, Source, Trace};
 
 use crate::ToolError;
 
@@ -37,7 +37,7 @@ pub(crate) fn preview_source(
     while shown < records
         && let Some(chunk) = chunks.next()
     {
-        let Parsed { batch, traces, .. } =
+        let ParsedChunk { batch, traces, .. } =
             chunk.and_then(|chunk| chunk.parse()).map_err(ToolError::run)?;
         for row in 0..batch.rows() {
             let error = batch.errors().iter().find(|error| error.row == row);
@@ -65,7 +65,7 @@ pub(crate) fn preview_source(
                     out,
                     "  | step on line {:<4} {place:<10} {text}=> {}",
                     step(trace),
-                    harmless(&trace.outcome)
+                    escape_controls(&trace.outcome)
                 );
             }
             match error {
@@ -87,7 +87,7 @@ fn spell(column: &ArrayRef, row: usize) -> Result<String, arrow::error::ArrowErr
     Ok(if column.data_type().is_string() && column.is_valid(row) {
         Quoted(&text).to_string()
     } else {
-        harmless(&text)
+        escape_controls(&text)
     })
 }
 
@@ -100,7 +100,8 @@ fn write_record(
     let fields = source.schema().fields();
     let width = fields.iter().map(|field| field.name().chars().count()).max().unwrap_or(0);
     for (field, column) in fields.iter().zip(batch.columns()) {
-        let _ = writeln!(out, "  {:<width$}  {}", harmless(field.name()), spell(column, row)?);
+        let _ =
+            writeln!(out, "  {:<width$}  {}", escape_controls(field.name()), spell(column, row)?);
     }
     write_details(source, "", batch.columns(), row, out)
 }
@@ -126,11 +127,11 @@ fn write_details(
         let columns = Vec::from_iter(columns.iter().map(items));
         let indent = "  ".repeat(detail.path.split('.').count());
         for item in 0..columns[detail.positions].len() {
-            let _ = write!(out, "{indent}{}[{}]", harmless(&detail.path), item + 1);
+            let _ = write!(out, "{indent}{}[{}]", escape_controls(&detail.path), item + 1);
             for (field, column) in
                 detail.schema.fields().iter().zip(&columns[detail.positions + 1..])
             {
-                let _ = write!(out, "  {}={}", harmless(field.name()), spell(column, item)?);
+                let _ = write!(out, "  {}={}", escape_controls(field.name()), spell(column, item)?);
             }
             out.push('\n');
             write_details(source, &detail.path, &columns, item, out)?;

@@ -9,11 +9,11 @@ use siftload::{Audit, Summary};
 use siftload_commit::Disk;
 use siftload_core::{Location, names};
 use siftload_dimensions::{Compare, Value};
-use siftload_matcher::{Matcher, Query, Reason};
+use siftload_matcher::{Matcher, MissReason, Query};
 
-use crate::draft::Draft;
+use crate::draft::PendingFile;
 use crate::sheet::{self, SUGGESTIONS};
-use crate::{Sheet, Status, Subject, Suggester, ToolError, reference};
+use crate::{RowSubject, Sheet, Status, Suggester, ToolError, reference};
 
 /// About a minute's work for two cores. Past it, the rarest values get no suggestions.
 const MAX_COMPARISONS: usize = 100_000_000_000;
@@ -30,7 +30,7 @@ pub struct Review {
 #[derive(Debug)]
 pub struct ReviewRow {
     /// The value.
-    pub subject: Subject,
+    pub subject: RowSubject,
     /// Its occurrences.
     pub count: u64,
     /// The field in which it stood.
@@ -52,11 +52,11 @@ impl Review {
         for (step, counted) in matches.into_iter().zip(&mut summary.matches) {
             for value in std::mem::take(&mut counted.top_unmatched) {
                 let status = match value.reason {
-                    Reason::NoMatch => Status::Unmatched,
-                    Reason::Ambiguous => Status::Ambiguous,
-                    Reason::Outside => Status::Outside,
-                    Reason::Generated => Status::Generated,
-                    Reason::Conflict => continue,
+                    MissReason::NoMatch => Status::Unmatched,
+                    MissReason::Ambiguous => Status::Ambiguous,
+                    MissReason::Outside => Status::Outside,
+                    MissReason::Generated => Status::Generated,
+                    MissReason::Conflict => continue,
                 };
                 let generated_in = |&number: &usize| {
                     Some((number, Some(matchers[number].dimension().by_id(value.id?)?)))
@@ -81,7 +81,7 @@ impl Review {
                         dimension.compare().tidy(&value.text).into(),
                         step.options.path_separator.clone(),
                     );
-                    let subject = Subject {
+                    let subject = RowSubject {
                         dimension: dimension.options().name.clone(),
                         text,
                         scope,
@@ -121,7 +121,7 @@ impl Review {
 
     /// Writes the sheet to a file, unless that would lose somebody's work.
     pub fn save(&self, path: &Path, disk: Disk) -> Result<(), ToolError> {
-        let draft = Draft::begin(path, disk)?;
+        let draft = PendingFile::begin(path, disk)?;
         if path.metadata().is_ok_and(|old| old.len() > 0)
             && !Sheet::read(path, None).is_ok_and(|old| self.supersedes(&old))
         {
@@ -137,7 +137,7 @@ impl Review {
 
     /// Whether every value that the old sheet decides on has stopped coming up.
     fn supersedes(&self, old: &Sheet) -> bool {
-        let key = |subject: &Subject| {
+        let key = |subject: &RowSubject| {
             (
                 names::key(&subject.dimension),
                 Compare::Loose.folded(&subject.text),

@@ -7,7 +7,7 @@ use std::path::Path;
 use arrow::array::{Array, AsArray};
 use siftload_core::{Location, Quoted, names};
 use siftload_dimensions::Value;
-use siftload_extract::{Aside, Encoding, ExtractError, Format, Source, SourceOptions};
+use siftload_extract::{Encoding, ExtractError, Format, NonRecordPolicy, Source, SourceOptions};
 use siftload_matcher::Query;
 
 use crate::{ReviewRow, ToolError};
@@ -56,7 +56,7 @@ impl Status {
 
 /// What a row is about.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Subject {
+pub struct RowSubject {
     /// The dimension's name.
     pub dimension: String,
     /// The value as the data spells it.
@@ -73,7 +73,7 @@ pub struct Subject {
     pub sift_depth: usize,
 }
 
-impl Subject {
+impl RowSubject {
     pub(crate) fn query(&self, within: Option<Value>) -> Query<'_> {
         Query {
             within,
@@ -199,7 +199,7 @@ pub struct Sheet {
 #[derive(Debug)]
 pub(crate) struct SheetRow {
     pub location: Location,
-    pub subject: Subject,
+    pub subject: RowSubject,
     pub decision: Option<Decision>,
 }
 
@@ -214,7 +214,7 @@ impl Sheet {
         };
         (options.csv.pad_short_rows, options.encoding) =
             (true, encoding.unwrap_or(options.encoding));
-        [options.csv.totals, options.csv.notes, options.csv.units] = [Aside::Keep; 3];
+        [options.csv.totals, options.csv.notes, options.csv.units] = [NonRecordPolicy::Keep; 3];
         let source = Source::open(options).map_err(ToolError::run)?;
         let slots = COLUMNS.map(|name| {
             source.schema().fields().iter().position(|field| names::same(field.name(), name))
@@ -255,15 +255,15 @@ impl Sheet {
         if errors.is_empty() { Ok(Self { rows }) } else { Err(ToolError::Sheet(errors)) }
     }
 
-    pub(crate) fn decided(&self) -> impl Iterator<Item = &Subject> {
+    pub(crate) fn decided(&self) -> impl Iterator<Item = &RowSubject> {
         self.rows.iter().filter(|row| row.decision.is_some()).map(|row| &row.subject)
     }
 }
 
 /// A row's cell by the name of its column, unless the sheet has no such column.
-type Cells<'a> = dyn Fn(&str) -> Option<&'a str> + 'a;
+type SheetCells<'a> = dyn Fn(&str) -> Option<&'a str> + 'a;
 
-fn subject(cell: &Cells) -> Result<Subject, String> {
+fn subject(cell: &SheetCells) -> Result<RowSubject, String> {
     let text = |name| cell(name).unwrap_or_default();
     let [value, scope, path_separator, sift_levels] = match text("key").trim() {
         "" if text("value").is_empty() => return Err("the row has no value".into()),
@@ -290,7 +290,7 @@ fn subject(cell: &Cells) -> Result<Subject, String> {
         .into_iter()
         .find(|status| status.word().eq_ignore_ascii_case(text("status").trim()));
     let filled = |text: String| Some(text).filter(|text| !text.is_empty());
-    Ok(Subject {
+    Ok(RowSubject {
         dimension: text("dimension").into(),
         text: value,
         scope: filled(scope),
@@ -301,7 +301,7 @@ fn subject(cell: &Cells) -> Result<Subject, String> {
     })
 }
 
-fn decision(cell: &Cells) -> Result<Option<Decision>, String> {
+fn decision(cell: &SheetCells) -> Result<Option<Decision>, String> {
     let text = |name: &str| cell(name).unwrap_or_default().trim();
     let (written, target) = (text("decision"), text("target"));
     let after = |words: &[&str]| {

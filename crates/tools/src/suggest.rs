@@ -24,11 +24,11 @@ const COMPARED_LETTERS: usize = 80;
 /// The spellings of one dimension, ready to be searched.
 pub struct Suggester {
     spellings: Vec<(String, Value)>,
-    blocks: Vec<Block>,
+    blocks: Vec<SignatureBlock>,
 }
 
 /// Signatures, word by word, so that the compiler can compare several at once.
-struct Block {
+struct SignatureBlock {
     words: [[u64; BLOCK]; WORDS],
     bits: [f32; BLOCK],
 }
@@ -48,7 +48,7 @@ impl Suggester {
         let spellings: Vec<_> =
             all.into_par_iter().map(|(text, value)| (comparable(text), value)).collect();
         let blocks = spellings.par_chunks(BLOCK).map(|own| {
-            let mut block = Block { words: [[0; BLOCK]; WORDS], bits: [1.0; BLOCK] };
+            let mut block = SignatureBlock { words: [[0; BLOCK]; WORDS], bits: [1.0; BLOCK] };
             for (place, signature) in own.iter().map(|(text, _)| signature(text)).enumerate() {
                 block.words.iter_mut().zip(signature).for_each(|(words, word)| words[place] = word);
                 block.bits[place] = bits(&signature);

@@ -25,7 +25,7 @@ pub fn tree(
         .enumerate()
         .filter(|(number, _)| only.is_none_or(|only| only == *number))
     {
-        let mut tree = Tree { dimension, children: HashMap::new(), notes: HashMap::new() };
+        let mut tree = TreePrinter { dimension, children: HashMap::new(), notes: HashMap::new() };
         for value in dimension.values() {
             match dimension.survivor(value) {
                 same if same == value => {
@@ -52,13 +52,13 @@ pub fn tree(
     Ok(())
 }
 
-struct Tree<'a> {
+struct TreePrinter<'a> {
     dimension: &'a Dimension,
     children: HashMap<Option<Value>, Vec<Value>>,
     notes: HashMap<Value, Vec<String>>,
 }
 
-impl Tree<'_> {
+impl TreePrinter<'_> {
     fn draw(&self, parent: Option<Value>, indent: &str, depth: usize, print: &mut dyn FnMut(&str)) {
         let children = self.children.get(&parent).map_or(&[][..], Vec::as_slice);
         if depth == 0 && !children.is_empty() {

@@ -44,7 +44,7 @@ pub(crate) fn comment(text: &str) -> Vec<String> {
 
 /// Text that cannot end the comment which it stands in.
 pub(crate) fn commented(text: &str) -> String {
-    siftload_core::harmless(text).replace("--", "-\u{2010}")
+    siftload_core::escape_controls(text).replace("--", "-\u{2010}")
 }
 
 /// The options of a `<source>` element. Its paths start in the current folder.

@@ -5,11 +5,11 @@ use arrow::buffer::BooleanBuffer;
 use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{DataType, Date32Type, Time64MicrosecondType, TimestampMicrosecondType};
 use siftload_core::Quoted;
-use siftload_core::value::{DecimalMark, Fault, FieldType, MICROS_PER_DAY, ValueFormat};
+use siftload_core::value::{CellError, DecimalMark, FieldType, MICROS_PER_DAY, ValueFormat};
 
 use crate::expression::Expr;
 use crate::functions::exact::{Rounding, fit, rescale, units};
-use crate::rows::{Outcome, Rows, list_array};
+use crate::rows::{ActiveRows, KernelResult, list_array};
 use crate::types::{TIME, TIMESTAMP};
 
 impl Expr {
@@ -115,9 +115,9 @@ impl Expr {
         Ok(Self::strict(format.field_type.data_type(), vec![self], move |args, rows| {
             let texts = args[0].expand(rows.len())?;
             let column = format.read_strings(texts.as_string());
-            let explain = |Fault { row, reason }| {
+            let explain = |CellError { row, reason }| {
                 let shown = Quoted(texts.as_string::<i32>().value(row));
-                Fault {
+                CellError {
                     row,
                     reason: reason.reworded(|cause| {
                         format!("{shown} cannot be {}: {cause}", format.field_type)
@@ -136,21 +136,21 @@ impl Expr {
         Self::strict(
             DataType::new_list(conversion.data_type.clone(), true),
             vec![self],
-            move |args, rows: &mut Rows| -> Outcome {
+            move |args, rows: &mut ActiveRows| -> KernelResult {
                 let lists = args[0].expand(rows.len())?;
                 let lists = lists.as_list::<i32>();
                 let items = conversion.evaluate_whole(
                     &[lists.values().clone()],
                     &BooleanBuffer::new_set(lists.values().len()),
                 )?;
-                for Fault { row: item, reason } in items.faults {
+                for CellError { row: item, reason } in items.faults {
                     let row = lists
                         .offsets()
                         .partition_point(|&start| start as usize <= item)
                         .wrapping_sub(1);
                     rows.faults.extend(
                         (row < rows.len() && rows.live.value(row) && lists.is_valid(row))
-                            .then_some(Fault { row, reason }),
+                            .then_some(CellError { row, reason }),
                     );
                 }
                 list_array(lists.offsets().clone(), items.values, lists.nulls().cloned())

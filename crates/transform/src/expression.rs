@@ -7,10 +7,10 @@ use arrow::array::{ArrayRef, BooleanArray, NullArray, StringArray};
 use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::DataType;
 use arrow::error::ArrowError;
-use siftload_core::value::{Fault, FieldType};
+use siftload_core::value::{CellError, FieldType};
 
-use crate::formula::Term;
-use crate::rows::{Arg, Outcome, Rows};
+use crate::formula::FormulaTerm;
+use crate::rows::{ActiveRows, Arg, KernelResult};
 use crate::{Formula, FormulaError, functions, types};
 
 /// An expression whose types are known. Any number of threads may share it.
@@ -28,7 +28,7 @@ pub struct Evaluated {
     /// One value for each row. Those of rows that are not live, or have a fault, mean nothing.
     pub values: ArrayRef,
     /// The first fault of each row that has one, in row order.
-    pub faults: Vec<Fault>,
+    pub faults: Vec<CellError>,
 }
 
 impl Formula {
@@ -60,21 +60,23 @@ impl Formula {
 }
 
 impl Formula {
-    fn typed(&self, term: &Term, fields: &[DataType]) -> Result<Expr, String> {
+    fn typed(&self, term: &FormulaTerm, fields: &[DataType]) -> Result<Expr, String> {
         match term {
-            Term::Field(input) => {
+            FormulaTerm::Field(input) => {
                 Ok(Expr::input(*input, fields.get(*input).ok_or("a field has no type")?.clone()))
             }
-            Term::Text(text) => {
+            FormulaTerm::Text(text) => {
                 Ok(Expr::constant(Arc::new(StringArray::from(vec![text.as_str()]))))
             }
-            Term::Number(digits) => types::number_literal(digits),
-            Term::Boolean(truth) => Ok(Expr::constant(Arc::new(BooleanArray::from(vec![*truth])))),
-            Term::Null => Ok(Expr::constant(Arc::new(NullArray::new(1)))),
-            Term::Cast { term, to, or_null } => {
+            FormulaTerm::Number(digits) => types::number_literal(digits),
+            FormulaTerm::Boolean(truth) => {
+                Ok(Expr::constant(Arc::new(BooleanArray::from(vec![*truth]))))
+            }
+            FormulaTerm::Null => Ok(Expr::constant(Arc::new(NullArray::new(1)))),
+            FormulaTerm::Cast { term, to, or_null } => {
                 self.typed(term, fields)?.widen().cast(&to.data_type(), *or_null)
             }
-            Term::Call(name, args) => {
+            FormulaTerm::Call(name, args) => {
                 let typed = args
                     .iter()
                     .map(|arg| Ok(self.typed(arg, fields)?.widen()))
@@ -86,9 +88,9 @@ impl Formula {
     }
 
     /// Names the fields among a call's arguments, one of which is likely the cause of its error.
-    fn field_types(&self, args: &[Term], fields: &[DataType]) -> String {
-        let describe = |arg: &Term| match arg {
-            Term::Field(input) => Some(format!(
+    fn field_types(&self, args: &[FormulaTerm], fields: &[DataType]) -> String {
+        let describe = |arg: &FormulaTerm| match arg {
+            FormulaTerm::Field(input) => Some(format!(
                 "{} is {}",
                 self.fields[*input].join("."),
                 FieldType::describe(&fields[*input])
@@ -116,23 +118,23 @@ impl Expression {
     }
 }
 
-type Strict = dyn Fn(&[Arg], &mut Rows) -> Outcome + Send + Sync;
-type Lazy = dyn Fn(&[Expr], &[ArrayRef], &mut Rows) -> Outcome + Send + Sync;
+type StrictKernel = dyn Fn(&[Arg], &mut ActiveRows) -> KernelResult + Send + Sync;
+type LazyKernel = dyn Fn(&[Expr], &[ArrayRef], &mut ActiveRows) -> KernelResult + Send + Sync;
 
 #[derive(Clone)]
 pub(crate) struct Expr {
     pub data_type: DataType,
-    node: Node,
+    node: ExprNode,
 }
 
 #[derive(Clone)]
-enum Node {
+enum ExprNode {
     Input(usize),
     /// An array of one.
     Constant(ArrayRef),
-    Strict(Vec<Expr>, Arc<Strict>),
+    Strict(Vec<Expr>, Arc<StrictKernel>),
     /// Evaluates its arguments itself, each only for the rows that need it.
-    Lazy(Vec<Expr>, Arc<Lazy>),
+    Lazy(Vec<Expr>, Arc<LazyKernel>),
 }
 
 impl fmt::Debug for Expr {
@@ -143,21 +145,21 @@ impl fmt::Debug for Expr {
 
 impl Expr {
     pub fn input(input: usize, data_type: DataType) -> Self {
-        Self { data_type, node: Node::Input(input) }
+        Self { data_type, node: ExprNode::Input(input) }
     }
 
     pub fn constant(value: ArrayRef) -> Self {
-        Self { data_type: value.data_type().clone(), node: Node::Constant(value) }
+        Self { data_type: value.data_type().clone(), node: ExprNode::Constant(value) }
     }
 
     /// A call on constants is made now, unless it fails: no row may ever reach it.
     pub fn strict(
         data_type: DataType,
         args: Vec<Self>,
-        kernel: impl Fn(&[Arg], &mut Rows) -> Outcome + Send + Sync + 'static,
+        kernel: impl Fn(&[Arg], &mut ActiveRows) -> KernelResult + Send + Sync + 'static,
     ) -> Self {
         let is_constant = args.iter().all(|arg| arg.as_constant().is_some());
-        let call = Self { data_type, node: Node::Strict(args, Arc::new(kernel)) };
+        let call = Self { data_type, node: ExprNode::Strict(args, Arc::new(kernel)) };
         match is_constant.then(|| call.evaluate_whole(&[], &BooleanBuffer::new_set(1))) {
             Some(Ok(Evaluated { values, faults })) if faults.is_empty() => Self::constant(values),
             _ => call,
@@ -167,19 +169,21 @@ impl Expr {
     pub fn lazy(
         data_type: DataType,
         args: Vec<Self>,
-        kernel: impl Fn(&[Self], &[ArrayRef], &mut Rows) -> Outcome + Send + Sync + 'static,
+        kernel: impl Fn(&[Self], &[ArrayRef], &mut ActiveRows) -> KernelResult + Send + Sync + 'static,
     ) -> Self {
-        Self { data_type, node: Node::Lazy(args, Arc::new(kernel)) }
+        Self { data_type, node: ExprNode::Lazy(args, Arc::new(kernel)) }
     }
 
     pub fn as_constant(&self) -> Option<&ArrayRef> {
-        if let Node::Constant(value) = &self.node { Some(value) } else { None }
+        if let ExprNode::Constant(value) = &self.node { Some(value) } else { None }
     }
 
-    pub fn evaluate(&self, inputs: &[ArrayRef], rows: &mut Rows) -> Result<Arg, ArrowError> {
+    pub fn evaluate(&self, inputs: &[ArrayRef], rows: &mut ActiveRows) -> Result<Arg, ArrowError> {
         let array = match &self.node {
-            Node::Constant(value) => return Ok(Arg { array: value.clone(), is_constant: true }),
-            Node::Input(input) => match inputs.get(*input) {
+            ExprNode::Constant(value) => {
+                return Ok(Arg { array: value.clone(), is_constant: true });
+            }
+            ExprNode::Input(input) => match inputs.get(*input) {
                 Some(column)
                     if column.len() == rows.len() && *column.data_type() == self.data_type =>
                 {
@@ -193,14 +197,14 @@ impl Expr {
                     )));
                 }
             },
-            Node::Strict(args, kernel) => kernel(
+            ExprNode::Strict(args, kernel) => kernel(
                 &args
                     .iter()
                     .map(|arg| arg.evaluate(inputs, rows))
                     .collect::<Result<Vec<_>, _>>()?,
                 rows,
             )?,
-            Node::Lazy(args, kernel) => kernel(args, inputs, rows)?,
+            ExprNode::Lazy(args, kernel) => kernel(args, inputs, rows)?,
         };
         // Arrow's kernels give one value if all their arguments are constants.
         Ok(Arg { is_constant: array.len() != rows.len(), array })
@@ -212,8 +216,9 @@ impl Expr {
         live: &BooleanBuffer,
     ) -> Result<Evaluated, ArrowError> {
         let mut faults = Vec::new();
-        let values =
-            self.evaluate(inputs, &mut Rows { live, faults: &mut faults })?.expand(live.len())?;
+        let values = self
+            .evaluate(inputs, &mut ActiveRows { live, faults: &mut faults })?
+            .expand(live.len())?;
         faults.sort_by_key(|fault| fault.row);
         faults.dedup_by_key(|fault| fault.row);
         Ok(Evaluated { values, faults })

@@ -14,6 +14,6 @@ pub use expression::{Evaluated, Expression};
 pub use formula::{Formula, FormulaError};
 pub use functions::function_names;
 pub use lists::pieces;
-pub use lookup::{Lookup, LookupCounts};
-pub use operation::{Applied, Kernel, Operation};
+pub use lookup::{LookupCounts, LookupTable};
+pub use operation::{Kernel, Operation, OperationOutput};
 pub use rows::{list_array, offsets};

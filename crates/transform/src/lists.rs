@@ -8,7 +8,7 @@ use arrow::compute::{filter, take};
 use arrow::datatypes::Fields;
 use siftload_core::unnest;
 
-use crate::rows::{Arg, Outcome, Rows, list_array, offsets, truths};
+use crate::rows::{ActiveRows, Arg, KernelResult, list_array, offsets, truths};
 
 /// The trimmed pieces of a text, less the empty ones.
 pub fn pieces<'a>(text: &'a str, separator: &str) -> impl Iterator<Item = &'a str> {
@@ -16,12 +16,12 @@ pub fn pieces<'a>(text: &'a str, separator: &str) -> impl Iterator<Item = &'a st
 }
 
 /// Cuts text, or each text of a list, into its [`pieces`].
-pub(crate) fn split(column: &ArrayRef, separator: &str, live: &BooleanBuffer) -> Outcome {
+pub(crate) fn split(column: &ArrayRef, separator: &str, live: &BooleanBuffer) -> KernelResult {
     let column = Arg::column(column.clone());
     let is_list = column.array.as_list_opt::<i32>().is_some();
     let (texts, present) = (if is_list { column.items() } else { column.clone() }, column.places());
     let (text, list) = (texts.texts(), is_list.then(|| column.lists()));
-    Rows { live, faults: &mut Vec::new() }.text_list(|row, out| {
+    ActiveRows { live, faults: &mut Vec::new() }.text_list(|row, out| {
         let own = list.as_ref().map_or(present(row).map(|row| row..row + 1), |list| list(row))?;
         out.extend(own.filter_map(&text).flat_map(|text| pieces(text, separator)));
         Some(Ok(()))
@@ -29,10 +29,10 @@ pub(crate) fn split(column: &ArrayRef, separator: &str, live: &BooleanBuffer) ->
 }
 
 /// The lists, with none of them null.
-pub(crate) fn explode(column: &ArrayRef) -> Outcome {
+pub(crate) fn explode(column: &ArrayRef) -> KernelResult {
     let column = Arg::column(column.clone());
     let list = column.lists();
-    Rows { live: &BooleanBuffer::new_set(column.array.len()), faults: &mut Vec::new() }.list(
+    ActiveRows { live: &BooleanBuffer::new_set(column.array.len()), faults: &mut Vec::new() }.list(
         |row, out| {
             out.extend(list(row).unwrap_or_default().map(|item| item as u32));
             Some(Ok(()))
@@ -42,7 +42,7 @@ pub(crate) fn explode(column: &ArrayRef) -> Outcome {
 }
 
 /// Each item's number in its list, from 1.
-pub(crate) fn positions(lists: &ArrayRef) -> Outcome {
+pub(crate) fn positions(lists: &ArrayRef) -> KernelResult {
     let (own, _) = unnest(lists);
     let numbers = Int64Array::from_iter_values(own.lengths().flat_map(|length| 1..=length as i64));
     list_array(own, Arc::new(numbers), None)
@@ -67,7 +67,7 @@ pub(crate) fn retain(
 }
 
 /// One list of structs from a list for each field.
-pub(crate) fn nest(fields: &Fields, lists: &[ArrayRef]) -> Outcome {
+pub(crate) fn nest(fields: &Fields, lists: &[ArrayRef]) -> KernelResult {
     let rows = StructArray::try_new(
         fields.clone(),
         lists.iter().map(|lists| unnest(lists).1).collect(),

@@ -14,13 +14,13 @@ use hashbrown::HashTable;
 use siftload_core::value::FieldType;
 use siftload_core::{Batch, ErrorKind, Location, Quoted, Reason, RowError, reason, size};
 
-use crate::Applied;
+use crate::OperationOutput;
 use crate::expression::Expr;
 use crate::types::{join, misfit};
 
 /// A table held in memory. [`add`](Self::add) its batches, [`seal`](Self::seal) it, and share it.
 #[derive(Debug)]
-pub struct Lookup {
+pub struct LookupTable {
     /// The name of each key field, and what brings it and its column in the table to one type.
     keys: Vec<(String, Expr, Expr)>,
     converter: RowConverter,
@@ -61,7 +61,7 @@ impl LookupCounts {
     }
 }
 
-impl Lookup {
+impl LookupTable {
     /// `keys` has the name and type of each key field and the type of its column in the table,
     /// where text is read in the field's type. `columns` has the types of what the table gives.
     pub fn new(
@@ -184,7 +184,7 @@ impl Lookup {
         &self,
         keys: &[ArrayRef],
         live: &BooleanBuffer,
-    ) -> Result<Applied, ArrowError> {
+    ) -> Result<OperationOutput, ArrowError> {
         let (rows, whole, mut errors) = self.read_keys(keys, live, |(_, own, _)| own)?;
         let mut counts =
             LookupCounts { values: whole.count_set_bits() as u64, ..LookupCounts::default() };
@@ -224,7 +224,7 @@ impl Lookup {
             [whole] => size::take(whole, &places),
             _ => Err(ArrowError::InvalidArgumentError("the lookup was not sealed".into())),
         });
-        Ok(Applied {
+        Ok(OperationOutput {
             columns: columns.collect::<Result<_, _>>()?,
             kept: None,
             errors,

@@ -8,7 +8,7 @@ use siftload_core::{ErrorKind, Quoted, Reason, RowError};
 
 use crate::lookup::shown;
 use crate::rows::{Arg, truths};
-use crate::{Expression, Lookup, LookupCounts, lists};
+use crate::{Expression, LookupCounts, LookupTable, lists};
 
 /// What a step does with its input columns. The inputs of an expression are its fields.
 #[derive(Debug)]
@@ -22,7 +22,7 @@ pub enum Operation {
     /// Cuts a text, or each text of a list, into a list. Pieces are trimmed and empty ones dropped.
     Split(String),
     /// Gives the columns of a table for its key columns.
-    Lookup(Box<Lookup>),
+    Lookup(Box<LookupTable>),
     /// Turns a list into the column of a detail table, in which a null has no rows.
     Explode,
     /// Gives the number of each item of a detail's column, from 1.
@@ -38,7 +38,11 @@ pub enum Operation {
 /// Computes the columns of a step that another crate adds. Any number of threads may call it at once.
 pub trait Kernel: std::fmt::Debug + Send + Sync {
     /// Applies it to the live rows. Others may get any value, and never an error.
-    fn apply(&self, inputs: &[ArrayRef], live: &BooleanBuffer) -> Result<Applied, ArrowError>;
+    fn apply(
+        &self,
+        inputs: &[ArrayRef],
+        live: &BooleanBuffer,
+    ) -> Result<OperationOutput, ArrowError>;
 
     /// Returns what its user may want to know of the rows so far.
     fn note(&self) -> Option<String> {
@@ -48,7 +52,7 @@ pub trait Kernel: std::fmt::Debug + Send + Sync {
 
 /// What an operation gives for one batch.
 #[derive(Debug, Default)]
-pub struct Applied {
+pub struct OperationOutput {
     /// The new columns.
     pub columns: Vec<ArrayRef>,
     /// The rows to keep, if it drops any. Errors go first.
@@ -61,7 +65,11 @@ pub struct Applied {
 
 impl Operation {
     /// Applies it to the live rows.
-    pub fn apply(&self, inputs: &[ArrayRef], live: &BooleanBuffer) -> Result<Applied, ArrowError> {
+    pub fn apply(
+        &self,
+        inputs: &[ArrayRef],
+        live: &BooleanBuffer,
+    ) -> Result<OperationOutput, ArrowError> {
         let columns = match (self, inputs) {
             (Self::Set(_, expression) | Self::Filter(expression) | Self::Assert(expression), _) => {
                 return self.evaluate(expression, inputs, live);
@@ -80,7 +88,7 @@ impl Operation {
             (Self::Nest(fields), [_, ..]) => vec![lists::nest(fields, inputs)?],
             _ => return Err(misfit()),
         };
-        Ok(Applied { columns, ..Applied::default() })
+        Ok(OperationOutput { columns, ..OperationOutput::default() })
     }
 
     /// Whether [`Split`](Self::Split) takes a column of this type.
@@ -94,7 +102,7 @@ impl Operation {
         expression: &Expression,
         inputs: &[ArrayRef],
         live: &BooleanBuffer,
-    ) -> Result<Applied, ArrowError> {
+    ) -> Result<OperationOutput, ArrowError> {
         let result = expression.evaluate(inputs, live)?;
         let target = if let Self::Set(field, _) = self { Some(field) } else { None };
         let error = |row: usize, mut reason: Reason| {
@@ -131,7 +139,9 @@ impl Operation {
             .collect();
         let holds = || truths(&Arg::column(result.values.clone()), live.len());
         Ok(match self {
-            Self::Filter(_) => Applied { kept: Some(holds()), errors, ..Applied::default() },
+            Self::Filter(_) => {
+                OperationOutput { kept: Some(holds()), errors, ..OperationOutput::default() }
+            }
             Self::Assert(_) => {
                 let verdict = |row| {
                     let reason = if result.values.is_null(row) { "is null" } else { "is false" };
@@ -141,9 +151,13 @@ impl Operation {
                 };
                 errors
                     .extend((live & &!&holds()).set_indices().map(|row| error(row, verdict(row))));
-                Applied { errors, ..Applied::default() }
+                OperationOutput { errors, ..OperationOutput::default() }
             }
-            _ => Applied { columns: vec![result.values], errors, ..Applied::default() },
+            _ => OperationOutput {
+                columns: vec![result.values],
+                errors,
+                ..OperationOutput::default()
+            },
         })
     }
 }

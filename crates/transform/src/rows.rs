@@ -9,16 +9,16 @@ use arrow::array::{
 use arrow::buffer::{BooleanBuffer, NullBuffer, OffsetBuffer};
 use arrow::datatypes::{DataType, Field, Int64Type};
 use arrow::error::ArrowError;
-use siftload_core::value::Fault;
+use siftload_core::value::CellError;
 use siftload_core::{Reason, size};
 
 /// As long as the longest row of a file.
 pub(crate) const MAX_TEXT_BYTES: usize = 64 << 20;
 pub(crate) const TOO_LONG: &str = "the text would be longer than the limit of 64 MiB";
 
-pub(crate) type Outcome = Result<ArrayRef, ArrowError>;
+pub(crate) type KernelResult = Result<ArrayRef, ArrowError>;
 /// One row's result: `None` is a null.
-pub(crate) type Cell<T> = Option<Result<T, Reason>>;
+pub(crate) type CellResult<T> = Option<Result<T, Reason>>;
 
 /// A column, or one value that stands for every row.
 #[derive(Debug, Clone)]
@@ -39,7 +39,7 @@ impl Arg {
     }
 
     /// One value for each row.
-    pub fn expand(&self, rows: usize) -> Outcome {
+    pub fn expand(&self, rows: usize) -> KernelResult {
         if self.is_constant {
             size::take(&self.array, &UInt32Array::from(vec![0; rows]))
         } else {
@@ -82,29 +82,29 @@ impl Arg {
 }
 
 /// The rows that an expression is evaluated for. Others may get any value, and never a fault.
-pub(crate) struct Rows<'a> {
+pub(crate) struct ActiveRows<'a> {
     pub live: &'a BooleanBuffer,
-    pub faults: &'a mut Vec<Fault>,
+    pub faults: &'a mut Vec<CellError>,
 }
 
-impl Rows<'_> {
+impl ActiveRows<'_> {
     pub fn len(&self) -> usize {
         self.live.len()
     }
 
-    pub fn only<'b>(&'b mut self, live: &'b BooleanBuffer) -> Rows<'b> {
-        Rows { live, faults: self.faults }
+    pub fn only<'b>(&'b mut self, live: &'b BooleanBuffer) -> ActiveRows<'b> {
+        ActiveRows { live, faults: self.faults }
     }
 
     /// Calls `cell` for each live row, and returns the rows for which it gave a value.
     #[inline]
-    pub fn each(&mut self, mut cell: impl FnMut(usize) -> Cell<()>) -> Option<NullBuffer> {
+    pub fn each(&mut self, mut cell: impl FnMut(usize) -> CellResult<()>) -> Option<NullBuffer> {
         let mut valid = BooleanBufferBuilder::new(self.len());
         valid.append_buffer(self.live);
         for row in self.live.set_indices() {
             match cell(row) {
                 Some(Ok(())) => continue,
-                Some(Err(reason)) => self.faults.push(Fault { row, reason }),
+                Some(Err(reason)) => self.faults.push(CellError { row, reason }),
                 None => {}
             }
             valid.set_bit(row, false);
@@ -116,8 +116,8 @@ impl Rows<'_> {
     pub fn primitive<T: ArrowPrimitiveType>(
         &mut self,
         data_type: &DataType,
-        mut cell: impl FnMut(usize) -> Cell<T::Native>,
-    ) -> Outcome {
+        mut cell: impl FnMut(usize) -> CellResult<T::Native>,
+    ) -> KernelResult {
         let mut values = vec![T::Native::default(); self.len()];
         let nulls = self.each(|row| Some(cell(row)?.map(|value| values[row] = value)));
         Ok(Arc::new(
@@ -125,18 +125,21 @@ impl Rows<'_> {
         ))
     }
 
-    pub fn integer(&mut self, cell: impl FnMut(usize) -> Cell<i64>) -> Outcome {
+    pub fn integer(&mut self, cell: impl FnMut(usize) -> CellResult<i64>) -> KernelResult {
         self.primitive::<Int64Type>(&DataType::Int64, cell)
     }
 
-    pub fn boolean(&mut self, mut cell: impl FnMut(usize) -> Cell<bool>) -> Outcome {
+    pub fn boolean(&mut self, mut cell: impl FnMut(usize) -> CellResult<bool>) -> KernelResult {
         let mut values = vec![false; self.len()];
         let nulls = self.each(|row| Some(cell(row)?.map(|value| values[row] = value)));
         Ok(Arc::new(BooleanArray::new(values.into(), nulls)))
     }
 
     /// `cell` appends the row's text.
-    pub fn text(&mut self, mut cell: impl FnMut(usize, &mut String) -> Cell<()>) -> Outcome {
+    pub fn text(
+        &mut self,
+        mut cell: impl FnMut(usize, &mut String) -> CellResult<()>,
+    ) -> KernelResult {
         let (mut text, mut lengths) = (String::new(), vec![0; self.len()]);
         let mut last_row = 0;
         let nulls = self.each(|row| {
@@ -158,9 +161,9 @@ impl Rows<'_> {
     /// `cell` appends the row's items, and `items` makes an array of them all.
     pub fn list<T>(
         &mut self,
-        mut cell: impl FnMut(usize, &mut Vec<T>) -> Cell<()>,
-        items: impl FnOnce(Vec<T>) -> Outcome,
-    ) -> Outcome {
+        mut cell: impl FnMut(usize, &mut Vec<T>) -> CellResult<()>,
+        items: impl FnOnce(Vec<T>) -> KernelResult,
+    ) -> KernelResult {
         let (mut all, mut lengths) = (Vec::new(), vec![0; self.len()]);
         let nulls = self.each(|row| {
             let start = all.len();
@@ -174,8 +177,8 @@ impl Rows<'_> {
 
     pub fn text_list<'t>(
         &mut self,
-        cell: impl FnMut(usize, &mut Vec<&'t str>) -> Cell<()>,
-    ) -> Outcome {
+        cell: impl FnMut(usize, &mut Vec<&'t str>) -> CellResult<()>,
+    ) -> KernelResult {
         self.list(cell, |items| Ok(Arc::new(StringArray::from(items))))
     }
 
@@ -183,8 +186,8 @@ impl Rows<'_> {
     pub fn pick(
         &mut self,
         items: &dyn Array,
-        mut cell: impl FnMut(usize) -> Cell<usize>,
-    ) -> Outcome {
+        mut cell: impl FnMut(usize) -> CellResult<usize>,
+    ) -> KernelResult {
         let places = self.primitive::<arrow::datatypes::UInt32Type>(&DataType::UInt32, |row| {
             Some(cell(row)?.map(|place| place as u32))
         })?;
@@ -197,7 +200,7 @@ pub fn list_array(
     offsets: OffsetBuffer<i32>,
     items: ArrayRef,
     nulls: Option<NullBuffer>,
-) -> Outcome {
+) -> KernelResult {
     Ok(Arc::new(ListArray::try_new(
         Arc::new(Field::new_list_field(items.data_type().clone(), true)),
         offsets,

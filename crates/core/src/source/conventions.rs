@@ -7,7 +7,7 @@ use crate::{ErrorKind, LocatedError, Origins, Quoted, RowError, SourceFile, reas
 
 /// The first cell of a batch's column that shows a convention.
 #[derive(Debug, Clone)]
-pub struct Sighting {
+pub struct FormatEvidence {
     /// The number of the column.
     pub slot: usize,
     /// What the cell shows.
@@ -20,7 +20,7 @@ pub struct Sighting {
 #[derive(Debug, Default)]
 pub struct Conventions {
     file: Option<Arc<SourceFile>>,
-    seen: Vec<(Sighting, u64)>,
+    seen: Vec<(FormatEvidence, u64)>,
 }
 
 impl Conventions {
@@ -29,7 +29,7 @@ impl Conventions {
     pub fn check(
         &mut self,
         origins: &Origins,
-        mut sightings: Vec<Sighting>,
+        mut sightings: Vec<FormatEvidence>,
     ) -> Result<(), LocatedError> {
         if !self.file.as_ref().is_some_and(|file| Arc::ptr_eq(file, &origins.file)) {
             *self = Self { file: Some(origins.file.clone()), seen: Vec::new() };
@@ -37,7 +37,7 @@ impl Conventions {
         sightings.sort_by_key(|sighting| sighting.error.row);
         for sighting in sightings {
             let find = |convention| {
-                let same = |(seen, _): &&(Sighting, u64)| {
+                let same = |(seen, _): &&(FormatEvidence, u64)| {
                     (seen.slot, seen.convention) == (sighting.slot, convention)
                 };
                 self.seen.iter().find(same)

@@ -12,12 +12,12 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::SchemaRef;
 
-pub use self::conventions::{Conventions, Sighting};
+pub use self::conventions::{Conventions, FormatEvidence};
 pub use self::error::ExtractError;
 pub use self::memory::MemorySource;
 pub use self::reader::SourceReader;
-use crate::value::Marks;
-use crate::{Batch, Origins, Raw, SourceFile, plain};
+use crate::value::NumberMarks;
+use crate::{Batch, Origins, RawRecords, SourceFile, plain};
 
 /// The rows in a batch, unless the caller chooses. Typical rows and their columns then fit a core's L2 cache.
 pub const BATCH_ROWS: usize = 4096;
@@ -79,7 +79,7 @@ pub struct SourceSchema {
     /// The detail tables, whose columns follow. Each comes after its parent.
     pub details: Vec<Detail>,
     /// For each column of text, how numbers are written in it. The list may end early.
-    pub marks: Vec<Marks>,
+    pub marks: Vec<NumberMarks>,
     /// The columns that may have [absences](SourceBatch::absences).
     pub may_be_absent: HashSet<usize>,
     /// The columns that only say where a record or a detail row is from.
@@ -110,7 +110,7 @@ pub struct SourceBatch {
     /// The records, with an error for each that could not be read.
     pub batch: Batch,
     /// What [`Conventions::check`] needs to hold a file to one way of writing numbers and dates.
-    pub sightings: Vec<Sighting>,
+    pub sightings: Vec<FormatEvidence>,
     /// The columns that some records do not have at all, as opposed to having a null.
     pub absences: Vec<(usize, Absence)>,
 }
@@ -134,8 +134,11 @@ impl SourceBatch {
     ) -> Result<Self, ExtractError> {
         let (rows, lines) = (plain::batch(rows)?, (first..).take(rows.num_rows()).collect());
         let columns = rows.columns().to_vec();
-        Ok(Batch::new(columns, Origins { file: file.clone(), lines, raw: Raw::Columns(rows) })
-            .into())
+        Ok(Batch::new(
+            columns,
+            Origins { file: file.clone(), lines, raw: RawRecords::Columns(rows) },
+        )
+        .into())
     }
 }
 

@@ -13,23 +13,23 @@ use arrow::datatypes::{
 };
 
 use super::number::too_large;
-use super::quick::{self, POWERS, Plain};
+use super::quick::{self, POWERS, PlainNumber};
 use super::{
-    Cells, Convention, DecimalMark, FieldType, Moment, Number, Sightings, Span, ValueFormat, list,
-    read_time,
+    CellSpan, Convention, DecimalMark, FieldType, FirstRows, Moment, Number, TextCells,
+    ValueFormat, list, read_time,
 };
 use crate::Reason;
 
 /// A cell that could not be read.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Fault {
+pub struct CellError {
     /// Its row.
     pub row: usize,
     /// Why not.
     pub reason: Reason,
 }
 
-impl Fault {
+impl CellError {
     fn new(row: usize, text: &str, reason: Reason) -> Self {
         let is_placeholder =
             text.len() <= 4 && !text.contains(|c: char| c.is_numeric() || c.is_control());
@@ -44,68 +44,70 @@ impl Fault {
 
 /// The result of reading a column.
 #[derive(Debug, Clone)]
-pub struct Column {
+pub struct ParsedColumn {
     /// The values. Cells with a fault are null.
     pub values: ArrayRef,
     /// The faults, in row order.
-    pub faults: Vec<Fault>,
+    pub faults: Vec<CellError>,
     /// The conventions that the cells show.
-    pub sightings: Sightings,
+    pub sightings: FirstRows,
 }
 
-type Reading<T> = (T, Option<Convention>);
+type ParsedValue<T> = (T, Option<Convention>);
 
 impl ValueFormat {
     /// Reads a column of cells.
-    pub fn read(&self, cells: Cells) -> Column {
-        let tidy = |&span: &Span| {
+    pub fn read(&self, cells: TextCells) -> ParsedColumn {
+        let tidy = |&span: &CellSpan| {
             let text = cells.get(span);
             let kept =
                 if self.trim || self.field_type != FieldType::Text { text.trim() } else { text };
             if kept.is_empty() || self.nulls.iter().any(|null| null == kept) {
-                return Span::default();
+                return CellSpan::default();
             }
             let start = span.start as usize + (kept.as_ptr().addr() - text.as_ptr().addr());
-            Span::new(start, start + kept.len())
+            CellSpan::new(start, start + kept.len())
         };
         // Most columns have nothing to trim, and their ends show that.
         let is_blank =
             |at: u32| !cells.text.as_bytes().get(at as usize).is_some_and(u8::is_ascii_graphic);
-        let may_be_padded = |span: &Span| {
+        let may_be_padded = |span: &CellSpan| {
             (span.start != span.end) & (is_blank(span.start) | is_blank(span.end.wrapping_sub(1)))
         };
         if !self.nulls.is_empty() || (self.trim && cells.spans.iter().any(may_be_padded)) {
-            let spans: Vec<Span> = cells.spans.iter().map(tidy).collect();
-            return self.read_tidy(Cells { spans: &spans, ..cells });
+            let spans: Vec<CellSpan> = cells.spans.iter().map(tidy).collect();
+            return self.read_tidy(TextCells { spans: &spans, ..cells });
         }
         self.read_tidy(cells)
     }
 
     /// Reads an Arrow column of text. Empty strings are null.
-    pub fn read_strings(&self, strings: &StringArray) -> Column {
+    pub fn read_strings(&self, strings: &StringArray) -> ParsedColumn {
         let (mut text, mut spans) = (String::new(), Vec::with_capacity(strings.len()));
         for string in strings {
             let start = text.len();
             text.push_str(string.unwrap_or_default());
-            spans.push(Span::new(start, text.len()));
+            spans.push(CellSpan::new(start, text.len()));
         }
-        self.read(Cells { text: &text, rewritten: "", spans: &spans })
+        self.read(TextCells { text: &text, rewritten: "", spans: &spans })
     }
 
     /// Reads one value, as an array of one.
     pub fn read_one(&self, text: &str) -> Result<ArrayRef, Reason> {
         let mut column =
-            self.read(Cells { text, rewritten: "", spans: &[Span::new(0, text.len())] });
+            self.read(TextCells { text, rewritten: "", spans: &[CellSpan::new(0, text.len())] });
         column.faults.pop().map_or(Ok(column.values), |fault| Err(fault.reason))
     }
 
-    fn read_tidy(&self, cells: Cells) -> Column {
+    fn read_tidy(&self, cells: TextCells) -> ParsedColumn {
         let free = self.pattern.is_none();
         let data_type = self.field_type.data_type();
         match self.field_type {
-            FieldType::Text => {
-                Column { values: text(cells), faults: Vec::new(), sightings: Sightings::default() }
-            }
+            FieldType::Text => ParsedColumn {
+                values: text(cells),
+                faults: Vec::new(),
+                sightings: FirstRows::default(),
+            },
             FieldType::Integer => primitive::<Int64Type>(
                 cells,
                 data_type,
@@ -180,13 +182,13 @@ impl ValueFormat {
                     BooleanArray::from_unary(bytes.values.as_primitive::<Int8Type>(), |byte| {
                         byte == 1
                     });
-                Column { values: Arc::new(values), ..bytes }
+                ParsedColumn { values: Arc::new(values), ..bytes }
             }
             FieldType::List(ref item) => self.list(cells, item),
         }
     }
 
-    fn list(&self, cells: Cells, item: &FieldType) -> Column {
+    fn list(&self, cells: TextCells, item: &FieldType) -> ParsedColumn {
         let (mut text, mut spans, mut faults) = (String::new(), Vec::new(), Vec::new());
         let (mut offsets, of_numbers) = (vec![0], item.data_type().is_numeric());
         for (row, &span) in cells.spans.iter().enumerate() {
@@ -195,16 +197,16 @@ impl ValueFormat {
                 && let Err(reason) = list::split(cell, of_numbers, &mut text, &mut spans)
             {
                 spans.truncate(offsets[row] as usize);
-                faults.push(Fault { row, reason });
+                faults.push(CellError { row, reason });
             }
             offsets.push(spans.len() as i32);
         }
         let item_format = Self { field_type: item.clone(), ..self.clone() };
-        let items = item_format.read(Cells { text: &text, rewritten: "", spans: &spans });
+        let items = item_format.read(TextCells { text: &text, rewritten: "", spans: &spans });
         let row_of = |item: usize| offsets.partition_point(|&offset| offset as usize <= item) - 1;
-        faults.extend(items.faults.into_iter().map(|Fault { row: item, reason }| {
+        faults.extend(items.faults.into_iter().map(|CellError { row: item, reason }| {
             let shown = crate::Quoted(&text[spans[item].start as usize..spans[item].end as usize]);
-            Fault {
+            CellError {
                 row: row_of(item),
                 reason: reason.reworded(|cause| format!("item {shown}: {cause}")),
             }
@@ -219,12 +221,12 @@ impl ValueFormat {
         let nulls = null_buffer(valid.collect());
         let field = Arc::new(Field::new_list_field(item.data_type(), true));
         let values = ListArray::new(field, OffsetBuffer::new(offsets.into()), items.values, nulls);
-        Column { values: Arc::new(values), faults, sightings }
+        ParsedColumn { values: Arc::new(values), faults, sightings }
     }
 
     /// A plain number, if its mark leaves no doubt.
     #[inline(always)]
-    fn quick_number(&self, cells: &Cells, span: Span) -> Option<Reading<Plain>> {
+    fn quick_number(&self, cells: &TextCells, span: CellSpan) -> Option<ParsedValue<PlainNumber>> {
         let mut plain = quick::number(cells, span)?;
         match (plain.mark, self.decimal) {
             (None, _) => {
@@ -243,11 +245,11 @@ impl ValueFormat {
     #[inline(always)]
     fn quick_scaled(
         &self,
-        cells: &Cells,
-        span: Span,
+        cells: &TextCells,
+        span: CellSpan,
         scale: u8,
         limit: i64,
-    ) -> Option<Reading<i64>> {
+    ) -> Option<ParsedValue<i64>> {
         let (plain, shows) = self.quick_number(cells, span)?;
         let power = POWERS.get(usize::from(scale).checked_sub(plain.places)?)?;
         let units = (plain.digits as i64).checked_mul(*power).filter(|&units| units < limit)?;
@@ -256,14 +258,14 @@ impl ValueFormat {
 
     /// Both operands are exact as floats, so one division rounds correctly.
     #[inline(always)]
-    fn quick_float(&self, cells: &Cells, span: Span) -> Option<Reading<f64>> {
+    fn quick_float(&self, cells: &TextCells, span: CellSpan) -> Option<ParsedValue<f64>> {
         let (plain, shows) =
             self.quick_number(cells, span).filter(|(plain, _)| plain.digits < 1 << 53)?;
         let value = plain.digits as f64 / *POWERS.get(plain.places)? as f64;
         Some((if plain.negative { -value } else { value }, shows))
     }
 
-    fn integer(&self, text: &str) -> Result<Reading<i64>, Reason> {
+    fn integer(&self, text: &str) -> Result<ParsedValue<i64>, Reason> {
         let number = Number::read(text, self)?;
         if number.lost_digits() {
             return Err(Reason::from("a spreadsheet seems to have dropped its last digits")
@@ -272,7 +274,7 @@ impl ValueFormat {
         Ok((number.scaled(0, self)?.try_into().map_err(|_| too_large(self))?, number.shows))
     }
 
-    fn float(&self, text: &str) -> Result<Reading<f64>, Reason> {
+    fn float(&self, text: &str) -> Result<ParsedValue<f64>, Reason> {
         // Only NaN and the infinities end in a letter and parse.
         if text.ends_with(char::is_alphabetic)
             && let Ok(value) = text.parse()
@@ -288,19 +290,19 @@ impl ValueFormat {
 /// Reads each cell by `quick`, and by `full` where that declines.
 #[inline(always)]
 fn primitive<T: ArrowPrimitiveType>(
-    cells: Cells,
+    cells: TextCells,
     data_type: DataType,
-    quick: impl Fn(Span) -> Option<Reading<T::Native>>,
-    full: impl Fn(&str) -> Result<Reading<T::Native>, Reason>,
-) -> Column {
+    quick: impl Fn(CellSpan) -> Option<ParsedValue<T::Native>>,
+    full: impl Fn(&str) -> Result<ParsedValue<T::Native>, Reason>,
+) -> ParsedColumn {
     let mut valid = BooleanBufferBuilder::new(cells.spans.len());
     valid.append_n(cells.spans.len(), true);
-    let (mut faults, mut sightings) = (Vec::new(), Sightings::default());
+    let (mut faults, mut sightings) = (Vec::new(), FirstRows::default());
     let values: Vec<T::Native> = (cells.spans.iter().enumerate())
         .map(|(row, &span)| {
             let reading = quick(span).or_else(|| {
                 let text = Some(cells.get(span).trim()).filter(|text| !text.is_empty())?;
-                full(text).map_err(|reason| faults.push(Fault::new(row, text, reason))).ok()
+                full(text).map_err(|reason| faults.push(CellError::new(row, text, reason))).ok()
             });
             let Some((value, shows)) = reading else {
                 valid.set_bit(row, false);
@@ -313,10 +315,10 @@ fn primitive<T: ArrowPrimitiveType>(
         })
         .collect();
     let values = PrimitiveArray::<T>::new(values.into(), null_buffer(valid.finish()));
-    Column { values: Arc::new(values.with_data_type(data_type)), faults, sightings }
+    ParsedColumn { values: Arc::new(values.with_data_type(data_type)), faults, sightings }
 }
 
-fn boolean(text: &str) -> Result<Reading<i8>, Reason> {
+fn boolean(text: &str) -> Result<ParsedValue<i8>, Reason> {
     let among = |words: [&str; 6]| words.iter().any(|word| word.eq_ignore_ascii_case(text));
     if among(["true", "t", "yes", "y", "on", "1"]) {
         Ok((1, None))
@@ -327,7 +329,7 @@ fn boolean(text: &str) -> Result<Reading<i8>, Reason> {
     }
 }
 
-fn text(cells: Cells) -> ArrayRef {
+fn text(cells: TextCells) -> ArrayRef {
     /// Most cells are shorter, and copying this much takes no call and no branch on the length.
     const WINDOW: usize = 64;
     let (mut total, mut any_null) = (0, false);

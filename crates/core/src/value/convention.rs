@@ -43,9 +43,9 @@ impl Convention {
 
 /// The first row of a column in which each convention shows.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub struct Sightings([Option<usize>; 4]);
+pub struct FirstRows([Option<usize>; 4]);
 
-impl Sightings {
+impl FirstRows {
     #[inline]
     pub(super) fn note(&mut self, convention: Convention, row: usize) {
         self.0[convention as usize].get_or_insert(row);

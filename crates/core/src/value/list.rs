@@ -2,7 +2,7 @@
 
 use std::str::Chars;
 
-use super::Span;
+use super::CellSpan;
 use crate::Reason;
 
 const NOT_A_LIST: &str = r#"it is not a list such as ["a", "b"]; for a|b, use split="|""#;
@@ -12,7 +12,7 @@ pub(super) fn split(
     cell: &str,
     of_numbers: bool,
     text: &mut String,
-    spans: &mut Vec<Span>,
+    spans: &mut Vec<CellSpan>,
 ) -> Result<(), Reason> {
     let inner = cell.strip_prefix('[').and_then(|rest| rest.strip_suffix(']'));
     let mut rest = inner.ok_or(NOT_A_LIST)?.trim();
@@ -34,7 +34,7 @@ pub(super) fn split(
             }
             rest = after;
         }
-        spans.push(Span::new(start, text.len()));
+        spans.push(CellSpan::new(start, text.len()));
         if !rest.is_empty() {
             rest = rest.strip_prefix(',').ok_or(NOT_A_LIST)?.trim_start();
         }

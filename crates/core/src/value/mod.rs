@@ -9,9 +9,9 @@ mod number;
 mod quick;
 mod temporal;
 
-pub use cells::{Cells, Span};
-pub use column::{Column, Fault};
-pub use convention::{Convention, Sightings};
+pub use cells::{CellSpan, TextCells};
+pub use column::{CellError, ParsedColumn};
+pub use convention::{Convention, FirstRows};
 pub use field_type::FieldType;
 pub use number::{DecimalMark, Number};
 pub use temporal::{MICROS_PER_DAY, Moment, Pattern, read_time};
@@ -39,14 +39,14 @@ pub struct ValueFormat {
 
 /// What is known of how the numbers in some text are written.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub struct Marks {
+pub struct NumberMarks {
     /// See [`ValueFormat::decimal`].
     pub decimal: Option<DecimalMark>,
     /// See [`ValueFormat::point_may_group`].
     pub point_may_group: bool,
 }
 
-impl Marks {
+impl NumberMarks {
     /// What is known of text that may come from either of two places.
     pub fn or(self, other: Self) -> Self {
         if self == other { self } else { Self { decimal: None, point_may_group: true } }

@@ -1,7 +1,7 @@
 //! Fast readers for the spellings that machines write. Each gives `None` for anything else, and
 //! the full grammar then decides.
 
-use super::{Cells, DecimalMark, Span};
+use super::{CellSpan, DecimalMark, TextCells};
 
 const ONES: u64 = u64::from_le_bytes([1; 8]);
 
@@ -18,7 +18,7 @@ pub(super) const POWERS: [i64; 19] = {
 
 /// A number spelled `-123.45`, `123,45` or `1,234.50`.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Plain {
+pub(super) struct PlainNumber {
     pub negative: bool,
     pub digits: u64,
     pub places: usize,
@@ -26,7 +26,7 @@ pub(super) struct Plain {
 }
 
 #[inline(always)]
-pub(super) fn number(cells: &Cells, span: Span) -> Option<Plain> {
+pub(super) fn number(cells: &TextCells, span: CellSpan) -> Option<PlainNumber> {
     let window = cells.window::<9>(span)?;
     let negative = window[0] == b'-';
     let skip = usize::from(negative);
@@ -47,7 +47,7 @@ pub(super) fn number(cells: &Cells, span: Span) -> Option<Plain> {
         Some(b',') => Some(DecimalMark::Comma),
         Some(_) => return None,
     };
-    Some(Plain { negative, digits, places, mark })
+    Some(PlainNumber { negative, digits, places, mark })
 }
 
 /// Up to eight characters in one register. A loop would mispredict its end in every cell.

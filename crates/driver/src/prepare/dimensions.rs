@@ -6,19 +6,22 @@ use std::sync::Arc;
 
 use siftload_core::source::RecordSource;
 use siftload_core::{SourceFile, Unit};
-use siftload_dimensions::{Checked, DimensionOptions, Places, TableReader};
+use siftload_dimensions::{CheckedValues, DimensionOptions, TableReader, ValueLocations};
 use siftload_dsl::Span;
 use siftload_dsl::dialect::DeclareError;
 use siftload_dsl::syntax::{self, Values};
 use siftload_engine::Error;
 use siftload_extract::{ExtractError, Source};
-use siftload_state::{Declared, Origin};
+use siftload_state::{DeclaredDimension, ValueOrigins};
 
 use super::Preparation;
 use super::sources::{fill_lookups, schemas};
 
 impl Preparation {
-    pub fn dimensions(&mut self, pipeline: &mut syntax::Pipeline) -> Vec<Option<Declared>> {
+    pub fn dimensions(
+        &mut self,
+        pipeline: &mut syntax::Pipeline,
+    ) -> Vec<Option<DeclaredDimension>> {
         if let Some(custom) = &mut pipeline.custom {
             let found = custom.declare().map_err(|error| match error {
                 DeclareError::File(error) => Error::from(error),
@@ -28,13 +31,13 @@ impl Preparation {
             self.inputs.extend(found.files);
             self.findings.wanted_dimensions = found.wanted;
             (self.project.ids.shared, self.project.notes) = (found.shared_ids, found.notes);
-            let declare = |(values, places): (Checked, Places)| {
+            let declare = |(values, places): (CheckedValues, ValueLocations)| {
                 pipeline.dimensions.push(syntax::Dimension {
                     options: values.declared().options().clone(),
                     span: Span::default(),
                     values: None,
                 });
-                Some(Declared { values, origin: Origin::Files(places) })
+                Some(DeclaredDimension { values, origin: ValueOrigins::Files(places) })
             };
             return found.dimensions.into_iter().map(declare).collect();
         }
@@ -42,7 +45,10 @@ impl Preparation {
             let options = dimension.options.clone();
             let (values, places) = match dimension.values.take()? {
                 Values::Inline(values, spans) => {
-                    return Some(Declared { values: *values, origin: Origin::Pipeline(spans) });
+                    return Some(DeclaredDimension {
+                        values: *values,
+                        origin: ValueOrigins::Pipeline(spans),
+                    });
                 }
                 Values::Table(flow) => self.dimension_table(&flow, options)?,
                 Values::File(path, format) => {
@@ -55,7 +61,7 @@ impl Preparation {
                     self.attempt(format.read(&mut BufReader::new(file), name, options))?
                 }
             };
-            Some(Declared { values, origin: Origin::Files(places) })
+            Some(DeclaredDimension { values, origin: ValueOrigins::Files(places) })
         };
         pipeline.dimensions.iter_mut().map(read).collect()
     }
@@ -64,7 +70,7 @@ impl Preparation {
         &mut self,
         syntax: &syntax::Flow,
         options: DimensionOptions,
-    ) -> Option<(Checked, Places)> {
+    ) -> Option<(CheckedValues, ValueLocations)> {
         let errors = self.project.diagnostics.errors();
         let sources = self.open_sources(syntax, None);
         let mut plan =

@@ -10,10 +10,10 @@ use std::sync::Arc;
 use rayon::ThreadPoolBuilder;
 use siftload_dimensions::{Compare, Declarations, DimensionOptions};
 use siftload_dsl::plan::Plan;
-use siftload_dsl::{Findings, Span, syntax};
+use siftload_dsl::{DiscoveredSchema, Span, syntax};
 use siftload_engine::{Error, Event, Settings};
 use siftload_extract::Source;
-use siftload_state::{Declared, Origin, SavedIds, Version};
+use siftload_state::{DeclaredDimension, FileVersion, SavedIds, ValueOrigins};
 
 pub(crate) use self::sources::fill_lookups;
 use self::sources::schemas;
@@ -28,7 +28,7 @@ pub(crate) struct Preparation {
     pub failure: Option<Error>,
     /// The files that are read, and so must not be written.
     inputs: Vec<PathBuf>,
-    findings: Findings,
+    findings: DiscoveredSchema,
 }
 
 impl Preparation {
@@ -51,13 +51,13 @@ impl Preparation {
                 project,
                 failure: None,
                 inputs: vec![document.path.clone()],
-                findings: Findings::default(),
+                findings: DiscoveredSchema::default(),
             },
             syntax,
         ))
     }
 
-    pub fn finish(self, declared: Vec<Option<Declared>>) -> Result<Project> {
+    pub fn finish(self, declared: Vec<Option<DeclaredDimension>>) -> Result<Project> {
         let Self { mut project, failure, .. } = self;
         if project.diagnostics.errors() > 0 {
             if let Some(failure) = failure {
@@ -76,7 +76,7 @@ impl Preparation {
     pub fn bind(
         &mut self,
         syntax: &mut syntax::Pipeline,
-        declared: &mut Vec<Option<Declared>>,
+        declared: &mut Vec<Option<DeclaredDimension>>,
     ) -> Result<(Plan, Vec<Option<Source>>)> {
         let mut findings = std::mem::take(&mut self.findings);
         let before = (self.project.diagnostics.clone(), self.project.notes.clone());
@@ -107,9 +107,10 @@ impl Preparation {
                 let options =
                     DimensionOptions { compare: Compare::Exact, ..DimensionOptions::new(name) };
                 let values = Declarations::new(options.clone()).check().ok();
-                declared.push(
-                    values.map(|values| Declared { values, origin: Origin::Pipeline(Vec::new()) }),
-                );
+                declared.push(values.map(|values| DeclaredDimension {
+                    values,
+                    origin: ValueOrigins::Pipeline(Vec::new()),
+                }));
                 syntax.dimensions.push(syntax::Dimension {
                     options,
                     span: Span::default(),
@@ -125,6 +126,6 @@ impl Preparation {
     }
 
     fn watch(&mut self, path: &Path) {
-        self.project.watched.extend(Version::of(path).map(|version| (path.into(), version)));
+        self.project.watched.extend(FileVersion::of(path).map(|version| (path.into(), version)));
     }
 }

@@ -6,10 +6,10 @@ use siftload_core::Quoted;
 use siftload_core::source::{Conventions, RecordSource, SourceBatch};
 use siftload_dsl::dialect::CustomFlow;
 use siftload_dsl::plan::{Flow, Step, Transform};
-use siftload_dsl::{Opened, syntax};
+use siftload_dsl::{OpenedSchema, syntax};
 use siftload_engine::Settings;
 use siftload_extract::{ExtractError, Source};
-use siftload_state::{Inputs, Reload, SetAside};
+use siftload_state::{DamagedFiles, Inputs, Reload};
 use siftload_transform::Operation;
 
 use super::Preparation;
@@ -21,7 +21,7 @@ impl Preparation {
         &mut self,
         path: &Path,
         syntax: &mut syntax::Pipeline,
-        set_aside: SetAside,
+        set_aside: DamagedFiles,
     ) -> Option<Inputs> {
         let project = Some(&self.project).filter(|project| project.diagnostics.errors() == 0)?;
         let reload = match project.settings {
@@ -94,7 +94,7 @@ impl Preparation {
     }
 }
 
-pub(super) fn schemas(sources: &[Option<Source>]) -> Vec<Opened> {
+pub(super) fn schemas(sources: &[Option<Source>]) -> Vec<OpenedSchema> {
     sources.iter().map(|source| source.as_ref().map(Source::describe)).collect()
 }
 

@@ -14,7 +14,7 @@ use std::path::Path;
 
 use fastrand::Rng;
 use siftload::{Failure, Pipeline, Settings};
-use siftload_loader::{Address, Spelling};
+use siftload_loader::{Address, ValueFormatter};
 
 use crate::model::{Cells, Delivery, Mode, Model, Record, Rules};
 
@@ -170,10 +170,11 @@ fn deliver(folder: &Path, rules: Rules, delivery: &Delivery, rng: &mut Rng) {
 fn read(to: &str, folder: &Path) -> Vec<BTreeMap<String, String>> {
     let mut rows = Vec::new();
     let _ = siftload_loader::read(&Address::parse(to, folder).unwrap(), &mut |batch| {
-        let (columns, schema) = (Spelling::of_all(batch.columns()).unwrap(), batch.schema());
+        let (columns, schema) = (ValueFormatter::of_all(batch.columns()).unwrap(), batch.schema());
         rows.extend((0..batch.num_rows()).map(|row| {
-            let cell =
-                |column: &Spelling| column.get(row, &mut String::new()).unwrap().map(String::from);
+            let cell = |column: &ValueFormatter| {
+                column.get(row, &mut String::new()).unwrap().map(String::from)
+            };
             let cells = schema.fields().iter().zip(&columns);
             cells
                 .filter_map(|(field, column)| Some((field.name().clone(), cell(column)?)))

@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicUsize;
 
 /// What only the data, or a first binding, can tell the next.
 #[derive(Debug, Default)]
-pub struct Findings {
+pub struct DiscoveredSchema {
     /// By the place of each step that makes a field of each piece of a text: the most pieces that it gives.
     pub pieces: HashMap<usize, usize>,
     /// The first of those whose pieces are not known. Running the plan's transforms counts them.
@@ -15,7 +15,7 @@ pub struct Findings {
     pub wanted_dimensions: Vec<String>,
 }
 
-impl Findings {
+impl DiscoveredSchema {
     /// Whether the plan only serves to count, and must be bound again after that.
     pub fn is_counting(&self) -> bool {
         self.counting.is_some()

@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Fields, Schema};
 use siftload_core::{ColumnRef, Quoted, names};
-use siftload_loader::{InputColumn, LoadOptions, Mode, Shape};
+use siftload_loader::{InputColumn, InputSchema, LoadOptions, Mode};
 use siftload_transform::Operation;
 
 use super::Binder;
 use crate::bind::scope::HIDDEN;
-use crate::plan::{Absences, Load, Parent, Projection, Step};
+use crate::plan::{Absences, Load, ParentLoad, Projection, Step};
 use crate::syntax;
 
 impl Binder<'_> {
@@ -90,7 +90,7 @@ impl Binder<'_> {
             })
             .collect();
         let fields = self.project(columns);
-        let shape = Shape { schema: fields.schema.clone(), columns: inputs };
+        let shape = InputSchema { schema: fields.schema.clone(), columns: inputs };
         let parents = replace_by.iter().map(|column| column.depth).max().unwrap_or(0);
         let detail_absences = self.detail_absences(detail, parents);
         self.loads.push(Load {
@@ -165,7 +165,7 @@ impl Binder<'_> {
                 Some((theirs, name.clone()))
             };
             let shared = stored(&self.loads[load]).into_iter().filter_map(pair).collect();
-            self.loads[number].parent = Some(Parent { load, shared });
+            self.loads[number].parent = Some(ParentLoad { load, shared });
         }
     }
 

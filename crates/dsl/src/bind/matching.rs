@@ -1,12 +1,12 @@
 //! Binds a match.
 
 use arrow::datatypes::DataType;
-use siftload_core::value::Marks;
+use siftload_core::value::NumberMarks;
 use siftload_core::{ColumnRef, Quoted, names};
 use siftload_matcher::{Label, MatchError, MatchOptions, Matcher};
 
 use super::Binder;
-use super::scope::{Followed, HIDDEN};
+use super::scope::{HIDDEN, MatchedField};
 use crate::Spanned;
 use crate::plan::{Match, MatchOutput, Step};
 use crate::syntax::{self};
@@ -76,7 +76,7 @@ impl Binder<'_> {
         let log = step.log.as_ref().and_then(|name| self.log(name));
         let marks =
             fields.iter().map(|(_, column)| self.scope.marks(column.slot).unwrap_or_default());
-        let marks = marks.reduce(Marks::or).unwrap_or_default();
+        let marks = marks.reduce(NumberMarks::or).unwrap_or_default();
         let (table, options) =
             (self.scope.here().table, MatchOptions { marks, ..step.options.clone() });
         let step = Match {
@@ -103,11 +103,11 @@ impl Binder<'_> {
         let (slots, step) = (&mut self.scope.slots, self.steps.len());
         let sources = fields.iter().enumerate().flat_map(|(place, (name, column))| {
             match &slots[column.slot].follows[..] {
-                [] => vec![Followed { name: name.clone(), column: *column, step, place }],
+                [] => vec![MatchedField { name: name.clone(), column: *column, step, place }],
                 earlier => earlier.to_vec(),
             }
         });
-        let sources: Vec<Followed> = sources.collect();
+        let sources: Vec<MatchedField> = sources.collect();
         for output in outputs {
             let earlier =
                 output.extends.map(|slot| slots[slot].follows.clone()).unwrap_or_default();

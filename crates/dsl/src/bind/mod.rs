@@ -15,15 +15,15 @@ use siftload_core::source::SourceSchema;
 use siftload_dimensions::Dimension;
 use siftload_loader::{InputColumn, LoadOptions};
 
-pub use self::findings::Findings;
+pub use self::findings::DiscoveredSchema;
 use self::scope::Scope;
 use crate::Diagnostics;
 use crate::Spanned;
-use crate::plan::{Annotation, Export, Flow, Input, Load, Log, Plan, Stage, Step};
+use crate::plan::{Annotation, ElementSteps, Export, Flow, InputSlot, Load, Log, Plan, Step};
 use crate::syntax::{self, Action, Pipeline};
 
 /// The columns of a source, or `None` if it could not be opened. Binding then finds what it can.
-pub type Opened = Option<SourceSchema>;
+pub type OpenedSchema = Option<SourceSchema>;
 
 const UNDECLARED: &str = "declare it with <dimension>";
 
@@ -31,9 +31,9 @@ const UNDECLARED: &str = "declare it with <dimension>";
 /// `dimensions` with its dimensions. The plan may be run only if all are there and `diagnostics` has no error afterwards.
 pub fn bind(
     pipeline: &Pipeline,
-    sources: &[Opened],
+    sources: &[OpenedSchema],
     dimensions: &[Option<&Dimension>],
-    findings: &mut Findings,
+    findings: &mut DiscoveredSchema,
     diagnostics: &mut Diagnostics,
 ) -> Plan {
     let mut binder = Binder::new(findings, diagnostics);
@@ -76,8 +76,12 @@ pub fn bind(
 }
 
 /// Resolves the names of a flow that gives a dimension its table.
-pub fn bind_table(flow: &syntax::Flow, sources: &[Opened], diagnostics: &mut Diagnostics) -> Flow {
-    Binder::new(&mut Findings::default(), diagnostics).bind_flow(flow, sources)
+pub fn bind_table(
+    flow: &syntax::Flow,
+    sources: &[OpenedSchema],
+    diagnostics: &mut Diagnostics,
+) -> Flow {
+    Binder::new(&mut DiscoveredSchema::default(), diagnostics).bind_flow(flow, sources)
 }
 
 /// Changes how a load treats its columns, and may add some. Unless it describes them, the usual rules do.
@@ -96,13 +100,13 @@ pub struct Binder<'a> {
     /// Each dimension as it is declared, and with its values if those could be read.
     pub dimensions: Vec<(&'a syntax::Dimension, Option<&'a Dimension>)>,
     /// The tables of the lookups that are still to come, each with its number among the files.
-    lookup_files: std::vec::IntoIter<(usize, &'a Opened)>,
+    lookup_files: std::vec::IntoIter<(usize, &'a OpenedSchema)>,
     /// The details that have a load of their own.
     loaded_details: Vec<String>,
     /// The fields at this point.
     pub scope: Scope,
     steps: Vec<Step>,
-    stages: Vec<Stage>,
+    stages: Vec<ElementSteps>,
     unseen_fields: Vec<String>,
     /// The logs that matches can write to.
     pub logs: Vec<Log>,
@@ -112,13 +116,13 @@ pub struct Binder<'a> {
     /// What records tell of dimension values.
     pub annotations: Vec<Box<dyn Annotation>>,
     /// What earlier bindings have learnt, and what this one wants to know.
-    pub findings: &'a mut Findings,
+    pub findings: &'a mut DiscoveredSchema,
     /// Has a say in each load from here on.
     pub load_hook: Option<LoadHook>,
 }
 
 impl<'a> Binder<'a> {
-    fn new(findings: &'a mut Findings, diagnostics: &'a mut Diagnostics) -> Self {
+    fn new(findings: &'a mut DiscoveredSchema, diagnostics: &'a mut Diagnostics) -> Self {
         let (dimensions, lookup_files, loaded_details, steps, logs, loads, exports) =
             Default::default();
         Self {
@@ -139,7 +143,7 @@ impl<'a> Binder<'a> {
         }
     }
 
-    fn bind_flow(&mut self, flow: &syntax::Flow, files: &'a [Opened]) -> Flow {
+    fn bind_flow(&mut self, flow: &syntax::Flow, files: &'a [OpenedSchema]) -> Flow {
         let inputs;
         (self.scope, inputs) = sources::bind(flow, &files[..flow.sources.len()], self.diagnostics);
         self.lookup_files =
@@ -183,11 +187,11 @@ impl<'a> Binder<'a> {
     /// Names the steps since the last stage.
     pub fn end_stage(&mut self, title: String, line: Option<usize>) {
         let steps = self.stages.last().map_or(0, |last| last.steps.end)..self.steps.len();
-        self.stages.push(Stage { title, line, steps });
+        self.stages.push(ElementSteps { title, line, steps });
     }
 
     /// Ends a flow that starts from these slots, with the steps so far.
-    pub fn finish_flow(&mut self, inputs: Vec<Input>) -> Flow {
+    pub fn finish_flow(&mut self, inputs: Vec<InputSlot>) -> Flow {
         self.scope.current = 0;
         let fields =
             self.scope.here().fields.iter().map(|(name, slot)| {

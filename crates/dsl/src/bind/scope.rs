@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use arrow::datatypes::DataType;
-use siftload_core::value::Marks;
-use siftload_core::{ColumnRef, Quoted, Table, names};
+use siftload_core::value::NumberMarks;
+use siftload_core::{ColumnRef, Quoted, TableRef, names};
 
 use crate::{Diagnostics, Spanned};
 
@@ -21,7 +21,7 @@ pub struct Slot {
     /// The dimensions whose ids it may hold.
     pub ids_of: Vec<usize>,
     /// How numbers are written in it, if it is text from a source.
-    pub marks: Option<Marks>,
+    pub marks: Option<NumberMarks>,
     /// The flags that say where it is absent, or a field is that it is computed from.
     pub absences: Vec<ColumnRef>,
     /// The slots that it is computed from, at any remove.
@@ -31,12 +31,12 @@ pub struct Slot {
     /// It only says where its row is from.
     pub is_provenance: bool,
     /// If a match wrote it, the fields that were matched.
-    pub follows: Vec<Followed>,
+    pub follows: Vec<MatchedField>,
 }
 
 /// A field that a match has read.
 #[derive(Debug, Clone)]
-pub struct Followed {
+pub struct MatchedField {
     /// Its name.
     pub name: String,
     /// Where its values are.
@@ -55,7 +55,7 @@ pub struct TableScope {
     /// The number of the table above it.
     pub parent: Option<usize>,
     /// How a step finds its rows.
-    pub table: Table,
+    pub table: TableRef,
     /// Names with their slots, in the order of the columns.
     pub fields: Vec<(String, usize)>,
     /// The numbers of its own details.
@@ -138,10 +138,14 @@ impl Scope {
     }
 
     /// How numbers are written in a slot, if it is text. Computed text may be from any source.
-    pub fn marks(&self, slot: usize) -> Option<Marks> {
+    pub fn marks(&self, slot: usize) -> Option<NumberMarks> {
         let Slot { data_type, marks, .. } = &self.slots[slot];
-        let computed =
-            || self.slots.iter().filter_map(|slot| slot.marks).fold(Marks::default(), Marks::or);
+        let computed = || {
+            self.slots
+                .iter()
+                .filter_map(|slot| slot.marks)
+                .fold(NumberMarks::default(), NumberMarks::or)
+        };
         is_text(data_type).then(|| marks.unwrap_or_else(computed))
     }
 

@@ -5,18 +5,18 @@ use std::collections::{HashMap, HashSet};
 use arrow::datatypes::{DataType, Field};
 use siftload_core::source::SourceSchema;
 use siftload_core::value::FieldType;
-use siftload_core::{ColumnRef, Quoted, Table, absence, names};
+use siftload_core::{ColumnRef, Quoted, TableRef, absence, names};
 use siftload_extract::{Absent, Detail};
 
-use super::Opened;
+use super::OpenedSchema;
 use super::scope::{Scope, TableScope};
 use crate::Diagnostics;
-use crate::plan::{AbsenceInput, Input};
+use crate::plan::{AbsenceInput, InputSlot};
 use crate::syntax::{self, Flow};
 
 struct Aligner<'a> {
     scope: Scope,
-    inputs: Vec<Input>,
+    inputs: Vec<InputSlot>,
     /// By table and name.
     slots: HashMap<(usize, String), usize>,
     sources: usize,
@@ -26,9 +26,9 @@ struct Aligner<'a> {
 /// The scope at the first step, and what fills its slots.
 pub(super) fn bind(
     flow: &Flow,
-    opened: &[Opened],
+    opened: &[OpenedSchema],
     diagnostics: &mut Diagnostics,
-) -> (Scope, Vec<Input>) {
+) -> (Scope, Vec<InputSlot>) {
     let mut aligner = Aligner {
         scope: Scope::default(),
         inputs: Vec::new(),
@@ -66,7 +66,12 @@ pub(super) fn bind(
 }
 
 /// Marks the slots of provenance, and gives each that may be absent another for its flags.
-fn describe_inputs(flow: &Flow, opened: &[Opened], scope: &mut Scope, inputs: &mut [Input]) {
+fn describe_inputs(
+    flow: &Flow,
+    opened: &[OpenedSchema],
+    scope: &mut Scope,
+    inputs: &mut [InputSlot],
+) {
     let of_each = |columns: fn(&SourceSchema) -> HashSet<usize>| -> Vec<HashSet<usize>> {
         opened.iter().map(|source| source.as_ref().map(columns).unwrap_or_default()).collect()
     };
@@ -88,7 +93,7 @@ fn describe_inputs(flow: &Flow, opened: &[Opened], scope: &mut Scope, inputs: &m
         };
         scope.slots[own].is_provenance = is_among(&provenance);
         if is_among(&absent) || input.columns.contains(&None) {
-            let table = if input.data_type.is_some() { input.table } else { Table::default() };
+            let table = if input.data_type.is_some() { input.table } else { TableRef::default() };
             let slot = scope.new_slot(DataType::UInt8, Vec::new());
             scope.slots[slot].depth = table.depth;
             scope.slots[own].absences = vec![ColumnRef { slot, depth: table.depth }];
@@ -105,7 +110,7 @@ impl Aligner<'_> {
             let (above, name) = detail.path.rsplit_once('.').unwrap_or(("", &detail.path));
             let (parent, number) = (scope.detail_at(0, above).unwrap_or(0), scope.tables.len());
             let outer = scope.tables[parent].table;
-            let table = Table { depth: outer.depth + 1, shape: scope.slots.len() };
+            let table = TableRef { depth: outer.depth + 1, shape: scope.slots.len() };
             scope.tables.push(TableScope {
                 name: name.into(),
                 parent: Some(parent),
@@ -115,7 +120,7 @@ impl Aligner<'_> {
             scope.tables[parent].details.push(number);
             scope.current = number;
             scope.new_slot(DataType::Int64, Vec::new());
-            self.inputs.push(Input {
+            self.inputs.push(InputSlot {
                 table: outer,
                 data_type: None,
                 absence: None,
@@ -135,7 +140,7 @@ impl Aligner<'_> {
         let scope = &mut self.scope;
         let slot =
             *self.slots.entry((scope.current, names::key(field.name()))).or_insert_with(|| {
-                self.inputs.push(Input {
+                self.inputs.push(InputSlot {
                     table: scope.here().table,
                     data_type: Some(DataType::Null),
                     absence: None,

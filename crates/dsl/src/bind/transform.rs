@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use arrow::datatypes::DataType;
 use siftload_core::value::FieldType;
-use siftload_core::{ColumnRef, Quoted, Table, names};
+use siftload_core::{ColumnRef, Quoted, TableRef, names};
 use siftload_transform::{Expression, Formula, Operation};
 
 use super::Binder;
@@ -288,7 +288,7 @@ impl Binder<'_> {
                 format!("the name {} is taken, or has a point in it", Quoted(detail)),
             );
         }
-        let table = Table { depth: input.depth + 1, shape: 0 };
+        let table = TableRef { depth: input.depth + 1, shape: 0 };
         self.scope.tables.push(TableScope {
             name: detail.value.clone(),
             parent: Some(parent),
@@ -407,7 +407,7 @@ impl Binder<'_> {
                 (field.value.clone(), self.scope.data_type(input), type_of(key))
             })
             .collect();
-        match siftload_transform::Lookup::new(
+        match siftload_transform::LookupTable::new(
             &described,
             &given.iter().map(|(_, column)| type_of(*column)).collect::<Vec<_>>(),
         ) {

@@ -1,7 +1,7 @@
 //! `<dimension>` and its inline values.
 
 use siftload_dimensions::{
-    Compare, Declaration, Declarations, DimensionOptions, Parent, Range, TABLE_COLUMNS, Value,
+    Compare, Declaration, Declarations, DimensionOptions, ParentRef, Range, TABLE_COLUMNS, Value,
 };
 
 use super::tag::Tag;
@@ -23,7 +23,8 @@ pub(super) fn parse(tag: Tag) -> Option<Dimension> {
             .is_some_and(|choice| *choice),
         ..defaults
     };
-    let mut inline = Inline { declarations: Declarations::new(options.clone()), spans: Vec::new() };
+    let mut inline =
+        InlineValues { declarations: Declarations::new(options.clone()), spans: Vec::new() };
     inline.add_children(&tag, None);
     // The first columns are enough to know the header by, and are unlikely as values.
     let expected = &TABLE_COLUMNS[..7];
@@ -58,12 +59,12 @@ pub(super) fn parse(tag: Tag) -> Option<Dimension> {
     Some(Dimension { options, span: name?.span, values })
 }
 
-struct Inline {
+struct InlineValues {
     declarations: Declarations,
     spans: Vec<Span>,
 }
 
-impl Inline {
+impl InlineValues {
     fn add_children(&mut self, parent_tag: &Tag, parent: Option<Value>) {
         for tag in parent_tag.children(&["value"]) {
             let ends = Range::ENDS.map(|end| tag.filled(end));
@@ -77,7 +78,7 @@ impl Inline {
                 name: name.as_ref().map_or("", |name| name),
                 name_is_label: false,
                 code: code.as_ref().map(|code| code.as_str()),
-                parent: parent.map(Parent::Value),
+                parent: parent.map(ParentRef::Value),
                 range: range.unwrap_or_else(|reason| {
                     tag.cx.error(tag.span(), reason);
                     None

@@ -2,7 +2,7 @@
 
 use regex::{Regex, RegexBuilder};
 use siftload_core::value::ValueFormat;
-use siftload_extract::{Check, Location, Read, Spot, Test};
+use siftload_extract::{RelativePosition, Test, ValueCheck, ValueLocation, ValueSource};
 
 use super::tag::Tag;
 
@@ -12,7 +12,7 @@ const CHECKS: [&str; 6] = ["equals", "contains", "matches", "less-than", "greate
 const COMBINED: &[&str] = &["test", "all", "any"];
 
 /// What the steps of a source inherit from it.
-pub(super) struct Surroundings {
+pub(super) struct SourceDefaults {
     pub format: ValueFormat,
     pub has_header: bool,
 }
@@ -45,16 +45,16 @@ pub(super) fn is_located(tag: &Tag) -> bool {
     others.map(|name| tag.raw(name).is_some()).contains(&true)
 }
 
-pub(super) fn location(tag: &Tag, around: &Surroundings) -> Location {
+pub(super) fn location(tag: &Tag, around: &SourceDefaults) -> ValueLocation {
     let length = |name| tag.convert(name, str::parse).map(|length| length.value);
     let text = |name| tag.name_in(name).map(|text| text.value);
     let given =
         Vec::from_iter(ELSEWHERE.into_iter().chain(SPOT).filter(|name| tag.raw(name).is_some()));
     let read = match given.first() {
-        Some(&"property") => text("property").map(Read::Property),
-        Some(&"field") => text("field").map(Read::Field),
-        Some(&"value") => tag.text("value").map(|text| Read::Constant(text.value)),
-        _ => Some(Read::Input(Spot {
+        Some(&"property") => text("property").map(ValueSource::Property),
+        Some(&"field") => text("field").map(ValueSource::Field),
+        Some(&"value") => tag.text("value").map(|text| ValueSource::Constant(text.value)),
+        _ => Some(ValueSource::Input(RelativePosition {
             left: length("left"),
             right: length("right"),
             top: length("top"),
@@ -72,7 +72,7 @@ pub(super) fn location(tag: &Tag, around: &Surroundings) -> Location {
     {
         others.iter().for_each(|other| tag.refuse(other, &format!("cannot stand beside {first}")));
     }
-    Location {
+    ValueLocation {
         read: read.unwrap_or_default(),
         pattern: pattern(tag, "pattern"),
         join: tag.text("join").map(|join| join.replace(r"\n", "\n").replace(r"\t", "\t")),
@@ -81,22 +81,22 @@ pub(super) fn location(tag: &Tag, around: &Surroundings) -> Location {
             .and_then(|name| tag.raw(name))
             .map_or(tag.span(), |value| &value.span)
             .clone(),
-        ..Location::default()
+        ..ValueLocation::default()
     }
 }
 
 /// The test in an element's attributes and in its `<test>`, `<all>` and `<any>` children.
-pub(super) fn optional_test(tag: &Tag, around: &Surroundings) -> Option<Test> {
+pub(super) fn optional_test(tag: &Tag, around: &SourceDefaults) -> Option<Test> {
     let (text, mut tests) = (|name| tag.text(name).map(|text| text.value), Vec::new());
     if CHECKS.map(|name| tag.raw(name).is_some()).contains(&true) {
         let location = location(tag, around);
         let checks = [
-            text("equals").map(Check::Equals),
-            tag.filled("contains").map(|text| Check::Contains(text.value)),
-            pattern(tag, "matches").map(Check::Matches),
-            text("less-than").map(Check::LessThan),
-            text("greater-than").map(Check::GreaterThan),
-            tag.boolean("empty").map(Check::Empty),
+            text("equals").map(ValueCheck::Equals),
+            tag.filled("contains").map(|text| ValueCheck::Contains(text.value)),
+            pattern(tag, "matches").map(ValueCheck::Matches),
+            text("less-than").map(ValueCheck::LessThan),
+            text("greater-than").map(ValueCheck::GreaterThan),
+            tag.boolean("empty").map(ValueCheck::Empty),
         ];
         tests.extend(
             checks.into_iter().flatten().map(|check| Test::One(location.clone().into(), check)),
@@ -112,7 +112,7 @@ pub(super) fn optional_test(tag: &Tag, around: &Surroundings) -> Option<Test> {
     Some(if is_negated { Test::Not(test.into()) } else { test })
 }
 
-pub(super) fn required_test(tag: &Tag, around: &Surroundings) -> Option<Test> {
+pub(super) fn required_test(tag: &Tag, around: &SourceDefaults) -> Option<Test> {
     let errors = || tag.cx.diagnostics.borrow().errors();
     let (before, test) = (errors(), optional_test(tag, around));
     if test.is_none() && errors() == before {

@@ -19,7 +19,7 @@ use std::sync::Arc;
 use siftload_core::{Quoted, names};
 use siftload_dimensions::DimensionFormat;
 
-use self::tag::{Context, Tag};
+use self::tag::{ParseContext, Tag};
 use crate::dialect::Dialect;
 use crate::schema::Grammar;
 use crate::syntax::{Pipeline, Source};
@@ -71,7 +71,7 @@ pub(crate) fn parse_noting(
     }
     match xml::parse(diagnostics.text(), Default::default()) {
         Ok(root) if *root.name == "pipeline" => {
-            let mut cx = Context::new(environment, diagnostics.clone());
+            let mut cx = ParseContext::new(environment, diagnostics.clone());
             cx.grammar = grammar.as_deref().cloned().map(RefCell::new);
             let pipeline = pipeline(Tag::new(&cx, &root));
             *diagnostics = cx.diagnostics.into_inner();
@@ -152,7 +152,11 @@ fn pipeline(root: Tag) -> Pipeline {
     }
 }
 
-fn check_unique<'a>(cx: &Context, what: &str, named: impl Iterator<Item = (&'a str, &'a Span)>) {
+fn check_unique<'a>(
+    cx: &ParseContext,
+    what: &str,
+    named: impl Iterator<Item = (&'a str, &'a Span)>,
+) {
     let mut seen = std::collections::HashSet::new();
     for (name, span) in named.filter(|(name, _)| !seen.insert(names::key(name))) {
         cx.error(span, format!("the {what} {} is declared twice", Quoted(name)));

@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 
-use siftload_core::template::{self, Unfilled};
+use siftload_core::template::{self, TemplateError};
 use siftload_core::{Quoted, names};
 
 use super::Environment;
@@ -85,7 +85,7 @@ impl<'a> Params<'a> {
 
     pub fn fill(&self, raw: &Spanned, diagnostics: &mut Diagnostics) -> Option<String> {
         let filled = template::fill(raw, |name| self.value(name, &raw.span, diagnostics));
-        if let Err(error @ (Unfilled::Unclosed | Unfilled::TooLong)) = filled {
+        if let Err(error @ (TemplateError::Unclosed | TemplateError::TooLong)) = filled {
             diagnostics.error(&raw.span, error.to_string());
         }
         filled.ok()

@@ -3,11 +3,11 @@
 use siftload_core::names;
 use siftload_core::value::{DecimalMark, FieldType, ValueFormat};
 use siftload_extract::{
-    Absent, Aside, CsvOptions, Encoding, FieldInput, FieldOptions, Format, Length, PageOptions,
-    Provenance, Secret, SourceOptions,
+    Absent, CsvOptions, Encoding, FieldInput, FieldOptions, Format, Length, NonRecordPolicy,
+    PageOptions, Provenance, Secret, SourceOptions,
 };
 
-use super::location::{self, Surroundings};
+use super::location::{self, SourceDefaults};
 use super::tag::Tag;
 use super::{check_unique, steps};
 use crate::Spanned;
@@ -30,7 +30,7 @@ pub(super) fn parse(tag: &Tag) -> Option<Source> {
         tag.choice("columns", &[("all", false), ("declared", true)]).is_some_and(|choice| *choice);
     let has_header = source.as_ref().is_none_or(|source| source.options.csv.header);
     let (around, mut position) =
-        (Surroundings { format: text, has_header }, (!has_header).then_some(0));
+        (SourceDefaults { format: text, has_header }, (!has_header).then_some(0));
     let mut fields: Vec<_> = tag
         .children(&["field"])
         .filter_map(|child| field(&child, &around, &mut position, false))
@@ -53,11 +53,11 @@ pub(super) fn parse(tag: &Tag) -> Option<Source> {
         || steps
             .all_steps()
             .iter()
-            .any(|step| !matches!(step, siftload_extract::Step::Extract { .. }));
+            .any(|step| !matches!(step, siftload_extract::ExtractStep::Extract { .. }));
     let CsvOptions { totals, notes, units, .. } = &mut options.csv;
     for (name, aside) in [("totals", totals), ("notes", notes), ("units", units)] {
         if looks && tag.raw(name).is_none() {
-            *aside = Aside::Keep;
+            *aside = NonRecordPolicy::Keep;
         }
     }
     options.csv.keeps_spaces = tag.raw("trim").is_some() && !around.format.trim;
@@ -177,7 +177,11 @@ fn pages(tag: &Tag) -> PageOptions {
 pub(super) fn file(tag: &Tag, input: Option<Spanned>) -> Option<Source> {
     let defaults = CsvOptions::default();
     let aside = |name| {
-        let choices = [("error", Aside::Refuse), ("skip", Aside::Skip), ("keep", Aside::Keep)];
+        let choices = [
+            ("error", NonRecordPolicy::Refuse),
+            ("skip", NonRecordPolicy::Skip),
+            ("keep", NonRecordPolicy::Keep),
+        ];
         tag.choice(name, &choices).map(|choice| choice.value).unwrap_or_default()
     };
     let csv = CsvOptions {
@@ -266,7 +270,7 @@ fn value_rules(tag: &Tag, mut format: ValueFormat) -> ValueFormat {
 /// Without a header, `position` is the column of the field before.
 pub(super) fn field(
     tag: &Tag,
-    around: &Surroundings,
+    around: &SourceDefaults,
     position: &mut Option<usize>,
     is_extracted: bool,
 ) -> Option<FieldOptions> {
@@ -332,7 +336,7 @@ pub(super) fn field(
         FieldInput::Constant
     } else if is_located {
         let mut location = location::location(tag, around);
-        if let siftload_extract::Read::Input(spot) = &mut location.read {
+        if let siftload_extract::ValueSource::Input(spot) = &mut location.read {
             spot.column = numbered(
                 spot.column
                     .as_ref()

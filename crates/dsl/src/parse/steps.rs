@@ -3,18 +3,19 @@
 use siftload_core::names;
 use siftload_core::value::FieldType;
 use siftload_extract::{
-    Action, Append, Boundary, Branch, FieldInput, FieldOptions, Length, Location, Move, Read, Step,
-    StepOptions, Test, Unit,
+    Append, Boundary, Branch, CursorMove, ExtractStep, FieldInput, FieldOptions, Length, PageUnit,
+    StepAction, StepOptions, Test, ValueLocation, ValueSource,
 };
 
-use super::location::{Surroundings, location, optional_test, required_test};
+use super::location::{SourceDefaults, location, optional_test, required_test};
 use super::source::field;
 use super::tag::Tag;
 
 const STEPS: &[&str] = &["extract", "condition", "repeat", "goto", "property", "action"];
-const UNITS: &[(&str, Unit)] = &[("line", Unit::Line), ("page", Unit::Page), ("file", Unit::File)];
+const UNITS: &[(&str, PageUnit)] =
+    &[("line", PageUnit::Line), ("page", PageUnit::Page), ("file", PageUnit::File)];
 
-pub(super) fn parse(source: &Tag, around: &Surroundings) -> StepOptions {
+pub(super) fn parse(source: &Tag, around: &SourceDefaults) -> StepOptions {
     let unit = |tag: &Tag| tag.choice("unit", UNITS).map(|unit| (unit.value, unit.span));
     let mut options = StepOptions {
         unit: unit(source),
@@ -42,7 +43,7 @@ pub(super) fn parse(source: &Tag, around: &Surroundings) -> StepOptions {
     options
 }
 
-fn boundary(tag: &Tag, around: &Surroundings, has_unit: bool) -> Option<Boundary> {
+fn boundary(tag: &Tag, around: &SourceDefaults, has_unit: bool) -> Option<Boundary> {
     if tag.raw("count").is_some() {
         tag.whole("count", 1..=u32::MAX as usize).map(|count| Boundary::Count(count.value))
     } else if tag.flag("on-change") {
@@ -54,7 +55,7 @@ fn boundary(tag: &Tag, around: &Surroundings, has_unit: bool) -> Option<Boundary
     }
 }
 
-fn steps(parent: &Tag, around: &Surroundings) -> Vec<Step> {
+fn steps(parent: &Tag, around: &SourceDefaults) -> Vec<ExtractStep> {
     let step = |tag: Tag| match tag.name() {
         "extract" => Some(extract(&tag, around)),
         "condition" => Some(condition(&tag, around)),
@@ -62,14 +63,14 @@ fn steps(parent: &Tag, around: &Surroundings) -> Vec<Step> {
         "goto" => goto(&tag, around),
         "property" => {
             let location = location(&tag, around);
-            Some(Step::Property(tag.required_name("name")?.value, location))
+            Some(ExtractStep::Property(tag.required_name("name")?.value, location))
         }
         _ => action(&tag),
     };
     parent.children(STEPS).filter_map(step).collect()
 }
 
-fn extract(tag: &Tag, around: &Surroundings) -> Step {
+fn extract(tag: &Tag, around: &SourceDefaults) -> ExtractStep {
     let detail = tag.name_in("detail").map(|name| name.value);
     let choices = [("false", Append::No), ("true", Append::Current), ("next", Append::Next)];
     let append = tag.choice("append", &choices).map_or(Append::No, |choice| *choice);
@@ -83,7 +84,7 @@ fn extract(tag: &Tag, around: &Surroundings) -> Step {
     let fields =
         tag.children(&["field"]).filter_map(|child| field(&child, around, &mut position, true));
     let mut fields: Vec<FieldOptions> = fields.collect();
-    for (attribute, read) in [("page-into", Read::Page), ("line-into", Read::Line)] {
+    for (attribute, read) in [("page-into", ValueSource::Page), ("line-into", ValueSource::Line)] {
         let Some(name) = tag.name_in(attribute) else { continue };
         if detail.is_none() || append != Append::No {
             tag.refuse(
@@ -91,7 +92,7 @@ fn extract(tag: &Tag, around: &Surroundings) -> Step {
                 "is for an <extract> that starts a row of a detail table, or for the <source>",
             );
         }
-        let location = Location { read, site: name.span.clone(), ..Location::default() };
+        let location = ValueLocation { read, site: name.span.clone(), ..ValueLocation::default() };
         let input = FieldInput::Located(location.into());
         fields.push(FieldOptions {
             input,
@@ -99,10 +100,10 @@ fn extract(tag: &Tag, around: &Surroundings) -> Step {
             ..FieldOptions::new(&name.value, FieldType::Integer)
         });
     }
-    Step::Extract { detail, append, fields, site: tag.span().clone() }
+    ExtractStep::Extract { detail, append, fields, site: tag.span().clone() }
 }
 
-fn condition(tag: &Tag, around: &Surroundings) -> Step {
+fn condition(tag: &Tag, around: &SourceDefaults) -> ExtractStep {
     let (mut branches, mut has_otherwise) = (Vec::new(), false);
     for child in tag.children(&["when", "otherwise"]) {
         if has_otherwise {
@@ -117,10 +118,10 @@ fn condition(tag: &Tag, around: &Surroundings) -> Step {
     if branches.is_empty() {
         tag.cx.error(tag.span(), "<condition> needs a <when>");
     }
-    Step::Condition(branches)
+    ExtractStep::Condition(branches)
 }
 
-fn repeat(tag: &Tag, around: &Surroundings) -> Step {
+fn repeat(tag: &Tag, around: &SourceDefaults) -> ExtractStep {
     let only = |name: &'static str| {
         let mut tests = tag
             .children(&[name])
@@ -136,7 +137,7 @@ fn repeat(tag: &Tag, around: &Surroundings) -> Step {
     };
     let each = tag.filled("each");
     let site = each.as_ref().map_or(tag.span(), |path| &path.span).clone();
-    Step::Repeat {
+    ExtractStep::Repeat {
         before: only("while"),
         after: only("until"),
         each: each.map(|path| path.value),
@@ -145,31 +146,31 @@ fn repeat(tag: &Tag, around: &Surroundings) -> Step {
     }
 }
 
-fn goto(tag: &Tag, around: &Surroundings) -> Option<Step> {
+fn goto(tag: &Tag, around: &SourceDefaults) -> Option<ExtractStep> {
     let count =
         |name| tag.whole(name, i64::from(i32::MIN)..=i32::MAX.into()).map(|count| count.value);
     let by = match ["lines", "pages", "by"].into_iter().find(|name| tag.raw(name).is_some()) {
-        Some("lines") => Move::By(Length::Count(count("lines")?)),
-        Some("pages") => Move::Pages(count("pages")?),
-        Some(_) => Move::By(tag.convert("by", str::parse)?.value),
+        Some("lines") => CursorMove::By(Length::Count(count("lines")?)),
+        Some("pages") => CursorMove::Pages(count("pages")?),
+        Some(_) => CursorMove::By(tag.convert("by", str::parse)?.value),
         None => {
             let optional = tag.flag("optional");
-            return Some(Step::Find { test: required_test(tag, around)?, optional });
+            return Some(ExtractStep::Find { test: required_test(tag, around)?, optional });
         }
     };
     let later = ["lines", "pages", "by"].into_iter().filter(|name| tag.raw(name).is_some()).skip(1);
     later.for_each(|name| tag.refuse(name, "is a second move; give it a <goto> of its own"));
-    Some(Step::Goto(by, tag.span().clone()))
+    Some(ExtractStep::Goto(by, tag.span().clone()))
 }
 
-fn action(tag: &Tag) -> Option<Step> {
+fn action(tag: &Tag) -> Option<ExtractStep> {
     let reason = tag.filled("reason").map(|reason| reason.value);
     let actions = [
-        ("stop-record", Action::StopRecord),
-        ("stop-mapping", Action::StopMapping),
-        ("skip-record", Action::SkipRecord),
-        ("reject", Action::Reject(reason)),
-        ("break", Action::Break),
+        ("stop-record", StepAction::StopRecord),
+        ("stop-mapping", StepAction::StopMapping),
+        ("skip-record", StepAction::SkipRecord),
+        ("reject", StepAction::Reject(reason)),
+        ("break", StepAction::Break),
     ];
     let words = actions.each_ref().map(|(word, _)| (*word, *word));
     let chosen = tag.require("do").choice("do", &words)?;
@@ -177,5 +178,5 @@ fn action(tag: &Tag) -> Option<Step> {
         tag.refuse("reason", r#"is for do="reject""#);
     }
     let (_, action) = actions.into_iter().find(|(word, _)| names::same(word, chosen.value))?;
-    Some(Step::Action(action, chosen.span))
+    Some(ExtractStep::Action(action, chosen.span))
 }

@@ -9,12 +9,12 @@ use siftload_core::Quoted;
 
 use super::Environment;
 use super::params::Params;
-use crate::schema::{Grammar, Shape};
+use crate::schema::{ElementShape, Grammar};
 use crate::xml::Element;
 use crate::{Diagnostic, Diagnostics, Span, Spanned};
 
 /// What the parsers of all the elements of a document share.
-pub struct Context<'a> {
+pub struct ParseContext<'a> {
     /// What the document depends on.
     pub environment: &'a Environment,
     pub(super) params: Params<'a>,
@@ -25,7 +25,7 @@ pub struct Context<'a> {
     pub(super) grammar: Option<RefCell<Grammar>>,
 }
 
-impl<'a> Context<'a> {
+impl<'a> ParseContext<'a> {
     /// Starts on the text that `diagnostics` holds.
     pub fn new(environment: &'a Environment, diagnostics: Diagnostics) -> Self {
         let (params, diagnostics) = (Params::new(environment), RefCell::new(diagnostics));
@@ -46,16 +46,16 @@ impl<'a> Context<'a> {
 /// An element that is being parsed. When it is dropped, whatever was not looked at is an error.
 pub struct Tag<'a> {
     /// What it shares with the other elements.
-    pub cx: &'a Context<'a>,
+    pub cx: &'a ParseContext<'a>,
     element: &'a Element,
     /// What has been asked of it.
-    shape: RefCell<Shape>,
+    shape: RefCell<ElementShape>,
     abandoned: bool,
 }
 
 impl<'a> Tag<'a> {
     /// Starts on an element.
-    pub fn new(cx: &'a Context<'a>, element: &'a Element) -> Self {
+    pub fn new(cx: &'a ParseContext<'a>, element: &'a Element) -> Self {
         Self { cx, element, shape: RefCell::default(), abandoned: false }
     }
 
@@ -294,7 +294,7 @@ impl Drop for Tag<'_> {
             return;
         }
         let (shape, name) = (self.shape.take(), self.name());
-        let Shape { attributes: asked, children, takes_text, .. } = &shape;
+        let ElementShape { attributes: asked, children, takes_text, .. } = &shape;
         let for_editors = |key: &str| key.starts_with("xmlns") || key.starts_with("xsi:");
         for (key, _) in self.element.attributes.iter().filter(|(key, value)| {
             !(asked.contains(key.as_str())

@@ -6,7 +6,7 @@ use siftload_core::{ErrorKind, Reason, names};
 
 use super::{is_placeholder, nulls};
 use crate::heading::numeric;
-use crate::{Aside, SourceOptions};
+use crate::{NonRecordPolicy, SourceOptions};
 
 fn shuffled() -> Reason {
     ErrorKind::Header.because("the row looks like a header with other columns, or another order").set("units", r#"give each table a file or a sheet of its own, or set units="keep" if it is a record"#)
@@ -51,7 +51,7 @@ impl Headers {
             shapes[usize::from(name.as_bytes()[0].to_ascii_lowercase())] |= 1 << (name.len() % 64);
         }
         let (keys, nulls) = (named.map(|name| names::key(name)).collect(), nulls(options));
-        (header.len() > 1 && options.csv.units != Aside::Keep)
+        (header.len() > 1 && options.csv.units != NonRecordPolicy::Keep)
             .then(|| Box::new(Self { keys, shapes, nulls }))
     }
 

@@ -11,22 +11,22 @@ use std::collections::HashSet;
 use siftload_core::Reason;
 
 pub(crate) use headers::{Headers, has_digit, heads_numbers};
-pub(crate) use totals::Totals;
+pub(crate) use totals::TotalDetector;
 pub(crate) use units::{UnitsRow, units_refused};
 
-use self::notes::{Notes, note_refused};
+use self::notes::{NoteDetector, note_refused};
 use self::totals::total_refused;
 use crate::heading::Heading;
-use crate::{Aside, CsvOptions, SourceOptions};
+use crate::{CsvOptions, NonRecordPolicy, SourceOptions};
 
 const PLACEHOLDERS: [&str; 12] =
     ["-", "--", "–", "—", "?", "na", "n/a", "#n/a", "nan", "null", "none", "tbd"];
 
 /// Tells the totals and the notes of one table from its records.
 #[derive(Debug)]
-pub(crate) struct Asides {
-    totals: Option<(Totals, Aside)>,
-    notes: Option<(Notes, Aside)>,
+pub(crate) struct NonRecordDetector {
+    totals: Option<(TotalDetector, NonRecordPolicy)>,
+    notes: Option<(NoteDetector, NonRecordPolicy)>,
     /// The last line of the heading.
     last_line: u64,
     /// Below it, a row that fills these cells is no note, and no total unless it opens with a label.
@@ -34,19 +34,23 @@ pub(crate) struct Asides {
 }
 
 /// What becomes of a row that is no record.
-pub(crate) enum Verdict {
+pub(crate) enum NonRecordVerdict {
     Skipped,
     /// For the sake of this cell.
     Refused(usize, Reason),
 }
 
-impl Asides {
+impl NonRecordDetector {
     /// The rows of the heading lack `left` cells at the start.
     pub fn new<R>(heading: &Heading<R>, left: usize, options: &CsvOptions) -> Self {
-        let totals = (options.totals != Aside::Keep).then(|| Totals::new(heading, left, options));
-        let notes = Notes::new(heading, left, options);
+        let totals = (options.totals != NonRecordPolicy::Keep)
+            .then(|| TotalDetector::new(heading, left, options));
+        let notes = NoteDetector::new(heading, left, options);
         let mut probes = Vec::from_iter(
-            totals.iter().flat_map(Totals::probes).chain(notes.iter().flat_map(Notes::probes)),
+            totals
+                .iter()
+                .flat_map(TotalDetector::probes)
+                .chain(notes.iter().flat_map(NoteDetector::probes)),
         );
         probes.sort_unstable();
         probes.dedup();
@@ -63,7 +67,7 @@ impl Asides {
     pub fn is_plain(&self, row: &[u8], line: u64, is_filled: impl Fn(usize) -> bool) -> bool {
         line > self.last_line
             && self.probes.iter().all(|&cell| is_filled(cell))
-            && !Totals::may_open(row)
+            && !TotalDetector::may_open(row)
     }
 
     /// Rules out nearly every other by its text and its empty cells.
@@ -79,7 +83,7 @@ impl Asides {
         line: u64,
         follows_gap: impl FnOnce() -> bool,
         ends_table: impl Fn() -> bool,
-    ) -> Option<Verdict> {
+    ) -> Option<NonRecordVerdict> {
         let total = self.totals.as_ref().and_then(|(totals, aside)| {
             let cell = totals.cell(cells, line, ends_table)?;
             Some((aside, cell, total_refused(cells.get(cell)?.as_ref())))
@@ -88,7 +92,11 @@ impl Asides {
             let (notes, aside) = self.notes.as_ref()?;
             Some((aside, notes.cell(cells, line, follows_gap)?, note_refused()))
         })?;
-        Some(if *aside == Aside::Skip { Verdict::Skipped } else { Verdict::Refused(cell, reason) })
+        Some(if *aside == NonRecordPolicy::Skip {
+            NonRecordVerdict::Skipped
+        } else {
+            NonRecordVerdict::Refused(cell, reason)
+        })
     }
 }
 

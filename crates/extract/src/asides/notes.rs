@@ -4,7 +4,7 @@ use siftload_core::{ErrorKind, Reason};
 
 use super::has_digit;
 use crate::heading::Heading;
-use crate::{Aside, CsvOptions};
+use crate::{CsvOptions, NonRecordPolicy};
 
 pub(super) fn note_refused() -> Reason {
     ErrorKind::Note
@@ -13,10 +13,10 @@ pub(super) fn note_refused() -> Reason {
 }
 
 #[derive(Debug)]
-pub(super) struct Notes {
+pub(super) struct NoteDetector {
     /// The cells that nearly all records fill. There are two or more.
     needed: Vec<usize>,
-    usual: Vec<Usual>,
+    usual: Vec<UsualCell>,
     /// Some records have only one cell, too.
     is_sparse: bool,
     /// The line of the first record, if the table has several sections with a title each.
@@ -25,7 +25,7 @@ pub(super) struct Notes {
 
 /// What the records have in a cell.
 #[derive(Debug, Default, Clone, Copy)]
-struct Usual {
+struct UsualCell {
     most_words: usize,
     always_has_digit: bool,
 }
@@ -51,12 +51,12 @@ fn opens_note(cell: &str) -> bool {
             && second.is_some_and(|number| number.starts_with(|c: char| c.is_ascii_digit())))
 }
 
-impl Notes {
+impl NoteDetector {
     /// `None` if no row is to be doubted.
     pub fn new<R>(heading: &Heading<R>, left: usize, options: &CsvOptions) -> Option<Self> {
         let rows = heading.below_header(options);
         let records = Vec::from_iter(rows.iter().filter(|row| row.filled() > 1));
-        if options.notes == Aside::Keep || records.len() < 2 {
+        if options.notes == NonRecordPolicy::Keep || records.len() < 2 {
             return None;
         }
         let column = |cell: usize| {
@@ -68,7 +68,7 @@ impl Notes {
         let needed =
             (0..heading.width()).filter(|&cell| column(cell).count() * 4 >= records.len() * 3);
         let needed = Vec::from_iter(needed.map(|cell| cell + left));
-        let usual = (0..heading.width()).map(|cell| Usual {
+        let usual = (0..heading.width()).map(|cell| UsualCell {
             most_words: column(cell).map(|text| words(text)).max().unwrap_or(0),
             always_has_digit: column(cell).all(|text| has_digit(text.as_bytes())),
         });
@@ -88,7 +88,7 @@ impl Notes {
         (needed.len() > 1).then(|| Self {
             needed,
             is_sparse,
-            usual: std::iter::repeat_n(Usual::default(), left).chain(usual).collect(),
+            usual: std::iter::repeat_n(UsualCell::default(), left).chain(usual).collect(),
             sections_start: (titles.count() > 1).then(|| records[0].line),
         })
     }

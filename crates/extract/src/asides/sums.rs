@@ -1,6 +1,6 @@
 //! Totals that no label gives away. They hold the sum of the rows above them.
 
-use siftload_core::value::{DecimalMark, Marks, Number};
+use siftload_core::value::{DecimalMark, Number, NumberMarks};
 
 use super::totals::{has_label, is_amount, is_word};
 use crate::heading::SampleRow;
@@ -12,18 +12,18 @@ const FEWEST_TERMS: u32 = 3;
 #[derive(Debug, Default)]
 pub(super) struct Sums {
     /// Those among them, by line.
-    found: Vec<Found>,
+    found: Vec<SumCandidate>,
     /// A cell that every record among them fills.
     pub anchor: Option<usize>,
     /// Several have no label, and few records look like them. So any row that does is one more.
     has_groups: bool,
-    columns: Vec<Column>,
+    columns: Vec<AmountColumn>,
     /// Their first line and their last.
     lines: (u64, u64),
 }
 
 #[derive(Debug)]
-struct Found {
+struct SumCandidate {
     line: u64,
     cell: usize,
     /// It has no word, and lacks the anchor.
@@ -32,7 +32,7 @@ struct Found {
 
 /// A column of amounts, read with one decimal mark.
 #[derive(Debug)]
-struct Column {
+struct AmountColumn {
     cell: usize,
     mark: DecimalMark,
     all: Sum,
@@ -58,9 +58,9 @@ impl Sum {
     }
 }
 
-impl Column {
+impl AmountColumn {
     fn read<'a>(&self, cells: &'a [impl AsRef<str>]) -> Option<Number<'a>> {
-        let format = Marks { decimal: Some(self.mark), point_may_group: false }.format();
+        let format = NumberMarks { decimal: Some(self.mark), point_may_group: false }.format();
         let text = cells.get(self.cell)?.as_ref();
         is_amount(text).then(|| Number::read(text, &format).ok())?
     }
@@ -83,9 +83,9 @@ fn is_bare(cells: &[impl AsRef<str>], anchor: usize) -> bool {
 
 /// The one word of a row that holds sums, or else the first of them. With another sign of a total,
 /// it may also hold means and the like.
-fn summing_cell(columns: &[Column], cells: &[String], has_other_sign: bool) -> Option<usize> {
+fn summing_cell(columns: &[AmountColumn], cells: &[String], has_other_sign: bool) -> Option<usize> {
     let places = |is: fn(&str) -> bool| (0..cells.len()).filter(move |&cell| is(&cells[cell]));
-    let is_sum = |own: &&Column| {
+    let is_sum = |own: &&AmountColumn| {
         own.read(cells).is_some_and(|total| own.all.is(&total) || own.group.is(&total))
     };
     let sums = Vec::from_iter(columns.iter().filter(is_sum).map(|own| own.cell));
@@ -113,7 +113,11 @@ impl Sums {
             let cell = (is_bare || is_labelled || row.filled() < first.filled())
                 .then(|| summing_cell(&columns, cells, is_bare || is_labelled))
                 .flatten();
-            found.extend(cell.map(|cell| Found { line: row.line, cell: cell + left, is_bare }));
+            found.extend(cell.map(|cell| SumCandidate {
+                line: row.line,
+                cell: cell + left,
+                is_bare,
+            }));
             if is_bare || is_labelled || cell.is_some() {
                 columns.iter_mut().for_each(|own| own.group = Sum::default());
             } else {
@@ -139,7 +143,7 @@ impl Sums {
         self.anchor.is_some_and(is_empty) || self.at(line).is_some()
     }
 
-    fn at(&self, line: u64) -> Option<&Found> {
+    fn at(&self, line: u64) -> Option<&SumCandidate> {
         if line > self.lines.1 {
             return None;
         }
@@ -163,7 +167,7 @@ impl Sums {
         // The rows in between are read in parallel, so their sum is judged by those at the top.
         let (first, last) = self.lines;
         let times = (line > last).then(|| (line - first) as f64 / (last + 1 - first) as f64)?;
-        let is_as_large = |own: &&Column| {
+        let is_as_large = |own: &&AmountColumn| {
             let least = (own.all.value.abs() * times / 4.0).max(own.largest * 2.0);
             own.all.terms >= FEWEST_TERMS
                 && own.read(cells).is_some_and(|total| total.to_f64().abs() > least)
@@ -173,10 +177,10 @@ impl Sums {
 }
 
 /// Each column with each mark that reads all its amounts.
-fn columns_of<R>(rows: &[SampleRow<R>]) -> Vec<Column> {
+fn columns_of<R>(rows: &[SampleRow<R>]) -> Vec<AmountColumn> {
     let width = rows.iter().map(|row| row.cells.len()).max().unwrap_or(0);
     let both = |cell| {
-        [DecimalMark::Point, DecimalMark::Comma].map(|mark| Column {
+        [DecimalMark::Point, DecimalMark::Comma].map(|mark| AmountColumn {
             cell,
             mark,
             all: Sum::default(),
@@ -184,7 +188,7 @@ fn columns_of<R>(rows: &[SampleRow<R>]) -> Vec<Column> {
             largest: 0.0,
         })
     };
-    let reads_all = |own: &Column| {
+    let reads_all = |own: &AmountColumn| {
         let cells = rows.iter().map(|row| &row.cells[..]);
         let mut amounts = cells
             .filter(|cells| cells.get(own.cell).is_some_and(|text| is_amount(text)))

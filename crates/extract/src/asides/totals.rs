@@ -49,7 +49,7 @@ pub(super) fn total_refused(label: &str) -> Reason {
 
 /// The cells that the records at the top of a table fill.
 #[derive(Debug, Default)]
-pub(crate) struct Totals {
+pub(crate) struct TotalDetector {
     needed: Vec<usize>,
     /// The last of those that holds text, unless it is the first.
     telling: Option<usize>,
@@ -86,7 +86,7 @@ fn is_mean(cell: &str) -> bool {
     MEANS.iter().any(|known| names::same(known, cell.trim_end_matches(':')))
 }
 
-impl Totals {
+impl TotalDetector {
     pub fn new<R>(heading: &Heading<R>, left: usize, options: &CsvOptions) -> Self {
         let rows = heading.data().iter().map(|row| &row.cells);
         let records = Vec::from_iter(rows.filter(|cells| {
@@ -173,5 +173,5 @@ impl Totals {
 
 #[test]
 fn every_label_has_its_opening() {
-    assert!(LABELS.iter().chain(&MEANS).all(|label| Totals::may_open(label.as_bytes())));
+    assert!(LABELS.iter().chain(&MEANS).all(|label| TotalDetector::may_open(label.as_bytes())));
 }

@@ -7,7 +7,7 @@ use siftload_core::{ErrorKind, Reason, names};
 
 use super::{has_digit, is_placeholder, nulls};
 use crate::heading::{Heading, numeric};
-use crate::{Aside, SourceOptions};
+use crate::{NonRecordPolicy, SourceOptions};
 
 pub(crate) fn units_refused() -> Reason {
     ErrorKind::Header
@@ -66,12 +66,12 @@ impl<R> Heading<R> {
         let row = &self
             .data()
             .first()
-            .filter(|_| options.csv.header && options.csv.units != Aside::Keep)?
+            .filter(|_| options.csv.header && options.csv.units != NonRecordPolicy::Keep)?
             .cells;
         let is_header =
             row.iter().zip(&self.rows[self.header].cells).all(|(own, name)| names::same(own, name));
         if let Some(cell) = self.under_group(row).filter(|&cell| !is_unit(&row[cell])) {
-            return Some(if options.csv.units == Aside::Skip {
+            return Some(if options.csv.units == NonRecordPolicy::Skip {
                 UnitsRow::Skipped
             } else {
                 UnitsRow::Refused(cell)
@@ -107,7 +107,7 @@ impl<R> Heading<R> {
         let is_suspect = is_second_header || (is_nameless && !of_text.is_empty());
         match options.csv.units {
             _ if is_plain => Some(UnitsRow::Skipped),
-            Aside::Skip => (unit.is_some() || is_suspect).then_some(UnitsRow::Skipped),
+            NonRecordPolicy::Skip => (unit.is_some() || is_suspect).then_some(UnitsRow::Skipped),
             // A typed field refuses other words itself, and more precisely.
             _ => unit
                 .or((is_suspect && options.fields.iter().all(|field| field.keep_type))

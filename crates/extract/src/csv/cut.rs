@@ -7,8 +7,8 @@ use bytes::{Bytes, BytesMut};
 use fearless_simd::{Level, Simd, dispatch};
 use siftload_core::{Location, Reason, SourceFile, reason};
 
-use super::scan::{BLOCK, Scanner, count_below};
-use super::{Dialect, LOOKAHEAD};
+use super::scan::{BLOCK, BlockScanner, count_below};
+use super::{CsvDialect, LOOKAHEAD};
 use crate::ExtractError;
 use crate::limits::MAX_LINE_BYTES;
 
@@ -19,7 +19,7 @@ const READ_BYTES: usize = 128 << 10;
 
 /// Whole rows.
 #[derive(Debug)]
-pub(crate) struct Piece {
+pub(crate) struct CsvChunk {
     pub(super) bytes: Bytes,
     pub(super) first_line: u64,
     /// A blank line stands above them, and perhaps titles.
@@ -28,10 +28,10 @@ pub(crate) struct Piece {
     pub(super) below: Vec<u8>,
 }
 
-pub(crate) struct Cutter {
+pub(crate) struct RowChunker {
     reader: Box<dyn Read + Send>,
     file: Arc<SourceFile>,
-    dialect: Dialect,
+    dialect: CsvDialect,
     max_rows: usize,
     buffer: BytesMut,
     at_end: bool,
@@ -42,8 +42,8 @@ pub(crate) struct Cutter {
 }
 
 /// How far the buffer has been scanned for the next cut.
-struct Search {
-    scanner: Scanner,
+struct CutSearch {
+    scanner: BlockScanner,
     scanned: usize,
     lines: u32,
     rows: usize,
@@ -51,11 +51,11 @@ struct Search {
     cut: (usize, u32),
 }
 
-impl Cutter {
+impl RowChunker {
     pub(super) fn new(
         reader: Box<dyn Read + Send>,
         start: Location,
-        dialect: Dialect,
+        dialect: CsvDialect,
         max_rows: usize,
     ) -> Self {
         let Location { file, line } = start;
@@ -73,9 +73,9 @@ impl Cutter {
         }
     }
 
-    fn next_piece(&mut self) -> Result<Option<Piece>, ExtractError> {
-        let mut search = Search {
-            scanner: Scanner::new(self.dialect),
+    fn next_piece(&mut self) -> Result<Option<CsvChunk>, ExtractError> {
+        let mut search = CutSearch {
+            scanner: BlockScanner::new(self.dialect),
             scanned: 0,
             lines: 0,
             rows: 0,
@@ -101,7 +101,8 @@ impl Cutter {
         let bytes = self.buffer.split_to(end).freeze();
         let follows_gap = self.follows_gap;
         self.follows_gap = self.dialect.ends_in_gap(&bytes, follows_gap);
-        let piece = Piece { bytes, first_line: self.line, follows_gap, below: self.look_ahead() };
+        let piece =
+            CsvChunk { bytes, first_line: self.line, follows_gap, below: self.look_ahead() };
         self.line += u64::from(lines);
         self.last_piece_bytes = end;
         Ok((end > 0).then_some(piece))
@@ -152,15 +153,15 @@ impl Cutter {
     }
 }
 
-impl Iterator for Cutter {
-    type Item = Result<Piece, ExtractError>;
+impl Iterator for RowChunker {
+    type Item = Result<CsvChunk, ExtractError>;
 
     fn next(&mut self) -> Option<Self::Item> {
         self.next_piece().transpose()
     }
 }
 
-impl Search {
+impl CutSearch {
     /// Scans what has arrived, and says whether the piece is full.
     #[inline(always)]
     fn advance<S: Simd>(&mut self, simd: S, bytes: &[u8], at_end: bool, max_rows: usize) -> bool {

@@ -2,14 +2,14 @@
 
 use siftload_core::{Reason, names};
 
-use super::split::{Grid, Row};
-use super::{LOOKAHEAD, Layout, Piece};
-use crate::asides::{Totals, Verdict, has_digit, heads_numbers};
+use super::split::{Grid, RowBounds};
+use super::{CsvChunk, CsvLayout, LOOKAHEAD};
+use crate::asides::{NonRecordVerdict, TotalDetector, has_digit, heads_numbers};
 
-impl Layout {
+impl CsvLayout {
     /// Files that were joined end to end repeat their header. With one column it may be a value.
     #[inline]
-    pub(super) fn is_header(&self, grid: &Grid, row: &Row) -> bool {
+    pub(super) fn is_header(&self, grid: &Grid, row: &RowBounds) -> bool {
         if self.header().len() < 2 || row.cells as usize != self.header().len() {
             return false;
         }
@@ -32,9 +32,9 @@ impl Layout {
     pub(super) fn other_header(
         &self,
         grid: &Grid,
-        row: &Row,
-        piece: &Piece,
-        gap: &mut Gap,
+        row: &RowBounds,
+        piece: &CsvChunk,
+        gap: &mut GapFinder,
     ) -> Option<Reason> {
         let (headers, (start, end)) = (self.headers.as_ref()?, grid.bounds(row, 0));
         let first = match &grid.bytes[start..end] {
@@ -61,7 +61,7 @@ impl Layout {
     }
 
     /// The next row, or its start.
-    fn text_below<'a>(grid: &Grid<'a>, row: &Row, piece: &'a Piece) -> &'a [u8] {
+    fn text_below<'a>(grid: &Grid<'a>, row: &RowBounds, piece: &'a CsvChunk) -> &'a [u8] {
         let next = grid.starts[(row.first_cell + row.cells) as usize] as usize;
         let within = grid.bytes.get(next..).filter(|below| !below.is_empty());
         let text = within.map_or(&piece.below[..], |text| &text[..text.len().min(LOOKAHEAD)]);
@@ -73,10 +73,10 @@ impl Layout {
     pub(super) fn aside(
         &self,
         grid: &Grid,
-        row: &Row,
-        piece: &Piece,
-        gap: &mut Gap,
-    ) -> Option<Verdict> {
+        row: &RowBounds,
+        piece: &CsvChunk,
+        gap: &mut GapFinder,
+    ) -> Option<NonRecordVerdict> {
         let starts = &grid.starts[row.first_cell as usize..][..=row.cells as usize];
         // An empty cell takes at most two quotes and CRLF.
         let is_filled = |cell: usize| {
@@ -92,7 +92,13 @@ impl Layout {
     }
 
     #[inline(never)]
-    fn judge(&self, grid: &Grid, row: &Row, piece: &Piece, gap: &mut Gap) -> Option<Verdict> {
+    fn judge(
+        &self,
+        grid: &Grid,
+        row: &RowBounds,
+        piece: &CsvChunk,
+        gap: &mut GapFinder,
+    ) -> Option<NonRecordVerdict> {
         let is_empty = |cell: usize| {
             let (start, end) =
                 if cell < row.cells as usize { grid.bounds(row, cell) } else { (0, 0) };
@@ -104,7 +110,7 @@ impl Layout {
         }
         let ends_table = || {
             let below = self.dialect.cells_of(Self::text_below(grid, row, piece));
-            Totals::ends_table(below.iter().map(String::as_str))
+            TotalDetector::ends_table(below.iter().map(String::as_str))
         };
         self.asides.judge(
             &grid.texts(row, self.width),
@@ -116,17 +122,17 @@ impl Layout {
 }
 
 /// Whether a gap stands above the rows of a piece, asked in their order. No line is looked at twice.
-pub(super) struct Gap {
+pub(super) struct GapFinder {
     seen: usize,
     is_open: bool,
 }
 
-impl Gap {
-    pub fn new(piece: &Piece) -> Self {
+impl GapFinder {
+    pub fn new(piece: &CsvChunk) -> Self {
         Self { seen: 0, is_open: piece.follows_gap }
     }
 
-    fn is_above(&mut self, grid: &Grid, row: &Row) -> bool {
+    fn is_above(&mut self, grid: &Grid, row: &RowBounds) -> bool {
         let from = std::mem::replace(&mut self.seen, row.start as usize);
         self.is_open = grid.dialect.ends_in_gap(&grid.bytes[from..self.seen], self.is_open);
         self.is_open

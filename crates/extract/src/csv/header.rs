@@ -4,20 +4,20 @@ use std::ops::Deref;
 
 use siftload_core::{Reason, reason};
 
-use super::Dialect;
-use super::split::{Grid, Row};
+use super::CsvDialect;
+use super::split::{Grid, RowBounds};
 use crate::CsvOptions;
 use crate::heading::{Heading, SAMPLE_ROWS, SampleRow};
 use crate::limits::MAX_COLUMNS;
 
 /// The sample under one delimiter.
-pub(super) struct Reading<'a> {
+pub(super) struct DelimiterTrial<'a> {
     pub grid: Grid<'a>,
-    heading: Heading<Row>,
+    heading: Heading<RowBounds>,
 }
 
-impl Deref for Reading<'_> {
-    type Target = Heading<Row>;
+impl Deref for DelimiterTrial<'_> {
+    type Target = Heading<RowBounds>;
 
     fn deref(&self) -> &Self::Target {
         &self.heading
@@ -25,7 +25,7 @@ impl Deref for Reading<'_> {
 }
 
 /// What the file and the pipeline say before any row is looked at.
-pub(super) struct Hints<'a> {
+pub(super) struct HeaderHints<'a> {
     pub options: &'a CsvOptions,
     pub expected: &'a [&'a str],
     /// The delimiter if it is known.
@@ -38,17 +38,23 @@ pub(super) struct Hints<'a> {
     pub first_line: u64,
 }
 
-pub(super) fn find<'a>(sample: &'a [u8], hints: &Hints) -> Result<Reading<'a>, Reason> {
+pub(super) fn find<'a>(
+    sample: &'a [u8],
+    hints: &HeaderHints,
+) -> Result<DelimiterTrial<'a>, Reason> {
     // A guess may find a header among the rows under any delimiter, so it does not choose that.
     if hints.options.guesses && hints.delimiter.is_none() {
         let plain = find(
             sample,
-            &Hints { options: &CsvOptions { guesses: false, ..hints.options.clone() }, ..*hints },
+            &HeaderHints {
+                options: &CsvOptions { guesses: false, ..hints.options.clone() },
+                ..*hints
+            },
         );
         if let Ok(plain) = plain {
             return find(
                 sample,
-                &Hints { delimiter: Some(plain.grid.dialect.delimiter), ..*hints },
+                &HeaderHints { delimiter: Some(plain.grid.dialect.delimiter), ..*hints },
             );
         }
     }
@@ -58,11 +64,14 @@ pub(super) fn find<'a>(sample: &'a [u8], hints: &Hints) -> Result<Reading<'a>, R
             |byte: &&u8| **byte != hints.usual_delimiter && Some(**byte) != hints.options.quote;
         delimiters.extend(b",;\t|".iter().filter(possible).filter(|&&byte| sample.contains(&byte)));
     }
-    let mut readings: Vec<_> =
-        delimiters.into_iter().map(|delimiter| Reading::new(sample, delimiter, hints)).collect();
+    let mut readings: Vec<_> = delimiters
+        .into_iter()
+        .map(|delimiter| DelimiterTrial::new(sample, delimiter, hints))
+        .collect();
     readings.sort_by_key(|reading| std::cmp::Reverse((reading.score(hints), reading.width())));
     let best = &readings[0];
-    let shown = |reading: &Reading| format!("{:?}", char::from(reading.grid.dialect.delimiter));
+    let shown =
+        |reading: &DelimiterTrial| format!("{:?}", char::from(reading.grid.dialect.delimiter));
     if let Some(rival) = readings.get(1)
         && best.width() > 1
         && rival.score(hints) == best.score(hints)
@@ -93,9 +102,9 @@ pub(super) fn find<'a>(sample: &'a [u8], hints: &Hints) -> Result<Reading<'a>, R
     Ok(readings.swap_remove(0))
 }
 
-impl<'a> Reading<'a> {
-    fn new(sample: &'a [u8], delimiter: u8, hints: &Hints) -> Self {
-        let grid = Grid::new(sample, Dialect { delimiter, quote: hints.options.quote });
+impl<'a> DelimiterTrial<'a> {
+    fn new(sample: &'a [u8], delimiter: u8, hints: &HeaderHints) -> Self {
+        let grid = Grid::new(sample, CsvDialect { delimiter, quote: hints.options.quote });
         let whole_rows = grid.rows.len().saturating_sub((!hints.complete || grid.unclosed).into());
         let (mut rows, mut after_blank) = (Vec::new(), false);
         for row in &grid.rows[..whole_rows] {
@@ -118,7 +127,7 @@ impl<'a> Reading<'a> {
 
     /// Whether a space follows every delimiter, as in `sku, name`.
     pub fn is_spaced(&self) -> bool {
-        let is_spaced = |sample: &SampleRow<Row>, may_quote: bool| {
+        let is_spaced = |sample: &SampleRow<RowBounds>, may_quote: bool| {
             let mut bounds =
                 (1..sample.cells.len()).map(|cell| self.grid.bounds(&sample.row, cell));
             bounds.all(|(start, end)| {
@@ -128,7 +137,7 @@ impl<'a> Reading<'a> {
             })
         };
         let has_text =
-            |sample: &SampleRow<Row>| sample.cells[1..].iter().any(|cell| !cell.is_empty());
+            |sample: &SampleRow<RowBounds>| sample.cells[1..].iter().any(|cell| !cell.is_empty());
         has_text(&self.rows[self.header])
             && is_spaced(&self.rows[self.header], false)
             && self.data().iter().all(|row| is_spaced(row, true))
@@ -138,7 +147,7 @@ impl<'a> Reading<'a> {
         self.width() > 1 && self.usual_width().is_none_or(|width| width == self.width())
     }
 
-    fn score(&self, hints: &Hints) -> (usize, bool, bool) {
+    fn score(&self, hints: &HeaderHints) -> (usize, bool, bool) {
         let tabs_as_named = [self.grid.dialect.delimiter, hints.usual_delimiter] == [b'\t'; 2];
         (self.expected_found, self.rows_agree(), tabs_as_named && self.width() > 1)
     }

@@ -7,13 +7,13 @@ use std::sync::atomic::AtomicU64;
 use encoding_rs::Encoding;
 use siftload_core::Location;
 
-use super::Dialect;
-use super::cut::Cutter;
-use super::header::{self, Hints, Reading};
+use super::CsvDialect;
+use super::cut::RowChunker;
+use super::header::{self, DelimiterTrial, HeaderHints};
 use super::split::Grid;
-use crate::asides::{Asides, Headers};
+use crate::asides::{Headers, NonRecordDetector};
 use crate::files::{InputFile, check_text, undecodable};
-use crate::heading::{Named, SAMPLE_ROWS};
+use crate::heading::{NamedColumns, SAMPLE_ROWS};
 use crate::limits::MAX_LINE_BYTES;
 use crate::{ExtractError, SourceOptions};
 
@@ -24,16 +24,16 @@ const MAX_BLANK_ROWS: usize = 1_000_000;
 const SAMPLE_BYTES: usize = 64 << 10;
 
 #[derive(Debug)]
-pub(crate) struct Layout {
-    pub named: Named,
+pub(crate) struct CsvLayout {
+    pub named: NamedColumns,
     /// Cells with no name above them and, in the sample, no value.
     pub(super) unnamed: Vec<usize>,
     /// The cells in a row.
     pub(super) width: usize,
-    pub(super) dialect: Dialect,
+    pub(super) dialect: CsvDialect,
     pub(super) encoding: &'static Encoding,
     pub(super) pad_short_rows: bool,
-    pub(super) asides: Asides,
+    pub(super) asides: NonRecordDetector,
     pub(super) headers: Option<Box<Headers>>,
     /// The titles and the units that may come again with the header.
     pub(super) around_header: Vec<Vec<u8>>,
@@ -45,7 +45,7 @@ pub(crate) struct Layout {
     preamble: (Vec<u8>, u64),
 }
 
-impl Layout {
+impl CsvLayout {
     pub fn read(
         input: &InputFile,
         options: &SourceOptions,
@@ -59,8 +59,8 @@ impl Layout {
             let more = sample.len().max(SAMPLE_BYTES);
             let complete =
                 reader.by_ref().take(more as u64).read_to_end(&mut sample).map_err(failed)? < more;
-            let top = Skipped::new(&sample, options.csv.skip);
-            let hints = Hints {
+            let top = SkippedLines::new(&sample, options.csv.skip);
+            let hints = HeaderHints {
                 options: &options.csv,
                 expected,
                 delimiter: options.csv.delimiter.or(top.delimiter),
@@ -126,7 +126,7 @@ impl Layout {
                 dialect: reading.grid.dialect,
                 encoding,
                 pad_short_rows: options.csv.pad_short_rows,
-                asides: Asides::new(&reading, 0, &options.csv),
+                asides: NonRecordDetector::new(&reading, 0, &options.csv),
                 is_literal: options.csv.is_literal,
                 is_spaced: !options.csv.is_literal
                     && !options.csv.keeps_spaces
@@ -149,7 +149,7 @@ impl Layout {
     }
 
     /// Some programs end the header with a delimiter and not the rows, or the other way round.
-    fn settle_width(&mut self, reading: &Reading) {
+    fn settle_width(&mut self, reading: &DelimiterTrial) {
         let cells = &self.named.cells;
         if let Some(usual) = reading.usual_width().filter(|_| !self.header().is_empty())
             && usual >= cells.last().map_or(0, |cell| cell + 1)
@@ -171,7 +171,7 @@ impl Layout {
         input: &InputFile,
         rows: usize,
         progress: &Arc<AtomicU64>,
-    ) -> Result<Cutter, ExtractError> {
+    ) -> Result<RowChunker, ExtractError> {
         let failed = |error| ExtractError::reading(&input.file, error);
         let (mut reader, _) = input.open_text(self.encoding, progress).map_err(failed)?;
         let (preamble, lines) = &self.preamble;
@@ -182,7 +182,7 @@ impl Layout {
             return Err(ExtractError::Io { file: input.file.name.clone(), source });
         }
         let start = Location { file: input.file.clone(), line: lines + 1 };
-        Ok(Cutter::new(reader, start, self.dialect, rows.min(MAX_BATCH_CELLS / self.width)))
+        Ok(RowChunker::new(reader, start, self.dialect, rows.min(MAX_BATCH_CELLS / self.width)))
     }
 }
 
@@ -193,13 +193,13 @@ fn after_row(grid: &Grid, start: u32) -> (usize, u32) {
 }
 
 /// The lines that are passed over unparsed: those of `skip`, and Excel's `sep=;`.
-struct Skipped {
+struct SkippedLines {
     bytes: usize,
     lines: u64,
     delimiter: Option<u8>,
 }
 
-impl Skipped {
+impl SkippedLines {
     fn new(sample: &[u8], skip: Option<u64>) -> Self {
         let delimiter = match *sample {
             [b's', b'e', b'p', b'=', delimiter, b'\r' | b'\n', ..]

@@ -11,14 +11,14 @@ mod split;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use cut::Piece;
-pub(crate) use layout::Layout;
+pub(crate) use cut::CsvChunk;
+pub(crate) use layout::CsvLayout;
 
 use self::split::Grid;
 
 /// The characters that give delimited text its shape.
 #[derive(Debug, Clone, Copy)]
-struct Dialect {
+struct CsvDialect {
     delimiter: u8,
     quote: Option<u8>,
 }
@@ -26,7 +26,7 @@ struct Dialect {
 /// A row is judged by this much of the next.
 const LOOKAHEAD: usize = 256;
 
-impl Dialect {
+impl CsvDialect {
     /// The trimmed cells of a line, or none if it is blank.
     fn cells_of(self, line: &[u8]) -> Vec<String> {
         let grid = Grid::new(line, self);

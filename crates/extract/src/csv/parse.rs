@@ -3,38 +3,38 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use siftload_core::value::{Cells, Span, ValueFormat};
-use siftload_core::{ErrorKind, Origins, Raw, Reason, RowError, SourceFile, reason};
+use siftload_core::value::{CellSpan, TextCells, ValueFormat};
+use siftload_core::{ErrorKind, Origins, RawRecords, Reason, RowError, SourceFile, reason};
 
-use super::extras::Gap;
-use super::split::{Grid, Row};
-use super::{Layout, Piece};
-use crate::asides::{Verdict, units_refused};
-use crate::columns::{Assembly, Output};
+use super::extras::GapFinder;
+use super::split::{Grid, RowBounds};
+use super::{CsvChunk, CsvLayout};
+use crate::asides::{NonRecordVerdict, units_refused};
+use crate::columns::{BatchBuilder, OutputColumn};
 use crate::files::{check_text, undecodable};
-use crate::{ExtractError, Parsed};
+use crate::{ExtractError, ParsedChunk};
 
 /// The rows of a piece that are records.
-struct Records {
+struct RecordRows {
     /// A row with an error of its own has no cells.
-    rows: Vec<Row>,
+    rows: Vec<RowBounds>,
     errors: Vec<RowError>,
     skipped_rows: u64,
     /// The text of the cells that had escaped quotes.
     rewritten: String,
     /// Their column, row and span, by column.
-    patches: Vec<(usize, usize, Span)>,
+    patches: Vec<(usize, usize, CellSpan)>,
 }
 
-impl Layout {
+impl CsvLayout {
     pub fn parse(
         &self,
-        piece: Piece,
+        piece: CsvChunk,
         file: &Arc<SourceFile>,
-        outputs: &[Output],
+        outputs: &[OutputColumn],
         places: &[Option<usize>],
         skipped_rows: &AtomicU64,
-    ) -> Result<Parsed, ExtractError> {
+    ) -> Result<ParsedChunk, ExtractError> {
         let mut grid = Grid::new(&piece.bytes, self.dialect);
         // The rows before undecodable bytes still count: an error in one of them comes first.
         let (text, undecoded) = match check_text(&piece.bytes, self.encoding) {
@@ -55,10 +55,11 @@ impl Layout {
             records
                 .errors
                 .push(RowError::new(records.rows.len(), undecodable(self.encoding)).fatal());
-            records.rows.push(Row { cells: 0, ..row });
+            records.rows.push(RowBounds { cells: 0, ..row });
         }
 
-        let mut assembly = Assembly::new(records.rows.len(), std::mem::take(&mut records.errors));
+        let mut assembly =
+            BatchBuilder::new(records.rows.len(), std::mem::take(&mut records.errors));
         let mut spans = Vec::with_capacity(records.rows.len());
         for (output, place) in outputs.iter().zip(places) {
             let Some(place) = *place else {
@@ -69,7 +70,7 @@ impl Layout {
             if self.is_spaced && self.named.cells[place] > 0 {
                 spans.iter_mut().for_each(|span| self.drop_space(text, span));
             }
-            let cells = Cells { text, rewritten: &records.rewritten, spans: &spans };
+            let cells = TextCells { text, rewritten: &records.rewritten, spans: &spans };
             let format =
                 ValueFormat { point_may_group: self.point_may_group(), ..output.format.clone() };
             assembly.push_read(output, format.read(cells), |row| cells.get(spans[row]));
@@ -77,7 +78,7 @@ impl Layout {
         let origins = Origins {
             file: file.clone(),
             lines: records.rows.iter().map(|row| piece.first_line + u64::from(row.line)).collect(),
-            raw: Raw::Text(
+            raw: RawRecords::Text(
                 piece.bytes.clone(),
                 records.rows.iter().map(|row| row.start..row.end).collect(),
             ),
@@ -86,15 +87,15 @@ impl Layout {
         assembly.finish(outputs, origins)
     }
 
-    fn records(&self, grid: &Grid, piece: &Piece, text_len: usize) -> Records {
-        let mut records = Records {
+    fn records(&self, grid: &Grid, piece: &CsvChunk, text_len: usize) -> RecordRows {
+        let mut records = RecordRows {
             rows: Vec::with_capacity(grid.rows.len()),
             errors: Vec::new(),
             skipped_rows: 0,
             rewritten: String::new(),
             patches: Vec::new(),
         };
-        let (mut escaped, mut gap) = (grid.escaped.as_slice(), Gap::new(piece));
+        let (mut escaped, mut gap) = (grid.escaped.as_slice(), GapFinder::new(piece));
         for row in &grid.rows {
             let in_row =
                 escaped.iter().take_while(|&&cell| cell < row.first_cell + row.cells).count();
@@ -106,7 +107,7 @@ impl Layout {
             let aside = self.aside(grid, row, piece, &mut gap);
             if (!self.is_literal && self.is_header(grid, row))
                 || self.around_header.iter().any(|own| own == grid.raw_row(row))
-                || matches!(aside, Some(Verdict::Skipped))
+                || matches!(aside, Some(NonRecordVerdict::Skipped))
             {
                 records.skipped_rows += 1;
                 continue;
@@ -125,7 +126,7 @@ impl Layout {
             };
             let mut error = if let Some(reason) = self.other_header(grid, row, piece, &mut gap) {
                 Some(RowError::new(index, reason).fatal())
-            } else if let Some(Verdict::Refused(cell, reason)) = aside {
+            } else if let Some(NonRecordVerdict::Refused(cell, reason)) = aside {
                 Some(in_cell(cell, reason))
             } else {
                 units.map(|(_, cell)| in_cell(cell, units_refused()))
@@ -141,7 +142,7 @@ impl Layout {
                         records.patches.push((
                             column,
                             index,
-                            Span::new(start, start + content.len()),
+                            CellSpan::new(start, start + content.len()),
                         ));
                     }
                     // Where the rows in between begin and end is unknown, so none can be set aside.
@@ -159,7 +160,9 @@ impl Layout {
             if error.is_none() && (row.cells as usize != self.width || !self.unnamed.is_empty()) {
                 error = self.shape_error(grid, row, index);
             }
-            records.rows.push(Row { cells: if error.is_some() { 0 } else { row.cells }, ..*row });
+            records
+                .rows
+                .push(RowBounds { cells: if error.is_some() { 0 } else { row.cells }, ..*row });
             if let Some(error) = error {
                 records.errors.push(error);
             }
@@ -170,7 +173,7 @@ impl Layout {
     }
 
     /// After the space, quotes still stand around a cell, although they cannot hold a delimiter.
-    fn drop_space(&self, text: &str, span: &mut Span) {
+    fn drop_space(&self, text: &str, span: &mut CellSpan) {
         let before = text.as_bytes().get((span.start as usize).wrapping_sub(1));
         let cell = text
             .as_bytes()
@@ -187,7 +190,7 @@ impl Layout {
         }
     }
 
-    fn shape_error(&self, grid: &Grid, row: &Row, index: usize) -> Option<RowError> {
+    fn shape_error(&self, grid: &Grid, row: &RowBounds, index: usize) -> Option<RowError> {
         let cells = row.cells as usize;
         let needed = self.named.cells.last().map_or(0, |cell| cell + 1);
         // Without its empty last cells a row is whole only if its last named cell is in use.
@@ -231,19 +234,19 @@ impl Layout {
     }
 }
 
-impl Records {
+impl RecordRows {
     /// Fills `spans` with the content of one column's cells.
-    fn spans(&self, grid: &Grid, column: usize, spans: &mut Vec<Span>) {
+    fn spans(&self, grid: &Grid, column: usize, spans: &mut Vec<CellSpan>) {
         // A byte that UTF-8 never holds stands for no quote.
         let quote = grid.dialect.quote.unwrap_or(0xff);
         spans.clear();
         spans.extend(self.rows.iter().map(|row| {
             if column >= row.cells as usize {
-                return Span::default();
+                return CellSpan::default();
             }
             let (start, end) = grid.bounds(row, column);
             let quoted = usize::from(grid.bytes.get(start) == Some(&quote));
-            Span::new(start + quoted, end - quoted)
+            CellSpan::new(start + quoted, end - quoted)
         }));
         let first = self.patches.partition_point(|patch| patch.0 < column);
         for &(_, row, span) in self.patches[first..].iter().take_while(|patch| patch.0 == column) {

@@ -3,13 +3,13 @@
 use fearless_simd::prelude::*;
 use fearless_simd::u8x64;
 
-use super::Dialect;
+use super::CsvDialect;
 
 pub(super) const BLOCK: usize = 64;
 
 /// One bit for each byte of a block.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Marks {
+pub(super) struct BlockMasks {
     /// Delimiters and row ends.
     pub cell_ends: u64,
     /// Line ends outside quotes.
@@ -22,8 +22,8 @@ pub(super) struct Marks {
 
 /// The state that one block hands to the next. It starts at the start of a row.
 #[derive(Debug, Clone)]
-pub(super) struct Scanner {
-    dialect: Dialect,
+pub(super) struct BlockScanner {
+    dialect: CsvDialect,
     /// All ones inside quotes, else zero.
     inside: u64,
     /// 1 if a quote in the next byte would open.
@@ -32,8 +32,8 @@ pub(super) struct Scanner {
     closed: u64,
 }
 
-impl Scanner {
-    pub fn new(dialect: Dialect) -> Self {
+impl BlockScanner {
+    pub fn new(dialect: CsvDialect) -> Self {
         Self { dialect, inside: 0, may_open: 1, closed: 0 }
     }
 
@@ -43,7 +43,7 @@ impl Scanner {
 
     /// Classifies the first block of `bytes`, which must be longer than a block or end the input.
     #[inline(always)]
-    pub fn block<S: Simd>(&mut self, simd: S, bytes: &[u8]) -> Marks {
+    pub fn block<S: Simd>(&mut self, simd: S, bytes: &[u8]) -> BlockMasks {
         if let Some(block) = bytes.first_chunk::<BLOCK>() {
             return self.classify(simd, block, bytes.get(BLOCK) == Some(&b'\n'));
         }
@@ -51,11 +51,16 @@ impl Scanner {
         let mut block = [0xff; BLOCK];
         block[..bytes.len()].copy_from_slice(bytes);
         let marks = self.classify(simd, &block, false);
-        Marks { after_quote: marks.after_quote & ((1 << bytes.len()) - 1), ..marks }
+        BlockMasks { after_quote: marks.after_quote & ((1 << bytes.len()) - 1), ..marks }
     }
 
     #[inline(always)]
-    fn classify<S: Simd>(&mut self, simd: S, block: &[u8; BLOCK], feed_follows: bool) -> Marks {
+    fn classify<S: Simd>(
+        &mut self,
+        simd: S,
+        block: &[u8; BLOCK],
+        feed_follows: bool,
+    ) -> BlockMasks {
         let bytes = u8x64::from_slice(simd, block);
         let delimiters = bytes.simd_eq(self.dialect.delimiter).to_bitmask();
         let feeds = bytes.simd_eq(b'\n').to_bitmask();
@@ -85,7 +90,12 @@ impl Scanner {
 
         let line_ends = feeds | (returns & !(feeds >> 1 | u64::from(feed_follows) << 63));
         let row_ends = line_ends & !inside;
-        Marks { cell_ends: (delimiters & !inside) | row_ends, row_ends, line_ends, after_quote }
+        BlockMasks {
+            cell_ends: (delimiters & !inside) | row_ends,
+            row_ends,
+            line_ends,
+            after_quote,
+        }
     }
 }
 

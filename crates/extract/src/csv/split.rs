@@ -4,11 +4,11 @@ use std::borrow::Cow;
 
 use fearless_simd::{Level, Simd, dispatch};
 
-use super::Dialect;
-use super::scan::{BLOCK, Scanner, count_below};
+use super::CsvDialect;
+use super::scan::{BLOCK, BlockScanner, count_below};
 
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Row {
+pub(super) struct RowBounds {
     /// The number of its first cell, counting all the cells of the text.
     pub first_cell: u32,
     pub cells: u32,
@@ -22,8 +22,8 @@ pub(super) struct Row {
 #[derive(Debug)]
 pub(super) struct Grid<'a> {
     pub bytes: &'a [u8],
-    pub dialect: Dialect,
-    pub rows: Vec<Row>,
+    pub dialect: CsvDialect,
+    pub rows: Vec<RowBounds>,
     /// Where each cell starts, and where one more would.
     pub starts: Vec<u32>,
     /// The numbers of the quoted cells that need more than their outer quotes taken off.
@@ -33,7 +33,7 @@ pub(super) struct Grid<'a> {
 }
 
 impl<'a> Grid<'a> {
-    pub fn new(bytes: &'a [u8], dialect: Dialect) -> Self {
+    pub fn new(bytes: &'a [u8], dialect: CsvDialect) -> Self {
         let mut grid = Self {
             bytes,
             dialect,
@@ -48,13 +48,13 @@ impl<'a> Grid<'a> {
 
     #[inline(always)]
     fn split<S: Simd>(&mut self, simd: S) {
-        let mut scanner = Scanner::new(self.dialect);
+        let mut scanner = BlockScanner::new(self.dialect);
         let (mut starts, mut row_ends) = (Vec::with_capacity(self.bytes.len() / 8), Vec::new());
         let (mut lines, mut cells) = (0, 0);
         starts.push(0);
         for offset in (0..self.bytes.len()).step_by(BLOCK) {
             let marks = scanner.block(simd, &self.bytes[offset..]);
-            for at in Bits(marks.after_quote) {
+            for at in SetBits(marks.after_quote) {
                 self.escaped.push(cells + count_below(marks.cell_ends, at));
             }
             // The cells and the lines up to each row's end.
@@ -77,7 +77,7 @@ impl<'a> Grid<'a> {
             let (first_cell, line) = std::mem::replace(&mut before, through);
             let (start, end) = (starts[first_cell as usize], starts[through.0 as usize] - 1);
             let crlf = end > start && self.bytes[end as usize - 1] == b'\r';
-            Row {
+            RowBounds {
                 first_cell,
                 cells: through.0 - first_cell,
                 start,
@@ -93,17 +93,17 @@ impl<'a> Grid<'a> {
 
     /// The bytes of a cell, quotes included.
     #[inline(always)]
-    pub fn bounds(&self, row: &Row, column: usize) -> (usize, usize) {
+    pub fn bounds(&self, row: &RowBounds, column: usize) -> (usize, usize) {
         let cell = row.first_cell as usize + column;
         (self.starts[cell] as usize, (self.starts[cell + 1] - 1).min(row.end) as usize)
     }
 
-    pub fn raw_row(&self, row: &Row) -> &'a [u8] {
+    pub fn raw_row(&self, row: &RowBounds) -> &'a [u8] {
         &self.bytes[row.start as usize..row.end as usize]
     }
 
     /// The content of a cell. `Err` holds a cell that goes on after its closing quote.
-    pub fn cell(&self, row: &Row, column: usize) -> Result<Cow<'a, [u8]>, &'a [u8]> {
+    pub fn cell(&self, row: &RowBounds, column: usize) -> Result<Cow<'a, [u8]>, &'a [u8]> {
         let (start, end) = self.bounds(row, column);
         let raw = &self.bytes[start..end];
         let Some(quote) = self.dialect.quote.filter(|quote| raw.first() == Some(quote)) else {
@@ -129,20 +129,20 @@ impl<'a> Grid<'a> {
     }
 
     /// The content of a row's first cells, trimmed.
-    pub fn texts(&self, row: &Row, most: usize) -> Vec<String> {
+    pub fn texts(&self, row: &RowBounds, most: usize) -> Vec<String> {
         let cells = (0..most.min(row.cells as usize)).map(|column| self.cell(row, column));
         cells
             .map(|cell| String::from_utf8_lossy(&cell.unwrap_or_else(Into::into)).trim().into())
             .collect()
     }
 
-    pub fn is_blank_cell(&self, row: &Row, column: usize) -> bool {
+    pub fn is_blank_cell(&self, row: &RowBounds, column: usize) -> bool {
         // Old DOS programs end a file with Ctrl-Z.
         self.cell(row, column).is_ok_and(|cell| matches!(cell.trim_ascii(), b"" | b"\x1a"))
     }
 
     #[inline]
-    pub fn is_blank(&self, row: &Row) -> bool {
+    pub fn is_blank(&self, row: &RowBounds) -> bool {
         let plain = |byte: u8| {
             byte > b' ' && byte != self.dialect.delimiter && Some(byte) != self.dialect.quote
         };
@@ -177,9 +177,9 @@ fn push_each<const N: usize, T: Copy + Default>(
 }
 
 /// The places of the set bits, lowest first.
-struct Bits(u64);
+struct SetBits(u64);
 
-impl Iterator for Bits {
+impl Iterator for SetBits {
     type Item = u32;
 
     #[inline(always)]

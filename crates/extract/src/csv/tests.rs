@@ -7,11 +7,11 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use siftload_core::{Location, SourceFile, Unit};
 
-use super::Dialect;
-use super::cut::Cutter;
+use super::CsvDialect;
+use super::cut::RowChunker;
 use super::split::Grid;
 
-const DIALECT: Dialect = Dialect { delimiter: b',', quote: Some(b'"') };
+const DIALECT: CsvDialect = CsvDialect { delimiter: b',', quote: Some(b'"') };
 
 /// Each row's line and raw cells, and whether the text ends inside quotes.
 type Rows = (Vec<(u64, Vec<Vec<u8>>)>, bool);
@@ -48,7 +48,7 @@ fn one_byte_at_a_time(text: &[u8]) -> Rows {
 fn cut_and_split(text: &[u8], max_rows: usize) -> Rows {
     let file = Arc::new(SourceFile { name: "test".into(), unit: Unit::Line });
     let mut rows = Vec::new();
-    for piece in Cutter::new(
+    for piece in RowChunker::new(
         Box::new(Cursor::new(text.to_vec())),
         Location { file, line: 1 },
         DIALECT,

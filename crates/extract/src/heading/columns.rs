@@ -13,19 +13,19 @@ use crate::limits::MAX_COLUMNS;
 
 /// The columns of a table.
 #[derive(Debug, Default)]
-pub(crate) struct Named {
+pub(crate) struct NamedColumns {
     pub columns: Vec<FieldRef>,
     /// For each column, its cell in a row.
     pub cells: Vec<usize>,
     pub notes: Vec<String>,
-    pub top: Top,
+    pub top: TableHead,
     /// The line of a row that may be units, and the cell that suggests it.
     pub doubtful_units: Option<(u64, usize)>,
 }
 
 /// What was found at the top of a delimited file or a sheet.
 #[derive(Debug, Clone, Default)]
-pub struct Top {
+pub struct TableHead {
     /// In delimited text, what divides the cells.
     pub delimiter: Option<u8>,
     /// The line of the header, or of the first row if there is none.
@@ -38,7 +38,7 @@ pub struct Top {
     pub units: Option<u64>,
 }
 
-impl Named {
+impl NamedColumns {
     /// The name of a cell's column, or what it would be called.
     pub fn name_of(&self, cell: usize) -> String {
         match self.cells.binary_search(&cell) {
@@ -55,7 +55,7 @@ impl<R> Heading<R> {
         options: &SourceOptions,
         expected: &[&str],
         unit: &str,
-    ) -> Result<Named, Reason> {
+    ) -> Result<NamedColumns, Reason> {
         let first = &self.rows[self.header];
         let header = if options.csv.header { &first.cells[..] } else { &[] };
         let is_like_record =
@@ -71,7 +71,7 @@ impl<R> Heading<R> {
         }
         let mut named = self.name_columns(header, first.cells.len(), expected)?;
         let units = self.units_row(options).map(|verdict| (self.data()[0].line, verdict));
-        named.top = Top {
+        named.top = TableHead {
             delimiter: None,
             line: first.line,
             header: header.into(),
@@ -103,11 +103,11 @@ impl<R> Heading<R> {
         header: &[String],
         width: usize,
         expected: &[&str],
-    ) -> Result<Named, Reason> {
+    ) -> Result<NamedColumns, Reason> {
         if width > MAX_COLUMNS {
             return Err(format!("it has more columns than the limit of {MAX_COLUMNS}").into());
         }
-        let mut named = Named::default();
+        let mut named = NamedColumns::default();
         let mut taken = header.iter().map(|name| (names::key(name), 1)).collect();
         let mut seen = HashSet::new();
         for cell in 0..width {

@@ -6,10 +6,10 @@ use std::collections::{HashMap, HashSet};
 
 use siftload_core::{Reason, names};
 
-pub(crate) use self::columns::Named;
-pub use self::columns::Top;
+pub(crate) use self::columns::NamedColumns;
+pub use self::columns::TableHead;
 use crate::asides::is_placeholder;
-use crate::{Aside, CsvOptions, SourceOptions};
+use crate::{CsvOptions, NonRecordPolicy, SourceOptions};
 
 /// The rows in which the header is looked for.
 pub(crate) const SAMPLE_ROWS: usize = 200;
@@ -189,11 +189,11 @@ impl<R> Heading<R> {
     /// The units and the last few titles. Like the header, they come again where files are joined.
     pub fn around_header(
         &self,
-        named: &Named,
+        named: &NamedColumns,
         options: &SourceOptions,
     ) -> impl Iterator<Item = &SampleRow<R>> {
         const TITLES: usize = 4;
-        let are_skipped = options.csv.units != Aside::Keep && self.width() > 1;
+        let are_skipped = options.csv.units != NonRecordPolicy::Keep && self.width() > 1;
         let titles =
             self.rows[..self.header].iter().rev().take(if are_skipped { TITLES } else { 0 });
         let titles = titles.filter(|row| !row.cells.iter().any(|cell| numeric(cell)));

@@ -11,7 +11,7 @@ use encoding_rs::Encoding;
 
 use self::record::PageRecord;
 use crate::PageOptions;
-use crate::steps::{Length, Record, Unit, Units};
+use crate::steps::{Length, PageUnit, Record, Units};
 
 pub(crate) struct Pages {
     /// The lines, each with a line feed after it.
@@ -24,7 +24,7 @@ pub(crate) struct Pages {
     is_ended: bool,
     /// The closed pages that were not blank.
     counted: u64,
-    unit: Unit,
+    unit: PageUnit,
     /// The encoding whose bytes are the columns, if characters are not.
     pub counted_in: Option<&'static Encoding>,
     header: Option<Length>,
@@ -65,7 +65,11 @@ pub(crate) struct Page {
 }
 
 impl Pages {
-    pub fn new(unit: Unit, options: &PageOptions, counted_in: Option<&'static Encoding>) -> Self {
+    pub fn new(
+        unit: PageUnit,
+        options: &PageOptions,
+        counted_in: Option<&'static Encoding>,
+    ) -> Self {
         let (text, centres, lines, pages) = Default::default();
         Self {
             text,
@@ -133,7 +137,7 @@ impl Pages {
         let is_blank = self.open_lines().iter().all(|line| self.text_of(line).trim().is_empty());
         self.counted += u64::from(page.had_text || !is_blank);
         // A line may have been passed on as a unit before its page ends.
-        if is_blank && self.unit != Unit::Line {
+        if is_blank && self.unit != PageUnit::Line {
             (page.first_line..self.lines.len()).for_each(|_| self.pop_line());
             self.pages.pop();
             return;
@@ -167,9 +171,9 @@ impl Pages {
 
     fn first_line(&self, unit: usize) -> usize {
         match self.unit {
-            Unit::Line => unit,
-            Unit::Page => self.pages.get(unit).map_or(self.lines.len(), |page| page.first_line),
-            Unit::File => unit * self.lines.len(),
+            PageUnit::Line => unit,
+            PageUnit::Page => self.pages.get(unit).map_or(self.lines.len(), |page| page.first_line),
+            PageUnit::File => unit * self.lines.len(),
         }
     }
 
@@ -183,12 +187,12 @@ impl Units for Pages {
         let open = usize::from(!self.is_ended);
         match self.unit {
             // Headers and footers are known once a page is whole, and a line may still be overprinted.
-            Unit::Line if self.header.or(self.footer).is_some() => {
+            PageUnit::Line if self.header.or(self.footer).is_some() => {
                 self.lines.len() - open * self.open_lines().len()
             }
-            Unit::Line => self.lines.len().saturating_sub(open),
-            Unit::Page => self.pages.len().saturating_sub(open),
-            Unit::File => usize::from(self.is_ended && !self.lines.is_empty()),
+            PageUnit::Line => self.lines.len().saturating_sub(open),
+            PageUnit::Page => self.pages.len().saturating_sub(open),
+            PageUnit::File => usize::from(self.is_ended && !self.lines.is_empty()),
         }
     }
 

@@ -3,11 +3,13 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use siftload_core::value::Span;
+use siftload_core::value::CellSpan;
 use siftload_core::{Quoted, reason};
 
 use super::{Line, Pages, Zone, byte_at};
-use crate::steps::{Fault, Kind, Length, Move, Piece, Place, Record, Unit, fault};
+use crate::steps::{
+    CellText, CursorMove, Length, PageUnit, Record, RecordPosition, StepError, StoredType, fault,
+};
 
 pub(super) struct PageRecord<'a> {
     pages: &'a Pages,
@@ -27,7 +29,7 @@ impl<'a> PageRecord<'a> {
     pub fn new(pages: &'a Pages, all: &'a [Line]) -> Self {
         let stays = |line: &&Line| match line.zone {
             Zone::Body => true,
-            _ if pages.unit == Unit::Line => false,
+            _ if pages.unit == PageUnit::Line => false,
             Zone::Header => line.page == all[0].page,
             Zone::Footer => line.page == all[all.len() - 1].page,
         };
@@ -56,7 +58,7 @@ impl<'a> PageRecord<'a> {
     }
 
     #[inline]
-    fn lines_at(&self, at: Cursor, place: &Place) -> Range<usize> {
+    fn lines_at(&self, at: Cursor, place: &RecordPosition) -> Range<usize> {
         let first = match place.top {
             Length::Count(0) => at,
             // Lines above the record are not there, and still count towards the height.
@@ -70,7 +72,7 @@ impl<'a> PageRecord<'a> {
                 };
                 return 0..(end.max(0) as usize).min(self.lines.len());
             }
-            top => self.moved(at, Move::By(top)),
+            top => self.moved(at, CursorMove::By(top)),
         };
         first.line..match place.height {
             Length::Count(0) => self.lines.len(),
@@ -81,7 +83,7 @@ impl<'a> PageRecord<'a> {
 
     /// The bytes of a line that lie within a place.
     #[inline]
-    fn within(&self, line: &Line, place: &Place) -> Range<usize> {
+    fn within(&self, line: &Line, place: &RecordPosition) -> Range<usize> {
         let (pages, length) = (self.pages, (line.end - line.start) as usize);
         if let Some(centres) =
             pages.centres.get(line.start as usize..line.end as usize).filter(|own| !own.is_empty())
@@ -105,7 +107,7 @@ impl<'a> Record<'a> for PageRecord<'a> {
 
     #[inline]
     fn start(&self) -> Cursor {
-        match self.lines.first().filter(|_| self.pages.unit != Unit::Line) {
+        match self.lines.first().filter(|_| self.pages.unit != PageUnit::Line) {
             Some(first) => Cursor { line: 0, height: self.pages.pages[first.page as usize].top },
             None => self.on(0),
         }
@@ -127,15 +129,15 @@ impl<'a> Record<'a> for PageRecord<'a> {
     }
 
     #[inline]
-    fn moved(&self, at: Cursor, by: Move) -> Cursor {
+    fn moved(&self, at: Cursor, by: CursorMove) -> Cursor {
         match by {
-            Move::By(Length::Count(lines)) => {
+            CursorMove::By(Length::Count(lines)) => {
                 self.on(at.line.saturating_add_signed(lines as isize))
             }
-            Move::By(Length::Points(points)) => {
+            CursorMove::By(Length::Points(points)) => {
                 self.at_height((at.height + points).max(self.start().height))
             }
-            Move::Pages(count) => {
+            CursorMove::Pages(count) => {
                 // Text that reaches above its page's edge must not take the cursor to the page before.
                 let reach = self
                     .lines
@@ -158,20 +160,20 @@ impl<'a> Record<'a> for PageRecord<'a> {
     fn read(
         &self,
         at: Cursor,
-        place: &Place,
+        place: &RecordPosition,
         _: bool,
-        out: &mut Vec<Piece<'a>>,
-    ) -> Result<(), Fault> {
+        out: &mut Vec<CellText<'a>>,
+    ) -> Result<(), StepError> {
         for line in &self.lines[self.lines_at(at, place)] {
             let text = &self.pages.text_of(line)[self.within(line, place)];
             let text = if line.is_ascii { text.trim_ascii() } else { text.trim() };
-            out.push(Piece { text: text.into(), kind: Kind::Text, line: line.number });
+            out.push(CellText { text: text.into(), kind: StoredType::Text, line: line.number });
         }
         Ok(())
     }
 
     #[inline]
-    fn read_quickly(&self, at: Cursor, place: &Place) -> Option<(Span, u64)> {
+    fn read_quickly(&self, at: Cursor, place: &RecordPosition) -> Option<(CellSpan, u64)> {
         let (top, left, right) = place.in_line?;
         let line = self
             .lines
@@ -182,7 +184,7 @@ impl<'a> Record<'a> for PageRecord<'a> {
             &self.pages.text.as_bytes()[start..],
             left.min(length)..right.min(length),
         );
-        Some((Span::new(start + inner.start, start + inner.end), line.number))
+        Some((CellSpan::new(start + inner.start, start + inner.end), line.number))
     }
 
     #[inline]
@@ -202,7 +204,7 @@ impl<'a> Record<'a> for PageRecord<'a> {
         }
     }
 
-    fn mark(&self, at: Cursor, place: &Place, marks: &mut Vec<bool>) {
+    fn mark(&self, at: Cursor, place: &RecordPosition, marks: &mut Vec<bool>) {
         marks.resize(self.lines.len(), false);
         let lines = self.lines_at(at, place);
         for number in lines.clone() {
@@ -214,7 +216,7 @@ impl<'a> Record<'a> for PageRecord<'a> {
     }
 
     #[inline]
-    fn check_value(&self, at: Cursor, place: &Place) -> Result<(), Fault> {
+    fn check_value(&self, at: Cursor, place: &RecordPosition) -> Result<(), StepError> {
         let lines = self.lines[self.lines_at(at, place)]
             .iter()
             .filter(|line| !line.is_ascii && !self.pages.centres.is_empty());
@@ -225,7 +227,7 @@ impl<'a> Record<'a> for PageRecord<'a> {
         })
     }
 
-    fn check_edges(&self, at: Cursor, place: &Place) -> Result<(), Fault> {
+    fn check_edges(&self, at: Cursor, place: &RecordPosition) -> Result<(), StepError> {
         let divides = |c: char| {
             c.is_whitespace() || "|¦:;=\"".contains(c) || ('\u{2500}'..='\u{257f}').contains(&c)
         };
@@ -251,7 +253,7 @@ impl<'a> Record<'a> for PageRecord<'a> {
         Ok(())
     }
 
-    fn check_marks(&self, marks: &[bool], end: Option<Cursor>) -> Result<(), Fault> {
+    fn check_marks(&self, marks: &[bool], end: Option<Cursor>) -> Result<(), StepError> {
         let lines = self.lines.iter().enumerate().take(end.map_or(usize::MAX, |end| end.line));
         let mut unmarked = lines
             .filter(|(number, line)| line.zone == Zone::Body && marks.get(*number) != Some(&true));

@@ -10,7 +10,7 @@ use siftload_core::{Location, Quoted, Reason, SourceFile, reason};
 use super::{Pages, byte_at, width};
 use crate::files::{InputFile, check_text, undecodable};
 use crate::limits::MAX_LINE_BYTES;
-use crate::steps::Unit;
+use crate::steps::PageUnit;
 use crate::{ExtractError, PageOptions, SourceOptions};
 
 const READ_BYTES: usize = 128 << 10;
@@ -38,7 +38,7 @@ impl<'a> TextReader<'a> {
     pub fn open(
         input: &InputFile,
         options: &'a SourceOptions,
-        unit: Unit,
+        unit: PageUnit,
         progress: &Arc<AtomicU64>,
     ) -> Result<(Self, Pages), ExtractError> {
         let (reader, encoding) = input

@@ -5,13 +5,13 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::buffer::BooleanBuffer;
-use siftload_core::{Batch, Location, Origins, Raw, RowError, SourceFile, reason};
+use siftload_core::{Batch, Location, Origins, RawRecords, RowError, SourceFile, reason};
 
-use super::program::Cut;
-use super::run::{End, Run};
-use super::{Fault, Program, Record, Units};
+use super::program::RecordBoundary;
+use super::run::{Interpreter, StepsEnd};
+use super::{Program, Record, StepError, Units};
 use crate::limits::MAX_RECORD_BYTES;
-use crate::{ExtractError, Parsed};
+use crate::{ExtractError, ParsedChunk};
 
 /// A chunk's text and its columns then fit a core's cache.
 const CHUNK_BYTES: usize = 256 << 10;
@@ -20,12 +20,16 @@ const CHUNK_BYTES: usize = 256 << 10;
 const CHUNK_CELLS: usize = 1 << 19;
 
 /// Whole records of one file.
-pub(crate) trait Records: Send + Sync {
+pub(crate) trait RecordChunk: Send + Sync {
     /// Also returns whether a record has ended the file.
-    fn run(&self, point_may_group: bool, is_traced: bool) -> Result<(Parsed, bool), ExtractError>;
+    fn run(
+        &self,
+        point_may_group: bool,
+        is_traced: bool,
+    ) -> Result<(ParsedChunk, bool), ExtractError>;
 }
 
-struct Chunk<'a, U> {
+struct StepChunk<'a, U> {
     program: &'a Program,
     file: Arc<SourceFile>,
     units: Arc<U>,
@@ -33,14 +37,14 @@ struct Chunk<'a, U> {
 }
 
 /// Reads more units, and returns whether there may be more still.
-type Fill<'a, U> = Box<dyn FnMut(&mut U) -> Result<bool, ExtractError> + Send + 'a>;
+type UnitReader<'a, U> = Box<dyn FnMut(&mut U) -> Result<bool, ExtractError> + Send + 'a>;
 
-pub(crate) struct Cutter<'a, U> {
+pub(crate) struct RecordChunker<'a, U> {
     program: &'a Program,
     file: Arc<SourceFile>,
     most_records: usize,
     /// `None` once the file has ended.
-    fill: Option<Fill<'a, U>>,
+    fill: Option<UnitReader<'a, U>>,
     units: U,
     /// The units that have been looked at, and the first of each record among them.
     seen: usize,
@@ -48,10 +52,10 @@ pub(crate) struct Cutter<'a, U> {
     /// The units of the open record that count, and the last value of an `on-change`.
     counted: usize,
     last_value: Option<String>,
-    ready: VecDeque<Result<Box<dyn Records + 'a>, ExtractError>>,
+    ready: VecDeque<Result<Box<dyn RecordChunk + 'a>, ExtractError>>,
 }
 
-impl<'a, U: Units + 'a> Cutter<'a, U> {
+impl<'a, U: Units + 'a> RecordChunker<'a, U> {
     pub fn new(
         program: &'a Program,
         file: &Arc<SourceFile>,
@@ -60,24 +64,25 @@ impl<'a, U: Units + 'a> Cutter<'a, U> {
         fill: impl FnMut(&mut U) -> Result<bool, ExtractError> + Send + 'a,
     ) -> Self {
         let most_records = most_records.min(CHUNK_CELLS / program.fields.len().max(1)).max(1);
-        let (file, fill) = (file.clone(), Some(Box::new(fill) as Fill<U>));
+        let (file, fill) = (file.clone(), Some(Box::new(fill) as UnitReader<U>));
         let (seen, starts, counted, last_value, ready) = Default::default();
         Self { program, file, most_records, fill, units, seen, starts, counted, last_value, ready }
     }
 
-    fn find_starts(&mut self) -> Result<(), Fault> {
-        let (program, mut run) = (self.program, Run::new(self.program, self.units.text(), false));
+    fn find_starts(&mut self) -> Result<(), StepError> {
+        let (program, mut run) =
+            (self.program, Interpreter::new(self.program, self.units.text(), false));
         for unit in self.seen..self.units.len() {
             let mut record = self.units.record(unit..unit + 1);
             let is_hit = match &program.boundary {
-                Cut::Each => true,
+                RecordBoundary::Each => true,
                 // A unit that is left out whole neither counts nor starts a record.
                 _ if run.tidy(&mut record).map(|()| record.is_past_end(record.start()))? => false,
-                Cut::Count(count) => {
+                RecordBoundary::Count(count) => {
                     self.counted += 1;
                     (self.counted - 1).is_multiple_of(*count)
                 }
-                Cut::OnChange(from) => {
+                RecordBoundary::OnChange(from) => {
                     let value = run.reader.value(&record, record.start(), from)?;
                     let text = value
                         .as_ref()
@@ -89,7 +94,7 @@ impl<'a, U: Units + 'a> Cutter<'a, U> {
                     }
                     is_change
                 }
-                Cut::When(test) => run.reader.passes(&record, record.start(), test)?,
+                RecordBoundary::When(test) => run.reader.passes(&record, record.start(), test)?,
             };
             self.starts.extend((is_hit || self.starts.is_empty()).then_some(unit));
             self.seen = unit + 1;
@@ -108,7 +113,8 @@ impl<'a, U: Units + 'a> Cutter<'a, U> {
         });
         let outcome = found.and(filled);
         // The last record is open as long as a further unit could belong to it.
-        let is_closed = matches!(outcome, Ok(false)) || matches!(self.program.boundary, Cut::Each);
+        let is_closed =
+            matches!(outcome, Ok(false)) || matches!(self.program.boundary, RecordBoundary::Each);
         let end = if is_closed { self.seen } else { self.starts.last().copied().unwrap_or(0) };
         let is_due = !matches!(outcome, Ok(true)) || self.units.bytes() >= CHUNK_BYTES;
         if is_due && end > 0 {
@@ -143,19 +149,19 @@ impl<'a, U: Units + 'a> Cutter<'a, U> {
             starts.iter().zip(starts.iter().skip(1).chain([&end])).map(|(&start, &end)| start..end),
         );
         self.ready.extend(records.chunks(self.most_records).map(|records| {
-            let chunk = Chunk {
+            let chunk = StepChunk {
                 program: self.program,
                 file: self.file.clone(),
                 units: units.clone(),
                 records: records.into(),
             };
-            Ok(Box::new(chunk) as Box<dyn Records>)
+            Ok(Box::new(chunk) as Box<dyn RecordChunk>)
         }));
     }
 }
 
-impl<'a, U: Units + 'a> Iterator for Cutter<'a, U> {
-    type Item = Result<Box<dyn Records + 'a>, ExtractError>;
+impl<'a, U: Units + 'a> Iterator for RecordChunker<'a, U> {
+    type Item = Result<Box<dyn RecordChunk + 'a>, ExtractError>;
 
     fn next(&mut self) -> Option<Self::Item> {
         while self.ready.is_empty() && self.fill.is_some() {
@@ -165,9 +171,13 @@ impl<'a, U: Units + 'a> Iterator for Cutter<'a, U> {
     }
 }
 
-impl<U: Units> Records for Chunk<'_, U> {
-    fn run(&self, point_may_group: bool, is_traced: bool) -> Result<(Parsed, bool), ExtractError> {
-        let mut run = Run::new(self.program, self.units.text(), is_traced);
+impl<U: Units> RecordChunk for StepChunk<'_, U> {
+    fn run(
+        &self,
+        point_may_group: bool,
+        is_traced: bool,
+    ) -> Result<(ParsedChunk, bool), ExtractError> {
+        let mut run = Interpreter::new(self.program, self.units.text(), is_traced);
         let share = self.units.text().len() / self.units.len().max(1)
             * self.records.iter().map(Range::len).sum::<usize>()
             * 9
@@ -184,12 +194,12 @@ impl<U: Units> Records for Chunk<'_, U> {
             }
             run.reader.gathered.start_record();
             let end = tidied.and_then(|()| run.record(&record));
-            let is_kept = end.as_ref().is_ok_and(|end| *end != End::Skip)
+            let is_kept = end.as_ref().is_ok_and(|end| *end != StepsEnd::Skip)
                 && run.reader.gathered.has_extracted;
             if !is_kept {
                 run.reader.gathered.clear_record();
             }
-            ends_file = matches!(end, Ok(End::StopMapping));
+            ends_file = matches!(end, Ok(StepsEnd::StopMapping));
             kept.push(is_kept || end.is_err());
             errors.extend(end.err().map(|error| RowError { row: lines.len(), ..*error }));
             lines.push(record.line(record.start()));
@@ -208,12 +218,12 @@ impl<U: Units> Records for Chunk<'_, U> {
             .map_err(|error| ExtractError::file(&self.file, error.to_string()))?;
         let mut batch = Batch::new(
             typed.columns,
-            Origins { file: self.file.clone(), lines, raw: Raw::Text(raw.into(), spans) },
+            Origins { file: self.file.clone(), lines, raw: RawRecords::Text(raw.into(), spans) },
         );
         batch.keep(&BooleanBuffer::from(kept));
         batch.reject(errors.into_iter().chain(typed.errors));
         Ok((
-            Parsed {
+            ParsedChunk {
                 batch,
                 sightings: typed.sightings,
                 absences: typed.absences,

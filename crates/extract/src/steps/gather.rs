@@ -9,28 +9,28 @@ use arrow::compute::interleave;
 use arrow::datatypes::Field;
 use arrow::error::ArrowError;
 use arrow::util::display::array_value_to_string;
-use siftload_core::value::{Cells, DecimalMark, Span, ValueFormat};
+use siftload_core::value::{CellSpan, DecimalMark, TextCells, ValueFormat};
 use siftload_core::{Quoted, Reason, RowError};
 
-use super::{Append, Fault, Kind, Piece, Program, fault};
-use crate::{Absence, Sighting};
+use super::{Append, CellText, Program, StepError, StoredType, fault};
+use crate::{Absence, FormatEvidence};
 
 /// Offsets into a column have 31 bits.
 const MAX_COLUMN_BYTES: usize = 1 << 30;
 
 /// The rows of some records.
-pub(super) struct Gathered<'a> {
+pub(super) struct RecordBuilder<'a> {
     program: &'a Program,
     /// Text that cells may lie in without being copied. Spans count on from it into a column's own.
     input: &'a str,
-    tables: Vec<Rows>,
-    columns: Vec<Column>,
+    tables: Vec<TableBuilder>,
+    columns: Vec<FieldBuilder>,
     /// Whether the record in hand has run an extract.
     pub has_extracted: bool,
 }
 
 #[derive(Default)]
-struct Rows {
+struct TableBuilder {
     /// For each row, its row in the parent table.
     parents: Vec<u32>,
     /// The line of text that waits for the last row to be started.
@@ -41,29 +41,29 @@ struct Rows {
 
 /// A column's last cell is the last of its text, if it lies there, so it can grow and be taken back.
 #[derive(Default)]
-struct Column {
+struct FieldBuilder {
     text: String,
-    spans: Vec<Span>,
+    spans: Vec<CellSpan>,
     lines: Vec<u64>,
     /// How each cell is read; `None` until a step fills it.
-    ways: Vec<Option<(u8, Kind)>>,
+    ways: Vec<Option<(u8, StoredType)>>,
     /// The rows for which a path has found nothing.
     omitted: Vec<usize>,
 }
 
 /// The columns of a batch, and what was found in them. Rows are records.
 #[derive(Default)]
-pub(super) struct Typed {
+pub(super) struct TypedColumns {
     pub columns: Vec<ArrayRef>,
     pub errors: Vec<RowError>,
-    pub sightings: Vec<Sighting>,
+    pub sightings: Vec<FormatEvidence>,
     pub absences: Vec<(usize, Absence)>,
 }
 
-impl<'a> Gathered<'a> {
+impl<'a> RecordBuilder<'a> {
     pub fn new(program: &'a Program, input: &'a str) -> Self {
-        let tables = program.tables.iter().map(|_| Rows::default()).collect();
-        let columns = program.fields.iter().map(|_| Column::default()).collect();
+        let tables = program.tables.iter().map(|_| TableBuilder::default()).collect();
+        let columns = program.fields.iter().map(|_| FieldBuilder::default()).collect();
         Self { program, input, tables, columns, has_extracted: false }
     }
 
@@ -81,7 +81,7 @@ impl<'a> Gathered<'a> {
         self.tables[table].parents.push(parent as u32);
         for &field in &self.program.tables[table].fields {
             let column = &mut self.columns[field];
-            column.spans.push(Span::default());
+            column.spans.push(CellSpan::default());
             column.lines.push(0);
             column.ways.push(None);
         }
@@ -103,7 +103,7 @@ impl<'a> Gathered<'a> {
         table: usize,
         append: Append,
         line: &impl Fn() -> u64,
-    ) -> Result<bool, Fault> {
+    ) -> Result<bool, StepError> {
         self.has_extracted = true;
         if table == 0 {
             return Ok(false);
@@ -134,7 +134,7 @@ impl<'a> Gathered<'a> {
         Ok(waiting.is_some())
     }
 
-    fn left_waiting(&self, table: usize, line: u64) -> Fault {
+    fn left_waiting(&self, table: usize, line: u64) -> StepError {
         fault(
             line,
             format!(
@@ -145,7 +145,7 @@ impl<'a> Gathered<'a> {
     }
 
     /// Fails if text still waits for its row.
-    pub fn check_complete(&self) -> Result<(), Fault> {
+    pub fn check_complete(&self) -> Result<(), StepError> {
         let waiting =
             self.tables.iter().enumerate().find_map(|(table, rows)| Some((table, rows.waiting?)));
         waiting.map_or(Ok(()), |(table, line)| Err(self.left_waiting(table, line)))
@@ -157,10 +157,10 @@ impl<'a> Gathered<'a> {
         &mut self,
         field: usize,
         format: u8,
-        value: Option<Piece>,
+        value: Option<CellText>,
         join: Option<&str>,
         line: &impl Fn() -> u64,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), StepError> {
         let column = &mut self.columns[field];
         let row = column.spans.len() - 1;
         if column.ways[row].is_some() && join.is_none() {
@@ -170,8 +170,8 @@ impl<'a> Gathered<'a> {
                     .set("continue", r#"for many values use a detail table, or continue="true""#),
             ));
         }
-        let Some(Piece { text, kind, line }) = value else {
-            column.ways[row].get_or_insert((format, Kind::Text));
+        let Some(CellText { text, kind, line }) = value else {
+            column.ways[row].get_or_insert((format, StoredType::Text));
             return Ok(());
         };
         if column.text.len() + text.len() > MAX_COLUMN_BYTES {
@@ -181,7 +181,7 @@ impl<'a> Gathered<'a> {
             ));
         }
         let (span, end) = (&mut column.spans[row], (self.input.len() + column.text.len()) as u32);
-        if *span == Span::default() {
+        if *span == CellSpan::default() {
             (span.start, column.lines[row], column.ways[row]) = (end, line, Some((format, kind)));
         } else {
             if let Some(lent) = self.input.get(span.start as usize..span.end as usize) {
@@ -197,14 +197,14 @@ impl<'a> Gathered<'a> {
 
     /// Fills a field with a part of the input, unless anything about that needs [`set`](Self::set).
     #[inline]
-    pub fn set_first(&mut self, field: usize, format: u8, part: Span, line: u64) -> bool {
+    pub fn set_first(&mut self, field: usize, format: u8, part: CellSpan, line: u64) -> bool {
         let column = &mut self.columns[field];
         let row = column.spans.len() - 1;
         if part.start == part.end || column.ways[row].is_some() {
             return false;
         }
         (column.spans[row], column.lines[row]) = (part, line);
-        column.ways[row] = Some((format, Kind::Text));
+        column.ways[row] = Some((format, StoredType::Text));
         true
     }
 
@@ -220,18 +220,18 @@ impl<'a> Gathered<'a> {
         tables.iter().for_each(|&table| self.tables[table].omitted.push(record));
     }
 
-    fn cells<'c>(&'c self, column: &'c Column) -> Cells<'c> {
+    fn cells<'c>(&'c self, column: &'c FieldBuilder) -> TextCells<'c> {
         let (text, rewritten) =
             if self.input.is_empty() { (&*column.text, "") } else { (self.input, &*column.text) };
-        Cells { text, rewritten, spans: &column.spans }
+        TextCells { text, rewritten, spans: &column.spans }
     }
 
     /// What a field has in the current row of its table.
-    pub fn current(&self, field: usize) -> Option<Piece<'a>> {
+    pub fn current(&self, field: usize) -> Option<CellText<'a>> {
         let (row, column) =
             (self.current_row(self.program.fields[field].table)?, &self.columns[field]);
         let text = self.cells(column).get(column.spans[row]).to_owned();
-        Some(Piece { text: text.into(), kind: column.ways[row]?.1, line: column.lines[row] })
+        Some(CellText { text: text.into(), kind: column.ways[row]?.1, line: column.lines[row] })
     }
 
     /// Takes back all that the record in hand has extracted.
@@ -269,8 +269,8 @@ impl<'a> Gathered<'a> {
     }
 
     /// The records' fields, and then for each detail table its positions and its fields.
-    pub fn finish(self, point_may_group: bool) -> Result<Typed, ArrowError> {
-        let (program, mut typed) = (self.program, Typed::default());
+    pub fn finish(self, point_may_group: bool) -> Result<TypedColumns, ArrowError> {
+        let (program, mut typed) = (self.program, TypedColumns::default());
         let mut offsets: Vec<OffsetBuffer<i32>> = Vec::new();
         for (number, (table, rows)) in program.tables.iter().zip(&self.tables).enumerate() {
             let mut lengths =
@@ -302,7 +302,7 @@ impl<'a> Gathered<'a> {
                 let values = self.read(field, point_may_group, &record, &mut typed)?;
                 let column = &self.columns[field];
                 let omitted =
-                    column.omitted.iter().filter(|&&row| column.spans[row] == Span::default());
+                    column.omitted.iter().filter(|&&row| column.spans[row] == CellSpan::default());
                 let flags = flagged(values.len(), omitted, program.fields[field].absence);
                 typed
                     .absences
@@ -320,11 +320,11 @@ impl<'a> Gathered<'a> {
         field: usize,
         point_may_group: bool,
         record: &dyn Fn(usize) -> usize,
-        typed: &mut Typed,
+        typed: &mut TypedColumns,
     ) -> Result<ArrayRef, ArrowError> {
         let (column, plan) = (&self.columns[field], &self.program.fields[field]);
         let filled =
-            column.ways.iter().zip(&column.spans).filter(|(_, span)| **span != Span::default());
+            column.ways.iter().zip(&column.spans).filter(|(_, span)| **span != CellSpan::default());
         let mut ways = Vec::new();
         for way in filled.filter_map(|(way, _)| *way) {
             if ways.last() != Some(&way) && !ways.contains(&way) {
@@ -332,7 +332,7 @@ impl<'a> Gathered<'a> {
             }
         }
         plan.is_seen.fetch_or(!ways.is_empty(), Ordering::Relaxed);
-        ways.resize(ways.len().max(1), (0, Kind::Text));
+        ways.resize(ways.len().max(1), (0, StoredType::Text));
         let error = |row: usize, reason: Reason| {
             let (span, name) =
                 (column.spans[row], self.program.qualified(plan.table, &plan.output.name));
@@ -342,27 +342,27 @@ impl<'a> Gathered<'a> {
         };
         let mut parts = Vec::new();
         for &way @ (format, kind) in &ways {
-            let own = |(span, other): (&Span, &Option<_>)| {
-                if *other == Some(way) { *span } else { Span::default() }
+            let own = |(span, other): (&CellSpan, &Option<_>)| {
+                if *other == Some(way) { *span } else { CellSpan::default() }
             };
             let spans = (ways.len() > 1)
                 .then(|| Vec::from_iter(column.spans.iter().zip(&column.ways).map(own)));
             let mut format =
                 ValueFormat { point_may_group, ..plan.formats[usize::from(format)].clone() };
             format.decimal =
-                if kind == Kind::Text { format.decimal } else { Some(DecimalMark::Point) };
-            if kind == Kind::Plain {
+                if kind == StoredType::Text { format.decimal } else { Some(DecimalMark::Point) };
+            if kind == StoredType::Plain {
                 (format.pattern, format.implied) = (None, 0);
             }
-            let read = format.read(Cells {
+            let read = format.read(TextCells {
                 spans: spans.as_ref().unwrap_or(&column.spans),
                 ..self.cells(column)
             });
             typed
                 .errors
                 .extend(read.faults.iter().map(|fault| error(fault.row, fault.reason.clone())));
-            let sightings = read.sightings.iter().filter(|_| kind == Kind::Text);
-            typed.sightings.extend(sightings.map(|(convention, row)| Sighting {
+            let sightings = read.sightings.iter().filter(|_| kind == StoredType::Text);
+            typed.sightings.extend(sightings.map(|(convention, row)| FormatEvidence {
                 slot: field,
                 convention,
                 error: error(row, "".into()),

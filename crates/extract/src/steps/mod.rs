@@ -13,12 +13,14 @@ mod read;
 mod record;
 mod run;
 
-pub(crate) use compile::{Medium, compile};
-pub(crate) use cut::{Cutter, Records};
+pub(crate) use compile::{LocationKind, compile};
+pub(crate) use cut::{RecordChunk, RecordChunker};
 pub use options::{
-    Action, Append, Boundary, Branch, Check, Length, Location, Move, Read, Site, Spot, Step,
-    StepOptions, Test, Unit,
+    Append, Boundary, Branch, CursorMove, ExtractStep, Length, PageUnit, RelativePosition, Site,
+    StepAction, StepOptions, Test, ValueCheck, ValueLocation, ValueSource,
 };
-pub(crate) use program::{Field, Place, Program};
-pub(crate) use record::{Fault, Item, Kind, Listed, Piece, Record, Units, fault};
+pub(crate) use program::{Program, ProgramField, RecordPosition};
+pub(crate) use record::{
+    CellText, Record, StepError, StoredType, UnitList, Units, WholeUnit, fault,
+};
 pub use run::Trace;

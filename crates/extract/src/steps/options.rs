@@ -9,7 +9,7 @@ pub type Site = std::ops::Range<usize>;
 #[derive(Debug, Clone, Default)]
 pub struct StepOptions {
     /// For text and PDF, what a unit is.
-    pub unit: Option<(Unit, Site)>,
+    pub unit: Option<(PageUnit, Site)>,
     /// For XML and JSON, the path of the units.
     pub each: Option<(String, Site)>,
     /// Where a record starts. Without one, each unit is a record.
@@ -19,14 +19,14 @@ pub struct StepOptions {
     /// For text and PDF, no line may go unread and no location may cut a word.
     pub strict: Option<Site>,
     /// What is done for each record.
-    pub steps: Vec<Step>,
+    pub steps: Vec<ExtractStep>,
     /// The place of the source.
     pub site: Site,
 }
 
 /// What text and PDF are cut into.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub enum Unit {
+pub enum PageUnit {
     /// Lines.
     Line,
     /// Pages that are not blank.
@@ -42,14 +42,14 @@ pub enum Boundary {
     /// One in so many.
     Count(usize),
     /// Those that have a value here, and another than the last that had one.
-    OnChange(Location),
+    OnChange(ValueLocation),
     /// Those that pass.
     When(Test),
 }
 
 /// One step.
 #[derive(Debug, Clone)]
-pub enum Step {
+pub enum ExtractStep {
     /// Fills fields of the record, or of a row of a detail table.
     Extract {
         /// The table, with points between the names on the way to it.
@@ -72,12 +72,12 @@ pub enum Step {
         /// The path of the nodes to visit.
         each: Option<String>,
         /// One pass.
-        steps: Vec<Step>,
+        steps: Vec<ExtractStep>,
         /// Its place.
         site: Site,
     },
     /// Moves the cursor, at most to the end of the record.
-    Goto(Move, Site),
+    Goto(CursorMove, Site),
     /// Moves the cursor to the first line from it on that passes.
     Find {
         /// The test.
@@ -86,9 +86,9 @@ pub enum Step {
         optional: bool,
     },
     /// Remembers a value for the later steps of this record.
-    Property(String, Location),
+    Property(String, ValueLocation),
     /// Ends something.
-    Action(Action, Site),
+    Action(StepAction, Site),
 }
 
 /// The row of a detail table that an extract fills.
@@ -109,12 +109,12 @@ pub struct Branch {
     /// With none, it always passes.
     pub test: Option<Test>,
     /// Its steps.
-    pub steps: Vec<Step>,
+    pub steps: Vec<ExtractStep>,
 }
 
 /// A move of the cursor. A negative one goes up.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Move {
+pub enum CursorMove {
     /// By lines, rows or units, or by a distance.
     By(Length),
     /// To the top of another page.
@@ -123,7 +123,7 @@ pub enum Move {
 
 /// What an action does.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Action {
+pub enum StepAction {
     /// Keeps what has been extracted so far.
     StopRecord,
     /// Does the same, and reads no further record of the file or sheet.
@@ -170,9 +170,9 @@ impl std::str::FromStr for Length {
 
 /// Where a value is, and how it is cut out.
 #[derive(Debug, Clone, Default)]
-pub struct Location {
+pub struct ValueLocation {
     /// Where.
-    pub read: Read,
+    pub read: ValueSource,
     /// Only its first group is kept, or without one its match.
     pub pattern: Option<Regex>,
     /// What goes between several lines or nodes.
@@ -187,9 +187,9 @@ pub struct Location {
 
 /// Where a value comes from.
 #[derive(Debug, Clone)]
-pub enum Read {
+pub enum ValueSource {
     /// The record.
-    Input(Spot),
+    Input(RelativePosition),
     /// A property.
     Property(String),
     /// A field that has been extracted.
@@ -202,15 +202,15 @@ pub enum Read {
     Page,
 }
 
-impl Default for Read {
+impl Default for ValueSource {
     fn default() -> Self {
-        Self::Input(Spot::default())
+        Self::Input(RelativePosition::default())
     }
 }
 
 /// A place in the record, seen from the cursor. Each format has a use for some of these.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub struct Spot {
+pub struct RelativePosition {
     /// The first character, from 1, or the distance from the page's left edge.
     pub left: Option<Length>,
     /// The last character, or that distance.
@@ -229,7 +229,7 @@ pub struct Spot {
 #[derive(Debug, Clone)]
 pub enum Test {
     /// A check of a value.
-    One(Box<Location>, Check),
+    One(Box<ValueLocation>, ValueCheck),
     /// All of these pass.
     All(Vec<Test>),
     /// Any of these passes.
@@ -240,7 +240,7 @@ pub enum Test {
 
 /// What is asked of a trimmed value.
 #[derive(Debug, Clone)]
-pub enum Check {
+pub enum ValueCheck {
     /// It is this text.
     Equals(String),
     /// It has this text in it.
@@ -257,7 +257,7 @@ pub enum Check {
 
 impl Test {
     /// Its locations.
-    pub(crate) fn locations(&self) -> Vec<&Location> {
+    pub(crate) fn locations(&self) -> Vec<&ValueLocation> {
         match self {
             Self::One(location, _) => vec![location],
             Self::All(tests) | Self::Any(tests) => tests.iter().flat_map(Self::locations).collect(),
@@ -278,14 +278,14 @@ impl StepOptions {
     }
 
     /// Every step, those within others included.
-    pub fn all_steps(&self) -> Vec<&Step> {
+    pub fn all_steps(&self) -> Vec<&ExtractStep> {
         let (mut all, mut done) = (Vec::from_iter(&self.steps), 0);
         while let Some(&step) = all.get(done) {
             match step {
-                Step::Condition(branches) => {
+                ExtractStep::Condition(branches) => {
                     all.extend(branches.iter().flat_map(|branch| &branch.steps))
                 }
-                Step::Repeat { steps, .. } => all.extend(steps),
+                ExtractStep::Repeat { steps, .. } => all.extend(steps),
                 _ => {}
             }
             done += 1;
@@ -295,13 +295,13 @@ impl StepOptions {
 
     /// Whether any step is an extract.
     pub fn extracts(&self) -> bool {
-        self.all_steps().iter().any(|step| matches!(step, Step::Extract { .. }))
+        self.all_steps().iter().any(|step| matches!(step, ExtractStep::Extract { .. }))
     }
 
     /// The fields of every extract.
     pub(crate) fn fields(&self) -> impl Iterator<Item = &FieldOptions> {
         self.all_steps().into_iter().flat_map(|step| match step {
-            Step::Extract { fields, .. } => &fields[..],
+            ExtractStep::Extract { fields, .. } => &fields[..],
             _ => &[],
         })
     }
@@ -316,21 +316,21 @@ impl StepOptions {
         }
         for step in self.all_steps() {
             match step {
-                Step::Extract { fields, .. } => {
+                ExtractStep::Extract { fields, .. } => {
                     names.extend(fields.iter().filter_map(FieldOptions::column))
                 }
-                Step::Condition(branches) => locations
+                ExtractStep::Condition(branches) => locations
                     .extend(branches.iter().flat_map(|own| &own.test).flat_map(Test::locations)),
-                Step::Repeat { before, after, .. } => {
+                ExtractStep::Repeat { before, after, .. } => {
                     locations.extend(before.iter().chain(after).flat_map(Test::locations))
                 }
-                Step::Find { test, .. } => locations.extend(test.locations()),
-                Step::Property(_, location) => locations.push(location),
-                Step::Goto(..) | Step::Action(..) => {}
+                ExtractStep::Find { test, .. } => locations.extend(test.locations()),
+                ExtractStep::Property(_, location) => locations.push(location),
+                ExtractStep::Goto(..) | ExtractStep::Action(..) => {}
             }
         }
         let columns = locations.into_iter().filter_map(|location| match &location.read {
-            Read::Input(spot) => spot.column.as_deref(),
+            ValueSource::Input(spot) => spot.column.as_deref(),
             _ => None,
         });
         names.into_iter().chain(columns).collect()

@@ -5,27 +5,27 @@ use std::sync::atomic::AtomicBool;
 use regex::Regex;
 use siftload_core::value::ValueFormat;
 
-use super::{Action, Append, Kind, Length, Move, Site, Unit};
+use super::{Append, CursorMove, Length, PageUnit, Site, StepAction, StoredType};
 use crate::SourceOptions;
-use crate::columns::Output;
-use crate::tree::{Names, Path};
+use crate::columns::OutputColumn;
+use crate::tree::{Path, PathNames};
 
 #[derive(Debug, Default)]
 pub(crate) struct Program {
-    pub unit: Unit,
+    pub unit: PageUnit,
     pub each: Path,
-    pub(super) boundary: Cut,
+    pub(super) boundary: RecordBoundary,
     pub(super) ignored: Vec<Condition>,
     pub(super) is_strict: bool,
     pub(super) ops: Vec<Op>,
     /// The first is the records. A parent comes before its details.
-    pub tables: Vec<Table>,
-    pub fields: Vec<Field>,
+    pub tables: Vec<ProgramTable>,
+    pub fields: Vec<ProgramField>,
     pub(super) properties: usize,
     /// The columns of a table that it reads, each with the first place that names it.
     pub columns: Vec<(String, Site)>,
     /// What its paths name.
-    pub names: Names,
+    pub names: PathNames,
     /// It may end a file early, so its records are run in order.
     pub stops_mapping: bool,
     /// How a test reads a number.
@@ -33,7 +33,7 @@ pub(crate) struct Program {
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct Table {
+pub(crate) struct ProgramTable {
     /// With those of its parents before it.
     pub name: String,
     pub parent: usize,
@@ -43,9 +43,9 @@ pub(crate) struct Table {
 }
 
 #[derive(Debug)]
-pub(crate) struct Field {
+pub(crate) struct ProgramField {
     pub table: usize,
-    pub output: Output,
+    pub output: OutputColumn,
     /// One for each step that fills it in another way.
     pub(super) formats: Vec<ValueFormat>,
     /// Some record has had a value for it.
@@ -75,7 +75,7 @@ impl Program {
 }
 
 #[derive(Debug, Default)]
-pub(super) enum Cut {
+pub(super) enum RecordBoundary {
     #[default]
     Each,
     Count(usize),
@@ -88,34 +88,34 @@ pub(super) enum Op {
     Extract {
         table: usize,
         append: Append,
-        fills: Vec<Fill>,
+        fills: Vec<FillOp>,
     },
     Condition(Vec<(Option<Condition>, Vec<Op>)>),
     /// With the detail tables that are absent if `each` is.
     Repeat {
         each: Option<Path>,
-        pass: Pass,
+        pass: LoopBody,
         tables: Vec<usize>,
     },
-    Goto(Move, Site),
+    Goto(CursorMove, Site),
     Find {
         test: Condition,
         optional: bool,
     },
     Property(usize, Locator),
-    Action(Action, Site),
+    Action(StepAction, Site),
 }
 
 /// One pass of a repeat, with the tests around it.
 #[derive(Debug)]
-pub(super) struct Pass {
+pub(super) struct LoopBody {
     pub before: Option<Condition>,
     pub ops: Vec<Op>,
     pub after: Option<Condition>,
 }
 
 #[derive(Debug)]
-pub(super) struct Fill {
+pub(super) struct FillOp {
     pub from: Locator,
     /// The field or, for a split, one for each line. Each has the number of its format.
     pub targets: Vec<(usize, u8)>,
@@ -126,25 +126,25 @@ pub(super) struct Fill {
 
 #[derive(Debug)]
 pub(super) struct Locator {
-    pub origin: Origin,
+    pub origin: ValueOrigin,
     pub pattern: Option<Regex>,
     pub join: Option<String>,
     pub site: Site,
 }
 
 #[derive(Debug)]
-pub(super) enum Origin {
-    Input(Place),
+pub(super) enum ValueOrigin {
+    Input(RecordPosition),
     Property(usize),
     Field(usize),
-    Constant(String, Kind),
+    Constant(String, StoredType),
     Line,
     Page,
 }
 
 /// A place in a record. Each format reads its own part of this.
 #[derive(Debug)]
-pub(crate) struct Place {
+pub(crate) struct RecordPosition {
     /// Characters from 0 with the end excluded, or points.
     pub left: f64,
     pub right: f64,
@@ -170,12 +170,12 @@ pub(super) enum Predicate {
     Equals(String),
     Contains(String),
     Matches(Regex),
-    Compares(std::cmp::Ordering, Bound),
+    Compares(std::cmp::Ordering, ComparisonBound),
     Empty(bool),
 }
 
 #[derive(Debug, Clone, Copy)]
-pub(super) enum Bound {
+pub(super) enum ComparisonBound {
     Number(f64),
     Moment(i64),
 }

@@ -2,30 +2,30 @@
 
 use std::borrow::Cow;
 
-use siftload_core::value::{DecimalMark, Moment, Number, Span, ValueFormat};
+use siftload_core::value::{CellSpan, DecimalMark, Moment, Number, ValueFormat};
 use siftload_core::{Quoted, reason};
 
-use super::gather::Gathered;
-use super::program::{Bound, Condition, Locator, Origin, Predicate, Program};
-use super::{Fault, Kind, Piece, Record, fault};
+use super::gather::RecordBuilder;
+use super::program::{ComparisonBound, Condition, Locator, Predicate, Program, ValueOrigin};
+use super::{CellText, Record, StepError, StoredType, fault};
 
 /// What a location can see besides its record.
-pub(super) struct Reader<'a> {
+pub(super) struct LocationReader<'a> {
     pub program: &'a Program,
-    pub gathered: Gathered<'a>,
-    pub properties: Vec<Option<Piece<'a>>>,
+    pub gathered: RecordBuilder<'a>,
+    pub properties: Vec<Option<CellText<'a>>>,
     /// Room for the pieces of one location.
-    pub pieces: Vec<Piece<'a>>,
+    pub pieces: Vec<CellText<'a>>,
     /// The units' text, if nothing needs to know what is read, and so short cuts may be taken.
     input: &'a str,
 }
 
-impl<'a> Reader<'a> {
+impl<'a> LocationReader<'a> {
     pub fn new(program: &'a Program, input: &'a str, is_traced: bool) -> Self {
         let input = if is_traced || program.is_strict { "" } else { input };
         Self {
             program,
-            gathered: Gathered::new(program, input),
+            gathered: RecordBuilder::new(program, input),
             properties: vec![None; program.properties],
             pieces: Vec::new(),
             input,
@@ -39,9 +39,9 @@ impl<'a> Reader<'a> {
         record: &R,
         at: R::Cursor,
         from: &Locator,
-    ) -> Option<(Span, u64)> {
+    ) -> Option<(CellSpan, u64)> {
         match &from.origin {
-            Origin::Input(place) if !self.input.is_empty() && from.pattern.is_none() => {
+            ValueOrigin::Input(place) if !self.input.is_empty() && from.pattern.is_none() => {
                 record.read_quickly(at, place)
             }
             _ => None,
@@ -56,25 +56,28 @@ impl<'a> Reader<'a> {
         at: R::Cursor,
         from: &'a Locator,
         as_items: bool,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), StepError> {
         self.pieces.clear();
         match &from.origin {
-            Origin::Input(place) => record.read(at, place, as_items, &mut self.pieces)?,
-            Origin::Line | Origin::Page => {
+            ValueOrigin::Input(place) => record.read(at, place, as_items, &mut self.pieces)?,
+            ValueOrigin::Line | ValueOrigin::Page => {
                 let line = record.line(at);
-                let number =
-                    if matches!(from.origin, Origin::Line) { Some(line) } else { record.page(at) };
-                let piece = |number: u64| Piece {
+                let number = if matches!(from.origin, ValueOrigin::Line) {
+                    Some(line)
+                } else {
+                    record.page(at)
+                };
+                let piece = |number: u64| CellText {
                     text: number.to_string().into(),
-                    kind: Kind::Plain,
+                    kind: StoredType::Plain,
                     line,
                 };
                 self.pieces.extend(number.map(piece))
             }
-            Origin::Property(number) => self.pieces.extend(self.properties[*number].clone()),
-            Origin::Field(field) => self.pieces.extend(self.gathered.current(*field)),
-            Origin::Constant(text, kind) => {
-                self.pieces.push(Piece { text: text.into(), kind: *kind, line: record.line(at) })
+            ValueOrigin::Property(number) => self.pieces.extend(self.properties[*number].clone()),
+            ValueOrigin::Field(field) => self.pieces.extend(self.gathered.current(*field)),
+            ValueOrigin::Constant(text, kind) => {
+                self.pieces.push(CellText { text: text.into(), kind: *kind, line: record.line(at) })
             }
         }
         Ok(())
@@ -87,7 +90,7 @@ impl<'a> Reader<'a> {
         record: &R,
         at: R::Cursor,
         from: &'a Locator,
-    ) -> Result<Option<Piece<'a>>, Fault> {
+    ) -> Result<Option<CellText<'a>>, StepError> {
         self.read(record, at, from, from.join.is_some())?;
         let whole = if self.pieces.len() > 1 {
             self.joined(from.join.as_deref().or(R::JOIN))?
@@ -97,13 +100,13 @@ impl<'a> Reader<'a> {
         Ok(whole.and_then(|piece| cut_out(piece, from)))
     }
 
-    fn joined(&mut self, join: Option<&str>) -> Result<Option<Piece<'a>>, Fault> {
+    fn joined(&mut self, join: Option<&str>) -> Result<Option<CellText<'a>>, StepError> {
         let Some(join) = join else {
             let reason = reason!("the path finds {} values", self.pieces.len())
                 .set("join", r#"set join="…" or a list type, or visit them with <repeat each>"#);
             return Err(fault(self.pieces[0].line, reason));
         };
-        let is_filled = |piece: &Piece| !piece.text.is_empty();
+        let is_filled = |piece: &CellText| !piece.text.is_empty();
         let (Some(first), Some(last)) =
             (self.pieces.iter().position(is_filled), self.pieces.iter().rposition(is_filled))
         else {
@@ -113,8 +116,8 @@ impl<'a> Reader<'a> {
         let texts =
             self.pieces[first..=last].iter().filter(|piece| join == "\n" || is_filled(piece));
         let text = Vec::from_iter(texts.map(|piece| &*piece.text)).join(join);
-        let kind = if first == last { self.pieces[first].kind } else { Kind::Text };
-        Ok(Some(Piece { text: text.into(), kind, line: self.pieces[first].line }))
+        let kind = if first == last { self.pieces[first].kind } else { StoredType::Text };
+        Ok(Some(CellText { text: text.into(), kind, line: self.pieces[first].line }))
     }
 
     /// The pieces at a location as the text of a list. One that is such a text already stays.
@@ -123,12 +126,12 @@ impl<'a> Reader<'a> {
         record: &R,
         at: R::Cursor,
         from: &'a Locator,
-    ) -> Result<Option<Piece<'a>>, Fault> {
+    ) -> Result<Option<CellText<'a>>, StepError> {
         self.read(record, at, from, false)?;
-        let is_list = |piece: &Piece| {
+        let is_list = |piece: &CellText| {
             piece.text.trim().starts_with('[') && piece.text.trim_end().ends_with(']')
         };
-        let is_one_cell = R::JOIN == Some("") || !matches!(from.origin, Origin::Input(_));
+        let is_one_cell = R::JOIN == Some("") || !matches!(from.origin, ValueOrigin::Input(_));
         if let [only] = &self.pieces[..]
             && from.pattern.is_none()
             && (is_list(only) || is_one_cell)
@@ -137,13 +140,13 @@ impl<'a> Reader<'a> {
         }
         self.read(record, at, from, true)?;
         let items = Vec::from_iter(self.pieces.drain(..).filter_map(|piece| cut_out(piece, from)));
-        let kind = if items.iter().all(|item| item.kind == Kind::Number) {
-            Kind::Number
+        let kind = if items.iter().all(|item| item.kind == StoredType::Number) {
+            StoredType::Number
         } else {
-            Kind::Text
+            StoredType::Text
         };
         let text = serde_json::Value::from_iter(items.iter().map(|item| &*item.text)).to_string();
-        Ok(items.first().map(|first| Piece { text: text.into(), kind, line: first.line }))
+        Ok(items.first().map(|first| CellText { text: text.into(), kind, line: first.line }))
     }
 
     pub fn passes<R: Record<'a>>(
@@ -151,7 +154,7 @@ impl<'a> Reader<'a> {
         record: &R,
         at: R::Cursor,
         test: &'a Condition,
-    ) -> Result<bool, Fault> {
+    ) -> Result<bool, StepError> {
         let (parts, decisive) = match test {
             Condition::One(from, predicate) if R::JOIN.is_none() && from.join.is_none() => {
                 return self.any_passes(record, at, from, predicate);
@@ -165,7 +168,9 @@ impl<'a> Reader<'a> {
                         return Ok(text.is_empty() == *is_empty);
                     }
                     Some(("", _)) => None,
-                    Some((text, line)) => Some(Piece { text: text.into(), kind: Kind::Text, line }),
+                    Some((text, line)) => {
+                        Some(CellText { text: text.into(), kind: StoredType::Text, line })
+                    }
                     None => self.value(record, at, from)?,
                 };
                 return predicate.holds(value.as_ref(), &self.program.numbers);
@@ -189,7 +194,7 @@ impl<'a> Reader<'a> {
         at: R::Cursor,
         from: &'a Locator,
         predicate: &Predicate,
-    ) -> Result<bool, Fault> {
+    ) -> Result<bool, StepError> {
         self.read(record, at, from, true)?;
         let values = self.pieces.drain(..).filter_map(|piece| cut_out(piece, from));
         let mut values = values.filter(|value| !value.text.trim().is_empty()).peekable();
@@ -204,8 +209,8 @@ impl<'a> Reader<'a> {
 
 /// Applies a location's pattern, and makes a null of what is empty.
 #[inline]
-pub(super) fn cut_out<'a>(mut piece: Piece<'a>, from: &Locator) -> Option<Piece<'a>> {
-    if let Some(pattern) = from.pattern.as_ref().filter(|_| piece.kind != Kind::Error) {
+pub(super) fn cut_out<'a>(mut piece: CellText<'a>, from: &Locator) -> Option<CellText<'a>> {
+    if let Some(pattern) = from.pattern.as_ref().filter(|_| piece.kind != StoredType::Error) {
         let groups = pattern.captures(&piece.text)?;
         // With alternatives, each may have a group of its own.
         let found = groups.iter().skip(usize::from(groups.len() > 1)).flatten().next()?.range();
@@ -219,7 +224,7 @@ pub(super) fn cut_out<'a>(mut piece: Piece<'a>, from: &Locator) -> Option<Piece<
 
 impl Predicate {
     #[inline]
-    fn holds(&self, value: Option<&Piece>, numbers: &ValueFormat) -> Result<bool, Fault> {
+    fn holds(&self, value: Option<&CellText>, numbers: &ValueFormat) -> Result<bool, StepError> {
         let text = value.map_or("", |value| value.text.trim());
         Ok(match self {
             Self::Equals(wanted) => text == wanted,
@@ -227,7 +232,7 @@ impl Predicate {
             Self::Matches(pattern) => pattern.is_match(text),
             Self::Empty(is_empty) => text.is_empty() == *is_empty,
             Self::Compares(wanted, bound) => match value {
-                Some(value) if value.kind == Kind::Error => {
+                Some(value) if value.kind == StoredType::Error => {
                     return Err(fault(
                         value.line,
                         format!("a test cannot compare the error {} in a cell", Quoted(text)),
@@ -240,17 +245,17 @@ impl Predicate {
     }
 }
 
-impl Bound {
+impl ComparisonBound {
     /// `None` for text of another kind. Text that could be of this kind in two ways is an error.
     fn compare(
         self,
         text: &str,
-        value: &Piece,
+        value: &CellText,
         numbers: &ValueFormat,
-    ) -> Result<Option<std::cmp::Ordering>, Fault> {
+    ) -> Result<Option<std::cmp::Ordering>, StepError> {
         let with = |mark| ValueFormat { decimal: Some(mark), ..numbers.clone() };
         let format =
-            if value.kind == Kind::Text { numbers.clone() } else { with(DecimalMark::Point) };
+            if value.kind == StoredType::Text { numbers.clone() } else { with(DecimalMark::Point) };
         let outcome = match self {
             Self::Number(bound) => {
                 Number::read(text, &format).map(|number| number.to_f64().partial_cmp(&bound))

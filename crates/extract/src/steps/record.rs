@@ -3,15 +3,15 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use siftload_core::value::Span;
+use siftload_core::value::CellSpan;
 use siftload_core::{ErrorKind, Reason, RowError};
 
-use super::{Length, Move, Place};
+use super::{CursorMove, Length, RecordPosition};
 use crate::tree::Path;
 
 /// How a value was stored, where a format says.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Kind {
+pub(crate) enum StoredType {
     Text,
     /// It has a decimal point, whatever the source says of its text.
     Number,
@@ -23,16 +23,16 @@ pub(crate) enum Kind {
 
 /// The text of one line, cell or node.
 #[derive(Debug, Clone)]
-pub(crate) struct Piece<'a> {
+pub(crate) struct CellText<'a> {
     pub text: Cow<'a, str>,
-    pub kind: Kind,
+    pub kind: StoredType,
     pub line: u64,
 }
 
 /// A row error that has its line, and not yet its row.
-pub(crate) type Fault = Box<RowError>;
+pub(crate) type StepError = Box<RowError>;
 
-pub(crate) fn fault(line: u64, reason: impl Into<Reason>) -> Fault {
+pub(crate) fn fault(line: u64, reason: impl Into<Reason>) -> StepError {
     RowError { line: Some(line), ..RowError::new(0, ErrorKind::Extraction.because(reason)) }.into()
 }
 
@@ -56,29 +56,29 @@ pub(crate) trait Record<'a> {
         None
     }
 
-    fn moved(&self, at: Self::Cursor, by: Move) -> Self::Cursor;
+    fn moved(&self, at: Self::Cursor, by: CursorMove) -> Self::Cursor;
 
     fn next(&self, at: Self::Cursor) -> Self::Cursor {
-        self.moved(at, Move::By(Length::Count(1)))
+        self.moved(at, CursorMove::By(Length::Count(1)))
     }
 
     /// Appends what is at a place. With `as_items`, an array gives its items.
     fn read(
         &self,
         at: Self::Cursor,
-        place: &Place,
+        place: &RecordPosition,
         as_items: bool,
-        out: &mut Vec<Piece<'a>>,
-    ) -> Result<(), Fault>;
+        out: &mut Vec<CellText<'a>>,
+    ) -> Result<(), StepError>;
 
     /// The same as [`read`](Self::read), as a part of the [units' text](Units::text), and its line,
     /// if the place is within one line of plain text.
     #[inline]
-    fn read_quickly(&self, _at: Self::Cursor, _place: &Place) -> Option<(Span, u64)> {
+    fn read_quickly(&self, _at: Self::Cursor, _place: &RecordPosition) -> Option<(CellSpan, u64)> {
         None
     }
 
-    fn nodes(&self, _at: Self::Cursor, _path: &Path) -> Result<Vec<Self::Cursor>, Fault> {
+    fn nodes(&self, _at: Self::Cursor, _path: &Path) -> Result<Vec<Self::Cursor>, StepError> {
         Ok(Vec::new())
     }
 
@@ -88,7 +88,7 @@ pub(crate) trait Record<'a> {
     }
 
     /// What its reader found wrong with it.
-    fn fault(&self) -> Option<Fault> {
+    fn fault(&self) -> Option<StepError> {
         None
     }
 
@@ -101,20 +101,20 @@ pub(crate) trait Record<'a> {
     fn leave_out(&mut self, _flags: &[bool]) {}
 
     /// Notes that the lines of a place have been read.
-    fn mark(&self, _at: Self::Cursor, _place: &Place, _marks: &mut Vec<bool>) {}
+    fn mark(&self, _at: Self::Cursor, _place: &RecordPosition, _marks: &mut Vec<bool>) {}
 
     /// Fails if what is at a place is not fit to be kept, although it may be tested.
-    fn check_value(&self, _at: Self::Cursor, _place: &Place) -> Result<(), Fault> {
+    fn check_value(&self, _at: Self::Cursor, _place: &RecordPosition) -> Result<(), StepError> {
         Ok(())
     }
 
     /// Fails if an edge of a place goes through a word.
-    fn check_edges(&self, _at: Self::Cursor, _place: &Place) -> Result<(), Fault> {
+    fn check_edges(&self, _at: Self::Cursor, _place: &RecordPosition) -> Result<(), StepError> {
         Ok(())
     }
 
     /// Fails if a line with content, above `end` if that is given, has no mark.
-    fn check_marks(&self, _marks: &[bool], _end: Option<Self::Cursor>) -> Result<(), Fault> {
+    fn check_marks(&self, _marks: &[bool], _end: Option<Self::Cursor>) -> Result<(), StepError> {
         Ok(())
     }
 }
@@ -141,7 +141,7 @@ pub(crate) trait Units: Send + Sync + Sized {
 }
 
 /// A unit that stands alone: a row, or a node with all that it holds.
-pub(crate) trait Item: Send + Sync {
+pub(crate) trait WholeUnit: Send + Sync {
     const JOIN: Option<&'static str>;
 
     fn bytes(&self) -> usize;
@@ -155,17 +155,17 @@ pub(crate) trait Item: Send + Sync {
 
     fn raw(&self) -> &str;
 
-    fn fault(&self) -> Option<Fault>;
+    fn fault(&self) -> Option<StepError>;
 
     fn read<'a>(
         &'a self,
         node: u32,
-        place: &Place,
+        place: &RecordPosition,
         as_items: bool,
-        out: &mut Vec<Piece<'a>>,
-    ) -> Result<(), Fault>;
+        out: &mut Vec<CellText<'a>>,
+    ) -> Result<(), StepError>;
 
-    fn check_value(&self, _node: u32, _place: &Place) -> Result<(), Fault> {
+    fn check_value(&self, _node: u32, _place: &RecordPosition) -> Result<(), StepError> {
         Ok(())
     }
 
@@ -173,31 +173,31 @@ pub(crate) trait Item: Send + Sync {
         false
     }
 
-    fn nodes(&self, _node: u32, _path: &Path) -> Result<Vec<u32>, Fault> {
+    fn nodes(&self, _node: u32, _path: &Path) -> Result<Vec<u32>, StepError> {
         Ok(Vec::new())
     }
 }
 
 /// Items as units.
-pub(crate) struct Listed<T> {
+pub(crate) struct UnitList<T> {
     pub items: Vec<T>,
     bytes: usize,
 }
 
-impl<T> Default for Listed<T> {
+impl<T> Default for UnitList<T> {
     fn default() -> Self {
         Self { items: Vec::new(), bytes: 0 }
     }
 }
 
-impl<T: Item> Listed<T> {
+impl<T: WholeUnit> UnitList<T> {
     pub fn push(&mut self, item: T) {
         self.bytes += item.bytes();
         self.items.push(item);
     }
 }
 
-impl<T: Item> Units for Listed<T> {
+impl<T: WholeUnit> Units for UnitList<T> {
     fn len(&self) -> usize {
         self.items.len()
     }
@@ -208,7 +208,7 @@ impl<T: Item> Units for Listed<T> {
 
     fn split_off(&mut self, unit: usize) -> Self {
         let items = self.items.split_off(unit);
-        Self { bytes: items.iter().map(Item::bytes).sum(), items }
+        Self { bytes: items.iter().map(WholeUnit::bytes).sum(), items }
     }
 
     fn record(&self, units: Range<usize>) -> impl Record<'_> {
@@ -222,14 +222,14 @@ impl<T: Item> Units for Listed<T> {
     }
 }
 
-impl<'a, T: Item> Record<'a> for &'a [T] {
+impl<'a, T: WholeUnit> Record<'a> for &'a [T] {
     /// A unit, and a node of it.
     type Cursor = (usize, u32);
 
     const JOIN: Option<&'static str> = T::JOIN;
 
     fn start(&self) -> Self::Cursor {
-        self.moved((0, 0), Move::Pages(0))
+        self.moved((0, 0), CursorMove::Pages(0))
     }
 
     fn is_past_end(&self, (unit, _): Self::Cursor) -> bool {
@@ -243,26 +243,30 @@ impl<'a, T: Item> Record<'a> for &'a [T] {
             .unwrap_or(0)
     }
 
-    fn moved(&self, (unit, _): Self::Cursor, by: Move) -> Self::Cursor {
-        let count = if let Move::By(Length::Count(count)) = by { count } else { 0 };
+    fn moved(&self, (unit, _): Self::Cursor, by: CursorMove) -> Self::Cursor {
+        let count = if let CursorMove::By(Length::Count(count)) = by { count } else { 0 };
         let unit = unit.saturating_add_signed(count as isize).min(self.len());
-        (unit, self.get(unit).map_or(0, Item::root))
+        (unit, self.get(unit).map_or(0, WholeUnit::root))
     }
 
     fn read(
         &self,
         (unit, node): Self::Cursor,
-        place: &Place,
+        place: &RecordPosition,
         as_items: bool,
-        out: &mut Vec<Piece<'a>>,
-    ) -> Result<(), Fault> {
+        out: &mut Vec<CellText<'a>>,
+    ) -> Result<(), StepError> {
         let top = if let Length::Count(top) = place.top { top as isize } else { 0 };
         let (items, unit): (&'a [T], _) = (self, unit.checked_add_signed(top));
         unit.and_then(|unit| items.get(unit))
             .map_or(Ok(()), |item| item.read(node, place, as_items, out))
     }
 
-    fn nodes(&self, (unit, node): Self::Cursor, path: &Path) -> Result<Vec<Self::Cursor>, Fault> {
+    fn nodes(
+        &self,
+        (unit, node): Self::Cursor,
+        path: &Path,
+    ) -> Result<Vec<Self::Cursor>, StepError> {
         let nodes = self.get(unit).map(|item| item.nodes(node, path)).transpose()?;
         Ok(nodes.into_iter().flatten().map(|node| (unit, node)).collect())
     }
@@ -271,11 +275,15 @@ impl<'a, T: Item> Record<'a> for &'a [T] {
         self.get(unit).is_some_and(|item| item.lacks(node, path))
     }
 
-    fn check_value(&self, (unit, node): Self::Cursor, place: &Place) -> Result<(), Fault> {
+    fn check_value(
+        &self,
+        (unit, node): Self::Cursor,
+        place: &RecordPosition,
+    ) -> Result<(), StepError> {
         self.get(unit).map_or(Ok(()), |item| item.check_value(node, place))
     }
 
-    fn fault(&self) -> Option<Fault> {
-        self.iter().find_map(Item::fault)
+    fn fault(&self) -> Option<StepError> {
+        self.iter().find_map(WholeUnit::fault)
     }
 }

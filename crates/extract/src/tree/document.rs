@@ -11,18 +11,18 @@ use siftload_core::{Location, Reason, SourceFile};
 use super::json::Json;
 use super::tape::Tape;
 use super::xml::Xml;
-use super::{Event, Mark, Syntax};
+use super::{EventPosition, Syntax, TreeEvent};
 use crate::files::{InputFile, undecodable};
 use crate::limits::MAX_DEPTH;
 use crate::{ExtractError, Format};
 
-pub(super) enum Failure {
+pub(super) enum SyntaxError {
     Io(io::Error),
     Undecodable,
     Syntax(Reason),
 }
 
-impl From<io::Error> for Failure {
+impl From<io::Error> for SyntaxError {
     fn from(error: io::Error) -> Self {
         if error.kind() == io::ErrorKind::FileTooLarge {
             Self::Syntax(error.to_string().into())
@@ -35,7 +35,7 @@ impl From<io::Error> for Failure {
 pub(super) trait Parser: Send {
     fn tape(&mut self) -> &mut Tape;
 
-    fn next(&mut self) -> Result<Option<(Event<'_>, Mark)>, Failure>;
+    fn next(&mut self) -> Result<Option<(TreeEvent<'_>, EventPosition)>, SyntaxError>;
 
     /// Whether no event is waiting that has been read from the tape.
     fn is_between_tokens(&self) -> bool {
@@ -43,25 +43,25 @@ pub(super) trait Parser: Send {
     }
 
     /// Fails if the line goes on after its value.
-    fn end_line(&mut self) -> Result<(), Failure> {
+    fn end_line(&mut self) -> Result<(), SyntaxError> {
         Ok(())
     }
 
     /// Gives up on the line in hand.
-    fn skip_line(&mut self) -> Result<(), Failure> {
+    fn skip_line(&mut self) -> Result<(), SyntaxError> {
         Ok(())
     }
 }
 
 /// A file's events.
-pub(super) struct Document {
+pub(super) struct EventReader {
     pub parser: Box<dyn Parser>,
     pub syntax: Syntax,
     pub file: Arc<SourceFile>,
     pub encoding: &'static Encoding,
 }
 
-impl Document {
+impl EventReader {
     pub fn open(
         input: &InputFile,
         declared: &'static Encoding,
@@ -82,19 +82,19 @@ impl Document {
         Ok(Self { parser, syntax, file: input.file.clone(), encoding })
     }
 
-    pub fn error(&mut self, failure: Failure) -> ExtractError {
+    pub fn error(&mut self, failure: SyntaxError) -> ExtractError {
         let at = Location { file: self.file.clone(), line: self.parser.tape().line() };
         match failure {
-            Failure::Io(error) => ExtractError::reading(&self.file, error),
-            Failure::Undecodable => ExtractError::at(at, undecodable(self.encoding)),
-            Failure::Syntax(reason) => ExtractError::at(at, reason),
+            SyntaxError::Io(error) => ExtractError::reading(&self.file, error),
+            SyntaxError::Undecodable => ExtractError::at(at, undecodable(self.encoding)),
+            SyntaxError::Syntax(reason) => ExtractError::at(at, reason),
         }
     }
 }
 
-pub(super) fn check_depth(depth: usize) -> Result<(), Failure> {
+pub(super) fn check_depth(depth: usize) -> Result<(), SyntaxError> {
     match depth > MAX_DEPTH {
-        true => Err(Failure::Syntax(
+        true => Err(SyntaxError::Syntax(
             format!("it is nested deeper than the limit of {MAX_DEPTH}").into(),
         )),
         false => Ok(()),

@@ -3,15 +3,15 @@
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
-use super::{Names, NodeKind, NodeUnit, Path, Syntax, TreeReader};
-use crate::steps::{Item, Listed};
+use super::{NodeKind, NodeUnit, Path, PathNames, Syntax, TreeReader};
+use crate::steps::{UnitList, WholeUnit};
 use crate::{ExtractError, InputFile, SourceOptions};
 
 /// An element of a record, with all that is in it.
 #[derive(Clone, Copy)]
-pub struct Element<'a>(&'a NodeUnit<'a>, u32);
+pub struct TreeElement<'a>(&'a NodeUnit<'a>, u32);
 
-impl<'a> Element<'a> {
+impl<'a> TreeElement<'a> {
     /// Returns its name, or that of an attribute.
     pub fn name(self) -> &'a str {
         self.0.view().name(self.1)
@@ -56,26 +56,26 @@ pub fn elements<'a, T: Send + 'a>(
     file: &InputFile,
     each: &'a ElementPath,
     progress: &Arc<AtomicU64>,
-    convert: fn(Element) -> T,
+    convert: fn(TreeElement) -> T,
 ) -> Result<impl Iterator<Item = Result<T, ExtractError>> + Send + use<'a, T>, ExtractError> {
     let mut reader =
         Some(TreeReader::open(file, &SourceOptions::new("", ""), &each.0, &each.1, progress)?);
     let some = std::iter::from_fn(move || {
-        let mut units = Listed::default();
+        let mut units = UnitList::default();
         let has_more = reader.as_mut()?.fill(&mut units);
         reader.take_if(|_| !matches!(has_more, Ok(true)));
-        let converted = units.items.iter().map(|unit| Ok(convert(Element(unit, unit.root()))));
+        let converted = units.items.iter().map(|unit| Ok(convert(TreeElement(unit, unit.root()))));
         Some(converted.chain(has_more.err().map(Err)).collect::<Vec<_>>())
     });
     Ok(some.flatten())
 }
 
 /// A path from the top of a document, such as `/orders/order`.
-pub struct ElementPath(Path, Names);
+pub struct ElementPath(Path, PathNames);
 
 impl ElementPath {
     /// Returns `None` if the text is no path.
     pub fn new(text: &str) -> Option<Self> {
-        Some(Self(Path::of_units(text, Syntax::Xml).ok()?, Names::default()))
+        Some(Self(Path::of_units(text, Syntax::Xml).ok()?, PathNames::default()))
     }
 }

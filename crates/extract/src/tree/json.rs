@@ -4,9 +4,9 @@ use std::io::BufRead;
 
 use siftload_core::{Quoted, reason};
 
-use super::document::{Failure, Parser};
+use super::document::{Parser, SyntaxError};
 use super::tape::Tape;
-use super::{Event, Mark, NodeKind};
+use super::{EventPosition, NodeKind, TreeEvent};
 
 pub(super) struct Json {
     tape: Tape,
@@ -33,7 +33,7 @@ impl Json {
 
     /// The next byte that is not white space.
     #[inline]
-    fn peek(&mut self) -> Result<Option<u8>, Failure> {
+    fn peek(&mut self) -> Result<Option<u8>, SyntaxError> {
         let ends_at_line = self.by_lines && !self.open.is_empty();
         loop {
             match self.tape.fill_buf()?.first() {
@@ -45,22 +45,25 @@ impl Json {
     }
 
     #[cold]
-    fn unexpected(&mut self, wanted: &str) -> Failure {
+    fn unexpected(&mut self, wanted: &str) -> SyntaxError {
         let may_be_whole = self.by_lines && self.tape.line() == 1 && !self.tape.rest().is_empty();
         let rest = self.tape.rest();
         let found = String::from_utf8_lossy(&rest[..rest.len().min(20)]);
-        Failure::Syntax(match found.split(['\n', '\r']).next().filter(|found| !found.is_empty()) {
-            Some(found) => {
-                format!("this is not JSON: {wanted} should stand before {}", Quoted(found)).into()
-            }
-            None if may_be_whole => reason!("the line ends where {wanted} should be")
-                .set("format", r#"if values take several lines, set format="json""#),
-            None => format!("this is not JSON: it ends where {wanted} should be").into(),
-        })
+        SyntaxError::Syntax(
+            match found.split(['\n', '\r']).next().filter(|found| !found.is_empty()) {
+                Some(found) => {
+                    format!("this is not JSON: {wanted} should stand before {}", Quoted(found))
+                        .into()
+                }
+                None if may_be_whole => reason!("the line ends where {wanted} should be")
+                    .set("format", r#"if values take several lines, set format="json""#),
+                None => format!("this is not JSON: it ends where {wanted} should be").into(),
+            },
+        )
     }
 
     #[inline]
-    fn expect(&mut self, byte: u8, wanted: &str) -> Result<(), Failure> {
+    fn expect(&mut self, byte: u8, wanted: &str) -> Result<(), SyntaxError> {
         if self.peek()? != Some(byte) {
             return Err(self.unexpected(wanted));
         }
@@ -70,7 +73,7 @@ impl Json {
 
     /// The length of the token that `end` finds, which may take more input.
     #[inline]
-    fn length(&mut self, end: impl Fn(&[u8]) -> Option<usize>) -> Result<usize, Failure> {
+    fn length(&mut self, end: impl Fn(&[u8]) -> Option<usize>) -> Result<usize, SyntaxError> {
         loop {
             match end(self.tape.rest()) {
                 Some(length) => return Ok(length),
@@ -82,7 +85,7 @@ impl Json {
 
     /// Reads the string whose opening quote is next into `value`.
     #[inline]
-    fn string(&mut self) -> Result<(), Failure> {
+    fn string(&mut self) -> Result<(), SyntaxError> {
         let length = self.length(|rest| {
             let mut at = 1;
             loop {
@@ -94,15 +97,15 @@ impl Json {
             }
         })?;
         let Some(quoted @ [_, inner @ .., b'"']) = self.tape.rest().get(..=length) else {
-            return Err(Failure::Syntax(
+            return Err(SyntaxError::Syntax(
                 "this is not JSON: a string is not closed on its line".into(),
             ));
         };
-        let inner = simdutf8::basic::from_utf8(inner).map_err(|_| Failure::Undecodable)?;
+        let inner = simdutf8::basic::from_utf8(inner).map_err(|_| SyntaxError::Undecodable)?;
         self.value.clear();
         if inner.bytes().fold(false, |any, byte| any | (byte == b'\\') | (byte < b' ')) {
             self.value = serde_json::from_slice(quoted).map_err(|_| {
-                Failure::Syntax(
+                SyntaxError::Syntax(
                     format!(
                         "this is not JSON: {} has a wrong escape or a bare control character",
                         Quoted(inner)
@@ -117,7 +120,7 @@ impl Json {
         Ok(())
     }
 
-    fn word(&mut self) -> Result<NodeKind, Failure> {
+    fn word(&mut self) -> Result<NodeKind, SyntaxError> {
         let length = self.length(|rest| {
             rest.iter().position(|byte| !byte.is_ascii_alphanumeric() && !b"+-.".contains(byte))
         })?;
@@ -157,7 +160,7 @@ impl Parser for Json {
         &mut self.tape
     }
 
-    fn next(&mut self) -> Result<Option<(Event<'_>, Mark)>, Failure> {
+    fn next(&mut self) -> Result<Option<(TreeEvent<'_>, EventPosition)>, SyntaxError> {
         let is_first = std::mem::take(&mut self.is_first);
         self.name.clear();
         match (self.open.last().copied(), self.peek()?) {
@@ -165,7 +168,10 @@ impl Parser for Json {
             (Some(closing), Some(byte)) if byte == closing => {
                 self.tape.consume(1);
                 self.open.pop();
-                return Ok(Some((Event::Close, Mark { line: 0, raw: 0..self.tape.offset() })));
+                return Ok(Some((
+                    TreeEvent::Close,
+                    EventPosition { line: 0, raw: 0..self.tape.offset() },
+                )));
             }
             (Some(b']'), _) if !is_first => self.expect(b',', "a comma or ]")?,
             (Some(b'}'), _) => {
@@ -194,12 +200,12 @@ impl Parser for Json {
             _ => self.word()?,
         };
         Ok(Some((
-            Event::Node(kind, &self.name, &self.value),
-            Mark { line, raw: start..self.tape.offset() },
+            TreeEvent::Node(kind, &self.name, &self.value),
+            EventPosition { line, raw: start..self.tape.offset() },
         )))
     }
 
-    fn end_line(&mut self) -> Result<(), Failure> {
+    fn end_line(&mut self) -> Result<(), SyntaxError> {
         let length = self.length(|rest| rest.iter().position(|byte| !b" \t".contains(byte)))?;
         self.tape.consume(length);
         if matches!(self.tape.rest().first(), None | Some(b'\n' | b'\r')) {
@@ -209,7 +215,7 @@ impl Parser for Json {
         }
     }
 
-    fn skip_line(&mut self) -> Result<(), Failure> {
+    fn skip_line(&mut self) -> Result<(), SyntaxError> {
         let length = self.length(|rest| memchr::memchr2(b'\n', b'\r', rest))?;
         self.tape.consume(length);
         self.open.clear();

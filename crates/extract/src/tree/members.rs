@@ -7,12 +7,12 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, Field, FieldRef};
 use siftload_core::{Location, Quoted, Reason, names, reason};
 
-use super::select::View;
-use super::{Names, NodeKind, Path, Syntax, TreeReader, local};
+use super::select::TreeView;
+use super::{NodeKind, Path, PathNames, Syntax, TreeReader, local};
 use crate::ExtractError;
 use crate::files::InputFile;
 use crate::limits::MAX_COLUMNS;
-use crate::steps::{Item, Listed};
+use crate::steps::{UnitList, WholeUnit};
 
 /// The names of the members, elements and attributes of all units, in order of first appearance,
 /// and the first unit that could not be read.
@@ -20,7 +20,7 @@ pub(crate) fn members(
     input: &InputFile,
     options: &crate::SourceOptions,
     each: &Path,
-    read: &Names,
+    read: &PathNames,
 ) -> Result<(Vec<FieldRef>, Option<ExtractError>), ExtractError> {
     let mut reader = TreeReader::open(input, options, each, read, &Arc::default())?;
     let (mut columns, mut places, mut has_more) = (Vec::<FieldRef>::new(), HashMap::new(), true);
@@ -28,7 +28,7 @@ pub(crate) fn members(
     let (mut last_seen, mut number) = (Vec::<(u64, NodeKind, String)>::new(), 0);
     let mut first_flaw = None;
     while has_more {
-        let mut units = Listed::default();
+        let mut units = UnitList::default();
         has_more = reader.fill(&mut units)?;
         for unit in &units.items {
             let failed = |reason: Reason| {
@@ -89,7 +89,7 @@ pub(crate) fn members(
 }
 
 /// A node's name, and those of any attributes that its text would leave out.
-fn columns_of<'a>(view: &View<'a>, id: u32) -> impl Iterator<Item = (Cow<'a, str>, NodeKind)> {
+fn columns_of<'a>(view: &TreeView<'a>, id: u32) -> impl Iterator<Item = (Cow<'a, str>, NodeKind)> {
     let name = if view.syntax == Syntax::Xml { local(view.name(id)) } else { view.name(id) };
     let own = match view.kind(id) {
         NodeKind::Text => None,

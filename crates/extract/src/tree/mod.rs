@@ -21,11 +21,11 @@ use std::ops::Range;
 
 use crate::limits::{MAX_RECORD_BYTES, MAX_RECORD_NODES};
 
-pub use element::{Element, ElementPath, elements};
+pub use element::{ElementPath, TreeElement, elements};
 pub(crate) use members::members;
-pub use outline::Outlined;
+pub use outline::PathOutline;
 pub(crate) use outline::outline;
-pub(crate) use path::{Names, Path};
+pub(crate) use path::{Path, PathNames};
 pub(crate) use stream::TreeReader;
 pub(crate) use unit::NodeUnit;
 
@@ -56,7 +56,7 @@ enum NodeKind {
 }
 
 #[derive(Debug, Clone, Copy)]
-enum Event<'a> {
+enum TreeEvent<'a> {
     /// A node with its name and its value. If it can hold others, they follow, and then a close.
     Node(NodeKind, &'a str, &'a str),
     Close,
@@ -74,7 +74,7 @@ impl NodeKind {
 
 /// Where an event was read: its line, and its bytes among those that the tape keeps.
 #[derive(Debug, Clone, Default)]
-struct Mark {
+struct EventPosition {
     line: u64,
     raw: Range<u32>,
 }
@@ -82,7 +82,7 @@ struct Mark {
 /// Nodes in the order of their document.
 #[derive(Debug, Default)]
 struct Tree {
-    nodes: Vec<Node>,
+    nodes: Vec<TreeNode>,
     /// The name and then the value of each node.
     text: String,
     raw: String,
@@ -91,26 +91,26 @@ struct Tree {
 }
 
 #[derive(Debug)]
-struct Node {
+struct TreeNode {
     kind: NodeKind,
     parent: u32,
     /// One past its last descendant.
     end: u32,
     /// The start of its name, the start of its value, and the end of that.
     text: [u32; 3],
-    mark: Mark,
+    mark: EventPosition,
 }
 
 impl Tree {
     #[inline]
-    fn add(&mut self, event: Event, mark: Mark) {
+    fn add(&mut self, event: TreeEvent, mark: EventPosition) {
         let number = self.nodes.len() as u32;
         match (event, self.open) {
-            (Event::Node(kind, name, value), parent) => {
+            (TreeEvent::Node(kind, name, value), parent) => {
                 let start = self.text.len();
                 self.text.extend([name, value]);
                 let text = [start, start + name.len(), self.text.len()].map(|at| at as u32);
-                self.nodes.push(Node {
+                self.nodes.push(TreeNode {
                     kind,
                     parent: parent.unwrap_or(NONE),
                     end: number + 1,
@@ -119,12 +119,12 @@ impl Tree {
                 });
                 self.open = if kind.is_container() { Some(number) } else { parent };
             }
-            (Event::Close, Some(open)) => {
+            (TreeEvent::Close, Some(open)) => {
                 let node = &mut self.nodes[open as usize];
                 (node.end, node.mark.raw.end) = (number, mark.raw.end);
                 self.open = Some(node.parent).filter(|&parent| parent != NONE);
             }
-            (Event::Close, None) => {}
+            (TreeEvent::Close, None) => {}
         }
     }
 
@@ -134,11 +134,11 @@ impl Tree {
         self.nodes.truncate(nodes);
     }
 
-    fn name(&self, node: &Node) -> &str {
+    fn name(&self, node: &TreeNode) -> &str {
         &self.text[node.text[0] as usize..node.text[1] as usize]
     }
 
-    fn value(&self, node: &Node) -> &str {
+    fn value(&self, node: &TreeNode) -> &str {
         &self.text[node.text[1] as usize..node.text[2] as usize]
     }
 

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use encoding_rs::Encoding;
 
-use super::document::{Document, Failure, check_depth};
-use super::{Event, NodeKind, local};
+use super::document::{EventReader, SyntaxError, check_depth};
+use super::{NodeKind, TreeEvent, local};
 use crate::files::InputFile;
 use crate::limits::MAX_COLUMNS;
 use crate::{ExtractError, Format};
@@ -18,7 +18,7 @@ const MAP_MEMBERS: usize = 30;
 
 /// The nodes of a document that have one path.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Outlined {
+pub struct PathOutline {
     /// Their path from the top. That of an XML document is empty.
     pub path: String,
     /// The place in the outline of the path above.
@@ -36,7 +36,7 @@ pub(crate) fn outline(
     input: &InputFile,
     encoding: &'static Encoding,
     nodes: usize,
-) -> Result<(Vec<Outlined>, bool), ExtractError> {
+) -> Result<(Vec<PathOutline>, bool), ExtractError> {
     let (all, is_whole) = list_paths(input, encoding, &[], nodes.min(SAMPLE_NODES))?;
     // An object with many members that hold others is a map, whose keys are data.
     let mut holders = HashMap::<&str, HashSet<&str>>::new();
@@ -66,9 +66,9 @@ fn list_paths(
     encoding: &'static Encoding,
     maps: &[String],
     nodes: usize,
-) -> Result<(Vec<Outlined>, bool), ExtractError> {
-    let mut document = Document::open(input, encoding, &Arc::default())?;
-    let (mut all, mut places) = (Vec::<Outlined>::new(), HashMap::new());
+) -> Result<(Vec<PathOutline>, bool), ExtractError> {
+    let mut document = EventReader::open(input, encoding, &Arc::default())?;
+    let (mut all, mut places) = (Vec::<PathOutline>::new(), HashMap::new());
     let mut open: Vec<(usize, NodeKind)> = Vec::new();
     // For each path, the count of its parent when it was last seen.
     let mut last_parents = Vec::new();
@@ -81,13 +81,13 @@ fn list_paths(
             }
             document.parser.tape().forget();
             let (kind, name, value) = match document.parser.next() {
-                Ok(Some((Event::Node(kind, name, value), _))) => (kind, name, value),
-                Ok(Some((Event::Close, _))) => {
+                Ok(Some((TreeEvent::Node(kind, name, value), _))) => (kind, name, value),
+                Ok(Some((TreeEvent::Close, _))) => {
                     open.pop();
                     continue;
                 }
                 Ok(None) => return Ok(true),
-                Err(Failure::Syntax(_)) if input.format == Format::JsonLines => {
+                Err(SyntaxError::Syntax(_)) if input.format == Format::JsonLines => {
                     open.clear();
                     document.parser.skip_line()?;
                     continue;
@@ -116,7 +116,7 @@ fn list_paths(
                 Some(element) => element,
                 None => *places.entry((parent, step)).or_insert_with_key(|(_, step)| {
                     let path = parent.map_or("", |parent| &all[parent].path).to_owned() + step;
-                    all.push(Outlined {
+                    all.push(PathOutline {
                         path,
                         parent,
                         repeats: false,
@@ -138,7 +138,7 @@ fn list_paths(
             open.extend(kind.is_container().then_some((place, kind)));
             check_depth(open.len())?;
         }
-        Ok::<_, Failure>(false)
+        Ok::<_, SyntaxError>(false)
     };
     let is_whole = read().map_err(|failure| document.error(failure))?;
     Ok((all, is_whole))

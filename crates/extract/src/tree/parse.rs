@@ -5,7 +5,7 @@ use std::cmp::Ordering::{self, Equal, Greater, Less};
 use siftload_core::Quoted;
 
 use super::Syntax;
-use super::path::{Filter, Literal, Path, Select, Step};
+use super::path::{Literal, Path, PathFilter, PathStep, Select};
 
 /// A stream keeps a bit for each step, and a filter may become a step of its own.
 const MAX_STEPS: usize = 30;
@@ -21,7 +21,7 @@ const COMPARISONS: [(&str, &[Ordering]); 7] = [
     (">", &[Greater]),
 ];
 
-struct Scanner<'a> {
+struct PathScanner<'a> {
     rest: &'a str,
     syntax: Syntax,
     nesting: usize,
@@ -36,7 +36,7 @@ impl Path {
             }
             (Syntax::Json, text) => text.strip_suffix('~'),
         };
-        let mut scanner = Scanner { rest: named.unwrap_or(text.trim()), syntax, nesting: 0 };
+        let mut scanner = PathScanner { rest: named.unwrap_or(text.trim()), syntax, nesting: 0 };
         scanner.path().filter(|_| scanner.rest.is_empty()).map(|path| Self { gives_name: named.is_some(), ..path }).ok_or_else(|| {
             let place = if scanner.rest.is_empty() { "its end".into() } else { Quoted(scanner.rest).to_string() };
             let known = match syntax {
@@ -48,7 +48,7 @@ impl Path {
     }
 }
 
-impl<'a> Scanner<'a> {
+impl<'a> PathScanner<'a> {
     fn eat(&mut self, token: &str) -> bool {
         self.rest.trim_start().strip_prefix(token).map(|rest| self.rest = rest).is_some()
     }
@@ -106,8 +106,10 @@ impl<'a> Scanner<'a> {
             let step = path.steps.push_mut(select.into());
             while self.eat("[") {
                 step.filters.push(match self.take(|c| c.is_ascii_digit()) {
-                    Some(number) => Filter::Nth(number.parse::<u32>().ok()?.checked_sub(1)?.into()),
-                    None if self.eat("last()") => Filter::Nth(-1),
+                    Some(number) => {
+                        PathFilter::Nth(number.parse::<u32>().ok()?.checked_sub(1)?.into())
+                    }
+                    None if self.eat("last()") => PathFilter::Nth(-1),
                     None => self.test()?,
                 });
                 while self.eat("and ") {
@@ -133,7 +135,7 @@ impl<'a> Scanner<'a> {
         };
         let (is_absolute, is_current) = (is_root('$'), is_root('@'));
         let mut may_be_bare = !((is_absolute && self.eat("$")) || (is_current && self.eat("@")));
-        let mut steps: Vec<Step> = Vec::new();
+        let mut steps: Vec<PathStep> = Vec::new();
         loop {
             if self.eat("..") {
                 steps.push(Select::Below.into());
@@ -161,26 +163,29 @@ impl<'a> Scanner<'a> {
         }
     }
 
-    fn bracket(&mut self) -> Option<Step> {
+    fn bracket(&mut self) -> Option<PathStep> {
         if self.eat("*") {
             return Some(Select::Items.into());
         } else if let Some(name) = self.quoted() {
             return Some(Select::Named(name).into());
         } else if !self.eat("?") {
             let index = self.take(|c| c.is_ascii_digit() || c == '-')?.parse().ok()?;
-            return Some(Step { select: Select::Unwrap, filters: vec![Filter::Nth(index)] });
+            return Some(PathStep {
+                select: Select::Unwrap,
+                filters: vec![PathFilter::Nth(index)],
+            });
         }
         let (has_parentheses, mut filters) = (self.eat("("), vec![self.test()?]);
         while self.eat("&&") {
             filters.push(self.test()?);
         }
-        (!has_parentheses || self.eat(")")).then_some(Step { select: Select::Items, filters })
+        (!has_parentheses || self.eat(")")).then_some(PathStep { select: Select::Items, filters })
     }
 
-    fn test(&mut self) -> Option<Filter> {
+    fn test(&mut self) -> Option<PathFilter> {
         let path = self.path()?;
         let Some((_, outcomes)) = COMPARISONS.iter().find(|(sign, _)| self.eat(sign)) else {
-            return Some(Filter::Has(path, None));
+            return Some(PathFilter::Has(path, None));
         };
         let literal = match self.quoted() {
             Some(text) => Literal::Text(text),
@@ -190,6 +195,6 @@ impl<'a> Scanner<'a> {
                 number => Literal::Number(number.parse().ok()?),
             },
         };
-        Some(Filter::Has(path, Some((outcomes, literal))))
+        Some(PathFilter::Has(path, Some((outcomes, literal))))
     }
 }

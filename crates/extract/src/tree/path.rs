@@ -10,7 +10,7 @@ use super::{Syntax, local};
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Path {
     pub(super) is_absolute: bool,
-    pub(super) steps: Vec<Step>,
+    pub(super) steps: Vec<PathStep>,
     /// It reads the names of its nodes, and not their values.
     pub(super) gives_name: bool,
     /// An element that holds others gives its XML.
@@ -18,9 +18,9 @@ pub(crate) struct Path {
 }
 
 #[derive(Debug, Clone)]
-pub(super) struct Step {
+pub(super) struct PathStep {
     pub select: Select,
-    pub filters: Vec<Filter>,
+    pub filters: Vec<PathFilter>,
 }
 
 /// The nodes that a step takes from one.
@@ -45,7 +45,7 @@ pub(super) enum Select {
 }
 
 #[derive(Debug, Clone)]
-pub(super) enum Filter {
+pub(super) enum PathFilter {
     /// From 0, or if negative from the end.
     Nth(i64),
     /// The path finds a node, with a value that compares in one of these ways if there are any.
@@ -58,7 +58,7 @@ pub(super) enum Literal {
     Number(f64),
 }
 
-impl From<Select> for Step {
+impl From<Select> for PathStep {
     fn from(select: Select) -> Self {
         Self { select, filters: Vec::new() }
     }
@@ -66,7 +66,7 @@ impl From<Select> for Step {
 
 impl Path {
     fn of(selects: &[Select]) -> Self {
-        Self { steps: selects.iter().cloned().map(Step::from).collect(), ..Self::default() }
+        Self { steps: selects.iter().cloned().map(PathStep::from).collect(), ..Self::default() }
     }
 
     pub fn of_member(name: &str, keeps_markup: bool) -> Self {
@@ -80,21 +80,21 @@ impl Path {
             path.steps.insert(0, Select::Below.into());
         }
         path.is_absolute = false;
-        let goes_up = |step: &Step| {
+        let goes_up = |step: &PathStep| {
             step.select == Select::Parent || step.paths().any(|inner| inner.leaves(Some(0)))
         };
         if path.steps.iter().any(goes_up) {
             return Err("the path of the units can only go down".into());
         }
         // A test of a node's own content needs only that node in memory, and not its parent.
-        let split = |Step { select, filters }| match filters
+        let split = |PathStep { select, filters }| match filters
             .iter()
-            .any(|filter| matches!(filter, Filter::Nth(_)))
+            .any(|filter| matches!(filter, PathFilter::Nth(_)))
         {
             false if !filters.is_empty() => {
-                vec![select.into(), Step { select: Select::Itself, filters }]
+                vec![select.into(), PathStep { select: Select::Itself, filters }]
             }
-            _ => vec![Step { select, filters }],
+            _ => vec![PathStep { select, filters }],
         };
         let steps = path.unwrapping().steps.into_iter().flat_map(split).collect();
         Ok(Self { steps, ..Self::default() })
@@ -146,17 +146,17 @@ impl Path {
     }
 }
 
-impl Step {
+impl PathStep {
     fn paths(&self) -> impl Iterator<Item = &Path> {
-        self.filters
-            .iter()
-            .filter_map(|filter| if let Filter::Has(path, _) = filter { Some(path) } else { None })
+        self.filters.iter().filter_map(|filter| {
+            if let PathFilter::Has(path, _) = filter { Some(path) } else { None }
+        })
     }
 }
 
 /// The names in a program's paths.
 #[derive(Debug, Default)]
-pub(crate) struct Names {
+pub(crate) struct PathNames {
     read: HashSet<String>,
     /// Those of the paths that leave their unit.
     outer: HashSet<String>,
@@ -167,7 +167,7 @@ pub(crate) struct Names {
     pub(super) reads_itself: bool,
 }
 
-impl Names {
+impl PathNames {
     pub fn note(&mut self, path: &Path, depth: Option<usize>) {
         self.reads_itself |= path.steps.is_empty();
         self.add(path, path.leaves(depth));

@@ -7,9 +7,9 @@ use std::sync::Mutex;
 use siftload_core::flow::lock;
 use siftload_core::names;
 
-use super::path::{Filter, Literal, Names, Path, Select, Step};
+use super::path::{Literal, Path, PathFilter, PathNames, PathStep, Select};
 use super::skeleton::Skeleton;
-use super::{NONE, Node, NodeKind, Syntax, Tree, is_named, local};
+use super::{NONE, NodeKind, Syntax, Tree, TreeNode, is_named, local};
 
 /// Marks the number of a node of the skeleton.
 const OUTER: u32 = 1 << 31;
@@ -17,25 +17,25 @@ const OUTER: u32 = 1 << 31;
 const LARGE: u32 = 64;
 
 #[derive(Clone, Copy)]
-pub(super) struct View<'a> {
+pub(super) struct TreeView<'a> {
     pub tree: &'a Tree,
     /// With the node that stands for the tree.
     pub outer: Option<(&'a Skeleton, u32)>,
     pub syntax: Syntax,
-    pub names: &'a Names,
+    pub names: &'a PathNames,
     /// What paths have found that lead up to a large node of the tree, and down from there.
-    pub found: Option<&'a Found>,
+    pub found: Option<&'a SelectionCache>,
 }
 
 /// By the node, and the address and the number of the steps that were taken from it.
-pub(super) type Found = Mutex<HashMap<(u32, usize, usize), Option<Vec<u32>>>>;
+pub(super) type SelectionCache = Mutex<HashMap<(u32, usize, usize), Option<Vec<u32>>>>;
 
 /// A path has led into a unit that is not in memory.
 pub(super) struct OtherUnit;
 
-impl<'a> View<'a> {
+impl<'a> TreeView<'a> {
     #[inline]
-    pub fn get(&self, id: u32) -> (&'a Tree, &'a Node) {
+    pub fn get(&self, id: u32) -> (&'a Tree, &'a TreeNode) {
         let tree = self
             .outer
             .filter(|_| id & OUTER != 0)
@@ -114,7 +114,7 @@ impl<'a> View<'a> {
             }
             kind => kind == NodeKind::Null,
         };
-        let is_name = |step: &Step| {
+        let is_name = |step: &PathStep| {
             matches!(step.select, Select::Named(_) | Select::Member(_) | Select::Attribute(_))
         };
         path.steps.get(taken).is_some_and(is_name) && !nodes.iter().any(says_none)
@@ -124,7 +124,7 @@ impl<'a> View<'a> {
     pub fn walk(
         &self,
         from: u32,
-        steps: &[Step],
+        steps: &[PathStep],
         mut is_lenient: bool,
     ) -> Result<Vec<u32>, OtherUnit> {
         let (mut nodes, mut may_repeat) = (vec![from], false);
@@ -160,7 +160,7 @@ impl<'a> View<'a> {
     }
 
     /// Each unit would otherwise search a large node of the skeleton anew.
-    fn recall(&self, from: u32, steps: &[Step], is_lenient: bool) -> Option<Vec<u32>> {
+    fn recall(&self, from: u32, steps: &[PathStep], is_lenient: bool) -> Option<Vec<u32>> {
         let (skeleton, _) = self.outer.filter(|&(_, anchor)| {
             anchor != NONE && from & OUTER != 0 && self.get(from).1.end - (from & !OUTER) > LARGE
         })?;
@@ -173,7 +173,7 @@ impl<'a> View<'a> {
     }
 
     /// Each child of a large node would otherwise search that anew.
-    fn recall_own(&self, from: u32, steps: &[Step], is_lenient: bool) -> Option<Vec<u32>> {
+    fn recall_own(&self, from: u32, steps: &[PathStep], is_lenient: bool) -> Option<Vec<u32>> {
         let found =
             self.found.filter(|_| from & OUTER == 0 && self.get(from).1.end - from > LARGE)?;
         let search = || Self { found: None, ..*self }.walk(from, steps, is_lenient).ok();
@@ -281,10 +281,15 @@ impl<'a> View<'a> {
         may_be && !has_field && (members.clone().next().is_none() || !members.all(reads))
     }
 
-    fn filter(&self, nodes: &[u32], filter: &Filter, out: &mut Vec<u32>) -> Result<(), OtherUnit> {
+    fn filter(
+        &self,
+        nodes: &[u32],
+        filter: &PathFilter,
+        out: &mut Vec<u32>,
+    ) -> Result<(), OtherUnit> {
         let (path, comparison) = match filter {
-            Filter::Has(path, comparison) => (path, comparison),
-            Filter::Nth(place) => {
+            PathFilter::Has(path, comparison) => (path, comparison),
+            PathFilter::Nth(place) => {
                 nodes.iter().try_for_each(|&id| self.check(id))?;
                 let place = if *place < 0 {
                     nodes.len().checked_add_signed(*place as isize)

@@ -5,10 +5,10 @@ use std::sync::Mutex;
 
 use siftload_core::names;
 
-use super::{Event, Names, NodeKind, Tree, local};
+use super::{NodeKind, PathNames, Tree, TreeEvent, local};
 
 /// A large node, and the address of some steps from it.
-type Search = (u32, usize, usize);
+type SearchKey = (u32, usize, usize);
 
 /// A document without its units, as far as paths name it.
 #[derive(Default)]
@@ -21,12 +21,12 @@ pub(super) struct Skeleton {
     /// The names on outer paths that are also found within units.
     pub held_names: HashSet<String>,
     /// What each finds, if that is the same for every unit.
-    pub found: Mutex<HashMap<Search, Option<Vec<u32>>>>,
+    pub found: Mutex<HashMap<SearchKey, Option<Vec<u32>>>>,
 }
 
 impl Skeleton {
     /// Adds a node in place of a held one, or lets the last stand for it too.
-    pub fn stand_in(&mut self, held: &Tree, number: u64, names: &Names) {
+    pub fn stand_in(&mut self, held: &Tree, number: u64, names: &PathNames) {
         let inner = held.nodes[1..]
             .iter()
             .map(|node| held.name(node))
@@ -42,7 +42,7 @@ impl Skeleton {
             Some(last) if is_same => last.kind = NodeKind::HeldMany,
             _ => {
                 self.anchors.push((number, tree.nodes.len() as u32));
-                tree.add(Event::Node(NodeKind::Held, name, ""), held.nodes[0].mark.clone());
+                tree.add(TreeEvent::Node(NodeKind::Held, name, ""), held.nodes[0].mark.clone());
             }
         }
     }

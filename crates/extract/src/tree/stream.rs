@@ -7,16 +7,16 @@ use std::sync::atomic::AtomicU64;
 
 use siftload_core::{Quoted, Reason, names};
 
-use super::document::{Document, Failure, check_depth};
-use super::path::{Names, Path, Select};
-use super::select::View;
+use super::document::{EventReader, SyntaxError, check_depth};
+use super::path::{Path, PathNames, Select};
+use super::select::TreeView;
 use super::skeleton::Skeleton;
 use super::tape::too_large;
 use super::unit::NodeUnit;
-use super::{Event, Mark, NodeKind, Syntax, Tree, is_named, local};
+use super::{EventPosition, NodeKind, Syntax, Tree, TreeEvent, is_named, local};
 use crate::files::{InputFile, check_text};
 use crate::limits::MAX_RECORD_BYTES;
-use crate::steps::{Listed, Units};
+use crate::steps::{UnitList, Units};
 use crate::{ExtractError, Format, SourceOptions};
 
 const HELD_AT_ONCE: usize = 64;
@@ -36,9 +36,9 @@ struct Frame {
 }
 
 pub(crate) struct TreeReader<'a> {
-    document: Document,
+    document: EventReader,
     each: &'a Path,
-    names: &'a Names,
+    names: &'a PathNames,
     is_by_lines: bool,
     frames: Vec<Frame>,
     /// The nodes held so far, and the size of the last.
@@ -58,13 +58,13 @@ impl<'a> TreeReader<'a> {
         input: &InputFile,
         options: &SourceOptions,
         each: &'a Path,
-        names: &'a Names,
+        names: &'a PathNames,
         progress: &Arc<AtomicU64>,
     ) -> Result<Self, ExtractError> {
         let is_by_lines = input.format == Format::JsonLines;
         let start = |building, skeleton, progress: &Arc<AtomicU64>| {
             let (frames, held, last_size, is_found, seen) = Default::default();
-            let document = Document::open(input, options.encoding, progress)?;
+            let document = EventReader::open(input, options.encoding, progress)?;
             Ok::<_, ExtractError>(Self {
                 document,
                 each,
@@ -84,18 +84,18 @@ impl<'a> TreeReader<'a> {
             return start(None, None, progress);
         }
         let mut first = start(Some(Skeleton::default()), None, &Arc::default())?;
-        while first.fill(&mut Listed::default())? {}
+        while first.fill(&mut UnitList::default())? {}
         start(None, first.building.map(Arc::new), progress)
     }
 
     /// Returns whether there may be more.
-    pub fn fill(&mut self, units: &mut Listed<NodeUnit<'a>>) -> Result<bool, ExtractError> {
+    pub fn fill(&mut self, units: &mut UnitList<NodeUnit<'a>>) -> Result<bool, ExtractError> {
         let (enough, before) = (self.held + HELD_AT_ONCE as u64, units.bytes());
         while self.held < enough && units.bytes() - before < 1 << 20 {
             match self.advance(units) {
                 Ok(true) => {}
                 Ok(false) => return self.check_found().map(|()| false),
-                Err(Failure::Syntax(reason)) if self.is_by_lines => self
+                Err(SyntaxError::Syntax(reason)) if self.is_by_lines => self
                     .reject_line(reason, units)
                     .map_err(|failure| self.document.error(failure))?,
                 Err(failure) => return Err(self.document.error(failure)),
@@ -136,14 +136,14 @@ impl<'a> TreeReader<'a> {
     fn reject_line(
         &mut self,
         reason: Reason,
-        units: &mut Listed<NodeUnit<'a>>,
-    ) -> Result<(), Failure> {
+        units: &mut UnitList<NodeUnit<'a>>,
+    ) -> Result<(), SyntaxError> {
         self.document.parser.skip_line()?;
         let (tape, mut tree) = (self.document.parser.tape(), Tree::default());
         tree.raw = String::from_utf8_lossy(tape.kept()).trim().into();
         tree.add(
-            Event::Node(NodeKind::Null, "", ""),
-            Mark { line: tape.line(), raw: 0..tree.raw.len() as u32 },
+            TreeEvent::Node(NodeKind::Null, "", ""),
+            EventPosition { line: tape.line(), raw: 0..tree.raw.len() as u32 },
         );
         units.push(NodeUnit { flaw: Some(reason), ..self.unit(&tree.into(), 0) });
         (self.held, self.is_found) = (self.held + 1, true);
@@ -151,13 +151,13 @@ impl<'a> TreeReader<'a> {
     }
 
     /// Takes one event, or one whole node that is held. Returns whether there was any.
-    fn advance(&mut self, units: &mut Listed<NodeUnit<'a>>) -> Result<bool, Failure> {
+    fn advance(&mut self, units: &mut UnitList<NodeUnit<'a>>) -> Result<bool, SyntaxError> {
         let (parser, syntax) = (&mut self.document.parser, self.document.syntax);
         if parser.is_between_tokens() {
             parser.tape().forget();
         }
         let Some((event, mark)) = parser.next()? else { return Ok(false) };
-        let Event::Node(kind, name, value) = event else {
+        let TreeEvent::Node(kind, name, value) = event else {
             self.close(mark);
             return Ok(true);
         };
@@ -195,7 +195,7 @@ impl<'a> TreeReader<'a> {
                 skeleton.longest_value = skeleton.longest_value.max(value.len());
             }
             if skeleton.tree.is_too_large() {
-                return Err(Failure::Syntax("what the paths read outside the records is larger than the limit for a record; choose larger records with each".into()));
+                return Err(SyntaxError::Syntax("what the paths read outside the records is larger than the limit for a record; choose larger records with each".into()));
             }
         }
         if let Some(parent) = self.frames.last_mut() {
@@ -216,11 +216,11 @@ impl<'a> TreeReader<'a> {
         check_depth(depth).map(|()| true)
     }
 
-    fn close(&mut self, mark: Mark) {
+    fn close(&mut self, mark: EventPosition) {
         let Some(frame) = self.frames.pop() else { return };
         if let Some(Skeleton { tree, .. }) = &mut self.building {
             let own = tree.open.unwrap_or(0);
-            tree.add(Event::Close, mark);
+            tree.add(TreeEvent::Close, mark);
             if !frame.is_kept {
                 tree.truncate(own as usize);
             }
@@ -239,26 +239,26 @@ impl<'a> TreeReader<'a> {
         &mut self,
         mut tree: Tree,
         states: u64,
-        units: &mut Listed<NodeUnit<'a>>,
-    ) -> Result<(), Failure> {
+        units: &mut UnitList<NodeUnit<'a>>,
+    ) -> Result<(), SyntaxError> {
         let (parser, mut depth) = (&mut self.document.parser, self.frames.len() + 1);
         while tree.open.is_some() {
             let Some((event, mark)) = parser.next()? else { break };
             match event {
-                Event::Node(kind, ..) => depth += usize::from(kind.is_container()),
-                Event::Close => depth -= 1,
+                TreeEvent::Node(kind, ..) => depth += usize::from(kind.is_container()),
+                TreeEvent::Close => depth -= 1,
             }
             check_depth(depth)?;
             tree.add(event, mark);
             if tree.is_too_large() || parser.tape().kept().len() > MAX_RECORD_BYTES {
-                return Err(Failure::Syntax(too_large()));
+                return Err(SyntaxError::Syntax(too_large()));
             }
         }
         if self.is_by_lines {
             parser.end_line()?;
         }
         tree.raw = check_text(parser.tape().kept(), self.document.encoding)
-            .map_err(|_| Failure::Undecodable)?
+            .map_err(|_| SyntaxError::Undecodable)?
             .into();
         self.last_size = (tree.nodes.len().min(1000), tree.text.len().min(1 << 16));
         self.is_found |= !self.is_by_lines;
@@ -274,8 +274,8 @@ impl<'a> TreeReader<'a> {
     }
 
     /// Follows the rest of the path in memory.
-    fn release(&mut self, tree: &Arc<Tree>, states: u64, units: &mut Listed<NodeUnit<'a>>) {
-        let view = View {
+    fn release(&mut self, tree: &Arc<Tree>, states: u64, units: &mut UnitList<NodeUnit<'a>>) {
+        let view = TreeView {
             tree,
             outer: None,
             syntax: self.document.syntax,

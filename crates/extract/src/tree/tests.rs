@@ -9,10 +9,10 @@ use serde_json::Value;
 
 use super::document::Parser;
 use super::json::Json;
-use super::select::View;
+use super::select::TreeView;
 use super::tape::Tape;
 use super::*;
-use crate::steps::{Item, Listed};
+use crate::steps::{UnitList, WholeUnit};
 use crate::{SourceOptions, files};
 
 fn whole(text: &str) -> Option<Tree> {
@@ -27,8 +27,8 @@ fn whole(text: &str) -> Option<Tree> {
         .filter(|tree| tree.nodes.first().is_some_and(|top| top.end as usize == tree.nodes.len()))
 }
 
-fn view<'a>(tree: &'a Tree, names: &'a Names) -> View<'a> {
-    View { tree, outer: None, syntax: Syntax::Json, names, found: None }
+fn view<'a>(tree: &'a Tree, names: &'a PathNames) -> TreeView<'a> {
+    TreeView { tree, outer: None, syntax: Syntax::Json, names, found: None }
 }
 
 fn values() -> impl Strategy<Value = Value> {
@@ -56,7 +56,7 @@ proptest! {
         let ours = whole(&text).and_then(|tree| match tree.nodes[0].kind {
             NodeKind::String => Some(tree.value(&tree.nodes[0]).into()),
             NodeKind::Null => Some(Value::Null),
-            _ => serde_json::from_str(&view(&tree, &Names::default()).text(0).ok()?).ok(),
+            _ => serde_json::from_str(&view(&tree, &PathNames::default()).text(0).ok()?).ok(),
         });
         prop_assert_eq!(ours, serde_json::from_str::<Value>(&text).ok());
     }
@@ -68,10 +68,10 @@ proptest! {
     ) {
         let (folder, text) = (tempfile::tempdir()?, value.to_string());
         std::fs::write(folder.path().join("in.json"), &text)?;
-        let (each, names) = (Path::of_units(&path, Syntax::Json).unwrap(), Names::default());
+        let (each, names) = (Path::of_units(&path, Syntax::Json).unwrap(), PathNames::default());
         let options = SourceOptions::new(folder.path(), "in.json");
         let mut reader = TreeReader::open(&files::find(&options)?[0], &options, &each, &names, &Arc::default())?;
-        let mut units = Listed::default();
+        let mut units = UnitList::default();
         while reader.fill(&mut units).unwrap_or(false) {}
 
         let tree = whole(&text).unwrap();
@@ -79,6 +79,6 @@ proptest! {
         let mut found = view.walk(0, &each.steps, false).ok().unwrap();
         found.retain(|&id| view.kind(id) != NodeKind::Null);
         let json = |id: u32| if view.kind(id) == NodeKind::String { Value::from(view.text(id).ok().unwrap()).to_string() } else { view.text(id).ok().unwrap().into() };
-        prop_assert_eq!(Vec::from_iter(units.items.iter().map(Item::raw)), Vec::from_iter(found.into_iter().map(json)));
+        prop_assert_eq!(Vec::from_iter(units.items.iter().map(WholeUnit::raw)), Vec::from_iter(found.into_iter().map(json)));
     }
 }

@@ -4,28 +4,28 @@ use std::sync::Arc;
 
 use siftload_core::{Quoted, Reason};
 
-use super::path::{Names, Path, Select};
-use super::select::{Found, OtherUnit, View};
+use super::path::{Path, PathNames, Select};
+use super::select::{OtherUnit, SelectionCache, TreeView};
 use super::skeleton::Skeleton;
 use super::{NodeKind, Syntax, Tree, local};
-use crate::steps::{Fault, Item, Kind, Piece, Place, fault};
+use crate::steps::{CellText, RecordPosition, StepError, StoredType, WholeUnit, fault};
 
 pub(crate) struct NodeUnit<'a> {
     pub(super) tree: Arc<Tree>,
     pub(super) root: u32,
     pub(super) outer: Option<(Arc<Skeleton>, u32)>,
     pub(super) syntax: Syntax,
-    pub(super) names: &'a Names,
+    pub(super) names: &'a PathNames,
     /// Why its line of JSON Lines could not be read.
     pub(super) flaw: Option<Reason>,
-    pub(super) found: Found,
+    pub(super) found: SelectionCache,
 }
 
 impl NodeUnit<'_> {
     #[inline]
-    pub(super) fn view(&self) -> View<'_> {
+    pub(super) fn view(&self) -> TreeView<'_> {
         let outer = self.outer.as_ref().map(|(skeleton, anchor)| (&**skeleton, *anchor));
-        View {
+        TreeView {
             tree: &self.tree,
             outer,
             syntax: self.syntax,
@@ -34,7 +34,7 @@ impl NodeUnit<'_> {
         }
     }
 
-    fn strayed(&self, node: u32) -> impl FnOnce(OtherUnit) -> Fault {
+    fn strayed(&self, node: u32) -> impl FnOnce(OtherUnit) -> StepError {
         move |_| {
             fault(
                 self.line(node),
@@ -50,7 +50,7 @@ fn raw(tree: &Tree, node: u32) -> Option<&str> {
     tree.raw.get(raw.start as usize..raw.end as usize)
 }
 
-impl Item for NodeUnit<'_> {
+impl WholeUnit for NodeUnit<'_> {
     const JOIN: Option<&'static str> = None;
 
     fn bytes(&self) -> usize {
@@ -71,26 +71,34 @@ impl Item for NodeUnit<'_> {
         raw(&self.tree, self.root).unwrap_or_default()
     }
 
-    fn fault(&self) -> Option<Fault> {
+    fn fault(&self) -> Option<StepError> {
         self.flaw.clone().map(|reason| fault(self.line(self.root), reason))
     }
 
     fn read<'a>(
         &'a self,
         node: u32,
-        place: &Place,
+        place: &RecordPosition,
         as_items: bool,
-        out: &mut Vec<Piece<'a>>,
-    ) -> Result<(), Fault> {
+        out: &mut Vec<CellText<'a>>,
+    ) -> Result<(), StepError> {
         let view = self.view();
         let mut push = |id: u32| {
             if place.path.gives_name {
                 let name =
                     if self.syntax == Syntax::Xml { local(view.name(id)) } else { view.name(id) };
-                out.push(Piece { text: name.into(), kind: Kind::Text, line: self.line(id) });
+                out.push(CellText {
+                    text: name.into(),
+                    kind: StoredType::Text,
+                    line: self.line(id),
+                });
                 return Ok(());
             }
-            let kind = if view.kind(id) == NodeKind::Number { Kind::Number } else { Kind::Text };
+            let kind = if view.kind(id) == NodeKind::Number {
+                StoredType::Number
+            } else {
+                StoredType::Text
+            };
             // Nobody has asked for only the text of an element that has more, so all of it is kept.
             let has_more = place.path.keeps_markup
                 && view.kind(id) == NodeKind::Element
@@ -98,7 +106,7 @@ impl Item for NodeUnit<'_> {
             let text = raw(&self.tree, id)
                 .filter(|_| has_more)
                 .map_or_else(|| view.text(id), |raw| Ok(raw.into()))?;
-            out.push(Piece { text, kind, line: view.get(id).1.mark.line });
+            out.push(CellText { text, kind, line: view.get(id).1.mark.line });
             Ok(())
         };
         let each = |id| {
@@ -113,7 +121,7 @@ impl Item for NodeUnit<'_> {
             .map_err(self.strayed(node))
     }
 
-    fn check_value(&self, node: u32, place: &Place) -> Result<(), Fault> {
+    fn check_value(&self, node: u32, place: &RecordPosition) -> Result<(), StepError> {
         let (view, first) =
             (self.view(), place.path.steps.first().filter(|_| !place.path.is_absolute));
         match (first.map(|step| &step.select), view.kind(node)) {
@@ -135,7 +143,7 @@ impl Item for NodeUnit<'_> {
         self.view().lacks(node, path)
     }
 
-    fn nodes(&self, node: u32, path: &Path) -> Result<Vec<u32>, Fault> {
+    fn nodes(&self, node: u32, path: &Path) -> Result<Vec<u32>, StepError> {
         self.view().follow(node, path).map_err(self.strayed(node))
     }
 }

@@ -7,9 +7,9 @@ use quick_xml::Reader;
 use quick_xml::events::{BytesStart, Event as Token};
 use siftload_core::xml::{Entities, describe};
 
-use super::document::{Failure, Parser};
+use super::document::{Parser, SyntaxError};
 use super::tape::{Tape, too_large};
-use super::{Event, Mark, NodeKind};
+use super::{EventPosition, NodeKind, TreeEvent};
 use crate::limits::MAX_RECORD_BYTES;
 
 pub(super) struct Xml {
@@ -18,7 +18,7 @@ pub(super) struct Xml {
     entities: Entities,
     /// Events that have been read, with the ends of their names and values in `text`. One with no
     /// kind is a close.
-    queue: VecDeque<(Option<NodeKind>, [usize; 3], Mark)>,
+    queue: VecDeque<(Option<NodeKind>, [usize; 3], EventPosition)>,
     text: String,
     /// For each open element, whether it has had text, and whether it has had an element.
     open: Vec<(bool, bool)>,
@@ -26,11 +26,11 @@ pub(super) struct Xml {
     is_ended: bool,
 }
 
-fn malformed(reason: impl std::fmt::Display) -> Failure {
-    Failure::Syntax(format!("this is not well-formed XML: {reason}").into())
+fn malformed(reason: impl std::fmt::Display) -> SyntaxError {
+    SyntaxError::Syntax(format!("this is not well-formed XML: {reason}").into())
 }
 
-impl From<quick_xml::Error> for Failure {
+impl From<quick_xml::Error> for SyntaxError {
     fn from(error: quick_xml::Error) -> Self {
         match error {
             quick_xml::Error::Encoding(_) => Self::Undecodable,
@@ -52,7 +52,8 @@ impl From<quick_xml::Error> for Failure {
 impl Xml {
     pub fn new(tape: Tape) -> Self {
         let (buffer, entities, text, open) = Default::default();
-        let queue = [(Some(NodeKind::Document), [0; 3], Mark { line: 1, raw: 0..0 })].into();
+        let queue =
+            [(Some(NodeKind::Document), [0; 3], EventPosition { line: 1, raw: 0..0 })].into();
         Self {
             reader: Reader::from_reader(tape),
             buffer,
@@ -66,21 +67,21 @@ impl Xml {
     }
 
     /// Queues the text up to the next tag, or else that tag.
-    fn read(&mut self, buffer: &mut Vec<u8>) -> Result<(), Failure> {
+    fn read(&mut self, buffer: &mut Vec<u8>) -> Result<(), SyntaxError> {
         self.text.clear();
         let text_line = self.tape().line();
         loop {
             buffer.clear();
             let (line, start) = (self.tape().line(), self.tape().offset());
             let token = self.reader.read_event_into(buffer)?;
-            let mark = Mark { line, raw: start..self.tape().offset() };
+            let mark = EventPosition { line, raw: start..self.tape().offset() };
             match token {
                 Token::Text(text) => self.text.push_str(&text.xml10_content()),
                 Token::CData(text) => self.text.push_str(&text.xml10_content()),
                 Token::GeneralRef(reference) => self
                     .entities
                     .push(&mut self.text, &reference)
-                    .map_err(|cause| Failure::Syntax(cause.into()))?,
+                    .map_err(|cause| SyntaxError::Syntax(cause.into()))?,
                 Token::DocType(declaration) => self.entities.declare(&declaration),
                 Token::Start(ref tag) | Token::Empty(ref tag) => {
                     self.end_text(true, text_line)?;
@@ -107,12 +108,12 @@ impl Xml {
                 Token::Comment(_) | Token::Decl(_) | Token::PI(_) => {}
             }
             if self.text.len() > MAX_RECORD_BYTES {
-                return Err(Failure::Syntax(too_large()));
+                return Err(SyntaxError::Syntax(too_large()));
             }
         }
     }
 
-    fn end_text(&mut self, is_before_element: bool, line: u64) -> Result<(), Failure> {
+    fn end_text(&mut self, is_before_element: bool, line: u64) -> Result<(), SyntaxError> {
         let is_blank = self.text.trim_ascii().is_empty();
         let Some((has_text, has_element)) = self.open.last_mut() else {
             return if is_blank {
@@ -127,13 +128,13 @@ impl Xml {
             self.queue.push_back((
                 Some(NodeKind::Text),
                 [0, 0, self.text.len()],
-                Mark { line, raw: 0..0 },
+                EventPosition { line, raw: 0..0 },
             ));
         }
         Ok(())
     }
 
-    fn start(&mut self, tag: &BytesStart, mark: &Mark) -> Result<(), Failure> {
+    fn start(&mut self, tag: &BytesStart, mark: &EventPosition) -> Result<(), SyntaxError> {
         if self.open.is_empty() && std::mem::replace(&mut self.has_root, true) {
             return Err(malformed("there is a second root element"));
         }
@@ -157,14 +158,14 @@ impl Xml {
                     &self
                         .entities
                         .attribute(&attribute.value)
-                        .map_err(|cause| Failure::Syntax(cause.into()))?,
+                        .map_err(|cause| SyntaxError::Syntax(cause.into()))?,
                 );
             }
         }
         Ok(())
     }
 
-    fn close(&mut self, mark: Mark) {
+    fn close(&mut self, mark: EventPosition) {
         self.open.pop();
         self.queue.push_back((None, [0; 3], mark));
     }
@@ -179,7 +180,7 @@ impl Parser for Xml {
         self.queue.is_empty()
     }
 
-    fn next(&mut self) -> Result<Option<(Event<'_>, Mark)>, Failure> {
+    fn next(&mut self) -> Result<Option<(TreeEvent<'_>, EventPosition)>, SyntaxError> {
         if self.queue.is_empty() && !self.is_ended {
             let mut buffer = std::mem::take(&mut self.buffer);
             self.read(&mut buffer)?;
@@ -187,8 +188,8 @@ impl Parser for Xml {
         }
         Ok(self.queue.pop_front().map(|(kind, [start, middle, end], mark)| {
             (
-                kind.map_or(Event::Close, |kind| {
-                    Event::Node(kind, &self.text[start..middle], &self.text[middle..end])
+                kind.map_or(TreeEvent::Close, |kind| {
+                    TreeEvent::Node(kind, &self.text[start..middle], &self.text[middle..end])
                 }),
                 mark,
             )

@@ -8,15 +8,15 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use calamine::{Data, DataRef, ExcelDateTime, ExcelDateTimeType, Reader, Sheets, Xlsx};
 use siftload_core::{Reason, reason};
 
-use crate::asides::{Totals, heads_numbers};
+use crate::asides::{TotalDetector, heads_numbers};
 use crate::limits::MAX_LINE_BYTES;
-use crate::rows::Row;
-use crate::steps::Kind;
+use crate::rows::CellRow;
+use crate::steps::StoredType;
 
 pub(super) type Book = Sheets<BufReader<File>>;
 
 /// A row and a column, from 0.
-type Position = (u32, u32);
+type CellPosition = (u32, u32);
 
 /// The format itself allows no more.
 const MAX_COLUMNS: u32 = 16_384;
@@ -45,21 +45,21 @@ pub(super) fn past_limit(cause: &str) -> calamine::Error {
 }
 
 /// Collects cells, which come in the order of their rows.
-struct Rows<'a> {
-    row: Row,
+struct RowCollector<'a> {
+    row: CellRow,
     /// It waits to be told whether the table goes on.
-    above: Option<Row>,
+    above: Option<CellRow>,
     /// Takes each row that is not blank, and returns whether to go on.
-    each: &'a mut dyn FnMut(Row) -> bool,
+    each: &'a mut dyn FnMut(CellRow) -> bool,
     is_stopped: bool,
 }
 
-impl Rows<'_> {
+impl RowCollector<'_> {
     fn push(
         &mut self,
-        (row, column): Position,
+        (row, column): CellPosition,
         text: &str,
-        kind: Kind,
+        kind: StoredType,
     ) -> Result<(), calamine::Error> {
         if text.is_empty() {
             return Ok(());
@@ -85,7 +85,7 @@ impl Rows<'_> {
     }
 
     fn flush(&mut self) {
-        let row = Row { raw_length: self.row.text.len(), ..std::mem::take(&mut self.row) };
+        let row = CellRow { raw_length: self.row.text.len(), ..std::mem::take(&mut self.row) };
         if !row.text.trim().is_empty() {
             let has_gap = self.above.as_ref().is_some_and(|above| above.line + 1 < row.line);
             let mut follows_gap = has_gap;
@@ -96,15 +96,17 @@ impl Rows<'_> {
             }
             self.pass_on(
                 has_gap
-                    || Totals::ends_table((0..row.cells.len()).map(|cell| row.cell(cell).trim())),
+                    || TotalDetector::ends_table(
+                        (0..row.cells.len()).map(|cell| row.cell(cell).trim()),
+                    ),
             );
-            self.above = Some(Row { follows_gap, ..row });
+            self.above = Some(CellRow { follows_gap, ..row });
         }
     }
 
     fn pass_on(&mut self, ends_table: bool) {
         if let Some(row) = self.above.take().filter(|_| !self.is_stopped) {
-            self.is_stopped = !(self.each)(Row { ends_table, ..row });
+            self.is_stopped = !(self.each)(CellRow { ends_table, ..row });
         }
     }
 }
@@ -112,9 +114,9 @@ impl Rows<'_> {
 pub(super) fn read(
     book: &mut Book,
     sheet: &str,
-    each: &mut dyn FnMut(Row) -> bool,
+    each: &mut dyn FnMut(CellRow) -> bool,
 ) -> Result<(), Reason> {
-    let mut rows = Rows { row: Row::default(), above: None, each, is_stopped: false };
+    let mut rows = RowCollector { row: CellRow::default(), above: None, each, is_stopped: false };
     guarded(|| {
         if let Sheets::Xlsx(book) = book {
             return stream(book, sheet, &mut rows);
@@ -145,7 +147,7 @@ pub(super) fn read(
 fn stream(
     book: &mut Xlsx<BufReader<File>>,
     sheet: &str,
-    rows: &mut Rows,
+    rows: &mut RowCollector,
 ) -> Result<(), calamine::Error> {
     let mut padded = padded_cells(book, sheet)?.into_iter().peekable();
     let mut cells = book.worksheet_cells_reader(sheet)?;
@@ -154,15 +156,15 @@ fn stream(
     {
         while padded.next_if(|(place, _)| *place < cell.pos).is_some() {}
         match cell.value {
-            DataRef::SharedString(text) => rows.push(cell.pos, text, Kind::Text)?,
+            DataRef::SharedString(text) => rows.push(cell.pos, text, StoredType::Text)?,
             // A program that writes formulas may leave it to a spreadsheet to work them out.
             DataRef::Empty if cell.formula.is_some() => {
-                rows.push(cell.pos, UNCALCULATED, Kind::Error)?
+                rows.push(cell.pos, UNCALCULATED, StoredType::Error)?
             }
             value => {
                 let (mut text, kind) = spell(&value.into());
                 if let Some((_, width)) = padded.next_if(|(place, _)| *place == cell.pos)
-                    && kind == Kind::Number
+                    && kind == StoredType::Number
                     && text.bytes().all(|byte| byte.is_ascii_digit())
                 {
                     text = format!("{text:0>width$}");
@@ -178,7 +180,7 @@ fn stream(
 fn padded_cells(
     book: &mut Xlsx<BufReader<File>>,
     sheet: &str,
-) -> Result<Vec<(Position, usize)>, calamine::Error> {
+) -> Result<Vec<(CellPosition, usize)>, calamine::Error> {
     let (mut cells, mut padded) = (book.worksheet_cells_reader(sheet)?, Vec::new());
     let widths = Vec::from_iter(cells.styles().iter().map(|style| {
         let code = &style.number_format.as_ref()?.format_code;
@@ -192,12 +194,12 @@ fn padded_cells(
     Ok(padded)
 }
 
-fn spell(value: &Data) -> (String, Kind) {
+fn spell(value: &Data) -> (String, StoredType) {
     match value {
-        Data::Empty | Data::String(_) => (value.to_string(), Kind::Text),
-        Data::Int(number) => (number.to_string(), Kind::Number),
-        Data::Float(number) => (without_noise(*number), Kind::Number),
-        Data::Bool(_) | Data::DateTimeIso(_) => (value.to_string(), Kind::Plain),
+        Data::Empty | Data::String(_) => (value.to_string(), StoredType::Text),
+        Data::Int(number) => (number.to_string(), StoredType::Number),
+        Data::Float(number) => (without_noise(*number), StoredType::Number),
+        Data::Bool(_) | Data::DateTimeIso(_) => (value.to_string(), StoredType::Plain),
         Data::DateTime(moment) => spell_moment(moment),
         Data::DurationIso(text) => {
             let part = |unit: char| {
@@ -211,7 +213,7 @@ fn spell(value: &Data) -> (String, Kind) {
             let days = seconds / if text.starts_with('-') { -86_400.0 } else { 86_400.0 };
             spell_moment(&ExcelDateTime::new(days, ExcelDateTimeType::TimeDelta, false))
         }
-        Data::Error(error) => (error.to_string(), Kind::Error),
+        Data::Error(error) => (error.to_string(), StoredType::Error),
     }
 }
 
@@ -223,7 +225,7 @@ fn without_noise(number: f64) -> String {
     }
 }
 
-fn spell_moment(moment: &ExcelDateTime) -> (String, Kind) {
+fn spell_moment(moment: &ExcelDateTime) -> (String, StoredType) {
     const DAY: u64 = 86_400_000;
     const AFTER_THE_YEAR_9999: f64 = 2_958_466.0;
     let days = moment.as_f64();
@@ -242,15 +244,18 @@ fn spell_moment(moment: &ExcelDateTime) -> (String, Kind) {
         )
     };
     if moment.is_duration() || (0.0..1.0).contains(&days) {
-        return (format!("{}{}", if days < 0.0 { "-" } else { "" }, clock(millis)), Kind::Plain);
+        return (
+            format!("{}{}", if days < 0.0 { "-" } else { "" }, clock(millis)),
+            StoredType::Plain,
+        );
     } else if !(0.0..AFTER_THE_YEAR_9999).contains(&days) {
-        return (without_noise(days), Kind::Number);
+        return (without_noise(days), StoredType::Number);
     }
     let (year, month, day, hour, minute, second, milli) = moment.to_ymd_hms_milli();
     let time = ((u64::from(hour) * 60 + u64::from(minute)) * 60 + u64::from(second)) * 1000
         + u64::from(milli);
     let time = if time == 0 { String::new() } else { format!("T{}", clock(time)) };
-    (format!("{year:04}-{month:02}-{day:02}{time}"), Kind::Plain)
+    (format!("{year:04}-{month:02}-{day:02}{time}"), StoredType::Plain)
 }
 
 #[cfg(test)]

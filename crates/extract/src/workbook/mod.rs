@@ -9,42 +9,42 @@ use std::sync::{Arc, Mutex};
 
 use calamine::{Reader, SheetType, SheetVisible};
 use siftload_core::flow::lock;
-use siftload_core::value::Span;
+use siftload_core::value::CellSpan;
 use siftload_core::{ErrorKind, Location, Quoted, Reason, RowError, SourceFile, names, reason};
 
 use self::cells::{Book, guarded};
-use crate::asides::{Asides, Headers, Verdict, units_refused};
+use crate::asides::{Headers, NonRecordDetector, NonRecordVerdict, units_refused};
 use crate::files::InputFile;
-use crate::heading::{Heading, Named, SAMPLE_ROWS, SampleRow};
-use crate::rows::Row;
-use crate::steps::{Kind, Listed};
+use crate::heading::{Heading, NamedColumns, SAMPLE_ROWS, SampleRow};
+use crate::rows::CellRow;
+use crate::steps::{StoredType, UnitList};
 use crate::{ExtractError, SourceOptions};
 
 const ROWS_AT_ONCE: usize = 512;
 /// Cells may all share one long text.
 const BYTES_AT_ONCE: usize = 4 << 20;
 
-pub(crate) struct Sheet {
-    pub named: Named,
+pub(crate) struct SheetLayout {
+    pub named: NamedColumns,
     pub name: String,
     /// The cells of the header and of the rows around it, from the first column of the sheet.
     repeats: Vec<Vec<String>>,
     headers: Option<Box<Headers>>,
     first_line: u64,
-    asides: Asides,
+    asides: NonRecordDetector,
     /// Its sheets share one opening of a file, which the last of them ends.
     book: Arc<Mutex<Option<Book>>>,
     is_last: bool,
 }
 
-impl std::fmt::Debug for Sheet {
+impl std::fmt::Debug for SheetLayout {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_tuple("Sheet").field(&self.name).finish()
     }
 }
 
 /// The top of a sheet, without the empty columns on its left.
-struct Sample {
+struct SheetSample {
     name: String,
     is_visible: bool,
     heading: Heading<()>,
@@ -102,15 +102,15 @@ fn sample(
     sheet: &calamine::Sheet,
     options: &SourceOptions,
     expected: &[&str],
-) -> Result<Sample, Reason> {
-    let (mut rows, mut bytes): (Vec<Row>, usize) = Default::default();
+) -> Result<SheetSample, Reason> {
+    let (mut rows, mut bytes): (Vec<CellRow>, usize) = Default::default();
     cells::read(book, &sheet.name, &mut |row| {
         bytes += row.text.len();
         rows.extend(Some(row).filter(|row| row.line > options.csv.skip.unwrap_or(0)));
         rows.is_empty() || (rows.len() < SAMPLE_ROWS && bytes < BYTES_AT_ONCE)
     })?;
     let first_filled =
-        |row: &Row| (0..row.cells.len()).find(|&cell| !row.cell(cell).trim().is_empty());
+        |row: &CellRow| (0..row.cells.len()).find(|&cell| !row.cell(cell).trim().is_empty());
     let left =
         rows.iter().filter_map(first_filled).min().filter(|_| options.csv.header).unwrap_or(0);
     let (width, mut last) = (rows.iter().map(|row| row.cells.len()).max().unwrap_or(0), None);
@@ -121,7 +121,7 @@ fn sample(
         after_blank: last.replace(row.line).is_some_and(|last| row.line > last + 1),
     });
     let heading = Heading::new(rows.collect(), &options.csv, expected);
-    Ok(Sample {
+    Ok(SheetSample {
         name: sheet.name.clone(),
         is_visible: sheet.visible == SheetVisible::Visible,
         heading,
@@ -133,7 +133,7 @@ fn choose(
     book: &mut Book,
     options: &SourceOptions,
     expected: &[&str],
-) -> Result<Vec<Sample>, Reason> {
+) -> Result<Vec<SheetSample>, Reason> {
     let listed = |names: Vec<&String>| {
         Vec::from_iter(names.into_iter().map(|name| Quoted(name).to_string())).join(", ")
     };
@@ -153,7 +153,7 @@ fn choose(
         .map(|sheet| sample(book, sheet, options, expected))
         .collect::<Result<Vec<_>, _>>()?;
     samples.retain(|sample| !sample.heading.rows.is_empty());
-    let rank = |sample: &Sample| (sample.heading.expected_found, sample.is_visible);
+    let rank = |sample: &SheetSample| (sample.heading.expected_found, sample.is_visible);
     let best = samples.iter().map(rank).max().ok_or("it is empty: it has not even a header")?;
     samples.retain(|sample| options.sheet.is_some() || rank(sample) == best);
     if options.sheet.is_none() && samples.len() > 1 {
@@ -169,11 +169,11 @@ pub(crate) fn sheets(
     input: &InputFile,
     options: &SourceOptions,
     expected: &[&str],
-) -> Result<Vec<(InputFile, Sheet)>, ExtractError> {
+) -> Result<Vec<(InputFile, SheetLayout)>, ExtractError> {
     let samples = choose(&mut open(input, false)?, options, expected)
         .map_err(|reason| ExtractError::file(&input.file, reason))?;
     let (book, count) = (Arc::<Mutex<_>>::default(), samples.len());
-    let table = |(Sample { name, heading, left, .. }, number)| {
+    let table = |(SheetSample { name, heading, left, .. }, number)| {
         let file = Arc::new(SourceFile {
             name: format!("{}#{name}", input.file.name),
             unit: input.file.unit,
@@ -188,7 +188,7 @@ pub(crate) fn sheets(
         let last = named.top.units.unwrap_or(top.line);
         let repeats =
             heading.around_header(&named, options).chain(options.csv.header.then_some(top));
-        let sheet = Sheet {
+        let sheet = SheetLayout {
             repeats: repeats
                 .map(|own| [&vec![String::new(); left][..], &own.cells].concat())
                 .collect(),
@@ -196,7 +196,7 @@ pub(crate) fn sheets(
             named,
             name,
             first_line: last + u64::from(options.csv.header),
-            asides: Asides::new(&heading, left, &options.csv),
+            asides: NonRecordDetector::new(&heading, left, &options.csv),
             book: book.clone(),
             is_last: number == count,
         };
@@ -205,7 +205,7 @@ pub(crate) fn sheets(
     samples.into_iter().zip(1..).map(table).collect()
 }
 
-impl Sheet {
+impl SheetLayout {
     /// Reads on a thread of its own, since the library lends its cells and cannot be put down.
     pub fn reader<'a>(
         &'a self,
@@ -213,8 +213,10 @@ impl Sheet {
         places: &'a [Option<usize>],
         progress: &'a AtomicU64,
         skipped: &'a AtomicU64,
-    ) -> Result<impl FnMut(&mut Listed<Row>) -> Result<bool, ExtractError> + Send + 'a, ExtractError>
-    {
+    ) -> Result<
+        impl FnMut(&mut UnitList<CellRow>) -> Result<bool, ExtractError> + Send + 'a,
+        ExtractError,
+    > {
         let mut book = lock(&self.book).take().map_or_else(|| open(input, true), Ok)?;
         let (sender, receiver) = sync_channel(2);
         let (name, shared) = (self.name.clone(), Some(self.book.clone()).filter(|_| !self.is_last));
@@ -232,7 +234,7 @@ impl Sheet {
         std::thread::Builder::new()
             .spawn(read)
             .map_err(|source| ExtractError::Io { file: input.file.name.clone(), source })?;
-        Ok(move |units: &mut Listed<Row>| {
+        Ok(move |units: &mut UnitList<CellRow>| {
             let (rows, outcome) =
                 receiver.recv().unwrap_or_else(|_| (Vec::new(), Err("it is damaged".into())));
             for row in rows.into_iter().filter(|row| row.line >= self.first_line) {
@@ -247,8 +249,8 @@ impl Sheet {
     }
 
     /// The row with the cells that the steps read; `None` if it repeats the header, or is to be skipped.
-    fn record(&self, mut row: Row, places: &[Option<usize>]) -> Option<Row> {
-        let Named { cells, doubtful_units, .. } = &self.named;
+    fn record(&self, mut row: CellRow, places: &[Option<usize>]) -> Option<CellRow> {
+        let NamedColumns { cells, doubtful_units, .. } = &self.named;
         let texts = row.texts();
         let is_name = |(cell, name): (usize, &String)| names::same(row.cell(cell).trim(), name);
         if cells.len() > 1
@@ -258,8 +260,8 @@ impl Sheet {
         }
         let aside = match self.asides.judge(&texts, row.line, || row.follows_gap, || row.ends_table)
         {
-            Some(Verdict::Skipped) => return None,
-            Some(Verdict::Refused(cell, reason)) => Some((cell, reason)),
+            Some(NonRecordVerdict::Skipped) => return None,
+            Some(NonRecordVerdict::Refused(cell, reason)) => Some((cell, reason)),
             None => None,
         };
         let filled = (0..texts.len()).filter(|&cell| !texts[cell].is_empty());
@@ -286,7 +288,7 @@ impl Sheet {
         let pick = |place: &Option<usize>| {
             place
                 .and_then(|place| row.cells.get(cells[place]).copied())
-                .unwrap_or((Span::default(), Kind::Text))
+                .unwrap_or((CellSpan::default(), StoredType::Text))
         };
         (row.cells, row.fault) = (places.iter().map(pick).collect(), fault);
         Some(row)

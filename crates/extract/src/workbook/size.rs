@@ -6,7 +6,7 @@ use std::io::{self, BufRead, BufReader, Read};
 use quick_xml::events::Event;
 use siftload_core::Reason;
 
-use crate::limits::{Growth, MOST_DEFLATED};
+use crate::limits::{MOST_DEFLATED, UnpackLimit};
 
 /// A spreadsheet allows 65,000 formats, of a few tags each.
 const MAX_STYLE_TAGS: usize = 1_000_000;
@@ -21,9 +21,9 @@ pub(super) fn is_xls(file: &mut impl BufRead) -> io::Result<bool> {
 /// What is no zip archive, or a damaged one, is left for the library to judge.
 pub(super) fn check(file: File, packed: u64) -> Result<(), Reason> {
     let Ok(mut archive) = zip::ZipArchive::new(BufReader::new(file)) else { return Ok(()) };
-    let mut left = Growth::OF_WORKBOOK.allows(packed);
+    let mut left = UnpackLimit::OF_WORKBOOK.allows(packed);
     if archive.decompressed_size().is_some_and(|stated| stated > left.into()) {
-        return Err(Growth::OF_WORKBOOK.refusal().into());
+        return Err(UnpackLimit::OF_WORKBOOK.refusal().into());
     }
     // A part may be larger than it says.
     for number in 0..archive.len() {
@@ -41,7 +41,7 @@ pub(super) fn check(file: File, packed: u64) -> Result<(), Reason> {
             let _ = io::copy(&mut part, &mut io::sink());
         }
         let size = (left + 1 - part.get_ref().limit()).max(stated);
-        left = left.checked_sub(size).ok_or_else(|| Growth::OF_WORKBOOK.refusal())?;
+        left = left.checked_sub(size).ok_or_else(|| UnpackLimit::OF_WORKBOOK.refusal())?;
         verdict?;
     }
     Ok(())

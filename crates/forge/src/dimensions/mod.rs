@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use siftload_core::SourceFile;
 use siftload_dimensions::{
-    Checked, Dimension, DimensionError, DimensionFormat, DimensionOptions, Places,
+    CheckedValues, Dimension, DimensionError, DimensionFormat, DimensionOptions, ValueLocations,
 };
 
 pub(crate) use self::read::Collection;
@@ -24,7 +24,7 @@ impl DimensionFormat for DimensionXml {
         text: &mut dyn BufRead,
         file: Arc<SourceFile>,
         options: DimensionOptions,
-    ) -> Result<(Checked, Places), DimensionError> {
+    ) -> Result<(CheckedValues, ValueLocations), DimensionError> {
         read::read(text, file, options)
     }
 

@@ -10,8 +10,8 @@ use siftload_core::{Location, Quoted, SourceFile, names};
 use super::taxonomy::Taxonomy;
 use siftload_dimensions::NO_ID;
 use siftload_dimensions::{
-    Bound, Checked, Compare, Declaration, Declarations, DimensionError, DimensionOptions,
-    MAX_DEPTH, Parent, Places, Range, Value,
+    CheckedValues, Compare, Declaration, Declarations, DimensionError, DimensionOptions, MAX_DEPTH,
+    ParentRef, Range, RangeBound, Value, ValueLocations,
 };
 
 /// Reads the dimension that `options` names, as a stream. No DTD or entity is ever fetched.
@@ -19,7 +19,7 @@ pub fn read(
     bytes: impl BufRead,
     file: Arc<SourceFile>,
     options: DimensionOptions,
-) -> Result<(Checked, Places), DimensionError> {
+) -> Result<(CheckedValues, ValueLocations), DimensionError> {
     let (wanted, mut all) = (
         Quoted(&options.name).to_string(),
         Collection { only: Some(options), ..Collection::default() },
@@ -41,13 +41,13 @@ pub fn read(
 /// or id in several files are one. Their spellings compare exactly.
 #[derive(Default)]
 pub struct Collection {
-    entries: Vec<Entry>,
+    entries: Vec<DimensionEntry>,
     files: Vec<Arc<SourceFile>>,
     /// The settings of the one that is wanted, if only one is.
     only: Option<DimensionOptions>,
 }
 
-struct Entry {
+struct DimensionEntry {
     declarations: Declarations,
     places: Vec<(u32, u32)>,
     by_id: HashMap<i64, Value>,
@@ -55,7 +55,7 @@ struct Entry {
     by_spelling: Option<HashMap<String, Value>>,
 }
 
-impl Entry {
+impl DimensionEntry {
     /// The declared value that a generated one has become. If that has no id, it gets this one.
     fn successor(&mut self, id: Option<i64>, name: &str) -> Option<Value> {
         let dimension = self.declarations.declared();
@@ -88,7 +88,7 @@ impl Collection {
             Reader::from_reader(XmlText::new(bytes).map_err(|error| at(1, describe(&error)))?);
         reader.config_mut().expand_empty_elements = true;
         self.files.push(file.clone());
-        let mut walk = Walk {
+        let mut walk = XmlWalker {
             all: self,
             is_saved,
             taxonomy: None,
@@ -159,7 +159,7 @@ impl Collection {
     }
 
     pub(super) fn find_or_add(&mut self, name: &str, id: Option<i64>) -> Result<usize, String> {
-        let own_id = |entry: &Entry| entry.declarations.declared().options().number;
+        let own_id = |entry: &DimensionEntry| entry.declarations.declared().options().number;
         let by_id = self
             .entries
             .iter()
@@ -185,7 +185,7 @@ impl Collection {
         let mut declarations =
             Declarations::new(DimensionOptions { number: options.number.or(id), ..options });
         declarations.ignore_paths();
-        self.entries.push(Entry {
+        self.entries.push(DimensionEntry {
             declarations,
             places: Vec::new(),
             by_id: HashMap::default(),
@@ -202,9 +202,10 @@ impl Collection {
     }
 
     /// Checks each dimension, and that no two share an id.
-    pub fn finish(self) -> Result<Vec<(Checked, Places)>, DimensionError> {
-        let check = |entry: Entry| {
-            Places { places: entry.places, files: self.files.clone() }.check(entry.declarations)
+    pub fn finish(self) -> Result<Vec<(CheckedValues, ValueLocations)>, DimensionError> {
+        let check = |entry: DimensionEntry| {
+            ValueLocations { places: entry.places, files: self.files.clone() }
+                .check(entry.declarations)
         };
         let all = self.entries.into_iter().map(check).collect::<Result<Vec<_>, _>>()?;
         let mut owners = HashMap::default();
@@ -240,7 +241,7 @@ struct Dval {
     properties: Vec<(String, String)>,
 }
 
-struct Walk<'a> {
+struct XmlWalker<'a> {
     all: &'a mut Collection,
     is_saved: bool,
     taxonomy: Option<Taxonomy>,
@@ -256,7 +257,7 @@ struct Walk<'a> {
     text: String,
 }
 
-impl Walk<'_> {
+impl XmlWalker<'_> {
     fn open(&mut self, tag: &BytesStart, line: u64) -> Result<(), String> {
         self.text.clear();
         let attribute = |name: &str| -> Result<String, String> {
@@ -295,7 +296,7 @@ impl Walk<'_> {
             "BOUND" => {
                 self.dval.has_text_bounds |=
                     self.dval.kind == "RANGE" && attribute("TYPE")?.eq_ignore_ascii_case("STRING");
-                let bound = Bound {
+                let bound = RangeBound {
                     text: attribute("VALUE")?,
                     inclusive: !attribute("CLOSURE")?.eq_ignore_ascii_case("OPEN"),
                 };
@@ -375,7 +376,7 @@ impl Walk<'_> {
             name: compare.tidy(name),
             name_is_label: !classify,
             code: None,
-            parent: parent.map(Parent::Value),
+            parent: parent.map(ParentRef::Value),
             range,
             sift: dval.kind == "SIFT",
         });

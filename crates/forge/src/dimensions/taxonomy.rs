@@ -4,10 +4,10 @@ use foldhash::HashMap;
 use siftload_core::Quoted;
 
 use super::read::Collection;
-use siftload_dimensions::{Bound, Declaration, MAX_DEPTH, Parent, Range};
+use siftload_dimensions::{Declaration, MAX_DEPTH, ParentRef, Range, RangeBound};
 
 #[derive(Default)]
-struct Node {
+struct TaxonomyNode {
     line: u32,
     name: String,
     code: String,
@@ -17,14 +17,14 @@ struct Node {
     parent: String,
     children: Vec<String>,
     synonyms: Vec<String>,
-    bounds: Vec<Option<Bound>>,
+    bounds: Vec<Option<RangeBound>>,
     has_text_range: bool,
     properties: Vec<(String, String)>,
 }
 
 #[derive(Default)]
 pub(super) struct Taxonomy {
-    nodes: Vec<Node>,
+    nodes: Vec<TaxonomyNode>,
     open: Vec<usize>,
     /// The name of the synonym or the property in hand, unless it does not classify.
     name: Option<String>,
@@ -44,14 +44,14 @@ impl Taxonomy {
                 let (name, code, parent) =
                     (attribute("name")?, attribute("id")?, attribute("parent")?);
                 self.open.push(self.nodes.len());
-                self.nodes.push(Node {
+                self.nodes.push(TaxonomyNode {
                     line,
                     name,
                     code,
                     classifies,
                     outer,
                     parent,
-                    ..Node::default()
+                    ..TaxonomyNode::default()
                 });
             }
             ("synonym" | "property", Some(_)) => {
@@ -60,8 +60,10 @@ impl Taxonomy {
             ("child", Some(node)) => node.children.push(attribute("id")?),
             ("range", Some(node)) => node.has_text_range = attribute("type")? == "alpha",
             ("bound", Some(node)) => {
-                let bound =
-                    Bound { text: attribute("value")?, inclusive: attribute("closure")? != "open" };
+                let bound = RangeBound {
+                    text: attribute("value")?,
+                    inclusive: attribute("closure")? != "open",
+                };
                 node.bounds.push(
                     (attribute("infinite")?.is_empty() && !bound.text.is_empty()).then_some(bound),
                 );
@@ -153,7 +155,7 @@ impl Taxonomy {
             let value = declarations.add(Declaration {
                 name_is_label: !node.classifies,
                 code: Some(node.code.as_str()).filter(|code| !code.is_empty()),
-                parent: parent.map(Parent::Value),
+                parent: parent.map(ParentRef::Value),
                 range: node
                     .bounds
                     .as_array()

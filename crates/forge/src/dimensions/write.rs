@@ -10,7 +10,8 @@ use siftload_dimensions::{Dimension, Scale, Value};
 /// Writes a dimension as a file of its own. Forge has no scopes, so scoped synonyms are left out;
 /// a code becomes a synonym, and a merged value leaves its spellings to its survivor.
 pub fn write(dimension: &Dimension, out: impl Write) -> io::Result<()> {
-    let mut tree = Tree { dimension, children: HashMap::default(), synonyms: HashMap::default() };
+    let mut tree =
+        XmlTree { dimension, children: HashMap::default(), synonyms: HashMap::default() };
     for value in dimension.values() {
         let survivor = dimension.survivor(value);
         if survivor == value {
@@ -69,13 +70,13 @@ pub fn write(dimension: &Dimension, out: impl Write) -> io::Result<()> {
     xml.get_mut().write_all(b"\n")
 }
 
-struct Tree<'a> {
+struct XmlTree<'a> {
     dimension: &'a Dimension,
     children: HashMap<Option<Value>, Vec<Value>>,
     synonyms: HashMap<Value, Vec<&'a str>>,
 }
 
-impl Tree<'_> {
+impl XmlTree<'_> {
     fn write_children<W: Write>(
         &self,
         xml: &mut Writer<W>,

@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 
 use siftload_core::Quoted;
 
-use super::Value;
+use super::PropertyValue;
 
 /// What both operands are made into first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -19,7 +19,7 @@ pub enum Coercion {
 
 /// What is done with two operands.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Operator {
+pub enum MathOperator {
     /// Their sum.
     Add,
     /// Their difference.
@@ -46,7 +46,7 @@ pub enum Operator {
     Contains,
 }
 
-impl Operator {
+impl MathOperator {
     /// Each with its name in Forge.
     pub const NAMED: [(&str, Self); 17] = [
         ("ADD", Self::Add),
@@ -86,14 +86,15 @@ impl Operator {
     pub(super) fn apply<'a>(
         self,
         coercion: Coercion,
-        [a, b]: [Option<Value>; 2],
-    ) -> Result<Option<Value<'a>>, String> {
+        [a, b]: [Option<PropertyValue>; 2],
+    ) -> Result<Option<PropertyValue<'a>>, String> {
         let is_logical = matches!(self, Self::And | Self::Or);
         Ok(match coercion {
             Coercion::Text => {
-                let [a, b] = [a, b].map(|value| value.map(Value::into_text).unwrap_or_default());
+                let [a, b] =
+                    [a, b].map(|value| value.map(PropertyValue::into_text).unwrap_or_default());
                 let decided = self.decide(a.cmp(&b), [!a.is_empty(), !b.is_empty()]);
-                Some(Value::Integer(if self == Self::Contains {
+                Some(PropertyValue::Integer(if self == Self::Contains {
                     a.contains(&*b).into()
                 } else {
                     decided
@@ -102,12 +103,15 @@ impl Operator {
             Coercion::Integer => {
                 let [a, b] =
                     [integer(a)?, integer(b)?].map(|number| number.or(is_logical.then_some(0)));
-                a.zip(b).map(|(a, b)| self.on_integers(a, b)).transpose()?.map(Value::Integer)
+                a.zip(b)
+                    .map(|(a, b)| self.on_integers(a, b))
+                    .transpose()?
+                    .map(PropertyValue::Integer)
             }
             Coercion::Float => {
                 let [a, b] =
                     [float(a)?, float(b)?].map(|number| number.or(is_logical.then_some(0.0)));
-                a.zip(b).map(|(a, b)| self.on_floats(a, b)).transpose()?.map(Value::Float)
+                a.zip(b).map(|(a, b)| self.on_floats(a, b)).transpose()?.map(PropertyValue::Float)
             }
         })
     }
@@ -123,7 +127,7 @@ impl Operator {
             Self::Divide => a.checked_div(b),
             Self::Modulo => a.checked_rem(b),
             Self::Power if b < 0 => {
-                integer(Some(Value::Float(self.on_floats(a as f64, b as f64)?)))?
+                integer(Some(PropertyValue::Float(self.on_floats(a as f64, b as f64)?)))?
             }
             Self::Power => b.try_into().ok().and_then(|b| a.checked_pow(b)),
             Self::Percent => (i128::from(a) * 100 / i128::from(b)).try_into().ok(),
@@ -161,22 +165,22 @@ impl Operator {
 
 const TOO_LARGE: &str = "the number is too large for an integer";
 
-pub(super) fn float(value: Option<Value>) -> Result<Option<f64>, String> {
+pub(super) fn float(value: Option<PropertyValue>) -> Result<Option<f64>, String> {
     Ok(match value {
-        Some(Value::Text(text)) if !text.trim().is_empty() => {
+        Some(PropertyValue::Text(text)) if !text.trim().is_empty() => {
             let number = text.trim().parse().ok().filter(|number: &f64| number.is_finite());
             Some(number.ok_or_else(|| format!("{} is not a number", Quoted(&text)))?)
         }
-        Some(Value::Integer(number)) => Some(number as f64),
-        Some(Value::Float(number)) => Some(number),
+        Some(PropertyValue::Integer(number)) => Some(number as f64),
+        Some(PropertyValue::Float(number)) => Some(number),
         _ => None,
     })
 }
 
-pub(super) fn integer(value: Option<Value>) -> Result<Option<i64>, String> {
+pub(super) fn integer(value: Option<PropertyValue>) -> Result<Option<i64>, String> {
     match value {
-        Some(Value::Integer(number)) => Ok(Some(number)),
-        Some(Value::Text(text)) if let Ok(number) = text.trim().parse() => Ok(Some(number)),
+        Some(PropertyValue::Integer(number)) => Ok(Some(number)),
+        Some(PropertyValue::Text(text)) if let Ok(number) = text.trim().parse() => Ok(Some(number)),
         other => match float(other)? {
             Some(number) if number.abs() >= i64::MAX as f64 => Err(TOO_LARGE.into()),
             number => Ok(number.map(|number| number as i64)),

@@ -8,8 +8,8 @@ mod statement;
 mod term;
 mod values;
 
-pub use assembly::{Assembled, Assembly, Held, Joining, Property};
-pub use math::{Coercion, Operator};
-pub use statement::{Gives, Statement, Typing};
-pub use term::{Function, Lineages, Term};
-pub use values::Value;
+pub use assembly::{Assembled, Assembly, BufferedSide, JoinKind, Property};
+pub use math::{Coercion, MathOperator};
+pub use statement::{TermKernel, TermResult, TypeKernel};
+pub use term::{ForgeFunction, Lineages, Term};
+pub use values::PropertyValue;

@@ -8,34 +8,34 @@ use arrow::buffer::BooleanBuffer;
 use arrow::compute::{cast, nullif};
 use arrow::datatypes::{DataType, TimeUnit};
 use arrow::error::ArrowError;
-use siftload_core::value::{Fault, FieldType, ValueFormat};
+use siftload_core::value::{CellError, FieldType, ValueFormat};
 use siftload_core::{ErrorKind, Quoted, RowError};
 
-use super::term::At;
-use super::values::{Column, Values, lists};
-use super::{Function, Term, Value};
+use super::term::RecordRef;
+use super::values::{PropertyBuilder, PropertyColumn, lists};
+use super::{ForgeFunction, PropertyValue, Term};
 use siftload_transform::list_array;
-use siftload_transform::{Applied, Kernel};
+use siftload_transform::{Kernel, OperationOutput};
 
 /// The end of the year 9999.
 const MAX_MILLIS: f64 = 253_402_300_800_000.0;
 
 /// A term, for each record.
 #[derive(Debug)]
-pub struct Statement {
+pub struct TermKernel {
     /// The property or the expression that errors name.
     pub name: String,
     /// What is computed.
     pub term: Term,
     /// What becomes of that.
-    pub gives: Gives,
-    /// The column of a [truth](Gives::Truth). Records for which it is false get no value.
+    pub gives: TermResult,
+    /// The column of a [truth](TermResult::Truth). Records for which it is false get no value.
     pub guard: Option<usize>,
 }
 
 /// The result of a statement.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Gives {
+pub enum TermResult {
     /// Text: the first value.
     One,
     /// A list of text.
@@ -50,7 +50,7 @@ pub enum Gives {
     Removal,
 }
 
-impl Gives {
+impl TermResult {
     /// The type of the column, unless that is an input's.
     pub fn data_type(self) -> DataType {
         match self {
@@ -63,10 +63,11 @@ impl Gives {
     }
 }
 
-impl Statement {
+impl TermKernel {
     /// Every mapping to a dimension has a limit of length, and hardly any value is past it.
     fn unchanged(&self, columns: &[ArrayRef]) -> Option<ArrayRef> {
-        let (Term::Apply(Function::Short(most, _), args), [column]) = (&self.term, columns) else {
+        let (Term::Apply(ForgeFunction::Short(most, _), args), [column]) = (&self.term, columns)
+        else {
             return None;
         };
         let texts =
@@ -76,24 +77,30 @@ impl Statement {
     }
 }
 
-impl Kernel for Statement {
-    fn apply(&self, columns: &[ArrayRef], live: &BooleanBuffer) -> Result<Applied, ArrowError> {
+impl Kernel for TermKernel {
+    fn apply(
+        &self,
+        columns: &[ArrayRef],
+        live: &BooleanBuffer,
+    ) -> Result<OperationOutput, ArrowError> {
         if let Some(same) = self.unchanged(columns) {
-            return Ok(Applied { columns: vec![same], ..Applied::default() });
+            return Ok(OperationOutput { columns: vec![same], ..OperationOutput::default() });
         }
-        let inputs = columns.iter().map(Values::new).collect::<Result<Vec<_>, _>>()?;
+        let inputs = columns.iter().map(PropertyColumn::new).collect::<Result<Vec<_>, _>>()?;
         let (mut column, mut ids, mut counts) =
-            (Column::new(self.gives == Gives::Many), Vec::new(), Vec::new());
+            (PropertyBuilder::new(self.gives == TermResult::Many), Vec::new(), Vec::new());
         let (mut values, mut errors) = (Vec::new(), Vec::new());
         for row in 0..live.len() {
-            let at = At { inputs: &inputs, row, bound: None };
+            let at = RecordRef { inputs: &inputs, row, bound: None };
             let is_due = live.value(row)
-                && self
-                    .guard
-                    .is_none_or(|guard| inputs[guard].of(row).next() == Some(Value::Integer(1)));
+                && self.guard.is_none_or(|guard| {
+                    inputs[guard].of(row).next() == Some(PropertyValue::Integer(1))
+                });
             let outcome = match self.gives {
                 _ if !is_due => Ok(false),
-                Gives::Truth | Gives::Where | Gives::Removal => self.term.holds(at, &mut values),
+                TermResult::Truth | TermResult::Where | TermResult::Removal => {
+                    self.term.holds(at, &mut values)
+                }
                 _ => self.term.evaluate(at, &mut values).map(|()| false),
             };
             let holds = outcome.unwrap_or_else(|reason| {
@@ -104,28 +111,30 @@ impl Kernel for Statement {
                 false
             });
             match self.gives {
-                Gives::One | Gives::Many => column.push(values.drain(..))?,
-                Gives::Ids => {
+                TermResult::One | TermResult::Many => column.push(values.drain(..))?,
+                TermResult::Ids => {
                     let before = ids.len();
                     ids.extend(values.drain(..).filter_map(|value| {
-                        if let Value::Integer(id) = value { Some(id) } else { None }
+                        if let PropertyValue::Integer(id) = value { Some(id) } else { None }
                     }));
                     counts.push(ids.len() - before);
                 }
-                Gives::Truth | Gives::Where | Gives::Removal => counts.push(holds.into()),
+                TermResult::Truth | TermResult::Where | TermResult::Removal => {
+                    counts.push(holds.into())
+                }
             }
         }
         let column: ArrayRef = match self.gives {
-            Gives::One | Gives::Many => column.finish()?,
-            Gives::Where => {
+            TermResult::One | TermResult::Many => column.finish()?,
+            TermResult::Where => {
                 nullif(&columns[0], &counts.iter().map(|&truth| Some(truth == 0)).collect())?
             }
-            Gives::Ids => lists(Arc::new(Int64Array::from(ids)), counts)?,
-            Gives::Truth => {
+            TermResult::Ids => lists(Arc::new(Int64Array::from(ids)), counts)?,
+            TermResult::Truth => {
                 Arc::new(Int8Array::from_iter_values(counts.into_iter().map(|truth| truth as i8)))
             }
-            Gives::Removal => {
-                return Ok(Applied {
+            TermResult::Removal => {
+                return Ok(OperationOutput {
                     lookup: None,
                     columns: Vec::new(),
                     kept: Some(counts.iter().map(|&truth| truth == 0).collect()),
@@ -133,11 +142,11 @@ impl Kernel for Statement {
                 });
             }
         };
-        Ok(Applied { columns: vec![column], kept: None, errors, lookup: None })
+        Ok(OperationOutput { columns: vec![column], kept: None, errors, lookup: None })
     }
 
     fn note(&self) -> Option<String> {
-        let Term::Apply(Function::Short(most, dropped), _) = &self.term else { return None };
+        let Term::Apply(ForgeFunction::Short(most, dropped), _) = &self.term else { return None };
         let count = Some(dropped.load(Ordering::Relaxed)).filter(|&count| count > 0)?;
         Some(format!(
             "values of {} that were not mapped, as they have more than {most} characters: {count}",
@@ -148,15 +157,15 @@ impl Kernel for Statement {
 
 /// Reads a property's texts in a type. A timestamp is a number of milliseconds since 1970.
 #[derive(Debug)]
-pub struct Typing {
+pub struct TypeKernel {
     /// The property.
     pub name: String,
     /// How one value is read.
     pub format: ValueFormat,
 }
 
-impl Kernel for Typing {
-    fn apply(&self, inputs: &[ArrayRef], _: &BooleanBuffer) -> Result<Applied, ArrowError> {
+impl Kernel for TypeKernel {
+    fn apply(&self, inputs: &[ArrayRef], _: &BooleanBuffer) -> Result<OperationOutput, ArrowError> {
         let column = &inputs[0];
         let list = column.as_list_opt::<i32>();
         let texts = list.map_or(column, ListArray::values).as_string::<i32>();
@@ -171,7 +180,7 @@ impl Kernel for Typing {
         );
         let reason = "it is not a plain number in the range of its type";
         let wrong = Vec::from_iter(
-            is_wrong.values().set_indices().map(|row| Fault { row, reason: reason.into() }),
+            is_wrong.values().set_indices().map(|row| CellError { row, reason: reason.into() }),
         );
         let format = ValueFormat {
             field_type: if is_moment { FieldType::Integer } else { self.format.field_type.clone() },
@@ -207,6 +216,11 @@ impl Kernel for Typing {
         if let Some(list) = list {
             values = list_array(list.offsets().clone(), values, list.nulls().cloned())?;
         }
-        Ok(Applied { columns: vec![values], kept: None, errors: errors.collect(), lookup: None })
+        Ok(OperationOutput {
+            columns: vec![values],
+            kept: None,
+            errors: errors.collect(),
+            lookup: None,
+        })
     }
 }

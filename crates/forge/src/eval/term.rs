@@ -8,8 +8,8 @@ use md5::{Digest, Md5};
 use siftload_core::LINEAGE_SEPARATOR;
 
 use super::math::{float, integer};
-use super::values::{Values, drop_repeats};
-use super::{Coercion, Operator, Value};
+use super::values::{PropertyColumn, drop_repeats};
+use super::{Coercion, MathOperator, PropertyValue};
 use siftload_transform::pieces;
 
 /// A chain of replacements could otherwise double a text again and again.
@@ -19,16 +19,16 @@ const MAX_TEXT_BYTES: usize = 64 << 20;
 #[derive(Debug, Clone)]
 pub enum Term {
     /// One value.
-    Constant(Value<'static>),
+    Constant(PropertyValue<'static>),
     /// The values of a column.
     Input(usize),
     /// A function of others.
-    Apply(Function, Vec<Term>),
+    Apply(ForgeFunction, Vec<Term>),
 }
 
 /// Where a function needs one value of an argument, it takes the first.
 #[derive(Debug, Clone)]
-pub enum Function {
+pub enum ForgeFunction {
     /// The values of all.
     All,
     /// The same, each once.
@@ -55,7 +55,7 @@ pub enum Function {
     /// Whether none is.
     None,
     /// An operator on two.
-    Math(Coercion, Operator),
+    Math(Coercion, MathOperator),
     /// A number cut toward zero.
     Whole,
     /// Texts joined.
@@ -87,19 +87,19 @@ pub enum Lineages {
 
 /// One record.
 #[derive(Clone, Copy)]
-pub(super) struct At<'a, 'b> {
-    pub inputs: &'a [Values],
+pub(super) struct RecordRef<'a, 'b> {
+    pub inputs: &'a [PropertyColumn],
     pub row: usize,
     /// A column that for now has just this value.
-    pub bound: Option<(usize, &'b Value<'a>)>,
+    pub bound: Option<(usize, &'b PropertyValue<'a>)>,
 }
 
 impl Term {
     fn first<'a>(
         &'a self,
-        at: At<'a, '_>,
-        out: &mut Vec<Value<'a>>,
-    ) -> Result<Option<Value<'a>>, String> {
+        at: RecordRef<'a, '_>,
+        out: &mut Vec<PropertyValue<'a>>,
+    ) -> Result<Option<PropertyValue<'a>>, String> {
         let start = out.len();
         self.evaluate(at, out)?;
         Ok(out.drain(start..).next())
@@ -107,8 +107,8 @@ impl Term {
 
     pub(super) fn holds<'a>(
         &'a self,
-        at: At<'a, '_>,
-        out: &mut Vec<Value<'a>>,
+        at: RecordRef<'a, '_>,
+        out: &mut Vec<PropertyValue<'a>>,
     ) -> Result<bool, String> {
         Ok(float(self.first(at, out)?)?.is_some_and(|number| number != 0.0))
     }
@@ -116,11 +116,13 @@ impl Term {
     /// Appends its values.
     pub(super) fn evaluate<'a>(
         &'a self,
-        at: At<'a, '_>,
-        out: &mut Vec<Value<'a>>,
+        at: RecordRef<'a, '_>,
+        out: &mut Vec<PropertyValue<'a>>,
     ) -> Result<(), String> {
         match self {
-            Self::Constant(Value::Text(text)) => out.push(Value::Text(Cow::Borrowed(text))),
+            Self::Constant(PropertyValue::Text(text)) => {
+                out.push(PropertyValue::Text(Cow::Borrowed(text)))
+            }
             Self::Constant(number) => out.push(number.clone()),
             Self::Input(column) => match at.bound {
                 Some((bound, value)) if bound == *column => out.push(value.clone()),
@@ -132,13 +134,13 @@ impl Term {
     }
 }
 
-impl Function {
+impl ForgeFunction {
     /// The functions that decide which of their arguments are evaluated.
     fn choose<'a>(
         &'a self,
         args: &'a [Term],
-        at: At<'a, '_>,
-        out: &mut Vec<Value<'a>>,
+        at: RecordRef<'a, '_>,
+        out: &mut Vec<PropertyValue<'a>>,
     ) -> Result<(), String> {
         let start = out.len();
         match (self, args) {
@@ -154,7 +156,8 @@ impl Function {
             }
             (Self::Each, [Term::Input(column), result]) => {
                 for value in at.inputs[*column].of(at.row) {
-                    let own = result.first(At { bound: Some((*column, &value)), ..at }, out)?;
+                    let own =
+                        result.first(RecordRef { bound: Some((*column, &value)), ..at }, out)?;
                     out.push(own.unwrap_or(value));
                 }
             }
@@ -163,7 +166,7 @@ impl Function {
                 let all = args.iter().try_fold(true, |all, arg| {
                     Ok::<_, String>(all && arg.holds(at, out)? == wanted)
                 })?;
-                out.push(Value::Integer(all.into()));
+                out.push(PropertyValue::Integer(all.into()));
             }
             (Self::Math(coercion, operator), [a, b]) => {
                 let operands = [a.first(at, out)?, b.first(at, out)?];
@@ -177,7 +180,7 @@ impl Function {
                         .for_each(|part| text.get_or_insert_default().push_str(&part.into_text()));
                 }
                 check_size(text.as_ref().map_or(0, String::len))?;
-                out.extend(text.map(|text| Value::Text(text.into())));
+                out.extend(text.map(|text| PropertyValue::Text(text.into())));
             }
             _ => {
                 args.iter().try_for_each(|arg| arg.evaluate(at, out))?;
@@ -188,7 +191,7 @@ impl Function {
     }
 
     /// Replaces the values of the arguments, from `start` on, by the result.
-    fn reshape<'a>(&self, out: &mut Vec<Value<'a>>, start: usize) -> Result<(), String> {
+    fn reshape<'a>(&self, out: &mut Vec<PropertyValue<'a>>, start: usize) -> Result<(), String> {
         let count = out.len() - start;
         match self {
             Self::All => {}
@@ -198,21 +201,22 @@ impl Function {
             }
             Self::Measure(most) => _ = most.fetch_max(count, Ordering::Relaxed),
             Self::Short(most, dropped) => {
-                let is_long = |value: &mut Value| matches!(value, Value::Text(text) if text.len() > *most && text.chars().count() > *most);
+                let is_long = |value: &mut PropertyValue| matches!(value, PropertyValue::Text(text) if text.len() > *most && text.chars().count() > *most);
                 let long = out.extract_if(start.., is_long).count();
                 (long > 0).then(|| dropped.fetch_add(long, Ordering::Relaxed));
             }
             Self::Split(separator) => {
-                for text in out.split_off(start).into_iter().map(Value::into_text) {
+                for text in out.split_off(start).into_iter().map(PropertyValue::into_text) {
                     match text {
-                        Cow::Borrowed(text) => out
-                            .extend(pieces(text, separator).map(|piece| Value::Text(piece.into()))),
+                        Cow::Borrowed(text) => out.extend(
+                            pieces(text, separator).map(|piece| PropertyValue::Text(piece.into())),
+                        ),
                         Cow::Owned(text) => out.extend(pieces(&text, separator).map(owned)),
                     }
                 }
             }
             Self::Lineages(wanted) => {
-                let all = Vec::from_iter(out.drain(start..).map(Value::into_text));
+                let all = Vec::from_iter(out.drain(start..).map(PropertyValue::into_text));
                 out.extend(all.iter().filter_map(|own| wanted.of(own, &all)));
             }
             _ => {
@@ -226,12 +230,12 @@ impl Function {
 
     fn of_one<'a>(
         &self,
-        value: Option<Value<'a>>,
+        value: Option<PropertyValue<'a>>,
         count: usize,
-    ) -> Result<Option<Value<'a>>, String> {
+    ) -> Result<Option<PropertyValue<'a>>, String> {
         Ok(match (self, value) {
-            (Self::Count, _) => Some(Value::Integer(count as i64)),
-            (Self::Whole, value) => integer(value)?.map(Value::Integer),
+            (Self::Count, _) => Some(PropertyValue::Integer(count as i64)),
+            (Self::Whole, value) => integer(value)?.map(PropertyValue::Integer),
             (Self::Digest, Some(value)) => {
                 let digest = u128::from_be_bytes(Md5::digest(value.into_text().as_bytes()).into());
                 Some(owned(format!("{digest:032x}")))
@@ -254,10 +258,10 @@ impl Function {
 }
 
 impl Lineages {
-    fn of<'a>(self, own: &str, all: &[Cow<str>]) -> Option<Value<'a>> {
+    fn of<'a>(self, own: &str, all: &[Cow<str>]) -> Option<PropertyValue<'a>> {
         let mut parts = own.split_terminator(LINEAGE_SEPARATOR);
         match self {
-            Self::Ids => parts.nth_back(1)?.parse().ok().map(Value::Integer),
+            Self::Ids => parts.nth_back(1)?.parse().ok().map(PropertyValue::Integer),
             Self::Names => parts.next_back().map(owned),
             Self::Paths => Some(owned(Vec::from_iter(parts.skip(1).step_by(2)).join("/"))),
             Self::Deepest => {
@@ -268,8 +272,8 @@ impl Lineages {
     }
 }
 
-fn owned<'a>(text: impl Into<String>) -> Value<'a> {
-    Value::Text(text.into().into())
+fn owned<'a>(text: impl Into<String>) -> PropertyValue<'a> {
+    PropertyValue::Text(text.into().into())
 }
 
 fn check_size(bytes: usize) -> Result<(), String> {

@@ -13,7 +13,7 @@ use siftload_transform::{list_array, offsets};
 
 /// One value of a property or an expression.
 #[derive(Debug, Clone, PartialEq)]
-pub enum Value<'a> {
+pub enum PropertyValue<'a> {
     /// Text.
     Text(Cow<'a, str>),
     /// A whole number, which as a condition is true unless it is 0.
@@ -22,7 +22,7 @@ pub enum Value<'a> {
     Float(f64),
 }
 
-impl<'a> Value<'a> {
+impl<'a> PropertyValue<'a> {
     pub(super) fn into_text(self) -> Cow<'a, str> {
         match self {
             Self::Text(text) => text,
@@ -32,55 +32,55 @@ impl<'a> Value<'a> {
     }
 }
 
-pub(super) struct Values {
+pub(super) struct PropertyColumn {
     lists: Option<ListArray>,
-    items: Items,
+    items: PropertyItems,
 }
 
-enum Items {
+enum PropertyItems {
     Texts(StringArray),
     Integers(Int64Array),
 }
 
-impl Values {
+impl PropertyColumn {
     pub fn new(column: &ArrayRef) -> Result<Self, ArrowError> {
         let lists = column.as_list_opt::<i32>().cloned();
         let items = lists.as_ref().map_or(column, ListArray::values);
         let items = match items.data_type() {
             DataType::Int8 | DataType::Int64 => {
-                Items::Integers(cast(items, &DataType::Int64)?.as_primitive().clone())
+                PropertyItems::Integers(cast(items, &DataType::Int64)?.as_primitive().clone())
             }
-            _ => Items::Texts(cast(items, &DataType::Utf8)?.as_string().clone()),
+            _ => PropertyItems::Texts(cast(items, &DataType::Utf8)?.as_string().clone()),
         };
         Ok(Self { lists, items })
     }
 
     #[inline]
-    pub fn of(&self, row: usize) -> impl Iterator<Item = Value<'_>> {
+    pub fn of(&self, row: usize) -> impl Iterator<Item = PropertyValue<'_>> {
         let own = match &self.lists {
             Some(lists) if lists.is_null(row) => 0..0,
             Some(lists) => lists.offsets()[row] as usize..lists.offsets()[row + 1] as usize,
             None => row..row + 1,
         };
         own.filter_map(|item| match &self.items {
-            Items::Texts(texts) => {
-                texts.is_valid(item).then(|| Value::Text(texts.value(item).into()))
+            PropertyItems::Texts(texts) => {
+                texts.is_valid(item).then(|| PropertyValue::Text(texts.value(item).into()))
             }
-            Items::Integers(numbers) => {
-                numbers.is_valid(item).then(|| Value::Integer(numbers.value(item)))
+            PropertyItems::Integers(numbers) => {
+                numbers.is_valid(item).then(|| PropertyValue::Integer(numbers.value(item)))
             }
         })
     }
 }
 
 /// Builds a column in which a record with no value is null.
-pub(super) struct Column {
+pub(super) struct PropertyBuilder {
     texts: StringBuilder,
     /// For a list.
     lengths: Option<Vec<usize>>,
 }
 
-impl Column {
+impl PropertyBuilder {
     pub fn new(is_list: bool) -> Self {
         Self { texts: StringBuilder::new(), lengths: is_list.then(Vec::new) }
     }
@@ -89,13 +89,13 @@ impl Column {
     #[inline]
     pub fn push<'a>(
         &mut self,
-        values: impl IntoIterator<Item = Value<'a>>,
+        values: impl IntoIterator<Item = PropertyValue<'a>>,
     ) -> Result<(), ArrowError> {
         let mut count = 0;
         for text in values
             .into_iter()
             .take(if self.lengths.is_some() { usize::MAX } else { 1 })
-            .map(Value::into_text)
+            .map(PropertyValue::into_text)
         {
             if self.texts.values_slice().len() + text.len() > i32::MAX as usize {
                 return Err(ArrowError::ComputeError(
@@ -128,7 +128,7 @@ pub(super) fn lists(items: ArrayRef, lengths: Vec<usize>) -> Result<ArrayRef, Ar
 }
 
 /// Keeps the first of each value from `start` on.
-pub(super) fn drop_repeats(values: &mut Vec<Value>, start: usize) {
+pub(super) fn drop_repeats(values: &mut Vec<PropertyValue>, start: usize) {
     if values.len() - start > 1 {
         let (mut seen, own) = (foldhash::HashSet::default(), values.split_off(start));
         values.extend(own.into_iter().filter(|value| seen.insert(value.clone().into_text())));

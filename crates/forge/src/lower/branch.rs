@@ -3,29 +3,33 @@
 
 use std::cmp::Ordering;
 
-use crate::eval::{Coercion, Function, Gives, Operator, Value};
+use crate::eval::{Coercion, ForgeFunction, MathOperator, PropertyValue, TermResult};
 
 use super::Lowering;
 use super::statement::named;
-use super::term::Bound;
-use crate::syntax::{Expression, Statement};
+use super::term::BoundTerm;
+use crate::syntax::{ForgeExpression, Statement};
 use siftload_dsl::Span;
 
 /// The property that a condition asks about, and whether it is true if that has no value.
-fn absence(condition: &Expression) -> Option<(&str, bool)> {
+fn absence(condition: &ForgeExpression) -> Option<(&str, bool)> {
     match condition {
-        Expression::Exists(name) => Some((name, false)),
-        Expression::Apply(Function::Whole, args) => absence(args.first()?),
-        Expression::Apply(Function::Math(Coercion::Integer, Operator::Is(orders)), args) => {
-            match &args[..] {
-                [Expression::Exists(name), Expression::Constant(Value::Integer(0))] => {
-                    let (if_none, if_any) =
-                        (orders.contains(&Ordering::Equal), orders.contains(&Ordering::Greater));
-                    (if_none != if_any).then_some((name, if_none))
-                }
-                _ => None,
+        ForgeExpression::Exists(name) => Some((name, false)),
+        ForgeExpression::Apply(ForgeFunction::Whole, args) => absence(args.first()?),
+        ForgeExpression::Apply(
+            ForgeFunction::Math(Coercion::Integer, MathOperator::Is(orders)),
+            args,
+        ) => match &args[..] {
+            [
+                ForgeExpression::Exists(name),
+                ForgeExpression::Constant(PropertyValue::Integer(0)),
+            ] => {
+                let (if_none, if_any) =
+                    (orders.contains(&Ordering::Equal), orders.contains(&Ordering::Greater));
+                (if_none != if_any).then_some((name, if_none))
             }
-        }
+            _ => None,
+        },
         _ => None,
     }
 }
@@ -33,7 +37,7 @@ fn absence(condition: &Expression) -> Option<(&str, bool)> {
 impl Lowering<'_, '_> {
     pub(super) fn bind_branches(
         &mut self,
-        branches: &[(Option<Expression>, Vec<Statement>)],
+        branches: &[(Option<ForgeExpression>, Vec<Statement>)],
         span: &Span,
     ) {
         let (outer, before) = (self.guard, self.binder.scope.here().fields.clone());
@@ -47,11 +51,11 @@ impl Lowering<'_, '_> {
             let mut lacks = absent.clone();
             if let Some(condition) = condition {
                 let term = self.term(condition).term;
-                let taken = self.compute_term("IF", term, Gives::Truth);
+                let taken = self.compute_term("IF", term, TermResult::Truth);
                 left = Some(self.compute_term(
                     "IF",
-                    Bound::apply(Function::None, [self.slot(taken)]).term,
-                    Gives::Truth,
+                    BoundTerm::apply(ForgeFunction::None, [self.slot(taken)]).term,
+                    TermResult::Truth,
                 ));
                 self.guard = Some(taken);
                 // A property that is given a value only where it has none does not become a list.
@@ -91,8 +95,8 @@ impl Lowering<'_, '_> {
     /// `slots` has the guard and the field's slot of each branch that ends with the field.
     fn merge(&mut self, name: &str, slots: &[(usize, usize)], is_in_all: bool, span: &Span) {
         let Some(&(_, first)) = slots.first() else { return };
-        let cases = Bound::apply(
-            Function::Case,
+        let cases = BoundTerm::apply(
+            ForgeFunction::Case,
             slots.iter().flat_map(|&(guard, slot)| [self.slot(guard), self.slot(slot)]),
         );
         match self.binder.scope.slots[first].ids_of[..] {
@@ -104,14 +108,14 @@ impl Lowering<'_, '_> {
             }
             // A field that some branches only remove keeps its type.
             _ if slots.iter().all(|(_, slot)| *slot == first) => {
-                let truth = |number| Bound::constant(Value::Integer(number));
+                let truth = |number| BoundTerm::constant(PropertyValue::Integer(number));
                 let taken = slots.iter().flat_map(|&(guard, _)| [self.slot(guard), truth(1)]);
-                let term = Bound::apply(
-                    Function::Case,
+                let term = BoundTerm::apply(
+                    ForgeFunction::Case,
                     [truth(0), self.slot(first)].into_iter().chain(taken),
                 )
                 .term;
-                let slot = self.compute_term(name, term, Gives::Where);
+                let slot = self.compute_term(name, term, TermResult::Where);
                 self.binder.scope.slots[slot] = self.binder.scope.slots[first].clone();
                 self.binder.scope.here_mut().fields.push((name.into(), slot));
             }

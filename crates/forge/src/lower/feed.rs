@@ -4,14 +4,14 @@
 use crate::eval::{Assembly, Property};
 
 use super::Lowering;
-use crate::feed::Records;
-use crate::syntax::{Component, Project};
-use siftload_dsl::Opened;
+use crate::feed::ComponentOutput;
+use crate::syntax::{Component, ForgeProject};
+use siftload_dsl::OpenedSchema;
 use siftload_dsl::dialect::Scope;
-use siftload_dsl::plan::{Flow, Input};
+use siftload_dsl::plan::{Flow, InputSlot};
 
 /// Whether an adapter above a component has no records, and so no properties.
-fn has_empty_input(project: &Project, place: usize, files: &[Opened]) -> bool {
+fn has_empty_input(project: &ForgeProject, place: usize, files: &[OpenedSchema]) -> bool {
     match &project.components[place] {
         Component::Adapter(file) => {
             files[*file].as_ref().is_some_and(|own| own.fields.fields().is_empty())
@@ -27,7 +27,11 @@ fn has_empty_input(project: &Project, place: usize, files: &[Opened]) -> bool {
 
 impl Lowering<'_, '_> {
     /// `None` if a file or a component is missing, which has been reported.
-    pub(crate) fn bind_project(&mut self, project: &Project, files: &[Opened]) -> Option<Flow> {
+    pub(crate) fn bind_project(
+        &mut self,
+        project: &ForgeProject,
+        files: &[OpenedSchema],
+    ) -> Option<Flow> {
         let mut trunk = vec![project.components.len().checked_sub(1)?];
         while let Component::Manipulator(source, _) | Component::Mapper(source, _) =
             &project.components[trunk[0]]
@@ -79,12 +83,12 @@ impl Lowering<'_, '_> {
     }
 
     /// Starts a flow with one source, which has these columns.
-    fn start(&mut self, properties: &[Property]) -> Vec<Input> {
+    fn start(&mut self, properties: &[Property]) -> Vec<InputSlot> {
         self.binder.scope = Scope { is_case_sensitive: true, ..Scope::default() };
         let input = |(column, property): (usize, &Property)| {
             let slot = self.binder.scope.new_slot(property.gives().data_type(), Vec::new());
             self.binder.scope.here_mut().fields.push((property.name.clone(), slot));
-            Input {
+            InputSlot {
                 absence: None,
                 table: Default::default(),
                 data_type: Some(property.gives().data_type()),
@@ -96,10 +100,10 @@ impl Lowering<'_, '_> {
 
     fn bind_feed(
         &mut self,
-        project: &Project,
+        project: &ForgeProject,
         place: usize,
-        files: &[Opened],
-    ) -> Option<(Records, Vec<Property>)> {
+        files: &[OpenedSchema],
+    ) -> Option<(ComponentOutput, Vec<Property>)> {
         let properties = |schema: &arrow::datatypes::Schema| {
             Vec::from_iter(schema.fields().iter().map(|field| Property {
                 name: field.name().clone(),
@@ -108,7 +112,7 @@ impl Lowering<'_, '_> {
         };
         Some(match &project.components[place] {
             Component::Adapter(file) => {
-                (Records::File(*file), properties(&files[*file].as_ref()?.fields))
+                (ComponentOutput::File(*file), properties(&files[*file].as_ref()?.fields))
             }
             Component::Assembler(name, joining, sides) => {
                 let bound = Vec::from_iter(
@@ -139,7 +143,7 @@ impl Lowering<'_, '_> {
                     columns.into_iter().zip(sides.iter().map(|(_, key)| key.clone())).collect(),
                 );
                 let properties = assembly.properties().to_vec();
-                (Records::Assembly(feeds, assembly.into()), properties)
+                (ComponentOutput::Assembly(feeds, assembly.into()), properties)
             }
             Component::Manipulator(source, statements) => {
                 let (feed, columns) = self.bind_feed(project, *source, files)?;
@@ -147,7 +151,7 @@ impl Lowering<'_, '_> {
                 self.bind_statements(statements);
                 let flow = self.binder.finish_flow(inputs);
                 let own = properties(&flow.output.schema);
-                (Records::Steps(feed.into(), flow.into()), own)
+                (ComponentOutput::Steps(feed.into(), flow.into()), own)
             }
             Component::Mapper(_, mapper) => {
                 self.binder.diagnostics.error(&mapper.span, "a PROP_MAPPER before a join, or a cache that combines or drops records, is not supported").help("move it after the last of those");

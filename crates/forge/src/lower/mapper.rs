@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
-use crate::eval::Function;
+use crate::eval::ForgeFunction;
 use siftload_matcher::{MatchOptions, Unmatched};
 
 use super::HIDDEN;
 use super::Lowering;
 use super::statement::named;
-use super::term::Bound;
-use crate::syntax::{DimensionRef, Match};
-use crate::syntax::{Mapper, Mapping, Target};
+use super::term::BoundTerm;
+use crate::syntax::{DimensionRef, DvalMatch};
+use crate::syntax::{Mapper, Mapping, MappingTarget};
 use siftload_dsl::Spanned;
 
 const MAX_VALUE_LENGTH: usize = 255;
@@ -24,34 +24,34 @@ impl Lowering<'_, '_> {
             .filter(|name| !mapper.mappings.iter().any(|own| own.property == *name));
         let implied = Vec::from_iter(unmapped.filter_map(|name| self.implied(mapper, name)));
         // Every mapping reads the record as it came, whatever the others give it.
-        let mut copies: Vec<(&Spanned, Vec<Bound>)> = Vec::new();
+        let mut copies: Vec<(&Spanned, Vec<BoundTerm>)> = Vec::new();
         for Mapping { property, target, max_length } in mapper.mappings.iter().chain(&implied) {
             let Some((kind, target)) = target else { continue };
             let limit = max_length
                 .or(mapper.max_length)
-                .or((*kind != Target::Property).then_some(MAX_VALUE_LENGTH));
+                .or((*kind != MappingTarget::Property).then_some(MAX_VALUE_LENGTH));
             let mut values = self.values(property);
             if let Some(limit) = limit.filter(|_| values.most > 0) {
                 let gives = values.gives();
                 let slot = self.compute_term(
                     property,
-                    Bound::apply(Function::Short(limit, Arc::default()), [values]).term,
+                    BoundTerm::apply(ForgeFunction::Short(limit, Arc::default()), [values]).term,
                     gives,
                 );
                 values = self.slot(slot);
             }
             match *kind {
-                Target::Dimension(unmatched) => {
+                MappingTarget::Dimension(unmatched) => {
                     self.map_to_dimension(property, values, target, unmatched)
                 }
-                Target::Property => {
+                MappingTarget::Property => {
                     let place = copies
                         .iter()
                         .position(|(name, _)| name.value == **target)
                         .unwrap_or(copies.len());
                     let is_mapped_to_itself = |own: &Mapping| {
                         own.property == **target
-                            && matches!(&own.target, Some((Target::Property, to)) if to.value == **target)
+                            && matches!(&own.target, Some((MappingTarget::Property, to)) if to.value == **target)
                     };
                     let kept = (!mapper.mappings.iter().chain(&implied).any(is_mapped_to_itself))
                         .then(|| self.values(target));
@@ -63,7 +63,7 @@ impl Lowering<'_, '_> {
         copies
             .into_iter()
             .map(|(name, values)| {
-                self.set(name, Bound::all(values));
+                self.set(name, BoundTerm::all(values));
                 name.value.clone()
             })
             .collect()
@@ -74,11 +74,11 @@ impl Lowering<'_, '_> {
         let is_declared = known.clone().any(|own| *own == name)
             && !self.binder.findings.wanted_dimensions.contains(&name);
         let kind = if mapper.is_implicit && is_declared {
-            Target::Dimension(Unmatched::Ignore)
+            MappingTarget::Dimension(Unmatched::Ignore)
         } else {
             mapper.default?
         };
-        if kind != Target::Property
+        if kind != MappingTarget::Property
             && !known.into_iter().any(|own| siftload_core::names::same(own, &name))
         {
             let wanted = &mut self.binder.findings.wanted_dimensions;
@@ -95,7 +95,7 @@ impl Lowering<'_, '_> {
     fn map_to_dimension(
         &mut self,
         property: &str,
-        values: Bound,
+        values: BoundTerm,
         target: &Spanned,
         unmatched: Unmatched,
     ) {
@@ -109,6 +109,6 @@ impl Lowering<'_, '_> {
             Vec::from_iter(self.binder.scope.own(&name).map(|_| name)),
             MatchOptions { multiple: true, unmatched, ..MatchOptions::default() },
         );
-        self.match_fields(&Match { dimensions, options, remove: true, log: None }, fields);
+        self.match_fields(&DvalMatch { dimensions, options, remove: true, log: None }, fields);
     }
 }

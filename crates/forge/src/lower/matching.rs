@@ -8,7 +8,7 @@ use siftload_matcher::Label;
 
 use super::Lowering;
 use super::statement::named;
-use crate::syntax::{DimensionRef, Match};
+use crate::syntax::{DimensionRef, DvalMatch};
 
 impl Lowering<'_, '_> {
     pub(super) fn dimension(&mut self, reference: &Spanned<DimensionRef>) -> Option<usize> {
@@ -67,7 +67,11 @@ impl Lowering<'_, '_> {
     }
 
     /// Adds to the list `NAME_ids` of each dimension. Returns the slot of the lineages in each, if those are needed.
-    pub(super) fn bind_match(&mut self, step: &Match, fields: Vec<Spanned>) -> Vec<(usize, usize)> {
+    pub(super) fn bind_match(
+        &mut self,
+        step: &DvalMatch,
+        fields: Vec<Spanned>,
+    ) -> Vec<(usize, usize)> {
         let mut dimensions = Vec::new();
         for reference in &step.dimensions {
             match self.dimension(reference) {
@@ -95,7 +99,7 @@ impl Lowering<'_, '_> {
             .iter()
             .map(|&dimension| (dimension, named(self.ids_name(dimension), span)))
             .collect();
-        let Match { options, remove, log, .. } = step.clone();
+        let DvalMatch { options, remove, log, .. } = step.clone();
         let native = syntax::Match { fields, options, remove, log, ..Default::default() };
         let planned = self.binder.push_match(&native, &dimensions, |binder, _| {
             let column = |(place, (dimension, name)): (usize, &(usize, Spanned))| {

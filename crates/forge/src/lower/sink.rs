@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::eval::{Function, Gives, Typing};
+use crate::eval::{ForgeFunction, TermResult, TypeKernel};
 use arrow::datatypes::DataType;
 use siftload_core::value::{DecimalMark, FieldType, ValueFormat};
 use siftload_core::{ColumnRef, Quoted, names};
@@ -11,8 +11,8 @@ use siftload_transform::Operation;
 
 use super::HIDDEN;
 use super::Lowering;
-use super::term::Bound;
-use crate::syntax::Project;
+use super::term::BoundTerm;
+use crate::syntax::ForgeProject;
 use siftload_dsl::plan::{Export, Exported};
 use siftload_dsl::{Spanned, syntax};
 
@@ -53,7 +53,7 @@ impl Lowering<'_, '_> {
     }
 
     /// `mapped` has the properties that any mappers have mapped to.
-    pub(super) fn bind_sink(&mut self, project: &Project, mapped: Option<Vec<String>>) {
+    pub(super) fn bind_sink(&mut self, project: &ForgeProject, mapped: Option<Vec<String>>) {
         let Some(to) = &project.table else { return };
         let (declared, key) = (&project.properties.types, &project.properties.key);
         let stored =
@@ -124,7 +124,7 @@ impl Lowering<'_, '_> {
                     format!("the property {} has the name of a dimension's column", Quoted(name)),
                 );
             } else if self.binder.scope.own(name).is_none() {
-                self.set_ids(dimension, Bound::all([]), &to.span);
+                self.set_ids(dimension, BoundTerm::all([]), &to.span);
             }
             fields.extend(self.binder.scope.own(name).map(|slot| (name.clone(), slot)));
         }
@@ -159,15 +159,19 @@ impl Lowering<'_, '_> {
     /// A property's column, which is a list if that is asked for or else if it can have several values.
     fn typed(&mut self, name: &str, field_type: FieldType, is_list: Option<bool>) -> usize {
         let values = self.values(name);
-        let gives = is_list
-            .map_or(values.gives(), |is_list| if is_list { Gives::Many } else { Gives::One });
+        let gives = is_list.map_or(values.gives(), |is_list| {
+            if is_list { TermResult::Many } else { TermResult::One }
+        });
         let slot =
             self.binder.scope.own(name).filter(|_| gives == values.gives()).unwrap_or_else(|| {
-                let most = if gives == Gives::One { 1 } else { usize::MAX };
+                let most = if gives == TermResult::One { 1 } else { usize::MAX };
                 self.compute_term(
                     name,
-                    Bound::apply(
-                        Function::AtMost(most, "it has several values, and its column holds one"),
+                    BoundTerm::apply(
+                        ForgeFunction::AtMost(
+                            most,
+                            "it has several values, and its column holds one",
+                        ),
                         [values],
                     )
                     .term,
@@ -179,14 +183,14 @@ impl Lowering<'_, '_> {
         }
         let item = field_type.data_type();
         let typed = self.binder.scope.new_slot(
-            if gives == Gives::Many { DataType::new_list(item, true) } else { item },
+            if gives == TermResult::Many { DataType::new_list(item, true) } else { item },
             Vec::new(),
         );
         let format =
             ValueFormat { decimal: Some(DecimalMark::Point), ..ValueFormat::new(field_type) };
         self.binder.push(
             0,
-            Operation::Custom(Box::new(Typing { name: name.into(), format })),
+            Operation::Custom(Box::new(TypeKernel { name: name.into(), format })),
             vec![ColumnRef { slot, depth: 0 }],
             vec![typed],
         );

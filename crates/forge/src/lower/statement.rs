@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
-use crate::eval::{Function, Gives, Lineages, Term, Value};
+use crate::eval::{ForgeFunction, Lineages, PropertyValue, Term, TermResult};
 use siftload_core::Quoted;
 
 use super::HIDDEN;
 use super::Lowering;
-use super::term::Bound;
+use super::term::BoundTerm;
 use crate::describe::Description;
-use crate::syntax::{DimensionRef, Match};
-use crate::syntax::{Expression, Statement};
+use crate::syntax::{DimensionRef, DvalMatch};
+use crate::syntax::{ForgeExpression, Statement};
 use siftload_dsl::{Span, Spanned};
 
 const MAX_PIECES: usize = 1000;
@@ -28,12 +28,12 @@ impl Lowering<'_, '_> {
         match statement {
             Statement::Create(name, values) => {
                 let values = Vec::from_iter(values.iter().map(|value| self.term(value)));
-                self.append(name, Bound::all(values));
+                self.append(name, BoundTerm::all(values));
             }
             Statement::Update(name, value) => {
                 let (old, new) = (self.property(name), self.term(value));
                 if old.most > 0 {
-                    self.set(name, Bound::apply(Function::Each, [old, new]));
+                    self.set(name, BoundTerm::apply(ForgeFunction::Each, [old, new]));
                 }
             }
             Statement::Remove(name) => {
@@ -42,8 +42,8 @@ impl Lowering<'_, '_> {
             }
             Statement::Rename { old, new } => self.rename_property(old, new),
             Statement::KeepFirst(name) => {
-                if let values @ Bound { most: 2.., .. } = self.property(name) {
-                    self.set(name, Bound::apply(Function::Nth(0), [values]));
+                if let values @ BoundTerm { most: 2.., .. } = self.property(name) {
+                    self.set(name, BoundTerm::apply(ForgeFunction::Nth(0), [values]));
                 }
             }
             Statement::Split { old, new, by, enumerates } => self.split(old, new, by, *enumerates),
@@ -56,8 +56,8 @@ impl Lowering<'_, '_> {
             Statement::RemoveRecord(_) => {
                 _ = self.compute_term(
                     "REMOVE_RECORD",
-                    Term::Constant(Value::Integer(1)),
-                    Gives::Removal,
+                    Term::Constant(PropertyValue::Integer(1)),
+                    TermResult::Removal,
                 )
             }
             Statement::If(branches, span) => self.bind_branches(branches, span),
@@ -69,11 +69,17 @@ impl Lowering<'_, '_> {
                 if self.binder.scope.own(&name).is_some() {
                     self.set(
                         &name,
-                        Bound::apply(Function::Lineages(Lineages::Deepest), [self.values(&name)]),
+                        BoundTerm::apply(
+                            ForgeFunction::Lineages(Lineages::Deepest),
+                            [self.values(&name)],
+                        ),
                     );
                     self.set_ids(
                         dimension,
-                        Bound::apply(Function::Lineages(Lineages::Ids), [self.values(&name)]),
+                        BoundTerm::apply(
+                            ForgeFunction::Lineages(Lineages::Ids),
+                            [self.values(&name)],
+                        ),
                         &name.span,
                     );
                 }
@@ -90,7 +96,7 @@ impl Lowering<'_, '_> {
                             .collect(),
                     };
                     for (name, values) in all {
-                        let slot = self.compute_term(&name, values.term, Gives::Many);
+                        let slot = self.compute_term(&name, values.term, TermResult::Many);
                         self.binder.annotations.push(Box::new(Description {
                             dimension,
                             value: value.clone(),
@@ -108,9 +114,9 @@ impl Lowering<'_, '_> {
         }
     }
 
-    pub(super) fn append(&mut self, name: &Spanned, values: Bound) {
+    pub(super) fn append(&mut self, name: &Spanned, values: BoundTerm) {
         let old = self.binder.scope.own(name).map(|slot| self.slot(slot));
-        self.set(name, Bound::all(old.into_iter().chain([values])));
+        self.set(name, BoundTerm::all(old.into_iter().chain([values])));
     }
 
     fn rename_property(&mut self, old: &Spanned, new: &Spanned) {
@@ -127,7 +133,7 @@ impl Lowering<'_, '_> {
     }
 
     fn split(&mut self, old: &Spanned, new: &Spanned, by: &str, enumerates: bool) {
-        let pieces = Bound::apply(Function::Split(by.into()), [self.property(old)]);
+        let pieces = BoundTerm::apply(ForgeFunction::Split(by.into()), [self.property(old)]);
         if !enumerates {
             return if self.binder.scope.same(old, new) {
                 self.set(new, pieces)
@@ -145,8 +151,8 @@ impl Lowering<'_, '_> {
             if place == old.span.start {
                 self.compute_term(
                     old,
-                    Bound::apply(Function::Measure(most), [pieces]).term,
-                    Gives::One,
+                    BoundTerm::apply(ForgeFunction::Measure(most), [pieces]).term,
+                    TermResult::One,
                 );
             }
             self.binder.scope.incomplete = true;
@@ -160,27 +166,27 @@ impl Lowering<'_, '_> {
             self.binder.diagnostics.error(&old.span, message).help("set ENUMERATE to FALSE");
             return;
         }
-        let pieces = Bound::apply(
-            Function::AtMost(count, "it has more pieces than when the pipeline was opened"),
+        let pieces = BoundTerm::apply(
+            ForgeFunction::AtMost(count, "it has more pieces than when the pipeline was opened"),
             [pieces],
         );
-        let slot = self.compute_term(old, pieces.term, Gives::Many);
+        let slot = self.compute_term(old, pieces.term, TermResult::Many);
         for piece in 0..count {
             self.append(
                 &named(format!("{}{}", **new, piece + 1), &new.span),
-                Bound::apply(Function::Nth(piece), [self.slot(slot)]),
+                BoundTerm::apply(ForgeFunction::Nth(piece), [self.slot(slot)]),
             );
         }
     }
 
-    fn match_values(&mut self, step: &Match, inputs: &[Spanned<Expression>]) {
+    fn match_values(&mut self, step: &DvalMatch, inputs: &[Spanned<ForgeExpression>]) {
         let (mut fields, mut computed) = (Vec::new(), Vec::new());
         for Spanned { value, span } in inputs {
             match value {
-                Expression::Property(name)
+                ForgeExpression::Property(name)
                     if self.is_project && self.binder.scope.find(name).is_none() => {}
-                Expression::Property(name) => fields.push(name.clone()),
-                Expression::AllProperties => {
+                ForgeExpression::Property(name) => fields.push(name.clone()),
+                ForgeExpression::AllProperties => {
                     fields.extend(self.properties().into_iter().map(|name| named(name, span)))
                 }
                 other => {
@@ -199,7 +205,7 @@ impl Lowering<'_, '_> {
     }
 
     /// Adds to the ids of the dimensions, and to their lineages if anything reads those.
-    pub(super) fn match_fields(&mut self, step: &Match, fields: Vec<Spanned>) {
+    pub(super) fn match_fields(&mut self, step: &DvalMatch, fields: Vec<Spanned>) {
         if fields.is_empty() {
             return step.dimensions.iter().for_each(|dimension| _ = self.dimension(dimension));
         }
@@ -208,10 +214,10 @@ impl Lowering<'_, '_> {
         }
     }
 
-    fn add_lineages(&mut self, dimension: usize, lineages: Bound, span: &Span) {
+    fn add_lineages(&mut self, dimension: usize, lineages: BoundTerm, span: &Span) {
         let name = named(self.lineages_name(dimension), span);
-        let all = Bound::apply(Function::Distinct, [self.values(&name), lineages]);
-        self.set(&name, Bound { most: 2, ..all });
+        let all = BoundTerm::apply(ForgeFunction::Distinct, [self.values(&name), lineages]);
+        self.set(&name, BoundTerm { most: 2, ..all });
     }
 
     fn assign_value(&mut self, reference: &Spanned<DimensionRef>, id: &Spanned<i64>) {
@@ -231,12 +237,15 @@ impl Lowering<'_, '_> {
             );
             return;
         };
-        let ids = [self.values(&self.ids_name(dimension)), Bound::constant(Value::Integer(**id))];
-        self.set_ids(dimension, Bound::apply(Function::Distinct, ids), &id.span);
+        let ids = [
+            self.values(&self.ids_name(dimension)),
+            BoundTerm::constant(PropertyValue::Integer(**id)),
+        ];
+        self.set_ids(dimension, BoundTerm::apply(ForgeFunction::Distinct, ids), &id.span);
         if self.reads_lineages {
             self.add_lineages(
                 dimension,
-                Bound::constant(Value::Text(values.spell_lineage(value).into())),
+                BoundTerm::constant(PropertyValue::Text(values.spell_lineage(value).into())),
                 &id.span,
             );
         }

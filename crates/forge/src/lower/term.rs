@@ -1,53 +1,53 @@
 //! Turns expressions into terms over columns.
 
-use crate::eval::{Function, Gives, Lineages, Statement, Term};
+use crate::eval::{ForgeFunction, Lineages, Term, TermKernel, TermResult};
 use arrow::datatypes::DataType;
 use siftload_core::{ColumnRef, Quoted};
 use siftload_transform::Operation;
 
 use super::HIDDEN;
 use super::Lowering;
-use crate::syntax::Expression;
+use crate::syntax::ForgeExpression;
 use siftload_dsl::Spanned;
 
 /// A term whose inputs are slots.
 #[derive(Clone)]
-pub(super) struct Bound {
+pub(super) struct BoundTerm {
     pub term: Term,
     /// The most values that it can give, where 2 stands for any more.
     pub most: usize,
 }
 
-impl Bound {
-    pub fn apply(function: Function, args: impl IntoIterator<Item = Self>) -> Self {
+impl BoundTerm {
+    pub fn apply(function: ForgeFunction, args: impl IntoIterator<Item = Self>) -> Self {
         let (args, counts): (Vec<_>, Vec<_>) =
             args.into_iter().map(|arg| (arg.term, arg.most)).unzip();
         let greatest = counts.iter().copied().max().unwrap_or(0);
         let most = match function {
-            Function::All
-            | Function::Distinct
-            | Function::Lineages(_)
-            | Function::Short(..)
-            | Function::Measure(_) => counts.iter().sum(),
-            Function::AtMost(most, _) => most,
-            Function::FirstFilled | Function::Case => greatest,
-            Function::Each => counts[0],
-            Function::Split(_) => 2 * greatest,
+            ForgeFunction::All
+            | ForgeFunction::Distinct
+            | ForgeFunction::Lineages(_)
+            | ForgeFunction::Short(..)
+            | ForgeFunction::Measure(_) => counts.iter().sum(),
+            ForgeFunction::AtMost(most, _) => most,
+            ForgeFunction::FirstFilled | ForgeFunction::Case => greatest,
+            ForgeFunction::Each => counts[0],
+            ForgeFunction::Split(_) => 2 * greatest,
             _ => 1,
         };
         Self { term: Term::Apply(function, args), most: most.min(2) }
     }
 
     pub fn all(args: impl IntoIterator<Item = Self>) -> Self {
-        Self::apply(Function::All, args)
+        Self::apply(ForgeFunction::All, args)
     }
 
-    pub fn constant(value: crate::eval::Value<'static>) -> Self {
+    pub fn constant(value: crate::eval::PropertyValue<'static>) -> Self {
         Self { term: Term::Constant(value), most: 1 }
     }
 
-    pub fn gives(&self) -> Gives {
-        if self.most > 1 { Gives::Many } else { Gives::One }
+    pub fn gives(&self) -> TermResult {
+        if self.most > 1 { TermResult::Many } else { TermResult::One }
     }
 }
 
@@ -65,20 +65,20 @@ fn number(term: &mut Term, slots: &mut Vec<usize>) {
 }
 
 impl Lowering<'_, '_> {
-    pub(super) fn slot(&self, slot: usize) -> Bound {
+    pub(super) fn slot(&self, slot: usize) -> BoundTerm {
         let own = &self.binder.scope.slots[slot];
         let is_list = matches!(own.data_type, DataType::List(_))
             || own.depth > self.binder.scope.here().table.depth;
-        Bound { term: Term::Input(slot), most: 1 + usize::from(is_list) }
+        BoundTerm { term: Term::Input(slot), most: 1 + usize::from(is_list) }
     }
 
     /// The values of a field, of which there are none if it does not exist.
-    pub(super) fn values(&self, name: &str) -> Bound {
-        self.binder.scope.find(name).map_or(Bound::all([]), |column| self.slot(column.slot))
+    pub(super) fn values(&self, name: &str) -> BoundTerm {
+        self.binder.scope.find(name).map_or(BoundTerm::all([]), |column| self.slot(column.slot))
     }
 
     /// In a native pipeline, a name that no field has is likely a slip.
-    pub(super) fn property(&mut self, name: &Spanned) -> Bound {
+    pub(super) fn property(&mut self, name: &Spanned) -> BoundTerm {
         let is_set_aside = self
             .binder
             .scope
@@ -110,24 +110,30 @@ impl Lowering<'_, '_> {
         own.map(|(name, _)| name.clone()).collect()
     }
 
-    pub(super) fn term(&mut self, expression: &Expression) -> Bound {
+    pub(super) fn term(&mut self, expression: &ForgeExpression) -> BoundTerm {
         match expression {
-            Expression::Constant(value) => Bound::constant(value.clone()),
-            Expression::Property(name) => self.property(name),
-            Expression::Exists(name) => Bound::apply(Function::Count, [self.values(name)]),
-            Expression::AllProperties => {
-                Bound::all(self.properties().iter().map(|name| self.values(name)))
+            ForgeExpression::Constant(value) => BoundTerm::constant(value.clone()),
+            ForgeExpression::Property(name) => self.property(name),
+            ForgeExpression::Exists(name) => {
+                BoundTerm::apply(ForgeFunction::Count, [self.values(name)])
             }
-            Expression::Assigned { dimension, as_paths } => {
+            ForgeExpression::AllProperties => {
+                BoundTerm::all(self.properties().iter().map(|name| self.values(name)))
+            }
+            ForgeExpression::Assigned { dimension, as_paths } => {
                 let lineages = self
                     .dimension(dimension)
                     .map(|dimension| self.values(&self.lineages_name(dimension)));
-                Bound::apply(
-                    Function::Lineages(if *as_paths { Lineages::Paths } else { Lineages::Names }),
+                BoundTerm::apply(
+                    ForgeFunction::Lineages(if *as_paths {
+                        Lineages::Paths
+                    } else {
+                        Lineages::Names
+                    }),
                     lineages,
                 )
             }
-            Expression::Apply(function, args) => Bound::apply(
+            ForgeExpression::Apply(function, args) => BoundTerm::apply(
                 function.clone(),
                 Vec::from_iter(args.iter().map(|arg| self.term(arg))),
             ),
@@ -143,7 +149,7 @@ impl Lowering<'_, '_> {
     }
 
     /// Adds a step that computes a term for the records of the branch in hand, and returns its slot.
-    pub(super) fn compute_term(&mut self, name: &str, mut term: Term, gives: Gives) -> usize {
+    pub(super) fn compute_term(&mut self, name: &str, mut term: Term, gives: TermResult) -> usize {
         let mut slots = Vec::new();
         number(&mut term, &mut slots);
         let guard = self.guard.map(|guard| {
@@ -159,10 +165,10 @@ impl Lowering<'_, '_> {
             self.binder.scope.new_slot(gives.data_type(), Vec::new()),
             name.trim_start_matches(HIDDEN).into(),
         );
-        let outputs = Vec::from_iter((gives != Gives::Removal).then_some(slot));
+        let outputs = Vec::from_iter((gives != TermResult::Removal).then_some(slot));
         self.binder.push(
             self.binder.scope.current,
-            Operation::Custom(Box::new(Statement { name, term, gives, guard })),
+            Operation::Custom(Box::new(TermKernel { name, term, gives, guard })),
             inputs,
             outputs,
         );
@@ -170,13 +176,13 @@ impl Lowering<'_, '_> {
     }
 
     /// Gives a field these values and no others. One that can have none is removed.
-    pub(super) fn set(&mut self, name: &Spanned, values: Bound) {
+    pub(super) fn set(&mut self, name: &Spanned, values: BoundTerm) {
         fn only(term: &Term) -> Option<usize> {
             match term {
                 Term::Input(slot) => Some(*slot),
-                Term::Apply(Function::All, args) => {
+                Term::Apply(ForgeFunction::All, args) => {
                     let mut filled = args.iter().filter(
-                        |arg| !matches!(arg, Term::Apply(Function::All, none) if none.is_empty()),
+                        |arg| !matches!(arg, Term::Apply(ForgeFunction::All, none) if none.is_empty()),
                     );
                     only(filled.next()?).filter(|_| filled.next().is_none())
                 }
@@ -201,9 +207,9 @@ impl Lowering<'_, '_> {
         }
     }
 
-    pub(super) fn set_ids(&mut self, dimension: usize, ids: Bound, span: &siftload_dsl::Span) {
+    pub(super) fn set_ids(&mut self, dimension: usize, ids: BoundTerm, span: &siftload_dsl::Span) {
         let name = Spanned { value: self.ids_name(dimension), span: span.clone() };
-        let slot = self.compute_term(&name, ids.term, Gives::Ids);
+        let slot = self.compute_term(&name, ids.term, TermResult::Ids);
         self.binder.scope.slots[slot].ids_of = vec![dimension];
         self.binder.scope.assign(&name, slot, self.binder.diagnostics);
     }

@@ -1,13 +1,13 @@
 //! `VOID UPDATE_RECORD`, as the operation of a load and as columns that say which others it writes.
 
-use crate::eval::{Function, Gives, Value};
+use crate::eval::{ForgeFunction, PropertyValue, TermResult};
 use siftload_core::{ColumnRef, Quoted};
 use siftload_loader::{Ignore, InputColumn, LoadOptions, Mode};
 
 use super::HIDDEN;
 use super::Lowering;
 use super::statement::named;
-use super::term::Bound;
+use super::term::BoundTerm;
 use crate::syntax::DimensionRef;
 use siftload_dsl::Spanned;
 
@@ -25,8 +25,9 @@ impl Lowering<'_, '_> {
         operation: &Spanned<&'static str>,
         only: Option<&(Vec<Spanned>, Vec<Spanned<DimensionRef>>)>,
     ) {
-        let (span, text) =
-            (&operation.span, |text: &'static str| Bound::constant(Value::Text(text.into())));
+        let (span, text) = (&operation.span, |text: &'static str| {
+            BoundTerm::constant(PropertyValue::Text(text.into()))
+        });
         self.set(&named(OPERATION, span), text(operation.value));
         let Some((properties, dimensions)) = only else {
             return self.set(&named(WHOLE, span), text("yes"));
@@ -93,9 +94,11 @@ impl Lowering<'_, '_> {
                     .suggest(name, known);
             }
         }
-        let has_none =
-            Bound::apply(Function::None, [Bound::apply(Function::Count, [self.slot(operation)])]);
-        self.compute_term(OPERATION, has_none.term, Gives::Removal);
+        let has_none = BoundTerm::apply(
+            ForgeFunction::None,
+            [BoundTerm::apply(ForgeFunction::Count, [self.slot(operation)])],
+        );
+        self.compute_term(OPERATION, has_none.term, TermResult::Removal);
         let (stored, mut inputs) = (columns.len(), Vec::new());
         for place in 0..stored {
             let own = Some(writes(&columns[place].0))
@@ -104,12 +107,15 @@ impl Lowering<'_, '_> {
             let guide =
                 columns.iter().position(|(other, _)| *other == name).unwrap_or(columns.len());
             if guide == columns.len() {
-                let either = Bound::all(
+                let either = BoundTerm::all(
                     [self.values(WHOLE)].into_iter().chain(own.map(|own| self.values(&own))),
                 );
                 columns.push((
                     name.clone(),
-                    ColumnRef { slot: self.compute_term(&name, either.term, Gives::One), depth },
+                    ColumnRef {
+                        slot: self.compute_term(&name, either.term, TermResult::One),
+                        depth,
+                    },
                 ));
                 options.value.columns.push((name, Ignore { nulls: true, value: None }));
             }

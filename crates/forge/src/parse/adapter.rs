@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use siftload_core::Quoted;
 use siftload_core::value::ValueFormat;
-use siftload_extract::{Aside, CsvOptions, Encoding, Format, SourceOptions};
+use siftload_extract::{CsvOptions, Encoding, Format, NonRecordPolicy, SourceOptions};
 
 use crate::records::{BagLayout, BagOptions};
 use siftload_dsl::Spanned;
@@ -117,9 +117,9 @@ pub(super) fn input(tag: Tag, name: &str) -> Option<(Source, BagOptions)> {
         quote: None,
         is_literal: true,
         skip: Some(0),
-        totals: Aside::Keep,
-        notes: Aside::Keep,
-        units: Aside::Keep,
+        totals: NonRecordPolicy::Keep,
+        notes: NonRecordPolicy::Keep,
+        units: NonRecordPolicy::Keep,
         ..CsvOptions::default()
     };
     let options = SourceOptions {

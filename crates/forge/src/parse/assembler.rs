@@ -1,6 +1,6 @@
 //! `<RECORD_CACHE>` and `<RECORD_ASSEMBLER>`.
 
-use crate::eval::Joining;
+use crate::eval::JoinKind;
 use siftload_core::Quoted;
 
 use super::graph::linked;
@@ -8,7 +8,7 @@ use siftload_dsl::Spanned;
 use siftload_dsl::dialect::Tag;
 
 /// A source by its name, and its key.
-pub(super) type Side = (Spanned, Vec<String>);
+pub(super) type JoinSide = (Spanned, Vec<String>);
 
 fn key(tag: &Tag) -> Vec<String> {
     let part = |part: Tag| {
@@ -27,7 +27,7 @@ pub(super) fn index(tag: &Tag) -> (Vec<String>, bool) {
 }
 
 /// What is done to its records, in order, and its key.
-pub(super) fn cache(tag: &Tag) -> (Vec<Joining>, Vec<String>) {
+pub(super) fn cache(tag: &Tag) -> (Vec<JoinKind>, Vec<String>) {
     tag.allow(&["DISK_BACKED", "IN_MEMORY_RECORDS", "MAX_MEMORY"]);
     let ((key, is_unique), distinct) =
         (index(tag), tag.boolean("DEDUP_COMBINED_PVALS").unwrap_or(true));
@@ -35,11 +35,11 @@ pub(super) fn cache(tag: &Tag) -> (Vec<Joining>, Vec<String>) {
         .id("MAX_RECORDS")
         .and_then(|most| most.value.try_into().ok())
         .filter(|&most| most > 0)
-        .map(Joining::Head);
+        .map(JoinKind::Head);
     let merging = if tag.flag("COMBINE_RECORDS") {
-        Some(Joining::Combine { distinct })
+        Some(JoinKind::Combine { distinct })
     } else {
-        is_unique.then_some(Joining::Unique)
+        is_unique.then_some(JoinKind::Unique)
     };
     if merging.is_some() && key.is_empty() {
         tag.cx.error(tag.span(), "this cache needs a <RECORD_INDEX> with a <KEY_DIMENSION>");
@@ -48,7 +48,7 @@ pub(super) fn cache(tag: &Tag) -> (Vec<Joining>, Vec<String>) {
 }
 
 /// The left side is that of the first `<JOIN_ENTRY>`, whatever the order of the assembler's own sources.
-pub(super) fn join(tag: &Tag, sources: Vec<Spanned>) -> Option<(Joining, Vec<Side>)> {
+pub(super) fn join(tag: &Tag, sources: Vec<Spanned>) -> Option<(JoinKind, Vec<JoinSide>)> {
     let joins = Vec::from_iter(tag.children(&["RECORD_JOIN"]));
     let [join] = &joins[..] else {
         joins.into_iter().for_each(Tag::abandon);
@@ -56,14 +56,14 @@ pub(super) fn join(tag: &Tag, sources: Vec<Spanned>) -> Option<(Joining, Vec<Sid
         return None;
     };
     let kinds = [
-        ("LEFT", Joining::Left),
-        ("INNER", Joining::Inner),
-        ("OUTER", Joining::Outer),
-        ("SWITCH", Joining::Switch),
-        ("SORT_SWITCH", Joining::Sorted),
-        ("COMBINE", Joining::Combine { distinct: true }),
-        ("FIRST_RECORD", Joining::FirstSide),
-        ("DISJUNCT", Joining::Disjunct),
+        ("LEFT", JoinKind::Left),
+        ("INNER", JoinKind::Inner),
+        ("OUTER", JoinKind::Outer),
+        ("SWITCH", JoinKind::Switch),
+        ("SORT_SWITCH", JoinKind::Sorted),
+        ("COMBINE", JoinKind::Combine { distinct: true }),
+        ("FIRST_RECORD", JoinKind::FirstSide),
+        ("DISJUNCT", JoinKind::Disjunct),
     ];
     let mut joining = join.require("JOIN_TYPE").convert("JOIN_TYPE", |text| {
         let word = text.trim().to_ascii_uppercase().replace(['-', ' '], "_");
@@ -78,9 +78,9 @@ pub(super) fn join(tag: &Tag, sources: Vec<Spanned>) -> Option<(Joining, Vec<Sid
         let (name, is_on) = (setting.required_name("NAME"), setting.flag("VALUE"));
         match (name.filter(|_| is_on), &mut joining) {
             (Some(name), Some(joining))
-                if *name == "MULTI_SUB_RECORDS" && joining.value == Joining::Left =>
+                if *name == "MULTI_SUB_RECORDS" && joining.value == JoinKind::Left =>
             {
-                joining.value = Joining::LeftFolded
+                joining.value = JoinKind::LeftFolded
             }
             (Some(name), _) => drop(tag.cx.error(
                 &name.span,
@@ -101,7 +101,7 @@ pub(super) fn join(tag: &Tag, sources: Vec<Spanned>) -> Option<(Joining, Vec<Sid
     for source in sources {
         match (sides.iter().any(|(name, _)| **name == *source), joining) {
             (true, _) => {}
-            (false, Joining::Switch) => sides.push((source, Vec::new())),
+            (false, JoinKind::Switch) => sides.push((source, Vec::new())),
             _ => drop(tag.cx.error(
                 &source.span,
                 format!("no <JOIN_ENTRY> says how {} is joined", Quoted(&source)),

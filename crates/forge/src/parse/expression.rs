@@ -2,10 +2,10 @@
 
 use std::ops::RangeInclusive;
 
-use crate::eval::{Coercion, Function, Operator, Value};
+use crate::eval::{Coercion, ForgeFunction, MathOperator, PropertyValue};
 
 use super::node::{Nodes, refuse, title};
-use crate::syntax::Expression;
+use crate::syntax::ForgeExpression;
 use siftload_dsl::Spanned;
 use siftload_dsl::dialect::Tag;
 
@@ -30,7 +30,7 @@ pub(super) const ANY: RangeInclusive<usize> = 1..=usize::MAX;
 
 /// An expression, with the name of the property that it stands for if there is one.
 pub(super) struct Operand {
-    pub expression: Spanned<Expression>,
+    pub expression: Spanned<ForgeExpression>,
     pub name: Option<Spanned>,
     /// Oracle's own example of a match puts its LOG in here.
     pub log: Option<Spanned>,
@@ -55,12 +55,12 @@ pub(super) fn operands(parent: &Tag, count: RangeInclusive<usize>) -> Option<Vec
 }
 
 fn apply(
-    function: Option<Function>,
+    function: Option<ForgeFunction>,
     tag: &Tag,
     count: RangeInclusive<usize>,
-) -> Option<Expression> {
+) -> Option<ForgeExpression> {
     let args = operands(tag, count)?.into_iter().map(|operand| operand.expression.value);
-    Some(Expression::Apply(function?, args.collect()))
+    Some(ForgeExpression::Apply(function?, args.collect()))
 }
 
 pub(super) fn parse(tag: Tag) -> Option<Operand> {
@@ -76,33 +76,33 @@ pub(super) fn parse(tag: Tag) -> Option<Operand> {
             let nodes = nodes(&["PROP_NAME", "LOG"]);
             (name, log) =
                 (nodes.name("PROP_NAME"), nodes.node("LOG").and_then(|node| node.name_in("VALUE")));
-            name.clone().map(Expression::Property)
+            name.clone().map(ForgeExpression::Property)
         }
-        "PROPERTY ALL" => Some(Expression::AllProperties),
-        "PROPERTY NVL" => apply(Some(Function::FirstFilled), &tag, ANY),
+        "PROPERTY ALL" => Some(ForgeExpression::AllProperties),
+        "PROPERTY NVL" => apply(Some(ForgeFunction::FirstFilled), &tag, ANY),
         "PROPERTY DVAL" => {
             let nodes = nodes(&["PROP_NAME", "DIMENSION_ID", "DIMENSION_NAME", "FULL_PATH"]);
             name = nodes.node("PROP_NAME").and_then(|node| node.name_in("VALUE"));
-            nodes.dimension().map(|dimension| Expression::Assigned {
+            nodes.dimension().map(|dimension| ForgeExpression::Assigned {
                 dimension,
                 as_paths: nodes.on("FULL_PATH").is_some(),
             })
         }
-        "STRING CONST" => {
-            Some(Expression::Constant(Value::Text(nodes(&["VALUE"]).text("VALUE").into())))
-        }
-        "STRING CONCAT" => apply(Some(Function::Concat), &tag, ANY),
+        "STRING CONST" => Some(ForgeExpression::Constant(PropertyValue::Text(
+            nodes(&["VALUE"]).text("VALUE").into(),
+        ))),
+        "STRING CONCAT" => apply(Some(ForgeFunction::Concat), &tag, ANY),
         "STRING DIGEST" => match nodes(&["PROP_NAME"]).node("PROP_NAME") {
-            Some(node) => node
-                .required_name("VALUE")
-                .map(|name| Expression::Apply(Function::Digest, vec![Expression::Property(name)])),
-            None => apply(Some(Function::Digest), &tag, 1..=1),
+            Some(node) => node.required_name("VALUE").map(|name| {
+                ForgeExpression::Apply(ForgeFunction::Digest, vec![ForgeExpression::Property(name)])
+            }),
+            None => apply(Some(ForgeFunction::Digest), &tag, 1..=1),
         },
         "STRING FORMAT" => {
             let nodes = nodes(&["PRECISION", "SHOW_SIGN"]);
             let places = nodes.node("PRECISION").and_then(|node| node.whole("VALUE", 0..=100));
             apply(
-                Some(Function::Format(
+                Some(ForgeFunction::Format(
                     places.map(|places| places.value),
                     nodes.on("SHOW_SIGN").is_some(),
                 )),
@@ -114,13 +114,13 @@ pub(super) fn parse(tag: Tag) -> Option<Operand> {
             let nodes = nodes(&["TARGET", "REPLACEMENT"]);
             let function = nodes
                 .required("TARGET")
-                .map(|_| Function::Replace(nodes.text("TARGET"), nodes.text("REPLACEMENT")));
+                .map(|_| ForgeFunction::Replace(nodes.text("TARGET"), nodes.text("REPLACEMENT")));
             apply(function, &tag, 1..=1)
         }
         "INTEGER CONST" => nodes(&["VALUE"])
             .required("VALUE")
             .and_then(|node| node.id("VALUE"))
-            .map(|number| Expression::Constant(Value::Integer(number.value))),
+            .map(|number| ForgeExpression::Constant(PropertyValue::Integer(number.value))),
         "FLOAT CONST" => {
             let read = |text: &str| {
                 text.trim()
@@ -132,19 +132,21 @@ pub(super) fn parse(tag: Tag) -> Option<Operand> {
             nodes(&["VALUE"])
                 .required("VALUE")
                 .and_then(|node| node.convert("VALUE", read))
-                .map(|number| Expression::Constant(Value::Float(number.value)))
+                .map(|number| ForgeExpression::Constant(PropertyValue::Float(number.value)))
         }
-        "INTEGER AND" => apply(Some(Function::And), &tag, ANY),
-        "INTEGER PROP_EXISTS" => nodes(&["PROP_NAME"]).name("PROP_NAME").map(Expression::Exists),
+        "INTEGER AND" => apply(Some(ForgeFunction::And), &tag, ANY),
+        "INTEGER PROP_EXISTS" => {
+            nodes(&["PROP_NAME"]).name("PROP_NAME").map(ForgeExpression::Exists)
+        }
         "INTEGER MATH" => {
-            math(&tag, false).map(|math| Expression::Apply(Function::Whole, vec![math]))
+            math(&tag, false).map(|math| ForgeExpression::Apply(ForgeFunction::Whole, vec![math]))
         }
         _ => math(&tag, true),
     };
     Some(Operand { expression: Spanned { value: expression?, span }, name, log })
 }
 
-fn math(tag: &Tag, is_float: bool) -> Option<Expression> {
+fn math(tag: &Tag, is_float: bool) -> Option<ForgeExpression> {
     let nodes = Nodes::new(tag, &["TYPE", "OPERATOR"]);
     let types =
         [("INTEGER", Coercion::Integer), ("FLOAT", Coercion::Float), ("STRING", Coercion::Text)];
@@ -153,15 +155,17 @@ fn math(tag: &Tag, is_float: bool) -> Option<Expression> {
     } else {
         nodes.required("TYPE").and_then(|node| node.choice("VALUE", &types)).map(|own| own.value)
     };
-    let fits = |(_, operator): &(&str, Operator)| match coercion {
+    let fits = |(_, operator): &(&str, MathOperator)| match coercion {
         _ if is_float => operator.is_arithmetic(),
         Some(Coercion::Text) => !operator.is_arithmetic(),
-        _ => *operator != Operator::Contains,
+        _ => *operator != MathOperator::Contains,
     };
-    let operators = Vec::from_iter(Operator::NAMED.into_iter().filter(fits));
+    let operators = Vec::from_iter(MathOperator::NAMED.into_iter().filter(fits));
     let operator = nodes.required("OPERATOR").and_then(|node| node.choice("VALUE", &operators));
     apply(
-        coercion.zip(operator).map(|(coercion, operator)| Function::Math(coercion, operator.value)),
+        coercion
+            .zip(operator)
+            .map(|(coercion, operator)| ForgeFunction::Math(coercion, operator.value)),
         tag,
         2..=2,
     )

@@ -2,7 +2,7 @@
 
 use siftload_matcher::Unmatched;
 
-use crate::syntax::{Mapper, Mapping, Target};
+use crate::syntax::{Mapper, Mapping, MappingTarget};
 use siftload_dsl::dialect::Tag;
 
 /// Developer Studio writes 0 for no limit of its own.
@@ -20,8 +20,8 @@ pub(super) fn parse(tag: &Tag) -> Mapper {
     for own in tag.children(&["PROP_MAPPING_PROP", "PROP_MAPPING_DIM", "PROP_MAPPING_NONE"]) {
         own.children(&["COMMENT"]).for_each(Tag::abandon);
         let target = match own.name() {
-            "PROP_MAPPING_PROP" => Some(Target::Property),
-            "PROP_MAPPING_DIM" => Some(Target::Dimension(
+            "PROP_MAPPING_PROP" => Some(MappingTarget::Property),
+            "PROP_MAPPING_DIM" => Some(MappingTarget::Dimension(
                 own.choice("MATCH_MODE", &modes).map_or(Unmatched::Ignore, |mode| *mode),
             )),
             _ => None,
@@ -31,7 +31,7 @@ pub(super) fn parse(tag: &Tag) -> Mapper {
             length(&own, "MAX_LENGTH"),
         );
         let Some(property) = own.required_name("PROP_NAME") else { continue };
-        let plain = |target: &Option<(Target, siftload_dsl::Spanned)>| {
+        let plain = |target: &Option<(MappingTarget, siftload_dsl::Spanned)>| {
             target.as_ref().map(|(kind, name)| (*kind, name.value.clone()))
         };
         if !mappings
@@ -43,8 +43,8 @@ pub(super) fn parse(tag: &Tag) -> Mapper {
     }
     let defaults = [
         ("NONE", None),
-        ("PROP", Some(Target::Property)),
-        ("DIM", Some(Target::Dimension(Unmatched::Generate))),
+        ("PROP", Some(MappingTarget::Property)),
+        ("DIM", Some(MappingTarget::Dimension(Unmatched::Generate))),
     ];
     Mapper {
         mappings,

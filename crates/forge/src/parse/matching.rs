@@ -4,7 +4,7 @@ use siftload_matcher::{MatchOptions, Unmatched};
 
 use super::expression::{ANY, operands};
 use super::node::Nodes;
-use crate::syntax::Match;
+use crate::syntax::DvalMatch;
 use crate::syntax::Statement;
 use siftload_dsl::dialect::MAX_SIFT_DEPTH;
 use siftload_dsl::dialect::Tag;
@@ -28,7 +28,7 @@ pub(super) fn dval_match(tag: &Tag) -> Option<Statement> {
         (nodes.dimensions(), nodes.options(tag), nodes.on("REMOVE_PROP").is_some());
     let log = nodes.node("LOG").and_then(|node| node.name_in("VALUE"));
     let log = log.or_else(|| inputs.iter().flatten().find_map(|input| input.log.clone()));
-    let step = Match { dimensions: dimensions?, options, remove, log };
+    let step = DvalMatch { dimensions: dimensions?, options, remove, log };
     Some(Statement::Match(step.into(), inputs?.into_iter().map(|input| input.expression).collect()))
 }
 

@@ -53,7 +53,7 @@ fn is_set(node: &Tag) -> bool {
 pub(super) struct Nodes<'a> {
     all: Vec<(&'static str, Tag<'a>)>,
     owner: Span,
-    cx: &'a siftload_dsl::dialect::Context<'a>,
+    cx: &'a siftload_dsl::dialect::ParseContext<'a>,
 }
 
 impl<'a> Nodes<'a> {

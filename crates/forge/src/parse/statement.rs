@@ -1,11 +1,11 @@
 //! The `VOID` expressions.
 
-use crate::eval::Value;
+use crate::eval::PropertyValue;
 
 use super::expression::{self, ANY, Operand, operands};
 use super::matching::dval_match;
 use super::node::{Nodes, refuse, title};
-use crate::syntax::{Expression, Statement, ValueRef};
+use crate::syntax::{ForgeExpression, Statement, ValueRef};
 use siftload_dsl::Spanned;
 use siftload_dsl::dialect::Tag;
 
@@ -121,7 +121,7 @@ fn create(tag: &Tag) -> Option<Vec<Statement>> {
         |all: Vec<Operand>| Vec::from_iter(all.into_iter().map(|operand| operand.expression.value));
     match (given, &all[..]) {
         (Some(name), _) => Some(vec![Statement::Create(name, plain(all))]),
-        (None, [Operand { expression: Spanned { value: Expression::Constant(Value::Text(name)), span }, .. }, _, ..]) if !name.is_empty() => {
+        (None, [Operand { expression: Spanned { value: ForgeExpression::Constant(PropertyValue::Text(name)), span }, .. }, _, ..]) if !name.is_empty() => {
             Some(vec![Statement::Create(Spanned { value: name.to_string(), span: span.clone() }, plain(all).split_off(1))])
         }
         (None, [Operand { name: Some(name), .. }]) => Some(vec![Statement::Create(name.clone(), plain(all))]),
@@ -129,9 +129,9 @@ fn create(tag: &Tag) -> Option<Vec<Statement>> {
     }
 }
 
-fn branches(tag: &Tag) -> Option<Vec<(Option<Expression>, Vec<Statement>)>> {
+fn branches(tag: &Tag) -> Option<Vec<(Option<ForgeExpression>, Vec<Statement>)>> {
     let (mut branches, mut needs_condition, mut is_whole) =
-        (Vec::<(Option<Expression>, Vec<_>)>::new(), true, true);
+        (Vec::<(Option<ForgeExpression>, Vec<_>)>::new(), true, true);
     let mut has_else = false;
     for child in tag.children(&["EXPRESSION", "EXPRNODE"]) {
         if child.name() == "EXPRNODE" {
@@ -184,7 +184,7 @@ fn describe(tag: &Tag) -> Option<Statement> {
     );
     if properties
         .iter()
-        .any(|(name, own)| name.is_none() && !matches!(own, Expression::AllProperties))
+        .any(|(name, own)| name.is_none() && !matches!(own, ForgeExpression::AllProperties))
     {
         return nodes.lack("properties that have names inside it");
     }

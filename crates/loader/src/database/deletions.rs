@@ -5,7 +5,7 @@
 
 use siftload_core::Quoted;
 
-use crate::design::Design;
+use crate::design::LoadPlan;
 use crate::error::{LoadError, Result};
 
 /// The levels of a tree that are deleted from its leaves up. What is left then goes at once.
@@ -37,7 +37,7 @@ pub struct Deletions<B> {
     pub bystanders: B,
 }
 
-impl Design {
+impl LoadPlan {
     /// What a snapshot has must be in the table afterwards.
     pub(super) fn keeps_the_rest(&self) -> bool {
         self.options.delete_missing.is_some() && !self.options.cascade

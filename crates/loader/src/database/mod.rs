@@ -22,7 +22,7 @@ pub(crate) use self::open::OpenDatabase;
 use crate::Database;
 use crate::error::Result;
 use crate::read::Visitor;
-use crate::table::Table;
+use crate::table::StoredTable;
 
 /// How often a wait looks for an interruption.
 #[cfg(any(feature = "postgres", feature = "sqlite"))]
@@ -42,7 +42,12 @@ pub(crate) trait Connection: Send + Sync {
 
     /// A column that can hold several types takes that of the `input`. `loaded` names the
     /// tables whose rows a foreign key may change along with this one's.
-    fn table(&self, name: &str, input: &Schema, loaded: &[String]) -> Result<Box<dyn Table + '_>>;
+    fn table(
+        &self,
+        name: &str,
+        input: &Schema,
+        loaded: &[String],
+    ) -> Result<Box<dyn StoredTable + '_>>;
 
     fn is_changed(&self) -> bool;
 

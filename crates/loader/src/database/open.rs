@@ -7,14 +7,14 @@ use arrow::datatypes::Schema;
 use siftload_core::flow::lock;
 
 use super::Connection;
-use super::redo::Record;
+use super::redo::RedoRecord;
 use crate::SessionOptions;
 use crate::error::{LoadError, Result};
 use crate::memo::SavedMemo;
 
 pub(crate) struct OpenDatabase {
     pub connection: Box<dyn Connection>,
-    pub record: Mutex<Record>,
+    pub record: Mutex<RedoRecord>,
     /// Its place among the session's targets.
     pub target: usize,
     /// While no transaction is open, the fingerprint that each table had at the end of the last.
@@ -22,7 +22,7 @@ pub(crate) struct OpenDatabase {
 }
 
 impl OpenDatabase {
-    pub fn new(connection: Box<dyn Connection>, record: Record, target: usize) -> Self {
+    pub fn new(connection: Box<dyn Connection>, record: RedoRecord, target: usize) -> Self {
         Self { connection, record: Mutex::new(record), target, paused: Mutex::new(None) }
     }
 

@@ -9,15 +9,15 @@ use std::path::Path;
 use arrow::array::RecordBatch;
 use serde::{Deserialize, Serialize};
 use siftload_commit::{
-    CommitError, DatabaseError, Disk, ObjectReader, Operation, Surroundings, Transaction,
+    CommitError, DatabaseError, Disk, ObjectReader, Operation, RecoveryHooks, Transaction,
 };
 use siftload_core::flow::lock;
-use siftload_core::spool::{Budget, Spool, from_bytes, to_bytes};
+use siftload_core::spool::{MemoryBudget, Spool, from_bytes, to_bytes};
 
 use super::{Connection, OpenDatabase, connect};
-use crate::design::Design;
+use crate::design::LoadPlan;
 use crate::error::{LoadError, Result};
-use crate::{Address, Database, Delivery, LoadOptions, Session, SessionOptions, Shape};
+use crate::{Address, Database, Delivery, InputSchema, LoadOptions, Session, SessionOptions};
 
 /// Version 1 has no deliveries.
 const VERSION: u32 = 2;
@@ -25,7 +25,7 @@ const VERSION: u32 = 2;
 /// One line of JSON. Then, for each load, blocks of Arrow IPC, each after its length as eight
 /// bytes: one with the input's columns, those of the changes, and an empty one.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Record {
+pub(crate) struct RedoRecord {
     version: u32,
     run: String,
     pub database: Database,
@@ -54,7 +54,7 @@ pub(crate) struct Redo {
 
 impl Redo {
     pub fn new(
-        design: &Design,
+        design: &LoadPlan,
         changes: Spool,
         refused: usize,
         stamp: Option<String>,
@@ -78,7 +78,7 @@ impl Redo {
     }
 }
 
-impl Record {
+impl RedoRecord {
     pub fn new(database: &Database, table: &str) -> Self {
         let (database, tables) = (database.clone(), vec![table.into()]);
         Self { version: VERSION, run: String::new(), database, tables, loads: Vec::new() }
@@ -185,7 +185,7 @@ pub(crate) struct Recovery<'a> {
 }
 
 /// A record, the rest of its file, its locked database, and whether that has the run.
-type Reopened = (Record, BufReader<ObjectReader>, Box<dyn Connection>, bool);
+type Reopened = (RedoRecord, BufReader<ObjectReader>, Box<dyn Connection>, bool);
 
 impl Recovery<'_> {
     fn open(&self, target: &Path, path: &Path) -> Result<Reopened> {
@@ -200,7 +200,7 @@ impl Recovery<'_> {
         if !(1..=VERSION).any(|version| header["version"] == version) {
             return Err(LoadError::later_version(&path.display().to_string()));
         }
-        let mut record: Record =
+        let mut record: RedoRecord =
             serde_json::from_value(header).map_err(|error| named(error.into()))?;
         let own = self.tables.iter().find_map(|table| match table {
             Address::Table(own, _) if own.is(&record.database) => Some(own.clone()),
@@ -235,7 +235,7 @@ impl Recovery<'_> {
             if let Address::Table(own, _) = &mut options.to {
                 *own = database.clone();
             }
-            let mut shape = Shape::from(read_block(&mut file)?.ok_or_else(altered)?.schema());
+            let mut shape = InputSchema::from(read_block(&mut file)?.ok_or_else(altered)?.schema());
             shape
                 .columns
                 .iter_mut()
@@ -250,7 +250,7 @@ impl Recovery<'_> {
                 || vec![Delivery { doubt: in_doubt.then(String::new), ..Delivery::default() }];
             let mut load =
                 session.load_deliveries(options, shape, deliveries.unwrap_or_else(whole))?;
-            let mut changes = Spool::new(Budget::new(0));
+            let mut changes = Spool::new(MemoryBudget::new(0));
             while let Some(batch) = read_block(&mut file)? {
                 let design = load.design();
                 let fits = |used| *batch.column(used).data_type() == design.column(used).data_type;
@@ -275,7 +275,7 @@ impl Recovery<'_> {
     }
 }
 
-impl Surroundings for Recovery<'_> {
+impl RecoveryHooks for Recovery<'_> {
     fn waiting(&self, target: &Path) {
         (self.options.waiting)(&target.display().to_string());
     }

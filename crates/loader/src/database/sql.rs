@@ -6,14 +6,14 @@ use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, RecordBatch};
 use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::DataType;
 use siftload_core::flow::lock;
-use siftload_core::value::Fault;
+use siftload_core::value::CellError;
 use siftload_core::{ErrorKind, Quoted, Reason, RowError, names};
 
-use crate::design::{Design, HISTORY_COLUMNS};
+use crate::design::{HISTORY_COLUMNS, LoadPlan};
 use crate::error::{LoadError, Result};
 use crate::fit;
-use crate::layout::{Found, NO_RECORD, SHARED_RECORD};
-use crate::table::{Check, Column};
+use crate::layout::{NO_RECORD, SHARED_RECORD, StoredLayout};
+use crate::table::{TableColumn, ValueValidator};
 
 /// The table in which a database keeps stamps, and the names of runs that committed with others.
 pub const RUNS: &str = "_siftload_runs";
@@ -32,7 +32,7 @@ pub fn list<T: AsRef<str>>(items: impl IntoIterator<Item = T>) -> String {
     items.into_iter().map(|item| item.as_ref().to_owned()).collect::<Vec<_>>().join(", ")
 }
 
-impl Design {
+impl LoadPlan {
     /// A used column as an identifier.
     pub(super) fn quoted(&self, used: usize) -> String {
         quote(&self.column(used).name)
@@ -40,7 +40,7 @@ impl Design {
 
     /// The statements that make the table ready for its edits.
     pub(super) fn preparation(&self, table: &str) -> Vec<String> {
-        let define = |column: &Column| format!("{} {}", quote(&column.name), column.declared);
+        let define = |column: &TableColumn| format!("{} {}", quote(&column.name), column.declared);
         if self.kept_columns > 0 {
             let added = self.table[self.kept_columns..].iter();
             return added
@@ -79,11 +79,11 @@ impl Design {
             Ok(values)
         });
         let values = values.collect::<Result<_>>()?;
-        Found::batch(values, positions, Some(unreadable.into()))
+        StoredLayout::batch(values, positions, Some(unreadable.into()))
     }
 
     /// The used columns that the table has before the load.
-    pub(super) fn stored_columns(&self) -> impl Iterator<Item = &Column> + Clone {
+    pub(super) fn stored_columns(&self) -> impl Iterator<Item = &TableColumn> + Clone {
         self.used
             .iter()
             .filter(|&&place| place < self.kept_columns)
@@ -122,7 +122,7 @@ pub fn from_text(texts: &ArrayRef, to: &DataType) -> Result<(ArrayRef, BooleanBu
 }
 
 /// Columns as a batch to show, each in its type if all its values are of that.
-pub fn shown_batch(columns: &[Column], texts: Vec<ArrayRef>) -> Result<RecordBatch> {
+pub fn shown_batch(columns: &[TableColumn], texts: Vec<ArrayRef>) -> Result<RecordBatch> {
     let typed = columns.iter().zip(texts).map(|(column, texts)| {
         let (values, lost) = from_text(&texts, &column.data_type)?;
         Ok((&column.name, if lost.count_set_bits() == 0 { values } else { texts }))
@@ -142,11 +142,11 @@ pub fn input_type<'a>(input: &'a arrow::datatypes::Schema, name: &str) -> Option
 /// A check that changes no value. `fault` gives the reason for each that cannot be stored.
 pub fn check_each(
     fault: impl Fn(&dyn Array, usize) -> Option<&'static str> + Send + Sync + 'static,
-) -> Option<Check> {
+) -> Option<ValueValidator> {
     Some(Arc::new(move |values| {
         let faults = (0..values.len()).filter(|&row| values.is_valid(row));
         let faults = faults
-            .filter_map(|row| Some(Fault { row, reason: fault(&values, row)?.into() }))
+            .filter_map(|row| Some(CellError { row, reason: fault(&values, row)?.into() }))
             .collect();
         Ok((values, faults))
     }))

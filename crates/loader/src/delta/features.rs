@@ -3,7 +3,7 @@
 use delta_kernel::schema::StructType;
 use serde_json::{Value, json};
 
-use super::log::{DataFile, Log};
+use super::log::{DataFile, DeltaSnapshot};
 use crate::error::{LoadError, Result};
 
 /// Those that the old writer versions stand for, each with the first that has it.
@@ -32,7 +32,7 @@ const HARMLESS: [&str; 8] = [
 const NO_ZONE: &str = "timestampNtz";
 
 /// Refuses a table that we could not write to as its other writers and readers expect.
-pub(super) fn check_writable(log: &Log, files: &[DataFile]) -> Result<()> {
+pub(super) fn check_writable(log: &DeltaSnapshot, files: &[DataFile]) -> Result<()> {
     let Some(snapshot) = &log.snapshot else { return Ok(()) };
     let (metadata, protocol) = (log.metadata(), log.protocol());
     let (properties, schema) =

@@ -18,7 +18,7 @@ use url::Url;
 
 use super::features;
 use crate::error::{LoadError, Result};
-use crate::session::{Place, micros_now};
+use crate::session::{StagingTarget, micros_now};
 
 pub(super) const LOG_FOLDER: &str = "_delta_log";
 const WRITER: &str = concat!("siftload/", env!("CARGO_PKG_VERSION"));
@@ -33,7 +33,7 @@ impl From<KernelError> for LoadError {
 }
 
 /// One version of a table.
-pub(super) struct Log {
+pub(super) struct DeltaSnapshot {
     pub engine: Arc<dyn Engine>,
     pub disk: Disk,
     root: Url,
@@ -86,7 +86,7 @@ fn is_table(disk: &Disk, folder: &Path) -> Result<bool> {
     }
 }
 
-impl Log {
+impl DeltaSnapshot {
     pub fn open(disk: &Disk, folder: &Path, version: Option<u64>) -> Result<Self> {
         let root = Url::from_directory_path(disk.resolve(folder)?)
             .map_err(|()| LoadError::Table("its path cannot be a URL".into()))?;
@@ -176,7 +176,7 @@ impl Log {
     }
 
     /// Stages the next version, after the data files that it adds. Returns its number.
-    pub fn stage(&self, commit: Commit, place: Place) -> Result<u64> {
+    pub fn stage(&self, commit: Commit, place: StagingTarget) -> Result<u64> {
         // The kernel can neither set a property nor replace a schema, and writes to no table whose
         // version merely allows a feature that it lacks.
         let now = micros_now() / 1000;

@@ -10,4 +10,4 @@ mod upkeep;
 
 pub(crate) use table::DeltaTable;
 pub(crate) use upkeep::checkpoint;
-pub use upkeep::{Vacuumed, Version, history, read, restore, vacuum};
+pub use upkeep::{TableVersion, Vacuumed, history, read, restore, vacuum};

@@ -7,7 +7,7 @@ use delta_kernel::engine::arrow_conversion::{TryIntoArrow, TryIntoKernel};
 use delta_kernel::schema::StructField;
 
 use crate::error::Result;
-use crate::table::Column;
+use crate::table::TableColumn;
 
 /// Without column mapping, which locks out common readers, these may not be in a name.
 pub(super) fn column_name(name: &str) -> String {
@@ -44,15 +44,15 @@ fn storable(field: &Field) -> FieldRef {
     Arc::new(Field::new(column_name(field.name()), data_type, true))
 }
 
-pub(super) fn new_column(field: &Field) -> Result<Column> {
+pub(super) fn new_column(field: &Field) -> Result<TableColumn> {
     column(&storable(field).as_ref().try_into_kernel()?)
 }
 
-pub(super) fn column(field: &StructField) -> Result<Column> {
+pub(super) fn column(field: &StructField) -> Result<TableColumn> {
     let field: Field = field.try_into_arrow()?;
-    Ok(Column { metadata: Default::default(), ..Column::of(&field) })
+    Ok(TableColumn { metadata: Default::default(), ..TableColumn::of(&field) })
 }
 
-pub(super) fn field(column: &Column) -> Result<StructField> {
+pub(super) fn field(column: &TableColumn) -> Result<StructField> {
     Ok((&column.field()).try_into_kernel()?)
 }

@@ -10,7 +10,7 @@ use parquet::file::metadata::RowGroupMetaData;
 use serde::Serialize;
 use serde_json::value::RawValue;
 
-use crate::Spelling;
+use crate::ValueFormatter;
 
 /// Delta's own default.
 const INDEXED_COLUMNS: usize = 32;
@@ -101,7 +101,7 @@ fn bound(of_groups: ArrayRef, is_max: bool) -> Option<Box<RawValue>> {
         );
     }
     let mut text = String::new();
-    Spelling::new(&value).ok()?.write_json(0, &mut text).ok()?;
+    ValueFormatter::new(&value).ok()?.write_json(0, &mut text).ok()?;
     let has_odd_year = value.data_type().is_temporal() && text[1..].starts_with(['+', '-']);
     RawValue::from_string(text).ok().filter(|_| !has_odd_year)
 }

@@ -13,20 +13,20 @@ use serde_json::{Value, json};
 use siftload_commit::{ObjectReader, StagedFile};
 use siftload_core::spool::numbers;
 
-use super::log::{Commit, DataFile, Log};
+use super::log::{Commit, DataFile, DeltaSnapshot};
 use super::{features, schema, stats};
-use crate::design::Design;
+use crate::design::LoadPlan;
 use crate::error::{LoadError, Result};
 use crate::memo::SavedMemo;
-use crate::merge::Wanted;
+use crate::merge::KeyFilter;
 use crate::parquet::{
     self, EncodedRowGroup, Encoder, OldFile, ParquetFile, ROW_BITS, Rewrite, RowGroup,
 };
 use crate::report::Counts;
-use crate::session::Place;
+use crate::session::StagingTarget;
 use crate::table::{
-    Column, KEY, MEMO, Package, Packing, STAMP, Stored, Table, Updates, foreign_package, read_key,
-    write_key,
+    EncodedRows, KEY, MEMO, RowEncoding, STAMP, StoredSchema, StoredTable, TableColumn, Updates,
+    foreign_package, read_key, write_key,
 };
 
 /// One changed row costs the rewriting of a file, and each file costs every reader a little.
@@ -41,20 +41,20 @@ const TINY_BYTES: u64 = 16 << 10;
 pub(super) const MEMO_PREFIX: &str = "_siftload-memo-";
 
 pub(crate) struct DeltaTable<'s> {
-    log: Log,
+    log: DeltaSnapshot,
     files: Vec<DataFile>,
-    stored: Stored,
+    stored: StoredSchema,
     file_bytes: u64,
     is_append_only: bool,
     /// The numbers of the files that go.
     removed: BTreeSet<usize>,
     encoder: Option<Arc<Encoder>>,
-    output: Output<'s>,
+    output: AddedFiles<'s>,
 }
 
 /// The files that a load adds.
-struct Output<'s> {
-    place: Place<'s>,
+struct AddedFiles<'s> {
+    place: StagingTarget<'s>,
     open: Option<ParquetFile<StagedFile>>,
     added: Vec<DataFile>,
     /// The files that a replacing load would remove. One that comes out the same stays instead.
@@ -62,7 +62,7 @@ struct Output<'s> {
     kept: Vec<usize>,
 }
 
-impl Output<'_> {
+impl AddedFiles<'_> {
     fn append(
         &mut self,
         group: EncodedRowGroup,
@@ -131,9 +131,9 @@ fn same_bytes(a: ObjectReader, b: ObjectReader) -> io::Result<bool> {
 }
 
 impl<'s> DeltaTable<'s> {
-    pub fn open(folder: &Path, place: Place<'s>) -> Result<Self> {
-        let log = Log::open(place.disk, folder, None)?;
-        let (files, mut stored) = (log.files()?, Stored::default());
+    pub fn open(folder: &Path, place: StagingTarget<'s>) -> Result<Self> {
+        let log = DeltaSnapshot::open(place.disk, folder, None)?;
+        let (files, mut stored) = (log.files()?, StoredSchema::default());
         features::check_writable(&log, &files)?;
         let properties = log.snapshot.as_ref().map(|snapshot| snapshot.table_properties());
         if let Some(snapshot) = &log.snapshot {
@@ -148,12 +148,12 @@ impl<'s> DeltaTable<'s> {
                 .and_then(|own| own.target_file_size)
                 .map_or(FILE_BYTES, Into::into),
             is_append_only: properties.and_then(|own| own.append_only) == Some(true),
-            stored: Stored { is_empty: files.is_empty(), ..stored },
+            stored: StoredSchema { is_empty: files.is_empty(), ..stored },
             log,
             files,
             removed: BTreeSet::new(),
             encoder: None,
-            output: Output {
+            output: AddedFiles {
                 place,
                 open: None,
                 added: Vec::new(),
@@ -196,11 +196,12 @@ impl<'s> DeltaTable<'s> {
         tiers.into_values().find(|files| files.len() as u64 >= TIER).unwrap_or_default()
     }
 
-    fn schema(&self, design: &Design) -> Result<StructType> {
+    fn schema(&self, design: &LoadPlan) -> Result<StructType> {
         // Fields that stay keep their comments.
         let old = self.log.snapshot.as_ref().map(|snapshot| snapshot.schema());
         let fields = design.table.iter().enumerate().map(|(place, column)| {
-            let same = |own: &&Column| place < design.kept_columns || own.field() == column.field();
+            let same =
+                |own: &&TableColumn| place < design.kept_columns || own.field() == column.field();
             let kept = self
                 .stored
                 .columns
@@ -213,12 +214,12 @@ impl<'s> DeltaTable<'s> {
     }
 }
 
-fn open_file(log: &Log, files: &[DataFile], number: usize) -> Result<Arc<OldFile>> {
+fn open_file(log: &DeltaSnapshot, files: &[DataFile], number: usize) -> Result<Arc<OldFile>> {
     OldFile::open(&log.disk, &log.path_of(&files[number].name)?, number)
 }
 
-impl Table for DeltaTable<'_> {
-    fn stored(&self) -> &Stored {
+impl StoredTable for DeltaTable<'_> {
+    fn stored(&self) -> &StoredSchema {
         &self.stored
     }
 
@@ -233,13 +234,13 @@ impl Table for DeltaTable<'_> {
         schema::column_name(name)
     }
 
-    fn new_column(&self, field: &Field) -> Result<Column> {
+    fn new_column(&self, field: &Field) -> Result<TableColumn> {
         schema::new_column(field)
     }
 
-    fn packing(&mut self, design: &Design) -> Result<Packing> {
+    fn packing(&mut self, design: &LoadPlan) -> Result<RowEncoding> {
         let encoder = Encoder::new(design.schema.clone(), design.options.compression)?;
-        Ok(Packing::Parquet(self.encoder.insert(encoder.into()).clone()))
+        Ok(RowEncoding::Parquet(self.encoder.insert(encoder.into()).clone()))
     }
 
     fn count(&mut self) -> Result<u64> {
@@ -256,8 +257,8 @@ impl Table for DeltaTable<'_> {
 
     fn fetch(
         &mut self,
-        design: &Design,
-        wanted: &Wanted,
+        design: &LoadPlan,
+        wanted: &KeyFilter,
         found: &(dyn Fn(RecordBatch) -> Result<()> + Sync),
     ) -> Result<()> {
         let (log, files) = (&self.log, &self.files);
@@ -271,7 +272,7 @@ impl Table for DeltaTable<'_> {
 
     fn start(
         &mut self,
-        design: &Design,
+        design: &LoadPlan,
         updates: Updates,
         mut few: Option<RowGroup>,
     ) -> Result<()> {
@@ -314,11 +315,11 @@ impl Table for DeltaTable<'_> {
                 if ends_file && size >= small { output.close(&encoder) } else { Ok(()) }
             })?;
         }
-        few.map_or(Ok(()), |few| self.append(design, Package::Parquet(encoder.encode(few)?)))
+        few.map_or(Ok(()), |few| self.append(design, EncodedRows::Parquet(encoder.encode(few)?)))
     }
 
-    fn append(&mut self, _: &Design, rows: Package) -> Result<()> {
-        let (Package::Parquet(group), Some(encoder)) = (rows, &self.encoder) else {
+    fn append(&mut self, _: &LoadPlan, rows: EncodedRows) -> Result<()> {
+        let (EncodedRows::Parquet(group), Some(encoder)) = (rows, &self.encoder) else {
             return Err(foreign_package());
         };
         let file = self.output.append(group, encoder)?;
@@ -328,7 +329,7 @@ impl Table for DeltaTable<'_> {
 
     fn finish(
         &mut self,
-        design: &Design,
+        design: &LoadPlan,
         counts: &Counts,
         stamp: Option<String>,
         memo: Option<Bytes>,

@@ -14,7 +14,7 @@ use serde_json::Value;
 use siftload_commit::{Disk, Metadata};
 
 use super::features::check_writable;
-use super::log::{Commit, DataFile, Log, commit_files};
+use super::log::{Commit, DataFile, DeltaSnapshot, commit_files};
 use super::table::MEMO_PREFIX;
 use crate::error::{LoadError, Result};
 use crate::read::Visitor;
@@ -29,7 +29,7 @@ const STRAY_RETENTION: Duration = Duration::from_hours(24);
 
 /// Gives `each` the rows of a version of a Delta table, or of the latest.
 pub fn read(folder: &Path, version: Option<u64>, each: &mut Visitor) -> Result<()> {
-    let log = Log::open(&Disk::default(), folder, version)?;
+    let log = DeltaSnapshot::open(&Disk::default(), folder, version)?;
     log.check_present(&log.files()?)?;
     let scan = log.existing()?.clone().scan_builder().build()?;
     let empty = RecordBatch::new_empty(Arc::new(scan.logical_schema().as_ref().try_into_arrow()?));
@@ -44,7 +44,7 @@ pub fn read(folder: &Path, version: Option<u64>, each: &mut Visitor) -> Result<(
 
 /// Writes a checkpoint if one is due.
 pub(crate) fn checkpoint(disk: &Disk, folder: &Path) -> Result<()> {
-    let log = Log::open(disk, folder, None)?;
+    let log = DeltaSnapshot::open(disk, folder, None)?;
     let Some(snapshot) = &log.snapshot else { return Ok(()) };
     let interval =
         snapshot.table_properties().checkpoint_interval.map_or(CHECKPOINT_INTERVAL, Into::into);
@@ -59,7 +59,7 @@ pub(crate) fn checkpoint(disk: &Disk, folder: &Path) -> Result<()> {
 
 /// One commit to a Delta table.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
-pub struct Version {
+pub struct TableVersion {
     /// Its number.
     pub version: u64,
     /// When it was made, in milliseconds since 1970.
@@ -96,9 +96,9 @@ fn millis(time: SystemTime) -> i64 {
 }
 
 /// The commits that a Delta table's log still has, the latest first.
-pub fn history(folder: &Path) -> Result<Vec<Version>> {
+pub fn history(folder: &Path) -> Result<Vec<TableVersion>> {
     let disk = &Disk::default();
-    Log::open(disk, folder, None)?.existing()?;
+    DeltaSnapshot::open(disk, folder, None)?.existing()?;
     let describe = |(version, path): (u64, PathBuf)| {
         let (actions, written) = actions(disk, &path)?;
         let info =
@@ -112,7 +112,7 @@ pub fn history(folder: &Path) -> Result<Vec<Version>> {
             metrics[ours].as_str().and_then(|count| count.parse().ok()).or(metrics[theirs].as_u64())
         };
         let files = |kind| actions.iter().filter(|action| action.get(kind).is_some()).count();
-        Ok(Version {
+        Ok(TableVersion {
             version,
             timestamp: info["timestamp"].as_i64().unwrap_or(written),
             operation: info["operationParameters"]["load"]
@@ -131,9 +131,9 @@ pub fn history(folder: &Path) -> Result<Vec<Version>> {
 }
 
 /// Locks a table that must exist, and reads its latest version.
-fn lock(folder: &Path, options: SessionOptions) -> Result<(Session, Log, Vec<DataFile>)> {
+fn lock(folder: &Path, options: SessionOptions) -> Result<(Session, DeltaSnapshot, Vec<DataFile>)> {
     let session = Session::begin(&[], &[&Address::Delta(folder.into())], options)?;
-    let log = Log::open(session.disk(), folder, None)?;
+    let log = DeltaSnapshot::open(session.disk(), folder, None)?;
     log.existing()?;
     let files = log.files()?;
     check_writable(&log, &files)?;
@@ -150,7 +150,7 @@ pub fn restore(folder: &Path, version: u64, options: SessionOptions) -> Result<O
             "it has no version {version}; the latest is {latest}"
         )));
     }
-    let old = Log::open(&log.disk, folder, Some(version))?;
+    let old = DeltaSnapshot::open(&log.disk, folder, Some(version))?;
     let old_files = old.files()?;
     check_writable(&old, &old_files)?;
     fn names(files: &[DataFile]) -> HashSet<&str> {

@@ -1,13 +1,13 @@
 //! What only the stored row can tell of an update that has absent values.
 
-use super::fold::{Fold, Verdict, stop};
+use super::fold::{Fold, FoldResult, stop};
 use crate::absent;
-use crate::design::Design;
+use crate::design::LoadPlan;
 use crate::layout::treatment;
 
 impl Fold<'_> {
     /// What a record omits may mean null or no change. That must not be guessed where they differ.
-    pub fn check_omitted(&self, row: usize, column: usize, cell: u32) -> Verdict {
+    pub fn check_omitted(&self, row: usize, column: usize, cell: u32) -> FoldResult {
         let old = self.cells_of(row)[column];
         let is_ahead = self.rows[row].is_rewound && old == row as u32;
         if !is_ahead && self.part.differs(column, old, cell) {
@@ -20,7 +20,7 @@ impl Fold<'_> {
     /// A step has taken an absent value for null. If the table has one, the stored result stays,
     /// which is right only while all else that it is computed from stays too.
     #[inline]
-    pub fn check_computed(&mut self, row: usize, change: usize) -> Verdict {
+    pub fn check_computed(&mut self, row: usize, change: usize) -> FoldResult {
         let (design, part, cell) = (self.design, self.part, self.part.cell_of(change));
         for (column, from) in &design.computed {
             let stored = |column: usize| self.cells_of(row)[column];
@@ -54,7 +54,7 @@ impl Fold<'_> {
     }
 }
 
-impl Design {
+impl LoadPlan {
     fn ignores_values(&self) -> bool {
         self.options.ignore.value.is_some()
             || self.options.columns.iter().any(|(_, own)| own.value.is_some())

@@ -12,7 +12,7 @@ use crate::layout::{NO_RECORD, batch_of, first_number, whole};
 
 /// Something has become of a row, other than being loaded.
 #[derive(Clone)]
-pub(super) struct Event {
+pub(super) struct RowEvent {
     fate: u8,
     /// A cell with the values that find the row.
     pub key: u32,
@@ -35,7 +35,7 @@ impl Fold<'_> {
         let Some(reported) = &self.design.reported else { return };
         let last_file = || self.design.schedule.files_of(self.delivery).end.saturating_sub(1);
         let (records, numbers) = (&self.part.records, &self.part.numbers);
-        let event = Event {
+        let event = RowEvent {
             fate,
             key: cell(self, self.finder().column),
             cells: reported.iter().map(|&column| cell(self, column)).collect(),

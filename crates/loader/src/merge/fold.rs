@@ -6,18 +6,18 @@ use std::collections::VecDeque;
 use foldhash::HashMap;
 use siftload_core::{ErrorKind, Reason, reason};
 
-use super::events::Event;
-use super::guards::Step;
-use super::index::{Hit, Index};
-use super::keys::{self, Keys, NONE};
+use super::events::RowEvent;
+use super::guards::ChangeOrder;
+use super::index::{IndexHit, KeyIndex};
+use super::keys::{self, KeyColumn, NONE};
 use super::missing::Scopes;
-use super::part::Part;
-use super::survey::Survey;
+use super::part::MergePartition;
+use super::survey::ScopeSurvey;
 use super::tombstones::Tombstone;
 use super::versions::Versions;
 use crate::Delivery;
 use crate::collation::Collations;
-use crate::design::Design;
+use crate::design::LoadPlan;
 use crate::error::Result;
 use crate::follow::fate;
 use crate::layout::op;
@@ -25,7 +25,7 @@ use crate::report::Counts;
 
 /// A row of the table. The first are the stored ones.
 #[derive(Clone, Copy)]
-pub(super) struct Row {
+pub(super) struct FoldedRow {
     /// The change that made it, or the last that wrote to it.
     pub change: u32,
     /// The change that made it.
@@ -47,7 +47,7 @@ pub(super) struct Row {
     pub is_rewound: bool,
 }
 
-impl Row {
+impl FoldedRow {
     pub const STORED: Self = Self {
         change: NONE,
         birth: NONE,
@@ -73,7 +73,7 @@ impl Row {
 
 /// Why a change is not applied.
 #[derive(Clone)]
-pub(super) struct Refused {
+pub(super) struct Refusal {
     /// The used columns at fault.
     pub columns: Vec<usize>,
     pub reason: Reason,
@@ -83,7 +83,7 @@ pub(super) struct Refused {
 
 /// A stored row's change of key.
 #[derive(Clone)]
-pub(super) struct Move {
+pub(super) struct KeyMove {
     pub row: usize,
     pub wave: u32,
     pub change: usize,
@@ -93,26 +93,26 @@ pub(super) struct Move {
 
 #[derive(Clone)]
 pub(super) struct Fold<'a> {
-    pub design: &'a Design,
-    pub part: &'a Part,
-    pub rows: Vec<Row>,
+    pub design: &'a LoadPlan,
+    pub part: &'a MergePartition,
+    pub rows: Vec<FoldedRow>,
     /// For each row, a cell for each used column.
     pub cells: Vec<u32>,
     /// The stored rows in the order of their positions, without those that were fetched twice.
     pub stored: &'a [u32],
     pub counts: Counts,
     /// Each with its change.
-    pub refusals: Vec<(usize, Refused)>,
-    pub moves: Vec<Move>,
-    pub events: Vec<Event>,
+    pub refusals: Vec<(usize, Refusal)>,
+    pub moves: Vec<KeyMove>,
+    pub events: Vec<RowEvent>,
     /// The delivery in hand, its first change, and the first of the next.
     pub delivery: usize,
     pub first: usize,
     pub next: usize,
-    pub key: Index,
-    input_key: Index,
-    pub replace_by: Index,
-    pub parent_key: Index,
+    pub key: KeyIndex,
+    input_key: KeyIndex,
+    pub replace_by: KeyIndex,
+    pub parent_key: KeyIndex,
     pub scopes: Scopes,
     /// The number of each change's old key.
     old_keys: Vec<u32>,
@@ -132,22 +132,26 @@ pub(super) struct Fold<'a> {
     is_replaying: bool,
 }
 
-pub(super) type Verdict<T = ()> = Result<T, Refused>;
+pub(super) type FoldResult<T = ()> = Result<T, Refusal>;
 
-pub(super) fn refuse<T>(columns: &[usize], reason: impl Into<Reason>) -> Verdict<T> {
-    Err(Refused { columns: columns.into(), reason: reason.into(), is_fatal: false })
+pub(super) fn refuse<T>(columns: &[usize], reason: impl Into<Reason>) -> FoldResult<T> {
+    Err(Refusal { columns: columns.into(), reason: reason.into(), is_fatal: false })
 }
 
-pub(super) fn duplicate<T>(key: &[usize], cause: &'static str) -> Verdict<T> {
+pub(super) fn duplicate<T>(key: &[usize], cause: &'static str) -> FoldResult<T> {
     refuse(key, ErrorKind::DuplicateKey.because(cause))
 }
 
-pub(super) fn stop(columns: &[usize], reason: impl Into<Reason>) -> Verdict {
-    refuse(columns, reason).map_err(|refused| Refused { is_fatal: true, ..refused })
+pub(super) fn stop(columns: &[usize], reason: impl Into<Reason>) -> FoldResult {
+    refuse(columns, reason).map_err(|refused| Refusal { is_fatal: true, ..refused })
 }
 
 impl<'a> Fold<'a> {
-    pub fn run(design: &'a Design, part: &'a Part, survey: &Survey) -> Result<Self> {
+    pub fn run(
+        design: &'a LoadPlan,
+        part: &'a MergePartition,
+        survey: &ScopeSurvey,
+    ) -> Result<Self> {
         let (mut fold, replayed) = (Self::new(design, part)?, survey.replayed_deliveries(design));
         if replayed > 0 {
             fold.is_replaying = true;
@@ -158,25 +162,26 @@ impl<'a> Fold<'a> {
         Ok(fold)
     }
 
-    fn new(design: &'a Design, part: &'a Part) -> Result<Self> {
+    fn new(design: &'a LoadPlan, part: &'a MergePartition) -> Result<Self> {
         let collations = Collations::of(design);
-        let keys = |columns: &[usize]| Keys::of(&part.values, columns, &collations, design.keyless);
+        let keys =
+            |columns: &[usize]| KeyColumn::of(&part.values, columns, &collations, design.keyless);
         let old_key = part
             .old_key
             .iter()
             .zip(&design.key)
             .map(|(old, &key)| design.column(key).collation.apply(old));
-        let index = |columns: &[usize]| -> Result<Index> {
+        let index = |columns: &[usize]| -> Result<KeyIndex> {
             let ([of_cell], count) = keys::number([&keys(columns)?]);
-            Ok(Index::new(columns, of_cell, count))
+            Ok(KeyIndex::new(columns, of_cell, count))
         };
         let ([of_cell, old_keys], key_count) =
-            keys::number([&keys(&design.key)?, &Keys::new(&Vec::from_iter(old_key), false)?]);
+            keys::number([&keys(&design.key)?, &KeyColumn::new(&Vec::from_iter(old_key), false)?]);
         let spans = design.valid_from().map(|column| part.spans(column)).transpose()?;
         let mut fold = Self {
             design,
             part,
-            rows: vec![Row::STORED; part.stored()],
+            rows: vec![FoldedRow::STORED; part.stored()],
             cells: (0..part.stored() as u32)
                 .flat_map(|row| std::iter::repeat_n(row, design.width()))
                 .collect(),
@@ -188,7 +193,7 @@ impl<'a> Fold<'a> {
             delivery: 0,
             first: 0,
             next: 0,
-            key: Index::new(&design.key, of_cell, key_count),
+            key: KeyIndex::new(&design.key, of_cell, key_count),
             input_key: index(&design.input_key)?,
             replace_by: index(&design.replace_by)?,
             parent_key: index(&design.parent_key)?,
@@ -205,7 +210,7 @@ impl<'a> Fold<'a> {
         };
         fold.tombstones = fold.stored_tombstones();
         fold.stored.iter().for_each(|&row| fold.take_stored(row as usize));
-        fold.scopes.end(Step::Stored);
+        fold.scopes.end(ChangeOrder::Stored);
         Ok(fold)
     }
 
@@ -215,7 +220,8 @@ impl<'a> Fold<'a> {
         else {
             return self.enter(row);
         };
-        self.rows[row] = Row { is_live: false, was_stored: false, was_closed: true, ..Row::STORED };
+        self.rows[row] =
+            FoldedRow { is_live: false, was_stored: false, was_closed: true, ..FoldedRow::STORED };
         let rank = |row: usize| spans.get(row).map(|span| (span.ended, span.began));
         if let Some(last) = last.get_mut(self.key.key_of_cell(row as u32) as usize)
             && rank(row) > rank(*last as usize)
@@ -237,7 +243,7 @@ impl<'a> Fold<'a> {
         }
         self.close_unlisted(end);
         self.delete_missing();
-        self.scopes.end(Step::Delivery(delivery));
+        self.scopes.end(ChangeOrder::Delivery(delivery));
     }
 
     pub fn delivery(&self) -> &'a Delivery {
@@ -250,11 +256,11 @@ impl<'a> Fold<'a> {
     }
 
     /// The index by which a change finds its row, unless it has an old key.
-    pub fn finder(&self) -> &Index {
+    pub fn finder(&self) -> &KeyIndex {
         if self.design.input_key.is_empty() { &self.key } else { &self.input_key }
     }
 
-    pub fn finder_mut(&mut self) -> &mut Index {
+    pub fn finder_mut(&mut self) -> &mut KeyIndex {
         if self.design.input_key.is_empty() { &mut self.key } else { &mut self.input_key }
     }
 
@@ -263,7 +269,7 @@ impl<'a> Fold<'a> {
     pub fn enter(&mut self, row: usize) {
         let (cells, is_live) = (&self.cells[row * self.design.width()..], self.rows[row].is_live);
         let key =
-            |index: &Index| if is_live { index.key_of_cell(cells[index.column]) } else { NONE };
+            |index: &KeyIndex| if is_live { index.key_of_cell(cells[index.column]) } else { NONE };
         for index in
             [&mut self.key, &mut self.input_key, &mut self.replace_by, &mut self.parent_key]
         {
@@ -276,7 +282,7 @@ impl<'a> Fold<'a> {
     fn key_for(&mut self, change: usize) -> u32 {
         let old = self.old_keys.get(change).copied().unwrap_or(NONE);
         // An old key that is gone has been changed before, as it has when a file is loaded again.
-        if old != NONE && self.key.find(old) != Hit::Nothing {
+        if old != NONE && self.key.find(old) != IndexHit::Nothing {
             return old;
         }
         self.finder().key_of_cell(self.part.cell_of(change))
@@ -296,7 +302,7 @@ impl<'a> Fold<'a> {
     }
 
     #[inline]
-    fn apply(&mut self, change: usize) -> Verdict {
+    fn apply(&mut self, change: usize) -> FoldResult {
         let (design, asked) = (self.design, self.part.ops[change]);
         match asked {
             op::SPARE => self.spare(change),
@@ -306,24 +312,24 @@ impl<'a> Fold<'a> {
                 let (key, corrects) = (self.key_for(change), design.options.mode.corrects());
                 let may_update = corrects || asked != op::INSERT;
                 return match self.finder_mut().find(key) {
-                    Hit::Nothing if self.comes_too_late(key, change)? => {
+                    IndexHit::Nothing if self.comes_too_late(key, change)? => {
                         self.counts.unchanged += 1;
                         self.pass_over(change, fate::PASSED_OVER);
                         Ok(())
                     }
-                    Hit::Nothing if asked == op::UPDATE && !corrects => refuse(
+                    IndexHit::Nothing if asked == op::UPDATE && !corrects => refuse(
                         &design.key,
                         ErrorKind::UnknownKey
                             .because("no row has this key, so none can be updated"),
                     ),
-                    Hit::Nothing => self.insert(change),
-                    Hit::One(row) if !may_update && !self.rows[row].was_stored => {
+                    IndexHit::Nothing => self.insert(change),
+                    IndexHit::One(row) if !may_update && !self.rows[row].was_stored => {
                         duplicate(&design.key, "an earlier row of the input has this key")
                     }
                     _ if !may_update => duplicate(&design.key, "the table already has this key"),
-                    Hit::One(row) => self.update(row, change),
-                    Hit::Several if design.keyless => self.meet_copies(key, change),
-                    Hit::Several => {
+                    IndexHit::One(row) => self.update(row, change),
+                    IndexHit::Several if design.keyless => self.meet_copies(key, change),
+                    IndexHit::Several => {
                         duplicate(design.finder(), "several rows of the table have this key")
                     }
                 };
@@ -333,7 +339,7 @@ impl<'a> Fold<'a> {
     }
 
     /// In a table with no key, a row that is there several times stays so.
-    fn meet_copies(&mut self, key: u32, change: usize) -> Verdict {
+    fn meet_copies(&mut self, key: u32, change: usize) -> FoldResult {
         let first = self.finder().first(key);
         if !self.is_named_now(first) {
             self.spare(change);
@@ -348,7 +354,7 @@ impl<'a> Fold<'a> {
     }
 
     /// Compares two cells by `order-by`.
-    pub fn is_older(&self, cell: u32, stored: u32) -> Verdict<bool> {
+    pub fn is_older(&self, cell: u32, stored: u32) -> FoldResult<bool> {
         let column = self.design.order_by.as_slice();
         let is_unread = self.part.unreadable.get(stored as usize) == Some(&true)
             && column.iter().any(|&column| self.part.is_null(column, stored));
@@ -363,7 +369,7 @@ impl<'a> Fold<'a> {
     }
 
     /// Whether a change is older than the deletion of its row.
-    fn comes_too_late(&self, key: u32, change: usize) -> Verdict<bool> {
+    fn comes_too_late(&self, key: u32, change: usize) -> FoldResult<bool> {
         let is_buried =
             self.is_buried(key, self.part.cell_of(change), self.delivery().is_complete)?;
         Ok(is_buried || self.is_backdated(None, key, change))
@@ -371,7 +377,7 @@ impl<'a> Fold<'a> {
 
     /// Whether a change may write to a row, or is older than it.
     #[inline]
-    pub fn admits(&self, row: usize, change: usize) -> Verdict<bool> {
+    pub fn admits(&self, row: usize, change: usize) -> FoldResult<bool> {
         if self.is_named_now(row) {
             self.check_repeat(self.rows[row].named_by as usize, change)?;
         }
@@ -385,7 +391,7 @@ impl<'a> Fold<'a> {
     }
 
     /// Judges a second input row of one delivery for one row of the table.
-    fn check_repeat(&self, earlier: usize, change: usize) -> Verdict {
+    fn check_repeat(&self, earlier: usize, change: usize) -> FoldResult {
         let (design, files) = (self.design, [earlier, change].map(|change| self.part.file(change)));
         let [first, second] = files.map(|file| design.schedule.file(file));
         let is_snapshot = design.options.delete_missing.is_some() && self.delivery().is_complete;
@@ -422,10 +428,10 @@ impl<'a> Fold<'a> {
         self.report_change(fate, change);
     }
 
-    fn delete(&mut self, change: usize) -> Verdict {
+    fn delete(&mut self, change: usize) -> FoldResult {
         let (rows, cell) = (self.rows_for(change), self.part.cell_of(change));
         let admitted =
-            rows.iter().map(|&row| self.admits(row, change)).collect::<Verdict<Vec<_>>>()?;
+            rows.iter().map(|&row| self.admits(row, change)).collect::<FoldResult<Vec<_>>>()?;
         let tombstone = |key| Tombstone { key, order: cell, was_missing: false };
         match rows.first() {
             Some(&first) => self.name(first, change),
@@ -456,7 +462,7 @@ impl<'a> Fold<'a> {
             self.endings.insert(self.finder().key_of_row(row), (change, moment));
         }
         self.close_version(row, moment);
-        self.rows[row] = Row { is_live: false, change, ..self.rows[row] };
+        self.rows[row] = FoldedRow { is_live: false, change, ..self.rows[row] };
         self.enter(row);
     }
 }

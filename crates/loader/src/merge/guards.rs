@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use super::survey::{Scope, Survey};
-use crate::design::Design;
+use super::survey::{ScopeFiles, ScopeSurvey};
+use crate::design::LoadPlan;
 use crate::error::{LoadError, Result};
 
 /// Something that has changed the table. Later ones are greater.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Step {
+pub(super) enum ChangeOrder {
     /// All earlier runs.
     Stored,
     /// The deliveries that are applied again, and any among them that is new.
@@ -18,7 +18,7 @@ pub(super) enum Step {
 
 /// What one step has done to the rows of one scope.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Tally {
+pub(super) struct ScopeCounts {
     pub growth: i64,
     pub updated: u64,
     pub missing: u64,
@@ -30,10 +30,10 @@ pub(super) struct Tally {
 
 /// By the number of the scope.
 #[derive(Default)]
-pub(super) struct Tallies(BTreeMap<(u32, Step), Tally>);
+pub(super) struct CountsByScope(BTreeMap<(u32, ChangeOrder), ScopeCounts>);
 
-impl Tallies {
-    pub fn add(&mut self, all: impl IntoIterator<Item = ((u32, Step), Tally)>) {
+impl CountsByScope {
+    pub fn add(&mut self, all: impl IntoIterator<Item = ((u32, ChangeOrder), ScopeCounts)>) {
         for (key, more) in all {
             let sum = self.0.entry(key).or_default();
             sum.growth += more.growth;
@@ -46,17 +46,20 @@ impl Tallies {
 
     /// Says how many rows a scope had, where not all were fetched.
     pub fn set_stored(&mut self, scope: u32, rows: u64) {
-        self.0.insert((scope, Step::Stored), Tally { growth: rows as i64, ..Tally::default() });
+        self.0.insert(
+            (scope, ChangeOrder::Stored),
+            ScopeCounts { growth: rows as i64, ..ScopeCounts::default() },
+        );
     }
 
     /// Fails for the earliest step that is past a limit.
-    pub fn check(&self, design: &Design, survey: &Survey) -> Result<()> {
+    pub fn check(&self, design: &LoadPlan, survey: &ScopeSurvey) -> Result<()> {
         let (mut rows, mut last_scope, mut first) = (0, None, None);
         for (&(scope, step), tally) in &self.0 {
             if last_scope.replace(scope) != Some(scope) {
                 rows = 0;
             }
-            let own @ Scope { name, .. } = &survey.scopes[scope as usize];
+            let own @ ScopeFiles { name, .. } = &survey.scopes[scope as usize];
             if first.as_ref().is_none_or(|(earliest, _)| (step, name) < *earliest)
                 && let Some(error) = judge(design, step, tally, (rows as u64, own))
             {
@@ -69,15 +72,19 @@ impl Tallies {
 }
 
 fn judge(
-    design: &Design,
-    step: Step,
-    tally: &Tally,
-    (rows, scope): (u64, &Scope),
+    design: &LoadPlan,
+    step: ChangeOrder,
+    tally: &ScopeCounts,
+    (rows, scope): (u64, &ScopeFiles),
 ) -> Option<LoadError> {
     let (options, schedule) = (&design.options, &design.schedule);
-    let delivery =
-        if let Step::Delivery(number) = step { Some(&schedule.deliveries[number]) } else { None };
-    let of_step = if let Step::Delivery(number) = step { schedule.files_of(number) } else { 0..0 };
+    let delivery = if let ChangeOrder::Delivery(number) = step {
+        Some(&schedule.deliveries[number])
+    } else {
+        None
+    };
+    let of_step =
+        if let ChangeOrder::Delivery(number) = step { schedule.files_of(number) } else { 0..0 };
     let from = scope.files.partition_point(|file| *file < of_step.start);
     let mut files = Vec::from_iter(
         scope.files[from..].iter().copied().take_while(|file| of_step.contains(file)),
@@ -93,7 +100,7 @@ fn judge(
         (Some(name), count) => format!("{name} and {} more", count - 1),
     };
     let scope = &scope.name;
-    let Tally { updated, missing, stale, newer, .. } = *tally;
+    let ScopeCounts { updated, missing, stale, newer, .. } = *tally;
     let max_deleted = options.delete_missing.as_ref().map(|own| own.max);
     let (code, reason) = if stale > 0
         && newer > 0

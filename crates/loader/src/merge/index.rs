@@ -3,7 +3,7 @@
 use super::keys::NONE;
 
 #[derive(Clone, Default)]
-pub(super) struct Index {
+pub(super) struct KeyIndex {
     /// Any one of its columns. A row's cells in those are all from one change.
     pub column: usize,
     /// The number of each cell's key.
@@ -17,13 +17,13 @@ pub(super) struct Index {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Hit {
+pub(super) enum IndexHit {
     Nothing,
     One(usize),
     Several,
 }
 
-impl Index {
+impl KeyIndex {
     pub fn new(columns: &[usize], of_cell: Vec<u32>, keys: usize) -> Self {
         let column = columns.first().copied().unwrap_or(0);
         Self { column, of_cell, heads: vec![NONE; keys], ..Self::default() }
@@ -68,14 +68,14 @@ impl Index {
 
     /// Drops the stale links that it passes, so that none is passed twice.
     #[inline]
-    pub fn find(&mut self, key: u32) -> Hit {
-        let Some(&head) = self.heads.get(key as usize) else { return Hit::Nothing };
+    pub fn find(&mut self, key: u32) -> IndexHit {
+        let Some(&head) = self.heads.get(key as usize) else { return IndexHit::Nothing };
         let first = self.live_link(head, key, NONE);
         self.heads[key as usize] = first;
-        let Some(&(row, next)) = self.links.get(first as usize) else { return Hit::Nothing };
+        let Some(&(row, next)) = self.links.get(first as usize) else { return IndexHit::Nothing };
         let second = self.live_link(next, key, row);
         self.links[first as usize].1 = second;
-        if second == NONE { Hit::One(row as usize) } else { Hit::Several }
+        if second == NONE { IndexHit::One(row as usize) } else { IndexHit::Several }
     }
 
     /// One row of a key that was just [found](Self::find), and always the same.

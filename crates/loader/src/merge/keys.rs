@@ -15,34 +15,34 @@ use crate::error::Result;
 /// No row, or no key.
 pub(super) const NONE: u32 = u32::MAX;
 
-pub(super) struct Keys {
-    bytes: Bytes,
+pub(super) struct KeyColumn {
+    bytes: KeyBytes,
     /// The rows that have no key.
     nulls: Option<NullBuffer>,
     rows: usize,
 }
 
-enum Bytes {
+enum KeyBytes {
     Text(StringArray),
     Fixed(Buffer, usize),
     Any(Rows),
 }
 
-impl Keys {
+impl KeyColumn {
     /// A row with a null has no key, unless `null_is_a_value`.
     pub fn new(columns: &[ArrayRef], null_is_a_value: bool) -> Result<Self> {
         let rows = columns.first().map_or(0, |column| column.len());
         let only = Some(columns).filter(|_| !null_is_a_value).and_then(<[_]>::as_array::<1>);
         let bytes = if let Some(texts) = only.and_then(|[only]| only.as_string_opt()) {
-            Bytes::Text(texts.clone())
+            KeyBytes::Text(texts.clone())
         } else if let Some([only]) = only
             && let Some(width) = only.data_type().primitive_width()
         {
             let data = only.to_data();
-            Bytes::Fixed(data.buffers()[0].slice(data.offset() * width), width)
+            KeyBytes::Fixed(data.buffers()[0].slice(data.offset() * width), width)
         } else {
             let fields = columns.iter().map(|column| SortField::new(column.data_type().clone()));
-            Bytes::Any(RowConverter::new(fields.collect())?.convert_columns(columns)?)
+            KeyBytes::Any(RowConverter::new(fields.collect())?.convert_columns(columns)?)
         };
         let nulls = (columns.iter().filter(|_| !null_is_a_value)).fold(None, |nulls, column| {
             NullBuffer::union(nulls.as_ref(), column.logical_nulls().as_ref())
@@ -70,9 +70,9 @@ impl Keys {
             return None;
         }
         Some(match &self.bytes {
-            Bytes::Text(texts) => texts.value(row).as_bytes(),
-            Bytes::Fixed(bytes, width) => &bytes[row * width..][..*width],
-            Bytes::Any(rows) => rows.row(row).data(),
+            KeyBytes::Text(texts) => texts.value(row).as_bytes(),
+            KeyBytes::Fixed(bytes, width) => &bytes[row * width..][..*width],
+            KeyBytes::Any(rows) => rows.row(row).data(),
         })
     }
 
@@ -100,7 +100,7 @@ pub(super) fn pick(columns: &[ArrayRef], places: &[usize]) -> Vec<ArrayRef> {
 }
 
 /// Numbers the different keys of all lists from 0. Returns each list's numbers, and their count.
-pub(super) fn number<const N: usize>(lists: [&Keys; N]) -> ([Vec<u32>; N], usize) {
+pub(super) fn number<const N: usize>(lists: [&KeyColumn; N]) -> ([Vec<u32>; N], usize) {
     let mut table: HashTable<(u32, u32)> = HashTable::with_capacity(lists[0].len() / 2);
     let mut firsts: Vec<&[u8]> = Vec::new();
     // Half of the hash stays in the table, so that growing it and missing in it read no key.

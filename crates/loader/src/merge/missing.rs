@@ -2,34 +2,34 @@
 //! has done to each scope, for the guards.
 
 use super::fold::Fold;
-use super::guards::{Step, Tally};
-use super::index::Index;
-use super::keys::{self, Keys, NONE};
-use super::survey::{Snapshot, Survey, WHOLE_TABLE};
+use super::guards::{ChangeOrder, ScopeCounts};
+use super::index::KeyIndex;
+use super::keys::{self, KeyColumn, NONE};
+use super::survey::{ScopeSurvey, Snapshot, WHOLE_TABLE};
 use crate::collation::Collations;
-use crate::design::Design;
+use crate::design::LoadPlan;
 use crate::error::Result;
 use crate::follow::fate;
 
 /// The scopes that the cells of a part lie in. Unless some rule needs them, there are none.
 #[derive(Clone, Default)]
 pub(super) struct Scopes {
-    pub index: Index,
+    pub index: KeyIndex,
     /// The survey's number for each, or [`NONE`] if no change lies in it.
     numbers: Vec<u32>,
     /// The snapshots of each, in the order of their deliveries.
     pub snapshots: Vec<(u32, Snapshot)>,
     /// What the delivery in hand has done to each, and those that it has done anything to.
-    current: Vec<Option<Tally>>,
+    current: Vec<Option<ScopeCounts>>,
     touched: Vec<u32>,
     /// The same for earlier ones, by the survey's numbers.
-    pub tallies: Vec<((u32, Step), Tally)>,
+    pub tallies: Vec<((u32, ChangeOrder), ScopeCounts)>,
 }
 
 impl Scopes {
     pub fn new(
-        design: &Design,
-        survey: &Survey,
+        design: &LoadPlan,
+        survey: &ScopeSurvey,
         values: &[arrow::array::ArrayRef],
     ) -> Result<Self> {
         let cells = values[0].len();
@@ -38,7 +38,7 @@ impl Scopes {
         } else if design.scope.is_empty() {
             (vec![0; cells], vec![WHOLE_TABLE])
         } else {
-            let keys = Keys::of(values, &design.scope, &Collations::of(design), false)?;
+            let keys = KeyColumn::of(values, &design.scope, &Collations::of(design), false)?;
             let ([of_cell], count) = keys::number([&keys]);
             let mut numbers = Vec::with_capacity(count);
             for (cell, &scope) in of_cell.iter().enumerate() {
@@ -55,7 +55,7 @@ impl Scopes {
             .flat_map(|(own, scope)| scope.snapshots.iter().map(move |&snapshot| (own, snapshot)))
             .collect();
         snapshots.sort_by_key(|(_, snapshot)| snapshot.delivery);
-        let index = Index::new(&design.scope, of_cell, numbers.len());
+        let index = KeyIndex::new(&design.scope, of_cell, numbers.len());
         Ok(Self {
             index,
             current: vec![None; numbers.len()],
@@ -67,7 +67,7 @@ impl Scopes {
 
     /// Counts something in a scope, if it is one.
     #[inline]
-    pub fn count(&mut self, scope: u32, count: impl FnOnce(&mut Tally)) {
+    pub fn count(&mut self, scope: u32, count: impl FnOnce(&mut ScopeCounts)) {
         if let Some(tally) = self.current.get_mut(scope as usize) {
             self.touched.extend(tally.is_none().then_some(scope));
             count(tally.get_or_insert_default());
@@ -86,7 +86,7 @@ impl Scopes {
     }
 
     /// Files what has been counted under a step.
-    pub fn end(&mut self, step: Step) {
+    pub fn end(&mut self, step: ChangeOrder) {
         for scope in self.touched.drain(..) {
             let (number, tally) =
                 (self.numbers[scope as usize], self.current[scope as usize].take());

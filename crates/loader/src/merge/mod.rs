@@ -29,26 +29,26 @@ use arrow::compute::filter_record_batch;
 use arrow::datatypes::DataType;
 use rayon::prelude::*;
 use siftload_core::flow::lock;
-use siftload_core::spool::{Budget, Merged, Spool, numbers};
+use siftload_core::spool::{MemoryBudget, MergedSpools, Spool, numbers};
 use siftload_core::{Reason, RowError};
 
 use self::fold::Fold;
-use self::guards::Tallies;
-use self::outcome::Outcome;
-use self::part::{Inputs, Part};
-use self::partition::{Partitioner, Side};
-use self::survey::{Survey, WHOLE_TABLE};
+use self::guards::CountsByScope;
+use self::outcome::MergeOutcome;
+use self::part::{MergePartition, PartitionRows};
+use self::partition::{MergeSide, Partitioner};
+use self::survey::{ScopeSurvey, WHOLE_TABLE};
+pub(crate) use self::wanted::KeyFilter;
 #[cfg(feature = "sqlite")]
 pub(crate) use self::wanted::Probe;
-pub(crate) use self::wanted::Wanted;
-use crate::design::Design;
+use crate::design::LoadPlan;
 use crate::error::{LoadError, Result};
 use crate::fit;
-use crate::follow::Fates;
+use crate::follow::ParentOutcomes;
 use crate::layout::moves;
-use crate::memo::Memo;
+use crate::memo::TableMemo;
 use crate::report::{Report, SAMPLES, Sample};
-use crate::table::{Table, Updates};
+use crate::table::{StoredTable, Updates};
 
 /// A part of this size is folded within a core's cache, which is three times as fast as a large one.
 const QUICK_PART: usize = 3 << 20;
@@ -60,11 +60,11 @@ const LARGEST_DEAL: usize = 16 << 20;
 
 /// What a merge needs besides its rows.
 #[derive(Clone)]
-pub(crate) struct Means {
+pub(crate) struct MergeContext {
     /// The bytes that it may hold.
     pub memory: usize,
     /// The part of them that is for rows which wait.
-    pub budget: Budget,
+    pub budget: MemoryBudget,
     /// The moment of a history's changes, in microseconds.
     pub now: i64,
     pub with_samples: bool,
@@ -75,29 +75,29 @@ pub(crate) struct Merge {
     pub report: Report,
     pub updates: Updates,
     /// [Edits](crate::layout::Edits), in the order of the input.
-    pub inserts: Merged,
-    pub refusals: Merged,
-    pub fates: Fates,
+    pub inserts: MergedSpools,
+    pub refusals: MergedSpools,
+    pub fates: ParentOutcomes,
     /// By the table's dates, a file that is read again, and a later one that has gone.
     pub undoing: Option<(usize, String)>,
 }
 
 /// The outcomes of the parts so far.
 #[derive(Default)]
-struct Totals {
+struct MergeTotals {
     report: Report,
     /// Updates, inserts, moves, refusals, events and tombstones.
     runs: [Vec<Spool>; 6],
     samples: Vec<((u64, u64), Sample)>,
-    tallies: Tallies,
-    fates: Fates,
+    tallies: CountsByScope,
+    fates: ParentOutcomes,
     fatal: Option<RowError>,
     has_new_tombstones: bool,
 }
 
-impl Totals {
+impl MergeTotals {
     /// `output` is an empty spool.
-    fn add(all: &Mutex<Self>, outcome: Outcome, output: &Spool) -> Result<()> {
+    fn add(all: &Mutex<Self>, outcome: MergeOutcome, output: &Spool) -> Result<()> {
         let (tombstones, has_new_tombstones) = outcome.tombstones.unzip();
         let batches = [
             outcome.updates,
@@ -126,13 +126,13 @@ impl Totals {
 
 /// Also brings the memo up to date. With `keeps_dates`, late deliveries are left out.
 pub(crate) fn merge(
-    design: &Design,
-    table: &mut dyn Table,
+    design: &LoadPlan,
+    table: &mut dyn StoredTable,
     mut changes: Spool,
-    (memo, keeps_dates): (&mut Memo, bool),
-    means: &Means,
+    (memo, keeps_dates): (&mut TableMemo, bool),
+    means: &MergeContext,
 ) -> Result<Merge> {
-    let (mut survey, mut totals) = (Survey::new(design, &changes)?, Totals::default());
+    let (mut survey, mut totals) = (ScopeSurvey::new(design, &changes)?, MergeTotals::default());
     if keeps_dates && design.schedule.is_dated() {
         survey.drop_late(design, memo, &mut changes, (&mut totals.report, &mut totals.fates))?;
     }
@@ -147,22 +147,29 @@ pub(crate) fn merge(
         ));
     }
 
-    let (parts, output) = divide(design, Inputs { changes, stored, tombstones }, means)?;
+    let (parts, output) = divide(design, PartitionRows { changes, stored, tombstones }, means)?;
     let (totals, parts) = (Mutex::new(totals), Mutex::new(parts));
     let fold_next = || {
         while let Some(inputs) = { lock(&parts).pop() } {
-            let part = Part::read(design, &survey, inputs)?;
+            let part = MergePartition::read(design, &survey, inputs)?;
             let outcome = Fold::run(design, &part, &survey)?.finish(means.with_samples)?;
             drop(part);
-            Totals::add(&totals, outcome, &output)?;
+            MergeTotals::add(&totals, outcome, &output)?;
         }
         Ok::<_, LoadError>(())
     };
     // One loop for each thread, since a thread that waits within a part must not take up another.
     (0..rayon::current_num_threads()).into_par_iter().try_for_each(|_| fold_next())?;
 
-    let Totals { mut report, runs, mut samples, mut tallies, mut fates, fatal, has_new_tombstones } =
-        std::mem::take(&mut *lock(&totals));
+    let MergeTotals {
+        mut report,
+        runs,
+        mut samples,
+        mut tallies,
+        mut fates,
+        fatal,
+        has_new_tombstones,
+    } = std::mem::take(&mut *lock(&totals));
     let [updates, inserts, moved, refusals, events, tombstones] = runs;
     fatal.map_or(Ok(()), |error| Err(LoadError::Row(error.into())))?;
     if design.counts_scopes()
@@ -185,19 +192,23 @@ pub(crate) fn merge(
     Ok(Merge {
         report,
         updates: Updates {
-            edits: Merged::new(place, updates),
-            moves: Merged::new(moves::WAVE, moved),
+            edits: MergedSpools::new(place, updates),
+            moves: MergedSpools::new(moves::WAVE, moved),
         },
-        inserts: Merged::new(place, inserts),
-        refusals: Merged::new(0, refusals),
+        inserts: MergedSpools::new(place, inserts),
+        refusals: MergedSpools::new(0, refusals),
         fates,
         undoing: survey.undoing,
     })
 }
 
 /// Returns the parts, and an empty spool of the kind that their outcomes should wait in.
-fn divide(design: &Design, all: Inputs, means: &Means) -> Result<(Vec<Inputs>, Spool)> {
-    let Inputs { changes, stored, tombstones } = &all;
+fn divide(
+    design: &LoadPlan,
+    all: PartitionRows,
+    means: &MergeContext,
+) -> Result<(Vec<PartitionRows>, Spool)> {
+    let PartitionRows { changes, stored, tombstones } = &all;
     let bytes = changes.bytes() + stored.bytes() + tombstones.bytes();
     // A part takes about four times its size while it is folded, and its text must stay below 2 GiB.
     let share = (means.memory / 8 / rayon::current_num_threads()).clamp(1, 256 << 20);
@@ -209,19 +220,21 @@ fn divide(design: &Design, all: Inputs, means: &Means) -> Result<(Vec<Inputs>, S
     }
     let partitioner = Partitioner::new(design, changes, stored, count)?;
     let deal = |side, rows| partitioner.deal(side, rows, &empty(), share.min(LARGEST_DEAL));
-    let (changes, stored) = (deal(Side::Changes, all.changes)?, deal(Side::Stored, all.stored)?);
-    let parts = changes.into_iter().zip(stored).zip(deal(Side::Stored, all.tombstones)?);
-    let parts = parts.map(|((changes, stored), tombstones)| Inputs { changes, stored, tombstones });
+    let (changes, stored) =
+        (deal(MergeSide::Changes, all.changes)?, deal(MergeSide::Stored, all.stored)?);
+    let parts = changes.into_iter().zip(stored).zip(deal(MergeSide::Stored, all.tombstones)?);
+    let parts =
+        parts.map(|((changes, stored), tombstones)| PartitionRows { changes, stored, tombstones });
     Ok((parts.collect(), empty()))
 }
 
 /// Of a history it keeps the current versions, and any that ended so late that a dated one could overlap it.
 fn fetch(
-    design: &Design,
-    table: &mut dyn Table,
+    design: &LoadPlan,
+    table: &mut dyn StoredTable,
     changes: &Spool,
     earliest: i64,
-    means: &Means,
+    means: &MergeContext,
 ) -> Result<Spool> {
     let stored = Mutex::new(Spool::new(means.budget.clone()));
     let is_needed = changes.rows() > 0 || design.deletes_missing();
@@ -243,13 +256,13 @@ fn fetch(
             }
             Ok(lock(&stored).push(found)?)
         };
-        table.fetch(design, &Wanted::new(design, changes, means.memory)?, &keep)?;
+        table.fetch(design, &KeyFilter::new(design, changes, means.memory)?, &keep)?;
     }
     Ok(stored.into_inner().unwrap_or_else(std::sync::PoisonError::into_inner))
 }
 
 /// The rows that a merge refused, in order, each by its record.
-pub(crate) fn refusals(refusals: Merged) -> impl Iterator<Item = Result<RowError>> {
+pub(crate) fn refusals(refusals: MergedSpools) -> impl Iterator<Item = Result<RowError>> {
     refusals.flat_map(|batch| {
         let batch = match batch {
             Ok(batch) => batch,

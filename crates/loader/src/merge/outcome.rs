@@ -11,9 +11,9 @@ use foldhash::HashMap;
 use rayon::prelude::*;
 use siftload_core::RowError;
 
-use super::fold::{Fold, Refused, Row};
-use super::guards::{Step, Tally};
-use super::keys::{self, Keys, NONE};
+use super::fold::{Fold, FoldedRow, Refusal};
+use super::guards::{ChangeOrder, ScopeCounts};
+use super::keys::{self, KeyColumn, NONE};
 use crate::error::Result;
 use crate::fit;
 use crate::layout::{NO_RECORD, SHARED_RECORD, batch_of, flags, whole};
@@ -23,7 +23,7 @@ use crate::text::shown;
 /// The rows of one batch of edits. Each is freed, or spilled, on its own.
 const BATCH_ROWS: usize = 32 * 1024;
 
-pub(super) struct Outcome {
+pub(super) struct MergeOutcome {
     pub counts: Counts,
     /// [Edits](crate::layout::Edits) in the order of their places.
     pub updates: Vec<RecordBatch>,
@@ -34,7 +34,7 @@ pub(super) struct Outcome {
     pub events: Option<RecordBatch>,
     /// With whether they differ from the stored ones.
     pub tombstones: Option<(RecordBatch, bool)>,
-    pub tallies: Vec<((u32, Step), Tally)>,
+    pub tallies: Vec<((u32, ChangeOrder), ScopeCounts)>,
     /// The first refusal that stops the load.
     pub fatal: Option<RowError>,
     /// Each with what orders it among those of its kind.
@@ -75,7 +75,7 @@ impl Fold<'_> {
         let whole_rows = |cell: &dyn Fn(usize, usize) -> u32, rows: &[u32]| {
             let column =
                 |column| self.gather(column, rows.iter().map(|&row| cell(row as usize, column)));
-            Keys::new(&compared.clone().map(column).collect::<Result<Vec<_>>>()?, true)
+            KeyColumn::new(&compared.clone().map(column).collect::<Result<Vec<_>>>()?, true)
         };
         let before = whole_rows(&|row, _| row as u32, &gone)?;
         let after = whole_rows(&|row, column| self.cells_of(row)[column], new)?;
@@ -116,7 +116,7 @@ impl Fold<'_> {
         self.rows[row].change != NONE && (0..self.design.inputs.len()).any(is_change)
     }
 
-    pub fn finish(mut self, with_samples: bool) -> Result<Outcome> {
+    pub fn finish(mut self, with_samples: bool) -> Result<MergeOutcome> {
         let (part, is_history) = (self.part, self.design.valid_from().is_some());
         let is_kept = |&row: &u32| is_history || self.rows[row as usize].is_live;
         let mut new: Vec<u32> =
@@ -131,7 +131,7 @@ impl Fold<'_> {
         let edits = |rows: &[u32]| -> Result<Vec<RecordBatch>> {
             rows.par_chunks(BATCH_ROWS).map(|rows| self.edits(rows)).collect()
         };
-        Ok(Outcome {
+        Ok(MergeOutcome {
             counts: self.count(&edited),
             updates: edits(&edited)?,
             inserts: edits(&new)?,
@@ -153,7 +153,7 @@ impl Fold<'_> {
         let (mut counts, stored) = (self.counts, self.part.stored());
         let is_history = self.design.valid_from().is_some();
         let mut named = 0;
-        let is_counted = |row: &Row| !row.is_succeeded && (!row.was_closed || row.is_named());
+        let is_counted = |row: &FoldedRow| !row.is_succeeded && (!row.was_closed || row.is_named());
         for (number, row) in self.rows.iter().enumerate().filter(|(_, row)| is_counted(row)) {
             named += u64::from(row.is_named());
             match (row.was_stored, row.is_live) {
@@ -203,7 +203,7 @@ impl Fold<'_> {
                 .filter(|&own| own < 3);
             let writes: BooleanBuffer = match own {
                 Some(own) => {
-                    let is_moved = |row: Row| !row.is_live || row.was_closed;
+                    let is_moved = |row: FoldedRow| !row.is_live || row.was_closed;
                     rows.clone()
                         .map(|row| is_new || (own > 0 && is_moved(self.rows[row])))
                         .collect()
@@ -274,7 +274,7 @@ impl Fold<'_> {
         (cell != NONE).then(|| shown(&self.part.values[column], cell as usize)).flatten()
     }
 
-    fn error(&self, (change, refused): &(usize, Refused)) -> RowError {
+    fn error(&self, (change, refused): &(usize, Refusal)) -> RowError {
         let (design, part) = (self.design, self.part);
         let joined = |cell: &dyn Fn(usize) -> Option<String>| {
             let cells = refused.columns.iter().filter_map(|&column| cell(column));

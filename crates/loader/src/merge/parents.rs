@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use super::fold::{Fold, Verdict, stop};
+use super::fold::{Fold, FoldResult, stop};
 use super::keys::NONE;
 use crate::layout::{op, treatment};
 use crate::{Mode, absent};
@@ -12,7 +12,7 @@ const FARTHEST_FORMER: usize = 256;
 
 impl Fold<'_> {
     /// Applies a change that is for all rows of one parent.
-    pub fn apply_parent(&mut self, change: usize, asked: u8) -> Verdict {
+    pub fn apply_parent(&mut self, change: usize, asked: u8) -> FoldResult {
         self.close_unlisted(change);
         self.replaced.clear();
         let index = if matches!(asked, op::CLEAR | op::OMIT) {

@@ -15,23 +15,23 @@ use siftload_core::spool::{Spool, numbers};
 use super::keys::NONE;
 use super::missing::Scopes;
 use super::outcome::indices;
-use super::survey::Survey;
-use super::versions::Span;
-use crate::design::Design;
+use super::survey::ScopeSurvey;
+use super::versions::ValidityPeriod;
+use crate::design::LoadPlan;
 use crate::error::Result;
 use crate::fit;
-use crate::layout::{Changes, MOMENT, file_of, treatment};
+use crate::layout::{ChangeLayout, MOMENT, file_of, treatment};
 use crate::order::{self, Order};
 
 /// The rows of one part, or of all.
-pub(super) struct Inputs {
+pub(super) struct PartitionRows {
     pub changes: Spool,
     pub stored: Spool,
     pub tombstones: Spool,
 }
 
 /// A cell is a number in its column of `values`, or [`NONE`] where the table has its default.
-pub(super) struct Part {
+pub(super) struct MergePartition {
     /// For each used column, the stored rows' values, then the changes', then the tombstones'.
     pub values: Vec<ArrayRef>,
     nulls: Vec<Option<NullBuffer>>,
@@ -57,7 +57,7 @@ pub(super) struct Part {
 }
 
 /// The changes in the order in which they happened. Those that a parent has caused were added last.
-fn in_order(design: &Design, changes: Spool) -> Result<Vec<RecordBatch>> {
+fn in_order(design: &LoadPlan, changes: Spool) -> Result<Vec<RecordBatch>> {
     let (layout, batches) = (design.changes(), changes.collect::<Result<Vec<_>, _>>()?);
     let Some(first) = batches.first().filter(|_| !design.parent_key.is_empty()) else {
         return Ok(batches);
@@ -69,8 +69,8 @@ fn in_order(design: &Design, changes: Spool) -> Result<Vec<RecordBatch>> {
     Ok(vec![take_record_batch(&all, &UInt32Array::from(rows))?])
 }
 
-impl Part {
-    pub fn read(design: &Design, survey: &Survey, inputs: Inputs) -> Result<Self> {
+impl MergePartition {
+    pub fn read(design: &LoadPlan, survey: &ScopeSurvey, inputs: PartitionRows) -> Result<Self> {
         let (layout, found) = (design.changes(), design.found());
         let (mut positions, mut unreadable) =
             (Vec::with_capacity(inputs.stored.rows()), Vec::new());
@@ -91,7 +91,7 @@ impl Part {
             ops.extend(layout.ops(&batch));
             records.extend(numbers(&batch, layout.record()));
             sequence.extend(numbers(&batch, layout.number()));
-            moments.extend(design.moment.iter().flat_map(|_| Changes::moments(&batch)));
+            moments.extend(design.moment.iter().flat_map(|_| ChangeLayout::moments(&batch)));
             for (used, own) in treatments.iter_mut().enumerate() {
                 own.extend(layout.treatments(&batch, used).unwrap_or_default());
                 pieces[used].push(batch.column(used).clone());
@@ -156,7 +156,7 @@ impl Part {
     }
 
     /// The first change after those of a delivery.
-    pub fn end_of(&self, design: &Design, delivery: usize) -> usize {
+    pub fn end_of(&self, design: &LoadPlan, delivery: usize) -> usize {
         let end = design.schedule.files_of(delivery).end;
         self.numbers.partition_point(|&number| file_of(number) < end)
     }
@@ -215,15 +215,16 @@ impl Part {
     }
 
     /// When each stored row of a history began and ended. `column` is the first of its own three.
-    pub fn spans(&self, column: usize) -> Result<Vec<Span>> {
+    pub fn spans(&self, column: usize) -> Result<Vec<ValidityPeriod>> {
         let stored = |column: usize| self.values[column].slice(0, self.stored());
         let (began, ended) = (moments(&stored(column))?, moments(&stored(column + 1))?);
         let (current, _) = fit::to_type(&stored(column + 2), &DataType::Boolean, fit::POINT)?;
-        let span =
-            |((began, ended), is_current): ((Option<i64>, Option<i64>), Option<bool>)| Span {
+        let span = |((began, ended), is_current): ((Option<i64>, Option<i64>), Option<bool>)| {
+            ValidityPeriod {
                 began: began.unwrap_or(0),
                 ended: (is_current != Some(true)).then(|| ended.unwrap_or(0)),
-            };
+            }
+        };
         Ok(began.iter().zip(&ended).zip(current.as_boolean()).map(span).collect())
     }
 }

@@ -6,9 +6,9 @@ use foldhash::HashMap;
 use rayon::prelude::*;
 use siftload_core::spool::{Spool, size_of};
 
-use super::keys::Keys;
+use super::keys::KeyColumn;
 use crate::collation::Collations;
-use crate::design::Design;
+use crate::design::LoadPlan;
 use crate::error::Result;
 
 pub(super) struct Partitioner {
@@ -22,7 +22,7 @@ pub(super) struct Partitioner {
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Side {
+pub(super) enum MergeSide {
     Changes,
     Stored,
 }
@@ -44,7 +44,7 @@ pub(super) fn narrowest(sets: &[&[usize]]) -> Vec<Vec<usize>> {
 }
 
 impl Partitioner {
-    pub fn new(design: &Design, changes: &Spool, stored: &Spool, parts: usize) -> Result<Self> {
+    pub fn new(design: &LoadPlan, changes: &Spool, stored: &Spool, parts: usize) -> Result<Self> {
         // An old key is tied to the whole key, and an input key may be all that a change has.
         let of_stored = if design.old_key.is_empty() && design.input_key.is_empty() {
             narrowest(&[&design.parent_key, &design.replace_by, &design.key])
@@ -63,7 +63,7 @@ impl Partitioner {
             links: HashMap::default(),
             parts,
         };
-        for (side, rows) in [(Side::Changes, changes), (Side::Stored, stored)] {
+        for (side, rows) in [(MergeSide::Changes, changes), (MergeSide::Stored, stored)] {
             if partitioner.ties[side as usize].len() > 1 {
                 rows.clone().try_for_each(|batch| partitioner.link(side, &batch?))?;
             }
@@ -76,15 +76,15 @@ impl Partitioner {
         Ok(partitioner)
     }
 
-    fn keys(&self, side: Side, batch: &RecordBatch) -> Result<Vec<Keys>> {
+    fn keys(&self, side: MergeSide, batch: &RecordBatch) -> Result<Vec<KeyColumn>> {
         let ties = self.ties[side as usize].iter();
         ties.map(|columns| {
-            Keys::of(batch.columns(), columns, &self.collations, self.null_is_a_value)
+            KeyColumn::of(batch.columns(), columns, &self.collations, self.null_is_a_value)
         })
         .collect()
     }
 
-    fn link(&mut self, side: Side, batch: &RecordBatch) -> Result<()> {
+    fn link(&mut self, side: MergeSide, batch: &RecordBatch) -> Result<()> {
         let keys = self.keys(side, batch)?;
         for row in 0..batch.num_rows() {
             let mut hashes = keys.iter().filter_map(|keys| keys.hash(row));
@@ -110,7 +110,13 @@ impl Partitioner {
     }
 
     /// Each part keeps the order of the rows. They are dealt `bytes` at a time.
-    pub fn deal(&self, side: Side, rows: Spool, empty: &Spool, bytes: usize) -> Result<Vec<Spool>> {
+    pub fn deal(
+        &self,
+        side: MergeSide,
+        rows: Spool,
+        empty: &Spool,
+        bytes: usize,
+    ) -> Result<Vec<Spool>> {
         let (mut parts, mut rows) = (vec![empty.clone(); self.parts], rows.peekable());
         while rows.peek().is_some() {
             let (mut batches, mut size) = (Vec::new(), 0);

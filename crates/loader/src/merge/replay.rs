@@ -8,8 +8,8 @@
 use std::cmp::Ordering;
 
 use super::fold::Fold;
-use super::guards::Step;
-use super::index::Hit;
+use super::guards::ChangeOrder;
+use super::index::IndexHit;
 use super::keys::NONE;
 use crate::follow::fate;
 use crate::layout::{op, treatment};
@@ -40,7 +40,7 @@ impl Fold<'_> {
             let last = match past.finder_mut().find(key) {
                 _ if !self.rows[row].is_live => continue,
                 _ if own.is_live => Some(row),
-                Hit::One(later) if later >= part.stored() && !is_adopted[later] => Some(later),
+                IndexHit::One(later) if later >= part.stored() && !is_adopted[later] => Some(later),
                 _ => None,
             };
             last.into_iter().for_each(|last| is_adopted[last] = true);
@@ -59,11 +59,11 @@ impl Fold<'_> {
         }
         for tombstone in past.tombstones.iter().flatten() {
             let key = self.finder().key_of_cell(tombstone.key);
-            if self.finder_mut().find(key) == Hit::Nothing {
+            if self.finder_mut().find(key) == IndexHit::Nothing {
                 self.bury(*tombstone);
             }
         }
-        self.scopes.end(Step::Replay);
+        self.scopes.end(ChangeOrder::Replay);
         self.take_accounts(past, &overtaken);
     }
 

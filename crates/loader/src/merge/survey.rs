@@ -7,14 +7,14 @@ use foldhash::{HashMap, HashSet};
 use siftload_core::Quoted;
 use siftload_core::spool::{Spool, numbers};
 
-use super::keys::{Keys, NONE};
+use super::keys::{KeyColumn, NONE};
 use crate::collation::Collations;
-use crate::design::Design;
+use crate::design::LoadPlan;
 use crate::error::Result;
-use crate::follow::Fates;
-use crate::layout::{Changes, file_of, op};
+use crate::follow::ParentOutcomes;
+use crate::layout::{ChangeLayout, file_of, op};
 use crate::load::rewrite;
-use crate::memo::Memo;
+use crate::memo::TableMemo;
 use crate::order;
 use crate::report::Report;
 use crate::text::shown;
@@ -22,10 +22,10 @@ use crate::text::shown;
 /// The number of the scope of all rows, which is also that of rows with a null in their scope.
 pub(super) const WHOLE_TABLE: u32 = 0;
 
-pub(super) struct Survey {
+pub(super) struct ScopeSurvey {
     /// The scopes other than the whole table, by the bytes of their values.
     numbers: HashMap<Vec<u8>, u32>,
-    pub scopes: Vec<Scope>,
+    pub scopes: Vec<ScopeFiles>,
     /// The greatest `order-by` values of the snapshots.
     pub newest: Option<ArrayRef>,
     /// For each file, whether the table has had it before.
@@ -37,7 +37,7 @@ pub(super) struct Survey {
 }
 
 #[derive(Default)]
-pub(super) struct Scope {
+pub(super) struct ScopeFiles {
     /// As a message goes on after "its rows".
     pub name: String,
     /// The files that have rows in it.
@@ -49,19 +49,19 @@ pub(super) struct Scope {
 #[derive(Clone, Copy)]
 pub(super) struct Snapshot {
     pub delivery: usize,
-    /// Its place in [`Survey::newest`], or [`NONE`].
+    /// Its place in [`ScopeSurvey::newest`], or [`NONE`].
     pub newest: u32,
     /// Its last `valid-from`.
     pub moment: Option<i64>,
 }
 
-impl Survey {
-    pub fn new(design: &Design, changes: &Spool) -> Result<Self> {
+impl ScopeSurvey {
+    pub fn new(design: &LoadPlan, changes: &Spool) -> Result<Self> {
         let schedule = &design.schedule;
         let dates = schedule.deliveries.iter().filter_map(|delivery| delivery.as_of);
         let mut survey = Self {
             numbers: HashMap::default(),
-            scopes: vec![Scope::default()],
+            scopes: vec![ScopeFiles::default()],
             newest: None,
             is_replayed: (0..schedule.file_count()).map(|file| schedule.is_loaded(file)).collect(),
             earliest: dates.min().unwrap_or(i64::MAX),
@@ -103,17 +103,17 @@ impl Survey {
     /// place there. `spared` gets the deliveries that have a rejected record.
     fn add(
         &mut self,
-        design: &Design,
+        design: &LoadPlan,
         batch: &RecordBatch,
         spared: &mut HashSet<usize>,
     ) -> Result<Vec<((u32, usize), usize)>> {
         let (layout, schedule) = (design.changes(), &design.schedule);
         let (keys, sequence) = (
-            Keys::of(batch.columns(), &design.dated_by, &Collations::of(design), false)?,
+            KeyColumn::of(batch.columns(), &design.dated_by, &Collations::of(design), false)?,
             numbers(batch, layout.number()),
         );
         let order = design.order_by.map(|column| order::order(batch.column(column))).transpose()?;
-        let moments = design.moment.map(|_| Changes::moments(batch));
+        let moments = design.moment.map(|_| ChangeLayout::moments(batch));
         let mut newest: HashMap<(u32, usize), usize> = HashMap::default();
         for (row, &asked) in layout.ops(batch).iter().enumerate() {
             let file = file_of(sequence[row]);
@@ -127,8 +127,10 @@ impl Survey {
             let number = match keys.find(row) {
                 None => WHOLE_TABLE,
                 Some(key) => self.numbers.get(key).copied().unwrap_or_else(|| {
-                    self.scopes
-                        .push(Scope { name: scope_name(design, batch, row), ..Scope::default() });
+                    self.scopes.push(ScopeFiles {
+                        name: scope_name(design, batch, row),
+                        ..ScopeFiles::default()
+                    });
                     *self.numbers.entry(key.into()).or_insert(self.scopes.len() as u32 - 1)
                 }),
             };
@@ -155,7 +157,7 @@ impl Survey {
     }
 
     /// A snapshot with no records says that there are none. One with only rejects says nothing.
-    fn add_empty_snapshots(&mut self, design: &Design, spared: &HashSet<usize>) {
+    fn add_empty_snapshots(&mut self, design: &LoadPlan, spared: &HashSet<usize>) {
         let (schedule, whole) = (&design.schedule, &mut self.scopes[WHOLE_TABLE as usize]);
         let known: HashSet<usize> = whole.snapshots.iter().map(|own| own.delivery).collect();
         for (delivery, own) in schedule.deliveries.iter().enumerate() {
@@ -180,10 +182,10 @@ impl Survey {
     /// Holds the files against the table's dates, and takes the rows of the late ones out.
     pub fn drop_late(
         &mut self,
-        design: &Design,
-        memo: &mut Memo,
+        design: &LoadPlan,
+        memo: &mut TableMemo,
         changes: &mut Spool,
-        (report, fates): (&mut Report, &mut Fates),
+        (report, fates): (&mut Report, &mut ParentOutcomes),
     ) -> Result<()> {
         let (schedule, options, layout) = (&design.schedule, &design.options, design.changes());
         let (mut late, mut named) = (HashSet::default(), HashSet::default());
@@ -217,7 +219,7 @@ impl Survey {
         }
         rewrite(changes, |batch| {
             let (keys, ops) = (
-                Keys::of(batch.columns(), &design.dated_by, &Collations::of(design), false)?,
+                KeyColumn::of(batch.columns(), &design.dated_by, &Collations::of(design), false)?,
                 layout.ops(&batch),
             );
             let (sequence, records) =
@@ -238,7 +240,7 @@ impl Survey {
     }
 
     /// Takes back the snapshots that may lack rows by accident, each with a note.
-    pub fn spare_doubtful(&mut self, design: &Design, notes: &mut Vec<String>) {
+    pub fn spare_doubtful(&mut self, design: &LoadPlan, notes: &mut Vec<String>) {
         let (to, deliveries) = (design.to(), &design.schedule.deliveries);
         for scope in &mut self.scopes {
             scope.snapshots.retain(|own| deliveries[own.delivery].doubt.is_none());
@@ -257,7 +259,7 @@ impl Survey {
 
     /// How many deliveries at the start are folded for their net effect: up to the last that the
     /// table has had. Rows that are only added, or whose keys move, cannot be told from their past.
-    pub fn replayed_deliveries(&self, design: &Design) -> usize {
+    pub fn replayed_deliveries(&self, design: &LoadPlan) -> usize {
         let options = &design.options;
         let can_replay =
             options.mode.corrects() && !options.update_key_columns && options.old_key.is_empty();
@@ -266,7 +268,7 @@ impl Survey {
     }
 }
 
-fn scope_name(design: &Design, batch: &RecordBatch, row: usize) -> String {
+fn scope_name(design: &LoadPlan, batch: &RecordBatch, row: usize) -> String {
     let cell = |&column: &usize| {
         let value = design.column(column).collation.apply(&batch.column(column).slice(row, 1));
         let value = shown(&value, 0).unwrap_or_default();

@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use arrow::array::RecordBatch;
 use arrow::compute::take;
 
-use super::fold::{Fold, Refused};
+use super::fold::{Fold, Refusal};
 use super::keys::NONE;
 use super::outcome::indices;
 use crate::error::Result;
@@ -38,7 +38,7 @@ impl Fold<'_> {
     }
 
     /// Whether a cell is older than the deletion of the row with this key.
-    pub fn is_buried(&self, key: u32, order: u32, is_snapshot: bool) -> Result<bool, Refused> {
+    pub fn is_buried(&self, key: u32, order: u32, is_snapshot: bool) -> Result<bool, Refusal> {
         let tombstone = self.tombstone(key).filter(|own| !(own.was_missing && is_snapshot));
         tombstone.map_or(Ok(false), |own| self.is_older(order, own.order))
     }

@@ -1,9 +1,9 @@
 //! When the versions of a history begin and end: by the clock, or under `valid-from` by the data.
 
-use super::fold::{Fold, Row};
+use super::fold::{Fold, FoldedRow};
 
 #[derive(Clone, Copy)]
-pub(super) struct Span {
+pub(super) struct ValidityPeriod {
     pub began: i64,
     pub ended: Option<i64>,
 }
@@ -11,7 +11,7 @@ pub(super) struct Span {
 #[derive(Clone)]
 pub(super) struct Versions {
     /// One for each row.
-    pub spans: Vec<Span>,
+    pub spans: Vec<ValidityPeriod>,
     /// For each key, the row that ended last.
     pub last: Vec<u32>,
 }
@@ -67,7 +67,7 @@ impl Fold<'_> {
     pub fn close_version(&mut self, row: usize, moment: Option<i64>) {
         let (key, is_dated, now) = (self.key.key_of_row(row), self.is_dated(), self.design.now);
         let Some(Versions { spans, last }) = &mut self.versions else { return };
-        let Span { began, ended } = &mut spans[row];
+        let ValidityPeriod { began, ended } = &mut spans[row];
         // By the clock each version gets a moment of its own, even in one run or after a clock went back.
         let dated = moment.filter(|own| is_dated && own >= began);
         let is_backdated = is_dated && moment.is_some();
@@ -81,7 +81,7 @@ impl Fold<'_> {
     pub fn begin_version(&mut self, key: u32, change: usize, floor: i64) {
         if self.versions.is_some() {
             let floor = self.last_version(key).map_or(floor, |(_, ended)| ended.max(floor));
-            let span = Span { began: self.beginning(change, floor), ended: None };
+            let span = ValidityPeriod { began: self.beginning(change, floor), ended: None };
             self.versions.iter_mut().for_each(|versions| versions.spans.push(span));
         }
     }
@@ -114,7 +114,7 @@ impl Fold<'_> {
         let ended = self.versions.as_ref().and_then(|versions| versions.spans[old].ended);
         self.begin_version(key, change, ended.unwrap_or(moment));
         self.cells.extend_from_within(old * width..(old + 1) * width);
-        self.rows.push(Row {
+        self.rows.push(FoldedRow {
             birth: change as u32,
             is_live: true,
             was_closed: false,

@@ -1,22 +1,21 @@
 //! The stored rows that a load's changes may touch.
 
 use arrow::array::ArrayRef;
-#[cfg(any(feature = "postgres", feature = "sqlite"))]
 use arrow::array::RecordBatch;
 use arrow::buffer::BooleanBuffer;
 use siftload_core::spool::Spool;
 
-use super::keys::{Keys, pick};
+use super::keys::{KeyColumn, pick};
 use super::partition::narrowest;
 use crate::collation::Collations;
-use crate::design::Design;
+use crate::design::LoadPlan;
 use crate::error::Result;
 
 /// With this many, about one other row in 200 passes the filter, and is dropped later.
 const BITS_PER_KEY: usize = 16;
 
 /// The rows that agree with some change in the columns of any probe.
-pub(crate) struct Wanted {
+pub(crate) struct KeyFilter {
     /// With none, every row is wanted.
     pub probes: Vec<Probe>,
     /// Null equals null, which no index of a database helps with.
@@ -34,8 +33,8 @@ pub(crate) struct Probe {
     filter: Vec<u64>,
 }
 
-impl Wanted {
-    pub fn new(design: &Design, changes: &Spool, memory: usize) -> Result<Self> {
+impl KeyFilter {
+    pub fn new(design: &LoadPlan, changes: &Spool, memory: usize) -> Result<Self> {
         let has_old_key = !design.old_key.is_empty();
         let scope = if design.counts_scopes() { &design.scope[..] } else { &[] };
         let mut sets: Vec<&[usize]> =
@@ -67,7 +66,7 @@ impl Wanted {
             for probe in &mut wanted.probes {
                 for source in &probe.sources {
                     let keys =
-                        Keys::of(batch.columns(), source, &wanted.collations, design.keyless)?;
+                        KeyColumn::of(batch.columns(), source, &wanted.collations, design.keyless)?;
                     for hash in (0..keys.len()).filter_map(|row| keys.hash(row)) {
                         let (word, bits) = bits_of(hash, probe.filter.len());
                         probe.filter[word] |= bits;
@@ -107,7 +106,7 @@ impl Wanted {
     pub fn among(&self, rows: usize, column: impl Fn(usize) -> ArrayRef) -> Result<BooleanBuffer> {
         let hits = self.probes.iter().map(|probe| {
             let columns = self.collations.pick(&probe.columns, &column);
-            let keys = Keys::new(&columns, self.null_is_a_value)?;
+            let keys = KeyColumn::new(&columns, self.null_is_a_value)?;
             // Two passes, so that the reads of the filter do not wait for each other.
             let places: Vec<(usize, u64)> = (0..rows)
                 .map(|row| bits_of(keys.hash(row).unwrap_or(0), probe.filter.len()))

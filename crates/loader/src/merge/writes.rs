@@ -2,8 +2,8 @@
 
 use siftload_core::ErrorKind;
 
-use super::fold::{Fold, Move, Row, Verdict, duplicate, refuse};
-use super::index::Hit;
+use super::fold::{Fold, FoldResult, FoldedRow, KeyMove, duplicate, refuse};
+use super::index::IndexHit;
 use super::keys::NONE;
 use crate::follow::fate;
 use crate::layout::treatment;
@@ -11,16 +11,16 @@ use crate::prepare::{NOT_NULL, NULL_KEY};
 
 impl Fold<'_> {
     /// A key that a row is about to get must be free.
-    fn check_key(&mut self, key: u32) -> Verdict {
+    fn check_key(&mut self, key: u32) -> FoldResult {
         match self.key.find(key) {
             _ if key == NONE => refuse(&self.design.key, ErrorKind::MissingValue.because(NULL_KEY)),
-            Hit::Nothing => Ok(()),
+            IndexHit::Nothing => Ok(()),
             _ => duplicate(&self.design.key, "another row of the table has this key"),
         }
     }
 
     #[inline]
-    fn check_null(&self, column: usize, cell: u32) -> Verdict {
+    fn check_null(&self, column: usize, cell: u32) -> FoldResult {
         let stored = self.design.column(column);
         let is_refused = !stored.nullable
             && self.part.is_null(column, cell)
@@ -32,7 +32,7 @@ impl Fold<'_> {
         }
     }
 
-    pub fn insert(&mut self, change: usize) -> Verdict {
+    pub fn insert(&mut self, change: usize) -> FoldResult {
         let (design, part, cell) = (self.design, self.part, self.part.cell_of(change));
         if let Some(reason) = design.lacks() {
             return refuse(&[], reason);
@@ -67,19 +67,19 @@ impl Fold<'_> {
         self.begin_version(key, change, i64::MIN);
         self.cells.extend((0..self.design.width()).map(cell_in));
         let change = change as u32;
-        self.rows.push(Row {
+        self.rows.push(FoldedRow {
             change,
             birth: change,
             named_by: change,
             was_stored: false,
             is_fresh: true,
-            ..Row::STORED
+            ..FoldedRow::STORED
         });
         self.enter(self.rows.len() - 1);
     }
 
     #[inline]
-    pub fn update(&mut self, row: usize, change: usize) -> Verdict {
+    pub fn update(&mut self, row: usize, change: usize) -> FoldResult {
         let (design, part, cell) = (self.design, self.part, self.part.cell_of(change));
         if !self.admits(row, change)? {
             let is_outdated = !self.rows[row].is_named();
@@ -122,7 +122,7 @@ impl Fold<'_> {
 
     /// Whether the writes make another version of a row, as far as any rule asks.
     #[inline]
-    pub fn check_version(&self, row: usize) -> Verdict<bool> {
+    pub fn check_version(&self, row: usize) -> FoldResult<bool> {
         let design = self.design;
         let matters = self.versions.is_some()
             || design.options.max_updated.is_some()
@@ -169,6 +169,6 @@ impl Fold<'_> {
         let wave = keys.clone().map(|key| self.waves[key as usize] + 1).max().unwrap_or(0);
         keys.for_each(|key| self.waves[key as usize] = wave);
         let from = self.cells_of(row)[self.key.column];
-        self.moves.push(Move { row, wave, change, from });
+        self.moves.push(KeyMove { row, wave, change, from });
     }
 }

@@ -11,11 +11,11 @@ use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
 use rayon::prelude::*;
 use siftload_core::flow;
 
-use super::old::{OldFile, Stretch};
-use crate::design::Design;
+use super::old::{OldFile, RowGroupSlice};
+use crate::design::LoadPlan;
 use crate::error::Result;
-use crate::layout::Found;
-use crate::merge::Wanted;
+use crate::layout::StoredLayout;
+use crate::merge::KeyFilter;
 
 /// With more changes than this, hardly a row group can be passed over by its bounds.
 const FEW_CHANGES: usize = 16 * 1024;
@@ -24,8 +24,8 @@ const FEW_CHANGES: usize = 16 * 1024;
 /// columns of the rows that pass.
 pub(crate) fn fetch(
     files: impl Iterator<Item = Result<Arc<OldFile>>> + Send,
-    design: &Design,
-    wanted: &Wanted,
+    design: &LoadPlan,
+    wanted: &KeyFilter,
     found: &(dyn Fn(RecordBatch) -> Result<()> + Sync),
 ) -> Result<()> {
     let firsts = first_columns(wanted)?;
@@ -33,7 +33,7 @@ pub(crate) fn fetch(
         Ok(file) => file.stretches().into_iter().map(Ok).collect(),
         Err(error) => vec![Err(error)],
     });
-    let read = |stretch: Stretch| {
+    let read = |stretch: RowGroupSlice| {
         let may_hold = |(used, values): &(usize, ArrayRef)| {
             is_within_bounds(&stretch, &design.column(*used).name, values).unwrap_or(true)
         };
@@ -45,7 +45,7 @@ pub(crate) fn fetch(
 }
 
 /// For each probe, its first column and the values there, if they are few.
-fn first_columns(wanted: &Wanted) -> Result<Option<Vec<(usize, ArrayRef)>>> {
+fn first_columns(wanted: &KeyFilter) -> Result<Option<Vec<(usize, ArrayRef)>>> {
     if wanted.probes.is_empty()
         || wanted.null_is_a_value
         || !(1..=FEW_CHANGES).contains(&wanted.changes())
@@ -60,7 +60,7 @@ fn first_columns(wanted: &Wanted) -> Result<Option<Vec<(usize, ArrayRef)>>> {
 }
 
 /// `None` if the bounds do not tell.
-fn is_within_bounds(stretch: &Stretch, name: &str, values: &ArrayRef) -> Option<bool> {
+fn is_within_bounds(stretch: &RowGroupSlice, name: &str, values: &ArrayRef) -> Option<bool> {
     let (file, group) = (&stretch.file, stretch.metadata());
     let column = file.column(name)?;
     let statistics = group.column(file.leaves(column).next()?).statistics()?;
@@ -86,7 +86,11 @@ fn join(arrays: &[ArrayRef]) -> Result<ArrayRef> {
     Ok(concat(&Vec::from_iter(arrays.iter().map(AsRef::as_ref)))?)
 }
 
-fn read_wanted(stretch: &Stretch, design: &Design, wanted: &Wanted) -> Result<Option<RecordBatch>> {
+fn read_wanted(
+    stretch: &RowGroupSlice,
+    design: &LoadPlan,
+    wanted: &KeyFilter,
+) -> Result<Option<RecordBatch>> {
     let field = |used: usize| design.schema.field(design.used[used]);
     let probed = wanted.columns();
     let keys =
@@ -115,5 +119,5 @@ fn read_wanted(stretch: &Stretch, design: &Design, wanted: &Wanted) -> Result<Op
         Err(_) => join(&stretch.read(field(used), selection.as_ref())?),
     };
     let values = (0..design.width()).into_par_iter().map(column).collect::<Result<_>>()?;
-    Found::batch(values, positions, None).map(Some)
+    StoredLayout::batch(values, positions, None).map(Some)
 }

@@ -47,7 +47,7 @@ pub(crate) struct OldFile {
 
 /// Rows of a file that are read together: one row group, or a slice of a huge one.
 #[derive(Clone)]
-pub(super) struct Stretch {
+pub(super) struct RowGroupSlice {
     pub file: Arc<OldFile>,
     pub group: usize,
     pub rows: Range<usize>,
@@ -89,7 +89,7 @@ impl OldFile {
         self.metadata.metadata().row_groups().iter().map(|group| group.num_rows() as u64).sum()
     }
 
-    pub(super) fn stretches(self: &Arc<Self>) -> Vec<Stretch> {
+    pub(super) fn stretches(self: &Arc<Self>) -> Vec<RowGroupSlice> {
         let (mut start, mut all) = (self.base, Vec::new());
         for (group, own) in self.metadata.metadata().row_groups().iter().enumerate() {
             let rows = own.num_rows() as usize;
@@ -101,7 +101,12 @@ impl OldFile {
             let step = rows.div_ceil(if size >= OVERSIZE { size / 2 } else { 1 }).max(1);
             for first in (0..rows).step_by(step) {
                 let rows = first..rows.min(first + step);
-                all.push(Stretch { file: self.clone(), group, start: start + first as u64, rows });
+                all.push(RowGroupSlice {
+                    file: self.clone(),
+                    group,
+                    start: start + first as u64,
+                    rows,
+                });
             }
             start += rows as u64;
         }
@@ -150,7 +155,7 @@ pub(super) fn checked<T>(name: &str, read: impl FnOnce() -> Result<T>) -> Result
     })
 }
 
-impl Stretch {
+impl RowGroupSlice {
     pub fn metadata(&self) -> &RowGroupMetaData {
         self.file.metadata.metadata().row_group(self.group)
     }

@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, MutableArrayData, RecordBatch, make_array};
 use siftload_core::flow;
-use siftload_core::spool::{Merged, numbers};
+use siftload_core::spool::{MergedSpools, numbers};
 
-use super::old::{OldFile, Stretch};
+use super::old::{OldFile, RowGroupSlice};
 use super::{EncodedRowGroup, Encoder, RowGroup};
-use crate::design::Design;
+use crate::design::LoadPlan;
 use crate::error::Result;
 use siftload_parquet::{ColumnChunk, GROUP_BYTES, GROUP_ROWS};
 
@@ -20,7 +20,7 @@ pub(crate) struct Rewrite {
 
 /// What makes one row group of the new file.
 struct Patch {
-    old: Option<Stretch>,
+    old: Option<RowGroupSlice>,
     edits: Option<RecordBatch>,
     tail: Vec<RecordBatch>,
     ends_file: bool,
@@ -30,8 +30,8 @@ struct Patch {
 /// files are in the order of their positions.
 pub(crate) fn rewrite(
     files: impl Iterator<Item = Result<Rewrite>> + Send,
-    mut edits: Merged,
-    design: &Design,
+    mut edits: MergedSpools,
+    design: &LoadPlan,
     encoder: &Encoder,
     mut write: impl FnMut(EncodedRowGroup, bool) -> Result<()> + Send,
 ) -> Result<()> {
@@ -69,7 +69,7 @@ fn patches(Rewrite { file, tail }: Rewrite) -> Vec<Patch> {
 }
 
 impl Patch {
-    fn encode(&self, design: &Design, encoder: &Encoder) -> Result<EncodedRowGroup> {
+    fn encode(&self, design: &LoadPlan, encoder: &Encoder) -> Result<EncodedRowGroup> {
         let layout = design.edits();
         let deleted = self.edits.as_ref().map_or(0, |edits| layout.deleted(edits).count_set_bits());
         if self.old.as_ref().map_or(0, |old| old.rows.len()) == deleted && self.tail.is_empty() {
@@ -101,7 +101,7 @@ impl Patch {
 }
 
 /// Returns the chunks of a column as they are, if the new file stores it in the same way.
-fn copy(old: &Stretch, column: usize, encoder: &Encoder) -> Result<Option<Vec<ColumnChunk>>> {
+fn copy(old: &RowGroupSlice, column: usize, encoder: &Encoder) -> Result<Option<Vec<ColumnChunk>>> {
     let Some(place) =
         old.file.column(encoder.schema.field(column).name()).filter(|_| old.is_whole())
     else {
@@ -119,7 +119,7 @@ fn edit(
     mut start: u64,
     edits: &RecordBatch,
     used: Option<usize>,
-    design: &Design,
+    design: &LoadPlan,
 ) -> Result<()> {
     let layout = design.edits();
     let (positions, deleted) = (numbers(edits, layout.place()), layout.deleted(edits));

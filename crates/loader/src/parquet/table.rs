@@ -14,22 +14,22 @@ use siftload_commit::{Disk, StagedFile};
 use siftload_core::plain;
 
 use super::{Encoder, OldFile, ParquetFile, Rewrite, RowGroup, fetch, rewrite};
-use crate::design::Design;
+use crate::design::LoadPlan;
 use crate::error::{LoadError, Result};
 use crate::memo::SavedMemo;
-use crate::merge::Wanted;
+use crate::merge::KeyFilter;
 use crate::read::Visitor;
 use crate::report::Counts;
-use crate::session::Place;
+use crate::session::StagingTarget;
 use crate::table::{
-    Column, KEY, MEMO, Package, Packing, STAMP, Stored, Table, Updates, foreign_package, read_key,
-    write_key,
+    EncodedRows, KEY, MEMO, RowEncoding, STAMP, StoredSchema, StoredTable, TableColumn, Updates,
+    foreign_package, read_key, write_key,
 };
 
 pub(crate) struct ParquetTable<'s> {
-    place: Place<'s>,
+    place: StagingTarget<'s>,
     old: Option<Arc<OldFile>>,
-    stored: Stored,
+    stored: StoredSchema,
     encoder: Option<Arc<Encoder>>,
     out: Option<ParquetFile<StagedFile>>,
 }
@@ -78,17 +78,17 @@ fn hash_of(memo: &[u8]) -> u64 {
 
 impl<'s> ParquetTable<'s> {
     /// What is about to be `replaced` need not be readable.
-    pub fn open(path: &Path, is_replaced: bool, place: Place<'s>) -> Result<Self> {
+    pub fn open(path: &Path, is_replaced: bool, place: StagingTarget<'s>) -> Result<Self> {
         let old = match OldFile::open(place.disk, path, 0) {
             Err(LoadError::Io(error)) if error.kind() == ErrorKind::NotFound => None,
             Err(LoadError::Table(_)) if is_replaced => None,
             old => Some(old?),
         };
-        let mut stored = Stored { is_empty: true, ..Stored::default() };
+        let mut stored = StoredSchema { is_empty: true, ..StoredSchema::default() };
         if let Some(old) = &old {
             let value =
                 |wanted| old.footer().find(|(key, _)| *key == wanted).map(|(_, value)| value);
-            stored.columns = old.plain_fields().map(|field| Column::of(&field)).collect();
+            stored.columns = old.plain_fields().map(|field| TableColumn::of(&field)).collect();
             (stored.key, stored.stamp) = (read_key(value(KEY))?, value(STAMP).map(Into::into));
             stored.is_empty = old.rows() == 0;
         }
@@ -96,13 +96,13 @@ impl<'s> ParquetTable<'s> {
     }
 
     /// The old file, unless its columns are replaced too.
-    fn kept(&self, design: &Design) -> Option<&Arc<OldFile>> {
+    fn kept(&self, design: &LoadPlan) -> Option<&Arc<OldFile>> {
         self.old.as_ref().filter(|_| design.kept_columns > 0)
     }
 }
 
-impl Table for ParquetTable<'_> {
-    fn stored(&self) -> &Stored {
+impl StoredTable for ParquetTable<'_> {
+    fn stored(&self) -> &StoredSchema {
         &self.stored
     }
 
@@ -110,9 +110,9 @@ impl Table for ParquetTable<'_> {
         self.old.as_ref().map_or(Ok(SavedMemo::Bytes(Bytes::new())), |old| old.memo())
     }
 
-    fn packing(&mut self, design: &Design) -> Result<Packing> {
+    fn packing(&mut self, design: &LoadPlan) -> Result<RowEncoding> {
         let encoder = Encoder::new(design.schema.clone(), design.options.compression)?;
-        Ok(Packing::Parquet(self.encoder.insert(encoder.into()).clone()))
+        Ok(RowEncoding::Parquet(self.encoder.insert(encoder.into()).clone()))
     }
 
     fn count(&mut self) -> Result<u64> {
@@ -121,14 +121,14 @@ impl Table for ParquetTable<'_> {
 
     fn fetch(
         &mut self,
-        design: &Design,
-        wanted: &Wanted,
+        design: &LoadPlan,
+        wanted: &KeyFilter,
         found: &(dyn Fn(RecordBatch) -> Result<()> + Sync),
     ) -> Result<()> {
         fetch(self.old.iter().cloned().map(Ok), design, wanted, found)
     }
 
-    fn start(&mut self, design: &Design, updates: Updates, few: Option<RowGroup>) -> Result<()> {
+    fn start(&mut self, design: &LoadPlan, updates: Updates, few: Option<RowGroup>) -> Result<()> {
         let encoder = self.encoder.as_deref().ok_or_else(foreign_package)?;
         let old = self.kept(design).map(|old| old.metadata.schema().fields());
         let hints = design.schema.fields().iter().enumerate().map(|(place, own)| {
@@ -157,8 +157,8 @@ impl Table for ParquetTable<'_> {
         Ok(())
     }
 
-    fn append(&mut self, _: &Design, rows: Package) -> Result<()> {
-        let (Package::Parquet(group), Some(out)) = (rows, &mut self.out) else {
+    fn append(&mut self, _: &LoadPlan, rows: EncodedRows) -> Result<()> {
+        let (EncodedRows::Parquet(group), Some(out)) = (rows, &mut self.out) else {
             return Err(foreign_package());
         };
         Ok(out.append(group)?)
@@ -166,7 +166,7 @@ impl Table for ParquetTable<'_> {
 
     fn finish(
         &mut self,
-        design: &Design,
+        design: &LoadPlan,
         _: &Counts,
         stamp: Option<String>,
         memo: Option<Bytes>,

@@ -10,8 +10,8 @@ use arrow::buffer::BooleanBuffer;
 use fastrand::Rng;
 use siftload_core::Limit;
 use siftload_loader::{
-    Address, Counts, DeleteMissing, Ignore, LoadError, LoadOptions, Mode, Parents, Rows, Session,
-    SessionOptions,
+    Address, Counts, DeleteMissing, Ignore, InputRows, LoadError, LoadOptions, Mode, ParentRows,
+    Session, SessionOptions,
 };
 
 use crate::cells;
@@ -122,7 +122,7 @@ fn input(options: &LoadOptions, has_extra: bool, rng: &mut Rng) -> (Vec<&'static
 }
 
 /// Some of the input, whose records are its numbers.
-fn rows(headers: &[&str], input: &[Input], has_parents: bool) -> Rows {
+fn rows(headers: &[&str], input: &[Input], has_parents: bool) -> InputRows {
     let (mut lines, mut records) = (vec![headers.join("|")], Vec::new());
     let (mut keys, mut starts, mut parent_records) = (Vec::new(), Vec::new(), Vec::new());
     for (number, input) in input.iter().enumerate() {
@@ -141,14 +141,14 @@ fn rows(headers: &[&str], input: &[Input], has_parents: bool) -> Rows {
             }
         }
     }
-    let parents = has_parents.then(|| Parents {
+    let parents = has_parents.then(|| ParentRows {
         live: BooleanBuffer::new_set(keys.len()),
         keys: vec![Arc::new(StringArray::from(keys)) as ArrayRef],
         starts,
         records: parent_records,
         absences: None,
     });
-    Rows { records: Some(records), parents, ..batch(&lines.join("\n")).into() }
+    InputRows { records: Some(records), parents, ..batch(&lines.join("\n")).into() }
 }
 
 /// Returns the numbers of the refused rows and the counts, unless the input is a late snapshot.

@@ -18,7 +18,7 @@ use arrow::array::{ArrayRef, RecordBatch, StringArray};
 use siftload_core::RowError;
 use siftload_core::value::{FieldType, ValueFormat};
 use siftload_loader::{
-    Address, Counts, LoadError, LoadOptions, Mode, Session, SessionOptions, Spelling,
+    Address, Counts, LoadError, LoadOptions, Mode, Session, SessionOptions, ValueFormatter,
 };
 
 type Cells = Vec<Option<String>>;
@@ -80,9 +80,10 @@ fn cells(batches: impl IntoIterator<Item = RecordBatch>) -> (Vec<String>, Vec<Ce
     let (mut names, mut rows) = (Vec::new(), Vec::new());
     for batch in batches {
         names = batch.schema().fields().iter().map(|field| field.name().clone()).collect();
-        let columns = Spelling::of_all(batch.columns()).unwrap();
-        let cell =
-            |column: &Spelling, row| column.get(row, &mut String::new()).unwrap().map(String::from);
+        let columns = ValueFormatter::of_all(batch.columns()).unwrap();
+        let cell = |column: &ValueFormatter, row| {
+            column.get(row, &mut String::new()).unwrap().map(String::from)
+        };
         rows.extend(
             (0..batch.num_rows())
                 .map(|row| columns.iter().map(|column| cell(column, row)).collect::<Cells>()),

@@ -1,7 +1,7 @@
 //! The rules of matching, written as plainly as can be: one record at a time, by linear search.
 
 use siftload_matcher::dimensions::Compare;
-use siftload_matcher::{Counts, MatchOptions, Unmatched};
+use siftload_matcher::{MatchCounts, MatchOptions, Unmatched};
 
 #[derive(Debug, Clone, Default)]
 pub struct Node {
@@ -261,7 +261,7 @@ impl Model {
         options: &MatchOptions,
         record: &Record,
         is_list: bool,
-        counts: &mut Counts,
+        counts: &mut MatchCounts,
     ) -> Option<Vec<i64>> {
         let (record, mut items) =
             (&Record { single: !is_list, ..record.clone() }, Vec::<&str>::new());

@@ -7,10 +7,10 @@ use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::Int64Type;
 use fastrand::Rng;
 use siftload_matcher::dimensions::{
-    Compare, Declaration, Declarations, DimensionOptions, Journal, Parent, Value,
+    Compare, Declaration, Declarations, DimensionOptions, Journal, ParentRef, Value,
 };
 use siftload_matcher::{
-    Counts, Growing, GrowingStep, Input, Label, Lookup, MatchOptions, Unmatched, grow,
+    GrowingMatcher, GrowingStep, Input, Label, Lookup, MatchCounts, MatchOptions, Unmatched, grow,
 };
 
 use crate::model::{Model, Node, Record, Synonym};
@@ -47,7 +47,7 @@ fn text(rng: &mut Rng) -> Option<String> {
         .unwrap_or(Some(text))
 }
 
-fn dimension(rng: &mut Rng) -> (Model, Growing) {
+fn dimension(rng: &mut Rng) -> (Model, GrowingMatcher) {
     let compare = pick(rng, &[Compare::Loose, Compare::Loose, Compare::Exact]);
     let mut model = Model { nodes: Vec::new(), synonyms: Vec::new(), compare, next_id: 100 };
     let mut declared = Declarations::new(DimensionOptions {
@@ -61,7 +61,7 @@ fn dimension(rng: &mut Rng) -> (Model, Growing) {
         let code = (rng.u8(..4) == 0).then_some(word);
         let value = declared.add(Declaration {
             id: Some(at as i64),
-            parent: parent.map(|at| Parent::Value(Value(at as u32))),
+            parent: parent.map(|at| ParentRef::Value(Value(at as u32))),
             code,
             ..Declaration::named(name)
         });
@@ -85,7 +85,7 @@ fn dimension(rng: &mut Rng) -> (Model, Growing) {
         }
     }
     let (dimension, ledger) = declared.check().unwrap().open(Journal::new("D")).unwrap();
-    (model, Growing::new(dimension, ledger))
+    (model, GrowingMatcher::new(dimension, ledger))
 }
 
 /// Any options that a pipeline may have.
@@ -173,7 +173,7 @@ fn every_mode_gives_what_one_record_at_a_time_does() {
             .map(|_| (options(rng), records(rng, count, model.nodes.len())))
             .collect();
 
-        let mut expected = vec![(Vec::new(), Counts::default()); steps.len()];
+        let mut expected = vec![(Vec::new(), MatchCounts::default()); steps.len()];
         for row in 0..count {
             for ((options, records), (ids, counts)) in steps.iter().zip(&mut expected) {
                 let is_list =
@@ -182,7 +182,7 @@ fn every_mode_gives_what_one_record_at_a_time_does() {
             }
         }
 
-        let mut actual = vec![(Vec::new(), Counts::default()); steps.len()];
+        let mut actual = vec![(Vec::new(), MatchCounts::default()); steps.len()];
         let (mut frozen, mut start) = (growing.matcher().clone(), 0);
         while start < count {
             let batch = start..count.min(start + rng.usize(1..12));

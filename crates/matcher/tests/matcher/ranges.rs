@@ -8,7 +8,7 @@ use arrow::datatypes::{DataType, Int64Type, TimeUnit};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use siftload_matcher::dimensions::{
-    Bound, Declaration, Declarations, DimensionOptions, Journal, Range,
+    Declaration, Declarations, DimensionOptions, Journal, Range, RangeBound,
 };
 use siftload_matcher::{Input, Label, Lookup, MatchOptions, Matcher};
 
@@ -18,7 +18,7 @@ fn matcher(ranges: impl IntoIterator<Item = (End, End)>) -> Matcher {
     let mut declared = Declarations::new(DimensionOptions::new("Band"));
     for (id, (lower, upper)) in (0..).zip(ranges) {
         let [lower, upper] =
-            [lower, upper].map(|end| end.map(|(text, inclusive)| Bound { text, inclusive }));
+            [lower, upper].map(|end| end.map(|(text, inclusive)| RangeBound { text, inclusive }));
         // A name that is a number must not match as one.
         declared.add(Declaration {
             id: Some(id),

@@ -6,13 +6,13 @@ use parquet::schema::types::ColumnDescriptor;
 use super::hybrid;
 
 /// One array of a column.
-pub(super) struct Piece<'a> {
+pub(super) struct LeafArray<'a> {
     lists: Option<&'a ListArray>,
     /// The array itself, or the items of its lists.
     pub leaves: ArrayRef,
 }
 
-impl<'a> Piece<'a> {
+impl<'a> LeafArray<'a> {
     /// `None` unless it is a nullable column, or a nullable list of nullable items.
     pub fn new(array: &'a ArrayRef, column: &ColumnDescriptor) -> Option<Self> {
         match (array.as_list_opt::<i32>(), column.max_def_level(), column.max_rep_level()) {
@@ -41,10 +41,10 @@ impl<'a> Piece<'a> {
 }
 
 /// Starts a page with the levels of these pieces. Returns how many there are.
-pub(super) fn encode(pieces: &[Piece], page: &mut Vec<u8>) -> usize {
+pub(super) fn encode(pieces: &[LeafArray], page: &mut Vec<u8>) -> usize {
     let (mut definitions, mut repetitions) = (Vec::new(), Vec::new());
     if pieces.iter().all(|piece| piece.lists.is_none() && piece.leaves.null_count() == 0) {
-        let count = pieces.iter().map(Piece::values).sum();
+        let count = pieces.iter().map(LeafArray::values).sum();
         with_length(page, |page| hybrid::repeat(1, count, 1, page));
         return count;
     }

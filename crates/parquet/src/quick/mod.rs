@@ -19,12 +19,12 @@ use parquet::column::writer::ColumnCloseResult;
 use parquet::errors::Result;
 use parquet::schema::types::ColumnDescPtr;
 
-use self::levels::Piece;
-use self::pages::Pages;
+use self::levels::LeafArray;
+use self::pages::PageSink;
 use crate::Compression;
 
 /// An encoded column of one row group.
-pub(super) type Chunk = (Bytes, ColumnCloseResult);
+pub(super) type QuickChunk = (Bytes, ColumnCloseResult);
 
 /// Encodes a column, or gives `None` if it is not of a kind that this encoder takes.
 pub(super) fn encode(
@@ -32,13 +32,13 @@ pub(super) fn encode(
     column: &ColumnDescPtr,
     repeats: bool,
     compression: Compression,
-) -> Result<Option<Chunk>> {
+) -> Result<Option<QuickChunk>> {
     let Some(pieces) =
-        arrays.iter().map(|array| Piece::new(array, column)).collect::<Option<Vec<_>>>()
+        arrays.iter().map(|array| LeafArray::new(array, column)).collect::<Option<Vec<_>>>()
     else {
         return Ok(None);
     };
-    let mut pages = Pages::new(column.clone(), compression);
+    let mut pages = PageSink::new(column.clone(), compression);
     let statistics =
         match (pieces.first().map(|piece| piece.leaves.data_type()), column.physical_type()) {
             (Some(DataType::Utf8), _) => text::encode(&pieces, repeats, &mut pages)?,

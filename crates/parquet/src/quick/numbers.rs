@@ -7,12 +7,12 @@ use parquet::basic::Type;
 use parquet::errors::Result;
 use parquet::file::statistics::{Statistics, ValueStatistics};
 
-use super::levels::Piece;
-use super::pages::Pages;
+use super::levels::LeafArray;
+use super::pages::PageSink;
 
 /// The values that are not null, or `None` for a type that is stored in another way than it is held.
-pub(super) fn gather(pieces: &[Piece]) -> Option<Vec<i64>> {
-    let mut values = Vec::with_capacity(pieces.iter().map(Piece::values).sum());
+pub(super) fn gather(pieces: &[LeafArray]) -> Option<Vec<i64>> {
+    let mut values = Vec::with_capacity(pieces.iter().map(LeafArray::values).sum());
     for leaves in pieces.iter().map(|piece| &piece.leaves) {
         match leaves.data_type() {
             DataType::Int32 | DataType::Date32 => extend::<i32>(&mut values, leaves, i64::from),
@@ -44,9 +44,9 @@ fn extend<T: ArrowNativeType>(values: &mut Vec<i64>, leaves: &ArrayRef, widen: i
 
 pub(super) fn encode(
     values: &[i64],
-    pieces: &[Piece],
+    pieces: &[LeafArray],
     repeats: bool,
-    pages: &mut Pages,
+    pages: &mut PageSink,
 ) -> Result<Statistics> {
     let narrow = pages.column.physical_type() == Type::INT32;
     let plain = |values: &[i64], out: &mut Vec<u8>| match narrow {
@@ -54,9 +54,9 @@ pub(super) fn encode(
         false => out.extend(values.iter().flat_map(|value| value.to_le_bytes())),
     };
     let mut done = 0;
-    let mut next = |own: &[Piece]| {
+    let mut next = |own: &[LeafArray]| {
         let start = done;
-        done += own.iter().map(Piece::values).sum::<usize>();
+        done += own.iter().map(LeafArray::values).sum::<usize>();
         start..done
     };
     let bounds = bounds(values);

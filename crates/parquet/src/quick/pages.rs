@@ -9,16 +9,16 @@ use parquet::file::statistics::Statistics;
 use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
 use parquet::schema::types::ColumnDescPtr;
 
-use super::Chunk;
+use super::QuickChunk;
 use super::hybrid;
-use super::levels::{self, Piece};
+use super::levels::{self, LeafArray};
 use super::snappy::Snappy;
 use crate::Compression;
 
 /// A page is closed at the first end of an array past this, and so is compressed from the L2 cache.
 const PAGE_BYTES: usize = 256 << 10;
 
-pub(super) struct Pages {
+pub(super) struct PageSink {
     pub column: ColumnDescPtr,
     compression: Compression,
     snappy: Snappy,
@@ -29,7 +29,7 @@ pub(super) struct Pages {
     values: usize,
 }
 
-impl Pages {
+impl PageSink {
     pub fn new(column: ColumnDescPtr, compression: Compression) -> Self {
         Self {
             column,
@@ -51,7 +51,7 @@ impl Pages {
     /// Writes a dictionary that is not empty, and then each value's place in it.
     pub fn write_indexed(
         &mut self,
-        pieces: &[Piece],
+        pieces: &[LeafArray],
         entries: usize,
         bytes: &[u8],
         mut indices: &[u16],
@@ -64,9 +64,9 @@ impl Pages {
         })?;
         self.data_offset = self.out.bytes_written();
         let width = (entries - 1).max(1).ilog2() as usize + 1;
-        let fill = |own: &[Piece], page: &mut Vec<u8>| {
+        let fill = |own: &[LeafArray], page: &mut Vec<u8>| {
             page.push(width as u8);
-            let count = own.iter().map(Piece::values).sum();
+            let count = own.iter().map(LeafArray::values).sum();
             hybrid::encode(indices.split_off(..count).unwrap_or_default(), width, page);
         };
         self.write_data(pieces, |piece| piece.values() * 4, fill)
@@ -76,9 +76,9 @@ impl Pages {
     /// those of one page.
     pub fn write_data(
         &mut self,
-        mut pieces: &[Piece],
-        size: impl Fn(&Piece) -> usize,
-        mut fill: impl FnMut(&[Piece], &mut Vec<u8>),
+        mut pieces: &[LeafArray],
+        size: impl Fn(&LeafArray) -> usize,
+        mut fill: impl FnMut(&[LeafArray], &mut Vec<u8>),
     ) -> Result<()> {
         let (encoding, mut page) = (self.value_encoding(), Vec::new());
         while !pieces.is_empty() {
@@ -93,7 +93,7 @@ impl Pages {
             let levels = levels::encode(own, &mut page);
             fill(own, &mut page);
             self.levels += levels;
-            self.values += own.iter().map(Piece::values).sum::<usize>();
+            self.values += own.iter().map(LeafArray::values).sum::<usize>();
             let (def_level_encoding, rep_level_encoding) = (Encoding::RLE, Encoding::RLE);
             self.write(&page, |buf| Page::DataPage {
                 buf,
@@ -127,7 +127,7 @@ impl Pages {
         Ok(())
     }
 
-    pub fn finish(self, statistics: Statistics, rows: usize) -> Result<Chunk> {
+    pub fn finish(self, statistics: Statistics, rows: usize) -> Result<QuickChunk> {
         let encodings = vec![Encoding::PLAIN, Encoding::RLE, self.value_encoding()];
         let bytes = self.out.into_inner()?;
         let metadata = ColumnChunkMetaData::builder(self.column)

@@ -7,8 +7,8 @@ use hashbrown::HashTable;
 use parquet::errors::Result;
 use parquet::file::statistics::{Statistics, ValueStatistics};
 
-use super::levels::Piece;
-use super::pages::Pages;
+use super::levels::LeafArray;
+use super::pages::PageSink;
 
 /// Most values are shorter, and copying this much takes no call and no branch on the length.
 const WINDOW: usize = 64;
@@ -16,9 +16,13 @@ const WINDOW: usize = 64;
 const BOUND_BYTES: usize = 64;
 const MAX_DICTIONARY_BYTES: usize = 1 << 20;
 
-pub(super) fn encode(pieces: &[Piece], repeats: bool, pages: &mut Pages) -> Result<Statistics> {
+pub(super) fn encode(
+    pieces: &[LeafArray],
+    repeats: bool,
+    pages: &mut PageSink,
+) -> Result<Statistics> {
     let mut bounds = Bounds::default();
-    let size = |piece: &Piece| {
+    let size = |piece: &LeafArray| {
         let offsets = piece.leaves.as_string::<i32>().offsets();
         (offsets[offsets.len() - 1] - offsets[0]) as usize + 4 * piece.values()
     };
@@ -47,19 +51,19 @@ pub(super) fn encode(pieces: &[Piece], repeats: bool, pages: &mut Pages) -> Resu
 }
 
 /// The different values, and each value's place among them; `None` if there are none or too many.
-fn dictionary(pieces: &[Piece]) -> Option<(StringArray, Vec<u16>)> {
+fn dictionary(pieces: &[LeafArray]) -> Option<(StringArray, Vec<u16>)> {
     const HEAD: usize = 15;
     let (mut entries, mut heads) = (StringBuilder::new(), Vec::<u128>::new());
     let (hasher, mut places) = (
         foldhash::fast::RandomState::default(),
         HashTable::<u16>::with_capacity(
-            pieces.iter().map(Piece::values).sum::<usize>().min(1 << 15),
+            pieces.iter().map(LeafArray::values).sum::<usize>().min(1 << 15),
         ),
     );
     let hash = |head: u128, text: &[u8]| {
         if text.len() <= HEAD { hasher.hash_one(head) } else { hasher.hash_one(text) }
     };
-    let mut indices = Vec::with_capacity(pieces.iter().map(Piece::values).sum());
+    let mut indices = Vec::with_capacity(pieces.iter().map(LeafArray::values).sum());
     for strings in pieces.iter().map(|piece| piece.leaves.as_string::<i32>()) {
         let (bytes, nulls) = (strings.value_data(), strings.nulls());
         for (row, ends) in strings.value_offsets().windows(2).enumerate() {
@@ -143,14 +147,14 @@ fn prefix(bytes: &[u8], length: usize) -> u64 {
     u64::from_be_bytes(word) & !u64::MAX.checked_shr(8 * length.min(8) as u32).unwrap_or(0)
 }
 
-struct Bound {
+struct TextBound {
     text: String,
     prefix: u64,
 }
 
 /// The least and the greatest text so far.
 #[derive(Default)]
-struct Bounds(Option<[Bound; 2]>);
+struct Bounds(Option<[TextBound; 2]>);
 
 impl Bounds {
     /// The prefixes of texts that surely lie between the two.
@@ -160,8 +164,10 @@ impl Bounds {
 
     fn widen(&mut self, text: &str) {
         let [min, max] = self.0.get_or_insert_with(|| {
-            [(); 2]
-                .map(|()| Bound { text: text.into(), prefix: prefix(text.as_bytes(), text.len()) })
+            [(); 2].map(|()| TextBound {
+                text: text.into(),
+                prefix: prefix(text.as_bytes(), text.len()),
+            })
         });
         for (bound, beyond) in [(min, std::cmp::Ordering::Less), (max, std::cmp::Ordering::Greater)]
         {

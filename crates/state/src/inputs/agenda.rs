@@ -6,10 +6,10 @@ use std::path::Path;
 use siftload_extract::Source;
 use siftload_loader::{DeliveredFile, Delivery, FileStatus, Session};
 
-use super::list::{Entry, List, Run};
-use super::needs::Needs;
-use super::past::{Arrival, without_packing};
-use super::{InputFile, Inputs, Table};
+use super::list::{LoadedFile, LoadedFiles, LoadedRun};
+use super::needs::TableNeeds;
+use super::past::{ArrivalOrder, without_packing};
+use super::{Inputs, ListedFile, LoadedTable};
 use crate::error::{Result, StateError};
 use crate::stamp::FilesStamp;
 
@@ -18,7 +18,7 @@ pub struct Agenda<'a> {
     /// All the files, those that are skipped too.
     pub inputs: &'a Inputs,
     /// Those that are read, in order.
-    pub files: Vec<&'a InputFile>,
+    pub files: Vec<&'a ListedFile>,
     /// The number of each one's delivery.
     pub delivery_of: Vec<usize>,
     /// For each, whether the run is for its sake, and not for that of another.
@@ -30,11 +30,11 @@ pub struct Agenda<'a> {
     /// What the user may want to know of the choice.
     pub notes: Vec<String>,
     /// Under `skip-loaded`, the list, and for each table its next run with the files that are new to it.
-    record: Option<(List, Vec<NextRun>)>,
+    record: Option<(LoadedFiles, Vec<NextRun>)>,
 }
 
 struct NextRun {
-    run: Run,
+    run: LoadedRun,
     files: Vec<usize>,
     /// It is to be listed even with no file.
     is_needed: bool,
@@ -42,7 +42,7 @@ struct NextRun {
 
 /// What files have in common if they are one delivery.
 #[derive(PartialEq, Eq, Hash)]
-struct Group<'a> {
+struct DeliveryKey<'a> {
     as_of: Option<i64>,
     has_only_changes: bool,
     path: Option<&'a Path>,
@@ -52,11 +52,15 @@ struct Group<'a> {
 
 impl Inputs {
     /// Under the locks, settles what is read, and leaves the sources only that.
-    pub fn agenda<'a>(&'a self, sources: &mut [Source], tables: &[Table]) -> Result<Agenda<'a>> {
+    pub fn agenda<'a>(
+        &'a self,
+        sources: &mut [Source],
+        tables: &[LoadedTable],
+    ) -> Result<Agenda<'a>> {
         let list = self
             .list_path()
             .filter(|_| !tables.is_empty())
-            .map(|path| List::read(&self.disk, path))
+            .map(|path| LoadedFiles::read(&self.disk, path))
             .transpose()?;
         let needs =
             list.as_ref().map(|list| self.needs(list, tables)).transpose()?.unwrap_or_default();
@@ -68,18 +72,18 @@ impl Inputs {
         let groups =
             self.group(&self.as_first_loaded(read, list.as_ref()), &needs, takes_snapshots);
         let order = groups.concat();
-        let files: Vec<&InputFile> = order.iter().map(|&file| &self.files[file]).collect();
+        let files: Vec<&ListedFile> = order.iter().map(|&file| &self.files[file]).collect();
         self.select(sources, &files)?;
 
         let unlisted =
             if self.reloads { FileStatus::Loaded { run: 0 } } else { FileStatus::Unknown };
-        let delivery = |needs: Option<&Needs>, group: &Vec<usize>| {
+        let delivery = |needs: Option<&TableNeeds>, group: &Vec<usize>| {
             let (first, members) =
                 (&self.files[group[0]], group.iter().map(|&file| (file, &self.files[file])));
             let rules = &self.sources[first.source];
             let set_aside =
                 members.clone().find(|(_, file)| self.set_aside.contains_key(&file.path));
-            let describe = |(number, file): (usize, &InputFile)| DeliveredFile {
+            let describe = |(number, file): (usize, &ListedFile)| DeliveredFile {
                 name: file.path.display().to_string(),
                 known_as: needs
                     .and_then(|needs| needs.known_as[number].clone())
@@ -102,8 +106,12 @@ impl Inputs {
         };
         let deliveries = (0..tables.len())
             .map(|table| groups.iter().map(|group| delivery(needs.get(table), group)).collect());
-        let next_run = |(table, needs): (&Table, &Needs)| NextRun {
-            run: Run::new(table, needs.is_listed, needs.whole.clone().map(|(digest, _)| digest)),
+        let next_run = |(table, needs): (&LoadedTable, &TableNeeds)| NextRun {
+            run: LoadedRun::new(
+                table,
+                needs.is_listed,
+                needs.whole.clone().map(|(digest, _)| digest),
+            ),
             files: (0..order.len()).filter(|&place| needs.is_new[order[place]]).collect(),
             is_needed: !needs.is_listed
                 || needs.whole.as_ref().is_some_and(|(_, is_changed)| *is_changed),
@@ -135,9 +143,9 @@ impl Inputs {
 
     /// Puts first the files that any table has had, in the order that they had there. So a table
     /// that is made anew comes out as the old one was.
-    fn as_first_loaded(&self, mut files: Vec<usize>, list: Option<&List>) -> Vec<usize> {
+    fn as_first_loaded(&self, mut files: Vec<usize>, list: Option<&LoadedFiles>) -> Vec<usize> {
         let entries = list.iter().flat_map(|list| &list.runs).flat_map(|run| &run.files);
-        let mut places: HashMap<(usize, &str), (usize, &Entry)> = HashMap::new();
+        let mut places: HashMap<(usize, &str), (usize, &LoadedFile)> = HashMap::new();
         for (place, entry) in entries.enumerate() {
             let known = places
                 .entry((entry.source, without_packing(&entry.name)))
@@ -157,7 +165,7 @@ impl Inputs {
     }
 
     /// Notes on the files and the sources that a run passes over without a word otherwise.
-    fn passed_over(&self, needs: &[Needs]) -> Vec<String> {
+    fn passed_over(&self, needs: &[TableNeeds]) -> Vec<String> {
         let resent = needs.first().map_or(&[][..], |own| &own.resent);
         let resent = resent.last().map(|&file| {
             let more = if resent.len() > 1 {
@@ -179,8 +187,13 @@ impl Inputs {
 
     /// Dated deliveries go by their dates, snapshots first. The others go as they came, and new
     /// ones in the order of their sources and names.
-    fn group(&self, read: &[usize], needs: &[Needs], takes_snapshots: bool) -> Vec<Vec<usize>> {
-        const NEW: Arrival = (usize::MAX, 0);
+    fn group(
+        &self,
+        read: &[usize],
+        needs: &[TableNeeds],
+        takes_snapshots: bool,
+    ) -> Vec<Vec<usize>> {
+        const NEW: ArrivalOrder = (usize::MAX, 0);
         let best_known = needs
             .iter()
             .rev()
@@ -191,7 +204,7 @@ impl Inputs {
             let (file, rules) =
                 (&self.files[number], self.sources[self.files[number].source].delivery);
             let is_part = takes_snapshots && !rules.has_only_changes;
-            let group = Group {
+            let group = DeliveryKey {
                 as_of: file.as_of,
                 has_only_changes: rules.has_only_changes,
                 path: rules.is_per_file.then_some(&*file.path),
@@ -225,7 +238,7 @@ impl Inputs {
         groups
     }
 
-    fn select(&self, sources: &mut [Source], files: &[&InputFile]) -> Result<()> {
+    fn select(&self, sources: &mut [Source], files: &[&ListedFile]) -> Result<()> {
         for (number, source) in sources.iter_mut().enumerate() {
             let own = files
                 .iter()
@@ -264,9 +277,13 @@ impl Agenda<'_> {
 
     /// The new stamp of each table that has something to remember, given the files that do not
     /// count as loaded.
-    pub fn stamps(&mut self, tables: &[Table], is_unloaded: &[bool]) -> Vec<Option<FilesStamp>> {
+    pub fn stamps(
+        &mut self,
+        tables: &[LoadedTable],
+        is_unloaded: &[bool],
+    ) -> Vec<Option<FilesStamp>> {
         let runs = self.record.iter_mut().flat_map(|(_, runs)| runs);
-        let stamp = |(next, table): (&mut NextRun, &Table)| {
+        let stamp = |(next, table): (&mut NextRun, &LoadedTable)| {
             next.is_needed |= next.files.iter().any(|&file| !is_unloaded[file]);
             next.is_needed
                 .then(|| FilesStamp { run: next.run.run.clone(), has_rows: !table.is_empty })
@@ -279,7 +296,7 @@ impl Agenda<'_> {
         let Some((mut list, runs)) = self.record else { return Ok(()) };
         let before = list.runs.len();
         for NextRun { mut run, files, .. } in runs.into_iter().filter(|next| next.is_needed) {
-            let entry = |file: &InputFile| Entry {
+            let entry = |file: &ListedFile| LoadedFile {
                 source: file.source,
                 name: file.name.clone(),
                 hash: file.hash.clone(),

@@ -9,26 +9,26 @@ use std::path::PathBuf;
 use rayon::prelude::*;
 use siftload_core::source::BATCH_ROWS;
 use siftload_core::{ErrorKind, LocatedError, Location, RowError, SourceFile, Unit};
-use siftload_extract::{Conventions, ExtractError, Parsed, Source, SourceOptions};
+use siftload_extract::{Conventions, ExtractError, ParsedChunk, Source, SourceOptions};
 
-use super::{InputFile, Inputs};
+use super::{Inputs, ListedFile};
 use crate::error::Result;
 
 /// The files that a run leaves out whole, each with its fault. One of line 0 has no place.
-pub type SetAside = HashMap<PathBuf, LocatedError>;
+pub type DamagedFiles = HashMap<PathBuf, LocatedError>;
 
 impl Inputs {
     /// The files to set aside after an error. There are none if that would not help: if the
     /// pipeline does not allow it, or the fault lies elsewhere, or no new file would be left.
     /// `is_of_file` says whether the error was one that puts a whole file in doubt.
-    pub fn damaged(&self, is_of_file: bool) -> Result<SetAside> {
-        let new: Vec<&InputFile> = self.files.iter().filter(|file| file.is_new).collect();
+    pub fn damaged(&self, is_of_file: bool) -> Result<DamagedFiles> {
+        let new: Vec<&ListedFile> = self.files.iter().filter(|file| file.is_new).collect();
         // A file that is still arriving looks damaged too.
         let check_unchanged = || {
             new.iter().filter(|_| is_of_file).try_for_each(|file| file.version.check(&file.path))
         };
         if !is_of_file || !self.may_set_aside || !self.set_aside.is_empty() {
-            return check_unchanged().map(|()| SetAside::new());
+            return check_unchanged().map(|()| DamagedFiles::new());
         }
         let tried = new
             .par_iter()
@@ -45,17 +45,17 @@ impl Inputs {
             let (fault, is_stranger) = tried?;
             (!is_stranger || with_sound.contains(&file.source)).then(|| (file.path.clone(), fault))
         });
-        let faults: SetAside = faults.collect();
+        let faults: DamagedFiles = faults.collect();
         check_unchanged()?;
         Ok(if new.iter().all(|file| faults.contains_key(&file.path)) {
-            SetAside::new()
+            DamagedFiles::new()
         } else {
             faults
         })
     }
 
     /// Also says whether it is only that the file is a [stranger](Source::stranger).
-    fn fault_of(&self, file: &InputFile) -> Option<(LocatedError, bool)> {
+    fn fault_of(&self, file: &ListedFile) -> Option<(LocatedError, bool)> {
         let options = SourceOptions {
             only: Some(vec![file.path.clone()]),
             ..self.sources[file.source].options.clone()
@@ -79,7 +79,7 @@ impl Inputs {
 fn read_through(options: SourceOptions) -> Result<Source, ExtractError> {
     let (source, mut conventions) = (Source::open(options)?, Conventions::default());
     for chunk in source.chunks(BATCH_ROWS) {
-        let Parsed { batch, sightings, .. } = chunk?.parse()?;
+        let ParsedChunk { batch, sightings, .. } = chunk?.parse()?;
         let fatal = batch.errors().iter().find(|error| error.fatal);
         fatal.map_or(Ok(()), |error| Err(error.locate(batch.origins())))?;
         conventions.check(batch.origins(), sightings)?;

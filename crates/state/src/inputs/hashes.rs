@@ -13,7 +13,7 @@ use siftload_commit::Disk;
 use siftload_extract::unpacked;
 use siftload_loader::Session;
 
-use super::{InputFile, Version};
+use super::{FileVersion, ListedFile};
 use crate::error::{Result, StateError};
 use crate::file;
 
@@ -56,29 +56,29 @@ pub(super) fn hexadecimal(bytes: &[u8]) -> String {
 /// The cache, by absolute path. One that is lost or damaged only costs time.
 pub(super) struct Hashes {
     pub path: PathBuf,
-    all: BTreeMap<String, (Version, Hash)>,
+    all: BTreeMap<String, (FileVersion, Hash)>,
     is_changed: bool,
 }
 
 impl Hashes {
     /// Gives each file its hash.
-    pub fn fill(disk: &Disk, path: PathBuf, files: &mut [InputFile]) -> Result<Self> {
+    pub fn fill(disk: &Disk, path: PathBuf, files: &mut [ListedFile]) -> Result<Self> {
         let saved =
             disk.read(&path).ok().flatten().and_then(|bytes| serde_json::from_slice(&bytes).ok());
         let mut cache = Self { path, all: saved.unwrap_or_default(), is_changed: false };
-        let key = |file: &InputFile| {
+        let key = |file: &ListedFile| {
             std::path::absolute(&file.path).unwrap_or_default().display().to_string()
         };
         let keys: Vec<String> = files.iter().map(key).collect();
-        let is_unknown = |(key, file): &(&String, &InputFile)| {
+        let is_unknown = |(key, file): &(&String, &ListedFile)| {
             cache.all.get(*key).is_none_or(|(version, _)| *version != file.version)
         };
-        let unknown: BTreeMap<&String, &InputFile> =
+        let unknown: BTreeMap<&String, &ListedFile> =
             keys.iter().zip(&*files).filter(is_unknown).collect();
         let waits = unknown.values().map(|file| file.version.time_to_settle());
         std::thread::sleep(waits.filter(|wait| *wait <= LONGEST_WAIT).max().unwrap_or_default());
 
-        let hash = |(key, file): (&String, &InputFile)| {
+        let hash = |(key, file): (&String, &ListedFile)| {
             let is_settled = file.version.time_to_settle().is_zero();
             let hash = Hash::of_any(&file.path).map_err(StateError::reading(&file.path))?;
             Ok((key.clone(), (file.version, hash), is_settled))

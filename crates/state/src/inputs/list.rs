@@ -12,7 +12,7 @@ use siftload_commit::Disk;
 use siftload_dimensions::DimensionError;
 use siftload_loader::Session;
 
-use super::Table;
+use super::LoadedTable;
 use super::hashes::{Hash, hexadecimal};
 use crate::error::{Result, StateError};
 use crate::file;
@@ -22,19 +22,19 @@ const FIRST_LINES: [&str; 2] = [r#"{"siftload-loaded-files":1}"#, r#"{"siftload-
 
 /// What one run gave to one table.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Run {
+pub(super) struct LoadedRun {
     pub run: String,
     after: Option<String>,
     at: String,
     /// Those that were new, in the order in which they were applied.
-    pub files: Vec<Entry>,
+    pub files: Vec<LoadedFile>,
     /// For a table that takes snapshots, the [`digest`] of the files that make up one between them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub whole: Option<String>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Entry {
+pub(super) struct LoadedFile {
     /// The number of the source that read it.
     pub source: usize,
     pub name: String,
@@ -51,9 +51,9 @@ pub(super) fn digest<'a>(hashes: impl Iterator<Item = &'a Hash>) -> String {
     hexadecimal(&Sha256::digest(all.concat()))
 }
 
-impl Run {
+impl LoadedRun {
     /// One that follows the table's last, unless the list has lost that.
-    pub fn new(table: &Table, follows: bool, whole: Option<String>) -> Self {
+    pub fn new(table: &LoadedTable, follows: bool, whole: Option<String>) -> Self {
         let now = chrono::DateTime::<chrono::Utc>::from(SystemTime::now());
         Self {
             run: hexadecimal(&Sha256::digest(format!("{now} {}", table.options.to))[..8]),
@@ -65,12 +65,12 @@ impl Run {
     }
 }
 
-pub(super) struct List {
+pub(super) struct LoadedFiles {
     pub path: PathBuf,
-    pub runs: Vec<Run>,
+    pub runs: Vec<LoadedRun>,
 }
 
-impl List {
+impl LoadedFiles {
     pub fn read(disk: &Disk, path: &Path) -> Result<Self> {
         let text = file::read(disk, path)?.unwrap_or_else(|| FIRST_LINES[1].into());
         let wrong = |line, reason: &str| StateError::Damaged {
@@ -89,7 +89,7 @@ impl List {
     }
 
     /// A table's runs, the earliest first. `None` if the list lacks one of them.
-    pub fn past(&self, table: &Table) -> Option<Vec<&Run>> {
+    pub fn past(&self, table: &LoadedTable) -> Option<Vec<&LoadedRun>> {
         let (mut wanted, mut past) = (table.stamp.as_ref().map(|stamp| &stamp.run), Vec::new());
         for run in self.runs.iter().rev() {
             if wanted == Some(&run.run) {

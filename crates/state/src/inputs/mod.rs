@@ -25,12 +25,12 @@ use siftload_loader::{FileStatus, LoadOptions, Session, SessionOptions};
 
 pub use self::agenda::Agenda;
 use self::columns::KnownColumns;
-pub use self::damage::SetAside;
+pub use self::damage::DamagedFiles;
 use self::hashes::{Hash, Hashes};
-use self::list::{Entry, List};
-pub use self::version::Version;
+use self::list::{LoadedFile, LoadedFiles};
+pub use self::version::FileVersion;
 use crate::error::{Result, StateError};
-use crate::stamp::{FilesStamp, Stamp};
+use crate::stamp::{FilesStamp, TableStamp};
 
 /// A slip in the date of one snapshot would make all true ones late for good.
 const FARTHEST_AHEAD: Duration = Duration::from_hours(366 * 24);
@@ -47,7 +47,7 @@ pub enum Reload {
 }
 
 /// A load of records, and its table as it is.
-pub struct Table<'a> {
+pub struct LoadedTable<'a> {
     pub(crate) options: &'a LoadOptions,
     /// For a detail, the number of the table that it follows.
     pub(crate) parent: Option<usize>,
@@ -57,7 +57,7 @@ pub struct Table<'a> {
 
 /// All the files of a pipeline's sources, in the order of those and of their names.
 pub struct Inputs {
-    files: Vec<InputFile>,
+    files: Vec<ListedFile>,
     sources: Vec<SourceRules>,
     /// Under `skip-loaded`, the path of the list, and the cache of hashes.
     skipping: Option<(PathBuf, Hashes)>,
@@ -67,11 +67,11 @@ pub struct Inputs {
     is_forced: bool,
     may_set_aside: bool,
     /// The files that are left out whole.
-    pub set_aside: SetAside,
+    pub set_aside: DamagedFiles,
 }
 
 /// One file of one source.
-pub struct InputFile {
+pub struct ListedFile {
     /// The number of its source.
     pub source: usize,
     /// Where it is.
@@ -80,7 +80,7 @@ pub struct InputFile {
     pub name: String,
     as_of: Option<i64>,
     /// From before anything of it was read.
-    version: Version,
+    version: FileVersion,
     /// Only under `skip-loaded`.
     hash: Hash,
     /// Some table did not have it when the pipeline was opened.
@@ -121,10 +121,10 @@ impl SourceRules {
     }
 }
 
-impl InputFile {
+impl ListedFile {
     fn new(source: usize, options: &SourceOptions, path: PathBuf) -> Result<Self> {
         let (version, as_of) =
-            (Version::of(&path).map_err(StateError::reading(&path))?, options.date_of(&path)?);
+            (FileVersion::of(&path).map_err(StateError::reading(&path))?, options.date_of(&path)?);
         let farthest = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default() + FARTHEST_AHEAD;
         if as_of > Some(farthest.as_micros() as i64) {
             let reason = "its date is more than a year ahead, and every file before that would then be late; rename it".into();
@@ -143,7 +143,7 @@ impl Inputs {
         pipeline: &mut syntax::Pipeline,
         session: &SessionOptions,
         reload: Reload,
-        set_aside: SetAside,
+        set_aside: DamagedFiles,
     ) -> Result<Option<Self>> {
         if pipeline.custom.is_some()
             || pipeline.flow.sources.iter().any(|source| source.input.is_some())
@@ -171,7 +171,7 @@ impl Inputs {
                 other => other?,
             };
             for path in paths {
-                files.push(InputFile::new(number, options, path)?);
+                files.push(ListedFile::new(number, options, path)?);
             }
         }
         // A source of deliveries may have none tonight, as long as another has.
@@ -192,7 +192,9 @@ impl Inputs {
         };
         // Whatever fails here fails again under the locks, or was another run's doing.
         let needs = inputs.list_path().and_then(|path| {
-            inputs.needs(&List::read(&session.disk, path).ok()?, &peek(&loads, session).ok()?).ok()
+            inputs
+                .needs(&LoadedFiles::read(&session.disk, path).ok()?, &peek(&loads, session).ok()?)
+                .ok()
         });
         let mut wanted = vec![Vec::new(); inputs.sources.len()];
         for (number, file) in inputs.files.iter_mut().enumerate() {
@@ -232,7 +234,7 @@ impl Inputs {
 
     /// Fails unless a later listing has the same files, and finds the same ones new.
     pub fn check_same(&self, later: &Self) -> Result<()> {
-        let is_same = |(a, b): &(&InputFile, &InputFile)| {
+        let is_same = |(a, b): &(&ListedFile, &ListedFile)| {
             (&a.path, a.version, a.is_new) == (&b.path, b.version, b.is_new)
         };
         let same = self.files.iter().zip(&later.files).take_while(is_same).count();
@@ -265,7 +267,7 @@ impl Inputs {
     }
 
     /// The date of a loaded file, which may have come before its source had dates.
-    fn date_of(&self, entry: &Entry) -> Option<i64> {
+    fn date_of(&self, entry: &LoadedFile) -> Option<i64> {
         entry.as_of.or_else(|| {
             self.sources
                 .get(entry.source)?
@@ -278,11 +280,11 @@ impl Inputs {
     }
 
     /// Whether a loaded file that no source names is still there, and so is another pipeline's.
-    fn is_of_others(&self, entry: &Entry) -> bool {
+    fn is_of_others(&self, entry: &LoadedFile) -> bool {
         self.sources[0].options.base.join(&entry.name).exists()
     }
 
-    fn is_in_whole(&self, file: &InputFile) -> bool {
+    fn is_in_whole(&self, file: &ListedFile) -> bool {
         self.sources[file.source].is_in_whole()
     }
 
@@ -291,12 +293,17 @@ impl Inputs {
         &self,
         session: &Session,
         loads: &[(&'a LoadOptions, Option<usize>)],
-    ) -> Result<Vec<Table<'a>>> {
+    ) -> Result<Vec<LoadedTable<'a>>> {
         match self.skipping {
             Some(_) => read_tables(session, loads),
             None => Ok(loads
                 .iter()
-                .map(|&(options, parent)| Table { options, parent, stamp: None, is_empty: true })
+                .map(|&(options, parent)| LoadedTable {
+                    options,
+                    parent,
+                    stamp: None,
+                    is_empty: true,
+                })
                 .collect()),
         }
     }
@@ -305,12 +312,12 @@ impl Inputs {
 fn read_tables<'a>(
     session: &Session,
     loads: &[(&'a LoadOptions, Option<usize>)],
-) -> Result<Vec<Table<'a>>> {
+) -> Result<Vec<LoadedTable<'a>>> {
     let table = |&(options, parent): &(&'a LoadOptions, _)| {
         let (stamp, is_empty) = session.peek(options).map_err(StateError::writing(&options.to))?;
         // The load says so if it cannot do without a stamp that cannot be read.
-        let stamp = Stamp::read(stamp.as_deref(), is_empty).unwrap_or_default().files;
-        Ok(Table { options, parent, stamp, is_empty })
+        let stamp = TableStamp::read(stamp.as_deref(), is_empty).unwrap_or_default().files;
+        Ok(LoadedTable { options, parent, stamp, is_empty })
     };
     loads.iter().map(table).collect()
 }
@@ -319,7 +326,7 @@ fn read_tables<'a>(
 fn peek<'a>(
     loads: &[(&'a LoadOptions, Option<usize>)],
     options: &SessionOptions,
-) -> Result<Vec<Table<'a>>> {
+) -> Result<Vec<LoadedTable<'a>>> {
     let addresses: Vec<_> = loads.iter().map(|(options, _)| &options.to).collect();
 
     read_tables(&Session::begin(&[], &addresses, options.clone().dry_run(true))?, loads)

@@ -6,19 +6,19 @@ use std::collections::HashSet;
 use siftload_loader::{FileStatus, LoadOptions};
 
 use super::hashes::Hash;
-use super::list::{Entry, List, Run, digest};
-use super::past::{Arrival, Past, Standing, Standings};
-use super::{InputFile, Inputs, Table};
+use super::list::{LoadedFile, LoadedFiles, LoadedRun, digest};
+use super::past::{ArrivalOrder, FileStanding, FileStandings, TableHistory};
+use super::{Inputs, ListedFile, LoadedTable};
 use crate::error::{Result, StateError};
 
 const RELOAD: &str = "move away the files that it has, and pass --reload once to load the others";
 
 /// What one table needs of the files. Each list has one item for each.
 #[derive(Default)]
-pub(super) struct Needs {
+pub(super) struct TableNeeds {
     pub status: Vec<FileStatus>,
     /// When the table got it, if it has.
-    pub arrival: Vec<Option<Arrival>>,
+    pub arrival: Vec<Option<ArrivalOrder>>,
     /// It is to be remembered, if it gives a record.
     pub is_new: Vec<bool>,
     /// The name under which it was loaded.
@@ -38,7 +38,11 @@ pub(super) struct Needs {
 
 impl Inputs {
     /// One for each table.
-    pub(super) fn needs(&self, list: &List, tables: &[Table]) -> Result<Vec<Needs>> {
+    pub(super) fn needs(
+        &self,
+        list: &LoadedFiles,
+        tables: &[LoadedTable],
+    ) -> Result<Vec<TableNeeds>> {
         let all = tables.iter().map(|table| self.needs_of(list, table, self.reloads));
         let mut all = all.collect::<Result<Vec<_>>>()?;
         let pairs = || {
@@ -71,10 +75,10 @@ impl Inputs {
     /// The table's runs, unless it can do without them.
     fn runs_of<'a>(
         &self,
-        list: &'a List,
-        table: &Table,
+        list: &'a LoadedFiles,
+        table: &LoadedTable,
         reloads: bool,
-    ) -> Result<Option<Vec<&'a Run>>> {
+    ) -> Result<Option<Vec<&'a LoadedRun>>> {
         let (options, runs) = (table.options, list.past(table));
         let is_whole = |source: &super::SourceRules| {
             !source.delivery.has_only_changes && (source.is_plain() || options.clears())
@@ -96,35 +100,40 @@ impl Inputs {
         }
     }
 
-    fn needs_of(&self, list: &List, table: &Table, reloads: bool) -> Result<Needs> {
+    fn needs_of(
+        &self,
+        list: &LoadedFiles,
+        table: &LoadedTable,
+        reloads: bool,
+    ) -> Result<TableNeeds> {
         let (options, listed) = (table.options, self.runs_of(list, table, reloads)?);
         let runs = listed.as_deref().unwrap_or_default();
-        let past = Past::new(runs);
-        let Standings { of_files, gone } = past.standings(self, options.accumulates());
-        let status = |standing: &Standing| match standing {
+        let past = TableHistory::new(runs);
+        let FileStandings { of_files, gone } = past.standings(self, options.accumulates());
+        let status = |standing: &FileStanding| match standing {
             _ if reloads && options.accumulates() => FileStatus::New,
             // The table has rows from somewhere, most likely from these files.
-            Standing::New if reloads && runs.is_empty() && !table.is_empty => {
+            FileStanding::New if reloads && runs.is_empty() && !table.is_empty => {
                 FileStatus::Loaded { run: 0 }
             }
-            Standing::New => FileStatus::New,
-            Standing::Loaded((run, _)) if reloads => FileStatus::Loaded { run: *run },
+            FileStanding::New => FileStatus::New,
+            FileStanding::Loaded((run, _)) if reloads => FileStatus::Loaded { run: *run },
             _ => FileStatus::Skipped,
         };
-        let arrival = |standing: &Standing| {
-            if let Standing::Loaded(own) = standing { Some(*own) } else { None }
+        let arrival = |standing: &FileStanding| {
+            if let FileStanding::Loaded(own) = standing { Some(*own) } else { None }
         };
-        let mut needs = Needs {
+        let mut needs = TableNeeds {
             status: of_files.iter().map(status).collect(),
             arrival: of_files.iter().map(arrival).collect(),
-            is_new: of_files.iter().map(|standing| *standing == Standing::New).collect(),
+            is_new: of_files.iter().map(|standing| *standing == FileStanding::New).collect(),
             is_listed: listed.is_some(),
             known_as: of_files
                 .iter()
                 .map(|own| arrival(own).map(|(run, place)| runs[run].files[place].name.clone()))
                 .collect(),
             resent: (0..of_files.len())
-                .filter(|&file| of_files[file] == Standing::Resent)
+                .filter(|&file| of_files[file] == FileStanding::Resent)
                 .collect(),
             last_gap: gone
                 .iter()
@@ -132,7 +141,7 @@ impl Inputs {
                 .chain(past.overwritten(self))
                 .filter_map(|entry| self.date_of(entry))
                 .max(),
-            ..Needs::default()
+            ..TableNeeds::default()
         };
         if options.needs_all_rows() {
             self.add_whole(&mut needs, runs, reloads);
@@ -151,7 +160,7 @@ impl Inputs {
 
     /// The files of complete sources that have no deliveries of their own are one snapshot. If any
     /// comes, changes or goes, all are read.
-    fn add_whole(&self, needs: &mut Needs, runs: &[&Run], reloads: bool) {
+    fn add_whole(&self, needs: &mut TableNeeds, runs: &[&LoadedRun], reloads: bool) {
         let members: Vec<usize> =
             (0..self.files.len()).filter(|&file| self.is_in_whole(&self.files[file])).collect();
         if members.is_empty() {
@@ -159,7 +168,7 @@ impl Inputs {
         }
         let now = digest(members.iter().map(|&file| &self.files[file].hash));
         // In version 1, each run of such a table lists all its files.
-        let had = |run: &Run| {
+        let had = |run: &LoadedRun| {
             run.whole.clone().unwrap_or_else(|| digest(run.files.iter().map(|entry| &entry.hash)))
         };
         let since = runs.len() - runs.iter().rev().take_while(|run| had(run) == now).count();
@@ -178,8 +187,8 @@ impl Inputs {
     }
 
     /// A further part of a dated snapshot is applied with those that came before.
-    fn add_parts(&self, needs: &mut Needs) {
-        let date = |file: &InputFile| file.as_of.filter(|_| self.sources[file.source].has_parts());
+    fn add_parts(&self, needs: &mut TableNeeds) {
+        let date = |file: &ListedFile| file.as_of.filter(|_| self.sources[file.source].has_parts());
         let new = self.files.iter().zip(&needs.is_new).filter(|(_, is_new)| **is_new);
         let dates: HashSet<i64> = new.filter_map(|(file, _)| date(file)).collect();
         for (number, file) in self.files.iter().enumerate() {
@@ -192,7 +201,7 @@ impl Inputs {
 
     /// What is dated after a new file is applied again after it.
     /// A later snapshot is not needed, since the table knows that the new file is late.
-    fn add_later(&self, needs: &mut Needs, past: &Past, options: &LoadOptions) {
+    fn add_later(&self, needs: &mut TableNeeds, past: &TableHistory, options: &LoadOptions) {
         let turn = |source: usize, as_of: Option<i64>| {
             Some((as_of?, self.sources.get(source)?.delivery.has_only_changes))
         };
@@ -223,11 +232,11 @@ impl Inputs {
     /// For each file, one that has gone and that it might undo. Of dated ones the table knows itself.
     fn undone(
         &self,
-        needs: &Needs,
-        gone: &[(&Entry, Arrival)],
+        needs: &TableNeeds,
+        gone: &[(&LoadedFile, ArrivalOrder)],
         options: &LoadOptions,
     ) -> Vec<Option<String>> {
-        let is_in_whole = |entry: &Entry| {
+        let is_in_whole = |entry: &LoadedFile| {
             options.needs_all_rows()
                 && self.sources.get(entry.source).is_some_and(super::SourceRules::is_in_whole)
         };
@@ -236,29 +245,30 @@ impl Inputs {
         });
         let last =
             unknown.map(|(entry, arrival)| ((self.date_of(entry), *arrival), &entry.name)).max();
-        let undone = |(file, (arrival, status)): (&InputFile, (&Option<Arrival>, &FileStatus))| {
-            let ((date, came), name) =
-                last.filter(|_| !self.is_forced && *status != FileStatus::Skipped)?;
-            let is_before = match file.as_of.zip(date) {
-                Some((own, date)) => own < date,
-                None => arrival.is_some_and(|own| own < came) && *status != FileStatus::New,
+        let undone =
+            |(file, (arrival, status)): (&ListedFile, (&Option<ArrivalOrder>, &FileStatus))| {
+                let ((date, came), name) =
+                    last.filter(|_| !self.is_forced && *status != FileStatus::Skipped)?;
+                let is_before = match file.as_of.zip(date) {
+                    Some((own, date)) => own < date,
+                    None => arrival.is_some_and(|own| own < came) && *status != FileStatus::New,
+                };
+                is_before.then(|| name.clone())
             };
-            is_before.then(|| name.clone())
-        };
         self.files.iter().zip(needs.arrival.iter().zip(&needs.status)).map(undone).collect()
     }
 
     /// Notes the files that have other content than when they were appended. Fails if one has grown.
     fn check_edited(
         &self,
-        needs: &Needs,
-        past: &Past,
+        needs: &TableNeeds,
+        past: &TableHistory,
         options: &LoadOptions,
     ) -> Result<Vec<String>> {
         let new = self.files.iter().zip(&needs.is_new).filter(|(_, is_new)| **is_new);
         let edited =
             new.filter_map(|(file, _)| Some((file, &past.latest.get(&*file.name)?.0.hash)));
-        let note = |(file, old): (&InputFile, &Hash)| {
+        let note = |(file, old): (&ListedFile, &Hash)| {
             let (path, to) = (file.path.display(), &options.to);
             if old.bytes < file.hash.bytes
                 && Hash::of(&file.path, old.bytes).is_ok_and(|start| start == *old)

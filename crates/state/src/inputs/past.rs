@@ -3,37 +3,37 @@
 use std::collections::{HashMap, HashSet};
 
 use super::hashes::Hash;
-use super::list::{Entry, Run};
-use super::{InputFile, Inputs};
+use super::list::{LoadedFile, LoadedRun};
+use super::{Inputs, ListedFile};
 
 /// The number of the run that brought a file, and its place among the files of that.
-pub(super) type Arrival = (usize, usize);
+pub(super) type ArrivalOrder = (usize, usize);
 
 /// What a file is to a table.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Standing {
+pub(super) enum FileStanding {
     New,
     /// The table has it, under this name or under one that has gone.
-    Loaded(Arrival),
+    Loaded(ArrivalOrder),
     /// It says again what another file says.
     Resent,
 }
 
 /// The files of a table's runs.
-pub(super) struct Past<'a> {
+pub(super) struct TableHistory<'a> {
     /// The last one of each name.
-    pub latest: HashMap<&'a str, (&'a Entry, Arrival)>,
-    by_content: HashMap<&'a str, Vec<(&'a Entry, Arrival)>>,
+    pub latest: HashMap<&'a str, (&'a LoadedFile, ArrivalOrder)>,
+    by_content: HashMap<&'a str, Vec<(&'a LoadedFile, ArrivalOrder)>>,
 }
 
 /// The standing of each file, and the loaded ones that no file stands for any more.
-pub(super) struct Standings<'a> {
-    pub of_files: Vec<Standing>,
-    pub gone: Vec<(&'a Entry, Arrival)>,
+pub(super) struct FileStandings<'a> {
+    pub of_files: Vec<FileStanding>,
+    pub gone: Vec<(&'a LoadedFile, ArrivalOrder)>,
 }
 
-impl<'a> Past<'a> {
-    pub fn new(runs: &[&'a Run]) -> Self {
+impl<'a> TableHistory<'a> {
+    pub fn new(runs: &[&'a LoadedRun]) -> Self {
         let (mut latest, mut by_content) = (HashMap::new(), HashMap::<_, Vec<_>>::new());
         for (number, run) in runs.iter().enumerate() {
             for (place, entry) in run.files.iter().enumerate() {
@@ -48,7 +48,7 @@ impl<'a> Past<'a> {
     }
 
     /// The files whose names now stand for other contents.
-    pub fn overwritten(&self, inputs: &Inputs) -> impl Iterator<Item = &'a Entry> {
+    pub fn overwritten(&self, inputs: &Inputs) -> impl Iterator<Item = &'a LoadedFile> {
         let present: HashMap<&str, &Hash> =
             inputs.files.iter().map(|file| (&*file.name, &file.hash)).collect();
         let all = self.by_content.values().flatten().map(|(entry, _)| *entry);
@@ -56,16 +56,17 @@ impl<'a> Past<'a> {
     }
 
     /// `accumulates` says that the table would get the rows of a resent file twice.
-    pub fn standings(&self, inputs: &Inputs, accumulates: bool) -> Standings<'a> {
-        let present: HashMap<&str, &InputFile> =
+    pub fn standings(&self, inputs: &Inputs, accumulates: bool) -> FileStandings<'a> {
+        let present: HashMap<&str, &ListedFile> =
             inputs.files.iter().map(|file| (&*file.name, file)).collect();
-        let is_in_place =
-            |entry: &Entry| present.get(&*entry.name).is_some_and(|now| now.hash == entry.hash);
+        let is_in_place = |entry: &LoadedFile| {
+            present.get(&*entry.name).is_some_and(|now| now.hash == entry.hash)
+        };
         let (mut seen, mut stood_for) = (HashSet::new(), HashSet::new());
-        let standing = |file: &InputFile| {
+        let standing = |file: &ListedFile| {
             let known = self.latest.get(&*file.name);
             if let Some((_, arrival)) = known.filter(|(entry, _)| entry.hash == file.hash) {
-                return Standing::Loaded(*arrival);
+                return FileStanding::Loaded(*arrival);
             }
             let twins = self.by_content.get(&*file.hash.sha256).map_or(&[][..], Vec::as_slice);
             let has_changed_back = twins.iter().any(|(twin, _)| twin.name == file.name);
@@ -76,7 +77,7 @@ impl<'a> Past<'a> {
             let counts = |as_of: Option<i64>| {
                 is_any_twin || (as_of.is_some() && as_of == file.as_of && !rules.reads_names())
             };
-            let is_twin = |(twin, _): &&(&Entry, _)| {
+            let is_twin = |(twin, _): &&(&LoadedFile, _)| {
                 let is_own =
                     is_any_twin || present.contains_key(&*twin.name) || !inputs.is_of_others(twin);
                 let is_repacked = without_packing(&twin.name) == without_packing(&file.name);
@@ -91,25 +92,25 @@ impl<'a> Past<'a> {
             let Some(&(twin, arrival)) = twins.iter().rfind(is_twin).filter(|_| !has_changed_back)
             else {
                 let is_repeat = !is_first && known.is_none() && counts(file.as_of);
-                return if is_repeat { Standing::Resent } else { Standing::New };
+                return if is_repeat { FileStanding::Resent } else { FileStanding::New };
             };
             // As when `stock.csv` becomes `stock.old.csv`, and a new one takes its name.
             let has_moved = present.contains_key(&*twin.name) && !is_in_place(twin);
             if known.is_some() && !has_moved && !accumulates {
-                Standing::New
+                FileStanding::New
             } else if !is_in_place(twin) && stood_for.insert(arrival) {
-                Standing::Loaded(arrival)
+                FileStanding::Loaded(arrival)
             } else {
-                Standing::Resent
+                FileStanding::Resent
             }
         };
         let of_files = inputs.files.iter().map(standing).collect();
-        let has_gone = |(entry, arrival): &(&Entry, Arrival)| {
+        let has_gone = |(entry, arrival): &(&LoadedFile, ArrivalOrder)| {
             !present.contains_key(&*entry.name) && !stood_for.contains(arrival)
         };
         let mut gone: Vec<_> = self.latest.values().copied().filter(has_gone).collect();
         gone.sort_by_key(|(_, arrival)| *arrival);
-        Standings { of_files, gone }
+        FileStandings { of_files, gone }
     }
 }
 

@@ -10,7 +10,7 @@ use crate::error::{Result, StateError};
 
 /// What changes when a file does. Times are nanoseconds since 1970.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Version {
+pub struct FileVersion {
     size: u64,
     modified: i64,
     /// A copy can be given the time of its original, but not this one.
@@ -22,7 +22,7 @@ fn nanoseconds(time: SystemTime) -> i64 {
     time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_nanos() as i64
 }
 
-impl Version {
+impl FileVersion {
     /// Reads a file's metadata. It fails for anything but a regular file.
     pub fn of(path: &Path) -> io::Result<Self> {
         let metadata = path.metadata()?;

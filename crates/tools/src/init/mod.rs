@@ -19,9 +19,9 @@ use std::path::Path;
 use siftload_commit::{Disk, resolve};
 use siftload_extract::{ExtractError, Format};
 
-use self::sketch::Sketch;
+use self::sketch::PipelineDraft;
 use crate::ToolError;
-use crate::draft::Draft;
+use crate::draft::PendingFile;
 
 /// A pipeline that runs, with the reason for each guess in a comment.
 pub struct Starter {
@@ -62,7 +62,7 @@ impl Starter {
         };
         check_free()?;
         let starter = Self::new(file, attributes, to.parent().unwrap_or(to))?;
-        let draft = Draft::begin(to, Disk::default())?;
+        let draft = PendingFile::begin(to, Disk::default())?;
         check_free()?;
         draft.publish(|out| out.write_all(starter.text.as_bytes())).map(|()| starter)
     }
@@ -72,7 +72,7 @@ impl Starter {
         attributes: &[(String, String)],
         folder: &Path,
     ) -> Result<Self, ToolError> {
-        let mut sketch = Sketch::new(file, attributes);
+        let mut sketch = PipelineDraft::new(file, attributes);
         if sketch.format()? == Some(Format::Text) && attributes.is_empty() {
             table::try_as_delimited(&mut sketch);
         }

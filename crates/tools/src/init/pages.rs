@@ -3,8 +3,8 @@
 use siftload_extract::{Format, Survey, survey};
 
 use super::Starter;
-use super::sketch::Sketch;
-use super::text::Text;
+use super::sketch::PipelineDraft;
+use super::text::XmlWriter;
 use crate::ToolError;
 use crate::written::comment;
 
@@ -23,7 +23,7 @@ const STEPS: &str = r#"<!-- Steps for invoices would look like this, in place of
 </repeat>
 -->"#;
 
-pub(super) fn skeleton(mut sketch: Sketch, from: &str) -> Result<Starter, ToolError> {
+pub(super) fn skeleton(mut sketch: PipelineDraft, from: &str) -> Result<Starter, ToolError> {
     let is_pdf = sketch.format()? == Some(Format::Pdf);
     if let Survey::Lines(_, Some(fault)) =
         survey(&sketch.options()?, 1, 200, 0).map_err(ToolError::run)?
@@ -51,7 +51,7 @@ pub(super) fn skeleton(mut sketch: Sketch, from: &str) -> Result<Starter, ToolEr
     sketch.extracts = true;
     sketch.tables[0].add("text".into(), Vec::new());
 
-    let mut text = Text::start(&sketch, from);
+    let mut text = XmlWriter::start(&sketch, from);
     text.source(&sketch);
     text.paragraph("", [r#"<filter where="text IS NOT NULL"/>"#.to_owned()]);
     text.paragraph("Each run replaces the table.", [text.load(r#" mode="replace""#)]);

@@ -13,8 +13,8 @@ use siftload_core::{Batch, LocatedError};
 use siftload_extract::Source;
 
 use super::footer::Footers;
-use super::sketch::Sketch;
-use super::typing::Evidence;
+use super::sketch::PipelineDraft;
+use super::typing::TypeEvidence;
 use super::words::{self, suggests};
 use crate::ToolError;
 
@@ -24,23 +24,23 @@ pub(super) const MAX_DIFFERENT: usize = 50_000;
 pub(super) struct Profile {
     /// Those with no fault.
     pub records: u64,
-    pub faults: Vec<Fault>,
+    pub faults: Vec<FaultCount>,
     /// One for each field of the sketch, table after table.
-    pub columns: Vec<Column>,
+    pub columns: Vec<ColumnProfile>,
     /// The pairs of the first two fields, as long as no two are the same.
     pub first_pairs: Option<HashSet<u64>>,
     pub footers: Option<Footers>,
 }
 
 /// The records that have one kind of fault.
-pub(super) struct Fault {
+pub(super) struct FaultCount {
     pub first: LocatedError,
     pub count: u64,
     /// The good records above the last of them.
     pub records_above: u64,
 }
 
-pub(super) struct Column {
+pub(super) struct ColumnProfile {
     slot: usize,
     /// In Parquet, a type other than text.
     pub own_type: Option<DataType>,
@@ -53,7 +53,7 @@ pub(super) struct Column {
     /// The hashes of the values, as long as they are few or may be a key.
     pub different: Option<HashSet<u64>>,
     pub may_be_key: bool,
-    pub evidence: Evidence,
+    pub evidence: TypeEvidence,
 }
 
 fn hash(value: impl std::hash::Hash) -> u64 {
@@ -61,7 +61,7 @@ fn hash(value: impl std::hash::Hash) -> u64 {
 }
 
 impl Profile {
-    pub fn read(source: &Source, sketch: &Sketch) -> Result<Self, ToolError> {
+    pub fn read(source: &Source, sketch: &PipelineDraft) -> Result<Self, ToolError> {
         let details = source.details().iter().map(|detail| (detail.positions + 1, &detail.schema));
         let tables = [(0, source.schema())].into_iter().chain(details).zip(&sketch.tables);
         let columns = tables.flat_map(|((first, schema), table)| {
@@ -71,7 +71,7 @@ impl Profile {
                     let may_be_key = first == 0
                         && field.is_declared
                         && (place == 0 || suggests(&field.name, words::KEYS));
-                    Column::new(
+                    ColumnProfile::new(
                         first + place,
                         (!is_text).then(|| own.data_type().clone()),
                         may_be_key && !own.data_type().is_nested(),
@@ -105,7 +105,7 @@ impl Profile {
             let place = known.unwrap_or(self.faults.len().min(KINDS - 1));
             if place == self.faults.len() {
                 let first = error.locate(batch.origins());
-                self.faults.push(Fault { first, count: 0, records_above: 0 });
+                self.faults.push(FaultCount { first, count: 0, records_above: 0 });
             }
             self.faults[place].count += 1;
             self.faults[place].records_above =
@@ -141,7 +141,7 @@ impl Profile {
     }
 }
 
-impl Column {
+impl ColumnProfile {
     fn new(slot: usize, own_type: Option<DataType>, may_be_key: bool) -> Self {
         let (values, bytes, longest, with_bar, examples, evidence) = Default::default();
         Self {

@@ -2,8 +2,8 @@
 
 use arrow::datatypes::DataType;
 
-use super::profile::{Column, MAX_DIFFERENT, Profile};
-use super::sketch::Field;
+use super::profile::{ColumnProfile, MAX_DIFFERENT, Profile};
+use super::sketch::DraftField;
 use super::words::{self, suggests};
 
 const MANY: u64 = 100;
@@ -11,14 +11,14 @@ const MAX_KEY_BYTES: usize = 64;
 const MAX_LABEL_BYTES: u64 = 60;
 
 /// A field of a few values that come again and again.
-pub(super) struct Candidate<'a> {
-    pub field: &'a Field,
-    pub column: &'a Column,
+pub(super) struct DimensionCandidate<'a> {
+    pub field: &'a DraftField,
+    pub column: &'a ColumnProfile,
     pub different: usize,
 }
 
 /// Text, a whole number or a date, and never null.
-fn may_identify(field: &Field, column: &Column, records: u64) -> bool {
+fn may_identify(field: &DraftField, column: &ColumnProfile, records: u64) -> bool {
     let is_exact = column.own_type.as_ref().is_none_or(|own| own.is_integer() || own.is_temporal());
     field.is_declared
         && is_exact
@@ -31,13 +31,13 @@ fn may_identify(field: &Field, column: &Column, records: u64) -> bool {
 
 /// The first field that tells the records apart and is named like a key; else the first field, or
 /// the first two. Without such a name, a few records may differ by chance.
-pub(super) fn key<'a>(fields: &'a [Field], profile: &Profile) -> Vec<&'a str> {
+pub(super) fn key<'a>(fields: &'a [DraftField], profile: &Profile) -> Vec<&'a str> {
     let (all, records) = (fields.iter().zip(&profile.columns), profile.records);
     let mut unique = all
         .clone()
         .filter(|(field, column)| column.may_be_key && may_identify(field, column, records));
     let named = unique.clone().find(|(field, _)| records > 0 && suggests(&field.name, words::KEYS));
-    let is_code = |(field, column): (&Field, &Column)| {
+    let is_code = |(field, column): (&DraftField, &ColumnProfile)| {
         let has_digits =
             column.examples.iter().all(|text| text.contains(|c: char| c.is_ascii_digit()));
         records > 2
@@ -59,8 +59,11 @@ pub(super) fn key<'a>(fields: &'a [Field], profile: &Profile) -> Vec<&'a str> {
 }
 
 /// The likeliest first: those named like one, and then those with the most values.
-pub(super) fn dimensions<'a>(fields: &'a [Field], profile: &'a Profile) -> Vec<Candidate<'a>> {
-    let is_named = |field: &Field| suggests(&field.name, words::CATEGORIES);
+pub(super) fn dimensions<'a>(
+    fields: &'a [DraftField],
+    profile: &'a Profile,
+) -> Vec<DimensionCandidate<'a>> {
+    let is_named = |field: &DraftField| suggests(&field.name, words::CATEGORIES);
     let candidates = fields.iter().zip(&profile.columns).filter_map(|(field, column)| {
         let different = column.different.as_ref()?.len();
         let is_text = matches!(field.get("type"), None | Some("list(text)"))
@@ -71,7 +74,7 @@ pub(super) fn dimensions<'a>(fields: &'a [Field], profile: &'a Profile) -> Vec<C
         let is_label =
             column.bytes <= column.values * MAX_LABEL_BYTES && !suggests(&field.name, words::LINKS);
         (is_text && repeats && is_label && (2..=MAX_DIFFERENT).contains(&different))
-            .then_some(Candidate { field, column, different })
+            .then_some(DimensionCandidate { field, column, different })
     });
     let mut candidates = Vec::from_iter(candidates);
     candidates.sort_by_key(|own| std::cmp::Reverse((is_named(own.field), own.different)));

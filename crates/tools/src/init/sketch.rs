@@ -10,7 +10,7 @@ use crate::ToolError;
 use crate::written::{attribute, comment, literal, source_options, source_tag};
 
 #[derive(Clone)]
-pub(super) struct Sketch {
+pub(super) struct PipelineDraft {
     pub file: PathBuf,
     pub attributes: Vec<(String, String)>,
     /// What has been guessed of the file as a whole.
@@ -20,21 +20,21 @@ pub(super) struct Sketch {
     /// The fields stand in `<extract>` steps.
     pub extracts: bool,
     /// The records, and then their details in the order in which they are written.
-    pub tables: Vec<Table>,
+    pub tables: Vec<DraftTable>,
 }
 
 #[derive(Clone, Default)]
-pub(super) struct Table {
+pub(super) struct DraftTable {
     /// For a detail, its name after those above it, and the path of its nodes.
     pub name: String,
     pub each: String,
-    pub fields: Vec<Field>,
+    pub fields: Vec<DraftField>,
     /// The names of its fields and details.
     taken: HashSet<String>,
 }
 
 #[derive(Clone)]
-pub(super) struct Field {
+pub(super) struct DraftField {
     pub name: String,
     pub attributes: Vec<(&'static str, String)>,
     pub remark: String,
@@ -42,7 +42,7 @@ pub(super) struct Field {
     pub is_declared: bool,
 }
 
-impl Table {
+impl DraftTable {
     /// A plain name like the written one, which nothing else in the table has.
     pub fn free_name(&mut self, written: &str) -> String {
         let wanted = words::plain_name(written);
@@ -56,12 +56,21 @@ impl Table {
         self.taken.insert(siftload_core::names::key(name));
     }
 
-    pub fn add(&mut self, name: String, attributes: Vec<(&'static str, String)>) -> &mut Field {
-        self.fields.push_mut(Field { name, attributes, remark: String::new(), is_declared: true })
+    pub fn add(
+        &mut self,
+        name: String,
+        attributes: Vec<(&'static str, String)>,
+    ) -> &mut DraftField {
+        self.fields.push_mut(DraftField {
+            name,
+            attributes,
+            remark: String::new(),
+            is_declared: true,
+        })
     }
 }
 
-impl Field {
+impl DraftField {
     pub fn get(&self, name: &str) -> Option<&str> {
         self.attributes.iter().find(|(other, _)| *other == name).map(|(_, value)| value.as_str())
     }
@@ -82,7 +91,7 @@ impl Field {
     }
 }
 
-impl Sketch {
+impl PipelineDraft {
     pub fn new(file: &Path, attributes: &[(String, String)]) -> Self {
         let (file, attributes) = (file.into(), attributes.into());
         Self {
@@ -91,7 +100,7 @@ impl Sketch {
             reasons: Vec::new(),
             steps: Vec::new(),
             extracts: false,
-            tables: vec![Table::default()],
+            tables: vec![DraftTable::default()],
         }
     }
 
@@ -143,7 +152,7 @@ impl Sketch {
             table
                 .fields
                 .iter()
-                .flat_map(Field::lines)
+                .flat_map(DraftField::lines)
                 .for_each(|line| add(depth + usize::from(self.extracts), &line));
             if self.extracts {
                 add(depth, "</extract>");

@@ -1,11 +1,11 @@
 //! The source of a delimited file, a workbook or a Parquet file.
 
 use siftload_core::{ErrorKind, Quoted, RowError, names};
-use siftload_extract::{Format, Source, Survey, Top, survey};
+use siftload_extract::{Format, Source, Survey, TableHead, survey};
 
 use super::footer::{Footer, Footers};
 use super::profile::Profile;
-use super::sketch::{Sketch, Table};
+use super::sketch::{DraftTable, PipelineDraft};
 use super::words;
 use crate::written::{attribute, comment, literal};
 use crate::{ToolError, counted};
@@ -18,7 +18,7 @@ fn sample(source: &Source) -> (usize, usize) {
 }
 
 /// A `.txt` file is as often a table as a report.
-pub(super) fn try_as_delimited(sketch: &mut Sketch) {
+pub(super) fn try_as_delimited(sketch: &mut PipelineDraft) {
     let mut delimited = sketch.clone();
     delimited.guess("format", "csv", "The lines divide alike, so the file is read as a table.");
     let is_table = |source: Source| {
@@ -33,7 +33,7 @@ pub(super) fn try_as_delimited(sketch: &mut Sketch) {
     }
 }
 
-pub(super) fn sketch(sketch: &mut Sketch) -> Result<Profile, ToolError> {
+pub(super) fn sketch(sketch: &mut PipelineDraft) -> Result<Profile, ToolError> {
     /// With more lines, what stands above a table is a table too.
     const MAX_BLOCK: u64 = 15;
     choose_sheet(sketch)?;
@@ -53,7 +53,7 @@ pub(super) fn sketch(sketch: &mut Sketch) -> Result<Profile, ToolError> {
     first
 }
 
-fn describe(sketch: &mut Sketch) -> Result<Profile, ToolError> {
+fn describe(sketch: &mut PipelineDraft) -> Result<Profile, ToolError> {
     let unit = if sketch.format()? == Some(Format::Csv) { "line" } else { "row" };
     let mut source = sketch.open()?;
     if let Some(top) = source.top().cloned() {
@@ -62,7 +62,7 @@ fn describe(sketch: &mut Sketch) -> Result<Profile, ToolError> {
     }
     sketch.tables[0] = fields(&source, sketch.options()?.provenance.len());
     // A run does not guess, and the fields may not be enough to show it the header.
-    if let Some(Top { line, .. }) = source.top()
+    if let Some(TableHead { line, .. }) = source.top()
         && !Source::open(sketch.options()?)
             .is_ok_and(|run| run.top().is_some_and(|top| top.line == *line))
     {
@@ -78,7 +78,7 @@ fn describe(sketch: &mut Sketch) -> Result<Profile, ToolError> {
 }
 
 /// All sheets if they have much the same header, and otherwise the one with the most cells at its top.
-fn choose_sheet(sketch: &mut Sketch) -> Result<(), ToolError> {
+fn choose_sheet(sketch: &mut PipelineDraft) -> Result<(), ToolError> {
     let options = sketch.options()?;
     let Survey::Sheets(names) = survey(&options, 1, 0, 0).map_err(ToolError::run)? else {
         return Ok(());
@@ -118,7 +118,7 @@ fn choose_sheet(sketch: &mut Sketch) -> Result<(), ToolError> {
         if others.clone().any(|(_, own, _)| own != header) {
             sketch.guess("missing-columns", "null", "A column that a sheet lacks is null there.");
         }
-        let mut names = Table::default();
+        let mut names = DraftTable::default();
         sheets.iter().flat_map(|(_, own, _)| own).for_each(|name| _ = names.free_name(name));
         sketch.guess("sheet-into", &names.free_name("sheet"), "");
     } else {
@@ -131,7 +131,7 @@ fn choose_sheet(sketch: &mut Sketch) -> Result<(), ToolError> {
     Ok(())
 }
 
-fn describe_top(sketch: &mut Sketch, top: &Top, source: &Source, unit: &str) {
+fn describe_top(sketch: &mut PipelineDraft, top: &TableHead, source: &Source, unit: &str) {
     if let Some(delimiter) = top.delimiter.filter(|_| source.header().count() > 1) {
         let (written, name) = match delimiter {
             b'\t' => (r"\t".into(), "tabs"),
@@ -162,8 +162,9 @@ fn describe_top(sketch: &mut Sketch, top: &Top, source: &Source, unit: &str) {
 }
 
 /// The last `added` fields of the source are no columns.
-fn fields(source: &Source, added: usize) -> Table {
-    let (mut table, written) = (Table::default(), source.top().map_or(&[][..], |top| &top.header));
+fn fields(source: &Source, added: usize) -> DraftTable {
+    let (mut table, written) =
+        (DraftTable::default(), source.top().map_or(&[][..], |top| &top.header));
     let columns = source.schema().fields().iter().map(|field| field.name().as_str());
     columns.clone().for_each(|name| table.reserve(name));
     let mut counts = std::collections::HashMap::new();
@@ -187,7 +188,7 @@ fn fields(source: &Source, added: usize) -> Table {
 }
 
 /// Returns whether the sketch has changed.
-fn apply_remedy(sketch: &mut Sketch, profile: &Profile) -> bool {
+fn apply_remedy(sketch: &mut PipelineDraft, profile: &Profile) -> bool {
     let faults_with = |is_wanted: fn(&RowError) -> bool| {
         profile.faults.iter().filter(move |fault| is_wanted(&fault.first.error))
     };
@@ -225,7 +226,7 @@ fn apply_remedy(sketch: &mut Sketch, profile: &Profile) -> bool {
     footer.is_some_and(|footer| reject_notes(sketch, &footer))
 }
 
-fn reject_notes(sketch: &mut Sketch, Footer { rows, lacks, columns }: &Footer) -> bool {
+fn reject_notes(sketch: &mut PipelineDraft, Footer { rows, lacks, columns }: &Footer) -> bool {
     let fields = Vec::from_iter(columns.iter().map(|&column| &sketch.tables[0].fields[column]));
     if !sketch.tables[0].fields.iter().all(|field| field.is_declared) {
         return false;

@@ -4,8 +4,8 @@ use siftload_core::Quoted;
 
 use super::Starter;
 use super::profile::Profile;
-use super::roles::{self, Candidate};
-use super::sketch::{Sketch, Table};
+use super::roles::{self, DimensionCandidate};
+use super::sketch::{DraftTable, PipelineDraft};
 use super::words::{capitalised, plain_name};
 use crate::counted;
 use crate::written::{attribute, comment, commented, literal};
@@ -14,14 +14,14 @@ use crate::written::{attribute, comment, commented, literal};
 const MATCHED: usize = 3;
 const SUGGESTED: usize = 8;
 
-pub(super) struct Text {
+pub(super) struct XmlWriter {
     text: String,
     /// The table's path, without its extension.
     table: String,
 }
 
-impl Text {
-    pub fn start(sketch: &Sketch, from: &str) -> Self {
+impl XmlWriter {
+    pub fn start(sketch: &PipelineDraft, from: &str) -> Self {
         let name = sketch.file.file_name().unwrap_or_default().to_string_lossy();
         let stem =
             [".gz", ".zst"].iter().fold(&*name, |name, ending| name.trim_end_matches(ending));
@@ -44,7 +44,7 @@ impl Text {
         remark.into_iter().chain(lines).for_each(|line| self.text.extend(["  ", &line, "\n"]));
     }
 
-    pub fn source(&mut self, sketch: &Sketch) {
+    pub fn source(&mut self, sketch: &PipelineDraft) {
         let mut sketch = sketch.clone();
         for (_, password) in sketch
             .attributes
@@ -64,8 +64,8 @@ impl Text {
     }
 
     /// `names` has those of the fields.
-    fn dimension(&mut self, candidate: &Candidate, names: &mut Table, is_used: bool) {
-        let Candidate { field, column, different } = candidate;
+    fn dimension(&mut self, candidate: &DimensionCandidate, names: &mut DraftTable, is_used: bool) {
+        let DimensionCandidate { field, column, different } = candidate;
         let (name, into) = (
             attribute("dimension", &capitalised(&field.name)),
             names.free_name(&format!("{}_id", field.name)),
@@ -105,8 +105,8 @@ impl Text {
     }
 }
 
-pub(super) fn write(sketch: &Sketch, profile: &Profile, from: &str) -> Starter {
-    let (mut text, fields) = (Text::start(sketch, from), &sketch.tables[0].fields);
+pub(super) fn write(sketch: &PipelineDraft, profile: &Profile, from: &str) -> Starter {
+    let (mut text, fields) = (XmlWriter::start(sketch, from), &sketch.tables[0].fields);
     let (key, mut names) = (roles::key(fields, profile), sketch.tables[0].clone());
     let mut delivered = sketch.clone();
     if !key.is_empty() {

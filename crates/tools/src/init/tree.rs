@@ -1,9 +1,9 @@
 //! The source of an XML or a JSON file: which nodes are records, and the paths of their values.
 
-use siftload_extract::{ExtractError, Outlined, Survey, survey};
+use siftload_extract::{ExtractError, PathOutline, Survey, survey};
 
 use super::profile::Profile;
-use super::sketch::{Sketch, Table};
+use super::sketch::{DraftTable, PipelineDraft};
 use crate::written::{comment, commented};
 use crate::{ToolError, counted};
 
@@ -14,20 +14,20 @@ const MAX_MEMBERS: usize = 300;
 const MAX_FIELDS: usize = 5000;
 const OUTER_SHOWN: usize = 12;
 
-fn is_of_schema(node: &Outlined) -> bool {
+fn is_of_schema(node: &PathOutline) -> bool {
     ["/@nil", "/@schemaLocation", "/@noNamespaceSchemaLocation"]
         .iter()
         .any(|name| node.path.ends_with(name))
 }
 
 struct Outline {
-    all: Vec<Outlined>,
+    all: Vec<PathOutline>,
     children: Vec<Vec<usize>>,
     /// For each path, the values at it and below it.
     values: Vec<u64>,
 }
 
-pub(super) fn sketch(sketch: &mut Sketch) -> Result<Profile, ToolError> {
+pub(super) fn sketch(sketch: &mut PipelineDraft) -> Result<Profile, ToolError> {
     let Survey::Paths(all, _) =
         survey(&sketch.options()?, 1, 0, usize::MAX).map_err(ToolError::run)?
     else {
@@ -47,7 +47,7 @@ pub(super) fn sketch(sketch: &mut Sketch) -> Result<Profile, ToolError> {
             })
         })?,
     };
-    let Outlined { path, count, .. } = &outline.all[record];
+    let PathOutline { path, count, .. } = &outline.all[record];
     sketch.guess(
         "each",
         path,
@@ -67,7 +67,7 @@ pub(super) fn sketch(sketch: &mut Sketch) -> Result<Profile, ToolError> {
 }
 
 impl Outline {
-    fn new(all: Vec<Outlined>) -> Self {
+    fn new(all: Vec<PathOutline>) -> Self {
         let (mut children, mut values) = (vec![Vec::new(); all.len()], vec![0; all.len()]);
         for (place, own) in all.iter().enumerate().rev() {
             values[place] += if own.example.is_empty() { 0 } else { own.count };
@@ -155,8 +155,8 @@ impl Outline {
             || members.count() > MAX_MEMBERS
     }
 
-    fn add_table(&self, root: usize, name: String, each: String, tables: &mut Vec<Table>) {
-        let (mut table, mut details) = (Table::default(), Vec::new());
+    fn add_table(&self, root: usize, name: String, each: String, tables: &mut Vec<DraftTable>) {
+        let (mut table, mut details) = (DraftTable::default(), Vec::new());
         if self.step(root) == ".*" {
             let name = table.free_name("key");
             table.add(name, vec![("path", "~".into())]);
@@ -183,7 +183,7 @@ impl Outline {
         root: usize,
         node: usize,
         steps: usize,
-        table: &mut Table,
+        table: &mut DraftTable,
         mut details: Option<&mut Vec<usize>>,
     ) {
         let (path, is_value) = (self.path(root, node), self.is_value(node) || steps == MAX_STEPS);

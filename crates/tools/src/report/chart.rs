@@ -1,15 +1,15 @@
 //! Bars, numbers and users' text, as the page shows them.
 
 use maud::{Markup, html};
-use siftload_core::harmless;
+use siftload_core::escape_controls;
 
 use crate::Count;
 
 /// A count, what it counts, and the class that gives its colour.
-pub(super) type Share<'a> = (u64, &'a str, &'a str);
+pub(super) type BarSegment<'a> = (u64, &'a str, &'a str);
 
 /// The parts of `whole`, side by side.
-pub(super) fn bar(shares: &[Share], whole: u64) -> Markup {
+pub(super) fn bar(shares: &[BarSegment], whole: u64) -> Markup {
     let shares = || shares.iter().filter(|share| share.0 > 0);
     let words =
         Vec::from_iter(shares().map(|(count, what, _)| format!("{} {what}", Count(*count))));
@@ -23,7 +23,7 @@ pub(super) fn bar(shares: &[Share], whole: u64) -> Markup {
 }
 
 /// A whole bar, with its key below it.
-pub(super) fn chart(shares: &[Share]) -> Markup {
+pub(super) fn chart(shares: &[BarSegment]) -> Markup {
     let whole = shares.iter().map(|share| share.0).sum();
     html! {
         (bar(shares, whole))
@@ -49,7 +49,7 @@ pub(super) fn percent(part: u64, whole: u64) -> String {
 pub(super) fn value(text: &str) -> Markup {
     const SHOWN: usize = 300;
     let end = text.char_indices().nth(SHOWN).map_or(text.len(), |(at, _)| at);
-    html! { bdi.value { (harmless(&text[..end])) @if end < text.len() { "…" } } }
+    html! { bdi.value { (escape_controls(&text[..end])) @if end < text.len() { "…" } } }
 }
 
 #[test]

@@ -11,7 +11,7 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 use siftload::{Audit, Disk, Error, Pipeline, Summary};
 
 use crate::ToolError;
-use crate::draft::Draft;
+use crate::draft::PendingFile;
 
 /// Even markup that slipped through could then load and run nothing.
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'";
@@ -35,7 +35,7 @@ pub fn run_reported(
 ) -> Result<Reported, ToolError> {
     let (started, clock) = (SystemTime::now(), Instant::now());
     let write = |text: Markup| {
-        Draft::begin(page, Disk::default())?.publish(|file| file.write_all(text.0.as_bytes()))
+        PendingFile::begin(page, Disk::default())?.publish(|file| file.write_all(text.0.as_bytes()))
     };
     // This one stays if the run is killed. And a page that cannot be written stops the run in time.
     write(render(name, started, Duration::ZERO, None, None))?;

@@ -21,20 +21,20 @@ pub struct FormulaError(pub String);
 /// A parsed expression whose fields have no types yet.
 #[derive(Debug, Clone)]
 pub struct Formula {
-    pub(crate) term: Term,
+    pub(crate) term: FormulaTerm,
     pub(crate) text: String,
     pub(crate) fields: Vec<Vec<String>>,
 }
 
 #[derive(Debug, Clone)]
-pub(crate) enum Term {
+pub(crate) enum FormulaTerm {
     Field(usize),
     Text(String),
     Number(String),
     Boolean(bool),
     Null,
-    Call(String, Vec<Term>),
-    Cast { term: Box<Term>, to: FieldType, or_null: bool },
+    Call(String, Vec<FormulaTerm>),
+    Cast { term: Box<FormulaTerm>, to: FieldType, or_null: bool },
 }
 
 impl Formula {
@@ -44,7 +44,7 @@ impl Formula {
         text: &str,
         parameter: &mut dyn FnMut(&str) -> Option<String>,
     ) -> Result<Self, FormulaError> {
-        let mut lowering = Lowering { parameters: Vec::new(), fields: Vec::new(), terms: 0 };
+        let mut lowering = FormulaParser { parameters: Vec::new(), fields: Vec::new(), terms: 0 };
         let masked = lowering.mask_parameters(text, parameter).map_err(FormulaError)?;
         let term =
             parse_sql(&masked).and_then(|expr| lowering.term(&expr, 0)).map_err(FormulaError)?;
@@ -63,15 +63,15 @@ impl Formula {
         &self,
         is_apart: impl Fn(usize) -> bool,
     ) -> (Self, Vec<(Self, usize)>) {
-        fn visit(term: &mut Term, take: &mut impl FnMut(&str, usize) -> Option<usize>) {
+        fn visit(term: &mut FormulaTerm, take: &mut impl FnMut(&str, usize) -> Option<usize>) {
             match term {
-                Term::Call(name, args) => match args[..] {
-                    [Term::Field(list)] if let Some(own) = take(name, list) => {
-                        *term = Term::Field(own)
+                FormulaTerm::Call(name, args) => match args[..] {
+                    [FormulaTerm::Field(list)] if let Some(own) = take(name, list) => {
+                        *term = FormulaTerm::Field(own)
                     }
                     _ => args.iter_mut().for_each(|arg| visit(arg, take)),
                 },
-                Term::Cast { term, .. } => visit(term, take),
+                FormulaTerm::Cast { term, .. } => visit(term, take),
                 _ => {}
             }
         }
@@ -79,7 +79,7 @@ impl Formula {
         visit(&mut rest.term, &mut |name, list| {
             (SUMMARIES.contains(&name) && is_apart(list)).then_some(())?;
             let text = format!("{name}({})", self.fields[list].join("."));
-            let term = Term::Call(name.into(), vec![Term::Field(0)]);
+            let term = FormulaTerm::Call(name.into(), vec![FormulaTerm::Field(0)]);
             rest.fields.push(vec![text.clone()]);
             taken.push((Self { term, text, fields: vec![self.fields[list].clone()] }, list));
             Some(rest.fields.len() - 1)
@@ -89,14 +89,14 @@ impl Formula {
 
     /// Forgets the fields that it does not read. Returns the former number of each that is left.
     pub fn prune_fields(&mut self) -> Vec<usize> {
-        fn visit(term: &mut Term, kept: &mut Vec<usize>) {
+        fn visit(term: &mut FormulaTerm, kept: &mut Vec<usize>) {
             match term {
-                Term::Field(field) => {
+                FormulaTerm::Field(field) => {
                     kept.extend((!kept.contains(field)).then_some(*field));
                     *field = kept.iter().position(|own| own == field).unwrap_or_default();
                 }
-                Term::Call(_, args) => args.iter_mut().for_each(|arg| visit(arg, kept)),
-                Term::Cast { term, .. } => visit(term, kept),
+                FormulaTerm::Call(_, args) => args.iter_mut().for_each(|arg| visit(arg, kept)),
+                FormulaTerm::Cast { term, .. } => visit(term, kept),
                 _ => {}
             }
         }
@@ -107,13 +107,13 @@ impl Formula {
     }
 }
 
-struct Lowering {
+struct FormulaParser {
     parameters: Vec<String>,
     fields: Vec<Vec<String>>,
     terms: usize,
 }
 
-impl Lowering {
+impl FormulaParser {
     fn mask_parameters(
         &mut self,
         text: &str,
@@ -141,12 +141,12 @@ impl Lowering {
         parts.map(|(place, part)| if place % 2 == 1 { value(part) } else { part }).collect()
     }
 
-    fn field(&mut self, parts: &[ast::Ident]) -> Result<Term, String> {
+    fn field(&mut self, parts: &[ast::Ident]) -> Result<FormulaTerm, String> {
         if let [ident] = parts
             && ident.quote_style.is_none()
             && matches!(ident.value.split(PARAMETER).collect::<Vec<_>>()[..], ["", _, ""])
         {
-            return Ok(Term::Text(self.unmask(&ident.value)));
+            return Ok(FormulaTerm::Text(self.unmask(&ident.value)));
         }
         if parts.iter().any(|part| part.value.contains(PARAMETER)) {
             return Err("a parameter is a value, and cannot be part of a name".into());
@@ -155,7 +155,7 @@ impl Lowering {
         let same = |other: &Vec<String>| {
             other.len() == path.len() && other.iter().zip(&path).all(|(a, b)| names::same(a, b))
         };
-        Ok(Term::Field(self.fields.iter().position(same).unwrap_or_else(|| {
+        Ok(FormulaTerm::Field(self.fields.iter().position(same).unwrap_or_else(|| {
             self.fields.push(path);
             self.fields.len() - 1
         })))
@@ -166,22 +166,22 @@ impl Lowering {
         name: &str,
         args: impl IntoIterator<Item = &'a Expr>,
         depth: usize,
-    ) -> Result<Term, String> {
-        Ok(Term::Call(
+    ) -> Result<FormulaTerm, String> {
+        Ok(FormulaTerm::Call(
             name.into(),
             args.into_iter().map(|arg| self.term(arg, depth + 1)).collect::<Result<_, _>>()?,
         ))
     }
 
-    fn term(&mut self, expr: &Expr, depth: usize) -> Result<Term, String> {
+    fn term(&mut self, expr: &Expr, depth: usize) -> Result<FormulaTerm, String> {
         self.terms += 1;
         if depth > MAX_DEPTH || self.terms > MAX_TERMS {
             return Err(format!(
                 "the expression is past the limit of {MAX_DEPTH} levels or {MAX_TERMS} terms"
             ));
         }
-        let not_if = |negated: bool, term: Term| {
-            if negated { Term::Call("not".into(), vec![term]) } else { term }
+        let not_if = |negated: bool, term: FormulaTerm| {
+            if negated { FormulaTerm::Call("not".into(), vec![term]) } else { term }
         };
         let unsupported = || {
             Err(format!(
@@ -215,11 +215,11 @@ impl Lowering {
             | Expr::IsNotFalse(inner) => {
                 let args = vec![
                     self.term(inner, depth + 1)?,
-                    Term::Boolean(matches!(expr, Expr::IsTrue(_) | Expr::IsNotTrue(_))),
+                    FormulaTerm::Boolean(matches!(expr, Expr::IsTrue(_) | Expr::IsNotTrue(_))),
                 ];
                 Ok(not_if(
                     matches!(expr, Expr::IsTrue(_) | Expr::IsFalse(_)),
-                    Term::Call("is distinct from".into(), args),
+                    FormulaTerm::Call("is distinct from".into(), args),
                 ))
             }
             Expr::IsDistinctFrom(a, b) | Expr::IsNotDistinctFrom(a, b) => Ok(not_if(
@@ -246,14 +246,14 @@ impl Lowering {
             }
             Expr::Cast { kind, expr, data_type, format: None } => {
                 let or_null = matches!(kind, ast::CastKind::TryCast | ast::CastKind::SafeCast);
-                Ok(Term::Cast {
+                Ok(FormulaTerm::Cast {
                     term: self.term(expr, depth + 1)?.into(),
                     to: field_type(&data_type.to_string())?,
                     or_null,
                 })
             }
             Expr::TypedString(typed) => match self.literal(&typed.value.value) {
-                Some(term) => Ok(Term::Cast {
+                Some(term) => Ok(FormulaTerm::Cast {
                     term: term.into(),
                     to: field_type(&typed.data_type.to_string())?,
                     or_null: false,
@@ -263,9 +263,9 @@ impl Lowering {
             Expr::Case { operand, conditions, else_result, .. } => {
                 self.case(operand.as_deref(), conditions, else_result.as_deref(), depth)
             }
-            Expr::Extract { field, expr, .. } => Ok(Term::Call(
+            Expr::Extract { field, expr, .. } => Ok(FormulaTerm::Call(
                 "date_part".into(),
-                vec![Term::Text(field.to_string()), self.term(expr, depth + 1)?],
+                vec![FormulaTerm::Text(field.to_string()), self.term(expr, depth + 1)?],
             )),
             Expr::Ceil {
                 expr: inner,
@@ -308,17 +308,21 @@ impl Lowering {
         }
     }
 
-    fn literal(&self, value: &ast::Value) -> Option<Term> {
+    fn literal(&self, value: &ast::Value) -> Option<FormulaTerm> {
         Some(match value {
-            ast::Value::Number(digits, _) => Term::Number(digits.clone()),
-            ast::Value::SingleQuotedString(text) => Term::Text(self.unmask(text)),
-            ast::Value::Boolean(truth) => Term::Boolean(*truth),
-            ast::Value::Null => Term::Null,
+            ast::Value::Number(digits, _) => FormulaTerm::Number(digits.clone()),
+            ast::Value::SingleQuotedString(text) => FormulaTerm::Text(self.unmask(text)),
+            ast::Value::Boolean(truth) => FormulaTerm::Boolean(*truth),
+            ast::Value::Null => FormulaTerm::Null,
             _ => return None,
         })
     }
 
-    fn function(&mut self, function: &ast::Function, depth: usize) -> Option<Result<Term, String>> {
+    fn function(
+        &mut self,
+        function: &ast::Function,
+        depth: usize,
+    ) -> Option<Result<FormulaTerm, String>> {
         let ast::Function {
             name,
             args,
@@ -360,7 +364,7 @@ impl Lowering {
         branches: &[ast::CaseWhen],
         otherwise: Option<&Expr>,
         depth: usize,
-    ) -> Result<Term, String> {
+    ) -> Result<FormulaTerm, String> {
         let mut args = Vec::new();
         for branch in branches {
             args.push(match operand {
@@ -369,8 +373,8 @@ impl Lowering {
             });
             args.push(self.term(&branch.result, depth + 1)?);
         }
-        args.push(otherwise.map_or(Ok(Term::Null), |result| self.term(result, depth + 1))?);
-        Ok(Term::Call("case".into(), args))
+        args.push(otherwise.map_or(Ok(FormulaTerm::Null), |result| self.term(result, depth + 1))?);
+        Ok(FormulaTerm::Call("case".into(), args))
     }
 
     /// `day + INTERVAL 3 MONTH` and `day + INTERVAL '3 months'` are `date_add('month', 3, day)`.
@@ -380,22 +384,22 @@ impl Lowering {
         sign: &ast::BinaryOperator,
         interval: &ast::Interval,
         depth: usize,
-    ) -> Result<Term, String> {
+    ) -> Result<FormulaTerm, String> {
         let (unit, count) = match (&interval.leading_field, self.term(&interval.value, depth + 1)?)
         {
             (Some(unit), count) if interval.last_field.is_none() => (unit.to_string(), count),
-            (None, Term::Text(ref text))
+            (None, FormulaTerm::Text(ref text))
                 if let Some((count, unit)) = text.trim().split_once(' ') =>
             {
-                (unit.into(), Term::Text(count.into()))
+                (unit.into(), FormulaTerm::Text(count.into()))
             }
             _ => return Err("write an interval as INTERVAL 3 DAY or INTERVAL '3 days'".into()),
         };
-        Ok(Term::Call(
+        Ok(FormulaTerm::Call(
             "date_add".into(),
             vec![
-                Term::Text(unit),
-                Term::Call(sign.to_string(), vec![count]),
+                FormulaTerm::Text(unit),
+                FormulaTerm::Call(sign.to_string(), vec![count]),
                 self.term(moment, depth + 1)?,
             ],
         ))

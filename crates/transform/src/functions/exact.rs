@@ -4,7 +4,7 @@ use arrow::array::AsArray;
 use arrow::datatypes::{DataType, Decimal128Type, Int64Type, i256};
 use siftload_core::value::FieldType;
 
-use crate::rows::{Arg, Cell, Outcome, Rows};
+use crate::rows::{ActiveRows, Arg, CellResult, KernelResult};
 
 pub(crate) const DIVISION_BY_ZERO: &str = "division by zero";
 
@@ -32,10 +32,10 @@ pub(crate) fn units(arg: &Arg) -> impl Fn(usize) -> Option<i128> {
 /// Builds an integer or a decimal column. Units that are `None` or do not fit are a fault.
 #[inline]
 pub(crate) fn fit(
-    rows: &mut Rows,
+    rows: &mut ActiveRows,
     data_type: &DataType,
-    mut units: impl FnMut(usize) -> Cell<Option<i128>>,
-) -> Outcome {
+    mut units: impl FnMut(usize) -> CellResult<Option<i128>>,
+) -> KernelResult {
     let overflow = || {
         format!("overflow: the result is too large for {}", FieldType::describe(data_type)).into()
     };

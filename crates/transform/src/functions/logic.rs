@@ -10,7 +10,7 @@ use arrow::datatypes::DataType;
 
 use super::{Call, Compiled, Function};
 use crate::expression::Expr;
-use crate::rows::{Arg, Outcome, truths};
+use crate::rows::{Arg, KernelResult, truths};
 use crate::types::unify;
 
 pub(super) const FUNCTIONS: &[Function] = &[
@@ -44,7 +44,7 @@ fn and_or(call: Call) -> Compiled {
 }
 
 /// Takes `new` in the chosen rows.
-fn overlay(old: &ArrayRef, chosen: BooleanBuffer, new: &Arg) -> Outcome {
+fn overlay(old: &ArrayRef, chosen: BooleanBuffer, new: &Arg) -> KernelResult {
     if old.data_type().is_null() {
         Ok(old.clone())
     } else {

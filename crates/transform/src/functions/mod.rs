@@ -13,7 +13,7 @@ use arrow::datatypes::DataType;
 use siftload_core::{Quoted, names};
 
 use crate::expression::Expr;
-use crate::rows::{Arg, Outcome, Rows};
+use crate::rows::{ActiveRows, Arg, KernelResult};
 
 type Compiled = Result<Expr, String>;
 /// The names of a function, and what checks a call of it and gives its kernel.
@@ -91,7 +91,7 @@ impl Call {
     fn gives(
         self,
         data_type: DataType,
-        kernel: impl Fn(&[Arg], &mut Rows) -> Outcome + Send + Sync + 'static,
+        kernel: impl Fn(&[Arg], &mut ActiveRows) -> KernelResult + Send + Sync + 'static,
     ) -> Compiled {
         Ok(Expr::strict(data_type, self.args, kernel))
     }

@@ -13,7 +13,7 @@ use siftload_core::value::{FieldType, MICROS_PER_DAY, ValueFormat};
 
 use super::{Call, Compiled, Function};
 use crate::expression::Expr;
-use crate::rows::{Arg, Cell, Outcome, Rows};
+use crate::rows::{ActiveRows, Arg, CellResult, KernelResult};
 use crate::types::{TIME, TIMESTAMP, misfit};
 
 pub(super) const FUNCTIONS: &[Function] = &[
@@ -51,21 +51,21 @@ pub(super) const FUNCTIONS: &[Function] = &[
 const OUT_OF_RANGE: &str = "overflow: the date is out of range";
 
 #[derive(Clone, Copy)]
-enum Unit {
+enum TimeStep {
     Months(i64),
     Micros(i64),
 }
 
-fn unit(name: &str) -> Result<Unit, String> {
+fn unit(name: &str) -> Result<TimeStep, String> {
     Ok(match name {
-        "year" => Unit::Months(12),
-        "quarter" => Unit::Months(3),
-        "month" => Unit::Months(1),
-        "week" => Unit::Micros(7 * MICROS_PER_DAY),
-        "day" => Unit::Micros(MICROS_PER_DAY),
-        "hour" => Unit::Micros(3_600_000_000),
-        "minute" => Unit::Micros(60_000_000),
-        "second" => Unit::Micros(1_000_000),
+        "year" => TimeStep::Months(12),
+        "quarter" => TimeStep::Months(3),
+        "month" => TimeStep::Months(1),
+        "week" => TimeStep::Micros(7 * MICROS_PER_DAY),
+        "day" => TimeStep::Micros(MICROS_PER_DAY),
+        "hour" => TimeStep::Micros(3_600_000_000),
+        "minute" => TimeStep::Micros(60_000_000),
+        "second" => TimeStep::Micros(1_000_000),
         _ => {
             return Err(format!(
                 "the units are year, quarter, month, week, day, hour, minute and second, not {name}"
@@ -74,7 +74,7 @@ fn unit(name: &str) -> Result<Unit, String> {
     })
 }
 
-impl Unit {
+impl TimeStep {
     /// 1970 began on a Thursday, and weeks begin on Mondays.
     const MONDAY: i64 = 4 * MICROS_PER_DAY;
 
@@ -126,7 +126,7 @@ fn from_micros(micros: i64) -> Option<NaiveDateTime> {
 }
 
 /// A date, a timestamp, or a time on the first day of 1970.
-fn moments(arg: &Arg) -> impl Fn(usize) -> Cell<NaiveDateTime> {
+fn moments(arg: &Arg) -> impl Fn(usize) -> CellResult<NaiveDateTime> {
     let place = arg.places();
     let micros =
         arg.array.as_primitive_opt::<TimestampMicrosecondType>().map(|array| array.values());
@@ -145,10 +145,10 @@ fn moments(arg: &Arg) -> impl Fn(usize) -> Cell<NaiveDateTime> {
 }
 
 fn build(
-    rows: &mut Rows,
+    rows: &mut ActiveRows,
     data_type: &DataType,
-    cell: impl Fn(usize) -> Cell<Option<NaiveDateTime>>,
-) -> Outcome {
+    cell: impl Fn(usize) -> CellResult<Option<NaiveDateTime>>,
+) -> KernelResult {
     let cell = |row| Some(cell(row)?.and_then(|moment| moment.ok_or(OUT_OF_RANGE.into())));
     match data_type {
         DataType::Date32 => rows.primitive::<Date32Type>(data_type, |row| {
@@ -218,7 +218,7 @@ fn truncate(mut call: Call, name: &str) -> Compiled {
 fn add(mut call: Call, name: &str) -> Compiled {
     let (unit, own) = (unit(name)?, call.moment(1, false)?);
     call.args[0] = call.args[0].clone().coerce(&DataType::Int64)?;
-    let result = if matches!(unit, Unit::Micros(..MICROS_PER_DAY)) { TIMESTAMP } else { own };
+    let result = if matches!(unit, TimeStep::Micros(..MICROS_PER_DAY)) { TIMESTAMP } else { own };
     call.gives(result.clone(), move |args, rows| {
         let (count, moment) = (args[0].values::<Int64Type>(), moments(&args[1]));
         build(rows, &result, |row| {

@@ -13,7 +13,7 @@ pub(super) const MAX_STREAM_BYTES: u64 = 256 << 20;
 const MOST_PACKED: u64 = 2731;
 
 #[derive(Debug, PartialEq, Eq)]
-pub(super) enum Failure {
+pub(super) enum FilterError {
     TooLarge,
     Damaged,
 }
@@ -32,7 +32,7 @@ pub(super) fn names<'a>(dict: &Dict<'a>) -> Vec<Name<'a>> {
 }
 
 /// A stream's bytes, and whether nothing is left for the library to undo, such as a predictor.
-pub(super) fn unpack<'a>(stream: &Stream<'a>) -> Result<(Cow<'a, [u8]>, bool), Failure> {
+pub(super) fn unpack<'a>(stream: &Stream<'a>) -> Result<(Cow<'a, [u8]>, bool), FilterError> {
     let (dict, mut bytes) = (stream.dict(), stream.raw_data());
     let has_parameters = dict.contains_key("DecodeParms") || dict.contains_key("DP");
     let listed = dict
@@ -55,8 +55,8 @@ pub(super) fn unpack<'a>(stream: &Stream<'a>) -> Result<(Cow<'a, [u8]>, bool), F
 }
 
 /// `None` for a filter of pictures, or an unknown one.
-fn undo(filter: &[u8], packed: &[u8], changes_late: bool) -> Result<Option<Vec<u8>>, Failure> {
-    let mut out = Bounded(Vec::new());
+fn undo(filter: &[u8], packed: &[u8], changes_late: bool) -> Result<Option<Vec<u8>>, FilterError> {
+    let mut out = LimitedWriter(Vec::new());
     let outcome = match filter {
         b"FlateDecode" | b"Fl" => io::copy(&mut ZlibDecoder::new(packed), &mut out).map(drop),
         b"LZWDecode" | b"LZW" => {
@@ -70,14 +70,14 @@ fn undo(filter: &[u8], packed: &[u8], changes_late: bool) -> Result<Option<Vec<u
     };
     match outcome {
         Ok(()) => Ok(Some(out.0)),
-        Err(error) if error.kind() == io::ErrorKind::FileTooLarge => Err(Failure::TooLarge),
-        Err(_) => Err(Failure::Damaged),
+        Err(error) if error.kind() == io::ErrorKind::FileTooLarge => Err(FilterError::TooLarge),
+        Err(_) => Err(FilterError::Damaged),
     }
 }
 
-struct Bounded(Vec<u8>);
+struct LimitedWriter(Vec<u8>);
 
-impl Write for Bounded {
+impl Write for LimitedWriter {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         if (self.0.len() + bytes.len()) as u64 >= MAX_STREAM_BYTES {
             return Err(io::ErrorKind::FileTooLarge.into());
@@ -138,5 +138,5 @@ fn each_filter_gives_its_bytes() {
     for (filter, packed, plain) in examples {
         assert_eq!(undo(filter.as_bytes(), packed, false), Ok(Some(plain.into())), "{filter}");
     }
-    assert_eq!(undo(b"RL", b"\x05ab", false), Err(Failure::Damaged));
+    assert_eq!(undo(b"RL", b"\x05ab", false), Err(FilterError::Damaged));
 }

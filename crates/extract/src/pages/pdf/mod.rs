@@ -19,7 +19,7 @@ use siftload_core::{Location, Reason, SourceFile};
 use self::lines::PageText;
 use super::Pages;
 use crate::files::InputFile;
-use crate::steps::Unit;
+use crate::steps::PageUnit;
 use crate::{ExtractError, SourceOptions};
 
 /// A PDF is read from its end, so it is held whole.
@@ -77,7 +77,7 @@ impl PdfReader {
     pub fn open(
         input: &InputFile,
         options: &SourceOptions,
-        unit: Unit,
+        unit: PageUnit,
         progress: &Arc<AtomicU64>,
     ) -> Result<(Self, Pages), ExtractError> {
         let (file, mut bytes) = (input.file.clone(), Vec::new());

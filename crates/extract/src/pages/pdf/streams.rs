@@ -8,7 +8,7 @@ use hayro_interpret::hayro_syntax::page::Page;
 use memchr::memmem;
 use siftload_core::Reason;
 
-use super::filters::{self, Failure};
+use super::filters::{self, FilterError};
 
 const TOO_LARGE: &str = "a stream in it unpacks to more than the limit of 256 MiB";
 
@@ -64,7 +64,7 @@ pub(super) fn check_sizes(pdf: &Pdf) -> Result<(), Reason> {
         stream.dict().get::<Name>("Subtype").as_deref() != Some(b"Image")
             && stream.dict().get::<Name>("Type").as_deref() != Some(b"EmbeddedFile")
             && filters::may_exceed(stream.raw_data().len(), filters::names(stream.dict()).len())
-            && filters::unpack(&stream) == Err(Failure::TooLarge)
+            && filters::unpack(&stream) == Err(FilterError::TooLarge)
     };
     match pdf.objects().into_iter().filter_map(Object::into_stream).any(exceeds) {
         true => Err(TOO_LARGE.into()),
@@ -78,8 +78,8 @@ fn decoded<'a>(stream: &Stream<'a>) -> Result<Cow<'a, [u8]>, Reason> {
     match filters::unpack(stream) {
         Ok((bytes, true)) => Ok(bytes),
         Ok(_) => stream.decoded().map_err(|_| damaged()),
-        Err(Failure::TooLarge) => Err(TOO_LARGE.into()),
-        Err(Failure::Damaged) => Err(damaged()),
+        Err(FilterError::TooLarge) => Err(TOO_LARGE.into()),
+        Err(FilterError::Damaged) => Err(damaged()),
     }
 }
 

@@ -4,17 +4,19 @@ use arrow::util::display::array_value_to_string;
 use siftload_core::value::{FieldType, ValueFormat};
 use siftload_core::{Quoted, absence, names};
 
-use super::{Compiler, Filled, Medium};
-use crate::columns::Output;
-use crate::steps::program::{Field, Fill, Locator, Op, Origin, Place, Table};
-use crate::steps::{Append, Kind, Length, Location, Site};
+use super::{Compiler, FilledFields, LocationKind};
+use crate::columns::OutputColumn;
+use crate::steps::program::{
+    FillOp, Locator, Op, ProgramField, ProgramTable, RecordPosition, ValueOrigin,
+};
+use crate::steps::{Append, Length, Site, StoredType, ValueLocation};
 use crate::{FieldInput, FieldOptions};
 
 const MAX_SPLIT_LINES: usize = 1000;
 
 impl Compiler<'_> {
     fn table(&mut self, path: &str, site: &Site) -> usize {
-        let find = |tables: &[Table], name: &str| {
+        let find = |tables: &[ProgramTable], name: &str| {
             tables.iter().position(|table| names::same(&table.name, name))
         };
         let path = Vec::from_iter(path.split('.').map(str::trim)).join(".");
@@ -29,10 +31,10 @@ impl Compiler<'_> {
                 format!("no <extract> above this one makes the detail table {}", Quoted(parent)),
             );
         }
-        self.program.tables.push(Table {
+        self.program.tables.push(ProgramTable {
             name: path.clone(),
             parent: found.unwrap_or(0),
-            ..Table::default()
+            ..ProgramTable::default()
         });
         self.program.tables.len() - 1
     }
@@ -43,7 +45,7 @@ impl Compiler<'_> {
         append: Append,
         fields: &[FieldOptions],
         site: &Site,
-        filled: &mut Filled,
+        filled: &mut FilledFields,
     ) -> Op {
         let table = detail.map_or(0, |path| self.table(path, site));
         if table > 0 && append != Append::Current {
@@ -69,10 +71,10 @@ impl Compiler<'_> {
         Op::Extract { table, append, fills }
     }
 
-    fn fill(&mut self, table: usize, field: &FieldOptions) -> Fill {
+    fn fill(&mut self, table: usize, field: &FieldOptions) -> FillOp {
         let location = match &field.input {
             FieldInput::Located(location) => (**location).clone(),
-            _ => Location { site: field.site.clone(), ..Location::default() },
+            _ => ValueLocation { site: field.site.clone(), ..ValueLocation::default() },
         };
         let (mut field, is_list) =
             (field.clone(), matches!(field.format.field_type, FieldType::List(_)));
@@ -85,14 +87,14 @@ impl Compiler<'_> {
                     arrow::datatypes::DataType::List(_) => crate::steps::gather::list_text(&value),
                     _ => array_value_to_string(&value, 0).ok(),
                 };
-                let origin = Origin::Constant(
+                let origin = ValueOrigin::Constant(
                     field.fill.take().and_then(spell).unwrap_or_default(),
-                    Kind::Plain,
+                    StoredType::Plain,
                 );
                 Locator { origin, pattern: None, join: None, site: location.site.clone() }
             }
         };
-        let mut fill = Fill {
+        let mut fill = FillOp {
             from,
             targets: Vec::new(),
             splits_lines: false,
@@ -103,25 +105,27 @@ impl Compiler<'_> {
             let (number, _) = *fill.targets.push_mut(self.field(table, &field));
             let own = &mut self.program.fields[number];
             match &fill.from.origin {
-                Origin::Input(_) if matches!(self.medium, Medium::Tree(_)) => {
+                ValueOrigin::Input(_) if matches!(self.medium, LocationKind::Tree(_)) => {
                     own.absence = absence::UNDECIDED
                 }
-                Origin::Input(place) => own.column = place.column,
-                Origin::Line | Origin::Page => own.is_provenance = true,
+                ValueOrigin::Input(place) => own.column = place.column,
+                ValueOrigin::Line | ValueOrigin::Page => own.is_provenance = true,
                 _ => {}
             }
             return fill;
         }
         self.require(self.medium.has_pages(), &location.site, r#"split="lines""#);
         let lines = match fill.from.origin {
-            Origin::Input(Place { height: Length::Count(lines @ 1..), .. }) => Some(lines as usize),
+            ValueOrigin::Input(RecordPosition { height: Length::Count(lines @ 1..), .. }) => {
+                Some(lines as usize)
+            }
             _ => self.line_counts.get(&self.program.qualified(table, &field.name)).copied(),
         };
         let Some(lines) = lines else {
             field.format = ValueFormat::new(FieldType::List(FieldType::Text.into()));
             let target = self.field(table, &FieldOptions { fill: None, ..field });
             self.program.fields[target.0].counts_lines = true;
-            return Fill { targets: vec![target], is_list: true, ..fill };
+            return FillOp { targets: vec![target], is_list: true, ..fill };
         };
         if lines > MAX_SPLIT_LINES {
             self.error(&location.site, format!("it would make more fields than the limit of {MAX_SPLIT_LINES}; use a detail table"));
@@ -130,7 +134,7 @@ impl Compiler<'_> {
         fill.targets = (1..=lines.clamp(1, MAX_SPLIT_LINES))
             .map(|line| self.field(table, &part(line)))
             .collect();
-        Fill { splits_lines: true, ..fill }
+        FillOp { splits_lines: true, ..fill }
     }
 
     /// Finds or adds a field, and the way in which a step reads it.
@@ -142,8 +146,8 @@ impl Compiler<'_> {
             .find(|&field| names::same(&fields[field].output.name, &options.name));
         let number = found.unwrap_or_else(|| {
             self.untyped.insert(*own.push_mut(fields.len()));
-            let (output, is_seen) = (Output::new(options, None), Default::default());
-            fields.push(Field {
+            let (output, is_seen) = (OutputColumn::new(options, None), Default::default());
+            fields.push(ProgramField {
                 table,
                 output,
                 formats: Vec::new(),
@@ -161,7 +165,7 @@ impl Compiler<'_> {
         let mut error = None;
         if !options.keep_type && self.untyped.remove(&number) {
             // Steps that give no type read it as the one that does.
-            field.output = Output::new(
+            field.output = OutputColumn::new(
                 &FieldOptions { name: field.output.name.clone(), ..options.clone() },
                 None,
             );

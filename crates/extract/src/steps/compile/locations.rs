@@ -5,14 +5,18 @@ use std::cmp::Ordering;
 use siftload_core::value::{DecimalMark, Moment, Number, ValueFormat};
 use siftload_core::{Quoted, names};
 
-use super::{Compiler, Medium};
-use crate::steps::program::{Bound, Condition, Locator, Origin, Place, Predicate};
-use crate::steps::{Check, Kind, Length, Location, Read, Site, Spot, Test};
+use super::{Compiler, LocationKind};
+use crate::steps::program::{
+    ComparisonBound, Condition, Locator, Predicate, RecordPosition, ValueOrigin,
+};
+use crate::steps::{
+    Length, RelativePosition, Site, StoredType, Test, ValueCheck, ValueLocation, ValueSource,
+};
 use crate::tree::Path;
 
 impl Compiler<'_> {
     pub(super) fn path(&mut self, text: &str, site: &Site, of_each: bool) -> Path {
-        let Medium::Tree(syntax) = self.medium else {
+        let LocationKind::Tree(syntax) = self.medium else {
             self.require(false, site, if of_each { "each" } else { "path" });
             return Path::default();
         };
@@ -29,21 +33,21 @@ impl Compiler<'_> {
     }
 
     /// `name` is that of the column or the member to read if the location names none.
-    pub(super) fn locator(&mut self, location: &Location, name: Option<&str>) -> Locator {
+    pub(super) fn locator(&mut self, location: &ValueLocation, name: Option<&str>) -> Locator {
         let site = &location.site;
         let origin = match &location.read {
-            Read::Input(spot) => Origin::Input(self.place(spot, name, site)),
-            Read::Property(name) => Origin::Property(self.property(name, site)),
-            Read::Constant(text) => Origin::Constant(text.clone(), Kind::Text),
-            Read::Line => {
-                self.require(self.medium != Medium::Pdf, site, "line-into");
-                Origin::Line
+            ValueSource::Input(spot) => ValueOrigin::Input(self.place(spot, name, site)),
+            ValueSource::Property(name) => ValueOrigin::Property(self.property(name, site)),
+            ValueSource::Constant(text) => ValueOrigin::Constant(text.clone(), StoredType::Text),
+            ValueSource::Line => {
+                self.require(self.medium != LocationKind::Pdf, site, "line-into");
+                ValueOrigin::Line
             }
-            Read::Page => {
+            ValueSource::Page => {
                 self.require(self.medium.has_pages(), site, "page-into");
-                Origin::Page
+                ValueOrigin::Page
             }
-            Read::Field(name) => {
+            ValueSource::Field(name) => {
                 let program = &self.program;
                 let fields = || program.fields.iter().enumerate().rev();
                 let qualified = fields().find(|(_, own)| {
@@ -51,9 +55,9 @@ impl Compiler<'_> {
                 });
                 let found = qualified
                     .or_else(|| fields().find(|(_, own)| names::same(&own.output.name, name)));
-                found.map(|(field, _)| Origin::Field(field)).unwrap_or_else(|| {
+                found.map(|(field, _)| ValueOrigin::Field(field)).unwrap_or_else(|| {
                     self.error(site, format!("no field {} is extracted above", Quoted(name)));
-                    Origin::Constant(String::new(), Kind::Text)
+                    ValueOrigin::Constant(String::new(), StoredType::Text)
                 })
             }
         };
@@ -65,22 +69,33 @@ impl Compiler<'_> {
         }
     }
 
-    fn place(&mut self, spot: &Spot, name: Option<&str>, site: &Site) -> Place {
-        let (medium, Spot { left, right, top, height, column, path }) = (self.medium, spot);
+    fn place(
+        &mut self,
+        spot: &RelativePosition,
+        name: Option<&str>,
+        site: &Site,
+    ) -> RecordPosition {
+        let (medium, RelativePosition { left, right, top, height, column, path }) =
+            (self.medium, spot);
         for (attribute, length) in
             [("left", left), ("right", right), ("top", top), ("height", height)]
         {
-            let is_known = medium.has_pages() || (medium == Medium::Table && attribute == "top");
+            let is_known =
+                medium.has_pages() || (medium == LocationKind::Table && attribute == "top");
             match length {
                 Some(_) if !is_known => self.require(false, site, attribute),
-                Some(Length::Points(_)) => self.require(medium == Medium::Pdf, site, "a distance"),
+                Some(Length::Points(_)) => {
+                    self.require(medium == LocationKind::Pdf, site, "a distance")
+                }
                 Some(Length::Count(count)) if matches!(attribute, "left" | "right") => match medium
                 {
-                    Medium::Pdf if *count != 0 => self.error(
+                    LocationKind::Pdf if *count != 0 => self.error(
                         site,
                         format!("in a PDF, {attribute} needs a unit, as in {count}mm"),
                     ),
-                    Medium::Text if *count < 1 => self.error(site, "characters are counted from 1"),
+                    LocationKind::Text if *count < 1 => {
+                        self.error(site, "characters are counted from 1")
+                    }
                     _ => {}
                 },
                 _ => {}
@@ -90,7 +105,7 @@ impl Compiler<'_> {
             Length::Count(count) => count as f64,
             Length::Points(points) => points,
         };
-        let first = if medium == Medium::Text { 1.0 } else { 0.0 };
+        let first = if medium == LocationKind::Text { 1.0 } else { 0.0 };
         let (left, right) =
             (left.map_or(f64::MIN, |left| amount(left) - first), right.map_or(f64::MAX, amount));
         if left >= right || height.is_some_and(|height| amount(height) < 0.0) {
@@ -99,17 +114,20 @@ impl Compiler<'_> {
                 "the location is empty: right is before left, or its height is negative",
             );
         }
-        self.require(column.is_none() || medium == Medium::Table, site, "column");
-        let column = column.as_deref().or(name).filter(|_| medium == Medium::Table).map(|name| {
-            let columns = &mut self.program.columns;
-            columns.iter().position(|(other, _)| names::same(other, name)).unwrap_or_else(|| {
-                columns.push((name.into(), site.clone()));
-                columns.len() - 1
-            })
-        });
+        self.require(column.is_none() || medium == LocationKind::Table, site, "column");
+        let column =
+            column.as_deref().or(name).filter(|_| medium == LocationKind::Table).map(|name| {
+                let columns = &mut self.program.columns;
+                columns.iter().position(|(other, _)| names::same(other, name)).unwrap_or_else(
+                    || {
+                        columns.push((name.into(), site.clone()));
+                        columns.len() - 1
+                    },
+                )
+            });
         let path = match (path, name, medium) {
             (Some(path), ..) => self.path(path, site, false),
-            (None, Some(name), Medium::Tree(_)) => {
+            (None, Some(name), LocationKind::Tree(_)) => {
                 let path = Path::of_member(name, !self.extracts);
                 self.program.names.note(&path, self.depth);
                 path
@@ -118,12 +136,12 @@ impl Compiler<'_> {
         };
         let (top, height) = (top.unwrap_or(Length::Count(0)), height.unwrap_or(Length::Count(1)));
         let in_line = match (medium, top, height) {
-            (Medium::Text, Length::Count(top @ 0..), Length::Count(1)) => {
+            (LocationKind::Text, Length::Count(top @ 0..), Length::Count(1)) => {
                 Some((top as usize, left as usize, right as usize))
             }
             _ => None,
         };
-        Place { left, right, top, height, column, path, in_line }
+        RecordPosition { left, right, top, height, column, path, in_line }
     }
 
     pub(super) fn test(&mut self, test: &Test) -> Condition {
@@ -146,9 +164,11 @@ impl Compiler<'_> {
             };
             let (format, text) =
                 (ValueFormat { decimal, ..self.program.numbers.clone() }, text.trim());
-            let number = Number::read(text, &format).map(|number| Bound::Number(number.to_f64()));
-            let bound =
-                number.or_else(|_| Moment::read(text, &format)?.micros(&format).map(Bound::Moment));
+            let number =
+                Number::read(text, &format).map(|number| ComparisonBound::Number(number.to_f64()));
+            let bound = number.or_else(|_| {
+                Moment::read(text, &format)?.micros(&format).map(ComparisonBound::Moment)
+            });
             Predicate::Compares(
                 ordering,
                 bound.unwrap_or_else(|_| {
@@ -156,17 +176,17 @@ impl Compiler<'_> {
                         &location.site,
                         format!("{} is not plainly a number or a date", Quoted(text)),
                     );
-                    Bound::Number(0.0)
+                    ComparisonBound::Number(0.0)
                 }),
             )
         };
         let predicate = match check {
-            Check::Equals(text) => Predicate::Equals(text.trim().into()),
-            Check::Contains(text) => Predicate::Contains(text.clone()),
-            Check::Matches(pattern) => Predicate::Matches(pattern.clone()),
-            Check::LessThan(bound) => compare(Ordering::Less, bound),
-            Check::GreaterThan(bound) => compare(Ordering::Greater, bound),
-            Check::Empty(is_empty) => Predicate::Empty(*is_empty),
+            ValueCheck::Equals(text) => Predicate::Equals(text.trim().into()),
+            ValueCheck::Contains(text) => Predicate::Contains(text.clone()),
+            ValueCheck::Matches(pattern) => Predicate::Matches(pattern.clone()),
+            ValueCheck::LessThan(bound) => compare(Ordering::Less, bound),
+            ValueCheck::GreaterThan(bound) => compare(Ordering::Greater, bound),
+            ValueCheck::Empty(is_empty) => Predicate::Empty(*is_empty),
         };
         Condition::One(self.locator(location, None).into(), predicate)
     }

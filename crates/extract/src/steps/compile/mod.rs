@@ -8,20 +8,20 @@ use std::collections::{BTreeSet, HashMap};
 use siftload_core::value::{DecimalMark, FieldType, ValueFormat};
 use siftload_core::{Quoted, absence, names};
 
-use super::program::{Cut, Op, Pass, Program, Table};
-use super::{Action, Boundary, Length, Move, Site, Step, StepOptions};
+use super::program::{LoopBody, Op, Program, ProgramTable, RecordBoundary};
+use super::{Boundary, CursorMove, ExtractStep, Length, Site, StepAction, StepOptions};
 use crate::tree::{Path, Syntax};
 
 /// What a format's locations are made of.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Medium {
+pub(crate) enum LocationKind {
     Text,
     Pdf,
     Table,
     Tree(Syntax),
 }
 
-impl Medium {
+impl LocationKind {
     fn name(self) -> &'static str {
         match self {
             Self::Text => "text",
@@ -39,7 +39,7 @@ impl Medium {
 
 struct Compiler<'a> {
     program: Program,
-    medium: Medium,
+    medium: LocationKind,
     errors: Vec<(Site, String)>,
     /// Each with whether any step sets it, and the first place that reads it.
     properties: Vec<(String, bool, Site)>,
@@ -54,18 +54,18 @@ struct Compiler<'a> {
 }
 
 /// The fields that may have been filled at some step, or for a detail's current row must have been.
-type Filled = BTreeSet<usize>;
+type FilledFields = BTreeSet<usize>;
 
 /// `last` is a step to run after the others. A split whose lines `line_counts` lacks becomes a list.
 pub(crate) fn compile(
     options: &StepOptions,
-    last: Option<Step>,
-    medium: Medium,
+    last: Option<ExtractStep>,
+    medium: LocationKind,
     decimal: Option<DecimalMark>,
     line_counts: &HashMap<String, usize>,
 ) -> Result<Program, Vec<(Site, String)>> {
     let numbers = ValueFormat { decimal, ..ValueFormat::new(FieldType::Float) };
-    let program = Program { tables: vec![Table::default()], numbers, ..Program::default() };
+    let program = Program { tables: vec![ProgramTable::default()], numbers, ..Program::default() };
     let (errors, properties, untyped) = Default::default();
     let mut compiler = Compiler {
         program,
@@ -80,7 +80,7 @@ pub(crate) fn compile(
     };
     compiler.frame(options);
     let steps = Vec::from_iter(options.steps.iter().cloned().chain(last));
-    compiler.program.ops = compiler.steps(&steps, &mut Filled::new());
+    compiler.program.ops = compiler.steps(&steps, &mut FilledFields::new());
     let Compiler { mut program, mut errors, properties, .. } = compiler;
     program.properties = properties.len();
     let unset = properties.into_iter().filter(|(_, is_set, _)| !is_set);
@@ -111,21 +111,25 @@ impl Compiler<'_> {
         options.strict.iter().for_each(|site| self.require(has_pages, site, "strict"));
         self.program.is_strict = options.strict.is_some();
         match (&options.each, self.medium) {
-            (Some((text, site)), Medium::Tree(syntax)) => match Path::of_units(text, syntax) {
-                Ok(path) => self.program.each = path,
-                Err(reason) => self.error(site, reason),
-            },
+            (Some((text, site)), LocationKind::Tree(syntax)) => {
+                match Path::of_units(text, syntax) {
+                    Ok(path) => self.program.each = path,
+                    Err(reason) => self.error(site, reason),
+                }
+            }
             (Some((_, site)), _) => self.require(false, site, "each"),
-            (None, Medium::Tree(syntax)) => {
+            (None, LocationKind::Tree(syntax)) => {
                 self.program.each = Path::of_default_units(syntax, options.extracts())
             }
             (None, _) => {}
         }
         self.program.boundary = match &options.boundary {
-            None => Cut::Each,
-            Some(Boundary::Count(count)) => Cut::Count((*count).max(1)),
-            Some(Boundary::OnChange(location)) => Cut::OnChange(self.locator(location, None)),
-            Some(Boundary::When(test)) => Cut::When(self.test(test)),
+            None => RecordBoundary::Each,
+            Some(Boundary::Count(count)) => RecordBoundary::Count((*count).max(1)),
+            Some(Boundary::OnChange(location)) => {
+                RecordBoundary::OnChange(self.locator(location, None))
+            }
+            Some(Boundary::When(test)) => RecordBoundary::When(self.test(test)),
         };
         for test in &options.ignored {
             let test = self.test(test);
@@ -137,17 +141,17 @@ impl Compiler<'_> {
         }
     }
 
-    fn steps(&mut self, steps: &[Step], filled: &mut Filled) -> Vec<Op> {
+    fn steps(&mut self, steps: &[ExtractStep], filled: &mut FilledFields) -> Vec<Op> {
         steps.iter().map(|step| self.step(step, filled)).collect()
     }
 
     /// Compiles steps that may or may not run. Returns what is filled if they do.
-    fn branch(&mut self, steps: &[Step], before: &Filled) -> (Vec<Op>, Filled) {
+    fn branch(&mut self, steps: &[ExtractStep], before: &FilledFields) -> (Vec<Op>, FilledFields) {
         let mut filled = before.clone();
         (self.steps(steps, &mut filled), filled)
     }
 
-    fn join(&self, filled: &mut Filled, branches: Vec<Filled>) {
+    fn join(&self, filled: &mut FilledFields, branches: Vec<FilledFields>) {
         let is_certain = |field: &usize| branches.iter().all(|branch| branch.contains(field));
         *filled = branches
             .iter()
@@ -157,12 +161,12 @@ impl Compiler<'_> {
             .collect();
     }
 
-    fn step(&mut self, step: &Step, filled: &mut Filled) -> Op {
+    fn step(&mut self, step: &ExtractStep, filled: &mut FilledFields) -> Op {
         match step {
-            Step::Extract { detail, append, fields, site } => {
+            ExtractStep::Extract { detail, append, fields, site } => {
                 self.extract(detail.as_deref(), *append, fields, site, filled)
             }
-            Step::Condition(branches) => {
+            ExtractStep::Condition(branches) => {
                 let may_run_none = branches.iter().all(|branch| branch.test.is_some());
                 let (mut compiled, mut outcomes) =
                     (Vec::new(), Vec::from_iter(may_run_none.then(|| filled.clone())));
@@ -175,7 +179,7 @@ impl Compiler<'_> {
                 self.join(filled, outcomes);
                 Op::Condition(compiled)
             }
-            Step::Repeat { before, after, each, steps, site } => {
+            ExtractStep::Repeat { before, after, each, steps, site } => {
                 let (outer_depth, each) =
                     (self.depth, each.as_deref().map(|each| self.path(each, site, true)));
                 self.depth =
@@ -188,7 +192,7 @@ impl Compiler<'_> {
                 self.join(filled, vec![filled.clone(), own]);
                 let is_member = each.is_some() && self.loops == 0;
                 // XML has no way to write an empty list.
-                let flags = if self.medium == Medium::Tree(Syntax::Json) {
+                let flags = if self.medium == LocationKind::Tree(Syntax::Json) {
                     absence::UNDECIDED
                 } else {
                     absence::UNLISTED
@@ -196,37 +200,38 @@ impl Compiler<'_> {
                 let mut tables = if is_member { started_tables(&ops) } else { Vec::new() };
                 tables.retain(|&table| table > 0 && self.program.tables[table].parent == 0);
                 tables.iter().for_each(|&table| self.program.tables[table].absence = flags);
-                Op::Repeat { each, pass: Pass { before, ops, after }, tables }
+                Op::Repeat { each, pass: LoopBody { before, ops, after }, tables }
             }
-            Step::Goto(by, site) => {
+            ExtractStep::Goto(by, site) => {
                 self.require(
-                    !matches!(by, Move::Pages(_)) || self.medium.has_pages(),
+                    !matches!(by, CursorMove::Pages(_)) || self.medium.has_pages(),
                     site,
                     "pages",
                 );
                 self.require(
-                    !matches!(by, Move::By(Length::Points(_))) || self.medium == Medium::Pdf,
+                    !matches!(by, CursorMove::By(Length::Points(_)))
+                        || self.medium == LocationKind::Pdf,
                     site,
                     "a distance",
                 );
                 self.depth = self.depth.map(|_| 0);
                 Op::Goto(*by, site.clone())
             }
-            Step::Find { test, optional } => {
+            ExtractStep::Find { test, optional } => {
                 self.depth = self.depth.map(|_| 0);
                 Op::Find { test: self.test(test), optional: *optional }
             }
-            Step::Property(name, location) => {
+            ExtractStep::Property(name, location) => {
                 let (locator, number) =
                     (self.locator(location, None), self.property(name, &location.site));
                 self.properties[number].1 = true;
                 Op::Property(number, locator)
             }
-            Step::Action(action, site) => {
-                if *action == Action::Break && self.loops == 0 {
+            ExtractStep::Action(action, site) => {
+                if *action == StepAction::Break && self.loops == 0 {
                     self.error(site, "there is no <repeat> to break out of");
                 }
-                self.program.stops_mapping |= *action == Action::StopMapping;
+                self.program.stops_mapping |= *action == StepAction::StopMapping;
                 Op::Action(action.clone(), site.clone())
             }
         }

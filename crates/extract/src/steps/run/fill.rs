@@ -1,22 +1,22 @@
 //! Reads the values that an extract keeps.
 
-use super::super::program::{Fill, Locator, Origin};
+use super::super::program::{FillOp, Locator, ValueOrigin};
 use super::super::read::cut_out;
-use super::super::{Append, Fault, Kind, Piece, Record, fault};
-use super::super::{Length, Place};
-use super::{At, Run};
+use super::super::{Append, CellText, Record, StepError, StoredType, fault};
+use super::super::{Length, RecordPosition};
+use super::{Interpreter, RecordCursor};
 use siftload_core::{ErrorKind, Quoted, Reason};
 
-impl<'a> Run<'a> {
+impl<'a> Interpreter<'a> {
     /// Reads a value that is to be kept.
     #[inline]
     pub(super) fn take<R: Record<'a>>(
         &mut self,
-        at: &At<'_, 'a, R>,
+        at: &RecordCursor<'_, 'a, R>,
         from: &'a Locator,
         is_list: bool,
-    ) -> Result<Option<Piece<'a>>, Fault> {
-        if let Origin::Input(place) = &from.origin {
+    ) -> Result<Option<CellText<'a>>, StepError> {
+        if let ValueOrigin::Input(place) = &from.origin {
             at.record.check_value(at.cursor, place)?;
         }
         let value = if is_list {
@@ -24,7 +24,7 @@ impl<'a> Run<'a> {
         } else {
             self.reader.value(at.record, at.cursor, from)?
         };
-        if let (true, Some(_), Origin::Input(place)) =
+        if let (true, Some(_), ValueOrigin::Input(place)) =
             (self.reader.program.is_strict, &value, &from.origin)
         {
             at.record.check_edges(at.cursor, place)?;
@@ -35,11 +35,11 @@ impl<'a> Run<'a> {
 
     pub(super) fn extract<R: Record<'a>>(
         &mut self,
-        at: &At<'_, 'a, R>,
+        at: &RecordCursor<'_, 'a, R>,
         table: usize,
         append: Append,
-        fills: &'a [Fill],
-    ) -> Result<(), Fault> {
+        fills: &'a [FillOp],
+    ) -> Result<(), StepError> {
         let line = || at.record.line(at.cursor);
         let (program, mut is_ready) = (self.reader.program, append == Append::No);
         // Text that is appended may be blank, and then needs no row.
@@ -53,7 +53,7 @@ impl<'a> Run<'a> {
             {
                 continue;
             }
-            let named = |mut error: Fault| {
+            let named = |mut error: StepError| {
                 let field = &program.fields[fill.targets[0].0];
                 error
                     .field
@@ -75,7 +75,7 @@ impl<'a> Run<'a> {
                     self.reader.gathered.open_row(table, append, &line).map_err(named)?;
                     is_ready = true;
                 }
-                if let Some(Piece { text, kind: Kind::Error, line }) = &value
+                if let Some(CellText { text, kind: StoredType::Error, line }) = &value
                     && !program.fields[field].output.format.nulls.iter().any(|null| null == text)
                 {
                     let mut error = fault(
@@ -90,7 +90,7 @@ impl<'a> Run<'a> {
                 let join = (fill.continues || joins || append == Append::Next)
                     .then(|| fill.from.join.as_deref().unwrap_or(" "));
                 if is_ready {
-                    if let (None, Origin::Input(place)) = (&value, &fill.from.origin)
+                    if let (None, ValueOrigin::Input(place)) = (&value, &fill.from.origin)
                         && program.fields[field].absence != 0
                         && at.record.lacks(at.cursor, &place.path)
                     {
@@ -106,15 +106,18 @@ impl<'a> Run<'a> {
     /// The lines of a split.
     fn lines<R: Record<'a>>(
         &mut self,
-        at: &At<'_, 'a, R>,
-        fill: &'a Fill,
-    ) -> Result<Vec<Option<Piece<'a>>>, Fault> {
+        at: &RecordCursor<'_, 'a, R>,
+        fill: &'a FillOp,
+    ) -> Result<Vec<Option<CellText<'a>>>, StepError> {
         self.take(at, &fill.from, true)?;
         self.reader.read(at.record, at.cursor, &fill.from, true)?;
         let mut lines =
             Vec::from_iter(self.reader.pieces.drain(..).map(|piece| cut_out(piece, &fill.from)));
         // Where the height does not fix their places, blank lines take none.
-        if !matches!(fill.from.origin, Origin::Input(Place { height: Length::Count(1..), .. })) {
+        if !matches!(
+            fill.from.origin,
+            ValueOrigin::Input(RecordPosition { height: Length::Count(1..), .. })
+        ) {
             lines.retain(Option::is_some);
         }
         match lines.get(fill.targets.len()) {

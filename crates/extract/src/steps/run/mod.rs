@@ -7,13 +7,15 @@ mod trace;
 pub use self::trace::Trace;
 use siftload_core::Reason;
 
-use super::program::{Condition, Cut, Locator, Op, Origin, Pass, Predicate, Program};
-use super::read::Reader;
-use super::{Action, Fault, Record, Site, fault};
+use super::program::{
+    Condition, Locator, LoopBody, Op, Predicate, Program, RecordBoundary, ValueOrigin,
+};
+use super::read::LocationReader;
+use super::{Record, Site, StepAction, StepError, fault};
 
 /// How some steps ended.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum End {
+pub(super) enum StepsEnd {
     Done,
     Break,
     StopRecord,
@@ -21,35 +23,35 @@ pub(super) enum End {
     Skip,
 }
 
-pub(super) struct Run<'a> {
-    pub reader: Reader<'a>,
+pub(super) struct Interpreter<'a> {
+    pub reader: LocationReader<'a>,
     /// Under `strict`, the lines of the record that have been read.
     marks: Vec<bool>,
     pub traces: Option<Vec<Trace>>,
 }
 
 /// The record in hand, and its cursor.
-struct At<'r, 'a, R: Record<'a>> {
+struct RecordCursor<'r, 'a, R: Record<'a>> {
     record: &'r R,
     cursor: R::Cursor,
 }
 
-impl<'a> Run<'a> {
+impl<'a> Interpreter<'a> {
     pub fn new(program: &'a Program, input: &'a str, is_traced: bool) -> Self {
         Self {
-            reader: Reader::new(program, input, is_traced),
+            reader: LocationReader::new(program, input, is_traced),
             marks: Vec::new(),
             traces: is_traced.then(Vec::new),
         }
     }
 
     /// Leaves out the lines that the program ignores.
-    pub fn tidy<R: Record<'a>>(&mut self, record: &mut R) -> Result<(), Fault> {
+    pub fn tidy<R: Record<'a>>(&mut self, record: &mut R) -> Result<(), StepError> {
         let (ignored, mut flags, mut cursor) =
             (&self.reader.program.ignored, Vec::new(), record.start());
         while !ignored.is_empty() && !record.is_past_end(cursor) {
             flags.push(ignored.iter().try_fold(false, |any, test| {
-                Ok::<_, Fault>(any || self.reader.passes(record, cursor, test)?)
+                Ok::<_, StepError>(any || self.reader.passes(record, cursor, test)?)
             })?);
             cursor = record.next(cursor);
         }
@@ -58,32 +60,37 @@ impl<'a> Run<'a> {
     }
 
     /// Fills the row that has been started for a record.
-    pub fn record<R: Record<'a>>(&mut self, record: &R) -> Result<End, Fault> {
-        let (program, mut at) = (self.reader.program, At { record, cursor: record.start() });
+    pub fn record<R: Record<'a>>(&mut self, record: &R) -> Result<StepsEnd, StepError> {
+        let (program, mut at) =
+            (self.reader.program, RecordCursor { record, cursor: record.start() });
         record.fault().map_or(Ok(()), Err)?;
         self.reader.properties.fill(None);
         self.marks.clear();
         let end = self.ops(&mut at, &program.ops)?;
-        if end != End::Skip {
+        if end != StepsEnd::Skip {
             self.reader.gathered.check_complete()?;
         }
-        if program.is_strict && end != End::Skip {
+        if program.is_strict && end != StepsEnd::Skip {
             let cursor = std::mem::replace(&mut at.cursor, record.start());
             match &program.boundary {
-                Cut::OnChange(from) => self.mark(&at, from),
-                Cut::When(test) => self.mark_tested(&at, test, false)?,
+                RecordBoundary::OnChange(from) => self.mark(&at, from),
+                RecordBoundary::When(test) => self.mark_tested(&at, test, false)?,
                 _ => {}
             }
-            record.check_marks(&self.marks, (end != End::Done).then_some(cursor))?;
+            record.check_marks(&self.marks, (end != StepsEnd::Done).then_some(cursor))?;
         }
         Ok(end)
     }
 
-    fn ops<R: Record<'a>>(&mut self, at: &mut At<'_, 'a, R>, ops: &'a [Op]) -> Result<End, Fault> {
+    fn ops<R: Record<'a>>(
+        &mut self,
+        at: &mut RecordCursor<'_, 'a, R>,
+        ops: &'a [Op],
+    ) -> Result<StepsEnd, StepError> {
         for op in ops {
             let end = match op {
                 Op::Extract { table, append, fills } => {
-                    self.extract(at, *table, *append, fills).map(|()| End::Done)?
+                    self.extract(at, *table, *append, fills).map(|()| StepsEnd::Done)?
                 }
                 Op::Condition(branches) => self.condition(at, branches)?,
                 Op::Repeat { each, pass, tables } => {
@@ -99,68 +106,68 @@ impl<'a> Run<'a> {
                         }
                         None => self.repeat(at, pass)?,
                     };
-                    if end == End::Break { End::Done } else { end }
+                    if end == StepsEnd::Break { StepsEnd::Done } else { end }
                 }
                 Op::Goto(by, site) => {
                     at.cursor = at.record.moved(at.cursor, *by);
                     self.trace_cursor(at, site);
-                    End::Done
+                    StepsEnd::Done
                 }
                 Op::Find { test, optional } => self.find(at, test, *optional)?,
                 Op::Property(number, from) => {
                     let value = self.take(at, from, false)?;
                     self.trace_value(at, from, value.as_ref(), || "remembered".into());
                     self.reader.properties[*number] = value;
-                    End::Done
+                    StepsEnd::Done
                 }
                 Op::Action(action, site) => self.act(at, action, site)?,
             };
-            if end != End::Done {
+            if end != StepsEnd::Done {
                 return Ok(end);
             }
         }
-        Ok(End::Done)
+        Ok(StepsEnd::Done)
     }
 
     fn condition<R: Record<'a>>(
         &mut self,
-        at: &mut At<'_, 'a, R>,
+        at: &mut RecordCursor<'_, 'a, R>,
         branches: &'a [(Option<Condition>, Vec<Op>)],
-    ) -> Result<End, Fault> {
+    ) -> Result<StepsEnd, StepError> {
         for (test, ops) in branches {
             if test.as_ref().map_or(Ok(true), |test| self.test(at, test, true))? {
                 return self.ops(at, ops);
             }
         }
-        Ok(End::Done)
+        Ok(StepsEnd::Done)
     }
 
     /// One pass of a loop. `Break` ends the loop.
     #[inline]
     fn pass<R: Record<'a>>(
         &mut self,
-        at: &mut At<'_, 'a, R>,
-        pass: &'a Pass,
-    ) -> Result<End, Fault> {
+        at: &mut RecordCursor<'_, 'a, R>,
+        pass: &'a LoopBody,
+    ) -> Result<StepsEnd, StepError> {
         if !pass.before.as_ref().map_or(Ok(true), |test| self.test(at, test, false))? {
-            return Ok(End::Break);
+            return Ok(StepsEnd::Break);
         }
         Ok(match (self.ops(at, &pass.ops)?, &pass.after) {
-            (End::Done, Some(test)) if self.test(at, test, false)? => End::Break,
+            (StepsEnd::Done, Some(test)) if self.test(at, test, false)? => StepsEnd::Break,
             (end, _) => end,
         })
     }
 
     fn repeat<R: Record<'a>>(
         &mut self,
-        at: &mut At<'_, 'a, R>,
-        pass: &'a Pass,
-    ) -> Result<End, Fault> {
+        at: &mut RecordCursor<'_, 'a, R>,
+        pass: &'a LoopBody,
+    ) -> Result<StepsEnd, StepError> {
         while !at.record.is_past_end(at.cursor) {
             let start = at.cursor;
             match self.pass(at, pass)? {
-                End::Done if at.cursor > start => {}
-                End::Done => {
+                StepsEnd::Done if at.cursor > start => {}
+                StepsEnd::Done => {
                     return Err(fault(
                         at.record.line(start),
                         Reason::from("a <repeat> has stopped advancing here")
@@ -170,36 +177,36 @@ impl<'a> Run<'a> {
                 end => return Ok(end),
             }
         }
-        Ok(End::Done)
+        Ok(StepsEnd::Done)
     }
 
     fn visit<R: Record<'a>>(
         &mut self,
-        at: &At<'_, 'a, R>,
+        at: &RecordCursor<'_, 'a, R>,
         nodes: Vec<R::Cursor>,
-        pass: &'a Pass,
-    ) -> Result<End, Fault> {
+        pass: &'a LoopBody,
+    ) -> Result<StepsEnd, StepError> {
         for cursor in nodes {
-            match self.pass(&mut At { record: at.record, cursor }, pass)? {
-                End::Done => {}
+            match self.pass(&mut RecordCursor { record: at.record, cursor }, pass)? {
+                StepsEnd::Done => {}
                 end => return Ok(end),
             }
         }
-        Ok(End::Done)
+        Ok(StepsEnd::Done)
     }
 
     fn find<R: Record<'a>>(
         &mut self,
-        at: &mut At<'_, 'a, R>,
+        at: &mut RecordCursor<'_, 'a, R>,
         test: &'a Condition,
         optional: bool,
-    ) -> Result<End, Fault> {
+    ) -> Result<StepsEnd, StepError> {
         let (record, mut cursor) = (at.record, at.cursor);
         while !record.is_past_end(cursor) {
             if self.reader.passes(record, cursor, test)? {
                 // In a PDF the cursor may have been some way above its line.
-                at.cursor = record.moved(cursor, super::Move::By(super::Length::Count(0)));
-                return self.test(at, test, false).map(|_| End::Done);
+                at.cursor = record.moved(cursor, super::CursorMove::By(super::Length::Count(0)));
+                return self.test(at, test, false).map(|_| StepsEnd::Done);
             }
             cursor = record.next(cursor);
         }
@@ -215,22 +222,26 @@ impl<'a> Run<'a> {
                 test.describe()
             )
         };
-        if optional { Ok(End::StopRecord) } else { Err(fault(record.line(at.cursor), reason())) }
+        if optional {
+            Ok(StepsEnd::StopRecord)
+        } else {
+            Err(fault(record.line(at.cursor), reason()))
+        }
     }
 
     fn act<R: Record<'a>>(
         &mut self,
-        at: &At<'_, 'a, R>,
-        action: &Action,
+        at: &RecordCursor<'_, 'a, R>,
+        action: &StepAction,
         site: &Site,
-    ) -> Result<End, Fault> {
+    ) -> Result<StepsEnd, StepError> {
         self.trace(site, || at.record.line(at.cursor), None, || "done".into());
         Ok(match action {
-            Action::StopRecord => End::StopRecord,
-            Action::StopMapping => End::StopMapping,
-            Action::SkipRecord => End::Skip,
-            Action::Break => End::Break,
-            Action::Reject(reason) => {
+            StepAction::StopRecord => StepsEnd::StopRecord,
+            StepAction::StopMapping => StepsEnd::StopMapping,
+            StepAction::SkipRecord => StepsEnd::Skip,
+            StepAction::Break => StepsEnd::Break,
+            StepAction::Reject(reason) => {
                 let cause =
                     reason.clone().unwrap_or_else(|| "an <action> rejects the record".into());
                 let mut reason = Reason::from(cause.clone());
@@ -245,10 +256,10 @@ impl<'a> Run<'a> {
     #[inline]
     fn test<R: Record<'a>>(
         &mut self,
-        at: &At<'_, 'a, R>,
+        at: &RecordCursor<'_, 'a, R>,
         test: &'a Condition,
         is_branch: bool,
-    ) -> Result<bool, Fault> {
+    ) -> Result<bool, StepError> {
         let passes = self.reader.passes(at.record, at.cursor, test)?;
         if self.reader.program.is_strict && (passes || !is_branch) {
             self.mark_tested(at, test, is_branch)?;
@@ -268,10 +279,10 @@ impl<'a> Run<'a> {
 
     fn mark_tested<R: Record<'a>>(
         &mut self,
-        at: &At<'_, 'a, R>,
+        at: &RecordCursor<'_, 'a, R>,
         test: &'a Condition,
         is_branch: bool,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), StepError> {
         match test {
             Condition::One(from, predicate) => {
                 let finds = !matches!(predicate, Predicate::Empty(_));
@@ -291,8 +302,8 @@ impl<'a> Run<'a> {
         Ok(())
     }
 
-    fn mark<R: Record<'a>>(&mut self, at: &At<'_, 'a, R>, from: &Locator) {
-        if let Origin::Input(place) = &from.origin {
+    fn mark<R: Record<'a>>(&mut self, at: &RecordCursor<'_, 'a, R>, from: &Locator) {
+        if let ValueOrigin::Input(place) = &from.origin {
             at.record.mark(at.cursor, place, &mut self.marks);
         }
     }

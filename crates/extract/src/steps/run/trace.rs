@@ -1,11 +1,11 @@
 //! What the steps did, for a person who is writing them.
 
 use super::super::program::{Condition, Locator, Predicate};
-use super::super::{Piece, Record, Site};
-use super::{At, Run};
+use super::super::{CellText, Record, Site};
+use super::{Interpreter, RecordCursor};
 use siftload_core::Quoted;
 
-impl<'a> Run<'a> {
+impl<'a> Interpreter<'a> {
     #[inline]
     pub(super) fn trace(
         &mut self,
@@ -26,7 +26,11 @@ impl<'a> Run<'a> {
         }
     }
 
-    pub(super) fn trace_cursor<R: Record<'a>>(&mut self, at: &At<'_, 'a, R>, site: &Site) {
+    pub(super) fn trace_cursor<R: Record<'a>>(
+        &mut self,
+        at: &RecordCursor<'_, 'a, R>,
+        site: &Site,
+    ) {
         let outcome = || {
             if at.record.is_past_end(at.cursor) { "at the end of the record" } else { "moved here" }
                 .into()
@@ -37,9 +41,9 @@ impl<'a> Run<'a> {
     #[inline]
     pub(super) fn trace_value<R: Record<'a>>(
         &mut self,
-        at: &At<'_, 'a, R>,
+        at: &RecordCursor<'_, 'a, R>,
         from: &Locator,
-        value: Option<&Piece>,
+        value: Option<&CellText>,
         outcome: impl FnOnce() -> String,
     ) {
         let line = || value.map_or_else(|| at.record.line(at.cursor), |value| value.line);

@@ -1,7 +1,7 @@
 //! Makes the columns of records from those of their members.
 
-use super::super::values::{Column, Values, drop_repeats};
-use super::{Assembled, Assembly, Held, Joining, Property, location};
+use super::super::values::{PropertyBuilder, PropertyColumn, drop_repeats};
+use super::{Assembled, Assembly, BufferedSide, JoinKind, Property, location};
 use arrow::array::{Array, ArrayRef, UInt32Array, new_null_array};
 use arrow::compute::take;
 use arrow::error::ArrowError;
@@ -29,7 +29,7 @@ impl Assembly {
     /// One of the [stretches](Assembled::stretches) of those records.
     pub fn batch(
         &self,
-        held: &[Held],
+        held: &[BufferedSide],
         all: &Assembled,
         records: Range<usize>,
     ) -> Result<Batch, ArrowError> {
@@ -57,7 +57,7 @@ impl Assembly {
             let has_one_member = |side| {
                 !matches!(
                     (self.joining, side),
-                    (Joining::Combine { .. }, _) | (Joining::LeftFolded, 1..)
+                    (JoinKind::Combine { .. }, _) | (JoinKind::LeftFolded, 1..)
                 )
             };
             if let [(side, column)] = places[..]
@@ -67,12 +67,12 @@ impl Assembly {
             }
             let mut inputs = Vec::from_iter(sides.iter().map(|_| None));
             for &(side, column) in places {
-                inputs[side] = Some(Values::new(&sides[side][column])?);
+                inputs[side] = Some(PropertyColumn::new(&sides[side][column])?);
             }
             let is_key =
                 places.iter().all(|&(side, column)| self.keys[side].contains(&Some(column)));
-            let keeps_repeats = self.joining == Joining::Combine { distinct: false } && !is_key;
-            let (mut column, mut values) = (Column::new(property.is_list), Vec::new());
+            let keeps_repeats = self.joining == JoinKind::Combine { distinct: false } && !is_key;
+            let (mut column, mut values) = (PropertyBuilder::new(property.is_list), Vec::new());
             for members in records.clone().map(|record| all.of(record)) {
                 let mut givers = 0;
                 for &(side, row) in members {
@@ -101,7 +101,8 @@ pub(super) fn conform(column: ArrayRef, property: &Property) -> Result<ArrayRef,
     if *column.data_type() == property.gives().data_type() {
         return Ok(column);
     }
-    let (values, mut lists) = (Values::new(&column)?, Column::new(property.is_list));
+    let (values, mut lists) =
+        (PropertyColumn::new(&column)?, PropertyBuilder::new(property.is_list));
     (0..column.len()).try_for_each(|row| lists.push(values.of(row)))?;
     lists.finish()
 }

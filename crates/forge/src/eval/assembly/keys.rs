@@ -1,16 +1,16 @@
 //! The keys of a side's rows, as bytes.
 
-use super::super::values::Values;
+use super::super::values::PropertyColumn;
 use arrow::array::ArrayRef;
 use arrow::error::ArrowError;
 
 /// Spells keys so that they sort by their values, and are equal if they have the same sets of them.
-pub(super) struct Keys(Vec<Option<Values>>);
+pub(super) struct KeyEncoder(Vec<Option<PropertyColumn>>);
 
-impl Keys {
+impl KeyEncoder {
     pub(super) fn new(key: &[Option<usize>], columns: &[ArrayRef]) -> Result<Self, ArrowError> {
         key.iter()
-            .map(|column| column.map(|column| Values::new(&columns[column])).transpose())
+            .map(|column| column.map(|column| PropertyColumn::new(&columns[column])).transpose())
             .collect::<Result<_, _>>()
             .map(Self)
     }

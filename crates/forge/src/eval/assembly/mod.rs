@@ -15,15 +15,15 @@ use foldhash::HashMap;
 use siftload_core::{Batch, Location, Origins, Quoted, RowError};
 
 use self::gather::nothing;
-use self::keys::Keys;
-use super::Gives;
+use self::keys::KeyEncoder;
+use super::TermResult;
 
 /// Repeated keys multiply records, and past this a key is surely the wrong one.
 const MAX_MEMBERS: usize = 64 << 20;
 
 /// What is made of the records of some sides.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Joining {
+pub enum JoinKind {
     /// All, one side after another.
     Switch,
     /// The same, in the order of their keys.
@@ -64,7 +64,7 @@ pub struct Property {
 #[derive(Debug)]
 pub struct Assembly {
     name: String,
-    joining: Joining,
+    joining: JoinKind,
     /// For each side, the columns of its key; one that it lacks is `None`.
     keys: Vec<Vec<Option<usize>>>,
     properties: Vec<Property>,
@@ -76,7 +76,7 @@ pub struct Assembly {
 
 /// The records of one side, in memory.
 #[derive(Debug)]
-pub struct Held {
+pub struct BufferedSide {
     columns: Vec<ArrayRef>,
     locations: Vec<Location>,
     /// The rows that have each key.
@@ -127,7 +127,7 @@ impl Assembled {
     }
 
     /// Stretches of at most `most` records that start in one file.
-    pub fn stretches(&self, held: &[Held], most: usize) -> Vec<Range<usize>> {
+    pub fn stretches(&self, held: &[BufferedSide], most: usize) -> Vec<Range<usize>> {
         let file = |record| &location(held, self.of(record)).file;
         let mut stretches: Vec<Range<usize>> = Vec::new();
         for record in 0..self.ends.len() {
@@ -143,13 +143,13 @@ impl Assembled {
     }
 }
 
-fn location<'a>(held: &'a [Held], members: &[(u32, u32)]) -> &'a Location {
+fn location<'a>(held: &'a [BufferedSide], members: &[(u32, u32)]) -> &'a Location {
     &held[members[0].0 as usize].locations[members[0].1 as usize]
 }
 
 impl Assembly {
     /// Each side has its columns and the names of its key.
-    pub fn new(name: &str, joining: Joining, sides: Vec<(Vec<Property>, Vec<String>)>) -> Self {
+    pub fn new(name: &str, joining: JoinKind, sides: Vec<(Vec<Property>, Vec<String>)>) -> Self {
         let place =
             |side: &[Property], name: &str| side.iter().position(|other| other.name == name);
         let keys = Vec::from_iter(
@@ -173,7 +173,7 @@ impl Assembly {
             };
             let is_key =
                 places.iter().all(|place| part(place).is_some() && part(place) == part(&places[0]));
-            if let (Joining::Left | Joining::LeftFolded | Joining::Inner, &first @ (0, _)) =
+            if let (JoinKind::Left | JoinKind::LeftFolded | JoinKind::Inner, &first @ (0, _)) =
                 (joining, &places[0])
             {
                 places.retain(|place| {
@@ -181,9 +181,9 @@ impl Assembly {
                 });
             }
             let gathers = match joining {
-                Joining::Left | Joining::Inner | Joining::Outer => places.len() > 1 && !is_key,
-                Joining::LeftFolded => places.iter().any(|(side, _)| *side > 0),
-                Joining::Combine { .. } => !is_key,
+                JoinKind::Left | JoinKind::Inner | JoinKind::Outer => places.len() > 1 && !is_key,
+                JoinKind::LeftFolded => places.iter().any(|(side, _)| *side > 0),
+                JoinKind::Combine { .. } => !is_key,
                 _ => false,
             };
             property.is_list =
@@ -209,7 +209,7 @@ impl Assembly {
     }
 
     /// How it joins.
-    pub fn joining(&self) -> Joining {
+    pub fn joining(&self) -> JoinKind {
         self.joining
     }
 
@@ -217,12 +217,12 @@ impl Assembly {
     pub fn note(&self) -> Option<String> {
         let count = Some(self.dropped.load(Ordering::Relaxed)).filter(|&count| count > 0)?;
         let why =
-            if self.joining == Joining::Unique { "repeat a key" } else { "are past MAX_RECORDS" };
+            if self.joining == JoinKind::Unique { "repeat a key" } else { "are past MAX_RECORDS" };
         Some(format!("records that {} left out, as they {why}: {count}", Quoted(&self.name)))
     }
 
     /// Takes the live rows of all the batches of a side.
-    pub fn hold(&self, side: usize, batches: Vec<Batch>) -> Result<Held, ArrowError> {
+    pub fn hold(&self, side: usize, batches: Vec<Batch>) -> Result<BufferedSide, ArrowError> {
         let whole = |(column, property): (usize, &Property)| {
             let live = |batch: &Batch| {
                 filter(&batch.columns()[column], &BooleanArray::new(batch.live().clone(), None))
@@ -241,21 +241,22 @@ impl Assembly {
                 batch.live().set_indices().map(|row| batch.origins().location(row))
             }));
         let (keys, mut index) =
-            (Keys::new(&self.keys[side], &columns)?, HashMap::<_, Vec<u32>>::default());
+            (KeyEncoder::new(&self.keys[side], &columns)?, HashMap::<_, Vec<u32>>::default());
         for row in 0..locations.len() {
             keys.of(row, false)
                 .into_iter()
                 .for_each(|key| index.entry(key.into_boxed_slice()).or_default().push(row as u32));
         }
-        Ok(Held { columns, locations, index })
+        Ok(BufferedSide { columns, locations, index })
     }
 
     /// For a left or an inner join: a batch of the first side, joined to the others.
-    pub fn join(&self, batch: &Batch, others: &[Held]) -> Result<Batch, ArrowError> {
-        let (keys, mut all) = (Keys::new(&self.keys[0], batch.columns())?, Assembled::default());
+    pub fn join(&self, batch: &Batch, others: &[BufferedSide]) -> Result<Batch, ArrowError> {
+        let (keys, mut all) =
+            (KeyEncoder::new(&self.keys[0], batch.columns())?, Assembled::default());
         let (mut live, mut firsts) = (Vec::new(), Vec::new());
         for row in 0..batch.rows() {
-            let is_folded = self.joining == Joining::LeftFolded;
+            let is_folded = self.joining == JoinKind::LeftFolded;
             let (own, keys) = (
                 [row as u32],
                 if batch.live().value(row) { keys.of(row, is_folded) } else { Vec::new() },
@@ -265,7 +266,7 @@ impl Assembly {
                 [&own[..]].into_iter().chain(others.iter().map(|held| held.rows(keys.first()))),
             );
             let is_kept = batch.live().value(row)
-                && (self.joining != Joining::Inner || matches.iter().all(|rows| !rows.is_empty()));
+                && (self.joining != JoinKind::Inner || matches.iter().all(|rows| !rows.is_empty()));
             if is_folded {
                 let found = others.iter().zip(1..).flat_map(|(held, side)| {
                     keys.iter().flat_map(|key| held.rows(Some(key))).map(move |&row| (side, row))
@@ -296,30 +297,30 @@ impl Assembly {
     }
 
     /// For any other joining: all records, in the order in which their keys first appear.
-    pub fn assemble(&self, held: &[Held]) -> Result<Assembled, ArrowError> {
+    pub fn assemble(&self, held: &[BufferedSide]) -> Result<Assembled, ArrowError> {
         let (mut all, mut sorted, mut dropped) = (Assembled::default(), Vec::new(), 0);
         for (side, own) in held.iter().enumerate() {
-            let keys = Keys::new(&self.keys[side], &own.columns)?;
+            let keys = KeyEncoder::new(&self.keys[side], &own.columns)?;
             for row in 0..own.locations.len() as u32 {
                 let key = keys.of(row as usize, false).pop();
                 let matches = Vec::from_iter(held.iter().map(|held| held.rows(key.as_ref())));
                 let has_earlier_side = matches[..side].iter().any(|rows| !rows.is_empty());
                 let is_first = !has_earlier_side && matches[side].first() == Some(&row);
                 match self.joining {
-                    Joining::Head(most) if all.ends.len() >= most => dropped += 1,
-                    Joining::Sorted => sorted.push((key, side, row)),
+                    JoinKind::Head(most) if all.ends.len() >= most => dropped += 1,
+                    JoinKind::Sorted => sorted.push((key, side, row)),
                     _ if key.is_none() => all.push([(side, row)]),
-                    Joining::Outer if is_first => all.multiply(&matches, &self.name)?,
-                    Joining::Combine { .. } if is_first => all.push(
+                    JoinKind::Outer if is_first => all.multiply(&matches, &self.name)?,
+                    JoinKind::Combine { .. } if is_first => all.push(
                         matches
                             .iter()
                             .enumerate()
                             .flat_map(|(side, rows)| rows.iter().map(move |&row| (side, row))),
                     ),
-                    Joining::Outer | Joining::Combine { .. } => {}
-                    Joining::Unique if !is_first => dropped += 1,
-                    Joining::FirstSide if has_earlier_side => {}
-                    Joining::Disjunct
+                    JoinKind::Outer | JoinKind::Combine { .. } => {}
+                    JoinKind::Unique if !is_first => dropped += 1,
+                    JoinKind::FirstSide if has_earlier_side => {}
+                    JoinKind::Disjunct
                         if matches.iter().filter(|rows| !rows.is_empty()).count() > 1 => {}
                     _ => all.push([(side, row)]),
                 }
@@ -332,7 +333,7 @@ impl Assembly {
     }
 }
 
-impl Held {
+impl BufferedSide {
     fn rows(&self, key: Option<&Vec<u8>>) -> &[u32] {
         key.and_then(|key| self.index.get(&key[..])).map_or(&[], Vec::as_slice)
     }
@@ -340,7 +341,7 @@ impl Held {
 
 impl Property {
     /// What a statement would have to give to make such a column.
-    pub fn gives(&self) -> Gives {
-        if self.is_list { Gives::Many } else { Gives::One }
+    pub fn gives(&self) -> TermResult {
+        if self.is_list { TermResult::Many } else { TermResult::One }
     }
 }

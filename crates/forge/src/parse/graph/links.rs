@@ -1,12 +1,12 @@
 //! Follows the links from the sink back to the adapters.
 
-use super::super::assembler::Side;
-use super::{Graph, Part};
-use crate::eval::Joining;
+use super::super::assembler::JoinSide;
+use super::{Graph, UnlinkedComponent};
+use crate::eval::JoinKind;
 use crate::syntax::Component;
 use siftload_core::Quoted;
 use siftload_dsl::Spanned;
-use siftload_dsl::dialect::Context;
+use siftload_dsl::dialect::ParseContext;
 
 /// A component is counted once for each way from it to the sink.
 const MAX_COMPONENTS: usize = 2000;
@@ -24,12 +24,12 @@ impl Graph<'_> {
             return None;
         };
         let (part, name, after, key) = (
-            std::mem::replace(&mut entry.part, Part::Open),
+            std::mem::replace(&mut entry.part, UnlinkedComponent::Open),
             entry.name.clone(),
             std::mem::take(&mut entry.after),
             entry.key.clone(),
         );
-        let failed = |cx: &Context, why: &str| {
+        let failed = |cx: &ParseContext, why: &str| {
             cx.error(&link.span, format!("{} {why}", Quoted(link)));
             None
         };
@@ -38,30 +38,39 @@ impl Graph<'_> {
                 self.cx,
                 &format!("is further from the sink than the limit of {MAX_CHAIN} components"),
             ),
-            Part::Done(place) => place,
-            Part::Wrong => None,
-            Part::Open => failed(self.cx, "feeds itself"),
-            Part::Dimensions => failed(self.cx, "gives dimensions, and not records"),
-            Part::Input(source) => {
+            UnlinkedComponent::Done(place) => place,
+            UnlinkedComponent::Wrong => None,
+            UnlinkedComponent::Open => failed(self.cx, "feeds itself"),
+            UnlinkedComponent::Dimensions => failed(self.cx, "gives dimensions, and not records"),
+            UnlinkedComponent::Input(source) => {
                 self.pipeline.flow.sources.push(source.0);
                 self.project.adapters.push(source.1);
                 self.push(Component::Adapter(self.pipeline.flow.sources.len() - 1), &[], &name)
             }
-            Part::Cache(source) => self.resolve(&source, depth + 1),
-            Part::Output(source, to) => self
+            UnlinkedComponent::Cache(source) => self.resolve(&source, depth + 1),
+            UnlinkedComponent::Output(source, to) => self
                 .resolve(&source, depth + 1)
                 .inspect(|&place| self.project.copies.extend(to.map(|to| (place, to)))),
-            Part::Manipulator(source, own) => self.resolve(&source, depth + 1).and_then(|source| {
-                self.push(Component::Manipulator(source, own), &[source], &name)
-            }),
-            Part::Mapper(source, mapper) => self.resolve(&source, depth + 1).and_then(|source| {
-                self.push(
-                    Component::Mapper(source, Spanned { value: mapper, span: name.span.clone() }),
-                    &[source],
-                    &name,
-                )
-            }),
-            Part::Assembler(joining, sides) => self.assemble(&name, joining, sides, depth),
+            UnlinkedComponent::Manipulator(source, own) => {
+                self.resolve(&source, depth + 1).and_then(|source| {
+                    self.push(Component::Manipulator(source, own), &[source], &name)
+                })
+            }
+            UnlinkedComponent::Mapper(source, mapper) => {
+                self.resolve(&source, depth + 1).and_then(|source| {
+                    self.push(
+                        Component::Mapper(
+                            source,
+                            Spanned { value: mapper, span: name.span.clone() },
+                        ),
+                        &[source],
+                        &name,
+                    )
+                })
+            }
+            UnlinkedComponent::Assembler(joining, sides) => {
+                self.assemble(&name, joining, sides, depth)
+            }
         };
         for joining in after {
             place = place.and_then(|source| {
@@ -72,18 +81,18 @@ impl Graph<'_> {
                 )
             });
         }
-        self.entries.get_mut(&link.value)?.part = Part::Done(place);
+        self.entries.get_mut(&link.value)?.part = UnlinkedComponent::Done(place);
         place
     }
 
     fn assemble(
         &mut self,
         name: &Spanned,
-        joining: Joining,
-        sides: Vec<Side>,
+        joining: JoinKind,
+        sides: Vec<JoinSide>,
         depth: usize,
     ) -> Option<usize> {
-        let side = |(source, key): Side| {
+        let side = |(source, key): JoinSide| {
             let place = self.resolve(&source, depth + 1)?;
             Some((
                 place,
@@ -94,7 +103,7 @@ impl Graph<'_> {
             Vec::from_iter(sides.into_iter().map(side)).into_iter().collect::<Option<Vec<_>>>()?;
         let is_keyed =
             sides.iter().all(|(_, key)| !key.is_empty() && key.len() == sides[0].1.len());
-        if sides.is_empty() || !(is_keyed || joining == Joining::Switch) {
+        if sides.is_empty() || !(is_keyed || joining == JoinKind::Switch) {
             self.cx.error(
                 &name.span,
                 format!("{} needs sources, each with a key of as many parts", Quoted(name)),

@@ -5,16 +5,16 @@ mod links;
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use crate::eval::Joining;
+use crate::eval::JoinKind;
 use crate::records::BagOptions;
 use siftload_core::Quoted;
 
 use super::adapter::{self, moved, url};
-use super::assembler::{self, Side};
+use super::assembler::{self, JoinSide};
 use super::{mapper, statement};
-use crate::syntax::{Mapper, Project, Statement};
+use crate::syntax::{ForgeProject, Mapper, Statement};
 use siftload_dsl::Spanned;
-use siftload_dsl::dialect::{Context, Tag};
+use siftload_dsl::dialect::{ParseContext, Tag};
 use siftload_dsl::plan::Log;
 use siftload_dsl::syntax::{Pipeline, Source};
 
@@ -36,12 +36,12 @@ const IDLE: &[&str] =
     &["COMMENT", "PROP_DECL", "ID_SERVER", "NAV_CONFIG_ADAPTER", "NAV_CONFIG_SERVER"];
 
 /// What a component does, before its links are followed.
-enum Part {
+enum UnlinkedComponent {
     Input(Box<(Source, BagOptions)>),
     /// An output adapter, with its file if it has one.
     Output(Spanned, Option<Spanned<PathBuf>>),
     Cache(Spanned),
-    Assembler(Joining, Vec<Side>),
+    Assembler(JoinKind, Vec<JoinSide>),
     Manipulator(Spanned, Vec<Statement>),
     Mapper(Spanned, Mapper),
     Dimensions,
@@ -52,24 +52,24 @@ enum Part {
     Done(Option<usize>),
 }
 
-struct Entry {
+struct NamedComponent {
     name: Spanned,
-    part: Part,
+    part: UnlinkedComponent,
     /// What is then done to its records, by this key.
-    after: Vec<Joining>,
+    after: Vec<JoinKind>,
     key: Vec<String>,
 }
 
 struct Graph<'a> {
-    cx: &'a Context<'a>,
-    entries: HashMap<String, Entry>,
+    cx: &'a ParseContext<'a>,
+    entries: HashMap<String, NamedComponent>,
     /// The names of the sinks, of the output adapters, and of what is used for dimensions.
     sinks: Vec<Spanned>,
     outputs: Vec<Spanned>,
     dimension_links: Vec<Spanned>,
     /// For each component so far, how many it stands on, itself included.
     sizes: Vec<usize>,
-    project: Project,
+    project: ForgeProject,
     pipeline: Pipeline,
 }
 
@@ -82,7 +82,7 @@ pub(super) fn linked(tag: &Tag, kind: &'static str) -> Vec<Spanned> {
     tag.children(&[kind]).map(name).filter(|name| !name.is_empty()).collect()
 }
 
-pub(crate) fn pipeline(root: Tag) -> (Pipeline, Project) {
+pub(crate) fn pipeline(root: Tag) -> (Pipeline, ForgeProject) {
     root.allow(&["NAME", "VERSION"]);
     root.children(IDLE).for_each(Tag::abandon);
     let (entries, sinks, outputs, dimension_links, sizes, project, mut pipeline): (
@@ -101,7 +101,7 @@ pub(crate) fn pipeline(root: Tag) -> (Pipeline, Project) {
     for link in &graph.dimension_links {
         if !matches!(
             graph.entries.get(&link.value).map(|entry| &entry.part),
-            Some(Part::Dimensions | Part::Wrong)
+            Some(UnlinkedComponent::Dimensions | UnlinkedComponent::Wrong)
         ) {
             root.cx.error(
                 &link.span,
@@ -156,35 +156,35 @@ impl Graph<'_> {
                     path.map(|path| Spanned { value: self.output(&tag, &path), span: path.span });
                 self.outputs.push(name.clone());
                 tag.abandon();
-                source.map(|source| Part::Output(source, to))
+                source.map(|source| UnlinkedComponent::Output(source, to))
             }
             "RECORD_ADAPTER" => {
                 let is_unique;
                 (key, is_unique) = assembler::index(&tag);
-                after.extend(is_unique.then_some(Joining::Unique));
+                after.extend(is_unique.then_some(JoinKind::Unique));
                 if let Some(source) = sources.first() {
                     self.cx.error(&source.span, "an input adapter that is fed by another component, as in a crawl, is not supported");
                 }
-                adapter::input(tag, &name).map(|source| Part::Input(source.into()))
+                adapter::input(tag, &name).map(|source| UnlinkedComponent::Input(source.into()))
             }
             "RECORD_CACHE" => {
                 (after, key) = assembler::cache(&tag);
-                only().map(Part::Cache)
+                only().map(UnlinkedComponent::Cache)
             }
             "RECORD_ASSEMBLER" => assembler::join(&tag, sources)
-                .map(|(joining, sides)| Part::Assembler(joining, sides)),
+                .map(|(joining, sides)| UnlinkedComponent::Assembler(joining, sides)),
             "RECORD_MANIPULATOR" => {
                 let own = statements();
-                only().map(|source| Part::Manipulator(source, own))
+                only().map(|source| UnlinkedComponent::Manipulator(source, own))
             }
             "PROP_MAPPER" => {
                 let mapper = mapper::parse(&tag);
-                only().map(|source| Part::Mapper(source, mapper))
+                only().map(|source| UnlinkedComponent::Mapper(source, mapper))
             }
             "INDEXER_ADAPTER" | "UPDATE_ADAPTER" => {
                 let (own, source) = (statements(), only());
                 self.sink(&tag, &name, !dimension_links.is_empty());
-                source.map(|source| Part::Manipulator(source, own))
+                source.map(|source| UnlinkedComponent::Manipulator(source, own))
             }
             "DIMENSION_ADAPTER" => self.dimension_adapter(tag, &name, is_output),
             "DIMENSION_SERVER" => Some(self.dimension_server(&tag)),
@@ -199,7 +199,12 @@ impl Graph<'_> {
             }
         };
         self.dimension_links.extend(dimension_links);
-        let entry = Entry { name: name.clone(), part: part.unwrap_or(Part::Wrong), after, key };
+        let entry = NamedComponent {
+            name: name.clone(),
+            part: part.unwrap_or(UnlinkedComponent::Wrong),
+            after,
+            key,
+        };
         if self.entries.insert(name.value.clone(), entry).is_some() {
             self.cx.error(&name.span, format!("two components are named {}", Quoted(&name)));
         }
@@ -240,7 +245,12 @@ impl Graph<'_> {
         self.sinks.push(name.clone());
     }
 
-    fn dimension_adapter(&mut self, tag: Tag, name: &Spanned, is_output: bool) -> Option<Part> {
+    fn dimension_adapter(
+        &mut self,
+        tag: Tag,
+        name: &Spanned,
+        is_output: bool,
+    ) -> Option<UnlinkedComponent> {
         adapter::refuse_transformer(&tag, name);
         let is_xml = |format: &str| {
             format
@@ -258,7 +268,7 @@ impl Graph<'_> {
                 ),
             );
             tag.abandon();
-            return Some(Part::Dimensions);
+            return Some(UnlinkedComponent::Dimensions);
         }
         tag.convert("FORMAT", is_xml);
         tag.allow(&["MULTI", "COMPRESSION_LEVEL", "ENCODING", "PREFIX", "STATE"]);
@@ -270,10 +280,10 @@ impl Graph<'_> {
             places.iter().flat_map(|(base, path)| packed_or_not(&base.join(path))).collect(),
             is_required,
         ));
-        Some(Part::Dimensions)
+        Some(UnlinkedComponent::Dimensions)
     }
 
-    fn dimension_server(&mut self, tag: &Tag) -> Part {
+    fn dimension_server(&mut self, tag: &Tag) -> UnlinkedComponent {
         tag.allow(&["MATCH_COUNT_LOG", "COMPRESSION_LEVEL"]);
         tag.choice("FORMAT", &[("INTERNAL_DIM_XML", ()), ("XML", ())]);
         if let Some(path) = url(tag, "PERSIST_URL") {
@@ -289,7 +299,7 @@ impl Graph<'_> {
             );
             self.project.ids = Some(least..=most);
         }
-        Part::Dimensions
+        UnlinkedComponent::Dimensions
     }
 
     fn log(&mut self, tag: &Tag, name: Spanned) {

@@ -3,30 +3,30 @@
 use postgres::Client;
 use siftload_core::flow::lock;
 
-use super::{Name, Postgres, lock_name};
+use super::{Postgres, TableName, lock_name};
 use crate::database::sql::{MEMO_PART_BYTES, MEMOS, RUNS, RUNS_VERSION, quote};
 use crate::error::{LoadError, Result};
 
-impl Name {
+impl TableName {
     fn sibling(&self, table: &str) -> String {
         format!("{}.{table}", quote(&self.schema))
     }
 }
 
 /// Asks the catalogue itself, which unlike `to_regclass` sees what others have just committed.
-fn exists(client: &mut Client, beside: &Name, table: &str) -> Result<bool> {
+fn exists(client: &mut Client, beside: &TableName, table: &str) -> Result<bool> {
     let query = "SELECT FROM pg_tables WHERE schemaname = $1::text AND tablename = $2::text";
     Ok(client.query_opt(query, &[&beside.schema, &table])?.is_some())
 }
 
 /// A role that may not read one cannot write to it either, so it has left nothing there.
-fn is_readable(client: &mut Client, beside: &Name, table: &str) -> Result<bool> {
+fn is_readable(client: &mut Client, beside: &TableName, table: &str) -> Result<bool> {
     let query = "SELECT has_table_privilege($1::text, 'SELECT')";
     Ok(exists(client, beside, table)? && client.query_one(query, &[&beside.sibling(table)])?.get(0))
 }
 
 /// Makes one unless it exists, or another run makes it meanwhile.
-fn create(client: &mut Client, beside: &Name, table: &str, columns: &str) -> Result<()> {
+fn create(client: &mut Client, beside: &TableName, table: &str, columns: &str) -> Result<()> {
     if !exists(client, beside, table)? {
         lock_name(client, &beside.sibling(table), &|| {})?;
     }
@@ -40,7 +40,7 @@ impl Postgres {
     /// The stamp in the latest row of the runs that has `value` in `column`.
     pub(super) fn latest(
         &self,
-        beside: &Name,
+        beside: &TableName,
         column: &str,
         value: &str,
     ) -> Result<Option<Option<String>>> {
@@ -61,7 +61,12 @@ impl Postgres {
         }
     }
 
-    pub(super) fn note(&self, beside: &Name, run: Option<&str>, stamp: Option<&str>) -> Result<()> {
+    pub(super) fn note(
+        &self,
+        beside: &TableName,
+        run: Option<&str>,
+        stamp: Option<&str>,
+    ) -> Result<()> {
         let (client, runs) = (&mut *lock(&self.client), beside.sibling(RUNS));
         let mut note = || -> Result<()> {
             let columns = "id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY, version integer, run text, table_name text, stamp text";
@@ -76,7 +81,7 @@ impl Postgres {
         note().map_err(|error| LoadError::Table(format!("cannot note the run in {runs}: {error}")))
     }
 
-    pub(super) fn memo(&self, table: &Name) -> Result<Vec<u8>> {
+    pub(super) fn memo(&self, table: &TableName) -> Result<Vec<u8>> {
         let client = &mut *lock(&self.client);
         if !is_readable(client, table, MEMOS)? {
             return Ok(Vec::new());
@@ -87,7 +92,7 @@ impl Postgres {
         Ok(rows.iter().map(|row| row.try_get(0)).collect::<Result<Vec<&[u8]>, _>>()?.concat())
     }
 
-    pub(super) fn save_memo(&self, table: &Name, memo: &[u8]) -> Result<()> {
+    pub(super) fn save_memo(&self, table: &TableName, memo: &[u8]) -> Result<()> {
         let (client, memos) = (&mut *lock(&self.client), table.sibling(MEMOS));
         let mut save = || -> Result<()> {
             let columns =

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use postgres::{Client, Row};
 
-use super::Name;
+use super::TableName;
 use crate::database::sql::{cascade_error, reaches_others};
 use crate::error::{LoadError, Result};
 use crate::table::References;
@@ -21,12 +21,12 @@ impl Bystanders {
     /// Also returns a query for each foreign key to the table from one that is loaded.
     pub fn find(
         client: &mut Client,
-        own: &Name,
+        own: &TableName,
         loaded: &[String],
     ) -> Result<(Self, References, Vec<String>)> {
         let mut loaded_ids = Vec::new();
         for name in loaded {
-            loaded_ids.extend(Name::find(client, name)?.found.map(|(id, _)| id));
+            loaded_ids.extend(TableName::find(client, name)?.found.map(|(id, _)| id));
         }
         // The bit 8 of a trigger's type says that it fires on a deletion.
         let query = "SELECT coalesce(pg_partition_root(conrelid)::oid, conrelid), confrelid, conrelid,

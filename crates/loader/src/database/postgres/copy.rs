@@ -10,11 +10,11 @@ use postgres::Client;
 use postgres::fallible_iterator::FallibleIterator;
 
 use super::types::ANY_NUMBER;
-use crate::Spelling;
+use crate::ValueFormatter;
 use crate::database::sql::{list, quote};
 use crate::error::Result;
 use crate::read::{READ_BYTES, READ_ROWS};
-use crate::table::Column;
+use crate::table::TableColumn;
 
 /// The bytes that are sent at a time.
 const SENT_BYTES: usize = 64 << 10;
@@ -36,7 +36,7 @@ pub(super) fn stage(
     for arrays in batches {
         let arrays = arrays?;
         let items = arrays.iter().map(|array| {
-            Spelling::new(array.as_list_opt::<i32>().map_or(array, |lists| lists.values()))
+            ValueFormatter::new(array.as_list_opt::<i32>().map_or(array, |lists| lists.values()))
         });
         let spellings = items.collect::<Result<Vec<_>, _>>()?;
         for row in 0..arrays[0].len() {
@@ -60,7 +60,7 @@ pub(super) fn stage(
 /// For a list, `spelling` is that of the items.
 fn write_cell(
     array: &ArrayRef,
-    spelling: &Spelling,
+    spelling: &ValueFormatter,
     row: usize,
     buffer: &mut String,
     out: &mut String,
@@ -107,7 +107,7 @@ fn escape(mut text: &str, out: &mut String) {
 pub(super) fn select<'a>(
     client: &mut Client,
     leading: &[&str],
-    columns: impl Iterator<Item = &'a Column>,
+    columns: impl Iterator<Item = &'a TableColumn>,
     from: &str,
     mut each: impl FnMut(Vec<ArrayRef>) -> Result<ControlFlow<()>>,
 ) -> Result<()> {

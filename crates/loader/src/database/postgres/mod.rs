@@ -29,7 +29,7 @@ use super::sql::quote;
 use crate::PostgresUrl;
 use crate::error::{LoadError, Result};
 use crate::read::Visitor;
-use crate::table::Table;
+use crate::table::StoredTable;
 
 /// The server would cut a longer name short.
 const NAME_BYTES: usize = 63;
@@ -106,14 +106,14 @@ impl Statements for Client {
 }
 
 /// A table as the catalogue has it, or would have.
-struct Name {
+struct TableName {
     schema: String,
     table: String,
     /// Its id and its kind.
     found: Option<(u32, String)>,
 }
 
-impl Name {
+impl TableName {
     /// As it is spelled or, if there is none such, in lower case as the server reads bare names.
     fn find(client: &mut Client, name: &str) -> Result<Self> {
         let (schema, table) =
@@ -168,19 +168,22 @@ impl Postgres {
         })
     }
 
-    fn shared(&self) -> Shared {
-        Shared { client: self.client.clone(), is_in_transaction: self.is_in_transaction.clone() }
+    fn shared(&self) -> SharedClient {
+        SharedClient {
+            client: self.client.clone(),
+            is_in_transaction: self.is_in_transaction.clone(),
+        }
     }
 }
 
 /// The connection, for the checks that ask the server about values while the input is read.
 #[derive(Clone)]
-struct Shared {
+struct SharedClient {
     client: Arc<Mutex<Client>>,
     is_in_transaction: Arc<AtomicBool>,
 }
 
-impl Shared {
+impl SharedClient {
     /// An [`attempt`], in a transaction of its own if none is open.
     fn attempt<T>(&self, work: impl FnOnce(&mut Client) -> Result<T>) -> Result<Result<T, String>> {
         let client = &mut *lock(&self.client);
@@ -211,7 +214,7 @@ impl Connection for Postgres {
         let client = &mut *lock(&self.client);
         let names = tables
             .iter()
-            .map(|table| Ok((Name::find(client, table)?.quoted().to_lowercase(), table)));
+            .map(|table| Ok((TableName::find(client, table)?.quoted().to_lowercase(), table)));
         let mut names = names.collect::<Result<Vec<_>>>()?;
         names.sort();
         if let Some([(name, _), _]) = names.array_windows().find(|[a, b]| a.0 == b.0) {
@@ -224,7 +227,9 @@ impl Connection for Postgres {
         client.batch_execute("SELECT set_config('lock_timeout', '10min', true) WHERE current_setting('lock_timeout') = '0'")?;
         for (_, table) in names {
             // Readers go on. Rows stay where they are, which their positions rely on.
-            let name @ Name { found: Some(_), .. } = Name::find(client, table)? else { continue };
+            let name @ TableName { found: Some(_), .. } = TableName::find(client, table)? else {
+                continue;
+            };
             // A role that can only insert may not take this lock, and relies on no position.
             let may_lock = "SELECT has_table_privilege($1::text, 'UPDATE, DELETE, TRUNCATE')";
             if !client.query_one(may_lock, &[&name.quoted()])?.get::<_, bool>(0) {
@@ -250,7 +255,12 @@ impl Connection for Postgres {
         Ok(())
     }
 
-    fn table(&self, name: &str, input: &Schema, loaded: &[String]) -> Result<Box<dyn Table + '_>> {
+    fn table(
+        &self,
+        name: &str,
+        input: &Schema,
+        loaded: &[String],
+    ) -> Result<Box<dyn StoredTable + '_>> {
         Ok(Box::new(PostgresTable::open(self, name, input, loaded)?))
     }
 
@@ -266,7 +276,7 @@ impl Connection for Postgres {
     }
 
     fn mark(&self, run: &str, beside: &str) -> Result<()> {
-        let beside = Name::find(&mut lock(&self.client), beside)?;
+        let beside = TableName::find(&mut lock(&self.client), beside)?;
         self.note(&beside, Some(run), None)?;
         lock(&self.client).batch_execute("SET CONSTRAINTS ALL IMMEDIATE")?;
         // Only the commit is left, which must not be cancelled once another has been made.
@@ -275,7 +285,7 @@ impl Connection for Postgres {
     }
 
     fn is_marked(&self, run: &str, beside: &str) -> Result<bool> {
-        let beside = Name::find(&mut lock(&self.client), beside)?;
+        let beside = TableName::find(&mut lock(&self.client), beside)?;
         Ok(self.latest(&beside, "run", run)?.is_some())
     }
 

@@ -5,14 +5,14 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, AsArray, StringArray};
 use arrow::datatypes::{DataType, Field, TimeUnit};
 use siftload_core::flow::lock;
-use siftload_core::value::Fault;
+use siftload_core::value::CellError;
 
-use super::{Shared, checked_name};
+use super::{SharedClient, checked_name};
 use crate::collation::Collation;
 use crate::database::sql::{check_each, widened};
 use crate::error::Result;
 use crate::fit;
-use crate::table::{Check, Column};
+use crate::table::{TableColumn, ValueValidator};
 
 /// A type modifier counts the four bytes of a value's header.
 const HEADER: i32 = 4;
@@ -20,7 +20,7 @@ const HEADER: i32 = 4;
 /// How a `numeric` with no scale is held if the input has none either. Its last zeros are not sent.
 pub(super) const ANY_NUMBER: DataType = DataType::Decimal128(38, 18);
 
-pub(super) fn new_column(shared: &Shared, field: &Field) -> Result<Column> {
+pub(super) fn new_column(shared: &SharedClient, field: &Field) -> Result<TableColumn> {
     let scalar = |data_type: &DataType| match (data_type, widened(data_type)) {
         (DataType::Int8 | DataType::Int16 | DataType::UInt8, _) => "smallint".into(),
         (DataType::Int32 | DataType::UInt16, _) => "integer".into(),
@@ -60,12 +60,12 @@ pub(super) fn new_column(shared: &Shared, field: &Field) -> Result<Column> {
 
 /// A column of the type with this id and modifier. One that takes any number takes the `input`'s.
 pub(super) fn column(
-    shared: &Shared,
+    shared: &SharedClient,
     name: &str,
     id: u32,
     modifier: i32,
     input: Option<&DataType>,
-) -> Result<Column> {
+) -> Result<TableColumn> {
     let query = "SELECT CASE WHEN typnamespace = 'pg_catalog'::regnamespace THEN typname::text ELSE '' END,
         typbasetype, typtypmod, CASE WHEN typcategory = 'A' THEN typelem ELSE 0 END, typnotnull,
         typdefault IS NOT NULL, format_type(oid, $2), format_type(oid, -1) FROM pg_type WHERE oid = $1";
@@ -75,7 +75,7 @@ pub(super) fn column(
         let own = column(shared, name, base, row.get(2), input)?;
         let (nullable, has_default) =
             (own.nullable && !row.get::<_, bool>(4), own.has_default || row.get(5));
-        return Ok(Column { nullable, has_default, ..own });
+        return Ok(TableColumn { nullable, has_default, ..own });
     }
     if item != 0 {
         let input = input
@@ -86,7 +86,7 @@ pub(super) fn column(
         } else {
             own.data_type
         };
-        return Ok(Column {
+        return Ok(TableColumn {
             data_type: DataType::new_list(item, true),
             declared,
             takes_json: false,
@@ -149,12 +149,12 @@ pub(super) fn column(
     } else {
         Collation::Exact
     };
-    Ok(Column { declared, takes_json, check, collation, ..Column::new(name, data_type) })
+    Ok(TableColumn { declared, takes_json, check, collation, ..TableColumn::new(name, data_type) })
 }
 
 /// A type that Arrow lacks, such as `uuid`, is left to the `server`. Its two expressions spell a
 /// value `v`, and tell whether any of it is lost.
-fn text_check(length: Option<usize>, server: Option<(Shared, String)>) -> Check {
+fn text_check(length: Option<usize>, server: Option<(SharedClient, String)>) -> ValueValidator {
     Arc::new(move |values: ArrayRef| {
         let texts = values.as_string::<i32>();
         let fault = |text: &str| match length {
@@ -167,8 +167,8 @@ fn text_check(length: Option<usize>, server: Option<(Shared, String)>) -> Check 
         let faults = texts
             .iter()
             .enumerate()
-            .filter_map(|(row, text)| Some(Fault { row, reason: fault(text?)?.into() }));
-        let mut faults: Vec<Fault> = faults.collect();
+            .filter_map(|(row, text)| Some(CellError { row, reason: fault(text?)?.into() }));
+        let mut faults: Vec<CellError> = faults.collect();
         let Some((shared, expressions)) = &server else { return Ok((values, faults)) };
         let mut given: Vec<Option<&str>> = texts.iter().collect();
         faults.iter().for_each(|fault| given[fault.row] = None);
@@ -181,13 +181,14 @@ fn text_check(length: Option<usize>, server: Option<(Shared, String)>) -> Check 
             match shared.attempt(|client| Ok(client.query(&query, &[&some])?))? {
                 Ok(rows) => {
                     for row in rows {
-                        let fault = || Fault { row: spelled.len(), reason: fit::CHANGED.into() };
+                        let fault =
+                            || CellError { row: spelled.len(), reason: fit::CHANGED.into() };
                         faults.extend((row.get::<_, Option<bool>>(1) == Some(true)).then(fault));
                         spelled.push(row.get(0));
                     }
                 }
                 Err(reason) if some.len() <= 1 => {
-                    faults.push(Fault { row: spelled.len(), reason: reason.into() });
+                    faults.push(CellError { row: spelled.len(), reason: reason.into() });
                     spelled.push(None);
                 }
                 Err(_) => pending.extend([&some[some.len() / 2..], &some[..some.len() / 2]]),

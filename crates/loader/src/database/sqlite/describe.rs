@@ -6,10 +6,14 @@ use rusqlite::{Connection, OptionalExtension};
 use crate::collation::Collation;
 use crate::database::sql::quote;
 use crate::error::Result;
-use crate::table::Column;
+use crate::table::TableColumn;
 
 /// Adds to a column of a table how it compares text, and how it holds times.
-pub(super) fn complete(connection: &Connection, table: &str, column: &mut Column) -> Result<()> {
+pub(super) fn complete(
+    connection: &Connection,
+    table: &str,
+    column: &mut TableColumn,
+) -> Result<()> {
     let (name, from) = (quote(&column.name), format!("main.{}", quote(table)));
     if column.data_type == DataType::Utf8 {
         // A primary key may have a collation of its own.
@@ -45,7 +49,7 @@ pub(super) fn complete(connection: &Connection, table: &str, column: &mut Column
 }
 
 /// What makes a comparison of a column follow its collation, even if that is only its key's.
-pub(super) fn collate(column: &Column) -> &'static str {
+pub(super) fn collate(column: &TableColumn) -> &'static str {
     match column.collation {
         Collation::AsciiCase => " COLLATE NOCASE",
         Collation::LastSpaces => " COLLATE RTRIM",

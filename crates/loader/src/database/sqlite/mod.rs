@@ -22,7 +22,7 @@ use super::sql::{MEMO_PART_BYTES, MEMOS, RUNS, RUNS_VERSION, cascade_error};
 use super::{Connection, POLL};
 use crate::error::{LoadError, Result};
 use crate::read::Visitor;
-use crate::table::Table;
+use crate::table::StoredTable;
 
 /// How long another program may hold the file. Other runs are waited for by their own lock.
 const PATIENCE: Duration = Duration::from_secs(20);
@@ -188,7 +188,12 @@ impl Connection for Sqlite {
         })
     }
 
-    fn table(&self, name: &str, input: &Schema, loaded: &[String]) -> Result<Box<dyn Table + '_>> {
+    fn table(
+        &self,
+        name: &str,
+        input: &Schema,
+        loaded: &[String],
+    ) -> Result<Box<dyn StoredTable + '_>> {
         Ok(Box::new(SqliteTable::open(self, name, input, loaded)?))
     }
 

@@ -11,10 +11,10 @@ use arrow::temporal_conversions::timestamp_us_to_datetime;
 use rusqlite::types::ValueRef;
 use siftload_core::value::FieldType;
 
-use crate::Spelling;
+use crate::ValueFormatter;
 use crate::database::sql::{check_each, widened};
 use crate::error::Result;
-use crate::table::Column;
+use crate::table::TableColumn;
 use crate::text::shown;
 
 /// The digits that survive being stored as a float.
@@ -42,7 +42,7 @@ pub(super) fn affinity(declared: &str) -> Affinity {
 }
 
 /// A strict table has only five types.
-pub(super) fn new_column(field: &Field, is_strict: bool) -> Column {
+pub(super) fn new_column(field: &Field, is_strict: bool) -> TableColumn {
     let declared = match widened(field.data_type()) {
         DataType::Boolean if is_strict => "INTEGER".into(),
         DataType::Decimal128(..) if is_strict => "REAL".into(),
@@ -61,7 +61,7 @@ pub(super) fn new_column(field: &Field, is_strict: bool) -> Column {
 }
 
 /// A column by its declared type or, where that says nothing, by the input's.
-pub(super) fn column(name: &str, declared: String, input: Option<&DataType>) -> Column {
+pub(super) fn column(name: &str, declared: String, input: Option<&DataType>) -> TableColumn {
     let (words, affinity) = (declared.to_uppercase(), affinity(&declared));
     let is_decimal = words.starts_with("DEC") || words.starts_with("NUM");
     let digits = words
@@ -113,11 +113,11 @@ pub(super) fn column(name: &str, declared: String, input: Option<&DataType>) -> 
         }),
         _ => None,
     };
-    Column {
+    TableColumn {
         takes_json: data_type == DataType::Utf8,
         check,
         declared,
-        ..Column::new(name, data_type)
+        ..TableColumn::new(name, data_type)
     }
 }
 
@@ -133,17 +133,17 @@ fn number(text: &str) -> ValueRef<'static> {
 /// Gives the values of one column to a statement.
 pub(super) struct Binding<'a> {
     values: &'a ArrayRef,
-    spelling: Spelling<'a>,
+    spelling: ValueFormatter<'a>,
     affinity: Affinity,
     is_unix_time: bool,
     buffer: String,
 }
 
 impl<'a> Binding<'a> {
-    pub fn new(values: &'a ArrayRef, column: &Column) -> Result<Self> {
+    pub fn new(values: &'a ArrayRef, column: &TableColumn) -> Result<Self> {
         Ok(Self {
             values,
-            spelling: Spelling::new(values)?,
+            spelling: ValueFormatter::new(values)?,
             affinity: affinity(&column.declared),
             is_unix_time: column.is_unix_time,
             buffer: String::new(),
@@ -179,7 +179,7 @@ impl<'a> Binding<'a> {
 }
 
 /// Appends a stored value as text. Returns false if that is not what its column holds.
-pub(super) fn push_text(value: ValueRef, column: &Column, texts: &mut StringBuilder) -> bool {
+pub(super) fn push_text(value: ValueRef, column: &TableColumn, texts: &mut StringBuilder) -> bool {
     let micros = match value {
         ValueRef::Integer(seconds) if column.is_unix_time => seconds.checked_mul(1_000_000),
         ValueRef::Real(seconds) if column.is_unix_time => Some((seconds * 1e6).round() as i64),

@@ -29,7 +29,7 @@ struct Lane {
 
 /// A span, and the text around it.
 #[derive(Clone, Copy)]
-struct Input<'a> {
+struct SpanInput<'a> {
     text: &'a [u8],
     start: usize,
     candidates: &'a Candidates,
@@ -49,7 +49,7 @@ impl Copies {
         candidates: &Candidates,
         out: &mut Vec<u8>,
     ) {
-        let input = Input { text, start: span.start, candidates };
+        let input = SpanInput { text, start: span.start, candidates };
         let firsts: [Lane; LANES] = std::array::from_fn(|lane| Lane {
             at: span.len() * lane / LANES,
             end: span.len() * (lane + 1) / LANES,
@@ -71,7 +71,7 @@ impl Copies {
 
     /// Writes a literal, which may be empty, and the copy after it.
     #[inline(always)]
-    fn step<S: Simd>(&mut self, simd: S, input: &Input, lane: Lane) -> Lane {
+    fn step<S: Simd>(&mut self, simd: S, input: &SpanInput, lane: Lane) -> Lane {
         let at = lane.at % SPAN;
         let gap = input.candidates.gap(at);
         let distance = usize::from(input.candidates.distances[at + gap]);
@@ -98,7 +98,12 @@ impl Copies {
 
     /// A step with a literal and a copy of any length. Returns where to read and to write next.
     #[inline(never)]
-    fn any_step(&mut self, input: &Input, rest: Range<usize>, mut out: usize) -> (usize, usize) {
+    fn any_step(
+        &mut self,
+        input: &SpanInput,
+        rest: Range<usize>,
+        mut out: usize,
+    ) -> (usize, usize) {
         let (span, mut at) = (&input.text[input.start..], rest.start);
         let (length, distance) = loop {
             at += input.candidates.gap(at);

@@ -11,21 +11,21 @@ use siftload_core::{Location, Quoted};
 use siftload_extract::{Format, is_placeholder};
 
 use self::numbers::Spellings;
-use self::reading::{Reading, truth};
-use super::profile::{Column, Profile};
-use super::sketch::{Field, Sketch};
+use self::reading::{FormatTrial, truth};
+use super::profile::{ColumnProfile, Profile};
+use super::sketch::{DraftField, PipelineDraft};
 use super::words::{self, suggests};
 use crate::counted;
 
 /// A field's type and its other attributes, or why it stays text.
-type Verdict = Result<(FieldType, Vec<(&'static str, String)>), String>;
+type TypeGuess = Result<(FieldType, Vec<(&'static str, String)>), String>;
 
 /// What the values of a field rule out.
 #[derive(Default)]
-pub(super) struct Evidence {
+pub(super) struct TypeEvidence {
     seen: u64,
     /// Those that nearly all values fit, the likeliest first.
-    readings: Vec<Reading>,
+    readings: Vec<FormatTrial>,
     placeholders: BTreeSet<String>,
     numbers: Spellings,
     /// NO alone may be Norway, but `false` is nothing else.
@@ -34,7 +34,7 @@ pub(super) struct Evidence {
 }
 
 /// What the file, and its fields that leave no doubt, say of the others.
-struct Habits {
+struct FileConventions {
     decimal: Option<DecimalMark>,
     /// For each mark between the parts of a date, the orders that it has been seen with.
     orders: HashMap<char, BTreeSet<String>>,
@@ -43,18 +43,18 @@ struct Habits {
     has_own_numbers: bool,
 }
 
-impl Evidence {
+impl TypeEvidence {
     pub fn add(&mut self, text: &str, place: impl Fn() -> Location) {
         if is_placeholder(text) {
             self.placeholders.insert(text.into());
             return;
         } else if self.seen == 0 {
-            self.readings = Reading::all(text);
+            self.readings = FormatTrial::all(text);
         }
         self.seen += 1;
         self.readings.iter_mut().for_each(|reading| reading.add(text, &place));
         self.readings.retain(|reading| reading.misfits <= 3 + self.seen / 20);
-        if self.readings.first().is_some_and(Reading::is_number) {
+        if self.readings.first().is_some_and(FormatTrial::is_number) {
             self.numbers.add(text);
         }
         if self.readings.iter().any(|reading| reading.format.field_type == FieldType::Boolean) {
@@ -68,23 +68,24 @@ impl Evidence {
         !self.numbers.is_decorated
     }
 
-    fn fitting(&self) -> impl Iterator<Item = &Reading> + Clone {
+    fn fitting(&self) -> impl Iterator<Item = &FormatTrial> + Clone {
         self.readings.iter().filter(|reading| reading.misfits == 0)
     }
 
     /// The layouts of dates that fit. With a year of two digits the first number may be the year too,
     /// unless the dates would then span more time.
-    fn layouts(&self) -> Vec<&Reading> {
+    fn layouts(&self) -> Vec<&FormatTrial> {
         let (year_first, others): (Vec<_>, Vec<_>) = self
             .fitting()
             .filter(|reading| reading.layout.is_some())
             .partition(|reading| reading.order().is_some_and(|(_, order)| order == "%y"));
-        let span =
-            |readings: &[&Reading]| readings.iter().map(|own| own.span()).min().unwrap_or(i64::MAX);
+        let span = |readings: &[&FormatTrial]| {
+            readings.iter().map(|own| own.span()).min().unwrap_or(i64::MAX)
+        };
         if span(&year_first) > span(&others) { others } else { [others, year_first].concat() }
     }
 
-    fn verdict(&self, name: &str, habits: &Habits) -> Verdict {
+    fn verdict(&self, name: &str, habits: &FileConventions) -> TypeGuess {
         let numbers = Vec::from_iter(self.fitting().filter(|reading| reading.is_number()));
         let is_compact_date = suggests(name, words::DATES)
             && self.fitting().any(|reading| reading.format.field_type == FieldType::Date);
@@ -92,7 +93,7 @@ impl Evidence {
             return self.numbers.verdict(&numbers, name, habits);
         }
         let layouts = self.layouts();
-        let is_usual = |own: &&&Reading| {
+        let is_usual = |own: &&&FormatTrial| {
             own.order().is_some_and(|(mark, order)| {
                 habits.orders.get(&mark).is_some_and(|seen| seen.iter().eq([order]))
             })
@@ -156,10 +157,10 @@ impl Evidence {
     }
 }
 
-impl Habits {
-    fn new(sketch: &Sketch, format: Option<Format>, profile: &Profile) -> Self {
+impl FileConventions {
+    fn new(sketch: &PipelineDraft, format: Option<Format>, profile: &Profile) -> Self {
         let (mut marks, mut orders) = (Vec::new(), HashMap::<_, BTreeSet<_>>::new());
-        for Column { evidence, .. } in &profile.columns {
+        for ColumnProfile { evidence, .. } in &profile.columns {
             if let [only] =
                 Vec::from_iter(evidence.fitting().filter_map(|reading| reading.format.decimal))[..]
             {
@@ -187,8 +188,8 @@ impl Habits {
     }
 }
 
-pub(super) fn give_types(sketch: &mut Sketch, format: Option<Format>, profile: &Profile) {
-    let habits = Habits::new(sketch, format, profile);
+pub(super) fn give_types(sketch: &mut PipelineDraft, format: Option<Format>, profile: &Profile) {
+    let habits = FileConventions::new(sketch, format, profile);
     let fields = sketch.tables.iter_mut().flat_map(|table| &mut table.fields);
     fields
         .zip(&profile.columns)
@@ -196,7 +197,7 @@ pub(super) fn give_types(sketch: &mut Sketch, format: Option<Format>, profile: &
         .for_each(|(field, column)| give_type(field, column, &habits));
 }
 
-fn give_type(field: &mut Field, column: &Column, habits: &Habits) {
+fn give_type(field: &mut DraftField, column: &ColumnProfile, habits: &FileConventions) {
     if let Some(own) = &column.own_type {
         field.remark = format!("{}, as in the file", FieldType::describe(own));
         return;

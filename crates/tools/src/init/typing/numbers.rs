@@ -6,8 +6,8 @@ use siftload_core::Quoted;
 use siftload_core::value::{DecimalMark, FieldType};
 
 use super::super::words::{self, suggests};
-use super::reading::Reading;
-use super::{Habits, Verdict};
+use super::reading::FormatTrial;
+use super::{FileConventions, TypeGuess};
 
 /// How the numbers of a field are written.
 #[derive(Default)]
@@ -58,7 +58,12 @@ impl Spellings {
     }
 
     /// `readings` are those, for each decimal mark, that every value fits.
-    pub fn verdict(&self, readings: &[&Reading], name: &str, habits: &Habits) -> Verdict {
+    pub fn verdict(
+        &self,
+        readings: &[&FormatTrial],
+        name: &str,
+        habits: &FileConventions,
+    ) -> TypeGuess {
         if let Some((example, why)) = &self.code {
             return Err(format!("text, as {} {why}", Quoted(example)));
         } else if suggests(name, words::CODES) && !suggests(name, words::MONEY) {

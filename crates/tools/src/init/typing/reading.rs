@@ -8,7 +8,7 @@ use siftload_core::value::{
 /// `%y` gives a year from 1969 to 2068. Past the start of 2040, the last century is as likely.
 const LAST_LIKELY_DAY: i64 = 25_567;
 
-pub(super) struct Reading {
+pub(super) struct FormatTrial {
     pub format: ValueFormat,
     pub layout: Option<String>,
     pub misfits: u64,
@@ -48,7 +48,7 @@ fn layouts(example: &str) -> Vec<String> {
     orders.iter().map(|order| order.replace('_', &mark.to_string()) + &clock).collect()
 }
 
-impl Reading {
+impl FormatTrial {
     fn new(field_type: FieldType, decimal: Option<DecimalMark>, layout: Option<String>) -> Self {
         let pattern = layout.as_ref().and_then(|layout| layout.parse().ok());
         let format = ValueFormat { decimal, pattern, ..ValueFormat::new(field_type) };

@@ -2,17 +2,17 @@
 
 use super::super::bystanders::Bystanders;
 use super::super::copy;
-use super::{PLACE_BITS, PostgresTable, STAGING, Staged};
+use super::{PLACE_BITS, PostgresTable, STAGING, StagedEdits};
 use crate::database::deletions::{Deletions, Statements};
 use crate::database::sql::{list, refused};
-use crate::design::Design;
+use crate::design::LoadPlan;
 use crate::error::{LoadError, Result};
 use crate::layout::{moves, whole};
 use arrow::array::{ArrayRef, RecordBatch, StringArray, new_null_array};
 use arrow::datatypes::DataType;
 use postgres::Client;
 use siftload_core::flow::lock;
-use siftload_core::spool::{Merged, numbers};
+use siftload_core::spool::{MergedSpools, numbers};
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
@@ -21,11 +21,11 @@ impl PostgresTable<'_> {
     pub(super) fn stage_edits(
         &self,
         client: &mut Client,
-        design: &Design,
+        design: &LoadPlan,
         edits: impl Iterator<Item = Result<RecordBatch>>,
         are_stored: bool,
-    ) -> Result<Staged> {
-        let (layout, mut staged) = (design.edits(), Staged::default());
+    ) -> Result<StagedEdits> {
+        let (layout, mut staged) = (design.edits(), StagedEdits::default());
         let own = [
             ("n", "bigint"),
             ("record", "bigint"),
@@ -86,8 +86,8 @@ impl PostgresTable<'_> {
     pub(super) fn update(
         &self,
         client: &mut Client,
-        design: &Design,
-        edits: Merged,
+        design: &LoadPlan,
+        edits: MergedSpools,
     ) -> Result<Option<Deletions<Bystanders>>> {
         let staged = self.stage_edits(client, design, edits.map(|edits| Ok(edits?)), true)?;
         let (table, at_place) = (self.name.quoted(), "t.ctid = s.place AND t.tableoid = s.part");
@@ -140,8 +140,8 @@ impl PostgresTable<'_> {
     pub(super) fn move_keys(
         &self,
         client: &mut Client,
-        design: &Design,
-        mut all: Merged,
+        design: &LoadPlan,
+        mut all: MergedSpools,
     ) -> Result<()> {
         let own = ["n", "record"].map(|name| (name.to_owned(), "bigint"));
         let keys = ["old", "new"].into_iter().flat_map(|age| {

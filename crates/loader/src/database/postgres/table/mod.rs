@@ -15,17 +15,19 @@ use siftload_core::Quoted;
 use siftload_core::flow::lock;
 
 use super::bystanders::Bystanders;
-use super::{Name, Postgres, copy, types};
+use super::{Postgres, TableName, copy, types};
 use crate::database::deletions::{Deletions, Statements};
 use crate::database::sql::{Postponed, input_type, list, shown_batch};
-use crate::design::Design;
+use crate::design::LoadPlan;
 use crate::error::{LoadError, Result};
 use crate::memo::SavedMemo;
-use crate::merge::Wanted;
+use crate::merge::KeyFilter;
 use crate::parquet::RowGroup;
 use crate::read::Visitor;
 use crate::report::Counts;
-use crate::table::{Column, Package, Packing, Stored, Table, Updates, foreign_package};
+use crate::table::{
+    EncodedRows, RowEncoding, StoredSchema, StoredTable, TableColumn, Updates, foreign_package,
+};
 
 const STAGING: &str = "pg_temp.siftload_staging";
 
@@ -34,8 +36,8 @@ const PLACE_BITS: u32 = 48;
 
 pub(super) struct PostgresTable<'s> {
     database: &'s Postgres,
-    name: Name,
-    stored: Stored,
+    name: TableName,
+    stored: StoredSchema,
     /// What the runs' table says of it, even if it has since been dropped.
     last_stamp: Option<String>,
     /// The ids of the partitions in which rows were found. A plain table is its own only one.
@@ -53,7 +55,7 @@ pub(super) struct PostgresTable<'s> {
 /// What has been put in the staging table. Each row there has its number `n`, its `record`, and a
 /// `mask` with a digit for each column that it writes.
 #[derive(Default)]
-struct Staged {
+struct StagedEdits {
     rows: u64,
     /// The rows with each mask. That of a deletion is empty.
     masks: BTreeMap<String, u64>,
@@ -66,9 +68,11 @@ impl<'s> PostgresTable<'s> {
         input: &Schema,
         loaded: &[String],
     ) -> Result<Self> {
-        let (client, mut stored) =
-            (&database.client, Stored { enforces_key: true, is_empty: true, ..Stored::default() });
-        let name = Name::find(&mut lock(client), name)?;
+        let (client, mut stored) = (
+            &database.client,
+            StoredSchema { enforces_key: true, is_empty: true, ..StoredSchema::default() },
+        );
+        let name = TableName::find(&mut lock(client), name)?;
         if let Some((id, _)) = &name.found {
             let query = "SELECT attname::text, atttypid, atttypmod, attnotnull, atthasdef OR attidentity <> '',
                     attidentity <> '' OR attgenerated <> ''
@@ -88,7 +92,7 @@ impl<'s> PostgresTable<'s> {
                 key.extend(row.get::<_, Option<i32>>(6).map(|place| (place, own.name.clone())));
                 let (nullable, has_default) =
                     (own.nullable && !row.get::<_, bool>(3), own.has_default || row.get(4));
-                stored.columns.push(Column {
+                stored.columns.push(TableColumn {
                     nullable,
                     has_default,
                     is_generated: row.get(5),
@@ -122,7 +126,7 @@ impl<'s> PostgresTable<'s> {
     }
 
     /// Moves the sequence of each column that was loaded past its values, where the role may.
-    fn advance_sequences(&self, design: &Design) -> Result<()> {
+    fn advance_sequences(&self, design: &LoadPlan) -> Result<()> {
         let (client, table) = (&mut *lock(&self.database.client), self.name.quoted());
         let query = "SELECT seqrelid::regclass::text, seqmax FROM pg_sequence
             WHERE seqrelid = pg_get_serial_sequence($1, $2)::regclass AND seqincrement > 0
@@ -155,8 +159,8 @@ impl<'s> PostgresTable<'s> {
     }
 }
 
-impl Table for PostgresTable<'_> {
-    fn stored(&self) -> &Stored {
+impl StoredTable for PostgresTable<'_> {
+    fn stored(&self) -> &StoredSchema {
         &self.stored
     }
 
@@ -168,11 +172,11 @@ impl Table for PostgresTable<'_> {
         false
     }
 
-    fn new_column(&self, field: &Field) -> Result<Column> {
+    fn new_column(&self, field: &Field) -> Result<TableColumn> {
         types::new_column(&self.database.shared(), field)
     }
 
-    fn packing(&mut self, design: &Design) -> Result<Packing> {
+    fn packing(&mut self, design: &LoadPlan) -> Result<RowEncoding> {
         if design.options.cascade {
             self.bystanders = Bystanders::default();
         }
@@ -180,7 +184,7 @@ impl Table for PostgresTable<'_> {
             Some((_, kind)) if kind != "r" && kind != "p" => Err(LoadError::Mismatch(
                 "it is a view or the like, and only a table can be loaded".into(),
             )),
-            _ => Ok(Packing::Edits),
+            _ => Ok(RowEncoding::Edits),
         }
     }
 
@@ -205,8 +209,8 @@ impl Table for PostgresTable<'_> {
 
     fn fetch(
         &mut self,
-        design: &Design,
-        wanted: &Wanted,
+        design: &LoadPlan,
+        wanted: &KeyFilter,
         found: &(dyn Fn(RecordBatch) -> Result<()> + Sync),
     ) -> Result<()> {
         let (client, table, partitions) =
@@ -253,7 +257,7 @@ impl Table for PostgresTable<'_> {
         Ok(())
     }
 
-    fn start(&mut self, design: &Design, updates: Updates, few: Option<RowGroup>) -> Result<()> {
+    fn start(&mut self, design: &LoadPlan, updates: Updates, few: Option<RowGroup>) -> Result<()> {
         self.database.is_changed.store(true, Ordering::Relaxed);
         let mut client = lock(&self.database.client);
         if updates.edits.rows() + updates.moves.rows() > 0 {
@@ -270,11 +274,11 @@ impl Table for PostgresTable<'_> {
             self.move_keys(&mut client, design, updates.moves)?;
         }
         drop(client);
-        few.map_or(Ok(()), |few| self.append(design, Package::Edits(few.batches)))
+        few.map_or(Ok(()), |few| self.append(design, EncodedRows::Edits(few.batches)))
     }
 
-    fn append(&mut self, design: &Design, rows: Package) -> Result<()> {
-        let Package::Edits(batches) = rows else { return Err(foreign_package()) };
+    fn append(&mut self, design: &LoadPlan, rows: EncodedRows) -> Result<()> {
+        let EncodedRows::Edits(batches) = rows else { return Err(foreign_package()) };
         let client = &mut *lock(&self.database.client);
         let staged = self.stage_edits(client, design, batches.into_iter().map(Ok), false)?;
         // A column that is not written gets its default.
@@ -294,7 +298,7 @@ impl Table for PostgresTable<'_> {
 
     fn finish(
         &mut self,
-        design: &Design,
+        design: &LoadPlan,
         _: &Counts,
         stamp: Option<String>,
         memo: Option<Bytes>,

@@ -2,19 +2,24 @@
 
 use super::super::bystanders::Reference;
 use super::super::types::Binding;
-use super::{Kind, SqliteTable};
+use super::{EditKind, SqliteTable};
 use crate::database::deletions::Deletions;
 use crate::database::sql::{list, quote, refused};
-use crate::design::Design;
+use crate::design::LoadPlan;
 use crate::error::{LoadError, Result};
 use crate::layout::moves;
 use arrow::array::{ArrayRef, RecordBatch};
 use rusqlite::{Connection, Statement};
 use siftload_core::flow::lock;
-use siftload_core::spool::{Merged, numbers};
+use siftload_core::spool::{MergedSpools, numbers};
 
 impl SqliteTable<'_> {
-    pub(super) fn apply(&self, kind: Kind, design: &Design, edits: &RecordBatch) -> Result<()> {
+    pub(super) fn apply(
+        &self,
+        kind: EditKind,
+        design: &LoadPlan,
+        edits: &RecordBatch,
+    ) -> Result<()> {
         let apply = [Self::update, Self::insert][kind as usize];
         apply(self, &lock(&self.database.connection), design, edits)
     }
@@ -22,8 +27,8 @@ impl SqliteTable<'_> {
     pub(super) fn settle(
         &self,
         outcome: rusqlite::Result<usize>,
-        kind: Kind,
-        design: &Design,
+        kind: EditKind,
+        design: &LoadPlan,
         edits: &RecordBatch,
         row: usize,
     ) -> Result<()> {
@@ -36,8 +41,8 @@ impl SqliteTable<'_> {
     pub(super) fn delete(
         &self,
         mut connection: &Connection,
-        design: &Design,
-        edits: Merged,
+        design: &LoadPlan,
+        edits: MergedSpools,
     ) -> Result<Deletions<Vec<Reference>>> {
         let (layout, table, mut left) = (design.edits(), self.table.clone(), 0);
         let places = format!("temp.{}", quote(&format!("deleted from {}", self.name)));
@@ -71,7 +76,12 @@ impl SqliteTable<'_> {
         Ok(deletions)
     }
 
-    fn update(&self, connection: &Connection, design: &Design, edits: &RecordBatch) -> Result<()> {
+    fn update(
+        &self,
+        connection: &Connection,
+        design: &LoadPlan,
+        edits: &RecordBatch,
+    ) -> Result<()> {
         let layout = design.edits();
         let columns = Vec::from_iter(
             (0..design.width()).filter(|&used| layout.written(edits, used).count_set_bits() > 0),
@@ -100,7 +110,7 @@ impl SqliteTable<'_> {
             for (place, mask) in masks.iter().enumerate() {
                 update.raw_bind_parameter(2 + columns.len() + place, mask.value(row))?;
             }
-            self.settle(update.raw_execute(), Kind::Update, design, edits, row)?;
+            self.settle(update.raw_execute(), EditKind::Update, design, edits, row)?;
         }
         Ok(())
     }
@@ -108,7 +118,7 @@ impl SqliteTable<'_> {
     pub(super) fn move_keys(
         &self,
         connection: &Connection,
-        design: &Design,
+        design: &LoadPlan,
         batch: &RecordBatch,
     ) -> Result<()> {
         let equals = |first: usize| {
@@ -136,7 +146,12 @@ impl SqliteTable<'_> {
     }
 
     /// A column that is not written gets its default.
-    fn insert(&self, connection: &Connection, design: &Design, edits: &RecordBatch) -> Result<()> {
+    fn insert(
+        &self,
+        connection: &Connection,
+        design: &LoadPlan,
+        edits: &RecordBatch,
+    ) -> Result<()> {
         let layout = design.edits();
         let masks: Vec<_> = (0..design.width()).map(|used| layout.written(edits, used)).collect();
         let rows = Vec::from_iter(0..edits.num_rows());
@@ -159,7 +174,7 @@ impl SqliteTable<'_> {
             let mut bindings = bindings(design, columns.map(|used| (edits.column(used), used)))?;
             for &row in rows {
                 bind(&mut insert, 1, &mut bindings, row)?;
-                self.settle(insert.raw_execute(), Kind::Insert, design, edits, row)?;
+                self.settle(insert.raw_execute(), EditKind::Insert, design, edits, row)?;
             }
         }
         Ok(())
@@ -167,7 +182,7 @@ impl SqliteTable<'_> {
 }
 
 pub(super) fn bindings<'a>(
-    design: &Design,
+    design: &LoadPlan,
     columns: impl Iterator<Item = (&'a ArrayRef, usize)>,
 ) -> Result<Vec<Binding<'a>>> {
     columns.map(|(values, used)| Binding::new(values, design.column(used))).collect()

@@ -19,21 +19,23 @@ use super::types::{self, Affinity, affinity, push_text};
 use super::{Sqlite, describe};
 use crate::database::deletions::{Deletions, Statements};
 use crate::database::sql::{Postponed, input_type, list, quote, shown_batch};
-use crate::design::{Design, HISTORY_COLUMNS};
+use crate::design::{HISTORY_COLUMNS, LoadPlan};
 use crate::error::{LoadError, Result};
 use crate::memo::SavedMemo;
-use crate::merge::{Probe, Wanted};
+use crate::merge::{KeyFilter, Probe};
 use crate::parquet::RowGroup;
 use crate::read::{READ_BYTES, READ_ROWS, Visitor};
 use crate::report::Counts;
-use crate::table::{Column, Package, Packing, Stored, Table, Updates, foreign_package};
+use crate::table::{
+    EncodedRows, RowEncoding, StoredSchema, StoredTable, TableColumn, Updates, foreign_package,
+};
 
 pub(super) struct SqliteTable<'s> {
     database: &'s Sqlite,
     name: String,
     /// Its name in a statement.
     table: String,
-    stored: Stored,
+    stored: StoredSchema,
     /// What the runs' table says of it, even if it has since been dropped.
     last_stamp: Option<String>,
     /// The name of its row id. Without one, a temporary table numbers the keys of the found rows.
@@ -49,11 +51,11 @@ pub(super) struct SqliteTable<'s> {
     deletions: Option<Deletions<Vec<Reference>>>,
     /// The foreign keys whose rows must stay as they are.
     bystanders: Vec<Reference>,
-    postponed: Mutex<Postponed<(Kind, RecordBatch)>>,
+    postponed: Mutex<Postponed<(EditKind, RecordBatch)>>,
 }
 
 #[derive(Clone, Copy)]
-enum Kind {
+enum EditKind {
     Update,
     Insert,
 }
@@ -102,14 +104,14 @@ impl<'s> SqliteTable<'s> {
                 column.data_type = DataType::Utf8;
             }
             let not_null: bool = not_null;
-            Column {
+            TableColumn {
                 nullable: !not_null,
                 has_default: has_default || is_generated,
                 is_generated,
                 ..column
             }
         };
-        let mut columns: Vec<Column> = described.into_iter().map(column).collect();
+        let mut columns: Vec<TableColumn> = described.into_iter().map(column).collect();
         // A column that no load writes keeps its spelling.
         for own in columns
             .iter_mut()
@@ -138,7 +140,7 @@ impl<'s> SqliteTable<'s> {
         drop(connection);
         let last_stamp = database.latest("table_name", &name)?.flatten();
         let exists = !columns.is_empty();
-        let stored = Stored {
+        let stored = StoredSchema {
             columns,
             key: key.into_iter().map(|(_, name)| name).collect(),
             enforces_key: true,
@@ -204,8 +206,8 @@ impl<'s> SqliteTable<'s> {
     fn probe(
         &self,
         connection: &Connection,
-        design: &Design,
-        wanted: &Wanted,
+        design: &LoadPlan,
+        wanted: &KeyFilter,
         (number, probe): (usize, &Probe),
     ) -> Result<String> {
         let (table, places) = (format!("temp.wanted{number}"), 1..=probe.columns.len());
@@ -234,7 +236,7 @@ impl<'s> SqliteTable<'s> {
 fn select<'a>(
     connection: &Connection,
     query: &str,
-    columns: impl Iterator<Item = &'a Column> + Clone,
+    columns: impl Iterator<Item = &'a TableColumn> + Clone,
     mut each: impl FnMut(Vec<ArrayRef>, Vec<u64>, Vec<bool>) -> Result<ControlFlow<()>>,
 ) -> Result<()> {
     let mut statement = connection.prepare(query)?;
@@ -261,8 +263,8 @@ fn select<'a>(
     }
 }
 
-impl Table for SqliteTable<'_> {
-    fn stored(&self) -> &Stored {
+impl StoredTable for SqliteTable<'_> {
+    fn stored(&self) -> &StoredSchema {
         &self.stored
     }
 
@@ -274,16 +276,16 @@ impl Table for SqliteTable<'_> {
         false
     }
 
-    fn new_column(&self, field: &Field) -> Result<Column> {
+    fn new_column(&self, field: &Field) -> Result<TableColumn> {
         Ok(types::new_column(field, self.is_strict))
     }
 
-    fn packing(&mut self, design: &Design) -> Result<Packing> {
+    fn packing(&mut self, design: &LoadPlan) -> Result<RowEncoding> {
         self.bystanders.retain(|_| !design.options.cascade);
         if self.is_view {
             Err(LoadError::Mismatch("it is a view".into()))
         } else {
-            Ok(Packing::Edits)
+            Ok(RowEncoding::Edits)
         }
     }
 
@@ -316,8 +318,8 @@ impl Table for SqliteTable<'_> {
 
     fn fetch(
         &mut self,
-        design: &Design,
-        wanted: &Wanted,
+        design: &LoadPlan,
+        wanted: &KeyFilter,
         found: &(dyn Fn(RecordBatch) -> Result<()> + Sync),
     ) -> Result<()> {
         let connection = lock(&self.database.connection);
@@ -360,7 +362,7 @@ impl Table for SqliteTable<'_> {
         })
     }
 
-    fn start(&mut self, design: &Design, updates: Updates, few: Option<RowGroup>) -> Result<()> {
+    fn start(&mut self, design: &LoadPlan, updates: Updates, few: Option<RowGroup>) -> Result<()> {
         self.database.is_changed.store(true, Ordering::Relaxed);
         let connection = lock(&self.database.connection);
         bystanders::protect(&connection, &self.bystanders, true)?;
@@ -373,21 +375,21 @@ impl Table for SqliteTable<'_> {
         updates
             .edits
             .into_iter()
-            .try_for_each(|edits| self.apply(Kind::Update, design, &edits?))?;
+            .try_for_each(|edits| self.apply(EditKind::Update, design, &edits?))?;
         for batch in updates.moves {
             self.move_keys(&lock(&self.database.connection), design, &batch?)?;
         }
-        self.append(design, Package::Edits(few.unwrap_or_default().batches))
+        self.append(design, EncodedRows::Edits(few.unwrap_or_default().batches))
     }
 
-    fn append(&mut self, design: &Design, rows: Package) -> Result<()> {
-        let Package::Edits(batches) = rows else { return Err(foreign_package()) };
-        batches.iter().try_for_each(|edits| self.apply(Kind::Insert, design, edits))
+    fn append(&mut self, design: &LoadPlan, rows: EncodedRows) -> Result<()> {
+        let EncodedRows::Edits(batches) = rows else { return Err(foreign_package()) };
+        batches.iter().try_for_each(|edits| self.apply(EditKind::Insert, design, edits))
     }
 
     fn finish(
         &mut self,
-        design: &Design,
+        design: &LoadPlan,
         _: &Counts,
         stamp: Option<String>,
         memo: Option<Bytes>,
