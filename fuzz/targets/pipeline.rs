@@ -24,11 +24,15 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
         .ok()
         .map(|source| source.describe())
     };
-    let sources = Vec::from_iter(pipeline.flow.files().map(open));
-    let dimensions = Vec::from_iter(pipeline.dimensions.iter().map(|own| match &own.values {
-        Some(Values::Inline(values, _)) => Some(values.declared()),
-        _ => None,
-    }));
+    let sources: Vec<_> = pipeline.flow.files().map(open).collect();
+    let dimensions: Vec<_> = pipeline
+        .dimensions
+        .iter()
+        .map(|own| match &own.values {
+            Some(Values::Inline(values, _)) => Some(values.declared()),
+            _ => None,
+        })
+        .collect();
     siftload_dsl::bind(
         &pipeline,
         &sources,

@@ -60,9 +60,9 @@ pub fn streams(rig: &Rig) -> Result<()> {
             ours(rig, &format!("{extension}, ten times that"), extension, 10 * count)?.0,
         ];
         let [usual, larger] = rig.race("memory of extraction", &mut field)?;
-        let [own, _] = field;
-        first.as_ref().map_or(Ok(()), |first| check(rig, &own, first))?;
-        first.get_or_insert(own);
+        let [contestant, _] = field;
+        first.as_ref().map_or(Ok(()), |first| check(rig, &contestant, first))?;
+        first.get_or_insert(contestant);
         ratio("the peak memory", larger.mebibytes / usual.mebibytes);
     }
     Ok(())

@@ -50,7 +50,7 @@ impl Invoice<'_> {
             self.number,
             self.customer,
             self.day,
-            String::from_iter(lines)
+            lines.collect::<String>()
         )
     }
 
@@ -66,7 +66,7 @@ impl Invoice<'_> {
             self.number,
             self.customer,
             self.day,
-            Vec::from_iter(lines).join(",")
+            lines.collect::<Vec<_>>().join(",")
         )
     }
 
@@ -89,10 +89,12 @@ pub fn write(path: &Path, extension: &str, count: u64) -> io::Result<()> {
     let mut rng = Rng::with_seed(11);
     let names = words(20_000, 3..=6, &mut rng);
     let mut invoices = (0..count).map(|number| {
-        let lines = Vec::from_iter((0..rng.u8(1..=12)).map(|_| {
-            let item = rng.usize(1..50_000);
-            (item, names[item % names.len()].as_str(), rng.u32(1..=90), 10 * rng.u64(1..50_000))
-        }));
+        let lines: Vec<_> = (0..rng.u8(1..=12))
+            .map(|_| {
+                let item = rng.usize(1..50_000);
+                (item, names[item % names.len()].as_str(), rng.u32(1..=90), 10 * rng.u64(1..50_000))
+            })
+            .collect();
         Invoice {
             number,
             customer: &names[number as usize % names.len()],
@@ -121,7 +123,7 @@ pub fn write(path: &Path, extension: &str, count: u64) -> io::Result<()> {
 }
 
 fn pdf(pages: Vec<String>) -> io::Result<Vec<u8>> {
-    let kids = String::from_iter((0..pages.len()).map(|page| format!("{} 0 R ", 4 + 2 * page)));
+    let kids: String = (0..pages.len()).map(|page| format!("{} 0 R ", 4 + 2 * page)).collect();
     let mut objects: Vec<Vec<u8>> = vec![
         "<</Type/Catalog/Pages 2 0 R>>".into(),
         format!("<</Type/Pages/Count {}/Kids[{kids}]>>", pages.len()).into(),

@@ -105,9 +105,8 @@ impl Workload {
         let vocabulary = Skewed::new(self.names[61_000..].to_vec(), rng);
         let mut skus: Vec<u64> = (0..rows).collect();
         rng.shuffle(&mut skus);
-        let skus = Vec::from_iter(
-            skus[..count as usize].iter().map(|sku| sku * 2 + u64::from(rng.f64() < 0.2)),
-        );
+        let skus: Vec<_> =
+            skus[..count as usize].iter().map(|sku| sku * 2 + u64::from(rng.f64() < 0.2)).collect();
         let mut out = BufWriter::new(File::create(path)?);
         writeln!(out, "sku,title,price,qty")?;
         for &own in &skus {

@@ -58,5 +58,5 @@ fn describe(command: &mut clap::Command, out: &mut dyn Write) -> io::Result<()> 
         .lines()
         .for_each(|line| _ = section.text([roman(line)]));
     section.control("fi", []).to_writer(out)?;
-    command.get_subcommands_mut().try_for_each(|own| describe(own, out))
+    command.get_subcommands_mut().try_for_each(|command| describe(command, out))
 }

@@ -31,7 +31,7 @@ pub fn failure_of_page(error: &ToolError) -> Failure {
 
 /// For a command that fails outside of a run, if its words ask for JSON.
 pub fn print_if_asked(code: &'static str, message: String) {
-    let has = |word: &str| std::env::args_os().any(|own| own == word);
+    let has = |word: &str| std::env::args_os().any(|text| text == word);
     if has("run") && has("--json") {
         let _ = print(&Summary::default(), false, Some(Failure::new(code, message)));
     }

@@ -66,7 +66,8 @@ impl RunArgs {
             }
         };
         console.end_progress();
-        let of_run = reported.as_ref().ok().and_then(|own| own.run.as_ref().err()).map(Into::into);
+        let of_run =
+            reported.as_ref().ok().and_then(|reported| reported.run.as_ref().err()).map(Into::into);
         let (summary, is_done, outcome) = match reported {
             Ok(Reported { summary, run: Ok(()), page }) => {
                 console.say(&summary::render(&summary, start.elapsed()));

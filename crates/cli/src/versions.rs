@@ -101,21 +101,24 @@ pub fn execute(command: VersionsCommand, console: &Arc<Console>) -> Result<(), T
 fn render(versions: &[delta::TableVersion]) -> String {
     let header = ["version", "time", "operation", "inserted", "updated", "deleted", "files"];
     let mut table = framed(header.map(String::from));
-    for own in versions {
+    for version in versions {
         // The last second that the format can spell.
-        let seconds = (own.timestamp / 1000).clamp(0, 253_402_300_799) as u64;
+        let seconds = (version.timestamp / 1000).clamp(0, 253_402_300_799) as u64;
         let time = humantime::format_rfc3339_seconds(
             SystemTime::UNIX_EPOCH + Duration::from_secs(seconds),
         );
-        let counts = [own.inserted, own.updated, own.deleted]
+        let counts = [version.inserted, version.updated, version.deleted]
             .map(|count| count.map(|count| count.to_string()).unwrap_or_default());
-        let first =
-            [own.version.to_string(), time.to_string(), own.operation.escape_debug().to_string()];
+        let first = [
+            version.version.to_string(),
+            time.to_string(),
+            version.operation.escape_debug().to_string(),
+        ];
         table.add_row(
             first
                 .into_iter()
                 .chain(counts)
-                .chain([format!("+{} -{}", own.files_added, own.files_removed)]),
+                .chain([format!("+{} -{}", version.files_added, version.files_removed)]),
         );
     }
     table.to_string()

@@ -12,7 +12,7 @@ use crate::{CancelToken, if_found};
 /// A kind of change to the file system.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Operation {
-    /// A new file.
+    /// A new file is made.
     Create,
     /// Bytes into a file.
     Write,
@@ -20,7 +20,7 @@ pub enum Operation {
     Sync,
     /// A file given the name of another.
     Rename,
-    /// A file deleted.
+    /// A file is deleted.
     Remove,
     /// A database's transaction ended. The path is the database's name.
     Commit,

@@ -7,11 +7,11 @@ pub enum CommitError {
     /// A failure before the commit point. Nothing has changed.
     #[error("cannot {action} {}: {source}", path.display())]
     Io {
-        /// What was tried.
+        /// The verb for what was tried, such as `write`.
         action: &'static str,
-        /// On what.
+        /// The file or folder that it was tried on.
         path: PathBuf,
-        /// The failure.
+        /// What the storage answered.
         source: io::Error,
     },
     /// A failure after the commit point. The next transaction on any of the files finishes it.
@@ -19,13 +19,13 @@ pub enum CommitError {
     Unfinished {
         /// The files that have their new contents.
         published: Vec<PathBuf>,
-        /// The failure.
+        /// The failure that has stopped the publishing.
         cause: Box<CommitError>,
     },
     /// The database whose commit decides has refused it. Nothing has changed.
     #[error("{source}")]
     Refused {
-        /// Its answer.
+        /// What the storage has answered.
         source: io::Error,
     },
     /// The database whose commit decides does not say what became of it.
@@ -33,17 +33,17 @@ pub enum CommitError {
         "{source}\nIt is not known whether a run was committed there. Its staged files are kept, and the next run that reaches the database will finish or undo it"
     )]
     InDoubt {
-        /// Why not.
+        /// Why it cannot be done.
         source: io::Error,
     },
     /// After the commit point, another program changed a target so that it cannot take its part.
     #[error("cannot finish publishing {}: {source}\nIt does not have the changes of that run, so run its load again; they are kept in {}. Published: {}", target.display(), kept.display(), list(.published))]
     Overtaken {
-        /// The target.
+        /// The file, folder or database that it concerns.
         target: PathBuf,
         /// What was staged for it.
         kept: PathBuf,
-        /// What happened.
+        /// What the target has answered.
         source: io::Error,
         /// The targets that have their new contents.
         published: Vec<PathBuf>,

@@ -60,10 +60,10 @@ pub trait Storage: Send + Sync {
     }
 }
 
-/// What [`Storage::stat`] finds.
+/// What [`Storage::stat`] finds under a name.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Metadata {
-    /// An object.
+    /// A file, or an object in a bucket.
     Object {
         /// Its length in bytes.
         size: u64,
@@ -101,7 +101,7 @@ pub trait Upload: Write + Send {
 /// It has a record, which stays for the next holder unless it is [removed](Storage::remove). That
 /// is how a transaction that died is found. [`Storage::open`] reads the record.
 pub trait Lease: Send + Sync {
-    /// Replaces the record.
+    /// Replaces the whole record of the lock.
     fn write(&mut self, record: &[u8]) -> io::Result<()>;
 
     /// Makes the record durable.

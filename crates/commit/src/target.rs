@@ -17,7 +17,7 @@ pub enum Target {
 }
 
 impl Target {
-    /// Its path.
+    /// Returns the path that is locked for it.
     pub fn path(&self) -> &Path {
         let (Self::File(path) | Self::Folder(path)) = self;
         path
@@ -39,10 +39,10 @@ impl Target {
     /// Whether a transaction that holds it, or died holding it, has written its intent.
     pub fn is_being_published(&self, disk: &Disk) -> bool {
         let intent = || {
-            let own = self.resolved(disk).ok()?;
+            let target = self.resolved(disk).ok()?;
             let claim: LockRecord =
-                serde_json::from_slice(&disk.read(&own.lock_path()).ok()??).ok()?;
-            Some(intent_path(&own.home().join(claim.intent_folder), &claim.run))
+                serde_json::from_slice(&disk.read(&target.lock_path()).ok()??).ok()?;
+            Some(intent_path(&target.home().join(claim.intent_folder), &claim.run))
         };
         intent().is_some_and(|path| disk.exists(&path))
     }
@@ -61,7 +61,7 @@ impl Target {
 /// Why a database did not report a commit.
 #[derive(Debug)]
 pub struct DatabaseError {
-    /// The cause.
+    /// What the database has answered.
     pub source: io::Error,
     /// The database has refused for good. Otherwise the outcome is unknown, or worth another try.
     pub refused: bool,

@@ -13,7 +13,7 @@ fn targets(folder: &Path) -> Vec<PathBuf> {
 }
 
 fn begin(paths: &[PathBuf], disk: Disk) -> Result<Transaction, CommitError> {
-    Transaction::begin(&Vec::from_iter(paths.iter().cloned().map(Target::File)), disk, &())
+    Transaction::begin(&paths.iter().cloned().map(Target::File).collect::<Vec<_>>(), disk, &())
 }
 
 fn write_all(targets: &[PathBuf], disk: Disk, text: &str) -> Result<(), CommitError> {

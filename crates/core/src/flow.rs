@@ -155,7 +155,7 @@ impl<E> Stage<(), E> for FinalStage {
 trait Feeder<E>: Sync {
     /// Notes that some items are finished, and starts reading another if there is room.
     fn wake<'s>(&'s self, scope: &Scope<'s>, finished: usize);
-    /// Reads no more.
+    /// Ends the input, so that no further item is taken from it.
     fn stop(&self, error: Option<E>);
 }
 
@@ -235,7 +235,7 @@ mod tests {
             let stages = parallel(shake, ordered(thin, parallel(shake, collect)));
             let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
             pool.install(|| run(items, 5, stages)).unwrap();
-            assert_eq!(seen, Vec::from_iter((0..2000).step_by(3)));
+            assert_eq!(seen, (0..2000).step_by(3).collect::<Vec<_>>());
             assert!(most.into_inner() <= 5);
         }
     }

@@ -25,7 +25,7 @@ pub struct TableRef {
 /// A column that a step reads.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct ColumnRef {
-    /// Its slot.
+    /// The number of the column in the batch.
     pub slot: usize,
     /// The depth of the table that has one value of it in each row. The step's own table is that
     /// one or lies below it.
@@ -66,20 +66,20 @@ impl DetailView {
     /// A column with one value for each of its rows. A parent's value is repeated, unless that
     /// would make the column [too large](size).
     pub fn column(&self, batch: &Batch, column: ColumnRef) -> Result<ArrayRef, ArrowError> {
-        let own = (0..column.depth)
+        let array = (0..column.depth)
             .fold(batch.columns()[column.slot].clone(), |lists, _| unnest(&lists).1);
         if let Some(starts) = self.starts(column.depth)
-            && size::bytes_of(&own, 0..own.len()).saturating_mul(self.rows(batch))
+            && size::bytes_of(&array, 0..array.len()).saturating_mul(self.rows(batch))
                 > size::MAX_COLUMN_BYTES
         {
             let mut of_records = vec![0; batch.rows()];
             for (row, record) in self.above(column.depth).records(batch).into_iter().enumerate() {
                 of_records[record] +=
-                    size::bytes_of(&own, row..row + 1) * (starts[row + 1] - starts[row]);
+                    size::bytes_of(&array, row..row + 1) * (starts[row + 1] - starts[row]);
             }
             size::check(of_records.iter().sum(), of_records.into_iter().max().unwrap_or(0))?;
         }
-        self.layers[column.depth..].iter().try_fold(own, |values, layer| {
+        self.layers[column.depth..].iter().try_fold(array, |values, layer| {
             take(
                 &values,
                 &UInt32Array::from_iter_values(parents(layer).map(|row| row as u32)),
@@ -121,7 +121,7 @@ impl DetailView {
 
     /// The same for each of its rows.
     pub fn records(&self, batch: &Batch) -> Vec<usize> {
-        let own = Vec::from_iter(0..batch.rows());
+        let own: Vec<_> = (0..batch.rows()).collect();
         self.layers
             .iter()
             .fold(own, |records, layer| parents(layer).map(|row| records[row]).collect())

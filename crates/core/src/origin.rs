@@ -20,7 +20,7 @@ pub enum Unit {
 /// An input file, as messages name it.
 #[derive(Debug, PartialEq, Eq)]
 pub struct SourceFile {
-    /// Its path.
+    /// The path or the name that messages give for it.
     pub name: String,
     /// What its positions count.
     pub unit: Unit,
@@ -29,7 +29,7 @@ pub struct SourceFile {
 /// A place in an input file.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Location {
-    /// The file.
+    /// The file that the place is in.
     pub file: Arc<SourceFile>,
     /// The line, row or page, from 1. With 0, it is the file as a whole.
     pub line: u64,

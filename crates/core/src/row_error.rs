@@ -11,7 +11,7 @@ pub struct RowError {
     pub line: Option<u64>,
     /// The field at fault, if it is one field.
     pub field: Option<String>,
-    /// That field's value.
+    /// The text that the field had.
     pub value: Option<String>,
     /// The kind of the fault, its cause and its remedies.
     pub reason: Reason,
@@ -50,7 +50,7 @@ impl RowError {
 /// A row error with its file and line.
 #[derive(Debug, Clone)]
 pub struct LocatedError {
-    /// Where it is.
+    /// The file and the line of the record.
     pub location: Location,
     /// What is wrong with it.
     pub error: Box<RowError>,

@@ -110,7 +110,7 @@ pub fn from_bytes(bytes: impl Read) -> Result<RecordBatch, ArrowError> {
 }
 
 impl Spool {
-    /// An empty one.
+    /// Makes an empty spool, which spills once the budget is used up.
     pub fn new(budget: MemoryBudget) -> Self {
         let (file, blocks, pending) = Default::default();
         Self {
@@ -306,7 +306,9 @@ impl MergedSpools {
         match &sources[..] {
             [] => Ok(None),
             [only] => Ok(Some(only.slice(order[0].1, order.len()))),
-            several => interleave_record_batch(&Vec::from_iter(several), &order).map(Some),
+            several => {
+                interleave_record_batch(&several.into_iter().collect::<Vec<_>>(), &order).map(Some)
+            }
         }
     }
 

@@ -7,7 +7,7 @@ pub enum Compare {
     /// Without letter case, Unicode form, and outer or repeated spaces.
     #[default]
     Loose,
-    /// Byte for byte.
+    /// Texts are equal only byte for byte.
     Exact,
 }
 

@@ -28,7 +28,7 @@ pub struct DimensionOptions {
 }
 
 impl DimensionOptions {
-    /// The default settings.
+    /// Returns the default settings for a dimension of this name.
     pub fn new(name: &str) -> Self {
         Self {
             name: name.into(),
@@ -51,20 +51,20 @@ pub enum ParentRef<'a> {
     Code(&'a str),
 }
 
-/// One declared value.
+/// One value as its author wrote it.
 #[derive(Debug, Clone, Default)]
 pub struct Declaration<'a> {
     /// Its id. Without one it is given one, which is saved.
     pub id: Option<i64>,
-    /// Its display name.
+    /// The name under which it is shown.
     pub name: &'a str,
     /// The name does not match; only synonyms do.
     pub name_is_label: bool,
     /// Its identity in a taxonomy whose ids are text.
     pub code: Option<&'a str>,
-    /// Its parent.
+    /// The value above it, unless it is at the top.
     pub parent: Option<ParentRef<'a>>,
-    /// Its bounds.
+    /// The bounds of the numbers or dates that match it.
     pub range: Option<Range>,
     /// The bounds sort generated values into place, and match nothing.
     pub sift: bool,
@@ -95,7 +95,7 @@ pub struct Declarations {
 pub struct CheckedValues(pub(crate) Dimension);
 
 impl Declarations {
-    /// No values yet.
+    /// Starts a dimension that has no values yet.
     pub fn new(options: DimensionOptions) -> Self {
         Self { dimension: Dimension::empty(options), links: Vec::new() }
     }

@@ -39,16 +39,16 @@ pub enum ReviewStatus {
     Declared,
     /// A person, in a review or an edit.
     Reviewed,
-    /// Only the data.
+    /// It came from the data, and nobody has looked at it.
     Generated,
 }
 
 /// A text that matches a value.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Spelling<'a> {
-    /// The value.
+    /// The value that the text matches.
     pub value: Value,
-    /// The text.
+    /// The text as it was written.
     pub text: &'a str,
     /// The only scope in which it holds, if there is one.
     pub scope: Option<&'a str>,
@@ -88,7 +88,7 @@ pub struct Dimension {
     pub(crate) synonyms: Vec<Synonym>,
     /// Spellings, with their scopes, that a person has said to pass over.
     pub(crate) ignored: Vec<(TextRef, TextRef)>,
-    /// By value.
+    /// The ranges, in the order of their values.
     pub(crate) ranges: Vec<(Value, Range)>,
     pub(crate) scale: Scale,
     pub(crate) intervals: Vec<(Value, Interval)>,
@@ -151,7 +151,7 @@ impl Dimension {
         &self.ids
     }
 
-    /// A value's id.
+    /// Returns the lasting id of a value.
     pub fn id(&self, value: Value) -> i64 {
         self.ids[value.index()]
     }
@@ -187,7 +187,7 @@ impl Dimension {
         self.optional(self.nodes[value.index()].code)
     }
 
-    /// A value's parent.
+    /// Returns the parent of a value, unless it is at the top.
     pub fn parent(&self, value: Value) -> Option<Value> {
         self.nodes[value.index()].parent.map(|parent| self.survivor(parent))
     }
@@ -272,7 +272,7 @@ impl Dimension {
         (!node.sift && !node.name_is_label).then_some(spelling)
     }
 
-    /// Every synonym.
+    /// Returns the synonyms of all values.
     pub fn synonyms(&self) -> impl ExactSizeIterator<Item = Spelling<'_>> {
         (0..self.synonyms.len()).map(|number| self.synonym(number))
     }

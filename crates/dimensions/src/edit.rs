@@ -10,9 +10,9 @@ use crate::{Dimension, DimensionError, Ledger, MAX_DEPTH, ReviewStatus, Value};
 pub enum Edit<'a> {
     /// A text means a value.
     Synonym {
-        /// The value.
+        /// The value that the edit is about.
         value: Value,
-        /// The text.
+        /// The spelling that the edit is about.
         text: &'a str,
         /// The only scope in which it does.
         scope: Option<&'a str>,
@@ -96,7 +96,7 @@ impl Ledger {
             let is_child = |&child: &Value| {
                 dimension.parent(child) == Some(value) && dimension.survivor(child) == child
             };
-            for child in Vec::from_iter(dimension.values().filter(is_child)) {
+            for child in dimension.values().filter(is_child).collect::<Vec<_>>() {
                 let mut namesakes = Vec::new();
                 dimension.children_named(Some(into), dimension.name(child), &mut namesakes);
                 if let Some(&namesake) = namesakes

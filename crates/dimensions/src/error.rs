@@ -9,7 +9,7 @@ use crate::Value;
 pub struct Problem {
     /// The value, as [`Declarations::add`](crate::Declarations::add) returned it.
     pub value: Value,
-    /// What is wrong.
+    /// What is wrong, as a clause of a message.
     pub reason: String,
 }
 

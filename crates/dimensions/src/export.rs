@@ -12,27 +12,27 @@ use crate::{Dimension, TABLE_COLUMNS, Value};
 const BATCH_ROWS: usize = 8192;
 
 impl Dimension {
-    /// A value's [lineage](LINEAGE_SEPARATOR).
+    /// Returns the [lineage](LINEAGE_SEPARATOR) of a value as one text.
     pub fn spell_lineage(&self, value: Value) -> String {
-        let spell = |own| {
+        let spell = |value| {
             format!(
                 "{}{LINEAGE_SEPARATOR}{}{LINEAGE_SEPARATOR}",
-                self.id(own),
-                self.name(own).replace(LINEAGE_SEPARATOR, " ")
+                self.id(value),
+                self.name(value).replace(LINEAGE_SEPARATOR, " ")
             )
         };
-        Vec::from_iter(self.lineage(value).map(spell)).into_iter().rev().collect()
+        self.lineage(value).map(spell).collect::<Vec<_>>().into_iter().rev().collect()
     }
 
     /// Attaches named texts to a value, after those of that name or in their place. The journal
     /// does not record this.
     pub fn attach(&mut self, value: Value, name: &str, texts: &[String], replaces: bool) {
         let place = self.property_place(name);
-        self.properties.retain(|own| !replaces || (own.0, own.1) != (value, place));
-        let at = self.properties.partition_point(|own| own.0 <= value);
+        self.properties.retain(|property| !replaces || (property.0, property.1) != (value, place));
+        let at = self.properties.partition_point(|property| property.0 <= value);
         self.properties.splice(
             at..at,
-            Vec::from_iter(texts.iter().map(|text| (value, place, self.texts.add(text)))),
+            texts.iter().map(|text| (value, place, self.texts.add(text))).collect::<Vec<_>>(),
         );
     }
 
@@ -49,11 +49,11 @@ impl Dimension {
     pub fn export(&self) -> impl Iterator<Item = RecordBatch> {
         let has_codes = self.values().any(|value| self.code(value).is_some());
         (0..self.nodes.len().max(1)).step_by(BATCH_ROWS).map(move |start| {
-            let own: Vec<Value> = self.values().skip(start).take(BATCH_ROWS).collect();
-            let shown = || own.iter().map(|&value| self.survivor(value));
+            let values: Vec<Value> = self.values().skip(start).take(BATCH_ROWS).collect();
+            let shown = || values.iter().map(|&value| self.survivor(value));
             let mut columns: Vec<(String, ArrayRef)> = Vec::new();
             let mut add = |name: &str, column: ArrayRef| columns.push((name.into(), column));
-            add("id", integers(own.iter().map(|&value| Some(self.id(value)))));
+            add("id", integers(values.iter().map(|&value| Some(self.id(value)))));
             add("name", texts(shown().map(|value| Some(self.name(value)))));
             add(
                 "parent_id",
@@ -75,8 +75,8 @@ impl Dimension {
                     "merged_into",
                     integers(
                         shown()
-                            .zip(&own)
-                            .map(|(shown, &own)| (shown != own).then(|| self.id(shown))),
+                            .zip(&values)
+                            .map(|(shown, &value)| (shown != value).then(|| self.id(shown))),
                     ),
                 );
             }

@@ -41,9 +41,9 @@ impl RangeBound {
 /// The bounds of a value as they were written. An absent end is open.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Range {
-    /// `min` or `above`.
+    /// The lower end, from `min` or `above`.
     pub lower: Option<RangeBound>,
-    /// `max` or `below`.
+    /// The upper end, from `max` or `below`.
     pub upper: Option<RangeBound>,
 }
 

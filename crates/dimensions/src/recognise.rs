@@ -143,9 +143,9 @@ impl Recogniser<'_, '_> {
             .dimension
             .parent(value)
             .map(|parent| self.dimension.id(*self.twins.get(&parent).unwrap_or(&parent)));
-        let is_here = |(own_parent, own): (Option<i64>, &str)| {
+        let is_here = |(own_parent, text): (Option<i64>, &str)| {
             own_parent == parent
-                && if exactly { own == name } else { hasher.compare.same(own, name) }
+                && if exactly { text == name } else { hasher.compare.same(text, name) }
         };
         let candidates = self
             .by_place
@@ -186,7 +186,8 @@ impl Recogniser<'_, '_> {
             .iter()
             .take_while(|entry| entry.0 == hash)
             .map(|entry| entry.1);
-        let is_named = |index| history.places(index).any(|(_, own)| hasher.compare.same(own, name));
+        let is_named =
+            |index| history.places(index).any(|(_, text)| hasher.compare.same(text, name));
         only(candidates.filter(|&index| self.may_take(value, index) && is_named(index)))
             .filter(|&index| self.may_move(index))
     }

@@ -69,7 +69,7 @@ impl IdSpace {
     /// Steps past the ids in a dimension's journal. All must be seen before any is opened.
     pub fn step_past(&self, journal: &Journal, declared: &Dimension) -> Result<(), DimensionError> {
         let (history, mut counter) = (IdHistory::read(journal)?, lock(&self.0));
-        let own = HashSet::from_iter(declared.ids().iter().copied());
+        let own: HashSet<_> = declared.ids().iter().copied().collect();
         if let Some(known) = history
             .known
             .iter()

@@ -191,13 +191,12 @@ impl Pipeline {
             .into_iter()
             .zip(&gives_ids)
             .filter(|(path, gives_ids)| **gives_ids || self.project.settings.disk.exists(path));
-        let mut files = Vec::from_iter(
-            states
-                .map(|(path, _)| path)
-                .chain(self.inputs.iter().flat_map(Inputs::state_paths))
-                .chain(plan.logs.iter().filter_map(|log| log.to.clone())),
-        );
-        let mut loads = Vec::from_iter(plan.loads.iter().map(|load| &load.options));
+        let mut files: Vec<_> = states
+            .map(|(path, _)| path)
+            .chain(self.inputs.iter().flat_map(Inputs::state_paths))
+            .chain(plan.logs.iter().filter_map(|log| log.to.clone()))
+            .collect();
+        let mut loads: Vec<_> = plan.loads.iter().map(|load| &load.options).collect();
         for export in &plan.exports {
             match &export.to {
                 Exported::Table(options) => loads.push(options),

@@ -73,14 +73,14 @@ fn ids_follow_the_records_for_every_thread_count_and_batch_size() {
             for (place, column) in ["a_id", "b_id", "c_id"].into_iter().enumerate() {
                 assert_eq!(
                     integers(&folder.path().join("out.parquet"), column),
-                    Vec::from_iter(expected.iter().map(|row| row[place]))
+                    expected.iter().map(|row| row[place]).collect::<Vec<_>>()
                 );
             }
             let bad_lines =
                 (2..).zip(&rows).filter(|(_, row)| row[3] % 50 == 7).map(|(line, _)| Some(line));
             assert_eq!(
                 integers(&folder.path().join("rejects.parquet"), "line"),
-                Vec::from_iter(bad_lines)
+                bad_lines.collect::<Vec<_>>()
             );
             assert_eq!(
                 (summary.read, summary.kept, summary.dimensions[0].new_values),
@@ -134,8 +134,8 @@ fn fail_at_every_point(tables: &[&str]) {
         let folder = folder.path();
         let run_on = |brand: &str, disk: Disk| {
             fs::write(folder.join("in.csv"), format!("brand\n{brand}\n")).unwrap();
-            let params =
-                Vec::from_iter((brand == "Old").then(|| ("mode".into(), "replace".into())));
+            let params: Vec<_> =
+                (brand == "Old").then(|| ("mode".into(), "replace".into())).into_iter().collect();
             run(folder, Settings { disk, params, new_ids: true, threads: 1, ..Settings::default() })
         };
         fs::write(folder.join("p.xml"), &pipeline).unwrap();
@@ -169,11 +169,10 @@ fn fail_at_every_point(tables: &[&str]) {
             );
             let names = ["", "state", "delta"]
                 .into_iter()
-                .flat_map(|own| fs::read_dir(folder.join(own)))
+                .flat_map(|text| fs::read_dir(folder.join(text)))
                 .flatten();
-            let names = Vec::from_iter(
-                names.map(|entry| entry.unwrap().file_name().into_string().unwrap()),
-            );
+            let names: Vec<_> =
+                names.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
             assert!(
                 names.iter().all(|name| !name.contains(".siftload-") || name.ends_with("-ids")),
                 "{names:?}"
@@ -246,7 +245,7 @@ fn set_aside_what_is_refused(database: &str, folder: &Path) {
         run(folder, Settings::default()).unwrap()
     };
     run_on("a,1,x\nb,2,y");
-    let many = String::from_iter((0..100).map(|row| format!("m{row},-1,m\n")));
+    let many: String = (0..100).map(|row| format!("m{row},-1,m\n")).collect();
     let summary = run_on(&format!("a,-1,new\nb,3,v;bad\nc,4,w\n{many}"));
     assert_eq!((summary.rejected, summary.loads[0].report.counts.inserted), (102, 1));
     assert_eq!(cells(folder, &format!("{database}#checked"), "qty"), ["1", "3", "4"]);
@@ -288,7 +287,7 @@ fn messy_files_give_the_same_table_and_rejects_at_every_batch_size() {
     for seed in 0..100 {
         let rng = &mut fastrand::Rng::with_seed(seed);
         let mut file = || {
-            String::from_iter((0..rng.usize(..8)).map(|_| format!("{}\n", LINES[rng.usize(..10)])))
+            (0..rng.usize(..8)).map(|_| format!("{}\n", LINES[rng.usize(..10)])).collect::<String>()
         };
         let files = [file(), file(), file()];
         let load =
@@ -311,8 +310,8 @@ fn messy_files_give_the_same_table_and_rejects_at_every_batch_size() {
             }
             let ran = run(folder, Settings { batch_rows, ..Settings::default() });
             let ran = ran.map_err(|error| error.to_string().replace(folder.to_str().unwrap(), ""));
-            ran.map(|own| {
-                (own.read, cells(folder, "t.parquet", "k"), cells(folder, "r.csv", "raw"))
+            ran.map(|summary| {
+                (summary.read, cells(folder, "t.parquet", "k"), cells(folder, "r.csv", "raw"))
             })
         };
         let whole = outcome(4096);

@@ -14,9 +14,9 @@ pub type Span = Range<usize>;
 /// A value, and where it was written.
 #[derive(Debug, Clone, PartialEq, Eq, Default)]
 pub struct Spanned<T = String> {
-    /// The value.
+    /// What was parsed from that place.
     pub value: T,
-    /// Its place.
+    /// Where it stands in the pipeline's text.
     pub span: Span,
 }
 
@@ -104,7 +104,7 @@ impl Diagnostics {
         })
     }
 
-    /// Adds a warning.
+    /// Adds a warning, which does not keep the pipeline from running.
     pub fn warning<'a>(
         &mut self,
         span: impl Into<Option<&'a Span>>,
@@ -122,8 +122,11 @@ impl Diagnostics {
 
     /// The name of the pipeline, and the line of the first error that has one.
     pub fn first_error(&self) -> (&str, Option<usize>) {
-        let spans =
-            self.found.iter().filter(|own| own.is_error).filter_map(|own| own.span.as_ref());
+        let spans = self
+            .found
+            .iter()
+            .filter(|diagnostic| diagnostic.is_error)
+            .filter_map(|diagnostic| diagnostic.span.as_ref());
         (&self.file, spans.min_by_key(|span| span.start).map(|span| self.line(span)))
     }
 

@@ -65,7 +65,7 @@ pub trait CustomFlow: Debug + Send + Sync {
 pub struct DeclaredFiles {
     /// The dimensions, each with the places of its values.
     pub dimensions: Vec<(CheckedValues, ValueLocations)>,
-    /// The names of those that only exist because an earlier run [wanted](crate::Findings::wanted_dimensions) them.
+    /// The names of those that only exist because an earlier run [wanted](crate::DiscoveredSchema::wanted_dimensions) them.
     pub wanted: Vec<String>,
     /// Set if the dimensions take their ids from one counter.
     pub shared_ids: Option<siftload_dimensions::SharedIds>,

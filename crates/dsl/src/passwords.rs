@@ -62,8 +62,9 @@ pub fn hide(text: &str) -> String {
 
 /// Stars out of a message the words of these passwords, which a parser may have taken for names.
 pub(crate) fn hide_repeated(message: &str, text: &str, passwords: &[Span]) -> String {
-    let words =
-        passwords.iter().flat_map(|own| text[own.clone()].split(|c: char| !c.is_alphanumeric()));
+    let words = passwords
+        .iter()
+        .flat_map(|password| text[password.clone()].split(|c: char| !c.is_alphanumeric()));
     words
         .filter(|word| word.len() > 3)
         .fold(message.into(), |message, word| message.replace(word, "***"))

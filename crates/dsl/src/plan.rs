@@ -19,7 +19,7 @@ use siftload_transform::Operation;
 /// What a run does.
 #[derive(Debug)]
 pub struct Plan {
-    /// The records' way.
+    /// The steps that the records take, from the sources to the loads.
     pub flow: Flow,
     /// The tables of records, one for each [`Step::Tap`].
     pub loads: Vec<Load>,
@@ -123,7 +123,7 @@ pub struct InputSlot {
 /// A slot that the sources fill with the [flags](siftload_core::absence) of another.
 #[derive(Debug)]
 pub struct AbsenceInput {
-    /// Its slot.
+    /// The number of the column in the batch.
     pub slot: usize,
     /// The table that has one value of it in each row. For a detail's positions, that is the records.
     pub table: TableRef,
@@ -136,7 +136,7 @@ pub struct AbsenceInput {
 pub struct Projection {
     /// The names and types.
     pub schema: SchemaRef,
-    /// Where each is.
+    /// The slot and the depth of each field.
     pub columns: Vec<ColumnRef>,
     /// The table whose rows they make.
     pub table: TableRef,
@@ -145,9 +145,9 @@ pub struct Projection {
 /// One step of a flow.
 #[derive(Debug)]
 pub enum Step {
-    /// Gives ids.
+    /// Finds the dimension values for some texts.
     Match(Match),
-    /// Works on columns.
+    /// Computes, filters or reshapes columns.
     Transform(Transform),
     /// Marks the records that reach it for a load. Taps are numbered in the order of the steps.
     Tap,
@@ -181,11 +181,11 @@ pub struct Match {
     pub fields: Vec<(String, ColumnRef)>,
     /// The dimensions, by their place in the pipeline. New values go in the first.
     pub dimensions: Vec<usize>,
-    /// How.
+    /// How values are read and matched.
     pub options: MatchOptions,
-    /// Each record's scope.
+    /// The column with each record's scope.
     pub scope: Option<ColumnRef>,
-    /// Each record's ancestor.
+    /// The column with the id of each record's ancestor.
     pub within: Option<ColumnRef>,
     /// A truth: records for which it is false are left alone.
     pub guard: Option<ColumnRef>,
@@ -202,9 +202,9 @@ pub struct Match {
 /// The most of a match's values that may have each outcome.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct MatchLimits {
-    /// `max-unmatched`
+    /// The most misses, from `max-unmatched`.
     pub unmatched: Option<Limit>,
-    /// `max-generated`
+    /// The most new values, from `max-generated`.
     pub generated: Option<Limit>,
 }
 
@@ -215,7 +215,7 @@ pub struct MatchOutput {
     pub place: usize,
     /// What it shows of the values.
     pub label: Label,
-    /// Its slot.
+    /// The number of the column that it writes.
     pub slot: usize,
     /// The slot of a list of ids that it extends.
     pub extends: Option<usize>,
@@ -226,7 +226,7 @@ pub struct MatchOutput {
 pub struct Transform {
     /// The table that it works on.
     pub table: TableRef,
-    /// What it does.
+    /// The kernel that is applied to the inputs.
     pub operation: Operation,
     /// The columns that it reads.
     pub inputs: Vec<ColumnRef>,
@@ -245,7 +245,7 @@ pub struct LookupFile {
     pub from: String,
     /// The fields that are looked up, with commas between.
     pub on: String,
-    /// Its key columns.
+    /// The columns of the file that make up the key.
     pub keys: Vec<usize>,
     /// The columns that it gives.
     pub columns: Vec<usize>,
@@ -254,7 +254,7 @@ pub struct LookupFile {
 /// A table of the records that reach a [`Step::Tap`].
 #[derive(Debug)]
 pub struct Load {
-    /// Where and how.
+    /// The table, the mode and the rules of the load.
     pub options: LoadOptions,
     /// Their fields there, and then any that others follow.
     pub fields: Projection,
@@ -284,7 +284,7 @@ pub struct Absences {
 /// The load whose fate a detail's load follows.
 #[derive(Debug)]
 pub struct ParentLoad {
-    /// Its number.
+    /// Its number in [`Plan::loads`].
     pub load: usize,
     /// The columns that both have, each by its name there and here.
     pub shared: Vec<(String, String)>,
@@ -295,23 +295,23 @@ pub struct ParentLoad {
 pub struct Export {
     /// Its place in the pipeline. With none, all go in one table, with a column `dimension`.
     pub dimension: Option<usize>,
-    /// Where and how.
+    /// The table or the file that it goes to.
     pub to: Exported,
 }
 
 /// Where a dimension is written.
 #[derive(Debug, Clone)]
 pub enum Exported {
-    /// To a table.
+    /// It is loaded into a table, a row for each value.
     Table(Box<LoadOptions>),
     /// To a file of a dialect.
     File(PathBuf, Arc<dyn DimensionFormat>),
 }
 
-/// A `<log>`.
+/// A `<log>`, to which matches write their misses.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Log {
-    /// Its name.
+    /// The name by which matches refer to it.
     pub name: String,
     /// Its file; without one, standard error.
     pub to: Option<PathBuf>,
@@ -319,7 +319,7 @@ pub struct Log {
     pub unique: bool,
 }
 
-/// A `<rejects>`.
+/// The `<rejects>`, which let a run go on after a bad record.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Rejects {
     /// Their file. Without one they are only counted.

@@ -118,7 +118,7 @@ mod tests {
         let mut grammar = Grammar::default();
         assert_eq!(grammar.learn(SPECIMEN).to_string(), "");
         let children = grammar.0.values().flat_map(|shape| &shape.children);
-        let missing = Vec::from_iter(children.filter(|&&child| !grammar.0.contains_key(child)));
+        let missing: Vec<_> = children.filter(|&&child| !grammar.0.contains_key(child)).collect();
         assert_eq!(missing, [&""; 0]);
     }
 }

@@ -20,13 +20,13 @@ pub struct Pipeline {
     pub state: PathBuf,
     /// Its `skip-loaded`, if that is set.
     pub skip_loaded: Option<Span>,
-    /// The dimensions.
+    /// The dimensions, in the order of their declaration.
     pub dimensions: Vec<Dimension>,
-    /// The logs.
+    /// The logs that matches may name.
     pub logs: Vec<Spanned<Log>>,
     /// Where bad records go.
     pub rejects: Option<Spanned<Rejects>>,
-    /// The records' way.
+    /// The sources, and the steps that their records take.
     pub flow: Flow,
     /// For a document of a dialect, what it has in place of steps. The flow then has only sources.
     pub custom: Option<Box<dyn CustomFlow>>,
@@ -95,7 +95,7 @@ impl Flow {
         });
         let all: Vec<(&LoadOptions, bool)> = all.collect();
         let parent = |detail: usize| {
-            let is_keyless = |own: &LoadOptions| own.key.is_empty() && !own.mode.corrects();
+            let is_keyless = |load: &LoadOptions| load.key.is_empty() && !load.mode.corrects();
             let records = (0..all.len()).filter(|&other| !all[other].1);
             records.min_by_key(|&other| {
                 (is_keyless(all[other].0), other > detail, other.abs_diff(detail))
@@ -103,7 +103,7 @@ impl Flow {
         };
         (0..)
             .zip(&all)
-            .map(|(number, &(own, is_detail))| (own, is_detail.then(|| parent(number)).flatten()))
+            .map(|(number, &(load, is_detail))| (load, is_detail.then(|| parent(number)).flatten()))
             .collect()
     }
 
@@ -116,14 +116,14 @@ impl Flow {
     }
 }
 
-/// A `<source>`.
+/// A `<source>`, or the table of a `<lookup>`.
 #[derive(Debug)]
 pub struct Source {
-    /// What to open.
+    /// The files, and how they are read.
     pub options: SourceOptions,
     /// The name under which the program gives its records, if they are in no file.
     pub input: Option<Spanned>,
-    /// Its `from`.
+    /// Where its `from` stands, for messages.
     pub span: Span,
     /// How its files make deliveries.
     pub delivery: DeliveryRules,
@@ -138,12 +138,12 @@ pub struct DeliveryRules {
     pub has_only_changes: bool,
 }
 
-/// A `<dimension>`.
+/// A `<dimension>`, whose values are not yet read.
 #[derive(Debug)]
 pub struct Dimension {
     /// Its name and settings.
     pub options: DimensionOptions,
-    /// Its name.
+    /// Where its name stands, for messages.
     pub span: Span,
     /// Where its values are; `None` if they could not be parsed.
     pub values: Option<Values>,
@@ -200,7 +200,7 @@ pub(crate) struct Lookup {
     pub rejects_misses: bool,
 }
 
-/// A `<match>`.
+/// A `<match>`, whose names are not yet resolved.
 #[derive(Debug, Clone, Default)]
 pub struct Match {
     /// The fields whose values are matched, as one list.

@@ -12,7 +12,7 @@ use crate::Settings;
 
 /// Everything that a run only reads. Its caller opens these, and commits the session afterwards.
 pub struct RunContext<'a> {
-    /// What to do.
+    /// The steps and the loads of the run.
     pub plan: &'a Plan,
     /// How to do it.
     pub settings: &'a Settings,

@@ -19,11 +19,11 @@ pub enum Error {
     /// A table or another output cannot be read or written.
     #[error("cannot {action} {table}: {source}")]
     Table {
-        /// What was tried.
+        /// The verb for what was tried, such as `write`.
         action: &'static str,
-        /// On what.
+        /// The table's address, without any password.
         table: String,
-        /// The cause.
+        /// What the loader has answered.
         source: LoadError,
     },
     /// A source cannot be read.
@@ -54,11 +54,11 @@ pub enum Error {
         rejected: u64,
         /// The records up to there.
         read: u64,
-        /// The limit.
+        /// The `max` of the `<rejects>`.
         max: Limit,
         /// The first file of their delivery, if the run has several.
         delivery: Option<String>,
-        /// The first reject.
+        /// The earliest of the rejected records.
         first: LocatedError,
     },
     /// A match is past its `max-unmatched` or its `max-generated`.
@@ -66,11 +66,11 @@ pub enum Error {
     PastLimit {
         /// The match, with the counts of the delivery.
         step: Box<MatchSummary>,
-        /// `unmatched` or `generated`.
+        /// Which count it is: `unmatched` or `generated`.
         outcome: &'static str,
         /// The values that had that outcome.
         count: u64,
-        /// The limit.
+        /// The limit that the match has for them.
         max: Limit,
         /// The first file of the delivery, if the run has several.
         delivery: Option<String>,
@@ -83,7 +83,7 @@ pub enum Error {
     NoneKept {
         /// The records that were not rejected, and did not reach a load.
         filtered: u64,
-        /// The first reject.
+        /// The earliest of the rejected records.
         first: LocatedError,
     },
     /// A table would have been emptied.
@@ -91,13 +91,13 @@ pub enum Error {
         "there are no rows for {table} ({read} read, {filtered} filtered, {rejected} rejected); {}", .first.as_ref().map_or(r#"allow-empty="true" on the <load> lets it be emptied"#.into(), |first| format!("the first reject:\n{first}"))
     )]
     Empty {
-        /// The table.
+        /// The address of the table that would be emptied.
         table: String,
-        /// The records read.
+        /// The number of records that were read.
         read: u64,
-        /// The records filtered.
+        /// The number of records that filters dropped.
         filtered: u64,
-        /// The records rejected.
+        /// The number of records that were rejected.
         rejected: u64,
         /// The first of those.
         first: Option<LocatedError>,
@@ -151,14 +151,14 @@ fn describe_excess(
         counts.values,
         Quoted(field),
         within(delivery),
-        String::from_iter(frequent)
+        frequent.collect::<String>()
     )
 }
 
 /// Where the remedy for an [`Error`] lies. The numbers are the command's exit codes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Fault {
-    /// In the data.
+    /// The input must be corrected, or a limit raised.
     Data = 1,
     /// In the pipeline or its parameters.
     Pipeline = 2,

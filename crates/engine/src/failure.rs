@@ -21,7 +21,7 @@ pub struct Failure {
     pub row_code: Option<&'static str>,
     /// For people. Its wording may change.
     pub message: String,
-    /// Where it is.
+    /// The file, line, field and table, as far as they are known.
     pub place: FailurePlace,
 }
 

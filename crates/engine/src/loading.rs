@@ -41,7 +41,7 @@ impl<'s> OpenLoads<'s> {
     ) -> Result<Self> {
         let RunContext { plan, session, .. } = *cx;
         let (mut loads, mut notes) =
-            (Vec::from_iter(plan.loads.iter().map(|_| None::<Load>)), Vec::new());
+            (plan.loads.iter().map(|_| None::<Load>).collect::<Vec<_>>(), Vec::new());
         for number in parents_first(plan) {
             let (planned, mut waits) = (&plan.loads[number], false);
             let mut options = planned.options.clone();
@@ -159,7 +159,7 @@ impl<'s> OpenLoads<'s> {
             if needs_trail {
                 trail.push(
                     &work.origins,
-                    &Vec::from_iter(work.parts.iter().flat_map(ChunkPart::fates)),
+                    &work.parts.iter().flat_map(ChunkPart::fates).collect::<Vec<_>>(),
                 )?;
             }
             accounts.settle(work)?;
@@ -252,7 +252,7 @@ impl<'s> OpenLoads<'s> {
             for (detail, load) in plan.loads.iter().zip(&mut loads) {
                 if let Some(load) = load
                     .as_mut()
-                    .filter(|_| detail.parent.as_ref().is_some_and(|own| own.load == number))
+                    .filter(|_| detail.parent.as_ref().is_some_and(|parent| parent.load == number))
                 {
                     load.follow(&resolved).map_err(|error| failed(&detail.options.to, error))?;
                 }

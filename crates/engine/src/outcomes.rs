@@ -24,18 +24,18 @@ pub(crate) struct FileCounts {
 
 impl FileCounts {
     fn sum<'a>(all: impl IntoIterator<Item = &'a Self>) -> Self {
-        all.into_iter().fold(Self::default(), |sum, own| Self {
-            read: sum.read + own.read,
-            taken: sum.taken + own.taken,
-            rejected: sum.rejected + own.rejected,
-            kept: sum.kept + own.kept,
-            accepted: sum.accepted + own.accepted,
+        all.into_iter().fold(Self::default(), |sum, counts| Self {
+            read: sum.read + counts.read,
+            taken: sum.taken + counts.taken,
+            rejected: sum.rejected + counts.rejected,
+            kept: sum.kept + counts.kept,
+            accepted: sum.accepted + counts.accepted,
             first_reject: sum
                 .first_reject
                 .into_iter()
-                .chain(own.first_reject.clone())
+                .chain(counts.first_reject.clone())
                 .min_by_key(|(record, _)| *record),
-            is_set_aside: sum.is_set_aside || own.is_set_aside,
+            is_set_aside: sum.is_set_aside || counts.is_set_aside,
         })
     }
 
@@ -121,10 +121,10 @@ impl CountsByFile {
         max: Option<Limit>,
     ) -> Result<()> {
         let file = self.file_of(record);
-        let (own, delivery) = (&mut self.files[file], self.about[file].1);
-        own.rejected += 1;
-        if own.first_reject.as_ref().is_none_or(|(earliest, _)| record < *earliest) {
-            own.first_reject = Some((record, error()));
+        let (counts, delivery) = (&mut self.files[file], self.about[file].1);
+        counts.rejected += 1;
+        if counts.first_reject.as_ref().is_none_or(|(earliest, _)| record < *earliest) {
+            counts.first_reject = Some((record, error()));
         }
         self.rejected[delivery] += 1;
         match max {
@@ -148,8 +148,8 @@ impl CountsByFile {
     }
 
     fn check_delivery(&self, delivery: usize, max: Limit, at_least: u64) -> Result<()> {
-        let files = self.about.partition_point(|own| own.1 < delivery)
-            ..self.about.partition_point(|own| own.1 <= delivery);
+        let files = self.about.partition_point(|about| about.1 < delivery)
+            ..self.about.partition_point(|about| about.1 <= delivery);
         let FileCounts { read, rejected, first_reject, .. } = FileCounts::sum(&self.files[files]);
         let read = read.max(at_least);
         match first_reject.filter(|_| max.is_passed(rejected, read)) {
@@ -176,7 +176,7 @@ impl CountsByFile {
     /// Fails if the files that the run is for have given rejects and nothing else.
     pub fn check_any_kept(&self) -> Result<()> {
         let wanted = self.files.iter().zip(&self.about).filter(|(_, (.., is_wanted))| *is_wanted);
-        match FileCounts::sum(wanted.map(|(own, _)| own)) {
+        match FileCounts::sum(wanted.map(|(counts, _)| counts)) {
             FileCounts {
                 kept: 0,
                 accepted: 0,
@@ -192,9 +192,9 @@ impl CountsByFile {
     /// The files by their names, since several sources may read one.
     fn by_name(&self) -> HashMap<&str, FileCounts> {
         let mut all: HashMap<&str, FileCounts> = HashMap::new();
-        for (own, (name, ..)) in self.files.iter().zip(&self.about) {
+        for (counts, (name, ..)) in self.files.iter().zip(&self.about) {
             let sum = all.entry(name).or_default();
-            *sum = FileCounts::sum([&*sum, own]);
+            *sum = FileCounts::sum([&*sum, counts]);
         }
         all
     }
@@ -209,12 +209,16 @@ impl CountsByFile {
     pub fn fruitless_files(&self) -> Vec<String> {
         let mut all = self.by_name();
         let note = |(name, ..): &(String, usize, bool)| {
-            let own = all.remove(name.as_str()).filter(|own| {
-                own.kept + own.accepted + own.rejected == 0 && own.failing().is_none()
+            let counts = all.remove(name.as_str()).filter(|counts| {
+                counts.kept + counts.accepted + counts.rejected == 0 && counts.failing().is_none()
             })?;
             Some(format!(
                 "{name}: {}",
-                if own.read == 0 { "it has no records" } else { "every record of it was filtered" }
+                if counts.read == 0 {
+                    "it has no records"
+                } else {
+                    "every record of it was filtered"
+                }
             ))
         };
         self.about.iter().filter_map(note).collect()

@@ -126,8 +126,8 @@ impl RejectsByCause {
     }
 
     pub fn add(&mut self, error: &RowError, origins: &Origins) {
-        let is_unseen = self.unseen.iter().any(|own| {
-            error.field.as_ref().is_some_and(|field| siftload_core::names::same(own, field))
+        let is_unseen = self.unseen.iter().any(|name| {
+            error.field.as_ref().is_some_and(|field| siftload_core::names::same(name, field))
         });
         let key = (error.field.clone(), error.reason.kind, error.reason.topic.to_string());
         let is_other = self.all.len() >= Self::MOST && !self.places.contains_key(&key);
@@ -148,12 +148,12 @@ impl RejectsByCause {
             });
             self.all.len() - 1
         });
-        let (own, start) = (&mut self.all[place], |text: &str| {
+        let (reason, start) = (&mut self.all[place], |text: &str| {
             text.chars().take(Self::SHOWN_CHARACTERS).collect()
         });
-        own.count += 1;
-        if own.examples.len() < Self::EXAMPLES {
-            own.examples.push(RejectExample {
+        reason.count += 1;
+        if reason.examples.len() < Self::EXAMPLES {
+            reason.examples.push(RejectExample {
                 location: error.locate(origins).location,
                 value: error.value.as_deref().filter(|_| !is_unseen).map(start),
                 raw: if self.unseen.is_empty() {

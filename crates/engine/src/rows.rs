@@ -102,8 +102,8 @@ fn absences(
 ) -> Result<Option<UInt8Array>> {
     let mut all: Option<UInt8Array> = None;
     for &column in columns {
-        let own = level.column(batch, column)?.as_primitive::<UInt8Type>().clone();
-        all = Some(all.map_or(Ok(own.clone()), |all| binary(&all, &own, combine))?);
+        let array = level.column(batch, column)?.as_primitive::<UInt8Type>().clone();
+        all = Some(all.map_or(Ok(array.clone()), |all| binary(&all, &array, combine))?);
     }
     Ok(all)
 }
@@ -139,11 +139,11 @@ impl DetailCounts {
             .detail_absences
             .iter()
             .copied()
-            .filter(|own| own.depth == 0 && load.options.delete_missing.is_some());
+            .filter(|column| column.depth == 0 && load.options.delete_missing.is_some());
         let all = absences(
             &part.level(TableRef::default()),
             &part.batch,
-            &Vec::from_iter(columns),
+            &columns.collect::<Vec<_>>(),
             u8::bitor,
         )?;
         let all = all
@@ -192,7 +192,7 @@ fn rows_for(
             })
         });
     let mut values = columns(&level, &load.fields.columns)?;
-    let absences = load.absences.iter().map(|own| field_absences(&level, batch, own));
+    let absences = load.absences.iter().map(|absence| field_absences(&level, batch, absence));
     let absences = absences.collect::<Result<Vec<_>>>()?;
     // A nested detail that is known to be absent has no rows, and is stored as a null.
     for (values, flags) in values.iter_mut().zip(&absences) {
@@ -200,7 +200,7 @@ fn rows_for(
             && item.data_type().is_nested()
         {
             *values =
-                nullif(values, &BooleanArray::from_unary(flags, |own| own & absence::KEEP != 0))?;
+                nullif(values, &BooleanArray::from_unary(flags, |byte| byte & absence::KEEP != 0))?;
         }
     }
     // An error that is not of one field, such as a cell too many, leaves all of them in doubt.

@@ -207,26 +207,31 @@ impl<'a> RunStats<'a> {
             std::mem::take(&mut self.matches).into_values()
         {
             let mut total = MatchCounts::default();
-            counts.values().for_each(|own| total += *own);
-            let own = self.summary.matches.push_mut(MatchSummary {
-                field: Vec::from_iter(step.fields.iter().map(|(name, _)| name.as_str())).join(", "),
+            counts.values().for_each(|counts| total += *counts);
+            let match_summary = self.summary.matches.push_mut(MatchSummary {
+                field: step
+                    .fields
+                    .iter()
+                    .map(|(name, _)| name.as_str())
+                    .collect::<Vec<_>>()
+                    .join(", "),
                 dimension,
                 counts: total,
                 top_is_exact: tally.is_exact(),
                 top_unmatched: tally.into_sorted().take(listed).collect(),
             });
-            let limits = counts.iter().flat_map(|(&delivery, own)| {
+            let limits = counts.iter().flat_map(|(&delivery, counts)| {
                 let both = [
-                    ("unmatched", own.unmatched, step.limits.unmatched),
-                    ("generated", own.generated, step.limits.generated),
+                    ("unmatched", counts.unmatched, step.limits.unmatched),
+                    ("generated", counts.generated, step.limits.generated),
                 ];
-                both.map(|limit| (delivery, *own, limit))
+                both.map(|limit| (delivery, *counts, limit))
             });
             excess = excess.or(limits.into_iter().find_map(
                 |(delivery, counts, (outcome, count, max))| {
                     let max = max.filter(|max| max.is_passed(count, counts.values))?;
                     let (step, delivery) = (
-                        MatchSummary { counts, ..own.clone() }.into(),
+                        MatchSummary { counts, ..match_summary.clone() }.into(),
                         self.outcomes.name_of(delivery),
                     );
                     Some(Error::PastLimit { step, outcome, count, max, delivery })
@@ -255,10 +260,10 @@ impl<'a> RunStats<'a> {
                 let (filtered, rejected) = self.losses[steps]
                     .iter()
                     .fold((0, 0), |sum, own| (sum.0 + own.0, sum.1 + own.1));
-                let own =
+                let step =
                     StepSummary { step: title.into(), line, reached, filtered, rejected, refused };
                 reached -= filtered + rejected;
-                own
+                step
             });
         let lookups = self.lookups.into_iter().filter_map(
             |(step, LookupCounts { values, unmatched, examples })| {

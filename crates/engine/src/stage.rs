@@ -135,7 +135,7 @@ impl Stager<'_, '_> {
     ) -> Result<()> {
         let cx @ &RunContext { plan, session, settings, .. } = self.cx;
         let skips_loaded = agenda.as_ref().is_some_and(|agenda| agenda.skips_loaded());
-        let deliveries = agenda.as_ref().map_or(&[][..], |own| &own.deliveries);
+        let deliveries = agenda.as_ref().map_or(&[][..], |agenda| &agenda.deliveries);
         let mut loading = OpenLoads::open(cx, deliveries, self.dimensions)?;
         self.accounts.summary.notes.append(&mut loading.notes);
         if let (Some(agenda), Some(table), true) = (&agenda, plan.rejects_table(), skips_loaded) {
@@ -214,7 +214,8 @@ impl Stager<'_, '_> {
     /// Fails if there are too many, or with `needs_kept` if there is nothing else.
     fn check_rejects(&self, needs_kept: bool) -> Result<()> {
         // An audit only counts them.
-        let Some(rejects) = self.cx.plan.rejects.as_ref().filter(|own| own.table.is_some()) else {
+        let Some(rejects) = self.cx.plan.rejects.as_ref().filter(|reject| reject.table.is_some())
+        else {
             return Ok(());
         };
         rejects.max.iter().try_for_each(|&max| self.accounts.outcomes.check_rejects(max))?;

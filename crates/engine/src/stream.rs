@@ -194,7 +194,7 @@ impl<'a> IdGate<'a> {
         reports: &mut Vec<MatchReport>,
     ) -> Result<()> {
         let describe = |PendingMatch { step, .. }: &PendingMatch| {
-            (Vec::from_iter(self.places(step)), part.level(step.table).starts(0))
+            (self.places(step).collect::<Vec<_>>(), part.level(step.table).starts(0))
         };
         let described: Vec<_> = pending.iter().map(describe).collect();
         let steps =
@@ -251,9 +251,9 @@ impl<'a> IdGate<'a> {
     }
 
     fn places(&self, step: &Match) -> impl Iterator<Item = usize> {
-        step.dimensions
-            .iter()
-            .filter_map(|dimension| self.segment.dimensions.iter().position(|own| own == dimension))
+        step.dimensions.iter().filter_map(|dimension| {
+            self.segment.dimensions.iter().position(|other| other == dimension)
+        })
     }
 
     fn matchers(&self, step: &Match) -> Vec<&Matcher> {

@@ -34,7 +34,7 @@ pub struct Summary {
     pub loads: Vec<LoadSummary>,
     /// The file of the rejects, if the pipeline has one.
     pub rejects_to: Option<String>,
-    /// The earliest reject.
+    /// The message of the earliest reject.
     pub first_reject: Option<String>,
     /// The rejects by their cause, the most frequent first.
     pub reject_reasons: Vec<RejectReason>,
@@ -43,7 +43,7 @@ pub struct Summary {
     /// The input was read to its end, so the counts are whole.
     #[serde(skip)]
     pub is_all_read: bool,
-    /// Nothing was written.
+    /// The run was dry, so nothing was written.
     pub dry_run: bool,
 }
 
@@ -51,11 +51,11 @@ pub struct Summary {
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct StepSummary {
-    /// What it does.
+    /// The step's element, with the attributes that tell it from others.
     pub step: String,
     /// Its line in the pipeline.
     pub line: Option<usize>,
-    /// Those that came.
+    /// The number of records that came to it.
     pub reached: u64,
     /// Those that it dropped.
     pub filtered: u64,
@@ -75,18 +75,18 @@ pub struct RejectReason {
     pub code: &'static str,
     /// The cause, in the words of the first.
     pub reason: String,
-    /// The records.
+    /// The number of records that were rejected for it.
     pub count: u64,
-    /// The first few.
+    /// The first few records that have this reason.
     #[serde(skip)]
     pub examples: Vec<RejectExample>,
 }
 
-/// One rejected record.
+/// A rejected record that stands for the others with its reason.
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub struct RejectExample {
-    /// Where it is.
+    /// The file and the line of the record.
     pub location: Location,
     /// The value at fault.
     pub value: Option<String>,
@@ -115,7 +115,7 @@ pub struct MatchSummary {
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct LookupSummary {
-    /// Its table.
+    /// The file in which it looks values up.
     pub from: String,
     /// Its key fields, with commas between.
     pub on: String,
@@ -131,9 +131,9 @@ pub struct LookupSummary {
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct DimensionSummary {
-    /// Its name.
+    /// The name under which it is declared.
     pub name: String,
-    /// Its values now.
+    /// The number of its values after the run.
     pub values: usize,
     /// Those that this run generated.
     pub new_values: usize,
@@ -145,11 +145,11 @@ pub struct DimensionSummary {
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Replaced {
-    /// The spelling.
+    /// The text that now matches another value.
     pub value: String,
-    /// The generated id.
+    /// The id that an earlier run generated for it.
     pub old_id: i64,
-    /// The declared id.
+    /// The id of the declared value that it matches now.
     pub new_id: i64,
 }
 
@@ -157,9 +157,9 @@ pub struct Replaced {
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct LoadSummary {
-    /// Its table.
+    /// The table's address, without any password.
     pub to: String,
-    /// Its mode.
+    /// The mode in which the table was loaded.
     pub mode: Mode,
     /// Its counts, and in a dry run its samples.
     #[serde(flatten)]

@@ -72,10 +72,10 @@ impl ChunkInFlight {
     ) -> Self {
         let columns = batch.columns().to_vec();
         for (slot, input) in flow.inputs.iter().enumerate() {
-            let own = input.columns[source]
+            let array = input.columns[source]
                 .map(|place| &columns[place])
                 .filter(|column| !column.data_type().is_null());
-            batch.set_column(slot, own.cloned().unwrap_or_else(|| absent(input, &batch)));
+            batch.set_column(slot, array.cloned().unwrap_or_else(|| absent(input, &batch)));
         }
         for (input, planned) in
             flow.inputs.iter().filter_map(|input| Some((input, input.absence.as_ref()?)))
@@ -212,10 +212,10 @@ impl ChunkPart {
     pub fn skip_match(&mut self, step: &Match) {
         let level = self.level(step.table);
         let is_list = |&(_, column): &(String, ColumnRef)| {
-            level.column(&self.batch, column).map(|own| own.data_type().clone())
+            level.column(&self.batch, column).map(|column| column.data_type().clone())
         };
         let is_list =
-            step.options.gives_list(&Vec::from_iter(step.fields.iter().flat_map(is_list)));
+            step.options.gives_list(&step.fields.iter().flat_map(is_list).collect::<Vec<_>>());
         for output in &step.outputs {
             self.batch.set_column(
                 output.slot,

@@ -54,22 +54,24 @@ impl Source {
     /// The columns of the batches that a table has no column for, each with its flags.
     pub(crate) fn lacking_in(&self, table: &FileTable) -> Vec<(usize, u8)> {
         let has: HashSet<String> =
-            table.layout.columns().iter().map(|own| names::key(own.name())).collect();
+            table.layout.columns().iter().map(|field| names::key(field.name())).collect();
         let lacks =
             |cell: &OutputColumn| cell.reads.as_ref().is_some_and(|name| !has.contains(name));
         let lacking: Vec<(usize, &OutputColumn)> = match &self.program {
             None => self.outputs.iter().enumerate().filter(|(_, own)| lacks(own)).collect(),
             Some(_) => {
-                let fields =
-                    self.fields().enumerate().filter_map(|(column, own)| Some((column, own?.1)));
+                let fields = self
+                    .fields()
+                    .enumerate()
+                    .filter_map(|(column, field)| Some((column, field?.1)));
                 let fields = fields
                     .filter(|(_, own)| own.column.is_some_and(|cell| lacks(&self.outputs[cell])));
-                fields.map(|(column, own)| (column, &own.output)).collect()
+                fields.map(|(column, field)| (column, &field.output)).collect()
             }
         };
-        let flagged = lacking
-            .into_iter()
-            .map(|(column, own)| (column, self.options.absence_flags(Some(own), true)));
+        let flagged = lacking.into_iter().map(|(column, output_column)| {
+            (column, self.options.absence_flags(Some(output_column), true))
+        });
         flagged.filter(|(_, flags)| *flags != 0).collect()
     }
 
@@ -100,8 +102,8 @@ impl Source {
         let total = |absence: &Absence| match absence {
             Absence::All(_) => Some(true),
             Absence::Some(flags) => {
-                let nested = std::iter::successors(Some(flags.clone()), |own| {
-                    own.data_type().is_nested().then(|| unnest(own).1)
+                let nested = std::iter::successors(Some(flags.clone()), |array| {
+                    array.data_type().is_nested().then(|| unnest(array).1)
                 });
                 let flags = nested.last()?;
                 (!flags.as_primitive::<UInt8Type>().values().contains(&0))
@@ -125,17 +127,17 @@ impl Source {
                 lacking.entry(column).or_default().push(&table.input.file.name)
             });
         }
-        let (options, fields) = (&self.options, Vec::from_iter(self.fields()));
+        let (options, fields) = (&self.options, self.fields().collect::<Vec<_>>());
         let note = |(column, files): (usize, Vec<&str>)| {
             let name = match fields.get(column) {
                 Some(Some((name, _))) => name.clone(),
                 Some(None) => {
-                    self.details().iter().find(|own| own.positions == column)?.path.clone()
+                    self.details().iter().find(|detail| detail.positions == column)?.path.clone()
                 }
                 None => self.outputs[column].name.clone(),
             };
             let is_declared =
-                options.steps.extracts() || options.fields.iter().any(|own| own.name == name);
+                options.steps.extracts() || options.fields.iter().any(|field| field.name == name);
             // Other files of a table have it, so it may be misspelt in this one.
             let is_surprising = self.tables.iter().any(|table| !table.lacking.is_empty())
                 && !options.missing_columns_null

@@ -22,13 +22,13 @@ impl FromStr for AsOf {
         const HELP: &str =
             "it must be the layout of a date with its year, such as %Y-%m-%d or %Y%m%d_%H%M";
         let items = StrftimeItems::new(layout).parse_to_owned().map_err(|_| HELP)?;
-        let mut own = Self { layout: layout.into(), items, has_time: false };
+        let mut of = Self { layout: layout.into(), items, has_time: false };
         // What it reads back of a moment that it has written tells whether it is whole.
         let sample =
             NaiveDate::from_ymd_opt(2026, 11, 23).and_then(|day| day.and_hms_opt(17, 45, 56));
-        let text = own.spell(sample.unwrap_or_default());
-        own.has_time = own.read(&text).ok_or(HELP)?.hour() > 0;
-        Ok(own)
+        let text = of.spell(sample.unwrap_or_default());
+        of.has_time = of.read(&text).ok_or(HELP)?.hour() > 0;
+        Ok(of)
     }
 }
 

@@ -122,7 +122,7 @@ enum State<'a> {
     Parsed(ParsedChunk),
 }
 
-/// A parsed chunk.
+/// The records of a [`Chunk`], with their errors.
 #[derive(Debug)]
 pub struct ParsedChunk {
     /// The records, with an error for each that could not be read.

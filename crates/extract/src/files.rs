@@ -16,7 +16,7 @@ use crate::{ExtractError, Format, SourceOptions};
 /// One file of a source. A reader of another format can open its text as ours do.
 #[derive(Debug, Clone)]
 pub struct InputFile {
-    /// Where it is.
+    /// The path at which it can be opened.
     pub path: PathBuf,
     /// What messages call it.
     pub file: Arc<SourceFile>,

@@ -9,9 +9,9 @@ use crate::{Absent, AsOf, Length, Provenance, Site, StepOptions, ValueLocation, 
 /// The kind of an input file.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Format {
-    /// Delimited text.
+    /// Text with a delimiter between its cells, such as CSV or TSV.
     Csv,
-    /// Apache Parquet.
+    /// A file of Apache Parquet, with any codec.
     Parquet,
     /// The sheets of an xlsx, xlsb, xls or ods file.
     Workbook,
@@ -19,7 +19,7 @@ pub enum Format {
     Text,
     /// The text in a PDF.
     Pdf,
-    /// An XML document.
+    /// An XML document, in which `each` names the records.
     Xml,
     /// A JSON document, or several.
     Json,
@@ -53,13 +53,13 @@ pub struct SourceOptions {
     pub pages: PageOptions,
     /// It is no error if a text file is blank, or if `each` finds nothing in a file that holds other things.
     pub may_be_empty: bool,
-    /// The extraction steps.
+    /// The steps that cut records out of text, PDF, XML and JSON.
     pub steps: StepOptions,
     /// The decimal mark of the numbers that tests compare.
     pub decimal: Option<DecimalMark>,
     /// Fields that say where each record is from. They follow the others.
     pub provenance: Vec<(Provenance, String)>,
-    /// The declared fields.
+    /// The fields that are given a type, a name or a default.
     pub fields: Vec<FieldOptions>,
     /// How the other columns are read, or `None` to drop them.
     pub undeclared: Option<ValueFormat>,
@@ -67,7 +67,7 @@ pub struct SourceOptions {
     pub missing_columns_null: bool,
     /// A file may lack a column that no field declares, and a member that one does.
     pub columns_may_vary: bool,
-    /// Chunks say which values are [absent](crate::Parsed::absences).
+    /// Chunks say which values are [absent](crate::ParsedChunk::absences).
     pub tracks_absence: bool,
     /// What that means, for the fields that do not say.
     pub absent: Option<Absent>,
@@ -231,7 +231,7 @@ impl std::fmt::Debug for Secret {
     }
 }
 
-/// A declared field.
+/// A field whose name, type or origin the pipeline declares.
 #[derive(Debug, Clone)]
 pub struct FieldOptions {
     /// Its name in the output.

@@ -123,9 +123,11 @@ fn passed_through(
     options: &SourceOptions,
     tables: &[FileTable],
 ) -> Result<Vec<FieldOptions>, ExtractError> {
-    let mut header = Vec::from_iter(
-        tables.iter().flat_map(|table| table.layout.columns()).map(|column| column.name().as_str()),
-    );
+    let mut header: Vec<_> = tables
+        .iter()
+        .flat_map(|table| table.layout.columns())
+        .map(|column| column.name().as_str())
+        .collect();
     if header.is_empty() {
         // A feed with no records still has the fields that the pipeline uses.
         header.extend(
@@ -181,17 +183,26 @@ fn check_present<'a>(
     first: &FileTable,
 ) -> Result<(), ExtractError> {
     let missing = wanted.filter(|(name, _)| !header.iter().any(|other| names::same(other, name)));
-    let errors = Vec::from_iter(missing.map(|(name, site)| {
-        let hint = match names::closest(name, header.iter().copied()) {
-            Some(close) => format!("did you mean {}?", Quoted(close)),
-            None => format!(
-                "it has {}",
-                Vec::from_iter(header.iter().take(24).map(|name| Quoted(name).to_string()))
-                    .join(", ")
-            ),
-        };
-        (site.clone(), format!("{} has no column {}; {hint}", first.input.file.name, Quoted(name)))
-    }));
+    let errors: Vec<_> = missing
+        .map(|(name, site)| {
+            let hint = match names::closest(name, header.iter().copied()) {
+                Some(close) => format!("did you mean {}?", Quoted(close)),
+                None => format!(
+                    "it has {}",
+                    header
+                        .iter()
+                        .take(24)
+                        .map(|name| Quoted(name).to_string())
+                        .collect::<Vec<_>>()
+                        .join(", ")
+                ),
+            };
+            (
+                site.clone(),
+                format!("{} has no column {}; {hint}", first.input.file.name, Quoted(name)),
+            )
+        })
+        .collect();
     if errors.is_empty() { Ok(()) } else { Err(ExtractError::Steps(errors)) }
 }
 
@@ -201,9 +212,11 @@ pub(crate) fn cells(
     tables: &[FileTable],
     program: &Program,
 ) -> Result<Vec<OutputColumn>, ExtractError> {
-    let header = Vec::from_iter(
-        tables.iter().flat_map(|table| table.layout.columns()).map(|column| column.name().as_str()),
-    );
+    let header: Vec<_> = tables
+        .iter()
+        .flat_map(|table| table.layout.columns())
+        .map(|column| column.name().as_str())
+        .collect();
     let wanted = program.columns.iter().filter(|(name, _)| !options.may_lack(name));
     check_present(wanted.map(|(name, site)| (name.as_str(), site)), &header, &tables[0])?;
     let output = |(name, _): &(String, Site)| {

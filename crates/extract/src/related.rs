@@ -57,14 +57,14 @@ pub(crate) fn check_related(
     for (place, table) in
         tables.iter().enumerate().filter(|(_, table)| is_lenient && table.layout.named().is_some())
     {
-        let own = Vec::from_iter(columns(table));
-        if place > 0 && !own.iter().any(|name| known.contains(name)) {
+        let texts: Vec<_> = columns(table).collect();
+        if place > 0 && !texts.iter().any(|name| known.contains(name)) {
             return Err(ExtractError::file(
                 &table.input.file,
                 "it has none of the columns of those before it; its header may be missing",
             ));
         }
-        known.extend(own);
+        known.extend(texts);
     }
     Ok(())
 }

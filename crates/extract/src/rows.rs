@@ -33,7 +33,6 @@ impl CellRow {
             .map_or("", |(span, _)| &self.text[span.start as usize..span.end as usize])
     }
 
-    /// Its cells, trimmed.
     #[cfg(feature = "workbook")]
     pub fn texts(&self) -> Vec<&str> {
         (0..self.cells.len()).map(|cell| self.cell(cell).trim()).collect()

@@ -36,9 +36,11 @@ pub struct Source {
 }
 
 fn schema_of<'a>(outputs: impl Iterator<Item = &'a OutputColumn>) -> SchemaRef {
-    Arc::new(Schema::new(Vec::from_iter(
-        outputs.map(|output| Field::new(&output.name, output.data_type.clone(), true)),
-    )))
+    Arc::new(Schema::new(
+        outputs
+            .map(|output| Field::new(&output.name, output.data_type.clone(), true))
+            .collect::<Vec<_>>(),
+    ))
 }
 
 impl Source {
@@ -52,7 +54,7 @@ impl Source {
         let named =
             options.expected.iter().map(String::as_str).filter(|_| !options.steps.extracts());
         let declared = options.fields.iter().filter_map(FieldOptions::column);
-        let expected = Vec::from_iter(declared.chain(options.steps.columns()).chain(named));
+        let expected: Vec<_> = declared.chain(options.steps.columns()).chain(named).collect();
         let mut tables = Vec::new();
         for input in files::find(&options)? {
             tables.extend(FileTable::open(input, &options, &expected)?);
@@ -163,7 +165,7 @@ impl Source {
                 .known_columns
                 .iter()
                 .map(|name| Field::new(name, data_type.clone(), true).into());
-            let known = Vec::from_iter(known);
+            let known: Vec<_> = known.collect();
             let headers: Vec<_> = self
                 .tables
                 .iter()
@@ -179,7 +181,8 @@ impl Source {
             .iter()
             .map(|(kind, name)| Field::new(name, kind.data_type(&self.options), true).into());
         self.schema =
-            Schema::new(Vec::from_iter(self.schema.fields().iter().cloned().chain(added))).into();
+            Schema::new(self.schema.fields().iter().cloned().chain(added).collect::<Vec<_>>())
+                .into();
         // A field that no file has a column for is reported where it is declared.
         let is_reported = !self.missing_fields.is_empty();
         for number in 0..self.tables.len() {
@@ -223,7 +226,7 @@ impl Source {
         let counted = self.fields().enumerate().filter_map(|(column, field)| {
             field.filter(|(_, field)| field.counts_lines).map(|(name, _)| (column, name, 1))
         });
-        let mut counted = Vec::from_iter(counted);
+        let mut counted: Vec<_> = counted.collect();
         for chunk in self.chunks(usize::MAX).take(if counted.is_empty() { 0 } else { usize::MAX }) {
             let batch = chunk?.parse()?.batch;
             for (column, _, most) in &mut counted {
@@ -396,7 +399,7 @@ impl RecordSource for Source {
             .flatten()
             .filter(|(name, _)| !lacking.contains(name))
             .filter(|(_, field)| is_located && !field.is_seen.load(Ordering::Relaxed));
-        let unseen = Vec::from_iter(unseen.map(|(name, _)| Quoted(&name).to_string()));
+        let unseen: Vec<_> = unseen.map(|(name, _)| Quoted(&name).to_string()).collect();
         let empty = (!unseen.is_empty()).then(|| format!("{from}: no record had a value for {}; `siftload preview --trace` shows what the steps read", unseen.join(", ")));
         let skipped = self.tables.iter().filter_map(|table| {
             let (file, rows) = (&table.input.file.name, table.skipped_rows.load(Ordering::Relaxed));

@@ -242,9 +242,11 @@ impl FileTable {
                 let is_text = |place: &Option<usize>| {
                     place.is_none_or(|place| layout.columns()[place].data_type().is_string())
                 };
-                let kinds = Vec::from_iter(self.places.iter().map(|place| {
-                    if is_text(place) { StoredType::Text } else { StoredType::Plain }
-                }));
+                let kinds: Vec<_> = self
+                    .places
+                    .iter()
+                    .map(|place| if is_text(place) { StoredType::Text } else { StoredType::Plain })
+                    .collect();
                 let mut reader = self.rows(ROWS_AT_ONCE, progress)?;
                 Box::new(RecordChunker::new(
                     program,

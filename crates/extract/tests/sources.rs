@@ -187,7 +187,7 @@ fn a_total_with_no_known_label_is_told_by_its_sum() {
 
     // Below the rows at the top, the size of the sum must do.
     let rows =
-        |count| String::from_iter((0..count).map(|row| format!("item {row},{}\n", row % 5 + 1)));
+        |count| (0..count).map(|row| format!("item {row},{}\n", row % 5 + 1)).collect::<String>();
     let long = format!("name,qty\n{}", rows(1000));
     has(read(&format!("{long},3000\n")), &["line 1002", "totals="]);
     assert!(read(&format!("{long},40\n")).ends_with("/∅|40"));

@@ -22,7 +22,7 @@ const BATCH_BYTES: usize = 16 << 20;
 /// How a Forge record adapter reads its files. Values are trimmed, and nothing is quoted.
 #[derive(Debug, Clone)]
 pub struct BagOptions {
-    /// The layout.
+    /// How the file sets records and their properties apart.
     pub layout: BagLayout,
     /// What ends a cell or a name.
     pub column: String,
@@ -43,7 +43,7 @@ pub enum BagLayout {
     Xml,
 }
 
-/// Names and values.
+/// The properties of one record, each a name and a value.
 pub(crate) type Bag = Vec<(String, String)>;
 
 /// Rows of text that end in any delimiter.
@@ -260,7 +260,7 @@ impl<'a> BagReader<'a> {
                     .row
                     .strip_suffix('\n')
                     .filter(|_| rows.is_ended && rows.at == rows.bytes.len());
-                let mut cells = Vec::from_iter(row.split(&options.column).map(str::trim));
+                let mut cells: Vec<_> = row.split(&options.column).map(str::trim).collect();
                 cells.truncate(
                     cells.len()
                         - usize::from(
@@ -292,7 +292,7 @@ impl<'a> BagReader<'a> {
     /// Adds the properties that its records have to `columns`. Returns whether it has any record.
     pub fn discover(mut self, columns: &mut Vec<FieldRef>) -> Result<bool, ExtractError> {
         let mut places = HashMap::<String, (usize, u64)>::from_iter(
-            columns.iter().enumerate().map(|(place, own)| (own.name().clone(), (place, 0))),
+            columns.iter().enumerate().map(|(place, field)| (field.name().clone(), (place, 0))),
         );
         let mut number = 0;
         while let Some((bag, line)) = self.read()? {
@@ -333,9 +333,10 @@ impl<'a> BagReader<'a> {
         let places = HashMap::<&str, usize>::from_iter(
             columns.iter().map(|column| column.name().as_str()).zip(0..),
         );
-        let mut built = Vec::from_iter(
-            columns.iter().map(|_| (StringBuilder::with_capacity(0, 0), Vec::<usize>::new())),
-        );
+        let mut built: Vec<_> = columns
+            .iter()
+            .map(|_| (StringBuilder::with_capacity(0, 0), Vec::<usize>::new()))
+            .collect();
         let (mut lines, mut bytes) = (Vec::new(), 0);
         while lines.len() < most
             && bytes < BATCH_BYTES

@@ -30,7 +30,7 @@ pub(crate) enum ForgeExpression {
     Apply(ForgeFunction, Vec<ForgeExpression>),
 }
 
-/// A `VOID` expression.
+/// A `VOID` expression, which changes the record and gives no value.
 #[derive(Debug)]
 pub(crate) enum Statement {
     Create(Spanned, Vec<ForgeExpression>),
@@ -114,7 +114,7 @@ impl Statement {
 /// A value of a dimension.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum ValueRef {
-    /// By its id.
+    /// The value is named by its id.
     Id(i64),
     /// By the names on the way to it, with `/` between them.
     Path(String),
@@ -204,8 +204,9 @@ impl Properties {
                     .find(|name| !name.is_empty())
             }
             "PROP_REFS" => {
-                let types = named("PROP_REF")
-                    .map(|own| property(own).map_err(|reason| failed(&own.name.span, reason)));
+                let types = named("PROP_REF").map(|element| {
+                    property(element).map_err(|reason| failed(&element.name.span, reason))
+                });
                 self.types = Some(types.collect::<Result<_, _>>()?);
             }
             other => {

@@ -39,7 +39,7 @@ fn by_loops(
     joining: JoinKind,
 ) -> Vec<(Option<String>, Vec<String>)> {
     let merge = |members: &[&Record]| {
-        let mut values = Vec::from_iter(members.iter().filter_map(|record| record[1].clone()));
+        let mut values: Vec<_> = members.iter().filter_map(|record| record[1].clone()).collect();
         values.dedup();
         (members[0][0].clone(), values)
     };
@@ -51,9 +51,9 @@ fn by_loops(
             all.push(merge(&[own]));
         }
     }
-    let alone = right
-        .iter()
-        .filter(|other| joining == JoinKind::Outer && !left.iter().any(|own| meet(own, other)));
+    let alone = right.iter().filter(|other| {
+        joining == JoinKind::Outer && !left.iter().any(|options| meet(options, other))
+    });
     all.into_iter().chain(alone.map(|other| merge(&[other]))).collect()
 }
 

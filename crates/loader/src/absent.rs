@@ -34,7 +34,7 @@ pub(crate) fn uncomputable(absent: &str) -> Reason {
 /// Something that a file may have in no record.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Mention {
-    /// A used column.
+    /// A column, by its number among the used ones.
     Column(usize),
     /// The rows of a parent.
     Rows,
@@ -101,9 +101,9 @@ impl Mentions {
         design: &LoadPlan,
         changes: &RecordBatch,
         file: usize,
-        own: Vec<Mention>,
+        mentions: Vec<Mention>,
     ) {
-        self.all.extend(own.into_iter().map(|mention| (file, mention)));
+        self.all.extend(mentions.into_iter().map(|mention| (file, mention)));
         let layout = design.changes();
         let is_open = |used| {
             let cells = layout.treatments(changes, used).unwrap_or_default();

@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 /// Where a table is. It displays, and serialises, without a password.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Address {
-    /// One Parquet file.
+    /// A table that is one Parquet file.
     Parquet(PathBuf),
-    /// One text file.
+    /// A CSV or JSON Lines file.
     Lines(PathBuf, LineFormat),
     /// The folder of a Delta Lake table.
     Delta(PathBuf),
@@ -32,16 +32,16 @@ pub enum LineFormat {
 /// Where a database is.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Database {
-    /// Its file.
+    /// A SQLite database in this file.
     Sqlite(PathBuf),
-    /// Its server.
+    /// A PostgreSQL server, with the database on it.
     Postgres(PostgresUrl),
 }
 
 /// A URL in libpq's form, taken apart. Its parts are still percent-encoded.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct PostgresUrl {
-    /// `user@host:port/database`
+    /// The server as `user@host:port/database`, for messages.
     pub(crate) place: String,
     pub(crate) parameters: Vec<(String, String)>,
     #[serde(skip)]
@@ -166,8 +166,8 @@ impl PostgresUrl {
         for (name, variable) in PLACE_VARIABLES {
             let value = std::env::var(variable)
                 .ok()
-                .filter(|own| !own.is_empty() && url.get(name).is_none());
-            url.parameters.extend(value.map(|own| (name.into(), own.replace('%', "%25"))));
+                .filter(|var| !var.is_empty() && url.get(name).is_none());
+            url.parameters.extend(value.map(|value| (name.into(), value.replace('%', "%25"))));
         }
         Ok(url)
     }
@@ -176,9 +176,9 @@ impl PostgresUrl {
     pub(crate) fn get(&self, name: &str) -> Option<String> {
         let (login, database) = self.place.split_once('/').unwrap_or((&self.place, ""));
         let (user, servers) = login.rsplit_once('@').unwrap_or(("", login));
-        let servers = servers.split(',').map(|own| match own.rsplit_once(':') {
-            Some((host, port)) if !own.ends_with(']') => (host.trim_matches(['[', ']']), port),
-            _ => (own.trim_matches(['[', ']']), ""),
+        let servers = servers.split(',').map(|part| match part.rsplit_once(':') {
+            Some((host, port)) if !part.ends_with(']') => (host.trim_matches(['[', ']']), port),
+            _ => (part.trim_matches(['[', ']']), ""),
         });
         let (hosts, ports): (Vec<_>, Vec<_>) = servers.unzip();
         let of_place = match name {

@@ -15,9 +15,9 @@ pub(crate) enum Collation {
     Exact,
     /// SQLite's `NOCASE`, which knows only the letters of ASCII.
     AsciiCase,
-    /// SQLite's `RTRIM`.
+    /// Spaces at the end are ignored, as by SQLite's `RTRIM`.
     LastSpaces,
-    /// PostgreSQL's `citext`.
+    /// Letter case is ignored, as by PostgreSQL's `citext`.
     Case,
 }
 
@@ -55,8 +55,8 @@ pub(crate) struct Collations(Vec<Collation>);
 
 impl Collations {
     pub fn of(design: &LoadPlan) -> Self {
-        let mut all =
-            Vec::from_iter((0..design.inputs.len()).map(|used| design.column(used).collation));
+        let mut all: Vec<_> =
+            (0..design.inputs.len()).map(|used| design.column(used).collation).collect();
         for (place, &key) in
             design.changes().old_key(design.old_key.len()).into_iter().zip(&design.key)
         {

@@ -85,35 +85,35 @@ impl DeliveryDates {
         let known = [scope, WHOLE_TABLE].into_iter().filter_map(|name| self.0.get(name));
         let snapshot = known.clone().filter_map(|dates| dates.snapshot).max();
         let (late, mut applied) = split_late(&arrivals, snapshot);
-        let own = self.0.get(scope);
+        let scope_dates = self.0.get(scope);
         let note = |(file, date)| {
             let is_of_table =
-                Some(date) == snapshot && own.and_then(|own| own.snapshot) != snapshot;
+                Some(date) == snapshot && scope_dates.and_then(|dates| dates.snapshot) != snapshot;
             let scope = if is_of_table { WHOLE_TABLE } else { scope };
             (file, late_note((file, date), scope, schedule, options))
         };
         let mut verdict =
             ScopeVerdict { late: late.into_iter().map(note).collect(), ..ScopeVerdict::default() };
 
-        let last = applied.iter().rfind(|own| own.is_snapshot).copied();
+        let last = applied.iter().rfind(|file| file.is_snapshot).copied();
         if let Some(last) = last {
-            let further = own.filter(|own| {
-                own.snapshot == Some(last.as_of) && schedule.delivery_of(last.file).has_parts
+            let further = scope_dates.filter(|dates| {
+                dates.snapshot == Some(last.as_of) && schedule.delivery_of(last.file).has_parts
             });
             let lost = further
-                .and_then(|own| own.parts.iter().find(|part| !schedule.has(last.as_of, part)));
+                .and_then(|dates| dates.parts.iter().find(|part| !schedule.has(last.as_of, part)));
             verdict.lost_part = lost.map(|part| (schedule.number_of(last.file), part.clone()));
             // A past with gaps would bring back older values. The snapshot names every row anyway.
             let has_gaps = lost.is_some() || schedule.delivery_of(applied[0].file).is_outdone;
-            let is_past = |own: &mut DatedFile| {
-                has_gaps && own.as_of < last.as_of && own.status != FileStatus::New
+            let is_past = |file: &mut DatedFile| {
+                has_gaps && file.as_of < last.as_of && file.status != FileStatus::New
             };
-            verdict.late.extend(applied.extract_if(.., is_past).map(|own| (own.file, None)));
+            verdict.late.extend(applied.extract_if(.., is_past).map(|file| (file.file, None)));
         }
-        if let Some(first) = applied.iter().find(|own| own.is_snapshot || options.overwrites()) {
+        if let Some(first) = applied.iter().find(|file| file.is_snapshot || options.overwrites()) {
             // Within a date, changes follow the snapshot.
             let later = known.clone().flat_map(|dates| {
-                dates.changes.range(last.map_or(first.as_of + 1, |own| own.as_of)..)
+                dates.changes.range(last.map_or(first.as_of + 1, |file| file.as_of)..)
             });
             let mut files =
                 later.flat_map(|(&date, files)| files.iter().map(move |file| (date, file)));
@@ -125,15 +125,15 @@ impl DeliveryDates {
                 verdict.undoing = Some((first, gone.clone()));
             }
         }
-        let is_repeated = |own: &&DatedFile| {
-            let has_had = if own.is_snapshot {
-                snapshot == Some(own.as_of)
+        let is_repeated = |file: &&DatedFile| {
+            let has_had = if file.is_snapshot {
+                snapshot == Some(file.as_of)
             } else {
-                known.clone().any(|dates| dates.changes.contains_key(&own.as_of))
+                known.clone().any(|dates| dates.changes.contains_key(&file.as_of))
             };
-            has_had && own.status == FileStatus::Unknown
+            has_had && file.status == FileStatus::Unknown
         };
-        verdict.repeated = applied.iter().filter(is_repeated).map(|own| own.file).collect();
+        verdict.repeated = applied.iter().filter(is_repeated).map(|file| file.file).collect();
         if !applied.is_empty() {
             self.0.entry(scope.into()).or_default().take(&applied, schedule);
         }
@@ -143,13 +143,13 @@ impl DeliveryDates {
 
 impl ScopeDates {
     fn take(&mut self, applied: &[DatedFile], schedule: &Schedule) {
-        for own in applied {
-            let name = schedule.file(own.file).known_as.clone();
-            if !own.is_snapshot {
-                self.changes.entry(own.as_of).or_default().insert(name);
-            } else if Some(own.as_of) > self.snapshot {
-                (self.snapshot, self.parts) = (Some(own.as_of), [name].into());
-            } else if Some(own.as_of) == self.snapshot {
+        for file in applied {
+            let name = schedule.file(file.file).known_as.clone();
+            if !file.is_snapshot {
+                self.changes.entry(file.as_of).or_default().insert(name);
+            } else if Some(file.as_of) > self.snapshot {
+                (self.snapshot, self.parts) = (Some(file.as_of), [name].into());
+            } else if Some(file.as_of) == self.snapshot {
                 self.parts.insert(name);
             }
         }
@@ -170,23 +170,25 @@ fn split_late(
     arrivals: &[DatedFile],
     snapshot: Option<i64>,
 ) -> (Vec<(usize, i64)>, Vec<DatedFile>) {
-    let is_loaded = |own: &DatedFile| matches!(own.status, FileStatus::Loaded { .. });
-    let is_rebuilt =
-        arrivals.iter().any(|own| own.is_snapshot && is_loaded(own) && Some(own.as_of) >= snapshot);
+    let is_loaded = |file: &DatedFile| matches!(file.status, FileStatus::Loaded { .. });
+    let is_rebuilt = arrivals
+        .iter()
+        .any(|file| file.is_snapshot && is_loaded(file) && Some(file.as_of) >= snapshot);
     let (mut late, mut applied) = (Vec::new(), Vec::new());
     // Of the snapshots after the date in hand, the one that came first.
     let mut earliest: Option<DatedFile> = None;
     for of_one_date in arrivals.chunk_by(|a, b| a.as_of == b.as_of).rev() {
-        for own in of_one_date.iter().rev() {
+        for file in of_one_date.iter().rev() {
             let stored =
-                snapshot.filter(|&date| date > own.as_of && !(is_rebuilt && is_loaded(own)));
-            let at_hand = earliest.filter(|later| later.run() < own.run()).map(|later| later.as_of);
+                snapshot.filter(|&date| date > file.as_of && !(is_rebuilt && is_loaded(file)));
+            let at_hand =
+                earliest.filter(|later| later.run() < file.run()).map(|later| later.as_of);
             match stored.or(at_hand) {
-                Some(date) => late.push((own.file, date)),
-                None => applied.push(*own),
+                Some(date) => late.push((file.file, date)),
+                None => applied.push(*file),
             }
         }
-        let snapshots = of_one_date.iter().copied().filter(|own| own.is_snapshot);
+        let snapshots = of_one_date.iter().copied().filter(|file| file.is_snapshot);
         earliest = snapshots.chain(earliest).min_by_key(DatedFile::run);
     }
     late.reverse();

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 /// Files that are applied together, as if they had a run of their own.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Delivery {
-    /// Its files. [`Rows::file`](crate::Rows::file) counts through those of all deliveries.
+    /// Its files. [`Rows::file`](crate::InputRows::file) counts through those of all deliveries.
     pub files: Vec<DeliveredFile>,
     /// The moment that it describes, in microseconds since 1970. Dated ones must come in order.
     pub as_of: Option<i64>,
@@ -45,7 +45,7 @@ pub enum FileStatus {
     /// Nobody has kept track. It counts as loaded if the table has had its date.
     #[default]
     Unknown,
-    /// It has not.
+    /// The table has not had the file.
     New,
     /// It has, and the file is applied again. Only the net effect of that reaches the table.
     Loaded {
@@ -150,7 +150,7 @@ impl Schedule {
     }
 
     pub fn is_forced(&self) -> bool {
-        self.deliveries.first().is_some_and(|own| own.is_forced)
+        self.deliveries.first().is_some_and(|delivery| delivery.is_forced)
     }
 
     pub fn has_snapshot(&self) -> bool {

@@ -176,7 +176,9 @@ impl LoadPlan {
 
     fn input_column(&self, name: &str) -> Result<usize> {
         let fields = self.shape.schema.fields().iter().zip(&self.shape.columns);
-        match fields.clone().position(|(field, own)| !own.hidden && names::same(field.name(), name))
+        match fields
+            .clone()
+            .position(|(field, column)| !column.hidden && names::same(field.name(), name))
         {
             Some(column) => Ok(column),
             None => mismatch(format!("the input has no column {}", Quoted(name))),
@@ -288,9 +290,9 @@ impl LoadPlan {
         let mut untracked = self.used_columns(&self.options.untracked)?;
         untracked.extend(moment.into_iter().chain(self.run_into));
         self.is_tracked = (0..self.inputs.len()).map(|used| !untracked.contains(&used)).collect();
-        let used = |input: &usize| self.inputs.iter().position(|own| own == input);
+        let used = |input: &usize| self.inputs.iter().position(|other| other == input);
         let from = |&input: &usize| {
-            Vec::from_iter(self.shape.columns[input].computed_from.iter().filter_map(used))
+            self.shape.columns[input].computed_from.iter().filter_map(used).collect::<Vec<_>>()
         };
         self.computed =
             self.inputs.iter().map(from).enumerate().filter(|(_, from)| !from.is_empty()).collect();
@@ -352,8 +354,9 @@ impl LoadPlan {
                 return mismatch(format!("the old key {old} does not have the type of {new}"));
             }
         }
-        let is_own = own_columns.is_some_and(|own| {
-            own.len() == self.key.len() && own.iter().all(|column| self.key.contains(column))
+        let is_own = own_columns.is_some_and(|own_columns| {
+            own_columns.len() == self.key.len()
+                && own_columns.iter().all(|column| self.key.contains(column))
         });
         // Such a move finds its row by the old key, which SQLite may have in another spelling.
         let is_spelled_alike = self
@@ -469,7 +472,7 @@ impl LoadPlan {
         !(self.key.is_empty() && self.replace_by.is_empty() && self.parent_key.is_empty())
     }
 
-    /// Its table.
+    /// Returns the address of the table.
     pub fn to(&self) -> &crate::Address {
         &self.options.to
     }

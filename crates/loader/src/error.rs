@@ -30,7 +30,7 @@ pub enum LoadError {
     Target {
         /// Its name in the session.
         name: String,
-        /// Its answer.
+        /// What the target has answered.
         source: io::Error,
     },
     /// The load as a whole would do what it must not.

@@ -63,7 +63,7 @@ impl Load<'_> {
     /// both have, each here and there. Returns whether those tell which rows belong to which.
     pub fn lead(&mut self, detail: &mut LoadOptions, shared: &[(String, String)]) -> bool {
         let design = &mut self.design;
-        let used = |own: &String| design.used_columns(std::slice::from_ref(own)).ok()?.pop();
+        let used = |text: &String| design.used_columns(std::slice::from_ref(text)).ok()?.pop();
         let shared: Vec<(usize, &String)> =
             shared.iter().filter_map(|(own, theirs)| Some((used(own)?, theirs))).collect();
         let by_key = design.key.iter().map(|key| shared.iter().find(|(own, _)| own == key));
@@ -153,8 +153,9 @@ impl Load<'_> {
     fn remove_ahead(&self, fates: &ParentOutcomes, link: &[usize]) -> Result<u64> {
         let design = &self.design;
         let columns = design.parent_key.iter().map(|&used| design.column(used));
-        let fields: Vec<Field> =
-            columns.map(|own| Field::new(&own.name, own.data_type.clone(), true)).collect();
+        let fields: Vec<Field> = columns
+            .map(|column| Field::new(&column.name, column.data_type.clone(), true))
+            .collect();
         let options = LoadOptions {
             parent_key: Some(fields.iter().map(|field| field.name().clone()).collect()),
             cascade: design.options.cascade,

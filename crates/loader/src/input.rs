@@ -10,7 +10,7 @@ use siftload_core::value::NumberMarks;
 pub struct InputSchema {
     /// Their names and types.
     pub schema: SchemaRef,
-    /// One for each.
+    /// What is known of each field of the schema.
     pub columns: Vec<InputColumn>,
 }
 
@@ -40,7 +40,7 @@ impl From<SchemaRef> for InputSchema {
 /// Some rows of a load's input.
 #[derive(Debug, Clone)]
 pub struct InputRows {
-    /// All of them.
+    /// The rows, those that are not live included.
     pub batch: RecordBatch,
     /// Those that are to be loaded.
     pub live: BooleanBuffer,
@@ -54,7 +54,7 @@ pub struct InputRows {
     /// For each record that was set aside on the way, its row, unless its fields are in doubt.
     /// The stored rows with those keys are not [missing](crate::DeleteMissing).
     pub rejected: Vec<Option<usize>>,
-    /// For [`replace_by`](crate::LoadOptions::replace_by).
+    /// The parents of the rows, which [`replace_by`](crate::LoadOptions::replace_by) needs.
     pub parents: Option<ParentRows>,
 }
 

@@ -1,5 +1,5 @@
 //! The batches that pass between the parts of a load. Each starts with values in the design's
-//! [used columns](crate::design::Design::used), and has its bookkeeping after them.
+//! [used columns](crate::design::LoadPlan::used), and has its bookkeeping after them.
 
 use std::sync::Arc;
 
@@ -60,7 +60,7 @@ pub(crate) mod treatment {
     pub const WRITE: u8 = 0;
     /// Written by an insert only.
     pub const IGNORE: u8 = 1;
-    /// Never written.
+    /// The cell is never written.
     pub const ABSENT: u8 = 2;
     /// The record lacks it, and nobody has said what that means.
     pub const OMITTED: u8 = 3;

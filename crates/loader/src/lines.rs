@@ -263,7 +263,11 @@ fn column_names(file: ObjectReader, format: LineFormat) -> Result<Vec<String>> {
     if format == LineFormat::Csv {
         let header = csv_reader(file).into_records().next().transpose().map_err(unreadable)?;
         let name = |cell: &str| {
-            cell.strip_prefix('\'').filter(|own| is_computed(own)).unwrap_or(cell).trim().to_owned()
+            cell.strip_prefix('\'')
+                .filter(|text| is_computed(text))
+                .unwrap_or(cell)
+                .trim()
+                .to_owned()
         };
         return Ok(header.iter().flatten().map(name).collect());
     }

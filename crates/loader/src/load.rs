@@ -118,7 +118,7 @@ impl<'s> Load<'s> {
         })
     }
 
-    /// Its rules.
+    /// Returns its rules, with every name resolved.
     pub fn design(&self) -> &LoadPlan {
         &self.design
     }
@@ -182,7 +182,7 @@ impl<'s> Load<'s> {
         })
     }
 
-    /// Its parts.
+    /// Returns its stages, which a caller can run on threads of its own.
     pub fn stages(&mut self) -> LoadStages<'_, 's> {
         let Self { design, gatherer, packer, appender, .. } = self;
         LoadStages { design, gatherer, packer, appender }
@@ -309,7 +309,7 @@ pub(crate) fn rewrite(
 }
 
 impl ResolvedLoad<'_> {
-    /// What it does.
+    /// Returns what the load will have done once it is committed.
     pub fn report(&self) -> &Report {
         &self.merge.report
     }
@@ -320,7 +320,8 @@ impl ResolvedLoad<'_> {
         let mut earlier = self.load.refused.clone().into_iter().peekable();
         let mut own = merge::refusals(self.merge.refusals.clone()).peekable();
         std::iter::from_fn(move || {
-            let next = own.peek().map_or(usize::MAX, |own| own.as_ref().map_or(0, |own| own.row));
+            let next =
+                own.peek().map_or(usize::MAX, |error| error.as_ref().map_or(0, |error| error.row));
             earlier.next_if(|error| error.row <= next).map(Ok).or_else(|| own.next())
         })
     }
@@ -329,15 +330,16 @@ impl ResolvedLoad<'_> {
     pub fn only_clears(&self) -> bool {
         let counts = self.report().counts;
         let snapshot = self.load.clearing.as_ref().and_then(|clearing| clearing.snapshot);
-        snapshot.is_some_and(|own| {
-            !self.load.gatherer.with_rows.contains(&own) || counts.rows == counts.rejected
+        snapshot.is_some_and(|snapshot| {
+            !self.load.gatherer.with_rows.contains(&snapshot) || counts.rows == counts.rejected
         })
     }
 
     /// Whether the snapshot for which it empties the table is [in doubt](Load::doubt).
     pub fn is_in_doubt(&self) -> bool {
         let snapshot = self.load.clearing.as_ref().and_then(|clearing| clearing.snapshot);
-        snapshot.is_some_and(|own| self.load.design.schedule.deliveries[own].doubt.is_some())
+        snapshot
+            .is_some_and(|snapshot| self.load.design.schedule.deliveries[snapshot].doubt.is_some())
     }
 
     /// Makes staging write the stamp even if no row changes.

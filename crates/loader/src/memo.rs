@@ -108,7 +108,7 @@ impl TableMemo {
             let batch = batch?;
             let values = (0..design.width()).map(|used| {
                 let data_type = &design.column(used).data_type;
-                match columns.iter().position(|&own| own == used) {
+                match columns.iter().position(|&column| column == used) {
                     Some(place) => Ok(fit::to_type(batch.column(place), data_type, fit::POINT)?.0),
                     None => Ok(new_null_array(data_type, batch.num_rows())),
                 }
@@ -134,7 +134,7 @@ impl TableMemo {
             let batch = batch?;
             let named = (0..)
                 .zip(batch.columns())
-                .map(|(place, own)| (format!("c{place}"), own.clone(), true));
+                .map(|(place, array)| (format!("c{place}"), array.clone(), true));
             let batch = RecordBatch::try_from_iter_with_nullable(named)?;
             let open = match writer.take() {
                 Some(open) => open,

@@ -11,7 +11,7 @@ use crate::Address;
 pub enum Mode {
     /// The table becomes the input.
     Replace,
-    /// Rows are added.
+    /// Rows are added, and stored ones never change.
     Append,
     /// A row whose key exists updates it, and any other is inserted.
     AutoCorrect,
@@ -42,7 +42,7 @@ impl Mode {
 /// The input values that leave the stored one alone in an update.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Ignore {
-    /// Null.
+    /// A null leaves the stored value alone.
     pub nulls: bool,
     /// This text, read in the column's type.
     pub value: Option<String>,
@@ -60,7 +60,7 @@ pub struct DeleteMissing {
 /// Where rows go, and how. Names are those of the input's columns, in any letter case.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct LoadOptions {
-    /// The table.
+    /// The table that the rows go to.
     pub to: Address,
     /// What happens to the rows that it has.
     pub mode: Mode,
@@ -76,9 +76,9 @@ pub struct LoadOptions {
     pub operation: Option<String>,
     /// A row is not applied if the stored one has a greater value here.
     pub order_by: Option<String>,
-    /// The columns by which each [parent](crate::Parents) removes its earlier rows.
+    /// The columns by which each [parent](crate::ParentRows) removes its earlier rows.
     pub replace_by: Vec<String>,
-    /// For all columns.
+    /// The rule for all columns that have none of their own.
     pub ignore: Ignore,
     /// For single columns, in place of that.
     pub columns: Vec<(String, Ignore)>,
@@ -86,7 +86,7 @@ pub struct LoadOptions {
     pub reject_duplicates: bool,
     /// The table is emptied first.
     pub delete_first: bool,
-    /// See [`DeleteMissing`].
+    /// Set if the input is a snapshot, so that rows which it lacks are deleted.
     pub delete_missing: Option<DeleteMissing>,
     /// Columns that the table lacks are added to it.
     pub add_columns: bool,

@@ -24,7 +24,7 @@ use crate::{FileStatus, InputRows, ParentRows, absent, fit, order};
 /// Rows that are ready for [`Gatherer::push`](crate::Gatherer::push).
 #[derive(Debug)]
 pub struct PreparedRows {
-    /// [Changes](crate::layout::Changes), not yet numbered.
+    /// [Changes](crate::layout::ChangeLayout), not yet numbered.
     pub(crate) changes: RecordBatch,
     pub(crate) file: usize,
     /// What some of the rows, live or not, have a value for.
@@ -81,7 +81,7 @@ impl LoadPlan {
     /// The columns that it is given, without that of `run-into`.
     pub(crate) fn input_schema(&self) -> Result<arrow::datatypes::SchemaRef> {
         let given = self.shape.columns.len() - usize::from(self.run_into.is_some());
-        Ok(self.shape.schema.project(&Vec::from_iter(0..given))?.into())
+        Ok(self.shape.schema.project(&(0..given).collect::<Vec<_>>())?.into())
     }
 
     fn prepare_taken(&self, rows: &InputRows) -> Result<PreparedRows> {
@@ -307,8 +307,10 @@ impl PreparingBatch<'_> {
             let is_plain = follows.is_empty() || design.options.own_ignore(name).is_some();
             let sources = if is_plain { std::slice::from_ref(&input) } else { follows };
             let own = sources.iter().map(|&source| self.own_treatments(source, fitted));
-            let joint = own.collect::<Result<Option<Vec<_>>>>()?.and_then(|own| {
-                own.into_iter().reduce(|a, b| a.into_iter().zip(b).map(|(a, b)| a.min(b)).collect())
+            let joint = own.collect::<Result<Option<Vec<_>>>>()?.and_then(|columns| {
+                columns
+                    .into_iter()
+                    .reduce(|a, b| a.into_iter().zip(b).map(|(a, b)| a.min(b)).collect())
             });
             all.push(joint);
         }
@@ -474,7 +476,7 @@ impl LoadPlan {
     /// Whether rows are found, grouped or ordered by a column, so that no value of it is ignored.
     pub(crate) fn is_structural(&self, column: usize) -> bool {
         let sets = [&self.key, &self.input_key, &self.replace_by, &self.parent_key, &self.scope];
-        sets.iter().any(|own| own.contains(&column))
+        sets.iter().any(|set| set.contains(&column))
             || [self.order_by, self.run_into].contains(&Some(column))
     }
 }

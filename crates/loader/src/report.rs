@@ -6,7 +6,7 @@ use serde::Serialize;
 /// duplicates + rejected`. Of several for one table row, the first stands for their joint effect.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
 pub struct Counts {
-    /// The input rows.
+    /// The number of rows that reached the load.
     pub rows: u64,
     /// The rows that are new.
     pub inserted: u64,
@@ -57,18 +57,18 @@ impl Counts {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Change {
-    /// It is new.
+    /// The row is added to the table.
     Insert,
     /// It gets other values.
     Update,
-    /// It goes.
+    /// The row is removed from the table.
     Delete,
 }
 
 /// One of the first changes of its kind, which a dry run shows.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub struct Sample {
-    /// Its kind.
+    /// What happens to the row.
     pub change: Change,
     /// The key's columns, and those that change.
     pub cells: Vec<SampleCell>,
@@ -77,11 +77,11 @@ pub struct Sample {
 /// One column of a [`Sample`].
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub struct SampleCell {
-    /// Its name.
+    /// The name of its column.
     pub column: String,
-    /// Its value before.
+    /// The value that the table had.
     pub old: Option<String>,
-    /// Its value after.
+    /// The value that the table gets.
     pub new: Option<String>,
 }
 

@@ -42,7 +42,7 @@ pub struct SessionOptions {
     pub memory: usize,
     /// Where the lock and the recovery record of a database server are kept.
     pub folder: PathBuf,
-    /// The file system.
+    /// The storage that holds the tables, the locks and the files.
     pub disk: Disk,
     /// The tables that [`Address::Custom`] can name.
     pub targets: HashMap<String, Arc<dyn LoadTarget>>,
@@ -260,8 +260,10 @@ impl Session {
         let mut schedule = Schedule::new(deliveries, options.needs_all_rows());
         let plan = || Clearing::plan(&options, &mut schedule, &mut memo);
         let mut clearing = options.clears().then(plan).transpose()?;
-        let mut notes =
-            clearing.as_mut().map(|own| std::mem::take(&mut own.notes)).unwrap_or_default();
+        let mut notes = clearing
+            .as_mut()
+            .map(|clearing| std::mem::take(&mut clearing.notes))
+            .unwrap_or_default();
         notes.extend(is_lost.then(|| {
             format!("{}: another program has rewritten it, so it has forgotten its deletions and the dates of its deliveries", options.to)
         }));
@@ -283,8 +285,9 @@ impl Session {
         }
         // Emptying it would break, or follow, the foreign keys of rows that are to stay.
         let stored = table.stored();
-        let is_given =
-            |name: &String| shape.schema.fields().iter().any(|own| names::same(own.name(), name));
+        let is_given = |name: &String| {
+            shape.schema.fields().iter().any(|field| names::same(field.name(), name))
+        };
         if stored.references.notice_emptying
             && (!options.key.is_empty() || stored.key.iter().all(is_given))
             && let Some(other) = options.by_difference(&stored.key)
@@ -332,9 +335,9 @@ impl Session {
                 let open = self.database(database)?;
                 let mut loaded = lock(&open.record).tables.clone();
                 let is_emptied = |table: &String| {
-                    self.emptied.iter().any(|own| matches!(own, Address::Table(other, own) if other.is(database) && own == table))
+                    self.emptied.iter().any(|address| matches!(address, Address::Table(other, own) if other.is(database) && own == table))
                 };
-                loaded.retain(|own| !options.clears() || own == name || is_emptied(own));
+                loaded.retain(|text| !options.clears() || text == name || is_emptied(text));
                 open.connection.table(name, input, &loaded)?
             }
         })

@@ -129,7 +129,7 @@ pub(crate) fn write_key(columns: &[String]) -> Option<String> {
 /// What changes in the rows that a table has.
 #[derive(Default)]
 pub(crate) struct Updates {
-    /// [Edits](crate::layout::Edits), by position.
+    /// The [edits](crate::layout::EditLayout) of stored rows, in the order of their positions.
     pub edits: MergedSpools,
     /// For a table that enforces its key, the changes of key in an order that never repeats one.
     /// The edits then leave the key alone.
@@ -144,7 +144,7 @@ pub struct RowEncoder(pub(crate) RowEncoding);
 pub(crate) enum RowEncoding {
     Parquet(Arc<Encoder>),
     Lines(LineWriter),
-    /// The rows stay [edits](crate::layout::Edits), and wait until all input has been seen.
+    /// The rows stay [edits](crate::layout::EditLayout), and wait until all input has been seen.
     Edits,
 }
 
@@ -161,7 +161,7 @@ pub(crate) enum EncodedRows {
 }
 
 impl RowEncoder {
-    /// Packs one group.
+    /// Encodes one row group for the table.
     pub fn pack(&self, group: RowGroup) -> Result<ReadyRows> {
         Ok(ReadyRows(match &self.0 {
             RowEncoding::Parquet(encoder) => EncodedRows::Parquet(encoder.encode(group)?),
@@ -204,7 +204,7 @@ pub(crate) trait StoredTable: Send {
         0
     }
 
-    /// Its rows.
+    /// Returns the number of its rows.
     fn count(&mut self) -> Result<u64>;
 
     /// Empties it ahead of [`start`](Self::start), if that bears on other tables.
@@ -212,7 +212,7 @@ pub(crate) trait StoredTable: Send {
         Ok(())
     }
 
-    /// Gives [`found`](crate::layout::Found) at least the wanted rows, in any order, on any thread
+    /// Gives [`found`](crate::layout::StoredLayout) at least the wanted rows, in any order, on any thread
     /// and perhaps twice.
     fn fetch(
         &mut self,

@@ -21,7 +21,7 @@ pub enum MatchError {
     /// The dimension cannot grow.
     #[error(transparent)]
     Dimension(#[from] DimensionError),
-    /// Arrow refused.
+    /// An array cannot be converted or built.
     #[error(transparent)]
     Arrow(#[from] ArrowError),
 }

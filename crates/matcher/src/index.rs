@@ -186,7 +186,8 @@ impl SpellingGroup {
         let count = self.variants.len();
         let unindexed = if count > Self::MANY { count - 1 } else { 0 };
         for place in (unindexed..count).filter(|_| count >= Self::MANY) {
-            let scope = self.variants[place].source.resolve(dimension).and_then(|own| own.scope);
+            let scope =
+                self.variants[place].source.resolve(dimension).and_then(|entry| entry.scope);
             self.by_scope
                 .entry(Compare::Loose.folded(scope.unwrap_or_default()))
                 .or_default()
@@ -197,11 +198,11 @@ impl SpellingGroup {
     /// The places of at least those that hold in a scope.
     fn within(&self, scope: Option<&str>) -> impl Iterator<Item = usize> {
         let is_indexed = !self.by_scope.is_empty();
-        let own = scope
+        let text = scope
             .filter(|_| is_indexed)
             .map(|scope| Compare::Loose.folded(scope))
-            .filter(|own| !own.is_empty());
-        let listed = [self.by_scope.get(""), own.and_then(|own| self.by_scope.get(&*own))];
+            .filter(|text| !text.is_empty());
+        let listed = [self.by_scope.get(""), text.and_then(|text| self.by_scope.get(&*text))];
         (0..if is_indexed { 0 } else { self.variants.len() })
             .chain(listed.into_iter().flatten().flatten().copied())
     }
@@ -246,7 +247,7 @@ impl SpellingIndex {
                     let first =
                         source.resolve(dimension).map(|old| Variant::new(source, old.value));
                     self.groups.push(SpellingGroup {
-                        variants: Vec::from_iter(first),
+                        variants: first.into_iter().collect::<Vec<_>>(),
                         ..SpellingGroup::default()
                     });
                     self.groups.len() - 1
@@ -306,9 +307,9 @@ impl SpellingIndex {
         let mut decided = Vec::new();
         let mut offer = |candidate: IndexEntry, values: &[Value]| {
             let exact = candidate.text == dimension.compare().tidy(text);
-            let in_scope = candidate
-                .scope
-                .is_none_or(|own| query.scope.is_some_and(|scope| Compare::Loose.same(own, scope)));
+            let in_scope = candidate.scope.is_none_or(|text| {
+                query.scope.is_some_and(|scope| Compare::Loose.same(text, scope))
+            });
             if !in_scope
                 || !(filter.kind)(candidate.kind)
                 || (candidate.kind == SpellingKind::Code && !exact)
@@ -400,7 +401,9 @@ impl SpellingIndex {
             Some(SpellingRef::Group(group)) => {
                 members(&self.groups[group].variants, dimension).collect()
             }
-            source => Vec::from_iter(source.and_then(|source| source.resolve(dimension))),
+            source => {
+                source.and_then(|source| source.resolve(dimension)).into_iter().collect::<Vec<_>>()
+            }
         }
     }
 }

@@ -35,19 +35,19 @@ pub struct Matcher {
 /// One text to match.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Query<'a> {
-    /// The text.
+    /// The text for which a value is wanted.
     pub text: &'a str,
     /// The scope of its record.
     pub scope: Option<&'a str>,
     /// Only values under this one match.
     pub within: Option<Value>,
-    /// See [`MatchOptions::path_separator`].
+    /// The text is a path, as under [`MatchOptions::path_separator`].
     pub path_separator: Option<&'a str>,
-    /// See [`MatchOptions::scan`].
+    /// Spellings are looked for within the text, as under [`MatchOptions::scan`].
     pub scan: bool,
     /// Find every matching value. Otherwise the search may stop at two.
     pub all: bool,
-    /// See [`MatchOptions::marks`].
+    /// How numbers are written in the text, as under [`MatchOptions::marks`].
     pub marks: siftload_core::value::NumberMarks,
 }
 
@@ -56,7 +56,7 @@ pub struct Query<'a> {
 pub enum Outcome {
     /// With one value or more.
     Matched,
-    /// With none.
+    /// No value has this text as a spelling.
     NoMatch,
     /// With none under [`Query::within`], though others match.
     Outside,
@@ -67,7 +67,7 @@ pub enum Outcome {
 /// A generated spelling that a declared one has since displaced.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Shadowed<'a> {
-    /// The spelling.
+    /// The text that now matches another value.
     pub text: &'a str,
     /// The id that it used to get.
     pub old_id: i64,
@@ -76,7 +76,7 @@ pub struct Shadowed<'a> {
 }
 
 impl Matcher {
-    /// Indexes a dimension.
+    /// Builds the index of all the spellings of a dimension.
     pub fn new(dimension: Dimension) -> Self {
         let coded: Vec<Value> =
             dimension.values().filter(|&value| dimension.code(value).is_some()).collect();
@@ -128,7 +128,7 @@ impl Matcher {
         Ok(Self::new(declarations.check()?.open(Journal::new("values"))?.0))
     }
 
-    /// The dimension.
+    /// Returns the dimension that it matches against.
     pub fn dimension(&self) -> &Dimension {
         &self.dimension
     }

@@ -25,7 +25,7 @@ pub struct Matches {
     pub assigned: Vec<AssignedValues>,
     /// What did not match.
     pub misses: Misses,
-    /// How it went.
+    /// How many values matched, and how many did not.
     pub counts: MatchCounts,
 }
 
@@ -89,14 +89,14 @@ impl MissReason {
     }
 }
 
-/// One listed value.
+/// A value that was not matched, or that a person has yet to review.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Miss<'a> {
-    /// Its row.
+    /// The number of its row in the batch.
     pub row: usize,
     /// Its place among the input columns.
     pub column: usize,
-    /// The value.
+    /// The text as the input has it.
     pub text: &'a str,
     /// The scope of its record.
     pub scope: Option<&'a str>,
@@ -117,7 +117,7 @@ pub struct Misses {
 }
 
 impl Misses {
-    /// Each in turn.
+    /// Returns the misses in the order of their records.
     pub fn iter(&self) -> impl Iterator<Item = Miss<'_>> {
         self.entries.iter().map(|(miss, text, scope_end)| Miss {
             text: &self.texts[text.clone()],
@@ -154,15 +154,15 @@ impl Misses {
 /// What to show of a value.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Label {
-    /// Its id.
+    /// The lasting id of the value.
     Id,
-    /// Its display name.
+    /// The name under which the value is shown.
     Name,
-    /// Its path.
+    /// The names from the top of the tree down to the value.
     Path,
-    /// Its code.
+    /// The code of the value, if it has one.
     Code,
-    /// Its [lineage](siftload_core::LINEAGE_SEPARATOR).
+    /// The [lineage](siftload_core::LINEAGE_SEPARATOR) of the value, as one text.
     Lineage,
 }
 
@@ -254,8 +254,8 @@ pub fn union(first: &ListArray, second: &ListArray) -> ArrayRef {
     for row in 0..first.len() {
         let start = ids.len();
         for lists in [first, second].into_iter().filter(|lists| lists.is_valid(row)) {
-            let own = lists.offsets()[row] as usize..lists.offsets()[row + 1] as usize;
-            ids.extend_from_slice(&lists.values().as_primitive::<Int64Type>().values()[own]);
+            let range = lists.offsets()[row] as usize..lists.offsets()[row + 1] as usize;
+            ids.extend_from_slice(&lists.values().as_primitive::<Int64Type>().values()[range]);
         }
         drop_repeats(&mut ids, start);
         offsets.push(ids.len() as i32);
@@ -354,10 +354,10 @@ impl Lookup<'_> {
         let items = &self.subject.items;
         let mut values = Vec::with_capacity(hits.of_item.len() + SHORT);
         let row_end = |row| {
-            let (start, own) = (values.len(), items.of_row(row));
-            match hits.of_item[own.start..].first_chunk::<SHORT>() {
+            let (start, range) = (values.len(), items.of_row(row));
+            match hits.of_item[range.start..].first_chunk::<SHORT>() {
                 // Most lists are short, and a loop would mispredict its end in every row.
-                Some(window) if own.len() <= SHORT && !hits.has_sets() => {
+                Some(window) if range.len() <= SHORT && !hits.has_sets() => {
                     values.extend_from_slice(window);
                     let (kept, mut count) = (&mut values[start..][..SHORT], 0);
                     for (place, &hit) in window.iter().enumerate() {
@@ -365,12 +365,13 @@ impl Lookup<'_> {
                             .iter()
                             .fold(false, |any, &earlier| any | (earlier == hit));
                         kept[count % SHORT] = hit;
-                        count += usize::from((place < own.len()) & hit.value().is_some() & !repeat);
+                        count +=
+                            usize::from((place < range.len()) & hit.value().is_some() & !repeat);
                     }
                     values.truncate(start + count);
                 }
                 _ => {
-                    own.for_each(|item| {
+                    range.for_each(|item| {
                         hits.values(item).for_each(|value| values.push(Hit::one(value)))
                     });
                     drop_repeats(&mut values, start);

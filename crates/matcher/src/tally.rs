@@ -11,7 +11,7 @@ use crate::{Miss, MissReason};
 /// A value that was listed, and how often.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub struct FrequentMiss {
-    /// The value.
+    /// The text as the input has it.
     #[serde(rename = "value")]
     pub text: String,
     /// The scope of its records.
@@ -56,7 +56,7 @@ impl MissTally {
         }
     }
 
-    /// Counts one miss.
+    /// Counts one more occurrence of a miss.
     pub fn add(&mut self, miss: Miss, origins: &Origins) {
         let key = match (miss.scope, miss.within) {
             (None, None) => miss.text,

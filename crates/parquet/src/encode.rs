@@ -31,7 +31,7 @@ pub enum Compression {
     Snappy,
     /// Zstandard at level 1: smaller, and slower to write.
     Zstd,
-    /// Not at all.
+    /// Pages are stored as they are.
     None,
 }
 
@@ -97,7 +97,7 @@ impl Encoder {
             .into_par_iter()
             .with_max_len(1)
             .enumerate()
-            .map(|(column, own)| chunks(column, own));
+            .map(|(column, with_max_len)| chunks(column, with_max_len));
         Ok(EncodedRowGroup(all.collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect()))
     }
 
@@ -177,8 +177,8 @@ impl Encoder {
 pub fn leaves_of(schema: &SchemaDescriptor) -> Vec<Range<usize>> {
     let mut leaves = vec![0..0; schema.root_schema().get_fields().len()];
     for leaf in 0..schema.num_columns() {
-        let own = &mut leaves[schema.get_column_root_idx(leaf)];
-        *own = leaf - own.len()..leaf + 1;
+        let range = &mut leaves[schema.get_column_root_idx(leaf)];
+        *range = leaf - range.len()..leaf + 1;
     }
     leaves
 }

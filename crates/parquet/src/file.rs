@@ -44,7 +44,7 @@ fn use_type_orders(end: &mut [u8], columns: usize) -> io::Result<()> {
     let orders =
         end.len().checked_sub(9 + 3 * columns).map(|start| &mut end[start..][..3 * columns]);
     let are_orders =
-        |own: &&mut [u8]| own.chunks(3).all(|own| matches!(own, [TYPE_ORDER | 0x2c, 0, 0]));
+        |bytes: &&mut [u8]| bytes.chunks(3).all(|bytes| matches!(bytes, [TYPE_ORDER | 0x2c, 0, 0]));
     let orders = orders
         .filter(are_orders)
         .ok_or_else(|| io::Error::other("its footer does not end in column orders"))?;

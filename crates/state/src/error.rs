@@ -19,19 +19,19 @@ pub enum StateError {
     /// A state file is damaged, or from a later version.
     #[error("{}, {source}", path.display())]
     Damaged {
-        /// The file.
+        /// The file in the state folder.
         path: PathBuf,
-        /// The cause.
+        /// What is wrong with the file.
         source: DimensionError,
     },
     /// A table holds ids that the state does not know of.
     #[error("{table} was written with ids of dimension {dimension}, and their state {} {how}; restore it, or {}", state.display(), if *.is_replaced { "pass --new-ids to replace the table with other ids" } else { "delete the table and load all its rows again, with other ids" })]
     ForeignIds {
-        /// The table.
+        /// The address of the table that has the ids.
         table: String,
-        /// The dimension.
+        /// The name of the dimension whose ids differ.
         dimension: String,
-        /// Its state file.
+        /// The file that should know those ids.
         state: PathBuf,
         /// What is the matter with that.
         how: &'static str,
@@ -50,7 +50,7 @@ pub enum StateError {
     /// A table or a state file cannot be reached.
     #[error("cannot write {0}: {1}")]
     Write(String, LoadError),
-    /// Locking has failed.
+    /// The state cannot be locked.
     #[error(transparent)]
     Lock(#[from] LoadError),
 }

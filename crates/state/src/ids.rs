@@ -36,7 +36,7 @@ pub enum ValueOrigins {
 
 /// The ids that a state folder keeps for some dimensions.
 pub struct SavedIds {
-    /// The state folder.
+    /// The folder that holds a file for each dimension.
     pub folder: PathBuf,
     disk: Disk,
     /// The dimensions, until they are [opened](Self::open).
@@ -49,7 +49,7 @@ pub struct SavedIds {
 }
 
 impl SavedIds {
-    /// Reads nothing yet.
+    /// Names the folder and the dimensions, and reads nothing yet.
     pub fn new(disk: Disk, folder: PathBuf, declared: Vec<DeclaredDimension>) -> Self {
         Self { folder, disk, declared, shared: None, allows_new_ids: false, counter: None }
     }
@@ -104,9 +104,10 @@ impl SavedIds {
         let journals: Vec<Result<Journal>> = declared.par_iter().zip(&paths).map(journal).collect();
         let journals = journals.into_iter().collect::<Result<Vec<_>>>()?;
         if let Some((shared, path)) = self.shared.clone().zip(counter) {
-            let dimensions = declared.iter().map(|own| own.values.declared());
-            let ids =
-                dimensions.flat_map(|own| own.ids().iter().copied().chain(own.options().number));
+            let dimensions = declared.iter().map(|dimension| dimension.values.declared());
+            let ids = dimensions.flat_map(|dimension| {
+                dimension.ids().iter().copied().chain(dimension.options().number)
+            });
             let space = IdSpace::new(shared.range, ids, shared.has_foreign_ids);
             let resumed =
                 file::read(&self.disk, &path)?.map_or(Ok(false), |saved| space.resume(&saved));
@@ -123,13 +124,15 @@ impl SavedIds {
                     source: DimensionError::State { line: 3, reason },
                 });
             }
-            for ((journal, path), own) in journals.iter().zip(&paths).zip(&declared) {
-                space.step_past(journal, own.values.declared()).map_err(|source| match source {
-                    DimensionError::State { .. } => {
-                        StateError::Damaged { path: path.clone(), source }
-                    }
-                    other => other.into(),
-                })?;
+            for ((journal, path), dimension) in journals.iter().zip(&paths).zip(&declared) {
+                space.step_past(journal, dimension.values.declared()).map_err(
+                    |source| match source {
+                        DimensionError::State { .. } => {
+                            StateError::Damaged { path: path.clone(), source }
+                        }
+                        other => other.into(),
+                    },
+                )?;
             }
             self.counter = Some(space);
         }

@@ -15,7 +15,7 @@ const VERSION: u32 = 1;
 pub struct TableStamp {
     version: u32,
     columns: Vec<ColumnStamp>,
-    /// Set under `skip-loaded`.
+    /// Which files the table has had, under `skip-loaded`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub files: Option<FilesStamp>,
 }

@@ -20,9 +20,9 @@ pub struct AppliedSheet {
     pub values: u64,
     /// To be passed over.
     pub ignored: u64,
-    /// Decided so before.
+    /// The rows whose decision was saved already.
     pub unchanged: u64,
-    /// Left blank.
+    /// The rows whose decision was left blank.
     pub undecided: u64,
 }
 
@@ -164,8 +164,10 @@ impl Applier<'_> {
             }
             (Decision::SynonymOf(_), Some(target)) => {
                 match generated.filter(|_| scope.is_none()) {
-                    Some(own) if own != target => self.edit(Edit::Merge(own, target))?,
-                    Some(own) if self.dimension.awaits_review(own) => self.edit(Edit::Keep(own))?,
+                    Some(value) if value != target => self.edit(Edit::Merge(value, target))?,
+                    Some(value) if self.dimension.awaits_review(value) => {
+                        self.edit(Edit::Keep(value))?
+                    }
                     _ if now == Some(target) => {}
                     _ => self.edit(Edit::Synonym { value: target, text, scope, within })?,
                 }

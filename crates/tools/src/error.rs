@@ -22,9 +22,9 @@ pub enum ToolError {
     /// A review sheet, a report or a pipeline cannot be written.
     #[error("cannot write {}: {source}", path.display())]
     Write {
-        /// The file.
+        /// The file that cannot be read or written.
         path: PathBuf,
-        /// The cause.
+        /// What the system has answered.
         source: io::Error,
     },
 }

@@ -14,11 +14,11 @@ const SHOWN: usize = 20;
 /// A text, and the options of the match that would see it.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Question<'a> {
-    /// The text.
+    /// The text that is to be explained.
     pub text: &'a str,
-    /// Its record's scope.
+    /// The scope of the record that the text is from.
     pub scope: Option<&'a str>,
-    /// Its record's ancestor.
+    /// The ancestor that the text's record has.
     pub within: Option<&'a str>,
     /// What divides it, if it is a path.
     pub path_separator: Option<&'a str>,
@@ -89,9 +89,9 @@ fn rule(matcher: &Matcher, query: &Query, value: Value) -> String {
     let dimension = matcher.dimension();
     let applies = |spelling: &Spelling| {
         spelling.value == value
-            && spelling
-                .scope
-                .is_none_or(|own| query.scope.is_some_and(|scope| Compare::Loose.same(own, scope)))
+            && spelling.scope.is_none_or(|text| {
+                query.scope.is_some_and(|scope| Compare::Loose.same(text, scope))
+            })
     };
     let best = matcher
         .spellings_like(query.text)

@@ -76,10 +76,10 @@ pub fn preview_file(
                         shown.unwrap_or_else(|error| format!("{error}\n"))
                     )
                 };
-                Vec::from_iter(names.into_iter().map(show)).join("\n")
+                names.into_iter().map(show).collect::<Vec<_>>().join("\n")
             }
             Survey::Paths(mut paths, is_whole) => {
-                paths.retain(|own| !own.path.is_empty());
+                paths.retain(|path| !path.path.is_empty());
                 outline(&paths, is_whole, extent.lines)
             }
             Survey::Lines(lines, _) if lines.is_empty() => {
@@ -93,12 +93,10 @@ pub fn preview_file(
                 let more = rest.first().map(|next| {
                     format!("there is more on page {}; see --page and --lines\n", next.page)
                 });
-                Vec::from_iter(
-                    pages.chain(
-                        more.or(fault.map(|fault| format!("it goes no further: {fault}\n"))),
-                    ),
-                )
-                .join("\n")
+                pages
+                    .chain(more.or(fault.map(|fault| format!("it goes no further: {fault}\n"))))
+                    .collect::<Vec<_>>()
+                    .join("\n")
             }
         },
     )
@@ -106,7 +104,7 @@ pub fn preview_file(
 
 fn outline(paths: &[PathOutline], is_whole: bool, most: usize) -> String {
     let shown = &paths[..paths.len().min(most)];
-    let width = shown.iter().map(|own| own.path.chars().count()).max().unwrap_or(0);
+    let width = shown.iter().map(|outline| outline.path.chars().count()).max().unwrap_or(0);
     let mut out = format!("{:<width$}  {:>7}  first value\n", "path", "count");
     for PathOutline { path, count, example, .. } in shown {
         let example =
@@ -131,13 +129,12 @@ fn place(characters: impl Iterator<Item = (char, usize)>) -> String {
 }
 
 fn text_page(lines: &[SurveyedLine]) -> String {
-    let texts = Vec::from_iter(
-        lines
-            .iter()
-            .map(|line| place(line.characters.iter().map(|&(c, column)| (c, column as usize)))),
-    );
+    let texts: Vec<_> = lines
+        .iter()
+        .map(|line| place(line.characters.iter().map(|&(c, column)| (c, column as usize))))
+        .collect();
     let tens = texts.iter().map(|text| text.chars().count()).max().unwrap_or(0).div_ceil(10);
-    let numbers = String::from_iter((1..=tens).map(|ten| format!("{:>10}", ten * 10)));
+    let numbers: String = (1..=tens).map(|ten| format!("{:>10}", ten * 10)).collect();
     let mut out = format!(
         "page {}\n{:14}{numbers}\n  line  top   {}\n",
         lines[0].page,
@@ -157,9 +154,9 @@ fn pdf_page(lines: &[SurveyedLine]) -> String {
         .iter()
         .flat_map(|line| line.characters.split(|(c, _)| *c == ' '))
         .filter(|word| word.len() > 2);
-    let mut pitches = Vec::from_iter(
-        words.map(|word| millimetres(word[word.len() - 1].1 - word[0].1) / (word.len() - 1) as f64),
-    );
+    let mut pitches: Vec<_> = words
+        .map(|word| millimetres(word[word.len() - 1].1 - word[0].1) / (word.len() - 1) as f64)
+        .collect();
     pitches.sort_by(f64::total_cmp);
     let right = lines
         .iter()
@@ -175,7 +172,7 @@ fn pdf_page(lines: &[SurveyedLine]) -> String {
     // Ten millimetres are a whole number of columns.
     let step = (10.0 / pitch).ceil().max(4.0) as usize;
     let ticks = ((right / 10.0) as usize + 1).min(MAX_COLUMNS / step + 1);
-    let numbers = String::from_iter((0..ticks).map(|tick| format!("{:<step$}", tick * 10)));
+    let numbers: String = (0..ticks).map(|tick| format!("{:<step$}", tick * 10)).collect();
     let mut out = format!(
         "page {}\n{:14}{}\n top     mm   {}\n",
         lines[0].page,

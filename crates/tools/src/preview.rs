@@ -31,7 +31,7 @@ pub(crate) fn preview_source(
     step: Option<&dyn Fn(&Trace) -> usize>,
 ) -> Result<String, ToolError> {
     let (mut out, mut shown) =
-        (String::from_iter(source.notes().map(|note| format!("note: {note}\n"))), 0);
+        (source.notes().map(|note| format!("note: {note}\n")).collect::<String>(), 0);
     let mut chunks =
         if step.is_some() { source.chunks(records).traced() } else { source.chunks(records) };
     while shown < records
@@ -124,7 +124,7 @@ fn write_details(
                 .filter(|lists| row < lists.len())
                 .map_or_else(|| column.clone(), |lists| lists.value(row))
         };
-        let columns = Vec::from_iter(columns.iter().map(items));
+        let columns: Vec<_> = columns.iter().map(items).collect();
         let indent = "  ".repeat(detail.path.split('.').count());
         for item in 0..columns[detail.positions].len() {
             let _ = write!(out, "{indent}{}[{}]", escape_controls(&detail.path), item + 1);

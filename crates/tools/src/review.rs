@@ -29,9 +29,9 @@ pub struct Review {
 /// One value to decide on. Spellings that its dimension takes as the same share a row.
 #[derive(Debug)]
 pub struct ReviewRow {
-    /// The value.
+    /// The text and the dimension that the row is about.
     pub subject: RowSubject,
-    /// Its occurrences.
+    /// How often the input has the text.
     pub count: u64,
     /// The field in which it stood.
     pub field: String,

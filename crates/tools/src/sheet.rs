@@ -34,7 +34,7 @@ const GRAMMAR: &str = r#"a decision is "synonym of VALUE", "new value", "new val
 /// Why a value is in the sheet.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Status {
-    /// It matches nothing.
+    /// The text matches no value.
     Unmatched,
     /// It matches several values.
     Ambiguous,
@@ -45,7 +45,7 @@ pub enum Status {
 }
 
 impl Status {
-    /// Each of them.
+    /// Every status, in the order of a review.
     pub const ALL: [Self; 4] = [Self::Unmatched, Self::Ambiguous, Self::Outside, Self::Generated];
 
     /// The word in the sheet.
@@ -57,7 +57,7 @@ impl Status {
 /// What a row is about.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct RowSubject {
-    /// The dimension's name.
+    /// The name of the dimension that it was matched against.
     pub dimension: String,
     /// The value as the data spells it.
     pub text: String,
@@ -91,7 +91,7 @@ impl RowSubject {
             .iter()
             .flat_map(|separator| self.text.split(separator))
             .map(str::trim);
-        Some(Vec::from_iter(names.filter(|name| !name.is_empty())))
+        Some(names.filter(|name| !name.is_empty()).collect::<Vec<_>>())
             .filter(|names| !names.is_empty())
             .unwrap_or_else(|| vec![&self.text])
     }

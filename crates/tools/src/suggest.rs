@@ -47,9 +47,9 @@ impl Suggester {
             .collect();
         let spellings: Vec<_> =
             all.into_par_iter().map(|(text, value)| (comparable(text), value)).collect();
-        let blocks = spellings.par_chunks(BLOCK).map(|own| {
+        let blocks = spellings.par_chunks(BLOCK).map(|chunk| {
             let mut block = SignatureBlock { words: [[0; BLOCK]; WORDS], bits: [1.0; BLOCK] };
-            for (place, signature) in own.iter().map(|(text, _)| signature(text)).enumerate() {
+            for (place, signature) in chunk.iter().map(|(text, _)| signature(text)).enumerate() {
                 block.words.iter_mut().zip(signature).for_each(|(words, word)| words[place] = word);
                 block.bits[place] = bits(&signature);
             }

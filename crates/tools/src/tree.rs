@@ -79,7 +79,7 @@ impl TreePrinter<'_> {
         } else {
             name.into()
         };
-        let own = [
+        let options = [
             dimension.code(value).map(|code| format!("code {}", Quoted(code))),
             dimension.is_sift_node(value).then(|| "sift".into()),
             dimension.range(value).map(ToString::to_string),
@@ -88,7 +88,7 @@ impl TreePrinter<'_> {
         let properties = dimension
             .properties(value)
             .map(|(name, text)| format!("{} is {}", Quoted(name), Quoted(text)));
-        let notes: Vec<String> = own
+        let notes: Vec<String> = options
             .into_iter()
             .flatten()
             .chain(self.notes.get(&value).into_iter().flatten().cloned())

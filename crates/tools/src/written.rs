@@ -16,12 +16,12 @@ pub(crate) fn attribute(name: &str, value: &str) -> String {
     let spelled = escaped
         .chars()
         .map(|c| if c.is_control() { format!("&#{};", u32::from(c)) } else { c.into() });
-    format!(r#" {name}="{}""#, String::from_iter(spelled))
+    format!(r#" {name}="{}""#, spelled.collect::<String>())
 }
 
 /// `end` is `/` for a source that holds nothing.
 pub(crate) fn source_tag(from: &str, attributes: &[(String, String)], end: &str) -> String {
-    let others = String::from_iter(attributes.iter().map(|(name, value)| attribute(name, value)));
+    let others: String = attributes.iter().map(|(name, value)| attribute(name, value)).collect();
     format!("<source{}{others}{end}>", attribute("from", from))
 }
 

@@ -22,8 +22,8 @@ impl Expr {
             }));
         }
         let (from, target) = (self.data_type.clone(), to.clone());
-        let own = FieldType::of(to).map(ValueFormat::new);
-        Ok(match (&from, to, own) {
+        let value_format = FieldType::of(to).map(ValueFormat::new);
+        Ok(match (&from, to, value_format) {
             _ if from == *to => self,
             (DataType::Null, ..) => Self::strict(to.clone(), vec![self], move |_, rows| {
                 Ok(new_null_array(&target, rows.len()))

@@ -22,8 +22,8 @@ pub(crate) fn split(column: &ArrayRef, separator: &str, live: &BooleanBuffer) ->
     let (texts, present) = (if is_list { column.items() } else { column.clone() }, column.places());
     let (text, list) = (texts.texts(), is_list.then(|| column.lists()));
     ActiveRows { live, faults: &mut Vec::new() }.text_list(|row, out| {
-        let own = list.as_ref().map_or(present(row).map(|row| row..row + 1), |list| list(row))?;
-        out.extend(own.filter_map(&text).flat_map(|text| pieces(text, separator)));
+        let range = list.as_ref().map_or(present(row).map(|row| row..row + 1), |list| list(row))?;
+        out.extend(range.filter_map(&text).flat_map(|text| pieces(text, separator)));
         Some(Ok(()))
     })
 }
@@ -43,9 +43,10 @@ pub(crate) fn explode(column: &ArrayRef) -> KernelResult {
 
 /// Each item's number in its list, from 1.
 pub(crate) fn positions(lists: &ArrayRef) -> KernelResult {
-    let (own, _) = unnest(lists);
-    let numbers = Int64Array::from_iter_values(own.lengths().flat_map(|length| 1..=length as i64));
-    list_array(own, Arc::new(numbers), None)
+    let (buffer, _) = unnest(lists);
+    let numbers =
+        Int64Array::from_iter_values(buffer.lengths().flat_map(|length| 1..=length as i64));
+    list_array(buffer, Arc::new(numbers), None)
 }
 
 /// Keeps the items for which `conditions` holds a true.
@@ -53,16 +54,16 @@ pub(crate) fn retain(
     conditions: &ArrayRef,
     lists: &[ArrayRef],
 ) -> Result<Vec<ArrayRef>, arrow::error::ArrowError> {
-    let (own, conditions) = unnest(conditions);
+    let (buffer, conditions) = unnest(conditions);
     let rows = conditions.len();
     let kept = truths(&Arg::column(conditions), rows);
-    let lengths = own
+    let lengths = buffer
         .windows(2)
         .map(|ends| (ends[0]..ends[1]).filter(|&item| kept.value(item as usize)).count());
-    let (own, kept) = (offsets(lengths.collect())?, BooleanArray::new(kept, None));
+    let (buffer, kept) = (offsets(lengths.collect())?, BooleanArray::new(kept, None));
     lists
         .iter()
-        .map(|lists| list_array(own.clone(), filter(&unnest(lists).1, &kept)?, None))
+        .map(|lists| list_array(buffer.clone(), filter(&unnest(lists).1, &kept)?, None))
         .collect()
 }
 

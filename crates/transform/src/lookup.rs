@@ -37,7 +37,7 @@ pub struct LookupTable {
 /// How the keys of some rows have fared in a lookup. A key with a null is none.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct LookupCounts {
-    /// All of them.
+    /// The number of keys that were looked up.
     pub values: u64,
     /// Those that the table does not have.
     pub unmatched: u64,
@@ -69,17 +69,17 @@ impl LookupTable {
         columns: &[DataType],
     ) -> Result<Self, String> {
         let convert = |(name, own, stored): &(String, DataType, DataType)| {
-            let (own, stored) =
+            let (expr, stored) =
                 (Expr::input(0, own.clone()).widen(), Expr::input(0, stored.clone()).widen());
-            let common = match (&own.data_type, &stored.data_type) {
-                (own, _) if own.is_nested() => Err(misfit("a single value", own)),
-                (own, DataType::Utf8) if !own.is_null() => Ok(own.clone()),
-                (own, stored) => join(own, stored).ok_or_else(|| {
-                    misfit(&format!("{} as in the table", FieldType::describe(stored)), own)
+            let common = match (&expr.data_type, &stored.data_type) {
+                (data_type, _) if data_type.is_nested() => Err(misfit("a single value", data_type)),
+                (data_type, DataType::Utf8) if !data_type.is_null() => Ok(data_type.clone()),
+                (data_type, stored) => join(data_type, stored).ok_or_else(|| {
+                    misfit(&format!("{} as in the table", FieldType::describe(stored)), data_type)
                 }),
             };
             let both = common.and_then(|common| {
-                Ok((name.clone(), own.cast(&common, false)?, stored.cast(&common, false)?))
+                Ok((name.clone(), expr.cast(&common, false)?, stored.cast(&common, false)?))
             });
             both.map_err(|reason| format!("the key {}: {reason}", Quoted(name)))
         };
@@ -132,7 +132,7 @@ impl LookupTable {
         })
     }
 
-    /// Ends the adding.
+    /// Ends the adding of rows, after which it can be searched.
     pub fn seal(&mut self) -> Result<(), ArrowError> {
         self.index = HashTable::with_capacity(self.stored_keys.num_rows());
         let stored = |entry: &(u32, Option<u32>)| self.stored_keys.row(entry.0 as usize);

@@ -53,7 +53,7 @@ pub trait Kernel: std::fmt::Debug + Send + Sync {
 /// What an operation gives for one batch.
 #[derive(Debug, Default)]
 pub struct OperationOutput {
-    /// The new columns.
+    /// The columns that it has made.
     pub columns: Vec<ArrayRef>,
     /// The rows to keep, if it drops any. Errors go first.
     pub kept: Option<BooleanBuffer>,

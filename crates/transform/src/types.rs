@@ -145,18 +145,18 @@ pub(crate) fn unify(mut args: Vec<Expr>) -> Result<(Vec<Expr>, DataType), String
     let mut common = DataType::Null;
     for arg in args.iter().filter(|arg| arg.as_literal().is_none()) {
         // A small whole number does not make a decimal wider.
-        let own = if any_decimal && arg.data_type == DataType::Int64 {
+        let data_type = if any_decimal && arg.data_type == DataType::Int64 {
             decimal(arg.digits().0, 0)
         } else {
             arg.data_type.clone()
         };
-        common = join(&common, &own).ok_or_else(|| match own {
-            DataType::Utf8 => misfit(&FieldType::describe(&common), &own),
-            _ if common == DataType::Utf8 => misfit(&FieldType::describe(&own), &common),
+        common = join(&common, &data_type).ok_or_else(|| match data_type {
+            DataType::Utf8 => misfit(&FieldType::describe(&common), &data_type),
+            _ if common == DataType::Utf8 => misfit(&FieldType::describe(&data_type), &common),
             _ => format!(
                 "{} and {} do not go together",
                 FieldType::describe(&common),
-                FieldType::describe(&own)
+                FieldType::describe(&data_type)
             ),
         })?;
     }

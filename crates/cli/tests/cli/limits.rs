@@ -81,7 +81,7 @@ fn entities() {
     };
     let top = format!(
         r#"<!DOCTYPE a [<!ENTITY e0 "text">{}]><a><b><c>"#,
-        String::from_iter((1..10).map(entity))
+        (1..10).map(entity).collect::<String>()
     );
     assert_endless("in.xml", &top, "&e9;", "longer than the limit of 64 KiB");
     assert_endless("in.xml", &top, "&e4;", "more than the limit of 16 MiB");
@@ -174,7 +174,7 @@ fn a_stream_in_a_pdf() {
     ];
     let uses = [("/ToUnicode 4 0 R", ""), ("", "/Type/ObjStm/N 1/First 4")];
     for ((filters, stream), (font, kind)) in
-        streams.iter().flat_map(|own| uses.map(|used| (own, used)))
+        streams.iter().flat_map(|stream| uses.map(|used| (stream, used)))
     {
         let top = format!(
             "%PDF-1.4

@@ -65,8 +65,8 @@ fn shell(script: &str, folder: &Path) {
 }
 
 fn run_commands(block: &str) {
-    let commands =
-        Vec::from_iter(block.lines().map(str::trim).filter(|line| line.starts_with("siftload ")));
+    let commands: Vec<_> =
+        block.lines().map(str::trim).filter(|line| line.starts_with("siftload ")).collect();
     if let [first, ..] = commands[..] {
         let folder = workshop();
         if first.starts_with("siftload init") {
@@ -83,9 +83,8 @@ fn whole_pipeline(fragment: &str) -> String {
     let missing = DIMENSIONS
         .iter()
         .filter(|(name, _)| !fragment.contains(&format!(r#"<dimension name="{name}""#)));
-    let dimensions = String::from_iter(
-        missing.map(|(name, rest)| format!(r#"<dimension name="{name}" {rest}/>"#)),
-    );
+    let dimensions: String =
+        missing.map(|(name, rest)| format!(r#"<dimension name="{name}" {rest}/>"#)).collect();
     let source = match () {
         () if fragment.contains("<source") => "",
         () if fragment.contains(r#"detail="items""#) => INVOICES,
@@ -125,7 +124,7 @@ fn play(page: &str) -> String {
         }
         part.to_owned()
     });
-    Vec::from_iter(parts).join("\n```")
+    parts.collect::<Vec<_>>().join("\n```")
 }
 
 #[track_caller]
@@ -185,7 +184,7 @@ fn printed(args: &[&str]) -> String {
 
 fn describe(command: &[&str], page: &mut String) {
     let help = printed(&[command, &["--help"]].concat());
-    let lines = Vec::from_iter(help.lines().map(str::trim_end));
+    let lines: Vec<_> = help.lines().map(str::trim_end).collect();
     *page += &format!(
         "\n## {}\n\n```help\n{}\n```\n",
         [&["siftload"], command].concat().join(" "),
@@ -234,13 +233,13 @@ fn the_schema_has_every_attribute_that_a_sound_pipeline_uses() {
             else {
                 continue;
             };
-            let own = schema
+            let text = schema
                 .split("<xs:complexType name=")
-                .find(|own| own.starts_with(&format!("\"{name}\"")))
+                .find(|part| part.starts_with(&format!("\"{name}\"")))
                 .unwrap();
             for attribute in tag.attributes().map(|attribute| attribute.unwrap().key.0) {
                 assert!(
-                    own.contains(&format!(r#"attribute name="{attribute}""#)),
+                    text.contains(&format!(r#"attribute name="{attribute}""#)),
                     "{name} {attribute}"
                 );
                 checked += 1;

@@ -125,9 +125,8 @@ fn settled_rows(folder: &Path) -> Vec<String> {
     assert_eq!(failing.status().unwrap().code(), Some(1));
     let [first, others @ ..] = TABLES.map(|table| {
         let shown = siftload(folder).args(["show", table, "--format", "csv"]).output().unwrap();
-        let mut rows = Vec::from_iter(
-            String::from_utf8(shown.stdout).unwrap().lines().skip(1).map(String::from),
-        );
+        let mut rows: Vec<_> =
+            String::from_utf8(shown.stdout).unwrap().lines().skip(1).map(String::from).collect();
         rows.sort();
         rows
     });
@@ -138,7 +137,8 @@ fn settled_rows(folder: &Path) -> Vec<String> {
 #[test]
 fn keyed_loads_at_once_lose_no_update() {
     let folder = tempfile::tempdir().unwrap();
-    let runs = Vec::from_iter((0..5).map(|run| correct(folder.path(), run * 100).spawn().unwrap()));
+    let runs: Vec<_> =
+        (0..5).map(|run| correct(folder.path(), run * 100).spawn().unwrap()).collect();
     runs.into_iter().for_each(|mut run| assert!(run.wait().unwrap().success()));
     assert_eq!(settled_rows(folder.path()).len(), 600);
 }
@@ -153,8 +153,8 @@ fn killed_keyed_loads_reach_every_table_or_none() {
         let mut child = correct(folder.path(), run * 100).spawn().unwrap();
         std::thread::sleep(whole_run.mul_f64(0.5 + rng.f64() * 1.5));
         child.kill().and_then(|()| child.wait()).unwrap();
-        let own = format!("from {} ", run * 100);
-        let rows = settled_rows(folder.path()).iter().filter(|row| row.contains(&own)).count();
+        let text = format!("from {} ", run * 100);
+        let rows = settled_rows(folder.path()).iter().filter(|row| row.contains(&text)).count();
         assert!(rows == 0 || rows == 200);
     }
 }

@@ -27,7 +27,7 @@ fn report(folder: &Path, rows: &str, args: &[&str]) -> (Option<i32>, String) {
     assert!(!["<script", "<img", "<i>"].iter().any(|tag| page.contains(tag)), "{page}");
     let parts =
         page.split_once("<body>").unwrap().1.split('<').flat_map(|part| part.rsplit('>').next());
-    (ran.status.code(), Vec::from_iter(parts.flat_map(str::split_whitespace)).join(" "))
+    (ran.status.code(), parts.flat_map(str::split_whitespace).collect::<Vec<_>>().join(" "))
 }
 
 #[track_caller]

@@ -24,7 +24,7 @@ const PIPELINE: &str = r#"<pipeline>
 fn prepare() -> tempfile::TempDir {
     let folder = tempfile::tempdir().unwrap();
     fs::write(folder.path().join("p.xml"), PIPELINE).unwrap();
-    let rows = String::from_iter((0..20_000).map(|row| format!("brand {row}\n")));
+    let rows: String = (0..20_000).map(|row| format!("brand {row}\n")).collect();
     fs::write(folder.path().join("feed.csv"), format!("brand\n{rows}")).unwrap();
     folder
 }

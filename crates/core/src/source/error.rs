@@ -12,25 +12,25 @@ pub enum ExtractError {
     Io {
         /// The file or pattern.
         file: String,
-        /// The refusal.
+        /// What the system has answered.
         source: io::Error,
     },
     /// A file as a whole is not what it should be.
     #[error("{file}: {reason}")]
     File {
-        /// The file.
+        /// The name of the file, as messages give it.
         file: String,
-        /// The cause.
+        /// What is wrong with it, and what would help.
         reason: Reason,
     },
     /// Nothing says what kind of file this is.
     #[error(r#"the extension of {file} gives no format; set format to csv, xlsx, parquet, text, pdf, xml, json or jsonl"#)]
     UnknownFormat {
-        /// The file.
+        /// The name of the file, as messages give it.
         file: String,
     },
     /// The steps or the fields are wrong, each in this place and for this reason.
-    #[error("{}", Vec::from_iter(.0.iter().map(|(_, reason)| reason.as_str())).join("\n"))]
+    #[error("{}", .0.iter().map(|(_, reason)| reason.as_str()).collect::<Vec<_>>().join("\n"))]
     Steps(Vec<(std::ops::Range<usize>, String)>),
     /// A fault at one place leaves the rest of the file in doubt.
     #[error(transparent)]

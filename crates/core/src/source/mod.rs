@@ -145,7 +145,7 @@ impl SourceBatch {
 /// The rows of a chunk that lack one column, as [flags](crate::absence).
 #[derive(Debug)]
 pub enum Absence {
-    /// All of them.
+    /// Every row lacks it, with these flags.
     All(u8),
     /// Those whose flags are not 0. The flags of a detail's field are nested as its values are;
     /// those of its positions are one for each record.

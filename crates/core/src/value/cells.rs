@@ -1,7 +1,7 @@
 /// The bytes of one cell. An empty span is a null.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct CellSpan {
-    /// The first byte.
+    /// The offset of its first byte in the text.
     pub start: u32,
     /// One past the last byte.
     pub end: u32,
@@ -23,7 +23,7 @@ impl CellSpan {
 /// A column of cells that still lie in the text they were found in.
 #[derive(Debug, Clone, Copy)]
 pub struct TextCells<'a> {
-    /// The input.
+    /// The text that the spans point into.
     pub text: &'a str,
     /// Cells that had to be rewritten, such as unescaped ones. Spans count on from `text` into it.
     pub rewritten: &'a str,

@@ -23,9 +23,9 @@ use crate::Reason;
 /// A cell that could not be read.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct CellError {
-    /// Its row.
+    /// The number of the cell in its column.
     pub row: usize,
-    /// Why not.
+    /// Why it is not a value of the type.
     pub reason: Reason,
 }
 

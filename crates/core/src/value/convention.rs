@@ -1,13 +1,13 @@
 /// A way of writing values that rules out its opposite within one column.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Convention {
-    /// `1,234.5`
+    /// Numbers are written like `1,234.5`.
     DecimalPoint,
-    /// `1.234,5`
+    /// Numbers are written like `1.234,5`.
     DecimalComma,
-    /// `31/12/2026`
+    /// Dates are written like `31/12/2026`.
     DayFirst,
-    /// `12/31/2026`
+    /// Dates are written like `12/31/2026`.
     MonthFirst,
 }
 

@@ -6,25 +6,25 @@ use arrow::datatypes::{DECIMAL128_MAX_PRECISION, DataType, TimeUnit};
 /// The type of a field, as a pipeline spells it.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub enum FieldType {
-    /// `text`
+    /// A `text` is UTF-8 of any length.
     #[default]
     Text,
-    /// `integer`: 64 bits.
+    /// An `integer` is signed and has 64 bits.
     Integer,
-    /// `float`: 64 bits.
+    /// A `float` has 64 bits.
     Float,
-    /// `decimal(p,s)`
+    /// A `decimal(p,s)` is exact.
     Decimal {
         /// Digits in all, up to 38.
         precision: u8,
         /// Digits after the mark.
         scale: u8,
     },
-    /// `boolean`
+    /// A `boolean` is true or false.
     Boolean,
-    /// `date`
+    /// A `date` has no time of day.
     Date,
-    /// `time`: microseconds.
+    /// A `time` of day is kept in microseconds.
     Time,
     /// `timestamp`: microseconds, with no zone.
     Timestamp,

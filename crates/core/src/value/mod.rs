@@ -40,9 +40,9 @@ pub struct ValueFormat {
 /// What is known of how the numbers in some text are written.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct NumberMarks {
-    /// See [`ValueFormat::decimal`].
+    /// This is [`ValueFormat::decimal`] for the text.
     pub decimal: Option<DecimalMark>,
-    /// See [`ValueFormat::point_may_group`].
+    /// This is [`ValueFormat::point_may_group`] for the text.
     pub point_may_group: bool,
 }
 

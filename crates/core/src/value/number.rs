@@ -6,9 +6,9 @@ use crate::{Reason, reason};
 /// The character between a number's whole part and its fraction.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum DecimalMark {
-    /// `.`
+    /// The mark is a point, as in `1.5`.
     Point,
-    /// `,`
+    /// The mark is a comma, as in `1,5`.
     Comma,
 }
 
@@ -148,7 +148,7 @@ impl<'a> Number<'a> {
         self.exponent >= 11 && self.places() < 0 && !self.fraction.is_empty()
     }
 
-    /// The nearest float.
+    /// Returns the float that is nearest to it.
     pub fn to_f64(&self) -> f64 {
         let digits: String = self.digits().map(|digit| char::from(b'0' + digit)).collect();
         let sign = if self.negative { "-" } else { "" };

@@ -77,7 +77,7 @@ fn details_leave_before_their_parent_and_those_that_stay_keep_their_own_columns(
             <load detail="c" with="k" replace-by="k" to="db.sqlite#c" mode="append"/></pipeline>"#;
         open(folder.path(), pipeline).run().unwrap();
         let rows = read("db.sqlite#c", folder.path()).into_iter();
-        Vec::from_iter(rows.map(|row| Vec::from_iter(row.into_values()).join(" ")))
+        rows.map(|row| row.into_values().collect::<Vec<_>>().join(" ")).collect::<Vec<_>>()
     };
     run("I,a,x;y\nI,b,z");
     database.execute_batch("UPDATE c SET picked = 7").unwrap();
@@ -101,5 +101,5 @@ fn dates_before_those_of_a_history_overwrite_no_version() {
         open(folder.path(), &pipeline).run().unwrap();
     }
     let prices = read("t.parquet", folder.path()).into_iter().map(|row| row["price"].clone());
-    assert_eq!(Vec::from_iter(prices), ["1", "2", "3"]);
+    assert_eq!(prices.collect::<Vec<_>>(), ["1", "2", "3"]);
 }

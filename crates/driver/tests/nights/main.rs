@@ -100,7 +100,7 @@ fn deliveries(rules: Rules, some_are_late: bool, rng: &mut Rng) -> Vec<Delivery>
         }
         let mut record = |key: usize| {
             let mut pick = |values: &[&str]| {
-                values.get(rng.usize(..values.len() + 1)).map(|&own| own.to_owned())
+                values.get(rng.usize(..values.len() + 1)).map(|&value| value.to_owned())
             };
             Record {
                 price: pick(&["1", "1", "1", "2"]),
@@ -131,16 +131,16 @@ fn deliveries(rules: Rules, some_are_late: bool, rng: &mut Rng) -> Vec<Delivery>
 /// A dated snapshot may come in two parts, and any dated file a second time under another name.
 fn deliver(folder: &Path, rules: Rules, delivery: &Delivery, rng: &mut Rng) {
     let title = |text: &str| if delivery.has_title { format!(",{text}") } else { String::new() };
-    let line = |own: &Record| {
+    let line = |record: &Record| {
         let (op, price) =
-            (if own.is_deletion { "D" } else { "U" }, own.price.clone().unwrap_or_default());
-        let title = title(own.title.as_deref().unwrap_or_default());
+            (if record.is_deletion { "D" } else { "U" }, record.price.clone().unwrap_or_default());
+        let title = title(record.title.as_deref().unwrap_or_default());
         format!(
             "{op},{},{},{},{price},{}{title}\n",
-            own.sku,
-            own.supplier,
-            own.time,
-            own.parts.join(";")
+            record.sku,
+            record.supplier,
+            record.time,
+            record.parts.join(";")
         )
     };
     let cut = if rules.is_dated && delivery.is_complete {
@@ -157,7 +157,7 @@ fn deliver(folder: &Path, rules: Rules, delivery: &Delivery, rng: &mut Rng) {
         let text = format!(
             "op,sku,supplier,time,price,parts{}\n{}",
             title("title"),
-            String::from_iter(records.iter().map(line))
+            records.iter().map(line).collect::<String>()
         );
         fs::write(folder.join(format!("{name}.csv")), &text).unwrap();
         if rules.is_dated && rng.u8(..6) == 0 {
@@ -207,7 +207,7 @@ fn known(rows: &[BTreeMap<String, String>], has_dates: bool, only_current: bool)
             .collect()
     };
     let is_shown =
-        |row: &Cells| !only_current || row.get("is_current").is_none_or(|own| own == "true");
+        |row: &Cells| !only_current || row.get("is_current").is_none_or(|text| text == "true");
     let mut all: Vec<Cells> = rows.iter().map(cells).filter(is_shown).collect();
     all.sort();
     all
@@ -216,7 +216,7 @@ fn known(rows: &[BTreeMap<String, String>], has_dates: bool, only_current: bool)
 /// The deliveries in the order of their dates, each without the scopes in which it came after a
 /// later snapshot. `runs` has the number of the run that brought each.
 fn expected(rules: Rules, all: &[Delivery], runs: &[usize]) -> Option<Model> {
-    let (mut model, mut order) = (Model::new(rules), Vec::from_iter(0..runs.len()));
+    let (mut model, mut order) = (Model::new(rules), (0..runs.len()).collect::<Vec<_>>());
     order.sort_by_key(|&own| (all[own].day, !all[own].is_complete));
     for own in order {
         let is_later = |&other: &usize| {
@@ -242,7 +242,9 @@ fn check(seed: u64, tables: [String; 2]) {
         let (first, run) = (runs.len(), runs.last().map_or(0, |last| last + 1));
         // A glob must find a file, and undated ones go in the order of their sources.
         let must_go_on = |next: usize| {
-            let has = |is_complete| all[..next].iter().any(|own| own.is_complete == is_complete);
+            let has = |is_complete| {
+                all[..next].iter().any(|delivery| delivery.is_complete == is_complete)
+            };
             next == first || !has(true) || (rules.has_changes && !has(false))
         };
         let is_in_order =
@@ -255,7 +257,7 @@ fn check(seed: u64, tables: [String; 2]) {
         }
         let context = format!(
             "seed {seed}, runs {runs:?}\n{xml}\n{}",
-            String::from_iter(all.iter().map(|own| format!("{own:?}\n")))
+            all.iter().map(|delivery| format!("{delivery:?}\n")).collect::<String>()
         );
         let mut run = |reload| {
             let (batch_rows, memory) =

@@ -191,7 +191,7 @@ impl Model {
             let floor = old
                 .as_ref()
                 .map(|row| row.time)
-                .or(tombstone.filter(|_| !record.is_deletion).map(|own| own.0));
+                .or(tombstone.filter(|_| !record.is_deletion).map(|tombstone| tombstone.0));
             if old.is_some() && !named.insert(&record.sku) && rules.rejects_duplicates {
                 continue;
             } else if rules.has_order && Some(record.time) < floor {
@@ -206,8 +206,8 @@ impl Model {
         for scope in scopes.iter().filter(|_| is_snapshot && rules.deletes_missing) {
             let newest = records
                 .clone()
-                .filter(|own| rules.scope_of(&own.supplier) == scope)
-                .map(|own| own.time)
+                .filter(|record| rules.scope_of(&record.supplier) == scope)
+                .map(|record| record.time)
                 .max();
             let missing = self
                 .products

@@ -21,7 +21,7 @@ impl DiscoveredSchema {
         self.counting.is_some()
     }
 
-    /// Takes the count.
+    /// Keeps what has been counted, for the next binding.
     pub fn settle(&mut self) {
         self.pieces.extend(
             self.counting

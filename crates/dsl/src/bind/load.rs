@@ -111,24 +111,29 @@ impl Binder<'_> {
         let details = self
             .scope
             .lineage(table)
-            .map(|own| self.scope.tables[own].table)
-            .filter(|own| own.depth > depth);
-        let all = details.flat_map(|own| self.scope.slots[own.shape].absences.clone());
-        all.filter(|own| own.depth <= depth).collect()
+            .map(|lineage| self.scope.tables[lineage].table)
+            .filter(|table| table.depth > depth);
+        let all = details.flat_map(|table| self.scope.slots[table.shape].absences.clone());
+        all.filter(|column| column.depth <= depth).collect()
     }
 
     /// Warns of sources whose deliveries would hardly do what their author wants.
     pub(super) fn check_deliveries(&mut self, pipeline: &syntax::Pipeline) {
         let any =
             |test: fn(&LoadOptions) -> bool| self.loads.iter().any(|load| test(&load.options));
-        let sees_repeats = any(|own| own.mode == Mode::History || own.delete_missing.is_some())
+        let sees_repeats = any(|load| load.mode == Mode::History || load.delete_missing.is_some())
             && pipeline.skip_loaded.is_none();
-        let snapshots = pipeline.flow.sources.iter().filter(|own| !own.delivery.has_only_changes);
-        let has_dated_whole = snapshots.clone().any(|own| own.options.as_of.is_some())
-            && any(|own| {
-                own.clears() || own.delete_missing.as_ref().is_some_and(|own| own.scope.is_empty())
+        let snapshots =
+            pipeline.flow.sources.iter().filter(|source| !source.delivery.has_only_changes);
+        let has_dated_whole = snapshots.clone().any(|source| source.options.as_of.is_some())
+            && any(|load| {
+                load.clears()
+                    || load
+                        .delete_missing
+                        .as_ref()
+                        .is_some_and(|delete_missing| delete_missing.scope.is_empty())
             });
-        for source in pipeline.flow.sources.iter().filter(|own| own.options.as_of.is_none()) {
+        for source in pipeline.flow.sources.iter().filter(|source| source.options.as_of.is_none()) {
             if sees_repeats && source.delivery.is_per_file && source.options.is_glob() {
                 self.diagnostics
                     .warning(&source.span, "each run applies every file that is there, so an old one undoes the newer ones for a moment")
@@ -200,7 +205,9 @@ impl Binder<'_> {
             let computed_from: Vec<usize> = (0..stored).filter(is_input).collect();
             let is_seen = |leaf: &usize| {
                 let mut slots = computed_from.iter().map(|&own| columns[own].1.slot);
-                slots.any(|own| own == *leaf || self.scope.slots[own].computed_from.contains(leaf))
+                slots.any(|slot| {
+                    slot == *leaf || self.scope.slots[slot].computed_from.contains(leaf)
+                })
             };
             let mut leaves = slot
                 .computed_from

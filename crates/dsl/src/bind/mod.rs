@@ -147,7 +147,7 @@ impl<'a> Binder<'a> {
         let inputs;
         (self.scope, inputs) = sources::bind(flow, &files[..flow.sources.len()], self.diagnostics);
         self.lookup_files =
-            Vec::from_iter(files.iter().enumerate().skip(flow.sources.len())).into_iter();
+            files.iter().enumerate().skip(flow.sources.len()).collect::<Vec<_>>().into_iter();
         let loads = flow.steps.iter().filter(|step| matches!(step.action, Action::Load(_)));
         self.loaded_details =
             loads.filter_map(|step| Some(step.detail.as_ref()?.value.clone())).collect();

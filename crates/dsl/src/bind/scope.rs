@@ -37,7 +37,7 @@ pub struct Slot {
 /// A field that a match has read.
 #[derive(Debug, Clone)]
 pub struct MatchedField {
-    /// Its name.
+    /// The name that the field had at the match.
     pub name: String,
     /// Where its values are.
     pub column: ColumnRef,

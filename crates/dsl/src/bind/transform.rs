@@ -63,9 +63,9 @@ impl Binder<'_> {
         let depth = self.scope.tables[table].table.depth;
         let flags = |input: &ColumnRef| {
             // A list of a detail's values is absent where the detail is.
-            let has_it = |own: &TableScope| {
-                own.table.shape == input.slot
-                    || own.fields.iter().any(|(_, slot)| *slot == input.slot)
+            let has_it = |scope: &TableScope| {
+                scope.table.shape == input.slot
+                    || scope.fields.iter().any(|(_, slot)| *slot == input.slot)
             };
             let detail = self
                 .scope
@@ -73,19 +73,21 @@ impl Binder<'_> {
                 .iter()
                 .position(has_it)
                 .filter(|_| self.scope.slots[input.slot].depth > depth);
-            let own = self.scope.slots[input.slot].absences.iter().filter(|own| own.depth <= depth);
+            let own =
+                self.scope.slots[input.slot].absences.iter().filter(|column| column.depth <= depth);
             let of_detail = detail.map(|detail| self.detail_absences(detail, depth));
-            Vec::from_iter(own.copied().chain(of_detail.into_iter().flatten()))
+            own.copied().chain(of_detail.into_iter().flatten()).collect::<Vec<_>>()
         };
         let of_inputs: Vec<Vec<ColumnRef>> = inputs.iter().map(flags).collect();
         let slots = &mut self.scope.slots;
         let has_sure_input = of_inputs.iter().any(Vec::is_empty)
-            || inputs.iter().any(|own| slots[own.slot].has_sure_input);
-        let earlier = inputs.iter().flat_map(|own| slots[own.slot].computed_from.iter().copied());
+            || inputs.iter().any(|column| slots[column.slot].has_sure_input);
+        let earlier =
+            inputs.iter().flat_map(|column| slots[column.slot].computed_from.iter().copied());
         let computed_from: BTreeSet<usize> =
-            earlier.chain(inputs.iter().map(|own| own.slot)).collect();
+            earlier.chain(inputs.iter().map(|column| column.slot)).collect();
         let mut absences = of_inputs.concat();
-        absences.sort_by_key(|own| own.slot);
+        absences.sort_by_key(|column| column.slot);
         absences.dedup();
         if matches!(
             operation,
@@ -192,7 +194,7 @@ impl Binder<'_> {
             inputs.push(ColumnRef { slot, depth: list.depth });
         }
         let inputs: Vec<ColumnRef> =
-            rest.prune_fields().into_iter().map(|own| inputs[own]).collect();
+            rest.prune_fields().into_iter().map(|field| inputs[field]).collect();
         let types: Vec<DataType> =
             inputs.iter().map(|&input| self.scope.data_type(input)).collect();
         let expression =
@@ -245,8 +247,8 @@ impl Binder<'_> {
             done += 1;
             let mut follows = std::mem::take(&mut self.scope.slots[slot].follows);
             let mut absences = std::mem::take(&mut self.scope.slots[slot].absences);
-            let followed = follows.iter_mut().map(|own| &mut own.column);
-            for own in followed.chain(&mut absences).filter(|own| own.depth > depth) {
+            let followed = follows.iter_mut().map(|field| &mut field.column);
+            for own in followed.chain(&mut absences).filter(|column| column.depth > depth) {
                 let place =
                     old[1..].iter().position(|&other| other == own.slot).unwrap_or(new.len());
                 if place == new.len() {
@@ -342,8 +344,8 @@ impl Binder<'_> {
             .iter()
             .find(|(name, _)| names::same(name, field))
             .map(|(_, slot)| *slot);
-        let has = |columns: &[ColumnRef]| columns.iter().any(|own| Some(own.slot) == slot);
-        let touches = |step: &Step| matches!(step, Step::Transform(own) if has(&own.inputs) || own.outputs.iter().any(|&own| Some(own) == slot));
+        let has = |columns: &[ColumnRef]| columns.iter().any(|column| Some(column.slot) == slot);
+        let touches = |step: &Step| matches!(step, Step::Transform(own) if has(&own.inputs) || own.outputs.iter().any(|&output| Some(output) == slot));
         let is_used = self.steps.iter().any(touches)
             || self.loads.iter().any(|load| has(&load.fields.columns));
         self.unseen_fields.extend((!is_used).then(|| field.value.clone()));

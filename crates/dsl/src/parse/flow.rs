@@ -55,8 +55,7 @@ fn title(tag: &Tag) -> Spanned {
     const TELLING: [&str; 8] =
         ["detail", "field", "fields", "dimension", "where", "test", "on", "NAME"];
     let written = tag.written().filter(|(name, _)| TELLING.contains(name));
-    let attributes =
-        String::from_iter(written.map(|(name, value)| format!(r#" {name}="{value}""#)));
+    let attributes: String = written.map(|(name, value)| format!(r#" {name}="{value}""#)).collect();
     Spanned { value: tag.name().to_owned() + &attributes, span: tag.span().clone() }
 }
 

@@ -48,8 +48,8 @@ pub(super) fn is_located(tag: &Tag) -> bool {
 pub(super) fn location(tag: &Tag, around: &SourceDefaults) -> ValueLocation {
     let length = |name| tag.convert(name, str::parse).map(|length| length.value);
     let text = |name| tag.name_in(name).map(|text| text.value);
-    let given =
-        Vec::from_iter(ELSEWHERE.into_iter().chain(SPOT).filter(|name| tag.raw(name).is_some()));
+    let given: Vec<_> =
+        ELSEWHERE.into_iter().chain(SPOT).filter(|name| tag.raw(name).is_some()).collect();
     let read = match given.first() {
         Some(&"property") => text("property").map(ValueSource::Property),
         Some(&"field") => text("field").map(ValueSource::Field),

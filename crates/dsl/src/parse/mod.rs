@@ -32,7 +32,7 @@ pub struct Environment {
     pub folder: PathBuf,
     /// The values of its parameters. The last for a name counts.
     pub params: Vec<(String, String)>,
-    /// The environment variables.
+    /// The environment variables that the pipeline may use.
     pub variables: HashMap<String, String>,
     /// The folders that take the place of its own.
     pub folders: Folders,

@@ -35,7 +35,7 @@ pub(super) fn load(tag: Tag) -> Option<Action> {
             tag.cx.error(&field.span, format!("{attribute} names {} twice", Quoted(field)));
         }
         named.extend(fields.iter().cloned());
-        Vec::from_iter(fields.into_iter().map(|field| field.value))
+        fields.into_iter().map(|field| field.value).collect::<Vec<_>>()
     };
     (options.key, options.input_key) = (fields("key"), fields("input-key"));
     (options.old_key, options.replace_by) = (fields("old-key"), fields("replace-by"));

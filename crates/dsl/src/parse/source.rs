@@ -37,9 +37,10 @@ pub(super) fn parse(tag: &Tag) -> Option<Source> {
         .collect();
     check_unique(tag.cx, "field", fields.iter().map(|field| (field.name.as_str(), &field.site)));
     let steps = steps::parse(tag, &around);
-    let provenance = Vec::from_iter(
-        PROVENANCE.iter().filter_map(|&(name, kind)| Some((kind, tag.name_in(name)?.value))),
-    );
+    let provenance: Vec<_> = PROVENANCE
+        .iter()
+        .filter_map(|&(name, kind)| Some((kind, tag.name_in(name)?.value)))
+        .collect();
     let is_sound = tag.cx.diagnostics.borrow().errors() == errors_before;
     if declared_only && fields.is_empty() && !steps.extracts() && is_sound {
         tag.refuse("columns", "leaves no column, since no <field> is declared");
@@ -320,8 +321,8 @@ pub(super) fn field(
             return Err("it is longer than the limit of 16 KiB".into());
         }
         // It may be spelled as the file spells it, or in the plain way.
-        let own = ValueFormat { nulls: Vec::new(), implied: 0, ..format.clone() };
-        own.read_one(text).or_else(|reason| {
+        let value_format = ValueFormat { nulls: Vec::new(), implied: 0, ..format.clone() };
+        value_format.read_one(text).or_else(|reason| {
             ValueFormat::new(format.field_type.clone()).read_one(text).map_err(|_| reason)
         })
     });

@@ -32,12 +32,12 @@ impl<'a> ParseContext<'a> {
         Self { environment, params, diagnostics, literal: None, grammar: None }
     }
 
-    /// Reports an error.
+    /// Reports an error, to which the caller may add help.
     pub fn error(&self, span: &Span, message: impl Into<String>) -> RefMut<'_, Diagnostic> {
         RefMut::map(self.diagnostics.borrow_mut(), |diagnostics| diagnostics.error(span, message))
     }
 
-    /// Reports a warning.
+    /// Reports a warning, to which the caller may add help.
     pub fn warning(&self, span: &Span, message: impl Into<String>) -> RefMut<'_, Diagnostic> {
         RefMut::map(self.diagnostics.borrow_mut(), |diagnostics| diagnostics.warning(span, message))
     }

@@ -46,12 +46,11 @@ impl NonRecordDetector {
         let totals = (options.totals != NonRecordPolicy::Keep)
             .then(|| TotalDetector::new(heading, left, options));
         let notes = NoteDetector::new(heading, left, options);
-        let mut probes = Vec::from_iter(
-            totals
-                .iter()
-                .flat_map(TotalDetector::probes)
-                .chain(notes.iter().flat_map(NoteDetector::probes)),
-        );
+        let mut probes: Vec<_> = totals
+            .iter()
+            .flat_map(TotalDetector::probes)
+            .chain(notes.iter().flat_map(NoteDetector::probes))
+            .collect();
         probes.sort_unstable();
         probes.dedup();
         Self {

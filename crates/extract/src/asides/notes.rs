@@ -55,7 +55,7 @@ impl NoteDetector {
     /// `None` if no row is to be doubted.
     pub fn new<R>(heading: &Heading<R>, left: usize, options: &CsvOptions) -> Option<Self> {
         let rows = heading.below_header(options);
-        let records = Vec::from_iter(rows.iter().filter(|row| row.filled() > 1));
+        let records: Vec<_> = rows.iter().filter(|row| row.filled() > 1).collect();
         if options.notes == NonRecordPolicy::Keep || records.len() < 2 {
             return None;
         }
@@ -67,7 +67,7 @@ impl NoteDetector {
         };
         let needed =
             (0..heading.width()).filter(|&cell| column(cell).count() * 4 >= records.len() * 3);
-        let needed = Vec::from_iter(needed.map(|cell| cell + left));
+        let needed: Vec<_> = needed.map(|cell| cell + left).collect();
         let usual = (0..heading.width()).map(|cell| UsualCell {
             most_words: column(cell).map(|text| words(text)).max().unwrap_or(0),
             always_has_digit: column(cell).all(|text| has_digit(text.as_bytes())),
@@ -117,7 +117,7 @@ impl NoteDetector {
             || (!has_digit(text.as_bytes())
                 && (usual.always_has_digit || self.sections_start.is_some()));
         let lacks_several =
-            !self.is_sparse && self.needed.iter().filter(|&&own| own != cell).nth(1).is_some();
+            !self.is_sparse && self.needed.iter().filter(|&&other| other != cell).nth(1).is_some();
         // A record may have nothing but its name, so it takes three signs. A gap is the fourth.
         let is_note = match [is_prose, opens_note(text), lacks_several]
             .iter()

@@ -66,7 +66,7 @@ impl AmountColumn {
     }
 
     fn add(&mut self, cells: &[String]) {
-        let Some(term) = self.read(cells).map(|own| own.to_f64()) else { return };
+        let Some(term) = self.read(cells).map(|number| number.to_f64()) else { return };
         for sum in [&mut self.all, &mut self.group] {
             *sum = Sum { value: sum.value + term, terms: sum.terms + u32::from(term != 0.0) };
         }
@@ -85,10 +85,10 @@ fn is_bare(cells: &[impl AsRef<str>], anchor: usize) -> bool {
 /// it may also hold means and the like.
 fn summing_cell(columns: &[AmountColumn], cells: &[String], has_other_sign: bool) -> Option<usize> {
     let places = |is: fn(&str) -> bool| (0..cells.len()).filter(move |&cell| is(&cells[cell]));
-    let is_sum = |own: &&AmountColumn| {
-        own.read(cells).is_some_and(|total| own.all.is(&total) || own.group.is(&total))
+    let is_sum = |column: &&AmountColumn| {
+        column.read(cells).is_some_and(|total| column.all.is(&total) || column.group.is(&total))
     };
-    let sums = Vec::from_iter(columns.iter().filter(is_sum).map(|own| own.cell));
+    let sums: Vec<_> = columns.iter().filter(is_sum).map(|column| column.cell).collect();
     let (first_sum, mut words) = (*sums.first()?, places(is_word));
     let cell = words.next().unwrap_or(first_sum);
     let are_all_sums = || places(is_amount).all(|cell| sums.binary_search(&cell).is_ok());
@@ -119,15 +119,15 @@ impl Sums {
                 is_bare,
             }));
             if is_bare || is_labelled || cell.is_some() {
-                columns.iter_mut().for_each(|own| own.group = Sum::default());
+                columns.iter_mut().for_each(|column| column.group = Sum::default());
             } else {
-                columns.iter_mut().for_each(|own| own.add(cells));
+                columns.iter_mut().for_each(|column| column.add(cells));
                 is_always_filled &=
                     !is_row(row) || cells.get(anchor).is_some_and(|cell| !cell.is_empty());
             }
         }
-        columns.iter_mut().for_each(|own| own.cell += left);
-        let bare_sums = found.iter().filter(|own| own.is_bare).count();
+        columns.iter_mut().for_each(|column| column.cell += left);
+        let bare_sums = found.iter().filter(|candidate| candidate.is_bare).count();
         Self {
             has_groups: bare_sums > 1 && bare_sums * 2 >= bare_rows,
             anchor: is_always_filled.then_some(anchor + left),
@@ -147,7 +147,7 @@ impl Sums {
         if line > self.lines.1 {
             return None;
         }
-        self.found.iter().find(|own| own.line == line)
+        self.found.iter().find(|candidate| candidate.line == line)
     }
 
     /// The cell that gives a total away, if this row is one.
@@ -167,12 +167,12 @@ impl Sums {
         // The rows in between are read in parallel, so their sum is judged by those at the top.
         let (first, last) = self.lines;
         let times = (line > last).then(|| (line - first) as f64 / (last + 1 - first) as f64)?;
-        let is_as_large = |own: &&AmountColumn| {
-            let least = (own.all.value.abs() * times / 4.0).max(own.largest * 2.0);
-            own.all.terms >= FEWEST_TERMS
-                && own.read(cells).is_some_and(|total| total.to_f64().abs() > least)
+        let is_as_large = |column: &&AmountColumn| {
+            let least = (column.all.value.abs() * times / 4.0).max(column.largest * 2.0);
+            column.all.terms >= FEWEST_TERMS
+                && column.read(cells).is_some_and(|total| total.to_f64().abs() > least)
         };
-        self.columns.iter().find(is_as_large).map(|own| own.cell).filter(|_| ends_table())
+        self.columns.iter().find(is_as_large).map(|column| column.cell).filter(|_| ends_table())
     }
 }
 
@@ -188,12 +188,12 @@ fn columns_of<R>(rows: &[SampleRow<R>]) -> Vec<AmountColumn> {
             largest: 0.0,
         })
     };
-    let reads_all = |own: &AmountColumn| {
+    let reads_all = |column: &AmountColumn| {
         let cells = rows.iter().map(|row| &row.cells[..]);
         let mut amounts = cells
-            .filter(|cells| cells.get(own.cell).is_some_and(|text| is_amount(text)))
+            .filter(|cells| cells.get(column.cell).is_some_and(|text| is_amount(text)))
             .peekable();
-        amounts.peek().is_some() && amounts.all(|cells| own.read(cells).is_some())
+        amounts.peek().is_some() && amounts.all(|cells| column.read(cells).is_some())
     };
     (0..width).flat_map(both).filter(reads_all).collect()
 }

@@ -89,18 +89,19 @@ fn is_mean(cell: &str) -> bool {
 impl TotalDetector {
     pub fn new<R>(heading: &Heading<R>, left: usize, options: &CsvOptions) -> Self {
         let rows = heading.data().iter().map(|row| &row.cells);
-        let records = Vec::from_iter(rows.filter(|cells| {
-            cells.iter().find(|cell| !cell.is_empty()).is_none_or(|first| !has_label(first))
-        }));
+        let records: Vec<_> = rows
+            .filter(|cells| {
+                cells.iter().find(|cell| !cell.is_empty()).is_none_or(|first| !has_label(first))
+            })
+            .collect();
         let filled = |cell: usize| {
             records
                 .iter()
                 .filter(|cells| cells.get(cell).is_some_and(|text| !text.is_empty()))
                 .count()
         };
-        let needed = Vec::from_iter(
-            (0..heading.width()).filter(|&cell| filled(cell) * 10 >= records.len() * 8),
-        );
+        let needed: Vec<_> =
+            (0..heading.width()).filter(|&cell| filled(cell) * 10 >= records.len() * 8).collect();
         let telling = needed
             .iter()
             .skip(1)
@@ -161,11 +162,11 @@ impl TotalDetector {
         let lacks_text = self.telling.is_some_and(|cell| text(cell).is_empty());
         let is_total = has_amounts
             && match text(label) {
-                own if is_label(own) => {
+                text if is_label(text) => {
                     self.needed.iter().any(|&cell| is_blank(cell)) || ends_table()
                 }
-                own if is_mean(own) => lacks_text && ends_table(),
-                own => has_label(own) && lacks_text,
+                text if is_mean(text) => lacks_text && ends_table(),
+                text => has_label(text) && lacks_text,
             };
         is_total.then_some(label)
     }

@@ -54,10 +54,10 @@ impl<R> Heading<R> {
     fn under_group(&self, row: &[String]) -> Option<usize> {
         let (header, others) = (&self.rows[self.header].cells, &self.data()[1..]);
         let is_keyed =
-            others.iter().filter(|own| !own.cells[0].is_empty()).count() * 5 > others.len() * 4;
+            others.iter().filter(|row| !row.cells[0].is_empty()).count() * 5 > others.len() * 4;
         let mut cells = header.iter().zip(row);
         cells
-            .position(|(name, own)| name.is_empty() && !own.is_empty())
+            .position(|(name, text)| name.is_empty() && !text.is_empty())
             .filter(|_| is_keyed && row[0].is_empty() && !header[0].is_empty())
     }
 
@@ -68,8 +68,10 @@ impl<R> Heading<R> {
             .first()
             .filter(|_| options.csv.header && options.csv.units != NonRecordPolicy::Keep)?
             .cells;
-        let is_header =
-            row.iter().zip(&self.rows[self.header].cells).all(|(own, name)| names::same(own, name));
+        let is_header = row
+            .iter()
+            .zip(&self.rows[self.header].cells)
+            .all(|(other, name)| names::same(other, name));
         if let Some(cell) = self.under_group(row).filter(|&cell| !is_unit(&row[cell])) {
             return Some(if options.csv.units == NonRecordPolicy::Skip {
                 UnitsRow::Skipped
@@ -86,7 +88,7 @@ impl<R> Heading<R> {
         };
         let (of_numbers, of_text): (Vec<_>, Vec<_>) =
             (0..row.len()).partition(|&cell| self.is_mostly_numbers(self.header + 2, cell));
-        let words = Vec::from_iter(of_numbers.iter().copied().filter(is_word));
+        let words: Vec<_> = of_numbers.iter().copied().filter(is_word).collect();
         let first = *words.first()?;
 
         // A record would have a name or a code in some column of text.

@@ -17,7 +17,7 @@ const PIECE_BYTES: usize = 2 << 20;
 /// Small enough to be scanned while the copy from the kernel is still in the L2 cache.
 const READ_BYTES: usize = 128 << 10;
 
-/// Whole rows.
+/// Some whole rows of a file, which any thread can split.
 #[derive(Debug)]
 pub(crate) struct CsvChunk {
     pub(super) bytes: Bytes,

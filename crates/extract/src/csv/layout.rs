@@ -72,7 +72,7 @@ impl CsvLayout {
             // Long rows give a smaller sample, so that a file is not read twice over.
             let wanted = if sample.len() < SAMPLE_BYTES << 5 { SAMPLE_ROWS } else { 1 };
             let enough = found.as_ref().map_or(true, |reading| reading.rows.len() >= wanted);
-            let is_blank = found.as_ref().is_ok_and(|own| own.grid.rows.len() > MAX_BLANK_ROWS);
+            let is_blank = found.as_ref().is_ok_and(|trial| trial.grid.rows.len() > MAX_BLANK_ROWS);
             if !(complete || enough || is_blank || sample.len() >= MAX_LINE_BYTES) {
                 continue;
             }
@@ -118,7 +118,7 @@ impl CsvLayout {
             let mut layout = Self {
                 headers: Headers::new(&named.top.header, options),
                 around_header: around_header
-                    .map(|own| reading.grid.raw_row(&own.row).into())
+                    .map(|row| reading.grid.raw_row(&row.row).into())
                     .collect(),
                 named,
                 unnamed: Vec::new(),

@@ -106,7 +106,7 @@ impl CsvLayout {
             }
             let aside = self.aside(grid, row, piece, &mut gap);
             if (!self.is_literal && self.is_header(grid, row))
-                || self.around_header.iter().any(|own| own == grid.raw_row(row))
+                || self.around_header.iter().any(|bytes| bytes == grid.raw_row(row))
                 || matches!(aside, Some(NonRecordVerdict::Skipped))
             {
                 records.skipped_rows += 1;

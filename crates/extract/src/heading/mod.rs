@@ -131,7 +131,7 @@ impl<R> Heading<R> {
         let one_cell = title.iter().all(|row| row.filled() == 1 && !row.cells[0].is_empty());
         let padded = title.iter().all(|row| row.cells.len() > 1);
         let sparse = title.iter().all(|row| row.filled() * 2 <= fullest);
-        let numbers = Vec::from_iter(candidate.cells.iter().filter(|cell| numeric(cell)));
+        let numbers: Vec<_> = candidate.cells.iter().filter(|cell| numeric(cell)).collect();
         if !numbers.is_empty() {
             // It may have years or sizes for names.
             let has_periods = numbers.len() > 1 && numbers.iter().all(|cell| is_period(cell));
@@ -162,14 +162,13 @@ impl<R> Heading<R> {
                 .data()
                 .iter()
                 .filter_map(|row| row.cells.get(cell))
-                .filter(|own| !own.is_empty());
+                .filter(|text| !text.is_empty());
             numeric(name)
                 && is_period(name)
-                && below.clone().filter(|own| is_period(own)).count() * 2 < below.count()
+                && below.clone().filter(|below| is_period(below)).count() * 2 < below.count()
         };
-        let steps = Vec::from_iter(
-            header.iter().filter_map(|cell| cell.parse::<i32>().ok().map(i64::from)),
-        );
+        let steps: Vec<_> =
+            header.iter().filter_map(|cell| cell.parse::<i32>().ok().map(i64::from)).collect();
         let counts_up = match steps[..] {
             [0, 1] | [1, 2] => !numeric(&header[0]),
             [first, second, _, ..] => {

@@ -85,8 +85,10 @@ impl<'a> PageRecord<'a> {
     #[inline]
     fn within(&self, line: &Line, place: &RecordPosition) -> Range<usize> {
         let (pages, length) = (self.pages, (line.end - line.start) as usize);
-        if let Some(centres) =
-            pages.centres.get(line.start as usize..line.end as usize).filter(|own| !own.is_empty())
+        if let Some(centres) = pages
+            .centres
+            .get(line.start as usize..line.end as usize)
+            .filter(|centre| !centre.is_empty())
         {
             let before = |edge: f64| centres.partition_point(|&centre| f64::from(centre) < edge);
             return before(place.left)..before(place.right);

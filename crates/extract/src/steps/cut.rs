@@ -143,11 +143,13 @@ impl<'a, U: Units + 'a> RecordChunker<'a, U> {
         let rest = self.units.split_off(end);
         let units = Arc::new(std::mem::replace(&mut self.units, rest));
         let open = self.starts.pop_if(|last| *last == end).map(|_| 0);
-        let starts = std::mem::replace(&mut self.starts, Vec::from_iter(open));
+        let starts = std::mem::replace(&mut self.starts, open.into_iter().collect::<Vec<_>>());
         self.seen -= end;
-        let records = Vec::from_iter(
-            starts.iter().zip(starts.iter().skip(1).chain([&end])).map(|(&start, &end)| start..end),
-        );
+        let records: Vec<_> = starts
+            .iter()
+            .zip(starts.iter().skip(1).chain([&end]))
+            .map(|(&start, &end)| start..end)
+            .collect();
         self.ready.extend(records.chunks(self.most_records).map(|records| {
             let chunk = StepChunk {
                 program: self.program,

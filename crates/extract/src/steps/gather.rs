@@ -279,7 +279,7 @@ impl<'a> RecordBuilder<'a> {
             offsets.push(OffsetBuffer::from_lengths(lengths.iter().copied()));
             let lineage =
                 std::iter::successors(Some(number), |&own| Some(program.tables[own].parent))
-                    .take_while(|&own| own > 0);
+                    .take_while(|&successor| successor > 0);
             let nest = |values: ArrayRef| {
                 lineage.clone().fold(values, |items, own| {
                     let field = Arc::new(Field::new_list_field(items.data_type().clone(), true));
@@ -346,7 +346,7 @@ impl<'a> RecordBuilder<'a> {
                 if *other == Some(way) { *span } else { CellSpan::default() }
             };
             let spans = (ways.len() > 1)
-                .then(|| Vec::from_iter(column.spans.iter().zip(&column.ways).map(own)));
+                .then(|| column.spans.iter().zip(&column.ways).map(own).collect::<Vec<_>>());
             let mut format =
                 ValueFormat { point_may_group, ..plan.formats[usize::from(format)].clone() };
             format.decimal =
@@ -374,8 +374,8 @@ impl<'a> RecordBuilder<'a> {
             _ => {
                 let part_of =
                     |way: &Option<_>| ways.iter().position(|own| Some(*own) == *way).unwrap_or(0);
-                let order = Vec::from_iter(column.ways.iter().map(part_of).zip(0..));
-                interleave(&Vec::from_iter(parts.iter().map(AsRef::as_ref)), &order)?
+                let order: Vec<_> = column.ways.iter().map(part_of).zip(0..).collect();
+                interleave(&parts.iter().map(AsRef::as_ref).collect::<Vec<_>>(), &order)?
             }
         };
         plan.output.filled(values)

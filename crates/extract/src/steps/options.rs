@@ -27,12 +27,12 @@ pub struct StepOptions {
 /// What text and PDF are cut into.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum PageUnit {
-    /// Lines.
+    /// Records are counted in lines.
     Line,
     /// Pages that are not blank.
     #[default]
     Page,
-    /// Whole files.
+    /// Each file is one unit.
     File,
 }
 
@@ -43,22 +43,22 @@ pub enum Boundary {
     Count(usize),
     /// Those that have a value here, and another than the last that had one.
     OnChange(ValueLocation),
-    /// Those that pass.
+    /// A record starts at each unit that passes the test.
     When(Test),
 }
 
-/// One step.
+/// One of the steps that every record of a source takes.
 #[derive(Debug, Clone)]
 pub enum ExtractStep {
     /// Fills fields of the record, or of a row of a detail table.
     Extract {
         /// The table, with points between the names on the way to it.
         detail: Option<String>,
-        /// Which row.
+        /// The row of the detail table that gets the fields.
         append: Append,
         /// The fields, in order.
         fields: Vec<FieldOptions>,
-        /// Its place.
+        /// Where it was written, for errors and traces.
         site: Site,
     },
     /// Runs the first branch that passes.
@@ -71,33 +71,33 @@ pub enum ExtractStep {
         after: Option<Test>,
         /// The path of the nodes to visit.
         each: Option<String>,
-        /// One pass.
+        /// The steps of one pass.
         steps: Vec<ExtractStep>,
-        /// Its place.
+        /// Where it was written, for errors and traces.
         site: Site,
     },
     /// Moves the cursor, at most to the end of the record.
     Goto(CursorMove, Site),
     /// Moves the cursor to the first line from it on that passes.
     Find {
-        /// The test.
+        /// What must hold of the record.
         test: Test,
         /// Finding none stops the record, and is no error.
         optional: bool,
     },
     /// Remembers a value for the later steps of this record.
     Property(String, ValueLocation),
-    /// Ends something.
+    /// Ends the loop, the record or the file.
     Action(StepAction, Site),
 }
 
 /// The row of a detail table that an extract fills.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Append {
-    /// A new one.
+    /// The fields go to a new row.
     #[default]
     No,
-    /// The current one.
+    /// The fields go to the row that was filled last.
     Current,
     /// The one that the next extract of a new row will start.
     Next,
@@ -108,7 +108,7 @@ pub enum Append {
 pub struct Branch {
     /// With none, it always passes.
     pub test: Option<Test>,
-    /// Its steps.
+    /// The steps that are taken if it is chosen.
     pub steps: Vec<ExtractStep>,
 }
 
@@ -128,18 +128,18 @@ pub enum StepAction {
     StopRecord,
     /// Does the same, and reads no further record of the file or sheet.
     StopMapping,
-    /// Drops the record.
+    /// Drops the record without an error.
     SkipRecord,
     /// Makes the record a row error, for this reason.
     Reject(Option<String>),
-    /// Leaves the loop.
+    /// Leaves the innermost loop at once.
     Break,
 }
 
 /// A number of characters or lines, or a distance.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Length {
-    /// Characters or lines.
+    /// A number of characters or of lines.
     Count(i64),
     /// Points, of which an inch has 72.
     Points(f64),
@@ -171,7 +171,7 @@ impl std::str::FromStr for Length {
 /// Where a value is, and how it is cut out.
 #[derive(Debug, Clone, Default)]
 pub struct ValueLocation {
-    /// Where.
+    /// Where the text is read from.
     pub read: ValueSource,
     /// Only its first group is kept, or without one its match.
     pub pattern: Option<Regex>,
@@ -181,20 +181,20 @@ pub struct ValueLocation {
     pub splits_lines: bool,
     /// For a field: it is joined on to what the field has.
     pub continues: bool,
-    /// Its place.
+    /// Where it was written, for errors and traces.
     pub site: Site,
 }
 
 /// Where a value comes from.
 #[derive(Debug, Clone)]
 pub enum ValueSource {
-    /// The record.
+    /// It is read from this place in the record.
     Input(RelativePosition),
-    /// A property.
+    /// The value of the property of this name.
     Property(String),
     /// A field that has been extracted.
     Field(String),
-    /// This text.
+    /// The same text for every record.
     Constant(String),
     /// The number of the cursor's line or row, except in a PDF.
     Line,
@@ -234,7 +234,7 @@ pub enum Test {
     All(Vec<Test>),
     /// Any of these passes.
     Any(Vec<Test>),
-    /// This one fails.
+    /// Holds if the test in it does not.
     Not(Box<Test>),
 }
 
@@ -256,7 +256,6 @@ pub enum ValueCheck {
 }
 
 impl Test {
-    /// Its locations.
     pub(crate) fn locations(&self) -> Vec<&ValueLocation> {
         match self {
             Self::One(location, _) => vec![location],
@@ -319,8 +318,9 @@ impl StepOptions {
                 ExtractStep::Extract { fields, .. } => {
                     names.extend(fields.iter().filter_map(FieldOptions::column))
                 }
-                ExtractStep::Condition(branches) => locations
-                    .extend(branches.iter().flat_map(|own| &own.test).flat_map(Test::locations)),
+                ExtractStep::Condition(branches) => locations.extend(
+                    branches.iter().flat_map(|branch| &branch.test).flat_map(Test::locations),
+                ),
                 ExtractStep::Repeat { before, after, .. } => {
                     locations.extend(before.iter().chain(after).flat_map(Test::locations))
                 }

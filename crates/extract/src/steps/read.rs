@@ -48,7 +48,7 @@ impl<'a> LocationReader<'a> {
         }
     }
 
-    /// Fills [`pieces`](Self::pieces).
+    /// Puts the text at a location in [`pieces`](Self::pieces).
     #[inline]
     pub fn read<R: Record<'a>>(
         &mut self,
@@ -115,7 +115,7 @@ impl<'a> LocationReader<'a> {
         // Between paragraphs a blank line says something; between commas it does not.
         let texts =
             self.pieces[first..=last].iter().filter(|piece| join == "\n" || is_filled(piece));
-        let text = Vec::from_iter(texts.map(|piece| &*piece.text)).join(join);
+        let text = texts.map(|piece| &*piece.text).collect::<Vec<_>>().join(join);
         let kind = if first == last { self.pieces[first].kind } else { StoredType::Text };
         Ok(Some(CellText { text: text.into(), kind, line: self.pieces[first].line }))
     }
@@ -139,7 +139,8 @@ impl<'a> LocationReader<'a> {
             return Ok(self.pieces.pop().filter(|piece| !piece.text.is_empty()));
         }
         self.read(record, at, from, true)?;
-        let items = Vec::from_iter(self.pieces.drain(..).filter_map(|piece| cut_out(piece, from)));
+        let items: Vec<_> =
+            self.pieces.drain(..).filter_map(|piece| cut_out(piece, from)).collect();
         let kind = if items.iter().all(|item| item.kind == StoredType::Number) {
             StoredType::Number
         } else {

@@ -178,7 +178,7 @@ pub(crate) trait WholeUnit: Send + Sync {
     }
 }
 
-/// Items as units.
+/// Units that each stand alone, held in a list.
 pub(crate) struct UnitList<T> {
     pub items: Vec<T>,
     bytes: usize,

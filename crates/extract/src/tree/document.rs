@@ -53,7 +53,7 @@ pub(super) trait Parser: Send {
     }
 }
 
-/// A file's events.
+/// Reads an XML or JSON file as events.
 pub(super) struct EventReader {
     pub parser: Box<dyn Parser>,
     pub syntax: Syntax,

@@ -91,7 +91,7 @@ pub(crate) fn members(
 /// A node's name, and those of any attributes that its text would leave out.
 fn columns_of<'a>(view: &TreeView<'a>, id: u32) -> impl Iterator<Item = (Cow<'a, str>, NodeKind)> {
     let name = if view.syntax == Syntax::Xml { local(view.name(id)) } else { view.name(id) };
-    let own = match view.kind(id) {
+    let node_kind = match view.kind(id) {
         NodeKind::Text => None,
         NodeKind::Attribute => Some(NodeKind::Attribute),
         _ => Some(NodeKind::Element),
@@ -102,5 +102,5 @@ fn columns_of<'a>(view: &TreeView<'a>, id: u32) -> impl Iterator<Item = (Cow<'a,
     });
     let attributes = attributes
         .map(move |child| (format!("{name}_{}", local(view.name(child))).into(), NodeKind::Text));
-    own.map(|kind| (name.into(), kind)).into_iter().chain(attributes)
+    node_kind.map(|kind| (name.into(), kind)).into_iter().chain(attributes)
 }

@@ -40,20 +40,19 @@ pub(crate) fn outline(
     let (all, is_whole) = list_paths(input, encoding, &[], nodes.min(SAMPLE_NODES))?;
     // An object with many members that hold others is a map, whose keys are data.
     let mut holders = HashMap::<&str, HashSet<&str>>::new();
-    for own in all.iter().filter(|own| own.path.starts_with('$')) {
+    for outline in all.iter().filter(|outline| outline.path.starts_with('$')) {
         let cut = |path: &str| path.rfind('.').max(path.rfind("['"));
-        if let Some(holder) = cut(&own.path).map(|at| &own.path[..at])
+        if let Some(holder) = cut(&outline.path).map(|at| &outline.path[..at])
             && let Some(at) = cut(holder)
         {
             holders.entry(&holder[..at]).or_default().insert(holder);
         }
     }
-    let maps = Vec::from_iter(
-        holders
-            .into_iter()
-            .filter(|(_, own)| own.len() >= MAP_MEMBERS)
-            .map(|(path, _)| path.to_owned()),
-    );
+    let maps: Vec<_> = holders
+        .into_iter()
+        .filter(|(_, own)| own.len() >= MAP_MEMBERS)
+        .map(|(path, _)| path.to_owned())
+        .collect();
     if maps.is_empty() && (is_whole || nodes <= SAMPLE_NODES) {
         Ok((all, is_whole))
     } else {

@@ -221,13 +221,13 @@ impl<'a> TreeView<'a> {
                     for child in
                         content.filter(|_| self.syntax == Syntax::Xml && name.contains('_'))
                     {
-                        let own = name
+                        let text = name
                             .strip_prefix(local(self.name(child)))
                             .and_then(|rest| rest.strip_prefix('_'));
-                        own.into_iter().for_each(|own| {
+                        text.into_iter().for_each(|text| {
                             self.named(
                                 self.children(child).take_while(is_attribute),
-                                own,
+                                text,
                                 false,
                                 out,
                             )

@@ -284,9 +284,9 @@ impl<'a> TreeReader<'a> {
         };
         let steps = &self.each.steps;
         let started = (0..=steps.len()).filter(|step| states >> step & 1 == 1);
-        let mut found = Vec::from_iter(
-            started.flat_map(|step| view.walk(0, &steps[step..], false).unwrap_or_default()),
-        );
+        let mut found: Vec<_> = started
+            .flat_map(|step| view.walk(0, &steps[step..], false).unwrap_or_default())
+            .collect();
         found.sort_unstable();
         found.dedup();
         self.is_found |= !found.is_empty();

@@ -79,6 +79,6 @@ proptest! {
         let mut found = view.walk(0, &each.steps, false).ok().unwrap();
         found.retain(|&id| view.kind(id) != NodeKind::Null);
         let json = |id: u32| if view.kind(id) == NodeKind::String { Value::from(view.text(id).ok().unwrap()).to_string() } else { view.text(id).ok().unwrap().into() };
-        prop_assert_eq!(Vec::from_iter(units.items.iter().map(WholeUnit::raw)), Vec::from_iter(found.into_iter().map(json)));
+        prop_assert_eq!(units.items.iter().map(WholeUnit::raw).collect::<Vec<_>>(), found.into_iter().map(json).collect::<Vec<_>>());
     }
 }

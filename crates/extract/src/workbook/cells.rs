@@ -182,11 +182,15 @@ fn padded_cells(
     sheet: &str,
 ) -> Result<Vec<(CellPosition, usize)>, calamine::Error> {
     let (mut cells, mut padded) = (book.worksheet_cells_reader(sheet)?, Vec::new());
-    let widths = Vec::from_iter(cells.styles().iter().map(|style| {
-        let code = &style.number_format.as_ref()?.format_code;
-        ((2..=32).contains(&code.len()) && code.bytes().all(|byte| byte == b'0'))
-            .then_some(code.len())
-    }));
+    let widths: Vec<_> = cells
+        .styles()
+        .iter()
+        .map(|style| {
+            let code = &style.number_format.as_ref()?.format_code;
+            ((2..=32).contains(&code.len()) && code.bytes().all(|byte| byte == b'0'))
+                .then_some(code.len())
+        })
+        .collect();
     let has_any = widths.iter().any(Option::is_some);
     while has_any && let Some((row, column, style)) = cells.next_style_id()? {
         padded.extend(widths[style].map(|width| ((row, column), width)));

@@ -78,7 +78,12 @@ fn open_book(input: &InputFile) -> Result<Book, calamine::Error> {
             Err(cells::past_limit(size::TOO_SPREAD))
         }
         // An encrypted xlsx file is in the same kind of container.
-        Err(_) if input.path.extension().is_none_or(|own| !own.eq_ignore_ascii_case("xls")) => {
+        Err(_)
+            if input
+                .path
+                .extension()
+                .is_none_or(|extension| !extension.eq_ignore_ascii_case("xls")) =>
+        {
             calamine::open_workbook_auto(&input.path)
         }
         opened => Ok(Book::Xls(opened?)),
@@ -135,7 +140,7 @@ fn choose(
     expected: &[&str],
 ) -> Result<Vec<SheetSample>, Reason> {
     let listed = |names: Vec<&String>| {
-        Vec::from_iter(names.into_iter().map(|name| Quoted(name).to_string())).join(", ")
+        names.into_iter().map(|name| Quoted(name).to_string()).collect::<Vec<_>>().join(", ")
     };
     let mut sheets = worksheets(book);
     if let Some(wanted) = options.sheet.as_deref().filter(|&wanted| wanted != "*") {
@@ -190,7 +195,7 @@ pub(crate) fn sheets(
             heading.around_header(&named, options).chain(options.csv.header.then_some(top));
         let sheet = SheetLayout {
             repeats: repeats
-                .map(|own| [&vec![String::new(); left][..], &own.cells].concat())
+                .map(|row| [&vec![String::new(); left][..], &row.cells].concat())
                 .collect(),
             headers: Headers::new(&named.top.header, options),
             named,

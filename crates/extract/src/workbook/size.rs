@@ -65,7 +65,9 @@ fn check_spread(part: impl BufRead) -> Result<(), Reason> {
         if let Event::Start(tag) | Event::Empty(tag) = event {
             let attribute = |name: &str| tag.try_get_attribute(name).ok().flatten();
             let times = |name| {
-                attribute(name).and_then(|own| own.value.parse::<u32>().ok()).map_or(1, u64::from)
+                attribute(name)
+                    .and_then(|attribute| attribute.value.parse::<u32>().ok())
+                    .map_or(1, u64::from)
             };
             match tag.name().0 {
                 "table:table" => {

@@ -25,7 +25,7 @@ pub fn read(
         Collection { only: Some(options), ..Collection::default() },
     );
     all.read(bytes, file.clone(), false)?;
-    let others = Vec::from_iter(all.entries.iter().map(|entry| Quoted(entry.name()).to_string()));
+    let others: Vec<_> = all.entries.iter().map(|entry| Quoted(entry.name()).to_string()).collect();
     let only = all.only.take();
     all.entries.retain(|entry| only.as_ref().is_some_and(|only| only.name == entry.name()));
     all.finish()?.pop().ok_or_else(|| {
@@ -59,8 +59,12 @@ impl DimensionEntry {
     /// The declared value that a generated one has become. If that has no id, it gets this one.
     fn successor(&mut self, id: Option<i64>, name: &str) -> Option<Value> {
         let dimension = self.declarations.declared();
-        let spellings =
-            || dimension.spellings().map(|own| (own.text.to_owned(), own.value)).collect();
+        let spellings = || {
+            dimension
+                .spellings()
+                .map(|spelling| (spelling.text.to_owned(), spelling.value))
+                .collect()
+        };
         let by_name = self.by_spelling.get_or_insert_with(spellings).get(name).copied();
         let value = id.and_then(|id| self.by_id.get(&id).copied()).or(by_name)?;
         id.into_iter().for_each(|id| self.declarations.offer_id(value, id));

@@ -93,7 +93,7 @@ impl Taxonomy {
                 return Err((node.line, format!("the id {} is repeated", Quoted(&node.code))));
             }
         }
-        let mut parents = Vec::from_iter(self.nodes.iter().map(|node| node.outer));
+        let mut parents: Vec<_> = self.nodes.iter().map(|node| node.outer).collect();
         for (number, node) in self.nodes.iter().enumerate() {
             let find = |code: &str| {
                 by_code
@@ -127,7 +127,8 @@ impl Taxonomy {
                 .take(MAX_DEPTH + 1)
                 .count()
         };
-        let mut order = Vec::from_iter((0..self.nodes.len()).map(|number| (depth(number), number)));
+        let mut order: Vec<_> =
+            (0..self.nodes.len()).map(|number| (depth(number), number)).collect();
         order.sort_unstable();
         // For each node, its dimension and its value there.
         let mut placed = vec![(0, None); self.nodes.len()];

@@ -11,22 +11,22 @@ use super::PropertyValue;
 pub enum Coercion {
     /// Whole numbers, cut toward zero.
     Integer,
-    /// Numbers.
+    /// Operands are read as floating-point numbers.
     Float,
-    /// Text.
+    /// Operands are read as text.
     Text,
 }
 
 /// What is done with two operands.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum MathOperator {
-    /// Their sum.
+    /// The operands are added.
     Add,
-    /// Their difference.
+    /// The second is taken from the first.
     Subtract,
-    /// Their product.
+    /// The operands are multiplied.
     Multiply,
-    /// Their quotient.
+    /// The first is divided by the second.
     Divide,
     /// The remainder of that.
     Modulo,

@@ -25,7 +25,7 @@ const MAX_MILLIS: f64 = 253_402_300_800_000.0;
 pub struct TermKernel {
     /// The property or the expression that errors name.
     pub name: String,
-    /// What is computed.
+    /// The expression that is evaluated for each record.
     pub term: Term,
     /// What becomes of that.
     pub gives: TermResult,
@@ -42,7 +42,7 @@ pub enum TermResult {
     Many,
     /// A list of ids.
     Ids,
-    /// 1 or 0.
+    /// 1 where the term is true, and otherwise 0.
     Truth,
     /// The first input, of any type, where it is true.
     Where,
@@ -158,7 +158,7 @@ impl Kernel for TermKernel {
 /// Reads a property's texts in a type. A timestamp is a number of milliseconds since 1970.
 #[derive(Debug)]
 pub struct TypeKernel {
-    /// The property.
+    /// The name of the property, for errors.
     pub name: String,
     /// How one value is read.
     pub format: ValueFormat,
@@ -179,9 +179,11 @@ impl Kernel for TypeKernel {
             texts.iter().map(|text| Some(text.is_some_and(|text| !is_plain(text.trim())))),
         );
         let reason = "it is not a plain number in the range of its type";
-        let wrong = Vec::from_iter(
-            is_wrong.values().set_indices().map(|row| CellError { row, reason: reason.into() }),
-        );
+        let wrong: Vec<_> = is_wrong
+            .values()
+            .set_indices()
+            .map(|row| CellError { row, reason: reason.into() })
+            .collect();
         let format = ValueFormat {
             field_type: if is_moment { FieldType::Integer } else { self.format.field_type.clone() },
             ..self.format.clone()

@@ -15,10 +15,10 @@ use siftload_transform::pieces;
 /// A chain of replacements could otherwise double a text again and again.
 const MAX_TEXT_BYTES: usize = 64 << 20;
 
-/// An expression over the columns of a [`Statement`](super::Statement).
+/// An expression over the columns of a [`TermKernel`](super::TermKernel).
 #[derive(Debug, Clone)]
 pub enum Term {
-    /// One value.
+    /// The same value for every record.
     Constant(PropertyValue<'static>),
     /// The values of a column.
     Input(usize),
@@ -35,7 +35,7 @@ pub enum ForgeFunction {
     Distinct,
     /// The one in this place, from 0.
     Nth(usize),
-    /// Their number.
+    /// Gives the number of values.
     Count,
     /// The values, of which more than so many are an error with this reason.
     AtMost(usize, &'static str),
@@ -52,13 +52,13 @@ pub enum ForgeFunction {
     Each,
     /// Whether all are true.
     And,
-    /// Whether none is.
+    /// Gives whether none of its arguments is true.
     None,
     /// An operator on two.
     Math(Coercion, MathOperator),
     /// A number cut toward zero.
     Whole,
-    /// Texts joined.
+    /// Joins the texts of its arguments.
     Concat,
     /// An MD5 digest, in hexadecimal.
     Digest,
@@ -75,9 +75,9 @@ pub enum ForgeFunction {
 /// What is taken from lineages.
 #[derive(Debug, Clone, Copy)]
 pub enum Lineages {
-    /// The values' ids.
+    /// The ids of the values.
     Ids,
-    /// Their names.
+    /// The names of the values, and not their ids.
     Names,
     /// Their paths, with `/` between names.
     Paths,
@@ -85,7 +85,6 @@ pub enum Lineages {
     Deepest,
 }
 
-/// One record.
 #[derive(Clone, Copy)]
 pub(super) struct RecordRef<'a, 'b> {
     pub inputs: &'a [PropertyColumn],
@@ -113,7 +112,7 @@ impl Term {
         Ok(float(self.first(at, out)?)?.is_some_and(|number| number != 0.0))
     }
 
-    /// Appends its values.
+    /// Appends the values that it has for a record.
     pub(super) fn evaluate<'a>(
         &'a self,
         at: RecordRef<'a, '_>,
@@ -156,9 +155,9 @@ impl ForgeFunction {
             }
             (Self::Each, [Term::Input(column), result]) => {
                 for value in at.inputs[*column].of(at.row) {
-                    let own =
+                    let property_value =
                         result.first(RecordRef { bound: Some((*column, &value)), ..at }, out)?;
-                    out.push(own.unwrap_or(value));
+                    out.push(property_value.unwrap_or(value));
                 }
             }
             (Self::And | Self::None, _) => {
@@ -216,8 +215,8 @@ impl ForgeFunction {
                 }
             }
             Self::Lineages(wanted) => {
-                let all = Vec::from_iter(out.drain(start..).map(PropertyValue::into_text));
-                out.extend(all.iter().filter_map(|own| wanted.of(own, &all)));
+                let all: Vec<_> = out.drain(start..).map(PropertyValue::into_text).collect();
+                out.extend(all.iter().filter_map(|text| wanted.of(text, &all)));
             }
             _ => {
                 let value =
@@ -263,7 +262,7 @@ impl Lineages {
         match self {
             Self::Ids => parts.nth_back(1)?.parse().ok().map(PropertyValue::Integer),
             Self::Names => parts.next_back().map(owned),
-            Self::Paths => Some(owned(Vec::from_iter(parts.skip(1).step_by(2)).join("/"))),
+            Self::Paths => Some(owned(parts.skip(1).step_by(2).collect::<Vec<_>>().join("/"))),
             Self::Deepest => {
                 (!all.iter().any(|other| other.len() > own.len() && other.starts_with(own)))
                     .then(|| owned(own))

@@ -14,11 +14,11 @@ use siftload_transform::{list_array, offsets};
 /// One value of a property or an expression.
 #[derive(Debug, Clone, PartialEq)]
 pub enum PropertyValue<'a> {
-    /// Text.
+    /// A text, which may still be read as a number.
     Text(Cow<'a, str>),
     /// A whole number, which as a condition is true unless it is 0.
     Integer(i64),
-    /// Any other number.
+    /// A number that is not an integer.
     Float(f64),
 }
 
@@ -57,12 +57,12 @@ impl PropertyColumn {
 
     #[inline]
     pub fn of(&self, row: usize) -> impl Iterator<Item = PropertyValue<'_>> {
-        let own = match &self.lists {
+        let range = match &self.lists {
             Some(lists) if lists.is_null(row) => 0..0,
             Some(lists) => lists.offsets()[row] as usize..lists.offsets()[row + 1] as usize,
             None => row..row + 1,
         };
-        own.filter_map(|item| match &self.items {
+        range.filter_map(|item| match &self.items {
             PropertyItems::Texts(texts) => {
                 texts.is_valid(item).then(|| PropertyValue::Text(texts.value(item).into()))
             }
@@ -76,7 +76,7 @@ impl PropertyColumn {
 /// Builds a column in which a record with no value is null.
 pub(super) struct PropertyBuilder {
     texts: StringBuilder,
-    /// For a list.
+    /// For a list, the number of values in each record.
     lengths: Option<Vec<usize>>,
 }
 
@@ -130,7 +130,9 @@ pub(super) fn lists(items: ArrayRef, lengths: Vec<usize>) -> Result<ArrayRef, Ar
 /// Keeps the first of each value from `start` on.
 pub(super) fn drop_repeats(values: &mut Vec<PropertyValue>, start: usize) {
     if values.len() - start > 1 {
-        let (mut seen, own) = (foldhash::HashSet::default(), values.split_off(start));
-        values.extend(own.into_iter().filter(|value| seen.insert(value.clone().into_text())));
+        let (mut seen, property_values) = (foldhash::HashSet::default(), values.split_off(start));
+        values.extend(
+            property_values.into_iter().filter(|value| seen.insert(value.clone().into_text())),
+        );
     }
 }

@@ -63,9 +63,10 @@ impl Lowering<'_, '_> {
                     if if_true { lacks.push(name) } else { absent.push(name) }
                 });
             }
-            let set_aside = Vec::from_iter(
-                lacks.into_iter().filter_map(|name| Some((name, self.binder.scope.own(name)?))),
-            );
+            let set_aside: Vec<_> = lacks
+                .into_iter()
+                .filter_map(|name| Some((name, self.binder.scope.own(name)?)))
+                .collect();
             set_aside.iter().for_each(|(name, _)| self.binder.scope.remove(name, "VOID IF"));
             self.bind_statements(statements);
             for (name, slot) in set_aside {
@@ -84,9 +85,10 @@ impl Lowering<'_, '_> {
                         .find(|(other, _)| self.binder.scope.same(other, name))
                         .map(|(_, slot)| *slot)
                 };
-                let slots = Vec::from_iter(
-                    outcomes.iter().filter_map(|(guard, fields)| guard.zip(slot_in(fields))),
-                );
+                let slots: Vec<_> = outcomes
+                    .iter()
+                    .filter_map(|(guard, fields)| guard.zip(slot_in(fields)))
+                    .collect();
                 self.merge(name, &slots, slots.len() == outcomes.len(), span);
             }
         }

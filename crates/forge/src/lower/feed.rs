@@ -14,7 +14,7 @@ use siftload_dsl::plan::{Flow, InputSlot};
 fn has_empty_input(project: &ForgeProject, place: usize, files: &[OpenedSchema]) -> bool {
     match &project.components[place] {
         Component::Adapter(file) => {
-            files[*file].as_ref().is_some_and(|own| own.fields.fields().is_empty())
+            files[*file].as_ref().is_some_and(|schema| schema.fields.fields().is_empty())
         }
         Component::Assembler(_, _, sides) => {
             sides.iter().any(|(side, _)| has_empty_input(project, *side, files))
@@ -105,19 +105,24 @@ impl Lowering<'_, '_> {
         files: &[OpenedSchema],
     ) -> Option<(ComponentOutput, Vec<Property>)> {
         let properties = |schema: &arrow::datatypes::Schema| {
-            Vec::from_iter(schema.fields().iter().map(|field| Property {
-                name: field.name().clone(),
-                is_list: field.data_type().is_nested(),
-            }))
+            schema
+                .fields()
+                .iter()
+                .map(|field| Property {
+                    name: field.name().clone(),
+                    is_list: field.data_type().is_nested(),
+                })
+                .collect::<Vec<_>>()
         };
         Some(match &project.components[place] {
             Component::Adapter(file) => {
                 (ComponentOutput::File(*file), properties(&files[*file].as_ref()?.fields))
             }
             Component::Assembler(name, joining, sides) => {
-                let bound = Vec::from_iter(
-                    sides.iter().map(|(source, _)| self.bind_feed(project, *source, files)),
-                );
+                let bound: Vec<_> = sides
+                    .iter()
+                    .map(|(source, _)| self.bind_feed(project, *source, files))
+                    .collect();
                 let (feeds, columns): (Vec<_>, Vec<_>) =
                     bound.into_iter().collect::<Option<_>>()?;
                 for ((_, key), own) in sides.iter().zip(&columns).filter(|((side, _), _)| {

@@ -21,8 +21,8 @@ impl Lowering<'_, '_> {
         let unmapped = self
             .properties()
             .into_iter()
-            .filter(|name| !mapper.mappings.iter().any(|own| own.property == *name));
-        let implied = Vec::from_iter(unmapped.filter_map(|name| self.implied(mapper, name)));
+            .filter(|name| !mapper.mappings.iter().any(|mapping| mapping.property == *name));
+        let implied: Vec<_> = unmapped.filter_map(|name| self.implied(mapper, name)).collect();
         // Every mapping reads the record as it came, whatever the others give it.
         let mut copies: Vec<(&Spanned, Vec<BoundTerm>)> = Vec::new();
         for Mapping { property, target, max_length } in mapper.mappings.iter().chain(&implied) {
@@ -49,13 +49,16 @@ impl Lowering<'_, '_> {
                         .iter()
                         .position(|(name, _)| name.value == **target)
                         .unwrap_or(copies.len());
-                    let is_mapped_to_itself = |own: &Mapping| {
-                        own.property == **target
-                            && matches!(&own.target, Some((MappingTarget::Property, to)) if to.value == **target)
+                    let is_mapped_to_itself = |mapping: &Mapping| {
+                        mapping.property == **target
+                            && matches!(&mapping.target, Some((MappingTarget::Property, to)) if to.value == **target)
                     };
                     let kept = (!mapper.mappings.iter().chain(&implied).any(is_mapped_to_itself))
                         .then(|| self.values(target));
-                    copies.extend((place == copies.len()).then(|| (target, Vec::from_iter(kept))));
+                    copies.extend(
+                        (place == copies.len())
+                            .then(|| (target, kept.into_iter().collect::<Vec<_>>())),
+                    );
                     copies[place].1.push(values);
                 }
             }
@@ -71,7 +74,7 @@ impl Lowering<'_, '_> {
 
     fn implied(&mut self, mapper: &Spanned<Mapper>, name: String) -> Option<Mapping> {
         let known = self.binder.dimensions.iter().map(|(own, _)| &own.options.name);
-        let is_declared = known.clone().any(|own| *own == name)
+        let is_declared = known.clone().any(|text| *text == name)
             && !self.binder.findings.wanted_dimensions.contains(&name);
         let kind = if mapper.is_implicit && is_declared {
             MappingTarget::Dimension(Unmatched::Ignore)
@@ -79,7 +82,7 @@ impl Lowering<'_, '_> {
             mapper.default?
         };
         if kind != MappingTarget::Property
-            && !known.into_iter().any(|own| siftload_core::names::same(own, &name))
+            && !known.into_iter().any(|other| siftload_core::names::same(other, &name))
         {
             let wanted = &mut self.binder.findings.wanted_dimensions;
             wanted.extend((!wanted.contains(&name)).then_some(name));
@@ -106,7 +109,7 @@ impl Lowering<'_, '_> {
             span: target.span.clone(),
         }];
         let (fields, options) = (
-            Vec::from_iter(self.binder.scope.own(&name).map(|_| name)),
+            self.binder.scope.own(&name).map(|_| name).into_iter().collect::<Vec<_>>(),
             MatchOptions { multiple: true, unmatched, ..MatchOptions::default() },
         );
         self.match_fields(&DvalMatch { dimensions, options, remove: true, log: None }, fields);

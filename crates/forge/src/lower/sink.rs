@@ -56,17 +56,16 @@ impl Lowering<'_, '_> {
     pub(super) fn bind_sink(&mut self, project: &ForgeProject, mapped: Option<Vec<String>>) {
         let Some(to) = &project.table else { return };
         let (declared, key) = (&project.properties.types, &project.properties.key);
-        let stored =
-            Vec::from_iter(project.properties.stored.iter().flat_map(|schema| schema.fields()));
-        let known = Vec::from_iter(
-            declared
-                .iter()
-                .flatten()
-                .map(|(name, _)| name)
-                .chain(mapped.iter().flatten())
-                .chain(stored.iter().map(|own| own.name()))
-                .chain(key),
-        );
+        let stored: Vec<_> =
+            project.properties.stored.iter().flat_map(|schema| schema.fields()).collect();
+        let known: Vec<_> = declared
+            .iter()
+            .flatten()
+            .map(|(name, _)| name)
+            .chain(mapped.iter().flatten())
+            .chain(stored.iter().map(|field| field.name()))
+            .chain(key)
+            .collect();
         let keeps_all = !project.drops_unknown || (declared.is_none() && mapped.is_none());
         if let Some(key) = key.as_ref().filter(|key| {
             self.binder.scope.own(key).is_none()
@@ -86,18 +85,20 @@ impl Lowering<'_, '_> {
                 ),
             );
         }
-        let ids = Vec::from_iter(
-            (0..self.binder.dimensions.len()).map(|dimension| self.ids_name(dimension)),
-        );
-        let mut columns = Vec::from_iter(
-            self.properties().into_iter().filter(|name| keeps_all || known.contains(&name)),
-        );
+        let ids: Vec<_> =
+            (0..self.binder.dimensions.len()).map(|dimension| self.ids_name(dimension)).collect();
+        let mut columns: Vec<_> = self
+            .properties()
+            .into_iter()
+            .filter(|name| keeps_all || known.contains(&name))
+            .collect();
         for name in known {
             columns.extend((!columns.contains(name) && !ids.contains(name)).then(|| name.clone()));
         }
         let mut fields = Vec::new();
         for name in columns {
-            let stored = stored.iter().find(|own| *own.name() == name).map(|own| own.data_type());
+            let stored =
+                stored.iter().find(|field| *field.name() == name).map(|field| field.data_type());
             let own = declared
                 .iter()
                 .flatten()
@@ -134,7 +135,7 @@ impl Lowering<'_, '_> {
         let mode = if project.updates { Mode::AutoCorrect } else { Mode::Replace };
         self.load(
             LoadOptions {
-                key: Vec::from_iter(key.clone()),
+                key: key.clone().into_iter().collect::<Vec<_>>(),
                 add_columns: project.updates,
                 ..table(to, mode)
             },

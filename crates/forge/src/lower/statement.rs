@@ -27,7 +27,7 @@ impl Lowering<'_, '_> {
     fn statement(&mut self, statement: &Statement) {
         match statement {
             Statement::Create(name, values) => {
-                let values = Vec::from_iter(values.iter().map(|value| self.term(value)));
+                let values: Vec<_> = values.iter().map(|value| self.term(value)).collect();
                 self.append(name, BoundTerm::all(values));
             }
             Statement::Update(name, value) => {
@@ -221,8 +221,9 @@ impl Lowering<'_, '_> {
     }
 
     fn assign_value(&mut self, reference: &Spanned<DimensionRef>, id: &Spanned<i64>) {
-        let Some((dimension, Some(values))) =
-            self.dimension(reference).map(|own| (own, self.binder.dimensions[own].1))
+        let Some((dimension, Some(values))) = self
+            .dimension(reference)
+            .map(|dimension| (dimension, self.binder.dimensions[dimension].1))
         else {
             return;
         };

@@ -135,7 +135,7 @@ impl Lowering<'_, '_> {
             }
             ForgeExpression::Apply(function, args) => BoundTerm::apply(
                 function.clone(),
-                Vec::from_iter(args.iter().map(|arg| self.term(arg))),
+                args.iter().map(|arg| self.term(arg)).collect::<Vec<_>>(),
             ),
         }
     }
@@ -165,7 +165,7 @@ impl Lowering<'_, '_> {
             self.binder.scope.new_slot(gives.data_type(), Vec::new()),
             name.trim_start_matches(HIDDEN).into(),
         );
-        let outputs = Vec::from_iter((gives != TermResult::Removal).then_some(slot));
+        let outputs: Vec<_> = (gives != TermResult::Removal).then_some(slot).into_iter().collect();
         self.binder.push(
             self.binder.scope.current,
             Operation::Custom(Box::new(TermKernel { name, term, gives, guard })),

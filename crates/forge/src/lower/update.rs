@@ -32,11 +32,12 @@ impl Lowering<'_, '_> {
         let Some((properties, dimensions)) = only else {
             return self.set(&named(WHOLE, span), text("yes"));
         };
-        let ids = Vec::from_iter(
-            dimensions
-                .iter()
-                .filter_map(|own| self.dimension(own).map(|dimension| self.ids_name(dimension))),
-        );
+        let ids: Vec<_> = dimensions
+            .iter()
+            .filter_map(|dimension_ref| {
+                self.dimension(dimension_ref).map(|dimension| self.ids_name(dimension))
+            })
+            .collect();
         for name in properties.iter().map(|name| &name.value).chain(&ids) {
             self.set(&named(writes(name), span), text("yes"));
         }
@@ -108,7 +109,7 @@ impl Lowering<'_, '_> {
                 columns.iter().position(|(other, _)| *other == name).unwrap_or(columns.len());
             if guide == columns.len() {
                 let either = BoundTerm::all(
-                    [self.values(WHOLE)].into_iter().chain(own.map(|own| self.values(&own))),
+                    [self.values(WHOLE)].into_iter().chain(own.map(|text| self.values(&text))),
                 );
                 columns.push((
                     name.clone(),

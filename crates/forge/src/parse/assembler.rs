@@ -21,7 +21,9 @@ fn key(tag: &Tag) -> Vec<String> {
 
 /// The key of a `<RECORD_INDEX>`, and whether it is unique.
 pub(super) fn index(tag: &Tag) -> (Vec<String>, bool) {
-    Vec::from_iter(tag.children(&["RECORD_INDEX"]).map(|index| (key(&index), index.flag("UNIQUE"))))
+    tag.children(&["RECORD_INDEX"])
+        .map(|index| (key(&index), index.flag("UNIQUE")))
+        .collect::<Vec<_>>()
         .pop()
         .unwrap_or_default()
 }
@@ -49,7 +51,7 @@ pub(super) fn cache(tag: &Tag) -> (Vec<JoinKind>, Vec<String>) {
 
 /// The left side is that of the first `<JOIN_ENTRY>`, whatever the order of the assembler's own sources.
 pub(super) fn join(tag: &Tag, sources: Vec<Spanned>) -> Option<(JoinKind, Vec<JoinSide>)> {
-    let joins = Vec::from_iter(tag.children(&["RECORD_JOIN"]));
+    let joins: Vec<_> = tag.children(&["RECORD_JOIN"]).collect();
     let [join] = &joins[..] else {
         joins.into_iter().for_each(Tag::abandon);
         tag.cx.error(tag.span(), "an assembler needs one <RECORD_JOIN>");
@@ -96,7 +98,7 @@ pub(super) fn join(tag: &Tag, sources: Vec<Spanned>) -> Option<(JoinKind, Vec<Jo
         }
         Some((named.pop()?, key))
     };
-    let mut sides = Vec::from_iter(join.children(&["JOIN_ENTRY"]).filter_map(entry));
+    let mut sides: Vec<_> = join.children(&["JOIN_ENTRY"]).filter_map(entry).collect();
     let joining = joining?.value;
     for source in sources {
         match (sides.iter().any(|(name, _)| **name == *source), joining) {

@@ -38,7 +38,7 @@ pub(super) struct Operand {
 
 /// All the child expressions, or `None` if any is wrong.
 pub(super) fn operands(parent: &Tag, count: RangeInclusive<usize>) -> Option<Vec<Operand>> {
-    let all = Vec::from_iter(parent.children(&["EXPRESSION"]).map(parse));
+    let all: Vec<_> = parent.children(&["EXPRESSION"]).map(parse).collect();
     if !count.contains(&all.len()) {
         let more = if count.end() > count.start() { " or more" } else { "" };
         parent.cx.error(
@@ -153,14 +153,17 @@ fn math(tag: &Tag, is_float: bool) -> Option<ForgeExpression> {
     let coercion = if is_float {
         Some(Coercion::Float)
     } else {
-        nodes.required("TYPE").and_then(|node| node.choice("VALUE", &types)).map(|own| own.value)
+        nodes
+            .required("TYPE")
+            .and_then(|node| node.choice("VALUE", &types))
+            .map(|coercion| coercion.value)
     };
     let fits = |(_, operator): &(&str, MathOperator)| match coercion {
         _ if is_float => operator.is_arithmetic(),
         Some(Coercion::Text) => !operator.is_arithmetic(),
         _ => *operator != MathOperator::Contains,
     };
-    let operators = Vec::from_iter(MathOperator::NAMED.into_iter().filter(fits));
+    let operators: Vec<_> = MathOperator::NAMED.into_iter().filter(fits).collect();
     let operator = nodes.required("OPERATOR").and_then(|node| node.choice("VALUE", &operators));
     apply(
         coercion

@@ -103,7 +103,7 @@ impl<'a> Nodes<'a> {
         self.required(name)?.name_in("VALUE")
     }
 
-    /// One or more.
+    /// Returns the names, of which there must be at least one.
     pub fn names(&self, name: &str) -> Vec<Spanned> {
         if self.each(name).next().is_none() {
             self.required(name);
@@ -142,7 +142,7 @@ impl<'a> Nodes<'a> {
             ),
             _ => None,
         };
-        let all = Vec::from_iter(self.all.iter().filter_map(dimension));
+        let all: Vec<_> = self.all.iter().filter_map(dimension).collect();
         if all.is_empty() { self.lack("a DIMENSION_ID") } else { all.into_iter().collect() }
     }
 

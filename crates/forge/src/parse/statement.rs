@@ -36,7 +36,7 @@ pub(crate) fn parse(tag: Tag) -> Option<Vec<Statement>> {
     let nodes = |names: &[&'static str]| Nodes::new(&tag, names);
     Some(match value.as_str() {
         "VOID ADD_DVAL" => {
-            let all = Vec::from_iter(tag.children(&["EXPRESSION"]).map(values));
+            let all: Vec<_> = tag.children(&["EXPRESSION"]).map(values).collect();
             let all = if all.is_empty() {
                 nodes(&[]).lack("a DVAL MATCH or a DVAL CONST inside it")?
             } else {
@@ -97,8 +97,8 @@ fn values(tag: Tag) -> Option<Vec<Statement>> {
         Some("DVAL MATCH") => Some(vec![dval_match(&tag)?]),
         Some("DVAL CONST") => {
             let nodes = Nodes::new(&tag, &["DIMENSION_ID", "DIMENSION_NAME", "DVAL_ID"]);
-            let ids =
-                Vec::from_iter(nodes.each("DVAL_ID").map(|node| node.require("VALUE").id("VALUE")));
+            let ids: Vec<_> =
+                nodes.each("DVAL_ID").map(|node| node.require("VALUE").id("VALUE")).collect();
             let dimensions = nodes.dimensions().filter(|all| {
                 all.len() == ids.len()
                     || nodes.lack("a DVAL_ID for each dimension").unwrap_or(false)
@@ -117,8 +117,9 @@ fn create(tag: &Tag) -> Option<Vec<Statement>> {
     let nodes = Nodes::new(tag, &["PROP_NAME"]);
     let given = nodes.node("PROP_NAME").and_then(|node| node.required_name("VALUE"));
     let all = operands(tag, ANY)?;
-    let plain =
-        |all: Vec<Operand>| Vec::from_iter(all.into_iter().map(|operand| operand.expression.value));
+    let plain = |all: Vec<Operand>| {
+        all.into_iter().map(|operand| operand.expression.value).collect::<Vec<_>>()
+    };
     match (given, &all[..]) {
         (Some(name), _) => Some(vec![Statement::Create(name, plain(all))]),
         (None, [Operand { expression: Spanned { value: ForgeExpression::Constant(PropertyValue::Text(name)), span }, .. }, _, ..]) if !name.is_empty() => {
@@ -139,7 +140,7 @@ fn branches(tag: &Tag) -> Option<Vec<(Option<ForgeExpression>, Vec<Statement>)>>
             let is_else = child
                 .require("NAME")
                 .choice("NAME", &[("ELSE_IF", false), ("ELSE", true)])
-                .is_some_and(|own| *own);
+                .is_some_and(|choice| *choice);
             if has_else || needs_condition {
                 child.cx.error(
                     child.span(),
@@ -153,9 +154,9 @@ fn branches(tag: &Tag) -> Option<Vec<(Option<ForgeExpression>, Vec<Statement>)>>
             is_whole &= condition.is_some();
             branches.push((condition, Vec::new()));
         } else {
-            let own = parse(child);
-            is_whole &= own.is_some();
-            branches.last_mut()?.1.extend(own.into_iter().flatten());
+            let statements = parse(child);
+            is_whole &= statements.is_some();
+            branches.last_mut()?.1.extend(statements.into_iter().flatten());
         }
     }
     if needs_condition {
@@ -179,9 +180,10 @@ fn describe(tag: &Tag) -> Option<Statement> {
         (None, Some(node)) => node.required_name("VALUE").map(|path| ValueRef::Path(path.value)),
         _ => nodes.lack("either a DVAL_ID or a DVAL_PATH"),
     };
-    let properties = Vec::from_iter(
-        operands(tag, ANY)?.into_iter().map(|operand| (operand.name, operand.expression.value)),
-    );
+    let properties: Vec<_> = operands(tag, ANY)?
+        .into_iter()
+        .map(|operand| (operand.name, operand.expression.value))
+        .collect();
     if properties
         .iter()
         .any(|(name, own)| name.is_none() && !matches!(own, ForgeExpression::AllProperties))

@@ -202,13 +202,13 @@ impl Recovery<'_> {
         }
         let mut record: RedoRecord =
             serde_json::from_value(header).map_err(|error| named(error.into()))?;
-        let own = self.tables.iter().find_map(|table| match table {
+        let database = self.tables.iter().find_map(|table| match table {
             Address::Table(own, _) if own.is(&record.database) => Some(own.clone()),
             _ => None,
         });
         record.database = match record.database {
             Database::Sqlite(_) => Database::Sqlite(target.into()),
-            server => own.unwrap_or(server),
+            server => database.unwrap_or(server),
         };
         let connection = record.open(self.options)?;
         let is_marked =

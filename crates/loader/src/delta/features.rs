@@ -40,7 +40,7 @@ pub(super) fn check_writable(log: &DeltaSnapshot, files: &[DataFile]) -> Result<
     let is = |property: &str, values: &[&str]| {
         properties[property]
             .as_str()
-            .is_some_and(|own| values.contains(&own.to_lowercase().as_str()))
+            .is_some_and(|text| values.contains(&text.to_lowercase().as_str()))
     };
     let in_use = [
         ("partition columns", metadata["partitionColumns"] != json!([])),
@@ -93,13 +93,15 @@ fn has_type(schema: &str, name: &str) -> bool {
 pub(super) fn protocol_for(old: Value, schema: &StructType) -> Value {
     let mut protocol =
         if old.is_null() { json!({ "minReaderVersion": 1, "minWriterVersion": 2 }) } else { old };
-    let has_it =
-        protocol["readerFeatures"].as_array().is_some_and(|own| own.contains(&json!(NO_ZONE)));
+    let has_it = protocol["readerFeatures"]
+        .as_array()
+        .is_some_and(|values| values.contains(&json!(NO_ZONE)));
     if has_it || !has_type(&json!(schema).to_string(), "timestamp_ntz") {
         return protocol;
     }
     let version = |side: &str| protocol[format!("min{side}Version")].as_u64().unwrap_or(0);
-    let for_readers = Vec::from_iter((version("Reader") == 2).then_some(json!("columnMapping")));
+    let for_readers: Vec<_> =
+        (version("Reader") == 2).then_some(json!("columnMapping")).into_iter().collect();
     let for_writers = BY_VERSION
         .iter()
         .filter(|(first, _)| *first <= version("Writer"))

@@ -116,12 +116,10 @@ impl DeltaSnapshot {
             .ok_or_else(|| LoadError::Table("there is no Delta table there".into()))
     }
 
-    /// Its `metaData` action.
     pub fn metadata(&self) -> Value {
         json!(self.snapshot.as_ref().map(|snapshot| snapshot.table_configuration().metadata()))
     }
 
-    /// Its `protocol` action.
     pub fn protocol(&self) -> Value {
         json!(self.snapshot.as_ref().map(|snapshot| snapshot.table_configuration().protocol()))
     }
@@ -245,8 +243,10 @@ impl DeltaSnapshot {
             "operationMetrics": Value::Object(metrics.collect()),
             "engineInfo": WRITER,
         });
-        let last =
-            self.snapshot.as_ref().map(|own| own.get_in_commit_timestamp(self.engine.as_ref()));
+        let last = self
+            .snapshot
+            .as_ref()
+            .map(|snapshot| snapshot.get_in_commit_timestamp(self.engine.as_ref()));
         if let Some(last) = last.transpose()?.flatten() {
             info["inCommitTimestamp"] = now.max(last + 1).into();
         }

@@ -12,7 +12,7 @@ use serde_json::value::RawValue;
 
 use crate::ValueFormatter;
 
-/// Delta's own default.
+/// Delta's own default for the columns that get statistics.
 const INDEXED_COLUMNS: usize = 32;
 
 #[derive(Default, Serialize)]
@@ -72,8 +72,10 @@ impl<'a> Stats<'a> {
             .map(|(group, _)| group);
         let leaf = converter.parquet_column_index()?;
         let is_sound = |group: &RowGroupMetaData| {
-            let is_old =
-                group.column(leaf).statistics().is_none_or(|own| own.is_min_max_deprecated());
+            let is_old = group
+                .column(leaf)
+                .statistics()
+                .is_none_or(|statistics| statistics.is_min_max_deprecated());
             !is_old || field.data_type().is_integer()
         };
         filled.clone().all(is_sound).then_some(())?;

@@ -145,9 +145,9 @@ impl<'s> DeltaTable<'s> {
         }
         Ok(Self {
             file_bytes: properties
-                .and_then(|own| own.target_file_size)
+                .and_then(|properties| properties.target_file_size)
                 .map_or(FILE_BYTES, Into::into),
-            is_append_only: properties.and_then(|own| own.append_only) == Some(true),
+            is_append_only: properties.and_then(|properties| properties.append_only) == Some(true),
             stored: StoredSchema { is_empty: files.is_empty(), ..stored },
             log,
             files,
@@ -200,14 +200,15 @@ impl<'s> DeltaTable<'s> {
         // Fields that stay keep their comments.
         let old = self.log.snapshot.as_ref().map(|snapshot| snapshot.schema());
         let fields = design.table.iter().enumerate().map(|(place, column)| {
-            let same =
-                |own: &&TableColumn| place < design.kept_columns || own.field() == column.field();
+            let same = |table_column: &&TableColumn| {
+                place < design.kept_columns || table_column.field() == column.field()
+            };
             let kept = self
                 .stored
                 .columns
                 .get(place)
                 .filter(same)
-                .and_then(|own| old.as_ref()?.field(&own.name));
+                .and_then(|column| old.as_ref()?.field(&column.name));
             kept.cloned().map_or_else(|| schema::field(column), Ok)
         });
         Ok(StructType::try_new(fields.collect::<Result<Vec<_>>>()?)?)
@@ -224,8 +225,12 @@ impl StoredTable for DeltaTable<'_> {
     }
 
     fn memo(&mut self) -> Result<SavedMemo> {
-        let own = self.log.snapshot.as_ref().and_then(|own| own.metadata_configuration().get(MEMO));
-        let Some(name) = own else { return Ok(SavedMemo::Bytes(Bytes::new())) };
+        let text = self
+            .log
+            .snapshot
+            .as_ref()
+            .and_then(|snapshot| snapshot.metadata_configuration().get(MEMO));
+        let Some(name) = text else { return Ok(SavedMemo::Bytes(Bytes::new())) };
         let bytes = self.log.disk.read(&self.log.path_of(name)?)?;
         Ok(bytes.map_or(SavedMemo::Lost, |bytes| SavedMemo::Bytes(bytes.into())))
     }
@@ -280,7 +285,7 @@ impl StoredTable for DeltaTable<'_> {
         for edits in updates.edits.unordered() {
             let files = numbers(&edits?, design.edits().place())
                 .chunk_by(|a, b| a >> ROW_BITS == b >> ROW_BITS)
-                .map(|own| (own[0] >> ROW_BITS) as usize)
+                .map(|positions| (positions[0] >> ROW_BITS) as usize)
                 .collect::<Vec<_>>();
             self.removed.extend(files);
         }

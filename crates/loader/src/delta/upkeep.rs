@@ -21,7 +21,7 @@ use crate::read::Visitor;
 use crate::table::MEMO;
 use crate::{Address, Session, SessionOptions};
 
-/// Delta's own defaults.
+/// This and the next are Delta's own defaults.
 const CHECKPOINT_INTERVAL: u64 = 10;
 const RETENTION: Duration = Duration::from_hours(7 * 24);
 /// A file that no commit names may be one that another program is about to commit.
@@ -60,7 +60,7 @@ pub(crate) fn checkpoint(disk: &Disk, folder: &Path) -> Result<()> {
 /// One commit to a Delta table.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub struct TableVersion {
-    /// Its number.
+    /// The number of the commit, from 0.
     pub version: u64,
     /// When it was made, in milliseconds since 1970.
     pub timestamp: i64,
@@ -183,7 +183,7 @@ pub fn restore(folder: &Path, version: u64, options: SessionOptions) -> Result<O
 pub struct Vacuumed {
     /// The files that it removed.
     pub files: Vec<PathBuf>,
-    /// Their size.
+    /// The size of the removed files together.
     pub bytes: u64,
     /// The unused files that are too young.
     pub spared: u64,

@@ -59,7 +59,7 @@ impl Fold<'_> {
         self.report(fate, |_, _| cell, change as u32, self.part.moment(change));
     }
 
-    /// All events, as [`Fates`](crate::follow::Fates) holds them.
+    /// All events, as [`Fates`](crate::follow::ParentOutcomes) holds them.
     pub fn event_rows(&mut self) -> Result<Option<RecordBatch>> {
         let Some(reported) = &self.design.reported else { return Ok(None) };
         for &row in self.stored {
@@ -69,15 +69,16 @@ impl Fold<'_> {
         }
         let events = self.events.iter();
         let values = (0..).zip(reported).map(|(place, &column)| {
-            self.gather(column, events.clone().map(|own| own.cells[place]))
+            self.gather(column, events.clone().map(|event| event.cells[place]))
         });
         let mut columns = values.collect::<Result<Vec<_>>>()?;
         columns.extend([
-            Arc::new(events.clone().map(|own| own.moment).collect::<TimestampMicrosecondArray>())
-                as ArrayRef,
-            whole(events.clone().map(|own| own.record)),
-            whole(events.clone().map(|own| own.number)),
-            Arc::new(UInt8Array::from_iter_values(events.map(|own| own.fate))),
+            Arc::new(
+                events.clone().map(|event| event.moment).collect::<TimestampMicrosecondArray>(),
+            ) as ArrayRef,
+            whole(events.clone().map(|event| event.record)),
+            whole(events.clone().map(|event| event.number)),
+            Arc::new(UInt8Array::from_iter_values(events.map(|event| event.fate))),
         ]);
         batch_of(columns).map(Some)
     }

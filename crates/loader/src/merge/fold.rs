@@ -175,8 +175,10 @@ impl<'a> Fold<'a> {
             let ([of_cell], count) = keys::number([&keys(columns)?]);
             Ok(KeyIndex::new(columns, of_cell, count))
         };
-        let ([of_cell, old_keys], key_count) =
-            keys::number([&keys(&design.key)?, &KeyColumn::new(&Vec::from_iter(old_key), false)?]);
+        let ([of_cell, old_keys], key_count) = keys::number([
+            &keys(&design.key)?,
+            &KeyColumn::new(&old_key.collect::<Vec<_>>(), false)?,
+        ]);
         let spans = design.valid_from().map(|column| part.spans(column)).transpose()?;
         let mut fold = Self {
             design,
@@ -216,7 +218,7 @@ impl<'a> Fold<'a> {
 
     fn take_stored(&mut self, row: usize) {
         let Some(Versions { spans, last }) =
-            self.versions.as_mut().filter(|own| own.spans[row].ended.is_some())
+            self.versions.as_mut().filter(|version| version.spans[row].ended.is_some())
         else {
             return self.enter(row);
         };
@@ -416,9 +418,9 @@ impl<'a> Fold<'a> {
     #[inline]
     pub fn name(&mut self, row: usize, change: usize) {
         let is_repeat = self.is_named_now(row);
-        let own = &mut self.rows[row];
-        self.counts.duplicates += u64::from(own.is_named());
-        (own.named_by, own.is_fresh) = (change as u32, own.is_fresh && is_repeat);
+        let folded = &mut self.rows[row];
+        self.counts.duplicates += u64::from(folded.is_named());
+        (folded.named_by, folded.is_fresh) = (change as u32, folded.is_fresh && is_repeat);
     }
 
     pub fn pass_over(&mut self, change: usize, fate: u8) {

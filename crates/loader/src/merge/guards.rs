@@ -9,7 +9,7 @@ use crate::error::{LoadError, Result};
 /// Something that has changed the table. Later ones are greater.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum ChangeOrder {
-    /// All earlier runs.
+    /// The change was made by an earlier run.
     Stored,
     /// The deliveries that are applied again, and any among them that is new.
     Replay,
@@ -59,9 +59,9 @@ impl CountsByScope {
             if last_scope.replace(scope) != Some(scope) {
                 rows = 0;
             }
-            let own @ ScopeFiles { name, .. } = &survey.scopes[scope as usize];
+            let files @ ScopeFiles { name, .. } = &survey.scopes[scope as usize];
             if first.as_ref().is_none_or(|(earliest, _)| (step, name) < *earliest)
-                && let Some(error) = judge(design, step, tally, (rows as u64, own))
+                && let Some(error) = judge(design, step, tally, (rows as u64, files))
             {
                 first = Some(((step, name), error));
             }
@@ -86,9 +86,8 @@ fn judge(
     let of_step =
         if let ChangeOrder::Delivery(number) = step { schedule.files_of(number) } else { 0..0 };
     let from = scope.files.partition_point(|file| *file < of_step.start);
-    let mut files = Vec::from_iter(
-        scope.files[from..].iter().copied().take_while(|file| of_step.contains(file)),
-    );
+    let mut files: Vec<_> =
+        scope.files[from..].iter().copied().take_while(|file| of_step.contains(file)).collect();
     files.extend(if files.is_empty() { of_step } else { 0..0 });
     let file = files
         .first()
@@ -101,10 +100,10 @@ fn judge(
     };
     let scope = &scope.name;
     let ScopeCounts { updated, missing, stale, newer, .. } = *tally;
-    let max_deleted = options.delete_missing.as_ref().map(|own| own.max);
+    let max_deleted = options.delete_missing.as_ref().map(|delete_missing| delete_missing.max);
     let (code, reason) = if stale > 0
         && newer > 0
-        && delivery.is_some_and(|own| own.as_of.is_none())
+        && delivery.is_some_and(|delivery| delivery.as_of.is_none())
     {
         let reason = format!(
             r#"{input} looks like a late snapshot: {stale} of its rows{scope} are older than the stored ones, and it would delete {newer} that are newer than all of its own; move it away, or date the files with as-of="…" on the <source>"#

@@ -121,7 +121,7 @@ impl Fold<'_> {
 
     /// A row that a replay has yet to reach did not exist at this point.
     pub fn is_missing(&self, row: usize) -> bool {
-        let own = self.rows[row];
-        !self.is_named_now(row) && own.spared_in != self.delivery as u32 && !own.is_ahead()
+        let folded = self.rows[row];
+        !self.is_named_now(row) && folded.spared_in != self.delivery as u32 && !folded.is_ahead()
     }
 }

@@ -74,7 +74,7 @@ pub(crate) struct MergeContext {
 pub(crate) struct Merge {
     pub report: Report,
     pub updates: Updates,
-    /// [Edits](crate::layout::Edits), in the order of the input.
+    /// [Edits](crate::layout::EditLayout), in the order of the input.
     pub inserts: MergedSpools,
     pub refusals: MergedSpools,
     pub fates: ParentOutcomes,

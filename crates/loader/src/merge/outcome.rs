@@ -25,7 +25,7 @@ const BATCH_ROWS: usize = 32 * 1024;
 
 pub(super) struct MergeOutcome {
     pub counts: Counts,
-    /// [Edits](crate::layout::Edits) in the order of their places.
+    /// [Edits](crate::layout::EditLayout) in the order of their places.
     pub updates: Vec<RecordBatch>,
     pub inserts: Vec<RecordBatch>,
     pub moves: RecordBatch,
@@ -124,8 +124,8 @@ impl Fold<'_> {
         self.restore_twins(&mut new)?;
         let events = self.event_rows()?;
         let is_edited = |&row: &u32| match self.rows[row as usize] {
-            own if own.was_closed => own.change != NONE,
-            own => !own.is_live || self.is_updated(row as usize),
+            folded if folded.was_closed => folded.change != NONE,
+            folded => !folded.is_live || self.is_updated(row as usize),
         };
         let edited: Vec<u32> = self.stored.par_iter().copied().filter(is_edited).collect();
         let edits = |rows: &[u32]| -> Result<Vec<RecordBatch>> {
@@ -143,7 +143,7 @@ impl Fold<'_> {
                 .refusals
                 .iter()
                 .find(|(_, refused)| refused.is_fatal)
-                .map(|own| self.error(own)),
+                .map(|refusal| self.error(refusal)),
             samples: if with_samples { self.samples(&edited, &new) } else { Vec::new() },
             tallies: self.scopes.tallies,
         })
@@ -184,7 +184,7 @@ impl Fold<'_> {
         let first = changes.next();
         let last = part.records.get(self.rows[row].change as usize).copied().unwrap_or(NO_RECORD);
         match first {
-            Some(first) if changes.all(|own| own == first) => part.records[first],
+            Some(first) if changes.all(|change| change == first) => part.records[first],
             Some(_) => last | SHARED_RECORD,
             None => last,
         }
@@ -253,16 +253,17 @@ impl Fold<'_> {
     }
 
     fn moves(&self) -> Result<RecordBatch> {
-        let mut moves = Vec::from_iter(self.moves.iter().filter(|own| self.rows[own.row].is_live));
-        moves.sort_by_key(|own| own.wave);
+        let mut moves: Vec<_> =
+            self.moves.iter().filter(|key_move| self.rows[key_move.row].is_live).collect();
+        moves.sort_by_key(|key_move| key_move.wave);
         let mut columns = vec![
-            whole(moves.iter().map(|own| own.wave.into())),
-            whole(moves.iter().map(|own| self.part.records[own.change])),
+            whole(moves.iter().map(|key_move| key_move.wave.into())),
+            whole(moves.iter().map(|key_move| self.part.records[key_move.change])),
         ];
         for is_new in [false, true] {
-            let cells = moves
-                .iter()
-                .map(|own| if is_new { self.part.cell_of(own.change) } else { own.from });
+            let cells = moves.iter().map(|key_move| {
+                if is_new { self.part.cell_of(key_move.change) } else { key_move.from }
+            });
             for &column in &self.design.key {
                 columns.push(self.gather(column, cells.clone())?);
             }
@@ -291,7 +292,8 @@ impl Fold<'_> {
     }
 
     fn refusals(&self) -> Result<RecordBatch> {
-        let errors: Vec<RowError> = self.refusals.iter().map(|own| self.error(own)).collect();
+        let errors: Vec<RowError> =
+            self.refusals.iter().map(|refusal| self.error(refusal)).collect();
         let texts = |text: fn(&RowError) -> Option<&str>| {
             Arc::new(errors.iter().map(text).collect::<StringArray>())
         };
@@ -314,14 +316,14 @@ impl Fold<'_> {
             .collect();
         // The row before and the row after.
         let pairs = edited.iter().chain(new).map(|&row| row as usize).filter_map(|row| {
-            let own = self.rows[row];
-            match (row < part.stored(), own.is_live) {
+            let folded = self.rows[row];
+            match (row < part.stored(), folded.is_live) {
                 (true, true) => Some((Change::Update, row, Some(row))),
-                (true, false) if own.is_succeeded => {
-                    Some((Change::Update, row, successors.get(&own.change).copied()))
+                (true, false) if folded.is_succeeded => {
+                    Some((Change::Update, row, successors.get(&folded.change).copied()))
                 }
                 (true, false) => Some((Change::Delete, row, None)),
-                (false, true) if !own.was_stored => Some((Change::Insert, row, Some(row))),
+                (false, true) if !folded.was_stored => Some((Change::Insert, row, Some(row))),
                 _ => None,
             }
         });

@@ -69,9 +69,9 @@ impl Fold<'_> {
     pub fn close_unlisted(&mut self, end: usize) {
         let (clear, rows) = std::mem::take(&mut self.unlisted);
         for row in rows {
-            let own = self.rows[row];
-            let is_listed = own.named_by != NONE && own.named_by > clear;
-            if own.is_live && !is_listed && own.spared_in != self.delivery as u32 {
+            let folded = self.rows[row];
+            let is_listed = folded.named_by != NONE && folded.named_by > clear;
+            if folded.is_live && !is_listed && folded.spared_in != self.delivery as u32 {
                 self.remove(row, clear, self.moment_of(end - 1));
             }
         }

@@ -92,8 +92,8 @@ impl MergePartition {
             records.extend(numbers(&batch, layout.record()));
             sequence.extend(numbers(&batch, layout.number()));
             moments.extend(design.moment.iter().flat_map(|_| ChangeLayout::moments(&batch)));
-            for (used, own) in treatments.iter_mut().enumerate() {
-                own.extend(layout.treatments(&batch, used).unwrap_or_default());
+            for (used, bytes) in treatments.iter_mut().enumerate() {
+                bytes.extend(layout.treatments(&batch, used).unwrap_or_default());
                 pieces[used].push(batch.column(used).clone());
             }
             for (own, &column) in pieces[found.width..].iter_mut().zip(&old_columns) {
@@ -108,7 +108,7 @@ impl MergePartition {
             tombstone_kinds.extend(found.positions(&batch));
             (0..found.width).for_each(|used| pieces[used].push(batch.column(used).clone()));
         }
-        let join = |own: Vec<ArrayRef>| concat(&Vec::from_iter(own.iter().map(AsRef::as_ref)));
+        let join = |own: Vec<ArrayRef>| concat(&own.iter().map(AsRef::as_ref).collect::<Vec<_>>());
         let (values, distinct) = rayon::join(
             || pieces.into_par_iter().map(join).collect::<Result<Vec<_>, _>>(),
             || {
@@ -130,10 +130,11 @@ impl MergePartition {
             join(vec![values[column].clone(), newest])
         });
         let order_values = order_values.transpose()?;
-        let comparisons = values.iter().map(|own| make_comparator(own, own, Default::default()));
+        let comparisons =
+            values.iter().map(|value| make_comparator(value, value, Default::default()));
         Ok(Self {
             comparisons: comparisons.collect::<Result<_, _>>()?,
-            nulls: values.iter().map(|own| own.logical_nulls()).collect(),
+            nulls: values.iter().map(|value| value.logical_nulls()).collect(),
             values,
             order: order_values.as_ref().map(order::order).transpose()?,
             order_values,
@@ -161,7 +162,7 @@ impl MergePartition {
         self.numbers.partition_point(|&number| file_of(number) < end)
     }
 
-    /// A change's `valid-from`.
+    /// Returns the `valid-from` of a change.
     pub fn moment(&self, change: usize) -> Option<i64> {
         self.moments.get(change).copied().flatten()
     }
@@ -193,8 +194,10 @@ impl MergePartition {
 
     #[inline]
     pub fn treatment(&self, column: usize, change: usize) -> u8 {
-        let own = self.treatments.get(column);
-        own.map_or(treatment::ABSENT, |own| own.get(change).copied().unwrap_or(treatment::WRITE))
+        let bytes = self.treatments.get(column);
+        bytes.map_or(treatment::ABSENT, |bytes| {
+            bytes.get(change).copied().unwrap_or(treatment::WRITE)
+        })
     }
 
     #[inline]

@@ -28,7 +28,10 @@ impl Fold<'_> {
                 .rows(key)
                 .into_iter()
                 .for_each(|row| past.rows[row].is_rewound = true);
-            past.tombstones.get_mut(key as usize).into_iter().for_each(|own| *own = None);
+            past.tombstones
+                .get_mut(key as usize)
+                .into_iter()
+                .for_each(|tombstone| *tombstone = None);
         }
         (0..deliveries).for_each(|delivery| past.deliver(delivery));
 
@@ -36,10 +39,10 @@ impl Fold<'_> {
         let mut overtaken = vec![false; self.finder().len()];
         let mut is_adopted = vec![false; past.rows.len()];
         for row in self.stored.iter().map(|&row| row as usize) {
-            let (key, own) = (self.finder().key_of_row(row), past.rows[row]);
+            let (key, folded) = (self.finder().key_of_row(row), past.rows[row]);
             let last = match past.finder_mut().find(key) {
                 _ if !self.rows[row].is_live => continue,
-                _ if own.is_live => Some(row),
+                _ if folded.is_live => Some(row),
                 IndexHit::One(later) if later >= part.stored() && !is_adopted[later] => Some(later),
                 _ => None,
             };
@@ -69,18 +72,18 @@ impl Fold<'_> {
 
     /// These three return false where the table has something newer, from a file that has gone.
     fn adopt_update(&mut self, row: usize, past: &Self, last: usize) -> bool {
-        let (own, cells) = (past.rows[last], past.cells_of(last));
-        if own.named_by == NONE {
+        let (folded, cells) = (past.rows[last], past.cells_of(last));
+        if folded.named_by == NONE {
             return true;
         }
-        self.rows[row].named_by = own.named_by;
-        if own.change == NONE {
+        self.rows[row].named_by = folded.named_by;
+        if folded.change == NONE {
             return true;
         }
         let is_older =
             |column: usize| self.part.compare(cells[column], row as u32) == Some(Ordering::Less);
         let is_overtaken = self.design.order_by.is_some_and(is_older)
-            || self.is_backdated(Some(row), NONE, own.change as usize);
+            || self.is_backdated(Some(row), NONE, folded.change as usize);
         if is_overtaken && !self.design.schedule.is_forced() {
             return false;
         }
@@ -95,16 +98,17 @@ impl Fold<'_> {
         self.writes = cells.iter().copied().enumerate().filter(is_written).collect();
         let outcome = self
             .check_version(row)
-            .map(|is_changed| self.write(row, own.change as usize, is_changed, None));
-        outcome.unwrap_or_else(|refused| self.refusals.push((own.change as usize, refused)));
+            .map(|is_changed| self.write(row, folded.change as usize, is_changed, None));
+        outcome.unwrap_or_else(|refused| self.refusals.push((folded.change as usize, refused)));
         true
     }
 
     fn adopt_deletion(&mut self, row: usize, past: &Self, key: u32) -> bool {
         let tombstone = past.tombstones.get(key as usize).copied().flatten();
         if !self.design.schedule.is_forced()
-            && tombstone
-                .is_some_and(|own| self.part.compare(own.order, row as u32) == Some(Ordering::Less))
+            && tombstone.is_some_and(|tombstone| {
+                self.part.compare(tombstone.order, row as u32) == Some(Ordering::Less)
+            })
         {
             return false;
         }

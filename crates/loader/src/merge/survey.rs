@@ -51,7 +51,7 @@ pub(super) struct Snapshot {
     pub delivery: usize,
     /// Its place in [`ScopeSurvey::newest`], or [`NONE`].
     pub newest: u32,
-    /// Its last `valid-from`.
+    /// The latest `valid-from` that it has.
     pub moment: Option<i64>,
 }
 
@@ -81,12 +81,12 @@ impl ScopeSurvey {
             }
         }
         if !owners.is_empty() {
-            let values = concat(&Vec::from_iter(candidates.iter().map(AsRef::as_ref)))?;
+            let values = concat(&candidates.iter().map(AsRef::as_ref).collect::<Vec<_>>())?;
             let order = order::order(&values)?;
             for (candidate, (scope, place)) in owners.into_iter().enumerate() {
                 let newest = &mut survey.scopes[scope as usize].snapshots[place].newest;
                 if *newest == NONE
-                    || order(candidate, *newest as usize).is_some_and(|own| own.is_gt())
+                    || order(candidate, *newest as usize).is_some_and(|order| order.is_gt())
                 {
                     *newest = candidate as u32;
                 }
@@ -118,7 +118,7 @@ impl ScopeSurvey {
         for (row, &asked) in layout.ops(batch).iter().enumerate() {
             let file = file_of(sequence[row]);
             let delivery = schedule.number_of(file);
-            let moment = moments.filter(|own| own.is_valid(row)).map(|own| own.value(row));
+            let moment = moments.filter(|array| array.is_valid(row)).map(|array| array.value(row));
             self.earliest = self.earliest.min(moment.unwrap_or(i64::MAX));
             if !op::is_row(asked) && asked != op::CLEAR {
                 spared.extend((asked == op::SPARE).then_some(delivery));
@@ -148,8 +148,11 @@ impl ScopeSurvey {
                 scope.snapshots[place].moment = scope.snapshots[place].moment.max(moment);
                 if let Some(order) = &order {
                     let best = newest.entry((number, place)).or_insert(row);
-                    *best =
-                        if order(row, *best).is_some_and(|own| own.is_gt()) { row } else { *best };
+                    *best = if order(row, *best).is_some_and(|order| order.is_gt()) {
+                        row
+                    } else {
+                        *best
+                    };
                 }
             }
         }
@@ -159,7 +162,8 @@ impl ScopeSurvey {
     /// A snapshot with no records says that there are none. One with only rejects says nothing.
     fn add_empty_snapshots(&mut self, design: &LoadPlan, spared: &HashSet<usize>) {
         let (schedule, whole) = (&design.schedule, &mut self.scopes[WHOLE_TABLE as usize]);
-        let known: HashSet<usize> = whole.snapshots.iter().map(|own| own.delivery).collect();
+        let known: HashSet<usize> =
+            whole.snapshots.iter().map(|snapshot| snapshot.delivery).collect();
         for (delivery, own) in schedule.deliveries.iter().enumerate() {
             if own.is_complete
                 && own.doubt.is_none()
@@ -170,7 +174,7 @@ impl ScopeSurvey {
                 whole.files.extend(schedule.files_of(delivery));
             }
         }
-        whole.snapshots.sort_by_key(|own| own.delivery);
+        whole.snapshots.sort_by_key(|snapshot| snapshot.delivery);
         whole.files.sort_unstable();
     }
 
@@ -204,11 +208,11 @@ impl ScopeSurvey {
                 report.notes.extend(lost_parts.insert(part.clone()).then(|| {
                     format!("{to}: delete-missing deleted nothing{scope_name}, since the part {part} has gone")
                 }));
-                scope.snapshots.retain(|own| own.delivery != delivery);
+                scope.snapshots.retain(|snapshot| snapshot.delivery != delivery);
             }
             let applied = scope.files.iter().filter(|&&file| !late.contains(&(file, number)));
             let applied: HashSet<usize> = applied.map(|&file| schedule.number_of(file)).collect();
-            scope.snapshots.retain(|own| applied.contains(&own.delivery));
+            scope.snapshots.retain(|snapshot| applied.contains(&snapshot.delivery));
         }
         if options.delete_missing.is_some() {
             memo.scope =
@@ -243,17 +247,20 @@ impl ScopeSurvey {
     pub fn spare_doubtful(&mut self, design: &LoadPlan, notes: &mut Vec<String>) {
         let (to, deliveries) = (design.to(), &design.schedule.deliveries);
         for scope in &mut self.scopes {
-            scope.snapshots.retain(|own| deliveries[own.delivery].doubt.is_none());
+            scope.snapshots.retain(|snapshot| deliveries[snapshot.delivery].doubt.is_none());
         }
-        for own in deliveries.iter().filter(|own| own.is_complete && design.deletes_missing()) {
-            let by = own.name().filter(|_| deliveries.len() > 1).map(|name| format!(" for {name}"));
+        for delivery in
+            deliveries.iter().filter(|delivery| delivery.is_complete && design.deletes_missing())
+        {
+            let by =
+                delivery.name().filter(|_| deliveries.len() > 1).map(|name| format!(" for {name}"));
             let note = |why| {
                 format!(
                     "{to}: delete-missing deleted nothing{}, since {why}",
                     by.unwrap_or_default()
                 )
             };
-            notes.extend(own.doubt.as_ref().map(note));
+            notes.extend(delivery.doubt.as_ref().map(note));
         }
     }
 

@@ -26,8 +26,8 @@ impl Fold<'_> {
     pub fn stored_tombstones(&self) -> Vec<Option<Tombstone>> {
         let mut all = vec![None; self.design.order_by.map_or(0, |_| self.finder().len())];
         for (cell, was_missing) in self.part.tombstones() {
-            if let Some(own) = all.get_mut(self.finder().key_of_cell(cell) as usize) {
-                *own = Some(Tombstone { key: cell, order: cell, was_missing });
+            if let Some(tombstone) = all.get_mut(self.finder().key_of_cell(cell) as usize) {
+                *tombstone = Some(Tombstone { key: cell, order: cell, was_missing });
             }
         }
         all
@@ -39,8 +39,9 @@ impl Fold<'_> {
 
     /// Whether a cell is older than the deletion of the row with this key.
     pub fn is_buried(&self, key: u32, order: u32, is_snapshot: bool) -> Result<bool, Refusal> {
-        let tombstone = self.tombstone(key).filter(|own| !(own.was_missing && is_snapshot));
-        tombstone.map_or(Ok(false), |own| self.is_older(order, own.order))
+        let tombstone =
+            self.tombstone(key).filter(|tombstone| !(tombstone.was_missing && is_snapshot));
+        tombstone.map_or(Ok(false), |tombstone| self.is_older(order, tombstone.order))
     }
 
     /// Keeps a tombstone, unless its key has a newer one.
@@ -49,9 +50,9 @@ impl Fold<'_> {
         let is_older =
             |old: Tombstone| self.part.compare(new.order, old.order) == Some(Ordering::Less);
         if !self.tombstone(key).is_some_and(is_older)
-            && let Some(own) = self.tombstones.get_mut(key as usize)
+            && let Some(tombstone) = self.tombstones.get_mut(key as usize)
         {
-            *own = Some(new);
+            *tombstone = Some(new);
         }
     }
 
@@ -80,15 +81,15 @@ impl Fold<'_> {
         };
         let is_changed = !self.tombstones.iter().zip(self.stored_tombstones()).all(is_same);
         let all: Vec<&Tombstone> =
-            self.tombstones.iter().flatten().filter(|own| own.key != NONE).collect();
+            self.tombstones.iter().flatten().filter(|tombstone| tombstone.key != NONE).collect();
         let keys = self
             .design
             .finder()
             .iter()
-            .map(|&column| self.gather(column, all.iter().map(|own| own.key)));
+            .map(|&column| self.gather(column, all.iter().map(|tombstone| tombstone.key)));
         let mut columns = keys.collect::<Result<Vec<_>>>()?;
-        columns.push(take(order, &indices(all.iter().map(|own| own.order)), None)?);
-        columns.push(whole(all.iter().map(|own| own.was_missing.into())));
+        columns.push(take(order, &indices(all.iter().map(|tombstone| tombstone.order)), None)?);
+        columns.push(whole(all.iter().map(|tombstone| tombstone.was_missing.into())));
         Ok(Some((batch_of(columns)?, is_changed)))
     }
 }

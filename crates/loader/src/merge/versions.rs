@@ -60,7 +60,7 @@ impl Fold<'_> {
             None if self.delivery().is_complete || self.design.options.parent_key.is_some() => None,
             None => self.last_version(key).map(|(_, ended)| ended),
         };
-        self.part.moment(change).is_some_and(|own| Some(own) < floor)
+        self.part.moment(change).is_some_and(|moment| Some(moment) < floor)
     }
 
     /// Ends a version at a moment of the data, or else now.
@@ -69,7 +69,7 @@ impl Fold<'_> {
         let Some(Versions { spans, last }) = &mut self.versions else { return };
         let ValidityPeriod { began, ended } = &mut spans[row];
         // By the clock each version gets a moment of its own, even in one run or after a clock went back.
-        let dated = moment.filter(|own| is_dated && own >= began);
+        let dated = moment.filter(|moment| is_dated && moment >= began);
         let is_backdated = is_dated && moment.is_some();
         *ended = Some(dated.unwrap_or(if is_backdated { *began + 1 } else { now.max(*began + 1) }));
         if let Some(last) = last.get_mut(key as usize) {

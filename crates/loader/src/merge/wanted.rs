@@ -25,7 +25,7 @@ pub(crate) struct KeyFilter {
 }
 
 pub(crate) struct Probe {
-    /// Used columns.
+    /// The columns that it compares, as numbers among the used ones.
     pub columns: Vec<usize>,
     /// The columns of the changes that hold values for them.
     sources: Vec<Vec<usize>>,
@@ -120,7 +120,7 @@ impl KeyFilter {
         Ok(hits.unwrap_or_else(|| BooleanBuffer::new_set(rows)))
     }
 
-    /// The wanted rows of a [batch](crate::layout::Found), and a few more.
+    /// The wanted rows of a [batch](crate::layout::StoredLayout), and a few more.
     pub fn filter(&self, found: &RecordBatch) -> Result<RecordBatch> {
         let hits = self.among(found.num_rows(), |used| found.column(used).clone())?;
         Ok(arrow::compute::filter_record_batch(found, &hits.into())?)

@@ -56,7 +56,10 @@ impl Fold<'_> {
         let (key, found_by) =
             (self.key.key_of_cell(cell_in(self.key.column)), cell_in(self.finder().column));
         let buried = self.finder().key_of_cell(found_by);
-        self.tombstones.get_mut(buried as usize).into_iter().for_each(|own| *own = None);
+        self.tombstones
+            .get_mut(buried as usize)
+            .into_iter()
+            .for_each(|tombstone| *tombstone = None);
         if let Some(row) = self.reopen_version(key, change) {
             let cells = (0..self.design.inputs.len()).map(|column| (column, cell_in(column)));
             self.writes = cells.filter(|&(_, cell)| cell != NONE).collect();
@@ -135,7 +138,6 @@ impl Fold<'_> {
         Ok(is_changed)
     }
 
-    /// Makes the [writes](Self::writes).
     #[inline]
     pub fn write(
         &mut self,

@@ -83,7 +83,7 @@ fn is_within_bounds(stretch: &RowGroupSlice, name: &str, values: &ArrayRef) -> O
 }
 
 fn join(arrays: &[ArrayRef]) -> Result<ArrayRef> {
-    Ok(concat(&Vec::from_iter(arrays.iter().map(AsRef::as_ref)))?)
+    Ok(concat(&arrays.iter().map(AsRef::as_ref).collect::<Vec<_>>())?)
 }
 
 fn read_wanted(

@@ -62,7 +62,7 @@ impl OldFile {
         let file = SharedFile(disk.open(path).map_err(named)?);
         let name = path.display().to_string();
         let metadata = checked(&name, || sound(read_metadata(&file)?))?;
-        let all = Vec::from_iter(0..metadata.schema().fields().len());
+        let all: Vec<_> = (0..metadata.schema().fields().len()).collect();
         if let Some(column) = column_of_intervals(metadata.parquet_schema(), &all) {
             let column = Quoted(metadata.schema().field(column).name());
             return Err(LoadError::Table(format!(
@@ -201,15 +201,15 @@ impl RowGroupSlice {
             let (file, metadata) = (self.file.file.clone(), self.metadata_of(column)?);
             let mut builder = ParquetRecordBatchReaderBuilder::new_with_metadata(file, metadata)
                 .with_batch_size(self.file.batch_rows);
-            let own = (!self.is_whole()).then(|| {
+            let row_selection = (!self.is_whole()).then(|| {
                 RowSelection::from_consecutive_ranges(
                     [self.rows.clone()].into_iter(),
                     self.rows.end,
                 )
             });
-            let selection = match (own, selected) {
-                (Some(own), Some(selected)) => Some(own.and_then(selected)),
-                (own, selected) => own.or(selected.cloned()),
+            let selection = match (row_selection, selected) {
+                (Some(selection), Some(selected)) => Some(selection.and_then(selected)),
+                (selection, selected) => selection.or(selected.cloned()),
             };
             if let Some(selection) = selection {
                 builder = builder.with_row_selection(selection);

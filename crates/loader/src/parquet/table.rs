@@ -131,16 +131,16 @@ impl StoredTable for ParquetTable<'_> {
     fn start(&mut self, design: &LoadPlan, updates: Updates, few: Option<RowGroup>) -> Result<()> {
         let encoder = self.encoder.as_deref().ok_or_else(foreign_package)?;
         let old = self.kept(design).map(|old| old.metadata.schema().fields());
-        let hints = design.schema.fields().iter().enumerate().map(|(place, own)| {
+        let hints = design.schema.fields().iter().enumerate().map(|(place, field)| {
             let is_written = design.used_at(place).is_some();
             match old.and_then(|old| old.get(place)).map(|old| (old, old.data_type())) {
                 // New values may outgrow a narrow index, or a list of them in the field's metadata.
-                Some((_, DataType::Dictionary(_, values))) if is_written => Field::clone(own)
+                Some((_, DataType::Dictionary(_, values))) if is_written => Field::clone(field)
                     .with_data_type(DataType::Dictionary(DataType::Int32.into(), values.clone())),
                 Some((old, data_type)) if !(is_written && data_type.is_nested()) => {
                     Field::clone(old)
                 }
-                _ => Field::clone(own),
+                _ => Field::clone(field),
             }
         });
         let hints = Schema::new(hints.collect::<Vec<_>>());

@@ -39,45 +39,49 @@ fn names(names: &[&str]) -> Vec<String> {
 fn combinations() -> Vec<LoadOptions> {
     type Choose = fn(&mut LoadOptions, usize);
     let choices: [(usize, Choose); 9] = [
-        (4, |own, choice| own.mode = Mode::NAMED[choice].1),
-        (3, |own, choice| own.key = names(&["k", "j"][..choice])),
-        (5, |own, choice| {
-            own.input_key = names(if matches!(choice, 1 | 2) { &["j"] } else { &[] });
-            own.old_key = names(&["was", "j"][..if choice > 2 { own.key.len().max(1) } else { 0 }]);
-            own.update_key_columns = choice == 2 || choice == 4;
+        (4, |load, choice| load.mode = Mode::NAMED[choice].1),
+        (3, |load, choice| load.key = names(&["k", "j"][..choice])),
+        (5, |load, choice| {
+            load.input_key = names(if matches!(choice, 1 | 2) { &["j"] } else { &[] });
+            load.old_key =
+                names(&["was", "j"][..if choice > 2 { load.key.len().max(1) } else { 0 }]);
+            load.update_key_columns = choice == 2 || choice == 4;
         }),
-        (2, |own, choice| own.operation = (choice == 1).then(|| "op".into())),
-        (2, |own, choice| own.order_by = (choice == 1).then(|| "t".into())),
-        (2, |own, choice| own.reject_duplicates = choice == 1),
-        (4, |own, choice| {
-            own.delete_first = choice == 1;
+        (2, |load, choice| load.operation = (choice == 1).then(|| "op".into())),
+        (2, |load, choice| load.order_by = (choice == 1).then(|| "t".into())),
+        (2, |load, choice| load.reject_duplicates = choice == 1),
+        (4, |load, choice| {
+            load.delete_first = choice == 1;
             let scope = names(&["s"][..choice % 2]);
-            own.delete_missing =
+            load.delete_missing =
                 (choice > 1).then_some(DeleteMissing { scope, max: Limit::Percent(100.0) });
         }),
-        (2, |own, choice| own.replace_by = names(&["s"][..choice])),
-        (5, |own, choice| {
-            own.ignore = Ignore { nulls: choice % 2 == 1, value: (choice > 1).then(|| "0".into()) };
+        (2, |load, choice| load.replace_by = names(&["s"][..choice])),
+        (5, |load, choice| {
+            load.ignore =
+                Ignore { nulls: choice % 2 == 1, value: (choice > 1).then(|| "0".into()) };
             let other_way = Ignore { nulls: true, value: Some("x".into()) };
-            own.columns.extend((choice == 4).then(|| ("a".into(), other_way)));
+            load.columns.extend((choice == 4).then(|| ("a".into(), other_way)));
         }),
     ];
     let mut all = vec![LoadOptions::new(Address::Delta("".into()), Mode::Replace)];
     for (count, choose) in choices {
-        let chosen = |own: &LoadOptions, choice| {
-            let mut own = own.clone();
-            choose(&mut own, choice);
-            own
+        let chosen = |load: &LoadOptions, choice| {
+            let mut options = load.clone();
+            choose(&mut options, choice);
+            options
         };
-        all =
-            all.iter().flat_map(|own| (0..count).map(move |choice| chosen(own, choice))).collect();
+        all = all
+            .iter()
+            .flat_map(|load| (0..count).map(move |choice| chosen(load, choice)))
+            .collect();
     }
-    all.retain(|own| {
-        let needs_key = own.mode == Mode::History
-            || own.ignore != Ignore::default()
-            || own.order_by.is_some()
-            || !(own.input_key.is_empty() && own.old_key.is_empty());
-        own.conflicts().is_empty() && !(own.key.is_empty() && needs_key)
+    all.retain(|load| {
+        let needs_key = load.mode == Mode::History
+            || load.ignore != Ignore::default()
+            || load.order_by.is_some()
+            || !(load.input_key.is_empty() && load.old_key.is_empty());
+        load.conflicts().is_empty() && !(load.key.is_empty() && needs_key)
     });
     Rng::with_seed(1).shuffle(&mut all);
     all
@@ -136,7 +140,7 @@ fn rows(headers: &[&str], input: &[Input], has_parents: bool) -> InputRows {
                 let cells = headers.iter().map(|header| {
                     row.get(header.split(':').next().unwrap()).cloned().unwrap_or_default()
                 });
-                lines.push(Vec::from_iter(cells).join("|"));
+                lines.push(cells.collect::<Vec<_>>().join("|"));
                 records.push(number);
             }
         }
@@ -177,7 +181,7 @@ fn run(
     refused.extend(resolved.refusals().map(Result::unwrap));
     let counts = resolved.stage(None).unwrap().counts;
     session.commit().unwrap();
-    let mut refused = Vec::from_iter(refused.into_iter().map(|error| error.row));
+    let mut refused: Vec<_> = refused.into_iter().map(|error| error.row).collect();
     refused.sort_unstable();
     Some((refused, counts))
 }
@@ -192,8 +196,9 @@ fn check(options: &LoadOptions, seed: u64, folder: &Path) {
         let stored = headers.iter().map(|header| header.split(':').next().unwrap().to_owned());
         let stored: Vec<String> = stored.filter(|name| name != "was" && name != "op").collect();
         let current = |rows: Vec<Row>| {
-            rows.iter().filter(|row| row.get("is_current").is_none_or(|own| own == "true")).count()
-                as u64
+            rows.iter()
+                .filter(|row| row.get("is_current").is_none_or(|text| text == "true"))
+                .count() as u64
         };
         let before = if options.clears() {
             model.rows(options).len() as u64
@@ -223,7 +228,11 @@ fn check(options: &LoadOptions, seed: u64, folder: &Path) {
             )
         });
         let outcome = run(options, &headers, &input, session, rng);
-        assert_eq!(outcome.as_ref().map(|own| &own.0), expected_refusals.as_ref(), "{context}");
+        assert_eq!(
+            outcome.as_ref().map(|outcome| &outcome.0),
+            expected_refusals.as_ref(),
+            "{context}"
+        );
         assert!(dry.is_none_or(|dry| dry == outcome), "{context}");
         let Some((refused, counts)) = outcome else { continue };
 
@@ -236,7 +245,7 @@ fn check(options: &LoadOptions, seed: u64, folder: &Path) {
             cells.filter_map(|(name, cell)| Some((name.clone(), cell?))).collect()
         };
         let (mut actual, mut expected) =
-            (Vec::from_iter(rows.into_iter().map(row)), model.rows(options));
+            (rows.into_iter().map(row).collect::<Vec<_>>(), model.rows(options));
         actual.sort();
         expected.sort();
         assert_eq!(actual, expected, "{context}");
@@ -274,11 +283,11 @@ fn check_share(
 ) {
     let (all, wants_all) = (combinations(), std::env::var_os("SIFTLOAD_TEST_ALL").is_some());
     assert!(all.len() > 3000);
-    let own = Vec::from_iter(
-        all.into_iter()
-            .enumerate()
-            .filter(|(number, _)| wants_all || remainders.contains(&(number % 16))),
-    );
+    let own: Vec<_> = all
+        .into_iter()
+        .enumerate()
+        .filter(|(number, _)| wants_all || remainders.contains(&(number % 16)))
+        .collect();
     // Threads of their own, since a load blocks while it waits for a database.
     std::thread::scope(|scope| {
         for own in own.chunks(own.len().div_ceil(3)) {

@@ -19,7 +19,7 @@ fn action(table: &Path, version: u64, kind: &str) -> Value {
     let text = fs::read_to_string(commit_path(table, version)).unwrap();
     text.lines()
         .map(|line| serde_json::from_str::<Value>(line).unwrap()[kind].take())
-        .find(|own| !own.is_null())
+        .find(|value| !value.is_null())
         .unwrap()
 }
 
@@ -100,7 +100,7 @@ fn files_follow_the_rows_and_a_checkpoint_holds_them_all() {
         load(&options, batch(&format!("id\n{id}"))).unwrap();
     }
     (0..10).for_each(|version| fs::remove_file(commit_path(&table, version)).unwrap());
-    assert_eq!(lines(&options), Vec::from_iter((10..23).map(|id| id.to_string())));
+    assert_eq!(lines(&options), (10..23).map(|id| id.to_string()).collect::<Vec<_>>());
 
     let vacuum = |keep| delta::vacuum(&table, keep, SessionOptions::default()).unwrap();
     assert_eq!(vacuum(None).files.len(), 0);
@@ -230,7 +230,8 @@ fn small_appends_write_a_small_multiple_of_their_rows_and_leave_few_files() {
     let written: u64 = entries.map(|entry| entry.unwrap().metadata().unwrap().len()).sum();
     assert!(written < 8 * 100 * 2000 * 8, "{written}");
     let versions = delta::history(&folder.path().join("t")).unwrap();
-    let files = versions.iter().map(|own| own.files_added as i64 - own.files_removed as i64);
+    let files =
+        versions.iter().map(|version| version.files_added as i64 - version.files_removed as i64);
     assert!(files.sum::<i64>() < 10);
     assert_eq!(lines(&options).len(), 200_000);
 }

@@ -96,7 +96,7 @@ fn cells(batches: impl IntoIterator<Item = RecordBatch>) -> (Vec<String>, Vec<Ce
 /// A table's rows as lines of cells with bars between them.
 fn lines(options: &LoadOptions) -> Vec<String> {
     let line =
-        |row: Cells| Vec::from_iter(row.into_iter().map(Option::unwrap_or_default)).join("|");
+        |row: Cells| row.into_iter().map(Option::unwrap_or_default).collect::<Vec<_>>().join("|");
     read(&options.to).1.into_iter().map(line).collect()
 }
 

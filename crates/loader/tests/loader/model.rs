@@ -93,7 +93,8 @@ impl Table {
             run.newest.is_empty() && options.replace_by.is_empty() && !refused.is_empty();
         if let Some(missing) = options.delete_missing.as_ref().filter(|_| !run.in_doubt) {
             let is_in_scope = |row: &Row| {
-                missing.scope.is_empty() || row.get("s").is_some_and(|own| run.scopes.contains(own))
+                missing.scope.is_empty()
+                    || row.get("s").is_some_and(|text| run.scopes.contains(text))
             };
             let is_missing = |row: &Stored| {
                 !row.is_closed && !row.is_named && !row.is_spared && is_in_scope(&row.cells)
@@ -138,7 +139,7 @@ impl Run<'_> {
         match &self.options.input_key[..] {
             _ if self.is_keyless() => self.columns,
             [] => &self.options.key,
-            own => own,
+            texts => texts,
         }
     }
 
@@ -275,11 +276,11 @@ impl Run<'_> {
         for column in self.columns {
             let (ignore, cell) =
                 (options.own_ignore(column).unwrap_or(&options.ignore), row.get(column));
-            let scope = options.delete_missing.as_ref().map_or(&[][..], |own| &own.scope);
+            let scope = options.delete_missing.as_ref().map_or(&[][..], |missing| &missing.scope);
             let finds =
                 [&options.input_key, &options.replace_by, options.order_by.as_slice(), scope]
                     .iter()
-                    .any(|own| own.contains(column));
+                    .any(|texts| texts.contains(column));
             let is_ignored =
                 !finds && if cell.is_none() { ignore.nulls } else { cell == ignore.value.as_ref() };
             match cell {

@@ -58,7 +58,7 @@ fn only_the_chunks_that_change_are_encoded_again() {
     let chunks = file.metadata().row_groups().iter().flat_map(|group| group.columns());
     let rewritten =
         chunks.enumerate().filter(|(_, chunk)| chunk.compression() == Compression::SNAPPY);
-    assert_eq!(Vec::from_iter(rewritten.map(|(number, _)| number)), [4]);
+    assert_eq!(rewritten.map(|(number, _)| number).collect::<Vec<_>>(), [4]);
     assert_eq!(*file.schema().field(1).data_type(), DataType::LargeUtf8);
 }
 

@@ -53,7 +53,7 @@ fn a_table_keeps_its_types_defaults_and_constraints() {
     let rows =
         format!("id|qty|price|code|size|at|sizes\n{}no uuid|1|||||", rows.collect::<String>());
     let fields = ["qty", "qty", "price", "code", "size", "at", "sizes", "id"];
-    assert_eq!(refused(&options, &rows), Vec::from_iter((1..).zip(fields.map(String::from))));
+    assert_eq!(refused(&options, &rows), (1..).zip(fields.map(String::from)).collect::<Vec<_>>());
     let stored =
         format!(r#"{}|1|1.50|abc|S|2026-01-02T03:04:05|["L"]|1|here"#, id(0).to_lowercase());
     assert_eq!(lines(&options), [stored.as_str()]);
@@ -131,7 +131,7 @@ fn writers_at_once_lose_no_update() {
             });
         }
     });
-    assert_eq!(lines(&options), Vec::from_iter((0..5).map(|id| format!("{id}|x|x|x|x"))));
+    assert_eq!(lines(&options), (0..5).map(|id| format!("{id}|x|x|x|x")).collect::<Vec<_>>());
 }
 
 #[test]

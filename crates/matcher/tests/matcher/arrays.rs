@@ -103,7 +103,7 @@ fn a_scan_takes_a_number_whole() {
     let found = |text| {
         let mut found = Vec::new();
         sizes.find(&Query { text, scan: true, all: true, ..Query::default() }, &mut found);
-        Vec::from_iter(found.into_iter().map(|value| sizes.dimension().id(value)))
+        found.into_iter().map(|value| sizes.dimension().id(value)).collect::<Vec<_>>()
     };
     assert_eq!(
         [found("bit 1.5 mm"), found("bit 2,5 mm"), found("bit,5 mm.")],

@@ -97,13 +97,13 @@ impl Model {
             self.fold(own) == self.fold(text) && allowed(node, kind)
         });
         let ranked: Vec<_> = fitting
-            .map(|(node, own, kind, scoped, declared)| {
+            .map(|(node, other, kind, scoped, declared)| {
                 let nested = !declared
                     && kind == Kind::Name
                     && self.nodes[node]
                         .parent
                         .is_some_and(|parent| !self.nodes[parent].is_sift_node);
-                ((scoped, declared, !(nested && record.single), own == self.tidy(text)), node)
+                ((scoped, declared, !(nested && record.single), other == self.tidy(text)), node)
             })
             .collect();
         let best = ranked.iter().map(|(rank, _)| *rank).max();
@@ -129,13 +129,13 @@ impl Model {
             let mut next = Vec::new();
             for &parent in &reached {
                 let named = |same: &dyn Fn(&str) -> bool| {
-                    Vec::from_iter((0..self.nodes.len()).filter(|&at| {
-                        self.nodes[at].parent == parent && same(&self.nodes[at].name)
-                    }))
+                    (0..self.nodes.len())
+                        .filter(|&at| self.nodes[at].parent == parent && same(&self.nodes[at].name))
+                        .collect::<Vec<_>>()
                 };
-                let exactly = named(&|own| own == *name);
+                let exactly = named(&|text| text == *name);
                 next.extend(if exactly.is_empty() {
-                    named(&|own| self.fold(own) == self.fold(name))
+                    named(&|text| self.fold(text) == self.fold(name))
                 } else {
                     exactly
                 });
@@ -266,10 +266,10 @@ impl Model {
         let (record, mut items) =
             (&Record { single: !is_list, ..record.clone() }, Vec::<&str>::new());
         for text in record.texts.iter().filter(|_| record.live) {
-            let own = text.as_deref().map_or(Vec::new(), |text| {
+            let texts = text.as_deref().map_or(Vec::new(), |text| {
                 options.split.as_deref().map_or(vec![text], |split| pieces(text, split))
             });
-            items.extend(if own.is_empty() { vec![""] } else { own });
+            items.extend(if texts.is_empty() { vec![""] } else { texts });
         }
         items.retain(|text| options.match_empty || !self.tidy(text).is_empty());
         let mut found: Vec<Vec<usize>> =

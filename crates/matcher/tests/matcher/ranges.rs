@@ -55,13 +55,13 @@ proptest! {
                 lower.is_none_or(|(at, inclusive)| value > at * 2 || (inclusive && value == at * 2))
                     && upper.is_none_or(|(at, inclusive)| value < at * 2 || (inclusive && value == at * 2))
             };
-            Vec::from_iter((0..).zip(&ranges).filter(|(_, range)| holds(ends(range))).map(|(id, _)| id))
+            (0..).zip(&ranges).filter(|(_, range)| holds(ends(range))).map(|(id, _)| id).collect::<Vec<_>>()
         };
         let types = [(DataType::Decimal128(9, 2), 1), (DataType::Decimal128(30, 20), 1), (DataType::Float64, 1), (DataType::Float32, 1), (DataType::Utf8, 1), (DataType::Int64, 20), (DataType::Int8, 20)];
         for (data_type, step) in types {
             let values = (-60..80).step_by(step);
             let decimals = Decimal128Array::from_iter_values(values.clone().map(|value| i128::from(value) * 5)).with_precision_and_scale(9, 2).unwrap();
-            prop_assert_eq!(ids(&matcher, cast(&decimals, &data_type).unwrap()), Vec::from_iter(values.map(expected)), "{}", data_type);
+            prop_assert_eq!(ids(&matcher, cast(&decimals, &data_type).unwrap()), values.map(expected).collect::<Vec<_>>(), "{}", data_type);
         }
     }
 }

@@ -54,9 +54,9 @@ pub(super) fn encode(
         false => out.extend(values.iter().flat_map(|value| value.to_le_bytes())),
     };
     let mut done = 0;
-    let mut next = |own: &[LeafArray]| {
+    let mut next = |arrays: &[LeafArray]| {
         let start = done;
-        done += own.iter().map(LeafArray::values).sum::<usize>();
+        done += arrays.iter().map(LeafArray::values).sum::<usize>();
         start..done
     };
     let bounds = bounds(values);
@@ -68,7 +68,7 @@ pub(super) fn encode(
         None => pages.write_data(
             pieces,
             |piece| piece.values() * 8,
-            |own, page| plain(&values[next(own)], page),
+            |arrays, page| plain(&values[next(arrays)], page),
         )?,
         Some((entries, indices)) => {
             let mut bytes = Vec::new();

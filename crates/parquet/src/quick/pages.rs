@@ -64,9 +64,9 @@ impl PageSink {
         })?;
         self.data_offset = self.out.bytes_written();
         let width = (entries - 1).max(1).ilog2() as usize + 1;
-        let fill = |own: &[LeafArray], page: &mut Vec<u8>| {
+        let fill = |arrays: &[LeafArray], page: &mut Vec<u8>| {
             page.push(width as u8);
-            let count = own.iter().map(LeafArray::values).sum();
+            let count = arrays.iter().map(LeafArray::values).sum();
             hybrid::encode(indices.split_off(..count).unwrap_or_default(), width, page);
         };
         self.write_data(pieces, |piece| piece.values() * 4, fill)
@@ -88,12 +88,12 @@ impl PageSink {
             });
             let count =
                 sizes.position(|bytes| bytes >= PAGE_BYTES).map_or(pieces.len(), |last| last + 1);
-            let own = pieces.split_off(..count).unwrap_or_default();
+            let arrays = pieces.split_off(..count).unwrap_or_default();
             page.clear();
-            let levels = levels::encode(own, &mut page);
-            fill(own, &mut page);
+            let levels = levels::encode(arrays, &mut page);
+            fill(arrays, &mut page);
             self.levels += levels;
-            self.values += own.iter().map(LeafArray::values).sum::<usize>();
+            self.values += arrays.iter().map(LeafArray::values).sum::<usize>();
             let (def_level_encoding, rep_level_encoding) = (Encoding::RLE, Encoding::RLE);
             self.write(&page, |buf| Page::DataPage {
                 buf,

@@ -32,8 +32,8 @@ pub(super) fn encode(
             append(&entries, &mut bytes, &mut bounds);
             pages.write_indexed(pieces, entries.len(), &bytes, &indices)?;
         }
-        None => pages.write_data(pieces, size, |own, page| {
-            own.iter().for_each(|piece| append(piece.leaves.as_string(), page, &mut bounds))
+        None => pages.write_data(pieces, size, |arrays, page| {
+            arrays.iter().for_each(|piece| append(piece.leaves.as_string(), page, &mut bounds))
         })?,
     }
 

@@ -23,7 +23,7 @@ pub struct Agenda<'a> {
     pub delivery_of: Vec<usize>,
     /// For each, whether the run is for its sake, and not for that of another.
     pub is_wanted: Vec<bool>,
-    /// For each table.
+    /// The deliveries that each table gets, in the order of the loads.
     pub deliveries: Vec<Vec<Delivery>>,
     /// The names of the files that are skipped.
     pub skipped: Vec<String>,
@@ -65,7 +65,7 @@ impl Inputs {
         let needs =
             list.as_ref().map(|list| self.needs(list, tables)).transpose()?.unwrap_or_default();
         let is_read = |&file: &usize| {
-            needs.is_empty() || needs.iter().any(|own| own.status[file] != FileStatus::Skipped)
+            needs.is_empty() || needs.iter().any(|need| need.status[file] != FileStatus::Skipped)
         };
         let (read, skipped): (Vec<usize>, Vec<usize>) = (0..self.files.len()).partition(is_read);
         let takes_snapshots = tables.iter().any(|table| table.options.needs_all_rows());
@@ -117,7 +117,7 @@ impl Inputs {
                 || needs.whole.as_ref().is_some_and(|(_, is_changed)| *is_changed),
         };
         let is_wanted = |&file: &usize| {
-            self.reloads || needs.is_empty() || needs.iter().any(|own| own.is_new[file])
+            self.reloads || needs.is_empty() || needs.iter().any(|need| need.is_new[file])
         };
         let mut seen = HashSet::new();
         Ok(Agenda {
@@ -133,7 +133,7 @@ impl Inputs {
             skipped: skipped.iter().map(|&file| self.files[file].name.clone()).collect(),
             notes: needs
                 .iter()
-                .flat_map(|own| own.notes.clone())
+                .flat_map(|need| need.notes.clone())
                 .filter(|note| seen.insert(note.clone()))
                 .chain(self.passed_over(&needs))
                 .collect(),
@@ -166,7 +166,7 @@ impl Inputs {
 
     /// Notes on the files and the sources that a run passes over without a word otherwise.
     fn passed_over(&self, needs: &[TableNeeds]) -> Vec<String> {
-        let resent = needs.first().map_or(&[][..], |own| &own.resent);
+        let resent = needs.first().map_or(&[][..], |needs| &needs.resent);
         let resent = resent.last().map(|&file| {
             let more = if resent.len() > 1 {
                 format!(" ({} such files)", resent.len())
@@ -197,8 +197,8 @@ impl Inputs {
         let best_known = needs
             .iter()
             .rev()
-            .max_by_key(|own| (own.whole.is_some(), own.arrival.iter().flatten().count()));
-        let arrival = |file: usize| best_known.and_then(|own| own.arrival[file]).unwrap_or(NEW);
+            .max_by_key(|need| (need.whole.is_some(), need.arrival.iter().flatten().count()));
+        let arrival = |file: usize| best_known.and_then(|needs| needs.arrival[file]).unwrap_or(NEW);
         let (mut numbers, mut groups) = (HashMap::new(), Vec::<Vec<usize>>::new());
         for &number in read {
             let (file, rules) =

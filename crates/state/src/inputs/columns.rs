@@ -47,8 +47,9 @@ impl KnownColumns {
             .join(document.file_name().unwrap_or_default())
             .with_extension("columns.json");
         let read = |text: String| {
-            let saved =
-                serde_json::from_str::<Self>(&text).ok().filter(|own| own.version == VERSION);
+            let saved = serde_json::from_str::<Self>(&text)
+                .ok()
+                .filter(|columns| columns.version == VERSION);
             let reason = "it is damaged, or a later siftload wrote it".into();
             saved.ok_or_else(|| StateError::Damaged {
                 path: path.clone(),
@@ -57,12 +58,12 @@ impl KnownColumns {
         };
         let saved = file::read(disk, &path)?.map(read).transpose()?;
         // With another number of sources, there is no telling whose they were.
-        let mut saved = saved.into_iter().flat_map(|own| own.sources).collect::<Vec<_>>();
+        let mut saved = saved.into_iter().flat_map(|columns| columns.sources).collect::<Vec<_>>();
         saved = if saved.len() == sources.len() { saved } else { vec![None; sources.len()] };
         for (source, known) in sources.iter_mut().zip(&mut saved) {
             *known = needs_them(&source.options).then(|| known.take().unwrap_or_default());
             let is_free = |name: &&String| {
-                !source.options.fields.iter().any(|own| names::same(&own.name, name))
+                !source.options.fields.iter().any(|field| names::same(&field.name, name))
             };
             source.options.known_columns =
                 known.iter().flatten().filter(is_free).cloned().collect();

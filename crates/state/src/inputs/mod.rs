@@ -38,7 +38,7 @@ const FARTHEST_AHEAD: Duration = Duration::from_hours(366 * 24);
 /// Whether files are read again that the tables have had.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Reload {
-    /// They are skipped.
+    /// Files that were loaded before are skipped.
     No,
     /// They are read, unless that might undo a later file that has gone.
     Yes,
@@ -74,14 +74,14 @@ pub struct Inputs {
 pub struct ListedFile {
     /// The number of its source.
     pub source: usize,
-    /// Where it is.
+    /// The path at which it can be opened.
     pub path: PathBuf,
     /// Its path from the pipeline's folder.
     pub name: String,
     as_of: Option<i64>,
     /// From before anything of it was read.
     version: FileVersion,
-    /// Only under `skip-loaded`.
+    /// The hash of its bytes, which is only taken under `skip-loaded`.
     hash: Hash,
     /// Some table did not have it when the pipeline was opened.
     is_new: bool,
@@ -101,7 +101,7 @@ impl SourceRules {
     /// Whether a step or a key reads the names of its files, which then count as much as their contents.
     fn reads_names(&self) -> bool {
         let is_read =
-            |name: &String| self.options.expected.iter().any(|own| names::same(own, name));
+            |name: &String| self.options.expected.iter().any(|other| names::same(other, name));
         self.options
             .provenance
             .iter()
@@ -198,10 +198,11 @@ impl Inputs {
         });
         let mut wanted = vec![Vec::new(); inputs.sources.len()];
         for (number, file) in inputs.files.iter_mut().enumerate() {
-            let is_read = needs
-                .as_ref()
-                .is_none_or(|all| all.iter().any(|own| own.status[number] != FileStatus::Skipped));
-            file.is_new = needs.as_ref().is_none_or(|all| all.iter().any(|own| own.is_new[number]));
+            let is_read = needs.as_ref().is_none_or(|all| {
+                all.iter().any(|needs| needs.status[number] != FileStatus::Skipped)
+            });
+            file.is_new =
+                needs.as_ref().is_none_or(|all| all.iter().any(|needs| needs.is_new[number]));
             wanted[file.source].extend(
                 (is_read && !inputs.set_aside.contains_key(&file.path)).then(|| file.path.clone()),
             );
@@ -225,7 +226,7 @@ impl Inputs {
     pub fn keep_opened(&mut self, sources: &[Source]) {
         let opened: HashSet<(usize, &Path)> = (0..)
             .zip(sources)
-            .flat_map(|(number, own)| own.paths().map(move |path| (number, path)))
+            .flat_map(|(number, source)| source.paths().map(move |path| (number, path)))
             .collect();
         self.files.retain(|file| {
             opened.contains(&(file.source, &file.path)) || self.set_aside.contains_key(&file.path)
@@ -253,12 +254,12 @@ impl Inputs {
     pub fn state_paths(&self) -> impl Iterator<Item = PathBuf> {
         let of_skipping =
             self.skipping.iter().flat_map(|(list, hashes)| [list.clone(), hashes.path.clone()]);
-        of_skipping.chain(self.known_columns.iter().map(|own| own.path.clone()))
+        of_skipping.chain(self.known_columns.iter().map(|column| column.path.clone()))
     }
 
     /// Adds the columns that the sources have had to the commit.
     pub fn save_columns(&self, sources: &[Source], session: &Session) -> Result<()> {
-        self.known_columns.iter().try_for_each(|own| own.save(sources, session))
+        self.known_columns.iter().try_for_each(|column| column.save(sources, session))
     }
 
     /// Adds the cache of hashes to the commit.

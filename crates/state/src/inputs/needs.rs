@@ -62,8 +62,10 @@ impl Inputs {
             ![detail, parent].iter().any(|&&own| tables[own].options.accumulates())
         }) {
             let follows = |file: usize| match (all[detail].status[file], all[parent].status[file]) {
-                (own, _) if all[detail].is_new[file] || tables[detail].options.needs_all_rows() => {
-                    own
+                (status, _)
+                    if all[detail].is_new[file] || tables[detail].options.needs_all_rows() =>
+                {
+                    status
                 }
                 (_, theirs) => theirs,
             };
@@ -130,7 +132,7 @@ impl Inputs {
             is_listed: listed.is_some(),
             known_as: of_files
                 .iter()
-                .map(|own| arrival(own).map(|(run, place)| runs[run].files[place].name.clone()))
+                .map(|file| arrival(file).map(|(run, place)| runs[run].files[place].name.clone()))
                 .collect(),
             resent: (0..of_files.len())
                 .filter(|&file| of_files[file] == FileStanding::Resent)
@@ -192,7 +194,8 @@ impl Inputs {
         let new = self.files.iter().zip(&needs.is_new).filter(|(_, is_new)| **is_new);
         let dates: HashSet<i64> = new.filter_map(|(file, _)| date(file)).collect();
         for (number, file) in self.files.iter().enumerate() {
-            if needs.arrival[number].is_some() && date(file).is_some_and(|own| dates.contains(&own))
+            if needs.arrival[number].is_some()
+                && date(file).is_some_and(|date| dates.contains(&date))
             {
                 needs.status[number] = FileStatus::New;
             }
@@ -251,7 +254,9 @@ impl Inputs {
                     last.filter(|_| !self.is_forced && *status != FileStatus::Skipped)?;
                 let is_before = match file.as_of.zip(date) {
                     Some((own, date)) => own < date,
-                    None => arrival.is_some_and(|own| own < came) && *status != FileStatus::New,
+                    None => {
+                        arrival.is_some_and(|arrival| arrival < came) && *status != FileStatus::New
+                    }
                 };
                 is_before.then(|| name.clone())
             };

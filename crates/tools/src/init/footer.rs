@@ -63,9 +63,9 @@ impl Footers {
 
     pub fn found(&self) -> Option<Footer> {
         const TRIED: usize = 30;
-        let needed = Vec::from_iter(
-            (0..self.is_always_filled.len()).filter(|&column| self.is_always_filled[column]),
-        );
+        let needed: Vec<_> = (0..self.is_always_filled.len())
+            .filter(|&column| self.is_always_filled[column])
+            .collect();
         if self.notes.is_empty()
             || self.full_rows <= self.notes.len().max(2)
             || needed.len() * 2 <= self.is_always_filled.len()
@@ -73,9 +73,8 @@ impl Footers {
             return None;
         }
         let is_telling = |a: usize, b: usize| self.notes.iter().all(|note| !(note[a] && note[b]));
-        let alone = Vec::from_iter(
-            needed.iter().copied().filter(|&column| is_telling(column, column)).take(3),
-        );
+        let alone: Vec<_> =
+            needed.iter().copied().filter(|&column| is_telling(column, column)).take(3).collect();
         let mut pairs = needed
             .iter()
             .take(TRIED)

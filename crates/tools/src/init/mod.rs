@@ -25,7 +25,7 @@ use crate::draft::PendingFile;
 
 /// A pipeline that runs, with the reason for each guess in a comment.
 pub struct Starter {
-    /// Its XML.
+    /// The XML of the pipeline.
     pub text: String,
     /// The main guesses, each with a label.
     pub findings: Vec<(&'static str, String)>,

@@ -115,7 +115,7 @@ impl Profile {
     }
 
     fn add(&mut self, batch: &Batch) {
-        let rows = Vec::from_iter(batch.live().set_indices());
+        let rows: Vec<_> = batch.live().set_indices().collect();
         let texts: Vec<_> =
             self.columns.par_iter_mut().map(|column| column.add(batch, &rows)).collect();
         let cell = |column: usize, row: usize| {
@@ -167,7 +167,7 @@ impl ColumnProfile {
             None => column.clone(),
         };
         let (mut items, mut spans) =
-            (&column, Vec::from_iter(rows.iter().map(|&row| row..row + 1)));
+            (&column, rows.iter().map(|&row| row..row + 1).collect::<Vec<_>>());
         while let Some(lists) = items.as_list_opt::<i32>() {
             let offset = |row: usize| lists.value_offsets()[row] as usize;
             spans.iter_mut().for_each(|span| *span = offset(span.start)..offset(span.end));

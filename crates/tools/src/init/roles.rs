@@ -19,7 +19,10 @@ pub(super) struct DimensionCandidate<'a> {
 
 /// Text, a whole number or a date, and never null.
 fn may_identify(field: &DraftField, column: &ColumnProfile, records: u64) -> bool {
-    let is_exact = column.own_type.as_ref().is_none_or(|own| own.is_integer() || own.is_temporal());
+    let is_exact = column
+        .own_type
+        .as_ref()
+        .is_none_or(|data_type| data_type.is_integer() || data_type.is_temporal());
     field.is_declared
         && is_exact
         && matches!(field.get("type"), None | Some("integer" | "date"))
@@ -76,7 +79,9 @@ pub(super) fn dimensions<'a>(
         (is_text && repeats && is_label && (2..=MAX_DIFFERENT).contains(&different))
             .then_some(DimensionCandidate { field, column, different })
     });
-    let mut candidates = Vec::from_iter(candidates);
-    candidates.sort_by_key(|own| std::cmp::Reverse((is_named(own.field), own.different)));
+    let mut candidates: Vec<_> = candidates.collect();
+    candidates.sort_by_key(|candidate| {
+        std::cmp::Reverse((is_named(candidate.field), candidate.different))
+    });
     candidates
 }

@@ -78,7 +78,7 @@ impl DraftField {
     pub fn element(&self) -> String {
         let attributes =
             self.attributes.iter().map(|(name, value)| attribute(name, &literal(value)));
-        format!("<field{}{}/>", attribute("name", &self.name), String::from_iter(attributes))
+        format!("<field{}{}/>", attribute("name", &self.name), attributes.collect::<String>())
     }
 
     fn lines(&self) -> Vec<String> {

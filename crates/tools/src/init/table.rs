@@ -14,7 +14,7 @@ const SAMPLE_ROWS: usize = 200;
 /// The good and the bad records at the top of a source.
 fn sample(source: &Source) -> (usize, usize) {
     let parsed = source.chunks(SAMPLE_ROWS).next().and_then(|chunk| chunk.ok()?.parse().ok());
-    parsed.map_or((0, 0), |own| (own.batch.live().count_set_bits(), own.batch.errors().len()))
+    parsed.map_or((0, 0), |chunk| (chunk.batch.live().count_set_bits(), chunk.batch.errors().len()))
 }
 
 /// A `.txt` file is as often a table as a report.
@@ -84,22 +84,22 @@ fn choose_sheet(sketch: &mut PipelineDraft) -> Result<(), ToolError> {
         return Ok(());
     };
     let look = |name: String| {
-        let mut own = sketch.clone();
-        own.guess("sheet", &name, "");
-        let source = own.open().ok()?;
-        let header = Vec::from_iter(source.header().map(names::key));
+        let mut draft = sketch.clone();
+        draft.guess("sheet", &name, "");
+        let source = draft.open().ok()?;
+        let header: Vec<_> = source.header().map(names::key).collect();
         Some((sample(&source).0 * header.len(), header, name))
     };
-    let sheets = Vec::from_iter(names.into_iter().filter_map(look));
+    let sheets: Vec<_> = names.into_iter().filter_map(look).collect();
     let Some((_, header, best)) = sheets.iter().rev().max_by_key(|(cells, ..)| cells) else {
         return Ok(());
     };
     let others = sheets.iter().filter(|(.., name)| name != best);
     let listed =
-        Vec::from_iter(others.clone().map(|(.., name)| Quoted(name).to_string())).join(", ");
-    let is_alike = |own: &[String]| {
-        own.iter().filter(|name| header.contains(name)).count() * 5
-            >= own.len().max(header.len()) * 4
+        others.clone().map(|(.., name)| Quoted(name).to_string()).collect::<Vec<_>>().join(", ");
+    let is_alike = |texts: &[String]| {
+        texts.iter().filter(|name| header.contains(name)).count() * 5
+            >= texts.len().max(header.len()) * 4
     };
     if listed.is_empty() {
         sketch.reasons.push(format!("{} is the only sheet with a table.", Quoted(best)));
@@ -174,7 +174,8 @@ fn fields(source: &Source, added: usize) -> DraftTable {
         let is_plain = words::plain_name(column) == names::key(column);
         let name =
             if is_plain || is_repeated { names::key(column) } else { table.free_name(column) };
-        let attributes = Vec::from_iter((!is_plain).then(|| ("column", column.to_owned())));
+        let attributes: Vec<_> =
+            (!is_plain).then(|| ("column", column.to_owned())).into_iter().collect();
         let field = table.add(name, attributes);
         if is_repeated {
             field.remark = format!(
@@ -227,16 +228,19 @@ fn apply_remedy(sketch: &mut PipelineDraft, profile: &Profile) -> bool {
 }
 
 fn reject_notes(sketch: &mut PipelineDraft, Footer { rows, lacks, columns }: &Footer) -> bool {
-    let fields = Vec::from_iter(columns.iter().map(|&column| &sketch.tables[0].fields[column]));
+    let fields: Vec<_> = columns.iter().map(|&column| &sketch.tables[0].fields[column]).collect();
     if !sketch.tables[0].fields.iter().all(|field| field.is_declared) {
         return false;
     }
-    let tests = String::from_iter(fields.iter().map(|field| {
-        format!(
-            "\n      <test{} empty=\"true\"/>",
-            attribute("column", &literal(field.get("column").unwrap_or(&field.name)))
-        )
-    }));
+    let tests: String = fields
+        .iter()
+        .map(|field| {
+            format!(
+                "\n      <test{} empty=\"true\"/>",
+                attribute("column", &literal(field.get("column").unwrap_or(&field.name)))
+            )
+        })
+        .collect();
     let condition = format!(
         r#"<condition>
   <when>

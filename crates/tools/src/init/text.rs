@@ -32,10 +32,10 @@ impl XmlWriter {
         let top = comment(&format!(
             "`siftload init` wrote this from {name}. The comments say what it guessed. A run guesses no type: a value that does not fit is an error."
         ));
-        let mut own = Self { text: top.join("\n") + "\n<pipeline>", table };
+        let mut writer = Self { text: top.join("\n") + "\n<pipeline>", table };
         let param = format!(r#"<param name="file"{}/>"#, attribute("default", &literal(from)));
-        own.paragraph("A run can be given another file, or a glob.", [param]);
-        own
+        writer.paragraph("A run can be given another file, or a glob.", [param]);
+        writer
     }
 
     pub fn paragraph(&mut self, remark: &str, lines: impl IntoIterator<Item = String>) {
@@ -87,8 +87,12 @@ impl XmlWriter {
                 attribute("to", &format!("{}_{}.parquet", self.table, field.name))
             ),
         ];
-        let examples =
-            Vec::from_iter(column.examples.iter().map(|text| Quoted(text).to_string())).join(", ");
+        let examples = column
+            .examples
+            .iter()
+            .map(|text| Quoted(text).to_string())
+            .collect::<Vec<_>>()
+            .join(", ");
         let what = format!("{} has {different} different values, such as {examples}.", field.name);
         if is_used {
             self.paragraph(&format!("{what} Each gets an id that never changes."), lines);
@@ -164,14 +168,15 @@ pub(super) fn write(sketch: &PipelineDraft, profile: &Profile, from: &str) -> St
 
     let mut candidates = roles::dimensions(fields, profile);
     let mut taken = std::collections::HashSet::new();
-    candidates.retain(|own| {
-        !key.contains(&own.field.name.as_str()) && taken.insert(own.field.name.replace('_', ""))
+    candidates.retain(|candidate| {
+        !key.contains(&candidate.field.name.as_str())
+            && taken.insert(candidate.field.name.replace('_', ""))
     });
     for (rank, candidate) in candidates.iter().take(SUGGESTED).enumerate() {
         text.dimension(candidate, &mut names, rank < MATCHED);
     }
-    let matched =
-        Vec::from_iter(candidates.iter().take(MATCHED).map(|own| own.field.name.as_str()));
+    let matched: Vec<_> =
+        candidates.iter().take(MATCHED).map(|candidate| candidate.field.name.as_str()).collect();
     findings.extend((!matched.is_empty()).then(|| ("match", matched.join(", "))));
 
     let nested = if sketch.tables.len() > 1 {

@@ -69,14 +69,14 @@ pub(super) fn sketch(sketch: &mut PipelineDraft) -> Result<Profile, ToolError> {
 impl Outline {
     fn new(all: Vec<PathOutline>) -> Self {
         let (mut children, mut values) = (vec![Vec::new(); all.len()], vec![0; all.len()]);
-        for (place, own) in all.iter().enumerate().rev() {
-            values[place] += if own.example.is_empty() { 0 } else { own.count };
-            if let Some(parent) = own.parent.filter(|_| !is_of_schema(own)) {
+        for (place, outline) in all.iter().enumerate().rev() {
+            values[place] += if outline.example.is_empty() { 0 } else { outline.count };
+            if let Some(parent) = outline.parent.filter(|_| !is_of_schema(outline)) {
                 children[parent].push(place);
                 values[parent] += values[place];
             }
         }
-        children.iter_mut().for_each(|own| own.reverse());
+        children.iter_mut().for_each(|child| child.reverse());
         Self { all, children, values }
     }
 
@@ -102,19 +102,20 @@ impl Outline {
 
     fn at(&self, each: &str) -> Option<usize> {
         let spellings = [each.to_owned() + "[*]", each.to_owned()];
-        let exact =
-            spellings.iter().find_map(|path| self.all.iter().position(|own| own.path == *path));
+        let exact = spellings
+            .iter()
+            .find_map(|path| self.all.iter().position(|outline| outline.path == *path));
         exact.or_else(|| {
-            self.all
-                .iter()
-                .position(|own| own.path.ends_with(&format!("/{}", each.trim_start_matches('/'))))
+            self.all.iter().position(|outline| {
+                outline.path.ends_with(&format!("/{}", each.trim_start_matches('/')))
+            })
         })
     }
 
     /// The outermost nodes that repeat, if they hold half the values; otherwise the document is one record.
     fn record(&self) -> Option<usize> {
         let (mut waiting, mut outermost) =
-            (Vec::from_iter(self.all.first().map(|_| 0)), Vec::new());
+            (self.all.first().map(|_| 0).into_iter().collect::<Vec<_>>(), Vec::new());
         while let Some(node) = waiting.pop() {
             // Lines that are arrays give their items.
             let is_array = self.children[node].iter().any(|&child| self.step(child) == "[*]");
@@ -168,12 +169,12 @@ impl Outline {
             let name = table.free_name("node");
             table.add(name, vec![("path", if self.is_json() { "~" } else { "name()" }.into())]);
         }
-        let names =
-            Vec::from_iter(details.iter().map(|&detail| table.free_name(self.path(root, detail))));
+        let names: Vec<_> =
+            details.iter().map(|&detail| table.free_name(self.path(root, detail))).collect();
         (table.name, table.each) = (name.clone(), each);
         tables.push(table);
-        for (detail, own) in details.into_iter().zip(names) {
-            let own = if name.is_empty() { own } else { format!("{name}.{own}") };
+        for (detail, text) in details.into_iter().zip(names) {
+            let own = if name.is_empty() { text } else { format!("{name}.{text}") };
             self.add_table(detail, own, self.path(root, detail).into(), tables);
         }
     }
@@ -209,11 +210,12 @@ impl Outline {
     /// A comment on the values that the records leave out.
     fn outside(&self, record: usize) -> Vec<String> {
         let is_within = |node: usize| {
-            std::iter::successors(Some(node), |&own| self.all[own].parent).any(|own| own == record)
+            std::iter::successors(Some(node), |&own| self.all[own].parent)
+                .any(|successor| successor == record)
         };
         let outer = (0..self.all.len())
             .filter(|&node| !self.all[node].example.is_empty() && !is_within(node));
-        let outer = Vec::from_iter(outer.filter(|&node| !is_of_schema(&self.all[node])));
+        let outer: Vec<_> = outer.filter(|&node| !is_of_schema(&self.all[node])).collect();
         if outer.is_empty() {
             return Vec::new();
         }

@@ -29,10 +29,10 @@ pub(super) fn plain_name(written: &str) -> String {
 
 /// Whether a name has one of some words.
 pub(super) fn suggests(name: &str, words: &str) -> bool {
-    name.split('_').any(|own| words.split(' ').any(|word| word == own))
+    name.split('_').any(|part| words.split(' ').any(|word| word == part))
 }
 
-/// `product_line` as `ProductLine`.
+/// Turns `product_line` into `ProductLine`.
 pub(super) fn capitalised(name: &str) -> String {
     let letters = name.split('_').flat_map(|word| {
         let mut letters = word.chars();

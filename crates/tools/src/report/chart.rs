@@ -11,8 +11,8 @@ pub(super) type BarSegment<'a> = (u64, &'a str, &'a str);
 /// The parts of `whole`, side by side.
 pub(super) fn bar(shares: &[BarSegment], whole: u64) -> Markup {
     let shares = || shares.iter().filter(|share| share.0 > 0);
-    let words =
-        Vec::from_iter(shares().map(|(count, what, _)| format!("{} {what}", Count(*count))));
+    let words: Vec<_> =
+        shares().map(|(count, what, _)| format!("{} {what}", Count(*count))).collect();
     html! {
         div.bar role="img" aria-label=(words.join(", ")) {
             @for (&(count, _, class), title) in shares().zip(&words) {

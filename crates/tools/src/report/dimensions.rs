@@ -13,17 +13,17 @@ const NEW_VALUES: usize = 25;
 
 pub(super) fn all(audit: Audit, is_published: bool) -> Markup {
     let (matchers, pool) = (audit.matchers.clone(), audit.pool.clone());
-    let homes = Vec::from_iter(audit.matches.iter().map(|step| step.dimensions[0]));
+    let homes: Vec<_> = audit.matches.iter().map(|step| step.dimensions[0]).collect();
     let Review { rows, summary } = Review::new(audit);
     html! {
         @for (place, (dimension, matcher)) in summary.dimensions.iter().zip(&matchers).enumerate() {
-            @let steps = Vec::from_iter(summary.matches.iter().zip(&homes).filter(|(_, home)| **home == place));
+            @let steps: Vec<_> = summary.matches.iter().zip(&homes).filter(|(_, home)| **home == place).collect();
             @if !steps.is_empty() {
                 section {
                     h2 { "Dimension " bdi { (dimension.name) } " " span.quiet { (Count(dimension.values as u64)) " values" } }
                     @for (step, _) in &steps { (rate(step)) }
                     (unmatched(
-                        &Vec::from_iter(rows.iter().filter(|row| row.subject.dimension == dimension.name)),
+                        &rows.iter().filter(|row| row.subject.dimension == dimension.name).collect::<Vec<_>>(),
                         steps.iter().all(|(step, _)| step.top_is_exact),
                     ))
                     (pool.install(|| new_values(dimension, matcher, is_published)))
@@ -78,7 +78,7 @@ fn new_values(summary: &DimensionSummary, matcher: &Matcher, is_published: bool)
     if new.is_empty() {
         return html! {};
     }
-    let names = Vec::from_iter(new.iter().map(|&own| dimension.name(own)));
+    let names: Vec<_> = new.iter().map(|&value| dimension.name(value)).collect();
     let similar = Suggester::new(dimension).suggest(&names, 3);
     html! {
         h3 {

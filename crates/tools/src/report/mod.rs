@@ -20,9 +20,9 @@ const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'";
 pub struct Reported {
     /// The counts, as far as the run got.
     pub summary: Summary,
-    /// The run.
+    /// The outcome of the run itself.
     pub run: Result<(), Error>,
-    /// The page.
+    /// The outcome of writing the page.
     pub page: Result<(), ToolError>,
 }
 

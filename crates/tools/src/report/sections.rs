@@ -55,11 +55,11 @@ pub(super) fn steps(steps: &[StepSummary]) -> Markup {
 
 pub(super) fn lookups(lookups: &[LookupSummary]) -> Markup {
     html! {
-        @for own in lookups.iter().filter(|own| own.unmatched > 0) {
+        @for lookup in lookups.iter().filter(|lookup| lookup.unmatched > 0) {
             section {
-                h2 { "Lookup in " bdi { (own.from) } " " span.quiet { "by " (own.on) } }
-                (chart(&[(own.values - own.unmatched, "found", "good"), (own.unmatched, "not found", "warn")]))
-                p { "The first that were not: " @for key in &own.examples { (value(key)) " " } }
+                h2 { "Lookup in " bdi { (lookup.from) } " " span.quiet { "by " (lookup.on) } }
+                (chart(&[(lookup.values - lookup.unmatched, "found", "good"), (lookup.unmatched, "not found", "warn")]))
+                p { "The first that were not: " @for key in &lookup.examples { (value(key)) " " } }
             }
         }
     }

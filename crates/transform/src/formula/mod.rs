@@ -93,7 +93,7 @@ impl Formula {
             match term {
                 FormulaTerm::Field(field) => {
                     kept.extend((!kept.contains(field)).then_some(*field));
-                    *field = kept.iter().position(|own| own == field).unwrap_or_default();
+                    *field = kept.iter().position(|other| other == field).unwrap_or_default();
                 }
                 FormulaTerm::Call(_, args) => args.iter_mut().for_each(|arg| visit(arg, kept)),
                 FormulaTerm::Cast { term, .. } => visit(term, kept),
@@ -419,6 +419,6 @@ fn field_type(name: &str) -> Result<FieldType, String> {
         "datetime" => "timestamp",
         other => other,
     };
-    let own = if is_list { format!("list({item})") } else { item.into() };
-    own.parse().map_err(|help| format!("there is no type {}: {help}", Quoted(&name)))
+    let text = if is_list { format!("list({item})") } else { item.into() };
+    text.parse().map_err(|help| format!("there is no type {}: {help}", Quoted(&name)))
 }

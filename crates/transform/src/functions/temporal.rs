@@ -216,9 +216,10 @@ fn truncate(mut call: Call, name: &str) -> Compiled {
 
 /// The arguments are a count and a moment.
 fn add(mut call: Call, name: &str) -> Compiled {
-    let (unit, own) = (unit(name)?, call.moment(1, false)?);
+    let (unit, data_type) = (unit(name)?, call.moment(1, false)?);
     call.args[0] = call.args[0].clone().coerce(&DataType::Int64)?;
-    let result = if matches!(unit, TimeStep::Micros(..MICROS_PER_DAY)) { TIMESTAMP } else { own };
+    let result =
+        if matches!(unit, TimeStep::Micros(..MICROS_PER_DAY)) { TIMESTAMP } else { data_type };
     call.gives(result.clone(), move |args, rows| {
         let (count, moment) = (args[0].values::<Int64Type>(), moments(&args[1]));
         build(rows, &result, |row| {

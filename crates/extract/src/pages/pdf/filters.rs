@@ -40,7 +40,7 @@ pub(super) fn unpack<'a>(stream: &Stream<'a>) -> Result<(Cow<'a, [u8]>, bool), F
         .into_iter()
         .flat_map(|all| all.filter_iter().collect::<Vec<_>>());
     let mut parameters = dict.get::<Dict>("DecodeParms").into_iter().chain(listed);
-    let changes_late = parameters.any(|own| own.get::<u8>("EarlyChange") == Some(0));
+    let changes_late = parameters.any(|dict| dict.get::<u8>("EarlyChange") == Some(0));
     for name in names(dict) {
         if bytes.trim_ascii().is_empty() {
             return Ok((Cow::Borrowed(&[]), true));

@@ -105,10 +105,9 @@ fn unstretched(run: &GlyphRun, page: Affine) -> Option<f64> {
         return None;
     }
     let origin = |place: usize| (page * glyphs[place].transform()).translation();
-    let mut steps = Vec::from_iter(
-        (1..glyphs.len())
-            .map(|next| (origin(next) - origin(next - 1)).length() / advance(&glyphs[next - 1])),
-    );
+    let mut steps: Vec<_> = (1..glyphs.len())
+        .map(|next| (origin(next) - origin(next - 1)).length() / advance(&glyphs[next - 1]))
+        .collect();
     steps.sort_by(f64::total_cmp);
     Some(
         steps

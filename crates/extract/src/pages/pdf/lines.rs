@@ -73,9 +73,9 @@ impl PageText {
                     > SAME_LINE * glyph.size.min(first.size.max(glyph.size * 0.7))
             };
             let count = rest.iter().position(is_beyond).unwrap_or(rest.len());
-            let own = rest.split_off_mut(..count).unwrap_or_default();
-            let stamped = set_stamp_aside(own);
-            let (plain, stamp) = own.split_at_mut(stamped);
+            let glyphs = rest.split_off_mut(..count).unwrap_or_default();
+            let stamped = set_stamp_aside(glyphs);
+            let (plain, stamp) = glyphs.split_at_mut(stamped);
             lines.extend(TextLine::new(plain));
             stamps.extend(TextLine::new(stamp));
         }
@@ -94,7 +94,7 @@ impl PageText {
                 origin: Point::new(left + (glyph.origin - start.origin).dot(start.direction), 0.0),
                 ..*glyph
             };
-            stamps.extend(TextLine::new(&mut Vec::from_iter(run.iter().map(level))));
+            stamps.extend(TextLine::new(&mut run.iter().map(level).collect::<Vec<_>>()));
         }
         lines.extend(stamps.into_iter().map(|line| TextLine {
             middle: page_height as f32 - 0.01,
@@ -111,10 +111,10 @@ impl PageText {
     /// Returns whether it has any text.
     pub fn add_to(self, pages: &mut Pages, number: u64) -> bool {
         pages.start_page(self.height);
-        for own in &self.lines {
-            pages.centres.extend(own.centres.iter().chain([&f32::MAX]));
-            let line = pages.push_line(&own.text, number, false);
-            (line.middle, line.reach) = (own.middle, own.reach);
+        for text_line in &self.lines {
+            pages.centres.extend(text_line.centres.iter().chain([&f32::MAX]));
+            let line = pages.push_line(&text_line.text, number, false);
+            (line.middle, line.reach) = (text_line.middle, text_line.reach);
         }
         !self.lines.is_empty()
     }

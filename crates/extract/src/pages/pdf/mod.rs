@@ -117,9 +117,9 @@ impl PdfReader {
         let task_pages = (self.next_page - first).div_ceil(rayon::current_num_threads()).max(1);
         let tasks = all[first..self.next_page].par_chunks(task_pages).flat_map_iter(|some| {
             let cache = InterpreterCache::new();
-            Vec::from_iter(
-                some.iter().map(|page| guarded(|| glyphs::read(page, &cache).map(PageText::new))),
-            )
+            some.iter()
+                .map(|page| guarded(|| glyphs::read(page, &cache).map(PageText::new)))
+                .collect::<Vec<_>>()
         });
         for (number, page) in (first as u64 + 1..).zip(tasks.collect::<Vec<_>>()) {
             let at = |reason| {

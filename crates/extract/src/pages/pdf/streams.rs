@@ -88,8 +88,8 @@ pub(super) fn content(page: &Page) -> Result<Vec<u8>, Reason> {
     let lost = || "the page is damaged: part of it is missing".to_owned();
     let streams: Vec<Stream> = match page.raw().get::<Object>("Contents") {
         Some(Object::Stream(stream)) => vec![stream],
-        Some(Object::Array(array)) => Some(Vec::from_iter(array.filter_iter()))
-            .filter(|own| own.len() == array.raw_iter().count())
+        Some(Object::Array(array)) => Some(array.filter_iter().collect::<Vec<_>>())
+            .filter(|streams| streams.len() == array.raw_iter().count())
             .ok_or_else(lost)?,
         _ if page.raw().get_ref("Contents").is_some() => return Err(lost().into()),
         _ => Vec::new(),

@@ -19,7 +19,7 @@ impl Compiler<'_> {
         let find = |tables: &[ProgramTable], name: &str| {
             tables.iter().position(|table| names::same(&table.name, name))
         };
-        let path = Vec::from_iter(path.split('.').map(str::trim)).join(".");
+        let path = path.split('.').map(str::trim).collect::<Vec<_>>().join(".");
         if let Some(table) = find(&self.program.tables, &path) {
             return table;
         }
@@ -103,13 +103,13 @@ impl Compiler<'_> {
         };
         if !location.splits_lines {
             let (number, _) = *fill.targets.push_mut(self.field(table, &field));
-            let own = &mut self.program.fields[number];
+            let field = &mut self.program.fields[number];
             match &fill.from.origin {
                 ValueOrigin::Input(_) if matches!(self.medium, LocationKind::Tree(_)) => {
-                    own.absence = absence::UNDECIDED
+                    field.absence = absence::UNDECIDED
                 }
-                ValueOrigin::Input(place) => own.column = place.column,
-                ValueOrigin::Line | ValueOrigin::Page => own.is_provenance = true,
+                ValueOrigin::Input(place) => field.column = place.column,
+                ValueOrigin::Line | ValueOrigin::Page => field.is_provenance = true,
                 _ => {}
             }
             return fill;

@@ -79,7 +79,7 @@ pub(crate) fn compile(
         depth: Some(0),
     };
     compiler.frame(options);
-    let steps = Vec::from_iter(options.steps.iter().cloned().chain(last));
+    let steps: Vec<_> = options.steps.iter().cloned().chain(last).collect();
     compiler.program.ops = compiler.steps(&steps, &mut FilledFields::new());
     let Compiler { mut program, mut errors, properties, .. } = compiler;
     program.properties = properties.len();
@@ -168,8 +168,10 @@ impl Compiler<'_> {
             }
             ExtractStep::Condition(branches) => {
                 let may_run_none = branches.iter().all(|branch| branch.test.is_some());
-                let (mut compiled, mut outcomes) =
-                    (Vec::new(), Vec::from_iter(may_run_none.then(|| filled.clone())));
+                let (mut compiled, mut outcomes) = (
+                    Vec::new(),
+                    may_run_none.then(|| filled.clone()).into_iter().collect::<Vec<_>>(),
+                );
                 for branch in branches {
                     let test = branch.test.as_ref().map(|test| self.test(test));
                     let (ops, own) = self.branch(&branch.steps, filled);

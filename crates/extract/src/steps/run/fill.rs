@@ -111,8 +111,8 @@ impl<'a> Interpreter<'a> {
     ) -> Result<Vec<Option<CellText<'a>>>, StepError> {
         self.take(at, &fill.from, true)?;
         self.reader.read(at.record, at.cursor, &fill.from, true)?;
-        let mut lines =
-            Vec::from_iter(self.reader.pieces.drain(..).map(|piece| cut_out(piece, &fill.from)));
+        let mut lines: Vec<_> =
+            self.reader.pieces.drain(..).map(|piece| cut_out(piece, &fill.from)).collect();
         // Where the height does not fix their places, blank lines take none.
         if !matches!(
             fill.from.origin,

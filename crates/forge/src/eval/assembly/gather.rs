@@ -36,7 +36,11 @@ impl Assembly {
         let lines = records.clone().map(|record| location(held, all.of(record)).line).collect();
         let origins = Origins::of_lines(location(held, all.of(records.start)).file.clone(), lines);
         Ok(Batch::new(
-            self.gather(&Vec::from_iter(held.iter().map(|held| &held.columns[..])), all, records)?,
+            self.gather(
+                &held.iter().map(|held| &held.columns[..]).collect::<Vec<_>>(),
+                all,
+                records,
+            )?,
             origins,
         ))
     }
@@ -50,9 +54,9 @@ impl Assembly {
         let row_in = |side: usize, record| {
             all.of(record).iter().find(|member| member.0 as usize == side).map(|member| member.1)
         };
-        let rows = Vec::from_iter((0..sides.len()).map(|side| {
-            UInt32Array::from_iter(records.clone().map(|record| row_in(side, record)))
-        }));
+        let rows: Vec<_> = (0..sides.len())
+            .map(|side| UInt32Array::from_iter(records.clone().map(|record| row_in(side, record))))
+            .collect();
         let column = |(property, places): (&Property, &Vec<(usize, usize)>)| {
             let has_one_member = |side| {
                 !matches!(
@@ -65,7 +69,7 @@ impl Assembly {
             {
                 return conform(take(&sides[side][column], &rows[side], None)?, property);
             }
-            let mut inputs = Vec::from_iter(sides.iter().map(|_| None));
+            let mut inputs: Vec<_> = sides.iter().map(|_| None).collect();
             for &(side, column) in places {
                 inputs[side] = Some(PropertyColumn::new(&sides[side][column])?);
             }
@@ -77,8 +81,9 @@ impl Assembly {
                 let mut givers = 0;
                 for &(side, row) in members {
                     let before = values.len();
-                    values
-                        .extend(inputs[side as usize].iter().flat_map(|own| own.of(row as usize)));
+                    values.extend(
+                        inputs[side as usize].iter().flat_map(|column| column.of(row as usize)),
+                    );
                     givers += usize::from(values.len() > before);
                 }
                 if givers > 1 && !keeps_repeats {

@@ -20,12 +20,12 @@ impl KeyEncoder {
     pub(super) fn of(&self, row: usize, apart: bool) -> Vec<Vec<u8>> {
         let mut keys = vec![Vec::new()];
         for part in &self.0 {
-            let mut values = Vec::from_iter(
-                part.iter()
-                    .flat_map(|part| part.of(row))
-                    .map(|value| value.into_text())
-                    .filter(|text| !text.is_empty()),
-            );
+            let mut values: Vec<_> = part
+                .iter()
+                .flat_map(|part| part.of(row))
+                .map(|value| value.into_text())
+                .filter(|text| !text.is_empty())
+                .collect();
             if !apart {
                 values.sort_unstable();
                 values.dedup();
@@ -38,11 +38,14 @@ impl KeyEncoder {
                 0 => return Vec::new(),
                 2.. if apart => {
                     let longer = |key: &Vec<u8>| {
-                        Vec::from_iter(values.chunks(1).map(|one| {
-                            let mut key = key.clone();
-                            extend(&mut key, one);
-                            key
-                        }))
+                        values
+                            .chunks(1)
+                            .map(|one| {
+                                let mut key = key.clone();
+                                extend(&mut key, one);
+                                key
+                            })
+                            .collect::<Vec<_>>()
                     };
                     keys = keys.iter().flat_map(longer).collect();
                 }

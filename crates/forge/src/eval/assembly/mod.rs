@@ -40,7 +40,7 @@ pub enum JoinKind {
     Outer,
     /// One for each key, of all that have it. A value that is repeated may be kept once.
     Combine {
-        /// It is.
+        /// Repeats among the joined values are dropped.
         distinct: bool,
     },
     /// The first for each key.
@@ -54,7 +54,7 @@ pub enum JoinKind {
 /// A column of a side or of the result.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Property {
-    /// Its name.
+    /// The name that the records have for it.
     pub name: String,
     /// It can have several values.
     pub is_list: bool,
@@ -152,21 +152,21 @@ impl Assembly {
     pub fn new(name: &str, joining: JoinKind, sides: Vec<(Vec<Property>, Vec<String>)>) -> Self {
         let place =
             |side: &[Property], name: &str| side.iter().position(|other| other.name == name);
-        let keys = Vec::from_iter(
-            sides.iter().map(|(own, key)| Vec::from_iter(key.iter().map(|name| place(own, name)))),
-        );
+        let keys: Vec<_> = sides
+            .iter()
+            .map(|(own, key)| key.iter().map(|name| place(own, name)).collect::<Vec<_>>())
+            .collect();
         let mut properties: Vec<Property> = Vec::new();
         for property in sides.iter().flat_map(|(own, _)| own) {
             properties
                 .extend(place(&properties, &property.name).is_none().then(|| property.clone()));
         }
         let arrange = |property: &mut Property| {
-            let mut places = Vec::from_iter(
-                sides
-                    .iter()
-                    .enumerate()
-                    .filter_map(|(side, (own, _))| Some((side, place(own, &property.name)?))),
-            );
+            let mut places: Vec<_> = sides
+                .iter()
+                .enumerate()
+                .filter_map(|(side, (own, _))| Some((side, place(own, &property.name)?)))
+                .collect();
             // Members agree in a part of the key, so one of them says all there is of it.
             let part = |&(side, column): &(usize, usize)| {
                 keys[side].iter().position(|&other| other == Some(column))
@@ -191,7 +191,7 @@ impl Assembly {
             places
         };
         let places = properties.iter_mut().map(arrange).collect();
-        let sides = sides.into_iter().map(|(own, _)| own).collect();
+        let sides = sides.into_iter().map(|(properties, _)| properties).collect();
         Self {
             name: name.into(),
             joining,
@@ -208,7 +208,7 @@ impl Assembly {
         &self.properties
     }
 
-    /// How it joins.
+    /// Returns the kind of its join.
     pub fn joining(&self) -> JoinKind {
         self.joining
     }
@@ -232,14 +232,14 @@ impl Assembly {
                 .map(live)
                 .chain([Ok(nothing(property, 0))])
                 .collect::<Result<Vec<_>, _>>()?;
-            concat(&Vec::from_iter(pieces.iter().map(AsRef::as_ref)))
+            concat(&pieces.iter().map(AsRef::as_ref).collect::<Vec<_>>())
         };
         let columns =
             self.sides[side].iter().enumerate().map(whole).collect::<Result<Vec<_>, _>>()?;
-        let locations =
-            Vec::from_iter(batches.iter().flat_map(|batch| {
-                batch.live().set_indices().map(|row| batch.origins().location(row))
-            }));
+        let locations: Vec<_> = batches
+            .iter()
+            .flat_map(|batch| batch.live().set_indices().map(|row| batch.origins().location(row)))
+            .collect();
         let (keys, mut index) =
             (KeyEncoder::new(&self.keys[side], &columns)?, HashMap::<_, Vec<u32>>::default());
         for row in 0..locations.len() {
@@ -262,9 +262,10 @@ impl Assembly {
                 if batch.live().value(row) { keys.of(row, is_folded) } else { Vec::new() },
             );
             firsts.push(all.ends.len());
-            let matches = Vec::from_iter(
-                [&own[..]].into_iter().chain(others.iter().map(|held| held.rows(keys.first()))),
-            );
+            let matches: Vec<_> = [&own[..]]
+                .into_iter()
+                .chain(others.iter().map(|held| held.rows(keys.first())))
+                .collect();
             let is_kept = batch.live().value(row)
                 && (self.joining != JoinKind::Inner || matches.iter().all(|rows| !rows.is_empty()));
             if is_folded {
@@ -277,9 +278,10 @@ impl Assembly {
             }
             live.resize(all.ends.len(), is_kept);
         }
-        let sides = Vec::from_iter(
-            [batch.columns()].into_iter().chain(others.iter().map(|held| &held.columns[..])),
-        );
+        let sides: Vec<_> = [batch.columns()]
+            .into_iter()
+            .chain(others.iter().map(|held| &held.columns[..]))
+            .collect();
         let records = 0..all.ends.len();
         let lines = records
             .clone()
@@ -299,11 +301,11 @@ impl Assembly {
     /// For any other joining: all records, in the order in which their keys first appear.
     pub fn assemble(&self, held: &[BufferedSide]) -> Result<Assembled, ArrowError> {
         let (mut all, mut sorted, mut dropped) = (Assembled::default(), Vec::new(), 0);
-        for (side, own) in held.iter().enumerate() {
-            let keys = KeyEncoder::new(&self.keys[side], &own.columns)?;
-            for row in 0..own.locations.len() as u32 {
+        for (side, buffered) in held.iter().enumerate() {
+            let keys = KeyEncoder::new(&self.keys[side], &buffered.columns)?;
+            for row in 0..buffered.locations.len() as u32 {
                 let key = keys.of(row as usize, false).pop();
-                let matches = Vec::from_iter(held.iter().map(|held| held.rows(key.as_ref())));
+                let matches: Vec<_> = held.iter().map(|held| held.rows(key.as_ref())).collect();
                 let has_earlier_side = matches[..side].iter().any(|rows| !rows.is_empty());
                 let is_first = !has_earlier_side && matches[side].first() == Some(&row);
                 match self.joining {

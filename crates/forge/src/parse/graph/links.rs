@@ -16,7 +16,7 @@ impl Graph<'_> {
     /// Adds a component after those that it stands on, and returns its place.
     pub(super) fn resolve(&mut self, link: &Spanned, depth: usize) -> Option<usize> {
         let Some(entry) = self.entries.get_mut(&link.value) else {
-            let mut known = Vec::from_iter(self.entries.keys().map(String::as_str));
+            let mut known: Vec<_> = self.entries.keys().map(String::as_str).collect();
             known.sort_unstable();
             self.cx
                 .error(&link.span, format!("there is no component named {}", Quoted(link)))
@@ -51,9 +51,9 @@ impl Graph<'_> {
             UnlinkedComponent::Output(source, to) => self
                 .resolve(&source, depth + 1)
                 .inspect(|&place| self.project.copies.extend(to.map(|to| (place, to)))),
-            UnlinkedComponent::Manipulator(source, own) => {
+            UnlinkedComponent::Manipulator(source, statements) => {
                 self.resolve(&source, depth + 1).and_then(|source| {
-                    self.push(Component::Manipulator(source, own), &[source], &name)
+                    self.push(Component::Manipulator(source, statements), &[source], &name)
                 })
             }
             UnlinkedComponent::Mapper(source, mapper) => {
@@ -99,8 +99,12 @@ impl Graph<'_> {
                 if key.is_empty() { self.entries[&source.value].key.clone() } else { key },
             ))
         };
-        let sides =
-            Vec::from_iter(sides.into_iter().map(side)).into_iter().collect::<Option<Vec<_>>>()?;
+        let sides = sides
+            .into_iter()
+            .map(side)
+            .collect::<Vec<_>>()
+            .into_iter()
+            .collect::<Option<Vec<_>>>()?;
         let is_keyed =
             sides.iter().all(|(_, key)| !key.is_empty() && key.len() == sides[0].1.len());
         if sides.is_empty() || !(is_keyed || joining == JoinKind::Switch) {
@@ -110,7 +114,7 @@ impl Graph<'_> {
             );
             return None;
         }
-        let sources = Vec::from_iter(sides.iter().map(|(place, _)| *place));
+        let sources: Vec<_> = sides.iter().map(|(place, _)| *place).collect();
         self.push(Component::Assembler(name.clone(), joining, sides), &sources, name)
     }
 

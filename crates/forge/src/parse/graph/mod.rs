@@ -288,9 +288,9 @@ impl Graph<'_> {
         tag.choice("FORMAT", &[("INTERNAL_DIM_XML", ()), ("XML", ())]);
         if let Some(path) = url(tag, "PERSIST_URL") {
             let (base, own) = moved(tag, &path, &self.cx.environment.folders.state);
-            let own = base.join(own);
-            self.pipeline.state = own.parent().unwrap_or(&base).into();
-            self.project.saved_dimensions = packed_or_not(&own).into();
+            let path = base.join(own);
+            self.pipeline.state = path.parent().unwrap_or(&base).into();
+            self.project.saved_dimensions = packed_or_not(&path).into();
         }
         for limits in tag.children(&["DVAL_ID_LIMITS"]) {
             let (least, most) = (

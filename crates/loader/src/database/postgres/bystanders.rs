@@ -21,7 +21,7 @@ impl Bystanders {
     /// Also returns a query for each foreign key to the table from one that is loaded.
     pub fn find(
         client: &mut Client,
-        own: &TableName,
+        table_name: &TableName,
         loaded: &[String],
     ) -> Result<(Self, References, Vec<String>)> {
         let mut loaded_ids = Vec::new();
@@ -52,7 +52,7 @@ impl Bystanders {
         let is_bystander = |table: Option<u32>| table.is_some_and(|id| !loaded_ids.contains(&id));
         let guarded = rows.iter().filter(|row| row.get(3) && is_bystander(row.get(0)));
         let ids: Vec<u32> = guarded.map(|row| row.get(2)).collect();
-        let Some((id, _)) = own.found else {
+        let Some((id, _)) = table_name.found else {
             return Ok((Self { ids, before: Vec::new() }, References::default(), Vec::new()));
         };
         let references = References {

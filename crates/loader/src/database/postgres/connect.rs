@@ -161,17 +161,17 @@ impl Verifier {
 impl ServerCertVerifier for Verifier {
     fn verify_server_cert(
         &self,
-        own: &CertificateDer,
+        der: &CertificateDer,
         intermediates: &[CertificateDer],
         name: &ServerName,
         _: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
         if let Some(trusted) = &self.trusted {
-            let (parsed, mut roots) = (ParsedCertificate::try_from(own)?, RootCertStore::empty());
+            let (parsed, mut roots) = (ParsedCertificate::try_from(der)?, RootCertStore::empty());
             roots.add_parsable_certificates(trusted.iter().cloned());
             // A self-signed certificate is trusted by being the one that was given.
-            if !trusted.contains(own) {
+            if !trusted.contains(der) {
                 verify_server_cert_signed_by_trust_anchor(
                     &parsed,
                     &roots,

@@ -118,14 +118,14 @@ pub(super) fn select<'a>(
         (format!("(t.{}{zone})", quote(&column.name)), column.data_type.is_nested())
     });
     let wanted: Vec<(String, bool)> =
-        leading.iter().map(|&own| (own.into(), false)).chain(columns).collect();
+        leading.iter().map(|&text| (text.into(), false)).chain(columns).collect();
     let casts = wanted
         .iter()
         .map(|(value, is_list)| format!("{value}::text{}", if *is_list { "[]" } else { "" }));
     let mut rows = client.query_raw(&format!("SELECT {} FROM {from}", list(casts)), [0; 0])?;
     loop {
         let (mut builders, mut count) =
-            (Vec::from_iter(wanted.iter().map(|_| ListBuilder::new(StringBuilder::new()))), 0);
+            (wanted.iter().map(|_| ListBuilder::new(StringBuilder::new())).collect::<Vec<_>>(), 0);
         let (mut bytes, mut is_full) = (0, false);
         while !is_full && let Some(row) = rows.next()? {
             for (place, (builder, (_, is_list))) in builders.iter_mut().zip(&wanted).enumerate() {

@@ -49,18 +49,18 @@ pub(super) struct Postgres {
 
 impl From<postgres::Error> for LoadError {
     fn from(error: postgres::Error) -> Self {
-        let Some(own) = error.as_db_error() else {
+        let Some(db_error) = error.as_db_error() else {
             let causes = std::iter::successors(Some(&error as &dyn Error), |&error| error.source());
-            return Self::Table(Vec::from_iter(causes.map(ToString::to_string)).join(": "));
+            return Self::Table(causes.map(ToString::to_string).collect::<Vec<_>>().join(": "));
         };
-        let detail = own
+        let detail = db_error
             .detail()
             .map(|detail| format!(" ({})", Quoted(detail).to_string().trim_matches('"')));
-        let message = format!("{}{}", own.message(), detail.unwrap_or_default());
+        let message = format!("{}{}", db_error.message(), detail.unwrap_or_default());
         // A bad value, a constraint, a value too large for an index, or a trigger's exception.
         let is_about_data =
-            ["22", "23", "54", "P0"].iter().any(|class| own.code().code().starts_with(class));
-        match *own.code() {
+            ["22", "23", "54", "P0"].iter().any(|class| db_error.code().code().starts_with(class));
+        match *db_error.code() {
             SqlState::GENERATED_ALWAYS => Self::Mismatch(message),
             _ if is_about_data => Self::Data(message),
             _ => Self::Table(message),
@@ -294,7 +294,7 @@ impl Connection for Postgres {
         lock(&self.client).batch_execute("SELECT; COMMIT").map_err(|error| DatabaseError {
             refused: error
                 .as_db_error()
-                .is_some_and(|own| own.parsed_severity() == Some(Severity::Error)),
+                .is_some_and(|error| error.parsed_severity() == Some(Severity::Error)),
             source: LoadError::from(error).into(),
         })
     }

@@ -53,13 +53,13 @@ pub(super) fn at_home(name: &str) -> Option<PathBuf> {
 
 impl PostgresUrl {
     pub(super) fn setting(&self, name: &str, or_variable: &str) -> Option<String> {
-        self.get(name).map(|own| decoded(&own)).or_else(|| variable(or_variable))
+        self.get(name).map(|text| decoded(&text)).or_else(|| variable(or_variable))
     }
 
     /// All but what concerns TLS.
     pub(super) fn config(&self) -> Result<Config> {
         let is_asked = |(name, harmless): &&(&str, &[&str])| {
-            variable(name).is_some_and(|own| !harmless.contains(&&*own))
+            variable(name).is_some_and(|variable| !harmless.contains(&&*variable))
         };
         if let Some((name, _)) = UNSUPPORTED.iter().find(is_asked) {
             return Err(LoadError::Mismatch(format!(
@@ -70,7 +70,7 @@ impl PostgresUrl {
             let value = self.setting(name, variable)?.replace('\\', r"\\").replace('\'', r"\'");
             Some(format!("{name}='{value}' "))
         });
-        let mut config: Config = String::from_iter(pairs).parse()?;
+        let mut config: Config = pairs.collect::<String>().parse()?;
         if config.get_hosts().is_empty() {
             // TLS needs a name for each server.
             for address in config.get_hostaddrs().to_vec() {
@@ -81,7 +81,7 @@ impl PostgresUrl {
             config.host(
                 ["/var/run/postgresql", "/tmp"]
                     .into_iter()
-                    .find(|own| Path::new(own).exists())
+                    .find(|text| Path::new(text).exists())
                     .unwrap_or("localhost"),
             );
         }

@@ -72,25 +72,27 @@ pub(super) fn column(
     let row = lock(&shared.client).query_one(query, &[&id, &modifier])?;
     let (base, item, declared): (u32, u32, String) = (row.get(1), row.get(3), row.get(6));
     if base != 0 {
-        let own = column(shared, name, base, row.get(2), input)?;
-        let (nullable, has_default) =
-            (own.nullable && !row.get::<_, bool>(4), own.has_default || row.get(5));
-        return Ok(TableColumn { nullable, has_default, ..own });
+        let table_column = column(shared, name, base, row.get(2), input)?;
+        let (nullable, has_default) = (
+            table_column.nullable && !row.get::<_, bool>(4),
+            table_column.has_default || row.get(5),
+        );
+        return Ok(TableColumn { nullable, has_default, ..table_column });
     }
     if item != 0 {
         let input = input
             .map(|input| if let DataType::List(item) = input { item.data_type() } else { input });
-        let own = column(shared, name, item, modifier, input)?;
-        let item = if own.data_type.is_nested() || own.data_type.is_binary() {
+        let table_column = column(shared, name, item, modifier, input)?;
+        let item = if table_column.data_type.is_nested() || table_column.data_type.is_binary() {
             DataType::Utf8
         } else {
-            own.data_type
+            table_column.data_type
         };
         return Ok(TableColumn {
             data_type: DataType::new_list(item, true),
             declared,
             takes_json: false,
-            ..own
+            ..table_column
         });
     }
     let (kind, micros) = (row.get::<_, &str>(0), TimeUnit::Microsecond);

@@ -10,7 +10,7 @@ use crate::table::References;
 /// What the error of such a change starts with, before the table's name.
 pub(super) const TOUCHED: &str = "siftload has touched ";
 
-/// A foreign key.
+/// A foreign key from `table` to `target`.
 #[derive(Clone)]
 pub(super) struct Reference {
     table: String,
@@ -52,7 +52,7 @@ pub(super) fn find(
     }
     let key = |name: &String| names::key(name);
     let mut links: Vec<_> =
-        all.iter().map(|own| (Some(key(&own.table)), key(&own.target))).collect();
+        all.iter().map(|reference| (Some(key(&reference.table)), key(&reference.target))).collect();
     // Only a trigger's text says when it fires, and this finds the words between its name and its table.
     let query = "SELECT tbl_name FROM main.sqlite_schema WHERE type = 'trigger'
         AND substr(sql, 1, instr(upper(sql), 'BEGIN')) LIKE '%DELETE%ON%'";
@@ -60,9 +60,10 @@ pub(super) fn find(
         links.push((None, key(&table?)));
     }
     let loaded: Vec<String> = loaded.iter().map(key).collect();
-    let (guarded, mut others): (Vec<_>, Vec<_>) =
-        all.into_iter().partition(|own| own.acts && !loaded.contains(&key(&own.table)));
-    others.retain(|own| names::same(&own.target, name));
+    let (guarded, mut others): (Vec<_>, Vec<_>) = all
+        .into_iter()
+        .partition(|reference| reference.acts && !loaded.contains(&key(&reference.table)));
+    others.retain(|reference| names::same(&reference.target, name));
     let references = References {
         notice_emptying: reaches_others(&names::key(name), &links, &loaded),
         guarded: guarded.len(),
@@ -75,7 +76,12 @@ pub(super) fn protect(connection: &Connection, all: &[Reference], is_on: bool) -
     for (number, of_table) in all.chunk_by(|a, b| a.table == b.table).enumerate() {
         let (table, columns) = (
             &of_table[0].table,
-            list(of_table.iter().flat_map(|own| &own.columns).map(|(from, _)| quote(from))),
+            list(
+                of_table
+                    .iter()
+                    .flat_map(|reference| &reference.columns)
+                    .map(|(from, _)| quote(from)),
+            ),
         );
         let message = format!("{TOUCHED}{table}").replace('\'', "''");
         for (name, event) in

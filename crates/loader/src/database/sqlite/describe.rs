@@ -20,7 +20,7 @@ pub(super) fn complete(
         let of_key = "SELECT upper(x.coll) FROM pragma_index_list(?1, 'main') l, pragma_index_xinfo(l.name, 'main') x
             WHERE l.origin = 'pk' AND x.key AND x.name = ?2";
         // The column of a compound query has the collation of its first part.
-        let own = format!(
+        let text = format!(
             "SELECT CASE WHEN c = 'A' THEN 'NOCASE' WHEN c = 'a ' THEN 'RTRIM' ELSE '' END
             FROM (SELECT {name} AS c FROM {from} WHERE false UNION ALL SELECT 'a' LIMIT 1)"
         );
@@ -30,7 +30,7 @@ pub(super) fn complete(
             .optional()?;
         // A collation of another program's is an error only where the column is compared.
         let found: String = of_key.unwrap_or_else(|| {
-            connection.query_row(&own, [], |row| row.get(0)).unwrap_or_default()
+            connection.query_row(&text, [], |row| row.get(0)).unwrap_or_default()
         });
         column.collation = match &*found {
             "NOCASE" => Collation::AsciiCase,

@@ -5,10 +5,9 @@ use super::*;
 /// Words from a stock of some size, with runs of one byte and of noise between them.
 fn text(random: &mut fastrand::Rng, length: usize) -> Vec<u8> {
     let longest = *random.choice(&[3, 12, 40, 300]).unwrap();
-    let words =
-        Vec::from_iter((0..1 << random.u32(0..12)).map(|_| {
-            Vec::from_iter((0..random.usize(1..=longest)).map(|_| random.u8(b'a'..=b'z')))
-        }));
+    let words: Vec<_> = (0..1 << random.u32(0..12))
+        .map(|_| (0..random.usize(1..=longest)).map(|_| random.u8(b'a'..=b'z')).collect::<Vec<_>>())
+        .collect();
     let mut text = Vec::new();
     while text.len() < length {
         match random.u32(0..400) {
@@ -50,12 +49,13 @@ fn text_that_repeats_at_the_longest_distances_decodes() {
 #[test]
 fn words_shrink_about_as_they_do_with_the_library() {
     let mut random = fastrand::Rng::with_seed(1);
-    let words = Vec::from_iter(
-        (0..500).map(|_| String::from_iter((0..random.usize(4..12)).map(|_| random.lowercase()))),
-    );
-    let text = Vec::from_iter((0..30_000).map(|_| &*words[random.usize(..words.len())])).join(" ");
-    let (own, library) =
+    let words: Vec<_> = (0..500)
+        .map(|_| (0..random.usize(4..12)).map(|_| random.lowercase()).collect::<String>())
+        .collect();
+    let text =
+        (0..30_000).map(|_| &*words[random.usize(..words.len())]).collect::<Vec<_>>().join(" ");
+    let (bytes, library) =
         (in_two_passes(text.as_bytes()), Snappy::new().compress(text.as_bytes(), false).unwrap());
-    assert!(own.len() * 10 < library.len() * 12, "{} against {}", own.len(), library.len());
-    assert!(Snappy::new().compress(text.as_bytes(), true).unwrap() == own);
+    assert!(bytes.len() * 10 < library.len() * 12, "{} against {}", bytes.len(), library.len());
+    assert!(Snappy::new().compress(text.as_bytes(), true).unwrap() == bytes);
 }

@@ -80,21 +80,21 @@ impl TypeEvidence {
             .filter(|reading| reading.layout.is_some())
             .partition(|reading| reading.order().is_some_and(|(_, order)| order == "%y"));
         let span = |readings: &[&FormatTrial]| {
-            readings.iter().map(|own| own.span()).min().unwrap_or(i64::MAX)
+            readings.iter().map(|trial| trial.span()).min().unwrap_or(i64::MAX)
         };
         if span(&year_first) > span(&others) { others } else { [others, year_first].concat() }
     }
 
     fn verdict(&self, name: &str, habits: &FileConventions) -> TypeGuess {
-        let numbers = Vec::from_iter(self.fitting().filter(|reading| reading.is_number()));
+        let numbers: Vec<_> = self.fitting().filter(|reading| reading.is_number()).collect();
         let is_compact_date = suggests(name, words::DATES)
             && self.fitting().any(|reading| reading.format.field_type == FieldType::Date);
         if !numbers.is_empty() && !is_compact_date {
             return self.numbers.verdict(&numbers, name, habits);
         }
         let layouts = self.layouts();
-        let is_usual = |own: &&&FormatTrial| {
-            own.order().is_some_and(|(mark, order)| {
+        let is_usual = |trial: &&&FormatTrial| {
+            trial.order().is_some_and(|(mark, order)| {
                 habits.orders.get(&mark).is_some_and(|seen| seen.iter().eq([order]))
             })
         };
@@ -102,7 +102,8 @@ impl TypeEvidence {
             ([], _) => self.fitting().find(|reading| !reading.is_number()),
             ([only], _) | (_, Some(only)) => Some(*only),
             ([first, second, ..], None) => {
-                let [a, b] = [first, second].map(|own| own.layout.as_deref().unwrap_or_default());
+                let [a, b] =
+                    [first, second].map(|trial| trial.layout.as_deref().unwrap_or_default());
                 let field_type = &first.format.field_type;
                 return Err(format!(
                     r#"text, as the order of its parts is in doubt: add type="{field_type}" and format="{a}" or format="{b}""#
@@ -122,7 +123,12 @@ impl TypeEvidence {
             }
             Some(reading) => Ok((
                 reading.format.field_type.clone(),
-                Vec::from_iter(reading.layout.clone().map(|layout| ("format", layout))),
+                reading
+                    .layout
+                    .clone()
+                    .map(|layout| ("format", layout))
+                    .into_iter()
+                    .collect::<Vec<_>>(),
             )),
             None => Err(self.near_miss()),
         }
@@ -132,10 +138,10 @@ impl TypeEvidence {
         let closest = self
             .readings
             .iter()
-            .filter(|own| own.misfits * 2 < self.seen)
-            .min_by_key(|own| own.misfits);
+            .filter(|trial| trial.misfits * 2 < self.seen)
+            .min_by_key(|trial| trial.misfits);
         let Some((reading, (text, place))) =
-            closest.and_then(|own| Some((own, own.first_misfit.as_ref()?)))
+            closest.and_then(|trial| Some((trial, trial.first_misfit.as_ref()?)))
         else {
             return if self.seen == 0 {
                 "text, as it has no values to judge by".into()
@@ -162,7 +168,8 @@ impl FileConventions {
         let (mut marks, mut orders) = (Vec::new(), HashMap::<_, BTreeSet<_>>::new());
         for ColumnProfile { evidence, .. } in &profile.columns {
             if let [only] =
-                Vec::from_iter(evidence.fitting().filter_map(|reading| reading.format.decimal))[..]
+                evidence.fitting().filter_map(|reading| reading.format.decimal).collect::<Vec<_>>()
+                    [..]
             {
                 marks.push(only);
             }
@@ -207,7 +214,8 @@ fn give_type(field: &mut DraftField, column: &ColumnProfile, habits: &FileConven
         Ok((FieldType::List(_), _)) if is_list => {}
         Ok((field_type, attributes)) => {
             let field_type = if is_list { FieldType::List(field_type.into()) } else { field_type };
-            let nulls = Vec::from_iter(evidence.placeholders.iter().map(String::as_str)).join(",");
+            let nulls =
+                evidence.placeholders.iter().map(String::as_str).collect::<Vec<_>>().join(",");
             field.attributes.retain(|(name, _)| *name != "type");
             field.attributes.push(("type", field_type.to_string()));
             field.attributes.extend(

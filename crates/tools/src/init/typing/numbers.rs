@@ -82,7 +82,7 @@ impl Spellings {
         let reading = match readings {
             [only] => only,
             [first, ..] if !self.has_mark => first,
-            _ => readings.iter().find(|own| own.format.decimal == usual).ok_or(
+            _ => readings.iter().find(|trial| trial.format.decimal == usual).ok_or(
                 r#"text, as its mark may be for decimals or for thousands: add a type, and decimal="." or decimal=",""#,
             )?,
         };
@@ -100,7 +100,10 @@ impl Spellings {
             _ => return Err("text, as it has more digits than a number holds".into()),
         };
         let mark = if reading.format.decimal == Some(DecimalMark::Comma) { "," } else { "." };
-        Ok((field_type, Vec::from_iter(self.has_mark.then(|| ("decimal", mark.into())))))
+        Ok((
+            field_type,
+            self.has_mark.then(|| ("decimal", mark.into())).into_iter().collect::<Vec<_>>(),
+        ))
     }
 }
 
@@ -110,10 +113,10 @@ fn survives_float(body: &str) -> bool {
         let mantissa = text.split(['e', 'E']).next().unwrap_or_default();
         mantissa.replace(|c: char| !c.is_ascii_digit(), "").trim_matches('0').to_owned()
     };
-    let own = digits(body);
-    own.len() <= 15
+    let text = digits(body);
+    text.len() <= 15
         || body
             .replace(',', ".")
             .parse::<f64>()
-            .is_ok_and(|float| digits(&format!("{float:e}")) == own)
+            .is_ok_and(|float| digits(&format!("{float:e}")) == text)
 }

@@ -31,7 +31,7 @@ pub(super) fn truth(text: &str) -> Option<bool> {
 fn layouts(example: &str) -> Vec<String> {
     let (date, time) = example.split_once(' ').unwrap_or((example, ""));
     let mark = date.chars().find(|c| "/.-".contains(*c)).unwrap_or('/');
-    let orders = match Vec::from_iter(date.split(mark).map(str::len))[..] {
+    let orders = match date.split(mark).map(str::len).collect::<Vec<_>>()[..] {
         [..=2, 3, 2] => &["%d_%b_%y"][..],
         [2, 2, 2] => &["%d_%m_%y", "%m_%d_%y", "%y_%m_%d"],
         // With points, it is as likely the number of a version.

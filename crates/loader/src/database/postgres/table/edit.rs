@@ -163,13 +163,15 @@ impl PostgresTable<'_> {
             ];
             Ok(own.into_iter().chain(batch.columns()[moves::KEYS..].iter().cloned()).collect())
         });
-        copy::stage(client, STAGING, &Vec::from_iter(own.into_iter().chain(keys)), batches)?;
+        copy::stage(client, STAGING, &own.into_iter().chain(keys).collect::<Vec<_>>(), batches)?;
         client.batch_execute(&format!("CREATE INDEX ON {STAGING} (n); ANALYZE {STAGING}"))?;
         let sets =
             list(design.key.iter().map(|&used| format!("{} = s.new{used}", design.quoted(used))));
-        let found = Vec::from_iter(
-            design.key.iter().map(|&used| format!("t.{} = s.old{used}", design.quoted(used))),
-        );
+        let found: Vec<_> = design
+            .key
+            .iter()
+            .map(|&used| format!("t.{} = s.old{used}", design.quoted(used)))
+            .collect();
         let update = format!(
             "UPDATE {} t SET {sets} FROM {STAGING} s WHERE {}",
             self.name.quoted(),
@@ -190,7 +192,8 @@ impl PostgresTable<'_> {
         all: Range<u64>,
         expected: u64,
     ) -> Result<()> {
-        let (mut pending, mut done) = (Vec::from_iter((expected > 0).then_some(all)), 0);
+        let (mut pending, mut done) =
+            ((expected > 0).then_some(all).into_iter().collect::<Vec<_>>(), 0);
         // The rows that are refused outlast the staging table in one of their own.
         let mut kept: Option<String> = None;
         while let Some(rows) = pending.pop() {
@@ -202,8 +205,8 @@ impl PostgresTable<'_> {
                 }
                 Err(reason) => reason,
             };
-            let own = match kept.take() {
-                Some(own) => kept.insert(own),
+            let text = match kept.take() {
+                Some(text) => kept.insert(text),
                 None => kept.insert(prepare_search(client)?),
             };
             if rows.end - rows.start > 1 {
@@ -211,12 +214,12 @@ impl PostgresTable<'_> {
                 pending.extend([middle..rows.end, rows.start..middle]);
             } else {
                 let keep = format!(
-                    "INSERT INTO {own} SELECT * FROM {STAGING} WHERE n = {} RETURNING record",
+                    "INSERT INTO {text} SELECT * FROM {STAGING} WHERE n = {} RETURNING record",
                     rows.start
                 );
                 let record = client.query_one(&keep, &[])?.get::<_, i64>(0) as u64;
                 self.postpone(
-                    some.replace(&format!("{STAGING} s"), &format!("{own} s")),
+                    some.replace(&format!("{STAGING} s"), &format!("{text} s")),
                     record,
                     reason,
                 )?;

@@ -82,21 +82,25 @@ impl<'s> PostgresTable<'s> {
             let (rows, mut key) =
                 (lock(client).query(query, &[id])?, BTreeMap::<i32, String>::new());
             for row in rows {
-                let own = types::column(
+                let table_column = types::column(
                     &database.shared(),
                     row.get(0),
                     row.get(1),
                     row.get(2),
                     input_type(input, row.get(0)),
                 )?;
-                key.extend(row.get::<_, Option<i32>>(6).map(|place| (place, own.name.clone())));
-                let (nullable, has_default) =
-                    (own.nullable && !row.get::<_, bool>(3), own.has_default || row.get(4));
+                key.extend(
+                    row.get::<_, Option<i32>>(6).map(|place| (place, table_column.name.clone())),
+                );
+                let (nullable, has_default) = (
+                    table_column.nullable && !row.get::<_, bool>(3),
+                    table_column.has_default || row.get(4),
+                );
                 stored.columns.push(TableColumn {
                     nullable,
                     has_default,
                     is_generated: row.get(5),
-                    ..own
+                    ..table_column
                 });
             }
             stored.key = key.into_values().collect();
@@ -248,7 +252,7 @@ impl StoredTable for PostgresTable<'_> {
                 .columns
                 .iter()
                 .map(|&used| (format!("v{used}"), design.column(used).declared.as_str()));
-            copy::stage(client, STAGING, &Vec::from_iter(columns), wanted.values(probe))?;
+            copy::stage(client, STAGING, &columns.collect::<Vec<_>>(), wanted.values(probe))?;
             client.batch_execute(&format!("ANALYZE {STAGING}"))?;
             let columns =
                 list(probe.columns.iter().map(|&used| format!("t.{}", design.quoted(used))));

@@ -83,9 +83,9 @@ impl SqliteTable<'_> {
         edits: &RecordBatch,
     ) -> Result<()> {
         let layout = design.edits();
-        let columns = Vec::from_iter(
-            (0..design.width()).filter(|&used| layout.written(edits, used).count_set_bits() > 0),
-        );
+        let columns: Vec<_> = (0..design.width())
+            .filter(|&used| layout.written(edits, used).count_set_bits() > 0)
+            .collect();
         if columns.is_empty() {
             return Ok(());
         }
@@ -129,7 +129,7 @@ impl SqliteTable<'_> {
                 .map(|(&used, place)| format!("{} = ?{place}", design.quoted(used)))
         };
         let (sets, old) =
-            (list(equals(1 + design.key.len())), Vec::from_iter(equals(1)).join(" AND "));
+            (list(equals(1 + design.key.len())), equals(1).collect::<Vec<_>>().join(" AND "));
         let mut update = connection.prepare(&format!(
             "UPDATE {} {} SET {sets} WHERE {old}",
             self.on_conflict, self.table
@@ -154,7 +154,7 @@ impl SqliteTable<'_> {
     ) -> Result<()> {
         let layout = design.edits();
         let masks: Vec<_> = (0..design.width()).map(|used| layout.written(edits, used)).collect();
-        let rows = Vec::from_iter(0..edits.num_rows());
+        let rows: Vec<_> = (0..edits.num_rows()).collect();
         for rows in rows.chunk_by(|&a, &b| masks.iter().all(|mask| mask.value(a) == mask.value(b)))
         {
             let columns = (0..design.width()).filter(|&used| masks[used].value(rows[0]));
@@ -194,9 +194,9 @@ pub(super) fn bind(
     bindings: &mut [Binding],
     row: usize,
 ) -> Result<()> {
-    (first..)
-        .zip(bindings)
-        .try_for_each(|(place, own)| Ok(statement.raw_bind_parameter(place, own.get(row)?)?))
+    (first..).zip(bindings).try_for_each(|(place, binding)| {
+        Ok(statement.raw_bind_parameter(place, binding.get(row)?)?)
+    })
 }
 
 fn changed_one(outcome: rusqlite::Result<usize>, record: u64) -> Result<()> {

@@ -99,7 +99,7 @@ impl<'s> SqliteTable<'s> {
             let is_carried = !input.fields().is_empty() && input_type(input, &name).is_none();
             if is_carried
                 && column.data_type.is_temporal()
-                && !HISTORY_COLUMNS.iter().any(|own| names::same(own, &name))
+                && !HISTORY_COLUMNS.iter().any(|other| names::same(other, &name))
             {
                 column.data_type = DataType::Utf8;
             }
@@ -113,11 +113,11 @@ impl<'s> SqliteTable<'s> {
         };
         let mut columns: Vec<TableColumn> = described.into_iter().map(column).collect();
         // A column that no load writes keeps its spelling.
-        for own in columns
+        for table_column in columns
             .iter_mut()
-            .filter(|own| input.fields().is_empty() || input_type(input, &own.name).is_some())
+            .filter(|column| input.fields().is_empty() || input_type(input, &column.name).is_some())
         {
-            describe::complete(&connection, &name, own)?;
+            describe::complete(&connection, &name, table_column)?;
         }
         let is_free = |alias: &&str| {
             !without_row_id && columns.iter().all(|column| !names::same(&column.name, alias))
