@@ -81,6 +81,10 @@ fn records(source: &Source, rows: usize) -> Result<Vec<String>, ExtractError> {
 }
 
 /// Runs a pipeline in the folder, and writes nothing.
+///
+/// # Errors
+///
+/// Fails as the run does.
 pub fn dry_run(pipeline: &str) -> Result<Summary, Error> {
     let settings = Settings { threads: 1, dry_run: true, ..Settings::default() };
     Pipeline::open(&save("p.xml", pipeline), settings)?.run()

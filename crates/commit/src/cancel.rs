@@ -20,7 +20,11 @@ impl CancelToken {
         self.0.store(true, Ordering::Relaxed);
     }
 
-    /// Fails if the work has been cancelled.
+    /// Returns at once unless the work has been cancelled.
+    ///
+    /// # Errors
+    ///
+    /// Fails if it has.
     pub fn check(&self) -> io::Result<()> {
         match self.0.load(Ordering::Relaxed) {
             true => Err(io::Error::other("it was interrupted")),

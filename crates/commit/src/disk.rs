@@ -68,7 +68,11 @@ impl Disk {
         Self { cancel: cancel.into(), ..self }
     }
 
-    /// Announces an operation, and fails if the observer does or the work has been cancelled.
+    /// Announces an operation.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the observer does, or if the work has been cancelled.
     pub fn before(&self, operation: Operation, path: &Path) -> io::Result<()> {
         if matches!(operation, Operation::Create | Operation::Write) {
             self.cancel.check()?;
@@ -76,12 +80,20 @@ impl Disk {
         self.observer.as_ref().map_or(Ok(()), |observer| observer(operation, path))
     }
 
-    /// Opens an object, or fails with [`io::ErrorKind::NotFound`].
+    /// Opens an object to be read.
+    ///
+    /// # Errors
+    ///
+    /// Fails with [`io::ErrorKind::NotFound`] if there is no such object, or as the storage does.
     pub fn open(&self, path: &Path) -> io::Result<ObjectReader> {
         Ok(ObjectReader { object: self.storage.open(path)?, offset: 0 })
     }
 
     /// Returns all the bytes of an object, or `None` if there is none.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the storage does.
     pub fn read(&self, path: &Path) -> io::Result<Option<Vec<u8>>> {
         let Some(mut reader) = if_found(self.open(path))? else { return Ok(None) };
         let mut bytes = Vec::with_capacity(reader.size() as usize);
@@ -89,6 +101,10 @@ impl Disk {
     }
 
     /// Describes an object or a folder, or returns `None` if there is none.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the storage does.
     pub fn stat(&self, path: &Path) -> io::Result<Option<Metadata>> {
         if_found(self.storage.stat(path))
     }
@@ -104,16 +120,28 @@ impl Disk {
     }
 
     /// Returns the paths in a folder. One that does not exist has none.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the storage does.
     pub fn list(&self, folder: &Path) -> io::Result<Vec<PathBuf>> {
         Ok(if_found(self.storage.list(folder))?.unwrap_or_default())
     }
 
     /// Returns the [one name](Storage::resolve) of a path.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the storage does.
     pub fn resolve(&self, path: &Path) -> io::Result<PathBuf> {
         self.storage.resolve(path)
     }
 
     /// Removes an object. One that is already gone is no error.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the storage does.
     pub fn remove(&self, path: &Path) -> io::Result<()> {
         self.before(Operation::Remove, path)?;
         if_found(self.storage.remove(path)).map(drop)

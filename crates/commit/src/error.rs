@@ -3,6 +3,7 @@ use std::path::{Path, PathBuf};
 
 /// Why files were not replaced, or not all of them.
 #[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
 pub enum CommitError {
     /// A failure before the commit point. Nothing has changed.
     #[error("cannot {action} {}: {source}", path.display())]

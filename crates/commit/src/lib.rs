@@ -25,6 +25,10 @@ pub use target::{DatabaseError, RecoveryHooks, Target};
 pub use transaction::Transaction;
 
 /// Turns the error that something does not exist into `None`.
+///
+/// # Errors
+///
+/// Passes on any other error.
 pub fn if_found<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
     match outcome {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),

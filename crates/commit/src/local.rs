@@ -168,6 +168,10 @@ impl Lease for File {
 }
 
 /// Returns the one name of a local file that may not exist yet: absolute, with links followed.
+///
+/// # Errors
+///
+/// Fails if a folder on the way cannot be read, or links lead in a circle.
 pub fn resolve(path: &Path) -> io::Result<PathBuf> {
     let mut resolved = PathBuf::new();
     for part in std::path::absolute(path)?.components() {

@@ -33,6 +33,10 @@ impl StagedFile {
     }
 
     /// Ends the writing, and opens what has been written.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the storage does.
     pub fn read_back(&mut self) -> io::Result<ObjectReader> {
         self.finish()?;
         self.disk.open(&self.path)

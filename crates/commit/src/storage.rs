@@ -19,34 +19,74 @@ use std::time::SystemTime;
 /// - [`rename`](Self::rename) changes its destination in one step. The commit point relies on that.
 pub trait Storage: Send + Sync {
     /// Opens an object. It keeps giving the same bytes, or fails, if another takes its name.
+    ///
+    /// # Errors
+    ///
+    /// Fails with [`io::ErrorKind::NotFound`] if there is no such object, or as the storage does.
     fn open(&self, path: &Path) -> io::Result<Arc<dyn Object>>;
 
     /// Describes an object, or a folder that has any.
+    ///
+    /// # Errors
+    ///
+    /// Fails with [`io::ErrorKind::NotFound`] if nothing has that name. Any other failure is the
+    /// storage's own.
     fn stat(&self, path: &Path) -> io::Result<Metadata>;
 
     /// Returns the paths of the objects and folders directly in a folder, in any order.
+    ///
+    /// # Errors
+    ///
+    /// Fails with [`io::ErrorKind::NotFound`] if nothing has that name. Any other failure is the
+    /// storage's own.
     fn list(&self, folder: &Path) -> io::Result<Vec<PathBuf>>;
 
     /// Starts an object under a name that nobody else uses. If it is to replace another, that is
     /// `like`, whose permissions it should have.
+    ///
+    /// # Errors
+    ///
+    /// Any failure of the storage is passed on, and stops the run.
     fn create(&self, path: &Path, like: Option<&Path>) -> io::Result<Box<dyn Upload>>;
 
     /// Gives an object another name. Unless it `replaces`, this fails with
     /// [`io::ErrorKind::AlreadyExists`] if another object has that name.
+    ///
+    /// # Errors
+    ///
+    /// Fails with [`io::ErrorKind::NotFound`] if nothing has that name. Any other failure is the
+    /// storage's own.
     fn rename(&self, from: &Path, to: &Path, replaces: bool) -> io::Result<()>;
 
     /// Removes an object, or the record of a lock that the caller holds.
+    ///
+    /// # Errors
+    ///
+    /// Fails with [`io::ErrorKind::NotFound`] if nothing has that name. Any other failure is the
+    /// storage's own.
     fn remove(&self, path: &Path) -> io::Result<()>;
 
     /// Takes the lock of this name, or returns `None` at once if another has it.
+    ///
+    /// # Errors
+    ///
+    /// Any failure of the storage is passed on, and stops the run.
     fn try_lock(&self, path: &Path) -> io::Result<Option<Box<dyn Lease>>>;
 
     /// Returns the one name of something that may have several, and need not exist.
+    ///
+    /// # Errors
+    ///
+    /// Any failure of the storage is passed on, and stops the run.
     fn resolve(&self, path: &Path) -> io::Result<PathBuf> {
         Ok(path.into())
     }
 
     /// Makes a folder, and returns those that it had to make for that, the outermost first.
+    ///
+    /// # Errors
+    ///
+    /// Any failure of the storage is passed on, and stops the run.
     fn make_folder(&self, _folder: &Path) -> io::Result<Vec<PathBuf>> {
         Ok(Vec::new())
     }
@@ -55,6 +95,10 @@ pub trait Storage: Send + Sync {
     fn remove_folder(&self, _folder: &Path) {}
 
     /// Makes the names in a folder outlast a power cut.
+    ///
+    /// # Errors
+    ///
+    /// Any failure of the storage is passed on, and stops the run.
     fn sync_folder(&self, _folder: &Path) -> io::Result<()> {
         Ok(())
     }
@@ -82,15 +126,27 @@ pub trait Object: Send + Sync {
     fn size(&self) -> u64;
 
     /// Reads from an offset, as [`io::Read::read`] does.
+    ///
+    /// # Errors
+    ///
+    /// Any failure of the storage is passed on, and stops the run.
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<usize>;
 }
 
 /// An object that is being written. Until it is finished, it need not be visible.
 pub trait Upload: Write + Send {
     /// Ends the object, which can then be opened, and starts to make it durable.
+    ///
+    /// # Errors
+    ///
+    /// Any failure of the storage is passed on, and stops the run.
     fn finish(&mut self) -> io::Result<()>;
 
     /// Waits until a finished object is durable.
+    ///
+    /// # Errors
+    ///
+    /// Any failure of the storage is passed on, and stops the run.
     fn wait(&mut self) -> io::Result<()> {
         Ok(())
     }
@@ -102,9 +158,17 @@ pub trait Upload: Write + Send {
 /// is how a transaction that died is found. [`Storage::open`] reads the record.
 pub trait Lease: Send + Sync {
     /// Replaces the whole record of the lock.
+    ///
+    /// # Errors
+    ///
+    /// Any failure of the storage is passed on, and stops the run.
     fn write(&mut self, record: &[u8]) -> io::Result<()>;
 
     /// Makes the record durable.
+    ///
+    /// # Errors
+    ///
+    /// Any failure of the storage is passed on, and stops the run.
     fn sync(&self) -> io::Result<()> {
         Ok(())
     }

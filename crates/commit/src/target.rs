@@ -75,11 +75,19 @@ pub trait RecoveryHooks {
 
     /// Whether the database that decides an abandoned transaction has committed it. A commit that
     /// is under way must be waited for.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the database cannot be reached. The record then stays for the next try.
     fn has_committed(&self, _target: &Path, _record: &Path) -> io::Result<bool> {
         Err(no_databases())
     }
 
     /// Makes the changes of a record in a further database, unless it has them.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the database cannot be reached. The record then stays for the next try.
     fn redo(&self, _target: &Path, _record: &Path) -> Result<(), DatabaseError> {
         Err(DatabaseError { source: no_databases(), refused: false })
     }

@@ -41,6 +41,11 @@ struct StagingArea {
 impl Transaction {
     /// Locks the targets and cleans up after any earlier transaction on them. They are published
     /// in the order given.
+    ///
+    /// # Errors
+    ///
+    /// Fails if a target cannot be locked, if the wait is cancelled, or if an earlier transaction
+    /// cannot be finished.
     pub fn begin(
         targets: &[Target],
         disk: Disk,
@@ -117,6 +122,10 @@ impl Transaction {
 
     /// Starts a file for the target with this number. It gets the permissions of a target that is
     /// a file.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the storage does.
     pub fn stage(&self, number: usize) -> Result<StagedFile, CommitError> {
         let (target, mut staging) = (&self.targets[number], self.staging());
         staging.files += 1;
@@ -127,18 +136,30 @@ impl Transaction {
     }
 
     /// Makes a complete file the new content of its target.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the storage does.
     pub fn replace(&self, file: StagedFile) -> Result<(), CommitError> {
         self.add(file, PublishAction::Replace)
     }
 
     /// Makes a complete file a new one in its target, a folder. They appear in the order of these
     /// calls, and never in the place of another.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the storage does.
     pub fn create(&self, file: StagedFile, name: impl Into<PathBuf>) -> Result<(), CommitError> {
         self.add(file, PublishAction::Create(name.into()))
     }
 
     /// Makes the target of a complete file a database that takes part. The commit of the first is
     /// the commit point. [`RecoveryHooks`] get the file if the transaction is abandoned.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the storage does.
     pub fn record(&self, file: StagedFile) -> Result<(), CommitError> {
         let is_first = self.staging().steps.iter().all(|step| step.action != PublishAction::Decide);
         self.add(file, if is_first { PublishAction::Decide } else { PublishAction::Redo })
@@ -166,6 +187,11 @@ impl Transaction {
     }
 
     /// Publishes the complete files. The other targets stay as they are.
+    ///
+    /// # Errors
+    ///
+    /// After [`CommitError::Unfinished`], [`CommitError::InDoubt`] or [`CommitError::Overtaken`] it
+    /// is committed, or may be. After any other error nothing is published.
     pub fn commit(self) -> Result<(), CommitError> {
         self.commit_with(|_| {
             Err(DatabaseError { source: io::Error::other("no database is open"), refused: true })
@@ -173,6 +199,11 @@ impl Transaction {
     }
 
     /// The same, where databases take part. `commit_database` gets the number of each one's target.
+    ///
+    /// # Errors
+    ///
+    /// After [`CommitError::Unfinished`], [`CommitError::InDoubt`] or [`CommitError::Overtaken`] it
+    /// is committed, or may be. After any other error nothing is published.
     pub fn commit_with(
         mut self,
         mut commit_database: impl FnMut(usize) -> Result<(), DatabaseError>,

@@ -52,6 +52,10 @@ pub fn last<'a, T: Send + 'a, E: Send + 'a>(
 }
 
 /// Feeds the items to the stages, with at most `window` of them under way.
+///
+/// # Errors
+///
+/// Returns the error of the earliest item that fails, for any number of threads.
 pub fn run<T: Send, E: Send>(
     items: impl Iterator<Item = Result<T, E>> + Send,
     window: usize,

@@ -65,6 +65,10 @@ impl DetailView {
 
     /// A column with one value for each of its rows. A parent's value is repeated, unless that
     /// would make the column [too large](size).
+    ///
+    /// # Errors
+    ///
+    /// Fails with [`ArrowError::OffsetOverflowError`] in that case.
     pub fn column(&self, batch: &Batch, column: ColumnRef) -> Result<ArrayRef, ArrowError> {
         let array = (0..column.depth)
             .fold(batch.columns()[column.slot].clone(), |lists, _| unnest(&lists).1);

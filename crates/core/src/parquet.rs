@@ -18,7 +18,11 @@ const MAX_NODES: usize = 100_000;
 /// What the Parquet reader needs for a level of nesting, even when it is not optimised.
 const STACK_PER_LEVEL: usize = 8192;
 
-/// The Parquet reader asserts on some damaged files; that is bad input, not a crash.
+/// Runs a call of the Parquet reader, which asserts on some damaged files.
+///
+/// # Errors
+///
+/// Passes on the reader's error, and turns its panic into one with `damaged`.
 pub fn guarded<T, E>(
     read: impl FnOnce() -> Result<T, E>,
     damaged: impl FnOnce(&'static str) -> E,
@@ -67,6 +71,10 @@ fn depth(node: &Type) -> usize {
 }
 
 /// Reads a file's footer.
+///
+/// # Errors
+///
+/// Fails if the file is not Parquet, is damaged, or has a schema past the limits.
 pub fn read_metadata(file: &impl ChunkReader) -> Result<ArrowReaderMetadata, ParquetError> {
     let footer = read_footer(file)?;
     let found = ArrowReaderMetadata::try_new(footer.into(), Default::default())?;

@@ -33,7 +33,11 @@ pub fn schema(given: &Schema) -> SchemaRef {
     Arc::new(Schema::new(fields.collect::<Vec<_>>()))
 }
 
-/// Converts a batch to its plain [`schema`]. It fails if a value would be lost, as in more than 2 GiB of text.
+/// Converts a batch to its plain [`schema`].
+///
+/// # Errors
+///
+/// Fails if a value would be lost, as in more than 2 GiB of text.
 pub fn batch(given: &RecordBatch) -> Result<RecordBatch, ArrowError> {
     let columns =
         given.columns().iter().map(|column| exact_cast(column, &data_type(column.data_type())));
@@ -45,7 +49,11 @@ pub fn batch(given: &RecordBatch) -> Result<RecordBatch, ArrowError> {
     )
 }
 
-/// A cast that fails where Arrow's would give a null.
+/// Casts values to another type.
+///
+/// # Errors
+///
+/// Fails where Arrow's own cast would give a null.
 pub fn exact_cast(values: &dyn Array, to: &DataType) -> Result<ArrayRef, ArrowError> {
     cast_with_options(values, to, &CastOptions { safe: false, ..Default::default() })
 }

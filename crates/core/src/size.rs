@@ -13,7 +13,11 @@ pub const MAX_COLUMN_BYTES: usize = 128 << 20;
 /// The most for a part that no smaller batch would divide. Offsets have 31 bits.
 const MAX_PART_BYTES: usize = 1 << 30;
 
-/// Fails if a column would be too large. It has `total` bytes, and `largest` in its largest part.
+/// Checks a column that has `total` bytes, and `largest` in its largest part.
+///
+/// # Errors
+///
+/// Fails if it is too large.
 pub fn check(total: usize, largest: usize) -> Result<(), ArrowError> {
     if total - largest > MAX_COLUMN_BYTES || largest > MAX_PART_BYTES {
         return Err(ArrowError::OffsetOverflowError(total));
@@ -39,7 +43,11 @@ pub fn bytes_of(values: &dyn Array, rows: std::ops::Range<usize>) -> usize {
     }
 }
 
-/// Arrow's `take`, unless the result would be too large.
+/// Takes rows as Arrow's `take` does.
+///
+/// # Errors
+///
+/// Fails if the result would be too large.
 pub fn take(values: &dyn Array, rows: &UInt32Array) -> Result<ArrayRef, ArrowError> {
     // Most columns are too small for any choice of rows to matter.
     if bytes_of(values, 0..values.len()).saturating_mul(rows.len()) > MAX_COLUMN_BYTES {

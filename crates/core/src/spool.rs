@@ -91,11 +91,19 @@ impl Drop for SpoolBlock {
 }
 
 /// The bytes of a batch's own rows, whatever it is a slice of.
+///
+/// # Errors
+///
+/// Fails if Arrow cannot lay out one of its columns.
 pub fn size_of(batch: &RecordBatch) -> Result<usize, ArrowError> {
     batch.columns().iter().map(|column| column.to_data().get_slice_memory_size()).sum()
 }
 
 /// A batch as an Arrow IPC stream.
+///
+/// # Errors
+///
+/// Fails if Arrow cannot lay out one of its columns.
 pub fn to_bytes(batch: &RecordBatch) -> Result<Vec<u8>, ArrowError> {
     let mut writer =
         StreamWriter::try_new(Vec::with_capacity(size_of(batch)?), batch.schema_ref())?;
@@ -104,6 +112,10 @@ pub fn to_bytes(batch: &RecordBatch) -> Result<Vec<u8>, ArrowError> {
 }
 
 /// The inverse of [`to_bytes`].
+///
+/// # Errors
+///
+/// Fails if the bytes are not such a stream.
 pub fn from_bytes(bytes: impl Read) -> Result<RecordBatch, ArrowError> {
     let empty = || Err(ArrowError::IpcError("a block has no batch".into()));
     StreamReader::try_new(bytes, None)?.next().unwrap_or_else(empty)
@@ -146,6 +158,10 @@ impl Spool {
     }
 
     /// Adds rows at the end.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the temporary file cannot be written or read, or if the work is cancelled.
     pub fn push(&mut self, batch: RecordBatch) -> Result<(), ArrowError> {
         let (rows, bytes) = (batch.num_rows(), size_of(&batch)?);
         if rows == 0 {
@@ -161,6 +177,10 @@ impl Spool {
     }
 
     /// Puts away the last few rows, which wait for more to make up a block.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the temporary file cannot be written or read, or if the work is cancelled.
     pub fn flush(&mut self) -> Result<(), ArrowError> {
         let batch = match &std::mem::take(&mut self.pending)[..] {
             [] => return Ok(()),
@@ -307,12 +327,16 @@ impl MergedSpools {
             [] => Ok(None),
             [only] => Ok(Some(only.slice(order[0].1, order.len()))),
             several => {
-                interleave_record_batch(&several.into_iter().collect::<Vec<_>>(), &order).map(Some)
+                interleave_record_batch(&several.iter().collect::<Vec<_>>(), &order).map(Some)
             }
         }
     }
 
     /// All further rows whose numbers are at most `last`.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the temporary file cannot be written or read, or if the work is cancelled.
     pub fn up_to(&mut self, last: u64) -> Result<Option<RecordBatch>, ArrowError> {
         let parts = std::iter::from_fn(|| self.next_up_to(last).transpose());
         match &parts.collect::<Result<Vec<_>, _>>()?[..] {

@@ -28,6 +28,10 @@ impl fmt::Display for TemplateError {
 
 /// Replaces each `${name}`; `$${` is a plain `${`. What is put in is not looked at again. Every
 /// name is asked for, even after one that has no value.
+///
+/// # Errors
+///
+/// Fails if a `${` is not closed, or a name has no value.
 pub fn fill(
     mut text: &str,
     mut value: impl FnMut(&str) -> Option<String>,

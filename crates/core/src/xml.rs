@@ -16,6 +16,10 @@ pub struct XmlText<R> {
 
 impl<R: BufRead> XmlText<R> {
     /// Starts at the top of a document.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the input cannot be read, or declares an encoding that is not known.
     pub fn new(mut bytes: R) -> io::Result<Self> {
         let top = bytes.fill_buf()?;
         let declared = match Reader::from_reader(top).read_event() {
@@ -60,6 +64,10 @@ impl<R: BufRead> BufRead for XmlText<R> {
 }
 
 /// Appends what `&amp;` or `&#233;` stands for. No other entity is ever expanded.
+///
+/// # Errors
+///
+/// Fails for a reference that is unknown or malformed.
 pub fn push_reference(text: &mut String, reference: &BytesRef) -> Result<(), String> {
     match (reference.resolve_char_ref(), quick_xml::escape::resolve_xml_entity(reference)) {
         (Ok(Some(c)), _) => text.push(c),
@@ -118,6 +126,10 @@ impl Entities {
     }
 
     /// Appends what a reference stands for.
+    ///
+    /// # Errors
+    ///
+    /// Fails for a reference that is unknown or malformed.
     pub fn push(&mut self, text: &mut String, reference: &BytesRef) -> Result<(), String> {
         match self.declared.get(&**reference) {
             Some(Ok(own)) => {
@@ -134,6 +146,10 @@ impl Entities {
     }
 
     /// The value of an attribute, from its text between the quotes.
+    ///
+    /// # Errors
+    ///
+    /// Fails for a reference that is unknown or malformed.
     pub fn attribute<'a>(&mut self, written: &'a str) -> Result<Cow<'a, str>, String> {
         if !written.bytes().any(|byte| byte == b'&' || byte < b' ') {
             return Ok(written.into());

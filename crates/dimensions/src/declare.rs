@@ -165,8 +165,11 @@ impl Declarations {
         self.dimension.properties.push((value, place, self.dimension.texts.add(text)));
     }
 
-    /// Links the values to their parents. Refuses repeated ids and codes, missing parents, cycles
-    /// and empty ranges.
+    /// Links the values to their parents.
+    ///
+    /// # Errors
+    ///
+    /// Lists every repeated id or code, missing parent, cycle and empty range.
     pub fn check(mut self) -> Result<CheckedValues, Problems> {
         let mut problems = Vec::new();
         let mut report = |value, reason| {

@@ -34,6 +34,10 @@ pub enum Edit<'a> {
 
 impl Ledger {
     /// Makes a change and records it.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the change contradicts the dimension, which then stays as it was.
     pub fn edit(&mut self, dimension: &mut Dimension, edit: Edit) -> Result<(), DimensionError> {
         dimension.refusal(edit).map_or(Ok(()), |reason| Err(DimensionError::Refused(reason)))?;
         match edit {

@@ -26,6 +26,7 @@ impl fmt::Display for Problems {
 
 /// Why a dimension cannot be loaded or changed.
 #[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
 pub enum DimensionError {
     /// A dimension file is wrong at these places.
     #[error("{}", .0.iter().map(|(place, reason)| format!("{place}: {reason}")).collect::<Vec<_>>().join("\n"))]

@@ -11,6 +11,10 @@ use crate::{CheckedValues, Dimension, DimensionError, DimensionOptions, ValueLoc
 /// A file format that holds one dimension.
 pub trait DimensionFormat: Debug + Send + Sync {
     /// Returns the values that a file declares, and the place of each for messages.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the file cannot be read, or declares values that are wrong.
     fn read(
         &self,
         text: &mut dyn BufRead,
@@ -18,6 +22,11 @@ pub trait DimensionFormat: Debug + Send + Sync {
         options: DimensionOptions,
     ) -> Result<(CheckedValues, ValueLocations), DimensionError>;
 
-    /// Writes a dimension. An error of the kind `InvalidData` says that the format cannot hold it.
+    /// Writes a dimension.
+    ///
+    /// # Errors
+    ///
+    /// An error of the kind `InvalidData` says that the format cannot hold it. Any other is that of
+    /// `out`.
     fn write(&self, dimension: &Dimension, out: &mut dyn Write) -> io::Result<()>;
 }

@@ -12,11 +12,21 @@ use crate::{CheckedValues, Compare, Dimension, DimensionError, Journal, Ledger, 
 
 impl CheckedValues {
     /// Gives every value its id, and brings back the generated values and the edits.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the journal is damaged, or if a declared value contradicts an id that it has given
+    /// out.
     pub fn open(self, saved: Journal) -> Result<(Dimension, Ledger), DimensionError> {
         self.open_in(saved, None)
     }
 
     /// The same for a dimension that may share its counter with others.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the journal is damaged, or if a declared value contradicts an id that it has given
+    /// out.
     pub fn open_in(
         self,
         saved: Journal,

@@ -111,6 +111,10 @@ impl Journal {
     }
 
     /// Reads what a journal displays as, with either line end.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the text is damaged, or is from a later version.
     pub fn parse(dimension: &str, text: &str) -> Result<Self, DimensionError> {
         let wrong = |line, reason: String| DimensionError::State { line, reason };
         let mut lines =
@@ -173,8 +177,11 @@ impl Journal {
         JournalStamp { entries: self.entries, hash: hash(&self.lines) }
     }
 
-    /// Checks that the saved journal grew out of the one that had this stamp. The error finishes
-    /// the sentence "the state …".
+    /// Checks that the saved journal grew out of the one that had this stamp.
+    ///
+    /// # Errors
+    ///
+    /// The error finishes the sentence "the state …".
     pub fn continues(&self, stamp: &JournalStamp) -> Result<(), &'static str> {
         let bytes = self.lines.split_inclusive('\n').take(stamp.entries).map(str::len).sum();
         match self.saved_entries {

@@ -47,6 +47,10 @@ impl Ledger {
     }
 
     /// Adds a value that the data brought in.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the dimension cannot take it, as when no id is left.
     pub fn generate(
         &mut self,
         dimension: &mut Dimension,
@@ -58,6 +62,10 @@ impl Ledger {
 
     /// The parent for a new value of this name below `start`: the deepest declared sift node that
     /// holds it, and then `depth` nodes named by its first letters, which are made if need be.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the dimension cannot take it, as when no id is left.
     pub fn sift(
         &mut self,
         dimension: &mut Dimension,
@@ -107,6 +115,10 @@ impl Ledger {
     }
 
     /// Adds a synonym that the data brought in.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the dimension cannot take it, as when no id is left.
     pub fn learn(
         &mut self,
         dimension: &mut Dimension,

@@ -52,6 +52,10 @@ impl Range {
     pub const ENDS: [&str; 4] = ["min", "above", "max", "below"];
 
     /// The range with these [`ENDS`](Self::ENDS), or `None` if it has none.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the ends contradict each other, or one is not a point of the scale.
     pub fn from_ends(
         [min, above, max, below]: [Option<&str>; 4],
         marks: NumberMarks,

@@ -46,6 +46,10 @@ impl IdSpace {
 
     /// Goes on from what [`to_save`](Self::to_save) gave in an earlier run. Returns whether that
     /// had imported ids.
+    ///
+    /// # Errors
+    ///
+    /// Fails if what was saved is damaged, or its ids do not fit the range.
     pub fn resume(&self, saved: &str) -> Result<bool, DimensionError> {
         let (imported, saved) =
             (saved.trim_end().ends_with(IMPORTS), saved.trim_end().trim_end_matches(IMPORTS));
@@ -67,6 +71,10 @@ impl IdSpace {
     }
 
     /// Steps past the ids in a dimension's journal. All must be seen before any is opened.
+    ///
+    /// # Errors
+    ///
+    /// Fails if what was saved is damaged, or its ids do not fit the range.
     pub fn step_past(&self, journal: &Journal, declared: &Dimension) -> Result<(), DimensionError> {
         let (history, mut counter) = (IdHistory::read(journal)?, lock(&self.0));
         let own: HashSet<_> = declared.ids().iter().copied().collect();

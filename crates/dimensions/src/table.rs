@@ -75,6 +75,10 @@ pub struct TableReader {
 
 impl TableReader {
     /// Prepares for batches that hold the columns of `schema` in these slots.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the columns are not those of a dimension's table.
     pub fn new(
         options: DimensionOptions,
         schema: &Schema,
@@ -153,7 +157,11 @@ impl TableReader {
         &self.notes
     }
 
-    /// Declares the live rows of a batch. Its first row error, if it has one, is the result.
+    /// Declares the live rows of a batch.
+    ///
+    /// # Errors
+    ///
+    /// Returns its first row error, or that of a row which declares no sound value.
     pub fn read(&mut self, batch: &Batch) -> Result<(), DimensionError> {
         let origins = batch.origins();
         if !self.files.last().is_some_and(|file| Arc::ptr_eq(file, &origins.file)) {
@@ -325,6 +333,10 @@ impl TableReader {
     }
 
     /// Checks the declarations. Also returns where each value stands, for later errors.
+    ///
+    /// # Errors
+    ///
+    /// Lists each problem with its file and line.
     pub fn finish(mut self) -> Result<(CheckedValues, ValueLocations), DimensionError> {
         self.by_place = HashMap::default();
         self.declarations.dimension.adopt_implied_spellings(&self.has_row);

@@ -51,9 +51,17 @@ pub trait CustomStep: Debug + Send + Sync {
 /// and those that read files are the dialect's only way to do so.
 pub trait CustomFlow: Debug + Send + Sync {
     /// Reads its dimensions, and whatever else stands beside it.
+    ///
+    /// # Errors
+    ///
+    /// Fails if one of those files cannot be read, or a dimension is wrong.
     fn declare(&mut self) -> Result<DeclaredFiles, DeclareError>;
 
     /// Opens the source with this number.
+    ///
+    /// # Errors
+    ///
+    /// Fails as [`Source::open`] does.
     fn open(&self, number: usize, options: SourceOptions) -> Result<Source, ExtractError>;
 
     /// Returns the records' way, or `None` after an error has been reported.

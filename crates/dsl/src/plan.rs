@@ -75,6 +75,10 @@ pub struct Flow {
 /// Makes the records of a flow from several sources, in a way that changes their number, as a join does.
 pub trait SourceCombiner: Debug + Send + Sync {
     /// Gives them in batches of about `rows`. What it must hold in memory, it reads at once.
+    ///
+    /// # Errors
+    ///
+    /// Fails if a source cannot be read.
     fn read<'a>(
         &'a self,
         sources: &[&'a dyn RecordSource],
@@ -104,6 +108,10 @@ pub trait Annotation: Debug + Send + Sync {
     fn observe(&self, batch: &Batch);
 
     /// Adds what it has learnt to the dimension with this number.
+    ///
+    /// # Errors
+    ///
+    /// Fails if that contradicts the dimension.
     fn apply(&self, number: usize, dimension: &mut Cow<Dimension>) -> Result<(), DimensionError>;
 }
 

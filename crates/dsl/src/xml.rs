@@ -22,7 +22,11 @@ pub struct Element {
     pub text: String,
 }
 
-/// The root element, or the first place where the text is not XML.
+/// Returns the root element.
+///
+/// # Errors
+///
+/// Gives the first place where the text is not XML.
 pub fn parse(text: &str, mut entities: Entities) -> Result<Element, Spanned> {
     let mut reader = Reader::from_str(text);
     reader.config_mut().expand_empty_elements = true;

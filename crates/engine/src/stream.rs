@@ -95,7 +95,11 @@ pub fn transform(flow: &Flow, source: usize, records: SourceBatch) -> Result<Bat
     Ok(part.batch)
 }
 
-/// Reads everything for the sake of what the transforms count. It fails if a source does.
+/// Reads everything for the sake of what the transforms count.
+///
+/// # Errors
+///
+/// Fails if a source does.
 pub fn rehearse(flow: &Flow, sources: &[impl RecordSource]) -> Result<()> {
     let run = |(from, pending): (feed::ChunkOrigin, PendingBatch)| {
         Ok(transform(flow, from.source, pending()?).map(drop)?)

@@ -39,6 +39,10 @@ impl AsOf {
     }
 
     /// The moment in a file's name or, if that has none, in its folders, as microseconds since 1970.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the path has no such date.
     pub fn find(&self, path: &Path) -> Result<i64, Reason> {
         let (name, layout) = (path.file_name().unwrap_or_default(), &self.layout);
         let texts = [name, path.as_os_str()].map(|text| text.to_string_lossy());

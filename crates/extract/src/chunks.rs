@@ -152,6 +152,11 @@ impl From<ParsedChunk> for SourceBatch {
 
 impl Chunk<'_> {
     /// Finds the values of the records and gives them their types.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the file cannot be read on from here. A fault of one record is in the batch
+    /// instead.
     pub fn parse(self) -> Result<ParsedChunk, ExtractError> {
         let mut parsed = match self.state {
             State::Read(ChunkContent::Given(pending)) if self.source.given.is_some() => {

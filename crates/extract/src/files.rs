@@ -46,6 +46,10 @@ impl SourceOptions {
     }
 
     /// The moment in the name of one of its files, if it has `as_of`.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the path has no such date.
     pub fn date_of(&self, path: &Path) -> Result<Option<i64>, ExtractError> {
         let found = self.as_of.as_ref().map(|layout| layout.find(self.name_of(path))).transpose();
         found.map_err(|reason| ExtractError::File { file: path.display().to_string(), reason })
@@ -84,8 +88,11 @@ impl SourceOptions {
     }
 }
 
-/// The files of a source that are to be opened.
-/// Finds the files of a source, in their order. It fails if there is none, or one has no known format.
+/// Finds the files of a source that are to be opened, in their order.
+///
+/// # Errors
+///
+/// Fails if there is none, or if one has no known format.
 pub fn find(options: &SourceOptions) -> Result<Vec<InputFile>, ExtractError> {
     if options.is_unread() {
         let file = SourceFile { name: options.from.clone(), unit: Unit::Line }.into();
@@ -96,6 +103,10 @@ pub fn find(options: &SourceOptions) -> Result<Vec<InputFile>, ExtractError> {
 }
 
 /// The paths that a source names, in their order.
+///
+/// # Errors
+///
+/// Fails if the pattern is wrong, or finds no file.
 pub fn list(options: &SourceOptions) -> Result<Vec<PathBuf>, ExtractError> {
     if let Some(only) = &options.only {
         return Ok(only.clone());
@@ -178,6 +189,10 @@ impl InputFile {
     }
 
     /// The file's text as UTF-8 that is still to be [checked](check_text), and its encoding.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the file cannot be opened.
     pub fn open_text(
         &self,
         declared: &'static Encoding,
@@ -205,11 +220,19 @@ fn unpack(path: &Path, progress: Arc<AtomicU64>) -> io::Result<Box<dyn Read + Se
 }
 
 /// Opens a file, and unpacks it if its name ends in `.gz` or `.zst`.
+///
+/// # Errors
+///
+/// Fails if the file cannot be opened.
 pub fn unpacked(path: &Path) -> io::Result<Box<dyn Read + Send>> {
     unpack(path, Arc::default())
 }
 
-/// The text, or the offset of the first byte that did not decode.
+/// Checks that some bytes were sound in their encoding.
+///
+/// # Errors
+///
+/// Gives the offset of the first byte that did not decode.
 pub fn check_text<'a>(bytes: &'a [u8], encoding: &'static Encoding) -> Result<&'a str, usize> {
     let text = simdutf8::compat::from_utf8(bytes).map_err(|error| error.valid_up_to())?;
     let replaced = || memchr::memmem::find(bytes, "\u{fffd}".as_bytes());

@@ -8,6 +8,7 @@ use crate::{Absent, AsOf, Length, Provenance, Site, StepOptions, ValueLocation, 
 
 /// The kind of an input file.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Format {
     /// Text with a delimiter between its cells, such as CSV or TSV.
     Csv,

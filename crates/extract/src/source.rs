@@ -87,6 +87,10 @@ impl Source {
     }
 
     /// Passes the batches of another kind of source through. `options` only give its name.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the source's columns do not suit the options.
     pub fn as_given(
         source: Arc<dyn RecordSource>,
         options: SourceOptions,

@@ -34,6 +34,10 @@ pub struct SurveyedLine {
 }
 
 /// Looks at the first file of a source, and at no more than `lines` lines or `nodes` nodes of it.
+///
+/// # Errors
+///
+/// Fails if the file cannot be found or read.
 pub fn survey(
     options: &SourceOptions,
     first_page: u64,

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 /// Where a table is. It displays, and serialises, without a password.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub enum Address {
     /// A table that is one Parquet file.
     Parquet(PathBuf),
@@ -76,8 +77,11 @@ const PLACE_VARIABLES: [(&str, &str); 5] = [
 ];
 
 impl Address {
-    /// Reads an address whose relative paths start in `folder`. An error never repeats the text,
-    /// which may hold a password.
+    /// Reads an address whose relative paths start in `folder`.
+    ///
+    /// # Errors
+    ///
+    /// Says what is wrong with it, and never repeats the text, which may hold a password.
     pub fn parse(text: &str, folder: &Path) -> Result<Self, String> {
         let table = |name: &str| match name.trim() {
             name if name.is_empty() || name.contains(['@', '\0']) => {

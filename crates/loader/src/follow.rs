@@ -93,6 +93,10 @@ impl Load<'_> {
 
     /// Drops the rows of the records that the parent did not load, and removes those of the rows
     /// that it deleted. Call it after the input has ended, and before the parent is staged.
+    ///
+    /// # Errors
+    ///
+    /// Fails if rows cannot be spilled to the temporary folder, or if the session is cancelled.
     pub fn follow(&mut self, parent: &ResolvedLoad) -> Result<()> {
         for file in
             (0..self.design.schedule.file_count()).filter(|_| !parent.load.refused.is_empty())

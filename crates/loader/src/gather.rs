@@ -34,6 +34,10 @@ pub struct Gatherer {
 impl Gatherer {
     /// `first_record` is the number in the whole input of the record that the rows call 0. Files
     /// must come in the order of their numbers.
+    ///
+    /// # Errors
+    ///
+    /// Fails if rows cannot be spilled to the temporary folder, or if the session is cancelled.
     pub fn push(
         &mut self,
         design: &LoadPlan,

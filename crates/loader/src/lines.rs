@@ -67,6 +67,10 @@ impl LineWriter {
     }
 
     /// One line for each row.
+    ///
+    /// # Errors
+    ///
+    /// Fails for a type that has no spelling as text.
     pub fn lines(self, batches: &[RecordBatch]) -> Result<String, ArrowError> {
         Ok(self.counted_lines(batches)?.0)
     }

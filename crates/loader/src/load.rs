@@ -72,6 +72,10 @@ pub struct ResolvedLoad<'s> {
 
 impl Appender<'_> {
     /// Writes the next group.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the table cannot be written.
     pub fn append(&mut self, design: &LoadPlan, rows: ReadyRows) -> Result<()> {
         self.start(design, Updates::default(), None)?;
         self.table.append(design, rows.0)
@@ -189,6 +193,11 @@ impl<'s> Load<'s> {
     }
 
     /// Takes rows through all stages, and returns the errors of those that are wrong in themselves.
+    ///
+    /// # Errors
+    ///
+    /// A wrong row is no failure here. It fails if the columns are not those of the load, or if
+    /// rows cannot be spilled or written.
     pub fn push(&mut self, rows: &InputRows, first_record: u64) -> Result<Vec<RowError>> {
         let mut prepared = self.design.prepare(rows)?;
         let mut errors = std::mem::take(&mut prepared.errors);
@@ -201,6 +210,11 @@ impl<'s> Load<'s> {
 
     /// Takes all the rows of a reader, and works out their effect. Also returns every row that is
     /// refused, in order, each by its number in the input. Staging leaves those out.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the table or the input cannot be read, or with [`LoadError::Guard`](crate::LoadError::Guard) if a limit such
+    /// as `max-deleted` stops the load.
     pub fn resolve_all(
         mut self,
         batches: impl IntoIterator<Item = Result<RecordBatch, ArrowError>>,
@@ -225,6 +239,10 @@ impl<'s> Load<'s> {
 
     /// Empties the table now, if the load is to. Tables that refer to each other are emptied with
     /// this, the referring ones first, before any is resolved.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the table cannot be written.
     pub fn clear(&mut self) -> Result<()> {
         self.session.resume()?;
         if self.design.options.clears() && self.cleared.is_none() {
@@ -237,6 +255,11 @@ impl<'s> Load<'s> {
     }
 
     /// The same as [`resolve`](Self::resolve) for an input that was cut short, only to learn of its refusals.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the table or the input cannot be read, or with [`LoadError::Guard`](crate::LoadError::Guard) if a limit such
+    /// as `max-deleted` stops the load.
     pub fn abandon(mut self) -> Result<impl Iterator<Item = Result<RowError>>> {
         (0..self.design.schedule.file_count())
             .for_each(|file| self.doubt(file, "it was cut short"));
@@ -244,6 +267,11 @@ impl<'s> Load<'s> {
     }
 
     /// Ends the input, and works out its effect on the table.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the table or the input cannot be read, or with [`LoadError::Guard`](crate::LoadError::Guard) if a limit such
+    /// as `max-deleted` stops the load.
     pub fn resolve(mut self) -> Result<ResolvedLoad<'s>> {
         self.clear()?;
         self.drop_refused()?;
@@ -348,6 +376,11 @@ impl ResolvedLoad<'_> {
     }
 
     /// Makes it part of the session's commit. `stamp` stays with the rows, for the next load.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the table cannot be written, or with [`LoadError::Refused`](crate::LoadError::Refused) if a database refuses
+    /// rows.
     pub fn stage(self, stamp: Option<String>) -> Result<Report> {
         let Load { session, design, mut gatherer, packer, mut appender, .. } = self.load;
         let Merge { mut report, updates, inserts, refusals, .. } = self.merge;

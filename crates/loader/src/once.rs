@@ -18,7 +18,11 @@ pub fn load(rows: impl RecordBatchReader, options: &LoadOptions) -> Result<Repor
     load_with(rows, options, SessionOptions::default())
 }
 
-/// Does the same as [`load`] in a session with other options, and fails in the same ways.
+/// Does the same as [`load`] in a session with other options.
+///
+/// # Errors
+///
+/// Fails as that does.
 pub fn load_with(
     rows: impl RecordBatchReader,
     options: &LoadOptions,

@@ -52,6 +52,11 @@ struct PreparingBatch<'a> {
 
 impl LoadPlan {
     /// Fits rows to the table, and refuses those that are wrong in themselves.
+    ///
+    /// # Errors
+    ///
+    /// A wrong row is no failure here. It fails if the columns are not those of the load, or if
+    /// rows cannot be spilled or written.
     pub fn prepare(&self, rows: &InputRows) -> Result<PreparedRows> {
         if rows.file >= self.schedule.file_count() {
             return Err(LoadError::Mismatch(
@@ -451,6 +456,10 @@ impl PreparingBatch<'_> {
 }
 
 /// The cells that equal an `ignore-value`, if their type can hold it.
+///
+/// # Errors
+///
+/// Fails if a value cannot be converted.
 pub fn equal_to(values: &ArrayRef, marker: &str, marks: NumberMarks) -> Result<BooleanBuffer> {
     let rows_where = |equals: &dyn Fn(usize) -> bool| {
         BooleanBuffer::collect_bool(values.len(), |row| equals(row) && values.is_valid(row))

@@ -133,6 +133,10 @@ pub(crate) fn micros_now() -> i64 {
 impl Session {
     /// Locks the files and then the tables, which are published in that order, and finishes or
     /// undoes any run that died holding one of them. A table's password is used for that too.
+    ///
+    /// # Errors
+    ///
+    /// Fails if a target cannot be locked or reached, or if an earlier run cannot be finished.
     pub fn begin(files: &[PathBuf], tables: &[&Address], options: SessionOptions) -> Result<Self> {
         let mut targets: Vec<Target> = files.iter().cloned().map(Target::File).collect();
         let (mut databases, mut custom) = (Vec::<(RedoRecord, usize)>::new(), Vec::new());
@@ -192,6 +196,10 @@ impl Session {
     ///
     /// If a table's columns, stamp or memo change meanwhile, or it gets its first rows or loses its
     /// last, the resolution fails with [`LoadError::Conflict`].
+    ///
+    /// # Errors
+    ///
+    /// Fails if a database cannot be reached.
     pub fn pause(&self) -> Result<()> {
         self.databases.iter().try_for_each(OpenDatabase::pause)
     }
@@ -241,11 +249,21 @@ impl Session {
 
     /// Starts the load of one of its tables, with an input that is one complete delivery. Each
     /// table takes one load.
+    ///
+    /// # Errors
+    ///
+    /// Fails with [`LoadError::Mismatch`] if the table does not suit the options or the input, or
+    /// if it cannot be read.
     pub fn load(&self, options: LoadOptions, shape: InputSchema) -> Result<Load<'_>> {
         self.load_deliveries(options, shape, vec![Delivery::default()])
     }
 
     /// The same for several deliveries. The result is that of one load for each, in turn.
+    ///
+    /// # Errors
+    ///
+    /// Fails with [`LoadError::Mismatch`] if the table does not suit the options or the input, or
+    /// if it cannot be read.
     pub fn load_deliveries(
         &self,
         mut options: LoadOptions,
@@ -301,6 +319,10 @@ impl Session {
     }
 
     /// What a load would give as its [`stamp`](Load::stamp) and [`is_empty`](Load::is_empty).
+    ///
+    /// # Errors
+    ///
+    /// Fails if the table cannot be read.
     pub fn peek(&self, options: &LoadOptions) -> Result<(Option<String>, bool)> {
         let table = self.table(options, &Schema::empty().into())?;
         Ok((table.stored().stamp.clone(), table.stored().is_empty))
@@ -344,18 +366,30 @@ impl Session {
     }
 
     /// Starts the new content of one of its files.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the storage does, or if the session does not hold that file.
     pub fn create(&self, path: &Path) -> Result<StagedOutput> {
         let place = self.place(path)?;
         Ok(StagedOutput((!self.is_dry()).then(|| place.stage()).transpose()?))
     }
 
     /// Makes a complete file part of the commit.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the storage does, or if the session does not hold that file.
     pub fn add(&self, output: StagedOutput) -> Result<()> {
         let staged = self.transaction.as_ref().zip(output.0);
         Ok(staged.map_or(Ok(()), |(transaction, file)| transaction.replace(file))?)
     }
 
     /// Creates, fills and adds one of its files.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the storage does, or if the session does not hold that file.
     pub fn write(
         &self,
         path: &Path,
@@ -370,6 +404,10 @@ impl Session {
     }
 
     /// Gives `each` the rows that a table had before the session, as [`read`](crate::read) does.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the table cannot be read.
     pub fn read(&self, address: &Address, each: &mut Visitor) -> Result<()> {
         crate::read::read_from(&self.options.disk, address, each)
     }
@@ -413,6 +451,11 @@ impl Session {
     }
 
     /// Publishes all that is staged. Returns notes on upkeep that failed and can wait.
+    ///
+    /// # Errors
+    ///
+    /// Nothing is published then, unless the error is [`LoadError::Commit`] or
+    /// [`LoadError::Target`] and says so.
     pub fn commit(mut self) -> Result<Vec<String>> {
         self.options.disk.cancel.check()?;
         let Some(transaction) = self.transaction.take() else { return Ok(Vec::new()) };

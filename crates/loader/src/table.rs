@@ -162,6 +162,10 @@ pub(crate) enum EncodedRows {
 
 impl RowEncoder {
     /// Encodes one row group for the table.
+    ///
+    /// # Errors
+    ///
+    /// Fails if a value cannot be converted.
     pub fn pack(&self, group: RowGroup) -> Result<ReadyRows> {
         Ok(ReadyRows(match &self.0 {
             RowEncoding::Parquet(encoder) => EncodedRows::Parquet(encoder.encode(group)?),

@@ -25,15 +25,27 @@ pub trait LoadTarget: Send + Sync {
     /// Returns what the last commit was given, or `None` if there has been none.
     ///
     /// A table that something else has made gives its schema, its row count and no bookkeeping.
+    ///
+    /// # Errors
+    ///
+    /// Any failure stops the load before anything is published.
     fn state(&self) -> io::Result<Option<TableState>>;
 
     /// Returns all its rows, with the schema of its state.
+    ///
+    /// # Errors
+    ///
+    /// Any failure stops the load before anything is published.
     fn scan(&self) -> io::Result<Box<dyn RecordBatchReader + '_>>;
 
     /// Applies the edits in their order, and keeps `after` as its state.
     ///
     /// If the first edit is [`Edit::Clear`], `after` may have any columns. Otherwise it has the old
     /// ones and perhaps more at the end, which are null in the old rows.
+    ///
+    /// # Errors
+    ///
+    /// It must pass on an error among the edits, and must have changed nothing when it fails.
     fn commit(
         &self,
         after: TableState,

@@ -29,6 +29,10 @@ enum SpellingKind<'a> {
 
 impl<'a> ValueFormatter<'a> {
     /// Fails for a type that has no spelling.
+    ///
+    /// # Errors
+    ///
+    /// Fails for a type that has no spelling as text.
     pub fn new(array: &'a dyn Array) -> Result<Self, ArrowError> {
         let kind = match array.data_type() {
             DataType::Utf8 => SpellingKind::Text(array.as_string()),
@@ -58,6 +62,10 @@ impl<'a> ValueFormatter<'a> {
     }
 
     /// One for each column.
+    ///
+    /// # Errors
+    ///
+    /// Fails for a type that has no spelling as text.
     pub fn of_all(columns: &'a [arrow::array::ArrayRef]) -> Result<Vec<Self>, ArrowError> {
         columns.iter().map(|column| Self::new(column)).collect()
     }
@@ -68,6 +76,10 @@ impl<'a> ValueFormatter<'a> {
     }
 
     /// A value as plain text, for which `buffer` is room.
+    ///
+    /// # Errors
+    ///
+    /// Fails if a value cannot be converted.
     pub fn get<'b>(
         &'b self,
         row: usize,
@@ -86,6 +98,10 @@ impl<'a> ValueFormatter<'a> {
     }
 
     /// Appends a value as JSON.
+    ///
+    /// # Errors
+    ///
+    /// Fails if a value cannot be converted.
     pub fn write_json(&self, row: usize, out: &mut String) -> Result<(), ArrowError> {
         let items = |offsets: &[i32]| offsets[row] as usize..offsets[row + 1] as usize;
         match &self.kind {

@@ -5,6 +5,7 @@ use siftload_dimensions::{DimensionError, Problems, Scale};
 
 /// Why a match cannot be made. A value that matches nothing is not an error.
 #[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
 pub enum MatchError {
     /// The input has no text form.
     #[error("values of type {} cannot be matched", FieldType::describe(.0))]

@@ -135,6 +135,10 @@ impl GrowingMatcher {
 /// Completes the lookups of one batch: by record, then step, then place in a list. Batches must
 /// come in order, with every step that reads any of these dimensions. The result does not depend
 /// on how old the frozen matchers were.
+///
+/// # Errors
+///
+/// Fails if a dimension cannot take a new value, as when no id is left.
 pub fn grow(
     dimensions: &mut [&mut GrowingMatcher],
     steps: &mut [GrowingStep],

@@ -74,6 +74,10 @@ impl MatchOptions {
 
 impl<'a> Lookup<'a> {
     /// Looks every value up in every one of the matchers, of which there must be at least one.
+    ///
+    /// # Errors
+    ///
+    /// Fails for a type that cannot be matched to the dimension.
     pub fn new(
         matchers: &[&Matcher],
         options: &'a MatchOptions,

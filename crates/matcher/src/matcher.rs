@@ -106,6 +106,10 @@ impl Matcher {
     }
 
     /// A flat dimension from ids and their spellings, compared loosely.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the ids and spellings do not make a sound dimension.
     pub fn from_spellings<S: AsRef<str>>(
         spellings: impl IntoIterator<Item = (i64, S)>,
     ) -> Result<Self, MatchError> {
@@ -134,6 +138,10 @@ impl Matcher {
     }
 
     /// The id of each value as `Int64`, null where none or several match. A list gives a list.
+    ///
+    /// # Errors
+    ///
+    /// Fails for a type that cannot be matched to the dimension.
     pub fn ids(&self, values: &dyn Array) -> Result<ArrayRef, MatchError> {
         let (options, values) = (
             MatchOptions { unmatched: Unmatched::Ignore, ..Default::default() },
@@ -155,6 +163,10 @@ impl Matcher {
     }
 
     /// Checks that values of a type can be matched to a dimension.
+    ///
+    /// # Errors
+    ///
+    /// Fails for a type that cannot be matched to the dimension.
     pub fn accepts(dimension: &Dimension, data_type: &DataType) -> Result<(), MatchError> {
         let item =
             items::item_type(data_type).ok_or_else(|| MatchError::Type(data_type.clone()))?;

@@ -57,6 +57,7 @@ impl AddAssign for MatchCounts {
 /// Why a value is listed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
 pub enum MissReason {
     /// Nothing is spelled so.
     NoMatch,
@@ -183,6 +184,10 @@ pub struct AssignedValues {
 
 impl AssignedValues {
     /// The values as a column. `dimension` must be at least as new as any that gave them.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the column would be [too large](siftload_core::size).
     pub fn column(
         &self,
         dimension: &Dimension,

@@ -60,6 +60,10 @@ pub(super) enum EncodedChunk {
 }
 
 impl Encoder {
+    /// Prepares to encode batches of a schema.
+    ///
+    /// # Errors
+    ///
     /// Fails if Parquet cannot hold the schema.
     pub fn new(schema: SchemaRef, compression: Compression) -> Result<Self> {
         let parquet_schema = ArrowSchemaConverter::new().convert(&schema)?;
@@ -76,6 +80,10 @@ impl Encoder {
     }
 
     /// Encodes a group, its columns in parallel.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the values do not have the types of the schema.
     pub fn encode(&self, group: RowGroup) -> Result<EncodedRowGroup> {
         let mut columns: Vec<Vec<ArrayRef>> = vec![Vec::new(); self.schema.fields().len()];
         for batch in group.batches {
@@ -88,6 +96,10 @@ impl Encoder {
     }
 
     /// Makes a group of the chunks that `chunks` gives for each column, in parallel.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the values do not have the types of the schema.
     pub fn each_column<T: Send, E: Send>(
         &self,
         columns: Vec<T>,
@@ -102,6 +114,10 @@ impl Encoder {
     }
 
     /// Encodes the values of the column with this number. A nested one has several chunks.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the values do not have the types of the schema.
     pub fn encode_column(&self, column: usize, arrays: Vec<ArrayRef>) -> Result<Vec<ColumnChunk>> {
         let repeats = !hardly_repeats(&arrays);
         if let [leaf] = &self.parquet_schema.columns()[self.leaves[column].clone()]
@@ -114,6 +130,10 @@ impl Encoder {
 
     /// Takes a column's chunks from another file as they are. Returns `None` if that file stores it
     /// in another way, so that it must be decoded.
+    ///
+    /// # Errors
+    ///
+    /// Fails if that file cannot be read.
     pub fn copy_column(
         &self,
         column: usize,

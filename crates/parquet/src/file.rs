@@ -54,11 +54,19 @@ fn use_type_orders(end: &mut [u8], columns: usize) -> io::Result<()> {
 
 impl<W: Write + Send> ParquetFile<W> {
     /// Starts a file for what `encoder` encodes.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the output cannot be written.
     pub fn new(out: W, encoder: &Encoder) -> Result<Self> {
         Self::with_hints(out, encoder, &encoder.schema)
     }
 
     /// `hints` tell Arrow readers how to hold the columns in memory.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the output cannot be written.
     pub fn with_hints(out: W, encoder: &Encoder, hints: &Schema) -> Result<Self> {
         let mut properties = encoder.properties().build();
         add_encoded_arrow_schema_to_metadata(hints, &mut properties);
@@ -71,6 +79,10 @@ impl<W: Write + Send> ParquetFile<W> {
     }
 
     /// Writes the next row group.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the output cannot be written.
     pub fn append(&mut self, group: EncodedRowGroup) -> Result<()> {
         if group.0.is_empty() {
             return Ok(());
@@ -97,12 +109,20 @@ impl<W: Write + Send> ParquetFile<W> {
     }
 
     /// Writes bytes that readers pass over, and returns where they start.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the output cannot be written.
     pub fn embed(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let start = self.0.bytes_written();
         self.0.write_all(bytes).map(|()| start)
     }
 
     /// Writes the footer, with these keys and values in it.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the output cannot be written.
     pub fn finish(mut self, metadata: impl IntoIterator<Item = (String, String)>) -> Result<W> {
         metadata
             .into_iter()

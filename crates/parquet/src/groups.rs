@@ -28,6 +28,10 @@ pub struct RowGroups {
 
 impl RowGroups {
     /// Takes the next batch, and returns the group if that fills it.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the values do not have the types of the schema.
     pub fn push(&mut self, batch: RecordBatch) -> Result<Option<RowGroup>> {
         if batch.num_rows() == 0 {
             return Ok(None);

@@ -68,6 +68,10 @@ impl SavedIds {
     }
 
     /// Adds the journals that have changed, and the counter, to the commit of a session that holds their files.
+    ///
+    /// # Errors
+    ///
+    /// Fails if a file cannot be staged.
     pub fn save<'a>(
         &self,
         session: &Session,

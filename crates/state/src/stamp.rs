@@ -42,7 +42,11 @@ pub struct FilesStamp {
 type IdColumns = [(String, usize)];
 
 impl TableStamp {
-    /// That of a load's table, unless its ids would then mean something else.
+    /// Returns the stamp of a load's table.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the table's ids would mean something else under this state.
     pub fn checked(
         load: &Load,
         options: &LoadOptions,
@@ -78,6 +82,10 @@ impl TableStamp {
     }
 
     /// Of a table that has been emptied, little still holds.
+    ///
+    /// # Errors
+    ///
+    /// Fails if a table cannot be read, or has a stamp that is damaged or from a later version.
     pub fn read(text: Option<&str>, is_empty: bool) -> Result<Self, LoadError> {
         let mut stamp = text.map(Self::parse).transpose()?.unwrap_or_default();
         stamp.columns.retain(|_| !is_empty);

@@ -26,8 +26,11 @@ pub struct AppliedSheet {
     pub undecided: u64,
 }
 
-/// Makes the changes in the store, which the caller then saves. If any row is wrong, all that are
-/// get reported, and the store must be dropped.
+/// Makes the changes in the store, which the caller then saves.
+///
+/// # Errors
+///
+/// Lists every row that is wrong. The store must then be dropped unsaved.
 pub fn apply(sheet: &Sheet, store: &mut Store) -> Result<AppliedSheet, ToolError> {
     let (mut applied, mut errors) = (AppliedSheet::default(), Vec::new());
     let mut rows: Vec<Vec<&SheetRow>> = vec![Vec::new(); store.dimensions.len()];

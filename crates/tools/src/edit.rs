@@ -19,6 +19,10 @@ pub enum ValueChange<'a> {
 }
 
 /// Makes a change in the store, which the caller then saves. Returns what it did, in words.
+///
+/// # Errors
+///
+/// Fails if a name is not that of a dimension or a value, or if the request cannot be carried out.
 pub fn edit(
     store: &mut Store,
     dimension: &str,

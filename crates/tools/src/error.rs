@@ -6,6 +6,7 @@ use siftload_core::Location;
 
 /// Why a tool did nothing.
 #[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
 pub enum ToolError {
     /// The pipeline, its files or its state are at fault.
     #[error(transparent)]

@@ -27,6 +27,10 @@ pub struct Question<'a> {
 }
 
 /// The answer, line by line.
+///
+/// # Errors
+///
+/// Fails if a name is not that of a dimension or a value, or if the request cannot be carried out.
 pub fn explain(
     store: &Store,
     dimension: &str,

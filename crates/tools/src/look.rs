@@ -46,6 +46,10 @@ pub fn is_pipeline(path: &Path) -> bool {
 }
 
 /// `attributes` are those of a `<source>`.
+///
+/// # Errors
+///
+/// Fails if an attribute is wrong, or a file cannot be read.
 pub fn preview_file(
     path: &Path,
     attributes: &[(String, String)],

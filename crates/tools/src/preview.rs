@@ -11,6 +11,10 @@ use siftload_extract::{ParsedChunk, Source, Trace};
 use crate::ToolError;
 
 /// Shows at most `records` records of each source, as they are before any transform.
+///
+/// # Errors
+///
+/// Fails if an attribute is wrong, or a file cannot be read.
 pub fn preview_pipeline(
     pipeline: &Pipeline,
     records: usize,

@@ -115,11 +115,19 @@ impl Review {
     }
 
     /// Writes the sheet as CSV.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the output cannot be written.
     pub fn write(&self, out: impl Write) -> io::Result<()> {
         sheet::write(&self.rows, out)
     }
 
-    /// Writes the sheet to a file, unless that would lose somebody's work.
+    /// Writes the sheet to a file.
+    ///
+    /// # Errors
+    ///
+    /// Fails if it cannot, or if that would lose somebody's decisions.
     pub fn save(&self, path: &Path, disk: Disk) -> Result<(), ToolError> {
         let draft = PendingFile::begin(path, disk)?;
         if path.metadata().is_ok_and(|old| old.len() > 0)

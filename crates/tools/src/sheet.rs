@@ -206,6 +206,10 @@ pub(crate) struct SheetRow {
 impl Sheet {
     /// Reads a sheet, however the spreadsheet has saved it. Of its columns it needs only
     /// `dimension`, `value` and `decision`.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the file cannot be read, or lacks one of those columns.
     pub fn read(path: &Path, encoding: Option<&'static Encoding>) -> Result<Self, ToolError> {
         let mut options = SourceOptions {
             format: Some(Format::Csv),

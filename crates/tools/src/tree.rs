@@ -9,6 +9,10 @@ use siftload_dimensions::{Dimension, Value};
 use crate::{ToolError, reference};
 
 /// Draws one dimension or all, down to `depth` levels, and gives each line to `print`.
+///
+/// # Errors
+///
+/// Fails if a name is not that of a dimension or a value, or if the request cannot be carried out.
 pub fn tree(
     store: &Store,
     dimension: Option<&str>,

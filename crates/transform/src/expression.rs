@@ -33,6 +33,10 @@ pub struct Evaluated {
 
 impl Formula {
     /// Checks the types, given one for each of the [`fields`](Self::fields).
+    ///
+    /// # Errors
+    ///
+    /// Says which part of the formula has a type that does not fit.
     pub fn compile(&self, fields: &[DataType]) -> Result<Expression, FormulaError> {
         let root = self.typed(&self.term, fields).map_err(FormulaError)?;
         // A column of nothing but nulls still needs a type that files can hold.
@@ -49,6 +53,10 @@ impl Formula {
     }
 
     /// The same, for an expression that must be true or false.
+    ///
+    /// # Errors
+    ///
+    /// Says which part of the formula has a type that does not fit.
     pub fn compile_condition(&self, fields: &[DataType]) -> Result<Expression, FormulaError> {
         let expression = self.compile(fields)?;
         let found = FieldType::describe(expression.data_type());
@@ -109,6 +117,11 @@ impl Expression {
     }
 
     /// Evaluates it for the live rows. `fields` has a column of each type it was compiled for.
+    ///
+    /// # Errors
+    ///
+    /// A row that cannot be computed is no failure here. It fails if the columns have other types,
+    /// or the result would be too large.
     pub fn evaluate(
         &self,
         fields: &[ArrayRef],

@@ -64,6 +64,10 @@ impl LookupCounts {
 impl LookupTable {
     /// `keys` has the name and type of each key field and the type of its column in the table,
     /// where text is read in the field's type. `columns` has the types of what the table gives.
+    ///
+    /// # Errors
+    ///
+    /// Fails if a key field cannot be compared with its column.
     pub fn new(
         keys: &[(String, DataType, DataType)],
         columns: &[DataType],
@@ -111,6 +115,10 @@ impl LookupTable {
 
     /// Takes the live rows of a batch, whose keys and columns are in these slots. Rows whose key
     /// cannot be read are rejected.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the table grows too large to hold.
     pub fn add(
         &mut self,
         batch: &mut Batch,
@@ -133,6 +141,10 @@ impl LookupTable {
     }
 
     /// Ends the adding of rows, after which it can be searched.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the table grows too large to hold.
     pub fn seal(&mut self) -> Result<(), ArrowError> {
         self.index = HashTable::with_capacity(self.stored_keys.num_rows());
         let stored = |entry: &(u32, Option<u32>)| self.stored_keys.row(entry.0 as usize);

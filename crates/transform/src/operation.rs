@@ -38,6 +38,11 @@ pub enum Operation {
 /// Computes the columns of a step that another crate adds. Any number of threads may call it at once.
 pub trait Kernel: std::fmt::Debug + Send + Sync {
     /// Applies it to the live rows. Others may get any value, and never an error.
+    ///
+    /// # Errors
+    ///
+    /// A row that cannot be computed is no failure here. It fails if the columns have other types,
+    /// or the result would be too large.
     fn apply(
         &self,
         inputs: &[ArrayRef],
@@ -65,6 +70,11 @@ pub struct OperationOutput {
 
 impl Operation {
     /// Applies it to the live rows.
+    ///
+    /// # Errors
+    ///
+    /// A row that cannot be computed is no failure here. It fails if the columns have other types,
+    /// or the result would be too large.
     pub fn apply(
         &self,
         inputs: &[ArrayRef],

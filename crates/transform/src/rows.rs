@@ -195,7 +195,11 @@ impl ActiveRows<'_> {
     }
 }
 
-/// Makes lists of nullable items. It fails if the offsets do not fit those.
+/// Makes lists of nullable items.
+///
+/// # Errors
+///
+/// Fails if the offsets do not fit those.
 pub fn list_array(
     offsets: OffsetBuffer<i32>,
     items: ArrayRef,
@@ -209,7 +213,11 @@ pub fn list_array(
     )?))
 }
 
-/// Turns lengths into offsets. It fails if their sum is too large for that.
+/// Turns lengths into offsets.
+///
+/// # Errors
+///
+/// Fails if their sum is too large for that.
 pub fn offsets(lengths: Vec<usize>) -> Result<OffsetBuffer<i32>, ArrowError> {
     match lengths.iter().sum::<usize>() {
         total if total > i32::MAX as usize => Err(ArrowError::OffsetOverflowError(total)),

@@ -26,6 +26,10 @@ pub struct Conventions {
 impl Conventions {
     /// Takes the next batch of the input. A cell that contradicts an earlier one is a fatal
     /// error, since cells such as `1.200` may then have been misread.
+    ///
+    /// # Errors
+    ///
+    /// Returns that cell's error, with its place.
     pub fn check(
         &mut self,
         origins: &Origins,

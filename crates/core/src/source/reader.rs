@@ -30,7 +30,11 @@ pub struct SourceReader {
 }
 
 impl SourceReader {
-    /// Starts to read. It fails if no thread can be started.
+    /// Starts to read.
+    ///
+    /// # Errors
+    ///
+    /// Fails if no thread can be started.
     pub fn new(source: impl RecordSource + 'static) -> Result<Self, ExtractError> {
         let described = source.describe();
         let mut fields: Vec<Field> =

@@ -93,6 +93,10 @@ impl ValueFormat {
     }
 
     /// Reads one value, as an array of one.
+    ///
+    /// # Errors
+    ///
+    /// Says why the text is not such a value, and what would help.
     pub fn read_one(&self, text: &str) -> Result<ArrayRef, Reason> {
         let mut column =
             self.read(TextCells { text, rewritten: "", spans: &[CellSpan::new(0, text.len())] });

@@ -57,6 +57,10 @@ pub struct Number<'a> {
 
 impl<'a> Number<'a> {
     /// Reads trimmed text: `-1234.5`, `1.234,50`, `7.00-`, `(7.00)`, `$ 42`, `1e-3`.
+    ///
+    /// # Errors
+    ///
+    /// Says why the text is not such a value, and what would help.
     pub fn read(text: &'a str, format: &ValueFormat) -> Result<Self, Reason> {
         let (negative, body) = strip_sign_and_currency(text).ok_or(NOT_A_NUMBER)?;
         let (body, exponent) = match body.split_once(['e', 'E']) {
@@ -137,7 +141,7 @@ impl<'a> Number<'a> {
                 let kind = format.field_type.item();
                 let reason = reason!("it has more decimal places than {kind} holds")
                     .set("round", r#"round="true" rounds it"#);
-                return Err(reason.into());
+                return Err(reason);
             }
         };
         Ok(if self.negative { -units } else { units })

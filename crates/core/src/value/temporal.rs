@@ -110,6 +110,10 @@ pub struct Moment {
 
 impl Moment {
     /// Reads trimmed text: `2026-12-31`, `31/12/2026 5:30 pm`, `Dec 31, 2026`.
+    ///
+    /// # Errors
+    ///
+    /// Says why the text is not such a value, and what would help.
     pub fn read(text: &str, format: &ValueFormat) -> Result<Self, Reason> {
         if let Some(pattern) = &format.pattern {
             let (date, clock) = pattern.moment(text)?;
@@ -143,6 +147,10 @@ impl Moment {
     }
 
     /// Microseconds since 1970, in UTC if a zone was written.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the moment is out of range.
     pub fn micros(&self, format: &ValueFormat) -> Result<i64, Reason> {
         let clock = self.clock.unwrap_or(Clock { nanos: 0, offset: None });
         let offset = i64::from(clock.offset.unwrap_or(0)) * 1_000_000;
@@ -151,6 +159,10 @@ impl Moment {
 }
 
 /// Reads trimmed text such as `17:30` or `5:30:00.25 PM` as microseconds since midnight.
+///
+/// # Errors
+///
+/// Says why the text is not such a value, and what would help.
 pub fn read_time(text: &str, format: &ValueFormat) -> Result<i64, Reason> {
     let clock = match &format.pattern {
         Some(pattern) => pattern.clock(&pattern.parse(text)?)?,

@@ -38,7 +38,7 @@ pub fn write(dimension: &Dimension, out: impl Write) -> io::Result<()> {
         .find(|&id| dimension.holder_of(id).is_none());
     let root = root.unwrap_or_default().to_string();
 
-    let mut xml = Writer::new_with_indent(out, ' ', 2);
+    let mut xml = Writer::new_with_indent(out, b' ', 2);
     xml.write_event(Event::Decl(BytesDecl::new("1.0", Some("UTF-8"), Some("no"))))?;
     xml.write_event(Event::DocType(BytesText::from_escaped(
         r#"DIMENSIONS SYSTEM "dimensions.dtd""#,

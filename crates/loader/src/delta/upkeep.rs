@@ -28,6 +28,10 @@ const RETENTION: Duration = Duration::from_hours(7 * 24);
 const STRAY_RETENTION: Duration = Duration::from_hours(24);
 
 /// Gives `each` the rows of a version of a Delta table, or of the latest.
+///
+/// # Errors
+///
+/// Fails if the folder is not a Delta table, or no longer has what is asked for.
 pub fn read(folder: &Path, version: Option<u64>, each: &mut Visitor) -> Result<()> {
     let log = DeltaSnapshot::open(&Disk::default(), folder, version)?;
     log.check_present(&log.files()?)?;
@@ -59,6 +63,7 @@ pub(crate) fn checkpoint(disk: &Disk, folder: &Path) -> Result<()> {
 
 /// One commit to a Delta table.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
 pub struct TableVersion {
     /// The number of the commit, from 0.
     pub version: u64,
@@ -96,6 +101,10 @@ fn millis(time: SystemTime) -> i64 {
 }
 
 /// The commits that a Delta table's log still has, the latest first.
+///
+/// # Errors
+///
+/// Fails if the folder is not a Delta table, or no longer has what is asked for.
 pub fn history(folder: &Path) -> Result<Vec<TableVersion>> {
     let disk = &Disk::default();
     DeltaSnapshot::open(disk, folder, None)?.existing()?;
@@ -142,6 +151,10 @@ fn lock(folder: &Path, options: SessionOptions) -> Result<(Session, DeltaSnapsho
 
 /// Makes a new version of a Delta table that has the rows, columns and properties of an old one.
 /// Returns its number, unless the table was like that already.
+///
+/// # Errors
+///
+/// Fails if the table cannot be locked, read or written, or needs features that the loader lacks.
 pub fn restore(folder: &Path, version: u64, options: SessionOptions) -> Result<Option<u64>> {
     let (session, log, files) = lock(folder, options)?;
     let latest = log.existing()?.version();
@@ -180,6 +193,7 @@ pub fn restore(folder: &Path, version: u64, options: SessionOptions) -> Result<O
 
 /// What [`vacuum`] did, or in a dry run would do.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Vacuumed {
     /// The files that it removed.
     pub files: Vec<PathBuf>,
@@ -191,6 +205,10 @@ pub struct Vacuumed {
 
 /// Removes the data files that no version has had for longer than `keep`, or than the table's own
 /// retention.
+///
+/// # Errors
+///
+/// Fails if the table cannot be locked, read or written, or needs features that the loader lacks.
 pub fn vacuum(folder: &Path, keep: Option<Duration>, options: SessionOptions) -> Result<Vacuumed> {
     let is_dry = options.dry_run;
     let (_session, log, files) = lock(folder, options)?;

@@ -52,6 +52,10 @@ struct DeliveryKey<'a> {
 
 impl Inputs {
     /// Under the locks, settles what is read, and leaves the sources only that.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the list of loaded files is damaged, or does not go with the tables.
     pub fn agenda<'a>(
         &'a self,
         sources: &mut [Source],
@@ -270,7 +274,11 @@ impl Agenda<'_> {
             .collect()
     }
 
-    /// Fails if one of its files has been written to since it was listed.
+    /// Checks that its files are still as they were listed.
+    ///
+    /// # Errors
+    ///
+    /// Fails if one has been written to since.
     pub fn check_unchanged(&self) -> Result<()> {
         self.files.iter().try_for_each(|file| file.version.check(&file.path))
     }
@@ -292,6 +300,10 @@ impl Agenda<'_> {
     }
 
     /// Adds the runs that those stamps name to the commit.
+    ///
+    /// # Errors
+    ///
+    /// Fails if a file cannot be staged.
     pub fn save(self, session: &Session, is_unloaded: &[bool]) -> Result<()> {
         let Some((mut list, runs)) = self.record else { return Ok(()) };
         let before = list.runs.len();

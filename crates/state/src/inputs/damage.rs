@@ -21,6 +21,10 @@ impl Inputs {
     /// The files to set aside after an error. There are none if that would not help: if the
     /// pipeline does not allow it, or the fault lies elsewhere, or no new file would be left.
     /// `is_of_file` says whether the error was one that puts a whole file in doubt.
+    ///
+    /// # Errors
+    ///
+    /// Fails if a file has changed meanwhile, as one does that is still arriving.
     pub fn damaged(&self, is_of_file: bool) -> Result<DamagedFiles> {
         let new: Vec<&ListedFile> = self.files.iter().filter(|file| file.is_new).collect();
         // A file that is still arriving looks damaged too.

@@ -138,6 +138,10 @@ impl ListedFile {
 impl Inputs {
     /// Lists them, and leaves the sources those that are to be opened. There are none, and no
     /// deliveries, if a dialect or the program gives the records. `file` is the pipeline's.
+    ///
+    /// # Errors
+    ///
+    /// Fails if a source finds no file and needs one, or if a file or the state cannot be read.
     pub fn find(
         file: &Path,
         pipeline: &mut syntax::Pipeline,
@@ -233,7 +237,11 @@ impl Inputs {
         });
     }
 
-    /// Fails unless a later listing has the same files, and finds the same ones new.
+    /// Compares it with a later listing.
+    ///
+    /// # Errors
+    ///
+    /// Fails unless that has the same files, and finds the same ones new.
     pub fn check_same(&self, later: &Self) -> Result<()> {
         let is_same = |(a, b): &(&ListedFile, &ListedFile)| {
             (&a.path, a.version, a.is_new) == (&b.path, b.version, b.is_new)
@@ -258,11 +266,19 @@ impl Inputs {
     }
 
     /// Adds the columns that the sources have had to the commit.
+    ///
+    /// # Errors
+    ///
+    /// Fails if a file cannot be staged.
     pub fn save_columns(&self, sources: &[Source], session: &Session) -> Result<()> {
         self.known_columns.iter().try_for_each(|column| column.save(sources, session))
     }
 
     /// Adds the cache of hashes to the commit.
+    ///
+    /// # Errors
+    ///
+    /// Fails if a file cannot be staged.
     pub fn save_hashes(&self, session: &Session) -> Result<()> {
         self.skipping.iter().try_for_each(|(_, hashes)| hashes.save(session))
     }
@@ -290,6 +306,10 @@ impl Inputs {
     }
 
     /// The tables of some loads, as a session finds them. Their stamps count only under `skip-loaded`.
+    ///
+    /// # Errors
+    ///
+    /// Fails if a table cannot be read, or has a stamp that is damaged or from a later version.
     pub fn tables<'a>(
         &self,
         session: &Session,

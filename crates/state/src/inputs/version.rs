@@ -23,7 +23,11 @@ fn nanoseconds(time: SystemTime) -> i64 {
 }
 
 impl FileVersion {
-    /// Reads a file's metadata. It fails for anything but a regular file.
+    /// Reads a file's metadata.
+    ///
+    /// # Errors
+    ///
+    /// Fails for anything but a regular file.
     pub fn of(path: &Path) -> io::Result<Self> {
         let metadata = path.metadata()?;
         if !metadata.is_file() {
@@ -47,7 +51,12 @@ impl FileVersion {
         Duration::from_nanos(left.max(0) as u64)
     }
 
-    /// Fails if the file is another by now, since what was read may be part old and part new.
+    /// Checks that the file is still the same, since what was read may otherwise be part old and
+    /// part new.
+    ///
+    /// # Errors
+    ///
+    /// Fails if it is not.
     pub fn check(self, path: &Path) -> Result<()> {
         if Self::of(path).is_ok_and(|now| now == self) {
             Ok(())

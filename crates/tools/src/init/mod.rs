@@ -34,6 +34,10 @@ pub struct Starter {
 impl Starter {
     /// Reads all of `file`. `attributes` are those of a `<source>`, and win over any guess. The
     /// pipeline is meant for `folder`.
+    ///
+    /// # Errors
+    ///
+    /// Fails if an attribute is wrong, or a file cannot be read.
     pub fn new(
         file: &Path,
         attributes: &[(String, String)],
@@ -47,7 +51,11 @@ impl Starter {
         })
     }
 
-    /// The same, and saves it unless there is a file of that name.
+    /// Does the same as [`new`](Self::new), and saves the pipeline.
+    ///
+    /// # Errors
+    ///
+    /// Fails as that does, or if there is a file of that name.
     pub fn write(
         file: &Path,
         attributes: &[(String, String)],

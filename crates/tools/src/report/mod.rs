@@ -28,6 +28,10 @@ pub struct Reported {
 
 /// Runs the pipeline that `open` gives, and writes the page whether the run succeeds or not, so that
 /// an older one is not taken for its account.
+///
+/// # Errors
+///
+/// Fails before the run if the page cannot be written there.
 pub fn run_reported(
     name: &str,
     open: impl FnOnce() -> Result<Pipeline, Error>,

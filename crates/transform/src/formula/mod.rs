@@ -16,6 +16,7 @@ const PARAMETER: char = '\u{f8f0}';
 /// Why a text is not an expression, or does not fit its fields.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
+#[non_exhaustive]
 pub struct FormulaError(pub String);
 
 /// A parsed expression whose fields have no types yet.
@@ -40,6 +41,10 @@ pub(crate) enum FormulaTerm {
 impl Formula {
     /// Parses a SQL scalar expression. `parameter` gives the value of each `${name}`, which is a
     /// literal, or part of one inside quotes.
+    ///
+    /// # Errors
+    ///
+    /// Says what is wrong with the text, or which parameter has no value.
     pub fn parse(
         text: &str,
         parameter: &mut dyn FnMut(&str) -> Option<String>,

@@ -10,6 +10,10 @@ use std::ops::Range;
 
 impl Assembly {
     /// For a switch: a batch of one side, with the columns of all.
+    ///
+    /// # Errors
+    ///
+    /// Fails if a column has a type that Forge's records do not have, or would grow too large.
     pub fn widen(&self, side: usize, mut batch: Batch) -> Result<Batch, ArrowError> {
         let own = batch.columns().to_vec();
         for (slot, (property, places)) in self.properties.iter().zip(&self.places).enumerate() {
@@ -27,6 +31,10 @@ impl Assembly {
     }
 
     /// One of the [stretches](Assembled::stretches) of those records.
+    ///
+    /// # Errors
+    ///
+    /// Fails if a column has a type that Forge's records do not have, or would grow too large.
     pub fn batch(
         &self,
         held: &[BufferedSide],

@@ -222,6 +222,10 @@ impl Assembly {
     }
 
     /// Takes the live rows of all the batches of a side.
+    ///
+    /// # Errors
+    ///
+    /// Fails if a column has a type that Forge's records do not have, or would grow too large.
     pub fn hold(&self, side: usize, batches: Vec<Batch>) -> Result<BufferedSide, ArrowError> {
         let whole = |(column, property): (usize, &Property)| {
             let live = |batch: &Batch| {
@@ -251,6 +255,10 @@ impl Assembly {
     }
 
     /// For a left or an inner join: a batch of the first side, joined to the others.
+    ///
+    /// # Errors
+    ///
+    /// Fails if a column has a type that Forge's records do not have, or would grow too large.
     pub fn join(&self, batch: &Batch, others: &[BufferedSide]) -> Result<Batch, ArrowError> {
         let (keys, mut all) =
             (KeyEncoder::new(&self.keys[0], batch.columns())?, Assembled::default());
@@ -299,6 +307,10 @@ impl Assembly {
     }
 
     /// For any other joining: all records, in the order in which their keys first appear.
+    ///
+    /// # Errors
+    ///
+    /// Fails if a column has a type that Forge's records do not have, or would grow too large.
     pub fn assemble(&self, held: &[BufferedSide]) -> Result<Assembled, ArrowError> {
         let (mut all, mut sorted, mut dropped) = (Assembled::default(), Vec::new(), 0);
         for (side, buffered) in held.iter().enumerate() {
