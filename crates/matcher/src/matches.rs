@@ -57,7 +57,6 @@ impl AddAssign for MatchCounts {
 /// Why a value is listed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
 pub enum MissReason {
     /// Nothing is spelled so.
     NoMatch,

@@ -141,7 +141,11 @@ fn assert_is(path: &Path, text: &str) {
 
 fn pages() -> impl Iterator<Item = PathBuf> {
     let docs = files(&root().join("docs")).into_iter().map(|page| Path::new("docs").join(page));
-    docs.chain(["README.md", "crates/cli/README.md"].map(PathBuf::from))
+    docs.filter(|page| page.extension().is_some_and(|ending| ending == "md"))
+        .chain(
+            ["README.md", "CONTRIBUTING.md", "CHANGELOG.md", "crates/cli/README.md"]
+                .map(PathBuf::from),
+        )
         .map(|page| root().join(page))
 }
 
@@ -177,6 +181,18 @@ fn every_link_leads_somewhere() {
     }
 }
 
+#[test]
+fn the_page_of_errors_has_every_code_of_a_row() {
+    let page = fs::read_to_string(root().join("docs/reference/errors.md")).unwrap();
+    let (_, table) = page.split_once("| `code` |").unwrap();
+    let listed: Vec<&str> = table
+        .lines()
+        .filter_map(|line| line.split('|').nth(1))
+        .flat_map(|cell| cell.split('`').skip(1).step_by(2))
+        .collect();
+    assert_eq!(listed, siftload::ErrorKind::ALL.iter().map(|kind| kind.code()).collect::<Vec<_>>());
+}
+
 fn printed(args: &[&str]) -> String {
     String::from_utf8(siftload(&root()).env("COLUMNS", "100").args(args).output().unwrap().stdout)
         .unwrap()
@@ -207,7 +223,7 @@ fn describe(command: &[&str], page: &mut String) {
 fn the_page_of_commands_is_their_help() {
     let mut page = "# Commands\n\nThis page is generated from `--help`.\n".to_owned();
     describe(&[], &mut page);
-    assert_is(&root().join("docs/commands.md"), &page);
+    assert_is(&root().join("docs/reference/commands.md"), &page);
 }
 
 #[test]
