@@ -28,7 +28,7 @@ impl Init {
         }
         let starter = Starter::write(&self.file, &self.attributes, &self.to)?;
         starter
-            .findings
+            .discovered
             .iter()
             .for_each(|(label, text)| console.say(&format!("{label:<10}{text}")));
         let to = self.to.display();

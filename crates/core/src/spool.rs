@@ -31,7 +31,7 @@ const BLOCK_BATCHES: usize = 64;
 #[derive(Clone)]
 pub struct MemoryBudget {
     left: Arc<AtomicUsize>,
-    go_on: Arc<dyn Fn() -> io::Result<()> + Send + Sync>,
+    check_cancelled: Arc<dyn Fn() -> io::Result<()> + Send + Sync>,
 }
 
 impl std::fmt::Debug for MemoryBudget {
@@ -43,17 +43,23 @@ impl std::fmt::Debug for MemoryBudget {
 impl MemoryBudget {
     /// A budget of this many bytes.
     pub fn new(bytes: usize) -> Self {
-        Self { left: Arc::new(AtomicUsize::new(bytes)), go_on: Arc::new(|| Ok(())) }
+        Self { left: Arc::new(AtomicUsize::new(bytes)), check_cancelled: Arc::new(|| Ok(())) }
     }
 
     /// Makes its spools ask before each block that they give, so that a long pass can be stopped.
-    pub fn asking(self, go_on: impl Fn() -> io::Result<()> + Send + Sync + 'static) -> Self {
-        Self { go_on: Arc::new(go_on), ..self }
+    pub fn asking(
+        self,
+        check_cancelled: impl Fn() -> io::Result<()> + Send + Sync + 'static,
+    ) -> Self {
+        Self { check_cancelled: Arc::new(check_cancelled), ..self }
     }
 
     /// A budget of its own that asks the same.
     pub fn another(&self, bytes: usize) -> Self {
-        Self { left: Arc::new(AtomicUsize::new(bytes)), go_on: self.go_on.clone() }
+        Self {
+            left: Arc::new(AtomicUsize::new(bytes)),
+            check_cancelled: self.check_cancelled.clone(),
+        }
     }
 
     fn take(&self, bytes: usize) -> bool {
@@ -218,7 +224,7 @@ impl Spool {
     }
 
     fn read(&self, block: &SpoolBlock) -> Result<RecordBatch, ArrowError> {
-        (self.budget.go_on)()?;
+        (self.budget.check_cancelled)()?;
         match *block {
             SpoolBlock::Held { ref batch, .. } => Ok(batch.clone()),
             SpoolBlock::Spilled { start, length } => {

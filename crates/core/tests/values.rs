@@ -170,7 +170,7 @@ fn lists_booleans_and_nulls() {
 fn a_column_reports_the_conventions_it_shows() {
     let column =
         format("float").read_strings(&StringArray::from(vec!["1", "2,5", "1,000,000", "3,5"]));
-    let seen: Vec<_> = column.sightings.iter().collect();
+    let seen: Vec<_> = column.evidence.iter().collect();
     assert_eq!(seen, [(Convention::DecimalPoint, 2), (Convention::DecimalComma, 1)]);
 }
 
@@ -215,7 +215,7 @@ proptest! {
         let (quick, full) = (read(1), read(0));
         prop_assert_eq!(&quick.values, &full.values);
         prop_assert_eq!(quick.faults, full.faults);
-        prop_assert_eq!(quick.sightings, full.sightings);
+        prop_assert_eq!(quick.evidence, full.evidence);
     }
 
     #[test]

@@ -8,6 +8,7 @@ mod feed;
 mod gates;
 mod loading;
 mod logs;
+mod origin_log;
 mod outcomes;
 mod rejects;
 mod rows;
@@ -16,7 +17,6 @@ mod settle;
 mod stage;
 mod stream;
 mod summary;
-mod trail;
 mod work;
 
 pub use context::RunContext;

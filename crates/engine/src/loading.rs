@@ -13,9 +13,9 @@ use siftload_loader::{
 use siftload_matcher::GrowingMatcher;
 
 use crate::error::{Error, Result};
+use crate::origin_log::OriginLog;
 use crate::rows::{DetailCounts, LoadInput, LoadProjector, parents_first};
 use crate::settle::RunStats;
-use crate::trail::OriginLog;
 use crate::work::{ChunkInFlight, ChunkPart};
 use crate::{Event, LoadSummary, RunContext, Settings, feed, rejects, stream};
 use siftload_state::{FilesStamp, TableStamp};
@@ -28,7 +28,7 @@ pub(crate) struct OpenLoads<'s> {
     /// For each of the plan's, its table's stamp, and whether that must be written in any case.
     stamps: Vec<(TableStamp, bool)>,
     /// Empty if no load can find an error late.
-    trail: OriginLog,
+    origin_log: OriginLog,
     pub notes: Vec<String>,
 }
 
@@ -90,7 +90,7 @@ impl<'s> OpenLoads<'s> {
             plan,
             loads,
             stamps,
-            trail: OriginLog::new(session.spool(false), keeps_raw),
+            origin_log: OriginLog::new(session.spool(false), keeps_raw),
             notes,
         })
     }
@@ -110,7 +110,7 @@ impl<'s> OpenLoads<'s> {
     /// Adds rows to the rejects, if those have a table.
     pub fn add_rejects(&mut self, rows: &InputRows) -> Result<()> {
         let Some(table) = self.loads.get_mut(self.plan.loads.len()) else { return Ok(()) };
-        let to = table.design().to().clone();
+        let to = table.plan().to().clone();
         table.push(rows, 0).map(drop).map_err(Error::writing(to))
     }
 
@@ -125,15 +125,15 @@ impl<'s> OpenLoads<'s> {
         (chunks, sources): (feed::PendingChunks, &[Source]),
         settings: &Settings,
         dimensions: &mut [GrowingMatcher],
-        accounts: &mut RunStats,
+        stats: &mut RunStats,
     ) -> Result<()> {
-        let (plan, trail) = (self.plan, &mut self.trail);
+        let (plan, origin_log) = (self.plan, &mut self.origin_log);
         let late_files: Vec<Vec<usize>> =
             self.loads.iter().map(|load| load.late_files().into()).collect();
         let (mut designs, mut gatherers, mut packers, mut appenders) =
             (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         for stages in self.loads.iter_mut().map(Load::stages) {
-            designs.push(stages.design);
+            designs.push(stages.plan);
             gatherers.push(stages.gatherer);
             packers.push(stages.packer);
             appenders.push(stages.appender);
@@ -143,12 +143,12 @@ impl<'s> OpenLoads<'s> {
         let designs = &sharer.designs;
         let needs_trail = designs
             .iter()
-            .any(|design| design.merges() || matches!(design.to(), Address::Table(..)));
+            .any(|load_plan| load_plan.merges() || matches!(load_plan.to(), Address::Table(..)));
         let failed = |load: usize| Error::writing(designs[load].to());
         let mut listings = BTreeMap::new();
         let gather = |(shares, work): (Vec<LoadInput>, ChunkInFlight)| {
             settings.disk.cancel.check().map_err(|_| Error::Interrupted)?;
-            let (first_record, mut full) = (accounts.summary.read, Vec::new());
+            let (first_record, mut full) = (stats.summary.read, Vec::new());
             // Before the errors are settled, since a load may find an earlier one in these rows.
             for LoadInput { load, rows, offset, listing } in shares {
                 let so_far: &mut DetailCounts = listings.entry((work.file, load)).or_default();
@@ -157,18 +157,18 @@ impl<'s> OpenLoads<'s> {
                 full.extend(group.map_err(failed(load))?.map(|group| (load, group)));
             }
             if needs_trail {
-                trail.push(
+                origin_log.push(
                     &work.origins,
                     &work.parts.iter().flat_map(ChunkPart::fates).collect::<Vec<_>>(),
                 )?;
             }
-            accounts.settle(work)?;
+            stats.settle(work)?;
             let (bytes, total_bytes) = sources
                 .iter()
                 .map(RecordSource::progress)
                 .fold((0, 0), |sum, own| (sum.0 + own.0, sum.1 + own.1));
             (settings.observer)(Event::Progress {
-                records: accounts.summary.read,
+                records: stats.summary.read,
                 bytes,
                 total_bytes,
             });
@@ -201,13 +201,13 @@ impl<'s> OpenLoads<'s> {
     /// A row that a load refuses before this record, at which the input stopped.
     pub fn earlier_refusal(self, record: u64) -> Option<Error> {
         let firsts =
-            self.loads.into_iter().filter(|load| load.design().merges()).filter_map(|load| {
-                let to = load.design().to().clone();
+            self.loads.into_iter().filter(|load| load.plan().merges()).filter_map(|load| {
+                let to = load.plan().to().clone();
                 Some(rejects::refused_by(&to, load.abandon().ok()?.next()?.ok()?))
             });
         let first =
             firsts.min_by_key(|error| error.row).filter(|error| (error.row as u64) < record)?;
-        Some(self.trail.locate(first))
+        Some(self.origin_log.locate(first))
     }
 
     /// Empties the tables that are to be, the last first, as foreign keys need it.
@@ -215,17 +215,17 @@ impl<'s> OpenLoads<'s> {
         self.loads
             .iter_mut()
             .rev()
-            .try_for_each(|load| load.clear().map_err(Error::writing(load.design().to())))
+            .try_for_each(|load| load.clear().map_err(Error::writing(load.plan().to())))
     }
 
     /// Resolves and stages every load, and sets aside the rows that they refuse.
     pub fn finish(
         mut self,
         dimensions: &[GrowingMatcher],
-        accounts: &mut RunStats,
+        stats: &mut RunStats,
         cx: &RunContext,
     ) -> Result<Vec<LoadSummary>> {
-        let (plan, trail) = (self.plan, self.trail.clone());
+        let (plan, origin_log) = (self.plan, self.origin_log.clone());
         let mut loads: Vec<Option<Load>> = self.loads.drain(..plan.loads.len()).map(Some).collect();
         let (mut summaries, mut refusals, mut stops) = (Vec::new(), Vec::new(), false);
         for number in parents_first(plan) {
@@ -235,9 +235,9 @@ impl<'s> OpenLoads<'s> {
             let ((mut stamp, is_needed), options) =
                 (std::mem::take(&mut self.stamps[number]), &planned.options);
             let failed = |to: &Address, error| match error {
-                LoadError::Row(error) => trail.locate(rejects::refused_by(to, *error)),
+                LoadError::Row(error) => origin_log.locate(rejects::refused_by(to, *error)),
                 LoadError::Refused(all) => {
-                    let first = trail.locate(rejects::refused_by(to, all[0].clone()));
+                    let first = origin_log.locate(rejects::refused_by(to, all[0].clone()));
                     let is_own = *to == options.to && plan.rejects_table().is_some();
                     lock(cx.refused)
                         .extend(all.into_iter().filter(|_| is_own).map(|error| (number, error)));
@@ -269,9 +269,9 @@ impl<'s> OpenLoads<'s> {
             }
             // A snapshot of nothing but rejects does not say that there are no rows.
             let is_rejected =
-                planned.parent.is_none() && resolved.is_in_doubt() && accounts.summary.rejected > 0;
+                planned.parent.is_none() && resolved.is_in_doubt() && stats.summary.rejected > 0;
             if resolved.only_clears() && (is_rejected || !options.allow_empty) {
-                return Err(accounts.empty(&options.to, counts.rejected));
+                return Err(stats.empty(&options.to, counts.rejected));
             }
             stamp.files.iter_mut().for_each(|files| {
                 files.has_rows = counts.inserted > 0 || (files.has_rows && counts.deleted == 0)
@@ -298,24 +298,24 @@ impl<'s> OpenLoads<'s> {
             Some(own.next()?.map(|error| (error, load.parent.is_none())))
         };
         let mut table = self.loads.pop();
-        for stretch in trail.stretches().take_while(|_| has_refusals) {
+        for stretch in origin_log.stretches().take_while(|_| has_refusals) {
             let (mut stretch, mut errors) = (stretch?, Vec::new());
             let first = stretch.first_record;
             while let Some((error, was_accepted)) =
                 next_before(first + stretch.fates.len() as u64).transpose()?
             {
                 let error = errors.push_mut(RowError { row: error.row - first as usize, ..error });
-                accounts.refuse(error, &mut stretch, was_accepted)?;
+                stats.refuse(error, &mut stretch, was_accepted)?;
             }
             if let Some(table) = table.as_mut().filter(|_| !errors.is_empty()) {
-                let to = table.design().to().clone();
+                let to = table.plan().to().clone();
                 table
                     .push(&rejects::rows(&errors, &stretch.origins)?, 0)
                     .map_err(Error::writing(to))?;
             }
         }
         if let Some(table) = table {
-            let to = table.design().to().clone();
+            let to = table.plan().to().clone();
             table
                 .resolve()
                 .and_then(|resolved| resolved.stage(None))

@@ -51,14 +51,15 @@ impl LoadProjector<'_> {
         for part in &mut work.parts {
             let mut refused = vec![Vec::new(); plan.loads.len()];
             for &number in &self.order {
-                let (load, design) = (&plan.loads[number], self.designs[number]);
+                let (load, load_plan) = (&plan.loads[number], self.designs[number]);
                 let withheld = match &load.parent {
                     Some(parent) if self.late_files[parent.load].contains(&work.file) => continue,
                     Some(parent) => &refused[parent.load][..],
                     None => &[],
                 };
                 let rows = rows_for(load, number, part, work.file, withheld)?;
-                let mut prepared = design.prepare(&rows).map_err(Error::writing(design.to()))?;
+                let mut prepared =
+                    load_plan.prepare(&rows).map_err(Error::writing(load_plan.to()))?;
                 refused[number] = std::mem::take(&mut prepared.errors);
                 if load.parent.is_none() {
                     work.accepted +=
@@ -71,18 +72,19 @@ impl LoadProjector<'_> {
                     listing: DetailCounts::of(load, part)?,
                 });
             }
-            let refused = refused.into_iter().zip(&self.designs).flat_map(|(errors, design)| {
-                errors.into_iter().map(|error| rejects::refused_by(design.to(), error))
+            let refused = refused.into_iter().zip(&self.designs).flat_map(|(errors, load_plan)| {
+                errors.into_iter().map(|error| rejects::refused_by(load_plan.to(), error))
             });
             part.errors = part.batch.errors().iter().cloned().chain(refused).collect();
             part.errors.sort_by_key(|error| error.row);
-            if let Some(design) =
+            if let Some(load_plan) =
                 self.designs.get(plan.loads.len()).filter(|_| !part.errors.is_empty())
             {
-                let prepared = design.prepare(&rejects::rows(&part.errors, part.batch.origins())?);
+                let prepared =
+                    load_plan.prepare(&rejects::rows(&part.errors, part.batch.origins())?);
                 shares.push(LoadInput {
                     load: plan.loads.len(),
-                    rows: prepared.map_err(Error::writing(design.to()))?,
+                    rows: prepared.map_err(Error::writing(load_plan.to()))?,
                     offset,
                     listing: DetailCounts::default(),
                 });

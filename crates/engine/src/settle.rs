@@ -11,9 +11,9 @@ use siftload_transform::LookupCounts;
 
 use crate::error::{Error, Result};
 use crate::logs::OpenLog;
+use crate::origin_log::{ChunkOrigins, RecordStatus};
 use crate::outcomes::CountsByFile;
 use crate::rejects::RejectsByCause;
-use crate::trail::{ChunkOrigins, RecordStatus};
 use crate::work::{ChunkInFlight, MatchReport};
 use crate::{LookupSummary, MatchSummary, Settings, StepSummary, Summary};
 
@@ -81,7 +81,7 @@ impl<'a> RunStats<'a> {
     }
 
     pub fn settle(&mut self, work: ChunkInFlight) -> Result<()> {
-        let contradiction = self.conventions.check(&work.origins, work.sightings).err();
+        let contradiction = self.conventions.check(&work.origins, work.evidence).err();
         let stop_line = contradiction.as_ref().map_or(u64::MAX, |error| error.location.line);
         for part in &work.parts {
             let (origins, live) = (part.batch.origins(), part.batch.live());

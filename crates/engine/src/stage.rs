@@ -50,9 +50,9 @@ pub fn stage(
         dimensions.iter().map(|growing| growing.matcher().dimension().values().len()).collect();
     let (tallied, listed) =
         if cx.lists_all_misses { (usize::MAX, usize::MAX) } else { (TALLIED, LISTED) };
-    let mut accounts = RunStats::new(cx.plan, cx.settings, dimensions, tallied);
-    let staged = Stager { cx, dimensions, accounts: &mut accounts, listed }.stage(sources);
-    let mut summary = accounts.into_summary();
+    let mut stats = RunStats::new(cx.plan, cx.settings, dimensions, tallied);
+    let staged = Stager { cx, dimensions, stats: &mut stats, listed }.stage(sources);
+    let mut summary = stats.into_summary();
     summary.dimensions =
         dimensions.iter().zip(sizes).map(|(growing, before)| describe(growing, before)).collect();
     (summary, staged.map_err(|error| error.or_unpublished(cx.session)))
@@ -91,7 +91,7 @@ fn agenda<'a>(
 struct Stager<'a, 'p> {
     cx: &'a RunContext<'p>,
     dimensions: &'a mut [GrowingMatcher],
-    accounts: &'a mut RunStats<'p>,
+    stats: &'a mut RunStats<'p>,
     /// The misses that each match lists.
     listed: usize,
 }
@@ -99,14 +99,14 @@ struct Stager<'a, 'p> {
 impl Stager<'_, '_> {
     fn stage(mut self, sources: &mut [Source]) -> Result<()> {
         let RunContext { plan, session, ids, watched, .. } = *self.cx;
-        self.accounts.logs =
+        self.stats.logs =
             plan.logs.iter().map(|log| OpenLog::new(log, session)).collect::<Result<_>>()?;
         let (mut agenda, tables) = agenda(self.cx, sources)?.unzip();
         if let Some(agenda) = &mut agenda {
-            let summary = &mut self.accounts.summary;
+            let summary = &mut self.stats.summary;
             (summary.skipped_files, summary.notes) =
                 (std::mem::take(&mut agenda.skipped), std::mem::take(&mut agenda.notes));
-            self.accounts.outcomes = CountsByFile::new(Some(agenda));
+            self.stats.outcomes = CountsByFile::new(Some(agenda));
             agenda.inputs.save_hashes(session)?;
             if agenda.files.is_empty() && agenda.skips_loaded() {
                 return Ok(());
@@ -137,7 +137,7 @@ impl Stager<'_, '_> {
         let skips_loaded = agenda.as_ref().is_some_and(|agenda| agenda.skips_loaded());
         let deliveries = agenda.as_ref().map_or(&[][..], |agenda| &agenda.deliveries);
         let mut loading = OpenLoads::open(cx, deliveries, self.dimensions)?;
-        self.accounts.summary.notes.append(&mut loading.notes);
+        self.stats.summary.notes.append(&mut loading.notes);
         if let (Some(agenda), Some(table), true) = (&agenda, plan.rejects_table(), skips_loaded) {
             let mut kept = 0;
             rejects::carry_over(session, &table.to, agenda, &mut |rows| {
@@ -145,7 +145,7 @@ impl Stager<'_, '_> {
                 loading.add_rejects(rows)
             })?;
             let note = format!("{}: it still has rejects of earlier runs ({kept})", table.to);
-            self.accounts.summary.notes.extend((kept > 0).then_some(note));
+            self.stats.summary.notes.extend((kept > 0).then_some(note));
         }
         if !cx.holds_databases {
             session.pause()?;
@@ -154,31 +154,30 @@ impl Stager<'_, '_> {
             Some(agenda) => feed::in_turn(agenda, sources, settings.batch_rows),
             None => feed::chunks(&plan.flow, sources, settings.batch_rows)?,
         };
-        if let Err(error) =
-            loading.stream((chunks, sources), settings, self.dimensions, self.accounts)
+        if let Err(error) = loading.stream((chunks, sources), settings, self.dimensions, self.stats)
         {
             return Err(self
-                .accounts
+                .stats
                 .stopped_at
                 .and_then(|record| loading.earlier_refusal(record))
                 .unwrap_or(error));
         }
-        self.accounts.summary.is_all_read = true;
+        self.stats.summary.is_all_read = true;
         let stamps =
             agenda.map(|agenda| self.close_files(agenda, tables, &mut loading)).transpose()?;
         loading.stamp_files(stamps.filter(|_| skips_loaded));
-        self.accounts.close_matches(self.listed)?;
+        self.stats.close_matches(self.listed)?;
         self.check_rejects(true)?;
 
         loading.clear()?;
         // Dimensions go first, for the sake of a database's foreign keys.
         let export = |planned| export(cx, planned, self.dimensions);
         let exports = plan.exports.iter().map(export).collect::<Result<Vec<_>>>()?;
-        self.accounts.summary.loads =
-            [loading.finish(self.dimensions, self.accounts, cx)?, exports].concat();
+        self.stats.summary.loads =
+            [loading.finish(self.dimensions, self.stats, cx)?, exports].concat();
         // Where nobody keeps track of files, one that only repeats the table's keys is harmless.
         self.check_rejects(skips_loaded)?;
-        self.accounts.logs.drain(..).try_for_each(|log| log.finish(session))
+        self.stats.logs.drain(..).try_for_each(|log| log.finish(session))
     }
 
     /// Rejects the files that are set aside, tells the loads of those that gave nothing, and
@@ -192,17 +191,17 @@ impl Stager<'_, '_> {
         let mut seen = HashSet::new();
         for (number, file) in agenda.files.iter().enumerate() {
             let Some(fault) = agenda.inputs.set_aside.get(&file.path) else { continue };
-            self.accounts.outcomes.set_aside(number, fault.clone());
+            self.stats.outcomes.set_aside(number, fault.clone());
             if seen.insert(&file.path) {
                 let origins =
                     Origins::of_lines(fault.location.file.clone(), vec![fault.location.line]);
                 let error =
                     siftload_core::RowError { row: 0, line: None, ..(*fault.error).clone() };
-                self.accounts.set_aside(&error, &origins);
+                self.stats.set_aside(&error, &origins);
                 loading.add_rejects(&rejects::rows(&[error], &origins)?)?;
             }
         }
-        let failings = self.accounts.outcomes.failings();
+        let failings = self.stats.outcomes.failings();
         for (number, file) in
             agenda.files.iter().enumerate().filter(|(number, _)| failings[*number].is_some())
         {
@@ -218,13 +217,13 @@ impl Stager<'_, '_> {
         else {
             return Ok(());
         };
-        rejects.max.iter().try_for_each(|&max| self.accounts.outcomes.check_rejects(max))?;
-        if needs_kept { self.accounts.outcomes.check_any_kept() } else { Ok(()) }
+        rejects.max.iter().try_for_each(|&max| self.stats.outcomes.check_rejects(max))?;
+        if needs_kept { self.stats.outcomes.check_any_kept() } else { Ok(()) }
     }
 
     /// Returns for each file whether it does not count as loaded.
     fn name_unloaded(&mut self, agenda: &Agenda) -> Vec<bool> {
-        let (RunStats { outcomes, summary, .. }, mut seen) = (&mut *self.accounts, HashSet::new());
+        let (RunStats { outcomes, summary, .. }, mut seen) = (&mut *self.stats, HashSet::new());
         let (failings, outcome) = (
             outcomes.failings(),
             if agenda.skips_loaded() { ", so it does not count as loaded" } else { "" },

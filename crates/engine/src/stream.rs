@@ -72,7 +72,7 @@ pub fn for_each_batch(
     let mut conventions = Conventions::default();
     let tail = flow::last(|work: ChunkInFlight| {
         work.parts.iter().try_for_each(|part| each(&part.batch))?;
-        Ok(conventions.check(&work.origins, work.sightings)?)
+        Ok(conventions.check(&work.origins, work.evidence)?)
     });
     stream(flow, feed::chunks(flow, sources, BATCH_ROWS)?, &mut [], tail)
 }

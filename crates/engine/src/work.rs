@@ -19,12 +19,12 @@ use siftload_transform::LookupCounts;
 
 use crate::error::Result;
 use crate::feed::ChunkOrigin;
-use crate::trail::RecordStatus;
+use crate::origin_log::RecordStatus;
 
 /// One chunk of the input.
 pub(crate) struct ChunkInFlight {
     pub origins: Arc<Origins>,
-    pub sightings: Vec<FormatEvidence>,
+    pub evidence: Vec<FormatEvidence>,
     /// The number of its file on the agenda.
     pub file: usize,
     /// Its rows, in order. Only a serial gate makes more than one part.
@@ -66,7 +66,7 @@ pub(crate) struct MatchReport {
 impl ChunkInFlight {
     /// Puts the columns of one of the flow's sources into the flow's slots.
     pub fn new(
-        SourceBatch { mut batch, sightings, absences }: SourceBatch,
+        SourceBatch { mut batch, evidence, absences }: SourceBatch,
         flow: &Flow,
         ChunkOrigin { source, file }: ChunkOrigin,
     ) -> Self {
@@ -97,7 +97,7 @@ impl ChunkInFlight {
         let (taps, errors, losses, lookups) = Default::default();
         let mut part = ChunkPart { batch, taps, errors, losses, lookups };
         part.note_loss(None, all);
-        Self { origins, sightings, file, parts: vec![part], reports: Vec::new(), accepted: 0 }
+        Self { origins, evidence, file, parts: vec![part], reports: Vec::new(), accepted: 0 }
     }
 }
 

@@ -128,7 +128,7 @@ pub struct ParsedChunk {
     /// The records, with an error for each that could not be read.
     pub batch: Batch,
     /// For [`Conventions::check`](crate::Conventions::check), which needs the batches in order.
-    pub sightings: Vec<FormatEvidence>,
+    pub evidence: Vec<FormatEvidence>,
     /// The columns that some records lack, if the source [tracks](crate::SourceOptions::tracks_absence) that.
     pub absences: Vec<(usize, Absence)>,
     /// In text and PDF, the page on which each record starts.
@@ -139,14 +139,14 @@ pub struct ParsedChunk {
 
 impl From<Batch> for ParsedChunk {
     fn from(batch: Batch) -> Self {
-        let (sightings, absences, pages, traces) = Default::default();
-        Self { batch, sightings, absences, pages, traces }
+        let (evidence, absences, pages, traces) = Default::default();
+        Self { batch, evidence, absences, pages, traces }
     }
 }
 
 impl From<ParsedChunk> for SourceBatch {
-    fn from(ParsedChunk { batch, sightings, absences, .. }: ParsedChunk) -> Self {
-        Self { batch, sightings, absences }
+    fn from(ParsedChunk { batch, evidence, absences, .. }: ParsedChunk) -> Self {
+        Self { batch, evidence, absences }
     }
 }
 
@@ -160,8 +160,8 @@ impl Chunk<'_> {
     pub fn parse(self) -> Result<ParsedChunk, ExtractError> {
         let mut parsed = match self.state {
             State::Read(ChunkContent::Given(pending)) if self.source.given.is_some() => {
-                let SourceBatch { batch, sightings, absences } = self.table.checked(pending()?)?;
-                return Ok(ParsedChunk { sightings, absences, ..batch.into() });
+                let SourceBatch { batch, evidence, absences } = self.table.checked(pending()?)?;
+                return Ok(ParsedChunk { evidence, absences, ..batch.into() });
             }
             State::Read(content) => {
                 self.table.parse(content, &self.source.outputs, self.is_traced)?

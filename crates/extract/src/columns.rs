@@ -141,13 +141,13 @@ pub(crate) struct BatchBuilder {
     rows: usize,
     columns: Vec<ArrayRef>,
     errors: Vec<RowError>,
-    sightings: Vec<FormatEvidence>,
+    evidence: Vec<FormatEvidence>,
 }
 
 impl BatchBuilder {
     /// Starts with the errors of whole rows, which go before those of their cells.
     pub fn new(rows: usize, errors: Vec<RowError>) -> Self {
-        Self { rows, columns: Vec::new(), errors, sightings: Vec::new() }
+        Self { rows, columns: Vec::new(), errors, evidence: Vec::new() }
     }
 
     pub fn push_absent(&mut self, output: &OutputColumn) {
@@ -168,8 +168,8 @@ impl BatchBuilder {
         self.errors
             .extend(column.faults.iter().map(|fault| error(fault.row, fault.reason.clone())));
         let slot = self.columns.len();
-        let sightings = column.sightings.iter();
-        self.sightings.extend(sightings.map(|(convention, row)| FormatEvidence {
+        let evidence = column.evidence.iter();
+        self.evidence.extend(evidence.map(|(convention, row)| FormatEvidence {
             slot,
             convention,
             error: error(row, "".into()),
@@ -190,6 +190,6 @@ impl BatchBuilder {
         });
         let mut batch = Batch::new(filled.collect::<Result<_, _>>()?, origins);
         batch.reject(self.errors);
-        Ok(ParsedChunk { sightings: self.sightings, ..batch.into() })
+        Ok(ParsedChunk { evidence: self.evidence, ..batch.into() })
     }
 }

@@ -2,13 +2,13 @@
 
 mod absent;
 mod as_of;
-mod asides;
 mod chunks;
 mod columns;
 mod csv;
 mod files;
 mod heading;
 mod limits;
+mod non_records;
 mod options;
 mod pages;
 #[cfg(feature = "parquet")]
@@ -28,12 +28,12 @@ mod workbook;
 
 pub use absent::Absent;
 pub use as_of::AsOf;
-pub use asides::is_placeholder;
 pub use chunks::{Chunk, Chunks, ParsedChunk};
 pub use encoding_rs::Encoding;
 pub use files::{InputFile, check_text, find, list, undecodable, unpacked};
 pub use heading::TableHead;
 pub use limits::MAX_COLUMNS;
+pub use non_records::is_placeholder;
 pub use options::{
     CsvOptions, FieldInput, FieldOptions, Format, NonRecordPolicy, PageOptions, Secret,
     SourceOptions,

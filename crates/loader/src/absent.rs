@@ -11,9 +11,9 @@ use siftload_core::spool::numbers;
 use siftload_core::{ErrorKind, Quoted, Reason, absence, reason};
 
 use crate::ParentRows;
-use crate::design::LoadPlan;
 use crate::error::Result;
 use crate::layout::{batch_of, file_of, op, treatment};
+use crate::plan::LoadPlan;
 
 pub(crate) fn undecided() -> Reason {
     ErrorKind::MissingValue
@@ -98,13 +98,13 @@ pub(crate) struct Mentions {
 impl Mentions {
     pub fn add(
         &mut self,
-        design: &LoadPlan,
+        plan: &LoadPlan,
         changes: &RecordBatch,
         file: usize,
         mentions: Vec<Mention>,
     ) {
         self.all.extend(mentions.into_iter().map(|mention| (file, mention)));
-        let layout = design.changes();
+        let layout = plan.changes();
         let is_open = |used| {
             let cells = layout.treatments(changes, used).unwrap_or_default();
             cells.iter().max() >= Some(&treatment::OMITTED)
@@ -117,15 +117,15 @@ impl Mentions {
 
     /// What a whole file lacks is left alone, and what else a snapshot lacks is null. Anything
     /// else stays omitted, which is an error only if it matters.
-    pub fn settle(&self, design: &LoadPlan, changes: &RecordBatch) -> Result<RecordBatch> {
-        let layout = design.changes();
+    pub fn settle(&self, plan: &LoadPlan, changes: &RecordBatch) -> Result<RecordBatch> {
+        let layout = plan.changes();
         let files = numbers(changes, layout.number()).iter().map(|&number| file_of(number));
         let settled = |cells: &[u8], mention, meaning: &dyn Fn(u8, bool, bool) -> u8| {
             let (mut known, mut is_mentioned, mut is_snapshot) = (None, false, false);
             UInt8Array::from_iter_values(cells.iter().zip(files.clone()).map(|(&cell, file)| {
                 if known.replace(file) != Some(file) {
                     is_mentioned = self.all.contains(&(file, mention));
-                    is_snapshot = design.schedule.delivery_of(file).is_complete;
+                    is_snapshot = plan.schedule.delivery_of(file).is_complete;
                 }
                 meaning(cell, is_mentioned, is_snapshot)
             }))

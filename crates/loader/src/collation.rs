@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, AsArray, StringArray};
 use arrow::datatypes::{DataType, Float32Type, Float64Type};
 
-use crate::design::LoadPlan;
+use crate::plan::LoadPlan;
 
 /// How a column compares its text.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -54,12 +54,10 @@ impl Collation {
 pub(crate) struct Collations(Vec<Collation>);
 
 impl Collations {
-    pub fn of(design: &LoadPlan) -> Self {
+    pub fn of(plan: &LoadPlan) -> Self {
         let mut all: Vec<_> =
-            (0..design.inputs.len()).map(|used| design.column(used).collation).collect();
-        for (place, &key) in
-            design.changes().old_key(design.old_key.len()).into_iter().zip(&design.key)
-        {
+            (0..plan.inputs.len()).map(|used| plan.column(used).collation).collect();
+        for (place, &key) in plan.changes().old_key(plan.old_key.len()).into_iter().zip(&plan.key) {
             all.resize(place, Collation::Exact);
             all.push(all[key]);
         }

@@ -9,11 +9,11 @@ use bytes::Bytes;
 use siftload_core::flow::lock;
 use siftload_core::spool::{MergedSpools, Spool, numbers};
 
-use crate::design::LoadPlan;
 use crate::error::{LoadError, Result};
 use crate::layout::{EditLayout, StoredLayout};
 use crate::memo::SavedMemo;
 use crate::merge::KeyFilter;
+use crate::plan::LoadPlan;
 use crate::table::{
     EncodedRows, RowEncoding, StoredSchema, StoredTable, TableColumn, Updates, foreign_package,
     read_key, write_key,
@@ -103,17 +103,17 @@ impl StoredTable for CustomTable<'_> {
 
     fn fetch(
         &mut self,
-        design: &LoadPlan,
+        plan: &LoadPlan,
         wanted: &KeyFilter,
         found: &(dyn Fn(RecordBatch) -> Result<()> + Sync),
     ) -> Result<()> {
         let mut scanned = 0;
         for batch in self.target.scan()? {
             let batch = batch?;
-            let values = design.used.iter().map(|&place| {
-                let data_type = &design.table[place].data_type;
+            let values = plan.used.iter().map(|&place| {
+                let data_type = &plan.table[place].data_type;
                 match batch.columns().get(place) {
-                    _ if place >= design.kept_columns => {
+                    _ if place >= plan.kept_columns => {
                         Ok(arrow::array::new_null_array(data_type, batch.num_rows()))
                     }
                     Some(values) if values.data_type() == data_type => Ok(values.clone()),
@@ -139,28 +139,28 @@ impl StoredTable for CustomTable<'_> {
         }
     }
 
-    fn start(&mut self, design: &LoadPlan, updates: Updates, few: Option<RowGroup>) -> Result<()> {
+    fn start(&mut self, plan: &LoadPlan, updates: Updates, few: Option<RowGroup>) -> Result<()> {
         self.edits = updates.edits;
-        self.append(design, EncodedRows::Edits(few.unwrap_or_default().batches))
+        self.append(plan, EncodedRows::Edits(few.unwrap_or_default().batches))
     }
 
-    fn append(&mut self, design: &LoadPlan, rows: EncodedRows) -> Result<()> {
+    fn append(&mut self, plan: &LoadPlan, rows: EncodedRows) -> Result<()> {
         let EncodedRows::Edits(batches) = rows else { return Err(foreign_package()) };
-        batches.iter().try_for_each(|edits| Ok(self.inserts.push(design.table_rows(edits)?)?))
+        batches.iter().try_for_each(|edits| Ok(self.inserts.push(plan.table_rows(edits)?)?))
     }
 
     fn finish(
         &mut self,
-        design: &LoadPlan,
+        plan: &LoadPlan,
         _: &Counts,
         stamp: Option<String>,
         memo: Option<Bytes>,
     ) -> Result<()> {
         let (edits, inserts, used) =
-            (std::mem::take(&mut self.edits), self.inserts.clone(), design.used.clone());
+            (std::mem::take(&mut self.edits), self.inserts.clone(), plan.used.clone());
         let mut deleted = Vec::new();
         for batch in edits.clone() {
-            let (batch, layout) = (batch?, design.edits());
+            let (batch, layout) = (batch?, plan.edits());
             deleted.extend(
                 layout
                     .deleted(&batch)
@@ -168,14 +168,14 @@ impl StoredTable for CustomTable<'_> {
                     .map(|row| numbers(&batch, layout.place())[row]),
             );
         }
-        let clears = design.options.clears() || design.kept_columns == 0;
+        let clears = plan.options.clears() || plan.kept_columns == 0;
         let lines = format!(
             "{}\n{}\n",
-            write_key(&design.saved_key).unwrap_or_default(),
+            write_key(&plan.saved_key).unwrap_or_default(),
             stamp.unwrap_or_default()
         );
         let after = TableState {
-            schema: design.schema.clone(),
+            schema: plan.schema.clone(),
             rows: if clears { 0 } else { self.rows } + inserts.rows() as u64 - deleted.len() as u64,
             bookkeeping: [lines.as_bytes(), memo.as_ref().unwrap_or(&self.memo)].concat(),
         };

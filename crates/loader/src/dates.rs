@@ -6,8 +6,8 @@ use arrow::temporal_conversions::timestamp_us_to_datetime;
 use serde::{Deserialize, Serialize};
 
 use crate::delivery::Schedule;
-use crate::design::LoadPlan;
 use crate::error::{LoadError, Result};
+use crate::plan::LoadPlan;
 use crate::session::micros_now;
 use crate::{FileStatus, LoadOptions};
 

@@ -8,10 +8,10 @@ use arrow::datatypes::{Field, Schema, UInt8Type};
 use siftload_core::names;
 use siftload_core::spool::{Spool, numbers};
 
-use crate::design::LoadPlan;
 use crate::error::{LoadError, Result};
 use crate::layout::{NO_RECORD, batch_of, op};
 use crate::load::rewrite;
+use crate::plan::LoadPlan;
 use crate::{Address, Counts, Load, LoadOptions, Mode, ResolvedLoad, fit};
 
 /// What has become of a parent, other than being loaded.
@@ -62,11 +62,11 @@ impl Load<'_> {
     /// Makes this the parent of a load that is yet to be started. `shared` names the columns that
     /// both have, each here and there. Returns whether those tell which rows belong to which.
     pub fn lead(&mut self, detail: &mut LoadOptions, shared: &[(String, String)]) -> bool {
-        let design = &mut self.design;
-        let used = |text: &String| design.used_columns(std::slice::from_ref(text)).ok()?.pop();
+        let plan = &mut self.plan;
+        let used = |text: &String| plan.used_columns(std::slice::from_ref(text)).ok()?.pop();
         let shared: Vec<(usize, &String)> =
             shared.iter().filter_map(|(own, theirs)| Some((used(own)?, theirs))).collect();
-        let by_key = design.key.iter().map(|key| shared.iter().find(|(own, _)| own == key));
+        let by_key = plan.key.iter().map(|key| shared.iter().find(|(own, _)| own == key));
         let by_name = |name: &String| shared.iter().find(|(_, theirs)| names::same(theirs, name));
         let choices: [Option<Vec<_>>; 2] =
             [by_key.collect(), detail.replace_by.iter().map(by_name).collect()];
@@ -75,8 +75,8 @@ impl Load<'_> {
         let link = link.unwrap_or_default();
         // The versions of a detail end at the date of the record that deletes their parent.
         let dating = detail.valid_from.as_ref().and_then(by_name);
-        design.moment = design.moment.or(dating.map(|&(used, _)| design.inputs[used]));
-        let reported = design.reported.get_or_insert_default();
+        plan.moment = plan.moment.or(dating.map(|&(used, _)| plan.inputs[used]));
+        let reported = plan.reported.get_or_insert_default();
         let place = |(own, _): &&(usize, &String)| {
             reported.push(*own);
             reported.len() - 1
@@ -98,24 +98,23 @@ impl Load<'_> {
     ///
     /// Fails if rows cannot be spilled to the temporary folder, or if the session is cancelled.
     pub fn follow(&mut self, parent: &ResolvedLoad) -> Result<()> {
-        for file in
-            (0..self.design.schedule.file_count()).filter(|_| !parent.load.refused.is_empty())
+        for file in (0..self.plan.schedule.file_count()).filter(|_| !parent.load.refused.is_empty())
         {
             self.doubt(file, "the database has refused the parents of some rows");
         }
-        let (design, fates) = (&self.design, &parent.merge.fates);
-        let link = parent.load.links.iter().find(|(to, _)| to == design.to());
+        let (plan, fates) = (&self.plan, &parent.merge.fates);
+        let link = parent.load.links.iter().find(|(to, _)| to == plan.to());
         let (Some((_, link)), Some(changes)) = (link, &mut self.gatherer.waiting) else {
             return Ok(());
         };
-        if fates.has_outdated && design.options.clears() {
+        if fates.has_outdated && plan.options.clears() {
             let reason = format!(
                 "some records are older than their rows in {}, whose details would be lost; give this load replace-by, so that it keeps them",
-                parent.load.design.to()
+                parent.load.plan.to()
             );
             return Err(LoadError::Guard { code: "late-snapshot", file: None, reason });
         }
-        let (layout, counts) = (design.changes(), &mut self.gatherer.report.counts);
+        let (layout, counts) = (plan.changes(), &mut self.gatherer.report.counts);
         if !fates.withheld.is_empty() {
             rewrite(changes, |batch| {
                 let records = numbers(&batch, layout.record()).iter();
@@ -130,8 +129,8 @@ impl Load<'_> {
         if link.is_empty() {
             return Ok(());
         }
-        let options = &design.options;
-        add_events(design, changes, fates, link, |fate| match fate {
+        let options = &plan.options;
+        add_events(plan, changes, fates, link, |fate| match fate {
             fate::DELETED if options.goes_with_parent() => Some(op::ORPHAN),
             fate::PASSED_OVER | fate::OUTDATED if options.delete_missing.is_some() => {
                 Some(op::SPARE_ALL)
@@ -139,7 +138,7 @@ impl Load<'_> {
             _ => None,
         })?;
         let shares_database = matches!(
-            (design.to(), parent.load.design.to()),
+            (plan.to(), parent.load.plan.to()),
             (Address::Table(own, _), Address::Table(other, _)) if own.is(other)
         );
         let loses_rows = parent.report().counts.deleted > 0 && !self.is_empty();
@@ -155,24 +154,24 @@ impl Load<'_> {
     /// A foreign key lets a parent go only after its details, and come only before them. So those
     /// of the parents that go are removed by a load of their own. Returns their number.
     fn remove_ahead(&self, fates: &ParentOutcomes, link: &[usize]) -> Result<u64> {
-        let design = &self.design;
-        let columns = design.parent_key.iter().map(|&used| design.column(used));
+        let plan = &self.plan;
+        let columns = plan.parent_key.iter().map(|&used| plan.column(used));
         let fields: Vec<Field> = columns
             .map(|column| Field::new(&column.name, column.data_type.clone(), true))
             .collect();
         let options = LoadOptions {
             parent_key: Some(fields.iter().map(|field| field.name().clone()).collect()),
-            cascade: design.options.cascade,
-            ..LoadOptions::new(design.to().clone(), Mode::Append)
+            cascade: plan.options.cascade,
+            ..LoadOptions::new(plan.to().clone(), Mode::Append)
         };
-        let deliveries = design.schedule.deliveries.clone();
+        let deliveries = plan.schedule.deliveries.clone();
         let mut load = self.session.load_deliveries(
             options,
             Arc::new(Schema::new(fields)).into(),
             deliveries,
         )?;
         if let Some(changes) = &mut load.gatherer.waiting {
-            add_events(&load.design, changes, fates, link, |fate| {
+            add_events(&load.plan, changes, fates, link, |fate| {
                 (fate == fate::GONE).then_some(op::ORPHAN)
             })?;
         }
@@ -182,20 +181,20 @@ impl Load<'_> {
 
 /// Adds a change for each event that asks for one. The fold puts those in their places.
 fn add_events(
-    design: &LoadPlan,
+    plan: &LoadPlan,
     changes: &mut Spool,
     fates: &ParentOutcomes,
     link: &[usize],
     asks: impl Fn(u8) -> Option<u8>,
 ) -> Result<()> {
-    let (layout, blank) = (design.changes(), design.no_changes()?);
+    let (layout, blank) = (plan.changes(), plan.no_changes()?);
     for events in fates.events.iter().cloned().flatten() {
         let events: RecordBatch = events?;
         let [.., moments, records, sequence, fates] = events.columns() else { continue };
         let nulls = |column: &ArrayRef| new_null_array(column.data_type(), events.num_rows());
         let mut columns: Vec<ArrayRef> = blank.columns().iter().map(nulls).collect();
-        for (&used, &place) in design.parent_key.iter().zip(link) {
-            let (values, faults) = fit::fit(events.column(place), design.column(used), fit::POINT)?;
+        for (&used, &place) in plan.parent_key.iter().zip(link) {
+            let (values, faults) = fit::fit(events.column(place), plan.column(used), fit::POINT)?;
             let mut misfits = vec![false; values.len()];
             faults.iter().for_each(|fault| misfits[fault.row] = true);
             columns[used] = nullif(&values, &misfits.into())?;
@@ -204,7 +203,7 @@ fn add_events(
         let wanted: BooleanArray = arrow::compute::is_not_null(&ops)?;
         (columns[layout.record()], columns[layout.number()]) = (records.clone(), sequence.clone());
         columns[layout.op()] = Arc::new(ops);
-        if let Some(last) = columns.last_mut().filter(|_| design.moment.is_some()) {
+        if let Some(last) = columns.last_mut().filter(|_| plan.moment.is_some()) {
             *last = moments.clone();
         }
         changes.push(filter_record_batch(&batch_of(columns)?, &wanted)?)?;

@@ -7,10 +7,10 @@ use siftload_core::spool::{Spool, numbers};
 
 use crate::PreparedRows;
 use crate::absent::Mentions;
-use crate::design::LoadPlan;
 use crate::error::Result;
 use crate::layout::{batch_of, first_number, whole};
 use crate::parquet::{RowGroup, RowGroups};
+use crate::plan::LoadPlan;
 use crate::report::{Change, Counts, Report, SAMPLES, Sample, SampleCell};
 use crate::text::shown;
 
@@ -40,26 +40,26 @@ impl Gatherer {
     /// Fails if rows cannot be spilled to the temporary folder, or if the session is cancelled.
     pub fn push(
         &mut self,
-        design: &LoadPlan,
+        plan: &LoadPlan,
         rows: PreparedRows,
         first_record: u64,
     ) -> Result<Option<RowGroup>> {
-        let (layout, count) = (design.changes(), rows.changes.num_rows() as u64);
+        let (layout, count) = (plan.changes(), rows.changes.num_rows() as u64);
         self.report.counts +=
             Counts { rows: rows.given, rejected: rows.refused, ..Counts::default() };
         self.in_doubt.extend(rows.in_doubt.then_some(rows.file));
         self.with_rows
-            .extend((rows.given > rows.refused).then(|| design.schedule.number_of(rows.file)));
-        self.mentions.add(design, &rows.changes, rows.file, rows.mentions);
+            .extend((rows.given > rows.refused).then(|| plan.schedule.number_of(rows.file)));
+        self.mentions.add(plan, &rows.changes, rows.file, rows.mentions);
         if count == 0 {
             return Ok(None);
         }
         let Some(waiting) = &mut self.waiting else {
-            self.count_inserts(design, &rows.changes);
+            self.count_inserts(plan, &rows.changes);
             return if self.is_dry {
                 Ok(None)
             } else {
-                Ok(self.groups.push(design.table_rows(&rows.changes)?)?)
+                Ok(self.groups.push(plan.table_rows(&rows.changes)?)?)
             };
         };
         let records = numbers(&rows.changes, layout.record());
@@ -73,16 +73,16 @@ impl Gatherer {
     }
 
     /// Accounts for changes that are simply added to the table.
-    pub(crate) fn count_inserts(&mut self, design: &LoadPlan, changes: &RecordBatch) {
+    pub(crate) fn count_inserts(&mut self, plan: &LoadPlan, changes: &RecordBatch) {
         self.report.counts.inserted += changes.num_rows() as u64;
         let wanted = if self.with_samples { SAMPLES - self.report.samples.len() } else { 0 };
         for row in 0..changes.num_rows().min(wanted) {
             let cell = |column| SampleCell {
-                column: design.column(column).name.clone(),
+                column: plan.column(column).name.clone(),
                 old: None,
                 new: shown(changes.column(column), row),
             };
-            let cells = (0..design.inputs.len()).map(cell).collect();
+            let cells = (0..plan.inputs.len()).map(cell).collect();
             self.report.samples.push(Sample { change: Change::Insert, cells });
         }
     }

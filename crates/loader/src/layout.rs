@@ -1,5 +1,5 @@
-//! The batches that pass between the parts of a load. Each starts with values in the design's
-//! [used columns](crate::design::LoadPlan::used), and has its bookkeeping after them.
+//! The batches that pass between the parts of a load. Each starts with values in the plan's
+//! [used columns](crate::plan::LoadPlan::used), and has its bookkeeping after them.
 
 use std::sync::Arc;
 

@@ -14,12 +14,12 @@ use serde_json::value::RawValue;
 use siftload_commit::{Disk, ObjectReader, StagedFile, if_found};
 use siftload_core::names;
 
-use crate::design::LoadPlan;
 use crate::error::{LoadError, Result};
 use crate::formulas::{is_computed, is_formula};
 use crate::memo::SavedMemo;
 use crate::merge::KeyFilter;
 use crate::parquet::RowGroup;
+use crate::plan::LoadPlan;
 use crate::read::{READ_BYTES, READ_ROWS, Visitor};
 use crate::report::Counts;
 use crate::session::StagingTarget;
@@ -225,8 +225,8 @@ impl<'s> LinesFile<'s> {
         })
     }
 
-    fn copy_old(&self, old: &ObjectReader, design: &LoadPlan, out: &mut impl Write) -> Result<()> {
-        let added = design.table.len() - design.kept_columns;
+    fn copy_old(&self, old: &ObjectReader, plan: &LoadPlan, out: &mut impl Write) -> Result<()> {
+        let added = plan.table.len() - plan.kept_columns;
         if added == 0 || self.writer.format == LineFormat::Json {
             io::copy(&mut BufReader::with_capacity(1 << 20, old.clone()), out)?;
             let mut last = [0];
@@ -241,7 +241,7 @@ impl<'s> LinesFile<'s> {
         let (mut rows, mut bytes) = (csv_reader(old.clone()), BufReader::new(old.clone()));
         let mark =
             if bytes.fill_buf()?.starts_with("\u{feff}".as_bytes()) { "\u{feff}" } else { "" };
-        write!(out, "{mark}{}", self.writer.header(&design.schema))?;
+        write!(out, "{mark}{}", self.writer.header(&plan.schema))?;
         let (mut record, mut line, mut start) = (csv::ByteRecord::new(), Vec::new(), 0);
         while rows.read_byte_record(&mut record).map_err(unreadable)? {
             line.resize((rows.position().byte() - start) as usize, 0);
@@ -253,7 +253,7 @@ impl<'s> LinesFile<'s> {
                 write!(
                     out,
                     "{}{}",
-                    ",".repeat(design.table.len().saturating_sub(record.len())),
+                    ",".repeat(plan.table.len().saturating_sub(record.len())),
                     self.writer.line_end
                 )?;
             }
@@ -342,20 +342,20 @@ impl StoredTable for LinesFile<'_> {
         Err(LoadError::Mismatch("its rows cannot be found by a key".into()))
     }
 
-    fn start(&mut self, design: &LoadPlan, _: Updates, few: Option<RowGroup>) -> Result<()> {
+    fn start(&mut self, plan: &LoadPlan, _: Updates, few: Option<RowGroup>) -> Result<()> {
         let mut out = BufWriter::new(self.place.stage()?);
         if let Some(old) =
-            self.old.as_ref().filter(|_| design.kept_columns > 0 && !design.options.clears())
+            self.old.as_ref().filter(|_| plan.kept_columns > 0 && !plan.options.clears())
         {
-            self.copy_old(old, design, &mut out)?;
+            self.copy_old(old, plan, &mut out)?;
         } else {
             // Without the mark, a spreadsheet does not take the file for UTF-8.
             let mark = if self.writer.guarded == FormulaGuard::Computed { "\u{feff}" } else { "" };
-            write!(out, "{mark}{}", self.writer.header(&design.schema))?;
+            write!(out, "{mark}{}", self.writer.header(&plan.schema))?;
         }
         self.out = Some(out);
         self.append(
-            design,
+            plan,
             EncodedRows::Lines(self.writer.counted_lines(&few.unwrap_or_default().batches)?),
         )
     }

@@ -12,12 +12,12 @@ use siftload_core::spool::{Spool, numbers};
 use crate::clearing::Clearing;
 use crate::database::redo::Redo;
 use crate::dates::undoing_error;
-use crate::design::LoadPlan;
 use crate::error::Result;
 use crate::layout::{batch_of, op};
 use crate::memo::TableMemo;
 use crate::merge::{self, Merge};
 use crate::parquet::RowGroup;
+use crate::plan::LoadPlan;
 use crate::report::{Counts, Report, SAMPLES};
 use crate::table::{ReadyRows, RowEncoder, RowEncoding, StoredTable, Updates};
 use crate::{Address, Gatherer, InputRows, Session};
@@ -26,7 +26,7 @@ use crate::{Address, Gatherer, InputRows, Session};
 /// [`push`](Self::push).
 pub struct Load<'s> {
     pub(crate) session: &'s Session,
-    pub(crate) design: LoadPlan,
+    pub(crate) plan: LoadPlan,
     pub(crate) gatherer: Gatherer,
     packer: RowEncoder,
     appender: Appender<'s>,
@@ -44,7 +44,7 @@ pub struct Load<'s> {
 /// The parts of a load, which may work on different rows at once.
 pub struct LoadStages<'a, 's> {
     /// [Prepares](LoadPlan::prepare) rows, on any thread, and is needed by the others.
-    pub design: &'a LoadPlan,
+    pub plan: &'a LoadPlan,
     /// Takes those in order.
     pub gatherer: &'a mut Gatherer,
     /// Packs the groups that it gives, on any thread.
@@ -76,41 +76,41 @@ impl Appender<'_> {
     /// # Errors
     ///
     /// Fails if the table cannot be written.
-    pub fn append(&mut self, design: &LoadPlan, rows: ReadyRows) -> Result<()> {
-        self.start(design, Updates::default(), None)?;
-        self.table.append(design, rows.0)
+    pub fn append(&mut self, plan: &LoadPlan, rows: ReadyRows) -> Result<()> {
+        self.start(plan, Updates::default(), None)?;
+        self.table.append(plan, rows.0)
     }
 
-    fn start(&mut self, design: &LoadPlan, updates: Updates, few: Option<RowGroup>) -> Result<()> {
+    fn start(&mut self, plan: &LoadPlan, updates: Updates, few: Option<RowGroup>) -> Result<()> {
         let is_started = std::mem::replace(&mut self.is_started, true);
-        if is_started { Ok(()) } else { self.table.start(design, updates, few) }
+        if is_started { Ok(()) } else { self.table.start(plan, updates, few) }
     }
 }
 
 impl<'s> Load<'s> {
     pub(crate) fn new(
         session: &'s Session,
-        mut design: LoadPlan,
+        mut plan: LoadPlan,
         mut table: Box<dyn StoredTable + 's>,
         memo: TableMemo,
         clearing: Option<Clearing>,
     ) -> Result<Self> {
         // Changes that another pipeline brings are still late or not by the table's own scopes.
-        if !design.options.needs_all_rows() {
-            design.dated_by = design.used_columns(&memo.scope).unwrap_or_default();
+        if !plan.options.needs_all_rows() {
+            plan.dated_by = plan.used_columns(&memo.scope).unwrap_or_default();
         }
-        let packer = RowEncoder(table.packing(&design)?);
-        let waits = design.merges() || matches!(packer.0, RowEncoding::Edits);
+        let packer = RowEncoder(table.packing(&plan)?);
+        let waits = plan.merges() || matches!(packer.0, RowEncoding::Edits);
         let gatherer = Gatherer {
-            waiting: waits.then(|| session.spool(design.merges())),
+            waiting: waits.then(|| session.spool(plan.merges())),
             is_dry: session.is_dry(),
-            with_samples: session.means().with_samples,
+            with_samples: session.context().with_samples,
             ..Gatherer::default()
         };
         let appender = Appender { table, is_started: false };
         Ok(Self {
             session,
-            design,
+            plan,
             gatherer,
             packer,
             appender,
@@ -123,8 +123,8 @@ impl<'s> Load<'s> {
     }
 
     /// Returns its rules, with every name resolved.
-    pub fn design(&self) -> &LoadPlan {
-        &self.design
+    pub fn plan(&self) -> &LoadPlan {
+        &self.plan
     }
 
     /// What the last load [left](ResolvedLoad::stage) with the table's rows.
@@ -140,7 +140,7 @@ impl<'s> Load<'s> {
 
     /// Whether it empties its table. One that would does not if none of its deliveries is a snapshot in time.
     pub fn clears(&self) -> bool {
-        self.design.options.clears()
+        self.plan.options.clears()
     }
 
     /// The files that it knows to be late before it has seen a row, as a load that replaces does.
@@ -150,7 +150,7 @@ impl<'s> Load<'s> {
 
     /// Says why a file's rows are not all known, so that its delivery deletes nothing as missing.
     pub fn doubt(&mut self, file: usize, reason: impl Into<String>) {
-        let schedule = &mut self.design.schedule;
+        let schedule = &mut self.plan.schedule;
         let delivery = schedule.number_of(file);
         schedule.deliveries[delivery].doubt.get_or_insert_with(|| reason.into());
     }
@@ -163,15 +163,15 @@ impl<'s> Load<'s> {
 
     /// Whether only its [resolution](Self::resolve) tells which records it takes.
     pub fn decides_late(&self) -> bool {
-        self.design.merges() || !self.refused.is_empty()
+        self.plan.merges() || !self.refused.is_empty()
     }
 
     fn drop_refused(&mut self) -> Result<()> {
-        let Self { design, gatherer, refused, .. } = self;
+        let Self { plan, gatherer, refused, .. } = self;
         let Some(waiting) = gatherer.waiting.as_mut().filter(|_| !refused.is_empty()) else {
             return Ok(());
         };
-        let (layout, spares) = (design.changes(), design.options.delete_missing.is_some());
+        let (layout, spares) = (plan.changes(), plan.options.delete_missing.is_some());
         rewrite(waiting, |batch| {
             let (mut ops, mut kept) = (layout.ops(&batch).to_vec(), vec![true; batch.num_rows()]);
             for (row, &record) in numbers(&batch, layout.record()).iter().enumerate() {
@@ -188,8 +188,8 @@ impl<'s> Load<'s> {
 
     /// Returns its stages, which a caller can run on threads of its own.
     pub fn stages(&mut self) -> LoadStages<'_, 's> {
-        let Self { design, gatherer, packer, appender, .. } = self;
-        LoadStages { design, gatherer, packer, appender }
+        let Self { plan, gatherer, packer, appender, .. } = self;
+        LoadStages { plan, gatherer, packer, appender }
     }
 
     /// Takes rows through all stages, and returns the errors of those that are wrong in themselves.
@@ -199,11 +199,11 @@ impl<'s> Load<'s> {
     /// A wrong row is no failure here. It fails if the columns are not those of the load, or if
     /// rows cannot be spilled or written.
     pub fn push(&mut self, rows: &InputRows, first_record: u64) -> Result<Vec<RowError>> {
-        let mut prepared = self.design.prepare(rows)?;
+        let mut prepared = self.plan.prepare(rows)?;
         let mut errors = std::mem::take(&mut prepared.errors);
         errors.iter_mut().for_each(|error| error.row += first_record as usize);
-        if let Some(group) = self.gatherer.push(&self.design, prepared, first_record)? {
-            self.appender.append(&self.design, self.packer.pack(group)?)?;
+        if let Some(group) = self.gatherer.push(&self.plan, prepared, first_record)? {
+            self.appender.append(&self.plan, self.packer.pack(group)?)?;
         }
         Ok(errors)
     }
@@ -245,7 +245,7 @@ impl<'s> Load<'s> {
     /// Fails if the table cannot be written.
     pub fn clear(&mut self) -> Result<()> {
         self.session.resume()?;
-        if self.design.options.clears() && self.cleared.is_none() {
+        if self.plan.options.clears() && self.cleared.is_none() {
             self.cleared = Some(self.appender.table.count()?);
             if !self.session.is_dry() {
                 self.appender.table.clear()?;
@@ -261,8 +261,7 @@ impl<'s> Load<'s> {
     /// Fails if the table or the input cannot be read, or with [`LoadError::Guard`](crate::LoadError::Guard) if a limit such
     /// as `max-deleted` stops the load.
     pub fn abandon(mut self) -> Result<impl Iterator<Item = Result<RowError>>> {
-        (0..self.design.schedule.file_count())
-            .for_each(|file| self.doubt(file, "it was cut short"));
+        (0..self.plan.schedule.file_count()).for_each(|file| self.doubt(file, "it was cut short"));
         Ok(self.resolve()?.refusals())
     }
 
@@ -279,25 +278,25 @@ impl<'s> Load<'s> {
         files
             .into_iter()
             .for_each(|file| self.doubt(file, "a rejected record has no key that can be trusted"));
-        let (design, gatherer, memo, session) =
-            (&self.design, &mut self.gatherer, &mut self.memo, self.session);
+        let (plan, gatherer, memo, session) =
+            (&self.plan, &mut self.gatherer, &mut self.memo, self.session);
         let table = self.appender.table.as_mut();
         if let Some(waiting) = gatherer.waiting.as_mut().filter(|_| gatherer.mentions.is_needed) {
-            rewrite(waiting, |changes| gatherer.mentions.settle(design, &changes))?;
+            rewrite(waiting, |changes| gatherer.mentions.settle(plan, &changes))?;
         }
-        let changes = gatherer.waiting.clone().filter(|_| session.may_redo(&design.options.to));
+        let changes = gatherer.waiting.clone().filter(|_| session.may_redo(&plan.options.to));
         let mut merge = Merge::default();
-        if let Some(waiting) = gatherer.waiting.take_if(|_| design.merges()) {
+        if let Some(waiting) = gatherer.waiting.take_if(|_| plan.merges()) {
             // Details leave it to their parent to tell what is late.
-            let is_led = design.options.parent_key.is_some() && !design.options.needs_all_rows();
+            let is_led = plan.options.parent_key.is_some() && !plan.options.needs_all_rows();
             let keeps_dates = self.clearing.is_none()
                 && !is_led
-                && (design.options.updates() || !design.replace_by.is_empty());
-            merge = merge::merge(design, table, waiting, (memo, keeps_dates), session.means())?;
+                && (plan.options.updates() || !plan.replace_by.is_empty());
+            merge = merge::merge(plan, table, waiting, (memo, keeps_dates), session.context())?;
         } else if let Some(waiting) = gatherer.waiting.clone() {
             let inserted = waiting.rows() as u64;
             for changes in waiting.take(SAMPLES) {
-                gatherer.count_inserts(design, &changes?);
+                gatherer.count_inserts(plan, &changes?);
             }
             gatherer.report.counts.inserted = inserted;
         }
@@ -310,16 +309,16 @@ impl<'s> Load<'s> {
             report.counts += Counts { deleted: removed, removed, ..Counts::default() };
         }
         let Counts { inserted, updated, deleted, .. } = report.counts;
-        if let Some((file, gone)) = merge.undoing.take().or_else(|| design.undoing())
+        if let Some((file, gone)) = merge.undoing.take().or_else(|| plan.undoing())
             && inserted + updated + deleted > 0
         {
-            return Err(undoing_error(&design.schedule.file(file).name, &gone));
+            return Err(undoing_error(&plan.schedule.file(file).name, &gone));
         }
         let was_empty = table.stored().is_empty || self.cleared.is_some();
         memo.has_rows = !memo.is_empty()
             && (inserted > 0
                 || !was_empty
-                    && (deleted == 0 || design.valid_from().is_some() || table.count()? > deleted));
+                    && (deleted == 0 || plan.valid_from().is_some() || table.count()? > deleted));
         let memo = std::mem::take(memo).changed()?;
         Ok(ResolvedLoad { load: self, merge, memo, changes, needs_stamp: false })
     }
@@ -367,7 +366,7 @@ impl ResolvedLoad<'_> {
     pub fn is_in_doubt(&self) -> bool {
         let snapshot = self.load.clearing.as_ref().and_then(|clearing| clearing.snapshot);
         snapshot
-            .is_some_and(|snapshot| self.load.design.schedule.deliveries[snapshot].doubt.is_some())
+            .is_some_and(|snapshot| self.load.plan.schedule.deliveries[snapshot].doubt.is_some())
     }
 
     /// Makes staging write the stamp even if no row changes.
@@ -382,49 +381,49 @@ impl ResolvedLoad<'_> {
     /// Fails if the table cannot be written, or with [`LoadError::Refused`](crate::LoadError::Refused) if a database refuses
     /// rows.
     pub fn stage(self, stamp: Option<String>) -> Result<Report> {
-        let Load { session, design, mut gatherer, packer, mut appender, .. } = self.load;
+        let Load { session, plan, mut gatherer, packer, mut appender, .. } = self.load;
         let Merge { mut report, updates, inserts, refusals, .. } = self.merge;
         let new_rows = inserts.rows() + gatherer.waiting.as_ref().map_or(0, Spool::rows);
         let is_changed = self.needs_stamp
             || self.memo.is_some()
-            || design.options.clears()
-            || design.table.len() > design.kept_columns
+            || plan.options.clears()
+            || plan.table.len() > plan.kept_columns
             || report.counts.inserted > 0
             || new_rows + updates.edits.rows() + updates.moves.rows() > 0;
         if session.is_dry() || !is_changed {
             return Ok(report);
         }
         if let Some(changes) = self.changes {
-            let redo = Redo::new(&design, changes, refusals.rows(), stamp.clone())?;
-            session.keep_for_redo(&design, redo)?;
+            let redo = Redo::new(&plan, changes, refusals.rows(), stamp.clone())?;
+            session.keep_for_redo(&plan, redo)?;
         }
         let unmerged = gatherer.waiting.take().into_iter().flatten();
-        let unmerged = unmerged.map(|changes| design.changes().as_inserts(&changes?));
+        let unmerged = unmerged.map(|changes| plan.changes().as_inserts(&changes?));
         let (mut updates, mut full) = (Some(updates), Vec::new());
         for edits in inserts.map(|edits| Ok(edits?)).chain(unmerged) {
             let rows = if matches!(packer.0, RowEncoding::Edits) {
                 edits?
             } else {
-                design.table_rows(&edits?)?
+                plan.table_rows(&edits?)?
             };
             full.extend(gatherer.groups.push(rows)?);
             if full.len() == rayon::current_num_threads().min(4) {
-                appender.start(&design, updates.take().unwrap_or_default(), None)?;
-                append_all(&design, &packer, &mut appender, std::mem::take(&mut full))?;
+                appender.start(&plan, updates.take().unwrap_or_default(), None)?;
+                append_all(&plan, &packer, &mut appender, std::mem::take(&mut full))?;
             }
         }
         let mut last = gatherer.groups.finish();
         let few = last.take_if(|_| full.is_empty() && !appender.is_started);
-        appender.start(&design, updates.unwrap_or_default(), few)?;
-        append_all(&design, &packer, &mut appender, full.into_iter().chain(last).collect())?;
-        appender.table.finish(&design, &report.counts, stamp, self.memo)?;
+        appender.start(&plan, updates.unwrap_or_default(), few)?;
+        append_all(&plan, &packer, &mut appender, full.into_iter().chain(last).collect())?;
+        appender.table.finish(&plan, &report.counts, stamp, self.memo)?;
         report.counts.guarded = appender.table.guarded();
         Ok(report)
     }
 }
 
 fn append_all(
-    design: &LoadPlan,
+    plan: &LoadPlan,
     packer: &RowEncoder,
     appender: &mut Appender,
     groups: Vec<RowGroup>,
@@ -432,5 +431,5 @@ fn append_all(
     use rayon::prelude::*;
     let packed: Vec<ReadyRows> =
         groups.into_par_iter().map(|group| packer.pack(group)).collect::<Result<_>>()?;
-    packed.into_iter().try_for_each(|rows| appender.append(design, rows))
+    packed.into_iter().try_for_each(|rows| appender.append(plan, rows))
 }

@@ -16,10 +16,10 @@ use siftload_core::names;
 use siftload_core::spool::{Spool, numbers};
 
 use crate::dates::DeliveryDates;
-use crate::design::LoadPlan;
 use crate::error::{LoadError, Result};
 use crate::fit;
 use crate::layout::StoredLayout;
+use crate::plan::LoadPlan;
 use crate::read::READ_ROWS;
 use crate::table::StoredTable;
 
@@ -94,20 +94,20 @@ impl TableMemo {
 
     /// Adds its tombstones to a spool as [found](StoredLayout) rows, whose position is 1 if a snapshot
     /// made them. Returns false if they are of other columns than the load's.
-    pub fn read_tombstones(&self, design: &LoadPlan, into: &mut Spool) -> Result<bool> {
-        let columns = design.tombstone_columns();
+    pub fn read_tombstones(&self, plan: &LoadPlan, into: &mut Spool) -> Result<bool> {
+        let columns = plan.tombstone_columns();
         if self.tombstones.is_empty() || columns.is_empty() {
             return Ok(true);
         }
-        let own = columns.iter().map(|&used| names::key(&design.column(used).name));
+        let own = columns.iter().map(|&used| names::key(&plan.column(used).name));
         if !own.eq(self.tombstone_columns.iter().map(|name| names::key(name))) {
             return Ok(false);
         }
         let reader = ParquetRecordBatchReaderBuilder::try_new(self.tombstones.clone())?;
         for batch in reader.with_batch_size(READ_ROWS).build()? {
             let batch = batch?;
-            let values = (0..design.width()).map(|used| {
-                let data_type = &design.column(used).data_type;
+            let values = (0..plan.width()).map(|used| {
+                let data_type = &plan.column(used).data_type;
                 match columns.iter().position(|&column| column == used) {
                     Some(place) => Ok(fit::to_type(batch.column(place), data_type, fit::POINT)?.0),
                     None => Ok(new_null_array(data_type, batch.num_rows())),
@@ -124,7 +124,7 @@ impl TableMemo {
     }
 
     /// Takes batches of the [columns](LoadPlan::tombstone_columns), and then that 1 or 0.
-    pub fn write_tombstones(&mut self, design: &LoadPlan, all: Vec<Spool>) -> Result<()> {
+    pub fn write_tombstones(&mut self, plan: &LoadPlan, all: Vec<Spool>) -> Result<()> {
         self.forget_tombstones();
         let properties = WriterProperties::builder()
             .set_compression(Compression::ZSTD(Default::default()))
@@ -144,8 +144,8 @@ impl TableMemo {
         }
         if let Some(writer) = writer {
             self.tombstones = writer.into_inner()?.into();
-            let columns = design.tombstone_columns().into_iter();
-            self.tombstone_columns = columns.map(|used| design.column(used).name.clone()).collect();
+            let columns = plan.tombstone_columns().into_iter();
+            self.tombstone_columns = columns.map(|used| plan.column(used).name.clone()).collect();
         }
         Ok(())
     }

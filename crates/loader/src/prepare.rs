@@ -14,9 +14,9 @@ use siftload_core::value::{CellError, NumberMarks};
 use siftload_core::{ErrorKind, Quoted, Reason, RowError, absence, reason};
 
 use crate::Mode;
-use crate::design::LoadPlan;
 use crate::error::{LoadError, Result};
 use crate::layout::{MOMENT, batch_of, op, treatment, whole};
+use crate::plan::LoadPlan;
 use crate::table::TableColumn;
 use crate::text::{shown, to_text};
 use crate::{FileStatus, InputRows, ParentRows, absent, fit, order};
@@ -39,7 +39,7 @@ pub struct PreparedRows {
 
 /// One batch on its way.
 struct PreparingBatch<'a> {
-    design: &'a LoadPlan,
+    plan: &'a LoadPlan,
     rows: &'a InputRows,
     ops: Vec<u8>,
     /// The first error of each live row.
@@ -92,7 +92,7 @@ impl LoadPlan {
     fn prepare_taken(&self, rows: &InputRows) -> Result<PreparedRows> {
         let ops = vec![op::INSERT; rows.batch.num_rows()];
         let mut work = PreparingBatch {
-            design: self,
+            plan: self,
             rows,
             ops,
             errors: BTreeMap::new(),
@@ -222,7 +222,7 @@ fn nulls(values: &ArrayRef) -> impl Iterator<Item = usize> + use<> {
 impl PreparingBatch<'_> {
     fn refuse(&mut self, row: usize, input: usize, reason: impl Into<Reason>) {
         if self.rows.live.value(row) {
-            let field = Some(self.design.shape.schema.field(input).name().clone());
+            let field = Some(self.plan.shape.schema.field(input).name().clone());
             let value = shown(self.rows.batch.column(input), row);
             self.errors.entry(row).or_insert(RowError {
                 field,
@@ -235,7 +235,7 @@ impl PreparingBatch<'_> {
     fn read_operations(&mut self) -> Result<()> {
         const WORDS: [(&str, u8); 3] =
             [("insert", op::INSERT), ("update", op::UPDATE), ("delete", op::DELETE)];
-        let Some(input) = self.design.operation else { return Ok(()) };
+        let Some(input) = self.plan.operation else { return Ok(()) };
         for (row, text) in to_text(self.rows.batch.column(input))?.iter().enumerate() {
             let text = text.unwrap_or_default().trim();
             let spells = |word: &str| {
@@ -251,22 +251,22 @@ impl PreparingBatch<'_> {
     }
 
     fn fit_values(&mut self) -> Result<Vec<ArrayRef>> {
-        let design = self.design;
+        let plan = self.plan;
         let fit = |(column, &input): (usize, &usize)| {
-            if design.run_into == Some(column) {
+            if plan.run_into == Some(column) {
                 let now: ArrayRef =
-                    Arc::new(TimestampMicrosecondArray::from_value(design.now, self.ops.len()));
-                return Ok(fit::convert(&now, design.column(column), fit::POINT)?.0);
+                    Arc::new(TimestampMicrosecondArray::from_value(plan.now, self.ops.len()));
+                return Ok(fit::convert(&now, plan.column(column), fit::POINT)?.0);
             }
-            let finds = design.finder().contains(&column) || design.order_by == Some(column);
-            self.fit(input, design.column(column), finds)
+            let finds = plan.finder().contains(&column) || plan.order_by == Some(column);
+            self.fit(input, plan.column(column), finds)
         };
-        design.inputs.iter().enumerate().map(fit).collect()
+        plan.inputs.iter().enumerate().map(fit).collect()
     }
 
     /// When the version of each row begins. A deletion may leave that to its delivery.
     fn moments(&mut self, input: usize) -> Result<ArrayRef> {
-        if self.design.options.valid_from.is_none() {
+        if self.plan.options.valid_from.is_none() {
             return Ok(fit::to_type(self.rows.batch.column(input), &MOMENT, fit::POINT)?.0);
         }
         let moments = self.fit(input, &TableColumn::new("valid_from", MOMENT), true)?;
@@ -284,7 +284,7 @@ impl PreparingBatch<'_> {
 
     /// A deletion needs only the columns by which it `finds` its row.
     fn fit(&mut self, input: usize, column: &TableColumn, finds: bool) -> Result<ArrayRef> {
-        let marks = self.design.shape.columns[input].marks;
+        let marks = self.plan.shape.columns[input].marks;
         let (values, faults) = fit::fit(self.rows.batch.column(input), column, marks)?;
         for CellError { row, reason } in faults {
             self.keyless.extend(finds.then_some(row));
@@ -301,15 +301,15 @@ impl PreparingBatch<'_> {
 
     /// For each stored column, unless all its cells are written.
     fn treatments(&self, fitted: &[ArrayRef]) -> Result<Vec<Option<Vec<u8>>>> {
-        let (design, mut all) = (self.design, Vec::new());
-        for (column, &input) in design.inputs.iter().enumerate() {
-            if design.is_structural(column) {
+        let (plan, mut all) = (self.plan, Vec::new());
+        for (column, &input) in plan.inputs.iter().enumerate() {
+            if plan.is_structural(column) {
                 all.push(None);
                 continue;
             }
             let (name, follows) =
-                (design.shape.schema.field(input).name(), &design.shape.columns[input].follows);
-            let is_plain = follows.is_empty() || design.options.own_ignore(name).is_some();
+                (plan.shape.schema.field(input).name(), &plan.shape.columns[input].follows);
+            let is_plain = follows.is_empty() || plan.options.own_ignore(name).is_some();
             let sources = if is_plain { std::slice::from_ref(&input) } else { follows };
             let own = sources.iter().map(|&source| self.own_treatments(source, fitted));
             let joint = own.collect::<Result<Option<Vec<_>>>>()?.and_then(|columns| {
@@ -324,13 +324,13 @@ impl PreparingBatch<'_> {
 
     /// Whether it gives `None` must not depend on the rows, since all batches share one schema.
     fn own_treatments(&self, input: usize, fitted: &[ArrayRef]) -> Result<Option<Vec<u8>>> {
-        let (design, own) = (self.design, &self.design.shape.columns[input]);
-        let name = design.shape.schema.field(input).name();
-        let ignore = design.options.own_ignore(name).unwrap_or(&design.options.ignore);
+        let (plan, own) = (self.plan, &self.plan.shape.columns[input]);
+        let name = plan.shape.schema.field(input).name();
+        let ignore = plan.options.own_ignore(name).unwrap_or(&plan.options.ignore);
         if !ignore.nulls && ignore.value.is_none() && !own.may_be_absent {
             return Ok(None);
         }
-        let stored = design.inputs.iter().position(|&other| other == input);
+        let stored = plan.inputs.iter().position(|&other| other == input);
         let values = stored.map_or(self.rows.batch.column(input), |column| &fitted[column]);
         let mut cells = vec![treatment::WRITE; values.len()];
         if let Some(marker) = &ignore.value {
@@ -357,23 +357,23 @@ impl PreparingBatch<'_> {
         treatments: &[Option<Vec<u8>>],
         old_key: &[ArrayRef],
     ) -> Result<()> {
-        let design = self.design;
+        let plan = self.plan;
         let has_old_key = |row| !old_key.is_empty() && old_key.iter().all(|old| old.is_valid(row));
-        for (column, (values, &input)) in values.iter().zip(&design.inputs).enumerate() {
-            let finds = design.finder().contains(&column) && !design.keyless;
-            let stored = design.column(column);
+        for (column, (values, &input)) in values.iter().zip(&plan.inputs).enumerate() {
+            let finds = plan.finder().contains(&column) && !plan.keyless;
+            let stored = plan.column(column);
             // Any other column that needs a value is one by which rows are found or ordered.
             let is_plain = !(finds
-                || design.replace_by.contains(&column)
-                || design.scope.contains(&column)
-                || design.order_by == Some(column));
-            let reason = if finds || design.replace_by.contains(&column) {
+                || plan.replace_by.contains(&column)
+                || plan.scope.contains(&column)
+                || plan.order_by == Some(column));
+            let reason = if finds || plan.replace_by.contains(&column) {
                 NULL_KEY
-            } else if design.scope.contains(&column) {
+            } else if plan.scope.contains(&column) {
                 "the scope of delete-missing cannot be null"
-            } else if design.order_by == Some(column) {
+            } else if plan.order_by == Some(column) {
                 "a row needs a value to be ordered by"
-            } else if !stored.nullable && (!design.merges() || !design.replace_by.is_empty()) {
+            } else if !stored.nullable && (!plan.merges() || !plan.replace_by.is_empty()) {
                 NOT_NULL
             } else {
                 continue;
@@ -382,12 +382,12 @@ impl PreparingBatch<'_> {
                 let treated =
                     treatments[column].as_ref().map_or(treatment::WRITE, |cells| cells[row]);
                 let is_needless = match is_plain {
-                    true if design.merges() => {
+                    true if plan.merges() => {
                         treated != treatment::WRITE || self.ops[row] == op::DELETE
                     }
                     true => treated == treatment::ABSENT && stored.has_default,
                     _ if finds => self.ops[row] == op::DELETE && has_old_key(row),
-                    _ => self.ops[row] == op::DELETE && design.order_by != Some(column),
+                    _ => self.ops[row] == op::DELETE && plan.order_by != Some(column),
                 };
                 self.keyless.extend(finds.then_some(row));
                 if !is_needless {
@@ -397,14 +397,14 @@ impl PreparingBatch<'_> {
             }
         }
         if let Some(column) =
-            design.order_by.filter(|&column| *values[column].data_type() == DataType::Utf8)
+            plan.order_by.filter(|&column| *values[column].data_type() == DataType::Utf8)
         {
             let ranks = order::ranks(values[column].as_string());
             for row in (0..ranks.len()).filter(|&row| ranks[row].is_none()) {
-                self.refuse(row, design.inputs[column], order::no_order());
+                self.refuse(row, plan.inputs[column], order::no_order());
             }
         }
-        if let Some(reason) = design.lacks().filter(|_| !design.merges()) {
+        if let Some(reason) = plan.lacks().filter(|_| !plan.merges()) {
             for row in self.rows.live.set_indices() {
                 self.errors.entry(row).or_insert(RowError::new(row, reason.clone()));
             }
@@ -432,9 +432,9 @@ impl PreparingBatch<'_> {
 
     /// The rows that go on, and whether one that was set aside has no key to spare a row by.
     fn wanted(&mut self) -> (BooleanArray, bool) {
-        let options = &self.design.options;
+        let options = &self.plan.options;
         let deletes_missing = options.delete_missing.is_some()
-            && self.design.schedule.delivery_of(self.rows.file).is_complete;
+            && self.plan.schedule.delivery_of(self.rows.file).is_complete;
         let spares =
             deletes_missing || (options.mode == Mode::History && !options.replace_by.is_empty());
         if self.errors.is_empty() && !spares {
@@ -444,7 +444,7 @@ impl PreparingBatch<'_> {
         self.keyless.sort_unstable();
         for row in self.errors.keys().copied().map(Some).chain(self.rows.rejected.iter().copied()) {
             let has_key =
-                |row: &usize| !self.design.keyless && self.keyless.binary_search(row).is_err();
+                |row: &usize| !self.plan.keyless && self.keyless.binary_search(row).is_err();
             let is_known = row.as_ref().is_some_and(has_key);
             in_doubt |= deletes_missing && !is_known;
             if let Some(row) = row {

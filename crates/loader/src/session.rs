@@ -17,12 +17,12 @@ use crate::custom::{CustomTable, PendingCommit};
 use crate::database::redo::{Recovery, Redo, RedoRecord};
 use crate::database::{self, OpenDatabase};
 use crate::delivery::Schedule;
-use crate::design::LoadPlan;
 use crate::error::{LoadError, Result};
 use crate::lines::{LinesFile, stamp_path};
 use crate::memo::TableMemo;
 use crate::merge::MergeContext;
 use crate::parquet::ParquetTable;
+use crate::plan::LoadPlan;
 use crate::table::{StoredTable, TableColumn};
 use crate::{
     Address, Database, Delivery, InputSchema, Load, LoadOptions, LoadTarget, Mode, Visitor,
@@ -88,7 +88,7 @@ pub struct Session {
     targets: Vec<Target>,
     emptied: Vec<Address>,
     options: SessionOptions,
-    means: MergeContext,
+    context: MergeContext,
 }
 
 /// One target of a session, to stage files for.
@@ -213,7 +213,7 @@ impl Session {
     /// A session with no files.
     pub(crate) fn on(databases: Vec<OpenDatabase>, options: SessionOptions, now: i64) -> Self {
         let disk = options.disk.clone();
-        let means = MergeContext {
+        let context = MergeContext {
             memory: options.memory,
             budget: MemoryBudget::new(options.memory / 2).asking(move || disk.cancel.check()),
             now,
@@ -227,7 +227,7 @@ impl Session {
             targets: Vec::new(),
             emptied: Vec::new(),
             options,
-            means,
+            context,
         }
     }
 
@@ -312,8 +312,8 @@ impl Session {
         {
             (options, schedule) = (other, Schedule::new(schedule.deliveries, true));
         }
-        let design = LoadPlan::new(options, shape, schedule, self.means.now, table.as_ref())?;
-        let mut load = Load::new(self, design, table, memo, clearing)?;
+        let plan = LoadPlan::new(options, shape, schedule, self.context.now, table.as_ref())?;
+        let mut load = Load::new(self, plan, table, memo, clearing)?;
         load.gatherer.report.notes = notes;
         Ok(load)
     }
@@ -427,14 +427,14 @@ impl Session {
         self.options.dry_run
     }
 
-    pub(crate) fn means(&self) -> &MergeContext {
-        &self.means
+    pub(crate) fn context(&self) -> &MergeContext {
+        &self.context
     }
 
     /// A place for rows to wait: under the session's budget if they will be looked up.
     pub fn spool(&self, is_merged: bool) -> Spool {
-        let queue = || self.means.budget.another(QUEUE_BYTES.min(self.options.memory / 8));
-        Spool::new(if is_merged { self.means.budget.clone() } else { queue() })
+        let queue = || self.context.budget.another(QUEUE_BYTES.min(self.options.memory / 8));
+        Spool::new(if is_merged { self.context.budget.clone() } else { queue() })
     }
 
     /// Whether a table's database may have to follow another's commit.
@@ -443,8 +443,8 @@ impl Session {
         self.databases.iter().skip(1).any(is_in)
     }
 
-    pub(crate) fn keep_for_redo(&self, design: &LoadPlan, redo: Redo) -> Result<()> {
-        if let Address::Table(database, _) = &design.options.to {
+    pub(crate) fn keep_for_redo(&self, plan: &LoadPlan, redo: Redo) -> Result<()> {
+        if let Address::Table(database, _) = &plan.options.to {
             lock(&self.database(database)?.record).loads.push(redo);
         }
         Ok(())

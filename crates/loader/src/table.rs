@@ -10,12 +10,12 @@ use siftload_core::spool::MergedSpools;
 use siftload_core::value::CellError;
 
 use crate::collation::Collation;
-use crate::design::LoadPlan;
 use crate::error::{LoadError, Result};
 use crate::lines::LineWriter;
 use crate::memo::SavedMemo;
 use crate::merge::KeyFilter;
 use crate::parquet::{EncodedRowGroup, Encoder, RowGroup};
+use crate::plan::LoadPlan;
 use crate::report::Counts;
 
 /// Finds the values of the right type that a column still cannot hold, and spells the others as
@@ -201,7 +201,7 @@ pub(crate) trait StoredTable: Send {
         Ok(TableColumn::new(field.name(), field.data_type().clone()))
     }
 
-    fn packing(&mut self, design: &LoadPlan) -> Result<RowEncoding>;
+    fn packing(&mut self, plan: &LoadPlan) -> Result<RowEncoding>;
 
     /// The values that it has given an apostrophe, so that no spreadsheet runs them.
     fn guarded(&self) -> u64 {
@@ -220,7 +220,7 @@ pub(crate) trait StoredTable: Send {
     /// and perhaps twice.
     fn fetch(
         &mut self,
-        design: &LoadPlan,
+        plan: &LoadPlan,
         wanted: &KeyFilter,
         found: &(dyn Fn(RecordBatch) -> Result<()> + Sync),
     ) -> Result<()>;
@@ -228,14 +228,14 @@ pub(crate) trait StoredTable: Send {
     /// Creates or empties it, adds columns and makes the updates. `few` are all the new rows, if
     /// they are less than a group; otherwise they are [appended](Self::append). It is not called if
     /// nothing changes.
-    fn start(&mut self, design: &LoadPlan, updates: Updates, few: Option<RowGroup>) -> Result<()>;
+    fn start(&mut self, plan: &LoadPlan, updates: Updates, few: Option<RowGroup>) -> Result<()>;
 
-    fn append(&mut self, design: &LoadPlan, rows: EncodedRows) -> Result<()>;
+    fn append(&mut self, plan: &LoadPlan, rows: EncodedRows) -> Result<()>;
 
     /// `memo` takes the place of the table's own, if it is given. An empty one is none.
     fn finish(
         &mut self,
-        design: &LoadPlan,
+        plan: &LoadPlan,
         counts: &Counts,
         stamp: Option<String>,
         memo: Option<Bytes>,

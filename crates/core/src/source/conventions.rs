@@ -33,13 +33,13 @@ impl Conventions {
     pub fn check(
         &mut self,
         origins: &Origins,
-        mut sightings: Vec<FormatEvidence>,
+        mut evidence: Vec<FormatEvidence>,
     ) -> Result<(), LocatedError> {
         if !self.file.as_ref().is_some_and(|file| Arc::ptr_eq(file, &origins.file)) {
             *self = Self { file: Some(origins.file.clone()), seen: Vec::new() };
         }
-        sightings.sort_by_key(|sighting| sighting.error.row);
-        for sighting in sightings {
+        evidence.sort_by_key(|sighting| sighting.error.row);
+        for sighting in evidence {
             let find = |convention| {
                 let same = |(seen, _): &&(FormatEvidence, u64)| {
                     (seen.slot, seen.convention) == (sighting.slot, convention)

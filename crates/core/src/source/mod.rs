@@ -110,14 +110,14 @@ pub struct SourceBatch {
     /// The records, with an error for each that could not be read.
     pub batch: Batch,
     /// What [`Conventions::check`] needs to hold a file to one way of writing numbers and dates.
-    pub sightings: Vec<FormatEvidence>,
+    pub evidence: Vec<FormatEvidence>,
     /// The columns that some records do not have at all, as opposed to having a null.
     pub absences: Vec<(usize, Absence)>,
 }
 
 impl From<Batch> for SourceBatch {
     fn from(batch: Batch) -> Self {
-        Self { batch, sightings: Vec::new(), absences: Vec::new() }
+        Self { batch, evidence: Vec::new(), absences: Vec::new() }
     }
 }
 

@@ -83,9 +83,9 @@ impl SourceReader {
 
     fn good_rows(
         &mut self,
-        SourceBatch { batch, sightings, .. }: SourceBatch,
+        SourceBatch { batch, evidence, .. }: SourceBatch,
     ) -> Result<RecordBatch, ExtractError> {
-        self.conventions.check(batch.origins(), sightings)?;
+        self.conventions.check(batch.origins(), evidence)?;
         for error in batch.errors() {
             let located = error.locate(batch.origins());
             match &mut self.rejects {

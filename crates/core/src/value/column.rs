@@ -50,7 +50,7 @@ pub struct ParsedColumn {
     /// The faults, in row order.
     pub faults: Vec<CellError>,
     /// The conventions that the cells show.
-    pub sightings: FirstRows,
+    pub evidence: FirstRows,
 }
 
 type ParsedValue<T> = (T, Option<Convention>);
@@ -110,7 +110,7 @@ impl ValueFormat {
             FieldType::Text => ParsedColumn {
                 values: text(cells),
                 faults: Vec::new(),
-                sightings: FirstRows::default(),
+                evidence: FirstRows::default(),
             },
             FieldType::Integer => primitive::<Int64Type>(
                 cells,
@@ -217,7 +217,7 @@ impl ValueFormat {
         }));
         faults.sort_by_key(|fault| fault.row);
         faults.dedup_by_key(|fault| fault.row);
-        let sightings = items.sightings.map_rows(row_of);
+        let evidence = items.evidence.map_rows(row_of);
         let valid = cells.spans.iter().enumerate().map(|(row, &span)| {
             !cells.get(span).trim().is_empty()
                 && faults.binary_search_by_key(&row, |fault| fault.row).is_err()
@@ -225,7 +225,7 @@ impl ValueFormat {
         let nulls = null_buffer(valid.collect());
         let field = Arc::new(Field::new_list_field(item.data_type(), true));
         let values = ListArray::new(field, OffsetBuffer::new(offsets.into()), items.values, nulls);
-        ParsedColumn { values: Arc::new(values), faults, sightings }
+        ParsedColumn { values: Arc::new(values), faults, evidence }
     }
 
     /// A plain number, if its mark leaves no doubt.
@@ -301,7 +301,7 @@ fn primitive<T: ArrowPrimitiveType>(
 ) -> ParsedColumn {
     let mut valid = BooleanBufferBuilder::new(cells.spans.len());
     valid.append_n(cells.spans.len(), true);
-    let (mut faults, mut sightings) = (Vec::new(), FirstRows::default());
+    let (mut faults, mut evidence) = (Vec::new(), FirstRows::default());
     let values: Vec<T::Native> = (cells.spans.iter().enumerate())
         .map(|(row, &span)| {
             let reading = quick(span).or_else(|| {
@@ -313,13 +313,13 @@ fn primitive<T: ArrowPrimitiveType>(
                 return T::Native::default();
             };
             if let Some(convention) = shows {
-                sightings.note(convention, row);
+                evidence.note(convention, row);
             }
             value
         })
         .collect();
     let values = PrimitiveArray::<T>::new(values.into(), null_buffer(valid.finish()));
-    ParsedColumn { values: Arc::new(values.with_data_type(data_type)), faults, sightings }
+    ParsedColumn { values: Arc::new(values.with_data_type(data_type)), faults, evidence }
 }
 
 fn boolean(text: &str) -> Result<ParsedValue<i8>, Reason> {

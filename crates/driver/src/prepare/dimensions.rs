@@ -29,7 +29,7 @@ impl Preparation {
             });
             let found = self.attempt(found).unwrap_or_default();
             self.inputs.extend(found.files);
-            self.findings.wanted_dimensions = found.wanted;
+            self.discovered.wanted_dimensions = found.wanted;
             (self.project.ids.shared, self.project.notes) = (found.shared_ids, found.notes);
             let declare = |(values, places): (CheckedValues, ValueLocations)| {
                 pipeline.dimensions.push(syntax::Dimension {

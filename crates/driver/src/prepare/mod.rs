@@ -28,7 +28,7 @@ pub(crate) struct Preparation {
     pub failure: Option<Error>,
     /// The files that are read, and so must not be written.
     inputs: Vec<PathBuf>,
-    findings: DiscoveredSchema,
+    discovered: DiscoveredSchema,
 }
 
 impl Preparation {
@@ -51,7 +51,7 @@ impl Preparation {
                 project,
                 failure: None,
                 inputs: vec![document.path.clone()],
-                findings: DiscoveredSchema::default(),
+                discovered: DiscoveredSchema::default(),
             },
             syntax,
         ))
@@ -78,7 +78,7 @@ impl Preparation {
         syntax: &mut syntax::Pipeline,
         declared: &mut Vec<Option<DeclaredDimension>>,
     ) -> Result<(Plan, Vec<Option<Source>>)> {
-        let mut findings = std::mem::take(&mut self.findings);
+        let mut discovered = std::mem::take(&mut self.discovered);
         let before = (self.project.diagnostics.clone(), self.project.notes.clone());
         loop {
             let sources = self.open_sources(&syntax.flow, syntax.custom.as_deref());
@@ -86,24 +86,25 @@ impl Preparation {
                 .iter()
                 .map(|declared| Some(declared.as_ref()?.values.declared()))
                 .collect();
-            let known = findings.wanted_dimensions.len();
+            let known = discovered.wanted_dimensions.len();
             let mut plan = siftload_dsl::bind(
                 syntax,
                 &schemas(&sources),
                 &dimensions,
-                &mut findings,
+                &mut discovered,
                 &mut self.project.diagnostics,
             );
-            let is_settled = !findings.is_counting() && findings.wanted_dimensions.len() == known;
+            let is_settled =
+                !discovered.is_counting() && discovered.wanted_dimensions.len() == known;
             if is_settled || self.failure.is_some() || self.project.diagnostics.errors() > 0 {
                 return Ok((plan, sources));
-            } else if findings.is_counting() {
+            } else if discovered.is_counting() {
                 let sources =
                     fill_lookups(&mut plan.flow, sources.into_iter().flatten().collect())?;
                 self.project.pool.install(|| siftload_engine::rehearse(&plan.flow, &sources))?;
-                findings.settle();
+                discovered.settle();
             }
-            for name in &findings.wanted_dimensions[known..] {
+            for name in &discovered.wanted_dimensions[known..] {
                 let options =
                     DimensionOptions { compare: Compare::Exact, ..DimensionOptions::new(name) };
                 let values = Declarations::new(options.clone()).check().ok();

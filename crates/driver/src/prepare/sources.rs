@@ -112,10 +112,10 @@ pub(crate) fn fill_lookups(flow: &mut Flow, mut files: Vec<Source>) -> Result<Ve
         };
         let mut conventions = Conventions::default();
         for pending in files[from.file].read(Settings::BATCH_ROWS) {
-            let SourceBatch { mut batch, sightings, .. } = pending?()?;
+            let SourceBatch { mut batch, evidence, .. } = pending?()?;
             table.add(&mut batch, &from.keys, &from.columns)?;
             batch.errors().first().map_or(Ok(()), |error| Err(error.locate(batch.origins())))?;
-            conventions.check(batch.origins(), sightings)?;
+            conventions.check(batch.origins(), evidence)?;
         }
         table.seal()?;
         sources = sources.min(from.file);

@@ -1,6 +1,6 @@
 //! From [`Pipeline`] to [`Plan`].
 
-mod findings;
+mod discovered;
 mod load;
 mod matching;
 pub(crate) mod scope;
@@ -15,7 +15,7 @@ use siftload_core::source::SourceSchema;
 use siftload_dimensions::Dimension;
 use siftload_loader::{InputColumn, LoadOptions};
 
-pub use self::findings::DiscoveredSchema;
+pub use self::discovered::DiscoveredSchema;
 use self::scope::Scope;
 use crate::Diagnostics;
 use crate::Spanned;
@@ -33,10 +33,10 @@ pub fn bind(
     pipeline: &Pipeline,
     sources: &[OpenedSchema],
     dimensions: &[Option<&Dimension>],
-    findings: &mut DiscoveredSchema,
+    discovered: &mut DiscoveredSchema,
     diagnostics: &mut Diagnostics,
 ) -> Plan {
-    let mut binder = Binder::new(findings, diagnostics);
+    let mut binder = Binder::new(discovered, diagnostics);
     binder.dimensions = pipeline.dimensions.iter().zip(dimensions.iter().copied()).collect();
     binder.logs = pipeline.logs.iter().map(|log| log.value.clone()).collect();
     let flow = match &pipeline.custom {
@@ -116,13 +116,13 @@ pub struct Binder<'a> {
     /// What records tell of dimension values.
     pub annotations: Vec<Box<dyn Annotation>>,
     /// What earlier bindings have learnt, and what this one wants to know.
-    pub findings: &'a mut DiscoveredSchema,
+    pub discovered: &'a mut DiscoveredSchema,
     /// Has a say in each load from here on.
     pub load_hook: Option<LoadHook>,
 }
 
 impl<'a> Binder<'a> {
-    fn new(findings: &'a mut DiscoveredSchema, diagnostics: &'a mut Diagnostics) -> Self {
+    fn new(discovered: &'a mut DiscoveredSchema, diagnostics: &'a mut Diagnostics) -> Self {
         let (dimensions, lookup_files, loaded_details, steps, logs, loads, exports) =
             Default::default();
         Self {
@@ -138,7 +138,7 @@ impl<'a> Binder<'a> {
             stages: Vec::new(),
             unseen_fields: Vec::new(),
             annotations: Vec::new(),
-            findings,
+            discovered,
             load_hook: None,
         }
     }

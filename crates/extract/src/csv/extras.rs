@@ -4,7 +4,7 @@ use siftload_core::{Reason, names};
 
 use super::split::{Grid, RowBounds};
 use super::{CsvChunk, CsvLayout, LOOKAHEAD};
-use crate::asides::{NonRecordVerdict, TotalDetector, has_digit, heads_numbers};
+use crate::non_records::{NonRecordVerdict, TotalDetector, has_digit, heads_numbers};
 
 impl CsvLayout {
     /// Files that were joined end to end repeat their header. With one column it may be a value.
@@ -85,7 +85,7 @@ impl CsvLayout {
                     || grid.bytes.get(starts[cell] as usize).is_some_and(u8::is_ascii_alphanumeric))
         };
         let line = piece.first_line + u64::from(row.line);
-        if self.asides.is_plain(grid.raw_row(row), line, is_filled) {
+        if self.non_records.is_plain(grid.raw_row(row), line, is_filled) {
             return None;
         }
         self.judge(grid, row, piece, gap)
@@ -105,14 +105,14 @@ impl CsvLayout {
             end - start <= 2 && (start == end || grid.is_blank_cell(row, cell))
         };
         let line = piece.first_line + u64::from(row.line);
-        if !self.asides.may_be(grid.raw_row(row), line, is_empty) {
+        if !self.non_records.may_be(grid.raw_row(row), line, is_empty) {
             return None;
         }
         let ends_table = || {
             let below = self.dialect.cells_of(Self::text_below(grid, row, piece));
             TotalDetector::ends_table(below.iter().map(String::as_str))
         };
-        self.asides.judge(
+        self.non_records.judge(
             &grid.texts(row, self.width),
             line,
             || gap.is_above(grid, row),

@@ -11,10 +11,10 @@ use super::CsvDialect;
 use super::cut::RowChunker;
 use super::header::{self, DelimiterTrial, HeaderHints};
 use super::split::Grid;
-use crate::asides::{Headers, NonRecordDetector};
 use crate::files::{InputFile, check_text, undecodable};
 use crate::heading::{NamedColumns, SAMPLE_ROWS};
 use crate::limits::MAX_LINE_BYTES;
+use crate::non_records::{Headers, NonRecordDetector};
 use crate::{ExtractError, SourceOptions};
 
 /// A batch of very wide rows has fewer of them, as padding makes cells out of no bytes.
@@ -33,7 +33,7 @@ pub(crate) struct CsvLayout {
     pub(super) dialect: CsvDialect,
     pub(super) encoding: &'static Encoding,
     pub(super) pad_short_rows: bool,
-    pub(super) asides: NonRecordDetector,
+    pub(super) non_records: NonRecordDetector,
     pub(super) headers: Option<Box<Headers>>,
     /// The titles and the units that may come again with the header.
     pub(super) around_header: Vec<Vec<u8>>,
@@ -126,7 +126,7 @@ impl CsvLayout {
                 dialect: reading.grid.dialect,
                 encoding,
                 pad_short_rows: options.csv.pad_short_rows,
-                asides: NonRecordDetector::new(&reading, 0, &options.csv),
+                non_records: NonRecordDetector::new(&reading, 0, &options.csv),
                 is_literal: options.csv.is_literal,
                 is_spaced: !options.csv.is_literal
                     && !options.csv.keeps_spaces

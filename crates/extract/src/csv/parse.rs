@@ -9,9 +9,9 @@ use siftload_core::{ErrorKind, Origins, RawRecords, Reason, RowError, SourceFile
 use super::extras::GapFinder;
 use super::split::{Grid, RowBounds};
 use super::{CsvChunk, CsvLayout};
-use crate::asides::{NonRecordVerdict, units_refused};
 use crate::columns::{BatchBuilder, OutputColumn};
 use crate::files::{check_text, undecodable};
+use crate::non_records::{NonRecordVerdict, units_refused};
 use crate::{ExtractError, ParsedChunk};
 
 /// The rows of a piece that are records.

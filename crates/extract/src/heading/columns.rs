@@ -8,8 +8,8 @@ use siftload_core::{Quoted, Reason, names};
 
 use super::Heading;
 use crate::SourceOptions;
-use crate::asides::UnitsRow;
 use crate::limits::MAX_COLUMNS;
+use crate::non_records::UnitsRow;
 
 /// The columns of a table.
 #[derive(Debug, Default)]

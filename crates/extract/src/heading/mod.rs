@@ -8,7 +8,7 @@ use siftload_core::{Reason, names};
 
 pub(crate) use self::columns::NamedColumns;
 pub use self::columns::TableHead;
-use crate::asides::is_placeholder;
+use crate::non_records::is_placeholder;
 use crate::{CsvOptions, NonRecordPolicy, SourceOptions};
 
 /// The rows in which the header is looked for.

@@ -227,7 +227,7 @@ impl<U: Units> RecordChunk for StepChunk<'_, U> {
         Ok((
             ParsedChunk {
                 batch,
-                sightings: typed.sightings,
+                evidence: typed.evidence,
                 absences: typed.absences,
                 pages,
                 traces: run.traces.unwrap_or_default(),

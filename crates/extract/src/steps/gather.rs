@@ -56,7 +56,7 @@ struct FieldBuilder {
 pub(super) struct TypedColumns {
     pub columns: Vec<ArrayRef>,
     pub errors: Vec<RowError>,
-    pub sightings: Vec<FormatEvidence>,
+    pub evidence: Vec<FormatEvidence>,
     pub absences: Vec<(usize, Absence)>,
 }
 
@@ -361,8 +361,8 @@ impl<'a> RecordBuilder<'a> {
             typed
                 .errors
                 .extend(read.faults.iter().map(|fault| error(fault.row, fault.reason.clone())));
-            let sightings = read.sightings.iter().filter(|_| kind == StoredType::Text);
-            typed.sightings.extend(sightings.map(|(convention, row)| FormatEvidence {
+            let evidence = read.evidence.iter().filter(|_| kind == StoredType::Text);
+            typed.evidence.extend(evidence.map(|(convention, row)| FormatEvidence {
                 slot: field,
                 convention,
                 error: error(row, "".into()),

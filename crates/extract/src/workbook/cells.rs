@@ -8,8 +8,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use calamine::{Data, DataRef, ExcelDateTime, ExcelDateTimeType, Reader, Sheets, Xlsx};
 use siftload_core::{Reason, reason};
 
-use crate::asides::{TotalDetector, heads_numbers};
 use crate::limits::MAX_LINE_BYTES;
+use crate::non_records::{TotalDetector, heads_numbers};
 use crate::rows::CellRow;
 use crate::steps::StoredType;
 

@@ -13,9 +13,9 @@ use siftload_core::value::CellSpan;
 use siftload_core::{ErrorKind, Location, Quoted, Reason, RowError, SourceFile, names, reason};
 
 use self::cells::{Book, guarded};
-use crate::asides::{Headers, NonRecordDetector, NonRecordVerdict, units_refused};
 use crate::files::InputFile;
 use crate::heading::{Heading, NamedColumns, SAMPLE_ROWS, SampleRow};
+use crate::non_records::{Headers, NonRecordDetector, NonRecordVerdict, units_refused};
 use crate::rows::CellRow;
 use crate::steps::{StoredType, UnitList};
 use crate::{ExtractError, SourceOptions};
@@ -31,7 +31,7 @@ pub(crate) struct SheetLayout {
     repeats: Vec<Vec<String>>,
     headers: Option<Box<Headers>>,
     first_line: u64,
-    asides: NonRecordDetector,
+    non_records: NonRecordDetector,
     /// Its sheets share one opening of a file, which the last of them ends.
     book: Arc<Mutex<Option<Book>>>,
     is_last: bool,
@@ -201,7 +201,7 @@ pub(crate) fn sheets(
             named,
             name,
             first_line: last + u64::from(options.csv.header),
-            asides: NonRecordDetector::new(&heading, left, &options.csv),
+            non_records: NonRecordDetector::new(&heading, left, &options.csv),
             book: book.clone(),
             is_last: number == count,
         };
@@ -263,12 +263,12 @@ impl SheetLayout {
         {
             return None;
         }
-        let aside = match self.asides.judge(&texts, row.line, || row.follows_gap, || row.ends_table)
-        {
-            Some(NonRecordVerdict::Skipped) => return None,
-            Some(NonRecordVerdict::Refused(cell, reason)) => Some((cell, reason)),
-            None => None,
-        };
+        let aside =
+            match self.non_records.judge(&texts, row.line, || row.follows_gap, || row.ends_table) {
+                Some(NonRecordVerdict::Skipped) => return None,
+                Some(NonRecordVerdict::Refused(cell, reason)) => Some((cell, reason)),
+                None => None,
+            };
         let filled = (0..texts.len()).filter(|&cell| !texts[cell].is_empty());
         let units = doubtful_units
             .filter(|(line, _)| *line == row.line)

@@ -126,7 +126,7 @@ impl Lowering<'_, '_> {
                 let (feeds, columns): (Vec<_>, Vec<_>) =
                     bound.into_iter().collect::<Option<_>>()?;
                 for ((_, key), own) in sides.iter().zip(&columns).filter(|((side, _), _)| {
-                    !has_empty_input(project, *side, files) && !self.binder.findings.is_counting()
+                    !has_empty_input(project, *side, files) && !self.binder.discovered.is_counting()
                 }) {
                     for part in key
                         .iter()

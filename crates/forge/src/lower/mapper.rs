@@ -75,7 +75,7 @@ impl Lowering<'_, '_> {
     fn implied(&mut self, mapper: &Spanned<Mapper>, name: String) -> Option<Mapping> {
         let known = self.binder.dimensions.iter().map(|(own, _)| &own.options.name);
         let is_declared = known.clone().any(|text| *text == name)
-            && !self.binder.findings.wanted_dimensions.contains(&name);
+            && !self.binder.discovered.wanted_dimensions.contains(&name);
         let kind = if mapper.is_implicit && is_declared {
             MappingTarget::Dimension(Unmatched::Ignore)
         } else {
@@ -84,7 +84,7 @@ impl Lowering<'_, '_> {
         if kind != MappingTarget::Property
             && !known.into_iter().any(|other| siftload_core::names::same(other, &name))
         {
-            let wanted = &mut self.binder.findings.wanted_dimensions;
+            let wanted = &mut self.binder.discovered.wanted_dimensions;
             wanted.extend((!wanted.contains(&name)).then_some(name));
             return None;
         }

@@ -69,7 +69,7 @@ impl Lowering<'_, '_> {
         let keeps_all = !project.drops_unknown || (declared.is_none() && mapped.is_none());
         if let Some(key) = key.as_ref().filter(|key| {
             self.binder.scope.own(key).is_none()
-                && !self.binder.findings.is_counting()
+                && !self.binder.discovered.is_counting()
                 && !self.has_empty_input
         }) {
             self.binder.diagnostics.error(

@@ -141,10 +141,10 @@ impl Lowering<'_, '_> {
                 self.append(new, pieces)
             };
         }
-        let Some(&count) = self.binder.findings.pieces.get(&old.span.start) else {
+        let Some(&count) = self.binder.discovered.pieces.get(&old.span.start) else {
             let (place, most) = self
                 .binder
-                .findings
+                .discovered
                 .counting
                 .get_or_insert_with(|| (old.span.start, Arc::default()))
                 .clone();

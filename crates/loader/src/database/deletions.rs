@@ -5,8 +5,8 @@
 
 use siftload_core::Quoted;
 
-use crate::design::LoadPlan;
 use crate::error::{LoadError, Result};
+use crate::plan::LoadPlan;
 
 /// The levels of a tree that are deleted from its leaves up. What is left then goes at once.
 const MOST_ROUNDS: usize = 100;

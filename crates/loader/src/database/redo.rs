@@ -15,8 +15,8 @@ use siftload_core::flow::lock;
 use siftload_core::spool::{MemoryBudget, Spool, from_bytes, to_bytes};
 
 use super::{Connection, OpenDatabase, connect};
-use crate::design::LoadPlan;
 use crate::error::{LoadError, Result};
+use crate::plan::LoadPlan;
 use crate::{Address, Database, Delivery, InputSchema, LoadOptions, Session, SessionOptions};
 
 /// Version 1 has no deliveries.
@@ -54,26 +54,26 @@ pub(crate) struct Redo {
 
 impl Redo {
     pub fn new(
-        design: &LoadPlan,
+        plan: &LoadPlan,
         changes: Spool,
         refused: usize,
         stamp: Option<String>,
     ) -> Result<Self> {
         Ok(Self {
-            options: design.options.clone(),
-            hidden: design.shape.columns.iter().map(|column| column.hidden).collect(),
-            computed_from: design
+            options: plan.options.clone(),
+            hidden: plan.shape.columns.iter().map(|column| column.hidden).collect(),
+            computed_from: plan
                 .shape
                 .columns
                 .iter()
                 .map(|column| (column.computed_from.clone(), column.has_unseen_input))
                 .collect(),
-            now: design.now,
+            now: plan.now,
             refused,
-            deliveries: Some(design.schedule.deliveries.clone()),
+            deliveries: Some(plan.schedule.deliveries.clone()),
             in_doubt: false,
             stamp,
-            blocks: Some((RecordBatch::new_empty(design.input_schema()?), changes)),
+            blocks: Some((RecordBatch::new_empty(plan.input_schema()?), changes)),
         })
     }
 }
@@ -252,9 +252,9 @@ impl Recovery<'_> {
                 session.load_deliveries(options, shape, deliveries.unwrap_or_else(whole))?;
             let mut changes = Spool::new(MemoryBudget::new(0));
             while let Some(batch) = read_block(&mut file)? {
-                let design = load.design();
-                let fits = |used| *batch.column(used).data_type() == design.column(used).data_type;
-                (0..design.inputs.len()).all(fits).then_some(()).ok_or_else(altered)?;
+                let plan = load.plan();
+                let fits = |used| *batch.column(used).data_type() == plan.column(used).data_type;
+                (0..plan.inputs.len()).all(fits).then_some(()).ok_or_else(altered)?;
                 changes.push(batch)?;
             }
             load.restore(changes);

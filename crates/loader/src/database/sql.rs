@@ -9,10 +9,10 @@ use siftload_core::flow::lock;
 use siftload_core::value::CellError;
 use siftload_core::{ErrorKind, Quoted, Reason, RowError, names};
 
-use crate::design::{HISTORY_COLUMNS, LoadPlan};
 use crate::error::{LoadError, Result};
 use crate::fit;
 use crate::layout::{NO_RECORD, SHARED_RECORD, StoredLayout};
+use crate::plan::{HISTORY_COLUMNS, LoadPlan};
 use crate::table::{TableColumn, ValueValidator};
 
 /// The table in which a database keeps stamps, and the names of runs that committed with others.

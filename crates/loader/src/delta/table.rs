@@ -15,13 +15,13 @@ use siftload_core::spool::numbers;
 
 use super::log::{Commit, DataFile, DeltaSnapshot};
 use super::{features, schema, stats};
-use crate::design::LoadPlan;
 use crate::error::{LoadError, Result};
 use crate::memo::SavedMemo;
 use crate::merge::KeyFilter;
 use crate::parquet::{
     self, EncodedRowGroup, Encoder, OldFile, ParquetFile, ROW_BITS, Rewrite, RowGroup,
 };
+use crate::plan::LoadPlan;
 use crate::report::Counts;
 use crate::session::StagingTarget;
 use crate::table::{
@@ -196,12 +196,12 @@ impl<'s> DeltaTable<'s> {
         tiers.into_values().find(|files| files.len() as u64 >= TIER).unwrap_or_default()
     }
 
-    fn schema(&self, design: &LoadPlan) -> Result<StructType> {
+    fn schema(&self, plan: &LoadPlan) -> Result<StructType> {
         // Fields that stay keep their comments.
         let old = self.log.snapshot.as_ref().map(|snapshot| snapshot.schema());
-        let fields = design.table.iter().enumerate().map(|(place, column)| {
+        let fields = plan.table.iter().enumerate().map(|(place, column)| {
             let same = |table_column: &&TableColumn| {
-                place < design.kept_columns || table_column.field() == column.field()
+                place < plan.kept_columns || table_column.field() == column.field()
             };
             let kept = self
                 .stored
@@ -243,8 +243,8 @@ impl StoredTable for DeltaTable<'_> {
         schema::new_column(field)
     }
 
-    fn packing(&mut self, design: &LoadPlan) -> Result<RowEncoding> {
-        let encoder = Encoder::new(design.schema.clone(), design.options.compression)?;
+    fn packing(&mut self, plan: &LoadPlan) -> Result<RowEncoding> {
+        let encoder = Encoder::new(plan.schema.clone(), plan.options.compression)?;
         Ok(RowEncoding::Parquet(self.encoder.insert(encoder.into()).clone()))
     }
 
@@ -262,14 +262,14 @@ impl StoredTable for DeltaTable<'_> {
 
     fn fetch(
         &mut self,
-        design: &LoadPlan,
+        plan: &LoadPlan,
         wanted: &KeyFilter,
         found: &(dyn Fn(RecordBatch) -> Result<()> + Sync),
     ) -> Result<()> {
         let (log, files) = (&self.log, &self.files);
         parquet::fetch(
             (0..files.len()).map(|number| open_file(log, files, number)),
-            design,
+            plan,
             wanted,
             found,
         )
@@ -277,19 +277,19 @@ impl StoredTable for DeltaTable<'_> {
 
     fn start(
         &mut self,
-        design: &LoadPlan,
+        plan: &LoadPlan,
         updates: Updates,
         mut few: Option<RowGroup>,
     ) -> Result<()> {
         let encoder = self.encoder.clone().ok_or_else(foreign_package)?;
         for edits in updates.edits.unordered() {
-            let files = numbers(&edits?, design.edits().place())
+            let files = numbers(&edits?, plan.edits().place())
                 .chunk_by(|a, b| a >> ROW_BITS == b >> ROW_BITS)
                 .map(|positions| (positions[0] >> ROW_BITS) as usize)
                 .collect::<Vec<_>>();
             self.removed.extend(files);
         }
-        let clears = design.options.clears();
+        let clears = plan.options.clears();
         self.removed.extend((0..self.files.len()).filter(|_| clears));
         if self.is_append_only && !self.removed.is_empty() {
             return Err(LoadError::Data(
@@ -314,13 +314,13 @@ impl StoredTable for DeltaTable<'_> {
                     tail: few.take_if(|_| taker == Some(number)),
                 })
             });
-            parquet::rewrite(rewritten, updates.edits, design, &encoder, |group, ends_file| {
+            parquet::rewrite(rewritten, updates.edits, plan, &encoder, |group, ends_file| {
                 // What is left small shares a file with what follows.
                 let size = output.append(group, &encoder)?.size() as u64;
                 if ends_file && size >= small { output.close(&encoder) } else { Ok(()) }
             })?;
         }
-        few.map_or(Ok(()), |few| self.append(design, EncodedRows::Parquet(encoder.encode(few)?)))
+        few.map_or(Ok(()), |few| self.append(plan, EncodedRows::Parquet(encoder.encode(few)?)))
     }
 
     fn append(&mut self, _: &LoadPlan, rows: EncodedRows) -> Result<()> {
@@ -334,17 +334,17 @@ impl StoredTable for DeltaTable<'_> {
 
     fn finish(
         &mut self,
-        design: &LoadPlan,
+        plan: &LoadPlan,
         counts: &Counts,
         stamp: Option<String>,
         memo: Option<Bytes>,
     ) -> Result<()> {
         self.output.close(self.encoder.as_deref().ok_or_else(foreign_package)?)?;
         self.output.kept.iter().for_each(|number| _ = self.removed.remove(number));
-        let (schema, old) = (self.schema(design)?, self.log.metadata()["configuration"].take());
+        let (schema, old) = (self.schema(plan)?, self.log.metadata()["configuration"].take());
         let mut properties = old.as_object().cloned().unwrap_or_default();
         let memo = memo.map(|bytes| self.output.add_memo(&bytes)).transpose()?;
-        let own = [(KEY, write_key(&design.saved_key)), (STAMP, stamp)];
+        let own = [(KEY, write_key(&plan.saved_key)), (STAMP, stamp)];
         for (name, value) in own.into_iter().chain(memo.map(|file| (MEMO, file))) {
             match value {
                 Some(value) => properties.insert(name.into(), json!(value)),
@@ -358,7 +358,7 @@ impl StoredTable for DeltaTable<'_> {
             return Ok(());
         }
         let commit = Commit {
-            operation: design.options.mode.name(),
+            operation: plan.options.mode.name(),
             metrics: vec![
                 ("numSourceRows", counts.rows),
                 ("numTargetRowsInserted", counts.inserted),

@@ -2,8 +2,8 @@
 
 use super::fold::{Fold, FoldResult, stop};
 use crate::absent;
-use crate::design::LoadPlan;
 use crate::layout::treatment;
+use crate::plan::LoadPlan;
 
 impl Fold<'_> {
     /// What a record omits may mean null or no change. That must not be guessed where they differ.
@@ -21,14 +21,14 @@ impl Fold<'_> {
     /// which is right only while all else that it is computed from stays too.
     #[inline]
     pub fn check_computed(&mut self, row: usize, change: usize) -> FoldResult {
-        let (design, part, cell) = (self.design, self.part, self.part.cell_of(change));
-        for (column, from) in &design.computed {
+        let (plan, part, cell) = (self.plan, self.part, self.part.cell_of(change));
+        for (column, from) in &plan.computed {
             let stored = |column: usize| self.cells_of(row)[column];
             let is_kept = |&&own: &&usize| match part.treatment(own, change) {
                 treatment::ABSENT => !part.is_null(own, stored(own)),
                 // Only a default is ignored although nothing says so.
                 treatment::IGNORE => {
-                    !design.ignores_values()
+                    !plan.ignores_values()
                         && !part.is_null(own, cell)
                         && part.differs(own, stored(own), cell)
                 }
@@ -43,10 +43,10 @@ impl Fold<'_> {
                 other => other == treatment::WRITE,
             };
             let is_unknown = is_mixed
-                && design.shape.columns[design.inputs[*column]].has_unseen_input
+                && plan.shape.columns[plan.inputs[*column]].has_unseen_input
                 && part.differs(*column, stored(*column), cell);
             if (is_unknown || from.iter().any(is_changed)) && !self.rows[row].is_rewound {
-                return stop(&[*column], absent::uncomputable(&design.column(kept).name));
+                return stop(&[*column], absent::uncomputable(&plan.column(kept).name));
             }
             self.writes.retain(|(own, _)| own != column);
         }

@@ -32,8 +32,8 @@ impl Fold<'_> {
         change: u32,
         moment: Option<i64>,
     ) {
-        let Some(reported) = &self.design.reported else { return };
-        let last_file = || self.design.schedule.files_of(self.delivery).end.saturating_sub(1);
+        let Some(reported) = &self.plan.reported else { return };
+        let last_file = || self.plan.schedule.files_of(self.delivery).end.saturating_sub(1);
         let (records, numbers) = (&self.part.records, &self.part.numbers);
         let event = RowEvent {
             fate,
@@ -61,7 +61,7 @@ impl Fold<'_> {
 
     /// All events, as [`Fates`](crate::follow::ParentOutcomes) holds them.
     pub fn event_rows(&mut self) -> Result<Option<RecordBatch>> {
-        let Some(reported) = &self.design.reported else { return Ok(None) };
+        let Some(reported) = &self.plan.reported else { return Ok(None) };
         for &row in self.stored {
             if !self.rows[row as usize].is_live && self.versions.is_none() {
                 self.report(fate::GONE, |_, _| row, NONE, None);

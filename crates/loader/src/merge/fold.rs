@@ -17,10 +17,10 @@ use super::tombstones::Tombstone;
 use super::versions::Versions;
 use crate::Delivery;
 use crate::collation::Collations;
-use crate::design::LoadPlan;
 use crate::error::Result;
 use crate::follow::fate;
 use crate::layout::op;
+use crate::plan::LoadPlan;
 use crate::report::Counts;
 
 /// A row of the table. The first are the stored ones.
@@ -93,7 +93,7 @@ pub(super) struct KeyMove {
 
 #[derive(Clone)]
 pub(super) struct Fold<'a> {
-    pub design: &'a LoadPlan,
+    pub plan: &'a LoadPlan,
     pub part: &'a MergePartition,
     pub rows: Vec<FoldedRow>,
     /// For each row, a cell for each used column.
@@ -147,45 +147,41 @@ pub(super) fn stop(columns: &[usize], reason: impl Into<Reason>) -> FoldResult {
 }
 
 impl<'a> Fold<'a> {
-    pub fn run(
-        design: &'a LoadPlan,
-        part: &'a MergePartition,
-        survey: &ScopeSurvey,
-    ) -> Result<Self> {
-        let (mut fold, replayed) = (Self::new(design, part)?, survey.replayed_deliveries(design));
+    pub fn run(plan: &'a LoadPlan, part: &'a MergePartition, survey: &ScopeSurvey) -> Result<Self> {
+        let (mut fold, replayed) = (Self::new(plan, part)?, survey.replayed_deliveries(plan));
         if replayed > 0 {
             fold.is_replaying = true;
             fold.replay(replayed, &survey.is_replayed);
             fold.is_replaying = false;
         }
-        (replayed..design.schedule.deliveries.len()).for_each(|delivery| fold.deliver(delivery));
+        (replayed..plan.schedule.deliveries.len()).for_each(|delivery| fold.deliver(delivery));
         Ok(fold)
     }
 
-    fn new(design: &'a LoadPlan, part: &'a MergePartition) -> Result<Self> {
-        let collations = Collations::of(design);
+    fn new(plan: &'a LoadPlan, part: &'a MergePartition) -> Result<Self> {
+        let collations = Collations::of(plan);
         let keys =
-            |columns: &[usize]| KeyColumn::of(&part.values, columns, &collations, design.keyless);
+            |columns: &[usize]| KeyColumn::of(&part.values, columns, &collations, plan.keyless);
         let old_key = part
             .old_key
             .iter()
-            .zip(&design.key)
-            .map(|(old, &key)| design.column(key).collation.apply(old));
+            .zip(&plan.key)
+            .map(|(old, &key)| plan.column(key).collation.apply(old));
         let index = |columns: &[usize]| -> Result<KeyIndex> {
             let ([of_cell], count) = keys::number([&keys(columns)?]);
             Ok(KeyIndex::new(columns, of_cell, count))
         };
         let ([of_cell, old_keys], key_count) = keys::number([
-            &keys(&design.key)?,
+            &keys(&plan.key)?,
             &KeyColumn::new(&old_key.collect::<Vec<_>>(), false)?,
         ]);
-        let spans = design.valid_from().map(|column| part.spans(column)).transpose()?;
+        let spans = plan.valid_from().map(|column| part.spans(column)).transpose()?;
         let mut fold = Self {
-            design,
+            plan,
             part,
             rows: vec![FoldedRow::STORED; part.stored()],
             cells: (0..part.stored() as u32)
-                .flat_map(|row| std::iter::repeat_n(row, design.width()))
+                .flat_map(|row| std::iter::repeat_n(row, plan.width()))
                 .collect(),
             stored: &part.distinct,
             counts: Counts::default(),
@@ -195,13 +191,13 @@ impl<'a> Fold<'a> {
             delivery: 0,
             first: 0,
             next: 0,
-            key: KeyIndex::new(&design.key, of_cell, key_count),
-            input_key: index(&design.input_key)?,
-            replace_by: index(&design.replace_by)?,
-            parent_key: index(&design.parent_key)?,
+            key: KeyIndex::new(&plan.key, of_cell, key_count),
+            input_key: index(&plan.input_key)?,
+            replace_by: index(&plan.replace_by)?,
+            parent_key: index(&plan.parent_key)?,
             scopes: part.scopes.clone(),
             old_keys,
-            waves: vec![0; if design.options.update_key_columns { key_count } else { 0 }],
+            waves: vec![0; if plan.options.update_key_columns { key_count } else { 0 }],
             versions: spans.map(|spans| Versions { spans, last: vec![NONE; key_count] }),
             tombstones: Vec::new(),
             unlisted: Default::default(),
@@ -233,7 +229,7 @@ impl<'a> Fold<'a> {
     }
 
     pub fn deliver(&mut self, delivery: usize) {
-        let end = self.part.end_of(self.design, delivery);
+        let end = self.part.end_of(self.plan, delivery);
         (self.delivery, self.first, self.next) = (delivery, self.next, end);
         for change in self.first..end {
             if let Err(refused) = self.apply(change) {
@@ -249,27 +245,27 @@ impl<'a> Fold<'a> {
     }
 
     pub fn delivery(&self) -> &'a Delivery {
-        &self.design.schedule.deliveries[self.delivery]
+        &self.plan.schedule.deliveries[self.delivery]
     }
 
     #[inline]
     pub fn cells_of(&self, row: usize) -> &[u32] {
-        &self.cells[row * self.design.width()..][..self.design.width()]
+        &self.cells[row * self.plan.width()..][..self.plan.width()]
     }
 
     /// The index by which a change finds its row, unless it has an old key.
     pub fn finder(&self) -> &KeyIndex {
-        if self.design.input_key.is_empty() { &self.key } else { &self.input_key }
+        if self.plan.input_key.is_empty() { &self.key } else { &self.input_key }
     }
 
     pub fn finder_mut(&mut self) -> &mut KeyIndex {
-        if self.design.input_key.is_empty() { &mut self.key } else { &mut self.input_key }
+        if self.plan.input_key.is_empty() { &mut self.key } else { &mut self.input_key }
     }
 
     /// Lets a row be found by its cells, or by nothing if it is not live.
     #[inline]
     pub fn enter(&mut self, row: usize) {
-        let (cells, is_live) = (&self.cells[row * self.design.width()..], self.rows[row].is_live);
+        let (cells, is_live) = (&self.cells[row * self.plan.width()..], self.rows[row].is_live);
         let key =
             |index: &KeyIndex| if is_live { index.key_of_cell(cells[index.column]) } else { NONE };
         for index in
@@ -296,7 +292,7 @@ impl<'a> Fold<'a> {
     }
 
     fn spare(&mut self, change: usize) {
-        if self.design.options.delete_missing.is_some() || !self.unlisted.1.is_empty() {
+        if self.plan.options.delete_missing.is_some() || !self.unlisted.1.is_empty() {
             self.rows_for(change)
                 .into_iter()
                 .for_each(|row| self.rows[row].spared_in = self.delivery as u32);
@@ -305,13 +301,13 @@ impl<'a> Fold<'a> {
 
     #[inline]
     fn apply(&mut self, change: usize) -> FoldResult {
-        let (design, asked) = (self.design, self.part.ops[change]);
+        let (plan, asked) = (self.plan, self.part.ops[change]);
         match asked {
             op::SPARE => self.spare(change),
             op::DELETE => return self.delete(change),
             _ if !op::is_row(asked) => return self.apply_parent(change, asked),
             _ => {
-                let (key, corrects) = (self.key_for(change), design.options.mode.corrects());
+                let (key, corrects) = (self.key_for(change), plan.options.mode.corrects());
                 let may_update = corrects || asked != op::INSERT;
                 return match self.finder_mut().find(key) {
                     IndexHit::Nothing if self.comes_too_late(key, change)? => {
@@ -320,19 +316,19 @@ impl<'a> Fold<'a> {
                         Ok(())
                     }
                     IndexHit::Nothing if asked == op::UPDATE && !corrects => refuse(
-                        &design.key,
+                        &plan.key,
                         ErrorKind::UnknownKey
                             .because("no row has this key, so none can be updated"),
                     ),
                     IndexHit::Nothing => self.insert(change),
                     IndexHit::One(row) if !may_update && !self.rows[row].was_stored => {
-                        duplicate(&design.key, "an earlier row of the input has this key")
+                        duplicate(&plan.key, "an earlier row of the input has this key")
                     }
-                    _ if !may_update => duplicate(&design.key, "the table already has this key"),
+                    _ if !may_update => duplicate(&plan.key, "the table already has this key"),
                     IndexHit::One(row) => self.update(row, change),
-                    IndexHit::Several if design.keyless => self.meet_copies(key, change),
+                    IndexHit::Several if plan.keyless => self.meet_copies(key, change),
                     IndexHit::Several => {
-                        duplicate(design.finder(), "several rows of the table have this key")
+                        duplicate(plan.finder(), "several rows of the table have this key")
                     }
                 };
             }
@@ -357,7 +353,7 @@ impl<'a> Fold<'a> {
 
     /// Compares two cells by `order-by`.
     pub fn is_older(&self, cell: u32, stored: u32) -> FoldResult<bool> {
-        let column = self.design.order_by.as_slice();
+        let column = self.plan.order_by.as_slice();
         let is_unread = self.part.unreadable.get(stored as usize) == Some(&true)
             && column.iter().any(|&column| self.part.is_null(column, stored));
         match self.part.compare(cell, stored).filter(|_| !is_unread) {
@@ -383,7 +379,7 @@ impl<'a> Fold<'a> {
         if self.is_named_now(row) {
             self.check_repeat(self.rows[row].named_by as usize, change)?;
         }
-        Ok(match self.design.order_by {
+        Ok(match self.plan.order_by {
             _ if self.rows[row].is_ahead() => true,
             Some(column) => {
                 !self.is_older(self.part.cell_of(change), self.cells_of(row)[column])?
@@ -394,9 +390,9 @@ impl<'a> Fold<'a> {
 
     /// Judges a second input row of one delivery for one row of the table.
     fn check_repeat(&self, earlier: usize, change: usize) -> FoldResult {
-        let (design, files) = (self.design, [earlier, change].map(|change| self.part.file(change)));
-        let [first, second] = files.map(|file| design.schedule.file(file));
-        let is_snapshot = design.options.delete_missing.is_some() && self.delivery().is_complete;
+        let (plan, files) = (self.plan, [earlier, change].map(|change| self.part.file(change)));
+        let [first, second] = files.map(|file| plan.schedule.file(file));
+        let is_snapshot = plan.options.delete_missing.is_some() && self.delivery().is_complete;
         if is_snapshot && files[0] != files[1] && first.source == second.source {
             let reason = reason!(
                 "{} has this key too, so the two are not parts of one snapshot",
@@ -406,9 +402,9 @@ impl<'a> Fold<'a> {
                 "delivery",
                 r#"if each file is a snapshot of its own, set delivery="file" on the <source>"#,
             );
-            stop(design.finder(), ErrorKind::DuplicateKey.because(reason))
-        } else if design.options.reject_duplicates {
-            duplicate(design.finder(), "an earlier row of the input has this key")
+            stop(plan.finder(), ErrorKind::DuplicateKey.because(reason))
+        } else if plan.options.reject_duplicates {
+            duplicate(plan.finder(), "an earlier row of the input has this key")
         } else {
             Ok(())
         }

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::survey::{ScopeFiles, ScopeSurvey};
-use crate::design::LoadPlan;
 use crate::error::{LoadError, Result};
+use crate::plan::LoadPlan;
 
 /// Something that has changed the table. Later ones are greater.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -53,7 +53,7 @@ impl CountsByScope {
     }
 
     /// Fails for the earliest step that is past a limit.
-    pub fn check(&self, design: &LoadPlan, survey: &ScopeSurvey) -> Result<()> {
+    pub fn check(&self, plan: &LoadPlan, survey: &ScopeSurvey) -> Result<()> {
         let (mut rows, mut last_scope, mut first) = (0, None, None);
         for (&(scope, step), tally) in &self.0 {
             if last_scope.replace(scope) != Some(scope) {
@@ -61,7 +61,7 @@ impl CountsByScope {
             }
             let files @ ScopeFiles { name, .. } = &survey.scopes[scope as usize];
             if first.as_ref().is_none_or(|(earliest, _)| (step, name) < *earliest)
-                && let Some(error) = judge(design, step, tally, (rows as u64, files))
+                && let Some(error) = judge(plan, step, tally, (rows as u64, files))
             {
                 first = Some(((step, name), error));
             }
@@ -72,12 +72,12 @@ impl CountsByScope {
 }
 
 fn judge(
-    design: &LoadPlan,
+    plan: &LoadPlan,
     step: ChangeOrder,
     tally: &ScopeCounts,
     (rows, scope): (u64, &ScopeFiles),
 ) -> Option<LoadError> {
-    let (options, schedule) = (&design.options, &design.schedule);
+    let (options, schedule) = (&plan.options, &plan.schedule);
     let delivery = if let ChangeOrder::Delivery(number) = step {
         Some(&schedule.deliveries[number])
     } else {

@@ -7,9 +7,9 @@ use super::index::KeyIndex;
 use super::keys::{self, KeyColumn, NONE};
 use super::survey::{ScopeSurvey, Snapshot, WHOLE_TABLE};
 use crate::collation::Collations;
-use crate::design::LoadPlan;
 use crate::error::Result;
 use crate::follow::fate;
+use crate::plan::LoadPlan;
 
 /// The scopes that the cells of a part lie in. Unless some rule needs them, there are none.
 #[derive(Clone, Default)]
@@ -28,17 +28,17 @@ pub(super) struct Scopes {
 
 impl Scopes {
     pub fn new(
-        design: &LoadPlan,
+        plan: &LoadPlan,
         survey: &ScopeSurvey,
         values: &[arrow::array::ArrayRef],
     ) -> Result<Self> {
         let cells = values[0].len();
-        let (of_cell, numbers) = if !design.counts_scopes() {
+        let (of_cell, numbers) = if !plan.counts_scopes() {
             return Ok(Self::default());
-        } else if design.scope.is_empty() {
+        } else if plan.scope.is_empty() {
             (vec![0; cells], vec![WHOLE_TABLE])
         } else {
-            let keys = KeyColumn::of(values, &design.scope, &Collations::of(design), false)?;
+            let keys = KeyColumn::of(values, &plan.scope, &Collations::of(plan), false)?;
             let ([of_cell], count) = keys::number([&keys]);
             let mut numbers = Vec::with_capacity(count);
             for (cell, &scope) in of_cell.iter().enumerate() {
@@ -55,7 +55,7 @@ impl Scopes {
             .flat_map(|(own, scope)| scope.snapshots.iter().map(move |&snapshot| (own, snapshot)))
             .collect();
         snapshots.sort_by_key(|(_, snapshot)| snapshot.delivery);
-        let index = KeyIndex::new(&design.scope, of_cell, numbers.len());
+        let index = KeyIndex::new(&plan.scope, of_cell, numbers.len());
         Ok(Self {
             index,
             current: vec![None; numbers.len()],

@@ -41,12 +41,12 @@ use self::survey::{ScopeSurvey, WHOLE_TABLE};
 pub(crate) use self::wanted::KeyFilter;
 #[cfg(feature = "sqlite")]
 pub(crate) use self::wanted::Probe;
-use crate::design::LoadPlan;
 use crate::error::{LoadError, Result};
 use crate::fit;
 use crate::follow::ParentOutcomes;
 use crate::layout::moves;
 use crate::memo::TableMemo;
+use crate::plan::LoadPlan;
 use crate::report::{Report, SAMPLES, Sample};
 use crate::table::{StoredTable, Updates};
 
@@ -126,33 +126,33 @@ impl MergeTotals {
 
 /// Also brings the memo up to date. With `keeps_dates`, late deliveries are left out.
 pub(crate) fn merge(
-    design: &LoadPlan,
+    plan: &LoadPlan,
     table: &mut dyn StoredTable,
     mut changes: Spool,
     (memo, keeps_dates): (&mut TableMemo, bool),
-    means: &MergeContext,
+    context: &MergeContext,
 ) -> Result<Merge> {
-    let (mut survey, mut totals) = (ScopeSurvey::new(design, &changes)?, MergeTotals::default());
-    if keeps_dates && design.schedule.is_dated() {
-        survey.drop_late(design, memo, &mut changes, (&mut totals.report, &mut totals.fates))?;
+    let (mut survey, mut totals) = (ScopeSurvey::new(plan, &changes)?, MergeTotals::default());
+    if keeps_dates && plan.schedule.is_dated() {
+        survey.drop_late(plan, memo, &mut changes, (&mut totals.report, &mut totals.fates))?;
     }
-    survey.spare_doubtful(design, &mut totals.report.notes);
-    let stored = fetch(design, table, &changes, survey.earliest, means)?;
-    let mut tombstones = Spool::new(means.budget.clone());
-    if !memo.read_tombstones(design, &mut tombstones)? {
+    survey.spare_doubtful(plan, &mut totals.report.notes);
+    let stored = fetch(plan, table, &changes, survey.earliest, context)?;
+    let mut tombstones = Spool::new(context.budget.clone());
+    if !memo.read_tombstones(plan, &mut tombstones)? {
         totals.has_new_tombstones = true;
         totals.report.notes.push(format!(
             "{}: it has forgotten its deletions, which were by another key or order-by",
-            design.to()
+            plan.to()
         ));
     }
 
-    let (parts, output) = divide(design, PartitionRows { changes, stored, tombstones }, means)?;
+    let (parts, output) = divide(plan, PartitionRows { changes, stored, tombstones }, context)?;
     let (totals, parts) = (Mutex::new(totals), Mutex::new(parts));
     let fold_next = || {
         while let Some(inputs) = { lock(&parts).pop() } {
-            let part = MergePartition::read(design, &survey, inputs)?;
-            let outcome = Fold::run(design, &part, &survey)?.finish(means.with_samples)?;
+            let part = MergePartition::read(plan, &survey, inputs)?;
+            let outcome = Fold::run(plan, &part, &survey)?.finish(context.with_samples)?;
             drop(part);
             MergeTotals::add(&totals, outcome, &output)?;
         }
@@ -172,23 +172,23 @@ pub(crate) fn merge(
     } = std::mem::take(&mut *lock(&totals));
     let [updates, inserts, moved, refusals, events, tombstones] = runs;
     fatal.map_or(Ok(()), |error| Err(LoadError::Row(error.into())))?;
-    if design.counts_scopes()
-        && design.scope.is_empty()
-        && !design.fetches_all()
-        && !design.options.clears()
+    if plan.counts_scopes()
+        && plan.scope.is_empty()
+        && !plan.fetches_all()
+        && !plan.options.clears()
     {
         tallies.set_stored(WHOLE_TABLE, table.count()?);
     }
-    tallies.check(design, &survey)?;
+    tallies.check(plan, &survey)?;
     if has_new_tombstones {
-        memo.write_tombstones(design, tombstones)?;
+        memo.write_tombstones(plan, tombstones)?;
     }
     samples.sort_by_key(|(rank, sample)| (sample.change, *rank));
     let kinds = samples.chunk_by(|a, b| a.1.change == b.1.change);
     report.samples =
         kinds.flat_map(|kind| kind.iter().take(SAMPLES)).map(|(_, own)| own.clone()).collect();
     fates.events = events;
-    let place = design.edits().place();
+    let place = plan.edits().place();
     Ok(Merge {
         report,
         updates: Updates {
@@ -204,21 +204,22 @@ pub(crate) fn merge(
 
 /// Returns the parts, and an empty spool of the kind that their outcomes should wait in.
 fn divide(
-    design: &LoadPlan,
+    plan: &LoadPlan,
     all: PartitionRows,
-    means: &MergeContext,
+    context: &MergeContext,
 ) -> Result<(Vec<PartitionRows>, Spool)> {
     let PartitionRows { changes, stored, tombstones } = &all;
     let bytes = changes.bytes() + stored.bytes() + tombstones.bytes();
     // A part takes about four times its size while it is folded, and its text must stay below 2 GiB.
-    let share = (means.memory / 8 / rayon::current_num_threads()).clamp(1, 256 << 20);
+    let share = (context.memory / 8 / rayon::current_num_threads()).clamp(1, 256 << 20);
     let count = bytes.div_ceil(QUICK_PART).min(USUAL_PARTS).max(bytes.div_ceil(share));
     let count = count.min(MOST_PARTS).min(changes.rows() + stored.rows() + tombstones.rows());
-    let empty = || Spool::new(means.budget.clone()).with_blocks_of(means.memory / 8 / count.max(1));
+    let empty =
+        || Spool::new(context.budget.clone()).with_blocks_of(context.memory / 8 / count.max(1));
     if count <= 1 {
         return Ok((vec![all], empty()));
     }
-    let partitioner = Partitioner::new(design, changes, stored, count)?;
+    let partitioner = Partitioner::new(plan, changes, stored, count)?;
     let deal = |side, rows| partitioner.deal(side, rows, &empty(), share.min(LARGEST_DEAL));
     let (changes, stored) =
         (deal(MergeSide::Changes, all.changes)?, deal(MergeSide::Stored, all.stored)?);
@@ -230,22 +231,21 @@ fn divide(
 
 /// Of a history it keeps the current versions, and any that ended so late that a dated one could overlap it.
 fn fetch(
-    design: &LoadPlan,
+    plan: &LoadPlan,
     table: &mut dyn StoredTable,
     changes: &Spool,
     earliest: i64,
-    means: &MergeContext,
+    context: &MergeContext,
 ) -> Result<Spool> {
-    let stored = Mutex::new(Spool::new(means.budget.clone()));
-    let is_needed = changes.rows() > 0 || design.deletes_missing();
-    if is_needed && design.kept_columns > 0 && !design.options.clears() && !table.stored().is_empty
-    {
+    let stored = Mutex::new(Spool::new(context.budget.clone()));
+    let is_needed = changes.rows() > 0 || plan.deletes_missing();
+    if is_needed && plan.kept_columns > 0 && !plan.options.clears() && !table.stored().is_empty {
         let keep = |mut found: RecordBatch| {
-            if let Some(valid_from) = design.valid_from() {
+            if let Some(valid_from) = plan.valid_from() {
                 let (current, _) =
                     fit::to_type(found.column(valid_from + 2), &DataType::Boolean, fit::POINT)?;
                 let mut wanted = current.as_boolean().clone();
-                if design.options.valid_from.is_some() {
+                if plan.options.valid_from.is_some() {
                     let ends = part::moments(found.column(valid_from + 1))?;
                     let is_wanted = |(is_current, ended)| {
                         Some(is_current == Some(true) || ended >= Some(earliest))
@@ -256,7 +256,7 @@ fn fetch(
             }
             Ok(lock(&stored).push(found)?)
         };
-        table.fetch(design, &KeyFilter::new(design, changes, means.memory)?, &keep)?;
+        table.fetch(plan, &KeyFilter::new(plan, changes, context.memory)?, &keep)?;
     }
     Ok(stored.into_inner().unwrap_or_else(std::sync::PoisonError::into_inner))
 }

@@ -53,12 +53,9 @@ impl Fold<'_> {
     /// A row that was deleted and then inserted as it was stays where it is. A detail does so even
     /// if its table has columns that the load does not see, and takes its untracked values.
     fn restore_twins(&mut self, new: &mut Vec<u32>) -> Result<()> {
-        let (design, part) = (self.design, self.part);
-        let can_tell = design.width() == design.table.len() || !design.replace_by.is_empty();
-        if new.is_empty()
-            || !can_tell
-            || self.versions.is_some()
-            || design.options.update_key_columns
+        let (plan, part) = (self.plan, self.part);
+        let can_tell = plan.width() == plan.table.len() || !plan.replace_by.is_empty();
+        if new.is_empty() || !can_tell || self.versions.is_some() || plan.options.update_key_columns
         {
             return Ok(());
         }
@@ -68,9 +65,8 @@ impl Fold<'_> {
         if gone.is_empty() {
             return Ok(());
         }
-        let compared = (0..design.width()).filter(|&column| {
-            design.is_tracked[column]
-                || design.is_structural(column) && design.run_into != Some(column)
+        let compared = (0..plan.width()).filter(|&column| {
+            plan.is_tracked[column] || plan.is_structural(column) && plan.run_into != Some(column)
         });
         let whole_rows = |cell: &dyn Fn(usize, usize) -> u32, rows: &[u32]| {
             let column =
@@ -85,12 +81,12 @@ impl Fold<'_> {
             .zip(before)
             .rev()
             .for_each(|(&row, key)| twins[key as usize].push(row as usize));
-        let (mut after, width) = (after.into_iter(), design.width());
+        let (mut after, width) = (after.into_iter(), plan.width());
         new.retain(|&row| {
             let (key, row) = (after.next().unwrap_or_default(), row as usize);
             let mut cells = self.cells_of(row).iter().enumerate();
             let takes_defaults =
-                cells.any(|(column, &cell)| cell == NONE && design.column(column).has_default);
+                cells.any(|(column, &cell)| cell == NONE && plan.column(column).has_default);
             let Some(twin) = twins[key as usize].pop_if(|_| !takes_defaults) else { return true };
             (self.rows[twin].is_live, self.rows[row].is_live) = (true, false);
             self.rows[twin].change = self.rows[row].change;
@@ -112,12 +108,12 @@ impl Fold<'_> {
     }
 
     fn is_updated(&self, row: usize) -> bool {
-        let is_change = |column| self.design.run_into != Some(column) && self.writes(row, column);
-        self.rows[row].change != NONE && (0..self.design.inputs.len()).any(is_change)
+        let is_change = |column| self.plan.run_into != Some(column) && self.writes(row, column);
+        self.rows[row].change != NONE && (0..self.plan.inputs.len()).any(is_change)
     }
 
     pub fn finish(mut self, with_samples: bool) -> Result<MergeOutcome> {
-        let (part, is_history) = (self.part, self.design.valid_from().is_some());
+        let (part, is_history) = (self.part, self.plan.valid_from().is_some());
         let is_kept = |&row: &u32| is_history || self.rows[row as usize].is_live;
         let mut new: Vec<u32> =
             (part.stored() as u32..self.rows.len() as u32).filter(is_kept).collect();
@@ -151,7 +147,7 @@ impl Fold<'_> {
 
     fn count(&self, edited: &[u32]) -> Counts {
         let (mut counts, stored) = (self.counts, self.part.stored());
-        let is_history = self.design.valid_from().is_some();
+        let is_history = self.plan.valid_from().is_some();
         let mut named = 0;
         let is_counted = |row: &FoldedRow| !row.is_succeeded && (!row.was_closed || row.is_named());
         for (number, row) in self.rows.iter().enumerate().filter(|(_, row)| is_counted(row)) {
@@ -174,10 +170,10 @@ impl Fold<'_> {
 
     /// The record that is at fault if a database refuses the edit of a row.
     fn record_of(&self, row: usize) -> u64 {
-        let (design, part) = (self.design, self.part);
-        let is_judged = matches!(design.to(), crate::Address::Table(..));
-        let written = (0..design.inputs.len())
-            .filter(|&own| is_judged && !design.key.contains(&own) && self.writes(row, own));
+        let (plan, part) = (self.plan, self.part);
+        let is_judged = matches!(plan.to(), crate::Address::Table(..));
+        let written = (0..plan.inputs.len())
+            .filter(|&own| is_judged && !plan.key.contains(&own) && self.writes(row, own));
         let mut changes = written
             .filter_map(|own| (self.cells_of(row)[own] as usize).checked_sub(part.stored()))
             .filter(|&own| own < part.records.len());
@@ -192,12 +188,12 @@ impl Fold<'_> {
 
     /// The rows are all stored or all new.
     fn edits(&self, rows: &[u32]) -> Result<RecordBatch> {
-        let (design, part) = (self.design, self.part);
+        let (plan, part) = (self.plan, self.part);
         let rows = rows.iter().map(|&row| row as usize);
         let is_new = rows.clone().any(|row| row >= part.stored());
         let (mut values, mut written) = (Vec::new(), Vec::new());
-        for column in 0..design.width() {
-            let own = design
+        for column in 0..plan.width() {
+            let own = plan
                 .valid_from()
                 .and_then(|first| column.checked_sub(first))
                 .filter(|&own| own < 3);
@@ -208,7 +204,7 @@ impl Fold<'_> {
                         .map(|row| is_new || (own > 0 && is_moved(self.rows[row])))
                         .collect()
                 }
-                None if !is_new && design.moves_in_order && design.key.contains(&column) => {
+                None if !is_new && plan.moves_in_order && plan.key.contains(&column) => {
                     BooleanBuffer::new_unset(rows.len())
                 }
                 None => rows.clone().map(|row| self.writes(row, column)).collect(),
@@ -223,7 +219,7 @@ impl Fold<'_> {
         let place = |row: usize| {
             if is_new { part.numbers[self.rows[row].birth as usize] } else { part.positions[row] }
         };
-        let is_deleted = |row: usize| !self.rows[row].is_live && design.valid_from().is_none();
+        let is_deleted = |row: usize| !self.rows[row].is_live && plan.valid_from().is_none();
         values.extend(written);
         values.extend([
             whole(rows.clone().map(|row| self.record_of(row))),
@@ -249,7 +245,7 @@ impl Fold<'_> {
             _ => Arc::new(spans.map(|span| Some(span.ended.is_none())).collect::<BooleanArray>()),
         };
         // A coarser column, such as one of dates, takes what it can hold of the moment.
-        Ok(fit::convert(&values, self.design.column(column), fit::POINT)?.0)
+        Ok(fit::convert(&values, self.plan.column(column), fit::POINT)?.0)
     }
 
     fn moves(&self) -> Result<RecordBatch> {
@@ -264,7 +260,7 @@ impl Fold<'_> {
             let cells = moves.iter().map(|key_move| {
                 if is_new { self.part.cell_of(key_move.change) } else { key_move.from }
             });
-            for &column in &self.design.key {
+            for &column in &self.plan.key {
                 columns.push(self.gather(column, cells.clone())?);
             }
         }
@@ -276,14 +272,14 @@ impl Fold<'_> {
     }
 
     fn error(&self, (change, refused): &(usize, Refusal)) -> RowError {
-        let (design, part) = (self.design, self.part);
+        let (plan, part) = (self.plan, self.part);
         let joined = |cell: &dyn Fn(usize) -> Option<String>| {
             let cells = refused.columns.iter().filter_map(|&column| cell(column));
             cells.reduce(|all, next| format!("{all}, {next}"))
         };
         RowError {
             field: joined(&|column| {
-                Some(design.shape.schema.field(design.inputs[column]).name().clone())
+                Some(plan.shape.schema.field(plan.inputs[column]).name().clone())
             }),
             value: joined(&|column| self.shown(column, part.cell_of(*change))),
             fatal: refused.is_fatal,
@@ -309,7 +305,7 @@ impl Fold<'_> {
     }
 
     fn samples(&self, edited: &[u32], new: &[u32]) -> Vec<((u64, u64), Sample)> {
-        let (design, part) = (self.design, self.part);
+        let (plan, part) = (self.plan, self.part);
         let successors: HashMap<u32, usize> = (part.stored()..self.rows.len())
             .filter(|&row| self.rows[row].was_stored)
             .map(|row| (self.rows[row].birth, row))
@@ -336,14 +332,14 @@ impl Fold<'_> {
         pairs.sort_unstable();
         let firsts = pairs.chunk_by(|a, b| a.0 == b.0).flat_map(|kind| kind.iter().take(SAMPLES));
         let sample = |&(change, rank, row, after): &(Change, _, usize, Option<usize>)| {
-            let cells = (0..design.inputs.len()).filter_map(|column| {
+            let cells = (0..plan.inputs.len()).filter_map(|column| {
                 let old = if change == Change::Insert { NONE } else { row as u32 };
                 let new = after.map_or(NONE, |after| self.cells_of(after)[column]);
                 let is_shown = change != Change::Update
-                    || design.key.contains(&column)
+                    || plan.key.contains(&column)
                     || part.differs(column, old, new);
                 is_shown.then(|| SampleCell {
-                    column: design.column(column).name.clone(),
+                    column: plan.column(column).name.clone(),
                     old: self.shown(column, old),
                     new: self.shown(column, new),
                 })

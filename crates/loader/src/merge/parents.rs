@@ -27,9 +27,9 @@ impl Fold<'_> {
             }
             op::OMIT if rows.iter().all(|&row| self.rows[row].is_ahead()) => {}
             // Without a key, a replay cannot tell whether those rows came later.
-            op::OMIT if self.design.schedule.is_loaded(self.part.file(change)) => {}
-            op::OMIT => return stop(&self.design.replace_by, absent::undecided_rows()),
-            op::CLEAR if self.design.options.mode == Mode::History => {
+            op::OMIT if self.plan.schedule.is_loaded(self.part.file(change)) => {}
+            op::OMIT => return stop(&self.plan.replace_by, absent::undecided_rows()),
+            op::CLEAR if self.plan.options.mode == Mode::History => {
                 rows.iter().for_each(|&row| self.rows[row].spared_in = NONE);
                 self.unlisted = (change as u32, rows)
             }
@@ -45,23 +45,23 @@ impl Fold<'_> {
     /// The cells of the removed row that a change brings back, if it has absent values to take from
     /// that. It is the one with its key or, with none, with all its other values.
     pub fn former_cells(&mut self, change: usize) -> Vec<u32> {
-        let (design, part, cell) = (self.design, self.part, self.part.cell_of(change));
+        let (plan, part, cell) = (self.plan, self.part, self.part.cell_of(change));
         let is_absent = |column: usize| part.treatment(column, change) == treatment::ABSENT;
-        if self.replaced.is_empty() || !(0..design.inputs.len()).any(is_absent) {
+        if self.replaced.is_empty() || !(0..plan.inputs.len()).any(is_absent) {
             return Vec::new();
         }
-        let tells = |&column: &usize| match &design.key[..] {
-            [] => !is_absent(column) && design.is_tracked[column],
+        let tells = |&column: &usize| match &plan.key[..] {
+            [] => !is_absent(column) && plan.is_tracked[column],
             key => key.contains(&column),
         };
         let is_former = |&row: &usize| {
-            !(0..design.inputs.len())
+            !(0..plan.inputs.len())
                 .filter(tells)
                 .any(|column| part.differs(column, self.cells_of(row)[column], cell))
         };
         let place = self.replaced.iter().take(FARTHEST_FORMER).position(is_former);
         let row = place.and_then(|place| self.replaced.remove(place));
-        row.map_or(Vec::new(), |row| self.cells_of(row)[..design.inputs.len()].into())
+        row.map_or(Vec::new(), |row| self.cells_of(row)[..plan.inputs.len()].into())
     }
 
     /// Closes the rows that their parent has not brought again. Elsewhere than in a history, a

@@ -17,11 +17,11 @@ use super::missing::Scopes;
 use super::outcome::indices;
 use super::survey::ScopeSurvey;
 use super::versions::ValidityPeriod;
-use crate::design::LoadPlan;
 use crate::error::Result;
 use crate::fit;
 use crate::layout::{ChangeLayout, MOMENT, file_of, treatment};
 use crate::order::{self, Order};
+use crate::plan::LoadPlan;
 
 /// The rows of one part, or of all.
 pub(super) struct PartitionRows {
@@ -57,9 +57,9 @@ pub(super) struct MergePartition {
 }
 
 /// The changes in the order in which they happened. Those that a parent has caused were added last.
-fn in_order(design: &LoadPlan, changes: Spool) -> Result<Vec<RecordBatch>> {
-    let (layout, batches) = (design.changes(), changes.collect::<Result<Vec<_>, _>>()?);
-    let Some(first) = batches.first().filter(|_| !design.parent_key.is_empty()) else {
+fn in_order(plan: &LoadPlan, changes: Spool) -> Result<Vec<RecordBatch>> {
+    let (layout, batches) = (plan.changes(), changes.collect::<Result<Vec<_>, _>>()?);
+    let Some(first) = batches.first().filter(|_| !plan.parent_key.is_empty()) else {
         return Ok(batches);
     };
     let all = concat_batches(first.schema_ref(), &batches)?;
@@ -70,28 +70,28 @@ fn in_order(design: &LoadPlan, changes: Spool) -> Result<Vec<RecordBatch>> {
 }
 
 impl MergePartition {
-    pub fn read(design: &LoadPlan, survey: &ScopeSurvey, inputs: PartitionRows) -> Result<Self> {
-        let (layout, found) = (design.changes(), design.found());
+    pub fn read(plan: &LoadPlan, survey: &ScopeSurvey, inputs: PartitionRows) -> Result<Self> {
+        let (layout, found) = (plan.changes(), plan.found());
         let (mut positions, mut unreadable) =
             (Vec::with_capacity(inputs.stored.rows()), Vec::new());
         let (mut ops, mut records, mut sequence, mut moments) =
             <(Vec<u8>, Vec<_>, Vec<_>, Vec<_>)>::default();
         let (mut treatments, mut tombstone_kinds) = (vec![Vec::new(); layout.width], Vec::new());
-        let old_columns = layout.old_key(design.old_key.len());
-        let used = (0..design.width()).chain(design.key.iter().copied().take(old_columns.len()));
+        let old_columns = layout.old_key(plan.old_key.len());
+        let used = (0..plan.width()).chain(plan.key.iter().copied().take(old_columns.len()));
         let mut pieces: Vec<Vec<ArrayRef>> =
-            used.map(|used| vec![new_empty_array(&design.column(used).data_type)]).collect();
+            used.map(|used| vec![new_empty_array(&plan.column(used).data_type)]).collect();
         for batch in inputs.stored {
             let batch = batch?;
             positions.extend(found.positions(&batch));
             unreadable.extend(found.unreadable(&batch));
             (0..found.width).for_each(|used| pieces[used].push(batch.column(used).clone()));
         }
-        for batch in in_order(design, inputs.changes)? {
+        for batch in in_order(plan, inputs.changes)? {
             ops.extend(layout.ops(&batch));
             records.extend(numbers(&batch, layout.record()));
             sequence.extend(numbers(&batch, layout.number()));
-            moments.extend(design.moment.iter().flat_map(|_| ChangeLayout::moments(&batch)));
+            moments.extend(plan.moment.iter().flat_map(|_| ChangeLayout::moments(&batch)));
             for (used, bytes) in treatments.iter_mut().enumerate() {
                 bytes.extend(layout.treatments(&batch, used).unwrap_or_default());
                 pieces[used].push(batch.column(used).clone());
@@ -120,8 +120,8 @@ impl MergePartition {
         );
         let mut values = values?;
         let old_key = values.split_off(found.width);
-        let scopes = Scopes::new(design, survey, &values)?;
-        let order_values = design.order_by.map(|column| {
+        let scopes = Scopes::new(plan, survey, &values)?;
+        let order_values = plan.order_by.map(|column| {
             let places = indices(scopes.snapshots.iter().map(|(_, snapshot)| snapshot.newest));
             let newest = match &survey.newest {
                 Some(newest) => take(newest, &places, None)?,
@@ -157,8 +157,8 @@ impl MergePartition {
     }
 
     /// The first change after those of a delivery.
-    pub fn end_of(&self, design: &LoadPlan, delivery: usize) -> usize {
-        let end = design.schedule.files_of(delivery).end;
+    pub fn end_of(&self, plan: &LoadPlan, delivery: usize) -> usize {
+        let end = plan.schedule.files_of(delivery).end;
         self.numbers.partition_point(|&number| file_of(number) < end)
     }
 

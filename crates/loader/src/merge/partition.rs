@@ -8,8 +8,8 @@ use siftload_core::spool::{Spool, size_of};
 
 use super::keys::KeyColumn;
 use crate::collation::Collations;
-use crate::design::LoadPlan;
 use crate::error::Result;
+use crate::plan::LoadPlan;
 
 pub(super) struct Partitioner {
     /// For changes and for stored rows, the sets of columns whose values tie rows together.
@@ -44,22 +44,21 @@ pub(super) fn narrowest(sets: &[&[usize]]) -> Vec<Vec<usize>> {
 }
 
 impl Partitioner {
-    pub fn new(design: &LoadPlan, changes: &Spool, stored: &Spool, parts: usize) -> Result<Self> {
+    pub fn new(plan: &LoadPlan, changes: &Spool, stored: &Spool, parts: usize) -> Result<Self> {
         // An old key is tied to the whole key, and an input key may be all that a change has.
-        let of_stored = if design.old_key.is_empty() && design.input_key.is_empty() {
-            narrowest(&[&design.parent_key, &design.replace_by, &design.key])
+        let of_stored = if plan.old_key.is_empty() && plan.input_key.is_empty() {
+            narrowest(&[&plan.parent_key, &plan.replace_by, &plan.key])
         } else {
-            let sets = [&design.input_key, &design.parent_key, &design.key];
+            let sets = [&plan.input_key, &plan.parent_key, &plan.key];
             sets.into_iter().filter(|set| !set.is_empty()).cloned().collect()
         };
         let mut of_changes = of_stored.clone();
-        of_changes.extend(
-            (!design.old_key.is_empty()).then(|| design.changes().old_key(design.key.len())),
-        );
+        of_changes
+            .extend((!plan.old_key.is_empty()).then(|| plan.changes().old_key(plan.key.len())));
         let mut partitioner = Self {
             ties: [of_changes, of_stored],
-            null_is_a_value: design.keyless,
-            collations: Collations::of(design),
+            null_is_a_value: plan.keyless,
+            collations: Collations::of(plan),
             links: HashMap::default(),
             parts,
         };

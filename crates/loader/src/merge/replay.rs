@@ -17,7 +17,7 @@ use crate::layout::{op, treatment};
 impl Fold<'_> {
     /// Applies so many deliveries from the start.
     pub fn replay(&mut self, deliveries: usize, is_replayed: &[bool]) {
-        let (part, end) = (self.part, self.part.end_of(self.design, deliveries - 1));
+        let (part, end) = (self.part, self.part.end_of(self.plan, deliveries - 1));
         let mut past = self.clone();
         past.versions = None;
         for change in
@@ -82,16 +82,16 @@ impl Fold<'_> {
         }
         let is_older =
             |column: usize| self.part.compare(cells[column], row as u32) == Some(Ordering::Less);
-        let is_overtaken = self.design.order_by.is_some_and(is_older)
+        let is_overtaken = self.plan.order_by.is_some_and(is_older)
             || self.is_backdated(Some(row), NONE, folded.change as usize);
-        if is_overtaken && !self.design.schedule.is_forced() {
+        if is_overtaken && !self.plan.schedule.is_forced() {
             return false;
         }
         // What the copy stored only because it inserted the row is not for one that exists.
         let is_written = |&(column, cell): &(usize, u32)| {
             let change =
                 (cell != NONE).then(|| (cell as usize).checked_sub(self.part.stored())).flatten();
-            !self.design.key.contains(&column)
+            !self.plan.key.contains(&column)
                 && change
                     .is_some_and(|change| self.part.treatment(column, change) == treatment::WRITE)
         };
@@ -105,7 +105,7 @@ impl Fold<'_> {
 
     fn adopt_deletion(&mut self, row: usize, past: &Self, key: u32) -> bool {
         let tombstone = past.tombstones.get(key as usize).copied().flatten();
-        if !self.design.schedule.is_forced()
+        if !self.plan.schedule.is_forced()
             && tombstone.is_some_and(|tombstone| {
                 self.part.compare(tombstone.order, row as u32) == Some(Ordering::Less)
             })
@@ -123,12 +123,12 @@ impl Fold<'_> {
 
     fn adopt_insert(&mut self, past: &Self, row: usize, key: u32) -> bool {
         let (change, cells) = (past.rows[row].change as usize, past.cells_of(row));
-        let is_snapshot = self.design.schedule.delivery_of(self.part.file(change)).is_complete;
+        let is_snapshot = self.plan.schedule.delivery_of(self.part.file(change)).is_complete;
         let is_buried =
             |column: usize| self.is_buried(key, cells[column], is_snapshot).unwrap_or(true);
         let is_overtaken =
-            self.design.order_by.is_some_and(is_buried) || self.is_backdated(None, key, change);
-        if is_overtaken && !self.design.schedule.is_forced() {
+            self.plan.order_by.is_some_and(is_buried) || self.is_backdated(None, key, change);
+        if is_overtaken && !self.plan.schedule.is_forced() {
             return false;
         }
         self.add(change, |column| cells[column]);

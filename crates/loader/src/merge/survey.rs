@@ -9,13 +9,13 @@ use siftload_core::spool::{Spool, numbers};
 
 use super::keys::{KeyColumn, NONE};
 use crate::collation::Collations;
-use crate::design::LoadPlan;
 use crate::error::Result;
 use crate::follow::ParentOutcomes;
 use crate::layout::{ChangeLayout, file_of, op};
 use crate::load::rewrite;
 use crate::memo::TableMemo;
 use crate::order;
+use crate::plan::LoadPlan;
 use crate::report::Report;
 use crate::text::shown;
 
@@ -56,8 +56,8 @@ pub(super) struct Snapshot {
 }
 
 impl ScopeSurvey {
-    pub fn new(design: &LoadPlan, changes: &Spool) -> Result<Self> {
-        let schedule = &design.schedule;
+    pub fn new(plan: &LoadPlan, changes: &Spool) -> Result<Self> {
+        let schedule = &plan.schedule;
         let dates = schedule.deliveries.iter().filter_map(|delivery| delivery.as_of);
         let mut survey = Self {
             numbers: HashMap::default(),
@@ -67,14 +67,13 @@ impl ScopeSurvey {
             earliest: dates.min().unwrap_or(i64::MAX),
             undoing: None,
         };
-        let is_needed = design.options.delete_missing.is_some()
-            || schedule.is_dated()
-            || design.moment.is_some();
+        let is_needed =
+            plan.options.delete_missing.is_some() || schedule.is_dated() || plan.moment.is_some();
         let (mut candidates, mut owners, mut spared) = (Vec::new(), Vec::new(), HashSet::default());
         for batch in changes.clone().take_while(|_| is_needed) {
             let batch = batch?;
-            let newest = survey.add(design, &batch, &mut spared)?;
-            if let Some(column) = design.order_by {
+            let newest = survey.add(plan, &batch, &mut spared)?;
+            if let Some(column) = plan.order_by {
                 let rows: UInt32Array = newest.iter().map(|&(_, row)| row as u32).collect();
                 candidates.push(take(batch.column(column), &rows, None)?);
                 owners.extend(newest.into_iter().map(|(owner, _)| owner));
@@ -93,8 +92,8 @@ impl ScopeSurvey {
             }
             survey.newest = Some(values);
         }
-        if design.scope.is_empty() && design.options.delete_missing.is_some() {
-            survey.add_empty_snapshots(design, &spared);
+        if plan.scope.is_empty() && plan.options.delete_missing.is_some() {
+            survey.add_empty_snapshots(plan, &spared);
         }
         Ok(survey)
     }
@@ -103,17 +102,17 @@ impl ScopeSurvey {
     /// place there. `spared` gets the deliveries that have a rejected record.
     fn add(
         &mut self,
-        design: &LoadPlan,
+        plan: &LoadPlan,
         batch: &RecordBatch,
         spared: &mut HashSet<usize>,
     ) -> Result<Vec<((u32, usize), usize)>> {
-        let (layout, schedule) = (design.changes(), &design.schedule);
+        let (layout, schedule) = (plan.changes(), &plan.schedule);
         let (keys, sequence) = (
-            KeyColumn::of(batch.columns(), &design.dated_by, &Collations::of(design), false)?,
+            KeyColumn::of(batch.columns(), &plan.dated_by, &Collations::of(plan), false)?,
             numbers(batch, layout.number()),
         );
-        let order = design.order_by.map(|column| order::order(batch.column(column))).transpose()?;
-        let moments = design.moment.map(|_| ChangeLayout::moments(batch));
+        let order = plan.order_by.map(|column| order::order(batch.column(column))).transpose()?;
+        let moments = plan.moment.map(|_| ChangeLayout::moments(batch));
         let mut newest: HashMap<(u32, usize), usize> = HashMap::default();
         for (row, &asked) in layout.ops(batch).iter().enumerate() {
             let file = file_of(sequence[row]);
@@ -128,7 +127,7 @@ impl ScopeSurvey {
                 None => WHOLE_TABLE,
                 Some(key) => self.numbers.get(key).copied().unwrap_or_else(|| {
                     self.scopes.push(ScopeFiles {
-                        name: scope_name(design, batch, row),
+                        name: scope_name(plan, batch, row),
                         ..ScopeFiles::default()
                     });
                     *self.numbers.entry(key.into()).or_insert(self.scopes.len() as u32 - 1)
@@ -136,11 +135,11 @@ impl ScopeSurvey {
             };
             let scope = &mut self.scopes[number as usize];
             let is_snapshot = schedule.deliveries[delivery].is_complete;
-            if is_snapshot && (number == WHOLE_TABLE) != design.scope.is_empty() {
+            if is_snapshot && (number == WHOLE_TABLE) != plan.scope.is_empty() {
                 continue;
             }
             scope.files.extend((scope.files.last() != Some(&file)).then_some(file));
-            if is_snapshot && design.options.delete_missing.is_some() {
+            if is_snapshot && plan.options.delete_missing.is_some() {
                 if scope.snapshots.last().is_none_or(|last| last.delivery != delivery) {
                     scope.snapshots.push(Snapshot { delivery, newest: NONE, moment: None });
                 }
@@ -160,8 +159,8 @@ impl ScopeSurvey {
     }
 
     /// A snapshot with no records says that there are none. One with only rejects says nothing.
-    fn add_empty_snapshots(&mut self, design: &LoadPlan, spared: &HashSet<usize>) {
-        let (schedule, whole) = (&design.schedule, &mut self.scopes[WHOLE_TABLE as usize]);
+    fn add_empty_snapshots(&mut self, plan: &LoadPlan, spared: &HashSet<usize>) {
+        let (schedule, whole) = (&plan.schedule, &mut self.scopes[WHOLE_TABLE as usize]);
         let known: HashSet<usize> =
             whole.snapshots.iter().map(|snapshot| snapshot.delivery).collect();
         for (delivery, own) in schedule.deliveries.iter().enumerate() {
@@ -186,12 +185,12 @@ impl ScopeSurvey {
     /// Holds the files against the table's dates, and takes the rows of the late ones out.
     pub fn drop_late(
         &mut self,
-        design: &LoadPlan,
+        plan: &LoadPlan,
         memo: &mut TableMemo,
         changes: &mut Spool,
         (report, fates): (&mut Report, &mut ParentOutcomes),
     ) -> Result<()> {
-        let (schedule, options, layout) = (&design.schedule, &design.options, design.changes());
+        let (schedule, options, layout) = (&plan.schedule, &plan.options, plan.changes());
         let (mut late, mut named) = (HashSet::default(), HashSet::default());
         let mut lost_parts = HashSet::default();
         for (number, scope) in (0..).zip(&mut self.scopes) {
@@ -204,7 +203,7 @@ impl ScopeSurvey {
             }
             self.undoing = self.undoing.take().or(verdict.undoing);
             if let Some((delivery, part)) = verdict.lost_part {
-                let (to, scope_name) = (design.to(), &scope.name);
+                let (to, scope_name) = (plan.to(), &scope.name);
                 report.notes.extend(lost_parts.insert(part.clone()).then(|| {
                     format!("{to}: delete-missing deleted nothing{scope_name}, since the part {part} has gone")
                 }));
@@ -215,15 +214,14 @@ impl ScopeSurvey {
             scope.snapshots.retain(|snapshot| applied.contains(&snapshot.delivery));
         }
         if options.delete_missing.is_some() {
-            memo.scope =
-                design.scope.iter().map(|&used| design.column(used).name.clone()).collect();
+            memo.scope = plan.scope.iter().map(|&used| plan.column(used).name.clone()).collect();
         }
         if late.is_empty() {
             return Ok(());
         }
         rewrite(changes, |batch| {
             let (keys, ops) = (
-                KeyColumn::of(batch.columns(), &design.dated_by, &Collations::of(design), false)?,
+                KeyColumn::of(batch.columns(), &plan.dated_by, &Collations::of(plan), false)?,
                 layout.ops(&batch),
             );
             let (sequence, records) =
@@ -244,13 +242,13 @@ impl ScopeSurvey {
     }
 
     /// Takes back the snapshots that may lack rows by accident, each with a note.
-    pub fn spare_doubtful(&mut self, design: &LoadPlan, notes: &mut Vec<String>) {
-        let (to, deliveries) = (design.to(), &design.schedule.deliveries);
+    pub fn spare_doubtful(&mut self, plan: &LoadPlan, notes: &mut Vec<String>) {
+        let (to, deliveries) = (plan.to(), &plan.schedule.deliveries);
         for scope in &mut self.scopes {
             scope.snapshots.retain(|snapshot| deliveries[snapshot.delivery].doubt.is_none());
         }
         for delivery in
-            deliveries.iter().filter(|delivery| delivery.is_complete && design.deletes_missing())
+            deliveries.iter().filter(|delivery| delivery.is_complete && plan.deletes_missing())
         {
             let by =
                 delivery.name().filter(|_| deliveries.len() > 1).map(|name| format!(" for {name}"));
@@ -266,20 +264,20 @@ impl ScopeSurvey {
 
     /// How many deliveries at the start are folded for their net effect: up to the last that the
     /// table has had. Rows that are only added, or whose keys move, cannot be told from their past.
-    pub fn replayed_deliveries(&self, design: &LoadPlan) -> usize {
-        let options = &design.options;
+    pub fn replayed_deliveries(&self, plan: &LoadPlan) -> usize {
+        let options = &plan.options;
         let can_replay =
             options.mode.corrects() && !options.update_key_columns && options.old_key.is_empty();
         let last = self.is_replayed.iter().rposition(|&is_replayed| is_replayed && can_replay);
-        last.filter(|_| !options.clears()).map_or(0, |file| design.schedule.number_of(file) + 1)
+        last.filter(|_| !options.clears()).map_or(0, |file| plan.schedule.number_of(file) + 1)
     }
 }
 
-fn scope_name(design: &LoadPlan, batch: &RecordBatch, row: usize) -> String {
+fn scope_name(plan: &LoadPlan, batch: &RecordBatch, row: usize) -> String {
     let cell = |&column: &usize| {
-        let value = design.column(column).collation.apply(&batch.column(column).slice(row, 1));
+        let value = plan.column(column).collation.apply(&batch.column(column).slice(row, 1));
         let value = shown(&value, 0).unwrap_or_default();
-        format!("{} is {:#}", design.column(column).name, Quoted(&value))
+        format!("{} is {:#}", plan.column(column).name, Quoted(&value))
     };
-    format!(" where {}", design.dated_by.iter().map(cell).collect::<Vec<_>>().join(" and "))
+    format!(" where {}", plan.dated_by.iter().map(cell).collect::<Vec<_>>().join(" and "))
 }

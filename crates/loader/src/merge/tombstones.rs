@@ -24,7 +24,7 @@ pub(super) struct Tombstone {
 impl Fold<'_> {
     /// The tombstones that the table has, for each key of the finder.
     pub fn stored_tombstones(&self) -> Vec<Option<Tombstone>> {
-        let mut all = vec![None; self.design.order_by.map_or(0, |_| self.finder().len())];
+        let mut all = vec![None; self.plan.order_by.map_or(0, |_| self.finder().len())];
         for (cell, was_missing) in self.part.tombstones() {
             if let Some(tombstone) = all.get_mut(self.finder().key_of_cell(cell) as usize) {
                 *tombstone = Some(Tombstone { key: cell, order: cell, was_missing });
@@ -59,7 +59,7 @@ impl Fold<'_> {
     /// Buries a row that a snapshot lacks, as of the snapshot's newest row. Returns whether the
     /// row itself is newer still.
     pub fn bury_missing(&mut self, row: usize, newest: u32) -> bool {
-        let Some(own) = self.design.order_by.map(|column| self.cells_of(row)[column]) else {
+        let Some(own) = self.plan.order_by.map(|column| self.cells_of(row)[column]) else {
             return false;
         };
         let is_newer = self.part.compare(own, newest) == Some(Ordering::Greater);
@@ -83,7 +83,7 @@ impl Fold<'_> {
         let all: Vec<&Tombstone> =
             self.tombstones.iter().flatten().filter(|tombstone| tombstone.key != NONE).collect();
         let keys = self
-            .design
+            .plan
             .finder()
             .iter()
             .map(|&column| self.gather(column, all.iter().map(|tombstone| tombstone.key)));

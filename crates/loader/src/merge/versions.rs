@@ -18,7 +18,7 @@ pub(super) struct Versions {
 
 impl Fold<'_> {
     fn is_dated(&self) -> bool {
-        self.design.options.valid_from.is_some()
+        self.plan.options.valid_from.is_some()
     }
 
     /// The last version of a key that has no current one, and when it ended.
@@ -30,20 +30,20 @@ impl Fold<'_> {
 
     /// When a change takes effect, if the data says so.
     pub fn moment_of(&self, change: usize) -> Option<i64> {
-        self.part.moment(change).or(self.design.schedule.delivery_of(self.part.file(change)).as_of)
+        self.part.moment(change).or(self.plan.schedule.delivery_of(self.part.file(change)).as_of)
     }
 
     /// When a version begins that may not begin before `floor`. A row whose own date is too
     /// early, as that of a product which returns, takes that of its delivery.
     fn beginning(&self, change: usize, floor: i64) -> i64 {
         if !self.is_dated() {
-            return self.design.now.max(floor);
+            return self.plan.now.max(floor);
         }
         self.date_from(change, floor).unwrap_or(floor)
     }
 
     fn date_from(&self, change: usize, floor: i64) -> Option<i64> {
-        let as_of = self.design.schedule.delivery_of(self.part.file(change)).as_of;
+        let as_of = self.plan.schedule.delivery_of(self.part.file(change)).as_of;
         [self.part.moment(change), as_of].into_iter().flatten().find(|&own| own >= floor)
     }
 
@@ -51,13 +51,13 @@ impl Fold<'_> {
     /// last thing that happened to its key.
     pub fn is_backdated(&self, row: Option<usize>, key: u32, change: usize) -> bool {
         let Some(versions) =
-            self.versions.as_ref().filter(|_| self.is_dated() && self.design.order_by.is_none())
+            self.versions.as_ref().filter(|_| self.is_dated() && self.plan.order_by.is_none())
         else {
             return false;
         };
         let floor = match row {
             Some(row) => Some(versions.spans[row].began),
-            None if self.delivery().is_complete || self.design.options.parent_key.is_some() => None,
+            None if self.delivery().is_complete || self.plan.options.parent_key.is_some() => None,
             None => self.last_version(key).map(|(_, ended)| ended),
         };
         self.part.moment(change).is_some_and(|moment| Some(moment) < floor)
@@ -65,7 +65,7 @@ impl Fold<'_> {
 
     /// Ends a version at a moment of the data, or else now.
     pub fn close_version(&mut self, row: usize, moment: Option<i64>) {
-        let (key, is_dated, now) = (self.key.key_of_row(row), self.is_dated(), self.design.now);
+        let (key, is_dated, now) = (self.key.key_of_row(row), self.is_dated(), self.plan.now);
         let Some(Versions { spans, last }) = &mut self.versions else { return };
         let ValidityPeriod { began, ended } = &mut spans[row];
         // By the clock each version gets a moment of its own, even in one run or after a clock went back.
@@ -109,7 +109,7 @@ impl Fold<'_> {
         if self.is_dated() && moment == began && moves_to.is_none() {
             return old;
         }
-        let (key, width) = (moves_to.unwrap_or(self.key.key_of_row(old)), self.design.width());
+        let (key, width) = (moves_to.unwrap_or(self.key.key_of_row(old)), self.plan.width());
         self.remove(old, change as u32, Some(moment));
         let ended = self.versions.as_ref().and_then(|versions| versions.spans[old].ended);
         self.begin_version(key, change, ended.unwrap_or(moment));

@@ -8,8 +8,8 @@ use siftload_core::spool::Spool;
 use super::keys::{KeyColumn, pick};
 use super::partition::narrowest;
 use crate::collation::Collations;
-use crate::design::LoadPlan;
 use crate::error::Result;
+use crate::plan::LoadPlan;
 
 /// With this many, about one other row in 200 passes the filter, and is dropped later.
 const BITS_PER_KEY: usize = 16;
@@ -34,13 +34,13 @@ pub(crate) struct Probe {
 }
 
 impl KeyFilter {
-    pub fn new(design: &LoadPlan, changes: &Spool, memory: usize) -> Result<Self> {
-        let has_old_key = !design.old_key.is_empty();
-        let scope = if design.counts_scopes() { &design.scope[..] } else { &[] };
+    pub fn new(plan: &LoadPlan, changes: &Spool, memory: usize) -> Result<Self> {
+        let has_old_key = !plan.old_key.is_empty();
+        let scope = if plan.counts_scopes() { &plan.scope[..] } else { &[] };
         let mut sets: Vec<&[usize]> =
-            vec![design.finder(), &design.replace_by, &design.parent_key, scope];
-        sets.extend((!design.input_key.is_empty()).then_some(&design.key[..]));
-        sets.retain(|set| !set.is_empty() && !design.fetches_all());
+            vec![plan.finder(), &plan.replace_by, &plan.parent_key, scope];
+        sets.extend((!plan.input_key.is_empty()).then_some(&plan.key[..]));
+        sets.retain(|set| !set.is_empty() && !plan.fetches_all());
         let sets = if has_old_key {
             sets.into_iter().map(<[_]>::to_vec).collect()
         } else {
@@ -49,7 +49,7 @@ impl KeyFilter {
         let probes = sets.into_iter().enumerate().map(|(number, columns)| {
             let mut sources = vec![columns.to_vec()];
             sources.extend(
-                (number == 0 && has_old_key).then(|| design.changes().old_key(columns.len())),
+                (number == 0 && has_old_key).then(|| plan.changes().old_key(columns.len())),
             );
             let words =
                 (changes.rows() * sources.len() * BITS_PER_KEY / 64).min(memory / 64).max(1);
@@ -57,16 +57,16 @@ impl KeyFilter {
         });
         let mut wanted = Self {
             probes: probes.collect(),
-            null_is_a_value: design.keyless,
+            null_is_a_value: plan.keyless,
             changes: changes.clone(),
-            collations: Collations::of(design),
+            collations: Collations::of(plan),
         };
         for batch in changes.clone() {
             let batch = batch?;
             for probe in &mut wanted.probes {
                 for source in &probe.sources {
                     let keys =
-                        KeyColumn::of(batch.columns(), source, &wanted.collations, design.keyless)?;
+                        KeyColumn::of(batch.columns(), source, &wanted.collations, plan.keyless)?;
                     for hash in (0..keys.len()).filter_map(|row| keys.hash(row)) {
                         let (word, bits) = bits_of(hash, probe.filter.len());
                         probe.filter[word] |= bits;

@@ -13,15 +13,15 @@ impl Fold<'_> {
     /// A key that a row is about to get must be free.
     fn check_key(&mut self, key: u32) -> FoldResult {
         match self.key.find(key) {
-            _ if key == NONE => refuse(&self.design.key, ErrorKind::MissingValue.because(NULL_KEY)),
+            _ if key == NONE => refuse(&self.plan.key, ErrorKind::MissingValue.because(NULL_KEY)),
             IndexHit::Nothing => Ok(()),
-            _ => duplicate(&self.design.key, "another row of the table has this key"),
+            _ => duplicate(&self.plan.key, "another row of the table has this key"),
         }
     }
 
     #[inline]
     fn check_null(&self, column: usize, cell: u32) -> FoldResult {
-        let stored = self.design.column(column);
+        let stored = self.plan.column(column);
         let is_refused = !stored.nullable
             && self.part.is_null(column, cell)
             && !(cell == NONE && stored.has_default);
@@ -33,11 +33,11 @@ impl Fold<'_> {
     }
 
     pub fn insert(&mut self, change: usize) -> FoldResult {
-        let (design, part, cell) = (self.design, self.part, self.part.cell_of(change));
-        if let Some(reason) = design.lacks() {
+        let (plan, part, cell) = (self.plan, self.part, self.part.cell_of(change));
+        if let Some(reason) = plan.lacks() {
             return refuse(&[], reason);
         }
-        if !design.input_key.is_empty() {
+        if !plan.input_key.is_empty() {
             self.check_key(self.key.key_of_cell(cell))?;
         }
         let former = self.former_cells(change);
@@ -45,7 +45,7 @@ impl Fold<'_> {
             treatment::ABSENT => former.get(column).copied().unwrap_or(NONE),
             _ => cell,
         };
-        (0..design.inputs.len()).try_for_each(|column| self.check_null(column, cell_in(column)))?;
+        (0..plan.inputs.len()).try_for_each(|column| self.check_null(column, cell_in(column)))?;
         self.add(change, cell_in);
         Ok(())
     }
@@ -61,14 +61,14 @@ impl Fold<'_> {
             .into_iter()
             .for_each(|tombstone| *tombstone = None);
         if let Some(row) = self.reopen_version(key, change) {
-            let cells = (0..self.design.inputs.len()).map(|column| (column, cell_in(column)));
+            let cells = (0..self.plan.inputs.len()).map(|column| (column, cell_in(column)));
             self.writes = cells.filter(|&(_, cell)| cell != NONE).collect();
             self.name(row, change);
             self.rows[row].is_fresh = true;
             return self.write(row, change, self.changes(row, true), None);
         }
         self.begin_version(key, change, i64::MIN);
-        self.cells.extend((0..self.design.width()).map(cell_in));
+        self.cells.extend((0..self.plan.width()).map(cell_in));
         let change = change as u32;
         self.rows.push(FoldedRow {
             change,
@@ -83,7 +83,7 @@ impl Fold<'_> {
 
     #[inline]
     pub fn update(&mut self, row: usize, change: usize) -> FoldResult {
-        let (design, part, cell) = (self.design, self.part, self.part.cell_of(change));
+        let (plan, part, cell) = (self.plan, self.part, self.part.cell_of(change));
         if !self.admits(row, change)? {
             let is_outdated = !self.rows[row].is_named();
             self.name(row, change);
@@ -91,14 +91,14 @@ impl Fold<'_> {
             return Ok(());
         }
         let new_key = self.key.key_of_cell(cell);
-        let moves = design.options.update_key_columns && self.key.key_of_row(row) != new_key;
+        let moves = plan.options.update_key_columns && self.key.key_of_row(row) != new_key;
         if moves {
             self.check_key(new_key)?;
         }
         self.writes.clear();
-        for column in 0..design.inputs.len() {
+        for column in 0..plan.inputs.len() {
             match part.treatment(column, change) {
-                _ if design.key.contains(&column) && !moves => {}
+                _ if plan.key.contains(&column) && !moves => {}
                 treatment::WRITE => {
                     self.check_null(column, cell)?;
                     self.writes.push((column, cell));
@@ -117,8 +117,8 @@ impl Fold<'_> {
     /// Whether the [writes](Self::writes) change any of a row's tracked columns, or of its others.
     fn changes(&self, row: usize, is_tracked: bool) -> bool {
         self.writes.iter().any(|&(column, cell)| {
-            self.design.is_tracked[column] == is_tracked
-                && self.design.run_into != Some(column)
+            self.plan.is_tracked[column] == is_tracked
+                && self.plan.run_into != Some(column)
                 && self.part.differs(column, self.cells_of(row)[column], cell)
         })
     }
@@ -126,14 +126,14 @@ impl Fold<'_> {
     /// Whether the writes make another version of a row, as far as any rule asks.
     #[inline]
     pub fn check_version(&self, row: usize) -> FoldResult<bool> {
-        let design = self.design;
+        let plan = self.plan;
         let matters = self.versions.is_some()
-            || design.options.max_updated.is_some()
-            || design.run_into.is_some();
+            || plan.options.max_updated.is_some()
+            || plan.run_into.is_some();
         let is_changed = matters && self.changes(row, true);
         if is_changed && self.versions.is_some() && self.part.unreadable.get(row) == Some(&true) {
             let reason = "the stored row has a value that its column's type cannot hold, which a new version would lose";
-            return refuse(design.finder(), ErrorKind::Misfit.because(reason));
+            return refuse(plan.finder(), ErrorKind::Misfit.because(reason));
         }
         Ok(is_changed)
     }
@@ -151,15 +151,14 @@ impl Fold<'_> {
             self.scopes.count(scope, |tally| tally.updated += u64::from(!was_fresh));
             self.rows[row].is_fresh = true;
             row = self.next_version(row, change, moves_to);
-        } else if let Some(run) = self.design.run_into.filter(|_| !self.changes(row, false)) {
+        } else if let Some(run) = self.plan.run_into.filter(|_| !self.changes(row, false)) {
             self.writes.retain(|&(column, _)| column != run);
         }
-        if let Some(to) =
-            moves_to.filter(|_| self.design.moves_in_order && row < self.part.stored())
+        if let Some(to) = moves_to.filter(|_| self.plan.moves_in_order && row < self.part.stored())
         {
             self.note_move(row, change, to);
         }
-        let cells = &mut self.cells[row * self.design.width()..];
+        let cells = &mut self.cells[row * self.plan.width()..];
         self.writes.iter().for_each(|&(column, cell)| cells[column] = cell);
         self.rows[row].change = change as u32;
         self.enter(row);

@@ -12,10 +12,10 @@ use rayon::prelude::*;
 use siftload_core::flow;
 
 use super::old::{OldFile, RowGroupSlice};
-use crate::design::LoadPlan;
 use crate::error::Result;
 use crate::layout::StoredLayout;
 use crate::merge::KeyFilter;
+use crate::plan::LoadPlan;
 
 /// With more changes than this, hardly a row group can be passed over by its bounds.
 const FEW_CHANGES: usize = 16 * 1024;
@@ -24,24 +24,24 @@ const FEW_CHANGES: usize = 16 * 1024;
 /// columns of the rows that pass.
 pub(crate) fn fetch(
     files: impl Iterator<Item = Result<Arc<OldFile>>> + Send,
-    design: &LoadPlan,
+    plan: &LoadPlan,
     wanted: &KeyFilter,
     found: &(dyn Fn(RecordBatch) -> Result<()> + Sync),
 ) -> Result<()> {
     let firsts = first_columns(wanted)?;
-    let stretches = files.flat_map(|file| match file {
-        Ok(file) => file.stretches().into_iter().map(Ok).collect(),
+    let slices = files.flat_map(|file| match file {
+        Ok(file) => file.slices().into_iter().map(Ok).collect(),
         Err(error) => vec![Err(error)],
     });
-    let read = |stretch: RowGroupSlice| {
+    let read = |slice: RowGroupSlice| {
         let may_hold = |(used, values): &(usize, ArrayRef)| {
-            is_within_bounds(&stretch, &design.column(*used).name, values).unwrap_or(true)
+            is_within_bounds(&slice, &plan.column(*used).name, values).unwrap_or(true)
         };
         let is_needed = firsts.as_ref().is_none_or(|firsts| firsts.iter().any(may_hold));
-        if is_needed { read_wanted(&stretch, design, wanted) } else { Ok(None) }
+        if is_needed { read_wanted(&slice, plan, wanted) } else { Ok(None) }
     };
     let keep = flow::last(|rows: Option<RecordBatch>| rows.map_or(Ok(()), found));
-    flow::run(stretches, rayon::current_num_threads() * 2, flow::parallel(read, keep))
+    flow::run(slices, rayon::current_num_threads() * 2, flow::parallel(read, keep))
 }
 
 /// For each probe, its first column and the values there, if they are few.
@@ -60,8 +60,8 @@ fn first_columns(wanted: &KeyFilter) -> Result<Option<Vec<(usize, ArrayRef)>>> {
 }
 
 /// `None` if the bounds do not tell.
-fn is_within_bounds(stretch: &RowGroupSlice, name: &str, values: &ArrayRef) -> Option<bool> {
-    let (file, group) = (&stretch.file, stretch.metadata());
+fn is_within_bounds(slice: &RowGroupSlice, name: &str, values: &ArrayRef) -> Option<bool> {
+    let (file, group) = (&slice.file, slice.metadata());
     let column = file.column(name)?;
     let statistics = group.column(file.leaves(column).next()?).statistics()?;
     // Old writers ordered text by signed bytes, and floats have NaN.
@@ -87,20 +87,20 @@ fn join(arrays: &[ArrayRef]) -> Result<ArrayRef> {
 }
 
 fn read_wanted(
-    stretch: &RowGroupSlice,
-    design: &LoadPlan,
+    slice: &RowGroupSlice,
+    plan: &LoadPlan,
     wanted: &KeyFilter,
 ) -> Result<Option<RecordBatch>> {
-    let field = |used: usize| design.schema.field(design.used[used]);
+    let field = |used: usize| plan.schema.field(plan.used[used]);
     let probed = wanted.columns();
     let keys =
-        probed.iter().map(|&used| stretch.read(field(used), None)).collect::<Result<Vec<_>>>()?;
+        probed.iter().map(|&used| slice.read(field(used), None)).collect::<Result<Vec<_>>>()?;
     let masks = keys.first().into_iter().flatten().enumerate().map(|(number, first)| {
         let column = |used| keys[probed.partition_point(|&other| other < used)][number].clone();
         Ok(BooleanArray::from(wanted.among(first.len(), column)?))
     });
     let masks = masks.collect::<Result<Vec<_>>>()?;
-    let (mut positions, mut start) = (Vec::new(), stretch.start);
+    let (mut positions, mut start) = (Vec::new(), slice.start);
     for mask in &masks {
         positions.extend(mask.values().set_indices().map(|row| start + row as u64));
         start += mask.len() as u64;
@@ -109,15 +109,15 @@ fn read_wanted(
     match selection {
         Some(_) if positions.is_empty() => return Ok(None),
         Some(_) => {}
-        None => positions.extend((start..).take(stretch.rows.len())),
+        None => positions.extend((start..).take(slice.rows.len())),
     }
     let column = |used: usize| match probed.binary_search(&used) {
         Ok(place) => {
             let kept = keys[place].iter().zip(&masks).map(|(keys, mask)| filter(keys, mask));
             join(&kept.collect::<Result<Vec<_>, _>>()?)
         }
-        Err(_) => join(&stretch.read(field(used), selection.as_ref())?),
+        Err(_) => join(&slice.read(field(used), selection.as_ref())?),
     };
-    let values = (0..design.width()).into_par_iter().map(column).collect::<Result<_>>()?;
+    let values = (0..plan.width()).into_par_iter().map(column).collect::<Result<_>>()?;
     StoredLayout::batch(values, positions, None).map(Some)
 }

@@ -89,7 +89,7 @@ impl OldFile {
         self.metadata.metadata().row_groups().iter().map(|group| group.num_rows() as u64).sum()
     }
 
-    pub(super) fn stretches(self: &Arc<Self>) -> Vec<RowGroupSlice> {
+    pub(super) fn slices(self: &Arc<Self>) -> Vec<RowGroupSlice> {
         let (mut start, mut all) = (self.base, Vec::new());
         for (group, own) in self.metadata.metadata().row_groups().iter().enumerate() {
             let rows = own.num_rows() as usize;

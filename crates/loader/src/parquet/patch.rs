@@ -8,8 +8,8 @@ use siftload_core::spool::{MergedSpools, numbers};
 
 use super::old::{OldFile, RowGroupSlice};
 use super::{EncodedRowGroup, Encoder, RowGroup};
-use crate::design::LoadPlan;
 use crate::error::Result;
+use crate::plan::LoadPlan;
 use siftload_parquet::{ColumnChunk, GROUP_BYTES, GROUP_ROWS};
 
 /// A file to rewrite, and new rows for its end.
@@ -31,7 +31,7 @@ struct Patch {
 pub(crate) fn rewrite(
     files: impl Iterator<Item = Result<Rewrite>> + Send,
     mut edits: MergedSpools,
-    design: &LoadPlan,
+    plan: &LoadPlan,
     encoder: &Encoder,
     mut write: impl FnMut(EncodedRowGroup, bool) -> Result<()> + Send,
 ) -> Result<()> {
@@ -46,14 +46,14 @@ pub(crate) fn rewrite(
         }
         Ok(patch)
     });
-    let encode = |patch: Patch| Ok((patch.encode(design, encoder)?, patch.ends_file));
+    let encode = |patch: Patch| Ok((patch.encode(plan, encoder)?, patch.ends_file));
     let append = flow::last(move |(group, ends_file)| write(group, ends_file));
     flow::run(patches, rayon::current_num_threads() + 1, flow::parallel(encode, append))
 }
 
 fn patches(Rewrite { file, tail }: Rewrite) -> Vec<Patch> {
     let patch = |old| Patch { old, edits: None, tail: Vec::new(), ends_file: false };
-    let mut patches: Vec<Patch> = file.stretches().into_iter().map(Some).map(patch).collect();
+    let mut patches: Vec<Patch> = file.slices().into_iter().map(Some).map(patch).collect();
     // New rows fill up a small last group, so that the groups follow the rows and not the runs.
     let has_room = patches.last().and_then(|last| last.old.as_ref()).is_some_and(|old| {
         old.rows.len() < GROUP_ROWS / 2
@@ -69,14 +69,14 @@ fn patches(Rewrite { file, tail }: Rewrite) -> Vec<Patch> {
 }
 
 impl Patch {
-    fn encode(&self, design: &LoadPlan, encoder: &Encoder) -> Result<EncodedRowGroup> {
-        let layout = design.edits();
+    fn encode(&self, plan: &LoadPlan, encoder: &Encoder) -> Result<EncodedRowGroup> {
+        let layout = plan.edits();
         let deleted = self.edits.as_ref().map_or(0, |edits| layout.deleted(edits).count_set_bits());
         if self.old.as_ref().map_or(0, |old| old.rows.len()) == deleted && self.tail.is_empty() {
             return Ok(EncodedRowGroup::default());
         }
-        encoder.each_column(design.schema.fields().iter().collect(), |column, field| {
-            let used = design.used_at(column);
+        encoder.each_column(plan.schema.fields().iter().collect(), |column, field| {
+            let used = plan.used_at(column);
             let is_written = (self.edits.as_ref().zip(used))
                 .is_some_and(|(edits, used)| layout.written(edits, used).count_set_bits() > 0);
             let mut arrays = Vec::new();
@@ -90,7 +90,7 @@ impl Patch {
                 }
                 arrays = old.read(field, None)?;
                 if let Some(edits) = self.edits.as_ref().filter(|_| !is_untouched) {
-                    edit(&mut arrays, old.start, edits, used, design)?;
+                    edit(&mut arrays, old.start, edits, used, plan)?;
                 }
             }
             arrays.extend(self.tail.iter().map(|rows| rows.column(column).clone()));
@@ -119,9 +119,9 @@ fn edit(
     mut start: u64,
     edits: &RecordBatch,
     used: Option<usize>,
-    design: &LoadPlan,
+    plan: &LoadPlan,
 ) -> Result<()> {
-    let layout = design.edits();
+    let layout = plan.edits();
     let (positions, deleted) = (numbers(edits, layout.place()), layout.deleted(edits));
     let touched = used.map_or(deleted.clone(), |used| deleted | layout.written(edits, used));
     let (mut touched, new) =

@@ -14,10 +14,10 @@ use siftload_commit::{Disk, StagedFile};
 use siftload_core::plain;
 
 use super::{Encoder, OldFile, ParquetFile, Rewrite, RowGroup, fetch, rewrite};
-use crate::design::LoadPlan;
 use crate::error::{LoadError, Result};
 use crate::memo::SavedMemo;
 use crate::merge::KeyFilter;
+use crate::plan::LoadPlan;
 use crate::read::Visitor;
 use crate::report::Counts;
 use crate::session::StagingTarget;
@@ -96,8 +96,8 @@ impl<'s> ParquetTable<'s> {
     }
 
     /// The old file, unless its columns are replaced too.
-    fn kept(&self, design: &LoadPlan) -> Option<&Arc<OldFile>> {
-        self.old.as_ref().filter(|_| design.kept_columns > 0)
+    fn kept(&self, plan: &LoadPlan) -> Option<&Arc<OldFile>> {
+        self.old.as_ref().filter(|_| plan.kept_columns > 0)
     }
 }
 
@@ -110,8 +110,8 @@ impl StoredTable for ParquetTable<'_> {
         self.old.as_ref().map_or(Ok(SavedMemo::Bytes(Bytes::new())), |old| old.memo())
     }
 
-    fn packing(&mut self, design: &LoadPlan) -> Result<RowEncoding> {
-        let encoder = Encoder::new(design.schema.clone(), design.options.compression)?;
+    fn packing(&mut self, plan: &LoadPlan) -> Result<RowEncoding> {
+        let encoder = Encoder::new(plan.schema.clone(), plan.options.compression)?;
         Ok(RowEncoding::Parquet(self.encoder.insert(encoder.into()).clone()))
     }
 
@@ -121,18 +121,18 @@ impl StoredTable for ParquetTable<'_> {
 
     fn fetch(
         &mut self,
-        design: &LoadPlan,
+        plan: &LoadPlan,
         wanted: &KeyFilter,
         found: &(dyn Fn(RecordBatch) -> Result<()> + Sync),
     ) -> Result<()> {
-        fetch(self.old.iter().cloned().map(Ok), design, wanted, found)
+        fetch(self.old.iter().cloned().map(Ok), plan, wanted, found)
     }
 
-    fn start(&mut self, design: &LoadPlan, updates: Updates, few: Option<RowGroup>) -> Result<()> {
+    fn start(&mut self, plan: &LoadPlan, updates: Updates, few: Option<RowGroup>) -> Result<()> {
         let encoder = self.encoder.as_deref().ok_or_else(foreign_package)?;
-        let old = self.kept(design).map(|old| old.metadata.schema().fields());
-        let hints = design.schema.fields().iter().enumerate().map(|(place, field)| {
-            let is_written = design.used_at(place).is_some();
+        let old = self.kept(plan).map(|old| old.metadata.schema().fields());
+        let hints = plan.schema.fields().iter().enumerate().map(|(place, field)| {
+            let is_written = plan.used_at(place).is_some();
             match old.and_then(|old| old.get(place)).map(|old| (old, old.data_type())) {
                 // New values may outgrow a narrow index, or a list of them in the field's metadata.
                 Some((_, DataType::Dictionary(_, values))) if is_written => Field::clone(field)
@@ -145,10 +145,10 @@ impl StoredTable for ParquetTable<'_> {
         });
         let hints = Schema::new(hints.collect::<Vec<_>>());
         let mut out = ParquetFile::with_hints(self.place.stage()?, encoder, &hints)?;
-        match (self.kept(design).filter(|_| !design.options.clears()), few) {
+        match (self.kept(plan).filter(|_| !plan.options.clears()), few) {
             (Some(old), tail) => {
                 let file = [Ok(Rewrite { file: old.clone(), tail })].into_iter();
-                rewrite(file, updates.edits, design, encoder, |group, _| Ok(out.append(group)?))?;
+                rewrite(file, updates.edits, plan, encoder, |group, _| Ok(out.append(group)?))?;
             }
             (None, Some(few)) => out.append(encoder.encode(few)?)?,
             (None, None) => {}
@@ -166,7 +166,7 @@ impl StoredTable for ParquetTable<'_> {
 
     fn finish(
         &mut self,
-        design: &LoadPlan,
+        plan: &LoadPlan,
         _: &Counts,
         stamp: Option<String>,
         memo: Option<Bytes>,
@@ -183,12 +183,9 @@ impl StoredTable for ParquetTable<'_> {
             "pandas" => value.contains(r#""kind": "range""#),
             _ => [ARROW_SCHEMA_META_KEY, KEY, STAMP, MEMO].contains(&key),
         };
-        let kept = self
-            .kept(design)
-            .into_iter()
-            .flat_map(|old| old.footer())
-            .filter(|pair| !is_stale(pair));
-        let own = [(KEY, write_key(&design.saved_key)), (STAMP, stamp), (MEMO, memo)];
+        let kept =
+            self.kept(plan).into_iter().flat_map(|old| old.footer()).filter(|pair| !is_stale(pair));
+        let own = [(KEY, write_key(&plan.saved_key)), (STAMP, stamp), (MEMO, memo)];
         let own = own.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?)));
         self.place
             .replace(out.finish(kept.map(|(key, value)| (key.into(), value.into())).chain(own))?)
@@ -201,8 +198,8 @@ pub(crate) fn read(disk: &Disk, path: &Path, each: &mut Visitor) -> Result<()> {
     if each(RecordBatch::new_empty(schema.clone())).is_break() {
         return Ok(());
     }
-    for stretch in file.stretches() {
-        let columns = schema.fields().iter().map(|field| stretch.read(field, None));
+    for slice in file.slices() {
+        let columns = schema.fields().iter().map(|field| slice.read(field, None));
         let columns = columns.collect::<Result<Vec<_>>>()?;
         for number in 0..columns.first().map_or(0, Vec::len) {
             let arrays = columns.iter().map(|arrays| arrays[number].clone()).collect();

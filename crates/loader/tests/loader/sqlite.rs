@@ -229,9 +229,9 @@ fn a_decimal_that_is_stored_as_text_keeps_all_its_digits() {
 
 #[test]
 fn a_constraint_that_refuses_an_unfinished_load_stops_only_one_run() {
-    let design = "CREATE TABLE t (sku TEXT PRIMARY KEY, ean TEXT UNIQUE)";
-    let (_first_folder, _, first) = table(design, Mode::AutoCorrect);
-    let (folder, connection, second) = table(design, Mode::AutoCorrect);
+    let plan = "CREATE TABLE t (sku TEXT PRIMARY KEY, ean TEXT UNIQUE)";
+    let (_first_folder, _, first) = table(plan, Mode::AutoCorrect);
+    let (folder, connection, second) = table(plan, Mode::AutoCorrect);
     let name = folder.path().file_name().unwrap().to_owned();
     let disk = Disk::observed(move |operation, path| {
         match operation == Operation::Commit && path.iter().any(|part| part == name) {

@@ -83,10 +83,10 @@ impl Inputs {
 fn read_through(options: SourceOptions) -> Result<Source, ExtractError> {
     let (source, mut conventions) = (Source::open(options)?, Conventions::default());
     for chunk in source.chunks(BATCH_ROWS) {
-        let ParsedChunk { batch, sightings, .. } = chunk?.parse()?;
+        let ParsedChunk { batch, evidence, .. } = chunk?.parse()?;
         let fatal = batch.errors().iter().find(|error| error.fatal);
         fatal.map_or(Ok(()), |error| Err(error.locate(batch.origins())))?;
-        conventions.check(batch.origins(), sightings)?;
+        conventions.check(batch.origins(), evidence)?;
     }
     Ok(source)
 }

@@ -28,7 +28,7 @@ pub struct Starter {
     /// The XML of the pipeline.
     pub text: String,
     /// The main guesses, each with a label.
-    pub findings: Vec<(&'static str, String)>,
+    pub discovered: Vec<(&'static str, String)>,
 }
 
 impl Starter {

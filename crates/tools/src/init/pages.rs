@@ -57,7 +57,7 @@ pub(super) fn skeleton(mut sketch: PipelineDraft, from: &str) -> Result<Starter,
     text.paragraph("Each run replaces the table.", [text.load(r#" mode="replace""#)]);
     Ok(Starter {
         text: text.end(),
-        findings: vec![(
+        discovered: vec![(
             "read",
             "lines of text; the steps that make records of them are yours to write".into(),
         )],

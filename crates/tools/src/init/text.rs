@@ -125,7 +125,7 @@ pub(super) fn write(sketch: &PipelineDraft, profile: &Profile, from: &str) -> St
     let typed = all()
         .zip(&profile.columns)
         .filter(|(field, column)| field.get("type").is_some() || column.own_type.is_some());
-    let mut findings = vec![(
+    let mut discovered = vec![(
         "read",
         format!(
             "{} with {}, {} of them typed",
@@ -136,7 +136,7 @@ pub(super) fn write(sketch: &PipelineDraft, profile: &Profile, from: &str) -> St
     )];
 
     let sheet = sketch.get("sheet").filter(|&sheet| sheet != "*");
-    findings.extend(sheet.map(|sheet| ("sheet", format!("only {}", Quoted(sheet)))));
+    discovered.extend(sheet.map(|sheet| ("sheet", format!("only {}", Quoted(sheet)))));
 
     let rejects = |max: u64| {
         format!(
@@ -154,7 +154,7 @@ pub(super) fn write(sketch: &PipelineDraft, profile: &Profile, from: &str) -> St
             ),
             [element],
         );
-        findings.push((
+        discovered.push((
             "rejects",
             format!("{}; the first: {}", counted(rejected, "record"), fault.first),
         ));
@@ -177,7 +177,7 @@ pub(super) fn write(sketch: &PipelineDraft, profile: &Profile, from: &str) -> St
     }
     let matched: Vec<_> =
         candidates.iter().take(MATCHED).map(|candidate| candidate.field.name.as_str()).collect();
-    findings.extend((!matched.is_empty()).then(|| ("match", matched.join(", "))));
+    discovered.extend((!matched.is_empty()).then(|| ("match", matched.join(", "))));
 
     let nested = if sketch.tables.len() > 1 {
         r#" Details are lists in it, unless a <load detail="…"> gives one a table of its own."#
@@ -201,6 +201,6 @@ pub(super) fn write(sketch: &PipelineDraft, profile: &Profile, from: &str) -> St
         );
         text.paragraph(&why, [text.load(&attributes)]);
     }
-    findings.push(("key", if key.is_empty() { "none found".into() } else { key.join(", ") }));
-    Starter { text: text.end(), findings }
+    discovered.push(("key", if key.is_empty() { "none found".into() } else { key.join(", ") }));
+    Starter { text: text.end(), discovered }
 }

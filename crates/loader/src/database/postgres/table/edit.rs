@@ -5,9 +5,9 @@ use super::super::copy;
 use super::{PLACE_BITS, PostgresTable, STAGING, StagedEdits};
 use crate::database::deletions::{Deletions, Statements};
 use crate::database::sql::{list, refused};
-use crate::design::LoadPlan;
 use crate::error::{LoadError, Result};
 use crate::layout::{moves, whole};
+use crate::plan::LoadPlan;
 use arrow::array::{ArrayRef, RecordBatch, StringArray, new_null_array};
 use arrow::datatypes::DataType;
 use postgres::Client;
@@ -21,11 +21,11 @@ impl PostgresTable<'_> {
     pub(super) fn stage_edits(
         &self,
         client: &mut Client,
-        design: &LoadPlan,
+        plan: &LoadPlan,
         edits: impl Iterator<Item = Result<RecordBatch>>,
         are_stored: bool,
     ) -> Result<StagedEdits> {
-        let (layout, mut staged) = (design.edits(), StagedEdits::default());
+        let (layout, mut staged) = (plan.edits(), StagedEdits::default());
         let own = [
             ("n", "bigint"),
             ("record", "bigint"),
@@ -33,8 +33,8 @@ impl PostgresTable<'_> {
             ("part", "oid"),
             ("place", "tid"),
         ];
-        let values = (0..design.width())
-            .map(|used| (format!("v{used}"), design.column(used).declared.as_str()));
+        let values =
+            (0..plan.width()).map(|used| (format!("v{used}"), plan.column(used).declared.as_str()));
         let columns: Vec<_> = own
             .map(|(name, declared)| (name.to_owned(), declared))
             .into_iter()
@@ -44,7 +44,7 @@ impl PostgresTable<'_> {
             let edits = edits?;
             let (rows, deleted) = (edits.num_rows(), layout.deleted(&edits));
             let written: Vec<_> =
-                (0..design.width()).map(|used| layout.written(&edits, used)).collect();
+                (0..plan.width()).map(|used| layout.written(&edits, used)).collect();
             let masks = StringArray::from_iter_values((0..rows).map(|row| {
                 let digits = written.iter().filter(|_| !deleted.value(row));
                 digits.map(|written| if written.value(row) { '1' } else { '0' }).collect::<String>()
@@ -76,7 +76,7 @@ impl PostgresTable<'_> {
                 part,
                 place,
             ];
-            Ok(own.into_iter().chain(edits.columns()[..design.width()].iter().cloned()).collect())
+            Ok(own.into_iter().chain(edits.columns()[..plan.width()].iter().cloned()).collect())
         });
         copy::stage(client, STAGING, &columns, batches)?;
         Ok(staged)
@@ -86,10 +86,10 @@ impl PostgresTable<'_> {
     pub(super) fn update(
         &self,
         client: &mut Client,
-        design: &LoadPlan,
+        plan: &LoadPlan,
         edits: MergedSpools,
     ) -> Result<Option<Deletions<Bystanders>>> {
-        let staged = self.stage_edits(client, design, edits.map(|edits| Ok(edits?)), true)?;
+        let staged = self.stage_edits(client, plan, edits.map(|edits| Ok(edits?)), true)?;
         let (table, at_place) = (self.name.quoted(), "t.ctid = s.place AND t.tableoid = s.part");
         let mut deletions = None;
         if let Some(&left) = staged.masks.get("") {
@@ -101,7 +101,7 @@ impl PostgresTable<'_> {
             );
             let (table, referrers, bystanders) =
                 (table.clone(), self.referrers.clone(), self.bystanders.clone());
-            let keeps_the_rest = design.keeps_the_rest();
+            let keeps_the_rest = plan.keeps_the_rest();
             deletions
                 .insert(Deletions {
                     name,
@@ -120,8 +120,8 @@ impl PostgresTable<'_> {
         let masks = staged.masks.iter().filter(|(mask, _)| mask.contains('1'));
         let is_written =
             |&used: &usize| masks.clone().any(|(mask, _)| mask.as_bytes()[used] == b'1');
-        let sets = list((0..design.width()).filter(is_written).map(|used| {
-            let name = design.quoted(used);
+        let sets = list((0..plan.width()).filter(is_written).map(|used| {
+            let name = plan.quoted(used);
             format!(
                 "{name} = CASE WHEN substr(s.mask, {}, 1) = '1' THEN s.v{used} ELSE t.{name} END",
                 used + 1
@@ -140,15 +140,14 @@ impl PostgresTable<'_> {
     pub(super) fn move_keys(
         &self,
         client: &mut Client,
-        design: &LoadPlan,
+        plan: &LoadPlan,
         mut all: MergedSpools,
     ) -> Result<()> {
         let own = ["n", "record"].map(|name| (name.to_owned(), "bigint"));
         let keys = ["old", "new"].into_iter().flat_map(|age| {
-            design
-                .key
+            plan.key
                 .iter()
-                .map(move |&used| (format!("{age}{used}"), design.column(used).declared.as_str()))
+                .map(move |&used| (format!("{age}{used}"), plan.column(used).declared.as_str()))
         });
         let (mut waves, mut rows) = (BTreeMap::<u64, u64>::new(), 0);
         let batches = all.by_ref().map(|batch| {
@@ -166,12 +165,9 @@ impl PostgresTable<'_> {
         copy::stage(client, STAGING, &own.into_iter().chain(keys).collect::<Vec<_>>(), batches)?;
         client.batch_execute(&format!("CREATE INDEX ON {STAGING} (n); ANALYZE {STAGING}"))?;
         let sets =
-            list(design.key.iter().map(|&used| format!("{} = s.new{used}", design.quoted(used))));
-        let found: Vec<_> = design
-            .key
-            .iter()
-            .map(|&used| format!("t.{} = s.old{used}", design.quoted(used)))
-            .collect();
+            list(plan.key.iter().map(|&used| format!("{} = s.new{used}", plan.quoted(used))));
+        let found: Vec<_> =
+            plan.key.iter().map(|&used| format!("t.{} = s.old{used}", plan.quoted(used))).collect();
         let update = format!(
             "UPDATE {} t SET {sets} FROM {STAGING} s WHERE {}",
             self.name.quoted(),

@@ -18,11 +18,11 @@ use super::bystanders::Bystanders;
 use super::{Postgres, TableName, copy, types};
 use crate::database::deletions::{Deletions, Statements};
 use crate::database::sql::{Postponed, input_type, list, shown_batch};
-use crate::design::LoadPlan;
 use crate::error::{LoadError, Result};
 use crate::memo::SavedMemo;
 use crate::merge::KeyFilter;
 use crate::parquet::RowGroup;
+use crate::plan::LoadPlan;
 use crate::read::Visitor;
 use crate::report::Counts;
 use crate::table::{
@@ -130,19 +130,19 @@ impl<'s> PostgresTable<'s> {
     }
 
     /// Moves the sequence of each column that was loaded past its values, where the role may.
-    fn advance_sequences(&self, design: &LoadPlan) -> Result<()> {
+    fn advance_sequences(&self, plan: &LoadPlan) -> Result<()> {
         let (client, table) = (&mut *lock(&self.database.client), self.name.quoted());
         let query = "SELECT seqrelid::regclass::text, seqmax FROM pg_sequence
             WHERE seqrelid = pg_get_serial_sequence($1, $2)::regclass AND seqincrement > 0
                 AND has_sequence_privilege(seqrelid, 'SELECT') AND has_sequence_privilege(seqrelid, 'UPDATE')";
-        for used in (0..design.inputs.len()).filter(|&used| design.column(used).is_generated) {
-            let Some(found) = client.query_opt(query, &[&table, &design.column(used).name])? else {
+        for used in (0..plan.inputs.len()).filter(|&used| plan.column(used).is_generated) {
+            let Some(found) = client.query_opt(query, &[&table, &plan.column(used).name])? else {
                 continue;
             };
             let (sequence, most): (&str, i64) = (found.get(0), found.get(1));
             let advance = format!(
                 "SELECT setval($1::text::regclass, least(own, {most})) FROM {sequence}, (SELECT max({})::bigint AS own FROM {table}) t WHERE own >= last_value",
-                design.quoted(used)
+                plan.quoted(used)
             );
             client.execute(&advance, &[&sequence])?;
         }
@@ -180,8 +180,8 @@ impl StoredTable for PostgresTable<'_> {
         types::new_column(&self.database.shared(), field)
     }
 
-    fn packing(&mut self, design: &LoadPlan) -> Result<RowEncoding> {
-        if design.options.cascade {
+    fn packing(&mut self, plan: &LoadPlan) -> Result<RowEncoding> {
+        if plan.options.cascade {
             self.bystanders = Bystanders::default();
         }
         match &self.name.found {
@@ -213,7 +213,7 @@ impl StoredTable for PostgresTable<'_> {
 
     fn fetch(
         &mut self,
-        design: &LoadPlan,
+        plan: &LoadPlan,
         wanted: &KeyFilter,
         found: &(dyn Fn(RecordBatch) -> Result<()> + Sync),
     ) -> Result<()> {
@@ -223,7 +223,7 @@ impl StoredTable for PostgresTable<'_> {
             copy::select(
                 client,
                 &["t.tableoid", "t.ctid"],
-                design.stored_columns(),
+                plan.stored_columns(),
                 from,
                 |mut texts| {
                     let values = texts.split_off(2);
@@ -235,12 +235,12 @@ impl StoredTable for PostgresTable<'_> {
                     let positions =
                         positions.ok_or_else(|| LoadError::Table("a row has no place".into()))?;
                     let unreadable = vec![false; positions.len()];
-                    found(wanted.filter(&design.found_in_text(values, positions, unreadable)?)?)
+                    found(wanted.filter(&plan.found_in_text(values, positions, unreadable)?)?)
                         .map(ControlFlow::Continue)
                 },
             )
         };
-        let is_stored = |used: usize| design.used[used] < design.kept_columns;
+        let is_stored = |used: usize| plan.used[used] < plan.kept_columns;
         if wanted.probes.is_empty()
             || wanted.null_is_a_value
             || !wanted.columns().into_iter().all(is_stored)
@@ -251,44 +251,43 @@ impl StoredTable for PostgresTable<'_> {
             let columns = probe
                 .columns
                 .iter()
-                .map(|&used| (format!("v{used}"), design.column(used).declared.as_str()));
+                .map(|&used| (format!("v{used}"), plan.column(used).declared.as_str()));
             copy::stage(client, STAGING, &columns.collect::<Vec<_>>(), wanted.values(probe))?;
             client.batch_execute(&format!("ANALYZE {STAGING}"))?;
             let columns =
-                list(probe.columns.iter().map(|&used| format!("t.{}", design.quoted(used))));
+                list(probe.columns.iter().map(|&used| format!("t.{}", plan.quoted(used))));
             select(client, &format!("{table} t WHERE ({columns}) IN (SELECT * FROM {STAGING})"))?;
         }
         Ok(())
     }
 
-    fn start(&mut self, design: &LoadPlan, updates: Updates, few: Option<RowGroup>) -> Result<()> {
+    fn start(&mut self, plan: &LoadPlan, updates: Updates, few: Option<RowGroup>) -> Result<()> {
         self.database.is_changed.store(true, Ordering::Relaxed);
         let mut client = lock(&self.database.client);
         if updates.edits.rows() + updates.moves.rows() > 0 {
             self.bystanders.watch(&mut client)?;
         }
-        design
-            .preparation(&self.name.quoted())
+        plan.preparation(&self.name.quoted())
             .iter()
             .try_for_each(|statement| client.batch_execute(statement))?;
         if updates.edits.rows() > 0 {
-            self.deletions = self.update(&mut client, design, updates.edits)?;
+            self.deletions = self.update(&mut client, plan, updates.edits)?;
         }
         if updates.moves.rows() > 0 {
-            self.move_keys(&mut client, design, updates.moves)?;
+            self.move_keys(&mut client, plan, updates.moves)?;
         }
         drop(client);
-        few.map_or(Ok(()), |few| self.append(design, EncodedRows::Edits(few.batches)))
+        few.map_or(Ok(()), |few| self.append(plan, EncodedRows::Edits(few.batches)))
     }
 
-    fn append(&mut self, design: &LoadPlan, rows: EncodedRows) -> Result<()> {
+    fn append(&mut self, plan: &LoadPlan, rows: EncodedRows) -> Result<()> {
         let EncodedRows::Edits(batches) = rows else { return Err(foreign_package()) };
         let client = &mut *lock(&self.database.client);
-        let staged = self.stage_edits(client, design, batches.into_iter().map(Ok), false)?;
+        let staged = self.stage_edits(client, plan, batches.into_iter().map(Ok), false)?;
         // A column that is not written gets its default.
         staged.masks.iter().try_for_each(|(mask, &count)| {
             let columns = mask.match_indices('1').map(|(used, _)| used);
-            let names = Some(list(columns.clone().map(|used| design.quoted(used))))
+            let names = Some(list(columns.clone().map(|used| plan.quoted(used))))
                 .filter(|names| !names.is_empty());
             let insert = format!(
                 "INSERT INTO {} {} SELECT {} FROM {STAGING} s WHERE s.mask = '{mask}'",
@@ -302,7 +301,7 @@ impl StoredTable for PostgresTable<'_> {
 
     fn finish(
         &mut self,
-        design: &LoadPlan,
+        plan: &LoadPlan,
         _: &Counts,
         stamp: Option<String>,
         memo: Option<Bytes>,
@@ -322,7 +321,7 @@ impl StoredTable for PostgresTable<'_> {
         })?;
         self.bystanders.check(&mut lock(&self.database.client))?;
         lock(&self.database.deferred).extend(deletions.filter(|deletions| deletions.left > 0));
-        self.advance_sequences(design)?;
+        self.advance_sequences(plan)?;
         memo.map_or(Ok(()), |memo| self.database.save_memo(&self.name, &memo))?;
         if stamp == self.last_stamp {
             Ok(())

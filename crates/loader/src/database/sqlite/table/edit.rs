@@ -5,34 +5,29 @@ use super::super::types::Binding;
 use super::{EditKind, SqliteTable};
 use crate::database::deletions::Deletions;
 use crate::database::sql::{list, quote, refused};
-use crate::design::LoadPlan;
 use crate::error::{LoadError, Result};
 use crate::layout::moves;
+use crate::plan::LoadPlan;
 use arrow::array::{ArrayRef, RecordBatch};
 use rusqlite::{Connection, Statement};
 use siftload_core::flow::lock;
 use siftload_core::spool::{MergedSpools, numbers};
 
 impl SqliteTable<'_> {
-    pub(super) fn apply(
-        &self,
-        kind: EditKind,
-        design: &LoadPlan,
-        edits: &RecordBatch,
-    ) -> Result<()> {
+    pub(super) fn apply(&self, kind: EditKind, plan: &LoadPlan, edits: &RecordBatch) -> Result<()> {
         let apply = [Self::update, Self::insert][kind as usize];
-        apply(self, &lock(&self.database.connection), design, edits)
+        apply(self, &lock(&self.database.connection), plan, edits)
     }
 
     pub(super) fn settle(
         &self,
         outcome: rusqlite::Result<usize>,
         kind: EditKind,
-        design: &LoadPlan,
+        plan: &LoadPlan,
         edits: &RecordBatch,
         row: usize,
     ) -> Result<()> {
-        let record = design.edits().records(edits)[row];
+        let record = plan.edits().records(edits)[row];
         changed_one(outcome, record)
             .or_else(|error| lock(&self.postponed).push((kind, edits.slice(row, 1)), error))
     }
@@ -41,10 +36,10 @@ impl SqliteTable<'_> {
     pub(super) fn delete(
         &self,
         mut connection: &Connection,
-        design: &LoadPlan,
+        plan: &LoadPlan,
         edits: MergedSpools,
     ) -> Result<Deletions<Vec<Reference>>> {
-        let (layout, table, mut left) = (design.edits(), self.table.clone(), 0);
+        let (layout, table, mut left) = (plan.edits(), self.table.clone(), 0);
         let places = format!("temp.{}", quote(&format!("deleted from {}", self.name)));
         connection.execute_batch(&format!(
             "DROP TABLE IF EXISTS {places}; CREATE TABLE {places} (position INTEGER PRIMARY KEY)"
@@ -69,21 +64,16 @@ impl SqliteTable<'_> {
             table,
             referrers: self.referrers.clone(),
             left,
-            keeps_the_rest: design.keeps_the_rest(),
+            keeps_the_rest: plan.keeps_the_rest(),
             bystanders: self.bystanders.clone(),
         };
         deletions.delete_free(&mut connection)?;
         Ok(deletions)
     }
 
-    fn update(
-        &self,
-        connection: &Connection,
-        design: &LoadPlan,
-        edits: &RecordBatch,
-    ) -> Result<()> {
-        let layout = design.edits();
-        let columns: Vec<_> = (0..design.width())
+    fn update(&self, connection: &Connection, plan: &LoadPlan, edits: &RecordBatch) -> Result<()> {
+        let layout = plan.edits();
+        let columns: Vec<_> = (0..plan.width())
             .filter(|&used| layout.written(edits, used).count_set_bits() > 0)
             .collect();
         if columns.is_empty() {
@@ -91,7 +81,7 @@ impl SqliteTable<'_> {
         }
         let sets = columns.iter().enumerate().map(|(place, &used)| {
             let (name, value, is_written) =
-                (design.quoted(used), 2 + place, 2 + columns.len() + place);
+                (plan.quoted(used), 2 + place, 2 + columns.len() + place);
             format!("{name} = CASE WHEN ?{is_written} THEN ?{value} ELSE {name} END")
         });
         let mut update = connection.prepare(&format!(
@@ -101,8 +91,7 @@ impl SqliteTable<'_> {
             list(sets),
             self.at_positions("?1")
         ))?;
-        let mut bindings =
-            bindings(design, columns.iter().map(|&used| (edits.column(used), used)))?;
+        let mut bindings = bindings(plan, columns.iter().map(|&used| (edits.column(used), used)))?;
         let masks: Vec<_> = columns.iter().map(|&used| layout.written(edits, used)).collect();
         for row in (0..edits.num_rows()).filter(|&row| masks.iter().any(|mask| mask.value(row))) {
             update.raw_bind_parameter(1, numbers(edits, layout.place())[row] as i64)?;
@@ -110,7 +99,7 @@ impl SqliteTable<'_> {
             for (place, mask) in masks.iter().enumerate() {
                 update.raw_bind_parameter(2 + columns.len() + place, mask.value(row))?;
             }
-            self.settle(update.raw_execute(), EditKind::Update, design, edits, row)?;
+            self.settle(update.raw_execute(), EditKind::Update, plan, edits, row)?;
         }
         Ok(())
     }
@@ -118,25 +107,24 @@ impl SqliteTable<'_> {
     pub(super) fn move_keys(
         &self,
         connection: &Connection,
-        design: &LoadPlan,
+        plan: &LoadPlan,
         batch: &RecordBatch,
     ) -> Result<()> {
         let equals = |first: usize| {
-            design
-                .key
+            plan.key
                 .iter()
                 .zip(first..)
-                .map(|(&used, place)| format!("{} = ?{place}", design.quoted(used)))
+                .map(|(&used, place)| format!("{} = ?{place}", plan.quoted(used)))
         };
         let (sets, old) =
-            (list(equals(1 + design.key.len())), equals(1).collect::<Vec<_>>().join(" AND "));
+            (list(equals(1 + plan.key.len())), equals(1).collect::<Vec<_>>().join(" AND "));
         let mut update = connection.prepare(&format!(
             "UPDATE {} {} SET {sets} WHERE {old}",
             self.on_conflict, self.table
         ))?;
         let mut bindings = bindings(
-            design,
-            batch.columns()[moves::KEYS..].iter().zip(design.key.iter().copied().cycle()),
+            plan,
+            batch.columns()[moves::KEYS..].iter().zip(plan.key.iter().copied().cycle()),
         )?;
         for (row, &record) in numbers(batch, moves::RECORD).iter().enumerate() {
             bind(&mut update, 1, &mut bindings, row)?;
@@ -146,20 +134,15 @@ impl SqliteTable<'_> {
     }
 
     /// A column that is not written gets its default.
-    fn insert(
-        &self,
-        connection: &Connection,
-        design: &LoadPlan,
-        edits: &RecordBatch,
-    ) -> Result<()> {
-        let layout = design.edits();
-        let masks: Vec<_> = (0..design.width()).map(|used| layout.written(edits, used)).collect();
+    fn insert(&self, connection: &Connection, plan: &LoadPlan, edits: &RecordBatch) -> Result<()> {
+        let layout = plan.edits();
+        let masks: Vec<_> = (0..plan.width()).map(|used| layout.written(edits, used)).collect();
         let rows: Vec<_> = (0..edits.num_rows()).collect();
         for rows in rows.chunk_by(|&a, &b| masks.iter().all(|mask| mask.value(a) == mask.value(b)))
         {
-            let columns = (0..design.width()).filter(|&used| masks[used].value(rows[0]));
+            let columns = (0..plan.width()).filter(|&used| masks[used].value(rows[0]));
             let (names, places) = (
-                list(columns.clone().map(|used| design.quoted(used))),
+                list(columns.clone().map(|used| plan.quoted(used))),
                 list(columns.clone().map(|_| "?")),
             );
             let values = if names.is_empty() {
@@ -171,10 +154,10 @@ impl SqliteTable<'_> {
                 "INSERT {} INTO {} {values}",
                 self.on_conflict, self.table
             ))?;
-            let mut bindings = bindings(design, columns.map(|used| (edits.column(used), used)))?;
+            let mut bindings = bindings(plan, columns.map(|used| (edits.column(used), used)))?;
             for &row in rows {
                 bind(&mut insert, 1, &mut bindings, row)?;
-                self.settle(insert.raw_execute(), EditKind::Insert, design, edits, row)?;
+                self.settle(insert.raw_execute(), EditKind::Insert, plan, edits, row)?;
             }
         }
         Ok(())
@@ -182,10 +165,10 @@ impl SqliteTable<'_> {
 }
 
 pub(super) fn bindings<'a>(
-    design: &LoadPlan,
+    plan: &LoadPlan,
     columns: impl Iterator<Item = (&'a ArrayRef, usize)>,
 ) -> Result<Vec<Binding<'a>>> {
-    columns.map(|(values, used)| Binding::new(values, design.column(used))).collect()
+    columns.map(|(values, used)| Binding::new(values, plan.column(used))).collect()
 }
 
 pub(super) fn bind(

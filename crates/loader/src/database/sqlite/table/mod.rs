@@ -19,11 +19,11 @@ use super::types::{self, Affinity, affinity, push_text};
 use super::{Sqlite, describe};
 use crate::database::deletions::{Deletions, Statements};
 use crate::database::sql::{Postponed, input_type, list, quote, shown_batch};
-use crate::design::{HISTORY_COLUMNS, LoadPlan};
 use crate::error::{LoadError, Result};
 use crate::memo::SavedMemo;
 use crate::merge::{KeyFilter, Probe};
 use crate::parquet::RowGroup;
+use crate::plan::{HISTORY_COLUMNS, LoadPlan};
 use crate::read::{READ_BYTES, READ_ROWS, Visitor};
 use crate::report::Counts;
 use crate::table::{
@@ -206,7 +206,7 @@ impl<'s> SqliteTable<'s> {
     fn probe(
         &self,
         connection: &Connection,
-        design: &LoadPlan,
+        plan: &LoadPlan,
         wanted: &KeyFilter,
         (number, probe): (usize, &Probe),
     ) -> Result<String> {
@@ -219,14 +219,14 @@ impl<'s> SqliteTable<'s> {
             .prepare(&format!("INSERT INTO {table} VALUES ({})", list(places.map(|_| "?"))))?;
         for values in wanted.values(probe) {
             let values = values?;
-            let mut bindings = bindings(design, values.iter().zip(probe.columns.iter().copied()))?;
+            let mut bindings = bindings(plan, values.iter().zip(probe.columns.iter().copied()))?;
             for row in 0..values[0].len() {
                 bind(&mut insert, 1, &mut bindings, row)?;
                 insert.raw_execute()?;
             }
         }
         let columns = list(probe.columns.iter().map(|&used| {
-            format!("t.{}{}", design.quoted(used), describe::collate(design.column(used)))
+            format!("t.{}{}", plan.quoted(used), describe::collate(plan.column(used)))
         }));
         Ok(format!("({columns}) IN (SELECT * FROM {table})"))
     }
@@ -280,8 +280,8 @@ impl StoredTable for SqliteTable<'_> {
         Ok(types::new_column(field, self.is_strict))
     }
 
-    fn packing(&mut self, design: &LoadPlan) -> Result<RowEncoding> {
-        self.bystanders.retain(|_| !design.options.cascade);
+    fn packing(&mut self, plan: &LoadPlan) -> Result<RowEncoding> {
+        self.bystanders.retain(|_| !plan.options.cascade);
         if self.is_view {
             Err(LoadError::Mismatch("it is a view".into()))
         } else {
@@ -318,15 +318,15 @@ impl StoredTable for SqliteTable<'_> {
 
     fn fetch(
         &mut self,
-        design: &LoadPlan,
+        plan: &LoadPlan,
         wanted: &KeyFilter,
         found: &(dyn Fn(RecordBatch) -> Result<()> + Sync),
     ) -> Result<()> {
         let connection = lock(&self.database.connection);
         // Any other value has several spellings, of which an index would find only ours.
         let has_one_spelling = |used: usize| {
-            let column = design.column(used);
-            design.used[used] < design.kept_columns
+            let column = plan.column(used);
+            plan.used[used] < plan.kept_columns
                 && matches!(
                     (&column.data_type, affinity(&column.declared)),
                     (DataType::Int64, Affinity::Integer) | (DataType::Utf8, Affinity::Text)
@@ -336,12 +336,12 @@ impl StoredTable for SqliteTable<'_> {
             !wanted.null_is_a_value && wanted.columns().into_iter().all(has_one_spelling);
         let probes = wanted.probes.iter().enumerate().filter(|_| is_indexable);
         let conditions = probes
-            .map(|probe| self.probe(&connection, design, wanted, probe))
+            .map(|probe| self.probe(&connection, plan, wanted, probe))
             .collect::<Result<Vec<_>>>()?;
         let condition = if conditions.is_empty() { "true".into() } else { conditions.join(" OR ") };
         let (table, columns) = (
             &self.table,
-            list(design.stored_columns().map(|column| format!("t.{}", quote(&column.name)))),
+            list(plan.stored_columns().map(|column| format!("t.{}", quote(&column.name)))),
         );
         let query = match self.row_id {
             Some(row_id) => format!("SELECT {row_id}, {columns} FROM {table} t WHERE {condition}"),
@@ -356,46 +356,45 @@ impl StoredTable for SqliteTable<'_> {
                 )
             }
         };
-        select(&connection, &query, design.stored_columns(), |texts, positions, unreadable| {
-            found(wanted.filter(&design.found_in_text(texts, positions, unreadable)?)?)
+        select(&connection, &query, plan.stored_columns(), |texts, positions, unreadable| {
+            found(wanted.filter(&plan.found_in_text(texts, positions, unreadable)?)?)
                 .map(ControlFlow::Continue)
         })
     }
 
-    fn start(&mut self, design: &LoadPlan, updates: Updates, few: Option<RowGroup>) -> Result<()> {
+    fn start(&mut self, plan: &LoadPlan, updates: Updates, few: Option<RowGroup>) -> Result<()> {
         self.database.is_changed.store(true, Ordering::Relaxed);
         let connection = lock(&self.database.connection);
         bystanders::protect(&connection, &self.bystanders, true)?;
-        design
-            .preparation(&self.table)
+        plan.preparation(&self.table)
             .iter()
             .try_for_each(|statement| connection.execute_batch(statement))?;
-        self.deletions = Some(self.delete(&connection, design, updates.edits.clone())?);
+        self.deletions = Some(self.delete(&connection, plan, updates.edits.clone())?);
         drop(connection);
         updates
             .edits
             .into_iter()
-            .try_for_each(|edits| self.apply(EditKind::Update, design, &edits?))?;
+            .try_for_each(|edits| self.apply(EditKind::Update, plan, &edits?))?;
         for batch in updates.moves {
-            self.move_keys(&lock(&self.database.connection), design, &batch?)?;
+            self.move_keys(&lock(&self.database.connection), plan, &batch?)?;
         }
-        self.append(design, EncodedRows::Edits(few.unwrap_or_default().batches))
+        self.append(plan, EncodedRows::Edits(few.unwrap_or_default().batches))
     }
 
-    fn append(&mut self, design: &LoadPlan, rows: EncodedRows) -> Result<()> {
+    fn append(&mut self, plan: &LoadPlan, rows: EncodedRows) -> Result<()> {
         let EncodedRows::Edits(batches) = rows else { return Err(foreign_package()) };
-        batches.iter().try_for_each(|edits| self.apply(EditKind::Insert, design, edits))
+        batches.iter().try_for_each(|edits| self.apply(EditKind::Insert, plan, edits))
     }
 
     fn finish(
         &mut self,
-        design: &LoadPlan,
+        plan: &LoadPlan,
         _: &Counts,
         stamp: Option<String>,
         memo: Option<Bytes>,
     ) -> Result<()> {
         let (mut deletions, connection) = (self.deletions.take(), &self.database.connection);
-        let retry = |(kind, edit)| self.apply(kind, design, &edit);
+        let retry = |(kind, edit)| self.apply(kind, plan, &edit);
         Postponed::retry(&self.postponed, retry, || {
             deletions
                 .as_mut()

@@ -90,7 +90,7 @@ impl LoadPlan {
         }
         let starts_afresh = options.mode == Mode::Replace && target.replaces_columns();
         let stored = if starts_afresh { &StoredSchema::default() } else { target.stored() };
-        let mut design = Self {
+        let mut plan = Self {
             table: Vec::new(),
             places: HashMap::new(),
             schema: Schema::empty().into(),
@@ -121,29 +121,29 @@ impl LoadPlan {
             options,
             shape,
         };
-        stored.columns.iter().for_each(|column| design.add(column.clone()));
-        design.bind_columns(target)?;
-        design.bind_tracking()?;
-        design.bind_key(stored)?;
-        if design.options.mode == Mode::History {
-            design.bind_history(target, stored)?;
-        } else if design.is_history() && !design.options.clears() {
+        stored.columns.iter().for_each(|column| plan.add(column.clone()));
+        plan.bind_columns(target)?;
+        plan.bind_tracking()?;
+        plan.bind_key(stored)?;
+        if plan.options.mode == Mode::History {
+            plan.bind_history(target, stored)?;
+        } else if plan.is_history() && !plan.options.clears() {
             return mismatch(
                 r#"it is a history, which another mode would break; set mode="history""#,
             );
         }
-        let has_old_key = target.stored().key.iter().all(|name| design.find(name).is_some());
-        if design.saved_key.is_empty() && has_old_key {
-            design.saved_key = target.stored().key.clone();
+        let has_old_key = target.stored().key.iter().all(|name| plan.find(name).is_some());
+        if plan.saved_key.is_empty() && has_old_key {
+            plan.saved_key = target.stored().key.clone();
         }
-        let fields = design.table.iter().map(TableColumn::field);
-        design.schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
+        let fields = plan.table.iter().map(TableColumn::field);
+        plan.schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
         let is_filled =
-            |place| design.used_at(place).is_some_and(|used| used < design.inputs.len() + 3);
-        design.unfilled = (design.table.iter().enumerate()).position(|(place, column)| {
+            |place| plan.used_at(place).is_some_and(|used| used < plan.inputs.len() + 3);
+        plan.unfilled = (plan.table.iter().enumerate()).position(|(place, column)| {
             !(column.nullable || column.has_default || is_filled(place))
         });
-        Ok(design)
+        Ok(plan)
     }
 
     fn add(&mut self, column: TableColumn) {

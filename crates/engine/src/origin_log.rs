@@ -28,7 +28,7 @@ pub(crate) struct OriginLog {
     keeps_raw: bool,
 }
 
-/// One chunk of a trail.
+/// The part of the log that one chunk has.
 pub(crate) struct ChunkOrigins {
     pub first_record: u64,
     pub origins: Origins,
