@@ -125,10 +125,10 @@ impl DetailView {
 
     /// The same for each of its rows.
     pub fn records(&self, batch: &Batch) -> Vec<usize> {
-        let own: Vec<_> = (0..batch.rows()).collect();
+        let each_row: Vec<_> = (0..batch.rows()).collect();
         self.layers
             .iter()
-            .fold(own, |records, layer| parents(layer).map(|row| records[row]).collect())
+            .fold(each_row, |records, layer| parents(layer).map(|row| records[row]).collect())
     }
 
     /// Where the rows of each row of the table at `depth` start, and where the last end.

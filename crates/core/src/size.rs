@@ -54,7 +54,7 @@ pub fn take(values: &dyn Array, rows: &UInt32Array) -> Result<ArrayRef, ArrowErr
         let sizes =
             rows.iter().flatten().map(|row| bytes_of(values, row as usize..row as usize + 1));
         let (total, largest) =
-            sizes.fold((0, 0), |(total, largest), own| (total + own, own.max(largest)));
+            sizes.fold((0, 0), |(total, largest), size| (total + size, size.max(largest)));
         check(total, largest)?;
     }
     arrow::compute::take(values, rows, None)

@@ -253,8 +253,9 @@ impl Dimension {
     /// A value's properties, as name and text.
     pub fn properties(&self, value: Value) -> impl Iterator<Item = (&str, &str)> {
         let first = self.properties.partition_point(|property| property.0 < value);
-        let own = self.properties[first..].iter().take_while(move |property| property.0 == value);
-        own.map(|&(_, name, text)| {
+        let of_value =
+            self.properties[first..].iter().take_while(move |property| property.0 == value);
+        of_value.map(|&(_, name, text)| {
             (self.property_names[name as usize].as_str(), self.texts.get(text))
         })
     }

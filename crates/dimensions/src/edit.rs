@@ -113,10 +113,10 @@ impl Ledger {
         }
         // Its declaration may now be deleted, and its spellings must outlive that.
         if !dimension.is_generated(value) {
-            let own = dimension.synonyms().filter(|synonym| {
+            let of_value = dimension.synonyms().filter(|synonym| {
                 synonym.value == value && synonym.standing == ReviewStatus::Declared
             });
-            for (text, scope) in own
+            for (text, scope) in of_value
                 .map(|synonym| (synonym.text, synonym.scope))
                 .chain(dimension.code(value).map(|code| (code, None)))
             {

@@ -82,12 +82,12 @@ impl Dimension {
             }
             for name in &self.property_names {
                 let joined = |value| {
-                    let own: Vec<_> = self
+                    let cells: Vec<_> = self
                         .properties(value)
                         .filter(|(other, _)| other == name)
                         .map(|(_, text)| text)
                         .collect();
-                    (!own.is_empty()).then(|| own.join("|"))
+                    (!cells.is_empty()).then(|| cells.join("|"))
                 };
                 let reserved = TABLE_COLUMNS
                     .iter()

@@ -77,11 +77,11 @@ impl IdSpace {
     /// Fails if what was saved is damaged, or its ids do not fit the range.
     pub fn step_past(&self, journal: &Journal, declared: &Dimension) -> Result<(), DimensionError> {
         let (history, mut counter) = (IdHistory::read(journal)?, lock(&self.0));
-        let own: HashSet<_> = declared.ids().iter().copied().collect();
+        let declared_ids: HashSet<_> = declared.ids().iter().copied().collect();
         if let Some(known) = history
             .known
             .iter()
-            .find(|known| counter.declared.contains(&known.id) && !own.contains(&known.id))
+            .find(|known| counter.declared.contains(&known.id) && !declared_ids.contains(&known.id))
         {
             let (id, name, dimension) = (known.id, Quoted(&known.name), &declared.options().name);
             return Err(DimensionError::Refused(format!(

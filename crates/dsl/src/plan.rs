@@ -92,13 +92,13 @@ pub trait SourceCombiner: Debug + Send + Sync {
 impl Flow {
     /// What its steps have passed over so far.
     pub fn notes(&self) -> Vec<String> {
-        let own = self.steps.iter().filter_map(|step| match step {
+        let of_kernels = self.steps.iter().filter_map(|step| match step {
             Step::Transform(Transform { operation: Operation::Custom(kernel), .. }) => {
                 kernel.note()
             }
             _ => None,
         });
-        self.feed.iter().flat_map(|feed| feed.notes()).chain(own).collect()
+        self.feed.iter().flat_map(|feed| feed.notes()).chain(of_kernels).collect()
     }
 }
 

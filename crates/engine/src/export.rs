@@ -87,10 +87,10 @@ fn together<'a>(all: &'a [Cow<Dimension>]) -> impl Iterator<Item = RecordBatch> 
                     .schema_ref()
                     .fields()
                     .iter()
-                    .position(|own| names::same(own.name(), field.name()));
+                    .position(|other| names::same(other.name(), field.name()));
                 own.map_or_else(
                     || new_null_array(field.data_type(), batch.num_rows()),
-                    |own| batch.column(own).clone(),
+                    |place| batch.column(place).clone(),
                 )
             };
             let columns = [name].into_iter().chain(schema.fields().iter().skip(1).map(column));

@@ -53,12 +53,13 @@ impl<'s> OpenLoads<'s> {
                 notes.extend(stays_behind(&options, (above, load.clears()), is_linked));
                 waits = load.decides_late();
             }
-            let own = deliveries.get(number).cloned().unwrap_or_else(|| vec![Delivery::default()]);
-            let opened = session.load_deliveries(options, planned.shape.clone(), own);
+            let schedule =
+                deliveries.get(number).cloned().unwrap_or_else(|| vec![Delivery::default()]);
+            let opened = session.load_deliveries(options, planned.shape.clone(), schedule);
             let load = loads[number].insert(opened.map_err(Error::writing(&planned.options.to))?);
             let refused = lock(cx.refused);
             load.refuse(
-                refused.iter().filter(|(own, _)| *own == number).map(|(_, error)| error.clone()),
+                refused.iter().filter(|(load, _)| *load == number).map(|(_, error)| error.clone()),
             );
             if waits {
                 load.hold();
@@ -166,7 +167,7 @@ impl<'s> OpenLoads<'s> {
             let (bytes, total_bytes) = sources
                 .iter()
                 .map(RecordSource::progress)
-                .fold((0, 0), |sum, own| (sum.0 + own.0, sum.1 + own.1));
+                .fold((0, 0), |sum, pair| (sum.0 + pair.0, sum.1 + pair.1));
             (settings.observer)(Event::Progress {
                 records: stats.summary.read,
                 bytes,
@@ -192,7 +193,7 @@ impl<'s> OpenLoads<'s> {
             flow::ordered(gather, flow::parallel(pack, flow::last(append))),
         );
         stream::stream(&plan.flow, chunks, dimensions, tail)?;
-        for ((file, load), _) in listings.into_iter().filter(|(_, own)| own.keeps_any()) {
+        for ((file, load), _) in listings.into_iter().filter(|(_, counts)| counts.keeps_any()) {
             self.loads[load].doubt(file, "some records say nothing of their details");
         }
         Ok(())
@@ -292,7 +293,7 @@ impl<'s> OpenLoads<'s> {
             };
             let heads = refusals
                 .iter_mut()
-                .filter_map(|(load, own)| Some((record(own.peek()?), load, own)));
+                .filter_map(|(load, errors)| Some((record(errors.peek()?), load, errors)));
             let (_, load, own) =
                 heads.filter(|(record, ..)| *record < end).min_by_key(|(record, ..)| *record)?;
             Some(own.next()?.map(|error| (error, load.parent.is_none())))

@@ -108,7 +108,7 @@ impl CountsByFile {
         let first = self
             .about
             .iter()
-            .find(|(_, own, _)| *own == delivery)
+            .find(|(_, other, _)| *other == delivery)
             .filter(|_| self.rejected.len() > 1);
         first.map(|(name, ..)| name.clone())
     }
@@ -129,7 +129,7 @@ impl CountsByFile {
         self.rejected[delivery] += 1;
         match max {
             Some(max @ Limit::Count(most)) if self.rejected[delivery] > most => {
-                let first = self.about.partition_point(|(_, own, _)| *own < delivery);
+                let first = self.about.partition_point(|(_, other, _)| *other < delivery);
                 let start = self
                     .starts
                     .iter()

@@ -27,9 +27,9 @@ pub(crate) struct LoadInput {
 /// The numbers of a plan's loads, each after the one that it follows and else in their order.
 pub(crate) fn parents_first(plan: &Plan) -> Vec<usize> {
     let mut order: Vec<usize> = (0..plan.loads.len()).collect();
-    order.sort_by_key(|&own| match &plan.loads[own].parent {
-        Some(parent) if parent.load > own => (parent.load, true),
-        _ => (own, false),
+    order.sort_by_key(|&number| match &plan.loads[number].parent {
+        Some(parent) if parent.load > number => (parent.load, true),
+        _ => (number, false),
     });
     order
 }

@@ -259,7 +259,7 @@ impl<'a> RunStats<'a> {
                 let refused = own.map(|(_, load)| load.report.counts.rejected).max().unwrap_or(0);
                 let (filtered, rejected) = self.losses[steps]
                     .iter()
-                    .fold((0, 0), |sum, own| (sum.0 + own.0, sum.1 + own.1));
+                    .fold((0, 0), |sum, pair| (sum.0 + pair.0, sum.1 + pair.1));
                 let step =
                     StepSummary { step: title.into(), line, reached, filtered, rejected, refused };
                 reached -= filtered + rejected;

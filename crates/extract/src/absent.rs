@@ -58,14 +58,15 @@ impl Source {
         let lacks =
             |cell: &OutputColumn| cell.reads.as_ref().is_some_and(|name| !has.contains(name));
         let lacking: Vec<(usize, &OutputColumn)> = match &self.program {
-            None => self.outputs.iter().enumerate().filter(|(_, own)| lacks(own)).collect(),
+            None => self.outputs.iter().enumerate().filter(|(_, output)| lacks(output)).collect(),
             Some(_) => {
                 let fields = self
                     .fields()
                     .enumerate()
                     .filter_map(|(column, field)| Some((column, field?.1)));
-                let fields = fields
-                    .filter(|(_, own)| own.column.is_some_and(|cell| lacks(&self.outputs[cell])));
+                let fields = fields.filter(|(_, output)| {
+                    output.column.is_some_and(|cell| lacks(&self.outputs[cell]))
+                });
                 fields.map(|(column, field)| (column, &field.output)).collect()
             }
         };
@@ -111,7 +112,7 @@ impl Source {
             }
         };
         let lacking =
-            parsed.absences.iter().filter_map(|(column, own)| Some((*column, total(own)?)));
+            parsed.absences.iter().filter_map(|(column, absence)| Some((*column, total(absence)?)));
         let lacking: HashMap<usize, bool> = lacking.collect();
         lock(&table.never_had).get_or_insert_with(|| lacking.clone()).retain(|column, has_rows| {
             lacking.get(column).inspect(|&&now| *has_rows |= now).is_some()

@@ -49,8 +49,8 @@ impl Provenance {
     ) -> ArrayRef {
         let (rows, path) = (origins.lines.len(), &table.input.path);
         let text = |text: &str| Arc::new(StringArray::new_repeated(text, rows)) as ArrayRef;
-        let numbers = |own: &[u64]| {
-            Arc::new(Int64Array::from_iter_values(own.iter().map(|&number| number as i64)))
+        let numbers = |values: &[u64]| {
+            Arc::new(Int64Array::from_iter_values(values.iter().map(|&number| number as i64)))
                 as ArrayRef
         };
         let column = match self {

@@ -17,8 +17,8 @@ pub(crate) fn is_stranger(table: &FileTable, options: &SourceOptions) -> bool {
         options.fields.iter().filter_map(FieldOptions::column).chain(options.steps.columns());
     let wanted =
         declared.chain(options.expected.iter().chain(&options.known_columns).map(String::as_str));
-    let own: HashSet<String> = columns(table).collect();
-    !own.is_empty() && !wanted.map(names::key).any(|name| own.contains(&name))
+    let ours: HashSet<String> = columns(table).collect();
+    !ours.is_empty() && !wanted.map(names::key).any(|name| ours.contains(&name))
 }
 
 pub(crate) fn stranger_error(table: &FileTable) -> ExtractError {

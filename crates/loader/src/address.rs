@@ -193,7 +193,7 @@ impl PostgresUrl {
             _ => String::new(),
         };
         let given =
-            self.parameters.iter().rfind(|(own, _)| own == name).map(|(_, value)| value.clone());
+            self.parameters.iter().rfind(|(key, _)| key == name).map(|(_, value)| value.clone());
         given.or(Some(of_place)).filter(|value| !value.trim_matches(',').is_empty())
     }
 }

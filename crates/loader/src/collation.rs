@@ -36,10 +36,10 @@ impl Collation {
         // Adding zero turns a negative zero into the other.
         match (values.data_type(), self) {
             (DataType::Float64, _) => Arc::new(
-                values.as_primitive::<Float64Type>().unary::<_, Float64Type>(|own| own + 0.0),
+                values.as_primitive::<Float64Type>().unary::<_, Float64Type>(|number| number + 0.0),
             ),
             (DataType::Float32, _) => Arc::new(
-                values.as_primitive::<Float32Type>().unary::<_, Float32Type>(|own| own + 0.0),
+                values.as_primitive::<Float32Type>().unary::<_, Float32Type>(|number| number + 0.0),
             ),
             (DataType::Utf8, Self::AsciiCase) => each(str::to_ascii_lowercase),
             (DataType::Utf8, Self::LastSpaces) => each(|text| text.trim_end_matches(' ').into()),

@@ -65,8 +65,8 @@ impl Load<'_> {
         let plan = &mut self.plan;
         let used = |text: &String| plan.used_columns(std::slice::from_ref(text)).ok()?.pop();
         let shared: Vec<(usize, &String)> =
-            shared.iter().filter_map(|(own, theirs)| Some((used(own)?, theirs))).collect();
-        let by_key = plan.key.iter().map(|key| shared.iter().find(|(own, _)| own == key));
+            shared.iter().filter_map(|(ours, theirs)| Some((used(ours)?, theirs))).collect();
+        let by_key = plan.key.iter().map(|key| shared.iter().find(|(ours, _)| ours == key));
         let by_name = |name: &String| shared.iter().find(|(_, theirs)| names::same(theirs, name));
         let choices: [Option<Vec<_>>; 2] =
             [by_key.collect(), detail.replace_by.iter().map(by_name).collect()];
@@ -77,8 +77,8 @@ impl Load<'_> {
         let dating = detail.valid_from.as_ref().and_then(by_name);
         plan.moment = plan.moment.or(dating.map(|&(used, _)| plan.inputs[used]));
         let reported = plan.reported.get_or_insert_default();
-        let place = |(own, _): &&(usize, &String)| {
-            reported.push(*own);
+        let place = |(ours, _): &&(usize, &String)| {
+            reported.push(*ours);
             reported.len() - 1
         };
         self.links.push((detail.to.clone(), link.iter().map(place).collect()));

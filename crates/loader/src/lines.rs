@@ -199,10 +199,10 @@ impl<'s> LinesFile<'s> {
                 .is_none();
             // The file has no types, so each column takes the input's.
             let column = |name: String| {
-                let own = input.fields().iter().find(|field| names::same(field.name(), &name));
+                let given = input.fields().iter().find(|field| names::same(field.name(), &name));
                 TableColumn::new(
                     name,
-                    own.map_or(DataType::Null, |field| field.data_type().clone()),
+                    given.map_or(DataType::Null, |field| field.data_type().clone()),
                 )
             };
             if options.mode != Mode::Replace {

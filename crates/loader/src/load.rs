@@ -345,11 +345,12 @@ impl ResolvedLoad<'_> {
     /// leaves them out.
     pub fn refusals(&self) -> impl Iterator<Item = Result<RowError>> + use<> {
         let mut earlier = self.load.refused.clone().into_iter().peekable();
-        let mut own = merge::refusals(self.merge.refusals.clone()).peekable();
+        let mut of_merge = merge::refusals(self.merge.refusals.clone()).peekable();
         std::iter::from_fn(move || {
-            let next =
-                own.peek().map_or(usize::MAX, |error| error.as_ref().map_or(0, |error| error.row));
-            earlier.next_if(|error| error.row <= next).map(Ok).or_else(|| own.next())
+            let next = of_merge
+                .peek()
+                .map_or(usize::MAX, |error| error.as_ref().map_or(0, |error| error.row));
+            earlier.next_if(|error| error.row <= next).map(Ok).or_else(|| of_merge.next())
         })
     }
 

@@ -99,8 +99,8 @@ impl TableMemo {
         if self.tombstones.is_empty() || columns.is_empty() {
             return Ok(true);
         }
-        let own = columns.iter().map(|&used| names::key(&plan.column(used).name));
-        if !own.eq(self.tombstone_columns.iter().map(|name| names::key(name))) {
+        let keys = columns.iter().map(|&used| names::key(&plan.column(used).name));
+        if !keys.eq(self.tombstone_columns.iter().map(|name| names::key(name))) {
             return Ok(false);
         }
         let reader = ParquetRecordBatchReaderBuilder::try_new(self.tombstones.clone())?;

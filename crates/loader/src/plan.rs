@@ -377,7 +377,7 @@ impl LoadPlan {
             (r#"mode="history""#, options.mode == Mode::History),
             ("ignore-nulls", options.ignore.nulls),
             ("ignore-value", options.ignore.value.is_some()),
-            ("<column>", options.columns.iter().any(|(_, own)| *own != Ignore::default())),
+            ("<column>", options.columns.iter().any(|(_, ignore)| *ignore != Ignore::default())),
             ("old-key", !options.old_key.is_empty()),
             ("order-by", options.order_by.is_some()),
         ];

@@ -311,8 +311,8 @@ impl PreparingBatch<'_> {
                 (plan.shape.schema.field(input).name(), &plan.shape.columns[input].follows);
             let is_plain = follows.is_empty() || plan.options.own_ignore(name).is_some();
             let sources = if is_plain { std::slice::from_ref(&input) } else { follows };
-            let own = sources.iter().map(|&source| self.own_treatments(source, fitted));
-            let joint = own.collect::<Result<Option<Vec<_>>>>()?.and_then(|columns| {
+            let of_sources = sources.iter().map(|&source| self.own_treatments(source, fitted));
+            let joint = of_sources.collect::<Result<Option<Vec<_>>>>()?.and_then(|columns| {
                 columns
                     .into_iter()
                     .reduce(|a, b| a.into_iter().zip(b).map(|(a, b)| a.min(b)).collect())

@@ -113,7 +113,7 @@ impl Matcher {
             free
         });
         spots.sort_by_key(|(_, words, _)| words.start);
-        found.extend(spots.iter().flat_map(|(_, _, own)| &values[own.clone()]));
+        found.extend(spots.iter().flat_map(|(_, _, range)| &values[range.clone()]));
         match (found.is_empty(), spots.is_empty()) {
             (false, _) => Outcome::Matched,
             (true, false) => Outcome::Ignored,

@@ -108,12 +108,12 @@ impl TableStamp {
     pub fn renewed(mut self, columns: &IdColumns, dimensions: &[GrowingMatcher]) -> Option<String> {
         self.columns
             .retain(|old| !columns.iter().any(|(column, _)| names::same(column, &old.column)));
-        let own = columns.iter().map(|(column, dimension)| ColumnStamp {
+        let stamps = columns.iter().map(|(column, dimension)| ColumnStamp {
             column: column.clone(),
             dimension: dimensions[*dimension].name().into(),
             stamp: dimensions[*dimension].ledger().journal().stamp(),
         });
-        self.columns.extend(own.filter(|column| column.stamp.entries > 0));
+        self.columns.extend(stamps.filter(|column| column.stamp.entries > 0));
         self.columns.sort_by(|a, b| a.column.cmp(&b.column));
         (!self.columns.is_empty() || self.files.is_some())
             .then(|| serde_json::json!(Self { version: VERSION, ..self }).to_string())

@@ -128,7 +128,7 @@ fn spelled(dimension: &Dimension, spelling: &Spelling, text: &str) -> String {
 fn near_misses(dimension: &Dimension, text: &str) -> Vec<String> {
     let mut lines = Vec::new();
     for value in dimension.values() {
-        let alike = |own: &str| Compare::Loose.same(own, text);
+        let alike = |other: &str| Compare::Loose.same(other, text);
         if dimension.code(value).is_some_and(alike) {
             lines.push(format!(
                 "{} has such a code, but a code must match exactly",

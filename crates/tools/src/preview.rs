@@ -118,10 +118,10 @@ fn write_details(
     row: usize,
     out: &mut String,
 ) -> Result<(), arrow::error::ArrowError> {
-    let own = source.details().iter().filter(|detail| {
+    let children = source.details().iter().filter(|detail| {
         detail.path.rsplit_once('.').map_or("", |(parent, _)| parent).eq_ignore_ascii_case(path)
     });
-    for detail in own {
+    for detail in children {
         let items = |column: &ArrayRef| {
             column
                 .as_list_opt::<i32>()

@@ -72,9 +72,9 @@ impl LookupTable {
         keys: &[(String, DataType, DataType)],
         columns: &[DataType],
     ) -> Result<Self, String> {
-        let convert = |(name, own, stored): &(String, DataType, DataType)| {
+        let convert = |(name, given, stored): &(String, DataType, DataType)| {
             let (expr, stored) =
-                (Expr::input(0, own.clone()).widen(), Expr::input(0, stored.clone()).widen());
+                (Expr::input(0, given.clone()).widen(), Expr::input(0, stored.clone()).widen());
             let common = match (&expr.data_type, &stored.data_type) {
                 (data_type, _) if data_type.is_nested() => Err(misfit("a single value", data_type)),
                 (data_type, DataType::Utf8) if !data_type.is_null() => Ok(data_type.clone()),
@@ -89,7 +89,7 @@ impl LookupTable {
         };
         let keys: Vec<(String, Expr, Expr)> = keys.iter().map(convert).collect::<Result<_, _>>()?;
         let converter = RowConverter::new(
-            keys.iter().map(|(_, own, _)| SortField::new(own.data_type.clone())).collect(),
+            keys.iter().map(|(_, format, _)| SortField::new(format.data_type.clone())).collect(),
         )
         .map_err(|error| error.to_string())?;
         let (stored_keys, columns) = (
@@ -197,7 +197,7 @@ impl LookupTable {
         keys: &[ArrayRef],
         live: &BooleanBuffer,
     ) -> Result<OperationOutput, ArrowError> {
-        let (rows, whole, mut errors) = self.read_keys(keys, live, |(_, own, _)| own)?;
+        let (rows, whole, mut errors) = self.read_keys(keys, live, |(_, format, _)| format)?;
         let mut counts =
             LookupCounts { values: whole.count_set_bits() as u64, ..LookupCounts::default() };
         let value =

@@ -159,14 +159,14 @@ impl Binder<'_> {
                     .iter()
                     .zip(&load.fields.columns)
                     .zip(&load.shape.columns);
-                let own = all.filter(|((_, column), input)| column.depth == 0 && !input.hidden);
-                own.map(|((field, column), _)| (field.name().clone(), *column)).collect()
+                let visible = all.filter(|((_, column), input)| column.depth == 0 && !input.hidden);
+                visible.map(|((field, column), _)| (field.name().clone(), *column)).collect()
             };
-            let own = stored(&self.loads[number]);
+            let ours = stored(&self.loads[number]);
             let pair = |(theirs, column): (String, ColumnRef)| {
-                let by_slot = own.iter().find(|(_, own)| *own == column);
+                let by_slot = ours.iter().find(|(_, other)| *other == column);
                 let (name, _) =
-                    by_slot.or_else(|| own.iter().find(|(name, _)| names::same(name, &theirs)))?;
+                    by_slot.or_else(|| ours.iter().find(|(name, _)| names::same(name, &theirs)))?;
                 Some((theirs, name.clone()))
             };
             let shared = stored(&self.loads[load]).into_iter().filter_map(pair).collect();
@@ -199,12 +199,12 @@ impl Binder<'_> {
                     step.placeholders.push((source.place, marker.clone()));
                 }
             }
-            let is_input = |&own: &usize| {
-                !slot.absences.is_empty() && slot.computed_from.contains(&columns[own].1.slot)
+            let is_input = |&candidate: &usize| {
+                !slot.absences.is_empty() && slot.computed_from.contains(&columns[candidate].1.slot)
             };
             let computed_from: Vec<usize> = (0..stored).filter(is_input).collect();
             let is_seen = |leaf: &usize| {
-                let mut slots = computed_from.iter().map(|&own| columns[own].1.slot);
+                let mut slots = computed_from.iter().map(|&origin| columns[origin].1.slot);
                 slots.any(|slot| {
                     slot == *leaf || self.scope.slots[slot].computed_from.contains(leaf)
                 })
@@ -212,7 +212,7 @@ impl Binder<'_> {
             let mut leaves = slot
                 .computed_from
                 .iter()
-                .filter(|&&own| self.scope.slots[own].computed_from.is_empty());
+                .filter(|&&origin| self.scope.slots[origin].computed_from.is_empty());
             inputs.push(InputColumn {
                 has_unseen_input: !leaves.all(is_seen),
                 computed_from,
@@ -260,13 +260,13 @@ impl Binder<'_> {
             {
                 continue;
             }
-            let own = self.columns(detail);
-            let fields: Fields = own
+            let of_detail = self.columns(detail);
+            let fields: Fields = of_detail
                 .iter()
                 .map(|(name, column)| Field::new(name, self.scope.data_type(*column), true))
                 .collect();
-            if !own.is_empty() {
-                let ids_of = own
+            if !of_detail.is_empty() {
+                let ids_of = of_detail
                     .iter()
                     .flat_map(|(_, column)| self.scope.slots[column.slot].ids_of.clone())
                     .collect();
@@ -277,7 +277,7 @@ impl Binder<'_> {
                 self.push(
                     table,
                     Operation::Nest(fields),
-                    own.iter().map(|(_, column)| ColumnRef { depth, ..*column }).collect(),
+                    of_detail.iter().map(|(_, column)| ColumnRef { depth, ..*column }).collect(),
                     vec![slot],
                 );
                 self.scope.slots[slot].absences = self.detail_absences(detail, depth);

@@ -169,8 +169,9 @@ impl Binder<'_> {
         is_condition: bool,
     ) -> Option<(Vec<ColumnRef>, Expression)> {
         let (depth, mut inputs) = (self.scope.here().table.depth, inputs.to_vec());
-        let is_apart =
-            |own: usize| inputs[own].depth < depth && self.scope.data_type(inputs[own]).is_nested();
+        let is_apart = |input: usize| {
+            inputs[input].depth < depth && self.scope.data_type(inputs[input]).is_nested()
+        };
         let (mut rest, summaries) = formula.without_summaries(is_apart);
         summaries.first()?;
         for (summary, list) in summaries {
@@ -179,7 +180,7 @@ impl Binder<'_> {
             let table = self
                 .scope
                 .lineage(self.scope.current)
-                .find(|&own| self.scope.tables[own].table.depth == list.depth)?;
+                .find(|&number| self.scope.tables[number].table.depth == list.depth)?;
             let slot = self.scope.new_slot(
                 expression.data_type().clone(),
                 self.scope.slots[list.slot].ids_of.clone(),
@@ -248,15 +249,15 @@ impl Binder<'_> {
             let mut follows = std::mem::take(&mut self.scope.slots[slot].follows);
             let mut absences = std::mem::take(&mut self.scope.slots[slot].absences);
             let followed = follows.iter_mut().map(|field| &mut field.column);
-            for own in followed.chain(&mut absences).filter(|column| column.depth > depth) {
+            for deeper in followed.chain(&mut absences).filter(|column| column.depth > depth) {
                 let place =
-                    old[1..].iter().position(|&other| other == own.slot).unwrap_or(new.len());
+                    old[1..].iter().position(|&other| other == deeper.slot).unwrap_or(new.len());
                 if place == new.len() {
-                    old.push(own.slot);
+                    old.push(deeper.slot);
                     new.push(self.scope.slots.len());
-                    self.scope.slots.push(self.scope.slots[own.slot].clone());
+                    self.scope.slots.push(self.scope.slots[deeper.slot].clone());
                 }
-                own.slot = new[place];
+                deeper.slot = new[place];
             }
             (self.scope.slots[slot].follows, self.scope.slots[slot].absences) = (follows, absences);
         }
@@ -345,7 +346,7 @@ impl Binder<'_> {
             .find(|(name, _)| names::same(name, field))
             .map(|(_, slot)| *slot);
         let has = |columns: &[ColumnRef]| columns.iter().any(|column| Some(column.slot) == slot);
-        let touches = |step: &Step| matches!(step, Step::Transform(own) if has(&own.inputs) || own.outputs.iter().any(|&output| Some(output) == slot));
+        let touches = |step: &Step| matches!(step, Step::Transform(transform) if has(&transform.inputs) || transform.outputs.iter().any(|&output| Some(output) == slot));
         let is_used = self.steps.iter().any(touches)
             || self.loads.iter().any(|load| has(&load.fields.columns));
         self.unseen_fields.extend((!is_used).then(|| field.value.clone()));

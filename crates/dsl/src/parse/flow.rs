@@ -78,9 +78,9 @@ impl Flow {
         let keeps = |options: &LoadOptions| options.updates() || !options.replace_by.is_empty();
         // A database gives an absent value its default.
         let tracks_absence =
-            loads.iter().any(|(own, _)| keeps(own) || matches!(own.to, Address::Table(..)));
-        let all_keep = !loads.is_empty() && loads.iter().all(|(own, _)| keeps(own));
-        let reads_once = skips_loaded && !loads.iter().any(|(own, _)| own.clears());
+            loads.iter().any(|(load, _)| keeps(load) || matches!(load.to, Address::Table(..)));
+        let all_keep = !loads.is_empty() && loads.iter().all(|(load, _)| keeps(load));
+        let reads_once = skips_loaded && !loads.iter().any(|(load, _)| load.clears());
         for Source { options, delivery, .. } in &mut self.sources {
             // Files that could each have a run of their own need not agree.
             let come_apart = reads_once || delivery.is_per_file || options.as_of.is_some();

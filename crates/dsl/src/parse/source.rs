@@ -138,7 +138,7 @@ const ONLY_FOR: &[(&[&str], &[Format])] = &[
 
 fn check_applies(tag: &Tag, options: &SourceOptions) {
     let Some(format) = options.format_of(options.from.as_ref()) else { return };
-    let name = FORMATS.iter().find(|(_, own)| *own == format).map_or("", |(name, _)| name);
+    let name = FORMATS.iter().find(|(_, known)| *known == format).map_or("", |(name, _)| name);
     let foreign = ONLY_FOR
         .iter()
         .filter(|(_, formats)| !formats.contains(&format))

@@ -19,12 +19,13 @@ impl CsvLayout {
             return false;
         }
         let initial = self.header()[1].bytes().next().filter(u8::is_ascii_alphanumeric);
-        let own = grid.bytes[start..end].iter().find(|byte| byte.is_ascii_alphanumeric());
+        let first_letter = grid.bytes[start..end].iter().find(|byte| byte.is_ascii_alphanumeric());
         let is_named = |(other, name): (&String, &String)| {
             names::same(other.trim_start_matches('\u{feff}').trim_start(), name)
         };
-        initial.is_none_or(|initial| own.is_some_and(|byte| byte.eq_ignore_ascii_case(&initial)))
-            && grid.texts(row, usize::MAX).iter().zip(self.header()).all(is_named)
+        initial.is_none_or(|initial| {
+            first_letter.is_some_and(|byte| byte.eq_ignore_ascii_case(&initial))
+        }) && grid.texts(row, usize::MAX).iter().zip(self.header()).all(is_named)
     }
 
     /// Why a row is the header of other columns, if it is.

@@ -182,7 +182,10 @@ impl<R> Heading<R> {
         };
         header.iter().any(|cell| numeric(cell))
             && !counts_up
-            && !header.iter().enumerate().any(|own| heads_others(own) || is_word_above_numbers(own))
+            && !header
+                .iter()
+                .enumerate()
+                .any(|cell| heads_others(cell) || is_word_above_numbers(cell))
     }
 
     /// The units and the last few titles. Like the header, they come again where files are joined.

@@ -27,7 +27,7 @@ pub(crate) fn heads_numbers(row: &[impl AsRef<str>], below: &[impl AsRef<str>]) 
         .clone()
         .chain(std::iter::repeat(""))
         .zip(below)
-        .filter(|(_, own)| numeric(own))
+        .filter(|(_, cell)| numeric(cell))
         .peekable();
     cells.clone().filter(|cell| !cell.is_empty()).count() > 1
         && !cells.clone().any(|cell| has_digit(cell.as_bytes()) || is_placeholder(cell))
@@ -64,9 +64,11 @@ impl Headers {
 
     /// Why a row that does not repeat the header is refused, if most of its cells are names of it.
     pub fn shuffled(&self, cells: &[impl AsRef<str>]) -> Option<Reason> {
-        let own = cells.iter().map(|cell| names::key(cell.as_ref())).filter(|key| !key.is_empty());
-        let named = HashSet::<String>::from_iter(own.clone().filter(|key| self.keys.contains(key)));
-        (named.len() > 1 && named.len() * 2 > own.count()).then(shuffled)
+        let cell_keys =
+            cells.iter().map(|cell| names::key(cell.as_ref())).filter(|key| !key.is_empty());
+        let named =
+            HashSet::<String>::from_iter(cell_keys.clone().filter(|key| self.keys.contains(key)));
+        (named.len() > 1 && named.len() * 2 > cell_keys.count()).then(shuffled)
     }
 
     /// The same for a row that follows a gap and [heads numbers](heads_numbers).

@@ -278,16 +278,16 @@ impl<'a> RecordBuilder<'a> {
             rows.parents.iter().for_each(|&parent| lengths[parent as usize] += 1);
             offsets.push(OffsetBuffer::from_lengths(lengths.iter().copied()));
             let lineage =
-                std::iter::successors(Some(number), |&own| Some(program.tables[own].parent))
+                std::iter::successors(Some(number), |&child| Some(program.tables[child].parent))
                     .take_while(|&successor| successor > 0);
             let nest = |values: ArrayRef| {
-                lineage.clone().fold(values, |items, own| {
+                lineage.clone().fold(values, |items, level| {
                     let field = Arc::new(Field::new_list_field(items.data_type().clone(), true));
-                    Arc::new(ListArray::new(field, offsets[own].clone(), items, None))
+                    Arc::new(ListArray::new(field, offsets[level].clone(), items, None))
                 })
             };
             let record = |row: usize| {
-                lineage.clone().fold(row, |row, own| self.tables[own].parents[row] as usize)
+                lineage.clone().fold(row, |row, level| self.tables[level].parents[row] as usize)
             };
             if number > 0 {
                 let omitted = rows.omitted.iter().filter(|&&record| lengths[record] == 0);
@@ -372,8 +372,9 @@ impl<'a> RecordBuilder<'a> {
         let values = match &parts[..] {
             [only] => only.clone(),
             _ => {
-                let part_of =
-                    |way: &Option<_>| ways.iter().position(|own| Some(*own) == *way).unwrap_or(0);
+                let part_of = |way: &Option<_>| {
+                    ways.iter().position(|known| Some(*known) == *way).unwrap_or(0)
+                };
                 let order: Vec<_> = column.ways.iter().map(part_of).zip(0..).collect();
                 interleave(&parts.iter().map(AsRef::as_ref).collect::<Vec<_>>(), &order)?
             }

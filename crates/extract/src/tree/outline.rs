@@ -50,7 +50,7 @@ pub(crate) fn outline(
     }
     let maps: Vec<_> = holders
         .into_iter()
-        .filter(|(_, own)| own.len() >= MAP_MEMBERS)
+        .filter(|(_, members)| members.len() >= MAP_MEMBERS)
         .map(|(path, _)| path.to_owned())
         .collect();
     if maps.is_empty() && (is_whole || nodes <= SAMPLE_NODES) {

@@ -57,13 +57,13 @@ impl<'a> TreeView<'a> {
     #[inline]
     pub fn children(&self, id: u32) -> impl Iterator<Item = u32> + Clone + use<'a> {
         let ((tree, node), side) = (self.get(id), id & OUTER);
-        let own = self.outer.filter(|_| side != 0).map(|(_, anchor)| anchor);
+        let anchor = self.outer.filter(|_| side != 0).map(|(_, anchor)| anchor);
         let within = move |child: u32| Some(child).filter(|&child| child < node.end);
         std::iter::successors(within((id & !OUTER) + 1), move |&child| {
             within(tree.nodes[child as usize].end)
         })
         .map(move |child| {
-            if own == Some(child) && tree.nodes[child as usize].kind == NodeKind::Held {
+            if anchor == Some(child) && tree.nodes[child as usize].kind == NodeKind::Held {
                 0
             } else {
                 child | side
@@ -145,8 +145,8 @@ impl<'a> TreeView<'a> {
                 let first = found.len();
                 self.select(id, &step.select, is_lenient, &mut found)?;
                 for filter in &step.filters {
-                    let own = found.split_off(first);
-                    self.filter(&own, filter, &mut found)?;
+                    let added = found.split_off(first);
+                    self.filter(&added, filter, &mut found)?;
                 }
             }
             if may_repeat {

@@ -359,8 +359,10 @@ impl XmlWalker<'_> {
                 return Err("a <DVAL> belongs in a <DIMENSION_NODE>, below that of the root".into());
             }
         };
-        let (entry, name) =
-            (&mut self.all.entries[dimension], dval.synonyms.get(shown).map_or("", |own| &own.0));
+        let (entry, name) = (
+            &mut self.all.entries[dimension],
+            dval.synonyms.get(shown).map_or("", |synonym| &synonym.0),
+        );
         let known = self.is_saved.then(|| entry.successor(dval.id, name)).flatten();
         if known.is_some() || self.all.only.as_ref().is_some_and(|only| only.name != entry.name()) {
             self.nodes.last_mut().into_iter().for_each(|node| *node = known);

@@ -45,7 +45,7 @@ impl Lowering<'_, '_> {
             branches.last().filter(|(condition, _)| condition.is_some()).map(|_| (&None, &[][..]));
         let (mut left, mut absent, mut outcomes) = (outer, Vec::new(), Vec::new());
         for (condition, statements) in
-            branches.iter().map(|(condition, own)| (condition, &own[..])).chain(otherwise)
+            branches.iter().map(|(condition, body)| (condition, &body[..])).chain(otherwise)
         {
             (self.guard, self.binder.scope.here_mut().fields) = (left, before.clone());
             let mut lacks = absent.clone();

@@ -155,8 +155,8 @@ impl Lowering<'_, '_> {
                 let inputs = self.start(&columns);
                 self.bind_statements(statements);
                 let flow = self.binder.finish_flow(inputs);
-                let own = properties(&flow.output.schema);
-                (ComponentOutput::Steps(feed.into(), flow.into()), own)
+                let given = properties(&flow.output.schema);
+                (ComponentOutput::Steps(feed.into(), flow.into()), given)
             }
             Component::Mapper(_, mapper) => {
                 self.binder.diagnostics.error(&mapper.span, "a PROP_MAPPER before a join, or a cache that combines or drops records, is not supported").help("move it after the last of those");

@@ -73,7 +73,7 @@ impl Lowering<'_, '_> {
     }
 
     fn implied(&mut self, mapper: &Spanned<Mapper>, name: String) -> Option<Mapping> {
-        let known = self.binder.dimensions.iter().map(|(own, _)| &own.options.name);
+        let known = self.binder.dimensions.iter().map(|(declared, _)| &declared.options.name);
         let is_declared = known.clone().any(|text| *text == name)
             && !self.binder.discovered.wanted_dimensions.contains(&name);
         let kind = if mapper.is_implicit && is_declared {

@@ -129,9 +129,9 @@ impl Lowering<'_, '_> {
             }
             fields.extend(self.binder.scope.own(name).map(|slot| (name.clone(), slot)));
         }
-        let own = &mut self.binder.scope.here_mut().fields;
-        own.retain(|(name, _)| name.starts_with(HIDDEN));
-        own.extend(fields);
+        let in_scope = &mut self.binder.scope.here_mut().fields;
+        in_scope.retain(|(name, _)| name.starts_with(HIDDEN));
+        in_scope.extend(fields);
         let mode = if project.updates { Mode::AutoCorrect } else { Mode::Replace };
         self.load(
             LoadOptions {

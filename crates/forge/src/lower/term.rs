@@ -66,9 +66,9 @@ fn number(term: &mut Term, slots: &mut Vec<usize>) {
 
 impl Lowering<'_, '_> {
     pub(super) fn slot(&self, slot: usize) -> BoundTerm {
-        let own = &self.binder.scope.slots[slot];
-        let is_list = matches!(own.data_type, DataType::List(_))
-            || own.depth > self.binder.scope.here().table.depth;
+        let described = &self.binder.scope.slots[slot];
+        let is_list = matches!(described.data_type, DataType::List(_))
+            || described.depth > self.binder.scope.here().table.depth;
         BoundTerm { term: Term::Input(slot), most: 1 + usize::from(is_list) }
     }
 
@@ -104,10 +104,10 @@ impl Lowering<'_, '_> {
 
     /// The names of the fields that are neither hidden nor dimension values.
     pub(super) fn properties(&self) -> Vec<String> {
-        let own = self.binder.scope.here().fields.iter().filter(|(name, slot)| {
+        let in_scope = self.binder.scope.here().fields.iter().filter(|(name, slot)| {
             !name.starts_with(HIDDEN) && self.binder.scope.slots[*slot].ids_of.is_empty()
         });
-        own.map(|(name, _)| name.clone()).collect()
+        in_scope.map(|(name, _)| name.clone()).collect()
     }
 
     pub(super) fn term(&mut self, expression: &ForgeExpression) -> BoundTerm {
@@ -190,9 +190,9 @@ impl Lowering<'_, '_> {
             }
         }
         let is_text = |&slot: &usize| {
-            let own = &self.binder.scope.slots[slot];
-            own.data_type == values.gives().data_type()
-                && own.depth == self.binder.scope.here().table.depth
+            let described = &self.binder.scope.slots[slot];
+            described.data_type == values.gives().data_type()
+                && described.depth == self.binder.scope.here().table.depth
         };
         match only(&values.term).filter(is_text) {
             _ if values.most == 0 && self.is_project => {

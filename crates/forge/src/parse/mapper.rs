@@ -17,20 +17,20 @@ pub(super) fn parse(tag: &Tag) -> Mapper {
         ("AUTO_GEN", Unmatched::Generate),
     ];
     let mut mappings: Vec<Mapping> = Vec::new();
-    for own in tag.children(&["PROP_MAPPING_PROP", "PROP_MAPPING_DIM", "PROP_MAPPING_NONE"]) {
-        own.children(&["COMMENT"]).for_each(Tag::abandon);
-        let target = match own.name() {
+    for child in tag.children(&["PROP_MAPPING_PROP", "PROP_MAPPING_DIM", "PROP_MAPPING_NONE"]) {
+        child.children(&["COMMENT"]).for_each(Tag::abandon);
+        let target = match child.name() {
             "PROP_MAPPING_PROP" => Some(MappingTarget::Property),
             "PROP_MAPPING_DIM" => Some(MappingTarget::Dimension(
-                own.choice("MATCH_MODE", &modes).map_or(Unmatched::Ignore, |mode| *mode),
+                child.choice("MATCH_MODE", &modes).map_or(Unmatched::Ignore, |mode| *mode),
             )),
             _ => None,
         };
         let (target, max_length) = (
-            target.and_then(|target| Some((target, own.required_name("TARGET_NAME")?))),
-            length(&own, "MAX_LENGTH"),
+            target.and_then(|target| Some((target, child.required_name("TARGET_NAME")?))),
+            length(&child, "MAX_LENGTH"),
         );
-        let Some(property) = own.required_name("PROP_NAME") else { continue };
+        let Some(property) = child.required_name("PROP_NAME") else { continue };
         let plain = |target: &Option<(MappingTarget, siftload_dsl::Spanned)>| {
             target.as_ref().map(|(kind, name)| (*kind, name.value.clone()))
         };

@@ -184,10 +184,9 @@ fn describe(tag: &Tag) -> Option<Statement> {
         .into_iter()
         .map(|operand| (operand.name, operand.expression.value))
         .collect();
-    if properties
-        .iter()
-        .any(|(name, own)| name.is_none() && !matches!(own, ForgeExpression::AllProperties))
-    {
+    if properties.iter().any(|(name, expression)| {
+        name.is_none() && !matches!(expression, ForgeExpression::AllProperties)
+    }) {
         return nodes.lack("properties that have names inside it");
     }
     Some(Statement::Describe { dimension: dimension?, value: value?, properties, replaces })

@@ -200,8 +200,9 @@ impl<T> Postponed<T> {
     }
 
     fn take_error(&mut self) -> LoadError {
-        let own = |(_, error)| if let LoadError::Row(row) = error { Ok(*row) } else { Err(error) };
-        match self.0.drain(..).map(own).collect::<Result<Vec<RowError>>>() {
+        let of_row =
+            |(_, error)| if let LoadError::Row(row) = error { Ok(*row) } else { Err(error) };
+        match self.0.drain(..).map(of_row).collect::<Result<Vec<RowError>>>() {
             Ok(mut all) => {
                 all.sort_by_key(|error| error.row);
                 if let Some(fatal) = all.iter().position(|error| error.fatal) {

@@ -97,8 +97,8 @@ impl AddedFiles<'_> {
         let (mut file, transaction) = (file.finish([])?, self.place.transaction()?);
         let written = file.read_back()?;
         let size = written.size();
-        let is_twin = |(_, path, own): &(_, std::path::PathBuf, u64)| {
-            *own == size
+        let is_twin = |(_, path, other_size): &(_, std::path::PathBuf, u64)| {
+            *other_size == size
                 && self
                     .place
                     .disk
@@ -137,11 +137,13 @@ impl<'s> DeltaTable<'s> {
         features::check_writable(&log, &files)?;
         let properties = log.snapshot.as_ref().map(|snapshot| snapshot.table_properties());
         if let Some(snapshot) = &log.snapshot {
-            let own = snapshot.metadata_configuration();
+            let configuration = snapshot.metadata_configuration();
             stored.columns =
                 snapshot.schema().fields().map(schema::column).collect::<Result<_>>()?;
-            (stored.key, stored.stamp) =
-                (read_key(own.get(KEY).map(String::as_str))?, own.get(STAMP).cloned());
+            (stored.key, stored.stamp) = (
+                read_key(configuration.get(KEY).map(String::as_str))?,
+                configuration.get(STAMP).cloned(),
+            );
         }
         Ok(Self {
             file_bytes: properties
@@ -344,8 +346,8 @@ impl StoredTable for DeltaTable<'_> {
         let (schema, old) = (self.schema(plan)?, self.log.metadata()["configuration"].take());
         let mut properties = old.as_object().cloned().unwrap_or_default();
         let memo = memo.map(|bytes| self.output.add_memo(&bytes)).transpose()?;
-        let own = [(KEY, write_key(&plan.saved_key)), (STAMP, stamp)];
-        for (name, value) in own.into_iter().chain(memo.map(|file| (MEMO, file))) {
+        let bookkeeping = [(KEY, write_key(&plan.saved_key)), (STAMP, stamp)];
+        for (name, value) in bookkeeping.into_iter().chain(memo.map(|file| (MEMO, file))) {
             match value {
                 Some(value) => properties.insert(name.into(), json!(value)),
                 None => properties.remove(name),

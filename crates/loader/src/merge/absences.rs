@@ -24,19 +24,19 @@ impl Fold<'_> {
         let (plan, part, cell) = (self.plan, self.part, self.part.cell_of(change));
         for (column, from) in &plan.computed {
             let stored = |column: usize| self.cells_of(row)[column];
-            let is_kept = |&&own: &&usize| match part.treatment(own, change) {
-                treatment::ABSENT => !part.is_null(own, stored(own)),
+            let is_kept = |&&origin: &&usize| match part.treatment(origin, change) {
+                treatment::ABSENT => !part.is_null(origin, stored(origin)),
                 // Only a default is ignored although nothing says so.
                 treatment::IGNORE => {
                     !plan.ignores_values()
-                        && !part.is_null(own, cell)
-                        && part.differs(own, stored(own), cell)
+                        && !part.is_null(origin, cell)
+                        && part.differs(origin, stored(origin), cell)
                 }
                 _ => false,
             };
             let Some(&kept) = from.iter().find(is_kept) else { continue };
-            let is_changed = |&own: &usize| {
-                self.writes.contains(&(own, cell)) && part.differs(own, stored(own), cell)
+            let is_changed = |&origin: &usize| {
+                self.writes.contains(&(origin, cell)) && part.differs(origin, stored(origin), cell)
             };
             let is_mixed = match part.treatment(*column, change) {
                 treatment::IGNORE => part.is_null(*column, cell),
@@ -48,7 +48,7 @@ impl Fold<'_> {
             if (is_unknown || from.iter().any(is_changed)) && !self.rows[row].is_rewound {
                 return stop(&[*column], absent::uncomputable(&plan.column(kept).name));
             }
-            self.writes.retain(|(own, _)| own != column);
+            self.writes.retain(|(written, _)| written != column);
         }
         Ok(())
     }
@@ -57,6 +57,6 @@ impl Fold<'_> {
 impl LoadPlan {
     fn ignores_values(&self) -> bool {
         self.options.ignore.value.is_some()
-            || self.options.columns.iter().any(|(_, own)| own.value.is_some())
+            || self.options.columns.iter().any(|(_, ignore)| ignore.value.is_some())
     }
 }

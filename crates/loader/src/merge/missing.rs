@@ -100,8 +100,9 @@ impl Fold<'_> {
     /// Deletes the rows that the delivery in hand has not named, in the scopes that it covers.
     pub fn delete_missing(&mut self) {
         let all = &self.part.scopes.snapshots;
-        let first = all.partition_point(|(_, own)| own.delivery < self.delivery);
-        let count = all[first..].partition_point(|(_, own)| own.delivery == self.delivery);
+        let first = all.partition_point(|(_, snapshot)| snapshot.delivery < self.delivery);
+        let count =
+            all[first..].partition_point(|(_, snapshot)| snapshot.delivery == self.delivery);
         for (place, &(scope, snapshot)) in all.iter().enumerate().skip(first).take(count) {
             let (newest, as_of) = (self.part.newest_cell(place), self.delivery().as_of);
             for row in self.scopes.index.rows(scope) {

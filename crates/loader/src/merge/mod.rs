@@ -185,8 +185,10 @@ pub(crate) fn merge(
     }
     samples.sort_by_key(|(rank, sample)| (sample.change, *rank));
     let kinds = samples.chunk_by(|a, b| a.1.change == b.1.change);
-    report.samples =
-        kinds.flat_map(|kind| kind.iter().take(SAMPLES)).map(|(_, own)| own.clone()).collect();
+    report.samples = kinds
+        .flat_map(|kind| kind.iter().take(SAMPLES))
+        .map(|(_, sample)| sample.clone())
+        .collect();
     fates.events = events;
     let place = plan.edits().place();
     Ok(Merge {

@@ -173,10 +173,10 @@ impl Fold<'_> {
         let (plan, part) = (self.plan, self.part);
         let is_judged = matches!(plan.to(), crate::Address::Table(..));
         let written = (0..plan.inputs.len())
-            .filter(|&own| is_judged && !plan.key.contains(&own) && self.writes(row, own));
+            .filter(|&column| is_judged && !plan.key.contains(&column) && self.writes(row, column));
         let mut changes = written
-            .filter_map(|own| (self.cells_of(row)[own] as usize).checked_sub(part.stored()))
-            .filter(|&own| own < part.records.len());
+            .filter_map(|column| (self.cells_of(row)[column] as usize).checked_sub(part.stored()))
+            .filter(|&change| change < part.records.len());
         let first = changes.next();
         let last = part.records.get(self.rows[row].change as usize).copied().unwrap_or(NO_RECORD);
         match first {

@@ -100,15 +100,16 @@ impl MergePartition {
                 own.push(batch.column(column).clone());
             }
         }
-        for own in &mut pieces[layout.width..found.width] {
-            own.push(new_null_array(own[0].data_type(), ops.len()));
+        for of_column in &mut pieces[layout.width..found.width] {
+            of_column.push(new_null_array(of_column[0].data_type(), ops.len()));
         }
         for batch in inputs.tombstones {
             let batch = batch?;
             tombstone_kinds.extend(found.positions(&batch));
             (0..found.width).for_each(|used| pieces[used].push(batch.column(used).clone()));
         }
-        let join = |own: Vec<ArrayRef>| concat(&own.iter().map(AsRef::as_ref).collect::<Vec<_>>());
+        let join =
+            |arrays: Vec<ArrayRef>| concat(&arrays.iter().map(AsRef::as_ref).collect::<Vec<_>>());
         let (values, distinct) = rayon::join(
             || pieces.into_par_iter().map(join).collect::<Result<Vec<_>, _>>(),
             || {

@@ -20,8 +20,8 @@ impl Fold<'_> {
         let (part, end) = (self.part, self.part.end_of(self.plan, deliveries - 1));
         let mut past = self.clone();
         past.versions = None;
-        for change in
-            (0..end).filter(|&own| op::is_row(part.ops[own]) && is_replayed[part.file(own)])
+        for change in (0..end)
+            .filter(|&change| op::is_row(part.ops[change]) && is_replayed[part.file(change)])
         {
             let key = past.finder().key_of_cell(part.cell_of(change));
             past.finder_mut()
@@ -51,14 +51,14 @@ impl Fold<'_> {
                 Some(last) => self.adopt_update(row, &past, last),
                 None => self.adopt_deletion(row, &past, key),
             };
-            overtaken.get_mut(key as usize).into_iter().for_each(|own| *own |= !is_taken);
+            overtaken.get_mut(key as usize).into_iter().for_each(|flag| *flag |= !is_taken);
         }
         for row in (part.stored()..past.rows.len())
             .filter(|&row| past.rows[row].is_live && !is_adopted[row])
         {
             let key = past.finder().key_of_row(row);
             let is_taken = self.adopt_insert(&past, row, key);
-            overtaken.get_mut(key as usize).into_iter().for_each(|own| *own |= !is_taken);
+            overtaken.get_mut(key as usize).into_iter().for_each(|flag| *flag |= !is_taken);
         }
         for tombstone in past.tombstones.iter().flatten() {
             let key = self.finder().key_of_cell(tombstone.key);

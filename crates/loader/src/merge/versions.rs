@@ -44,7 +44,7 @@ impl Fold<'_> {
 
     fn date_from(&self, change: usize, floor: i64) -> Option<i64> {
         let as_of = self.plan.schedule.delivery_of(self.part.file(change)).as_of;
-        [self.part.moment(change), as_of].into_iter().flatten().find(|&own| own >= floor)
+        [self.part.moment(change), as_of].into_iter().flatten().find(|&time| time >= floor)
     }
 
     /// Where the date is not stored, and so orders no rows, whether a change is dated before the

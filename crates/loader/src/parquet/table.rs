@@ -186,9 +186,10 @@ impl StoredTable for ParquetTable<'_> {
         let kept =
             self.kept(plan).into_iter().flat_map(|old| old.footer()).filter(|pair| !is_stale(pair));
         let own = [(KEY, write_key(&plan.saved_key)), (STAMP, stamp), (MEMO, memo)];
-        let own = own.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?)));
-        self.place
-            .replace(out.finish(kept.map(|(key, value)| (key.into(), value.into())).chain(own))?)
+        let bookkeeping = own.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?)));
+        self.place.replace(
+            out.finish(kept.map(|(key, value)| (key.into(), value.into())).chain(bookkeeping))?,
+        )
     }
 }
 

@@ -97,8 +97,8 @@ fn dictionary(pieces: &[LeafArray]) -> Option<(StringArray, Vec<u16>)> {
                     let place = u16::try_from(heads.len()).ok()?;
                     entries.append_value(strings.value(row));
                     heads.push(head);
-                    places.insert_unique(hash(head, text), place, |&own| {
-                        hash(heads[usize::from(own)], entry(&entries, own))
+                    places.insert_unique(hash(head, text), place, |&known| {
+                        hash(heads[usize::from(known)], entry(&entries, known))
                     });
                     place
                 }

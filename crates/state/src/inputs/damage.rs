@@ -42,7 +42,7 @@ impl Inputs {
         let with_sound: HashSet<usize> = new
             .iter()
             .zip(&tried)
-            .filter(|(_, own)| own.is_none())
+            .filter(|(_, fault)| fault.is_none())
             .map(|(file, _)| file.source)
             .collect();
         let faults = new.iter().zip(tried).rev().filter_map(|(file, tried)| {

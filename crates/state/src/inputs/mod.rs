@@ -191,7 +191,8 @@ impl Inputs {
             disk: session.disk.clone(),
             reloads: reload != Reload::No,
             is_forced: reload == Reload::Forced,
-            may_set_aside: pipeline.rejects.is_some() && !loads.iter().any(|(own, _)| own.clears()),
+            may_set_aside: pipeline.rejects.is_some()
+                && !loads.iter().any(|(load, _)| load.clears()),
             set_aside,
         };
         // Whatever fails here fails again under the locks, or was another run's doing.
@@ -215,8 +216,11 @@ impl Inputs {
             pipeline.flow.sources.iter_mut().zip(wanted).enumerate()
         {
             // With nothing to read, one file still tells the columns.
-            let own = inputs.files.iter().filter(|file| paths.is_empty() && file.source == number);
-            if let Some(last) = own.max_by_key(|file| !inputs.set_aside.contains_key(&file.path)) {
+            let of_source =
+                inputs.files.iter().filter(|file| paths.is_empty() && file.source == number);
+            if let Some(last) =
+                of_source.max_by_key(|file| !inputs.set_aside.contains_key(&file.path))
+            {
                 paths.extend(
                     (!inputs.set_aside.contains_key(&last.path)).then(|| last.path.clone()),
                 );

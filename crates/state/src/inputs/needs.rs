@@ -59,7 +59,7 @@ impl Inputs {
             }
         }
         for (detail, parent) in pairs().filter(|(detail, parent)| {
-            ![detail, parent].iter().any(|&&own| tables[own].options.accumulates())
+            ![detail, parent].iter().any(|&&table| tables[table].options.accumulates())
         }) {
             let follows = |file: usize| match (all[detail].status[file], all[parent].status[file]) {
                 (status, _)

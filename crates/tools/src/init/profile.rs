@@ -119,8 +119,8 @@ impl Profile {
         let texts: Vec<_> =
             self.columns.par_iter_mut().map(|column| column.add(batch, &rows)).collect();
         let cell = |column: usize, row: usize| {
-            let own = texts[column].as_ref()?.as_string_opt::<i32>()?;
-            own.is_valid(row).then(|| own.value(row))
+            let strings = texts[column].as_ref()?.as_string_opt::<i32>()?;
+            strings.is_valid(row).then(|| strings.value(row))
         };
         self.first_pairs.take_if(|seen| {
             !rows.iter().all(|&row| {

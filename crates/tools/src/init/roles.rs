@@ -50,7 +50,7 @@ pub(super) fn key<'a>(fields: &'a [DraftField], profile: &Profile) -> Vec<&'a st
     };
     let first = unique
         .next()
-        .filter(|&own| is_code(own) || (records >= MANY && own.0.get("type").is_none()));
+        .filter(|&field| is_code(field) || (records >= MANY && field.0.get("type").is_none()));
     if let Some((field, _)) = named.or(first) {
         return vec![&field.name];
     }

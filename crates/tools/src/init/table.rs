@@ -109,17 +109,20 @@ fn choose_sheet(sketch: &mut PipelineDraft) -> Result<(), ToolError> {
         if unnamed.open().is_err() {
             sketch.guess("sheet", best, "");
         }
-    } else if others.clone().all(|(_, own, _)| is_alike(own)) {
+    } else if others.clone().all(|(_, other, _)| is_alike(other)) {
         sketch.guess(
             "sheet",
             "*",
             format!("The {} sheets have like columns, so all are read.", sheets.len()),
         );
-        if others.clone().any(|(_, own, _)| own != header) {
+        if others.clone().any(|(_, other, _)| other != header) {
             sketch.guess("missing-columns", "null", "A column that a sheet lacks is null there.");
         }
         let mut names = DraftTable::default();
-        sheets.iter().flat_map(|(_, own, _)| own).for_each(|name| _ = names.free_name(name));
+        sheets
+            .iter()
+            .flat_map(|(_, columns, _)| columns)
+            .for_each(|name| _ = names.free_name(name));
         sketch.guess("sheet-into", &names.free_name("sheet"), "");
     } else {
         sketch.guess(

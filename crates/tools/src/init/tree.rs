@@ -210,7 +210,7 @@ impl Outline {
     /// A comment on the values that the records leave out.
     fn outside(&self, record: usize) -> Vec<String> {
         let is_within = |node: usize| {
-            std::iter::successors(Some(node), |&own| self.all[own].parent)
+            std::iter::successors(Some(node), |&child| self.all[child].parent)
                 .any(|successor| successor == record)
         };
         let outer = (0..self.all.len())

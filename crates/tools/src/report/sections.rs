@@ -114,7 +114,7 @@ pub(super) fn tables(loads: &[LoadSummary]) -> Markup {
                 @if counts.withheld > 0 { p { "Rows that came late, or whose parent was not loaded: " b { (Count(counts.withheld)) } } }
                 @if !report.samples.is_empty() {
                     h3 { "The first changes" }
-                    table { @for own in &report.samples { (sample(own)) } }
+                    table { @for change in &report.samples { (sample(change)) } }
                 }
             }
         }

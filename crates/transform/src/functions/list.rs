@@ -199,16 +199,16 @@ fn sum(call: Call) -> Compiled {
     };
     call.gives(result.clone(), move |args, rows| {
         let (list, items) = (args[0].lists(), args[0].items());
-        let own = |row| list(row).unwrap_or_default();
+        let items_of = |row| list(row).unwrap_or_default();
         if result == DataType::Float64 {
             let value = items.values::<Float64Type>();
             return rows.primitive::<Float64Type>(&result, |row| {
-                Some(Ok(own(row).filter_map(&value).fold(0.0, |sum, value| sum + value)))
+                Some(Ok(items_of(row).filter_map(&value).fold(0.0, |sum, value| sum + value)))
             });
         }
         let value = units(&items);
         fit(rows, &result, |row| {
-            Some(Ok(own(row).filter_map(&value).try_fold(0, i128::checked_add)))
+            Some(Ok(items_of(row).filter_map(&value).try_fold(0, i128::checked_add)))
         })
     })
 }

@@ -98,9 +98,9 @@ fn scales(transform: Affine) -> (f64, f64) {
 /// then says nothing of their advance, and the steps between them must.
 fn unstretched(run: &GlyphRun, page: Affine) -> Option<f64> {
     let glyphs = run.glyphs();
-    let mut own = glyphs.iter().map(|glyph| scales(page * glyph.transform()));
-    let (along, upright) = own.find(|(along, upright)| (along / upright - 1.0).abs() > 0.01)?;
-    let is_uneven = own.any(|(other, _)| (other / along - 1.0).abs() > 0.01);
+    let mut sizes = glyphs.iter().map(|glyph| scales(page * glyph.transform()));
+    let (along, upright) = sizes.find(|(along, upright)| (along / upright - 1.0).abs() > 0.01)?;
+    let is_uneven = sizes.any(|(other, _)| (other / along - 1.0).abs() > 0.01);
     if !is_uneven && !matches!(&*glyphs[0], Drawn::Outline(glyph) if glyph.font_data().is_none()) {
         return None;
     }

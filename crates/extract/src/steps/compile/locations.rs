@@ -50,11 +50,11 @@ impl Compiler<'_> {
             ValueSource::Field(name) => {
                 let program = &self.program;
                 let fields = || program.fields.iter().enumerate().rev();
-                let qualified = fields().find(|(_, own)| {
-                    names::same(&program.qualified(own.table, &own.output.name), name)
+                let qualified = fields().find(|(_, field)| {
+                    names::same(&program.qualified(field.table, &field.output.name), name)
                 });
                 let found = qualified
-                    .or_else(|| fields().find(|(_, own)| names::same(&own.output.name, name)));
+                    .or_else(|| fields().find(|(_, field)| names::same(&field.output.name, name)));
                 found.map(|(field, _)| ValueOrigin::Field(field)).unwrap_or_else(|| {
                     self.error(site, format!("no field {} is extracted above", Quoted(name)));
                     ValueOrigin::Constant(String::new(), StoredType::Text)

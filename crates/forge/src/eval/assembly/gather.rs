@@ -15,10 +15,12 @@ impl Assembly {
     ///
     /// Fails if a column has a type that Forge's records do not have, or would grow too large.
     pub fn widen(&self, side: usize, mut batch: Batch) -> Result<Batch, ArrowError> {
-        let own = batch.columns().to_vec();
+        let of_side = batch.columns().to_vec();
         for (slot, (property, places)) in self.properties.iter().zip(&self.places).enumerate() {
-            let column =
-                places.iter().find(|(other, _)| *other == side).map(|(_, column)| &own[*column]);
+            let column = places
+                .iter()
+                .find(|(other, _)| *other == side)
+                .map(|(_, column)| &of_side[*column]);
             batch.set_column(
                 slot,
                 column.map_or_else(

@@ -154,10 +154,10 @@ impl Assembly {
             |side: &[Property], name: &str| side.iter().position(|other| other.name == name);
         let keys: Vec<_> = sides
             .iter()
-            .map(|(own, key)| key.iter().map(|name| place(own, name)).collect::<Vec<_>>())
+            .map(|(listed, key)| key.iter().map(|name| place(listed, name)).collect::<Vec<_>>())
             .collect();
         let mut properties: Vec<Property> = Vec::new();
-        for property in sides.iter().flat_map(|(own, _)| own) {
+        for property in sides.iter().flat_map(|(listed, _)| listed) {
             properties
                 .extend(place(&properties, &property.name).is_none().then(|| property.clone()));
         }
@@ -165,7 +165,7 @@ impl Assembly {
             let mut places: Vec<_> = sides
                 .iter()
                 .enumerate()
-                .filter_map(|(side, (own, _))| Some((side, place(own, &property.name)?)))
+                .filter_map(|(side, (listed, _))| Some((side, place(listed, &property.name)?)))
                 .collect();
             // Members agree in a part of the key, so one of them says all there is of it.
             let part = |&(side, column): &(usize, usize)| {

@@ -174,8 +174,8 @@ impl Graph<'_> {
             "RECORD_ASSEMBLER" => assembler::join(&tag, sources)
                 .map(|(joining, sides)| UnlinkedComponent::Assembler(joining, sides)),
             "RECORD_MANIPULATOR" => {
-                let own = statements();
-                only().map(|source| UnlinkedComponent::Manipulator(source, own))
+                let body = statements();
+                only().map(|source| UnlinkedComponent::Manipulator(source, body))
             }
             "PROP_MAPPER" => {
                 let mapper = mapper::parse(&tag);

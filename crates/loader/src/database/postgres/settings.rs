@@ -146,8 +146,8 @@ fn password_in(text: &str, wanted: [&str; 4]) -> Option<String> {
                 _ => field.push(letter),
             }
         }
-        let fits = |((own, is_escaped), wanted): (&(String, bool), &str)| {
-            own == wanted || (own == "*" && !is_escaped)
+        let fits = |((cell, is_escaped), wanted): (&(String, bool), &str)| {
+            cell == wanted || (cell == "*" && !is_escaped)
         };
         fields
             .get(4)

@@ -43,10 +43,10 @@ impl Candidates {
             for block in (0..PART).step_by(64) {
                 for pair in 0..32 {
                     for odd in 0..2 {
-                        let own = block + 32 * odd + pair;
-                        let last = &mut self.seen[usize::from(slots[own]) % (1 << SLOT_BITS)];
-                        differences[block + 2 * pair + odd] = entries[own].wrapping_sub(*last);
-                        *last = entries[own];
+                        let position = block + 32 * odd + pair;
+                        let last = &mut self.seen[usize::from(slots[position]) % (1 << SLOT_BITS)];
+                        differences[block + 2 * pair + odd] = entries[position].wrapping_sub(*last);
+                        *last = entries[position];
                     }
                 }
             }

@@ -69,14 +69,14 @@ impl PostgresTable<'_> {
                 .map(|texts| Arc::new(texts) as ArrayRef),
             };
             staged.rows += rows as u64;
-            let own = [
+            let leading = [
                 whole(staged.rows - rows as u64..staged.rows),
                 signed(layout.records(&edits)),
                 Arc::new(masks),
                 part,
                 place,
             ];
-            Ok(own.into_iter().chain(edits.columns()[..plan.width()].iter().cloned()).collect())
+            Ok(leading.into_iter().chain(edits.columns()[..plan.width()].iter().cloned()).collect())
         });
         copy::stage(client, STAGING, &columns, batches)?;
         Ok(staged)
@@ -156,11 +156,11 @@ impl PostgresTable<'_> {
                 .iter()
                 .for_each(|&wave| *waves.entry(wave).or_default() += 1);
             rows += batch.num_rows() as u64;
-            let own = [
+            let leading = [
                 whole(rows - batch.num_rows() as u64..rows),
                 signed(numbers(&batch, moves::RECORD)),
             ];
-            Ok(own.into_iter().chain(batch.columns()[moves::KEYS..].iter().cloned()).collect())
+            Ok(leading.into_iter().chain(batch.columns()[moves::KEYS..].iter().cloned()).collect())
         });
         copy::stage(client, STAGING, &own.into_iter().chain(keys).collect::<Vec<_>>(), batches)?;
         client.batch_execute(&format!("CREATE INDEX ON {STAGING} (n); ANALYZE {STAGING}"))?;

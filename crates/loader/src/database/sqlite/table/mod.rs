@@ -78,8 +78,11 @@ impl<'s> SqliteTable<'s> {
             .query_map([&name], |row| row.try_into())?
             .collect::<Result<_, _>>()?;
         described.retain(|(.., hidden)| *hidden != 1);
-        let mut key: Vec<_> =
-            described.iter().filter(|own| own.4 > 0).map(|own| (own.4, own.0.clone())).collect();
+        let mut key: Vec<_> = described
+            .iter()
+            .filter(|column| column.4 > 0)
+            .map(|own| (own.4, own.0.clone()))
+            .collect();
         key.sort();
         let column = |(name, declared, not_null, has_default, in_key, hidden): (
             String,
