@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, RecordBatch, RecordBatchOptions};
 use arrow::compute::{CastOptions, cast_with_options};
-use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 use arrow::error::ArrowError;
 
 /// Returns the plain form of a type. Programs differ in how they hold text and lists in memory; the values are the same.
@@ -17,11 +17,19 @@ pub fn data_type(given: &DataType) -> DataType {
         DataType::Decimal32(precision, scale) | DataType::Decimal64(precision, scale) => {
             DataType::Decimal128(*precision, *scale)
         }
-        DataType::List(item) | DataType::LargeList(item) => {
-            DataType::new_list(data_type(item.data_type()), true)
-        }
+        DataType::Struct(fields) => DataType::Struct(fields.iter().map(child).collect()),
+        DataType::Map(entries, is_sorted) => DataType::Map(child(entries), *is_sorted),
+        DataType::RunEndEncoded(_, values) => data_type(values.data_type()),
+        DataType::List(item)
+        | DataType::LargeList(item)
+        | DataType::ListView(item)
+        | DataType::LargeListView(item) => DataType::new_list(data_type(item.data_type()), true),
         other => other.clone(),
     }
+}
+
+fn child(given: &FieldRef) -> FieldRef {
+    Arc::new(Field::clone(given).with_data_type(data_type(given.data_type())))
 }
 
 /// Returns a schema with the plain form of each type, in which every field may be null.

@@ -107,6 +107,20 @@ impl Flow {
             .collect()
     }
 
+    /// Returns the name of each table that the program must give, with the place that names it.
+    pub fn given_tables(&self) -> impl Iterator<Item = (&str, &Span)> {
+        let tables = self.steps.iter().filter_map(|step| match &step.action {
+            Action::Load(load) => Some((&load.options.to, &load.options.span)),
+            Action::Export(export) if let Exported::Table(options) = &export.to.value => {
+                Some((&options.to, &export.to.span))
+            }
+            _ => None,
+        });
+        tables.filter_map(|(to, span)| {
+            if let Address::Custom(name) = to { Some((name.as_str(), span)) } else { None }
+        })
+    }
+
     /// Everything that it reads: its sources, and then the tables of its lookups.
     pub fn files(&self) -> impl Iterator<Item = &Source> {
         self.sources.iter().chain(self.steps.iter().filter_map(|step| match &step.action {

@@ -159,8 +159,8 @@ impl Chunk<'_> {
     /// instead.
     pub fn parse(self) -> Result<ParsedChunk, ExtractError> {
         let mut parsed = match self.state {
-            State::Read(ChunkContent::Given(pending)) if self.source.given.is_some() => {
-                let SourceBatch { batch, evidence, absences } = self.table.checked(pending()?)?;
+            State::Read(ChunkContent::Given(pending)) if let Some(schema) = &self.source.given => {
+                let SourceBatch { batch, evidence, absences } = pending()?.checked(schema)?;
                 return Ok(ParsedChunk { evidence, absences, ..batch.into() });
             }
             State::Read(content) => {

@@ -5,8 +5,8 @@ use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex};
 
 use arrow::datatypes::{FieldRef, SchemaRef};
-use siftload_core::source::{PendingBatch, RecordSource, SourceBatch};
-use siftload_core::{Quoted, SourceFile, Unit, reason};
+use siftload_core::source::{PendingBatch, RecordSource};
+use siftload_core::{SourceFile, Unit};
 
 use crate::columns::OutputColumn;
 use crate::files::InputFile;
@@ -149,26 +149,6 @@ impl FileTable {
         Self::new(input, FileLayout::Given(source, schema))
     }
 
-    /// Fails if such a source has broken its promise about its columns.
-    pub fn checked(&self, given: SourceBatch) -> Result<SourceBatch, ExtractError> {
-        let (columns, rows) = (given.batch.columns(), given.batch.rows());
-        let fits = |(place, field): (usize, &FieldRef)| {
-            columns.get(place).is_some_and(|column| {
-                column.data_type() == field.data_type() && column.len() == rows
-            })
-        };
-        match self.layout.columns().iter().enumerate().find(|&column| !fits(column)) {
-            Some((_, field)) => Err(ExtractError::file(
-                &self.input.file,
-                reason!(
-                    "a batch does not have the column {} as its schema does",
-                    Quoted(field.name())
-                ),
-            )),
-            None => Ok(given),
-        }
-    }
-
     /// The rows of a table that has columns.
     pub fn rows(
         &self,
@@ -278,7 +258,8 @@ impl FileTable {
             #[cfg(feature = "parquet")]
             ChunkContent::Parquet(rows) => rows.parse(&self.input.file, outputs),
             ChunkContent::Given(pending) => {
-                typed::fields(self.checked(pending()?)?.batch, outputs, &self.places)
+                let schema = Arc::new(arrow::datatypes::Schema::new(self.layout.columns())).into();
+                typed::fields(pending()?.checked(&schema)?.batch, outputs, &self.places)
             }
             ChunkContent::Records(records) => {
                 Ok(records.run(self.layout.point_may_group(), is_traced)?.0)

@@ -41,23 +41,33 @@ impl LoadTarget for MemoryTable {
         edits: &mut dyn Iterator<Item = io::Result<Edit>>,
     ) -> io::Result<()> {
         // The edits go to a copy, so that a failure changes nothing.
-        let mut rows = self.rows().unwrap_or_else(|| RecordBatch::new_empty(after.schema.clone()));
+        let mut edits = edits.peekable();
+        let kept = self.rows().filter(|_| !matches!(edits.peek(), Some(Ok(Edit::Clear))));
+        let mut rows = match kept {
+            Some(rows) => widen(&rows, &after.schema).map_err(io::Error::other)?,
+            None => RecordBatch::new_empty(after.schema.clone()),
+        };
         for edit in edits {
-            rows = apply(rows, edit?, &after.schema).map_err(io::Error::other)?;
+            rows = apply(&rows, edit?).map_err(io::Error::other)?;
         }
         *self.0.lock().unwrap() = Some((after, rows));
         Ok(())
     }
 }
 
-fn apply(rows: RecordBatch, edit: Edit, schema: &SchemaRef) -> Result<RecordBatch, ArrowError> {
-    let count = rows.num_rows();
-    let mut columns = rows.columns().to_vec();
-    let added = schema.fields().iter().skip(columns.len());
-    columns.extend(added.map(|field| new_null_array(field.data_type(), count)));
+/// Gives the old rows the columns that the table gets now.
+fn widen(rows: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch, ArrowError> {
+    let added = schema.fields().iter().skip(rows.num_columns());
+    let nulls = added.map(|field| new_null_array(field.data_type(), rows.num_rows()));
+    RecordBatch::try_new(schema.clone(), rows.columns().iter().cloned().chain(nulls).collect())
+}
+
+fn apply(table: &RecordBatch, edit: Edit) -> Result<RecordBatch, ArrowError> {
+    let (schema, count) = (table.schema_ref(), table.num_rows());
     match edit {
         Edit::Clear => Ok(RecordBatch::new_empty(schema.clone())),
         Edit::Update { column, rows, values } => {
+            let mut columns = table.columns().to_vec();
             let choose =
                 |row: usize| rows.binary_search(&(row as u64)).map_or((0, row), |new| (1, new));
             columns[column] = interleave(
@@ -69,11 +79,9 @@ fn apply(rows: RecordBatch, edit: Edit, schema: &SchemaRef) -> Result<RecordBatc
         Edit::Delete(rows) => {
             let kept: BooleanArray =
                 (0..count as u64).map(|row| Some(rows.binary_search(&row).is_err())).collect();
-            filter_record_batch(&RecordBatch::try_new(schema.clone(), columns)?, &kept)
+            filter_record_batch(table, &kept)
         }
-        Edit::Insert(new) => {
-            concat_batches(schema, [&RecordBatch::try_new(schema.clone(), columns)?, &new])
-        }
+        Edit::Insert(new) => concat_batches(schema, [table, &new]),
     }
 }
 

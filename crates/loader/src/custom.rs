@@ -20,8 +20,8 @@ use crate::table::{
 };
 use crate::{Counts, Edit, LoadTarget, RowGroup, TableState};
 
-/// A commit that waits for that of its session.
-pub(crate) type PendingCommit = Box<dyn FnOnce() -> Result<()> + Send>;
+/// The name of a target, and its commit, which waits for that of its session.
+pub(crate) type PendingCommit = (String, Box<dyn FnOnce() -> io::Result<()> + Send>);
 
 pub(crate) struct CustomTable<'s> {
     name: String,
@@ -180,23 +180,26 @@ impl StoredTable for CustomTable<'_> {
             bookkeeping: [lines.as_bytes(), memo.as_ref().unwrap_or(&self.memo)].concat(),
         };
         let (name, target) = (self.name.clone(), self.target.clone());
-        lock(self.pending).push(Box::new(move || {
-            let updates = edits.flat_map(|batch| {
-                match batch.map_err(Into::into).and_then(|batch| updates(&batch, &used)) {
-                    Ok(updates) => updates.into_iter().map(Ok).collect(),
-                    Err(error) => vec![Err(error.into())],
-                }
-            });
-            let mut all = (clears.then_some(Ok(Edit::Clear)).into_iter())
-                .chain(updates)
-                .chain((!deleted.is_empty()).then_some(Ok(Edit::Delete(deleted))))
-                .chain(
-                    inserts
-                        .into_iter()
-                        .map(|rows| rows.map(Edit::Insert).map_err(io::Error::other)),
-                );
-            target.commit(after, &mut all).map_err(|source| LoadError::Target { name, source })
-        }));
+        lock(self.pending).push((
+            name,
+            Box::new(move || {
+                let updates = edits.flat_map(|batch| {
+                    match batch.map_err(Into::into).and_then(|batch| updates(&batch, &used)) {
+                        Ok(updates) => updates.into_iter().map(Ok).collect(),
+                        Err(error) => vec![Err(error.into())],
+                    }
+                });
+                let mut all = (clears.then_some(Ok(Edit::Clear)).into_iter())
+                    .chain(updates)
+                    .chain((!deleted.is_empty()).then_some(Ok(Edit::Delete(deleted))))
+                    .chain(
+                        inserts
+                            .into_iter()
+                            .map(|rows| rows.map(Edit::Insert).map_err(io::Error::other)),
+                    );
+                target.commit(after, &mut all)
+            }),
+        ));
         Ok(())
     }
 }

@@ -28,7 +28,7 @@ pub enum LoadError {
     /// A [`LoadTarget`](crate::LoadTarget) has failed to commit, after all else was published.
     #[error("cannot commit to {name}: {source}\nThe run's ids and its other tables are published")]
     Target {
-        /// Its name in the session.
+        /// Its name in the session, or the names of all that have failed.
         name: String,
         /// What the target has answered.
         source: io::Error,

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::{RecordBatch, UInt8Array};
 use arrow::compute::filter_record_batch;
+use arrow::datatypes::Schema;
 use arrow::error::ArrowError;
 use bytes::Bytes;
 use siftload_core::RowError;
@@ -12,7 +13,7 @@ use siftload_core::spool::{Spool, numbers};
 use crate::clearing::Clearing;
 use crate::database::redo::Redo;
 use crate::dates::undoing_error;
-use crate::error::Result;
+use crate::error::{Result, mismatch};
 use crate::layout::{batch_of, op};
 use crate::memo::TableMemo;
 use crate::merge::{self, Merge};
@@ -222,6 +223,12 @@ impl<'s> Load<'s> {
         let (mut refused, mut first) = (Vec::new(), 0);
         for batch in batches {
             let rows = InputRows::from(batch?);
+            let names = |schema: &Schema| {
+                schema.fields().iter().map(|field| field.name().clone()).collect::<Vec<_>>()
+            };
+            if names(rows.batch.schema_ref()) != names(&*self.plan.input_schema()?) {
+                return mismatch("a batch does not have the columns of the load's schema");
+            }
             refused.extend(self.push(&rows, first)?);
             first += rows.batch.num_rows() as u64;
         }

@@ -462,7 +462,14 @@ impl Session {
         let mut databases = std::mem::take(&mut self.databases);
         databases.retain(|database| database.connection.is_changed());
         database::redo::commit(transaction, databases, &self.options.disk)?;
-        lock(&self.custom_commits).drain(..).try_for_each(|commit| commit())?;
+        // One that fails is no reason to keep the others behind the rest of the run.
+        let failed = lock(&self.custom_commits)
+            .drain(..)
+            .filter_map(|(name, commit)| Some((name, commit().err()?)))
+            .reduce(|(names, first), (name, _)| (format!("{names} and {name}"), first));
+        if let Some((name, source)) = failed {
+            return Err(LoadError::Target { name, source });
+        }
         self.custom_locks = None;
         #[cfg(feature = "delta")]
         {

@@ -3,14 +3,15 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch};
-use arrow::datatypes::{DataType, Field, Metadata};
+use arrow::datatypes::{DataType, Field, Metadata, Schema};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
+use siftload_core::Quoted;
 use siftload_core::spool::MergedSpools;
 use siftload_core::value::CellError;
 
 use crate::collation::Collation;
-use crate::error::{LoadError, Result};
+use crate::error::{LoadError, Result, mismatch};
 use crate::lines::LineWriter;
 use crate::memo::SavedMemo;
 use crate::merge::KeyFilter;
@@ -198,6 +199,13 @@ pub(crate) trait StoredTable: Send {
 
     /// The column that would be made for this one of the input.
     fn new_column(&self, field: &Field) -> Result<TableColumn> {
+        let is_interval = |part: &&Field| matches!(part.data_type(), DataType::Interval(_));
+        if Schema::new(vec![field.clone()]).flattened_fields().iter().any(is_interval) {
+            return mismatch(format!(
+                "the column {} holds intervals, which could not be read back; give it as text or a number",
+                Quoted(field.name())
+            ));
+        }
         Ok(TableColumn::new(field.name(), field.data_type().clone()))
     }
 

@@ -14,7 +14,7 @@ use arrow::datatypes::SchemaRef;
 /// # Contract
 ///
 /// - Only `commit` changes anything, and it changes all or nothing. It is not called for a dry
-///   run, for a run that fails, or if no row changes.
+///   run, or for a run that fails. It may get no edits at all, when only the state changes, as by a new column.
 /// - A row is known by its place in a scan, from 0. So scans give the rows in one order until the
 ///   next commit.
 /// - Sessions with one [`folder`](crate::SessionOptions::folder) take turns. If anything else may
@@ -56,7 +56,7 @@ pub trait LoadTarget: Send + Sync {
 /// What a [`LoadTarget`] keeps besides its rows.
 #[derive(Debug, Clone)]
 pub struct TableState {
-    /// Its columns. Text is `Utf8` and lists are `List`, never their large or view forms.
+    /// Its columns. They have [plain types](siftload_core::plain): no dictionaries, and no large or view forms.
     pub schema: SchemaRef,
     /// The number of its rows.
     pub rows: u64,

@@ -17,7 +17,7 @@ pub use self::error::ExtractError;
 pub use self::memory::MemorySource;
 pub use self::reader::SourceReader;
 use crate::value::NumberMarks;
-use crate::{Batch, Origins, RawRecords, SourceFile, plain};
+use crate::{Batch, Origins, Quoted, RawRecords, SourceFile, plain};
 
 /// The rows in a batch, unless the caller chooses. Typical rows and their columns then fit a core's L2 cache.
 pub const BATCH_ROWS: usize = 4096;
@@ -122,6 +122,41 @@ impl From<Batch> for SourceBatch {
 }
 
 impl SourceBatch {
+    /// Holds it to the fields that its source has described.
+    ///
+    /// # Errors
+    ///
+    /// Fails if it lacks one, or if the Arrow rows that it was made from had other names.
+    pub fn checked(self, schema: &SourceSchema) -> Result<Self, ExtractError> {
+        let fields = schema.fields.fields();
+        let (columns, origins) = (self.batch.columns(), self.batch.origins());
+        let names = match &origins.raw {
+            RawRecords::Columns(rows) => Some(rows.schema_ref().fields()),
+            _ => None,
+        };
+        let fits = |place: usize| {
+            let (field, column) = (&fields[place], columns.get(place));
+            column.is_some_and(|column| {
+                column.data_type() == field.data_type() && column.len() == self.batch.rows()
+            }) && names.is_none_or(|names| {
+                names.get(place).is_some_and(|given| given.name() == field.name())
+            })
+        };
+        let surplus =
+            names.and_then(|names| names.get(fields.len())).filter(|_| schema.details.is_empty());
+        match (0..fields.len()).find(|&place| !fits(place)).map(|place| &fields[place]).or(surplus)
+        {
+            Some(field) => Err(ExtractError::file(
+                &origins.file,
+                format!(
+                    "a batch does not have the column {} as its schema does",
+                    Quoted(field.name())
+                ),
+            )),
+            None => Ok(self),
+        }
+    }
+
     /// Takes Arrow rows of any [types](plain). Messages will number them in `file`, starting at `first`.
     ///
     /// # Errors

@@ -61,7 +61,8 @@ impl SourceReader {
         pool.spawn(move || {
             let gone = |_| ArrowError::ComputeError("the reader was dropped".into()).into();
             let send = flow::last(|batch| sender.send(Ok(batch)).map_err(gone));
-            let stages = flow::parallel(|pending: PendingBatch| pending(), send);
+            let stages =
+                flow::parallel(|pending: PendingBatch| pending()?.checked(&described), send);
             if let Err(error) = flow::run(source.read(BATCH_ROWS), window, stages) {
                 _ = sender.send(Err(error));
             }

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use siftload_core::names;
+use siftload_core::{Quoted, names};
 use siftload_dsl::syntax;
 use siftload_state::state_path;
 
@@ -22,6 +22,16 @@ impl Preparation {
             .map(|path| (resolve(path), "is also an input"))
             .chain(states)
             .collect();
+        let mut given = HashSet::new();
+        for (name, span) in pipeline.flow.given_tables() {
+            if !self.project.settings.outputs.contains_key(name) {
+                self.project.diagnostics.error(span, format!("no output {} was given", Quoted(name))).help("a program gives it with `Settings::output`; any other table is named with `to`");
+            } else if !given.insert(name) {
+                self.project
+                    .diagnostics
+                    .error(span, format!("the output {} is written twice", Quoted(name)));
+            }
+        }
         let mut tables = HashSet::new();
         for (path, table, span) in pipeline.outputs() {
             // The tables of one database share its file.

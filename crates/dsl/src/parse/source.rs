@@ -143,8 +143,9 @@ fn check_applies(tag: &Tag, options: &SourceOptions) {
         .iter()
         .filter(|(_, formats)| !formats.contains(&format))
         .flat_map(|(attributes, _)| *attributes);
-    foreign.for_each(|attribute| {
-        tag.refuse(attribute, &format!(r#"has no meaning for format="{name}""#))
+    foreign.for_each(|attribute| match tag.raw("input") {
+        Some(_) => tag.refuse(attribute, "has no meaning beside input"),
+        None => tag.refuse(attribute, &format!(r#"has no meaning for format="{name}""#)),
     });
     for (attribute, length) in
         [("page-header", options.pages.header), ("page-footer", options.pages.footer)]
