@@ -159,7 +159,7 @@ impl Chunk<'_> {
     /// instead.
     pub fn parse(self) -> Result<ParsedChunk, ExtractError> {
         let mut parsed = match self.state {
-            State::Read(ChunkContent::Given(pending)) if let Some(schema) = &self.source.given => {
+            State::Read(ChunkContent::Given(pending, schema)) if self.source.given.is_some() => {
                 let SourceBatch { batch, evidence, absences } = pending()?.checked(schema)?;
                 return Ok(ParsedChunk { evidence, absences, ..batch.into() });
             }

@@ -1,6 +1,5 @@
 //! Parquet files as input.
 
-use std::collections::HashSet;
 use std::fs::File;
 use std::io::Seek;
 use std::sync::Arc;
@@ -14,11 +13,12 @@ use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, ParquetRecordBatchR
 use rayon::prelude::*;
 use siftload_core::parquet::{self as parquet_file, column_of_intervals, read_metadata, row_bytes};
 use siftload_core::plain;
-use siftload_core::{Quoted, SourceFile, names};
+use siftload_core::{Quoted, SourceFile};
 
 use crate::columns::OutputColumn;
 use crate::files::InputFile;
 use crate::limits::MAX_RECORD_BYTES;
+use crate::typed::check_distinct;
 use crate::{ExtractError, ParsedChunk, typed};
 use siftload_core::source::SourceBatch;
 
@@ -67,14 +67,8 @@ impl ParquetLayout {
         let file = open(input)?;
         let metadata = guarded(&input.file, || read_metadata(&file))?;
         let columns = plain_columns(metadata.schema());
-        let mut seen = HashSet::new();
-        match columns.iter().find(|column| !seen.insert(names::key(column.name()))) {
-            Some(column) => Err(ExtractError::file(
-                &input.file,
-                format!("two columns are named {}", Quoted(column.name())),
-            )),
-            None => Ok(Self { columns }),
-        }
+        check_distinct(&input.file, &columns)?;
+        Ok(Self { columns })
     }
 
     pub fn reader(

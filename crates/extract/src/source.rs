@@ -1,6 +1,6 @@
 //! A set of files read as one table.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -9,12 +9,13 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use siftload_core::source::{Detail, PendingBatch, PendingBatches, RecordSource, SourceSchema};
 use siftload_core::value::{DecimalMark, NumberMarks};
-use siftload_core::{Quoted, names, unnest};
+use siftload_core::{Quoted, unnest};
 
 use crate::columns::{self, OutputColumn};
 use crate::related::{check_related, check_strangers, is_stranger, stranger_error};
 use crate::steps::Program;
 use crate::table::{FileLayout, FileTable};
+use crate::typed::check_distinct;
 use crate::{Chunks, ExtractError, FieldOptions, Format, SourceOptions, TableHead, files, plan};
 
 /// A set of files whose headers have been read, so that their columns are known.
@@ -73,15 +74,7 @@ impl Source {
         options: SourceOptions,
     ) -> Result<Self, ExtractError> {
         let tables = vec![FileTable::given(&options, source.clone())];
-        let mut seen = HashSet::new();
-        if let Some(column) =
-            tables[0].layout.columns().iter().find(|column| !seen.insert(names::key(column.name())))
-        {
-            return Err(ExtractError::file(
-                &tables[0].input.file,
-                format!("two columns are named {}", Quoted(column.name())),
-            ));
-        }
+        check_distinct(&tables[0].input.file, tables[0].layout.columns())?;
         match (
             source.describe().details.is_empty(),
             options.fields.is_empty() && options.provenance.is_empty() && !options.steps.is_set(),

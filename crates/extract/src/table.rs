@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex};
 
-use arrow::datatypes::{FieldRef, SchemaRef};
-use siftload_core::source::{PendingBatch, RecordSource};
+use arrow::datatypes::FieldRef;
+use siftload_core::source::{PendingBatch, RecordSource, SourceSchema};
 use siftload_core::{SourceFile, Unit};
 
 use crate::columns::OutputColumn;
@@ -46,7 +46,7 @@ pub(crate) enum FileLayout {
     /// Its file is not to be read.
     Unread,
     /// Another kind of source gives its records, which have these fields.
-    Given(Arc<dyn RecordSource>, SchemaRef),
+    Given(Arc<dyn RecordSource>, Box<SourceSchema>),
     #[cfg(feature = "pdf")]
     Pdf,
 }
@@ -57,7 +57,7 @@ pub(crate) enum ChunkContent<'a> {
     #[cfg(feature = "parquet")]
     Parquet(crate::parquet::ParquetChunk),
     Records(Box<dyn RecordChunk + 'a>),
-    Given(PendingBatch<'a>),
+    Given(PendingBatch<'a>, &'a SourceSchema),
 }
 
 pub(crate) type ChunkReader<'a> =
@@ -69,7 +69,7 @@ impl FileLayout {
             #[cfg(feature = "parquet")]
             Self::Parquet(layout) => &layout.columns,
             Self::Tree(Some(members)) => members,
-            Self::Given(_, schema) => schema.fields(),
+            Self::Given(_, schema) => schema.fields.fields(),
             other => other.named().map_or(&[], |named| &named.columns),
         }
     }
@@ -145,7 +145,7 @@ impl FileTable {
             format: Format::Parquet,
             as_of: None,
         };
-        let schema = source.describe().fields;
+        let schema = Box::new(source.describe());
         Self::new(input, FileLayout::Given(source, schema))
     }
 
@@ -167,8 +167,8 @@ impl FileTable {
                     .reader(&self.input, &self.places, most, progress)?
                     .map(|rows| rows.map(ChunkContent::Parquet)),
             ),
-            FileLayout::Given(source, _) => {
-                Box::new(source.read(most).map(|pending| pending.map(ChunkContent::Given)))
+            FileLayout::Given(source, schema) => {
+                Box::new(source.read(most).map(|pending| Ok(ChunkContent::Given(pending?, schema))))
             }
             _ => unreachable!("other formats have a program"),
         })
@@ -257,9 +257,8 @@ impl FileTable {
             }
             #[cfg(feature = "parquet")]
             ChunkContent::Parquet(rows) => rows.parse(&self.input.file, outputs),
-            ChunkContent::Given(pending) => {
-                let schema = Arc::new(arrow::datatypes::Schema::new(self.layout.columns())).into();
-                typed::fields(pending()?.checked(&schema)?.batch, outputs, &self.places)
+            ChunkContent::Given(pending, schema) => {
+                typed::fields(pending()?.checked(schema)?.batch, outputs, &self.places)
             }
             ChunkContent::Records(records) => {
                 Ok(records.run(self.layout.point_may_group(), is_traced)?.0)

@@ -1,14 +1,28 @@
 //! Makes a source's fields of columns that already have types.
 
+use std::collections::HashSet;
+
 use arrow::array::{ArrayRef, AsArray, StringArray};
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DataType, FieldRef};
 use arrow::error::ArrowError;
 use siftload_core::plain::exact_cast;
 use siftload_core::value::{DecimalMark, FieldType, ValueFormat};
-use siftload_core::{Batch, Quoted};
+use siftload_core::{Batch, Quoted, SourceFile, names};
 
 use crate::columns::{BatchBuilder, OutputColumn};
 use crate::{ExtractError, ParsedChunk};
+
+/// Fails if two columns have one name, since one would then hide the other.
+pub(crate) fn check_distinct(file: &SourceFile, columns: &[FieldRef]) -> Result<(), ExtractError> {
+    let mut seen = HashSet::new();
+    match columns.iter().find(|column| !seen.insert(names::key(column.name()))) {
+        Some(column) => Err(ExtractError::file(
+            file,
+            format!("two columns are named {}", Quoted(column.name())),
+        )),
+        None => Ok(()),
+    }
+}
 
 /// `places` has the column of the batch for each output.
 pub(crate) fn fields(

@@ -221,12 +221,13 @@ impl<'s> Load<'s> {
         batches: impl IntoIterator<Item = Result<RecordBatch, ArrowError>>,
     ) -> Result<(ResolvedLoad<'s>, Vec<RowError>)> {
         let (mut refused, mut first) = (Vec::new(), 0);
+        let names = |schema: &Schema| {
+            schema.fields().iter().map(|field| field.name().clone()).collect::<Vec<_>>()
+        };
+        let expected = names(&*self.plan.input_schema()?);
         for batch in batches {
             let rows = InputRows::from(batch?);
-            let names = |schema: &Schema| {
-                schema.fields().iter().map(|field| field.name().clone()).collect::<Vec<_>>()
-            };
-            if names(rows.batch.schema_ref()) != names(&*self.plan.input_schema()?) {
+            if names(rows.batch.schema_ref()) != expected {
                 return mismatch("a batch does not have the columns of the load's schema");
             }
             refused.extend(self.push(&rows, first)?);

@@ -201,8 +201,8 @@ impl PostgresTable<'_> {
                 }
                 Err(reason) => reason,
             };
-            let text = match kept.take() {
-                Some(text) => kept.insert(text),
+            let aside = match kept.take() {
+                Some(name) => kept.insert(name),
                 None => kept.insert(prepare_search(client)?),
             };
             if rows.end - rows.start > 1 {
@@ -210,12 +210,12 @@ impl PostgresTable<'_> {
                 pending.extend([middle..rows.end, rows.start..middle]);
             } else {
                 let keep = format!(
-                    "INSERT INTO {text} SELECT * FROM {STAGING} WHERE n = {} RETURNING record",
+                    "INSERT INTO {aside} SELECT * FROM {STAGING} WHERE n = {} RETURNING record",
                     rows.start
                 );
                 let record = client.query_one(&keep, &[])?.get::<_, i64>(0) as u64;
                 self.postpone(
-                    some.replace(&format!("{STAGING} s"), &format!("{text} s")),
+                    some.replace(&format!("{STAGING} s"), &format!("{aside} s")),
                     record,
                     reason,
                 )?;

@@ -1,4 +1,4 @@
-//! Deletes, updates and inserts rows, one statement for each.
+//! Deletes rows in sets, and updates and inserts them one at a time.
 
 use super::super::bystanders::Reference;
 use super::super::types::Binding;
