@@ -16,7 +16,17 @@ pub trait Statements {
     /// Returns the number of rows that a statement changed, or the reason why it was refused.
     fn attempt(&mut self, statement: &str) -> Result<Result<u64, String>>;
 
-    fn count(&mut self, table: &str) -> Result<u64>;
+    /// Counts the rows of a table, or of anything else that can follow `FROM`.
+    fn count(&mut self, rows: &str) -> Result<u64>;
+}
+
+/// A foreign key that deletions wait for.
+#[derive(Clone)]
+pub struct Referrer {
+    /// Finds the rows that refer to the row `t`.
+    pub query: String,
+    /// Those are in another table.
+    pub is_foreign: bool,
 }
 
 /// The rows that one load has yet to delete.
@@ -26,13 +36,16 @@ pub struct Deletions<B> {
     pub table: String,
     /// Deletes them all from `t`, and ends in a condition.
     pub statement: String,
-    /// For each foreign key that they wait for, a query of the rows that refer to `t`.
-    pub referrers: Vec<String>,
+    /// The same rows, as they follow `FROM` in a query.
+    pub rows: String,
+    pub referrers: Vec<Referrer>,
     /// Forgets the rows that have gone, where a new row could take the place of one.
     pub forget: Option<String>,
     pub left: u64,
     /// No other row of the table may go with them.
     pub keeps_the_rest: bool,
+    /// Foreign keys may change the rows of other tables.
+    pub cascades: bool,
     /// What guards the tables that are not loaded.
     pub bystanders: B,
 }
@@ -49,7 +62,7 @@ impl<B> Deletions<B> {
     pub fn delete_free(&mut self, sql: &mut impl Statements) -> Result<bool> {
         let before = self.left;
         let is_free: String =
-            self.referrers.iter().map(|query| format!(" AND NOT EXISTS ({query})")).collect();
+            self.referrers.iter().map(|key| format!(" AND NOT EXISTS ({})", key.query)).collect();
         if before > 0 {
             // A trigger that refuses now may agree later, and otherwise says so then.
             self.delete(sql, &is_free)?;
@@ -57,13 +70,17 @@ impl<B> Deletions<B> {
         Ok(self.left < before)
     }
 
-    /// Deletes the rest, whatever foreign keys make of that.
+    /// Deletes the rest, and fails if that costs rows which no load has deleted.
     fn delete_all(&mut self, sql: &mut impl Statements) -> Result<()> {
         let meant = self
             .keeps_the_rest
             .then(|| sql.count(&self.table))
             .transpose()?
             .map(|rows| rows.saturating_sub(self.left));
+        let mut referred = 0;
+        for key in self.referrers.iter().filter(|key| key.is_foreign && !self.cascades) {
+            referred += sql.count(&format!("{} AND EXISTS ({})", self.rows, key.query))?;
+        }
         let refusal = self.delete(sql, "")?;
         if self.left > 0 {
             let reason =
@@ -72,6 +89,12 @@ impl<B> Deletions<B> {
                 "the database refuses to delete a row of {}: {reason}",
                 Quoted(&self.name)
             )));
+        } else if referred > 0 {
+            let reason = format!(
+                r#"rows of another table still refer to rows that the run deletes from {}; if their foreign key is meant to delete or change them, set cascade="true" on the <load>"#,
+                Quoted(&self.name)
+            );
+            return Err(LoadError::Guard { code: "cascade", file: None, reason });
         } else if meant.is_some() && Some(sql.count(&self.table)?) < meant {
             let reason = format!(
                 r#"the foreign key of {} to itself would delete rows that are to stay, since they refer to missing ones; if that is meant, set cascade="true" on the <load>"#,

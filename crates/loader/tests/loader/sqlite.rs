@@ -342,6 +342,8 @@ pub fn check_family(options: LoadOptions) {
     assert_eq!(all(), ["2|9 3|2 9|", "10|9|kept"]);
     let error = run(["id|parent\n9|\n3|2", "sku|id\n10|9"]).unwrap_err();
     assert!(error.to_string().contains("to itself would delete rows"), "{error}");
+    let error = run(["id|parent\n2|\n3|2", "sku|id\n10|9"]).unwrap_err();
+    assert!(error.to_string().contains("still refer to rows that the run deletes"), "{error}");
     assert_eq!(all(), ["2|9 3|2 9|", "10|9|kept"]);
 }
 

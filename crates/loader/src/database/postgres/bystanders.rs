@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use postgres::{Client, Row};
 
 use super::TableName;
+use crate::database::deletions::Referrer;
 use crate::database::sql::{cascade_error, reaches_others};
 use crate::error::{LoadError, Result};
 use crate::table::References;
@@ -23,7 +24,7 @@ impl Bystanders {
         client: &mut Client,
         table_name: &TableName,
         loaded: &[String],
-    ) -> Result<(Self, References, Vec<String>)> {
+    ) -> Result<(Self, References, Vec<Referrer>)> {
         let mut loaded_ids = Vec::new();
         for name in loaded {
             loaded_ids.extend(TableName::find(client, name)?.found.map(|(id, _)| id));
@@ -64,7 +65,14 @@ impl Bystanders {
         Ok((
             Self { ids, before: Vec::new() },
             references,
-            referrers.filter_map(|row| row.get(4)).collect(),
+            referrers
+                .filter_map(|row| {
+                    Some(Referrer {
+                        query: row.get::<_, Option<_>>(4)?,
+                        is_foreign: ![row.get(0), row.get(2)].contains(&Some(id)),
+                    })
+                })
+                .collect(),
         ))
     }
 

@@ -100,8 +100,8 @@ impl Statements for Client {
         attempt(self, |client| Ok(client.execute(statement, &[])?))
     }
 
-    fn count(&mut self, table: &str) -> Result<u64> {
-        Ok(self.query_one(&format!("SELECT count(*) FROM {table}"), &[])?.get::<_, i64>(0) as u64)
+    fn count(&mut self, rows: &str) -> Result<u64> {
+        Ok(self.query_one(&format!("SELECT count(*) FROM {rows}"), &[])?.get::<_, i64>(0) as u64)
     }
 }
 

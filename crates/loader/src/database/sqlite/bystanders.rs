@@ -13,7 +13,7 @@ pub(super) const TOUCHED: &str = "siftload has touched ";
 /// A foreign key from `table` to `target`.
 #[derive(Clone)]
 pub(super) struct Reference {
-    table: String,
+    pub table: String,
     /// Each of its columns, with the target's.
     pub columns: Vec<(String, String)>,
     target: String,

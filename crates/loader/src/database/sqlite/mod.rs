@@ -64,9 +64,9 @@ impl Statements for &rusqlite::Connection {
         }
     }
 
-    fn count(&mut self, table: &str) -> Result<u64> {
+    fn count(&mut self, rows: &str) -> Result<u64> {
         Ok(self
-            .query_row(&format!("SELECT count(*) FROM {table}"), [], |row| row.get::<_, i64>(0))?
+            .query_row(&format!("SELECT count(*) FROM {rows}"), [], |row| row.get::<_, i64>(0))?
             as u64)
     }
 }

@@ -95,25 +95,19 @@ impl PostgresTable<'_> {
         if let Some(&left) = staged.masks.get("") {
             let places = temporary_name(client)?;
             client.batch_execute(&format!("CREATE TEMP TABLE {places} ON COMMIT DROP AS SELECT part, place FROM {STAGING} WHERE mask = ''; ANALYZE {places}"))?;
-            let (name, statement) = (
-                self.name.table.clone(),
-                format!("DELETE FROM {table} t USING {places} s WHERE {at_place}"),
-            );
-            let (table, referrers, bystanders) =
-                (table.clone(), self.referrers.clone(), self.bystanders.clone());
-            let keeps_the_rest = plan.keeps_the_rest();
-            deletions
-                .insert(Deletions {
-                    name,
-                    table,
-                    statement,
-                    referrers,
-                    forget: None,
-                    left,
-                    keeps_the_rest,
-                    bystanders,
-                })
-                .delete_free(client)?;
+            let waiting = deletions.insert(Deletions {
+                name: self.name.table.clone(),
+                table: table.clone(),
+                statement: format!("DELETE FROM {table} t USING {places} s WHERE {at_place}"),
+                rows: format!("{table} t, {places} s WHERE {at_place}"),
+                referrers: self.referrers.clone(),
+                forget: None,
+                left,
+                keeps_the_rest: plan.keeps_the_rest(),
+                cascades: plan.options.cascade,
+                bystanders: self.bystanders.clone(),
+            });
+            waiting.delete_free(client)?;
         }
         // The edits are in the order of their places, so going straight to each reads pages in turn.
         client.batch_execute("SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off; SET LOCAL enable_material = off; SET LOCAL jit = off")?;

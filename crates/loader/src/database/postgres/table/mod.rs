@@ -16,7 +16,7 @@ use siftload_core::flow::lock;
 
 use super::bystanders::Bystanders;
 use super::{Postgres, TableName, copy, types};
-use crate::database::deletions::{Deletions, Statements};
+use crate::database::deletions::{Deletions, Referrer, Statements};
 use crate::database::sql::{Postponed, input_type, list, shown_batch};
 use crate::error::{LoadError, Result};
 use crate::memo::SavedMemo;
@@ -43,7 +43,7 @@ pub(super) struct PostgresTable<'s> {
     /// The ids of the partitions in which rows were found. A plain table is its own only one.
     partitions: Vec<String>,
     /// The foreign keys that its deletions wait for.
-    referrers: Vec<String>,
+    referrers: Vec<Referrer>,
     deletions: Option<Deletions<Bystanders>>,
     bystanders: Bystanders,
     /// A trigger may route new rows to tables that inherit from it, and then none is counted.

@@ -51,12 +51,14 @@ impl SqliteTable<'_> {
                 left += insert.execute([numbers(&edits, layout.place())[row] as i64])? as u64;
             }
         }
+        let rows = format!(
+            "{table} AS t WHERE {}",
+            self.at_positions(&format!("SELECT position FROM {places}"))
+        );
         let mut deletions = Deletions {
             name: self.name.clone(),
-            statement: format!(
-                "DELETE FROM {table} AS t WHERE {}",
-                self.at_positions(&format!("SELECT position FROM {places}"))
-            ),
+            statement: format!("DELETE FROM {rows}"),
+            rows,
             forget: Some(format!(
                 "DELETE FROM {places} AS d WHERE NOT EXISTS (SELECT 1 FROM {table} t WHERE {})",
                 self.at_positions("d.position")
@@ -65,6 +67,7 @@ impl SqliteTable<'_> {
             referrers: self.referrers.clone(),
             left,
             keeps_the_rest: plan.keeps_the_rest(),
+            cascades: plan.options.cascade,
             bystanders: self.bystanders.clone(),
         };
         deletions.delete_free(&mut connection)?;

@@ -17,7 +17,7 @@ use self::edit::{bind, bindings};
 use super::bystanders::{self, Reference};
 use super::types::{self, Affinity, affinity, push_text};
 use super::{Sqlite, describe};
-use crate::database::deletions::{Deletions, Statements};
+use crate::database::deletions::{Deletions, Referrer, Statements};
 use crate::database::sql::{Postponed, input_type, list, quote, shown_batch};
 use crate::error::{LoadError, Result};
 use crate::memo::SavedMemo;
@@ -45,7 +45,7 @@ pub(super) struct SqliteTable<'s> {
     /// What a statement says to overrule the table's own conflict clauses, which lose rows.
     on_conflict: &'static str,
     /// The foreign keys that its deletions wait for.
-    referrers: Vec<String>,
+    referrers: Vec<Referrer>,
     /// Those of them that refer to a column which the input lacks, so that no new row can stand in.
     ties: Vec<String>,
     deletions: Option<Deletions<Vec<Reference>>>,
@@ -139,6 +139,13 @@ impl<'s> SqliteTable<'s> {
         let is_tie = |key: &&Reference| {
             !key.acts && key.columns.iter().any(|(_, to)| input_type(input, to).is_none())
         };
+        let referrers = others
+            .iter()
+            .map(|key| Referrer {
+                query: key.referrers(),
+                is_foreign: !names::same(&key.table, &name),
+            })
+            .collect();
         let ties = others.iter().filter(is_tie).map(Reference::referrers).collect();
         drop(connection);
         let last_stamp = database.latest("table_name", &name)?.flatten();
@@ -161,7 +168,7 @@ impl<'s> SqliteTable<'s> {
             is_view,
             is_strict,
             on_conflict,
-            referrers: others.iter().map(Reference::referrers).collect(),
+            referrers,
             ties,
             deletions: None,
             bystanders,
