@@ -11,3 +11,6 @@ pub const UNDECIDED: u8 = 2;
 pub const FILLED: u8 = 4;
 /// A detail has no elements. That means no rows, unless the whole file has none.
 pub const UNLISTED: u8 = 8;
+
+/// The key in the metadata of an Arrow field whose nulls may stand for absent values.
+pub const MARK: &str = "siftload.may-be-absent";

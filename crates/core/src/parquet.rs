@@ -8,7 +8,9 @@ use arrow::datatypes::{DataType, FieldRef, Fields, Schema, TimeUnit};
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use parquet::basic::{ConvertedType, Type as PhysicalType};
 use parquet::errors::ParquetError;
-use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader, RowGroupMetaData};
+use parquet::file::metadata::{
+    FileMetaData, ParquetMetaData, ParquetMetaDataReader, RowGroupMetaData,
+};
 use parquet::file::reader::ChunkReader;
 use parquet::schema::types::{SchemaDescriptor, Type};
 
@@ -65,6 +67,25 @@ fn read_footer(file: &impl ChunkReader) -> Result<ParquetMetaData, ParquetError>
     }
 }
 
+/// Some writers leave the count of a file's rows at 0, and the reader would then stop there.
+fn recounted(footer: ParquetMetaData) -> ParquetMetaData {
+    let rows =
+        footer.row_groups().iter().map(RowGroupMetaData::num_rows).fold(0, i64::saturating_add);
+    let file = footer.file_metadata();
+    if rows == file.num_rows() {
+        return footer;
+    }
+    let file = FileMetaData::new(
+        file.version(),
+        rows,
+        file.created_by().map(Into::into),
+        file.key_value_metadata().cloned(),
+        file.schema_descr_ptr(),
+        file.column_orders().cloned(),
+    );
+    ParquetMetaData::new(file, footer.row_groups().into())
+}
+
 fn depth(node: &Type) -> usize {
     let fields = if node.is_group() { node.get_fields() } else { &[] };
     fields.iter().map(|field| 1 + depth(field)).max().unwrap_or(0)
@@ -76,7 +97,7 @@ fn depth(node: &Type) -> usize {
 ///
 /// Fails if the file is not Parquet, is damaged, or has a schema past the limits.
 pub fn read_metadata(file: &impl ChunkReader) -> Result<ArrowReaderMetadata, ParquetError> {
-    let footer = read_footer(file)?;
+    let footer = recounted(read_footer(file)?);
     let found = ArrowReaderMetadata::try_new(footer.into(), Default::default())?;
     let mut leaves = found.parquet_schema().columns().iter().map(|leaf| leaf.physical_type());
     let fields: Fields =

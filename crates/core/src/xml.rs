@@ -6,7 +6,7 @@ use std::io::{self, BufRead, Read};
 
 use quick_xml::Reader;
 use quick_xml::encoding::DecodingReader;
-use quick_xml::events::{BytesRef, Event};
+use quick_xml::events::{BytesRef, BytesStart, Event};
 
 /// Decodes a document by its byte-order mark or its declaration, and counts the lines consumed.
 pub struct XmlText<R> {
@@ -77,11 +77,13 @@ pub fn push_reference(text: &mut String, reference: &BytesRef) -> Result<(), Str
     Ok(())
 }
 
-/// The entities that a DOCTYPE declares in the document itself. No other file is ever read.
+/// The entities and default attributes that a DOCTYPE declares in the document itself. No other file is ever read.
 #[derive(Debug, Default)]
 pub struct Entities {
     /// Each with its text, or why it has none.
     declared: HashMap<String, Result<String, &'static str>>,
+    /// For each element, the names and the written values of its default attributes.
+    defaults: HashMap<String, Vec<(String, String)>>,
     /// The bytes that references have stood for, beyond what is allowed for each.
     excess: usize,
 }
@@ -90,6 +92,7 @@ impl Entities {
     const MAX_BYTES: usize = 64 << 10;
     const MAX_NESTING: usize = 16;
     const FREE_BYTES: usize = 256;
+    const FREE_DEFAULTS: usize = 64;
     const MAX_EXCESS: usize = 16 << 20;
 
     /// Adds an entity, unless there is one of that name.
@@ -100,14 +103,17 @@ impl Entities {
     /// Adds those of a DOCTYPE in the same way.
     pub fn declare(&mut self, doctype: &str) {
         let mut waiting = Vec::new();
-        for declaration in doctype.split("<!ENTITY").skip(1) {
-            let Some((name, rest)) = declaration.trim_start().split_once(char::is_whitespace)
-            else {
-                continue;
+        for words in declarations(doctype) {
+            let (name, value) = match words[..] {
+                ["ENTITY", name, value, ..] if name != "%" => (name, value),
+                ["ATTLIST", element, ref attributes @ ..] => {
+                    self.defaults.entry(element.into()).or_default().extend(defaults(attributes));
+                    continue;
+                }
+                _ => continue,
             };
             let Entry::Vacant(entry) = self.declared.entry(name.into()) else { continue };
-            let quote = rest.trim_start().chars().next().filter(|c| matches!(c, '"' | '\''));
-            entry.insert(Err(match quote.and_then(|quote| rest.split(quote).nth(1)) {
+            entry.insert(Err(match unquoted(value) {
                 None => "is external, and an external entity is never read",
                 Some(text) if text.contains('<') => "holds markup, and only text is expanded",
                 Some(text) => {
@@ -133,12 +139,8 @@ impl Entities {
     pub fn push(&mut self, text: &mut String, reference: &BytesRef) -> Result<(), String> {
         match self.declared.get(&**reference) {
             Some(Ok(own)) => {
-                self.excess += own.len().saturating_sub(Self::FREE_BYTES);
-                if self.excess > Self::MAX_EXCESS {
-                    return Err("entity references stand for more than the limit of 16 MiB".into());
-                }
                 text.push_str(own);
-                Ok(())
+                self.count(own.len())
             }
             Some(Err(why)) => Err(format!("the entity &{}; {why}", &**reference)),
             None => push_reference(text, reference),
@@ -157,6 +159,41 @@ impl Entities {
         self.expand(&written.replace("\r\n", " ").replace(['\t', '\n', '\r'], " ")).map(Into::into)
     }
 
+    /// Returns the default attributes of an element that it does not have itself.
+    ///
+    /// # Errors
+    ///
+    /// Fails for a reference that is unknown or malformed.
+    pub fn lacking(&mut self, tag: &BytesStart) -> Result<Vec<(String, String)>, String> {
+        let mut lacking: Vec<(String, String)> = Vec::new();
+        for (name, written) in self.defaults.get(tag.name().0).cloned().into_iter().flatten() {
+            self.count(
+                name.len()
+                    + written.len()
+                    + if lacking.len() < Self::FREE_DEFAULTS { 0 } else { 2 * Self::FREE_BYTES },
+            )?;
+            if matches!(tag.try_get_attribute(&name), Ok(None))
+                && lacking.iter().all(|(other, _)| *other != name)
+            {
+                lacking.push((name, self.attribute(&written)?.into()));
+            }
+        }
+        Ok(lacking)
+    }
+
+    /// Whether any element has default attributes.
+    pub fn has_defaults(&self) -> bool {
+        !self.defaults.is_empty()
+    }
+
+    fn count(&mut self, bytes: usize) -> Result<(), String> {
+        self.excess += bytes.saturating_sub(Self::FREE_BYTES);
+        match self.excess > Self::MAX_EXCESS {
+            true => Err("entity references stand for more than the limit of 16 MiB".into()),
+            false => Ok(()),
+        }
+    }
+
     fn expand(&mut self, written: &str) -> Result<String, String> {
         let mut parts = written.split('&');
         let mut text = parts.next().unwrap_or_default().to_owned();
@@ -167,6 +204,48 @@ impl Entities {
         }
         Ok(text)
     }
+}
+
+/// The words of each declaration in a DOCTYPE. A quoted text or a list in brackets is one word.
+fn declarations(mut rest: &str) -> Vec<Vec<&str>> {
+    let (mut all, mut is_open) = (Vec::<Vec<&str>>::new(), false);
+    while let Some(first) = rest.chars().next() {
+        let through = |end: &str| rest[1..].find(end).map_or(rest.len(), |at| 1 + at + end.len());
+        let length = match first {
+            '<' if rest.starts_with("<!--") => through("-->"),
+            '<' if rest.starts_with("<?") => through("?>"),
+            '<' if rest.starts_with("<!") => 2,
+            '"' | '\'' => through(&rest[..1]),
+            '(' => through(")"),
+            _ => rest
+                .find(|c: char| c.is_whitespace() || "<>\"'(".contains(c))
+                .unwrap_or(rest.len())
+                .max(first.len_utf8()),
+        };
+        match (&rest[..length], all.last_mut()) {
+            ("<!", _) => {
+                all.push(Vec::new());
+                is_open = true;
+            }
+            (">", _) => is_open = false,
+            (word, Some(words)) if is_open && !first.is_whitespace() => words.push(word),
+            _ => {}
+        }
+        rest = &rest[length..];
+    }
+    all
+}
+
+fn unquoted(word: &str) -> Option<&str> {
+    ['"', '\''].into_iter().find_map(|quote| word.strip_prefix(quote)?.strip_suffix(quote))
+}
+
+/// The attributes of an `ATTLIST` that have a value. Each ends in that, or in the word that it has none.
+fn defaults(words: &[&str]) -> impl Iterator<Item = (String, String)> {
+    let attributes = words.split_inclusive(|word| {
+        matches!(*word, "#REQUIRED" | "#IMPLIED") || unquoted(word).is_some()
+    });
+    attributes.filter_map(|words| Some((words[0].into(), unquoted(words.last()?)?.into())))
 }
 
 /// The root cause of an error, since the reader's own words say only that something is wrong.

@@ -46,6 +46,12 @@ fn numbers_with_one_reading() {
         ("0,120", "0.12"),
         ("1.5e2", "150.00"),
         ("2.500000", "2.50"),
+        ("100,-", "100.00"),
+        ("€ 1.250,--", "1250.00"),
+        ("80.– CHF", "80.00"),
+        ("-5,-", "-5.00"),
+        ("Rs. 1,00,000", "100000.00"),
+        ("１２．５", "12.50"),
     ];
     reads(&format("decimal(9,2)"), &cases);
     reads(&format("decimal(9,3)"), &[("1.200", "1.200")]);
@@ -68,7 +74,7 @@ fn numbers_are_never_guessed_or_cut() {
         ("0.005", "round="),
         ("10000000", "too large"),
         ("1e9999", "too large"),
-        ("12%", "not a number"),
+        ("12%", "percent="),
         ("1,23,4", "not a number"),
         ("1 2", "not a number"),
         ("--1", "not a number"),
@@ -167,11 +173,46 @@ fn lists_booleans_and_nulls() {
 }
 
 #[test]
+fn a_percentage_needs_its_sign() {
+    let percent = ValueFormat { percent: true, ..format("decimal(5,3)") };
+    reads(&percent, &[("47.5%", "0.475"), ("-5 %", "-0.050"), ("0", "0.000")]);
+    refuses(&percent, &[("47.5", "no % sign"), ("0.05%", "round=")]);
+}
+
+#[test]
+fn months_are_named_in_any_main_language_and_fractions_are_fractions() {
+    let cases = [
+        ("9. Mai 2026", "2026-05-09"),
+        ("1er août 2026", "2026-08-01"),
+        ("3 de enero de 2026", "2026-01-03"),
+        ("5 févr. 2026", "2026-02-05"),
+        ("7 października 2026", "2026-10-07"),
+        ("2 МАРТА 2026", "2026-03-02"),
+    ];
+    reads(&format("date"), &cases);
+    let laid_out = |field_type, layout: &str| ValueFormat {
+        pattern: layout.parse().ok(),
+        ..format(field_type)
+    };
+    reads(&laid_out("date", "%d-%b-%y"), &[("02-Okt-26", "2026-10-02")]);
+    reads(
+        &laid_out("time", "%H:%M:%S,%f"),
+        &[("12:00:00,5", "12:00:00.500"), ("12:00:00,000500", "12:00:00.000500")],
+    );
+}
+
+#[test]
+fn a_number_without_quotes_in_a_list_has_a_decimal_point() {
+    let format = ValueFormat { decimal: Some(DecimalMark::Comma), ..format("list(float)") };
+    reads(&format, &[(r#"[1.250, "1.250", "2,5"]"#, "[1.25, 1250.0, 2.5]")]);
+}
+
+#[test]
 fn a_column_reports_the_conventions_it_shows() {
     let column =
         format("float").read_strings(&StringArray::from(vec!["1", "2,5", "1,000,000", "3,5"]));
     let seen: Vec<_> = column.evidence.iter().collect();
-    assert_eq!(seen, [(Convention::DecimalPoint, 2), (Convention::DecimalComma, 1)]);
+    assert_eq!(seen, [(Convention::DecimalComma, 1), (Convention::DecimalPoint, 2)]);
 }
 
 fn formats() -> impl Strategy<Value = ValueFormat> {

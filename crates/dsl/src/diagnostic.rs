@@ -8,7 +8,7 @@ use siftload_core::{Quoted, names};
 
 use crate::passwords;
 
-/// Bytes of the pipeline's text.
+/// Bytes of the pipeline's text, which is followed by that of each file that it includes.
 pub type Span = Range<usize>;
 
 /// A value, and where it was written.
@@ -69,7 +69,8 @@ impl Diagnostic {
 /// A pipeline's text and everything found wrong with it. It displays as a report.
 #[derive(Debug, Clone)]
 pub struct Diagnostics {
-    file: String,
+    /// The name of each file, and where it starts in the text.
+    files: Vec<(String, usize)>,
     text: String,
     found: Vec<Diagnostic>,
 }
@@ -77,12 +78,33 @@ pub struct Diagnostics {
 impl Diagnostics {
     /// Nothing is wrong with this text yet.
     pub fn new(file: impl Into<String>, text: impl Into<String>) -> Self {
-        Self { file: file.into(), text: text.into(), found: Vec::new() }
+        Self { files: vec![(file.into(), 0)], text: text.into(), found: Vec::new() }
     }
 
-    /// The line on which a span starts.
+    /// Adds the text of an included file, and returns where its spans start.
+    pub(crate) fn add_file(&mut self, name: String, text: &str) -> usize {
+        self.text.push('\n');
+        let start = self.files.push_mut((name, self.text.len())).1;
+        self.text.push_str(text);
+        start
+    }
+
+    /// The name and the bytes of the file that has a span.
+    fn file_of(&self, span: &Span) -> (&str, Span) {
+        let next = self.files.partition_point(|(_, start)| *start <= span.start);
+        let (name, start) = &self.files[next - 1];
+        (name, *start..self.files.get(next).map_or(self.text.len(), |(_, start)| start - 1))
+    }
+
+    /// The line of its file on which a span starts.
     pub fn line(&self, span: &Span) -> usize {
-        self.text.bytes().take(span.start).filter(|&byte| byte == b'\n').count() + 1
+        self.text
+            .bytes()
+            .take(span.start)
+            .skip(self.file_of(span).1.start)
+            .filter(|&byte| byte == b'\n')
+            .count()
+            + 1
     }
 
     /// Returns the text of the pipeline.
@@ -120,14 +142,16 @@ impl Diagnostics {
         self.found.iter().filter(|diagnostic| diagnostic.is_error).count()
     }
 
-    /// The name of the pipeline, and the line of the first error that has one.
+    /// The file and the line of the first error that has a place, or else the name of the pipeline.
     pub fn first_error(&self) -> (&str, Option<usize>) {
         let spans = self
             .found
             .iter()
             .filter(|diagnostic| diagnostic.is_error)
             .filter_map(|diagnostic| diagnostic.span.as_ref());
-        (&self.file, spans.min_by_key(|span| span.start).map(|span| self.line(span)))
+        spans
+            .min_by_key(|span| span.start)
+            .map_or((&self.files[0].0, None), |span| (self.file_of(span).0, Some(self.line(span))))
     }
 
     /// Whether there is neither error nor warning.
@@ -145,8 +169,10 @@ impl Diagnostics {
         let reports = found.into_iter().map(|diagnostic| {
             let level = if diagnostic.is_error { Level::ERROR } else { Level::WARNING };
             let snippet = diagnostic.span.clone().map(|span| {
-                Snippet::source(&text)
-                    .path(&self.file)
+                let (name, file) = self.file_of(&span);
+                let span = span.start - file.start..span.end - file.start;
+                Snippet::source(&text[file])
+                    .path(name)
                     .annotation(AnnotationKind::Primary.span(span))
             });
             let help = diagnostic.help.as_ref().map(|help| Level::HELP.message(help));

@@ -49,6 +49,17 @@ pub fn schema(steps: &[&'static str]) -> String {
     let mut grammar = Grammar::default();
     grammar.learn(SPECIMEN);
     grammar.0.entry("pipeline".into()).or_default().children.extend(steps);
+    for parent in ["pipeline", "source", "lookup"] {
+        grammar.0.entry(parent.into()).or_default().children.insert("include");
+    }
+    grammar.add(
+        "include",
+        ElementShape {
+            attributes: ["from"].into(),
+            required: ["from"].into(),
+            ..Default::default()
+        },
+    );
     let mut out = String::from(
         r#"<?xml version="1.0" encoding="UTF-8"?>
 <xs:schema xmlns:xs="http://www.w3.org/2001/XMLSchema">

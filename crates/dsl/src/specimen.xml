@@ -9,6 +9,7 @@
 
   <source from="a.csv">
     <field name="plain"/>
+    <field name="amount" type="float" currency-into="currency"/>
     <field name="constant" value="c"/>
   </source>
   <source from="b.txt">
@@ -41,6 +42,7 @@
   <assert test="true"/>
   <split field="f" by=","/>
   <explode field="f" to-detail="d"/>
+  <unpivot keep="f" to-detail="u" name-into="n" value-into="v"/>
   <rename field="f" to="g"/>
   <drop fields="g"/>
   <lookup from="l.csv" on="f"/>

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use siftload_core::value::ValueFormat;
 use siftload_dimensions::{CheckedValues, DimensionFormat, DimensionOptions};
 use siftload_extract::SourceOptions;
 use siftload_loader::{Address, LoadOptions};
@@ -41,7 +42,7 @@ impl Pipeline {
     }
 
     /// The files and folders that it writes, state aside. Each has the name of its table if it is
-    /// a database, and the place that names it.
+    /// a database or a workbook, and the place that names it.
     pub fn outputs(&self) -> impl Iterator<Item = (&Path, Option<&str>, &Span)> {
         fn table<'a>(
             to: &'a Address,
@@ -49,7 +50,11 @@ impl Pipeline {
         ) -> Option<(&'a Path, Option<&'a str>, &'a Span)> {
             Some((
                 to.path()?,
-                if let Address::Table(_, name) = to { Some(name) } else { None },
+                if let Address::Table(_, name) | Address::Sheet(_, name) = to {
+                    Some(name)
+                } else {
+                    None
+                },
                 span,
             ))
         }
@@ -202,6 +207,17 @@ pub(crate) enum Transform {
     Rename { field: Spanned, to: Spanned },
     Drop(Vec<Spanned>),
     Lookup(Box<Lookup>),
+    Unpivot(Box<Unpivot>),
+}
+
+#[derive(Debug)]
+pub(crate) struct Unpivot {
+    pub keep: Vec<Spanned>,
+    pub detail: Spanned,
+    pub name_into: Spanned,
+    pub value_into: Spanned,
+    /// Without it, the columns must agree in their type.
+    pub format: Option<ValueFormat>,
 }
 
 #[derive(Debug)]
@@ -296,6 +312,9 @@ impl Step {
                 Transform::Split { field, .. } => (all([field]), Vec::new()),
                 Transform::Explode { field, detail: made }
                 | Transform::Rename { field, to: made } => (all([field]), all([made])),
+                Transform::Unpivot(step) => {
+                    (all(&step.keep), all([&step.detail, &step.name_into, &step.value_into]))
+                }
                 Transform::Drop(fields) => (all(fields), Vec::new()),
                 Transform::Lookup(lookup) => (
                     all(lookup.keys.iter().map(|(field, _)| field)),

@@ -27,13 +27,25 @@ pub struct Element {
 /// # Errors
 ///
 /// Gives the first place where the text is not XML.
-pub fn parse(text: &str, mut entities: Entities) -> Result<Element, Spanned> {
+pub fn parse(text: &str, entities: Entities) -> Result<Element, Spanned> {
+    parse_at(text, 0, entities)
+}
+
+/// The same for a text whose spans start at `offset`.
+pub(crate) fn parse_at(
+    text: &str,
+    offset: usize,
+    mut entities: Entities,
+) -> Result<Element, Spanned> {
     let mut reader = Reader::from_str(text);
     reader.config_mut().expand_empty_elements = true;
     let (mut open, mut root): (Vec<Element>, _) = (Vec::new(), None);
     let at = |position: u64, message: String| {
         let start = text.floor_char_boundary(position as usize);
-        Spanned { value: message, span: start..text.ceil_char_boundary(start + 1) }
+        Spanned {
+            value: message,
+            span: offset + start..offset + text.ceil_char_boundary(start + 1),
+        }
     };
     loop {
         let start = reader.buffer_position();
@@ -48,7 +60,7 @@ pub fn parse(text: &str, mut entities: Entities) -> Result<Element, Spanned> {
                 return Err(at(start, "there is a second root element".into()));
             }
             (Event::Start(tag), _) => {
-                let element = element(text, &tag, &mut entities).map_err(|message| {
+                let element = element(text, offset, &tag, &mut entities).map_err(|message| {
                     at(start, format!("this is not well-formed XML: {message}"))
                 })?;
                 open.push(element);
@@ -96,11 +108,16 @@ pub fn parse(text: &str, mut entities: Entities) -> Result<Element, Spanned> {
     }
 }
 
-fn element(text: &str, tag: &BytesStart, entities: &mut Entities) -> Result<Element, String> {
+fn element(
+    text: &str,
+    offset: usize,
+    tag: &BytesStart,
+    entities: &mut Entities,
+) -> Result<Element, String> {
     // The reader lends slices of the text, so their addresses give their places.
     let span = |part: &str| -> Span {
         let start = part.as_ptr().addr().saturating_sub(text.as_ptr().addr()).min(text.len());
-        start..(start + part.len()).min(text.len())
+        offset + start..offset + (start + part.len()).min(text.len())
     };
     let spanned = |part: &str| Spanned { value: part.to_owned(), span: span(part) };
     let mut attributes = Vec::new();

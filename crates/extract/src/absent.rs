@@ -25,10 +25,13 @@ impl SourceOptions {
     /// Whether one of the files may lack a column of a table.
     pub(crate) fn may_lack(&self, column: &str) -> bool {
         let reads = |name: Option<&str>| name.is_some_and(|name| names::same(name, column));
-        let mut fields = self.fields.iter().chain(self.steps.fields());
+        let fields = || self.all_fields().filter(|field| reads(field.column()));
+        if fields().any(|field| field.is_required) && !self.is_unread() {
+            return false;
+        }
         self.missing_columns_null
             || self.absent.is_some()
-            || fields.any(|field| field.absent.is_some() && reads(field.column()))
+            || fields().any(|field| field.absent.is_some())
             || (self.columns_may_vary && !self.declares(column))
     }
 

@@ -5,6 +5,7 @@ use std::path::Path;
 use siftload_core::source::SourceBatch;
 use siftload_core::{Batch, Quoted};
 
+use crate::blanks::FillDown;
 use crate::table::{ChunkContent, ChunkReader, FileLayout, FileTable};
 use crate::{Absence, ExtractError, FormatEvidence, Source, Trace};
 
@@ -16,6 +17,7 @@ impl Source {
             rows: rows.max(1),
             tables: self.tables.iter(),
             reader: None,
+            fills: Vec::new(),
             is_traced: false,
         }
     }
@@ -55,6 +57,7 @@ pub struct Chunks<'a> {
     rows: usize,
     tables: std::slice::Iter<'a, FileTable>,
     reader: Option<(&'a FileTable, ChunkReader<'a>)>,
+    fills: Vec<FillDown<'a>>,
     is_traced: bool,
 }
 
@@ -70,7 +73,7 @@ impl<'a> Chunks<'a> {
         content: ChunkContent<'a>,
     ) -> Result<Chunk<'a>, ExtractError> {
         let (source, is_traced) = (self.source, self.is_traced);
-        let state = match content {
+        let mut state = match content {
             // What follows such a record must not be read, so the steps cannot wait.
             ChunkContent::Records(records)
                 if source.program.as_ref().is_some_and(|program| program.stops_mapping) =>
@@ -79,8 +82,15 @@ impl<'a> Chunks<'a> {
                 self.reader.take_if(|_| ends_file);
                 State::Parsed(parsed)
             }
+            // Nor can values that the next chunk needs.
+            content if !self.fills.is_empty() => {
+                State::Parsed(table.parse(content, &source.outputs, is_traced)?)
+            }
             content => State::Read(content),
         };
+        if let State::Parsed(parsed) = &mut state {
+            self.fills.iter_mut().try_for_each(|fill| fill.apply(parsed))?;
+        }
         Ok(Chunk { source, table, state, is_traced })
     }
 }
@@ -98,7 +108,9 @@ impl<'a> Iterator for Chunks<'a> {
             self.reader = None;
             let table = self.tables.next()?;
             match self.source.reader(table, self.rows) {
-                Ok(reader) => self.reader = Some((table, reader)),
+                Ok(reader) => {
+                    (self.reader, self.fills) = (Some((table, reader)), self.source.fills_down())
+                }
                 Err(error) => break Err(error),
             }
         };
@@ -135,12 +147,14 @@ pub struct ParsedChunk {
     pub pages: Vec<u64>,
     /// What each step did, if the chunks are [traced](Chunks::traced).
     pub traces: Vec<Trace>,
+    /// The rejected rows whose values were not read, in order.
+    pub(crate) unread: Vec<usize>,
 }
 
 impl From<Batch> for ParsedChunk {
     fn from(batch: Batch) -> Self {
-        let (evidence, absences, pages, traces) = Default::default();
-        Self { batch, evidence, absences, pages, traces }
+        let (evidence, absences, pages, traces, unread) = Default::default();
+        Self { batch, evidence, absences, pages, traces, unread }
     }
 }
 
@@ -179,6 +193,7 @@ impl Chunk<'_> {
             let moved = parsed.absences.iter_mut().filter(|(column, _)| *column >= at);
             moved.for_each(|(column, _)| *column += options.provenance.len());
         }
+        self.source.check_required(&mut parsed);
         if options.tracks_absence {
             Source::mark_absences(self.table, &mut parsed);
         }

@@ -7,8 +7,9 @@ use arrow::compute::kernels::zip::zip;
 use arrow::datatypes::{DataType, FieldRef};
 use arrow::error::ArrowError;
 use siftload_core::value::{FieldType, ParsedColumn, ValueFormat};
-use siftload_core::{Batch, Origins, Quoted, Reason, RowError, SourceFile, names, reason};
+use siftload_core::{Batch, Origins, Quoted, Reason, RowError, names, reason};
 
+use crate::table::FileTable;
 use crate::{
     Absent, ExtractError, FieldInput, FieldOptions, FormatEvidence, ParsedChunk, SourceOptions,
 };
@@ -23,6 +24,8 @@ pub(crate) struct OutputColumn {
     pub typed: bool,
     pub fill: Option<ArrayRef>,
     pub absent: Option<Absent>,
+    pub fills_down: bool,
+    pub is_required: bool,
     /// The name of the column it reads, as [`names::key`] has it.
     pub reads: Option<String>,
 }
@@ -80,10 +83,10 @@ pub(crate) fn outputs(
 /// For each output, its place among a file's columns.
 pub(crate) fn align(
     outputs: &[OutputColumn],
-    file: &SourceFile,
-    columns: &[FieldRef],
+    table: &FileTable,
     may_lack: impl Fn(&str) -> bool,
 ) -> Result<Vec<Option<usize>>, ExtractError> {
+    let (file, columns) = (&table.input.file, table.layout.columns());
     let places: HashMap<_, _> =
         columns.iter().map(|column| names::key(column.name())).zip(0..).collect();
     let place_of = |output: &OutputColumn| {
@@ -94,7 +97,7 @@ pub(crate) fn align(
                 Quoted(name)
             )
             .set("missing-columns", r#"missing-columns="null" allows that"#);
-            return if may_lack(name) { Ok(None) } else { Err(ExtractError::file(file, reason)) };
+            return if may_lack(name) { Ok(None) } else { Err(table.misfit(reason)) };
         };
         let column: &FieldRef = &columns[place];
         match column.data_type() {
@@ -124,11 +127,18 @@ impl OutputColumn {
             format: field.format.clone(),
             fill: field.fill.clone(),
             absent: field.absent,
+            fills_down: field.fills_down,
+            is_required: field.is_required,
             reads: column.map(|column| names::key(column.name())),
         }
     }
 
+    /// Puts in the default, unless that must wait for the values from above.
     pub fn filled(&self, values: ArrayRef) -> Result<ArrayRef, ArrowError> {
+        if self.fills_down { Ok(values) } else { self.defaulted(values) }
+    }
+
+    pub fn defaulted(&self, values: ArrayRef) -> Result<ArrayRef, ArrowError> {
         let (Some(fill), Some(nulls)) = (&self.fill, values.nulls()) else { return Ok(values) };
         let exact = arrow::compute::CastOptions { safe: false, ..Default::default() };
         let fill = arrow::compute::cast_with_options(fill, &self.data_type, &exact)?;
@@ -141,13 +151,15 @@ pub(crate) struct BatchBuilder {
     rows: usize,
     columns: Vec<ArrayRef>,
     errors: Vec<RowError>,
+    unread: Vec<usize>,
     evidence: Vec<FormatEvidence>,
 }
 
 impl BatchBuilder {
     /// Starts with the errors of whole rows, which go before those of their cells.
     pub fn new(rows: usize, errors: Vec<RowError>) -> Self {
-        Self { rows, columns: Vec::new(), errors, evidence: Vec::new() }
+        let unread = errors.iter().map(|error| error.row).collect();
+        Self { rows, columns: Vec::new(), errors, unread, evidence: Vec::new() }
     }
 
     pub fn push_absent(&mut self, output: &OutputColumn) {
@@ -190,6 +202,6 @@ impl BatchBuilder {
         });
         let mut batch = Batch::new(filled.collect::<Result<_, _>>()?, origins);
         batch.reject(self.errors);
-        Ok(ParsedChunk { evidence: self.evidence, ..batch.into() })
+        Ok(ParsedChunk { evidence: self.evidence, unread: self.unread, ..batch.into() })
     }
 }

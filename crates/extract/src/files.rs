@@ -1,7 +1,7 @@
 //! Finds input files and opens them as UTF-8 streams.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{self, BufRead, BufReader, Read, Seek};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -10,6 +10,7 @@ use encoding_rs::{Encoding, UTF_8};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use siftload_core::{ErrorKind, Reason, SourceFile, Unit, reason};
 
+use crate::archive::{self, Member};
 use crate::limits::UnpackLimit;
 use crate::{ExtractError, Format, SourceOptions};
 
@@ -24,6 +25,8 @@ pub struct InputFile {
     pub size: u64,
     pub(crate) format: Format,
     pub(crate) as_of: Option<i64>,
+    /// Where it is in the zip archive at its path, if it is in one.
+    pub(crate) member: Option<Member>,
 }
 
 const VISIBLE: glob::MatchOptions = glob::MatchOptions {
@@ -73,9 +76,15 @@ impl SourceOptions {
             "parquet" | "pq" => Some(Format::Parquet),
             "xlsx" | "xlsm" | "xlsb" | "xls" | "ods" => Some(Format::Workbook),
             "pdf" => Some(Format::Pdf),
-            "xml" => Some(Format::Xml),
+            "xml" | "rss" | "atom" => Some(Format::Xml),
             "json" => Some(Format::Json),
             "jsonl" | "ndjson" => Some(Format::JsonLines),
+            "zip" => self
+                .member
+                .as_ref()
+                .map(Path::new)
+                .filter(|member| extension(member) != "zip")
+                .and_then(|member| self.format_of(member)),
             _ => None,
         })
     }
@@ -97,9 +106,17 @@ pub fn find(options: &SourceOptions) -> Result<Vec<InputFile>, ExtractError> {
     if options.is_unread() {
         let file = SourceFile { name: options.from.clone(), unit: Unit::Line }.into();
         let format = options.format_of(options.from.as_ref()).unwrap_or(Format::Csv);
-        return Ok(vec![InputFile { path: PathBuf::new(), file, size: 0, format, as_of: None }]);
+        return Ok(vec![InputFile {
+            path: PathBuf::new(),
+            file,
+            size: 0,
+            format,
+            as_of: None,
+            member: None,
+        }]);
     }
-    list(options)?.into_iter().map(|path| InputFile::new(path, options)).collect()
+    let files = list(options)?.into_iter().map(|path| InputFile::all_at(path, options));
+    Ok(files.collect::<Result<Vec<_>, _>>()?.concat())
 }
 
 /// The paths that a source names, in their order.
@@ -133,7 +150,7 @@ pub fn list(options: &SourceOptions) -> Result<Vec<PathBuf>, ExtractError> {
 }
 
 /// Orders names by their letters, and the numbers in them by value: `feed_9` comes before `feed_10`.
-fn natural_key(name: &std::ffi::OsStr) -> Vec<u8> {
+pub(crate) fn natural_key(name: &std::ffi::OsStr) -> Vec<u8> {
     let mut key = Vec::new();
     for run in name.as_encoded_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit()) {
         let zeros = run.iter().take_while(|&&byte| byte == b'0').count();
@@ -148,7 +165,8 @@ fn natural_key(name: &std::ffi::OsStr) -> Vec<u8> {
 }
 
 impl InputFile {
-    fn new(path: PathBuf, options: &SourceOptions) -> Result<Self, ExtractError> {
+    /// The file at a path or, if that is a zip archive, the files to read in it.
+    fn all_at(path: PathBuf, options: &SourceOptions) -> Result<Vec<Self>, ExtractError> {
         let name = path.display().to_string();
         let failed = |source| ExtractError::Io { file: name.clone(), source };
         let metadata = path.metadata().map_err(failed)?;
@@ -156,36 +174,87 @@ impl InputFile {
             // The header is read before the run, and a pipe would not give those bytes twice.
             return Err(failed(io::Error::other("it is not a regular file")));
         }
-        let Some(format) = options.format_of(&path) else {
-            return Err(ExtractError::UnknownFormat { file: name });
+        let mut members = vec![None];
+        if extension(&path) == "zip" {
+            let found = archive::members(
+                File::open(&path).map_err(failed)?,
+                metadata.len(),
+                options.member.as_deref(),
+            );
+            let whole = SourceFile { name: name.clone(), unit: Unit::Line };
+            members = found
+                .map_err(|reason| ExtractError::file(&whole, reason))?
+                .into_iter()
+                .map(Some)
+                .collect();
+        }
+        let file = |member: Option<Member>| {
+            let name = member.as_ref().map_or(name.clone(), |member| {
+                format!("{name}#{}", siftload_core::escape_controls(&member.name))
+            });
+            let Some(format) =
+                options.format_of(member.as_ref().map_or(&path, |member| member.name.as_ref()))
+            else {
+                return Err(ExtractError::UnknownFormat { file: name });
+            };
+            let unit = match format {
+                Format::Parquet | Format::Workbook => Unit::Row,
+                Format::Pdf => Unit::Page,
+                _ => Unit::Line,
+            };
+            let (size, as_of) = (
+                member.as_ref().map_or(metadata.len(), |member| member.packed),
+                options.date_of(&path)?,
+            );
+            Ok(Self {
+                path: path.clone(),
+                file: Arc::new(SourceFile { name, unit }),
+                size,
+                format,
+                as_of,
+                member,
+            })
         };
-        let unit = match format {
-            Format::Parquet | Format::Workbook => Unit::Row,
-            Format::Pdf => Unit::Page,
-            _ => Unit::Line,
-        };
-        let as_of = options.date_of(&path)?;
-        Ok(Self {
-            path,
-            file: Arc::new(SourceFile { name, unit }),
-            size: metadata.len(),
-            format,
-            as_of,
-        })
+        members.into_iter().map(file).collect()
+    }
+
+    /// Returns the format in which it is read.
+    pub fn format(&self) -> Format {
+        self.format
+    }
+
+    /// The name whose extension says what it holds.
+    fn own_name(&self) -> &Path {
+        self.member.as_ref().map_or(&self.path, |member| member.name.as_ref())
     }
 
     pub(crate) fn is_tab_separated(&self) -> bool {
-        matches!(content_extension(&self.path).as_str(), "tsv" | "tab")
+        matches!(content_extension(self.own_name()).as_str(), "tsv" | "tab")
     }
 
     /// The file's bytes, unpacked. `progress` counts bytes as they are on disk.
     pub(crate) fn open(&self, progress: &Arc<AtomicU64>) -> io::Result<Box<dyn Read + Send>> {
-        unpack(&self.path, progress.clone())
+        let mut file = CountingReader { file: File::open(&self.path)?, progress: progress.clone() };
+        let Some(member) = &self.member else { return unpack(&self.path, file, self.size) };
+        file.file.seek(io::SeekFrom::Start(member.start))?;
+        unpack(self.own_name(), member.unpack(file), self.size)
     }
 
     #[cfg(any(feature = "parquet", feature = "workbook"))]
     pub(crate) fn is_packed(&self) -> bool {
-        matches!(extension(&self.path).as_str(), "gz" | "zst")
+        self.member.is_some() || matches!(extension(&self.path).as_str(), "gz" | "zst")
+    }
+
+    /// Gives random access, for which a packed file is first unpacked into one with no name.
+    #[cfg(any(feature = "parquet", feature = "workbook"))]
+    pub(crate) fn seekable(&self) -> Result<File, ExtractError> {
+        let unpack = || {
+            let mut file = tempfile::tempfile()?;
+            io::copy(&mut self.open(&Arc::default())?, &mut file)?;
+            file.rewind().map(|()| file)
+        };
+        let file = if self.is_packed() { unpack() } else { File::open(&self.path) };
+        file.map_err(|error| ExtractError::reading(&self.file, error))
     }
 
     /// The file's text as UTF-8 that is still to be [checked](check_text), and its encoding.
@@ -208,10 +277,12 @@ impl InputFile {
     }
 }
 
-fn unpack(path: &Path, progress: Arc<AtomicU64>) -> io::Result<Box<dyn Read + Send>> {
-    let file = File::open(path)?;
-    let left = UnpackLimit::OF_STREAM.allows(file.metadata()?.len());
-    let file = CountingReader { file, progress };
+fn unpack(
+    path: &Path,
+    file: impl Read + Send + 'static,
+    size: u64,
+) -> io::Result<Box<dyn Read + Send>> {
+    let left = UnpackLimit::OF_STREAM.allows(size);
     Ok(match extension(path).as_str() {
         "gz" => Box::new(LimitedReader { reader: flate2::read::MultiGzDecoder::new(file), left }),
         "zst" => Box::new(LimitedReader { reader: zstd::Decoder::new(file)?, left }),
@@ -225,7 +296,7 @@ fn unpack(path: &Path, progress: Arc<AtomicU64>) -> io::Result<Box<dyn Read + Se
 ///
 /// Fails if the file cannot be opened.
 pub fn unpacked(path: &Path) -> io::Result<Box<dyn Read + Send>> {
-    unpack(path, Arc::default())
+    unpack(path, File::open(path)?, path.metadata()?.len())
 }
 
 /// Checks that some bytes were sound in their encoding.

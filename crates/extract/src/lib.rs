@@ -1,7 +1,10 @@
 #![doc = include_str!("../README.md")]
 
 mod absent;
+mod aliases;
+mod archive;
 mod as_of;
+mod blanks;
 mod chunks;
 mod columns;
 mod csv;
@@ -56,5 +59,5 @@ pub use tree::{ElementPath, PathOutline, TreeElement, elements};
 ///
 /// Fails as [`Source::open`] does. What only reading shows is an error of the [`SourceReader`].
 pub fn read(options: SourceOptions) -> Result<SourceReader, ExtractError> {
-    SourceReader::new(Source::open(options)?)
+    SourceReader::new(Source::open(SourceOptions { tracks_absence: true, ..options })?)
 }

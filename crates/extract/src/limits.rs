@@ -12,9 +12,6 @@ pub(crate) const MAX_RECORD_BYTES: usize = 128 << 20;
 pub(crate) const MAX_RECORD_NODES: usize = 8_000_000;
 /// Low enough to recurse on.
 pub(crate) const MAX_DEPTH: usize = 256;
-/// Deflate packs no tighter.
-#[cfg(feature = "workbook")]
-pub(crate) const MOST_DEFLATED: u64 = 1032;
 
 /// How far a packed file may grow: to a size, or by a factor if that gives more.
 #[derive(Clone, Copy)]

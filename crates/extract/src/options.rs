@@ -50,6 +50,12 @@ pub struct SourceOptions {
     pub csv: CsvOptions,
     /// The name of a sheet, or `*` for all; unset, the one that holds the expected names.
     pub sheet: Option<String>,
+    /// Sheets that are not read.
+    pub except_sheets: Vec<String>,
+    /// In a zip archive, a glob for the files to read; unset, it must hold only one.
+    pub member: Option<String>,
+    /// Prefixes in XML paths, each with its namespace. Any other has that of the first file that binds it.
+    pub namespaces: Vec<(String, String)>,
     /// The layout of text and PDF.
     pub pages: PageOptions,
     /// It is no error if a text file is blank, or if `each` finds nothing in a file that holds other things.
@@ -77,7 +83,7 @@ pub struct SourceOptions {
 }
 
 impl SourceOptions {
-    siftload_core::setters!(into format: Option<Format>, name sheet, encoding: &'static Encoding, csv: CsvOptions, pages: PageOptions, steps: StepOptions);
+    siftload_core::setters!(into format: Option<Format>, into absent: Option<Absent>, name sheet, name member, encoding: &'static Encoding, csv: CsvOptions, pages: PageOptions, steps: StepOptions);
 
     /// Adds a field to the declared ones.
     #[must_use]
@@ -101,6 +107,9 @@ impl SourceOptions {
             encoding: encoding_rs::UTF_8,
             csv: CsvOptions::default(),
             sheet: None,
+            except_sheets: Vec::new(),
+            member: None,
+            namespaces: Vec::new(),
 
             may_be_empty: false,
             pages: PageOptions::default(),
@@ -122,10 +131,16 @@ pub struct CsvOptions {
     pub delimiter: Option<u8>,
     /// An ASCII character, or `None` if nothing is quoted.
     pub quote: Option<u8>,
+    /// An ASCII character that makes text of a quote, a delimiter, a line end or itself. It needs a `quote`.
+    pub escape: Option<u8>,
+    /// A line that starts with this is taken as blank.
+    pub comment: Option<String>,
     /// Lines to pass over first; unset, a title is recognised.
     pub skip: Option<u64>,
     /// Whether a row names the columns. If not, they are `column1`, `column2`, …
     pub header: bool,
+    /// The rows that the header has. Their names are joined with a space.
+    pub header_rows: usize,
     /// Fill a short row with nulls instead of refusing it.
     pub pad_short_rows: bool,
     /// What becomes of a row that looks like a total.
@@ -135,7 +150,7 @@ pub struct CsvOptions {
     /// The same for a row of words between the header and the numbers. Unless this is
     /// [`Keep`](NonRecordPolicy::Keep), one that has nothing but units is skipped.
     pub units: NonRecordPolicy,
-    /// Where the header is in doubt, take the likeliest row instead of failing.
+    /// Where the header is in doubt, take the likeliest rows, or none, instead of failing.
     pub guesses: bool,
     /// If a space follows every delimiter, it is still part of the text.
     pub keeps_spaces: bool,
@@ -160,8 +175,11 @@ impl Default for CsvOptions {
         Self {
             delimiter: None,
             quote: Some(b'"'),
+            escape: None,
+            comment: None,
             skip: None,
             header: true,
+            header_rows: 1,
             pad_short_rows: false,
             totals: NonRecordPolicy::Refuse,
             notes: NonRecordPolicy::Refuse,
@@ -239,6 +257,12 @@ pub struct FieldOptions {
     pub name: String,
     /// Where its values come from.
     pub input: FieldInput,
+    /// Other names that its column may have.
+    pub aliases: Vec<String>,
+    /// A null takes the last value above it in its file or sheet.
+    pub fills_down: bool,
+    /// A null is a row error, and a missing column an error of its file.
+    pub is_required: bool,
     /// How they are read.
     pub format: ValueFormat,
     /// No type was given, so a column that has a type of its own keeps it.
@@ -257,6 +281,9 @@ impl FieldOptions {
         Self {
             name: name.into(),
             input: FieldInput::Column(name.into()),
+            aliases: Vec::new(),
+            fills_down: false,
+            is_required: false,
             format: ValueFormat::new(field_type),
             keep_type: false,
             fill: None,
@@ -271,7 +298,7 @@ impl FieldOptions {
             FieldInput::Column(name) => Some(name),
             FieldInput::Located(location) => match &location.read {
                 ValueSource::Input(spot) if spot.path.is_none() => {
-                    spot.column.as_deref().or(Some(&self.name))
+                    spot.column.as_deref().or(spot.name.as_deref()).or(Some(&self.name))
                 }
                 _ => None,
             },

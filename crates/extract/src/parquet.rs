@@ -1,7 +1,7 @@
 //! Parquet files as input.
 
 use std::fs::File;
-use std::io::Seek;
+
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -30,6 +30,8 @@ const MAX_GROUPS: usize = 16;
 #[derive(Debug)]
 pub(crate) struct ParquetLayout {
     pub columns: Vec<FieldRef>,
+    /// The same under the names that the file gives them.
+    written: Vec<FieldRef>,
 }
 
 fn guarded<T, E: ToString>(
@@ -39,17 +41,6 @@ fn guarded<T, E: ToString>(
     parquet_file::guarded(|| read().map_err(|error| error.to_string()), String::from).map_err(
         |cause| ExtractError::file(file, format!("it is not a readable Parquet file ({cause})")),
     )
-}
-
-/// Parquet needs random access, so a packed file is first unpacked into one with no name.
-fn open(input: &InputFile) -> Result<File, ExtractError> {
-    let unpack = || {
-        let mut file = tempfile::tempfile()?;
-        std::io::copy(&mut input.open(&Arc::default())?, &mut file)?;
-        file.rewind().map(|()| file)
-    };
-    let file = if input.is_packed() { unpack() } else { File::open(&input.path) };
-    file.map_err(|error| ExtractError::reading(&input.file, error))
 }
 
 fn plain_columns(schema: &Schema) -> Vec<FieldRef> {
@@ -63,12 +54,12 @@ fn plain_columns(schema: &Schema) -> Vec<FieldRef> {
 }
 
 impl ParquetLayout {
-    pub fn read(input: &InputFile) -> Result<Self, ExtractError> {
-        let file = open(input)?;
+    pub fn read(input: &InputFile, options: &crate::SourceOptions) -> Result<Self, ExtractError> {
+        let file = input.seekable()?;
         let metadata = guarded(&input.file, || read_metadata(&file))?;
-        let columns = plain_columns(metadata.schema());
-        check_distinct(&input.file, &columns)?;
-        Ok(Self { columns })
+        let written = plain_columns(metadata.schema());
+        check_distinct(&input.file, &written)?;
+        Ok(Self { columns: typed::renamed(&input.file, &written, options)?, written })
     }
 
     pub fn reader(
@@ -81,13 +72,13 @@ impl ParquetLayout {
         let mut wanted: Vec<usize> = places.iter().flatten().copied().collect();
         wanted.sort_unstable();
         wanted.dedup();
-        let first = open(input)?;
+        let first = input.seekable()?;
         let metadata = guarded(&input.file, || read_metadata(&first))?;
         let changed = || ExtractError::Io {
             file: input.file.name.clone(),
             source: std::io::Error::other("it changed during the run"),
         };
-        if plain_columns(metadata.schema()) != self.columns {
+        if plain_columns(metadata.schema()) != self.written {
             return Err(changed());
         }
         if let Some(column) = column_of_intervals(metadata.parquet_schema(), &wanted) {
@@ -117,7 +108,7 @@ impl ParquetLayout {
         let mut first = Some(first);
         let mut readers = Vec::new();
         for columns in column_groups {
-            let file = first.take().map_or_else(|| open(input), Ok)?;
+            let file = first.take().map_or_else(|| input.seekable(), Ok)?;
             if handle(&file) != identity {
                 return Err(changed());
             }

@@ -51,6 +51,8 @@ pub(crate) fn compile(
         );
         return Err(ExtractError::file(&other.input.file, reason));
     }
+    let is_xml = medium == LocationKind::Tree(Syntax::Xml);
+    let files: Vec<_> = tables.iter().filter(|_| is_xml).map(|table| table.input.clone()).collect();
     let compile = |fields: Option<Vec<FieldOptions>>| {
         let last = fields.map(|fields| ExtractStep::Extract {
             detail: None,
@@ -58,8 +60,10 @@ pub(crate) fn compile(
             fields,
             site: options.steps.site.clone(),
         });
-        steps::compile(&options.steps, last, medium, options.decimal, line_counts)
-            .map_err(ExtractError::Steps)
+        let program = steps::compile(&options.steps, last, medium, options.decimal, line_counts);
+        let mut program = program.map_err(ExtractError::Steps)?;
+        program.names.namespaces.resolve(&options.namespaces, &files);
+        Ok(program)
     };
     match (options.steps.extracts(), options.fields.first()) {
         (true, None) => return compile(None),

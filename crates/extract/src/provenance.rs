@@ -54,7 +54,14 @@ impl Provenance {
                 as ArrayRef
         };
         let column = match self {
-            Self::File => Some(text(&options.name_of(path).to_string_lossy())),
+            Self::File => {
+                let member = table.input.member.as_ref().map(|member| format!("#{}", member.name));
+                Some(text(&format!(
+                    "{}{}",
+                    options.name_of(path).display(),
+                    member.unwrap_or_default()
+                )))
+            }
             Self::AsOf => table.input.as_of.map(|micros| match self.data_type(options) {
                 DataType::Date32 => Arc::new(Date32Array::from_value(
                     micros.div_euclid(MICROSECONDS_IN_DAY) as i32,

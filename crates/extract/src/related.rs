@@ -22,10 +22,16 @@ pub(crate) fn is_stranger(table: &FileTable, options: &SourceOptions) -> bool {
 }
 
 pub(crate) fn stranger_error(table: &FileTable) -> ExtractError {
-    ExtractError::file(
-        &table.input.file,
-        "it has none of the columns that the pipeline uses; its header may be missing",
+    table.misfit(
+        "it has none of the columns that the pipeline uses; its header may be missing".into(),
     )
+}
+
+/// Whether it is one of all sheets, which may lack any column. Workbooks often have one of another kind.
+pub(crate) fn is_odd_sheet(table: &FileTable, options: &SourceOptions) -> bool {
+    options.missing_columns_null
+        && options.sheet.as_deref() == Some("*")
+        && table.layout.sheet().is_some()
 }
 
 /// Fails for a stranger that shares no column with the files that are none.
@@ -33,8 +39,10 @@ pub(crate) fn check_strangers(
     tables: &[FileTable],
     options: &SourceOptions,
 ) -> Result<(), ExtractError> {
-    let (strangers, others): (Vec<_>, Vec<_>) =
-        tables.iter().partition(|table| is_stranger(table, options));
+    let (strangers, others): (Vec<_>, Vec<_>) = tables
+        .iter()
+        .filter(|table| !is_odd_sheet(table, options))
+        .partition(|table| is_stranger(table, options));
     let known: HashSet<String> =
         others.into_iter().filter(|_| !strangers.is_empty()).flat_map(columns).collect();
     let is_unrelated =
@@ -58,10 +66,12 @@ pub(crate) fn check_related(
         tables.iter().enumerate().filter(|(_, table)| is_lenient && table.layout.named().is_some())
     {
         let texts: Vec<_> = columns(table).collect();
-        if place > 0 && !texts.iter().any(|name| known.contains(name)) {
-            return Err(ExtractError::file(
-                &table.input.file,
-                "it has none of the columns of those before it; its header may be missing",
+        if place > 0
+            && !is_odd_sheet(table, options)
+            && !texts.iter().any(|name| known.contains(name))
+        {
+            return Err(table.misfit(
+                "it has none of the columns of those before it; its header may be missing".into(),
             ));
         }
         known.extend(texts);

@@ -12,7 +12,7 @@ use siftload_core::value::{DecimalMark, NumberMarks};
 use siftload_core::{Quoted, unnest};
 
 use crate::columns::{self, OutputColumn};
-use crate::related::{check_related, check_strangers, is_stranger, stranger_error};
+use crate::related::{check_related, check_strangers, is_odd_sheet, is_stranger, stranger_error};
 use crate::steps::Program;
 use crate::table::{FileLayout, FileTable};
 use crate::typed::check_distinct;
@@ -55,7 +55,9 @@ impl Source {
         let named =
             options.expected.iter().map(String::as_str).filter(|_| !options.steps.extracts());
         let declared = options.fields.iter().filter_map(FieldOptions::column);
-        let expected: Vec<_> = declared.chain(options.steps.columns()).chain(named).collect();
+        let aliases = options.all_fields().flat_map(|field| &field.aliases).map(String::as_str);
+        let expected: Vec<_> =
+            declared.chain(options.steps.columns()).chain(named).chain(aliases).collect();
         let mut tables = Vec::new();
         for input in files::find(&options)? {
             tables.extend(FileTable::open(input, &options, &expected)?);
@@ -73,7 +75,7 @@ impl Source {
         source: Arc<dyn RecordSource>,
         options: SourceOptions,
     ) -> Result<Self, ExtractError> {
-        let tables = vec![FileTable::given(&options, source.clone())];
+        let tables = vec![FileTable::given(&options, source.clone())?];
         check_distinct(&tables[0].input.file, tables[0].layout.columns())?;
         match (
             source.describe().details.is_empty(),
@@ -97,7 +99,7 @@ impl Source {
         source: Arc<dyn RecordSource>,
         options: SourceOptions,
     ) -> Result<Self, ExtractError> {
-        let tables = vec![FileTable::given(&options, source.clone())];
+        let tables = vec![FileTable::given(&options, source.clone())?];
         Self::of_tables(options, tables, Some(source.describe()))
     }
 
@@ -194,8 +196,7 @@ impl Source {
         for number in 0..self.tables.len() {
             let table = &self.tables[number];
             let may_lack = |column: &str| is_reported || self.options.may_lack(column);
-            let places =
-                columns::align(&self.outputs, &table.input.file, table.layout.columns(), may_lack)?;
+            let places = columns::align(&self.outputs, table, may_lack)?;
             let lacking = if places.contains(&None) { self.lacking_in(table) } else { Vec::new() };
             (self.tables[number].places, self.tables[number].lacking) = (places, lacking);
         }
@@ -340,20 +341,27 @@ impl Source {
     }
 
     fn wrapped(&self) -> Option<&dyn RecordSource> {
-        let FileLayout::Given(source, _) = &self.tables.first()?.layout else { return None };
+        let FileLayout::Given(source, ..) = &self.tables.first()?.layout else { return None };
         Some(source.as_ref())
     }
 
     /// What was decided about the files that their user may want to know.
     pub fn notes(&self) -> impl Iterator<Item = String> {
-        self.tables.iter().flat_map(|table| {
-            table
-                .layout
-                .named()
-                .into_iter()
-                .flat_map(|named| &named.notes)
-                .map(|note| format!("{}: {note}", table.input.file.name))
-        })
+        let strangers = self.tables.iter().filter(|table| {
+            is_odd_sheet(table, &self.options) && is_stranger(table, &self.options)
+        });
+        let strangers = strangers.map(|table| format!("{}: it has none of the columns that the pipeline uses; except-sheets leaves a sheet out", table.input.file.name));
+        self.tables
+            .iter()
+            .flat_map(|table| {
+                table
+                    .layout
+                    .named()
+                    .into_iter()
+                    .flat_map(|named| &named.notes)
+                    .map(|note| format!("{}: {note}", table.input.file.name))
+            })
+            .chain(strangers)
     }
 }
 

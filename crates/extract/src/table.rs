@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use arrow::datatypes::FieldRef;
 use siftload_core::source::{PendingBatch, RecordSource, SourceSchema};
-use siftload_core::{SourceFile, Unit};
+use siftload_core::{Reason, SourceFile, Unit};
 
 use crate::columns::OutputColumn;
 use crate::files::InputFile;
@@ -45,8 +45,8 @@ pub(crate) enum FileLayout {
     Text,
     /// Its file is not to be read.
     Unread,
-    /// Another kind of source gives its records, which have these fields.
-    Given(Arc<dyn RecordSource>, Box<SourceSchema>),
+    /// Another kind of source gives its records, which have this schema, and are read as these columns.
+    Given(Arc<dyn RecordSource>, Box<SourceSchema>, Vec<FieldRef>),
     #[cfg(feature = "pdf")]
     Pdf,
 }
@@ -69,7 +69,7 @@ impl FileLayout {
             #[cfg(feature = "parquet")]
             Self::Parquet(layout) => &layout.columns,
             Self::Tree(Some(members)) => members,
-            Self::Given(_, schema) => schema.fields.fields(),
+            Self::Given(.., columns) => columns,
             other => other.named().map_or(&[], |named| &named.columns),
         }
     }
@@ -113,7 +113,7 @@ impl FileTable {
             Format::Csv => FileLayout::Csv(csv::CsvLayout::read(&input, options, expected)?.into()),
             #[cfg(feature = "parquet")]
             Format::Parquet => {
-                FileLayout::Parquet(crate::parquet::ParquetLayout::read(&input)?.into())
+                FileLayout::Parquet(crate::parquet::ParquetLayout::read(&input, options)?.into())
             }
             #[cfg(feature = "workbook")]
             Format::Workbook => {
@@ -136,7 +136,10 @@ impl FileTable {
     }
 
     /// Stands for all the records of another kind of source.
-    pub fn given(options: &SourceOptions, source: Arc<dyn RecordSource>) -> Self {
+    pub fn given(
+        options: &SourceOptions,
+        source: Arc<dyn RecordSource>,
+    ) -> Result<Self, ExtractError> {
         let file = Arc::new(SourceFile { name: options.from.clone(), unit: Unit::Row });
         let input = InputFile {
             path: options.from.clone().into(),
@@ -144,9 +147,20 @@ impl FileTable {
             size: 0,
             format: Format::Parquet,
             as_of: None,
+            member: None,
         };
         let schema = Box::new(source.describe());
-        Self::new(input, FileLayout::Given(source, schema))
+        let columns = typed::renamed(&input.file, schema.fields.fields(), options)?;
+        Ok(Self::new(input, FileLayout::Given(source, schema, columns)))
+    }
+
+    /// The error for columns that do not go with those of the others.
+    pub fn misfit(&self, mut reason: Reason) -> ExtractError {
+        if self.layout.sheet().is_some() {
+            reason = reason
+                .set("except-sheets", r#"except-sheets="…" leaves out a sheet of another kind"#);
+        }
+        ExtractError::file(&self.input.file, reason)
     }
 
     /// The rows of a table that has columns.
@@ -167,7 +181,7 @@ impl FileTable {
                     .reader(&self.input, &self.places, most, progress)?
                     .map(|rows| rows.map(ChunkContent::Parquet)),
             ),
-            FileLayout::Given(source, schema) => {
+            FileLayout::Given(source, schema, _) => {
                 Box::new(source.read(most).map(|pending| Ok(ChunkContent::Given(pending?, schema))))
             }
             _ => unreachable!("other formats have a program"),

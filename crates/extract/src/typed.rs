@@ -6,11 +6,11 @@ use arrow::array::{ArrayRef, AsArray, StringArray};
 use arrow::datatypes::{DataType, FieldRef};
 use arrow::error::ArrowError;
 use siftload_core::plain::exact_cast;
-use siftload_core::value::{DecimalMark, FieldType, ValueFormat};
+use siftload_core::value::{CurrencyRule, DecimalMark, FieldType, ValueFormat};
 use siftload_core::{Batch, Quoted, SourceFile, names};
 
 use crate::columns::{BatchBuilder, OutputColumn};
-use crate::{ExtractError, ParsedChunk};
+use crate::{ExtractError, ParsedChunk, SourceOptions};
 
 /// Fails if two columns have one name, since one would then hide the other.
 pub(crate) fn check_distinct(file: &SourceFile, columns: &[FieldRef]) -> Result<(), ExtractError> {
@@ -22,6 +22,21 @@ pub(crate) fn check_distinct(file: &SourceFile, columns: &[FieldRef]) -> Result<
         )),
         None => Ok(()),
     }
+}
+
+/// Gives columns the names by which the fields know them.
+pub(crate) fn renamed(
+    file: &SourceFile,
+    columns: &[FieldRef],
+    options: &SourceOptions,
+) -> Result<Vec<FieldRef>, ExtractError> {
+    let mut names: Vec<_> = columns.iter().map(|column| column.name().clone()).collect();
+    options.rename(&mut names).map_err(|reason| ExtractError::file(file, reason))?;
+    Ok(columns
+        .iter()
+        .zip(names)
+        .map(|(column, name)| column.as_ref().clone().with_name(name).into())
+        .collect())
 }
 
 /// `places` has the column of the batch for each output.
@@ -38,8 +53,10 @@ pub(crate) fn fields(
             continue;
         };
         let ValueFormat { field_type, trim, nulls, implied, .. } = &output.format;
-        let changes =
-            (*trim && *field_type.item() == FieldType::Text) || !nulls.is_empty() || *implied > 0;
+        let changes = (*trim && *field_type.item() == FieldType::Text)
+            || !nulls.is_empty()
+            || *implied > 0
+            || output.format.currency == CurrencyRule::Only;
         let has_rules = output.typed || *values.data_type() == DataType::Utf8;
         if *values.data_type() == output.data_type && !(has_rules && changes) {
             assembly.push_values(values.clone());
@@ -59,6 +76,7 @@ pub(crate) fn fields(
         let mut format: ValueFormat = output.format.clone();
         if values.data_type().is_numeric() || values.data_type().is_nested() {
             format.decimal = Some(DecimalMark::Point);
+            format.percent &= !values.data_type().is_numeric();
         }
         if values.data_type().is_temporal() {
             format.pattern = None;

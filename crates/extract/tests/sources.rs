@@ -115,13 +115,102 @@ fn no_column_is_lost_for_want_of_a_name() {
         read_with(&[("in.csv", b"a,A\nx,y\n")], |options| options.expected.push("a".into())),
         &["line 1", "two columns"],
     );
-    has(
-        read(&format!("a,\n{}x,late\n", "x,\n".repeat(30_000))),
-        &["line 30002", "late", "no name"],
-    );
+    has(read(&format!("a,\n{}x,late\n", "x,\n".repeat(30_000))), &["a|column2/x|∅/", "/x|late"]);
     assert_eq!(
         read_with(&[("in.csv", b"x,1\ny,2\n")], |options| options.csv.header = false),
         "column1|column2/x|1/y|2"
+    );
+}
+
+#[test]
+fn a_first_record_is_told_from_names_by_the_columns_below_it() {
+    let records = [
+        "1.5e+00,2.0e+00\n2.5e+00,3.0e+00\n",
+        "1999,3.5\n12,4.5\n13,5.5\n",
+        "Ash,UK\nBirch,FR\nCedar,UK\nElm,UK\n",
+        "AB-1,saw\nCD-2,axe\nEF-3,awl\nGH-4,file\n",
+    ];
+    for text in records {
+        has(read(text), &["line 1", r#"header="false""#]);
+        let guessed =
+            read_with(&[("in.csv", text.as_bytes())], |options| options.csv.guesses = true);
+        assert_eq!(guessed.matches('/').count(), text.lines().count(), "{text:?}");
+    }
+    let headed = [
+        "col1,col2\nval1,val2\nval3,val4\nval5,val6\n",
+        "region,2025\nNorth,5\nSouth,6\n",
+        "sku,Active\nA1,Active\nA2,Active\nA3,Gone\n",
+        "status_code,note\nnot_found,a\nno_entry,b\nis_gone,c\n",
+    ];
+    for text in headed {
+        assert_eq!(read(text), text.trim_end().replace(',', "|").replace('\n', "/"));
+    }
+}
+
+#[test]
+fn no_table_is_taken_for_the_title_of_a_wider_one() {
+    let text = "sku,qty\nA,1\nB,2\nC,3\n\nday,shop,in,out\nMon,North,1,2\nTue,North,3,4\n";
+    for guesses in [false, true] {
+        has(
+            read_with(&[("in.csv", text.as_bytes())], |options| options.csv.guesses = guesses),
+            &["line 6", "another table"],
+        );
+    }
+}
+
+#[test]
+fn the_rows_of_a_header_are_joined_whether_they_are_counted_or_guessed() {
+    let cases = [
+        (
+            "Survey,,,\n\n,Total,By sex,\nRegion,,Men,Women\nNorth,3,1,2\nSouth,7,3,4\n",
+            2,
+            "Region|Total|By sex Men|By sex Women/North",
+        ),
+        (
+            "Id,,Jan,,Feb,\n,Name,Plan,Real,Plan,Real\nA,Ash,1,2,3,4\nB,Elm,5,6,7,8\n",
+            2,
+            "Id|Name|Jan Plan|Jan Real|Feb Plan|Feb Real/A",
+        ),
+        (
+            "Shop,Staff,,,\n,Full,,Part,\n,n,pay,n,pay\nNorth,1,2,3,5\nSouth,5,6,7,9\n",
+            3,
+            "Shop|Staff Full n|Staff Full pay|Staff Part n|Staff Part pay/North",
+        ),
+    ];
+    for (text, rows, expected) in cases {
+        let files = [("in.csv", text.as_bytes())];
+        has(read_with(&files, |options| options.csv.header_rows = rows), &[expected]);
+        has(read_with(&files, |options| options.csv.guesses = true), &[expected]);
+        has(read(text), &["header-rows="]);
+    }
+}
+
+#[test]
+fn values_are_filled_down_within_each_file_and_never_past_a_row_that_was_not_read() {
+    let fill = |options: &mut SourceOptions| {
+        options
+            .fields
+            .push(FieldOptions { fills_down: true, ..FieldOptions::new("shop", FieldType::Text) })
+    };
+    let files: [(&str, &[u8]); 2] = [
+        ("1.csv", b"shop,item\nNorth,a\n,b\n,c\nSouth,d\n,e\n"),
+        ("2.csv", b"shop,item\n,f\nWest,g\n"),
+    ];
+    assert_eq!(
+        read_with(&files, fill),
+        "shop|item/North|a/North|b/North|c/South|d/South|e/∅|f/West|g"
+    );
+
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("in.csv"), "shop,item\nNorth,a\nSouth,b,c\n,d\nWest,e\n,f\n")
+        .unwrap();
+    let mut options = SourceOptions::new(folder.path(), "in.csv");
+    fill(&mut options);
+    let mut reader = siftload_extract::read(options).unwrap().collect_rejects();
+    assert_eq!(reader.by_ref().map(|batch| batch.unwrap().num_rows()).sum::<usize>(), 3);
+    assert_eq!(
+        reader.rejects().iter().map(|error| error.location.line).collect::<Vec<_>>(),
+        [3, 4]
     );
 }
 
@@ -137,7 +226,7 @@ fn what_is_in_doubt_is_named() {
     has(read("\n\n"), &["empty"]);
     has(read("a,b\n1,\"12 saw\n2,axe\n3,\"awl\"\n"), &["line 2", "the lines below"]);
     has(read("sku,name,,\nA,saw,red,big\nB,axe,blue,7\n"), &["skip=\"1\"", "skip=\"0\""]);
-    has(read("1,5;2,5;3,5\n4,5;5,5;6,5\n"), &["delimiter="]);
+    has(read("1,5;2,5;3,5\n4,5;5,5;6,5\n"), &["header="]);
     assert_eq!(
         read_with(&[("in.tsv", b"w, h, d\tsku\n1, 2, 3\tA\n")], |_| {}),
         "w, h, d|sku/1, 2, 3|A"

@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::io::Read;
+use std::ops::Range;
 use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, LazyLock};
 
@@ -39,6 +40,8 @@ pub enum BagLayout {
     Delimited(Option<Vec<String>>),
     /// A name and a value in each row, and a row of just this after each record.
     Vertical(String),
+    /// A record in each row, with each property at these characters. A file may also have no row ends.
+    FixedWidth(Vec<(String, Range<usize>)>),
     /// `RECORDS`, `RECORD`, `PROP` and `PVAL`.
     Xml,
 }
@@ -55,6 +58,8 @@ struct DelimitedRows {
     is_ended: bool,
     /// Of the next row.
     place: Location,
+    /// The characters of a row, if no row has an end.
+    width: Option<usize>,
 }
 
 impl DelimitedRows {
@@ -62,7 +67,13 @@ impl DelimitedRows {
     fn next(&mut self, delimiter: &str) -> Result<Option<(String, u64)>, ExtractError> {
         loop {
             let rest = &self.bytes[self.at..];
-            let end = find_end(rest, delimiter.as_bytes())
+            let fixed = |width: usize| {
+                let mut starts = (0..rest.len()).filter(|&at| rest[at] & 0xc0 != 0x80);
+                starts.nth(width).map(|end| (end, end))
+            };
+            let end = self
+                .width
+                .map_or_else(|| find_end(rest, delimiter.as_bytes()), fixed)
                 .or((self.is_ended && !rest.is_empty()).then_some((rest.len(), rest.len())));
             if let Some((end, next)) = end {
                 let row = check_text(&rest[..end], self.encoding).map_err(|_| {
@@ -170,7 +181,21 @@ impl<'a> BagReader<'a> {
                 at: 0,
                 is_ended: false,
                 place: Location { file: file.file.clone(), line: 1 },
+                width: None,
             };
+            if let BagLayout::FixedWidth(ranges) = &options.layout {
+                let width = ranges.iter().map(|(_, range)| range.end).max().unwrap_or(1);
+                rows.text
+                    .by_ref()
+                    .take(64 << 10)
+                    .read_to_end(&mut rows.bytes)
+                    .map_err(|error| ExtractError::reading(&file.file, error))?;
+                let has_ends =
+                    find_end(rows.bytes.trim_ascii_end(), options.row.as_bytes()).is_some();
+                let is_one = rows.bytes.trim_ascii_end().len() <= width
+                    || (rows.bytes.len() < 2 * width && rows.bytes.ends_with(b"\n"));
+                rows.width = Some(width).filter(|_| !has_ends && !is_one);
+            }
             let header = match &options.layout {
                 BagLayout::Delimited(None) => rows.next(&options.row)?.map(|(row, _)| {
                     row.split(&options.column).map(|name| name.trim().into()).collect()
@@ -250,6 +275,25 @@ impl<'a> BagReader<'a> {
                     }
                 }
                 Ok(record)
+            }
+            (RecordInput::Text(rows, _), BagLayout::FixedWidth(ranges)) => {
+                let Some((row, line)) = rows.next(&options.row)? else { return Ok(None) };
+                if rows
+                    .width
+                    .is_some_and(|width| row.trim_end_matches(['\r', '\n']).chars().count() < width)
+                {
+                    return Err(at(
+                        line,
+                        "the file has no row ends, and is not a whole number of records long"
+                            .into(),
+                    ));
+                }
+                let starts: Vec<_> = row.char_indices().map(|(start, _)| start).collect();
+                let byte = |character: usize| starts.get(character).copied().unwrap_or(row.len());
+                let value = |(name, range): &(String, Range<usize>)| {
+                    (name.clone(), row[byte(range.start)..byte(range.end)].trim().into())
+                };
+                Ok(Some((ranges.iter().map(value).collect(), line)))
             }
             (RecordInput::Text(rows, header), _) => {
                 let (Some(header), Some((row, line))) = (header, rows.next(&options.row)?) else {

@@ -13,6 +13,8 @@ pub enum Address {
     Parquet(PathBuf),
     /// A CSV or JSON Lines file.
     Lines(PathBuf, LineFormat),
+    /// A sheet of an xlsx workbook, by its name.
+    Sheet(PathBuf, String),
     /// The folder of a Delta Lake table.
     Delta(PathBuf),
     /// A table of a database, by its name.
@@ -114,6 +116,20 @@ impl Address {
         if matches!(extension(place).as_deref(), Some("sqlite" | "sqlite3" | "db" | "db3")) {
             return Ok(Self::Table(Database::Sqlite(folder.join(place)), table(name)?));
         }
+        let mut books = text
+            .match_indices('#')
+            .map(|(at, _)| (&text[..at], text[at + 1..].trim()))
+            .chain([(text, "Sheet1")]);
+        if let Some((book, sheet)) =
+            books.find(|(book, _)| extension(book).as_deref() == Some("xlsx"))
+        {
+            let is_fit = (1..=31).contains(&sheet.encode_utf16().count())
+                && !sheet.contains(|c: char| c.is_control() || r"[]:*?/\".contains(c))
+                && sheet.trim_matches('\'') == sheet;
+            return is_fit.then(|| Self::Sheet(folder.join(book), sheet.into())).ok_or(
+                r"the name of a sheet has 1 to 31 characters, and none of [ ] : * ? / \".into(),
+            );
+        }
         let path = folder.join(text);
         match extension(text).as_deref() {
             _ if text.ends_with('/') => Ok(Self::Delta(path)),
@@ -121,7 +137,7 @@ impl Address {
             Some("parquet") => Ok(Self::Parquet(path)),
             Some("csv") => Ok(Self::Lines(path, LineFormat::Csv)),
             Some("jsonl" | "ndjson") => Ok(Self::Lines(path, LineFormat::Json)),
-            Some(_) => Err("a table is a .parquet, .csv or .jsonl file, a folder with no extension or with a / at its end, FILE.sqlite#table, or postgres://user@host/database#table".into()),
+            Some(_) => Err("a table is a .parquet, .csv or .jsonl file, FILE.xlsx#sheet, a folder with no extension or with a / at its end, FILE.sqlite#table, or postgres://user@host/database#table".into()),
         }
     }
 
@@ -130,6 +146,7 @@ impl Address {
         match self {
             Self::Parquet(path)
             | Self::Lines(path, _)
+            | Self::Sheet(path, _)
             | Self::Delta(path)
             | Self::Table(Database::Sqlite(path), _) => Some(path),
             Self::Table(Database::Postgres(_), _) | Self::Custom(_) => None,
@@ -217,6 +234,7 @@ impl fmt::Display for Address {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Parquet(path) | Self::Lines(path, _) | Self::Delta(path) => path.display().fmt(f),
+            Self::Sheet(path, name) => write!(f, "{}#{name}", path.display()),
             Self::Table(database, name) => write!(f, "{database}#{name}"),
             Self::Custom(name) => f.write_str(name),
         }

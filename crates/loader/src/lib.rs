@@ -30,9 +30,12 @@ mod prepare;
 mod read;
 mod report;
 mod session;
+mod sidecar;
 mod table;
 mod target;
 mod text;
+#[cfg(feature = "workbook")]
+mod workbook;
 
 pub use address::{Address, Database, LineFormat, PostgresUrl};
 pub use delivery::{DeliveredFile, Delivery, FileStatus};

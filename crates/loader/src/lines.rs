@@ -3,10 +3,9 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
 use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::path::Path;
 
-use arrow::array::{ArrayRef, RecordBatch, StringArray};
+use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Schema};
 use arrow::error::ArrowError;
 use bytes::Bytes;
@@ -20,9 +19,10 @@ use crate::memo::SavedMemo;
 use crate::merge::KeyFilter;
 use crate::parquet::RowGroup;
 use crate::plan::LoadPlan;
-use crate::read::{READ_BYTES, READ_ROWS, Visitor};
+use crate::read::Visitor;
 use crate::report::Counts;
-use crate::session::StagingTarget;
+use crate::session::{Session, StagingTarget};
+use crate::sidecar::{Sidecar, sidecar_path};
 use crate::table::{
     EncodedRows, RowEncoding, StoredSchema, StoredTable, TableColumn, Updates, foreign_package,
 };
@@ -140,20 +140,13 @@ fn guard_all(text: &str) -> Cow<'_, str> {
     pieces().flat_map(|piece| [guard(piece), piece]).collect::<String>().into()
 }
 
-/// Such a file has no room for a stamp, so that lies beside it, on the line above its memo.
-pub(crate) fn stamp_path(path: &Path) -> PathBuf {
-    path.with_file_name(format!(".{}.siftload-ids", path.file_name().unwrap_or_default().display()))
-}
-
 pub(crate) struct LinesFile<'s> {
-    path: PathBuf,
     old: Option<ObjectReader>,
 
     writer: LineWriter,
     place: StagingTarget<'s>,
-    stamp_place: StagingTarget<'s>,
+    sidecar: Sidecar<'s>,
     stored: StoredSchema,
-    memo: Bytes,
     out: Option<BufWriter<StagedFile>>,
     guarded: u64,
 }
@@ -175,7 +168,7 @@ impl<'s> LinesFile<'s> {
         options: &LoadOptions,
         format: LineFormat,
         input: &Schema,
-        [place, stamp_place]: [StagingTarget<'s>; 2],
+        session: &'s Session,
     ) -> Result<Self> {
         let mut stored = StoredSchema { is_empty: true, ..StoredSchema::default() };
         let guarded = match (options.spreadsheet, options.is_exact) {
@@ -184,14 +177,11 @@ impl<'s> LinesFile<'s> {
             _ => FormulaGuard::Formulas,
         };
         let mut writer = LineWriter { guarded, ..LineWriter::new(format) };
-        let mut memo = Bytes::new();
+        let (place, mut sidecar) =
+            (session.place(path)?, Sidecar::new(session, sidecar_path(path, None))?);
         let old = if_found(place.disk.open(path))?;
         if let Some(file) = old.clone() {
-            let beside = place.disk.read(&stamp_path(path))?.unwrap_or_default();
-            let beside = String::from_utf8(beside).map_err(io::Error::other)?;
-            let (stamp, rest) = beside.split_once('\n').unwrap_or((&beside, ""));
-            stored.stamp = Some(stamp.to_owned()).filter(|stamp| !stamp.is_empty());
-            memo = rest.to_owned().into();
+            stored.stamp = sidecar.read()?;
             let lines = BufReader::new(file.clone()).split(b'\n').map_while(Result::ok);
             stored.is_empty = lines
                 .filter(|line| !line.trim_ascii().is_empty())
@@ -212,17 +202,7 @@ impl<'s> LinesFile<'s> {
                 stored.columns = column_names(file, format)?.into_iter().map(column).collect();
             }
         }
-        Ok(Self {
-            path: path.into(),
-            old,
-            writer,
-            place,
-            stamp_place,
-            stored,
-            memo,
-            out: None,
-            guarded: 0,
-        })
+        Ok(Self { old, writer, place, sidecar, stored, out: None, guarded: 0 })
     }
 
     fn copy_old(&self, old: &ObjectReader, plan: &LoadPlan, out: &mut impl Write) -> Result<()> {
@@ -314,7 +294,7 @@ impl StoredTable for LinesFile<'_> {
     }
 
     fn memo(&mut self) -> Result<SavedMemo> {
-        Ok(SavedMemo::Bytes(self.memo.clone()))
+        Ok(SavedMemo::Bytes(self.sidecar.memo.clone()))
     }
 
     fn packing(&mut self, _: &LoadPlan) -> Result<RowEncoding> {
@@ -379,15 +359,7 @@ impl StoredTable for LinesFile<'_> {
         stamp: Option<String>,
         memo: Option<Bytes>,
     ) -> Result<()> {
-        let memo = memo.unwrap_or_else(|| self.memo.clone());
-        if stamp.is_some() || !memo.is_empty() || self.place.disk.exists(&stamp_path(&self.path)) {
-            let mut file = self.stamp_place.stage()?;
-            file.write_all(stamp.unwrap_or_default().as_bytes())?;
-            if !memo.is_empty() {
-                file.write_all(&[b"\n", &memo[..]].concat())?;
-            }
-            self.stamp_place.replace(file)?;
-        }
+        self.sidecar.write(stamp, memo)?;
         let Some(out) = self.out.take() else { return Ok(()) };
         self.place.replace(out.into_inner().map_err(io::IntoInnerError::into_error)?)
     }
@@ -415,26 +387,5 @@ pub(crate) fn read(disk: &Disk, path: &Path, format: LineFormat, each: &mut Visi
             }))
         }
     };
-    let mut rows = rows.peekable();
-    loop {
-        let (mut some, mut bytes) = (Vec::new(), 0);
-        while some.len() < READ_ROWS
-            && bytes <= READ_BYTES
-            && let Some(row) = rows.next().transpose()?
-        {
-            bytes += row.iter().flatten().map(String::len).sum::<usize>();
-            some.push(row);
-        }
-        let columns = names.iter().enumerate().map(|(column, name)| {
-            let texts: StringArray =
-                some.iter().map(|row| row.get(column).cloned().flatten()).collect();
-            (name, Arc::new(texts) as ArrayRef)
-        });
-        if names.is_empty()
-            || each(RecordBatch::try_from_iter(columns)?).is_break()
-            || rows.peek().is_none()
-        {
-            return Ok(());
-        }
-    }
+    crate::read::visit_texts(&names, rows, each)
 }

@@ -1,7 +1,9 @@
 //! The common case in one call.
 
-use arrow::array::RecordBatchReader;
-use siftload_core::plain;
+use arrow::array::{RecordBatch, RecordBatchReader};
+use arrow::datatypes::Field;
+use arrow::error::ArrowError;
+use siftload_core::{Quoted, absence, plain};
 
 use crate::error::{LoadError, Result};
 use crate::{LoadOptions, Report, Session, SessionOptions};
@@ -13,7 +15,8 @@ use crate::{LoadOptions, Report, Session, SessionOptions};
 /// If any row is refused, this fails with [`LoadError::Refused`], which lists them, and nothing is
 /// written. [`Load::resolve_all`](crate::Load::resolve_all) can go on without them. It also fails if
 /// the reader does, if the table does not suit the options, or if no rows would replace a table
-/// without [`allow_empty`](LoadOptions::allow_empty).
+/// without [`allow_empty`](LoadOptions::allow_empty). So does an update with a null that may be
+/// [absent](absence::MARK), unless nulls are ignored.
 pub fn load(rows: impl RecordBatchReader, options: &LoadOptions) -> Result<Report> {
     load_with(rows, options, SessionOptions::default())
 }
@@ -32,7 +35,23 @@ pub fn load_with(
     let load = session.load(options.clone(), plain::schema(&rows.schema()).into())?;
     // The table stays tied to the ids and the files that pipelines have given it.
     let stamp = load.stamp().filter(|_| !options.clears()).map(String::from);
-    let (resolved, refused) = load.resolve_all(rows.map(|batch| plain::batch(&batch?)))?;
+    let (schema, updates) =
+        (rows.schema(), options.updates() && !options.clears() && !load.is_empty());
+    let may_clear = |field: &Field| {
+        let ignores = options.own_ignore(field.name()).unwrap_or(&options.ignore).nulls;
+        updates && !ignores && field.metadata().get(absence::MARK).is_some()
+    };
+    let checked = |batch: RecordBatch| {
+        let mut columns = schema.fields().iter().zip(batch.columns());
+        match columns.find(|(field, values)| may_clear(field) && values.logical_null_count() > 0) {
+            Some((field, _)) => Err(ArrowError::InvalidArgumentError(format!(
+                "a null in {} may be a value that its record does not have; keep the stored one with `ignore_nulls`, or clear it by reading with `Absent::Null`",
+                Quoted(field.name())
+            ))),
+            None => plain::batch(&batch),
+        }
+    };
+    let (resolved, refused) = load.resolve_all(rows.map(|batch| checked(batch?)))?;
     if !refused.is_empty() {
         return Err(LoadError::Refused(refused));
     } else if resolved.only_clears() && !options.allow_empty {

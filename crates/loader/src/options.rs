@@ -226,6 +226,11 @@ impl LoadOptions {
         let (is_lines, replaces_by) =
             (matches!(self.to, Address::Lines(..)), !self.replace_by.is_empty());
         let rules = [
+            (
+                "mode",
+                matches!(self.to, Address::Sheet(..)) && self.mode != Mode::Replace,
+                r#"must be "replace" for a sheet"#,
+            ),
             ("mode", is_lines && corrects, LINES),
             ("key", is_lines && appends && !self.key.is_empty(), LINES),
             ("replace-by", is_lines && replaces_by, LINES),

@@ -18,11 +18,12 @@ use crate::database::redo::{Recovery, Redo, RedoRecord};
 use crate::database::{self, OpenDatabase};
 use crate::delivery::Schedule;
 use crate::error::{LoadError, Result};
-use crate::lines::{LinesFile, stamp_path};
+use crate::lines::LinesFile;
 use crate::memo::TableMemo;
 use crate::merge::MergeContext;
 use crate::parquet::ParquetTable;
 use crate::plan::LoadPlan;
+use crate::sidecar::sidecar_path;
 use crate::table::{StoredTable, TableColumn};
 use crate::{
     Address, Database, Delivery, InputSchema, Load, LoadOptions, LoadTarget, Mode, Visitor,
@@ -85,6 +86,8 @@ pub struct Session {
     /// Only holds the locks of the custom targets, which are committed after that transaction.
     custom_locks: Option<Transaction>,
     custom_commits: Mutex<Vec<PendingCommit>>,
+    #[cfg(feature = "workbook")]
+    pub(crate) sheets: crate::workbook::StagedSheets,
     targets: Vec<Target>,
     emptied: Vec<Address>,
     options: SessionOptions,
@@ -144,7 +147,13 @@ impl Session {
             match table {
                 Address::Parquet(path) => targets.push(Target::File(path.clone())),
                 Address::Lines(path, _) => {
-                    targets.extend([stamp_path(path), path.clone()].map(Target::File))
+                    targets.extend([sidecar_path(path, None), path.clone()].map(Target::File))
+                }
+                Address::Sheet(path, name) => {
+                    targets.push(Target::File(sidecar_path(path, Some(name))));
+                    if targets.iter().all(|target| target.path() != path) {
+                        targets.push(Target::File(path.clone()));
+                    }
                 }
                 Address::Delta(folder) => targets.push(Target::Folder(folder.clone())),
                 Address::Custom(name) => {
@@ -181,6 +190,8 @@ impl Session {
             transaction,
             custom_locks,
             targets,
+            #[cfg(feature = "workbook")]
+            sheets: crate::workbook::StagedSheets::of(tables),
             ..Self::on(databases, options, micros_now())
         })
     }
@@ -224,6 +235,8 @@ impl Session {
             transaction: None,
             custom_locks: None,
             custom_commits: Mutex::default(),
+            #[cfg(feature = "workbook")]
+            sheets: Default::default(),
             targets: Vec::new(),
             emptied: Vec::new(),
             options,
@@ -336,9 +349,14 @@ impl Session {
                 self.place(path)?,
             )?),
             Address::Lines(path, format) => {
-                let places = [self.place(path)?, self.place(&stamp_path(path))?];
-                Box::new(LinesFile::open(path, options, *format, input, places)?)
+                Box::new(LinesFile::open(path, options, *format, input, self)?)
             }
+            #[cfg(feature = "workbook")]
+            Address::Sheet(path, name) => {
+                Box::new(crate::workbook::SheetTable::open(self, path, name)?)
+            }
+            #[cfg(not(feature = "workbook"))]
+            Address::Sheet(..) => return Err(LoadError::left_out("workbook")),
             #[cfg(feature = "delta")]
             Address::Delta(folder) => {
                 Box::new(crate::delta::DeltaTable::open(folder, self.place(folder)?)?)
@@ -457,6 +475,8 @@ impl Session {
     /// Nothing is published then, unless the error is [`LoadError::Commit`] or
     /// [`LoadError::Target`] and says so.
     pub fn commit(mut self) -> Result<Vec<String>> {
+        #[cfg(feature = "workbook")]
+        self.sheets.write(&self)?;
         self.options.disk.cancel.check()?;
         let Some(transaction) = self.transaction.take() else { return Ok(Vec::new()) };
         let mut databases = std::mem::take(&mut self.databases);

@@ -9,6 +9,7 @@ mod lookup;
 mod operation;
 mod rows;
 mod types;
+mod unpivot;
 
 pub use expression::{Evaluated, Expression};
 pub use formula::{Formula, FormulaError};
@@ -17,3 +18,4 @@ pub use lists::pieces;
 pub use lookup::{LookupCounts, LookupTable};
 pub use operation::{Kernel, Operation, OperationOutput};
 pub use rows::{list_array, offsets};
+pub use unpivot::Unpivot;

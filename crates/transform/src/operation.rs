@@ -8,7 +8,7 @@ use siftload_core::{ErrorKind, Quoted, Reason, RowError};
 
 use crate::lookup::shown;
 use crate::rows::{Arg, truths};
-use crate::{Expression, LookupCounts, LookupTable, lists};
+use crate::{Expression, LookupCounts, LookupTable, Unpivot, lists};
 
 /// What a step does with its input columns. The inputs of an expression are its fields.
 #[derive(Debug)]
@@ -25,6 +25,8 @@ pub enum Operation {
     Lookup(Box<LookupTable>),
     /// Turns a list into the column of a detail table, in which a null has no rows.
     Explode,
+    /// Turns columns into the two columns of a detail table.
+    Unpivot(Unpivot),
     /// Gives the number of each item of a detail's column, from 1.
     Positions,
     /// Takes a detail's conditions and then its columns, and gives the rows of those that are true.
@@ -85,6 +87,7 @@ impl Operation {
                 return self.evaluate(expression, inputs, live);
             }
             (Self::Custom(kernel), _) => return kernel.apply(inputs, live),
+            (Self::Unpivot(unpivot), _) => return unpivot.apply(inputs, live),
             (Self::Lookup(lookup), _) => return lookup.apply(inputs, live),
             (Self::Split(separator), [column]) if Self::can_split(column.data_type()) => {
                 vec![lists::split(column, separator, live)?]

@@ -102,6 +102,7 @@ fn run(words: &[&str], folder: &Path, settings: &[&str]) -> String {
             printed.lines().map(|line| without_time(line.trim_end()) + "\n").collect::<String>()
                 + &status
         }
+        ["show" | "cat", file] if !folder.join(file).exists() => "there is no such file\n".into(),
         ["show", table] => show(&folder.join(table)),
         ["cat", file] => {
             fs::read_to_string(folder.join(file)).unwrap().trim_start_matches('\u{feff}').into()

@@ -253,7 +253,8 @@ fn the_schema_has_every_attribute_that_a_sound_pipeline_uses() {
                 .split("<xs:complexType name=")
                 .find(|part| part.starts_with(&format!("\"{name}\"")))
                 .unwrap();
-            for attribute in tag.attributes().map(|attribute| attribute.unwrap().key.0) {
+            let names = tag.attributes().map(|attribute| attribute.unwrap().key.0);
+            for attribute in names.filter(|name| !name.starts_with("xmlns")) {
                 assert!(
                     text.contains(&format!(r#"attribute name="{attribute}""#)),
                     "{name} {attribute}"

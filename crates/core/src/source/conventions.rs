@@ -1,4 +1,4 @@
-//! Holds each column of a file to one decimal mark and one order of day and month.
+//! Holds each column of a file to one decimal mark, one order of day and month, and one currency.
 
 use std::sync::Arc;
 
@@ -40,25 +40,22 @@ impl Conventions {
         }
         evidence.sort_by_key(|sighting| sighting.error.row);
         for sighting in evidence {
-            let find = |convention| {
-                let same = |(seen, _): &&(FormatEvidence, u64)| {
-                    (seen.slot, seen.convention) == (sighting.slot, convention)
-                };
-                self.seen.iter().find(same)
-            };
-            if let Some((earlier, line)) = find(sighting.convention.opposite()) {
-                let (attribute, settings) = sighting.convention.remedy();
+            let mut known = self.seen.iter().filter(|(seen, _)| seen.slot == sighting.slot);
+            if let Some((earlier, line)) =
+                known.clone().find(|(seen, _)| seen.convention.contradicts(sighting.convention))
+            {
+                let (attribute, advice) = sighting.convention.remedy();
                 let cause = reason!(
                     "it {}, but {} on line {line} {}",
                     sighting.convention.habit(),
                     Quoted(earlier.error.value.as_deref().unwrap_or_default()),
                     earlier.convention.habit(),
                 );
-                let advice = format!("correct the file, or set {settings} to reject the odd ones");
+
                 let reason = ErrorKind::BadFile.because(cause).set(attribute, advice);
                 return Err(RowError { reason, ..sighting.error }.fatal().locate(origins));
             }
-            if find(sighting.convention).is_none() {
+            if !known.any(|(seen, _)| seen.convention == sighting.convention) {
                 let line = sighting.error.line_in(origins);
                 self.seen.push((sighting, line));
             }

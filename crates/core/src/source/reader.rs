@@ -39,6 +39,13 @@ impl SourceReader {
         let described = source.describe();
         let mut fields: Vec<Field> =
             described.fields.fields().iter().map(|field| Field::clone(field)).collect();
+        for &column in described
+            .may_be_absent
+            .iter()
+            .filter(|&&column| column < described.fields.fields().len())
+        {
+            fields[column].metadata_mut().insert(crate::absence::MARK, "true");
+        }
         let mut columns: Vec<usize> = (0..fields.len()).collect();
         for detail in &described.details {
             for (field, column) in detail.schema.fields().iter().zip(detail.positions + 1..) {

@@ -1,5 +1,6 @@
 //! Turns a column of cells into an Arrow array.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use arrow::array::{
@@ -12,11 +13,11 @@ use arrow::datatypes::{
     Time64MicrosecondType, TimestampMicrosecondType,
 };
 
-use super::number::too_large;
+use super::number::{strip_sign_and_currency, too_large};
 use super::quick::{self, POWERS, PlainNumber};
 use super::{
-    CellSpan, Convention, DecimalMark, FieldType, FirstRows, Moment, Number, TextCells,
-    ValueFormat, list, read_time,
+    CellSpan, Convention, CurrencyRule, DecimalMark, FieldType, FirstRows, Moment, Number,
+    TextCells, ValueFormat, list, read_time,
 };
 use crate::Reason;
 
@@ -54,6 +55,8 @@ pub struct ParsedColumn {
 }
 
 type ParsedValue<T> = (T, Option<Convention>);
+/// The full grammar may find a currency as well.
+type FullValue<T> = Result<(T, [Option<Convention>; 2]), Reason>;
 
 impl ValueFormat {
     /// Reads a column of cells.
@@ -107,6 +110,13 @@ impl ValueFormat {
         let free = self.pattern.is_none();
         let data_type = self.field_type.data_type();
         match self.field_type {
+            FieldType::Text if self.currency == CurrencyRule::Only => {
+                let code = |&span: &CellSpan| {
+                    Some(strip_sign_and_currency(&narrowed(cells.get(span).trim()))?.1?.code())
+                };
+                let values = Arc::new(cells.spans.iter().map(code).collect::<StringArray>());
+                ParsedColumn { values, faults: Vec::new(), evidence: FirstRows::default() }
+            }
             FieldType::Text => ParsedColumn {
                 values: text(cells),
                 faults: Vec::new(),
@@ -132,7 +142,7 @@ impl ValueFormat {
                         let number = Number::read(text, self)?;
                         let units = number.scaled(scale, self)?;
                         if units.abs() < limit {
-                            Ok((units, number.shows))
+                            Ok((units, number.conventions(self)))
                         } else {
                             Err(too_large(self))
                         }
@@ -155,7 +165,8 @@ impl ValueFormat {
                     ))
                 },
                 |text| {
-                    Moment::read(text, self).and_then(|moment| Ok((moment.days()?, moment.shows)))
+                    Moment::read(text, self)
+                        .and_then(|moment| Ok((moment.days()?, [moment.shows, None])))
                 },
             ),
             FieldType::Timestamp => primitive::<TimestampMicrosecondType>(
@@ -171,14 +182,14 @@ impl ValueFormat {
                 },
                 |text| {
                     Moment::read(text, self)
-                        .and_then(|moment| Ok((moment.micros(self)?, moment.shows)))
+                        .and_then(|moment| Ok((moment.micros(self)?, [moment.shows, None])))
                 },
             ),
             FieldType::Time => primitive::<Time64MicrosecondType>(
                 cells,
                 data_type,
                 |_| None,
-                |text| Ok((read_time(text, self)?, None)),
+                |text| Ok((read_time(text, self)?, [None; 2])),
             ),
             FieldType::Boolean => {
                 let bytes = primitive::<Int8Type>(cells, DataType::Int8, |_| None, boolean);
@@ -194,11 +205,13 @@ impl ValueFormat {
 
     fn list(&self, cells: TextCells, item: &FieldType) -> ParsedColumn {
         let (mut text, mut spans, mut faults) = (String::new(), Vec::new(), Vec::new());
-        let (mut offsets, of_numbers) = (vec![0], item.data_type().is_numeric());
+        let mut offsets = vec![0];
+        let mark =
+            item.data_type().is_numeric().then(|| self.decimal.unwrap_or(DecimalMark::Point));
         for (row, &span) in cells.spans.iter().enumerate() {
             let cell = cells.get(span).trim();
             if !cell.is_empty()
-                && let Err(reason) = list::split(cell, of_numbers, &mut text, &mut spans)
+                && let Err(reason) = list::split(cell, mark, &mut text, &mut spans)
             {
                 spans.truncate(offsets[row] as usize);
                 faults.push(CellError { row, reason });
@@ -231,7 +244,7 @@ impl ValueFormat {
     /// A plain number, if its mark leaves no doubt.
     #[inline(always)]
     fn quick_number(&self, cells: &TextCells, span: CellSpan) -> Option<ParsedValue<PlainNumber>> {
-        let mut plain = quick::number(cells, span)?;
+        let mut plain = quick::number(cells, span).filter(|_| !self.percent)?;
         match (plain.mark, self.decimal) {
             (None, _) => {
                 plain.places = self.implied.into();
@@ -269,25 +282,28 @@ impl ValueFormat {
         Some((if plain.negative { -value } else { value }, shows))
     }
 
-    fn integer(&self, text: &str) -> Result<ParsedValue<i64>, Reason> {
+    fn integer(&self, text: &str) -> FullValue<i64> {
         let number = Number::read(text, self)?;
         if number.lost_digits() {
             return Err(Reason::from("a spreadsheet seems to have dropped its last digits")
                 .advise("export the column as text"));
         }
-        Ok((number.scaled(0, self)?.try_into().map_err(|_| too_large(self))?, number.shows))
+        Ok((
+            number.scaled(0, self)?.try_into().map_err(|_| too_large(self))?,
+            number.conventions(self),
+        ))
     }
 
-    fn float(&self, text: &str) -> Result<ParsedValue<f64>, Reason> {
+    fn float(&self, text: &str) -> FullValue<f64> {
         // Only NaN and the infinities end in a letter and parse.
         if text.ends_with(char::is_alphabetic)
             && let Ok(value) = text.parse()
         {
-            return Ok((value, None));
+            return Ok((value, [None; 2]));
         }
         let number = Number::read(text, self)?;
         let value = number.to_f64();
-        if value.is_finite() { Ok((value, number.shows)) } else { Err(too_large(self)) }
+        if value.is_finite() { Ok((value, number.conventions(self))) } else { Err(too_large(self)) }
     }
 }
 
@@ -297,7 +313,7 @@ fn primitive<T: ArrowPrimitiveType>(
     cells: TextCells,
     data_type: DataType,
     quick: impl Fn(CellSpan) -> Option<ParsedValue<T::Native>>,
-    full: impl Fn(&str) -> Result<ParsedValue<T::Native>, Reason>,
+    full: impl Fn(&str) -> FullValue<T::Native>,
 ) -> ParsedColumn {
     let mut valid = BooleanBufferBuilder::new(cells.spans.len());
     valid.append_n(cells.spans.len(), true);
@@ -306,7 +322,11 @@ fn primitive<T: ArrowPrimitiveType>(
         .map(|(row, &span)| {
             let reading = quick(span).or_else(|| {
                 let text = Some(cells.get(span).trim()).filter(|text| !text.is_empty())?;
-                full(text).map_err(|reason| faults.push(CellError::new(row, text, reason))).ok()
+                let read = full(&narrowed(text))
+                    .map_err(|reason| faults.push(CellError::new(row, text, reason)));
+                let (value, [shows, currency]) = read.ok()?;
+                currency.into_iter().for_each(|currency| evidence.note(currency, row));
+                Some((value, shows))
             });
             let Some((value, shows)) = reading else {
                 valid.set_bit(row, false);
@@ -322,12 +342,27 @@ fn primitive<T: ArrowPrimitiveType>(
     ParsedColumn { values: Arc::new(values.with_data_type(data_type)), faults, evidence }
 }
 
-fn boolean(text: &str) -> Result<ParsedValue<i8>, Reason> {
+/// Spells the full-width digits and signs of East Asian text in ASCII.
+fn narrowed(text: &str) -> Cow<'_, str> {
+    let narrow = |c: char| match c {
+        '！'..='～' => char::from_u32(u32::from(c) - 0xfee0).unwrap_or(c),
+        '￥' => '¥',
+        '\u{3000}' => ' ',
+        _ => c,
+    };
+    if text.is_ascii() || text.chars().all(|c| narrow(c) == c) {
+        text.into()
+    } else {
+        text.chars().map(narrow).collect()
+    }
+}
+
+fn boolean(text: &str) -> FullValue<i8> {
     let among = |words: [&str; 6]| words.iter().any(|word| word.eq_ignore_ascii_case(text));
     if among(["true", "t", "yes", "y", "on", "1"]) {
-        Ok((1, None))
+        Ok((1, [None; 2]))
     } else if among(["false", "f", "no", "n", "off", "0"]) {
-        Ok((0, None))
+        Ok((0, [None; 2]))
     } else {
         Err("it is not a boolean such as true, no or 1".into())
     }

@@ -2,15 +2,16 @@
 
 use std::str::Chars;
 
-use super::CellSpan;
+use super::{CellSpan, DecimalMark};
 use crate::Reason;
 
 const NOT_A_LIST: &str = r#"it is not a list such as ["a", "b"]; for a|b, use split="|""#;
 
 /// Appends the text of each item to `text` and its span to `spans`. Null items are empty.
+/// `mark` is that with which the items will be read, if they are numbers.
 pub(super) fn split(
     cell: &str,
-    of_numbers: bool,
+    mark: Option<DecimalMark>,
     text: &mut String,
     spans: &mut Vec<CellSpan>,
 ) -> Result<(), Reason> {
@@ -26,11 +27,16 @@ pub(super) fn split(
                 return Err("a list cannot hold lists or objects".into());
             }
             // `[100 200]` is not one number with its thousands grouped.
-            if of_numbers && item.trim_end().contains(' ') {
+            if mark.is_some() && item.trim_end().contains(' ') {
                 return Err("the items of a list have commas between them".into());
             }
-            if !matches!(item.trim_end(), "null" | "None") {
-                text.push_str(item.trim_end());
+            match item.trim_end() {
+                "null" | "None" => {}
+                // Commas divide the items, so a number without quotes can only have a decimal point.
+                number if mark == Some(DecimalMark::Comma) => {
+                    text.push_str(&number.replace('.', ","))
+                }
+                item => text.push_str(item),
             }
             rest = after;
         }

@@ -3,8 +3,10 @@
 mod cells;
 mod column;
 mod convention;
+mod currency;
 mod field_type;
 mod list;
+mod months;
 mod number;
 mod quick;
 mod temporal;
@@ -12,7 +14,9 @@ mod temporal;
 pub use cells::{CellSpan, TextCells};
 pub use column::{CellError, ParsedColumn};
 pub use convention::{Convention, FirstRows};
+pub use currency::Currency;
 pub use field_type::FieldType;
+pub use months::month_named;
 pub use number::{DecimalMark, Number};
 pub use temporal::{MICROS_PER_DAY, Moment, Pattern, read_time};
 
@@ -35,6 +39,24 @@ pub struct ValueFormat {
     pub trim: bool,
     /// Spellings of null besides the empty cell.
     pub nulls: Vec<String>,
+    /// Numbers have a `%` sign, and are divided by 100.
+    pub percent: bool,
+    /// What becomes of a currency beside a number.
+    pub currency: CurrencyRule,
+    /// Where a date may be a spreadsheet's serial number, the serial number of 1 January 1970.
+    pub serial_epoch: Option<i32>,
+}
+
+/// What becomes of a currency beside a number.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum CurrencyRule {
+    /// It is dropped, so a column may have only one.
+    #[default]
+    One,
+    /// It is dropped here, and another field keeps it.
+    Any,
+    /// It is the value, as text, and the number is dropped.
+    Only,
 }
 
 /// What is known of how the numbers in some text are written.

@@ -1,6 +1,6 @@
 //! The full grammar of numbers. `quick` reads the commonest spellings faster.
 
-use super::{Convention, ValueFormat};
+use super::{Convention, Currency, CurrencyRule, ValueFormat};
 use crate::{Reason, reason};
 
 /// The character between a number's whole part and its fraction.
@@ -36,11 +36,7 @@ impl DecimalMark {
 }
 
 const NOT_A_NUMBER: &str = "it is not a number";
-const CURRENCY_SIGNS: [char; 12] = ['$', '€', '£', '¥', '₹', '₩', '₽', '₺', '₪', '₫', '₴', '฿'];
-const CURRENCY_WORDS: [&str; 24] = [
-    "US$", "R$", "C$", "A$", "USD", "EUR", "GBP", "CHF", "JPY", "CNY", "CAD", "AUD", "NZD", "SEK",
-    "NOK", "DKK", "PLN", "CZK", "HUF", "INR", "BRL", "MXN", "kr", "zł",
-];
+
 const GROUP_MARKS: [char; 8] = [',', '.', ' ', '\'', '’', '\u{a0}', '\u{202f}', '\u{2009}'];
 
 /// A number as it was written, with no digit lost.
@@ -53,6 +49,8 @@ pub struct Number<'a> {
     exponent: i32,
     /// The convention that the spelling shows, where none was given.
     pub(super) shows: Option<Convention>,
+    /// The currency that stands beside it.
+    pub currency: Option<Currency>,
 }
 
 impl<'a> Number<'a> {
@@ -62,7 +60,9 @@ impl<'a> Number<'a> {
     ///
     /// Says why the text is not such a value, and what would help.
     pub fn read(text: &'a str, format: &ValueFormat) -> Result<Self, Reason> {
-        let (negative, body) = strip_sign_and_currency(text).ok_or(NOT_A_NUMBER)?;
+        let bare = text.strip_suffix('%').or(text.strip_prefix('%')).map(str::trim);
+        let (negative, currency, body) =
+            strip_sign_and_currency(bare.unwrap_or(text)).ok_or(NOT_A_NUMBER)?;
         let (body, exponent) = match body.split_once(['e', 'E']) {
             Some((body, exponent)) => (body, exponent.parse::<i16>().map_err(|_| NOT_A_NUMBER)?),
             None => (body, 0),
@@ -94,8 +94,23 @@ impl<'a> Number<'a> {
         };
         let implied = if body.contains(mark.char()) { 0 } else { format.implied };
         let shows = (marked && format.decimal.is_none()).then(|| mark.convention());
-        let exponent = i32::from(exponent) - i32::from(implied);
-        Ok(Self { negative, whole, fraction, exponent, shows })
+        let exponent =
+            i32::from(exponent) - i32::from(implied) - if bare.is_some() { 2 } else { 0 };
+        let number = Self { negative, whole, fraction, exponent, shows, currency };
+        match (bare, format.percent) {
+            (Some(_), false) => Err(Reason::from("it is a percentage")
+                .set("percent", r#"percent="true" reads 5% as 0.05"#)),
+            (None, true) if number.digits().any(|digit| digit != 0) => {
+                Err("it has no % sign, so it may be a percentage or a fraction".into())
+            }
+            _ => Ok(number),
+        }
+    }
+
+    /// What it shows that the rest of its column must agree with.
+    pub(super) fn conventions(&self, format: &ValueFormat) -> [Option<Convention>; 2] {
+        let currency = self.currency.filter(|_| format.currency == CurrencyRule::One);
+        [self.shows, currency.map(Convention::Currency)]
     }
 
     /// The decimal places that the spelling has.
@@ -206,12 +221,16 @@ fn is_whole_part(whole: &str) -> bool {
 }
 
 /// Takes one sign and one currency off the ends, in any order. Two signs are not a number.
-fn strip_sign_and_currency(mut text: &str) -> Option<(bool, &str)> {
+pub(super) fn strip_sign_and_currency(mut text: &str) -> Option<(bool, Option<Currency>, &str)> {
     const MINUS: [char; 3] = ['-', '\u{2212}', '\u{2013}'];
-    let (mut negative, mut currency) = (None, false);
-    while !(text.starts_with(|c: char| c.is_ascii_digit())
-        && text.ends_with(|c: char| c.is_ascii_digit()))
-    {
+    let is_digit = |c: char| c.is_ascii_digit();
+    let (mut negative, mut currency) = (None, None);
+    while !(text.starts_with(is_digit) && text.ends_with(is_digit)) {
+        // In `100,-` the dash stands for no cents.
+        let whole = text.trim_end_matches(['-', '\u{2212}', '\u{2013}', '\u{2014}']);
+        if whole.strip_suffix(['.', ',']).is_some_and(|digits| digits.ends_with(is_digit)) {
+            text = whole;
+        }
         let bracketed = text.strip_prefix('(').and_then(|rest| rest.strip_suffix(')'));
         let minus = bracketed.or(text.strip_prefix(MINUS)).or(text.strip_suffix(MINUS));
         if let Some(rest) = minus.or(text.strip_prefix('+')).or(text.strip_suffix('+')) {
@@ -219,18 +238,13 @@ fn strip_sign_and_currency(mut text: &str) -> Option<(bool, &str)> {
                 return None;
             }
             text = rest.trim();
-        } else if let Some(rest) = strip_currency(text).filter(|_| !currency) {
-            currency = true;
-            text = rest.trim();
+        } else if currency.is_none()
+            && let Some((found, rest)) = Currency::strip(text)
+        {
+            (currency, text) = (Some(found), rest.trim());
         } else {
             break;
         }
     }
-    Some((negative == Some(true), text))
-}
-
-fn strip_currency(text: &str) -> Option<&str> {
-    let word = |word: &&str| text.strip_prefix(word).or(text.strip_suffix(word));
-    let sign = || text.strip_prefix(CURRENCY_SIGNS).or(text.strip_suffix(CURRENCY_SIGNS));
-    CURRENCY_WORDS.iter().find_map(word).or_else(sign)
+    Some((negative == Some(true), currency, text))
 }

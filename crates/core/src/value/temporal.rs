@@ -2,10 +2,10 @@
 
 use std::str::FromStr;
 
-use chrono::format::{Fixed, Item, Parsed, StrftimeItems};
+use chrono::format::{Fixed, Item, Numeric, Parsed, StrftimeItems};
 use chrono::{Datelike, Month, NaiveDate, Timelike, Weekday};
 
-use super::{Convention, ValueFormat};
+use super::{Convention, ValueFormat, month_named};
 use crate::Reason;
 
 /// The microseconds in a day.
@@ -45,12 +45,27 @@ impl FromStr for Pattern {
 
 impl Pattern {
     fn parse(&self, text: &str) -> Result<Parsed, Reason> {
-        let mut parsed = Parsed::new();
-        chrono::format::parse(&mut parsed, text, self.items.iter()).map_err(|_| self.misfit())?;
+        let parsed = self.fields(text).or_else(|| self.fields(&in_english(text)?));
+        let mut parsed = parsed.ok_or_else(|| self.misfit())?;
         if parsed.hour_mod_12().is_some() && parsed.minute().is_none() {
             parsed.set_minute(0).map_err(|_| self.misfit())?;
         }
         Ok(parsed)
+    }
+
+    fn fields(&self, mut text: &str) -> Option<Parsed> {
+        let (mut parsed, mut items) = (Parsed::new(), &self.items[..]);
+        // To chrono, `%f` counts nanoseconds. Everywhere else it is the digits of a fraction.
+        let is_fraction = |item: &Item| matches!(item, Item::Numeric(Numeric::Nanosecond, _));
+        if let Some(at) = items.iter().position(is_fraction) {
+            let rest =
+                chrono::format::parse_and_remainder(&mut parsed, text, items[..at].iter()).ok()?;
+            let fraction;
+            (fraction, text) = rest.split_at(rest.bytes().take_while(u8::is_ascii_digit).count());
+            parsed.set_nanosecond(nanoseconds(fraction)?.into()).ok()?;
+            items = &items[at + 1..];
+        }
+        chrono::format::parse(&mut parsed, text, items.iter()).ok().map(|()| parsed)
     }
 
     fn misfit(&self) -> Reason {
@@ -115,6 +130,19 @@ impl Moment {
     ///
     /// Says why the text is not such a value, and what would help.
     pub fn read(text: &str, format: &ValueFormat) -> Result<Self, Reason> {
+        Self::spelled(text, format).or_else(|reason| Self::serial(text, format).ok_or(reason))
+    }
+
+    /// Only five digits are taken for a serial number, from 1927 on. Fewer may well be a year.
+    fn serial(text: &str, format: &ValueFormat) -> Option<Self> {
+        let epoch = format.serial_epoch?;
+        let serial: f64 = text.parse().ok().filter(|serial| (1e4..1e5).contains(serial))?;
+        let millis = f64::round(serial * 86_400_000.0) as i64;
+        let clock = Clock { nanos: millis % 86_400_000 * 1_000_000, offset: None };
+        Some(Self { days: (millis / 86_400_000) as i32 - epoch, clock: Some(clock), shows: None })
+    }
+
+    fn spelled(text: &str, format: &ValueFormat) -> Result<Self, Reason> {
         if let Some(pattern) = &format.pattern {
             let (date, clock) = pattern.moment(text)?;
             return Ok(Self { days: date.to_epoch_days(), clock, shows: None });
@@ -175,8 +203,10 @@ pub fn read_time(text: &str, format: &ValueFormat) -> Result<i64, Reason> {
 }
 
 fn read_date(text: &str) -> Result<(NaiveDate, Option<Convention>), Reason> {
-    let mut words =
-        text.split([' ', '-', '/', '.', ',', '\u{a0}']).filter(|word| !word.is_empty()).peekable();
+    let mut words = text
+        .split([' ', '-', '/', '.', ',', '\u{a0}'])
+        .filter(|word| !matches!(*word, "" | "de"))
+        .peekable();
     let weekday = words.next_if(|word| word.parse::<Weekday>().is_ok());
     let parts = match [words.next(), words.next(), words.next(), words.next()] {
         _ if text.starts_with('-') => return Err(not_a_date()),
@@ -189,21 +219,22 @@ fn read_date(text: &str) -> Result<(NaiveDate, Option<Convention>), Reason> {
     let year = |word: &str| digits(word, 4..=4).map(|year| year as i32);
     let [a, b, c] = parts;
     let (year, month, day, shows) = match (year(a), year(c)) {
-        (Some(year), _) => (year, month_name(b).or(digits(b, 1..=2)), day_number(c), None),
-        (_, Some(year)) => match (month_name(a), month_name(b), digits(a, 1..=2), digits(b, 1..=2))
-        {
-            (Some(month), ..) => (year, Some(month), day_number(b), None),
-            (_, Some(month), ..) => (year, Some(month), day_number(a), None),
-            (_, _, Some(13..), _) => {
-                (year, digits(b, 1..=2), day_number(a), Some(Convention::DayFirst))
+        (Some(year), _) => (year, month_named(b).or(digits(b, 1..=2)), day_number(c), None),
+        (_, Some(year)) => {
+            match (month_named(a), month_named(b), digits(a, 1..=2), digits(b, 1..=2)) {
+                (Some(month), ..) => (year, Some(month), day_number(b), None),
+                (_, Some(month), ..) => (year, Some(month), day_number(a), None),
+                (_, _, Some(13..), _) => {
+                    (year, digits(b, 1..=2), day_number(a), Some(Convention::DayFirst))
+                }
+                (_, _, month, day @ Some(13..)) => (year, month, day, Some(Convention::MonthFirst)),
+                (_, _, Some(1..), Some(1..)) if day_number(a) != day_number(b) => {
+                    let mark = text.chars().find(|c| "/.-".contains(*c)).unwrap_or(' ');
+                    return Err(Reason::from("the day could come first or second").set("format", format!(r#"set format="%d{mark}%m{mark}%Y" or format="%m{mark}%d{mark}%Y" on the field"#)));
+                }
+                (_, _, month, day) => (year, month, day, None),
             }
-            (_, _, month, day @ Some(13..)) => (year, month, day, Some(Convention::MonthFirst)),
-            (_, _, Some(1..), Some(1..)) if day_number(a) != day_number(b) => {
-                let mark = text.chars().find(|c| "/.-".contains(*c)).unwrap_or(' ');
-                return Err(Reason::from("the day could come first or second").set("format", format!(r#"set format="%d{mark}%m{mark}%Y" or format="%m{mark}%d{mark}%Y" on the field"#)));
-            }
-            (_, _, month, day) => (year, month, day, None),
-        },
+        }
         _ if digits(c, 2..=2).is_some() => {
             return Err(
                 r#"a year of two digits needs a format on the field, such as format="%d/%m/%y""#
@@ -226,13 +257,20 @@ fn digits(word: &str, count: std::ops::RangeInclusive<usize>) -> Option<u32> {
 }
 
 fn day_number(word: &str) -> Option<u32> {
-    let bare = ["st", "nd", "rd", "th"].iter().find_map(|suffix| word.strip_suffix(suffix));
+    let bare =
+        ["st", "nd", "rd", "th", "er", "º"].iter().find_map(|suffix| word.strip_suffix(suffix));
     digits(bare.unwrap_or(word), 1..=2)
 }
 
-fn month_name(word: &str) -> Option<u32> {
-    let word = if word.eq_ignore_ascii_case("sept") { "sep" } else { word };
-    word.parse::<Month>().ok().map(|month| month.number_from_month())
+fn nanoseconds(fraction: &str) -> Option<u32> {
+    Some(digits(fraction, 1..=9)? * 10_u32.pow(9 - fraction.len() as u32))
+}
+
+/// Gives a text with its first name of a month as `%b` and `%B` read it.
+fn in_english(text: &str) -> Option<String> {
+    let mut words = text.split(|c: char| !c.is_alphabetic());
+    let (word, month) = words.find_map(|word| Some((word, month_named(word)?)))?;
+    Some(text.replacen(word, &Month::try_from(month as u8).ok()?.name()[..3], 1))
 }
 
 fn read_clock(text: &str) -> Option<Clock> {
@@ -249,7 +287,7 @@ fn read_clock(text: &str) -> Option<Clock> {
         None => return None,
     };
     let nanos = match fraction {
-        Some(fraction) => digits(fraction, 1..=9)? * 10_u32.pow(9 - fraction.len() as u32),
+        Some(fraction) => nanoseconds(fraction)?,
         None => 0,
     };
     let mut zone = suffix.trim_start();

@@ -3,6 +3,7 @@
 mod discovered;
 mod load;
 mod matching;
+mod reshape;
 pub(crate) mod scope;
 mod sources;
 mod transform;

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use arrow::datatypes::DataType;
 use siftload_core::value::FieldType;
-use siftload_core::{ColumnRef, Quoted, TableRef, names};
+use siftload_core::{ColumnRef, Quoted, names};
 use siftload_transform::{Expression, Formula, Operation};
 
 use super::Binder;
@@ -46,6 +46,7 @@ impl Binder<'_> {
                 self.scope.assign(field, slot, self.diagnostics);
             }
             Transform::Explode { field, detail } => self.explode(field, detail),
+            Transform::Unpivot(step) => self.unpivot(step),
             Transform::Rename { field, to } => self.rename(field, to),
             Transform::Drop(fields) => fields.iter().for_each(|field| self.drop_field(field)),
             Transform::Lookup(lookup) => self.lookup(lookup),
@@ -267,47 +268,6 @@ impl Binder<'_> {
             old.into_iter().map(|slot| ColumnRef { slot, depth }).collect(),
             new,
         );
-    }
-
-    fn explode(&mut self, field: &Spanned, detail: &Spanned) {
-        let (parent, input) = (self.scope.current, self.scope.resolve_own(field, self.diagnostics));
-        self.require(
-            field,
-            input,
-            |data_type| matches!(data_type, DataType::List(_)),
-            "only a list can be exploded; <split> makes one",
-        );
-        let item = if let DataType::List(item) = self.scope.data_type(input) {
-            item.data_type().clone()
-        } else {
-            DataType::Null
-        };
-        self.scope.remove(field, "an explode");
-        if self.scope.own(detail).or(self.scope.detail_in(parent, detail)).is_some()
-            || detail.contains('.')
-        {
-            self.diagnostics.error(
-                &detail.span,
-                format!("the name {} is taken, or has a point in it", Quoted(detail)),
-            );
-        }
-        let table = TableRef { depth: input.depth + 1, shape: 0 };
-        self.scope.tables.push(TableScope {
-            name: detail.value.clone(),
-            parent: Some(parent),
-            table,
-            ..TableScope::default()
-        });
-        self.scope.current = self.scope.tables.len() - 1;
-        self.scope.tables[parent].details.push(self.scope.current);
-        let slot = self.scope.new_slot(item, self.scope.slots[input.slot].ids_of.clone());
-        self.push(parent, Operation::Explode, vec![input], vec![slot]);
-        self.scope.assign(field, slot, self.diagnostics);
-        self.scope.here_mut().table.shape = slot;
-        // Positions are never null, so that `count(items)` counts rows.
-        let shape = self.positions();
-        self.scope.here_mut().table.shape = shape;
-        self.scope.slots[shape].absences = self.scope.slots[input.slot].absences.clone();
     }
 
     /// Numbers the rows of the current detail within their parents, and returns the slot.

@@ -15,6 +15,8 @@ const COMBINED: &[&str] = &["test", "all", "any"];
 pub(super) struct SourceDefaults {
     pub format: ValueFormat,
     pub has_header: bool,
+    /// It says `trim="false"`.
+    pub keeps_spaces: bool,
 }
 
 fn pattern(tag: &Tag, name: &'static str) -> Option<Regex> {
@@ -65,6 +67,7 @@ pub(super) fn location(tag: &Tag, around: &SourceDefaults) -> ValueLocation {
                 column_number(tag).map(|number| format!("column{number}"))
             },
             path: text("path"),
+            name: None,
         })),
     };
     if let [first, others @ ..] = &given[..]

@@ -1,7 +1,9 @@
 //! From XML to [`Pipeline`]: one file for each family of elements.
 
 mod dimension;
+mod field;
 mod flow;
+mod include;
 mod location;
 pub(crate) mod matching;
 pub(crate) mod output;
@@ -70,7 +72,10 @@ pub(crate) fn parse_noting(
         return pipeline;
     }
     match xml::parse(diagnostics.text(), Default::default()) {
-        Ok(root) if *root.name == "pipeline" => {
+        Ok(mut root) if *root.name == "pipeline" => {
+            if !include::expand(&mut root, &environment.folder, diagnostics) {
+                return Pipeline::default();
+            }
             let mut cx = ParseContext::new(environment, diagnostics.clone());
             cx.grammar = grammar.as_deref().cloned().map(RefCell::new);
             let pipeline = pipeline(Tag::new(&cx, &root));
@@ -133,6 +138,9 @@ fn pipeline(root: Tag) -> Pipeline {
             "records from an input are one delivery with all others, and are read in every run",
         )
         .help("remove skip-loaded, as-of, delivery and complete");
+    }
+    for source in &mut flow.sources {
+        source.options.namespaces.extend(source::namespaces(&root));
     }
     flow.reconcile(skip_loaded.is_some());
     Pipeline {

@@ -1,20 +1,18 @@
-//! `<source>` and `<field>`.
+//! `<source>`.
 
 use siftload_core::names;
-use siftload_core::value::{DecimalMark, FieldType, ValueFormat};
+use siftload_core::value::ValueFormat;
 use siftload_extract::{
-    Absent, CsvOptions, Encoding, FieldInput, FieldOptions, Format, Length, NonRecordPolicy,
-    PageOptions, Provenance, Secret, SourceOptions,
+    CsvOptions, Encoding, Format, Length, NonRecordPolicy, PageOptions, Provenance, Secret,
+    SourceOptions,
 };
 
-use super::location::{self, SourceDefaults};
+use super::field::{absent, fields, value_rules};
+use super::location::SourceDefaults;
 use super::tag::Tag;
 use super::{check_unique, steps};
 use crate::Spanned;
 use crate::syntax::{DeliveryRules, Source};
-
-/// Every row of a batch may get a copy.
-const MAX_CONSTANT_BYTES: usize = 16 << 10;
 
 pub(super) fn parse(tag: &Tag) -> Option<Source> {
     let errors_before = tag.cx.diagnostics.borrow().errors();
@@ -29,26 +27,32 @@ pub(super) fn parse(tag: &Tag) -> Option<Source> {
     let declared_only =
         tag.choice("columns", &[("all", false), ("declared", true)]).is_some_and(|choice| *choice);
     let has_header = source.as_ref().is_none_or(|source| source.options.csv.header);
-    let (around, mut position) =
-        (SourceDefaults { format: text, has_header }, (!has_header).then_some(0));
-    let mut fields: Vec<_> = tag
+    let (around, mut position) = (
+        SourceDefaults {
+            format: text,
+            has_header,
+            keeps_spaces: tag.boolean("trim") == Some(false),
+        },
+        (!has_header).then_some(0),
+    );
+    let mut declared: Vec<_> = tag
         .children(&["field"])
-        .filter_map(|child| field(&child, &around, &mut position, false))
+        .flat_map(|child| fields(&child, &around, &mut position, false))
         .collect();
-    check_unique(tag.cx, "field", fields.iter().map(|field| (field.name.as_str(), &field.site)));
+    check_unique(tag.cx, "field", declared.iter().map(|field| (field.name.as_str(), &field.site)));
     let steps = steps::parse(tag, &around);
     let provenance: Vec<_> = PROVENANCE
         .iter()
         .filter_map(|&(name, kind)| Some((kind, tag.name_in(name)?.value)))
         .collect();
     let is_sound = tag.cx.diagnostics.borrow().errors() == errors_before;
-    if declared_only && fields.is_empty() && !steps.extracts() && is_sound {
+    if declared_only && declared.is_empty() && !steps.extracts() && is_sound {
         tag.refuse("columns", "leaves no column, since no <field> is declared");
     }
     // Steps with a part left out would only give errors that follow from the first.
     let mut source = source.filter(|_| is_sound || !steps.is_set())?;
     let (mut seen, options) = (std::collections::HashSet::new(), &mut source.options);
-    fields.retain(|field| seen.insert(names::key(&field.name)));
+    declared.retain(|field| seen.insert(names::key(&field.name)));
     // Steps that look at rows decide for themselves what is a record.
     let looks = steps.boundary.is_some()
         || steps
@@ -61,9 +65,9 @@ pub(super) fn parse(tag: &Tag) -> Option<Source> {
             *aside = NonRecordPolicy::Keep;
         }
     }
-    options.csv.keeps_spaces = tag.raw("trim").is_some() && !around.format.trim;
+    options.csv.keeps_spaces = around.keeps_spaces;
     options.provenance = provenance;
-    (options.fields, options.steps, options.decimal) = (fields, steps, around.format.decimal);
+    (options.fields, options.steps, options.decimal) = (declared, steps, around.format.decimal);
     options.undeclared = (!declared_only).then_some(around.format);
     Some(source)
 }
@@ -84,10 +88,6 @@ pub(super) fn of_records(tag: &Tag) -> Option<Source> {
     options.provenance.extend(as_of_into.map(|name| (Provenance::AsOf, name.value)));
     options.columns_may_vary = tag.raw("missing-columns").is_none();
     Some(source)
-}
-
-fn absent(tag: &Tag) -> Option<Absent> {
-    tag.choice("absent", &[("null", Absent::Null), ("keep", Absent::Keep)]).map(|choice| *choice)
 }
 
 const PROVENANCE: [(&str, Provenance); 4] = [
@@ -112,12 +112,12 @@ const FORMATS: &[(&str, Format)] = &[
 
 /// The attributes that only some formats have.
 const ONLY_FOR: &[(&[&str], &[Format])] = &[
-    (&["delimiter", "quote"], &[Format::Csv]),
+    (&["delimiter", "quote", "escape", "comment"], &[Format::Csv]),
     (
-        &["skip", "header", "short-rows", "totals", "notes", "units"],
+        &["skip", "header", "header-rows", "short-rows", "totals", "notes", "units"],
         &[Format::Csv, Format::Workbook],
     ),
-    (&["sheet", "sheet-into"], &[Format::Workbook]),
+    (&["sheet", "sheet-into", "except-sheets"], &[Format::Workbook]),
     (
         &["line-into"],
         &[
@@ -136,8 +136,18 @@ const ONLY_FOR: &[(&[&str], &[Format])] = &[
     (&["password", "scanned-pages"], &[Format::Pdf]),
 ];
 
+/// The prefixes that an element binds, as in `xmlns:g="…"`.
+pub(super) fn namespaces(tag: &Tag) -> Vec<(String, String)> {
+    tag.written()
+        .filter_map(|(name, value)| Some((name.strip_prefix("xmlns:")?.into(), value.into())))
+        .collect()
+}
+
 fn check_applies(tag: &Tag, options: &SourceOptions) {
     let Some(format) = options.format_of(options.from.as_ref()) else { return };
+    if !super::output::has_extension(options.from.as_ref(), "zip") {
+        tag.refuse("member", "is for a zip archive");
+    }
     let name = FORMATS.iter().find(|(_, known)| *known == format).map_or("", |(name, _)| name);
     let foreign = ONLY_FOR
         .iter()
@@ -186,11 +196,18 @@ pub(super) fn file(tag: &Tag, input: Option<Spanned>) -> Option<Source> {
         ];
         tag.choice(name, &choices).map(|choice| choice.value).unwrap_or_default()
     };
+    let quote = tag.convert("quote", character).map_or(defaults.quote, |quote| quote.value);
     let csv = CsvOptions {
         delimiter: tag
             .convert("delimiter", |text| character(text)?.ok_or(ONE_CHARACTER))
             .map(|delimiter| delimiter.value),
-        quote: tag.convert("quote", character).map_or(defaults.quote, |quote| quote.value),
+        quote,
+        escape: tag
+            .convert("escape", character)
+            .and_then(|escape| escape.value)
+            .filter(|&escape| Some(escape) != quote),
+        comment: tag.filled("comment").map(|sign| sign.value),
+        header_rows: tag.whole("header-rows", 1..=20).map_or(1, |rows| rows.value),
         skip: tag.whole("skip", 0..=1_000_000).map(|lines| lines.value),
         header: tag.boolean("header").unwrap_or(defaults.header),
         pad_short_rows: tag
@@ -205,6 +222,15 @@ pub(super) fn file(tag: &Tag, input: Option<Spanned>) -> Option<Source> {
     if clash {
         tag.refuse("delimiter", "cannot be the quote character too");
     }
+    if csv.escape.is_some() && (quote.is_none() || csv.escape == csv.delimiter) {
+        tag.refuse("escape", "needs a quote character, and cannot be the delimiter");
+    }
+    if !csv.header {
+        tag.refuse("header-rows", r#"cannot stand beside header="false""#);
+    }
+    let except_sheets =
+        tag.names("except-sheets").into_iter().flatten().map(|name| name.value).collect();
+    let member = tag.filled("member").map(|member| member.value);
     let format = tag.choice("format", FORMATS);
     let (pages, sheet) = (pages(tag), tag.filled("sheet").map(|sheet| sheet.value));
     let encoding = encoding(tag, "encoding");
@@ -220,6 +246,9 @@ pub(super) fn file(tag: &Tag, input: Option<Spanned>) -> Option<Source> {
         encoding,
         csv,
         sheet,
+        except_sheets,
+        member,
+        namespaces: namespaces(tag),
         pages,
         may_be_empty: tag.flag("allow-empty"),
         missing_columns_null,
@@ -249,120 +278,4 @@ fn character(text: &str) -> Result<Option<u8>, &'static str> {
         &[byte] if byte != b'\n' && byte != b'\r' => Ok(Some(byte)),
         _ => Err(ONE_CHARACTER),
     }
-}
-
-/// The attributes that a field inherits from its source.
-fn value_rules(tag: &Tag, mut format: ValueFormat) -> ValueFormat {
-    let mark = tag.choice("decimal", &[(".", DecimalMark::Point), (",", DecimalMark::Comma)]);
-    format.decimal = mark.map(|mark| mark.value).or(format.decimal);
-    format.trim = tag.boolean("trim").unwrap_or(format.trim);
-    if let Some(nulls) = tag.text("null") {
-        // "NA,N/A" is two spellings, but "0,00" is one.
-        let is_list = !nulls
-            .split(',')
-            .all(|part| part.trim_start_matches('-').bytes().all(|byte| byte.is_ascii_digit()));
-        format
-            .nulls
-            .extend(nulls.split(',').filter(|_| is_list).map(|null| null.trim().to_owned()));
-        format.nulls.push(nulls.value);
-    }
-    format
-}
-
-/// Without a header, `position` is the column of the field before.
-pub(super) fn field(
-    tag: &Tag,
-    around: &SourceDefaults,
-    position: &mut Option<usize>,
-    is_extracted: bool,
-) -> Option<FieldOptions> {
-    let name = tag.required_name("name");
-    let field_type = tag.convert("type", |text| {
-        text.parse::<FieldType>().map_err(|help| {
-            names::closest(text, FieldType::NAMES)
-                .map_or(help, |name| format!("did you mean {name}?"))
-        })
-    });
-    let well_typed = field_type.is_some() || tag.raw("type").is_none();
-    let format = ValueFormat {
-        field_type: field_type
-            .as_ref()
-            .map(|field_type| field_type.value.clone())
-            .unwrap_or_default(),
-        pattern: tag.convert("format", str::parse).map(|pattern| pattern.value),
-        round: tag.flag("round"),
-        implied: tag.whole("implied", 0..=38).map_or(0, |places| places.value),
-        ..value_rules(tag, around.format.clone())
-    };
-    let item = format.field_type.item();
-    let number = matches!(item, FieldType::Integer | FieldType::Float | FieldType::Decimal { .. });
-    let temporal = matches!(item, FieldType::Date | FieldType::Time | FieldType::Timestamp);
-    for (attribute, applies) in [
-        ("decimal", number),
-        ("implied", number),
-        ("round", number || temporal),
-        ("format", temporal),
-    ] {
-        if well_typed && !applies {
-            tag.refuse(
-                attribute,
-                &format!("has no meaning for a field of type {}", format.field_type),
-            );
-        }
-    }
-    let is_located = location::is_located(tag) || (is_extracted && tag.raw("column").is_some());
-    let constant = !is_located && tag.raw("value").is_some();
-    if constant {
-        ["column", "default"].into_iter().for_each(|attribute| {
-            tag.refuse(attribute, "cannot stand beside value, which makes a constant")
-        });
-    }
-    let fill = tag.convert(if constant { "value" } else { "default" }, |text| {
-        if text.len() > MAX_CONSTANT_BYTES {
-            return Err("it is longer than the limit of 16 KiB".into());
-        }
-        // It may be spelled as the file spells it, or in the plain way.
-        let value_format = ValueFormat { nulls: Vec::new(), implied: 0, ..format.clone() };
-        value_format.read_one(text).or_else(|reason| {
-            ValueFormat::new(format.field_type.clone()).read_one(text).map_err(|_| reason)
-        })
-    });
-    let absent = absent(tag);
-    let mut numbered = |number: Option<usize>| {
-        let position = position.as_mut()?;
-        *position = number.unwrap_or(position.saturating_add(1));
-        Some(format!("column{position}"))
-    };
-    let mut site = name.as_ref().map(|name| name.span.clone());
-    let input = if constant {
-        FieldInput::Constant
-    } else if is_located {
-        let mut location = location::location(tag, around);
-        if let siftload_extract::ValueSource::Input(spot) = &mut location.read {
-            spot.column = numbered(
-                spot.column
-                    .as_ref()
-                    .and_then(|name| name.trim_start_matches("column").parse().ok()),
-            )
-            .or(spot.column.take());
-        }
-        (location.splits_lines, location.continues) =
-            (tag.choice("split", &[("lines", ())]).is_some(), tag.flag("continue"));
-        FieldInput::Located(location.into())
-    } else if around.has_header {
-        let column = tag.name_in("column").or(name.clone())?;
-        site = Some(column.span);
-        FieldInput::Column(column.value)
-    } else {
-        FieldInput::Column(numbered(location::column_number(tag))?)
-    };
-    Some(FieldOptions {
-        name: name?.value,
-        input,
-        format,
-        keep_type: field_type.is_none(),
-        fill: fill.map(|fill| fill.value),
-        absent,
-        site: site?,
-    })
 }

@@ -7,8 +7,8 @@ use siftload_extract::{
     StepAction, StepOptions, Test, ValueLocation, ValueSource,
 };
 
+use super::field;
 use super::location::{SourceDefaults, location, optional_test, required_test};
-use super::source::field;
 use super::tag::Tag;
 
 const STEPS: &[&str] = &["extract", "condition", "repeat", "goto", "property", "action"];
@@ -81,8 +81,9 @@ fn extract(tag: &Tag, around: &SourceDefaults) -> ExtractStep {
         tag.cx.error(tag.span(), "<extract> needs a <field>");
     }
     let mut position = (!around.has_header).then_some(0);
-    let fields =
-        tag.children(&["field"]).filter_map(|child| field(&child, around, &mut position, true));
+    let fields = tag
+        .children(&["field"])
+        .flat_map(|child| field::fields(&child, around, &mut position, true));
     let mut fields: Vec<FieldOptions> = fields.collect();
     for (attribute, read) in [("page-into", ValueSource::Page), ("line-into", ValueSource::Line)] {
         let Some(name) = tag.name_in(attribute) else { continue };

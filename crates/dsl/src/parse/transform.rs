@@ -1,14 +1,14 @@
-//! `<set>`, `<filter>`, `<assert>`, `<split>`, `<explode>`, `<rename>`, `<drop>` and `<lookup>`.
+//! `<set>`, `<filter>`, `<assert>`, `<split>`, `<explode>`, `<unpivot>`, `<rename>`, `<drop>` and `<lookup>`.
 
 use siftload_transform::Formula;
 
-use super::source;
 use super::tag::Tag;
+use super::{field, source};
 use crate::Spanned;
-use crate::syntax::{Lookup, Transform};
+use crate::syntax::{Lookup, Transform, Unpivot};
 
 pub(super) const ELEMENTS: &[&str] =
-    &["set", "filter", "assert", "split", "explode", "rename", "drop", "lookup"];
+    &["set", "filter", "assert", "split", "explode", "unpivot", "rename", "drop", "lookup"];
 
 pub(super) fn parse(tag: &Tag) -> Option<Transform> {
     let field = || tag.required_name("field");
@@ -25,6 +25,7 @@ pub(super) fn parse(tag: &Tag) -> Option<Transform> {
         "explode" => field()
             .zip(tag.required_name("to-detail"))
             .map(|(field, detail)| Transform::Explode { field, detail })?,
+        "unpivot" => Transform::Unpivot(unpivot(tag)?.into()),
         "rename" => field()
             .zip(tag.required_name("to"))
             .map(|(field, to)| Transform::Rename { field, to })?,
@@ -47,6 +48,20 @@ fn formula(tag: &Tag, attribute: &'static str) -> Option<Spanned<Formula>> {
         Err(_) => {}
     }
     None
+}
+
+fn unpivot(tag: &Tag) -> Option<Unpivot> {
+    let keep = tag.require("keep").names("keep");
+    let [detail, name_into, value_into] =
+        ["to-detail", "name-into", "value-into"].map(|name| tag.required_name(name));
+    let (format, is_typed) = field::value_format(tag, Default::default());
+    Some(Unpivot {
+        keep: keep?,
+        detail: detail?,
+        name_into: name_into?,
+        value_into: value_into?,
+        format: is_typed.then_some(format),
+    })
 }
 
 fn lookup(tag: &Tag) -> Option<Lookup> {

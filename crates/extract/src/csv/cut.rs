@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use bytes::{Bytes, BytesMut};
 use fearless_simd::{Level, Simd, dispatch};
-use siftload_core::{Location, Reason, SourceFile, reason};
+use siftload_core::{Location, SourceFile, reason};
 
 use super::scan::{BLOCK, BlockScanner, count_below};
 use super::{CsvDialect, LOOKAHEAD};
@@ -119,8 +119,11 @@ impl RowChunker {
     fn endless_row(&self, open: bool) -> ExtractError {
         let limit = MAX_LINE_BYTES >> 20;
         let reason = match (open, self.at_end) {
-            (true, true) => Reason::from("a quote opens in this row and never closes")
-                .set("quote", r#"if quotes are plain text in this file, set quote="""#),
+            (true, true) => super::stray_quote(
+                &self.buffer,
+                "a quote opens in this row and never closes",
+                r#"if quotes are plain text in this file, set quote="""#,
+            ),
             (true, false) => reason!(
                 "a quote opens in this row and does not close within the limit of {limit} MiB for a row"
             ),

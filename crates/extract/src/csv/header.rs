@@ -4,8 +4,8 @@ use std::ops::Deref;
 
 use siftload_core::{Reason, reason};
 
-use super::CsvDialect;
 use super::split::{Grid, RowBounds};
+use super::{CsvDialect, DELIMITERS};
 use crate::CsvOptions;
 use crate::heading::{Heading, SAMPLE_ROWS, SampleRow};
 use crate::limits::MAX_COLUMNS;
@@ -13,7 +13,7 @@ use crate::limits::MAX_COLUMNS;
 /// The sample under one delimiter.
 pub(super) struct DelimiterTrial<'a> {
     pub grid: Grid<'a>,
-    heading: Heading<RowBounds>,
+    pub heading: Heading<RowBounds>,
 }
 
 impl Deref for DelimiterTrial<'_> {
@@ -42,33 +42,19 @@ pub(super) fn find<'a>(
     sample: &'a [u8],
     hints: &HeaderHints,
 ) -> Result<DelimiterTrial<'a>, Reason> {
-    // A guess may find a header among the rows under any delimiter, so it does not choose that.
-    if hints.options.guesses && hints.delimiter.is_none() {
-        let plain = find(
-            sample,
-            &HeaderHints {
-                options: &CsvOptions { guesses: false, ..hints.options.clone() },
-                ..*hints
-            },
-        );
-        if let Ok(plain) = plain {
-            return find(
-                sample,
-                &HeaderHints { delimiter: Some(plain.grid.dialect.delimiter), ..*hints },
-            );
-        }
-    }
     let mut delimiters = vec![hints.delimiter.unwrap_or(hints.usual_delimiter)];
     if hints.delimiter.is_none() {
         let possible =
             |byte: &&u8| **byte != hints.usual_delimiter && Some(**byte) != hints.options.quote;
-        delimiters.extend(b",;\t|".iter().filter(possible).filter(|&&byte| sample.contains(&byte)));
+        delimiters
+            .extend(DELIMITERS.iter().filter(possible).filter(|&&byte| sample.contains(&byte)));
     }
     let mut readings: Vec<_> = delimiters
         .into_iter()
         .map(|delimiter| DelimiterTrial::new(sample, delimiter, hints))
         .collect();
-    readings.sort_by_key(|reading| std::cmp::Reverse((reading.score(hints), reading.width())));
+    readings
+        .sort_by_cached_key(|reading| std::cmp::Reverse((reading.score(hints), reading.width())));
     let best = &readings[0];
     let shown =
         |reading: &DelimiterTrial| format!("{:?}", char::from(reading.grid.dialect.delimiter));
@@ -80,25 +66,6 @@ pub(super) fn find<'a>(
         return Err(reason!("{} and {} could both be its delimiter", shown(best), shown(rival))
             .set("delimiter", r#"set delimiter="…""#));
     }
-    if best.width() == 1
-        && best.expected_found == 0
-        && hints.options.skip.is_none()
-        && hints.delimiter.is_none()
-        && let Some(table) = readings.iter().find(|reading| reading.is_table_below_header())
-    {
-        return Err(reason!(
-            "the first row has one cell, and {} divides all the rows below it",
-            shown(table)
-        )
-        .set(
-            "skip",
-            format!(
-                r#"set skip="{}" if it is a title, or skip="0" if it is the header"#,
-                table.rows[table.header + 1].row.line
-            ),
-        ));
-    }
-    best.check_title(best.rows.get(best.header).map_or(0, |header| header.row.line.into()))?;
     Ok(readings.swap_remove(0))
 }
 
@@ -138,8 +105,9 @@ impl<'a> DelimiterTrial<'a> {
         };
         let has_text =
             |sample: &SampleRow<RowBounds>| sample.cells[1..].iter().any(|cell| !cell.is_empty());
-        has_text(&self.rows[self.header])
-            && is_spaced(&self.rows[self.header], false)
+        let first = &self.rows[self.header.start];
+        has_text(first)
+            && is_spaced(first, false)
             && self.data().iter().all(|row| is_spaced(row, true))
     }
 
@@ -147,15 +115,27 @@ impl<'a> DelimiterTrial<'a> {
         self.width() > 1 && self.usual_width().is_none_or(|width| width == self.width())
     }
 
-    fn score(&self, hints: &HeaderHints) -> (usize, bool, bool) {
-        let tabs_as_named = [self.grid.dialect.delimiter, hints.usual_delimiter] == [b'\t'; 2];
-        (self.expected_found, self.rows_agree(), tabs_as_named && self.width() > 1)
-    }
-
-    fn is_table_below_header(&self) -> bool {
-        let [first, rest @ ..] = self.data() else { return false };
-        first.cells.len() > 1
-            && !rest.is_empty()
-            && rest.iter().all(|row| row.cells.len() == first.cells.len())
+    /// The last two are the number of rows that it divides alike, and whether it leaves cells whole.
+    fn score(&self, hints: &HeaderHints) -> (usize, bool, bool, usize, bool) {
+        let CsvDialect { delimiter, quote } = self.grid.dialect;
+        let tabs_as_named = [delimiter, hints.usual_delimiter] == [b'\t'; 2] && self.width() > 1;
+        let rows = if self.rows_agree() { &self.rows[..] } else { &[] };
+        let alike = rows.iter().filter(|row| row.cells.len() == self.width());
+        let is_decimal_mark = |row: &SampleRow<RowBounds>| {
+            let is_digit = |c: char| c.is_ascii_digit();
+            delimiter == b','
+                && row
+                    .cells
+                    .array_windows()
+                    .all(|[left, right]| left.ends_with(is_digit) && right.starts_with(is_digit))
+        };
+        let has_rival_quote = |cell: &String| {
+            cell.as_bytes()
+                .array_windows()
+                .any(|[rival, next]| Some(*next) == quote && DELIMITERS.contains(rival))
+        };
+        let cuts_cells = alike.clone().all(is_decimal_mark)
+            || alike.clone().take(20).flat_map(|row| &row.cells).any(has_rival_quote);
+        (self.expected_found, self.rows_agree(), tabs_as_named, alike.count(), !cuts_cells)
     }
 }

@@ -1,21 +1,24 @@
 //! What the top of a delimited file says about the rest of it.
 
+use std::collections::BTreeSet;
 use std::io::{self, Read};
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
 use encoding_rs::Encoding;
+use rayon::prelude::*;
 use siftload_core::Location;
 
 use super::CsvDialect;
 use super::cut::RowChunker;
 use super::header::{self, DelimiterTrial, HeaderHints};
 use super::split::Grid;
+use super::standard::standardised;
 use crate::files::{InputFile, check_text, undecodable};
 use crate::heading::{NamedColumns, SAMPLE_ROWS};
 use crate::limits::MAX_LINE_BYTES;
 use crate::non_records::{Headers, NonRecordDetector};
-use crate::{ExtractError, SourceOptions};
+use crate::{CsvOptions, ExtractError, SourceOptions};
 
 /// A batch of very wide rows has fewer of them, as padding makes cells out of no bytes.
 const MAX_BATCH_CELLS: usize = 4 << 20;
@@ -26,13 +29,13 @@ const SAMPLE_BYTES: usize = 64 << 10;
 #[derive(Debug)]
 pub(crate) struct CsvLayout {
     pub named: NamedColumns,
-    /// Cells with no name above them and, in the sample, no value.
+    /// Cells that have no name above them, and must stay empty.
     pub(super) unnamed: Vec<usize>,
     /// The cells in a row.
     pub(super) width: usize,
     pub(super) dialect: CsvDialect,
     pub(super) encoding: &'static Encoding,
-    pub(super) pad_short_rows: bool,
+
     pub(super) non_records: NonRecordDetector,
     pub(super) headers: Option<Box<Headers>>,
     /// The titles and the units that may come again with the header.
@@ -43,6 +46,7 @@ pub(crate) struct CsvLayout {
     pub(super) is_spaced: bool,
     /// The text before the data, and its lines.
     preamble: (Vec<u8>, u64),
+    pub(super) options: CsvOptions,
 }
 
 impl CsvLayout {
@@ -52,8 +56,9 @@ impl CsvLayout {
         expected: &[&str],
     ) -> Result<Self, ExtractError> {
         let failed = |error| ExtractError::reading(&input.file, error);
-        let (mut reader, encoding) =
+        let (reader, encoding) =
             input.open_text(options.encoding, &Arc::default()).map_err(failed)?;
+        let mut reader = standardised(reader, &options.csv);
         let mut sample = Vec::new();
         loop {
             let more = sample.len().max(SAMPLE_BYTES);
@@ -76,12 +81,19 @@ impl CsvLayout {
             if !(complete || enough || is_blank || sample.len() >= MAX_LINE_BYTES) {
                 continue;
             }
-            let reading = found.map_err(|reason| ExtractError::file(&input.file, reason))?;
+            let mut reading = found.map_err(|reason| ExtractError::file(&input.file, reason))?;
+            if !options.csv.is_standard() && options.csv.delimiter.is_none() {
+                let csv = CsvOptions {
+                    delimiter: Some(reading.grid.dialect.delimiter),
+                    ..options.csv.clone()
+                };
+                return Self::read(input, &SourceOptions { csv, ..options.clone() }, expected);
+            }
             let at = |line: u32| Location {
                 file: input.file.clone(),
                 line: hints.first_line + u64::from(line),
             };
-            let Some(first) = reading.rows.get(reading.header) else {
+            if reading.rows.is_empty() {
                 return Err(match reading.grid.rows.last() {
                     Some(row) if reading.grid.unclosed => {
                         ExtractError::at(at(row.line), "a quote opens in this row and never closes")
@@ -98,48 +110,77 @@ impl CsvLayout {
                         format!("no row ends within the limit of {} MiB", MAX_LINE_BYTES >> 20),
                     ),
                 });
-            };
-            let header_at = at(first.row.line);
-            let named = reading.describe(options, expected, "line");
-            let last = match &named {
-                Ok(named) if named.top.units.is_some() => &reading.data()[0],
-                _ => first,
-            };
-            let (end, lines) =
-                if options.csv.header { after_row(&reading.grid, last.row.start) } else { (0, 0) };
-            let preamble = &sample[..top.bytes + end];
-            if check_text(preamble, encoding).is_err()
-                || reading.grid.raw_row(&first.row).contains(&0)
-            {
-                return Err(ExtractError::at(header_at, undecodable(encoding)));
             }
-            let named = named.map_err(|reason| ExtractError::at(header_at, reason))?;
-            let around_header = reading.around_header(&named, options);
-            let mut layout = Self {
-                headers: Headers::new(&named.top.header, options),
-                around_header: around_header
-                    .map(|row| reading.grid.raw_row(&row.row).into())
-                    .collect(),
-                named,
-                unnamed: Vec::new(),
-                width: first.cells.len(),
-                dialect: reading.grid.dialect,
-                encoding,
-                pad_short_rows: options.csv.pad_short_rows,
-                non_records: NonRecordDetector::new(&reading, 0, &options.csv),
-                is_literal: options.csv.is_literal,
-                is_spaced: !options.csv.is_literal
-                    && !options.csv.keeps_spaces
-                    && reading.is_spaced(),
-                preamble: (preamble.to_vec(), top.lines + u64::from(lines)),
-            };
-            layout.named.top.delimiter = Some(layout.dialect.delimiter);
-            layout.named.notes.extend(layout.is_spaced.then(|| {
-                r#"a space follows each delimiter, and was dropped; trim="false" keeps it"#.into()
-            }));
-            layout.settle_width(&reading);
+            let mut layout = Self::of(&reading, &sample, &top, input, options, expected, encoding)?;
+            let vacant = reading.vacant(reading.width());
+            if !options.passes_columns() {
+                layout.unnamed.retain(|cell| !vacant.contains(cell));
+            } else if !vacant.is_empty() && (!complete || reading.rows.len() == SAMPLE_ROWS) {
+                reading.heading.filled_late = layout.filled(input, &vacant)?;
+                layout = Self::of(&reading, &sample, &top, input, options, expected, encoding)?;
+            }
             return Ok(layout);
         }
+    }
+
+    fn of(
+        reading: &DelimiterTrial,
+        sample: &[u8],
+        top: &SkippedLines,
+        input: &InputFile,
+        options: &SourceOptions,
+        expected: &[&str],
+        encoding: &'static Encoding,
+    ) -> Result<Self, ExtractError> {
+        let at =
+            |line, reason| ExtractError::at(Location { file: input.file.clone(), line }, reason);
+        let (first, named) =
+            (&reading.rows[reading.header.start], reading.describe(options, expected, "line"));
+        let has_units = named.as_ref().is_ok_and(|named| named.top.units.is_some());
+        let last = reading.rows[..reading.header.end + usize::from(has_units)].last();
+        let (end, lines) = last.map_or((0, 0), |last| after_row(&reading.grid, last.row.start));
+        let preamble = &sample[..top.bytes + end];
+        if check_text(preamble, encoding).is_err() || reading.grid.raw_row(&first.row).contains(&0)
+        {
+            return Err(at(first.line, undecodable(encoding)));
+        } else if let Some((line, reason)) = reading.doubt.clone() {
+            return Err(at(line, reason));
+        }
+        let named = named.map_err(|reason| at(first.line, reason))?;
+        let around_header = reading.around_header(&named, options);
+        let mut layout = Self {
+            headers: Headers::new(&named.top.header, options),
+            around_header: around_header.map(|row| reading.grid.raw_row(&row.row).into()).collect(),
+            named,
+            unnamed: Vec::new(),
+            width: reading.width(),
+            dialect: reading.grid.dialect,
+            encoding,
+
+            non_records: NonRecordDetector::new(reading, 0, &options.csv),
+            is_literal: options.csv.is_literal,
+            is_spaced: !options.csv.is_literal && !options.csv.keeps_spaces && reading.is_spaced(),
+            preamble: (preamble.to_vec(), top.lines + u64::from(lines)),
+            options: options.csv.clone(),
+        };
+        layout.named.top.delimiter = Some(layout.dialect.delimiter);
+        layout.named.notes.extend(layout.is_spaced.then(|| {
+            r#"a space follows each delimiter, and was dropped; trim="false" keeps it"#.into()
+        }));
+        layout.settle_width(reading);
+        Ok(layout)
+    }
+
+    /// Those of some cells that any row of the file fills. A fault is left for the reading to report.
+    fn filled(&self, input: &InputFile, cells: &[usize]) -> Result<BTreeSet<usize>, ExtractError> {
+        let pieces = self.cutter(input, usize::MAX, &Arc::default())?.map_while(Result::ok);
+        let filled = pieces.par_bridge().flat_map_iter(|piece| {
+            let grid = Grid::new(&piece.bytes, self.dialect);
+            let rows = || grid.rows.iter().filter(|row| row.cells as usize == self.header().len());
+            let is_filled = |cell: &usize| rows().any(|row| !grid.is_blank_cell(row, *cell));
+            cells.iter().copied().filter(is_filled).collect::<Vec<_>>()
+        });
+        Ok(filled.collect())
     }
 
     /// The header's cells, or none if the file has no header.
@@ -173,7 +214,8 @@ impl CsvLayout {
         progress: &Arc<AtomicU64>,
     ) -> Result<RowChunker, ExtractError> {
         let failed = |error| ExtractError::reading(&input.file, error);
-        let (mut reader, _) = input.open_text(self.encoding, progress).map_err(failed)?;
+        let (reader, _) = input.open_text(self.encoding, progress).map_err(failed)?;
+        let mut reader = standardised(reader, &self.options);
         let (preamble, lines) = &self.preamble;
         let mut again = Vec::new();
         reader.by_ref().take(preamble.len() as u64).read_to_end(&mut again).map_err(failed)?;

@@ -8,11 +8,14 @@ mod layout;
 mod parse;
 mod scan;
 mod split;
+mod standard;
 #[cfg(test)]
 mod tests;
 
 pub(crate) use cut::CsvChunk;
 pub(crate) use layout::CsvLayout;
+
+use siftload_core::{ErrorKind, Reason};
 
 use self::split::Grid;
 
@@ -22,6 +25,9 @@ struct CsvDialect {
     delimiter: u8,
     quote: Option<u8>,
 }
+
+/// Those that are looked for.
+const DELIMITERS: &[u8] = b",;\t|";
 
 /// A row is judged by this much of the next.
 const LOOKAHEAD: usize = 256;
@@ -55,5 +61,14 @@ impl CsvDialect {
             }
         }
         before
+    }
+}
+
+fn stray_quote(cell: &[u8], cause: &'static str, advice: &'static str) -> Reason {
+    match memchr::memmem::find(cell, br#"\""#) {
+        Some(_) => ErrorKind::BadRow
+            .because(cause)
+            .set("escape", r#"if a backslash escapes quotes, set escape="\""#),
+        None => ErrorKind::BadRow.because(cause).set("quote", advice),
     }
 }

@@ -8,7 +8,7 @@ use siftload_core::{ErrorKind, Origins, RawRecords, Reason, RowError, SourceFile
 
 use super::extras::GapFinder;
 use super::split::{Grid, RowBounds};
-use super::{CsvChunk, CsvLayout};
+use super::{CsvChunk, CsvLayout, stray_quote};
 use crate::columns::{BatchBuilder, OutputColumn};
 use crate::files::{check_text, undecodable};
 use crate::non_records::{NonRecordVerdict, units_refused};
@@ -129,7 +129,7 @@ impl CsvLayout {
             } else if let Some(NonRecordVerdict::Refused(cell, reason)) = aside {
                 Some(in_cell(cell, reason))
             } else {
-                units.map(|(_, cell)| in_cell(cell, units_refused()))
+                units.map(|(line, cell)| in_cell(cell, units_refused(line)))
             };
             for &cell in escaped_cells {
                 let column = (cell - row.first_cell) as usize;
@@ -147,12 +147,20 @@ impl CsvLayout {
                     }
                     // Where the rows in between begin and end is unknown, so none can be set aside.
                     Err(raw) if memchr::memchr2(b'\n', b'\r', raw).is_some() => {
-                        let reason = ErrorKind::BadRow.because("a quote opens in this cell and takes in the lines below").set("quote", r#"double it inside quotes, or set quote="" to read quotes as plain text"#);
+                        let reason = stray_quote(
+                            raw,
+                            "a quote opens in this cell and takes in the lines below",
+                            r#"double it inside quotes, or set quote="" to read quotes as plain text"#,
+                        );
                         error = Some(self.cell_error(index, column, raw, reason).fatal());
                         break;
                     }
                     Err(raw) => {
-                        let reason = ErrorKind::BadRow.because("text follows the closing quote").set("quote", r#"a quote inside quotes is written twice, and quote="" reads quotes as plain text"#);
+                        let reason = stray_quote(
+                            raw,
+                            "text follows the closing quote",
+                            r#"a quote inside quotes is written twice, and quote="" reads quotes as plain text"#,
+                        );
                         error.get_or_insert_with(|| self.cell_error(index, column, raw, reason));
                     }
                 }
@@ -196,7 +204,7 @@ impl CsvLayout {
         // Without its empty last cells a row is whole only if its last named cell is in use.
         let whole = cells >= needed && !grid.is_blank_cell(row, needed.saturating_sub(1));
         if cells > self.width.max(self.header().len())
-            || (cells < self.width && !whole && !self.pad_short_rows)
+            || (cells < self.width && !whole && !self.options.pad_short_rows)
         {
             let plural = if cells == 1 { "" } else { "s" };
             let cause = reason!("the row has {cells} cell{plural} in place of {}", self.width);

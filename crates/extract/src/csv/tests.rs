@@ -75,6 +75,35 @@ proptest! {
     }
 
     #[test]
+    fn escapes_and_comments_leave_the_cells_and_their_lines(
+        table in prop::collection::vec((prop::collection::vec((r#"[a #,"\\\né]{0,12}"#, any::<bool>()), 2), any::<bool>()), 0..8),
+    ) {
+        let (mut text, mut lines) = (String::new(), Vec::new());
+        for (row, has_comment) in &table {
+            text.extend(has_comment.then_some("#a,\"b\\\n"));
+            lines.push(text.matches('\n').count() as u32);
+            let cells = row.iter().map(|(cell, is_quoted)| {
+                let cell = cell.replace('\\', r"\\").replace('"', r#"\""#);
+                match *is_quoted || cell.starts_with('#') {
+                    true => format!(r#""{cell}""#),
+                    false => cell.replace(',', r"\,").replace('\n', "\\\n"),
+                }
+            });
+            text += &(cells.collect::<Vec<_>>().join(",") + "\n");
+        }
+        let options = crate::CsvOptions { escape: Some(b'\\'), comment: Some("#".into()), ..Default::default() };
+        let text = std::io::read_to_string(super::standard::standardised(Box::new(Cursor::new(text)), &options)).unwrap();
+        let grid = Grid::new(text.as_bytes(), DIALECT);
+        let rows: Vec<_> = grid.rows.iter().filter(|row| row.cells > 1).collect();
+        prop_assert_eq!(rows.iter().map(|row| row.line).collect::<Vec<_>>(), lines);
+        for (row, (expected, _)) in rows.into_iter().zip(&table) {
+            for (column, (expected, _)) in expected.iter().enumerate() {
+                prop_assert_eq!(&*grid.cell(row, column).unwrap(), expected.as_bytes());
+            }
+        }
+    }
+
+    #[test]
     fn what_the_csv_crate_writes_reads_back(
         table in prop::collection::vec(prop::collection::vec("[a ,\"\r\né]{0,30}", 3), 0..8),
         crlf: bool,

@@ -4,9 +4,9 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, FieldRef};
-use siftload_core::{Quoted, Reason, names};
+use siftload_core::{Quoted, Reason, names, reason};
 
-use super::Heading;
+use super::{Heading, SampleRow};
 use crate::SourceOptions;
 use crate::limits::MAX_COLUMNS;
 use crate::non_records::UnitsRow;
@@ -30,10 +30,10 @@ pub struct TableHead {
     pub delimiter: Option<u8>,
     /// The line of the header, or of the first row if there is none.
     pub line: u64,
-    /// The header's cells as they are written.
+    /// The rows of the header.
+    pub rows: usize,
+    /// Its cells as they are written, with those of several rows joined.
     pub header: Vec<String>,
-    /// The header may well be the first record.
-    pub is_like_record: bool,
     /// The line of a row of units that is skipped.
     pub units: Option<u64>,
 }
@@ -56,29 +56,19 @@ impl<R> Heading<R> {
         expected: &[&str],
         unit: &str,
     ) -> Result<NamedColumns, Reason> {
-        let first = &self.rows[self.header];
-        let header = if options.csv.header { &first.cells[..] } else { &[] };
-        let is_like_record =
-            options.csv.header && self.expected_found == 0 && self.is_like_record();
-        if is_like_record && options.csv.skip.is_none() && !options.csv.guesses {
-            return Err(Reason::from("the row has numbers in place of names").set(
-                "header",
-                format!(
-                    r#"set header="false" if it is a record, or skip="{}" if it is the header"#,
-                    first.line - 1
-                ),
-            ));
-        }
-        let mut named = self.name_columns(header, first.cells.len(), expected)?;
+        let mut header = self.names.clone();
+        options.rename(&mut header)?;
+        let width = self.filled_late.last().map_or(0, |last| last + 1).max(self.width());
+        let mut named = self.name_columns(&header, width, expected)?;
         let units = self.units_row(options).map(|verdict| (self.data()[0].line, verdict));
         named.top = TableHead {
             delimiter: None,
-            line: first.line,
-            header: header.into(),
-            is_like_record,
+            line: self.rows[self.header.start].line,
+            rows: self.header.len(),
+            header: self.names.clone(),
             units: units.filter(|(_, verdict)| *verdict == UnitsRow::Skipped).map(|(line, _)| line),
         };
-        if self.header > 0 {
+        if self.header.start > 0 && !self.header.is_empty() {
             named.notes.insert(
                 0,
                 format!(
@@ -111,17 +101,21 @@ impl<R> Heading<R> {
         let mut taken = header.iter().map(|name| (names::key(name), 1)).collect();
         let mut seen = HashSet::new();
         for cell in 0..width {
-            let written = header.get(cell).map(String::as_str);
+            let written =
+                header.get(cell).map(String::as_str).or((cell >= self.width()).then_some(""));
             let name = match written {
                 Some("") if !self.has_values(cell) => continue,
                 Some("") | None => unused_name(&mut taken, format!("column{}", cell + 1)),
                 Some(name) if seen.insert(names::key(name)) => name.into(),
                 Some(name) if expected.iter().any(|used| names::same(used, name)) => {
-                    return Err(format!(
+                    let reason = reason!(
                         "two columns are named {}, and either could be meant",
                         Quoted(name)
-                    )
-                    .into());
+                    );
+                    return Err(reason.set(
+                        "column",
+                        format!(r#"give a field the place of one, as in column="{}""#, cell + 1),
+                    ));
                 }
                 Some(name) => unused_name(&mut taken, name.into()),
             };
@@ -137,6 +131,23 @@ impl<R> Heading<R> {
         }
         Ok(named)
     }
+}
+
+/// The names in some rows, with a space between their levels. An upper cell also holds for the
+/// columns to its right that have a name only further down.
+pub(super) fn joined<R>(rows: &[SampleRow<R>]) -> Vec<String> {
+    let mut groups = vec![""; rows.len()];
+    let name = |cell: usize| {
+        let mut own = (0..rows.len()).filter(|&level| !rows[level].cell(cell).is_empty());
+        let Some(highest) = own.next() else { return String::new() };
+        (highest..rows.len()).for_each(|level| groups[level] = rows[level].cell(cell));
+        let mut parts: Vec<_> = groups.iter().copied().filter(|part| !part.is_empty()).collect();
+        // A cell with nothing under it names its own column only.
+        groups[own.next_back().unwrap_or(highest)] = "";
+        parts.dedup();
+        parts.join(" ")
+    };
+    (0..rows.iter().map(|row| row.cells.len()).max().unwrap_or(0)).map(name).collect()
 }
 
 /// `taken` has each name's key, and the last suffix that was tried after it.

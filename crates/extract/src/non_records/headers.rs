@@ -12,6 +12,10 @@ fn shuffled() -> Reason {
     ErrorKind::Header.because("the row looks like a header with other columns, or another order").set("units", r#"give each table a file or a sheet of its own, or set units="keep" if it is a record"#)
 }
 
+pub(crate) fn other_table(line: u64) -> Reason {
+    ErrorKind::OtherTable.because("the row looks like the header of another table").set("skip", format!(r#"set skip="{}" to read that one, units="keep" if it is a record, or give each table a file or a sheet of its own"#, line - 1))
+}
+
 #[derive(Debug)]
 pub(crate) struct Headers {
     keys: HashSet<String>,
@@ -73,8 +77,6 @@ impl Headers {
 
     /// The same for a row that follows a gap and [heads numbers](heads_numbers).
     pub fn of_other_table(&self, cells: &[impl AsRef<str>], line: u64) -> Option<Reason> {
-        (!cells.iter().any(|cell| self.nulls.contains(cell.as_ref()))).then(|| {
-            ErrorKind::OtherTable.because("the row looks like the header of another table").set("skip", format!(r#"set skip="{}" to read that one, units="keep" if it is a record, or give each table a file or a sheet of its own"#, line - 1))
-        })
+        (!cells.iter().any(|cell| self.nulls.contains(cell.as_ref()))).then(|| other_table(line))
     }
 }

@@ -10,9 +10,9 @@ use std::collections::HashSet;
 
 use siftload_core::Reason;
 
-pub(crate) use headers::{Headers, has_digit, heads_numbers};
+pub(crate) use headers::{Headers, has_digit, heads_numbers, other_table};
 pub(crate) use totals::TotalDetector;
-pub(crate) use units::{UnitsRow, units_refused};
+pub(crate) use units::{UnitsRow, is_unit, units_refused};
 
 use self::notes::{NoteDetector, note_refused};
 use self::totals::total_refused;
@@ -43,8 +43,8 @@ pub(crate) enum NonRecordVerdict {
 impl NonRecordDetector {
     /// The rows of the heading lack `left` cells at the start.
     pub fn new<R>(heading: &Heading<R>, left: usize, options: &CsvOptions) -> Self {
-        let totals = (options.totals != NonRecordPolicy::Keep)
-            .then(|| TotalDetector::new(heading, left, options));
+        let totals =
+            (options.totals != NonRecordPolicy::Keep).then(|| TotalDetector::new(heading, left));
         let notes = NoteDetector::new(heading, left, options);
         let mut probes: Vec<_> = totals
             .iter()

@@ -54,7 +54,7 @@ fn opens_note(cell: &str) -> bool {
 impl NoteDetector {
     /// `None` if no row is to be doubted.
     pub fn new<R>(heading: &Heading<R>, left: usize, options: &CsvOptions) -> Option<Self> {
-        let rows = heading.below_header(options);
+        let rows = heading.data();
         let records: Vec<_> = rows.iter().filter(|row| row.filled() > 1).collect();
         if options.notes == NonRecordPolicy::Keep || records.len() < 2 {
             return None;
@@ -119,7 +119,8 @@ impl NoteDetector {
         let lacks_several =
             !self.is_sparse && self.needed.iter().filter(|&&other| other != cell).nth(1).is_some();
         // A record may have nothing but its name, so it takes three signs. A gap is the fourth.
-        let is_note = match [is_prose, opens_note(text), lacks_several]
+        let is_sentence = words(text) > 3 * usual.most_words.max(1);
+        let is_note = match [is_prose, opens_note(text) || is_sentence, lacks_several]
             .iter()
             .filter(|&&sign| sign)
             .count()

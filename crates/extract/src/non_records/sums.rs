@@ -1,4 +1,4 @@
-//! Totals that no label gives away. They hold the sum of the rows above them.
+//! Totals that no label gives away by itself. They hold the sum of the rows above them.
 
 use siftload_core::value::{DecimalMark, Number, NumberMarks};
 
@@ -17,6 +17,8 @@ pub(super) struct Sums {
     pub anchor: Option<usize>,
     /// Several have no label, and few records look like them. So any row that does is one more.
     has_groups: bool,
+    /// The same for those with a label such as `Total receipts`.
+    has_sections: bool,
     columns: Vec<AmountColumn>,
     /// Their first line and their last.
     lines: (u64, u64),
@@ -28,6 +30,7 @@ struct SumCandidate {
     cell: usize,
     /// It has no word, and lacks the anchor.
     is_bare: bool,
+    is_labelled: bool,
 }
 
 /// A column of amounts, read with one decimal mark.
@@ -49,10 +52,10 @@ struct Sum {
 
 impl Sum {
     /// The terms may have been rounded one by one.
-    fn is(self, total: &Number) -> bool {
+    fn is(self, total: &Number, fewest_terms: u32) -> bool {
         let last_place = if total.places() > 1 { 0.1_f64.powi(total.places() as i32) } else { 0.0 };
         let slack = last_place * f64::from(self.terms).sqrt() + self.value.abs() * 1e-12;
-        self.terms >= FEWEST_TERMS
+        self.terms >= fewest_terms
             && self.value != 0.0
             && (self.value - total.to_f64()).abs() <= slack
     }
@@ -82,17 +85,32 @@ fn is_bare(cells: &[impl AsRef<str>], anchor: usize) -> bool {
 }
 
 /// The one word of a row that holds sums, or else the first of them. With another sign of a total,
-/// it may also hold means and the like.
-fn summing_cell(columns: &[AmountColumn], cells: &[String], has_other_sign: bool) -> Option<usize> {
+/// it may also hold means and the like, and with a label fewer terms will do.
+fn summing_cell(
+    columns: &[AmountColumn],
+    cells: &[String],
+    is_bare: bool,
+    is_labelled: bool,
+) -> Option<usize> {
     let places = |is: fn(&str) -> bool| (0..cells.len()).filter(move |&cell| is(&cells[cell]));
-    let is_sum = |column: &&AmountColumn| {
-        column.read(cells).is_some_and(|total| column.all.is(&total) || column.group.is(&total))
+    let sums_of = |terms: u32| {
+        let is_sum = |column: &&AmountColumn| {
+            column
+                .read(cells)
+                .is_some_and(|total| column.all.is(&total, terms) || column.group.is(&total, terms))
+        };
+        columns.iter().filter(is_sum).map(|column| column.cell).collect::<Vec<_>>()
     };
-    let sums: Vec<_> = columns.iter().filter(is_sum).map(|column| column.cell).collect();
-    let (first_sum, mut words) = (*sums.first()?, places(is_word));
-    let cell = words.next().unwrap_or(first_sum);
+    let (long, mut words) = (sums_of(FEWEST_TERMS), places(is_word));
+    let sums = if is_labelled {
+        sums_of(if places(is_amount).count() > 1 { 1 } else { 2 })
+    } else {
+        long.clone()
+    };
+    let cell = words.next().unwrap_or(*sums.first()?);
     let are_all_sums = || places(is_amount).all(|cell| sums.binary_search(&cell).is_ok());
-    (words.next().is_none() && (has_other_sign || are_all_sums())).then_some(cell)
+    (words.next().is_none() && (((is_bare || is_labelled) && !long.is_empty()) || are_all_sums()))
+        .then_some(cell)
 }
 
 impl Sums {
@@ -103,20 +121,22 @@ impl Sums {
         let Some(first) = rows.iter().find(|row| is_row(row)) else { return Self::default() };
         let anchor = first.cells.iter().position(|cell| !cell.is_empty()).unwrap_or(0);
         let (mut columns, mut found, mut is_always_filled) = (columns_of(rows), Vec::new(), true);
-        let mut bare_rows = 0;
+        let (mut bare_rows, mut labelled_rows) = (0, 0);
         for row in rows {
             let cells = &row.cells[..];
             let is_labelled =
                 cells.iter().find(|cell| is_word(cell)).is_some_and(|word| has_label(word));
             let is_bare = is_bare(cells, anchor);
             bare_rows += usize::from(is_bare);
+            labelled_rows += usize::from(is_labelled);
             let cell = (is_bare || is_labelled || row.filled() < first.filled())
-                .then(|| summing_cell(&columns, cells, is_bare || is_labelled))
+                .then(|| summing_cell(&columns, cells, is_bare, is_labelled))
                 .flatten();
             found.extend(cell.map(|cell| SumCandidate {
                 line: row.line,
                 cell: cell + left,
                 is_bare,
+                is_labelled,
             }));
             if is_bare || is_labelled || cell.is_some() {
                 columns.iter_mut().for_each(|column| column.group = Sum::default());
@@ -130,6 +150,8 @@ impl Sums {
         let bare_sums = found.iter().filter(|candidate| candidate.is_bare).count();
         Self {
             has_groups: bare_sums > 1 && bare_sums * 2 >= bare_rows,
+            has_sections: labelled_rows > 1
+                && found.iter().filter(|found| found.is_labelled).count() == labelled_rows,
             anchor: is_always_filled.then_some(anchor + left),
             found,
             columns,
@@ -158,11 +180,21 @@ impl Sums {
         ends_table: impl FnOnce() -> bool,
     ) -> Option<usize> {
         if let Some(found) = self.at(line) {
-            return ((found.is_bare && self.has_groups) || ends_table()).then_some(found.cell);
+            return (found.is_labelled || (found.is_bare && self.has_groups) || ends_table())
+                .then_some(found.cell);
         }
-        self.anchor.filter(|&anchor| is_bare(cells, anchor))?;
-        if self.has_groups {
-            return cells.iter().position(|cell| is_amount(cell.as_ref()));
+        let mut words = (0..cells.len()).filter(|&cell| is_word(cells[cell].as_ref()));
+        let label =
+            words.next().filter(|&cell| has_label(cells[cell].as_ref()) && words.next().is_none());
+        let amount = cells.iter().position(|cell| is_amount(cell.as_ref()))?;
+        if label.is_some() && self.has_sections {
+            return label;
+        }
+        if label.is_none() {
+            self.anchor.filter(|&anchor| is_bare(cells, anchor))?;
+            if self.has_groups {
+                return Some(amount);
+            }
         }
         // The rows in between are read in parallel, so their sum is judged by those at the top.
         let (first, last) = self.lines;
@@ -172,7 +204,11 @@ impl Sums {
             column.all.terms >= FEWEST_TERMS
                 && column.read(cells).is_some_and(|total| total.to_f64().abs() > least)
         };
-        self.columns.iter().find(is_as_large).map(|column| column.cell).filter(|_| ends_table())
+        self.columns
+            .iter()
+            .find(is_as_large)
+            .map(|column| label.unwrap_or(column.cell))
+            .filter(|_| ends_table())
     }
 }
 

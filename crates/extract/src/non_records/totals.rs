@@ -5,8 +5,8 @@ use siftload_core::{ErrorKind, Reason, names};
 use super::is_placeholder;
 use super::sums::Sums;
 use super::units::is_unit;
-use crate::CsvOptions;
-use crate::heading::{Heading, numeric};
+
+use crate::heading::{Heading, is_mostly_numbers, numeric};
 
 const LABELS: [&str; 22] = [
     "total",
@@ -87,7 +87,7 @@ fn is_mean(cell: &str) -> bool {
 }
 
 impl TotalDetector {
-    pub fn new<R>(heading: &Heading<R>, left: usize, options: &CsvOptions) -> Self {
+    pub fn new<R>(heading: &Heading<R>, left: usize) -> Self {
         let rows = heading.data().iter().map(|row| &row.cells);
         let records: Vec<_> = rows
             .filter(|cells| {
@@ -105,11 +105,11 @@ impl TotalDetector {
         let telling = needed
             .iter()
             .skip(1)
-            .rfind(|&&cell| !heading.is_mostly_numbers(heading.header + 1, cell));
+            .rfind(|&&cell| !is_mostly_numbers(&heading.rows, heading.header.end, cell));
         Self {
             telling: telling.map(|cell| cell + left),
             needed: needed.iter().map(|cell| cell + left).collect(),
-            sums: Sums::new(heading.below_header(options), left),
+            sums: Sums::new(heading.data(), left),
         }
     }
 

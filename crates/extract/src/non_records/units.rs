@@ -6,13 +6,17 @@ use std::sync::LazyLock;
 use siftload_core::{ErrorKind, Reason, names};
 
 use super::{has_digit, is_placeholder, nulls};
-use crate::heading::{Heading, numeric};
+use crate::heading::{Heading, is_mostly_numbers, numeric};
 use crate::{NonRecordPolicy, SourceOptions};
 
-pub(crate) fn units_refused() -> Reason {
+pub(crate) fn units_refused(line: u64) -> Reason {
     ErrorKind::Header
         .because("the row looks like units or a second header, and not a record")
         .set("units", r#"set units="skip" or units="keep" on the source"#)
+        .set(
+            "header-rows",
+            format!(r#"if it names the columns, set header-rows="2" or skip="{}""#, line - 1),
+        )
 }
 
 /// In lower case. A unit may also be two of these with a slash between, or one in brackets.
@@ -41,7 +45,7 @@ fn without_brackets(cell: &str) -> Option<&str> {
         .find_map(|(open, close)| cell.strip_prefix(open)?.strip_suffix(close))
 }
 
-pub(super) fn is_unit(cell: &str) -> bool {
+pub(crate) fn is_unit(cell: &str) -> bool {
     let cell = names::key(without_brackets(cell).unwrap_or(cell));
     let is_date_layout = cell.contains("yy") && cell.chars().all(|c| "ymdhs-/.: ".contains(c));
     let mut words = cell.trim_start_matches("in ").split('/');
@@ -49,30 +53,19 @@ pub(super) fn is_unit(cell: &str) -> bool {
 }
 
 impl<R> Heading<R> {
-    /// A cell of the row that stands under no name, as under the right part of a merged cell, if the
-    /// row also lacks the first cell that the others have.
-    fn under_group(&self, row: &[String]) -> Option<usize> {
-        let (header, others) = (&self.rows[self.header].cells, &self.data()[1..]);
-        let is_keyed =
-            others.iter().filter(|row| !row.cells[0].is_empty()).count() * 5 > others.len() * 4;
-        let mut cells = header.iter().zip(row);
-        cells
-            .position(|(name, text)| name.is_empty() && !text.is_empty())
-            .filter(|_| is_keyed && row[0].is_empty() && !header[0].is_empty())
-    }
-
     /// Otherwise only a row with no number, and a word at the top of a column of numbers, is in question.
     pub fn units_row(&self, options: &SourceOptions) -> Option<UnitsRow> {
         let row = &self
             .data()
             .first()
-            .filter(|_| options.csv.header && options.csv.units != NonRecordPolicy::Keep)?
+            .filter(|_| !self.header.is_empty() && options.csv.units != NonRecordPolicy::Keep)?
             .cells;
-        let is_header = row
-            .iter()
-            .zip(&self.rows[self.header].cells)
-            .all(|(other, name)| names::same(other, name));
-        if let Some(cell) = self.under_group(row).filter(|&cell| !is_unit(&row[cell])) {
+        let is_header = row.iter().zip(&self.names).all(|(other, name)| names::same(other, name));
+        let is_unnamed = |cell: usize| self.names.get(cell).is_none_or(String::is_empty);
+        let filled = (0..row.len()).filter(|&cell| !row[cell].is_empty());
+        if let Some(cell) =
+            filled.min_by_key(|&cell| !is_unnamed(cell)).filter(|_| self.continues(self.header.end))
+        {
             return Some(if options.csv.units == NonRecordPolicy::Skip {
                 UnitsRow::Skipped
             } else {
@@ -86,8 +79,8 @@ impl<R> Heading<R> {
         let is_word = |&cell: &usize| {
             !row[cell].is_empty() && !is_placeholder(&row[cell]) && !nulls.contains(&row[cell])
         };
-        let (of_numbers, of_text): (Vec<_>, Vec<_>) =
-            (0..row.len()).partition(|&cell| self.is_mostly_numbers(self.header + 2, cell));
+        let (of_numbers, of_text): (Vec<_>, Vec<_>) = (0..row.len())
+            .partition(|&cell| is_mostly_numbers(&self.rows, self.header.end + 1, cell));
         let words: Vec<_> = of_numbers.iter().copied().filter(is_word).collect();
         let first = *words.first()?;
 

@@ -2,6 +2,7 @@
 
 #[cfg(feature = "pdf")]
 pub(crate) mod pdf;
+mod printed;
 mod record;
 pub(crate) mod text;
 

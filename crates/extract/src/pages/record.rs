@@ -6,6 +6,7 @@ use std::ops::Range;
 use siftload_core::value::CellSpan;
 use siftload_core::{Quoted, reason};
 
+use super::printed::PrintedLine;
 use super::{Line, Pages, Zone, byte_at};
 use crate::steps::{
     CellText, CursorMove, Length, PageUnit, Record, RecordPosition, StepError, StoredType, fault,
@@ -168,7 +169,13 @@ impl<'a> Record<'a> for PageRecord<'a> {
     ) -> Result<(), StepError> {
         for line in &self.lines[self.lines_at(at, place)] {
             let text = &self.pages.text_of(line)[self.within(line, place)];
-            let text = if line.is_ascii { text.trim_ascii() } else { text.trim() };
+            let text = if place.keeps_spaces {
+                text
+            } else if line.is_ascii {
+                text.trim_ascii()
+            } else {
+                text.trim()
+            };
             out.push(CellText { text: text.into(), kind: StoredType::Text, line: line.number });
         }
         Ok(())
@@ -218,14 +225,19 @@ impl<'a> Record<'a> for PageRecord<'a> {
     }
 
     #[inline]
-    fn check_value(&self, at: Cursor, place: &RecordPosition) -> Result<(), StepError> {
-        let lines = self.lines[self.lines_at(at, place)]
-            .iter()
-            .filter(|line| !line.is_ascii && !self.pages.centres.is_empty());
-        let mut texts =
-            lines.map(|line| (line.number, &self.pages.text_of(line)[self.within(line, place)]));
-        texts.find(|(_, text)| text.contains(char::REPLACEMENT_CHARACTER)).map_or(Ok(()), |(line, text)| {
-            Err(fault(line, format!("in {}, characters are printed over each other, or a font does not say which they are", Quoted(text.trim()))))
+    fn check_value(
+        &self,
+        at: Cursor,
+        place: &RecordPosition,
+        value: Option<&str>,
+    ) -> Result<(), StepError> {
+        if self.pages.centres.is_empty() {
+            return Ok(());
+        }
+        let mut lines = self.lines[self.lines_at(at, place)].iter();
+        lines.try_for_each(|line| {
+            let printed = PrintedLine::new(self.pages, line, self.within(line, place));
+            printed.check(value, place.is_number).map_err(|reason| fault(line.number, reason))
         })
     }
 

@@ -223,6 +223,7 @@ impl<U: Units> RecordChunk for StepChunk<'_, U> {
             Origins { file: self.file.clone(), lines, raw: RawRecords::Text(raw.into(), spans) },
         );
         batch.keep(&BooleanBuffer::from(kept));
+        let unread = errors.iter().map(|error: &RowError| error.row).collect();
         batch.reject(errors.into_iter().chain(typed.errors));
         Ok((
             ParsedChunk {
@@ -231,6 +232,7 @@ impl<U: Units> RecordChunk for StepChunk<'_, U> {
                 absences: typed.absences,
                 pages,
                 traces: run.traces.unwrap_or_default(),
+                unread,
             },
             ends_file,
         ))

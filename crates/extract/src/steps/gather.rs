@@ -351,8 +351,11 @@ impl<'a> RecordBuilder<'a> {
                 ValueFormat { point_may_group, ..plan.formats[usize::from(format)].clone() };
             format.decimal =
                 if kind == StoredType::Text { format.decimal } else { Some(DecimalMark::Point) };
-            if kind == StoredType::Plain {
-                (format.pattern, format.implied) = (None, 0);
+            format.percent &= kind == StoredType::Text;
+            match kind {
+                StoredType::Plain => (format.pattern, format.implied) = (None, 0),
+                StoredType::Serial(epoch) => format.serial_epoch = Some(epoch.into()),
+                _ => {}
             }
             let read = format.read(TextCells {
                 spans: spans.as_ref().unwrap_or(&column.spans),

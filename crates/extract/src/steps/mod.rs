@@ -21,6 +21,6 @@ pub use options::{
 };
 pub(crate) use program::{Program, ProgramField, RecordPosition};
 pub(crate) use record::{
-    CellText, Record, StepError, StoredType, UnitList, Units, WholeUnit, fault,
+    CellText, Record, StepError, StoredType, UNCALCULATED, UnitList, Units, WholeUnit, fault,
 };
 pub use run::Trace;

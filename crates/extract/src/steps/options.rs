@@ -181,6 +181,8 @@ pub struct ValueLocation {
     pub splits_lines: bool,
     /// For a field: it is joined on to what the field has.
     pub continues: bool,
+    /// For a field of text or a PDF: its lines are not trimmed.
+    pub keeps_spaces: bool,
     /// Where it was written, for errors and traces.
     pub site: Site,
 }
@@ -223,6 +225,8 @@ pub struct RelativePosition {
     pub column: Option<String>,
     /// An XPath or a JSONPath.
     pub path: Option<String>,
+    /// The column or the member to read if neither of those is given, in place of the field's own name.
+    pub name: Option<String>,
 }
 
 /// Something that is true or false of a record at its cursor.

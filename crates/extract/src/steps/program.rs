@@ -155,6 +155,9 @@ pub(crate) struct RecordPosition {
     pub path: Path,
     /// In text, if it is one line at the cursor or below: how far below, and its columns.
     pub in_line: Option<(usize, usize, usize)>,
+    pub keeps_spaces: bool,
+    /// Its text will be read as a number.
+    pub is_number: bool,
 }
 
 #[derive(Debug)]

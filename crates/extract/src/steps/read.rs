@@ -146,7 +146,11 @@ impl<'a> LocationReader<'a> {
         } else {
             StoredType::Text
         };
-        let text = serde_json::Value::from_iter(items.iter().map(|item| &*item.text)).to_string();
+        let spell = |item: &CellText| match item.kind {
+            StoredType::Number => item.text.to_string(),
+            _ => serde_json::Value::from(&*item.text).to_string(),
+        };
+        let text = format!("[{}]", items.iter().map(spell).collect::<Vec<_>>().join(","));
         Ok(items.first().map(|first| CellText { text: text.into(), kind, line: first.line }))
     }
 
@@ -215,9 +219,11 @@ pub(super) fn cut_out<'a>(mut piece: CellText<'a>, from: &Locator) -> Option<Cel
         let groups = pattern.captures(&piece.text)?;
         // With alternatives, each may have a group of its own.
         let found = groups.iter().skip(usize::from(groups.len() > 1)).flatten().next()?.range();
+        let keeps_spaces = matches!(&from.origin, ValueOrigin::Input(place) if place.keeps_spaces);
+        let trim: fn(&str) -> &str = if keeps_spaces { |text| text } else { str::trim };
         piece.text = match &piece.text {
-            Cow::Borrowed(text) => text[found].trim().into(),
-            Cow::Owned(text) => text[found].trim().to_owned().into(),
+            Cow::Borrowed(text) => trim(&text[found]).into(),
+            Cow::Owned(text) => trim(&text[found]).to_owned().into(),
         };
     }
     Some(piece).filter(|piece| !piece.text.is_empty())

@@ -15,11 +15,16 @@ pub(crate) enum StoredType {
     Text,
     /// It has a decimal point, whatever the source says of its text.
     Number,
+    /// The same in a sheet, where it may be a date. It comes with the serial number of 1 January 1970.
+    Serial(u16),
     /// It is in ISO or plain form, whatever the source says.
     Plain,
     /// A spreadsheet's error, such as `#N/A`.
     Error,
 }
+
+/// The error that stands for a formula with no value.
+pub(crate) const UNCALCULATED: &str = "#UNCALCULATED";
 
 /// The text of one line, cell or node.
 #[derive(Debug, Clone)]
@@ -103,8 +108,14 @@ pub(crate) trait Record<'a> {
     /// Notes that the lines of a place have been read.
     fn mark(&self, _at: Self::Cursor, _place: &RecordPosition, _marks: &mut Vec<bool>) {}
 
-    /// Fails if what is at a place is not fit to be kept, although it may be tested.
-    fn check_value(&self, _at: Self::Cursor, _place: &RecordPosition) -> Result<(), StepError> {
+    /// Fails if the value from a place is not fit to be kept, although it may be tested. With none, all
+    /// that is there counts.
+    fn check_value(
+        &self,
+        _at: Self::Cursor,
+        _place: &RecordPosition,
+        _value: Option<&str>,
+    ) -> Result<(), StepError> {
         Ok(())
     }
 
@@ -279,6 +290,7 @@ impl<'a, T: WholeUnit> Record<'a> for &'a [T] {
         &self,
         (unit, node): Self::Cursor,
         place: &RecordPosition,
+        _: Option<&str>,
     ) -> Result<(), StepError> {
         self.get(unit).map_or(Ok(()), |item| item.check_value(node, place))
     }

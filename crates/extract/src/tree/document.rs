@@ -9,6 +9,7 @@ use siftload_core::xml::XmlText;
 use siftload_core::{Location, Reason, SourceFile};
 
 use super::json::Json;
+use super::namespaces::Namespaces;
 use super::tape::Tape;
 use super::xml::Xml;
 use super::{EventPosition, Syntax, TreeEvent};
@@ -65,6 +66,7 @@ impl EventReader {
     pub fn open(
         input: &InputFile,
         declared: &'static Encoding,
+        namespaces: Namespaces,
         progress: &Arc<AtomicU64>,
     ) -> Result<Self, ExtractError> {
         let syntax = if input.format == Format::Xml { Syntax::Xml } else { Syntax::Json };
@@ -76,7 +78,7 @@ impl EventReader {
         };
         let (text, encoding) = opened.map_err(|error| ExtractError::reading(&input.file, error))?;
         let parser: Box<dyn Parser> = match syntax {
-            Syntax::Xml => Box::new(Xml::new(Tape::new(text))),
+            Syntax::Xml => Box::new(Xml::new(Tape::new(text), namespaces)),
             Syntax::Json => Box::new(Json::new(Tape::new(text), input.format == Format::JsonLines)),
         };
         Ok(Self { parser, syntax, file: input.file.clone(), encoding })

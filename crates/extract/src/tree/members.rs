@@ -57,11 +57,12 @@ pub(crate) fn members(
             for (name, kind) in view.children(unit.root).flat_map(|id| columns_of(&view, id)) {
                 let name = &*name;
                 let place = places.get(name).copied().unwrap_or_else(|| {
-                    let place = *places.entry(names::key(name)).or_insert(columns.len());
+                    let place =
+                        *places.entry(names::key(read.unaliased(name))).or_insert(columns.len());
                     *places.entry(name.to_owned()).or_insert(place)
                 });
                 let Some((last, last_kind, spelling)) = last_seen.get_mut(place) else {
-                    columns.push(Field::new(name, DataType::Utf8, true).into());
+                    columns.push(Field::new(read.unaliased(name), DataType::Utf8, true).into());
                     last_seen.push((number, kind, name.into()));
                     continue;
                 };

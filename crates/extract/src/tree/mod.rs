@@ -5,6 +5,7 @@ mod document;
 mod element;
 mod json;
 mod members;
+mod namespaces;
 mod outline;
 mod parse;
 mod path;

@@ -66,7 +66,7 @@ fn list_paths(
     maps: &[String],
     nodes: usize,
 ) -> Result<(Vec<PathOutline>, bool), ExtractError> {
-    let mut document = EventReader::open(input, encoding, &Arc::default())?;
+    let mut document = EventReader::open(input, encoding, Default::default(), &Arc::default())?;
     let (mut all, mut places) = (Vec::<PathOutline>::new(), HashMap::new());
     let mut open: Vec<(usize, NodeKind)> = Vec::new();
     // For each path, the count of its parent when it was last seen.

@@ -5,6 +5,7 @@ use std::collections::HashSet;
 
 use siftload_core::names;
 
+use super::namespaces::Namespaces;
 use super::{Syntax, local};
 
 #[derive(Debug, Clone, Default)]
@@ -165,12 +166,45 @@ pub(crate) struct PathNames {
     pub(super) takes_any: bool,
     /// A path reads the node at the cursor itself.
     pub(super) reads_itself: bool,
+    pub namespaces: Namespaces,
+    /// The name of a member, and a step to another name that it may have.
+    pub(super) aliases: Vec<(String, Select)>,
 }
 
 impl PathNames {
     pub fn note(&mut self, path: &Path, depth: Option<usize>) {
         self.reads_itself |= path.steps.is_empty();
         self.add(path, path.leaves(depth));
+        self.note_prefixes(path);
+    }
+
+    pub fn note_prefixes(&mut self, path: &Path) {
+        for step in &path.steps {
+            if let Select::Named(name) | Select::Member(name) | Select::Attribute(Some(name)) =
+                &step.select
+            {
+                self.namespaces.names.extend(
+                    name.split_once(':').map(|(prefix, rest)| (prefix.into(), rest.into())),
+                );
+            }
+            step.paths().for_each(|inner| self.note_prefixes(inner));
+        }
+    }
+
+    pub fn add_aliases(&mut self, name: &str, aliases: &[String]) {
+        for alias in aliases.iter().filter(|alias| !names::same(alias, name)) {
+            let pair = (name.into(), Select::Member(alias.clone()));
+            self.aliases.extend((!self.aliases.contains(&pair)).then_some(pair));
+        }
+    }
+
+    /// The name by which the fields know a member.
+    pub(super) fn unaliased<'a>(&'a self, name: &'a str) -> &'a str {
+        let found = self
+            .aliases
+            .iter()
+            .find(|(_, alias)| matches!(alias, Select::Member(alias) if names::same(alias, name)));
+        found.map_or(name, |(own, _)| own)
     }
 
     fn add(&mut self, path: &Path, leaves: bool) {

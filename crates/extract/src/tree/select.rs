@@ -214,6 +214,19 @@ impl<'a> TreeView<'a> {
             Select::Named(_) if kind == NodeKind::Array => content
                 .into_iter()
                 .try_for_each(|item| self.select(item, select, is_lenient, out))?,
+            Select::Member(name)
+                if is_lenient && self.names.aliases.iter().any(|(own, _)| own == name) =>
+            {
+                let aliases = self.names.aliases.iter().filter(|(own, _)| own == name);
+                for select in [select].into_iter().chain(aliases.map(|(_, alias)| alias)) {
+                    self.select(id, select, false, out)?;
+                }
+                if out.len() == first {
+                    out.extend(content.filter(|&child| {
+                        names::same(self.names.unaliased(local(self.name(child))), name)
+                    }));
+                }
+            }
             Select::Named(name) | Select::Member(name) => {
                 self.named(content.clone(), name, is_lenient, out);
                 if out.len() == first && matches!(select, Select::Member(_)) {

@@ -64,7 +64,8 @@ impl<'a> TreeReader<'a> {
         let is_by_lines = input.format == Format::JsonLines;
         let start = |building, skeleton, progress: &Arc<AtomicU64>| {
             let (frames, held, last_size, is_found, seen) = Default::default();
-            let document = EventReader::open(input, options.encoding, progress)?;
+            let document =
+                EventReader::open(input, options.encoding, names.namespaces.clone(), progress)?;
             Ok::<_, ExtractError>(Self {
                 document,
                 each,

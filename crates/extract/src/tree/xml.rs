@@ -8,6 +8,7 @@ use quick_xml::events::{BytesStart, Event as Token};
 use siftload_core::xml::{Entities, describe};
 
 use super::document::{Parser, SyntaxError};
+use super::namespaces::Namespaces;
 use super::tape::{Tape, too_large};
 use super::{EventPosition, NodeKind, TreeEvent};
 use crate::limits::MAX_RECORD_BYTES;
@@ -16,6 +17,7 @@ pub(super) struct Xml {
     reader: Reader<Tape>,
     buffer: Vec<u8>,
     entities: Entities,
+    namespaces: Namespaces,
     /// Events that have been read, with the ends of their names and values in `text`. One with no
     /// kind is a close.
     queue: VecDeque<(Option<NodeKind>, [usize; 3], EventPosition)>,
@@ -50,7 +52,7 @@ impl From<quick_xml::Error> for SyntaxError {
 }
 
 impl Xml {
-    pub fn new(tape: Tape) -> Self {
+    pub fn new(tape: Tape, namespaces: Namespaces) -> Self {
         let (buffer, entities, text, open) = Default::default();
         let queue =
             [(Some(NodeKind::Document), [0; 3], EventPosition { line: 1, raw: 0..0 })].into();
@@ -58,6 +60,7 @@ impl Xml {
             reader: Reader::from_reader(tape),
             buffer,
             entities,
+            namespaces,
             queue,
             text,
             open,
@@ -139,28 +142,37 @@ impl Xml {
             return Err(malformed("there is a second root element"));
         }
         self.open.push((false, false));
+        self.namespaces.enter(self.open.len(), tag);
         let mut push = |kind, name: &str, value: &str| {
+            let name = self
+                .namespaces
+                .spell(name, kind == NodeKind::Element)
+                .map_err(SyntaxError::Syntax)?;
             let start = self.text.len();
-            self.text.extend([name, value]);
+            self.text.extend([&name, value]);
             self.queue.push_back((
                 Some(kind),
                 [start, start + name.len(), self.text.len()],
                 mark.clone(),
             ));
+            Ok::<_, SyntaxError>(())
         };
-        push(NodeKind::Element, tag.name().0, "");
+        let unknown = |cause: String| SyntaxError::Syntax(cause.into());
+        push(NodeKind::Element, tag.name().0, "")?;
         for attribute in tag.attributes() {
             let attribute = attribute.map_err(|error| malformed(describe(&error)))?;
             if attribute.key.as_namespace_binding().is_none() {
                 push(
                     NodeKind::Attribute,
                     attribute.key.0,
-                    &self
-                        .entities
-                        .attribute(&attribute.value)
-                        .map_err(|cause| SyntaxError::Syntax(cause.into()))?,
-                );
+                    &self.entities.attribute(&attribute.value).map_err(unknown)?,
+                )?;
             }
+        }
+        if self.entities.has_defaults() {
+            let defaults = self.entities.lacking(tag).map_err(unknown)?;
+            let mut defaults = defaults.iter().filter(|(name, _)| !name.starts_with("xmlns"));
+            defaults.try_for_each(|(name, value)| push(NodeKind::Attribute, name, value))?;
         }
         Ok(())
     }

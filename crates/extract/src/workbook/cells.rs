@@ -1,46 +1,29 @@
 //! The rows of a sheet, with every cell as text.
 
-use std::fs::File;
 use std::io;
-use std::io::BufReader;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use calamine::{Data, DataRef, ExcelDateTime, ExcelDateTimeType, Reader, Sheets, Xlsx};
-use siftload_core::{Reason, reason};
+use calamine::{Data, DataRef, ExcelDateTime, ExcelDateTimeType, Reader, Sheets};
+use siftload_core::Reason;
 
+use super::book::{Book, guarded};
+use super::formats::CellFormat;
 use crate::limits::MAX_LINE_BYTES;
 use crate::non_records::{TotalDetector, heads_numbers};
 use crate::rows::CellRow;
-use crate::steps::StoredType;
-
-pub(super) type Book = Sheets<BufReader<File>>;
+use crate::steps::{StoredType, UNCALCULATED};
 
 /// A row and a column, from 0.
 type CellPosition = (u32, u32);
 
 /// The format itself allows no more.
-const MAX_COLUMNS: u32 = 16_384;
+pub(super) const MAX_COLUMNS: u32 = 16_384;
 const TOO_LONG: &str = "a row is longer than the limit of 64 MiB";
-const UNCALCULATED: &str = "#UNCALCULATED";
 
-/// The library asserts on some damaged files.
-pub(super) fn guarded<T>(read: impl FnOnce() -> Result<T, calamine::Error>) -> Result<T, Reason> {
-    use calamine::{Error, OdsError, XlsError, XlsbError, XlsxError};
-    let outcome = catch_unwind(AssertUnwindSafe(read)).map_err(|_| "it is damaged")?;
-    outcome.map_err(|error| match error {
-        Error::Io(limit) if limit.kind() == io::ErrorKind::FileTooLarge => limit.to_string().into(),
-        Error::Ods(OdsError::Password)
-        | Error::Xls(XlsError::Password)
-        | Error::Xlsb(XlsbError::Password)
-        | Error::Xlsx(XlsxError::Password) => {
-            Reason::from("it is encrypted").advise("save it without a password")
-        }
-        other => reason!("it is damaged, or not the kind of workbook that its name says ({other})"),
-    })
-}
+/// A serial number below this may be hours, and not a date.
+const FIRST_YEARS: f64 = 1000.0;
 
 /// An error of ours that passes through the library.
-pub(super) fn past_limit(cause: &str) -> calamine::Error {
+fn past_limit(cause: &str) -> calamine::Error {
     io::Error::new(io::ErrorKind::FileTooLarge, cause).into()
 }
 
@@ -52,6 +35,7 @@ struct RowCollector<'a> {
     /// Takes each row that is not blank, and returns whether to go on.
     each: &'a mut dyn FnMut(CellRow) -> bool,
     is_stopped: bool,
+    epoch: u16,
 }
 
 impl RowCollector<'_> {
@@ -65,6 +49,7 @@ impl RowCollector<'_> {
             return Ok(());
         }
         let line = u64::from(row) + 1;
+        let kind = if kind == StoredType::Number { StoredType::Serial(self.epoch) } else { kind };
         if line > self.row.line {
             self.flush();
             self.row.line = line;
@@ -116,13 +101,19 @@ pub(super) fn read(
     sheet: &str,
     each: &mut dyn FnMut(CellRow) -> bool,
 ) -> Result<(), Reason> {
-    let mut rows = RowCollector { row: CellRow::default(), above: None, each, is_stopped: false };
+    let mut rows = RowCollector {
+        row: CellRow::default(),
+        above: None,
+        each,
+        is_stopped: false,
+        epoch: book.epoch(),
+    };
     guarded(|| {
-        if let Sheets::Xlsx(book) = book {
+        if let Sheets::Xlsx(_) = book.sheets {
             return stream(book, sheet, &mut rows);
         }
         // As a range, a stray cell far away would take the memory of all between.
-        if let Sheets::Xlsb(book) = book {
+        if let Sheets::Xlsb(book) = &mut book.sheets {
             let mut cells = book.worksheet_cells_reader(sheet)?;
             while !rows.is_stopped
                 && let Some(cell) = cells.next_cell()?
@@ -132,7 +123,7 @@ pub(super) fn read(
             }
             return Ok(());
         }
-        let range = book.worksheet_range(sheet)?;
+        let range = book.sheets.worksheet_range(sheet)?;
         let (top, left) = range.start().unwrap_or_default();
         range.used_cells().try_for_each(|(row, column, value)| {
             let (text, kind) = spell(value);
@@ -144,58 +135,74 @@ pub(super) fn read(
     Ok(())
 }
 
-fn stream(
-    book: &mut Xlsx<BufReader<File>>,
-    sheet: &str,
-    rows: &mut RowCollector,
-) -> Result<(), calamine::Error> {
-    let mut padded = padded_cells(book, sheet)?.into_iter().peekable();
-    let mut cells = book.worksheet_cells_reader(sheet)?;
+fn stream(book: &mut Book, sheet: &str, rows: &mut RowCollector) -> Result<(), calamine::Error> {
+    let (codes, mut clocks) = (styled_cells(book, sheet, false)?, None);
+    let Book { sheets: Sheets::Xlsx(sheets), package, input } = book else { return Ok(()) };
+    let mut cells = sheets.worksheet_cells_reader(sheet)?;
     while !rows.is_stopped
         && let Some(cell) = cells.next_cell_with_formula_metadata()?
     {
-        while padded.next_if(|(place, _)| *place < cell.pos).is_some() {}
-        match cell.value {
-            DataRef::SharedString(text) => rows.push(cell.pos, text, StoredType::Text)?,
-            // A program that writes formulas may leave it to a spreadsheet to work them out.
-            DataRef::Empty if cell.formula.is_some() => {
-                rows.push(cell.pos, UNCALCULATED, StoredType::Error)?
+        // A program that writes formulas may leave them empty, or 0, for a spreadsheet to work out.
+        let is_zero = || {
+            package.is_uncalculated && matches!(cell.value, DataRef::Float(0.0) | DataRef::Int(0))
+        };
+        let (text, kind) = match cell.value {
+            DataRef::SharedString(text) => {
+                rows.push(cell.pos, text, StoredType::Text)?;
+                continue;
             }
-            value => {
-                let (mut text, kind) = spell(&value.into());
-                if let Some((_, width)) = padded.next_if(|(place, _)| *place == cell.pos)
-                    && kind == StoredType::Number
-                    && text.bytes().all(|byte| byte.is_ascii_digit())
-                {
-                    text = format!("{text:0>width$}");
+            _ if cell.formula.is_some() && (cell.value == DataRef::Empty || is_zero()) => {
+                (UNCALCULATED.into(), StoredType::Error)
+            }
+            // Only its format tells such a date from hours. That takes another pass, and is seldom needed.
+            DataRef::DateTime(moment)
+                if (1.0..FIRST_YEARS).contains(&moment.as_f64()) && !moment.is_duration() =>
+            {
+                if clocks.is_none() {
+                    let again = Book::open(input, Some(package.clone())).map_err(io::Error::other);
+                    clocks = Some(styled_cells(&mut again?, sheet, true)?);
                 }
-                rows.push(cell.pos, &text, kind)?;
+                spell_moment(
+                    &moment,
+                    clocks.as_ref().and_then(|clocks| format_at(clocks, cell.pos)).is_some(),
+                )
             }
-        }
+            value => spell(&value.into()),
+        };
+        let code = format_at(&codes, cell.pos)
+            .filter(|_| kind == StoredType::Number)
+            .and_then(|format| format.spell(&text));
+        rows.push(cell.pos, code.as_ref().unwrap_or(&text), kind)?;
     }
     Ok(())
 }
 
-/// The cells whose format, such as `00000`, gives a code its leading zeros, with their widths.
-fn padded_cells(
-    book: &mut Xlsx<BufReader<File>>,
+/// The formats of some kind, by their style, and the cells that have one of those, in order.
+type StyledCells = (Vec<Option<CellFormat>>, Vec<(CellPosition, usize)>);
+
+fn styled_cells(
+    book: &mut Book,
     sheet: &str,
-) -> Result<Vec<(CellPosition, usize)>, calamine::Error> {
-    let (mut cells, mut padded) = (book.worksheet_cells_reader(sheet)?, Vec::new());
-    let widths: Vec<_> = cells
+    are_clocks: bool,
+) -> Result<StyledCells, calamine::Error> {
+    let Sheets::Xlsx(book) = &mut book.sheets else { return Ok(Default::default()) };
+    let (mut cells, mut styled) = (book.worksheet_cells_reader(sheet)?, Vec::new());
+    let formats = cells
         .styles()
         .iter()
-        .map(|style| {
-            let code = &style.number_format.as_ref()?.format_code;
-            ((2..=32).contains(&code.len()) && code.bytes().all(|byte| byte == b'0'))
-                .then_some(code.len())
-        })
+        .map(|style| CellFormat::parse(&style.number_format.as_ref()?.format_code));
+    let formats: Vec<_> = formats
+        .map(|format| format.filter(|format| (*format == CellFormat::Clock) == are_clocks))
         .collect();
-    let has_any = widths.iter().any(Option::is_some);
+    let has_any = formats.iter().any(Option::is_some);
     while has_any && let Some((row, column, style)) = cells.next_style_id()? {
-        padded.extend(widths[style].map(|width| ((row, column), width)));
+        styled.extend(formats[style].is_some().then_some(((row, column), style)));
     }
-    Ok(padded)
+    Ok((formats, styled))
+}
+
+fn format_at((formats, cells): &StyledCells, place: CellPosition) -> Option<&CellFormat> {
+    formats[cells[cells.binary_search_by_key(&place, |(own, _)| *own).ok()?].1].as_ref()
 }
 
 fn spell(value: &Data) -> (String, StoredType) {
@@ -204,7 +211,10 @@ fn spell(value: &Data) -> (String, StoredType) {
         Data::Int(number) => (number.to_string(), StoredType::Number),
         Data::Float(number) => (without_noise(*number), StoredType::Number),
         Data::Bool(_) | Data::DateTimeIso(_) => (value.to_string(), StoredType::Plain),
-        Data::DateTime(moment) => spell_moment(moment),
+        // With no format to go by, a time of day in the calendar's first years is hours.
+        Data::DateTime(moment) => {
+            spell_moment(moment, moment.as_f64() < FIRST_YEARS && moment.as_f64().fract() > 0.0)
+        }
         Data::DurationIso(text) => {
             let part = |unit: char| {
                 let before = &text[..text.find(unit)?];
@@ -215,7 +225,7 @@ fn spell(value: &Data) -> (String, StoredType) {
                 .filter_map(|&(unit, size)| Some(part(unit)? * size))
                 .sum();
             let days = seconds / if text.starts_with('-') { -86_400.0 } else { 86_400.0 };
-            spell_moment(&ExcelDateTime::new(days, ExcelDateTimeType::TimeDelta, false))
+            spell_moment(&ExcelDateTime::new(days, ExcelDateTimeType::TimeDelta, false), true)
         }
         Data::Error(error) => (error.to_string(), StoredType::Error),
     }
@@ -229,7 +239,7 @@ fn without_noise(number: f64) -> String {
     }
 }
 
-fn spell_moment(moment: &ExcelDateTime) -> (String, StoredType) {
+fn spell_moment(moment: &ExcelDateTime, is_clock: bool) -> (String, StoredType) {
     const DAY: u64 = 86_400_000;
     const AFTER_THE_YEAR_9999: f64 = 2_958_466.0;
     let days = moment.as_f64();
@@ -247,7 +257,7 @@ fn spell_moment(moment: &ExcelDateTime) -> (String, StoredType) {
             millis / 1000 % 60
         )
     };
-    if moment.is_duration() || (0.0..1.0).contains(&days) {
+    if is_clock || moment.is_duration() || (0.0..1.0).contains(&days) {
         return (
             format!("{}{}", if days < 0.0 { "-" } else { "" }, clock(millis)),
             StoredType::Plain,
@@ -278,7 +288,7 @@ mod tests {
     #[test]
     fn moments_are_iso() {
         let spelled =
-            |days, kind, is_1904| spell_moment(&ExcelDateTime::new(days, kind, is_1904)).0;
+            |days, kind, is_1904| spell(&Data::DateTime(ExcelDateTime::new(days, kind, is_1904))).0;
         assert_eq!(spelled(46_022.0, DateTime, false), "2025-12-31");
         assert_eq!(spelled(44_560.0, DateTime, true), "2025-12-31");
         assert_eq!(spelled(46_022.999_999_999_9, DateTime, false), "2026-01-01");
@@ -286,5 +296,6 @@ mod tests {
         assert_eq!(spelled(0.75, DateTime, false), "18:00:00");
         assert_eq!(spell(&Data::DurationIso("-PT01H30M".into())).0, "-01:30:00");
         assert_eq!(spelled(1.5, TimeDelta, false), "36:00:00");
+        assert_eq!(spelled(25.0 / 24.0, DateTime, false), "25:00:00");
     }
 }

@@ -1,18 +1,23 @@
 //! Workbooks: which sheets to read, and each as a table.
 
+mod book;
 mod cells;
-mod size;
+mod formats;
+mod merges;
+mod package;
 
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc::sync_channel;
 use std::sync::{Arc, Mutex};
 
-use calamine::{Reader, SheetType, SheetVisible};
+use calamine::SheetVisible;
 use siftload_core::flow::lock;
 use siftload_core::value::CellSpan;
 use siftload_core::{ErrorKind, Location, Quoted, Reason, RowError, SourceFile, names, reason};
 
-use self::cells::{Book, guarded};
+use self::book::Book;
+use self::merges::MergedCells;
+use self::package::Package;
 use crate::files::InputFile;
 use crate::heading::{Heading, NamedColumns, SAMPLE_ROWS, SampleRow};
 use crate::non_records::{Headers, NonRecordDetector, NonRecordVerdict, units_refused};
@@ -35,6 +40,8 @@ pub(crate) struct SheetLayout {
     /// Its sheets share one opening of a file, which the last of them ends.
     book: Arc<Mutex<Option<Book>>>,
     is_last: bool,
+    package: Arc<Package>,
+    file: InputFile,
 }
 
 impl std::fmt::Debug for SheetLayout {
@@ -48,58 +55,13 @@ struct SheetSample {
     name: String,
     is_visible: bool,
     heading: Heading<()>,
+    /// The sheet may have rows below these.
+    is_partial: bool,
     left: usize,
 }
 
-fn open(input: &InputFile, is_checked: bool) -> Result<Book, ExtractError> {
-    let failed = |source| ExtractError::Io { file: input.file.name.clone(), source };
-    let file = std::fs::File::open(&input.path).map_err(failed)?;
-    if input.is_packed() {
-        return Err(ExtractError::file(
-            &input.file,
-            "a workbook is packed already; unpack this one first",
-        ));
-    }
-    (if is_checked { Ok(()) } else { size::check(file, input.size) })
-        .and_then(|()| guarded(|| open_book(input)))
-        .map_err(|reason| ExtractError::file(&input.file, reason))
-}
-
-/// The library holds all sheets of an xls file as rectangles, so it is given a limit.
-fn open_book(input: &InputFile) -> Result<Book, calamine::Error> {
-    let mut file = std::io::BufReader::new(std::fs::File::open(&input.path)?);
-    if !size::is_xls(&mut file)? {
-        return calamine::open_workbook_auto(&input.path);
-    }
-    let mut options = calamine::XlsOptions::default();
-    options.max_cells = (size::MAX_SPREAD_CELLS + input.size) as usize;
-    match calamine::Xls::new_with_options(file, options) {
-        Err(calamine::XlsError::CellLimitExceeded { .. }) => {
-            Err(cells::past_limit(size::TOO_SPREAD))
-        }
-        // An encrypted xlsx file is in the same kind of container.
-        Err(_)
-            if input
-                .path
-                .extension()
-                .is_none_or(|extension| !extension.eq_ignore_ascii_case("xls")) =>
-        {
-            calamine::open_workbook_auto(&input.path)
-        }
-        opened => Ok(Book::Xls(opened?)),
-    }
-}
-
 pub(crate) fn sheet_names(input: &InputFile) -> Result<Vec<String>, ExtractError> {
-    Ok(worksheets(&open(input, false)?).into_iter().map(|sheet| sheet.name).collect())
-}
-
-fn worksheets(book: &Book) -> Vec<calamine::Sheet> {
-    book.sheets_metadata()
-        .iter()
-        .filter(|sheet| sheet.typ == SheetType::WorkSheet)
-        .cloned()
-        .collect()
+    Ok(Book::open(input, None)?.worksheets().into_iter().map(|sheet| sheet.name).collect())
 }
 
 fn sample(
@@ -119,6 +81,7 @@ fn sample(
     let left =
         rows.iter().filter_map(first_filled).min().filter(|_| options.csv.header).unwrap_or(0);
     let (width, mut last) = (rows.iter().map(|row| row.cells.len()).max().unwrap_or(0), None);
+    let is_partial = rows.len() >= SAMPLE_ROWS || bytes >= BYTES_AT_ONCE;
     let rows = rows.iter().map(|row| SampleRow {
         row: (),
         line: row.line,
@@ -130,6 +93,7 @@ fn sample(
         name: sheet.name.clone(),
         is_visible: sheet.visible == SheetVisible::Visible,
         heading,
+        is_partial,
         left,
     })
 }
@@ -142,7 +106,10 @@ fn choose(
     let listed = |names: Vec<&String>| {
         names.into_iter().map(|name| Quoted(name).to_string()).collect::<Vec<_>>().join(", ")
     };
-    let mut sheets = worksheets(book);
+    let mut sheets = book.worksheets();
+    sheets.retain(|sheet| {
+        !options.except_sheets.iter().any(|name| names::same(sheet.name.trim(), name))
+    });
     if let Some(wanted) = options.sheet.as_deref().filter(|&wanted| wanted != "*") {
         let all = listed(sheets.iter().map(|sheet| &sheet.name).collect());
         let is_exact = sheets.iter().any(|sheet| sheet.name == wanted);
@@ -166,6 +133,25 @@ fn choose(
         return Err(reason!("the sheets {rivals} could each be meant")
             .set("sheet", r#"name one with sheet="…", or read all with sheet="*""#));
     }
+    for SheetSample { name, heading, left, .. } in
+        samples.iter_mut().filter(|sample| sample.is_partial && options.passes_columns())
+    {
+        // A column with no name may have its first value further down.
+        let (vacant, late) = (
+            heading.vacant(book.width(name)?.saturating_sub(*left).max(heading.width())),
+            &mut heading.filled_late,
+        );
+        let last = heading.rows.last().map_or(0, |last| last.line);
+        if !vacant.is_empty() {
+            cells::read(book, name, &mut |row| {
+                let cells = vacant
+                    .iter()
+                    .take_while(|&cell| cell + *left < row.cells.len() && row.line > last);
+                late.extend(cells.filter(|&cell| !row.cell(cell + *left).trim().is_empty()));
+                true
+            })?;
+        }
+    }
     Ok(samples)
 }
 
@@ -175,7 +161,8 @@ pub(crate) fn sheets(
     options: &SourceOptions,
     expected: &[&str],
 ) -> Result<Vec<(InputFile, SheetLayout)>, ExtractError> {
-    let samples = choose(&mut open(input, false)?, options, expected)
+    let mut opened = Book::open(input, None)?;
+    let samples = choose(&mut opened, options, expected)
         .map_err(|reason| ExtractError::file(&input.file, reason))?;
     let (book, count) = (Arc::<Mutex<_>>::default(), samples.len());
     let table = |(SheetSample { name, heading, left, .. }, number)| {
@@ -183,16 +170,20 @@ pub(crate) fn sheets(
             name: format!("{}#{name}", input.file.name),
             unit: input.file.unit,
         });
-        let top = &heading.rows[heading.header];
+        let top = &heading.rows[heading.header.start];
         let failed =
-            |reason| ExtractError::at(Location { file: file.clone(), line: top.line }, reason);
-        heading.check_title(top.line - 1).map_err(|reason| ExtractError::file(&file, reason))?;
-        let mut named = heading.describe(options, expected, "row").map_err(failed)?;
+            |(line, reason)| ExtractError::at(Location { file: file.clone(), line }, reason);
+        heading.doubt.clone().map_or(Ok(()), |doubt| Err(failed(doubt)))?;
+        let mut named = heading
+            .describe(options, expected, "row")
+            .map_err(|reason| failed((top.line, reason)))?;
         let units_cell = named.doubtful_units.iter_mut().map(|(_, cell)| cell);
         named.cells.iter_mut().chain(units_cell).for_each(|cell| *cell += left);
-        let last = named.top.units.unwrap_or(top.line);
-        let repeats =
-            heading.around_header(&named, options).chain(options.csv.header.then_some(top));
+        let last =
+            named.top.units.or(heading.rows[heading.header.clone()].last().map(|last| last.line));
+        let repeats = heading
+            .around_header(&named, options)
+            .chain((heading.header.len() == 1).then_some(top));
         let sheet = SheetLayout {
             repeats: repeats
                 .map(|row| [&vec![String::new(); left][..], &row.cells].concat())
@@ -200,10 +191,12 @@ pub(crate) fn sheets(
             headers: Headers::new(&named.top.header, options),
             named,
             name,
-            first_line: last + u64::from(options.csv.header),
+            first_line: last.map_or(top.line, |last| last + 1),
             non_records: NonRecordDetector::new(&heading, left, &options.csv),
             book: book.clone(),
             is_last: number == count,
+            package: opened.package.clone(),
+            file: input.clone(),
         };
         Ok((InputFile { file, size: input.size / count as u64, ..input.clone() }, sheet))
     };
@@ -222,7 +215,11 @@ impl SheetLayout {
         impl FnMut(&mut UnitList<CellRow>) -> Result<bool, ExtractError> + Send + 'a,
         ExtractError,
     > {
-        let mut book = lock(&self.book).take().map_or_else(|| open(input, true), Ok)?;
+        let reopen = || Book::open(&self.file, Some(self.package.clone()));
+        let mut book = lock(&self.book).take().map_or_else(reopen, Ok)?;
+        let merges =
+            book.tall_merges(&self.name).map_err(|reason| ExtractError::file(&input.file, reason));
+        let mut merges = MergedCells::new(merges?);
         let (sender, receiver) = sync_channel(2);
         let (name, shared) = (self.name.clone(), Some(self.book.clone()).filter(|_| !self.is_last));
         let read = move || {
@@ -243,7 +240,8 @@ impl SheetLayout {
             let (rows, outcome) =
                 receiver.recv().unwrap_or_else(|_| (Vec::new(), Err("it is damaged".into())));
             for row in rows.into_iter().filter(|row| row.line >= self.first_line) {
-                match self.record(row, places) {
+                merges.enter(&row);
+                match self.record(row, places, &merges) {
                     Some(row) => units.push(row),
                     None => _ = skipped.fetch_add(1, Ordering::Relaxed),
                 }
@@ -254,7 +252,12 @@ impl SheetLayout {
     }
 
     /// The row with the cells that the steps read; `None` if it repeats the header, or is to be skipped.
-    fn record(&self, mut row: CellRow, places: &[Option<usize>]) -> Option<CellRow> {
+    fn record(
+        &self,
+        mut row: CellRow,
+        places: &[Option<usize>],
+        merges: &MergedCells,
+    ) -> Option<CellRow> {
         let NamedColumns { cells, doubtful_units, .. } = &self.named;
         let texts = row.texts();
         let is_name = |(cell, name): (usize, &String)| names::same(row.cell(cell).trim(), name);
@@ -272,7 +275,7 @@ impl SheetLayout {
         let filled = (0..texts.len()).filter(|&cell| !texts[cell].is_empty());
         let units = doubtful_units
             .filter(|(line, _)| *line == row.line)
-            .map(|(_, cell)| (cell, units_refused()));
+            .map(|(_, cell)| (cell, units_refused(row.line)));
         let unnamed = || {
             let cell = filled.clone().find(|cell| cells.binary_search(cell).is_err())?;
             Some((cell, ErrorKind::BadRow.because("the header has no name for this column")))
@@ -291,9 +294,16 @@ impl SheetLayout {
         };
         let fault = error.map(|error| RowError { line: Some(row.line), ..error }.into());
         let pick = |place: &Option<usize>| {
-            place
-                .and_then(|place| row.cells.get(cells[place]).copied())
-                .unwrap_or((CellSpan::default(), StoredType::Text))
+            let cell = place.map(|place| cells[place]);
+            let own = cell
+                .and_then(|cell| row.cells.get(cell).copied())
+                .filter(|(span, _)| span.start < span.end);
+            let merged = || {
+                let ((text, kind), start) = (merges.get(cell?)?, row.text.len());
+                row.text.push_str(text);
+                Some((CellSpan::new(start, row.text.len()), kind))
+            };
+            own.or_else(merged).unwrap_or((CellSpan::default(), StoredType::Text))
         };
         (row.cells, row.fault) = (places.iter().map(pick).collect(), fault);
         Some(row)

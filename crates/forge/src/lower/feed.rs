@@ -133,12 +133,12 @@ impl Lowering<'_, '_> {
                         .filter(|&part| !own.iter().any(|property| property.name == *part))
                     {
                         let message = format!(
-                            "a source of {:?} has no property {part:?} for its key",
+                            "no record of a source of {:?} has the key {part:?}, so none of them matches another",
                             name.value
                         );
                         self.binder
                             .diagnostics
-                            .error(&name.span, message)
+                            .warning(&name.span, message)
                             .suggest(part, own.iter().map(|property| property.name.as_str()));
                     }
                 }

@@ -35,21 +35,30 @@ pub(super) fn moved(tag: &Tag, path: &Path, folder: &Option<PathBuf>) -> (PathBu
 
 pub(super) fn refuse_transformer(tag: &Tag, name: &str) {
     for transformer in tag.children(&["TRANSFORMER"]) {
-        tag.cx.error(
-            transformer.span(),
-            format!("the TRANSFORMER of {} cannot run: XSLT is not supported", Quoted(name)),
-        );
+        if transformer.raw("URL").is_some() {
+            tag.cx.error(
+                transformer.span(),
+                format!("the TRANSFORMER of {} cannot run: XSLT is not supported", Quoted(name)),
+            );
+        }
         transformer.abandon();
     }
+}
+
+fn character_range(text: &str) -> Option<std::ops::Range<usize>> {
+    let (first, last) = text.split_once('-').unwrap_or((text, text));
+    let [first, last] =
+        [first, last].map(|end| end.trim().parse::<u32>().ok().map(|end| end as usize));
+    Some(first?..last? + 1).filter(|range| !range.is_empty())
 }
 
 /// `None` if it cannot run.
 pub(super) fn input(tag: Tag, name: &str) -> Option<(Source, BagOptions)> {
     let format = tag.required_name("FORMAT");
-    let known = ["DELIMITED", "VERTICAL", "XML"];
+    let known = ["DELIMITED", "VERTICAL", "FIXED_WIDTH", "XML"];
     let Some(kind) = format
         .as_ref()
-        .map(|format| format.to_ascii_uppercase())
+        .map(|format| format.to_ascii_uppercase().replace(['-', ' '], "_").replace("DW", "D_W"))
         .filter(|kind| known.contains(&kind.as_str()))
     else {
         if let Some(format) = format {
@@ -60,22 +69,14 @@ pub(super) fn input(tag: Tag, name: &str) -> Option<(Source, BagOptions)> {
             );
             tag.cx
                 .error(&format.span, message)
-                .help("export the records as DELIMITED, VERTICAL or XML");
+                .help("export the records as DELIMITED, VERTICAL, FIXED_WIDTH or XML");
         }
         tag.abandon();
         return None;
     };
-    tag.allow(&[
-        "MULTI",
-        "PREFIX",
-        "STATE",
-        "FRC_PVAL_IDX",
-        "COMPRESSION_LEVEL",
-        "JAVA_CLASSNAME",
-        "JAVA_CLASSPATH",
-        "JAVA_HOME",
-    ]);
-    tag.refuse("MULTI_PROP_NAME", "is not supported");
+    if tag.flag("MULTI") {
+        tag.refuse("MULTI_PROP_NAME", "is not supported");
+    }
     refuse_transformer(&tag, name);
     let delimiter = |name, usual: &str| {
         tag.text(name).map_or(usual.into(), |text| unescape(&text).replace("\r\n", "\n"))
@@ -85,9 +86,21 @@ pub(super) fn input(tag: Tag, name: &str) -> Option<(Source, BagOptions)> {
         delimiter("ROW_DELIMITER", "\n"),
         delimiter("REC_DELIMITER", "EOR"),
     );
-    let mut header = None;
+    let (mut header, mut ranges) = (None, Vec::new());
     for mut setting in tag.children(&["PASS_THROUGH"]) {
         match (setting.required_name("NAME"), setting.content()) {
+            (Some(name), text) if kind == "FIXED_WIDTH" => match character_range(text) {
+                Some(range) => ranges.push((name.value, range)),
+                None => {
+                    _ = tag.cx.error(
+                        &name.span,
+                        format!(
+                            "{} needs its first and last character, from 0, as in 0-5",
+                            Quoted(&name)
+                        ),
+                    )
+                }
+            },
             (Some(name), text) if *name == "HEADER_ROW" => {
                 header = Some(
                     unescape(text).trim().split(&column).map(|name| name.trim().into()).collect(),
@@ -102,6 +115,24 @@ pub(super) fn input(tag: Tag, name: &str) -> Option<(Source, BagOptions)> {
     }
     let layout = match kind.as_str() {
         "DELIMITED" => BagLayout::Delimited(header),
+        "FIXED_WIDTH" => {
+            match ranges.iter().map(|(_, range)| range.start).min() {
+                None => {
+                    _ = tag.cx.error(
+                        tag.span(),
+                        "a fixed-width adapter needs a <PASS_THROUGH> for each property",
+                    )
+                }
+                Some(1) => {
+                    _ = tag.cx.warning(
+                        tag.span(),
+                        "characters are counted from 0, so the first of each row is not read",
+                    )
+                }
+                Some(_) => {}
+            }
+            BagLayout::FixedWidth(ranges)
+        }
         "VERTICAL" => BagLayout::Vertical(end.trim().into()),
         _ => BagLayout::Xml,
     };

@@ -10,29 +10,44 @@ use siftload_dsl::dialect::Tag;
 /// A source by its name, and its key.
 pub(super) type JoinSide = (Spanned, Vec<String>);
 
-fn key(tag: &Tag) -> Vec<String> {
+/// `is_used` says that it decides which records meet, so that all of it must be understood.
+fn key(tag: &Tag, is_used: bool) -> Vec<String> {
+    tag.children(&["COMMENT"]).for_each(Tag::abandon);
     let part = |part: Tag| {
-        part.choice("TYPE", &[("PVAL", ())]);
-        part.whole("MIN_VALS", 0..=1);
-        part.required_name("ID").map(|name| name.value)
+        if is_used {
+            part.choice("TYPE", &[("PVAL", ())]);
+            part.whole("MIN_VALS", 0..=1);
+        }
+        part.allow(&["MIN_VALS"]);
+        let is_property =
+            part.raw("TYPE").is_none_or(|kind| is_used || kind.eq_ignore_ascii_case("PVAL"));
+        part.required_name("ID").filter(|_| is_property).map(|name| name.value)
     };
-    tag.children(&["KEY_DIMENSION"]).filter_map(part).collect()
+    let parts: Vec<_> = tag.children(&["KEY_DIMENSION"]).map(part).collect();
+    parts.into_iter().collect::<Option<_>>().unwrap_or_default()
 }
 
 /// The key of a `<RECORD_INDEX>`, and whether it is unique.
 pub(super) fn index(tag: &Tag) -> (Vec<String>, bool) {
     tag.children(&["RECORD_INDEX"])
-        .map(|index| (key(&index), index.flag("UNIQUE")))
+        .map(|index| {
+            let is_unique = index.flag("UNIQUE");
+            (
+                key(
+                    &index,
+                    is_unique || (tag.name() == "RECORD_CACHE" && tag.flag("COMBINE_RECORDS")),
+                ),
+                is_unique,
+            )
+        })
         .collect::<Vec<_>>()
         .pop()
         .unwrap_or_default()
 }
 
-/// What is done to its records, in order, and its key.
-pub(super) fn cache(tag: &Tag) -> (Vec<JoinKind>, Vec<String>) {
-    tag.allow(&["DISK_BACKED", "IN_MEMORY_RECORDS", "MAX_MEMORY"]);
-    let ((key, is_unique), distinct) =
-        (index(tag), tag.boolean("DEDUP_COMBINED_PVALS").unwrap_or(true));
+/// What is done to its records, in order.
+pub(super) fn cache(tag: &Tag, key: &[String], is_unique: bool) -> Vec<JoinKind> {
+    let distinct = tag.boolean("DEDUP_COMBINED_PVALS").unwrap_or(true);
     let head = tag
         .id("MAX_RECORDS")
         .and_then(|most| most.value.try_into().ok())
@@ -46,7 +61,7 @@ pub(super) fn cache(tag: &Tag) -> (Vec<JoinKind>, Vec<String>) {
     if merging.is_some() && key.is_empty() {
         tag.cx.error(tag.span(), "this cache needs a <RECORD_INDEX> with a <KEY_DIMENSION>");
     }
-    (head.into_iter().chain(merging).collect(), key)
+    head.into_iter().chain(merging).collect()
 }
 
 /// The left side is that of the first `<JOIN_ENTRY>`, whatever the order of the assembler's own sources.
@@ -57,6 +72,7 @@ pub(super) fn join(tag: &Tag, sources: Vec<Spanned>) -> Option<(JoinKind, Vec<Jo
         tag.cx.error(tag.span(), "an assembler needs one <RECORD_JOIN>");
         return None;
     };
+    join.children(&["COMMENT"]).for_each(Tag::abandon);
     let kinds = [
         ("LEFT", JoinKind::Left),
         ("INNER", JoinKind::Inner),
@@ -92,7 +108,7 @@ pub(super) fn join(tag: &Tag, sources: Vec<Spanned>) -> Option<(JoinKind, Vec<Jo
         }
     }
     let entry = |entry: Tag| {
-        let (key, mut named) = (key(&entry), linked(&entry, "RECORD_SOURCE"));
+        let (key, mut named) = (key(&entry, true), linked(&entry, "RECORD_SOURCE"));
         if named.len() != 1 {
             tag.cx.error(entry.span(), "a <JOIN_ENTRY> needs one <RECORD_SOURCE>");
         }

@@ -30,6 +30,7 @@ pub(super) fn parse(tag: &Tag) -> Mapper {
             target.and_then(|target| Some((target, child.required_name("TARGET_NAME")?))),
             length(&child, "MAX_LENGTH"),
         );
+        child.allow(&["TARGET_NAME", "MATCH_MODE"]);
         let Some(property) = child.required_name("PROP_NAME") else { continue };
         let plain = |target: &Option<(MappingTarget, siftload_dsl::Spanned)>| {
             target.as_ref().map(|(kind, name)| (*kind, name.value.clone()))

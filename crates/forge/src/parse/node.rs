@@ -23,6 +23,8 @@ pub(super) fn title(tag: &Tag) -> Option<Spanned> {
     // Developer Studio writes these on every expression.
     let _ = (tag.raw("LABEL"), tag.raw("URL"));
     tag.children(&["COMMENT"]).for_each(Tag::abandon);
+    // Only Perl has a body, and that is refused by its name.
+    tag.children(&["EXPRBODY"]).for_each(Tag::abandon);
     let (kind, name) = (tag.required_name("TYPE"), tag.required_name("NAME")?);
     Some(Spanned { value: format!("{} {}", *kind?, *name).to_ascii_uppercase(), span: name.span })
 }

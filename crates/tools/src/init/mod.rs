@@ -3,7 +3,7 @@
 //! A `sketch` of its source is made for a `table` or a `tree`, and read as a run would read it. A
 //! `profile` of each field then gives its type, by `typing`, and `roles` finds a key and dimensions.
 
-mod footer;
+mod hints;
 mod pages;
 mod profile;
 mod roles;
@@ -17,6 +17,7 @@ mod words;
 use std::path::Path;
 
 use siftload_commit::{Disk, resolve};
+use siftload_core::Reason;
 use siftload_extract::{ExtractError, Format};
 
 use self::sketch::PipelineDraft;
@@ -81,7 +82,9 @@ impl Starter {
         folder: &Path,
     ) -> Result<Self, ToolError> {
         let mut sketch = PipelineDraft::new(file, attributes);
-        if sketch.format()? == Some(Format::Text) && attributes.is_empty() {
+        if sketch.format()? == Some(Format::Text)
+            && attributes.iter().all(|(name, _)| ["encoding", "member"].contains(&name.as_str()))
+        {
             table::try_as_delimited(&mut sketch);
         }
         let (from, format) = (seen_from(file, folder), sketch.format()?);
@@ -90,7 +93,9 @@ impl Starter {
             Some(Format::Xml | Format::Json | Format::JsonLines) => tree::sketch(&mut sketch)?,
             _ => table::sketch(&mut sketch)?,
         };
-        if let (0, Some(fault)) = (profile.records, profile.faults.first()) {
+        // Then it is the layout that is wrong, and not the records.
+        let commonest = profile.faults.iter().rev().max_by_key(|fault| fault.count);
+        if let Some(fault) = commonest.filter(|_| profile.rejected() > profile.records) {
             return Err(ToolError::run(fault.first.clone()));
         }
         typing::give_types(&mut sketch, format, &profile);
@@ -112,13 +117,16 @@ fn seen_from(file: &Path, folder: &Path) -> String {
 }
 
 fn is_settled_by_attribute(error: &siftload::Error) -> bool {
-    let reason = match error {
-        siftload::Error::Extract(ExtractError::UnknownFormat { .. }) => return true,
+    matches!(error, siftload::Error::Extract(ExtractError::UnknownFormat { .. }))
+        || reason_of(error).is_some_and(|reason| reason.attributes().next().is_some())
+}
+
+fn reason_of(error: &siftload::Error) -> Option<&Reason> {
+    Some(match error {
         siftload::Error::Extract(ExtractError::File { reason, .. }) => reason,
         siftload::Error::Extract(ExtractError::At(row)) | siftload::Error::Row(row) => {
             &row.error.reason
         }
-        _ => return false,
-    };
-    reason.attributes().next().is_some()
+        _ => return None,
+    })
 }

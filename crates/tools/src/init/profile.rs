@@ -12,7 +12,6 @@ use siftload::Settings;
 use siftload_core::{Batch, LocatedError};
 use siftload_extract::Source;
 
-use super::footer::Footers;
 use super::sketch::PipelineDraft;
 use super::typing::TypeEvidence;
 use super::words::{self, suggests};
@@ -29,7 +28,6 @@ pub(super) struct Profile {
     pub columns: Vec<ColumnProfile>,
     /// The pairs of the first two fields, as long as no two are the same.
     pub first_pairs: Option<HashSet<u64>>,
-    pub footers: Option<Footers>,
 }
 
 /// The records that have one kind of fault.
@@ -38,6 +36,8 @@ pub(super) struct FaultCount {
     pub count: u64,
     /// The good records above the last of them.
     pub records_above: u64,
+    /// Each of them starts with `#`.
+    pub are_comments: bool,
 }
 
 pub(super) struct ColumnProfile {
@@ -49,6 +49,8 @@ pub(super) struct ColumnProfile {
     pub bytes: u64,
     pub longest: usize,
     pub with_bar: u64,
+    /// The first record has a value in it.
+    pub starts_filled: bool,
     pub examples: Vec<String>,
     /// The hashes of the values, as long as they are few or may be a key.
     pub different: Option<HashSet<u64>>,
@@ -84,7 +86,6 @@ impl Profile {
             faults: Vec::new(),
             columns: columns.collect(),
             first_pairs: (sketch.tables[0].fields.len() > 2).then(HashSet::default),
-            footers: Footers::new(sketch.tables[0].fields.len()).filter(|_| source.top().is_some()),
         };
         for chunk in source.chunks(Settings::BATCH_ROWS * 4) {
             let batch = chunk.and_then(|chunk| chunk.parse()).map_err(ToolError::run)?.batch;
@@ -105,9 +106,15 @@ impl Profile {
             let place = known.unwrap_or(self.faults.len().min(KINDS - 1));
             if place == self.faults.len() {
                 let first = error.locate(batch.origins());
-                self.faults.push(FaultCount { first, count: 0, records_above: 0 });
+                self.faults.push(FaultCount {
+                    first,
+                    count: 0,
+                    records_above: 0,
+                    are_comments: true,
+                });
             }
             self.faults[place].count += 1;
+            self.faults[place].are_comments &= batch.origins().raw_text(error.row).starts_with('#');
             self.faults[place].records_above =
                 self.records + batch.live().slice(0, error.row).count_set_bits() as u64;
         }
@@ -127,12 +134,11 @@ impl Profile {
                 cell(0, row).zip(cell(1, row)).is_some_and(|pair| seen.insert(hash(pair)))
             })
         });
-        let filled = |row: usize| (0..texts.len()).map(move |column| cell(column, row).is_some());
-        self.footers.take_if(|footers| {
-            !rows.iter().all(|&row| {
-                footers.add(filled(row), cell(0, row).unwrap_or_default(), &batch.origins().file)
-            })
-        });
+        if let (0, Some(&first)) = (self.records, rows.first()) {
+            (0..texts.len()).for_each(|column| {
+                self.columns[column].starts_filled = cell(column, first).is_some()
+            });
+        }
         self.records += rows.len() as u64;
     }
 
@@ -151,6 +157,7 @@ impl ColumnProfile {
             bytes,
             longest,
             with_bar,
+            starts_filled: false,
             examples,
             different: Some(HashSet::default()),
             may_be_key,

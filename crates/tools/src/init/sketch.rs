@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use siftload_extract::{Format, Source, SourceOptions};
+use siftload_extract::{ExtractError, Format, InputFile, Source, SourceOptions};
 
 use super::words;
 use crate::ToolError;
@@ -123,12 +123,15 @@ impl PipelineDraft {
     }
 
     pub fn format(&self) -> Result<Option<Format>, ToolError> {
-        Ok(self.options()?.format_of(&self.file))
+        match siftload_extract::find(&self.options()?) {
+            Err(ExtractError::UnknownFormat { .. }) => Ok(None),
+            found => Ok(found.map_err(ToolError::run)?.first().map(InputFile::format)),
+        }
     }
 
     pub fn open(&self) -> Result<Source, ToolError> {
         let mut options = self.options()?;
-        options.csv.guesses = true;
+        options.csv.guesses = self.get("header").or(self.get("header-rows")).is_none();
         Source::open(options).map_err(ToolError::run)
     }
 

@@ -3,11 +3,10 @@
 use siftload_core::{ErrorKind, Quoted, RowError, names};
 use siftload_extract::{Format, Source, Survey, TableHead, survey};
 
-use super::footer::{Footer, Footers};
 use super::profile::Profile;
 use super::sketch::{DraftTable, PipelineDraft};
 use super::words;
-use crate::written::{attribute, comment, literal};
+
 use crate::{ToolError, counted};
 
 const SAMPLE_ROWS: usize = 200;
@@ -34,23 +33,24 @@ pub(super) fn try_as_delimited(sketch: &mut PipelineDraft) {
 }
 
 pub(super) fn sketch(sketch: &mut PipelineDraft) -> Result<Profile, ToolError> {
-    /// With more lines, what stands above a table is a table too.
-    const MAX_BLOCK: u64 = 15;
     choose_sheet(sketch)?;
-    let mut lower = sketch.clone();
-    let first = describe(sketch);
-    if let Err(ToolError::Run(siftload::Error::Row(header))) = &first
-        && let above @ ..=MAX_BLOCK = header.location.line - 1
-        && header.error.reason.kind == ErrorKind::OtherTable
-        && lower.get("sheet") != Some("*")
-        && lower.guess("skip", &above.to_string(), "A short block stands above the table.")
-        && let Ok(profile) = describe(&mut lower)
-        && profile.records >= above
+    let mut escaped = sketch.clone();
+    let plain = describe(sketch);
+    let needs_escape = match &plain {
+        Ok(profile) => profile.faults.iter().any(|fault| fault.first.error.reason.sets("escape")),
+        Err(error) => {
+            matches!(error, ToolError::Run(error) if super::reason_of(error).is_some_and(|reason| reason.sets("escape")))
+        }
+    };
+    if needs_escape
+        && escaped.guess("escape", r"\", "A backslash escapes quotes.")
+        && let Ok(profile) = describe(&mut escaped)
+        && !plain.as_ref().is_ok_and(|plain| plain.rejected() <= profile.rejected())
     {
-        *sketch = lower;
+        *sketch = escaped;
         return Ok(profile);
     }
-    first
+    plain
 }
 
 fn describe(sketch: &mut PipelineDraft) -> Result<Profile, ToolError> {
@@ -71,7 +71,7 @@ fn describe(sketch: &mut PipelineDraft) -> Result<Profile, ToolError> {
 
     // Each remedy can bring the next fault to light.
     let mut profile = Profile::read(&source, sketch)?;
-    while apply_remedy(sketch, &profile) {
+    while apply_remedy(sketch, &profile)? {
         profile = Profile::read(&sketch.open()?, sketch)?;
     }
     Ok(profile)
@@ -90,7 +90,7 @@ fn choose_sheet(sketch: &mut PipelineDraft) -> Result<(), ToolError> {
         let header: Vec<_> = source.header().map(names::key).collect();
         Some((sample(&source).0 * header.len(), header, name))
     };
-    let sheets: Vec<_> = names.into_iter().filter_map(look).collect();
+    let sheets: Vec<_> = names.iter().cloned().filter_map(look).collect();
     let Some((_, header, best)) = sheets.iter().rev().max_by_key(|(cells, ..)| cells) else {
         return Ok(());
     };
@@ -109,13 +109,24 @@ fn choose_sheet(sketch: &mut PipelineDraft) -> Result<(), ToolError> {
         if unnamed.open().is_err() {
             sketch.guess("sheet", best, "");
         }
-    } else if others.clone().all(|(_, other, _)| is_alike(other)) {
+    } else if let alike @ [_, _, ..] =
+        &sheets.iter().filter(|(_, other, _)| is_alike(other)).collect::<Vec<_>>()[..]
+        && let odd = names
+            .iter()
+            .filter(|name| alike.iter().all(|(.., own)| own != *name))
+            .map(String::as_str)
+            .collect::<Vec<_>>()
+        && odd.iter().all(|name| !name.contains(','))
+    {
         sketch.guess(
             "sheet",
             "*",
-            format!("The {} sheets have like columns, so all are read.", sheets.len()),
+            format!("The {} sheets have like columns, so all are read.", alike.len()),
         );
-        if others.clone().any(|(_, other, _)| other != header) {
+        if !odd.is_empty() {
+            sketch.guess("except-sheets", &odd.join(", "), "Those of another kind are left out.");
+        }
+        if alike.iter().any(|(_, other, _)| other != header) {
             sketch.guess("missing-columns", "null", "A column that a sheet lacks is null there.");
         }
         let mut names = DraftTable::default();
@@ -146,17 +157,24 @@ fn describe_top(sketch: &mut PipelineDraft, top: &TableHead, source: &Source, un
         sketch.guess("delimiter", &written, format!("Cells are divided by {name}."));
     }
     let above = if top.line > 1 { " What stands above it is skipped." } else { "" };
-    if top.is_like_record
-        && sketch.guess(
+    // A run must be told where these start, and so must the next look at the file.
+    let mut guess_at_top = |name: &str, value: &str, reason: &str| {
+        sketch.guess(name, value, reason)
+            && (top.line == 1 || sketch.guess("skip", &(top.line - 1).to_string(), ""))
+    };
+    if top.rows == 0 {
+        guess_at_top(
             "header",
             "false",
-            "The first row has numbers in it, so it is data, and the columns have no names.",
-        )
-    {
-        if top.line > 1 {
-            sketch.guess("skip", &(top.line - 1).to_string(), "");
-        }
-    } else if !top.header.is_empty() {
+            "The first row is like those below it, so it is a record, and the columns have no names.",
+        );
+    } else if top.rows > 1 {
+        guess_at_top(
+            "header-rows",
+            &top.rows.to_string(),
+            &format!("The header has {} rows, from {unit} {} on.{above}", top.rows, top.line),
+        );
+    } else {
         sketch.reasons.push(format!("The header is on {unit} {}.{above}", top.line));
         if let Some(line) = top.units {
             sketch.reasons.push(format!("The units on {unit} {line} are skipped."));
@@ -182,7 +200,7 @@ fn fields(source: &Source, added: usize) -> DraftTable {
         let field = table.add(name, attributes);
         if is_repeated {
             field.remark = format!(
-                "text, as two columns are named {}, and so it cannot be declared",
+                "text, as two columns are named {}; to give it a type, read it by its place, as in column=\"2\"",
                 Quoted(column)
             );
             field.is_declared = false;
@@ -192,73 +210,62 @@ fn fields(source: &Source, added: usize) -> DraftTable {
 }
 
 /// Returns whether the sketch has changed.
-fn apply_remedy(sketch: &mut PipelineDraft, profile: &Profile) -> bool {
+fn apply_remedy(sketch: &mut PipelineDraft, profile: &Profile) -> Result<bool, ToolError> {
     let faults_with = |is_wanted: fn(&RowError) -> bool| {
         profile.faults.iter().filter(move |fault| is_wanted(&fault.first.error))
     };
-    // The supplier Total Tools and the share SUM must not be dropped unseen.
-    let notes = profile.footers.as_ref().map_or(0, Footers::notes) as u64;
-    if let Some(total) = faults_with(|error| error.reason.kind == ErrorKind::Total)
-        .find(|total| profile.records - total.records_above <= notes)
-        && faults_with(|error| error.reason.kind == ErrorKind::Subtotal).next().is_none()
+    let trial = |name: &str, value: &str| {
+        let mut trial = sketch.clone();
+        trial.guess(name, value, "");
+        Profile::read(&trial.open()?, &trial)
+    };
+    if profile.faults.iter().any(|fault| fault.are_comments)
+        && sketch.get("comment").is_none()
+        && sketch.get("delimiter").is_some()
+        && trial("comment", "#").is_ok_and(|trial| {
+            trial.records == profile.records && trial.rejected() < profile.rejected()
+        })
     {
-        let reason = format!(
-            "A row of totals is skipped; the first is {}.",
-            words::place(&total.first.location)
+        return Ok(sketch.guess("comment", "#", "Lines that start with # are comments."));
+    }
+    // The supplier Total Tools and the share SUM must not be dropped unseen.
+    if let Some(total) = faults_with(|error| error.reason.kind == ErrorKind::Total)
+        .find(|total| total.records_above == profile.records)
+        && faults_with(|error| error.reason.kind == ErrorKind::Subtotal).next().is_none()
+        && sketch.get("totals").is_none()
+    {
+        let (kept, place) = (trial("totals", "keep")?, words::place(&total.first.location));
+        let is_full = profile
+            .columns
+            .iter()
+            .zip(&kept.columns)
+            .all(|(own, kept)| own.values < profile.records || kept.values > own.values);
+        return Ok(
+            if total.count == 1
+                && is_full
+                && !kept.columns.iter().any(|column| column.evidence.ends_in_sum())
+            {
+                sketch.guess("totals", "keep", format!("What is named like a total on {place} is full and holds no sum, so it is a record."))
+            } else {
+                sketch.guess(
+                    "totals",
+                    "skip",
+                    format!("A row of totals is skipped; the first is {place}."),
+                )
+            },
         );
-        if sketch.guess("totals", "skip", reason) {
-            return true;
-        }
     }
     if faults_with(|error| error.reason.sets("null") && error.value.as_deref() == Some("#N/A"))
         .next()
         .is_some()
         && sketch.guess("null", "#N/A", "#N/A is taken as null.")
     {
-        return true;
+        return Ok(true);
     }
     // A few short rows are more likely damaged.
     let short: u64 =
         faults_with(|error| error.reason.sets("short-rows")).map(|fault| fault.count).sum();
     let reason =
         format!("{} lack their last cells, which are taken as null.", counted(short, "row"));
-    if short > 2 && short * 5 > profile.records && sketch.guess("short-rows", "pad", reason) {
-        return true;
-    }
-    let footer =
-        profile.footers.as_ref().and_then(Footers::found).filter(|_| sketch.steps.is_empty());
-    footer.is_some_and(|footer| reject_notes(sketch, &footer))
-}
-
-fn reject_notes(sketch: &mut PipelineDraft, Footer { rows, lacks, columns }: &Footer) -> bool {
-    let fields: Vec<_> = columns.iter().map(|&column| &sketch.tables[0].fields[column]).collect();
-    if !sketch.tables[0].fields.iter().all(|field| field.is_declared) {
-        return false;
-    }
-    let tests: String = fields
-        .iter()
-        .map(|field| {
-            format!(
-                "\n      <test{} empty=\"true\"/>",
-                attribute("column", &literal(field.get("column").unwrap_or(&field.name)))
-            )
-        })
-        .collect();
-    let condition = format!(
-        r#"<condition>
-  <when>
-    <{lacks}>{tests}
-    </{lacks}>
-    <action do="reject" reason="it looks like a note below the table"/>
-  </when>
-</condition>"#
-    );
-    let why = format!(
-        r#"Notes stand below the table ({}). They lack cells that every record has. To drop such rows unseen, use do="skip-record"."#,
-        counted(*rows as u64, "row")
-    );
-    sketch.steps = comment(&why).into_iter().chain(condition.lines().map(String::from)).collect();
-    // With a condition, these would default to "keep".
-    ["totals", "units"].into_iter().for_each(|name| _ = sketch.guess(name, "error", ""));
-    true
+    Ok(short > 2 && short * 5 > profile.records && sketch.guess("short-rows", "pad", reason))
 }

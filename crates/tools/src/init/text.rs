@@ -2,11 +2,11 @@
 
 use siftload_core::Quoted;
 
-use super::Starter;
 use super::profile::Profile;
 use super::roles::{self, DimensionCandidate};
 use super::sketch::{DraftTable, PipelineDraft};
 use super::words::{capitalised, plain_name};
+use super::{Starter, hints};
 use crate::counted;
 use crate::written::{attribute, comment, commented, literal};
 
@@ -23,8 +23,9 @@ pub(super) struct XmlWriter {
 impl XmlWriter {
     pub fn start(sketch: &PipelineDraft, from: &str) -> Self {
         let name = sketch.file.file_name().unwrap_or_default().to_string_lossy();
-        let stem =
-            [".gz", ".zst"].iter().fold(&*name, |name, ending| name.trim_end_matches(ending));
+        let stem = [".gz", ".zst", ".zip"]
+            .iter()
+            .fold(&*name, |name, ending| name.trim_end_matches(ending));
         let table =
             format!("out/{}", plain_name(stem.rsplit_once('.').map_or(stem, |(stem, _)| stem)));
         let table =
@@ -120,6 +121,9 @@ pub(super) fn write(sketch: &PipelineDraft, profile: &Profile, from: &str) -> St
             "If it is given several files, each is loaded in turn.",
         );
     }
+    if !sketch.extracts && hints::fills_down(profile) {
+        delivered.tables[0].fields[0].remark = r#"each value stands once, above blanks. If it holds for those records too, add fill="down""#.into();
+    }
     text.source(&delivered);
     let all = || sketch.tables.iter().flat_map(|table| &table.fields);
     let typed = all()
@@ -200,6 +204,12 @@ pub(super) fn write(sketch: &PipelineDraft, profile: &Profile, from: &str) -> St
             attribute("key", &key.join(","))
         );
         text.paragraph(&why, [text.load(&attributes)]);
+    }
+    if let Some(lines) = hints::unpivot(fields, &text.table) {
+        text.paragraph(
+            "Several columns are periods. For a table with a row for each:",
+            lines.map(|line| format!("<!-- {} -->", commented(&line))),
+        );
     }
     discovered.push(("key", if key.is_empty() { "none found".into() } else { key.join(", ") }));
     Starter { text: text.end(), discovered }

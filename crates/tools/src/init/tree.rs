@@ -13,6 +13,8 @@ const MAX_DETAIL_DEPTH: usize = 3;
 const MAX_MEMBERS: usize = 300;
 const MAX_FIELDS: usize = 5000;
 const OUTER_SHOWN: usize = 12;
+/// Those of RSS and Atom.
+const FEED_ITEMS: [&str; 3] = ["/rss/channel/item", "/RDF/item", "/feed/entry"];
 
 fn is_of_schema(node: &PathOutline) -> bool {
     ["/@nil", "/@schemaLocation", "/@noNamespaceSchemaLocation"]
@@ -114,6 +116,12 @@ impl Outline {
 
     /// The outermost nodes that repeat, if they hold half the values; otherwise the document is one record.
     fn record(&self) -> Option<usize> {
+        // What a news feed says of itself may well outweigh its items.
+        if let Some(item) =
+            self.all.iter().position(|node| FEED_ITEMS.contains(&node.path.as_str()))
+        {
+            return Some(item);
+        }
         let (mut waiting, mut outermost) =
             (self.all.first().map(|_| 0).into_iter().collect::<Vec<_>>(), Vec::new());
         while let Some(node) = waiting.pop() {

@@ -9,6 +9,8 @@ pub(super) const MONEY: &str = "price cost amount amt total tax fee balance prei
 pub(super) const DATES: &str = "date day dt datum created updated modified";
 pub(super) const CATEGORIES: &str = "brand manufacturer maker make category categories type group class colour color material country region state city supplier vendor department tags";
 
+const MAX_NAME_BYTES: usize = 60;
+
 /// Lower case with `_` between the words, which every table and every expression takes.
 pub(super) fn plain_name(written: &str) -> String {
     let (mut name, mut last) = (String::new(), ' ');
@@ -23,6 +25,11 @@ pub(super) fn plain_name(written: &str) -> String {
             );
         }
         last = c;
+    }
+    // It may become part of the name of a file.
+    if name.len() > MAX_NAME_BYTES {
+        name.truncate(name.floor_char_boundary(MAX_NAME_BYTES + 1));
+        name.truncate(name.rfind('_').unwrap_or(name.len()));
     }
     if name.is_empty() { "value".into() } else { name }
 }

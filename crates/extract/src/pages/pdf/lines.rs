@@ -7,6 +7,8 @@ use crate::pages::Pages;
 
 /// These are shares of a character's size. Base lines this close make one line.
 const SAME_LINE: f64 = 0.4;
+/// A footnote's mark may stand this far above its line.
+const RAISED: f64 = 0.52;
 /// A space is a quarter of the size or more, and kerning and letter spacing stay well below that.
 const WORD_GAP: f64 = 0.15;
 /// The middle of a character lies this far above its base line.
@@ -69,8 +71,14 @@ impl PageText {
             (glyphs.len(), Vec::new(), Vec::new(), &mut glyphs[..]);
         while let Some(&first) = rest.first() {
             let is_beyond = |glyph: &Glyph| {
-                glyph.origin.y - first.origin.y
-                    > SAME_LINE * glyph.size.min(first.size.max(glyph.size * 0.7))
+                let is_mark =
+                    first.c.is_ascii_digit() && (1.15..2.0).contains(&(glyph.size / first.size));
+                let reach = if is_mark {
+                    RAISED * glyph.size
+                } else {
+                    SAME_LINE * glyph.size.min(first.size.max(glyph.size * 0.7))
+                };
+                glyph.origin.y - first.origin.y > reach
             };
             let count = rest.iter().position(is_beyond).unwrap_or(rest.len());
             let glyphs = rest.split_off_mut(..count).unwrap_or_default();
@@ -144,10 +152,40 @@ fn set_stamp_aside(line: &mut [Glyph]) -> usize {
     line.partition_point(|glyph| !is_large(glyph))
 }
 
+/// Spells a footnote's mark or an exponent as `²`, so that it does not add a digit to its neighbour.
+fn mark_raised_digits(line: &mut [Glyph]) {
+    const SUPERSCRIPTS: [char; 10] = ['⁰', '¹', '²', '³', '⁴', '⁵', '⁶', '⁷', '⁸', '⁹'];
+    let mut start = 0;
+    while let Some(&first) = line.get(start) {
+        let is_like = |glyph: &&Glyph| {
+            (glyph.size - first.size).abs() + (glyph.origin.y - first.origin.y).abs()
+                < 0.05 * first.size
+        };
+        let end = start + line[start..].iter().take_while(is_like).count().max(1);
+        let is_base = |base: &Glyph, mark: &Glyph| {
+            base.c.is_ascii_digit()
+                && mark.size < 0.85 * base.size
+                && base.origin.y - mark.origin.y > 0.15 * base.size
+                && (base.centre() - mark.centre()).abs() < base.size
+        };
+        let follows = start.checked_sub(1).is_some_and(|before| is_base(&line[before], &first));
+        if end - start <= 3
+            && (follows || line.get(end).is_some_and(|base| is_base(base, &line[end - 1])))
+        {
+            for glyph in &mut line[start..end] {
+                glyph.c =
+                    glyph.c.to_digit(10).map_or(glyph.c, |digit| SUPERSCRIPTS[digit as usize]);
+            }
+        }
+        start = end;
+    }
+}
+
 impl TextLine {
     /// `None` if there are only spaces.
     fn new(glyphs: &mut [Glyph]) -> Option<Self> {
         glyphs.sort_by(|a, b| a.centre().total_cmp(&b.centre()));
+        mark_raised_digits(glyphs);
         let (mut line, mut last, mut space) = (Self::default(), None::<&Glyph>, None::<f64>);
         let (mut middles, mut sizes, mut count) = (0.0, 0.0, 0.0);
         for (place, glyph) in glyphs.iter().enumerate() {

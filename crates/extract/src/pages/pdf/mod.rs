@@ -11,7 +11,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use hayro_interpret::InterpreterCache;
-use hayro_interpret::hayro_syntax::object::Dict;
+use hayro_interpret::hayro_syntax::object::{Dict, Name};
+use hayro_interpret::hayro_syntax::page::Page;
 use hayro_interpret::hayro_syntax::{DecryptionError, LoadPdfError, Pdf};
 use rayon::prelude::*;
 use siftload_core::{Location, Reason, SourceFile};
@@ -69,7 +70,18 @@ fn load(bytes: Vec<u8>, password: &str) -> Result<Pdf, Reason> {
             Err(format!("it is damaged: only {found} of its {count} pages can be read").into())
         }
         (None, _) | (_, 0) => Err("it is damaged: it has no list of its pages".into()),
+        _ if !pdf.pages().iter().all(is_page) => {
+            Err("it is damaged: one of its pages is missing".into())
+        }
         _ => streams::check_sizes(&pdf).map(|()| pdf),
+    }
+}
+
+/// The library takes whatever the list of pages points to for a blank page.
+fn is_page(page: &Page) -> bool {
+    match page.raw().get::<Name>("Type") {
+        Some(name) => &*name == b"Page",
+        None => page.raw().contains_key("Parent") || page.raw().contains_key("Contents"),
     }
 }
 

@@ -78,7 +78,16 @@ impl Compiler<'_> {
         };
         let (mut field, is_list) =
             (field.clone(), matches!(field.format.field_type, FieldType::List(_)));
-        let from = match &field.input {
+        if field.fills_down && table > 0 {
+            self.error(
+                &field.site,
+                r#"fill="down" is for a field of the records; in a detail, use a <property>"#,
+            );
+        }
+        if let Some(column) = field.column() {
+            self.program.names.add_aliases(column, &field.aliases);
+        }
+        let mut from = match &field.input {
             FieldInput::Column(name) => self.locator(&location, Some(name)),
             FieldInput::Located(_) => self.locator(&location, Some(&field.name)),
             // A step's constant is for the rows that it fills, and not for all that are null.
@@ -94,6 +103,11 @@ impl Compiler<'_> {
                 Locator { origin, pattern: None, join: None, site: location.site.clone() }
             }
         };
+        if let ValueOrigin::Input(place) = &mut from.origin {
+            (place.keeps_spaces, place.is_number) =
+                (location.keeps_spaces, field.format.field_type.data_type().is_numeric());
+            place.in_line.take_if(|_| location.keeps_spaces);
+        }
         let mut fill = FillOp {
             from,
             targets: Vec::new(),
@@ -162,6 +176,10 @@ impl Compiler<'_> {
         let field = &mut fields[number];
         let (known, given) = (field.output.format.field_type.clone(), &options.format.field_type);
         let fill = field.output.fill.take().or(options.fill.clone());
+        let rules = (
+            field.output.fills_down || options.fills_down,
+            field.output.is_required || options.is_required,
+        );
         let mut error = None;
         if !options.keep_type && self.untyped.remove(&number) {
             // Steps that give no type read it as the one that does.
@@ -176,7 +194,7 @@ impl Compiler<'_> {
                 Quoted(&options.name)
             ));
         }
-        field.output.fill = fill;
+        (field.output.fill, (field.output.fills_down, field.output.is_required)) = (fill, rules);
         let format = if options.keep_type && known != FieldType::Text {
             &field.output.format
         } else {

@@ -75,8 +75,9 @@ impl Compiler<'_> {
         name: Option<&str>,
         site: &Site,
     ) -> RecordPosition {
-        let (medium, RelativePosition { left, right, top, height, column, path }) =
+        let (medium, RelativePosition { left, right, top, height, column, path, .. }) =
             (self.medium, spot);
+        let name = spot.name.as_deref().or(name);
         for (attribute, length) in
             [("left", left), ("right", right), ("top", top), ("height", height)]
         {
@@ -141,7 +142,17 @@ impl Compiler<'_> {
             }
             _ => None,
         };
-        RecordPosition { left, right, top, height, column, path, in_line }
+        RecordPosition {
+            left,
+            right,
+            top,
+            height,
+            column,
+            path,
+            in_line,
+            keeps_spaces: false,
+            is_number: false,
+        }
     }
 
     pub(super) fn test(&mut self, test: &Test) -> Condition {

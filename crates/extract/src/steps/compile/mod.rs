@@ -113,7 +113,10 @@ impl Compiler<'_> {
         match (&options.each, self.medium) {
             (Some((text, site)), LocationKind::Tree(syntax)) => {
                 match Path::of_units(text, syntax) {
-                    Ok(path) => self.program.each = path,
+                    Ok(path) => {
+                        self.program.names.note_prefixes(&path);
+                        self.program.each = path
+                    }
                     Err(reason) => self.error(site, reason),
                 }
             }

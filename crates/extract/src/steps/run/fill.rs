@@ -2,7 +2,7 @@
 
 use super::super::program::{FillOp, Locator, ValueOrigin};
 use super::super::read::cut_out;
-use super::super::{Append, CellText, Record, StepError, StoredType, fault};
+use super::super::{Append, CellText, Record, StepError, StoredType, UNCALCULATED, fault};
 use super::super::{Length, RecordPosition};
 use super::{Interpreter, RecordCursor};
 use siftload_core::{ErrorKind, Quoted, Reason};
@@ -16,14 +16,15 @@ impl<'a> Interpreter<'a> {
         from: &'a Locator,
         is_list: bool,
     ) -> Result<Option<CellText<'a>>, StepError> {
-        if let ValueOrigin::Input(place) = &from.origin {
-            at.record.check_value(at.cursor, place)?;
-        }
         let value = if is_list {
             self.reader.list(at.record, at.cursor, from)?
         } else {
             self.reader.value(at.record, at.cursor, from)?
         };
+        if let ValueOrigin::Input(place) = &from.origin {
+            let text = value.as_ref().filter(|_| !is_list).map(|value| &*value.text);
+            at.record.check_value(at.cursor, place, text)?;
+        }
         if let (true, Some(_), ValueOrigin::Input(place)) =
             (self.reader.program.is_strict, &value, &from.origin)
         {
@@ -80,7 +81,10 @@ impl<'a> Interpreter<'a> {
                 {
                     let mut error = fault(
                         *line,
-                        Reason::from("the cell has an error in place of a value")
+                        Reason::from(match &**text {
+UNCALCULATED => "the formula has never been calculated, so the workbook must be saved by a spreadsheet first",
+_ => "the cell has an error in place of a value",
+})
                             .set("null", format!("if it means none, set null={}", Quoted(text))),
                     );
                     (error.value, error.reason.kind) =

@@ -2,7 +2,8 @@
 
 mod links;
 
-use std::collections::HashMap;
+use std::cell::RefCell;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use crate::eval::JoinKind;
@@ -13,10 +14,10 @@ use super::adapter::{self, moved, url};
 use super::assembler::{self, JoinSide};
 use super::{mapper, statement};
 use crate::syntax::{ForgeProject, Mapper, Statement};
-use siftload_dsl::Spanned;
 use siftload_dsl::dialect::{ParseContext, Tag};
 use siftload_dsl::plan::Log;
 use siftload_dsl::syntax::{Pipeline, Source};
+use siftload_dsl::{Span, Spanned};
 
 const COMPONENTS: &[&str] = &[
     "RECORD_ADAPTER",
@@ -34,6 +35,30 @@ const UNSUPPORTED: &[&str] = &["JAVA_MANIPULATOR", "PERL_MANIPULATOR", "SPIDER"]
 /// They have no effect on records or dimension values.
 const IDLE: &[&str] =
     &["COMMENT", "PROP_DECL", "ID_SERVER", "NAV_CONFIG_ADAPTER", "NAV_CONFIG_SERVER"];
+
+/// These say how Forge stores, packs and indexes what it handles. Any component may have them.
+const TUNING: &[&str] = &[
+    "FRC_PVAL_IDX",
+    "COMPRESSION_LEVEL",
+    "DISK_BACKED",
+    "IN_MEMORY_RECORDS",
+    "MAX_MEMORY",
+    "STATE",
+    "PREFIX",
+    "MULTI",
+    "MULTI_PROP_NAME",
+    "JAVA_CLASSNAME",
+    "JAVA_CLASSPATH",
+    "JAVA_HOME",
+    "MATCH_COUNT_LOG",
+    "OUTPUT_RECORD_FORMAT",
+    "OUTPUT_DIMENSION_FORMAT",
+    "ENCODING",
+    "LABEL",
+];
+
+/// Those of them whose effect a user might look for.
+const NOTICED: [&str; 3] = ["FRC_PVAL_IDX", "DISK_BACKED", "MATCH_COUNT_LOG"];
 
 /// What a component does, before its links are followed.
 enum UnlinkedComponent {
@@ -69,6 +94,8 @@ struct Graph<'a> {
     dimension_links: Vec<Spanned>,
     /// For each component so far, how many it stands on, itself included.
     sizes: Vec<usize>,
+    /// The settings that have been warned of.
+    warned: RefCell<HashSet<&'static str>>,
     project: ForgeProject,
     pipeline: Pipeline,
 }
@@ -95,8 +122,17 @@ pub(crate) fn pipeline(root: Tag) -> (Pipeline, ForgeProject) {
         Pipeline,
     ) = Default::default();
     pipeline.state = root.cx.environment.folder.join("state");
-    let mut graph =
-        Graph { cx: root.cx, entries, sinks, outputs, dimension_links, sizes, project, pipeline };
+    let mut graph = Graph {
+        cx: root.cx,
+        entries,
+        sinks,
+        outputs,
+        dimension_links,
+        sizes,
+        warned: RefCell::default(),
+        project,
+        pipeline,
+    };
     root.children(&[COMPONENTS, UNSUPPORTED].concat()).for_each(|tag| graph.add(tag));
     for link in &graph.dimension_links {
         if !matches!(
@@ -132,6 +168,12 @@ impl Graph<'_> {
     fn add(&mut self, tag: Tag) {
         let Some(name) = tag.required_name("NAME") else { return tag.abandon() };
         tag.children(&["COMMENT"]).for_each(Tag::abandon);
+        tag.allow(TUNING);
+        for setting in NOTICED {
+            tag.raw(setting)
+                .filter(|value| !value.eq_ignore_ascii_case("FALSE"))
+                .inspect(|value| self.warn_once(setting, &value.span));
+        }
         let (dimension_links, mut sources) =
             (linked(&tag, "DIMENSION_SOURCE"), linked(&tag, "RECORD_SOURCE"));
         let is_output = tag
@@ -148,7 +190,15 @@ impl Graph<'_> {
         };
         let statements =
             || tag.children(&["EXPRESSION"]).filter_map(statement::parse).flatten().collect();
-        let (mut after, mut key) = (Vec::new(), Vec::new());
+        // Any component may index what it gives. A join without keys of its own then takes this one.
+        let (key, is_unique) = assembler::index(&tag);
+        let mut after = Vec::from_iter(is_unique.then_some(JoinKind::Unique));
+        if !is_unique && !["RECORD_CACHE", "RECORD_ADAPTER"].contains(&tag.name()) {
+            tag.children(&["RECORD_INDEX"]).for_each(|index| {
+                self.warn_once("RECORD_INDEX", index.span());
+                index.abandon()
+            });
+        }
         let part = match tag.name() {
             "RECORD_ADAPTER" if is_output => {
                 let (source, path) = (only(), url(&tag, "URL"));
@@ -159,16 +209,13 @@ impl Graph<'_> {
                 source.map(|source| UnlinkedComponent::Output(source, to))
             }
             "RECORD_ADAPTER" => {
-                let is_unique;
-                (key, is_unique) = assembler::index(&tag);
-                after.extend(is_unique.then_some(JoinKind::Unique));
                 if let Some(source) = sources.first() {
                     self.cx.error(&source.span, "an input adapter that is fed by another component, as in a crawl, is not supported");
                 }
                 adapter::input(tag, &name).map(|source| UnlinkedComponent::Input(source.into()))
             }
             "RECORD_CACHE" => {
-                (after, key) = assembler::cache(&tag);
+                after = assembler::cache(&tag, &key, is_unique);
                 only().map(UnlinkedComponent::Cache)
             }
             "RECORD_ASSEMBLER" => assembler::join(&tag, sources)
@@ -210,6 +257,12 @@ impl Graph<'_> {
         }
     }
 
+    fn warn_once(&self, setting: &'static str, span: &Span) {
+        if self.warned.borrow_mut().insert(setting) {
+            self.cx.warning(span, format!("{setting} only concerns Forge's own indexes, memory or logs, and has no effect here"));
+        }
+    }
+
     /// The table that takes the place of an output adapter's file.
     fn output(&self, tag: &Tag, path: &Path) -> PathBuf {
         let (base, path) = moved(tag, path, &self.cx.environment.folders.output);
@@ -217,14 +270,6 @@ impl Graph<'_> {
     }
 
     fn sink(&mut self, tag: &Tag, name: &Spanned, has_dimensions: bool) {
-        tag.allow(&[
-            "OUTPUT_RECORD_FORMAT",
-            "OUTPUT_DIMENSION_FORMAT",
-            "MULTI_PROP_NAME",
-            "MULTI",
-            "COMPRESSION_LEVEL",
-            "ENCODING",
-        ]);
         tag.children(&["ROLLOVER"]).for_each(Tag::abandon);
         let (environment, project) = (self.cx.environment, &mut self.project);
         let own = environment
@@ -252,6 +297,7 @@ impl Graph<'_> {
         is_output: bool,
     ) -> Option<UnlinkedComponent> {
         adapter::refuse_transformer(&tag, name);
+        tag.children(&["PASS_THROUGH"]).for_each(Tag::abandon);
         let is_xml = |format: &str| {
             format
                 .to_ascii_uppercase()
@@ -271,7 +317,7 @@ impl Graph<'_> {
             return Some(UnlinkedComponent::Dimensions);
         }
         tag.convert("FORMAT", is_xml);
-        tag.allow(&["MULTI", "COMPRESSION_LEVEL", "ENCODING", "PREFIX", "STATE"]);
+
         let is_required = tag.boolean("REQUIRE_DATA").unwrap_or(true);
         let path = url(tag.require("URL"), "URL")?;
         let places =
@@ -284,7 +330,6 @@ impl Graph<'_> {
     }
 
     fn dimension_server(&mut self, tag: &Tag) -> UnlinkedComponent {
-        tag.allow(&["MATCH_COUNT_LOG", "COMPRESSION_LEVEL"]);
         tag.choice("FORMAT", &[("INTERNAL_DIM_XML", ()), ("XML", ())]);
         if let Some(path) = url(tag, "PERSIST_URL") {
             let (base, own) = moved(tag, &path, &self.cx.environment.folders.state);

@@ -63,6 +63,18 @@ impl TypeEvidence {
         }
     }
 
+    /// Whether its last number is about the sum of the others.
+    pub fn ends_in_sum(&self) -> bool {
+        let is_close = |(others, last): (i128, i128)| {
+            last != 0 && others.abs_diff(last) <= u128::from(self.seen) + last.unsigned_abs() / 100
+        };
+        self.readings.iter().any(|reading| is_close(reading.sum))
+    }
+
+    fn mixes_currencies(&self) -> bool {
+        self.fitting().any(|reading| matches!(reading.currency, Some((_, true))))
+    }
+
     /// Whether equal numbers are spelled alike.
     pub fn is_plainly_spelled(&self) -> bool {
         !self.numbers.is_decorated
@@ -117,6 +129,16 @@ impl TypeEvidence {
                     && !self.has_plain_truth =>
             {
                 Err(String::new())
+            }
+            Some(reading)
+                if reading.order().is_some_and(|(mark, _)| mark == '-')
+                    && reading.has_short_year()
+                    && !suggests(name, words::DATES) =>
+            {
+                Err(format!(
+                    r#"text, as it may be a code; for a date, add type="date" and format="{}""#,
+                    reading.layout.as_deref().unwrap_or_default()
+                ))
             }
             Some(reading) if reading.is_century_in_doubt() => {
                 Err("text, as the century of its years is in doubt".into())
@@ -197,11 +219,22 @@ impl FileConventions {
 
 pub(super) fn give_types(sketch: &mut PipelineDraft, format: Option<Format>, profile: &Profile) {
     let habits = FileConventions::new(sketch, format, profile);
-    let fields = sketch.tables.iter_mut().flat_map(|table| &mut table.fields);
-    fields
-        .zip(&profile.columns)
-        .filter(|(field, _)| field.is_declared)
-        .for_each(|(field, column)| give_type(field, column, &habits));
+    let mut columns = profile.columns.iter();
+    for table in &mut sketch.tables {
+        for (place, column) in (0..table.fields.len()).zip(&mut columns) {
+            let field = &mut table.fields[place];
+            if field.is_declared {
+                give_type(field, column, &habits);
+            }
+            if field.get("type").is_some_and(|name| !name.starts_with("list"))
+                && column.evidence.mixes_currencies()
+            {
+                let wanted = format!("{}_currency", field.name);
+                let name = table.free_name(&wanted);
+                table.fields[place].attributes.push(("currency-into", name));
+            }
+        }
+    }
 }
 
 fn give_type(field: &mut DraftField, column: &ColumnProfile, habits: &FileConventions) {
@@ -211,7 +244,9 @@ fn give_type(field: &mut DraftField, column: &ColumnProfile, habits: &FileConven
     }
     let (evidence, is_list) = (&column.evidence, field.get("type").is_some());
     match evidence.verdict(&field.name, habits) {
-        Ok((FieldType::List(_), _)) if is_list => {}
+        Ok((field_type, _))
+            if is_list
+                && (matches!(field_type, FieldType::List(_)) || evidence.mixes_currencies()) => {}
         Ok((field_type, attributes)) => {
             let field_type = if is_list { FieldType::List(field_type.into()) } else { field_type };
             let nulls =

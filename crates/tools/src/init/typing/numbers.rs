@@ -1,7 +1,5 @@
 //! Which type holds some numbers whole, if they are numbers at all.
 
-use std::collections::BTreeSet;
-
 use siftload_core::Quoted;
 use siftload_core::value::{DecimalMark, FieldType};
 
@@ -14,7 +12,9 @@ use super::{FileConventions, TypeGuess};
 pub(super) struct Spellings {
     /// One that would not be the same without its spelling, and why.
     code: Option<(String, &'static str)>,
-    currencies: BTreeSet<String>,
+
+    /// Signs of the numbers of an outline: one such as `1.1`, one such as `1.10`, and one that is neither kind.
+    outline: [bool; 3],
     pub is_decorated: bool,
     has_mark: bool,
     has_comma: bool,
@@ -43,18 +43,19 @@ impl Spellings {
         if !why.is_empty() {
             self.code.get_or_insert_with(|| (text.into(), why));
         }
+        match text.split_once('.').map(|(whole, part)| (whole.as_bytes(), part.as_bytes())) {
+            Some(([b'0'..=b'9'] | [b'1'..=b'9', _], [b'1'..=b'9'])) => self.outline[0] = true,
+            Some(([b'0'..=b'9'] | [b'1'..=b'9', _], [b'1'..=b'3', last])) => {
+                self.outline[1] |= *last == b'0'
+            }
+            _ => self.outline[2] |= !is_plain || text.len() > 2,
+        }
         self.is_decorated |= !is_plain;
         self.has_mark |= has_mark;
         self.has_unmarked |= !has_mark;
         self.has_comma |= body.contains(',');
         self.has_exponent |= body.contains(['e', 'E']);
         self.is_past_float |= body.len() > 15 && !survives_float(body);
-        if body.len() < text.len() && self.currencies.len() < 2 {
-            let currency = text
-                .replacen(body, "", 1)
-                .replace(|c: char| c.is_whitespace() || "+-−–().,".contains(c), "");
-            self.currencies.extend(Some(currency).filter(|currency| !currency.is_empty()));
-        }
     }
 
     /// `readings` are those, for each decimal mark, that every value fits.
@@ -68,8 +69,8 @@ impl Spellings {
             return Err(format!("text, as {} {why}", Quoted(example)));
         } else if suggests(name, words::CODES) && !suggests(name, words::MONEY) {
             return Err("text, as its name says that it is a code".into());
-        } else if self.currencies.len() > 1 {
-            return Err("text, as it has several currencies, which a number would lose".into());
+        } else if self.outline == [true, true, false] && !suggests(name, words::MONEY) {
+            return Err("text, as 1.1 and 1.10 would be one number".into());
         }
         // Beside 950, 1.200 is as likely twelve hundred.
         let lone_point = (!self.has_comma && !habits.has_semicolons && !self.has_unmarked)
@@ -87,7 +88,7 @@ impl Spellings {
             )?,
         };
         let (whole, places) = (reading.digits.0, reading.digits.1.clamp(0, 255) as u8);
-        let scale = if places > 0 || suggests(name, words::MONEY) || !self.currencies.is_empty() {
+        let scale = if places > 0 || suggests(name, words::MONEY) || reading.currency.is_some() {
             places.max(2)
         } else {
             0
@@ -102,7 +103,11 @@ impl Spellings {
         let mark = if reading.format.decimal == Some(DecimalMark::Comma) { "," } else { "." };
         Ok((
             field_type,
-            self.has_mark.then(|| ("decimal", mark.into())).into_iter().collect::<Vec<_>>(),
+            self.has_mark
+                .then(|| ("decimal", mark.into()))
+                .into_iter()
+                .chain(reading.format.percent.then(|| ("percent", "true".into())))
+                .collect(),
         ))
     }
 }

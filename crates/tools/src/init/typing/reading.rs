@@ -2,7 +2,7 @@
 
 use siftload_core::Location;
 use siftload_core::value::{
-    DecimalMark, FieldType, MICROS_PER_DAY, Moment, Number, ValueFormat, read_time,
+    Currency, DecimalMark, FieldType, MICROS_PER_DAY, Moment, Number, ValueFormat, read_time,
 };
 
 /// `%y` gives a year from 1969 to 2068. Past the start of 2040, the last century is as likely.
@@ -15,6 +15,10 @@ pub(super) struct FormatTrial {
     pub first_misfit: Option<(String, Location)>,
     /// Of numbers, the most digits before and after the mark.
     pub digits: (u32, i64),
+    /// Of numbers, in hundredths, the sum of all but the last, and the last.
+    pub sum: (i128, i128),
+    /// Of numbers, the first currency, and whether there has been another.
+    pub currency: Option<(Currency, bool)>,
     /// Of dates, the first and the last.
     days: Option<(i64, i64)>,
 }
@@ -52,13 +56,25 @@ impl FormatTrial {
     fn new(field_type: FieldType, decimal: Option<DecimalMark>, layout: Option<String>) -> Self {
         let pattern = layout.as_ref().and_then(|layout| layout.parse().ok());
         let format = ValueFormat { decimal, pattern, ..ValueFormat::new(field_type) };
-        Self { format, layout, misfits: 0, first_misfit: None, digits: (0, 0), days: None }
+        Self {
+            format,
+            layout,
+            misfits: 0,
+            first_misfit: None,
+            digits: (0, 0),
+            sum: (0, 0),
+            currency: None,
+            days: None,
+        }
     }
 
     /// Numbers first, and then dates in the layouts that this value suggests.
     pub fn all(example: &str) -> Vec<Self> {
-        let numbers = [DecimalMark::Point, DecimalMark::Comma]
-            .map(|mark| Self::new(FieldType::Float, Some(mark), None));
+        let numbers = [DecimalMark::Point, DecimalMark::Comma].map(|mark| {
+            let mut trial = Self::new(FieldType::Float, Some(mark), None);
+            trial.format.percent = example.ends_with('%');
+            trial
+        });
         let dates = layouts(example).into_iter().map(|layout| {
             Self::new(
                 if layout.contains(':') { FieldType::Timestamp } else { FieldType::Date },
@@ -92,11 +108,20 @@ impl FormatTrial {
         match format.field_type {
             FieldType::Float => {
                 let number = Number::read(text, format).ok()?;
-                let units = number
-                    .magnitude(0)
+                if let Some(currency) = number.currency {
+                    let (first, is_mixed) = self.currency.get_or_insert((currency, false));
+                    *is_mixed |= *first != currency;
+                }
+                let hundredths = number
+                    .magnitude(2)
                     .map(|(units, _)| units)
                     .or_else(|| number.to_f64().is_finite().then_some(i128::MAX))?;
-                let whole = units.checked_ilog10().map_or(0, |log| log + 1);
+                let whole = (hundredths / 100).checked_ilog10().map_or(0, |log| log + 1)
+                    + if hundredths == i128::MAX { 2 } else { 0 };
+                self.sum = (
+                    self.sum.0.saturating_add(self.sum.1),
+                    if number.is_negative() { -hundredths } else { hundredths },
+                );
                 self.digits = (self.digits.0.max(whole), self.digits.1.max(number.places()));
             }
             FieldType::Date | FieldType::Timestamp => {
@@ -130,8 +155,11 @@ impl FormatTrial {
         self.days.map_or(0, |(first, last)| last - first)
     }
 
-    pub fn is_century_in_doubt(&self) -> bool {
+    pub fn has_short_year(&self) -> bool {
         self.layout.as_ref().is_some_and(|layout| layout.contains("%y"))
-            && self.days.is_some_and(|(_, last)| last > LAST_LIKELY_DAY)
+    }
+
+    pub fn is_century_in_doubt(&self) -> bool {
+        self.has_short_year() && self.days.is_some_and(|(_, last)| last > LAST_LIKELY_DAY)
     }
 }

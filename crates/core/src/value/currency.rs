@@ -1,0 +1,56 @@
+//! The currencies that may stand beside an amount.
+
+/// Each spelling with its ISO code, or itself if several currencies share it. One that starts or
+/// ends with another goes before that.
+static SIGNS: [(&str, &str); 26] = [
+    ("€", "EUR"),
+    ("US$", "USD"),
+    ("R$", "BRL"),
+    ("CA$", "CAD"),
+    ("C$", "CAD"),
+    ("A$", "AUD"),
+    ("HK$", "HKD"),
+    ("NZ$", "NZD"),
+    ("$", "$"),
+    ("£", "GBP"),
+    ("¥", "¥"),
+    ("₹", "INR"),
+    ("₩", "KRW"),
+    ("₽", "RUB"),
+    ("₺", "TRY"),
+    ("₪", "ILS"),
+    ("₫", "VND"),
+    ("₴", "UAH"),
+    ("฿", "THB"),
+    ("zł", "PLN"),
+    ("Kč", "CZK"),
+    ("kr.", "kr"),
+    ("kr", "kr"),
+    ("Rs.", "Rs"),
+    ("Rs", "Rs"),
+    ("Fr.", "Fr."),
+];
+static CODES: [&str; 36] = [
+    "USD", "EUR", "GBP", "CHF", "JPY", "CNY", "CAD", "AUD", "NZD", "SEK", "NOK", "DKK", "PLN",
+    "CZK", "HUF", "INR", "BRL", "MXN", "AED", "ARS", "BGN", "HKD", "IDR", "ILS", "ISK", "KRW",
+    "MYR", "RON", "RUB", "SAR", "SGD", "THB", "TRY", "UAH", "VND", "ZAR",
+];
+
+/// The currency of an amount. Its sign and its code are equal, unless the sign has other uses.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Currency(&'static &'static str);
+
+impl Currency {
+    /// Returns its ISO code, or a sign such as `$` that several currencies share.
+    pub fn code(self) -> &'static str {
+        self.0
+    }
+
+    /// Takes a currency off either end of a text.
+    pub(super) fn strip(text: &str) -> Option<(Self, &str)> {
+        let signs = SIGNS.iter().map(|(sign, code)| (sign, code));
+        signs.chain(CODES.iter().zip(&CODES)).find_map(|(sign, code)| {
+            Some((Self(code), text.strip_prefix(sign).or(text.strip_suffix(sign))?))
+        })
+    }
+}

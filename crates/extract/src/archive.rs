@@ -1,0 +1,131 @@
+//! The files in a zip archive.
+
+use std::fs::File;
+use std::io::{self, BufReader, Read};
+use std::path::Path;
+
+use flate2::CrcReader;
+use flate2::read::DeflateDecoder;
+use siftload_core::{Quoted, Reason, reason};
+use zip::{CompressionMethod, ZipArchive};
+
+use crate::files::natural_key;
+use crate::limits::UnpackLimit;
+
+const LISTED: usize = 10;
+
+/// Where a file lies in its archive, and what it must unpack to.
+#[derive(Debug, Clone)]
+pub(crate) struct Member {
+    pub name: String,
+    pub start: u64,
+    pub packed: u64,
+    size: u64,
+    checksum: u32,
+    is_deflated: bool,
+}
+
+/// The files whose path or name fits a glob, in their order; without one, the only file.
+pub(crate) fn members(
+    file: File,
+    packed: u64,
+    wanted: Option<&str>,
+) -> Result<Vec<Member>, Reason> {
+    let damaged = |error| reason!("it is damaged, or no zip archive ({error})");
+    let mut archive = ZipArchive::new(BufReader::new(file)).map_err(damaged)?;
+    let pattern = wanted
+        .map(glob::Pattern::new)
+        .transpose()
+        .map_err(|error| format!("member is no glob: {}", error.msg))?;
+    let any_case = glob::MatchOptions { case_sensitive: false, ..Default::default() };
+    let (mut all, mut chosen) = (Vec::new(), Vec::new());
+    for number in 0..archive.len() {
+        let entry = archive.by_index_raw(number).map_err(damaged)?;
+        let name = String::from_utf8_lossy(entry.name_raw()).replace('\\', "/");
+        let own = name.rsplit('/').next().unwrap_or_default();
+        // Folders end in a slash. The others are what macOS, Windows and Excel leave in them.
+        if own.is_empty() || own.starts_with('.') || own.starts_with("~$") || own == "Thumbs.db" {
+            continue;
+        }
+        all.push(Quoted(&name).to_string());
+        let fits = |pattern: &glob::Pattern| {
+            [own, &name]
+                .iter()
+                .any(|name| wanted == Some(name) || pattern.matches_with(name, any_case))
+        };
+        if !pattern.as_ref().is_none_or(fits) {
+            continue;
+        }
+        let is_deflated = entry.compression() == CompressionMethod::DEFLATE;
+        if entry.encrypted() || !(is_deflated || entry.compression() == CompressionMethod::STORE) {
+            return Err(reason!(
+                "{} in it is encrypted, or packed in an unusual way",
+                Quoted(&name)
+            )
+            .advise("unpack it first"));
+        }
+        let (start, packed) = (entry.data_start().unwrap_or(0), entry.compressed_size());
+        chosen.push(Member {
+            name,
+            start,
+            packed,
+            size: entry.size(),
+            checksum: entry.crc32(),
+            is_deflated,
+        });
+    }
+    let listed =
+        all[..all.len().min(LISTED)].join(", ") + if all.len() > LISTED { ", …" } else { "" };
+    match (chosen.len(), wanted) {
+        _ if all.is_empty() => return Err("it is empty: it holds no file".into()),
+        (0, Some(wanted)) => {
+            return Err(reason!("no file in it fits {}; it has {listed}", Quoted(wanted)));
+        }
+        (2.., None) => {
+            return Err(reason!("it holds several files: {listed}")
+                .set("member", r#"choose with member="…", as in member="*.csv""#));
+        }
+        _ => {}
+    }
+    if chosen.iter().map(|member| member.size).fold(0, u64::saturating_add)
+        > UnpackLimit::OF_STREAM.allows(packed)
+    {
+        return Err(Reason::from(UnpackLimit::OF_STREAM.refusal())
+            .advise("if that is right, unpack it first"));
+    }
+    chosen.sort_by_cached_key(|member| {
+        Path::new(&member.name).iter().map(natural_key).collect::<Vec<_>>()
+    });
+    Ok(chosen)
+}
+
+impl Member {
+    /// Unpacks it from an archive that is read from its start on.
+    pub fn unpack(&self, archive: impl Read + Send + 'static) -> impl Read + Send + 'static {
+        let packed = archive.take(self.packed);
+        let bytes: Box<dyn Read + Send> =
+            if self.is_deflated { Box::new(DeflateDecoder::new(packed)) } else { Box::new(packed) };
+        CheckedReader { bytes: CrcReader::new(bytes), left: self.size, checksum: self.checksum }
+    }
+}
+
+/// Fails as soon as there are more bytes than the archive states, so the limit holds for those too.
+struct CheckedReader {
+    bytes: CrcReader<Box<dyn Read + Send>>,
+    left: u64,
+    checksum: u32,
+}
+
+impl Read for CheckedReader {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.bytes.read(buffer)?;
+        let is_ended = count == 0 && !buffer.is_empty();
+        match self.left.checked_sub(count as u64) {
+            Some(left) if !is_ended || (left == 0 && self.bytes.crc().sum() == self.checksum) => {
+                self.left = left
+            }
+            _ => return Err(io::Error::other("it does not have its stated size and checksum")),
+        }
+        Ok(count)
+    }
+}
