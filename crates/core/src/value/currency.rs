@@ -49,7 +49,12 @@ impl Currency {
     /// Takes a currency off either end of a text.
     pub(super) fn strip(text: &str) -> Option<(Self, &str)> {
         let signs = SIGNS.iter().map(|(sign, code)| (sign, code));
-        signs.chain(CODES.iter().zip(&CODES)).find_map(|(sign, code)| {
+        let ends = (text.as_bytes().first(), text.as_bytes().last());
+        // One byte rules out nearly all of them.
+        let may_be = |(sign, _): &(&&str, _)| {
+            sign.as_bytes().first() == ends.0 || sign.as_bytes().last() == ends.1
+        };
+        signs.chain(CODES.iter().zip(&CODES)).filter(may_be).find_map(|(sign, code)| {
             Some((Self(code), text.strip_prefix(sign).or(text.strip_suffix(sign))?))
         })
     }

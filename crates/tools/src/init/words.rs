@@ -16,6 +16,11 @@ pub(super) fn plain_name(written: &str) -> String {
     let (mut name, mut last) = (String::new(), ' ');
     for c in written.replace('%', " pct ").replace('#', " no ").chars() {
         let starts_word = !last.is_alphanumeric() || (last.is_lowercase() && c.is_uppercase());
+        // An accent may be a character of its own.
+        if matches!(c, '\u{300}'..='\u{36f}') {
+            name.push(c);
+            continue;
+        }
         if c.is_alphanumeric() {
             name.extend(
                 (starts_word && !name.is_empty())
