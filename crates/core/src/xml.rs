@@ -125,7 +125,11 @@ impl Entities {
         // One may use another that is declared below it.
         for _ in 0..Self::MAX_NESTING {
             waiting.retain(|&(name, text)| {
-                let text = self.expand(text).ok().filter(|text| text.len() <= Self::MAX_BYTES);
+                // An ampersand by number is expanded where it is declared, and starts a reference where it is used.
+                let text = self
+                    .expand(&text.replace("&#38;#", "&#").replace("&#x26;#", "&#"))
+                    .ok()
+                    .filter(|text| text.len() <= Self::MAX_BYTES);
                 text.map(|text| self.declared.insert(name.into(), Ok(text))).is_none()
             });
         }

@@ -80,8 +80,8 @@ impl<'a> RunStats<'a> {
         }
     }
 
-    pub fn settle(&mut self, work: ChunkInFlight) -> Result<()> {
-        let contradiction = self.conventions.check(&work.origins, work.evidence).err();
+    pub fn settle(&mut self, mut work: ChunkInFlight) -> Result<()> {
+        let contradiction = work.check(&mut self.conventions).err();
         let stop_line = contradiction.as_ref().map_or(u64::MAX, |error| error.location.line);
         for part in &work.parts {
             let (origins, live) = (part.batch.origins(), part.batch.live());

@@ -70,9 +70,9 @@ pub fn for_each_batch(
     mut each: impl FnMut(&Batch) -> Result<()> + Send,
 ) -> Result<()> {
     let mut conventions = Conventions::default();
-    let tail = flow::last(|work: ChunkInFlight| {
+    let tail = flow::last(|mut work: ChunkInFlight| {
         work.parts.iter().try_for_each(|part| each(&part.batch))?;
-        Ok(conventions.check(&work.origins, work.evidence)?)
+        Ok(work.check(&mut conventions)?)
     });
     stream(flow, feed::chunks(flow, sources, BATCH_ROWS)?, &mut [], tail)
 }

@@ -8,8 +8,10 @@ use arrow::buffer::BooleanBuffer;
 use arrow::compute::{cast, nullif};
 use arrow::datatypes::{DataType, Int8Type, Int64Type};
 use arrow::error::ArrowError;
-use siftload_core::source::{Absence, FormatEvidence, SourceBatch};
-use siftload_core::{Batch, ColumnRef, DetailView, ErrorKind, Origins, RowError, TableRef};
+use siftload_core::source::{Absence, Conventions, FormatEvidence, SourceBatch};
+use siftload_core::{
+    Batch, ColumnRef, DetailView, ErrorKind, LocatedError, Origins, RowError, TableRef,
+};
 use siftload_dsl::plan::{self, Flow, Match, Transform};
 use siftload_loader::equal_to;
 use siftload_matcher::{
@@ -24,7 +26,6 @@ use crate::origin_log::RecordStatus;
 /// One chunk of the input.
 pub(crate) struct ChunkInFlight {
     pub origins: Arc<Origins>,
-    pub evidence: Vec<FormatEvidence>,
     /// The number of its file on the agenda.
     pub file: usize,
     /// Its rows, in order. Only a serial gate makes more than one part.
@@ -42,6 +43,8 @@ pub(crate) struct ChunkPart {
     /// After the last step, the errors of the batch and those of the loads, in order.
     pub errors: Vec<RowError>,
     pub losses: Vec<DroppedRecords>,
+    /// What the source and the steps have seen. A column that a step types has a number from the top.
+    pub evidence: Vec<FormatEvidence>,
     /// What each lookup has found, with the number of its step.
     pub lookups: Vec<(usize, LookupCounts)>,
 }
@@ -95,9 +98,16 @@ impl ChunkInFlight {
         }
         let (origins, all) = (batch.origins().clone(), (batch.rows(), 0));
         let (taps, errors, losses, lookups) = Default::default();
-        let mut part = ChunkPart { batch, taps, errors, losses, lookups };
+        let mut part = ChunkPart { batch, taps, errors, losses, evidence, lookups };
         part.note_loss(None, all);
-        Self { origins, evidence, file, parts: vec![part], reports: Vec::new(), accepted: 0 }
+        Self { origins, file, parts: vec![part], reports: Vec::new(), accepted: 0 }
+    }
+
+    /// Holds its file to one way of writing each column.
+    pub fn check(&mut self, conventions: &mut Conventions) -> Result<(), LocatedError> {
+        self.parts.iter_mut().try_for_each(|part| {
+            conventions.check(part.batch.origins(), std::mem::take(&mut part.evidence))
+        })
     }
 }
 
@@ -118,6 +128,16 @@ impl ChunkPart {
         Self {
             taps: self.taps.iter().map(|tap| tap.slice(rows.start, rows.len())).collect(),
             losses: if rows.start == 0 { self.losses.clone() } else { Vec::new() },
+            evidence: self
+                .evidence
+                .iter()
+                .filter(|seen| rows.contains(&seen.error.row))
+                .cloned()
+                .map(|mut seen| {
+                    seen.error.row -= rows.start;
+                    seen
+                })
+                .collect(),
             lookups: if rows.start == 0 { self.lookups.clone() } else { Vec::new() },
             batch: self.batch.slice(rows),
             errors: Vec::new(),
@@ -169,6 +189,11 @@ impl ChunkPart {
                 .into_iter()
                 .map(|error| RowError { row: level.record(error.row), ..error }),
         );
+        self.evidence.extend(applied.evidence.into_iter().map(|mut seen| {
+            (seen.slot, seen.error.row) =
+                (usize::MAX - step.inputs[seen.slot].slot, level.record(seen.error.row));
+            seen
+        }));
         self.lookups.extend(applied.lookup.map(|counts| (number, counts)));
         applied.kept.iter().for_each(|kept| self.batch.keep(kept));
         self.note_loss(Some(number), before);

@@ -1,8 +1,8 @@
 //! The files in a zip archive.
 
 use std::fs::File;
-use std::io::{self, BufReader, Read};
-use std::path::Path;
+use std::io::{self, BufReader, Read, Seek};
+use std::path::{Path, PathBuf};
 
 use flate2::CrcReader;
 use flate2::read::DeflateDecoder;
@@ -32,15 +32,16 @@ pub(crate) fn members(
     wanted: Option<&str>,
 ) -> Result<Vec<Member>, Reason> {
     let damaged = |error| reason!("it is damaged, or no zip archive ({error})");
-    let mut archive = ZipArchive::new(BufReader::new(file)).map_err(damaged)?;
+    let mut archive = ZipArchive::new(BufReader::new(&file)).map_err(damaged)?;
     let pattern = wanted
         .map(glob::Pattern::new)
         .transpose()
         .map_err(|error| format!("member is no glob: {}", error.msg))?;
     let any_case = glob::MatchOptions { case_sensitive: false, ..Default::default() };
-    let (mut all, mut chosen) = (Vec::new(), Vec::new());
+    let (mut all, mut chosen, mut entries) = (Vec::new(), Vec::new(), Vec::new());
     for number in 0..archive.len() {
         let entry = archive.by_index_raw(number).map_err(damaged)?;
+        entries.push((entry.header_start(), entry.name_raw().to_vec()));
         let name = String::from_utf8_lossy(entry.name_raw()).replace('\\', "/");
         let own = name.rsplit('/').next().unwrap_or_default();
         // Folders end in a slash. The others are what macOS, Windows and Excel leave in them.
@@ -74,6 +75,7 @@ pub(crate) fn members(
             is_deflated,
         });
     }
+    check_names(&file, entries)?;
     let listed =
         all[..all.len().min(LISTED)].join(", ") + if all.len() > LISTED { ", …" } else { "" };
     match (chosen.len(), wanted) {
@@ -99,13 +101,35 @@ pub(crate) fn members(
     Ok(chosen)
 }
 
+/// No checksum covers the list of names, and a file under a wrong one would count as missing. So
+/// each is compared with the name at the file's own start.
+pub(crate) fn check_names(mut file: &File, entries: Vec<(u64, Vec<u8>)>) -> Result<(), Reason> {
+    for (start, name) in entries {
+        let mut header = vec![0; 30 + name.len()];
+        let read = file.seek(io::SeekFrom::Start(start)).and_then(|_| file.read_exact(&mut header));
+        // The library gives a name in UTF-8 where the archive has it in two spellings.
+        let is_respelled = !name.is_ascii() && str::from_utf8(&name).is_ok();
+        if read.is_err()
+            || !(is_respelled
+                || (header[26..28] == (name.len() as u16).to_le_bytes() && header[30..] == name))
+        {
+            return Err("it is damaged: the list of its parts is wrong".into());
+        }
+    }
+    Ok(())
+}
+
 impl Member {
     /// Unpacks it from an archive that is read from its start on.
-    pub fn unpack(&self, archive: impl Read + Send + 'static) -> impl Read + Send + 'static {
+    pub fn unpack(&self, archive: impl Read + Send + 'static) -> Box<dyn Read + Send> {
         let packed = archive.take(self.packed);
         let bytes: Box<dyn Read + Send> =
             if self.is_deflated { Box::new(DeflateDecoder::new(packed)) } else { Box::new(packed) };
-        CheckedReader { bytes: CrcReader::new(bytes), left: self.size, checksum: self.checksum }
+        Box::new(CheckedReader {
+            bytes: CrcReader::new(bytes),
+            left: self.size,
+            checksum: self.checksum,
+        })
     }
 }
 
@@ -127,5 +151,33 @@ impl Read for CheckedReader {
             _ => return Err(io::Error::other("it does not have its stated size and checksum")),
         }
         Ok(count)
+    }
+}
+
+/// Several files of an archive, of which one is open at a time.
+pub(crate) struct JoinedMembers {
+    path: PathBuf,
+    members: std::vec::IntoIter<Member>,
+    open: Box<dyn Read + Send>,
+}
+
+impl JoinedMembers {
+    pub fn new(path: &Path, members: Vec<Member>) -> Self {
+        Self { path: path.into(), members: members.into_iter(), open: Box::new(io::empty()) }
+    }
+}
+
+impl Read for JoinedMembers {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        loop {
+            let count = self.open.read(buffer)?;
+            if count > 0 || buffer.is_empty() {
+                return Ok(count);
+            }
+            let Some(member) = self.members.next() else { return Ok(0) };
+            let mut file = File::open(&self.path)?;
+            file.seek(io::SeekFrom::Start(member.start))?;
+            self.open = member.unpack(file);
+        }
     }
 }

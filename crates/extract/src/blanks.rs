@@ -4,9 +4,10 @@ use arrow::array::{Array, ArrayRef, new_null_array};
 use arrow::compute::interleave;
 use arrow::error::ArrowError;
 use siftload_core::value::FieldType;
-use siftload_core::{DetailView, ErrorKind, Reason, RowError, TableRef, unnest};
+use siftload_core::{DetailView, ErrorKind, RowError, TableRef, reason, unnest};
 
 use crate::columns::OutputColumn;
+use crate::non_records::NonRecordDetector;
 use crate::{ParsedChunk, Source};
 
 /// The last value of a column with `fill="down"`, in the file or the sheet so far.
@@ -14,6 +15,8 @@ pub(crate) struct FillDown<'a> {
     column: usize,
     output: &'a OutputColumn,
     last: ArrayRef,
+    /// The line of that value.
+    line: u64,
     /// The line of a rejected row since then, which may have had another value.
     in_doubt: Option<u64>,
 }
@@ -44,6 +47,7 @@ impl Source {
                 column,
                 output,
                 last: new_null_array(&output.data_type, 1),
+                line: 0,
                 in_doubt: None,
             })
             .collect()
@@ -75,7 +79,11 @@ impl Source {
 
 impl FillDown<'_> {
     /// Takes the chunks in their order.
-    pub fn apply(&mut self, parsed: &mut ParsedChunk) -> Result<(), ArrowError> {
+    pub fn apply(
+        &mut self,
+        parsed: &mut ParsedChunk,
+        non_records: Option<&NonRecordDetector>,
+    ) -> Result<(), ArrowError> {
         let (batch, values) = (&parsed.batch, parsed.batch.columns()[self.column].clone());
         let (mut errors, mut above) = (Vec::new(), (1, 0));
         let mut places = Vec::with_capacity(batch.rows());
@@ -91,13 +99,18 @@ impl FillDown<'_> {
                         || self.output.format.field_type != FieldType::Text
                 }
             };
+            let line = batch.origins().lines[row];
+            let doubt = || {
+                self.in_doubt.map(|line| reason!("it would be filled from a rejected row, at {line}")).or_else(|| {
+   let title = non_records?.skipped_title(self.line..line)?;
+   Some(reason!("it would be filled from above the skipped title at {title}").set("notes", r#"with notes="keep" the title is filled down, and a <filter> can drop its row"#))
+ })
+            };
             if values.is_valid(row) {
-                (above, self.in_doubt) = ((0, row), None);
+                (above, self.line, self.in_doubt) = ((0, row), line, None);
             } else if error.is_ok_and(may_have_had_one) {
-                self.in_doubt = Some(batch.origins().lines[row]);
-            } else if let Some(line) = self.in_doubt {
-                let reason = Reason::from("it would be filled from a rejected row")
-                    .reworded(|cause| format!("{cause}, at {line}"));
+                self.in_doubt = Some(line);
+            } else if let Some(reason) = doubt() {
                 let error = RowError::new(row, ErrorKind::MissingValue.because(reason));
                 errors.push(RowError { field: Some(self.output.name.clone()), ..error });
             }

@@ -89,7 +89,9 @@ impl<'a> Chunks<'a> {
             content => State::Read(content),
         };
         if let State::Parsed(parsed) = &mut state {
-            self.fills.iter_mut().try_for_each(|fill| fill.apply(parsed))?;
+            self.fills
+                .iter_mut()
+                .try_for_each(|fill| fill.apply(parsed, table.layout.non_records()))?;
         }
         Ok(Chunk { source, table, state, is_traced })
     }

@@ -290,13 +290,20 @@ fn unpack(
     })
 }
 
-/// Opens a file, and unpacks it if its name ends in `.gz` or `.zst`.
+/// Opens a file, and unpacks it if its name ends in `.gz` or `.zst`. Of a zip archive it gives the
+/// files that `member` chooses, one after the other.
 ///
 /// # Errors
 ///
 /// Fails if the file cannot be opened.
-pub fn unpacked(path: &Path) -> io::Result<Box<dyn Read + Send>> {
-    unpack(path, File::open(path)?, path.metadata()?.len())
+pub fn unpacked(path: &Path, member: Option<&str>) -> io::Result<Box<dyn Read + Send>> {
+    let (file, size) = (File::open(path)?, path.metadata()?.len());
+    if extension(path) != "zip" {
+        return unpack(path, file, size);
+    }
+    let members = archive::members(file, size, member)
+        .map_err(|reason| io::Error::other(reason.to_string()))?;
+    Ok(Box::new(archive::JoinedMembers::new(path, members)))
 }
 
 /// Checks that some bytes were sound in their encoding.

@@ -264,16 +264,15 @@ impl Source {
             None => self.outputs.get(column).and_then(|output| output.format.decimal),
         };
         // The numbers that these store have a point, beside text that has a comma.
-        let is_mixed = |format| {
-            decimal == Some(DecimalMark::Comma)
-                && matches!(format, Format::Workbook | Format::Json | Format::JsonLines)
-        };
-        if self.tables.iter().any(|table| is_mixed(table.input.format)) {
-            return NumberMarks { decimal: None, point_may_group: true };
-        }
+        let has_stored_values = self.tables.iter().any(|table| {
+            matches!(table.input.format, Format::Workbook | Format::Json | Format::JsonLines)
+        });
+        let is_mixed = has_stored_values && decimal == Some(DecimalMark::Comma);
         NumberMarks {
-            decimal,
-            point_may_group: self.tables.iter().any(|table| table.layout.point_may_group()),
+            decimal: decimal.filter(|_| !is_mixed),
+            point_may_group: is_mixed
+                || self.tables.iter().any(|table| table.layout.point_may_group()),
+            has_stored_values,
         }
     }
 

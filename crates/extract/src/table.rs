@@ -11,6 +11,7 @@ use siftload_core::{Reason, SourceFile, Unit};
 use crate::columns::OutputColumn;
 use crate::files::InputFile;
 use crate::heading::NamedColumns;
+use crate::non_records::NonRecordDetector;
 use crate::pages::text::TextReader;
 use crate::steps::{Program, RecordChunk, RecordChunker, StoredType, UnitList};
 use crate::tree::TreeReader;
@@ -79,6 +80,15 @@ impl FileLayout {
             Self::Csv(layout) => Some(&layout.named),
             #[cfg(feature = "workbook")]
             Self::Sheet(sheet) => Some(&sheet.named),
+            _ => None,
+        }
+    }
+
+    pub fn non_records(&self) -> Option<&NonRecordDetector> {
+        match self {
+            Self::Csv(layout) => Some(&layout.non_records),
+            #[cfg(feature = "workbook")]
+            Self::Sheet(sheet) => Some(&sheet.non_records),
             _ => None,
         }
     }

@@ -75,7 +75,11 @@ fn dimensions(
             continue;
         };
         let file = Arc::new(SourceFile { name: path.display().to_string(), unit: Unit::Line });
-        all.read(BufReader::new(unpacked(path).map_err(ExtractError::io(path))?), file, is_saved)?;
+        all.read(
+            BufReader::new(unpacked(path, None).map_err(ExtractError::io(path))?),
+            file,
+            is_saved,
+        )?;
         inputs.push(path.clone());
         count = if is_saved { count } else { all.count() };
     }
@@ -106,7 +110,7 @@ fn read_properties(
             continue;
         }
         let mut text = String::new();
-        let read = unpacked(&path)
+        let read = unpacked(&path, None)
             .and_then(|file| XmlText::new(BufReader::new(file))?.read_to_string(&mut text));
         read.map_err(ExtractError::io(&path))?;
         let wrong = |(line, reason): (u64, String)| ExtractError::File {

@@ -277,7 +277,12 @@ impl<'a> BagReader<'a> {
                 Ok(record)
             }
             (RecordInput::Text(rows, _), BagLayout::FixedWidth(ranges)) => {
-                let Some((row, line)) = rows.next(&options.row)? else { return Ok(None) };
+                // DOS ends a file with Ctrl-Z.
+                let Some((row, line)) =
+                    rows.next(&options.row)?.filter(|(row, _)| row.trim() != "\x1a")
+                else {
+                    return Ok(None);
+                };
                 if rows
                     .width
                     .is_some_and(|width| row.trim_end_matches(['\r', '\n']).chars().count() < width)

@@ -18,8 +18,11 @@ use crate::text::to_text;
 pub(crate) type Fitted = (ArrayRef, Vec<CellError>);
 
 /// How programs write numbers.
-pub(crate) const POINT: NumberMarks =
-    NumberMarks { decimal: Some(DecimalMark::Point), point_may_group: false };
+pub(crate) const POINT: NumberMarks = NumberMarks {
+    decimal: Some(DecimalMark::Point),
+    point_may_group: false,
+    has_stored_values: false,
+};
 
 pub(crate) const CHANGED: &str = "it would not stay the same";
 

@@ -62,3 +62,30 @@ pub fn load_with(
     report.notes.extend(session.commit()?);
     Ok(report)
 }
+
+#[test]
+fn a_null_that_may_be_absent_clears_nothing() {
+    use arrow::array::{Int64Array, RecordBatchIterator};
+    use arrow::datatypes::{DataType, Schema};
+
+    let folder = tempfile::tempdir().unwrap();
+    let mut fields = ["id", "qty"].map(|name| Field::new(name, DataType::Int64, true));
+    fields[1].metadata_mut().insert(absence::MARK, "true");
+    let schema = std::sync::Arc::new(Schema::new(fields.to_vec()));
+    let to = crate::Address::parse("t.parquet", folder.path()).unwrap();
+    let options =
+        LoadOptions { key: vec!["id".into()], ..LoadOptions::new(to, crate::Mode::AutoCorrect) };
+    let send = |qty: Option<i64>| {
+        let columns =
+            [Some(1), qty].map(|value| std::sync::Arc::new(Int64Array::from(vec![value])) as _);
+        load(
+            RecordBatchIterator::new(
+                [RecordBatch::try_new(schema.clone(), columns.into())],
+                schema.clone(),
+            ),
+            &options,
+        )
+    };
+    send(Some(5)).unwrap();
+    assert!(send(None).unwrap_err().to_string().contains("a null in \"qty\""));
+}

@@ -18,4 +18,4 @@ pub use lists::pieces;
 pub use lookup::{LookupCounts, LookupTable};
 pub use operation::{Kernel, Operation, OperationOutput};
 pub use rows::{list_array, offsets};
-pub use unpivot::Unpivot;
+pub use unpivot::{Unpivot, UnpivotedColumn};

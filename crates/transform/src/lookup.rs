@@ -237,6 +237,7 @@ impl LookupTable {
             _ => Err(ArrowError::InvalidArgumentError("the lookup was not sealed".into())),
         });
         Ok(OperationOutput {
+            evidence: Vec::new(),
             columns: columns.collect::<Result<_, _>>()?,
             kept: None,
             errors,

@@ -66,6 +66,8 @@ pub struct OperationOutput {
     pub kept: Option<BooleanBuffer>,
     /// The errors of live rows.
     pub errors: Vec<RowError>,
+    /// How the inputs that it has given a type write their numbers and dates.
+    pub evidence: Vec<siftload_core::source::FormatEvidence>,
     /// For a lookup, what it has found.
     pub lookup: Option<LookupCounts>,
 }

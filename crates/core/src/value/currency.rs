@@ -2,7 +2,7 @@
 
 /// Each spelling with its ISO code, or itself if several currencies share it. One that starts or
 /// ends with another goes before that.
-static SIGNS: [(&str, &str); 26] = [
+static SIGNS: [(&str, &str); 30] = [
     ("€", "EUR"),
     ("US$", "USD"),
     ("R$", "BRL"),
@@ -29,6 +29,10 @@ static SIGNS: [(&str, &str); 26] = [
     ("Rs.", "Rs"),
     ("Rs", "Rs"),
     ("Fr.", "Fr."),
+    ("Ft", "HUF"),
+    ("lei", "RON"),
+    ("руб.", "RUB"),
+    ("円", "JPY"),
 ];
 static CODES: [&str; 36] = [
     "USD", "EUR", "GBP", "CHF", "JPY", "CNY", "CAD", "AUD", "NZD", "SEK", "NOK", "DKK", "PLN",

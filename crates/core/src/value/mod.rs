@@ -66,17 +66,23 @@ pub struct NumberMarks {
     pub decimal: Option<DecimalMark>,
     /// This is [`ValueFormat::point_may_group`] for the text.
     pub point_may_group: bool,
+    /// Some of the text may be the plain spelling of values that a workbook or JSON stores with a type.
+    pub has_stored_values: bool,
 }
 
 impl NumberMarks {
     /// What is known of text that may come from either of two places.
     pub fn or(self, other: Self) -> Self {
-        if self == other { self } else { Self { decimal: None, point_may_group: true } }
+        let has_stored_values = self.has_stored_values || other.has_stored_values;
+        match (self.decimal, self.point_may_group) == (other.decimal, other.point_may_group) {
+            true => Self { has_stored_values, ..self },
+            false => Self { decimal: None, point_may_group: true, has_stored_values },
+        }
     }
 
     /// The rules for reading such numbers.
     pub fn format(self) -> ValueFormat {
-        let Self { decimal, point_may_group } = self;
+        let Self { decimal, point_may_group, .. } = self;
         ValueFormat { decimal, point_may_group, ..ValueFormat::new(FieldType::Float) }
     }
 }

@@ -230,6 +230,8 @@ pub(super) fn strip_sign_and_currency(mut text: &str) -> Option<(bool, Option<Cu
         let whole = text.trim_end_matches(['-', '\u{2212}', '\u{2013}', '\u{2014}']);
         if whole.strip_suffix(['.', ',']).is_some_and(|digits| digits.ends_with(is_digit)) {
             text = whole;
+        } else if let Some(rupees) = text.strip_suffix("/-") {
+            text = rupees;
         }
         let bracketed = text.strip_prefix('(').and_then(|rest| rest.strip_suffix(')'));
         let minus = bracketed.or(text.strip_prefix(MINUS)).or(text.strip_suffix(MINUS));
@@ -246,5 +248,9 @@ pub(super) fn strip_sign_and_currency(mut text: &str) -> Option<(bool, Option<Cu
             break;
         }
     }
-    Some((negative == Some(true), currency, text))
+    // In `Fr. -.50` the dash may as well stand for no francs.
+    let is_doubtful = negative == Some(true)
+        && text.starts_with(['.', ','])
+        && currency.is_some_and(|currency| ["CHF", "Fr.", "EUR"].contains(&currency.code()));
+    (!is_doubtful).then_some((negative == Some(true), currency, text))
 }

@@ -135,7 +135,11 @@ impl Moment {
 
     /// Only five digits are taken for a serial number, from 1927 on. Fewer may well be a year.
     fn serial(text: &str, format: &ValueFormat) -> Option<Self> {
-        let epoch = format.serial_epoch?;
+        // A format such as `%d%m%y` says that numbers are dates of another kind.
+        let is_numeric =
+            |pattern: &Pattern| pattern.items.iter().all(|item| matches!(item, Item::Numeric(..)));
+        let epoch =
+            format.serial_epoch.filter(|_| !format.pattern.as_ref().is_some_and(is_numeric))?;
         let serial: f64 = text.parse().ok().filter(|serial| (1e4..1e5).contains(serial))?;
         let millis = f64::round(serial * 86_400_000.0) as i64;
         let clock = Clock { nanos: millis % 86_400_000 * 1_000_000, offset: None };

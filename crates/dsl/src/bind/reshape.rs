@@ -3,7 +3,7 @@
 use arrow::datatypes::DataType;
 use siftload_core::value::{DecimalMark, FieldType, ValueFormat};
 use siftload_core::{ColumnRef, Quoted, TableRef};
-use siftload_transform::{Operation, Unpivot};
+use siftload_transform::{Operation, Unpivot, UnpivotedColumn};
 
 use super::Binder;
 use super::scope::{HIDDEN, TableScope};
@@ -100,17 +100,25 @@ impl Binder<'_> {
                 .format
                 .clone()
                 .unwrap_or_else(|| ValueFormat::new(FieldType::of(&data_type).unwrap_or_default()));
-            match scope.marks(*slot) {
-                Some(marks) => {
-                    (format.decimal, format.point_may_group) =
-                        (format.decimal.or(marks.decimal), marks.point_may_group)
-                }
-                None => {
-                    (format.decimal, format.pattern, format.percent) =
-                        (Some(DecimalMark::Point), None, false)
-                }
+            let stored = ValueFormat {
+                decimal: Some(DecimalMark::Point),
+                pattern: None,
+                percent: false,
+                ..format.clone()
+            };
+            let Some(marks) = scope.marks(*slot) else {
+                return UnpivotedColumn { name: name.clone(), format: stored, stored: None };
+            };
+            let may_differ = format.decimal == Some(DecimalMark::Comma)
+                || format.pattern.is_some()
+                || format.percent;
+            (format.decimal, format.point_may_group) =
+                (format.decimal.or(marks.decimal), marks.point_may_group);
+            UnpivotedColumn {
+                name: name.clone(),
+                format,
+                stored: (may_differ && marks.has_stored_values).then_some(stored),
             }
-            (name.clone(), format)
         };
         let operation = Operation::Unpivot(Unpivot {
             columns: taken.iter().map(format).collect(),

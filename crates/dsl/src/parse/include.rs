@@ -90,6 +90,15 @@ impl Includer<'_> {
         }
         let start = self.diagnostics.add_file(path.display().to_string(), &text);
         let mut root = xml::parse_at(&text, start, Default::default())?;
+        if root.children.is_empty()
+            && root.attributes.iter().any(|(name, _)| !name.contains("xmlns"))
+        {
+            let value = format!(
+                "only the children of the root are included; put <{}> in another element, such as <steps>",
+                *root.name
+            );
+            return Err(Spanned { value, span: root.name.span });
+        }
         self.open.push(own);
         self.expand(&mut root, path.parent().unwrap_or(folder));
         self.open.pop();

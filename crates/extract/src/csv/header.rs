@@ -7,7 +7,7 @@ use siftload_core::{Reason, reason};
 use super::split::{Grid, RowBounds};
 use super::{CsvDialect, DELIMITERS};
 use crate::CsvOptions;
-use crate::heading::{Heading, SAMPLE_ROWS, SampleRow};
+use crate::heading::{Heading, SAMPLE_ROWS, SampleRow, numeric};
 use crate::limits::MAX_COLUMNS;
 
 /// The sample under one delimiter.
@@ -56,6 +56,9 @@ pub(super) fn find<'a>(
     readings
         .sort_by_cached_key(|reading| std::cmp::Reverse((reading.score(hints), reading.width())));
     let best = &readings[0];
+    if hints.delimiter.is_none() && best.splits_one_column() {
+        return Ok(DelimiterTrial::new(sample, b';', hints));
+    }
     let shown =
         |reading: &DelimiterTrial| format!("{:?}", char::from(reading.grid.dialect.delimiter));
     if let Some(rival) = readings.get(1)
@@ -109,6 +112,13 @@ impl<'a> DelimiterTrial<'a> {
         has_text(first)
             && is_spaced(first, false)
             && self.data().iter().all(|row| is_spaced(row, true))
+    }
+
+    /// Whether it only divides the amounts under one name, at their decimal comma.
+    fn splits_one_column(&self) -> bool {
+        let is_amount = |cells: &[String]| matches!(cells, [whole, cents] if numeric(whole) && cents.len() == 2 && cents.parse::<u8>().is_ok());
+        self.grid.dialect.delimiter == b','
+            && matches!(&self.rows[..], [name, amounts @ ..] if name.cells.len() == 1 && amounts.len() > 1 && amounts.iter().all(|row| is_amount(&row.cells)))
     }
 
     fn rows_agree(&self) -> bool {

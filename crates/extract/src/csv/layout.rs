@@ -36,7 +36,7 @@ pub(crate) struct CsvLayout {
     pub(super) dialect: CsvDialect,
     pub(super) encoding: &'static Encoding,
 
-    pub(super) non_records: NonRecordDetector,
+    pub non_records: NonRecordDetector,
     pub(super) headers: Option<Box<Headers>>,
     /// The titles and the units that may come again with the header.
     pub(super) around_header: Vec<Vec<u8>>,

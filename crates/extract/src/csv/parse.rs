@@ -217,6 +217,19 @@ impl CsvLayout {
                 (true, _) if self.is_spaced => {
                     cause.advise("a quote opens only if no space stands before it")
                 }
+                (true, _)
+                    if grid.rows.len() > 2
+                        && !self.header().is_empty()
+                        && grid.rows.iter().take(5).all(|other| other.cells == row.cells) =>
+                {
+                    cause.set(
+                        "skip",
+                        format!(
+                            r#"quote the cell or, if line {0} is a title, set skip="{0}""#,
+                            self.named.top.line
+                        ),
+                    )
+                }
                 (true, _) => {
                     cause.advise(format!("a cell that holds {delimiter:?} must be quoted"))
                 }

@@ -128,6 +128,16 @@ pub(super) fn blends_in<R>(rows: &[SampleRow<R>], index: usize) -> bool {
     };
     let below: Vec<_> =
         rows[index + 1..].iter().filter(|row| !repeats(row)).take(VALUES.end).collect();
+    // The names of a cross table are also its values.
+    let is_elsewhere = |(cell, text): (usize, &String)| {
+        below
+            .iter()
+            .any(|row| (0..cells.len()).any(|other| other != cell && row.cell(other) == text))
+    };
+    let is_cross_table = || {
+        HashSet::<_>::from_iter(cells).len() == cells.len()
+            && cells.iter().enumerate().take(8).filter(|&own| is_elsewhere(own)).count() > 2
+    };
     let vote = |(cell, text): (usize, &String)| {
         let values: Vec<_> =
             below.iter().map(|row| row.cell(cell)).filter(|value| !value.is_empty()).collect();
@@ -147,5 +157,5 @@ pub(super) fn blends_in<R>(rows: &[SampleRow<R>], index: usize) -> bool {
             false => -i32::from(HashSet::<_>::from_iter(&values).len() * 4 <= values.len()),
         }
     };
-    cells.iter().enumerate().map(vote).sum::<i32>() > 0
+    cells.iter().enumerate().map(vote).sum::<i32>() > 0 && !is_cross_table()
 }

@@ -41,6 +41,9 @@ impl<R> Heading<R> {
                 && match kind_of(&self.rows, start + levels - 1) {
                     RowKind::Record => !self.continues(start + levels - 1),
                     RowKind::Words => self.rows[start - 1].filled() > 1,
+                    RowKind::Mixed => {
+                        self.rows[start - 1].filled() > 1 && !self.continues(start + levels - 1)
+                    }
                     _ => false,
                 }
             {
@@ -50,7 +53,22 @@ impl<R> Heading<R> {
         self.header = start..start + levels;
         self.follow_names(expected);
         if self.expected_found > 0 || levels > 1 {
-            self.doubt = None;
+            let (lowest, top) = (self.header.end - 1, self.rows[self.header.start].line);
+            let is_record = self.expected_found == 0
+                && options.skip.is_none()
+                && !self.rows[lowest].cells[0].is_empty()
+                && matches!(kind_of(&self.rows, lowest), RowKind::Record | RowKind::Mixed)
+                && !self.continues(lowest);
+            let advice = format!(
+                r#"lower header-rows if it is a record, or set skip="{}" if it is part of the header"#,
+                top - 1
+            );
+            self.doubt = is_record.then(|| {
+                (
+                    self.rows[lowest].line,
+                    Reason::from("the row has values in place of names").set("header-rows", advice),
+                )
+            });
             return;
         }
 
@@ -89,8 +107,13 @@ impl<R> Heading<R> {
                     break;
                 }
                 Above::Doubtful if !guesses => {
+                    let nameless = if kind_of(&self.rows, row) == RowKind::Record {
+                        r#" header="false""#
+                    } else {
+                        ""
+                    };
                     let advice = format!(
-                        r#"set skip="{}" if it is a title, or skip="{}" if it is the header"#,
+                        r#"set skip="{}"{nameless} if it is a title, or skip="{}" if it is the header"#,
                         line - 1,
                         top - 1
                     );
@@ -176,10 +199,13 @@ impl<R> Heading<R> {
         if numbers.len() > 2 && numbers.len() == row.filled() {
             let is_above_words =
                 numbers[0] == 1 && is_keyed && !below.iter().any(|row| numeric(&row.cells[0]));
-            return (lacks_key && row.cell(1).is_empty() && numbers.len() > 3) || is_above_words;
+            let is_under_group =
+                (row.cell(1).is_empty() && numbers.len() > 3) || reach(upper) + 1 < reach(row);
+            return (lacks_key && is_under_group) || is_above_words;
         }
         let is_under_group = |(cell, text): (usize, &String)| {
-            !text.is_empty() && upper.cell(cell).is_empty() && !is_unit(text)
+            let is_repeated = cell > 0 && upper.cell(cell) == upper.cell(cell - 1);
+            !text.is_empty() && (upper.cell(cell).is_empty() || is_repeated) && !is_unit(text)
         };
         let names = || {
             let heads =

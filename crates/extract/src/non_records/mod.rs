@@ -6,15 +6,18 @@ mod sums;
 mod totals;
 mod units;
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
+use std::ops::Range;
+use std::sync::Mutex;
 
 use siftload_core::Reason;
+use siftload_core::flow::lock;
 
 pub(crate) use headers::{Headers, has_digit, heads_numbers, other_table};
 pub(crate) use totals::TotalDetector;
 pub(crate) use units::{UnitsRow, is_unit, units_refused};
 
-use self::notes::{NoteDetector, note_refused};
+use self::notes::{NoteDetector, note_refused, opens_note};
 use self::totals::total_refused;
 use crate::heading::Heading;
 use crate::{CsvOptions, NonRecordPolicy, SourceOptions};
@@ -27,10 +30,12 @@ const PLACEHOLDERS: [&str; 12] =
 pub(crate) struct NonRecordDetector {
     totals: Option<(TotalDetector, NonRecordPolicy)>,
     notes: Option<(NoteDetector, NonRecordPolicy)>,
-    /// The last line of the heading.
+    /// The last line that is looked at closely, which is mostly that of the heading.
     last_line: u64,
     /// Below it, a row that fills these cells is no note, and no total unless it opens with a label.
     probes: Vec<usize>,
+    /// The lines of the skipped notes that may be titles of sections.
+    skipped_titles: Mutex<BTreeSet<u64>>,
 }
 
 /// What becomes of a row that is no record.
@@ -53,11 +58,17 @@ impl NonRecordDetector {
             .collect();
         probes.sort_unstable();
         probes.dedup();
+        let doubts_all = totals.as_ref().is_some_and(TotalDetector::doubts_all);
         Self {
             totals: totals.map(|totals| (totals, options.totals)),
             notes: notes.map(|notes| (notes, options.notes)),
-            last_line: heading.rows.last().map_or(0, |last| last.line),
+            last_line: if doubts_all {
+                u64::MAX
+            } else {
+                heading.rows.last().map_or(0, |last| last.line)
+            },
             probes,
+            skipped_titles: Mutex::default(),
         }
     }
 
@@ -75,6 +86,11 @@ impl NonRecordDetector {
             || self.notes.as_ref().is_some_and(|(notes, _)| notes.may_be(is_empty))
     }
 
+    /// The last title that was skipped within some lines, which must have been read.
+    pub fn skipped_title(&self, lines: Range<u64>) -> Option<u64> {
+        lock(&self.skipped_titles).range(lines).next_back().copied()
+    }
+
     /// `None` for a record. The cells are trimmed. A gap is a blank row, and any lone cells below it.
     pub fn judge(
         &self,
@@ -84,12 +100,16 @@ impl NonRecordDetector {
         ends_table: impl Fn() -> bool,
     ) -> Option<NonRecordVerdict> {
         let total = self.totals.as_ref().and_then(|(totals, aside)| {
-            let cell = totals.cell(cells, line, ends_table)?;
+            let cell = totals.cell(cells, line, &ends_table)?;
             Some((aside, cell, total_refused(cells.get(cell)?.as_ref())))
         });
         let (aside, cell, reason) = total.or_else(|| {
             let (notes, aside) = self.notes.as_ref()?;
-            Some((aside, notes.cell(cells, line, follows_gap)?, note_refused()))
+            let cell = notes.cell(cells, line, follows_gap, &ends_table)?;
+            if *aside == NonRecordPolicy::Skip && !opens_note(cells[cell].as_ref()) {
+                lock(&self.skipped_titles).insert(line);
+            }
+            Some((aside, cell, note_refused()))
         })?;
         Some(if *aside == NonRecordPolicy::Skip {
             NonRecordVerdict::Skipped

@@ -17,6 +17,8 @@ pub(super) struct NoteDetector {
     /// The cells that nearly all records fill. There are two or more.
     needed: Vec<usize>,
     usual: Vec<UsualCell>,
+    /// The number of cells that a record fills.
+    mean_filled: usize,
     /// Some records have only one cell, too.
     is_sparse: bool,
     /// The line of the first record, if the table has several sections with a title each.
@@ -41,8 +43,17 @@ fn lone_text(cells: &[impl AsRef<str>]) -> Option<(usize, &str)> {
     filled.next().filter(|(_, text)| filled.next().is_none() && text.contains(char::is_alphabetic))
 }
 
+/// The first of at most two cells that a row fills, if that is words, as in `Closing balance,120`.
+fn label(cells: &[impl AsRef<str>]) -> Option<usize> {
+    let mut filled =
+        cells.iter().map(AsRef::as_ref).enumerate().filter(|(_, text)| !text.is_empty());
+    let (cell, text) = filled.next()?;
+    (filled.nth(1).is_none() && text.contains(char::is_alphabetic) && !has_digit(text.as_bytes()))
+        .then_some(cell)
+}
+
 /// As in `* net`, `Source: …` and `Page 2`.
-fn opens_note(cell: &str) -> bool {
+pub(super) fn opens_note(cell: &str) -> bool {
     let mut words = cell.split_whitespace();
     let (first, second) = (words.next().unwrap_or_default(), words.next());
     first.starts_with(['*', '†', '©'])
@@ -55,7 +66,14 @@ impl NoteDetector {
     /// `None` if no row is to be doubted.
     pub fn new<R>(heading: &Heading<R>, left: usize, options: &CsvOptions) -> Option<Self> {
         let rows = heading.data();
-        let records: Vec<_> = rows.iter().filter(|row| row.filled() > 1).collect();
+        let end = rows.iter().rposition(|row| row.filled() > 2).map_or(rows.len(), |last| last + 1);
+        let is_footer = |index: usize| {
+            index >= end && heading.width() > 3 && label(&rows[index].cells).is_some()
+        };
+        let records: Vec<_> = (0..rows.len())
+            .filter(|&index| rows[index].filled() > 1 && !is_footer(index))
+            .map(|index| &rows[index])
+            .collect();
         if options.notes == NonRecordPolicy::Keep || records.len() < 2 {
             return None;
         }
@@ -88,30 +106,55 @@ impl NoteDetector {
         (needed.len() > 1).then(|| Self {
             needed,
             is_sparse,
+            mean_filled: records
+                .iter()
+                .map(|row| row.filled())
+                .sum::<usize>()
+                .div_ceil(records.len()),
             usual: std::iter::repeat_n(UsualCell::default(), left).chain(usual).collect(),
             sections_start: (titles.count() > 1).then(|| records[0].line),
         })
     }
 
     /// A note lacks one of these cells.
-    pub fn probes(&self) -> [usize; 2] {
-        [self.needed[0], self.needed[1]]
+    pub fn probes(&self) -> impl Iterator<Item = usize> {
+        self.needed.iter().rev().take(self.most_filled() + 1).copied()
+    }
+
+    /// Only in a wide table can a label with a value be told from a record.
+    fn most_filled(&self) -> usize {
+        if self.needed.len() > 2 && self.usual.len() > 3 { 2 } else { 1 }
     }
 
     /// Rules out nearly every row without reading it.
     #[inline]
     pub fn may_be(&self, is_empty: impl Fn(usize) -> bool) -> bool {
-        self.needed.iter().filter(|&&cell| !is_empty(cell)).nth(1).is_none()
+        self.needed.iter().filter(|&&cell| !is_empty(cell)).nth(self.most_filled()).is_none()
     }
 
-    /// The only cell of a row, if that is a note. The cells are trimmed.
+    /// The first cell of a row, if that is a note. The cells are trimmed.
     pub fn cell(
         &self,
         cells: &[impl AsRef<str>],
         line: u64,
         follows_gap: impl FnOnce() -> bool,
+        ends_table: impl FnOnce() -> bool,
     ) -> Option<usize> {
-        let (cell, text) = lone_text(cells)?;
+        let is_empty = |cell: usize| cells.get(cell).is_none_or(|text| text.as_ref().is_empty());
+        // Words where every record has a code or a date, and little else.
+        let is_footer = |&cell: &usize| {
+            self.usual.get(cell).is_some_and(|usual| usual.always_has_digit)
+                && self.needed.contains(&cell)
+                && !self.is_sparse
+                && self.may_be(is_empty)
+                && self.needed.iter().any(|&cell| is_empty(cell))
+                && (0..cells.len()).filter(|&cell| !is_empty(cell)).count() + 2 <= self.mean_filled
+        };
+        let footer = label(cells).filter(is_footer);
+        let Some((cell, text)) = lone_text(cells) else {
+            return footer
+                .filter(|&cell| words(cells[cell].as_ref()) > 1 || follows_gap() || ends_table());
+        };
         let usual = self.usual.get(cell).copied().unwrap_or_default();
         let is_prose = words(text) > usual.most_words.clamp(1, 2)
             || (!has_digit(text.as_bytes())
@@ -125,7 +168,11 @@ impl NoteDetector {
             .filter(|&&sign| sign)
             .count()
         {
-            2 => self.sections_start.is_some_and(|start| line < start) || follows_gap(),
+            2 => {
+                self.sections_start.is_some_and(|start| line < start)
+                    || follows_gap()
+                    || (footer.is_some() && words(text) > 1 && ends_table())
+            }
             signs => signs == 3,
         };
         is_note.then_some(cell)

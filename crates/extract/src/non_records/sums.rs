@@ -2,7 +2,7 @@
 
 use siftload_core::value::{DecimalMark, Number, NumberMarks};
 
-use super::totals::{has_label, is_amount, is_word};
+use super::totals::{has_label, is_amount, is_label, is_mean, is_word};
 use crate::heading::SampleRow;
 
 /// The sum of fewer numbers is too often the next by chance, as in 1, 2, 3.
@@ -19,6 +19,8 @@ pub(super) struct Sums {
     has_groups: bool,
     /// The same for those with a label such as `Total receipts`.
     has_sections: bool,
+    /// Those have it after the name of their group, so the start of a row does not give them away.
+    pub has_inner_labels: bool,
     columns: Vec<AmountColumn>,
     /// Their first line and their last.
     lines: (u64, u64),
@@ -63,7 +65,7 @@ impl Sum {
 
 impl AmountColumn {
     fn read<'a>(&self, cells: &'a [impl AsRef<str>]) -> Option<Number<'a>> {
-        let format = NumberMarks { decimal: Some(self.mark), point_may_group: false }.format();
+        let format = NumberMarks { decimal: Some(self.mark), ..NumberMarks::default() }.format();
         let text = cells.get(self.cell)?.as_ref();
         is_amount(text).then(|| Number::read(text, &format).ok())?
     }
@@ -82,6 +84,14 @@ fn is_bare(cells: &[impl AsRef<str>], anchor: usize) -> bool {
     cells.get(anchor).is_some_and(|cell| cell.as_ref().is_empty())
         && texts.clone().any(is_amount)
         && !texts.clone().any(is_word)
+}
+
+/// The label of a row: its only word, or its last as in `North,Subtotal`.
+fn label_cell(cells: &[impl AsRef<str>]) -> Option<usize> {
+    let mut words = (0..cells.len()).filter(|&cell| is_word(cells[cell].as_ref()));
+    let last = words.next_back()?;
+    let text = cells[last].as_ref();
+    (is_label(text) || (has_label(text) && words.next().is_none())).then_some(last)
 }
 
 /// The one word of a row that holds sums, or else the first of them. With another sign of a total,
@@ -107,10 +117,13 @@ fn summing_cell(
     } else {
         long.clone()
     };
-    let cell = words.next().unwrap_or(*sums.first()?);
+    let cell = words.next_back().unwrap_or(*sums.first()?);
     let are_all_sums = || places(is_amount).all(|cell| sums.binary_search(&cell).is_ok());
-    (words.next().is_none() && (((is_bare || is_labelled) && !long.is_empty()) || are_all_sums()))
-        .then_some(cell)
+    match words.next() {
+        None => ((is_bare || is_labelled) && !long.is_empty()) || are_all_sums(),
+        Some(_) => is_label(&cells[cell]) && are_all_sums(),
+    }
+    .then_some(cell)
 }
 
 impl Sums {
@@ -122,16 +135,26 @@ impl Sums {
         let anchor = first.cells.iter().position(|cell| !cell.is_empty()).unwrap_or(0);
         let (mut columns, mut found, mut is_always_filled) = (columns_of(rows), Vec::new(), true);
         let (mut bare_rows, mut labelled_rows) = (0, 0);
-        for row in rows {
+        let mut has_inner_labels = false;
+        for (index, row) in rows.iter().enumerate() {
             let cells = &row.cells[..];
-            let is_labelled =
+            let opens_with_label =
                 cells.iter().find(|cell| is_word(cell)).is_some_and(|word| has_label(word));
             let is_bare = is_bare(cells, anchor);
-            bare_rows += usize::from(is_bare);
-            labelled_rows += usize::from(is_labelled);
-            let cell = (is_bare || is_labelled || row.filled() < first.filled())
-                .then(|| summing_cell(&columns, cells, is_bare, is_labelled))
+            // A full row may hold one sum by chance, but hardly two.
+            let may_close =
+                index + 1 == rows.len() && cells.iter().filter(|cell| is_amount(cell)).count() > 1;
+            let has_any_label = opens_with_label || label_cell(cells).is_some();
+            let cell = (is_bare || has_any_label || may_close || row.filled() < first.filled())
+                .then(|| summing_cell(&columns, cells, is_bare, has_any_label))
                 .flatten();
+            let follows_total =
+                found.last().is_some_and(|total: &SumCandidate| total.line + 1 == row.line);
+            let cell = cell.or((follows_total && is_mean(row.cell(anchor))).then_some(anchor));
+            let is_labelled = opens_with_label || (has_any_label && cell.is_some());
+            has_inner_labels |= is_labelled && !opens_with_label;
+            bare_rows += usize::from(is_bare);
+            labelled_rows += usize::from(has_any_label);
             found.extend(cell.map(|cell| SumCandidate {
                 line: row.line,
                 cell: cell + left,
@@ -146,12 +169,31 @@ impl Sums {
                     !is_row(row) || cells.get(anchor).is_some_and(|cell| !cell.is_empty());
             }
         }
+        // A total may also stand above its terms, of which these may be only the first.
+        let covers = |column: &AmountColumn| {
+            column.read(&first.cells).is_some_and(|total| {
+                column.all.terms >= FEWEST_TERMS && total.to_f64() >= column.all.value * 0.999
+            })
+        };
+        if is_label(first.cell(anchor))
+            && first.cells.iter().filter(|cell| is_word(cell)).count() == 1
+            && !columns.is_empty()
+            && columns.chunk_by(|a, b| a.cell == b.cell).all(|readings| readings.iter().any(covers))
+        {
+            found.push(SumCandidate {
+                line: first.line,
+                cell: anchor + left,
+                is_bare: false,
+                is_labelled: true,
+            });
+        }
         columns.iter_mut().for_each(|column| column.cell += left);
         let bare_sums = found.iter().filter(|candidate| candidate.is_bare).count();
         Self {
             has_groups: bare_sums > 1 && bare_sums * 2 >= bare_rows,
             has_sections: labelled_rows > 1
                 && found.iter().filter(|found| found.is_labelled).count() == labelled_rows,
+            has_inner_labels,
             anchor: is_always_filled.then_some(anchor + left),
             found,
             columns,
@@ -162,7 +204,7 @@ impl Sums {
     /// Rules out nearly every row without reading it.
     #[inline]
     pub fn may_be(&self, line: u64, is_empty: impl FnOnce(usize) -> bool) -> bool {
-        self.anchor.is_some_and(is_empty) || self.at(line).is_some()
+        self.has_inner_labels || self.anchor.is_some_and(is_empty) || self.at(line).is_some()
     }
 
     fn at(&self, line: u64) -> Option<&SumCandidate> {
@@ -183,9 +225,8 @@ impl Sums {
             return (found.is_labelled || (found.is_bare && self.has_groups) || ends_table())
                 .then_some(found.cell);
         }
-        let mut words = (0..cells.len()).filter(|&cell| is_word(cells[cell].as_ref()));
-        let label =
-            words.next().filter(|&cell| has_label(cells[cell].as_ref()) && words.next().is_none());
+        let is_alone = || cells.iter().filter(|cell| is_word(cell.as_ref())).count() == 1;
+        let label = label_cell(cells).filter(|_| self.has_inner_labels || is_alone());
         let amount = cells.iter().position(|cell| is_amount(cell.as_ref()))?;
         if label.is_some() && self.has_sections {
             return label;

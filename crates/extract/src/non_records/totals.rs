@@ -56,7 +56,7 @@ pub(crate) struct TotalDetector {
     sums: Sums,
 }
 
-fn is_label(cell: &str) -> bool {
+pub(super) fn is_label(cell: &str) -> bool {
     LABELS.iter().any(|known| names::same(known, cell.trim_end_matches(':')))
 }
 
@@ -82,7 +82,7 @@ pub(super) fn is_word(cell: &str) -> bool {
     !(cell.is_empty() || is_amount(cell) || is_placeholder(cell) || is_count(cell) || is_unit(cell))
 }
 
-fn is_mean(cell: &str) -> bool {
+pub(super) fn is_mean(cell: &str) -> bool {
     MEANS.iter().any(|known| names::same(known, cell.trim_end_matches(':')))
 }
 
@@ -111,6 +111,11 @@ impl TotalDetector {
             needed: needed.iter().map(|cell| cell + left).collect(),
             sums: Sums::new(heading.data(), left),
         }
+    }
+
+    /// Whether any row may be a total, whatever it starts with and fills.
+    pub fn doubts_all(&self) -> bool {
+        self.sums.has_inner_labels
     }
 
     /// The cells that [`may_be`](Self::may_be) looks at.

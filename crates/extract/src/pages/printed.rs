@@ -10,6 +10,10 @@ use super::{Line, Pages};
 /// Digits on both sides of a space, even one of fixed width, are closer than this many times their size.
 const WIDEST_STEP: f32 = 1.5;
 
+/// Those of one number with a space in it are closer than this, unless the font has a fixed width.
+const GROUP_STEP: f32 = 0.95;
+const MINUS: [char; 3] = ['-', '−', '–'];
+
 /// A line, and the bytes of it that a location takes.
 pub(super) struct PrintedLine<'a> {
     text: &'a str,
@@ -56,22 +60,49 @@ impl<'a> PrintedLine<'a> {
         Ok(())
     }
 
+    /// The distance between the characters beside a space, in shares of their size.
+    fn step(&self, space: usize) -> f32 {
+        (self.centres[space + 1] - self.centres[space - 1]) / self.size
+    }
+
+    /// What is printed before a number and may be part of it, such as its thousands.
+    fn with_word_before(&self, start: usize, number: &str) -> &str {
+        let Some(before) = self.text[..start].strip_suffix(' ').filter(|before| !before.is_empty())
+        else {
+            return word_before(self.text, start);
+        };
+        let word = word_before(before, before.len());
+        let is_part = self.step(start - 1) < GROUP_STEP
+            && (are_groups(word, number) || is_signed_currency(word));
+        if is_part { &self.text[before.len() - word.len()..start] } else { "" }
+    }
+
+    fn with_word_after(&self, end: usize, number: &str) -> &str {
+        let Some(after) = self.text[end..].strip_prefix(' ').filter(|after| !after.is_empty())
+        else {
+            return word_after(self.text, end);
+        };
+        let word = word_after(after, 0);
+        let is_part =
+            self.step(end) < GROUP_STEP && are_groups(word_before(number, number.len()), word);
+        if is_part { &self.text[end..=end + word.len()] } else { "" }
+    }
+
     fn check_number(&self, number: Range<usize>) -> Result<(), Reason> {
         let (text, marks) = (&self.text[number.clone()], ['.', ',', '\'']);
-        let head = if number.start == self.within.start {
-            word_before(self.text, number.start)
-        } else {
-            ""
-        };
-        let tail =
-            if number.end == self.within.end { word_after(self.text, number.end) } else { "" };
+        let (is_first, is_last) = (
+            self.text[self.within.start..number.start].trim().is_empty(),
+            self.text[number.end..self.within.end].trim().is_empty(),
+        );
+        let head = if is_first { self.with_word_before(number.start, text) } else { "" };
+        let tail = if is_last { self.with_word_after(number.end, text) } else { "" };
         let is_sign = |word: &str| {
-            word.contains(['-', '−'])
-                && word.chars().count() <= 2
-                && !word.contains(char::is_alphanumeric)
+            word.contains(MINUS)
+                && ((word.trim().chars().count() <= 2 && !word.contains(char::is_alphanumeric))
+                    || is_signed_currency(word))
         };
-        if head.trim_end_matches(marks).ends_with(is_digit)
-            || tail.trim_start_matches(marks).starts_with(is_digit)
+        if head.trim_end().trim_end_matches(marks).ends_with(is_digit)
+            || tail.trim_start().trim_start_matches(marks).starts_with(is_digit)
             || is_sign(head)
             || is_sign(tail)
         {
@@ -84,10 +115,10 @@ impl<'a> PrintedLine<'a> {
             .advise("make it wider"));
         }
         let is_gap = |(at, _): (usize, &str)| {
-            text[..at].ends_with(is_digit)
-                && text[at + 1..].starts_with(is_digit)
-                && self.centres[number.start + at + 1] - self.centres[number.start + at - 1]
-                    > WIDEST_STEP * self.size
+            let is_part = |c: char| is_digit(c) || MINUS.contains(&c);
+            text[..at].ends_with(is_part)
+                && text[at + 1..].starts_with(is_part)
+                && self.step(number.start + at) > WIDEST_STEP
         };
         match text.match_indices(' ').any(is_gap) {
             true => Err(reason!("{} are numbers that stand apart", Quoted(text))
@@ -103,4 +134,19 @@ fn word_before(text: &str, at: usize) -> &str {
 
 fn word_after(text: &str, at: usize) -> &str {
     text[at..].split(' ').next().unwrap_or_default()
+}
+
+/// As in `12` and `450.00`.
+fn are_groups(left: &str, right: &str) -> bool {
+    let left = left.trim_start_matches(MINUS);
+    (1..=3).contains(&left.len())
+        && left.chars().all(is_digit)
+        && right.chars().take_while(|&c| is_digit(c)).count() == 3
+}
+
+/// As in `-EUR`.
+fn is_signed_currency(word: &str) -> bool {
+    word.trim()
+        .strip_prefix(MINUS)
+        .is_some_and(|code| code.len() == 3 && code.bytes().all(|byte| byte.is_ascii_uppercase()))
 }

@@ -9,7 +9,9 @@ use arrow::compute::interleave;
 use arrow::datatypes::Field;
 use arrow::error::ArrowError;
 use arrow::util::display::array_value_to_string;
-use siftload_core::value::{CellSpan, DecimalMark, TextCells, ValueFormat};
+use siftload_core::value::{
+    CellSpan, Convention, CurrencyRule, DecimalMark, TextCells, ValueFormat,
+};
 use siftload_core::{Quoted, Reason, RowError};
 
 use super::{Append, CellText, Program, StepError, StoredType, fault};
@@ -170,10 +172,23 @@ impl<'a> RecordBuilder<'a> {
                     .set("continue", r#"for many values use a detail table, or continue="true""#),
             ));
         }
-        let Some(CellText { text, kind, line }) = value else {
+        let Some(CellText { mut text, kind, line }) = value else {
             column.ways[row].get_or_insert((format, StoredType::Text));
             return Ok(());
         };
+        let output = &self.program.fields[field].output;
+        match kind {
+            StoredType::Code if output.data_type.is_numeric() => {
+                text.to_mut().retain(|c| c.is_ascii_digit())
+            }
+            StoredType::Money(code)
+                if output.data_type.is_numeric()
+                    || output.format.currency == CurrencyRule::Only =>
+            {
+                text = format!("{text} {}", String::from_utf8_lossy(&code).trim()).into()
+            }
+            _ => {}
+        }
         if column.text.len() + text.len() > MAX_COLUMN_BYTES {
             return Err(fault(
                 line,
@@ -364,7 +379,9 @@ impl<'a> RecordBuilder<'a> {
             typed
                 .errors
                 .extend(read.faults.iter().map(|fault| error(fault.row, fault.reason.clone())));
-            let evidence = read.evidence.iter().filter(|_| kind == StoredType::Text);
+            let evidence = read.evidence.iter().filter(|(shown, _)| {
+                kind == StoredType::Text || matches!(shown, Convention::Currency(_))
+            });
             typed.evidence.extend(evidence.map(|(convention, row)| FormatEvidence {
                 slot: field,
                 convention,

@@ -17,6 +17,10 @@ pub(crate) enum StoredType {
     Number,
     /// The same in a sheet, where it may be a date. It comes with the serial number of 1 January 1970.
     Serial(u16),
+    /// A number of a sheet in the digits and signs of its format, as in `02134-1234`.
+    Code,
+    /// A number of a sheet whose format shows this currency.
+    Money([u8; 3]),
     /// It is in ISO or plain form, whatever the source says.
     Plain,
     /// A spreadsheet's error, such as `#N/A`.

@@ -21,6 +21,8 @@ pub(crate) struct Namespaces {
     pub(super) names: BTreeSet<(String, String)>,
     /// Those of their prefixes whose namespace is known, with that.
     known: Vec<(String, String)>,
+    /// How many of those, from the first, the pipeline declares.
+    declared: usize,
     /// What the open elements bind, each with the depth of its element.
     scope: Vec<(usize, String, String)>,
 }
@@ -62,6 +64,7 @@ impl Namespaces {
         {
             self.known.extend(open.remove(&binding.0).then_some(binding));
         }
+        self.declared = self.known.iter().filter(|known| declared.contains(known)).count();
     }
 
     /// Notes what an element at this depth binds.
@@ -89,11 +92,19 @@ impl Namespaces {
         };
         let paths =
             self.names.iter().filter(|(_, wanted)| wanted == local).map(|(wanted, _)| wanted);
-        let Some(namespace) = bound(prefix).filter(|_| {
-            (is_element || !prefix.is_empty()) && paths.clone().all(|wanted| wanted != prefix)
-        }) else {
+        let Some(namespace) = bound(prefix).filter(|_| is_element || !prefix.is_empty()) else {
             return Ok(name.into());
         };
+        let is_spelled_so = paths.clone().any(|wanted| wanted == prefix);
+        // Where only a file says what a prefix is, a later file may have a later version of that.
+        let is_other = |(number, (known, meant)): (usize, &(String, String))| {
+            known == prefix
+                && meant != namespace
+                && (number < self.declared || self.scope.iter().any(|(.., other)| other == meant))
+        };
+        if is_spelled_so && !self.known.iter().enumerate().any(is_other) {
+            return Ok(name.into());
+        }
         for wanted in paths {
             match self
                 .known
@@ -116,6 +127,6 @@ impl Namespaces {
                 _ => {}
             }
         }
-        Ok(name.into())
+        Ok(if is_spelled_so { format!("{prefix}_:{local}").into() } else { name.into() })
     }
 }

@@ -15,6 +15,8 @@ use crate::files::InputFile;
 pub(super) struct Book {
     pub sheets: Sheets<BufReader<File>>,
     pub package: Arc<Package>,
+    /// A field takes the currencies that formats show.
+    pub keeps_currencies: bool,
     pub input: InputFile,
 }
 
@@ -64,7 +66,12 @@ impl Book {
                 }
             })
         };
-        Ok(Self { sheets: guarded(open).map_err(failed)?, package, input: input.clone() })
+        Ok(Self {
+            keeps_currencies: false,
+            sheets: guarded(open).map_err(failed)?,
+            package,
+            input: input.clone(),
+        })
     }
 
     pub fn worksheets(&self) -> Vec<calamine::Sheet> {

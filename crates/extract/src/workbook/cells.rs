@@ -137,7 +137,7 @@ pub(super) fn read(
 
 fn stream(book: &mut Book, sheet: &str, rows: &mut RowCollector) -> Result<(), calamine::Error> {
     let (codes, mut clocks) = (styled_cells(book, sheet, false)?, None);
-    let Book { sheets: Sheets::Xlsx(sheets), package, input } = book else { return Ok(()) };
+    let Book { sheets: Sheets::Xlsx(sheets), package, input, .. } = book else { return Ok(()) };
     let mut cells = sheets.worksheet_cells_reader(sheet)?;
     while !rows.is_stopped
         && let Some(cell) = cells.next_cell_with_formula_metadata()?
@@ -169,10 +169,15 @@ fn stream(book: &mut Book, sheet: &str, rows: &mut RowCollector) -> Result<(), c
             }
             value => spell(&value.into()),
         };
-        let code = format_at(&codes, cell.pos)
-            .filter(|_| kind == StoredType::Number)
-            .and_then(|format| format.spell(&text));
-        rows.push(cell.pos, code.as_ref().unwrap_or(&text), kind)?;
+        match format_at(&codes, cell.pos).filter(|_| kind == StoredType::Number) {
+            Some(CellFormat::Money(currency)) => {
+                rows.push(cell.pos, &text, StoredType::Money(*currency))?
+            }
+            format => match format.and_then(|format| format.spell(&text)) {
+                Some(code) => rows.push(cell.pos, &code, StoredType::Code)?,
+                None => rows.push(cell.pos, &text, kind)?,
+            },
+        }
     }
     Ok(())
 }
@@ -185,15 +190,22 @@ fn styled_cells(
     sheet: &str,
     are_clocks: bool,
 ) -> Result<StyledCells, calamine::Error> {
+    let keeps_currencies = book.keeps_currencies;
     let Sheets::Xlsx(book) = &mut book.sheets else { return Ok(Default::default()) };
     let (mut cells, mut styled) = (book.worksheet_cells_reader(sheet)?, Vec::new());
     let formats = cells
         .styles()
         .iter()
         .map(|style| CellFormat::parse(&style.number_format.as_ref()?.format_code));
-    let formats: Vec<_> = formats
+    let mut formats: Vec<_> = formats
         .map(|format| format.filter(|format| (*format == CellFormat::Clock) == are_clocks))
         .collect();
+    // One currency that nobody asks for is not worth another pass.
+    let is_money = |format: &CellFormat| matches!(format, CellFormat::Money(_));
+    let currencies = || formats.iter().flatten().filter(|format| is_money(format));
+    if !keeps_currencies && currencies().all(|format| Some(format) == currencies().next()) {
+        formats.iter_mut().for_each(|format| _ = format.take_if(|format| is_money(format)));
+    }
     let has_any = formats.iter().any(Option::is_some);
     while has_any && let Some((row, column, style)) = cells.next_style_id()? {
         styled.extend(formats[style].is_some().then_some(((row, column), style)));

@@ -12,7 +12,7 @@ use std::sync::{Arc, Mutex};
 
 use calamine::SheetVisible;
 use siftload_core::flow::lock;
-use siftload_core::value::CellSpan;
+use siftload_core::value::{CellSpan, CurrencyRule};
 use siftload_core::{ErrorKind, Location, Quoted, Reason, RowError, SourceFile, names, reason};
 
 use self::book::Book;
@@ -36,10 +36,11 @@ pub(crate) struct SheetLayout {
     repeats: Vec<Vec<String>>,
     headers: Option<Box<Headers>>,
     first_line: u64,
-    non_records: NonRecordDetector,
+    pub non_records: NonRecordDetector,
     /// Its sheets share one opening of a file, which the last of them ends.
     book: Arc<Mutex<Option<Book>>>,
     is_last: bool,
+    keeps_currencies: bool,
     package: Arc<Package>,
     file: InputFile,
 }
@@ -165,6 +166,11 @@ pub(crate) fn sheets(
     let samples = choose(&mut opened, options, expected)
         .map_err(|reason| ExtractError::file(&input.file, reason))?;
     let (book, count) = (Arc::<Mutex<_>>::default(), samples.len());
+    let all = opened.worksheets();
+    let unknown = options
+        .except_sheets
+        .iter()
+        .filter(|name| !all.iter().any(|sheet| names::same(sheet.name.trim(), name)));
     let table = |(SheetSample { name, heading, left, .. }, number)| {
         let file = Arc::new(SourceFile {
             name: format!("{}#{name}", input.file.name),
@@ -177,6 +183,10 @@ pub(crate) fn sheets(
         let mut named = heading
             .describe(options, expected, "row")
             .map_err(|reason| failed((top.line, reason)))?;
+        let unknown = unknown.clone().filter(|_| number == 1);
+        named.notes.extend(unknown.map(|name| {
+            format!("except-sheets names {}, but the workbook has no such sheet", Quoted(name))
+        }));
         let units_cell = named.doubtful_units.iter_mut().map(|(_, cell)| cell);
         named.cells.iter_mut().chain(units_cell).for_each(|cell| *cell += left);
         let last =
@@ -195,6 +205,9 @@ pub(crate) fn sheets(
             non_records: NonRecordDetector::new(&heading, left, &options.csv),
             book: book.clone(),
             is_last: number == count,
+            keeps_currencies: options
+                .all_fields()
+                .any(|field| field.format.currency == CurrencyRule::Only),
             package: opened.package.clone(),
             file: input.clone(),
         };
@@ -217,6 +230,7 @@ impl SheetLayout {
     > {
         let reopen = || Book::open(&self.file, Some(self.package.clone()));
         let mut book = lock(&self.book).take().map_or_else(reopen, Ok)?;
+        book.keeps_currencies = self.keeps_currencies;
         let merges =
             book.tall_merges(&self.name).map_err(|reason| ExtractError::file(&input.file, reason));
         let mut merges = MergedCells::new(merges?);

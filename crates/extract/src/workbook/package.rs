@@ -2,7 +2,7 @@
 //! a wrong checksum, and not tell all that a sheet says.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read, Seek};
+use std::io::{self, BufRead, BufReader, Read};
 
 use calamine::Dimensions;
 use quick_xml::events::Event;
@@ -45,6 +45,10 @@ pub(super) fn inspect(mut file: &File) -> Result<Package, Reason> {
     if start == *b"\xd0\xcf\x11\xe0" {
         return Ok(Package { kind: BookKind::Xls, ..package });
     }
+    if !start.starts_with(b"PK") {
+        return Err(Reason::from("it is no workbook")
+            .set("format", r#"if it is text with delimiters, set format="csv""#));
+    }
     let mut left = UnpackLimit::OF_WORKBOOK.allows(file.metadata().map_or(0, |file| file.len()));
     let mut archive =
         zip::ZipArchive::new(BufReader::new(file)).map_err(|error| damaged(&error))?;
@@ -76,16 +80,7 @@ pub(super) fn inspect(mut file: &File) -> Result<Package, Reason> {
         searched
             .map_err(|error| reason!("it is damaged in its part {} ({error})", Quoted(&name)))?;
     }
-    // No checksum covers a name, and a part under a wrong one would count as missing.
-    for (start, name) in entries {
-        let mut header = vec![0; 30 + name.len()];
-        file.seek(io::SeekFrom::Start(start))
-            .and_then(|_| file.read_exact(&mut header))
-            .map_err(|error| damaged(&error))?;
-        if header[30..] != name {
-            return Err("it is damaged: the list of its parts is wrong".into());
-        }
-    }
+    crate::archive::check_names(file, entries)?;
     Ok(package)
 }
 

@@ -135,6 +135,7 @@ impl Kernel for TermKernel {
             }
             TermResult::Removal => {
                 return Ok(OperationOutput {
+                    evidence: Vec::new(),
                     lookup: None,
                     columns: Vec::new(),
                     kept: Some(counts.iter().map(|&truth| truth == 0).collect()),
@@ -142,7 +143,13 @@ impl Kernel for TermKernel {
                 });
             }
         };
-        Ok(OperationOutput { columns: vec![column], kept: None, errors, lookup: None })
+        Ok(OperationOutput {
+            evidence: Vec::new(),
+            columns: vec![column],
+            kept: None,
+            errors,
+            lookup: None,
+        })
     }
 
     fn note(&self) -> Option<String> {
@@ -219,6 +226,7 @@ impl Kernel for TypeKernel {
             values = list_array(list.offsets().clone(), values, list.nulls().cloned())?;
         }
         Ok(OperationOutput {
+            evidence: Vec::new(),
             columns: vec![values],
             kept: None,
             errors: errors.collect(),

@@ -86,6 +86,7 @@ pub(super) fn input(tag: Tag, name: &str) -> Option<(Source, BagOptions)> {
         delimiter("ROW_DELIMITER", "\n"),
         delimiter("REC_DELIMITER", "EOR"),
     );
+    let row = if kind == "FIXED_WIDTH" && row == "\n" && end != "EOR" { end.clone() } else { row };
     let (mut header, mut ranges) = (None, Vec::new());
     for mut setting in tag.children(&["PASS_THROUGH"]) {
         match (setting.required_name("NAME"), setting.content()) {
@@ -105,6 +106,7 @@ pub(super) fn input(tag: Tag, name: &str) -> Option<(Source, BagOptions)> {
                 header = Some(
                     unescape(text).trim().split(&column).map(|name| name.trim().into()).collect(),
                 )
+                .filter(|_| !text.trim().is_empty())
             }
             (Some(name), _) => drop(tag.cx.warning(
                 &name.span,

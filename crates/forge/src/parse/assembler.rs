@@ -93,7 +93,10 @@ pub(super) fn join(tag: &Tag, sources: Vec<Spanned>) -> Option<(JoinKind, Vec<Jo
         })
     });
     for setting in join.children(&["CONFIG"]) {
-        let (name, is_on) = (setting.required_name("NAME"), setting.flag("VALUE"));
+        let (name, is_on) = (
+            setting.required_name("NAME"),
+            setting.raw("VALUE").is_some_and(|value| !value.is_empty()) && setting.flag("VALUE"),
+        );
         match (name.filter(|_| is_on), &mut joining) {
             (Some(name), Some(joining))
                 if *name == "MULTI_SUB_RECORDS" && joining.value == JoinKind::Left =>

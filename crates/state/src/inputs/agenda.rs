@@ -311,6 +311,7 @@ impl Agenda<'_> {
             let entry = |file: &ListedFile| LoadedFile {
                 source: file.source,
                 name: file.name.clone(),
+                member: file.member.clone(),
                 hash: file.hash.clone(),
                 as_of: file.as_of,
             };

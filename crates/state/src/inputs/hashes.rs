@@ -17,6 +17,8 @@ use super::{FileVersion, ListedFile};
 use crate::error::{Result, StateError};
 use crate::file;
 
+/// No path has it.
+const BEFORE_MEMBER: char = '\0';
 /// A file whose times take longer to settle is hashed again in the next run.
 const LONGEST_WAIT: Duration = Duration::from_millis(20);
 
@@ -29,8 +31,8 @@ pub(super) struct Hash {
 
 impl Hash {
     /// Of at most so many bytes.
-    pub fn of(path: &Path, most: u64) -> io::Result<Self> {
-        Self::of_reader(unpacked(path)?, most)
+    pub fn of(file: &ListedFile, most: u64) -> io::Result<Self> {
+        Self::of_reader(unpacked(&file.path, file.member.as_deref())?, most)
     }
 
     fn of_reader(reader: impl Read, most: u64) -> io::Result<Self> {
@@ -44,8 +46,9 @@ impl Hash {
     }
 
     /// A file that cannot be unpacked is known by its own bytes. Its source will say what is wrong.
-    fn of_any(path: &Path) -> io::Result<Self> {
-        Self::of(path, u64::MAX).or_else(|_| Self::of_reader(std::fs::File::open(path)?, u64::MAX))
+    fn of_any(file: &ListedFile) -> io::Result<Self> {
+        Self::of(file, u64::MAX)
+            .or_else(|_| Self::of_reader(std::fs::File::open(&file.path)?, u64::MAX))
     }
 }
 
@@ -67,7 +70,8 @@ impl Hashes {
             disk.read(&path).ok().flatten().and_then(|bytes| serde_json::from_slice(&bytes).ok());
         let mut cache = Self { path, all: saved.unwrap_or_default(), is_changed: false };
         let key = |file: &ListedFile| {
-            std::path::absolute(&file.path).unwrap_or_default().display().to_string()
+            let path = std::path::absolute(&file.path).unwrap_or_default().display().to_string();
+            file.member.iter().fold(path, |path, member| format!("{path}{BEFORE_MEMBER}{member}"))
         };
         let keys: Vec<String> = files.iter().map(key).collect();
         let is_unknown = |(key, file): &(&String, &ListedFile)| {
@@ -80,7 +84,7 @@ impl Hashes {
 
         let hash = |(key, file): (&String, &ListedFile)| {
             let is_settled = file.version.time_to_settle().is_zero();
-            let hash = Hash::of_any(&file.path).map_err(StateError::reading(&file.path))?;
+            let hash = Hash::of_any(file).map_err(StateError::reading(&file.path))?;
             Ok((key.clone(), (file.version, hash), is_settled))
         };
         let hashed: Vec<Result<_>> = unknown.into_par_iter().map(hash).collect();
@@ -101,8 +105,13 @@ impl Hashes {
         if !self.is_changed {
             return Ok(());
         }
-        let kept: BTreeMap<_, _> =
-            self.all.iter().filter(|(path, _)| Path::new(path).exists()).collect();
+        let kept: BTreeMap<_, _> = self
+            .all
+            .iter()
+            .filter(|(key, _)| {
+                key.split(BEFORE_MEMBER).next().is_some_and(|path| Path::new(path).exists())
+            })
+            .collect();
         file::write(session, &self.path, |file| Ok(serde_json::to_writer(file, &kept)?))
     }
 }

@@ -12,8 +12,8 @@ use siftload_commit::Disk;
 use siftload_dimensions::DimensionError;
 use siftload_loader::Session;
 
-use super::LoadedTable;
 use super::hashes::{Hash, hexadecimal};
+use super::{FileIdentity, LoadedTable};
 use crate::error::{Result, StateError};
 use crate::file;
 
@@ -38,10 +38,18 @@ pub(super) struct LoadedFile {
     /// The number of the source that read it.
     pub source: usize,
     pub name: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub member: Option<String>,
     #[serde(flatten)]
     pub hash: Hash,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub as_of: Option<i64>,
+}
+
+impl LoadedFile {
+    pub fn identity(&self) -> FileIdentity<'_> {
+        (&self.name, self.member.as_deref())
+    }
 }
 
 /// Stands for some contents, in any order.

@@ -35,6 +35,9 @@ use crate::stamp::{FilesStamp, TableStamp};
 /// A slip in the date of one snapshot would make all true ones late for good.
 const FARTHEST_AHEAD: Duration = Duration::from_hours(366 * 24);
 
+/// A name, and the part of an archive, since two sources may read different ones.
+type FileIdentity<'a> = (&'a str, Option<&'a str>);
+
 /// Whether files are read again that the tables have had.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Reload {
@@ -78,6 +81,8 @@ pub struct ListedFile {
     pub path: PathBuf,
     /// Its path from the pipeline's folder.
     pub name: String,
+    /// In a zip archive, the glob of the files that are read.
+    member: Option<String>,
     as_of: Option<i64>,
     /// From before anything of it was read.
     version: FileVersion,
@@ -131,7 +136,12 @@ impl ListedFile {
             return Err(ExtractError::File { file: path.display().to_string(), reason }.into());
         }
         let name = options.name_of(&path).display().to_string();
-        Ok(Self { source, path, name, as_of, version, hash: Hash::default(), is_new: true })
+        let member = options.member.clone().filter(|_| name.to_ascii_lowercase().ends_with(".zip"));
+        Ok(Self { source, path, name, member, as_of, version, hash: Hash::default(), is_new: true })
+    }
+
+    fn identity(&self) -> FileIdentity<'_> {
+        (&self.name, self.member.as_deref())
     }
 }
 

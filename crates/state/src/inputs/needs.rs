@@ -224,7 +224,7 @@ impl Inputs {
             };
             // Unless it was loaded before its source had dates.
             let is_known =
-                past.latest.get(&*file.name).is_none_or(|(entry, _)| entry.as_of.is_some());
+                past.latest.get(&file.identity()).is_none_or(|(entry, _)| entry.as_of.is_some());
             let is_needless = options.needs_all_rows() && !is_change && is_known;
             if own > first && !is_needless && needs.status[number] == FileStatus::Skipped {
                 needs.status[number] = FileStatus::Loaded { run };
@@ -272,11 +272,11 @@ impl Inputs {
     ) -> Result<Vec<String>> {
         let new = self.files.iter().zip(&needs.is_new).filter(|(_, is_new)| **is_new);
         let edited =
-            new.filter_map(|(file, _)| Some((file, &past.latest.get(&*file.name)?.0.hash)));
+            new.filter_map(|(file, _)| Some((file, &past.latest.get(&file.identity())?.0.hash)));
         let note = |(file, old): (&ListedFile, &Hash)| {
             let (path, to) = (file.path.display(), &options.to);
             if old.bytes < file.hash.bytes
-                && Hash::of(&file.path, old.bytes).is_ok_and(|start| start == *old)
+                && Hash::of(file, old.bytes).is_ok_and(|start| start == *old)
             {
                 return Err(StateError::LoadedFiles(format!(
                     "{path} has grown since it was loaded, and its old rows would be appended to {to} again; put the new ones in a file of their own, or pass --reload"

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::hashes::Hash;
 use super::list::{LoadedFile, LoadedRun};
-use super::{Inputs, ListedFile};
+use super::{FileIdentity, Inputs, ListedFile};
 
 /// The number of the run that brought a file, and its place among the files of that.
 pub(super) type ArrivalOrder = (usize, usize);
@@ -22,7 +22,7 @@ pub(super) enum FileStanding {
 /// The files of a table's runs.
 pub(super) struct TableHistory<'a> {
     /// The last one of each name.
-    pub latest: HashMap<&'a str, (&'a LoadedFile, ArrivalOrder)>,
+    pub latest: HashMap<FileIdentity<'a>, (&'a LoadedFile, ArrivalOrder)>,
     by_content: HashMap<&'a str, Vec<(&'a LoadedFile, ArrivalOrder)>>,
 }
 
@@ -37,7 +37,7 @@ impl<'a> TableHistory<'a> {
         let (mut latest, mut by_content) = (HashMap::new(), HashMap::<_, Vec<_>>::new());
         for (number, run) in runs.iter().enumerate() {
             for (place, entry) in run.files.iter().enumerate() {
-                latest.insert(entry.name.as_str(), (entry, (number, place)));
+                latest.insert(entry.identity(), (entry, (number, place)));
                 by_content
                     .entry(entry.hash.sha256.as_str())
                     .or_default()
@@ -49,27 +49,29 @@ impl<'a> TableHistory<'a> {
 
     /// The files whose names now stand for other contents.
     pub fn overwritten(&self, inputs: &Inputs) -> impl Iterator<Item = &'a LoadedFile> {
-        let present: HashMap<&str, &Hash> =
-            inputs.files.iter().map(|file| (&*file.name, &file.hash)).collect();
+        let present: HashMap<_, &Hash> =
+            inputs.files.iter().map(|file| (file.identity(), &file.hash)).collect();
         let all = self.by_content.values().flatten().map(|(entry, _)| *entry);
-        all.filter(move |entry| present.get(&*entry.name).is_some_and(|now| **now != entry.hash))
+        all.filter(move |entry| {
+            present.get(&entry.identity()).is_some_and(|now| **now != entry.hash)
+        })
     }
 
     /// `accumulates` says that the table would get the rows of a resent file twice.
     pub fn standings(&self, inputs: &Inputs, accumulates: bool) -> FileStandings<'a> {
-        let present: HashMap<&str, &ListedFile> =
-            inputs.files.iter().map(|file| (&*file.name, file)).collect();
+        let present: HashMap<_, &ListedFile> =
+            inputs.files.iter().map(|file| (file.identity(), file)).collect();
         let is_in_place = |entry: &LoadedFile| {
-            present.get(&*entry.name).is_some_and(|now| now.hash == entry.hash)
+            present.get(&entry.identity()).is_some_and(|now| now.hash == entry.hash)
         };
         let (mut seen, mut stood_for) = (HashSet::new(), HashSet::new());
         let standing = |file: &ListedFile| {
-            let known = self.latest.get(&*file.name);
+            let known = self.latest.get(&file.identity());
             if let Some((_, arrival)) = known.filter(|(entry, _)| entry.hash == file.hash) {
                 return FileStanding::Loaded(*arrival);
             }
             let twins = self.by_content.get(&*file.hash.sha256).map_or(&[][..], Vec::as_slice);
-            let has_changed_back = twins.iter().any(|(twin, _)| twin.name == file.name);
+            let has_changed_back = twins.iter().any(|(twin, _)| twin.identity() == file.identity());
             // Where files are deliveries of their own, the same content says something new, unless
             // it is for the same date.
             let rules = &inputs.sources[file.source];
@@ -78,8 +80,9 @@ impl<'a> TableHistory<'a> {
                 is_any_twin || (as_of.is_some() && as_of == file.as_of && !rules.reads_names())
             };
             let is_twin = |(twin, _): &&(&LoadedFile, _)| {
-                let is_own =
-                    is_any_twin || present.contains_key(&*twin.name) || !inputs.is_of_others(twin);
+                let is_own = is_any_twin
+                    || present.contains_key(&twin.identity())
+                    || !inputs.is_of_others(twin);
                 let is_repacked = without_packing(&twin.name) == without_packing(&file.name);
                 twin.source == file.source
                     && (is_repacked || (counts(inputs.date_of(twin)) && is_own))
@@ -95,7 +98,7 @@ impl<'a> TableHistory<'a> {
                 return if is_repeat { FileStanding::Resent } else { FileStanding::New };
             };
             // As when `stock.csv` becomes `stock.old.csv`, and a new one takes its name.
-            let has_moved = present.contains_key(&*twin.name) && !is_in_place(twin);
+            let has_moved = present.contains_key(&twin.identity()) && !is_in_place(twin);
             if known.is_some() && !has_moved && !accumulates {
                 FileStanding::New
             } else if !is_in_place(twin) && stood_for.insert(arrival) {
@@ -106,7 +109,7 @@ impl<'a> TableHistory<'a> {
         };
         let of_files = inputs.files.iter().map(standing).collect();
         let has_gone = |(entry, arrival): &(&LoadedFile, ArrivalOrder)| {
-            !present.contains_key(&*entry.name) && !stood_for.contains(arrival)
+            !present.contains_key(&entry.identity()) && !stood_for.contains(arrival)
         };
         let mut gone: Vec<_> = self.latest.values().copied().filter(has_gone).collect();
         gone.sort_by_key(|(_, arrival)| *arrival);

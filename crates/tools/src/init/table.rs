@@ -166,7 +166,14 @@ fn describe_top(sketch: &mut PipelineDraft, top: &TableHead, source: &Source, un
         guess_at_top(
             "header",
             "false",
-            "The first row is like those below it, so it is a record, and the columns have no names.",
+            &format!(
+                "{} is like those below it, so it is a record, and the columns have no names.{above}",
+                if top.line > 1 {
+                    format!("The row on {unit} {}", top.line)
+                } else {
+                    "The first row".into()
+                }
+            ),
         );
     } else if top.rows > 1 {
         guess_at_top(

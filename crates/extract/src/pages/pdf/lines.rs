@@ -8,7 +8,9 @@ use crate::pages::Pages;
 /// These are shares of a character's size. Base lines this close make one line.
 const SAME_LINE: f64 = 0.4;
 /// A footnote's mark may stand this far above its line.
-const RAISED: f64 = 0.52;
+const RAISED: f64 = 0.7;
+/// Its line is looked for among this many characters.
+const MARK_SEARCH: usize = 1000;
 /// A space is a quarter of the size or more, and kerning and letter spacing stay well below that.
 const WORD_GAP: f64 = 0.15;
 /// The middle of a character lies this far above its base line.
@@ -70,15 +72,20 @@ impl PageText {
         let (count, mut lines, mut stamps, mut rest) =
             (glyphs.len(), Vec::new(), Vec::new(), &mut glyphs[..]);
         while let Some(&first) = rest.first() {
+            let is_base = |base: &&Glyph| {
+                base.size > 1.05 * first.size
+                    && (base.centre() - first.centre()).abs() < 1.5 * base.size
+                    && !base.overlaps(&first, 0.3)
+                    && base.origin.y - first.origin.y < RAISED * base.size
+            };
+            let near = rest.iter().take_while(|glyph| {
+                first.c.is_ascii_digit() && glyph.origin.y - first.origin.y < 2.0 * first.size
+            });
+            // The highest glyph may be a footnote's mark, which belongs to the line beside it.
+            let first = *near.take(MARK_SEARCH).find(is_base).unwrap_or(&first);
             let is_beyond = |glyph: &Glyph| {
-                let is_mark =
-                    first.c.is_ascii_digit() && (1.15..2.0).contains(&(glyph.size / first.size));
-                let reach = if is_mark {
-                    RAISED * glyph.size
-                } else {
-                    SAME_LINE * glyph.size.min(first.size.max(glyph.size * 0.7))
-                };
-                glyph.origin.y - first.origin.y > reach
+                glyph.origin.y - first.origin.y
+                    > SAME_LINE * glyph.size.min(first.size.max(glyph.size * 0.7))
             };
             let count = rest.iter().position(is_beyond).unwrap_or(rest.len());
             let glyphs = rest.split_off_mut(..count).unwrap_or_default();
@@ -164,8 +171,8 @@ fn mark_raised_digits(line: &mut [Glyph]) {
         let end = start + line[start..].iter().take_while(is_like).count().max(1);
         let is_base = |base: &Glyph, mark: &Glyph| {
             base.c.is_ascii_digit()
-                && mark.size < 0.85 * base.size
-                && base.origin.y - mark.origin.y > 0.15 * base.size
+                && mark.size < 0.95 * base.size
+                && base.origin.y - mark.origin.y > 0.1 * base.size
                 && (base.centre() - mark.centre()).abs() < base.size
         };
         let follows = start.checked_sub(1).is_some_and(|before| is_base(&line[before], &first));
