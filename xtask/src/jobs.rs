@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 
 use crate::rig::{Contestant, Rig, run};
 use crate::workload::{self, Feed};
-use crate::{extraction, growth, upsert};
+use crate::{extraction, growth, upsert, wide};
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Job {
@@ -36,6 +36,8 @@ pub enum Job {
     Streams,
     /// Every feature at its usual size and ten times that; fails if one grows faster than its job
     Growth,
+    /// Everyday jobs on three tenths of the rows, and on a few, sorted by their ratio
+    Wide,
 }
 
 impl Job {
@@ -65,6 +67,7 @@ impl Job {
             Self::Report => extraction::report(rig),
             Self::Pdf => extraction::pdf(rig),
             Self::Streams => extraction::streams(rig),
+            Self::Wide => wide::all(rig),
             Self::Growth => growth::all(rig),
         }
     }

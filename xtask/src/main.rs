@@ -7,6 +7,7 @@ mod invoices;
 mod jobs;
 mod rig;
 mod upsert;
+mod wide;
 mod workload;
 
 use std::ffi::OsString;
@@ -34,6 +35,9 @@ enum Task {
         /// Where the data and the peers go [default: target/bench]
         #[arg(long)]
         dir: Option<PathBuf>,
+        /// Of the wide jobs, only those whose names have one of these words, with commas between
+        #[arg(long)]
+        only: Option<String>,
     },
     #[command(hide = true)]
     Time { program: OsString, args: Vec<OsString> },
@@ -41,8 +45,8 @@ enum Task {
 
 fn main() -> Result<()> {
     match Task::parse() {
-        Task::Bench { jobs, rows, runs, dir } => {
-            let rig = Rig::set_up(dir, rows, runs.into())?;
+        Task::Bench { jobs, rows, runs, dir, only } => {
+            let rig = Rig::set_up(dir, rows, runs.into(), only)?;
             let jobs = if jobs.is_empty() { Job::USUAL.to_vec() } else { jobs };
             jobs.into_iter().try_for_each(|job| job.run(&rig))
         }

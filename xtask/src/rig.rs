@@ -16,6 +16,7 @@ pub struct Rig {
     pub data: PathBuf,
     pub rows: u64,
     pub workload: Workload,
+    pub only: Option<String>,
     runs: usize,
     scripts: PathBuf,
     binaries: PathBuf,
@@ -41,7 +42,12 @@ pub struct Figures {
 }
 
 impl Rig {
-    pub fn set_up(dir: Option<PathBuf>, rows: u64, runs: usize) -> Result<Self> {
+    pub fn set_up(
+        dir: Option<PathBuf>,
+        rows: u64,
+        runs: usize,
+        only: Option<String>,
+    ) -> Result<Self> {
         let xtask = Path::new(env!("CARGO_MANIFEST_DIR"));
         let root = xtask.parent().context("xtask is in the workspace")?;
         let target =
@@ -73,7 +79,16 @@ impl Rig {
             rows,
             std::thread::available_parallelism()?
         );
-        Ok(Self { data, rows, workload, runs, scripts, binaries: target.join("release"), python })
+        Ok(Self {
+            data,
+            rows,
+            workload,
+            only,
+            runs,
+            scripts,
+            binaries: target.join("release"),
+            python,
+        })
     }
 
     /// Writes an input unless it is there already. Returns its name.
@@ -101,8 +116,12 @@ impl Rig {
     }
 
     pub fn peers(&self, job: &str) -> Command {
+        self.python("peers.py", job, &self.data)
+    }
+
+    pub fn python(&self, script: &str, job: &str, folder: &Path) -> Command {
         let mut command = Command::new(&self.python);
-        command.arg(self.scripts.join("peers.py")).arg(job).arg(&self.data);
+        command.arg(self.scripts.join(script)).arg(job).arg(folder);
         command
     }
 
@@ -150,34 +169,40 @@ impl Rig {
         title: &str,
         contestants: &mut [Contestant; N],
     ) -> Result<[Figures; N]> {
+        self.race_any(title, contestants).map(|figures| std::array::from_fn(|index| figures[index]))
+    }
+
+    pub fn race_any(&self, title: &str, contestants: &mut [Contestant]) -> Result<Vec<Figures>> {
         let mut rounds = Vec::new();
         for _ in 0..=self.runs {
             rounds.push(contestants.iter_mut().map(Contestant::time).collect::<Result<Vec<_>>>()?);
         }
         println!("\n{title:<34}{:>9}{:>15}{:>10}{:>10}", "seconds", "range", "peak MiB", "new MB");
-        Ok(std::array::from_fn(|index| {
-            let sorted = |figure: fn(&Figures) -> f64| {
-                let mut values: Vec<f64> =
-                    rounds[1..].iter().map(|round| figure(&round[index])).collect();
-                values.sort_by(f64::total_cmp);
-                values
-            };
-            let (times, middle) = (sorted(|run| run.seconds), self.runs / 2);
-            let median = Figures {
-                seconds: times[middle],
-                mebibytes: sorted(|run| run.mebibytes)[middle],
-                file_bytes: sorted(|run| run.file_bytes)[middle],
-            };
-            let range = format!("{:.2} to {:.2}", times[0], times[self.runs - 1]);
-            println!(
-                "  {:<32}{:>9.2}{range:>15}{:>10.0}{:>10.1}",
-                contestants[index].name,
-                median.seconds,
-                median.mebibytes,
-                median.file_bytes / 1e6
-            );
-            median
-        }))
+        Ok((0..contestants.len())
+            .map(|index| {
+                let sorted = |figure: fn(&Figures) -> f64| {
+                    let mut values: Vec<f64> =
+                        rounds[1..].iter().map(|round| figure(&round[index])).collect();
+                    values.sort_by(f64::total_cmp);
+                    values
+                };
+                let (times, middle) = (sorted(|run| run.seconds), self.runs / 2);
+                let median = Figures {
+                    seconds: times[middle],
+                    mebibytes: sorted(|run| run.mebibytes)[middle],
+                    file_bytes: sorted(|run| run.file_bytes)[middle],
+                };
+                let range = format!("{:.2} to {:.2}", times[0], times[self.runs - 1]);
+                println!(
+                    "  {:<32}{:>9.2}{range:>15}{:>10.0}{:>10.1}",
+                    contestants[index].name,
+                    median.seconds,
+                    median.mebibytes,
+                    median.file_bytes / 1e6
+                );
+                median
+            })
+            .collect())
     }
 }
 

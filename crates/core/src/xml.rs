@@ -95,6 +95,11 @@ impl Entities {
     const FREE_DEFAULTS: usize = 64;
     const MAX_EXCESS: usize = 16 << 20;
 
+    /// Whether nothing has been declared.
+    pub fn is_empty(&self) -> bool {
+        self.declared.is_empty() && self.defaults.is_empty()
+    }
+
     /// Adds an entity, unless there is one of that name.
     pub fn define(&mut self, name: &str, text: &str) {
         self.declared.entry(name.into()).or_insert_with(|| Ok(text.into()));

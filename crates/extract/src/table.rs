@@ -227,15 +227,8 @@ impl FileTable {
                 }))
             }
             FileLayout::Tree(_) => {
-                let mut reader =
-                    TreeReader::open(input, options, &program.each, &program.names, progress)?;
-                Box::new(RecordChunker::new(
-                    program,
-                    file,
-                    most,
-                    UnitList::default(),
-                    move |units| reader.fill(units),
-                ))
+                TreeReader::open(input, options, &program.each, &program.names, progress)?
+                    .records(program, file, most)
             }
             #[cfg(feature = "workbook")]
             FileLayout::Sheet(sheet) => {

@@ -14,6 +14,7 @@ mod tests;
 
 pub(crate) use cut::CsvChunk;
 pub(crate) use layout::CsvLayout;
+pub(crate) use scan::prefix_parity;
 
 use siftload_core::{ErrorKind, Reason};
 

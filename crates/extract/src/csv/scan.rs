@@ -101,7 +101,7 @@ impl BlockScanner {
 
 /// Sets each bit that has an odd number of set bits at or below it.
 #[inline(always)]
-fn prefix_parity(mut bits: u64) -> u64 {
+pub(crate) fn prefix_parity(mut bits: u64) -> u64 {
     for shift in [1, 2, 4, 8, 16, 32] {
         bits ^= bits << shift;
     }

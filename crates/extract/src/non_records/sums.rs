@@ -142,8 +142,9 @@ impl Sums {
                 cells.iter().find(|cell| is_word(cell)).is_some_and(|word| has_label(word));
             let is_bare = is_bare(cells, anchor);
             // A full row may hold one sum by chance, but hardly two.
-            let may_close =
-                index + 1 == rows.len() && cells.iter().filter(|cell| is_amount(cell)).count() > 1;
+            let may_close = index + 1 == rows.len()
+                && row.filled() > 2
+                && cells.iter().filter(|cell| is_amount(cell)).count() + 1 == row.filled();
             let has_any_label = opens_with_label || label_cell(cells).is_some();
             let cell = (is_bare || has_any_label || may_close || row.filled() < first.filled())
                 .then(|| summing_cell(&columns, cells, is_bare, has_any_label))

@@ -182,7 +182,11 @@ impl<'a> Record<'a> for PageRecord<'a> {
     }
 
     #[inline]
-    fn read_quickly(&self, at: Cursor, place: &RecordPosition) -> Option<(CellSpan, u64)> {
+    fn read_quickly(
+        &self,
+        at: Cursor,
+        place: &RecordPosition,
+    ) -> Option<(CellSpan, u64, StoredType)> {
         let (top, left, right) = place.in_line?;
         let line = self
             .lines
@@ -193,7 +197,7 @@ impl<'a> Record<'a> for PageRecord<'a> {
             &self.pages.text.as_bytes()[start..],
             left.min(length)..right.min(length),
         );
-        Some((CellSpan::new(start + inner.start, start + inner.end), line.number))
+        Some((CellSpan::new(start + inner.start, start + inner.end), line.number, StoredType::Text))
     }
 
     #[inline]

@@ -9,7 +9,7 @@ use siftload_core::{Batch, Location, Origins, RawRecords, RowError, SourceFile, 
 
 use super::program::RecordBoundary;
 use super::run::{Interpreter, StepsEnd};
-use super::{Program, Record, StepError, Units};
+use super::{Program, Record, StepError, UnitList, Units, WholeUnit};
 use crate::limits::MAX_RECORD_BYTES;
 use crate::{ExtractError, ParsedChunk};
 
@@ -19,11 +19,29 @@ const CHUNK_BYTES: usize = 256 << 10;
 /// A record takes room for each field, even one that it lacks.
 const CHUNK_CELLS: usize = 1 << 19;
 
+impl Program {
+    pub fn most_records(&self, wanted: usize) -> usize {
+        wanted.min(CHUNK_CELLS / self.fields.len().max(1)).max(1)
+    }
+
+    /// Whether each unit is a record, whatever becomes of the others.
+    pub fn has_independent_units(&self) -> bool {
+        matches!(self.boundary, RecordBoundary::Each) && !self.stops_mapping
+    }
+}
+
+impl<T: WholeUnit> UnitList<T> {
+    /// Whether a chunk would take more.
+    pub fn is_short(&self) -> bool {
+        self.bytes() < CHUNK_BYTES
+    }
+}
+
 /// Whole records of one file.
-pub(crate) trait RecordChunk: Send + Sync {
+pub(crate) trait RecordChunk: Send {
     /// Also returns whether a record has ended the file.
     fn run(
-        &self,
+        self: Box<Self>,
         point_may_group: bool,
         is_traced: bool,
     ) -> Result<(ParsedChunk, bool), ExtractError>;
@@ -63,7 +81,7 @@ impl<'a, U: Units + 'a> RecordChunker<'a, U> {
         units: U,
         fill: impl FnMut(&mut U) -> Result<bool, ExtractError> + Send + 'a,
     ) -> Self {
-        let most_records = most_records.min(CHUNK_CELLS / program.fields.len().max(1)).max(1);
+        let most_records = program.most_records(most_records);
         let (file, fill) = (file.clone(), Some(Box::new(fill) as UnitReader<U>));
         let (seen, starts, counted, last_value, ready) = Default::default();
         Self { program, file, most_records, fill, units, seen, starts, counted, last_value, ready }
@@ -175,20 +193,57 @@ impl<'a, U: Units + 'a> Iterator for RecordChunker<'a, U> {
 
 impl<U: Units> RecordChunk for StepChunk<'_, U> {
     fn run(
-        &self,
+        self: Box<Self>,
         point_may_group: bool,
         is_traced: bool,
     ) -> Result<(ParsedChunk, bool), ExtractError> {
-        let mut run = Interpreter::new(self.program, self.units.text(), is_traced);
-        let share = self.units.text().len() / self.units.len().max(1)
-            * self.records.iter().map(Range::len).sum::<usize>()
+        StepRun {
+            program: self.program,
+            file: &self.file,
+            units: &*self.units,
+            text: self.units.text(),
+        }
+        .run(&self.records, point_may_group, is_traced)
+    }
+}
+
+/// Runs units that are a record each, and that [read quickly](Record::read_quickly) from `text`.
+pub(crate) fn run_each(
+    program: &Program,
+    file: &Arc<SourceFile>,
+    units: &impl Units,
+    text: &str,
+    is_traced: bool,
+) -> Result<(ParsedChunk, bool), ExtractError> {
+    let records: Vec<_> = (0..units.len()).map(|unit| unit..unit + 1).collect();
+    StepRun { program, file, units, text }.run(&records, false, is_traced)
+}
+
+struct StepRun<'a, U> {
+    program: &'a Program,
+    file: &'a Arc<SourceFile>,
+    units: &'a U,
+    text: &'a str,
+}
+
+impl<U: Units> StepRun<'_, U> {
+    fn run(
+        &self,
+        records: &[Range<usize>],
+        point_may_group: bool,
+        is_traced: bool,
+    ) -> Result<(ParsedChunk, bool), ExtractError> {
+        let mut run = Interpreter::new(self.program, self.text, is_traced);
+        run.reader.gathered.reserve(records.len());
+        let share = self.text.len() / self.units.len().max(1)
+            * records.iter().map(Range::len).sum::<usize>()
             * 9
             / 8;
         let (mut lines, mut raw, mut spans) =
             (Vec::new(), String::with_capacity(share), Vec::new());
         let (mut kept, mut errors, mut pages, mut ends_file) =
             (Vec::new(), Vec::new(), Vec::new(), false);
-        for units in &self.records {
+        for units in records {
             let mut record = self.units.record(units.clone());
             let tidied = run.tidy(&mut record);
             if record.is_blank() {
@@ -217,7 +272,7 @@ impl<U: Units> RecordChunk for StepChunk<'_, U> {
             .reader
             .gathered
             .finish(point_may_group)
-            .map_err(|error| ExtractError::file(&self.file, error.to_string()))?;
+            .map_err(|error| ExtractError::file(self.file, error.to_string()))?;
         let mut batch = Batch::new(
             typed.columns,
             Origins { file: self.file.clone(), lines, raw: RawRecords::Text(raw.into(), spans) },

@@ -69,6 +69,14 @@ impl<'a> RecordBuilder<'a> {
         Self { program, input, tables, columns, has_extracted: false }
     }
 
+    pub fn reserve(&mut self, records: usize) {
+        for column in &mut self.columns {
+            column.spans.reserve(records);
+            column.lines.reserve(records);
+            column.ways.reserve(records);
+        }
+    }
+
     pub fn records(&self) -> usize {
         self.tables[0].parents.len()
     }
@@ -212,14 +220,22 @@ impl<'a> RecordBuilder<'a> {
 
     /// Fills a field with a part of the input, unless anything about that needs [`set`](Self::set).
     #[inline]
-    pub fn set_first(&mut self, field: usize, format: u8, part: CellSpan, line: u64) -> bool {
+    pub fn set_first(
+        &mut self,
+        field: usize,
+        way: (u8, StoredType),
+        part: CellSpan,
+        line: u64,
+    ) -> bool {
         let column = &mut self.columns[field];
         let row = column.spans.len() - 1;
-        if part.start == part.end || column.ways[row].is_some() {
+        if column.ways[row].is_some()
+            || (part.start == part.end && self.program.fields[field].table > 0)
+        {
             return false;
         }
-        (column.spans[row], column.lines[row]) = (part, line);
-        column.ways[row] = Some((format, StoredType::Text));
+        let part = if part.start == part.end { CellSpan::default() } else { part };
+        (column.spans[row], column.lines[row], column.ways[row]) = (part, line, Some(way));
         true
     }
 

@@ -14,7 +14,7 @@ mod record;
 mod run;
 
 pub(crate) use compile::{LocationKind, compile};
-pub(crate) use cut::{RecordChunk, RecordChunker};
+pub(crate) use cut::{RecordChunk, RecordChunker, run_each};
 pub use options::{
     Append, Boundary, Branch, CursorMove, ExtractStep, Length, PageUnit, RelativePosition, Site,
     StepAction, StepOptions, Test, ValueCheck, ValueLocation, ValueSource,

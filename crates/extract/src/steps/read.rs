@@ -39,7 +39,7 @@ impl<'a> LocationReader<'a> {
         record: &R,
         at: R::Cursor,
         from: &Locator,
-    ) -> Option<(CellSpan, u64)> {
+    ) -> Option<(CellSpan, u64, StoredType)> {
         match &from.origin {
             ValueOrigin::Input(place) if !self.input.is_empty() && from.pattern.is_none() => {
                 record.read_quickly(at, place)
@@ -165,10 +165,9 @@ impl<'a> LocationReader<'a> {
                 return self.any_passes(record, at, from, predicate);
             }
             Condition::One(from, predicate) => {
-                let value = match self
-                    .quickly(record, at, from)
-                    .map(|(part, line)| (&self.input[part.start as usize..part.end as usize], line))
-                {
+                let value = match self.quickly(record, at, from).filter(|_| R::JOIN.is_some()).map(
+                    |(part, line, _)| (&self.input[part.start as usize..part.end as usize], line),
+                ) {
                     Some((text, _)) if let Predicate::Empty(is_empty) = predicate => {
                         return Ok(text.is_empty() == *is_empty);
                     }

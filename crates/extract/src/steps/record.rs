@@ -83,7 +83,11 @@ pub(crate) trait Record<'a> {
     /// The same as [`read`](Self::read), as a part of the [units' text](Units::text), and its line,
     /// if the place is within one line of plain text.
     #[inline]
-    fn read_quickly(&self, _at: Self::Cursor, _place: &RecordPosition) -> Option<(CellSpan, u64)> {
+    fn read_quickly(
+        &self,
+        _at: Self::Cursor,
+        _place: &RecordPosition,
+    ) -> Option<(CellSpan, u64, StoredType)> {
         None
     }
 
@@ -180,6 +184,15 @@ pub(crate) trait WholeUnit: Send + Sync {
         out: &mut Vec<CellText<'a>>,
     ) -> Result<(), StepError>;
 
+    #[inline]
+    fn read_quickly(
+        &self,
+        _node: u32,
+        _place: &RecordPosition,
+    ) -> Option<(CellSpan, u64, StoredType)> {
+        None
+    }
+
     fn check_value(&self, _node: u32, _place: &RecordPosition) -> Result<(), StepError> {
         Ok(())
     }
@@ -209,6 +222,13 @@ impl<T: WholeUnit> UnitList<T> {
     pub fn push(&mut self, item: T) {
         self.bytes += item.bytes();
         self.items.push(item);
+    }
+}
+
+impl<T: WholeUnit> FromIterator<T> for UnitList<T> {
+    fn from_iter<I: IntoIterator<Item = T>>(items: I) -> Self {
+        let items: Vec<T> = items.into_iter().collect();
+        Self { bytes: items.iter().map(WholeUnit::bytes).sum(), items }
     }
 }
 
@@ -275,6 +295,15 @@ impl<'a, T: WholeUnit> Record<'a> for &'a [T] {
         let (items, unit): (&'a [T], _) = (self, unit.checked_add_signed(top));
         unit.and_then(|unit| items.get(unit))
             .map_or(Ok(()), |item| item.read(node, place, as_items, out))
+    }
+
+    #[inline]
+    fn read_quickly(
+        &self,
+        (unit, node): Self::Cursor,
+        place: &RecordPosition,
+    ) -> Option<(CellSpan, u64, StoredType)> {
+        self.get(unit).filter(|_| matches!(place.top, Length::Count(0)))?.read_quickly(node, place)
     }
 
     fn nodes(

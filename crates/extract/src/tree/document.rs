@@ -10,6 +10,7 @@ use siftload_core::{Location, Reason, SourceFile};
 
 use super::json::Json;
 use super::namespaces::Namespaces;
+use super::skim::SiblingRun;
 use super::tape::Tape;
 use super::xml::Xml;
 use super::{EventPosition, Syntax, TreeEvent};
@@ -37,6 +38,12 @@ pub(super) trait Parser: Send {
     fn tape(&mut self) -> &mut Tape;
 
     fn next(&mut self) -> Result<Option<(TreeEvent<'_>, EventPosition)>, SyntaxError>;
+
+    /// The siblings that follow, if they can be found without reading them.
+    fn skim(&mut self, bytes: usize, most: usize) -> SiblingRun;
+
+    /// One in the same state, with no text.
+    fn fork(&self) -> Box<dyn Parser>;
 
     /// Whether no event is waiting that has been read from the tape.
     fn is_between_tokens(&self) -> bool {

@@ -5,6 +5,7 @@ use std::io::BufRead;
 use siftload_core::{Quoted, reason};
 
 use super::document::{Parser, SyntaxError};
+use super::skim::{self, SiblingRun};
 use super::tape::Tape;
 use super::{EventPosition, NodeKind, TreeEvent};
 
@@ -128,7 +129,7 @@ impl Json {
         let kind = match word {
             b"null" => NodeKind::Null,
             b"true" | b"false" => NodeKind::Boolean,
-            _ if is_number(word) => NodeKind::Number,
+            _ if number_length(word) == Some(length) => NodeKind::Number,
             _ => return Err(self.unexpected("a value")),
         };
         self.value.clear();
@@ -139,19 +140,22 @@ impl Json {
     }
 }
 
-fn is_number(word: &[u8]) -> bool {
-    fn after_digits(bytes: &[u8]) -> Option<&[u8]> {
-        let count = bytes.iter().take_while(|byte| byte.is_ascii_digit()).count();
-        (count > 0).then(|| &bytes[count..])
+/// The bytes of the number at the start, unless it breaks off.
+#[inline(always)]
+pub(super) fn number_length(bytes: &[u8]) -> Option<usize> {
+    let after_digits = |from: usize| {
+        Some(from + bytes.get(from..)?.iter().take_while(|byte| byte.is_ascii_digit()).count())
+            .filter(|&end| end > from)
+    };
+    let mut at = usize::from(bytes.starts_with(b"-"));
+    at = if bytes.get(at) == Some(&b'0') { at + 1 } else { after_digits(at)? };
+    if bytes.get(at) == Some(&b'.') {
+        at = after_digits(at + 1)?;
     }
-    let unsigned = word.strip_prefix(b"-").unwrap_or(word);
-    let rest = unsigned.strip_prefix(b"0").or_else(|| after_digits(unsigned));
-    let rest = rest.and_then(|rest| rest.strip_prefix(b".").map_or(Some(rest), after_digits));
-    match rest {
-        Some([b'e' | b'E', b'+' | b'-', exponent @ ..] | [b'e' | b'E', exponent @ ..]) => {
-            after_digits(exponent) == Some(&[])
-        }
-        rest => rest == Some(&[]),
+    match bytes[at..] {
+        [b'e' | b'E', b'+' | b'-', ..] => after_digits(at + 2),
+        [b'e' | b'E', ..] => after_digits(at + 1),
+        _ => Some(at),
     }
 }
 
@@ -203,6 +207,22 @@ impl Parser for Json {
             TreeEvent::Node(kind, &self.name, &self.value),
             EventPosition { line, raw: start..self.tape.offset() },
         )))
+    }
+
+    fn skim(&mut self, bytes: usize, most: usize) -> SiblingRun {
+        match self.by_lines {
+            _ if self.is_first => SiblingRun::default(),
+            true => skim::json_lines(self.tape.ahead(bytes), most),
+            false => skim::json(self.tape.ahead(bytes), most),
+        }
+    }
+
+    fn fork(&self) -> Box<dyn Parser> {
+        Box::new(Self {
+            open: self.open.clone(),
+            is_first: false,
+            ..Self::new(Tape::over(Vec::new(), 1), self.by_lines)
+        })
     }
 
     fn end_line(&mut self) -> Result<(), SyntaxError> {

@@ -1,16 +1,21 @@
 //! XML and JSON. `xml` and `json` turn a `tape` of bytes into the same events; `stream` keeps the
-//! nodes that are units, each as a small tree; `select` follows a `path` in one.
+//! nodes that are units, each as a small tree; `select` follows a `path` in one. `skim` finds
+//! the `piece`s that other threads parse, and `flat` reads the JSON objects of one without trees.
 
 mod document;
 mod element;
+mod flat;
+mod flat_unit;
 mod json;
 mod members;
 mod namespaces;
 mod outline;
 mod parse;
 mod path;
+mod piece;
 mod select;
 mod skeleton;
+mod skim;
 mod stream;
 mod tape;
 #[cfg(test)]

@@ -1,7 +1,7 @@
 //! What an XPath and a JSONPath both come to.
 
 use std::cmp::Ordering;
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use siftload_core::names;
 
@@ -16,6 +16,8 @@ pub(crate) struct Path {
     pub(super) gives_name: bool,
     /// An element that holds others gives its XML.
     pub(super) keeps_markup: bool,
+    /// Its number among the [plain paths](PathNames::plain_paths), if it is one.
+    pub(super) plain: Option<u32>,
 }
 
 #[derive(Debug, Clone)]
@@ -169,10 +171,27 @@ pub(crate) struct PathNames {
     pub namespaces: Namespaces,
     /// The name of a member, and a step to another name that it may have.
     pub(super) aliases: Vec<(String, Select)>,
+    /// The paths that lead down from a unit by names alone, and their numbers by the key of the first name.
+    pub(super) plain_paths: Vec<Vec<Select>>,
+    by_first_name: HashMap<String, Vec<u32>>,
 }
 
 impl PathNames {
-    pub fn note(&mut self, path: &Path, depth: Option<usize>) {
+    pub fn note(&mut self, path: &mut Path, depth: Option<usize>) {
+        let is_name = |step: &PathStep| {
+            matches!(step.select, Select::Named(_) | Select::Member(_)) && step.filters.is_empty()
+        };
+        if let Some(PathStep { select: Select::Named(first) | Select::Member(first), .. }) =
+            path.steps.first()
+            && depth == Some(0)
+            && !path.is_absolute
+            && !path.gives_name
+            && path.steps.iter().all(is_name)
+        {
+            path.plain = Some(self.plain_paths.len() as u32);
+            self.by_first_name.entry(names::key(first)).or_default().extend(path.plain);
+            self.plain_paths.push(path.steps.iter().map(|step| step.select.clone()).collect());
+        }
         self.reads_itself |= path.steps.is_empty();
         self.add(path, path.leaves(depth));
         self.note_prefixes(path);
@@ -196,6 +215,27 @@ impl PathNames {
             let pair = (name.into(), Select::Member(alias.clone()));
             self.aliases.extend((!self.aliases.contains(&pair)).then_some(pair));
         }
+    }
+
+    /// The plain paths that may start at a member of this name.
+    pub(super) fn paths_from(&self, name: &str) -> Vec<u32> {
+        let owners =
+            self.aliases.iter().map(|(own, _)| own.as_str()).filter(|own| self.is_alias(own, name));
+        let mut paths: Vec<u32> = owners
+            .chain([name])
+            .filter_map(|name| self.by_first_name.get(&names::key(name)))
+            .flatten()
+            .copied()
+            .collect();
+        paths.sort_unstable();
+        paths.dedup();
+        paths
+    }
+
+    pub(super) fn is_alias(&self, of: &str, name: &str) -> bool {
+        self.aliases.iter().any(|(own, alias)| {
+            own == of && matches!(alias, Select::Member(alias) if names::same(alias, name))
+        })
     }
 
     /// The name by which the fields know a member.

@@ -5,17 +5,20 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
+use encoding_rs::Encoding;
 use siftload_core::{Quoted, Reason, names};
 
 use super::document::{EventReader, SyntaxError, check_depth};
+use super::flat;
 use super::path::{Path, PathNames, Select};
+use super::piece::{PIECE_BYTES, Piece};
 use super::select::TreeView;
 use super::skeleton::Skeleton;
-use super::tape::too_large;
+use super::tape::{Tape, too_large};
 use super::unit::NodeUnit;
 use super::{EventPosition, NodeKind, Syntax, Tree, TreeEvent, is_named, local};
 use crate::files::{InputFile, check_text};
-use crate::limits::MAX_RECORD_BYTES;
+use crate::limits::{MAX_DEPTH, MAX_RECORD_BYTES};
 use crate::steps::{UnitList, Units};
 use crate::{ExtractError, Format, SourceOptions};
 
@@ -23,6 +26,7 @@ const HELD_AT_ONCE: usize = 64;
 const NAMES_NOTED: usize = 200;
 
 /// An open container outside the units.
+#[derive(Clone)]
 struct Frame {
     kind: NodeKind,
     /// A bit for each step of the path that starts from it.
@@ -33,13 +37,15 @@ struct Frame {
     /// Until a unit is found, its name.
     name: String,
     has_content: bool,
+    /// What is left of it is too little for a piece.
+    is_skimmed: bool,
 }
 
 pub(crate) struct TreeReader<'a> {
     document: EventReader,
     each: &'a Path,
-    names: &'a PathNames,
-    is_by_lines: bool,
+    pub(super) names: &'a PathNames,
+    pub(super) is_by_lines: bool,
     frames: Vec<Frame>,
     /// The nodes held so far, and the size of the last.
     held: u64,
@@ -51,6 +57,9 @@ pub(crate) struct TreeReader<'a> {
     is_found: bool,
     seen: BTreeSet<String>,
     may_be_empty: bool,
+    /// If it cuts pieces, the most siblings in one, and the one that waits to be taken.
+    pub(super) cuts: Option<usize>,
+    pub(super) piece: Option<Box<Piece<'a>>>,
 }
 
 impl<'a> TreeReader<'a> {
@@ -79,6 +88,8 @@ impl<'a> TreeReader<'a> {
                 is_found,
                 seen,
                 may_be_empty: options.may_be_empty,
+                cuts: None,
+                piece: None,
             })
         };
         if !names.leaves_unit || is_by_lines {
@@ -93,16 +104,94 @@ impl<'a> TreeReader<'a> {
     pub fn fill(&mut self, units: &mut UnitList<NodeUnit<'a>>) -> Result<bool, ExtractError> {
         let (enough, before) = (self.held + HELD_AT_ONCE as u64, units.bytes());
         while self.held < enough && units.bytes() - before < 1 << 20 {
-            match self.advance(units) {
-                Ok(true) => {}
-                Ok(false) => return self.check_found().map(|()| false),
-                Err(SyntaxError::Syntax(reason)) if self.is_by_lines => self
-                    .reject_line(reason, units)
-                    .map_err(|failure| self.document.error(failure))?,
-                Err(failure) => return Err(self.document.error(failure)),
+            self.piece = self.cut();
+            if self.piece.is_some() {
+                break;
+            } else if !self.step(units)? {
+                return self.check_found().map(|()| false);
             }
         }
         Ok(true)
+    }
+
+    /// Takes one event, node or bad line. Returns whether there was any.
+    pub(super) fn step(
+        &mut self,
+        units: &mut UnitList<NodeUnit<'a>>,
+    ) -> Result<bool, ExtractError> {
+        let outcome = match self.advance(units) {
+            Err(SyntaxError::Syntax(reason)) if self.is_by_lines => {
+                self.reject_line(reason, units).map(|()| true)
+            }
+            outcome => outcome,
+        };
+        outcome.map_err(|failure| self.document.error(failure))
+    }
+
+    pub(super) fn tape(&mut self) -> &mut Tape {
+        self.document.parser.tape()
+    }
+
+    pub(super) fn encoding(&self) -> &'static Encoding {
+        self.document.encoding
+    }
+
+    /// Whether it has taken every event of its piece.
+    pub(super) fn is_drained(&mut self) -> bool {
+        self.document.parser.is_between_tokens() && self.tape().rest().is_empty()
+    }
+
+    /// The siblings that follow. Units that see what is outside them are numbered, and so stay here.
+    fn cut(&mut self) -> Option<Box<Piece<'a>>> {
+        let (most, parser, parent) =
+            (self.cuts?, &mut self.document.parser, self.frames.last_mut());
+        if !self.is_found
+            || self.skeleton.is_some()
+            || !parser.is_between_tokens()
+            || parent.as_ref().is_some_and(|parent| parent.is_skimmed)
+        {
+            return None;
+        }
+        let run = parser.skim(PIECE_BYTES.0, most);
+        if let Some(parent) = parent.filter(|_| run.is_last && run.bytes <= PIECE_BYTES.1) {
+            parent.is_skimmed = true;
+            return None;
+        } else if run.bytes == 0 {
+            return None;
+        }
+        let (fork, (bytes, line)) = (parser.fork(), parser.tape().cut(run.bytes));
+        let document =
+            EventReader { parser: fork, file: self.document.file.clone(), ..self.document };
+        let (building, skeleton, seen, cuts, piece) = Default::default();
+        let reader = Self {
+            document,
+            frames: self.frames.clone(),
+            building,
+            skeleton,
+            seen,
+            cuts,
+            piece,
+            ..*self
+        };
+        Some(Box::new(Piece {
+            reader,
+            bytes,
+            line,
+            flat: self.are_objects_units().then_some(!self.frames.is_empty()),
+        }))
+    }
+
+    /// Whether each JSON object that comes next is one unit, and holds no other.
+    fn are_objects_units(&self) -> bool {
+        let parent = self.frames.last();
+        let states = self.each.states(parent, NodeKind::Object, "", Syntax::Json);
+        self.document.syntax == Syntax::Json
+            && self.frames.len() + flat::DEEPEST + 2 < MAX_DEPTH
+            && parent.is_none_or(|parent| parent.kind == NodeKind::Array)
+            && states.is_power_of_two()
+            && self.each.steps[states.ilog2() as usize..]
+                .iter()
+                .all(|step| step.select == Select::Unwrap && step.filters.is_empty())
     }
 
     /// A feed may be empty, but one that has other content than the path's is in doubt.
@@ -212,6 +301,7 @@ impl<'a> TreeReader<'a> {
                 is_kept: is_wanted,
                 name,
                 has_content: false,
+                is_skimmed: false,
             });
         }
         check_depth(depth).map(|()| true)

@@ -9,6 +9,7 @@ use siftload_core::xml::{Entities, describe};
 
 use super::document::{Parser, SyntaxError};
 use super::namespaces::Namespaces;
+use super::skim::{self, SiblingRun};
 use super::tape::{Tape, too_large};
 use super::{EventPosition, NodeKind, TreeEvent};
 use crate::limits::MAX_RECORD_BYTES;
@@ -186,6 +187,23 @@ impl Xml {
 impl Parser for Xml {
     fn tape(&mut self) -> &mut Tape {
         self.reader.get_mut()
+    }
+
+    fn skim(&mut self, bytes: usize, most: usize) -> SiblingRun {
+        // What entities stand for is limited for the document as a whole.
+        match self.open.is_empty() || !self.entities.is_empty() {
+            true => SiblingRun { bytes: 0, is_last: true },
+            false => skim::xml(self.tape().ahead(bytes), most),
+        }
+    }
+
+    fn fork(&self) -> Box<dyn Parser> {
+        Box::new(Self {
+            queue: VecDeque::new(),
+            open: self.open.clone(),
+            has_root: true,
+            ..Self::new(Tape::over(Vec::new(), 1), self.namespaces.clone())
+        })
     }
 
     fn is_between_tokens(&self) -> bool {

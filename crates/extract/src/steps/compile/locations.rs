@@ -21,8 +21,8 @@ impl Compiler<'_> {
             return Path::default();
         };
         match Path::parse(text, syntax) {
-            Ok(path) => {
-                self.program.names.note(&path, self.depth);
+            Ok(mut path) => {
+                self.program.names.note(&mut path, self.depth);
                 if of_each { path.unwrapping() } else { path }
             }
             Err(reason) => {
@@ -129,8 +129,8 @@ impl Compiler<'_> {
         let path = match (path, name, medium) {
             (Some(path), ..) => self.path(path, site, false),
             (None, Some(name), LocationKind::Tree(_)) => {
-                let path = Path::of_member(name, !self.extracts);
-                self.program.names.note(&path, self.depth);
+                let mut path = Path::of_member(name, !self.extracts);
+                self.program.names.note(&mut path, self.depth);
                 path
             }
             _ => Path::default(),

@@ -49,8 +49,9 @@ impl<'a> Interpreter<'a> {
         for fill in fills {
             if let (true, &[(field, format)]) =
                 (is_fresh && !fill.is_list && !fill.splits_lines, &fill.targets[..])
-                && let Some((part, line)) = self.reader.quickly(at.record, at.cursor, &fill.from)
-                && self.reader.gathered.set_first(field, format, part, line)
+                && let Some((part, line, kind)) =
+                    self.reader.quickly(at.record, at.cursor, &fill.from)
+                && self.reader.gathered.set_first(field, (format, kind), part, line)
             {
                 continue;
             }
