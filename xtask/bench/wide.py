@@ -10,7 +10,10 @@ from typing import Any
 
 from wide_jobs import COLUMNS, JOBS, MONTHS, SHIPMENTS, source
 
-OFFLINE: dict[str, Any] = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+OFFLINE: dict[str, Any] = {
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+}
 ROWS_PER_PART = 750
 LATIN, CYRILLIC = "abcdefghiklmnoprstuv", "абцдефгхиклмнопрстув"
 
@@ -49,14 +52,18 @@ def write_data(siftload: str, rows: str) -> None:
         "tenth.csv": f"FROM s LIMIT {count // 10}",
     }
     for name, query in files.items():
-        db.execute(f"COPY ({query}) TO '{name}' {'(FORMAT json)' if name.endswith('jsonl') else ''}")
+        db.execute(
+            f"COPY ({query}) TO '{name}' {'(FORMAT json)' if name.endswith('jsonl') else ''}"
+        )
     db.execute("COPY s TO 'shipments.json' (FORMAT json, ARRAY true)")
     with zipfile.ZipFile("shipments.zip", "w", zipfile.ZIP_DEFLATED) as archive:
         archive.write("shipments.csv")
     header, *lines = Path("shipments.csv").read_text().splitlines(keepends=True)
     os.makedirs("parts", exist_ok=True)
     for start in range(0, count, ROWS_PER_PART):
-        Path(f"parts/{start}.csv").write_text("".join([header, *lines[start : start + ROWS_PER_PART]]))
+        Path(f"parts/{start}.csv").write_text(
+            "".join([header, *lines[start : start + ROWS_PER_PART]])
+        )
     write_workbook()
     seed = '<load to="seed.parquet" mode="replace"/>'
     Path("seed.xml").write_text(f"<pipeline>{source('shipments.csv')}{seed}</pipeline>")
@@ -74,7 +81,9 @@ def list_jobs() -> None:
     for number, (name, job) in enumerate(JOBS.items()):
         pipeline, out = f"job-{number}.xml", f"out-{number}.{job.to}"
         codec = f'compression="{job.compression}"' if job.to == "parquet" else ""
-        Path(pipeline).write_text(f'<pipeline>{job.steps}<load to="{out}" {job.load} {codec}/></pipeline>')
+        Path(pipeline).write_text(
+            f'<pipeline>{job.steps}<load to="{out}" {job.load} {codec}/></pipeline>'
+        )
         peers = ",".join(["Polars"] * bool(job.polars) + ["DuckDB"] * bool(job.duckdb))
         command = job.command.format(pipeline=pipeline, out=out)
         print(name, command, out, job.seed or "", peers, int(job.is_headline), sep="\t")
@@ -96,7 +105,9 @@ def run_duckdb(name: str, out: str) -> None:
     import duckdb
 
     job = JOBS[name]
-    options = {"parquet": f"parquet, COMPRESSION {job.compression}", "jsonl": "json"}.get(job.to, "csv")
+    options = {"parquet": f"parquet, COMPRESSION {job.compression}", "jsonl": "json"}.get(
+        job.to, "csv"
+    )
     duckdb.connect(config=OFFLINE).execute(f"COPY ({job.duckdb}) TO '{out}' (FORMAT {options})")
 
 

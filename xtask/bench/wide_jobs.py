@@ -57,7 +57,9 @@ def delimited(file: str, **options: Any) -> Job:
 
 def from_parquet(to: str, **options: Any) -> Job:
     file = "shipments.parquet"
-    return Job(source(file, fields=""), lambda pl: pl.scan_parquet(file), f"FROM '{file}'", to, **options)
+    return Job(
+        source(file, fields=""), lambda pl: pl.scan_parquet(file), f"FROM '{file}'", to, **options
+    )
 
 
 def step(steps: str, polars: Callable[[Any], Any], duckdb: str, **options: Any) -> Job:
@@ -110,13 +112,17 @@ JOBS = {
     ),
     "JSON Lines": Job(
         source("shipments.jsonl"),
-        lambda pl: pl.scan_ndjson("shipments.jsonl", schema=types(pl) | {"fee": pl.Float64}).cast(types(pl)),
+        lambda pl: pl.scan_ndjson("shipments.jsonl", schema=types(pl) | {"fee": pl.Float64}).cast(
+            types(pl)
+        ),
         f"FROM read_ndjson('shipments.jsonl', columns = {COLUMNS})",
         is_headline=True,
     ),
     "a JSON array": Job(
         source("shipments.json"),
-        lambda pl: pl.read_json("shipments.json", schema=types(pl) | {"fee": pl.Float64}).cast(types(pl)),
+        lambda pl: pl.read_json("shipments.json", schema=types(pl) | {"fee": pl.Float64}).cast(
+            types(pl)
+        ),
         f"FROM read_json('shipments.json', format = 'array', columns = {COLUMNS})",
         is_headline=True,
     ),
@@ -180,6 +186,8 @@ JOBS = {
         load='mode="append"',
         seed="seed.parquet",
     ),
-    "the crates' read and write": delimited("shipments.csv", command="one-call write shipments.csv {out}"),
+    "the crates' read and write": delimited(
+        "shipments.csv", command="one-call write shipments.csv {out}"
+    ),
     "the crates' read and load": upserted("changes.csv", command="one-call load changes.csv {out}"),
 }

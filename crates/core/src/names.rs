@@ -7,7 +7,16 @@ pub fn key(name: &str) -> String {
 
 /// Whether two names differ in letter case at most.
 pub fn same(a: &str, b: &str) -> bool {
-    if a.is_ascii() && b.is_ascii() { a.eq_ignore_ascii_case(b) } else { key(a) == key(b) }
+    if let ([first, ..], [other, ..]) = (a.as_bytes(), b.as_bytes())
+        && (first | other).is_ascii()
+        && !first.eq_ignore_ascii_case(other)
+    {
+        false
+    } else if a.is_ascii() && b.is_ascii() {
+        a.eq_ignore_ascii_case(b)
+    } else {
+        key(a) == key(b)
+    }
 }
 
 /// The known name that `wrong` is most likely a slip for, if any is close.

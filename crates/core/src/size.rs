@@ -51,8 +51,14 @@ pub fn bytes_of(values: &dyn Array, rows: std::ops::Range<usize>) -> usize {
 pub fn take(values: &dyn Array, rows: &UInt32Array) -> Result<ArrayRef, ArrowError> {
     // Most columns are too small for any choice of rows to matter.
     if bytes_of(values, 0..values.len()).saturating_mul(rows.len()) > MAX_COLUMN_BYTES {
-        let sizes =
-            rows.iter().flatten().map(|row| bytes_of(values, row as usize..row as usize + 1));
+        let offsets = values.as_string_opt::<i32>().map(|texts| texts.value_offsets());
+        let size = |row: usize| {
+            offsets.map_or_else(
+                || bytes_of(values, row..row + 1),
+                |offsets| (offsets[row + 1] - offsets[row]) as usize,
+            )
+        };
+        let sizes = rows.iter().flatten().map(|row| size(row as usize));
         let (total, largest) =
             sizes.fold((0, 0), |(total, largest), size| (total + size, size.max(largest)));
         check(total, largest)?;

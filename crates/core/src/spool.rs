@@ -306,6 +306,16 @@ impl MergedSpools {
         let (bytes, column) =
             (self.runs.iter().map(|run| run.spool.bytes).sum::<usize>(), self.column);
         let wanted = (MERGED_BYTES / (bytes / self.rows().max(1)).max(1)).max(1);
+        if let [only] = &mut self.runs[..] {
+            only.peek(column)?;
+            let Some((batch, numbers)) = &only.head else { return Ok(None) };
+            let (first, count) = (
+                only.next,
+                numbers[only.next..].partition_point(|&number| number <= last).min(wanted),
+            );
+            only.next += count;
+            return Ok((count > 0).then(|| batch.slice(first, count)));
+        }
         let mut heap = BinaryHeap::new();
         for (place, run) in self.runs.iter_mut().enumerate() {
             heap.extend(run.peek(column)?.map(|number| Reverse((number, place))));

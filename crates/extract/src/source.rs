@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use rayon::prelude::*;
 use siftload_core::source::{Detail, PendingBatch, PendingBatches, RecordSource, SourceSchema};
 use siftload_core::value::{DecimalMark, NumberMarks};
 use siftload_core::{Quoted, unnest};
@@ -58,10 +59,10 @@ impl Source {
         let aliases = options.all_fields().flat_map(|field| &field.aliases).map(String::as_str);
         let expected: Vec<_> =
             declared.chain(options.steps.columns()).chain(named).chain(aliases).collect();
-        let mut tables = Vec::new();
-        for input in files::find(&options)? {
-            tables.extend(FileTable::open(input, &options, &expected)?);
-        }
+        let open = |input| FileTable::open(input, &options, &expected);
+        let opened: Vec<_> = files::find(&options)?.into_par_iter().map(open).collect();
+        let tables =
+            opened.into_iter().collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect();
         Self::of_tables(options, tables, None)
     }
 

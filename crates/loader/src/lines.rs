@@ -1,20 +1,19 @@
 //! CSV and JSON Lines files, which are replaced or added to.
 
-use std::borrow::Cow;
 use std::collections::HashMap;
 use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
 use std::path::Path;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Schema};
-use arrow::error::ArrowError;
 use bytes::Bytes;
 use serde_json::value::RawValue;
 use siftload_commit::{Disk, ObjectReader, StagedFile, if_found};
 use siftload_core::names;
 
 use crate::error::{LoadError, Result};
-use crate::formulas::{is_computed, is_formula};
+use crate::formulas::is_computed;
+use crate::line_writer::{FormulaGuard, LineEnd, LineWriter};
 use crate::memo::SavedMemo;
 use crate::merge::KeyFilter;
 use crate::parquet::RowGroup;
@@ -26,119 +25,7 @@ use crate::sidecar::{Sidecar, sidecar_path};
 use crate::table::{
     EncodedRows, RowEncoding, StoredSchema, StoredTable, TableColumn, Updates, foreign_package,
 };
-use crate::{LineFormat, LoadOptions, Mode, ValueFormatter};
-
-type LineEnd = &'static str;
-
-/// Spells rows as lines of text.
-#[derive(Debug, Clone, Copy)]
-pub struct LineWriter {
-    format: LineFormat,
-    guarded: FormulaGuard,
-    line_end: LineEnd,
-}
-
-/// The text in CSV that gets an apostrophe before it.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum FormulaGuard {
-    Nothing,
-    Formulas,
-    /// All that a spreadsheet would compute, wherever it might take a cell to start.
-    Computed,
-}
-
-impl LineWriter {
-    /// One that writes every value as it is.
-    pub fn new(format: LineFormat) -> Self {
-        Self { format, guarded: FormulaGuard::Nothing, line_end: "\n" }
-    }
-
-    /// The header, if the format has one.
-    pub fn header(self, schema: &Schema) -> String {
-        let mut line = String::new();
-        if self.format == LineFormat::Csv {
-            for (number, field) in schema.fields().iter().enumerate() {
-                line.extend((number > 0).then_some(','));
-                self.write_cell(field.name(), true, &mut line);
-            }
-            line.push_str(self.line_end);
-        }
-        line
-    }
-
-    /// One line for each row.
-    ///
-    /// # Errors
-    ///
-    /// Fails for a type that has no spelling as text.
-    pub fn lines(self, batches: &[RecordBatch]) -> Result<String, ArrowError> {
-        Ok(self.counted_lines(batches)?.0)
-    }
-
-    /// The same, and the number of values that have got an apostrophe.
-    pub(crate) fn counted_lines(
-        self,
-        batches: &[RecordBatch],
-    ) -> Result<(String, u64), ArrowError> {
-        let (mut out, mut buffer, mut guarded) = (String::new(), String::new(), 0);
-        for batch in batches {
-            if self.format == LineFormat::Json {
-                let objects = arrow::array::StructArray::from(batch.clone());
-                let spelling = ValueFormatter::new(&objects)?;
-                for row in 0..batch.num_rows() {
-                    spelling.write_json(row, &mut out)?;
-                    out.push_str(self.line_end);
-                }
-                continue;
-            }
-            let spellings = ValueFormatter::of_all(batch.columns())?;
-            for row in 0..batch.num_rows() {
-                for (number, (spelling, column)) in
-                    spellings.iter().zip(batch.columns()).enumerate()
-                {
-                    out.extend((number > 0).then_some(','));
-                    // A blank line would be no row at all.
-                    let lone_null = (spellings.len() == 1).then_some("");
-                    if let Some(text) = spelling.get(row, &mut buffer)?.or(lone_null) {
-                        guarded += u64::from(self.write_cell(
-                            text,
-                            column.data_type().is_string(),
-                            &mut out,
-                        ));
-                    }
-                }
-                out.push_str(self.line_end);
-            }
-        }
-        Ok((out, guarded))
-    }
-
-    /// Returns whether it has added an apostrophe.
-    fn write_cell(self, text: &str, is_text: bool, out: &mut String) -> bool {
-        let guarded = match self.guarded {
-            FormulaGuard::Formulas if is_text && is_formula(text) => format!("'{text}").into(),
-            FormulaGuard::Computed if is_text => guard_all(text),
-            _ => Cow::from(text),
-        };
-        if text.is_empty() || text.bytes().any(|byte| b",;\t\"\r\n".contains(&byte)) {
-            out.extend(["\"", &guarded.replace('"', "\"\""), "\""]);
-        } else {
-            out.push_str(&guarded);
-        }
-        guarded.len() > text.len()
-    }
-}
-
-/// To a reader that parts cells at semicolons or tabs, our quotes stand in the middle of a cell,
-/// where they mean nothing. So a cell may start after each of those, and after each line end.
-fn guard_all(text: &str) -> Cow<'_, str> {
-    let pieces = || text.split_inclusive([';', '\t', '\r', '\n']);
-    let guard = |piece: &str| if is_computed(piece.trim_start_matches('"')) { "'" } else { "" };
-    if pieces().all(|piece| guard(piece).is_empty()) {
-        return text.into();
-    }
-    pieces().flat_map(|piece| [guard(piece), piece]).collect::<String>().into()
-}
+use crate::{LineFormat, LoadOptions, Mode};
 
 pub(crate) struct LinesFile<'s> {
     old: Option<ObjectReader>,
@@ -345,7 +232,7 @@ impl StoredTable for LinesFile<'_> {
             return Err(foreign_package());
         };
         self.guarded += guarded;
-        Ok(out.write_all(lines.as_bytes())?)
+        Ok(out.write_all(&lines)?)
     }
 
     fn guarded(&self) -> u64 {

@@ -7,21 +7,24 @@ use arrow::compute::filter_record_batch;
 use arrow::datatypes::Schema;
 use arrow::error::ArrowError;
 use bytes::Bytes;
-use siftload_core::RowError;
 use siftload_core::spool::{Spool, numbers};
+use siftload_core::{RowError, flow};
 
 use crate::clearing::Clearing;
 use crate::database::redo::Redo;
 use crate::dates::undoing_error;
-use crate::error::{Result, mismatch};
+use crate::error::{LoadError, Result, mismatch};
 use crate::layout::{batch_of, op};
 use crate::memo::TableMemo;
 use crate::merge::{self, Merge};
-use crate::parquet::RowGroup;
+use crate::parquet::{RowGroup, RowGroups};
 use crate::plan::LoadPlan;
 use crate::report::{Counts, Report, SAMPLES};
 use crate::table::{ReadyRows, RowEncoder, RowEncoding, StoredTable, Updates};
 use crate::{Address, Gatherer, InputRows, Session};
+
+/// Lines need no large groups, and those of a small one stay in the cache until they are written.
+const LINES_BYTES: usize = 512 << 10;
 
 /// A load that is under way. Rows pass its four [stages](Self::stages), or all at once through
 /// [`push`](Self::push).
@@ -106,6 +109,11 @@ impl<'s> Load<'s> {
             waiting: waits.then(|| session.spool(plan.merges())),
             is_dry: session.is_dry(),
             with_samples: session.context().with_samples,
+            groups: if matches!(packer.0, RowEncoding::Lines(_)) {
+                RowGroups::of_bytes(LINES_BYTES)
+            } else {
+                RowGroups::default()
+            },
             ..Gatherer::default()
         };
         let appender = Appender { table, is_started: false };
@@ -214,7 +222,7 @@ impl<'s> Load<'s> {
     ///
     /// # Errors
     ///
-    /// Fails if the table or the input cannot be read, or with [`LoadError::Guard`](crate::LoadError::Guard) if a limit such
+    /// Fails if the table or the input cannot be read, or with [`LoadError::Guard`] if a limit such
     /// as `max-deleted` stops the load.
     pub fn resolve_all(
         mut self,
@@ -266,7 +274,7 @@ impl<'s> Load<'s> {
     ///
     /// # Errors
     ///
-    /// Fails if the table or the input cannot be read, or with [`LoadError::Guard`](crate::LoadError::Guard) if a limit such
+    /// Fails if the table or the input cannot be read, or with [`LoadError::Guard`] if a limit such
     /// as `max-deleted` stops the load.
     pub fn abandon(mut self) -> Result<impl Iterator<Item = Result<RowError>>> {
         (0..self.plan.schedule.file_count()).for_each(|file| self.doubt(file, "it was cut short"));
@@ -277,7 +285,7 @@ impl<'s> Load<'s> {
     ///
     /// # Errors
     ///
-    /// Fails if the table or the input cannot be read, or with [`LoadError::Guard`](crate::LoadError::Guard) if a limit such
+    /// Fails if the table or the input cannot be read, or with [`LoadError::Guard`] if a limit such
     /// as `max-deleted` stops the load.
     pub fn resolve(mut self) -> Result<ResolvedLoad<'s>> {
         self.clear()?;
@@ -387,7 +395,7 @@ impl ResolvedLoad<'_> {
     ///
     /// # Errors
     ///
-    /// Fails if the table cannot be written, or with [`LoadError::Refused`](crate::LoadError::Refused) if a database refuses
+    /// Fails if the table cannot be written, or with [`LoadError::Refused`] if a database refuses
     /// rows.
     pub fn stage(self, stamp: Option<String>) -> Result<Report> {
         let Load { session, plan, mut gatherer, packer, mut appender, .. } = self.load;
@@ -408,37 +416,39 @@ impl ResolvedLoad<'_> {
         }
         let unmerged = gatherer.waiting.take().into_iter().flatten();
         let unmerged = unmerged.map(|changes| plan.changes().as_inserts(&changes?));
-        let (mut updates, mut full) = (Some(updates), Vec::new());
-        for edits in inserts.map(|edits| Ok(edits?)).chain(unmerged) {
-            let rows = if matches!(packer.0, RowEncoding::Edits) {
-                edits?
-            } else {
-                plan.table_rows(&edits?)?
-            };
-            full.extend(gatherer.groups.push(rows)?);
-            if full.len() == rayon::current_num_threads().min(4) {
-                appender.start(&plan, updates.take().unwrap_or_default(), None)?;
-                append_all(&plan, &packer, &mut appender, std::mem::take(&mut full))?;
+        let (mut edits, groups) =
+            (inserts.map(|edits| Ok(edits?)).chain(unmerged), &mut gatherer.groups);
+        let mut next_full = || {
+            for edits in edits.by_ref() {
+                let rows = if matches!(packer.0, RowEncoding::Edits) {
+                    edits?
+                } else {
+                    plan.table_rows(&edits?)?
+                };
+                if let Some(group) = groups.push(rows)? {
+                    return Ok(Some(group));
+                }
             }
+            Ok::<_, LoadError>(None)
+        };
+        if let Some(first) = next_full()? {
+            appender.start(&plan, updates, None)?;
+            let full =
+                [Ok(first)].into_iter().chain(std::iter::from_fn(|| next_full().transpose()));
+            let append = flow::last(|rows| appender.append(&plan, rows));
+            flow::run(
+                full,
+                rayon::current_num_threads() + 1,
+                flow::parallel(|group| packer.pack(group), append),
+            )?;
+        } else if !appender.is_started {
+            appender.start(&plan, updates, gatherer.groups.finish())?;
         }
-        let mut last = gatherer.groups.finish();
-        let few = last.take_if(|_| full.is_empty() && !appender.is_started);
-        appender.start(&plan, updates.unwrap_or_default(), few)?;
-        append_all(&plan, &packer, &mut appender, full.into_iter().chain(last).collect())?;
+        if let Some(last) = gatherer.groups.finish() {
+            appender.append(&plan, packer.pack(last)?)?;
+        }
         appender.table.finish(&plan, &report.counts, stamp, self.memo)?;
         report.counts.guarded = appender.table.guarded();
         Ok(report)
     }
-}
-
-fn append_all(
-    plan: &LoadPlan,
-    packer: &RowEncoder,
-    appender: &mut Appender,
-    groups: Vec<RowGroup>,
-) -> Result<()> {
-    use rayon::prelude::*;
-    let packed: Vec<ReadyRows> =
-        groups.into_par_iter().map(|group| packer.pack(group)).collect::<Result<_>>()?;
-    packed.into_iter().try_for_each(|rows| appender.append(plan, rows))
 }

@@ -12,7 +12,7 @@ use siftload_core::value::CellError;
 
 use crate::collation::Collation;
 use crate::error::{LoadError, Result, mismatch};
-use crate::lines::LineWriter;
+use crate::line_writer::LineWriter;
 use crate::memo::SavedMemo;
 use crate::merge::KeyFilter;
 use crate::parquet::{EncodedRowGroup, Encoder, RowGroup};
@@ -157,7 +157,7 @@ pub struct ReadyRows(pub(crate) EncodedRows);
 pub(crate) enum EncodedRows {
     Parquet(EncodedRowGroup),
     /// With the number of values that have got an apostrophe.
-    Lines((String, u64)),
+    Lines((Vec<u8>, u64)),
     Edits(Vec<RecordBatch>),
 }
 

@@ -20,13 +20,25 @@ pub struct RowGroup {
 }
 
 /// Gathers batches into row groups.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct RowGroups {
     open: RowGroup,
     small_batches: usize,
+    most_bytes: usize,
+}
+
+impl Default for RowGroups {
+    fn default() -> Self {
+        Self::of_bytes(GROUP_BYTES)
+    }
 }
 
 impl RowGroups {
+    /// One whose groups are full at this many bytes.
+    pub fn of_bytes(most_bytes: usize) -> Self {
+        Self { open: RowGroup::default(), small_batches: 0, most_bytes }
+    }
+
     /// Takes the next batch, and returns the group if that fills it.
     ///
     /// # Errors
@@ -48,11 +60,16 @@ impl RowGroups {
                 .split_off(open.batches.len() - std::mem::take(&mut self.small_batches));
             open.batches.push(concat_batches(small[0].schema_ref(), &small)?);
         }
-        Ok(if open.rows >= GROUP_ROWS || open.bytes >= GROUP_BYTES { self.finish() } else { None })
+        Ok(if open.rows >= GROUP_ROWS || open.bytes >= self.most_bytes {
+            self.finish()
+        } else {
+            None
+        })
     }
 
     /// The rows that are left.
     pub fn finish(&mut self) -> Option<RowGroup> {
-        Some(std::mem::take(self).open).filter(|group| group.rows > 0)
+        self.small_batches = 0;
+        Some(std::mem::take(&mut self.open)).filter(|group| group.rows > 0)
     }
 }

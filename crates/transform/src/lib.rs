@@ -4,6 +4,7 @@ mod cast;
 mod expression;
 mod formula;
 mod functions;
+mod key_index;
 mod lists;
 mod lookup;
 mod operation;

@@ -1,7 +1,5 @@
 //! Adds the columns of a small table to each record, by key.
 
-use std::hash::BuildHasher;
-
 use arrow::array::{Array, ArrayRef, BooleanArray, UInt32Array, new_empty_array};
 use arrow::buffer::{BooleanBuffer, NullBuffer};
 use arrow::compute::{concat, filter};
@@ -9,13 +7,12 @@ use arrow::datatypes::DataType;
 use arrow::error::ArrowError;
 use arrow::row::{RowConverter, Rows, SortField};
 use arrow::util::display::array_value_to_string;
-use foldhash::fast::RandomState;
-use hashbrown::HashTable;
 use siftload_core::value::FieldType;
 use siftload_core::{Batch, ErrorKind, Location, Quoted, Reason, RowError, reason, size};
 
 use crate::OperationOutput;
 use crate::expression::Expr;
+use crate::key_index::{KeyIndex, KeyRows};
 use crate::types::{join, misfit};
 
 /// A table held in memory. [`add`](Self::add) its batches, [`seal`](Self::seal) it, and share it.
@@ -25,9 +22,7 @@ pub struct LookupTable {
     keys: Vec<(String, Expr, Expr)>,
     converter: RowConverter,
     stored_keys: Rows,
-    hasher: RandomState,
-    /// For each key its first row, and its second if it has one.
-    index: HashTable<(u32, Option<u32>)>,
+    index: KeyIndex,
     /// For each column that it gives, its pieces, or after sealing its one array.
     columns: Vec<Vec<ArrayRef>>,
     locations: Vec<Location>,
@@ -99,9 +94,8 @@ impl LookupTable {
         Ok(Self {
             keys,
             converter,
+            index: KeyIndex::new(&stored_keys),
             stored_keys,
-            hasher: RandomState::default(),
-            index: HashTable::new(),
             columns,
             locations: Vec::new(),
             rejects_misses: false,
@@ -146,16 +140,7 @@ impl LookupTable {
     ///
     /// Fails if the table grows too large to hold.
     pub fn seal(&mut self) -> Result<(), ArrowError> {
-        self.index = HashTable::with_capacity(self.stored_keys.num_rows());
-        let stored = |entry: &(u32, Option<u32>)| self.stored_keys.row(entry.0 as usize);
-        for (number, key) in (0..).zip(&self.stored_keys) {
-            let entry = self.index.entry(
-                self.hasher.hash_one(key),
-                |entry| stored(entry) == key,
-                |entry| self.hasher.hash_one(stored(entry)),
-            );
-            entry.and_modify(|entry| entry.1 = entry.1.or(Some(number))).or_insert((number, None));
-        }
+        self.index = KeyIndex::new(&self.stored_keys);
         for pieces in &mut self.columns {
             *pieces = vec![concat(&pieces.iter().map(AsRef::as_ref).collect::<Vec<_>>())?];
         }
@@ -211,10 +196,9 @@ impl LookupTable {
                 ErrorKind::Lookup.because(reason),
             )
         };
+        let found = self.index.find_all(&self.stored_keys, &rows);
         let find = |row: usize| {
-            let key = whole.value(row).then(|| rows.row(row))?;
-            let is_it = |entry: &(u32, _)| self.stored_keys.row(entry.0 as usize) == key;
-            let Some(&(first, second)) = self.index.find(self.hasher.hash_one(key), is_it) else {
+            let Some(KeyRows { first, second }) = whole.value(row).then_some(found[row])? else {
                 counts.unmatched += 1;
                 counts.note(|| value(row));
                 errors.extend(
@@ -222,7 +206,7 @@ impl LookupTable {
                 );
                 return None;
             };
-            if let Some(second) = second {
+            if second != first {
                 let [first, second] = [first, second].map(|row| &self.locations[row as usize]);
                 errors.push(error(
                     row,

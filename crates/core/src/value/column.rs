@@ -173,10 +173,16 @@ impl ValueFormat {
                 cells,
                 data_type,
                 |span| {
+                    let seconds = quick::iso_timestamp(
+                        cells.window(span).filter(|_| free && span.len() >= 19)?,
+                    )?;
                     Some((
-                        quick::iso_timestamp(
-                            cells.window(span).filter(|_| free && span.len() == 19)?,
-                        )?,
+                        seconds
+                            + if span.len() == 19 {
+                                0
+                            } else {
+                                quick::micros(&cells.get(span).as_bytes()[19..])?
+                            },
                         None,
                     ))
                 },
@@ -276,10 +282,32 @@ impl ValueFormat {
     /// Both operands are exact as floats, so one division rounds correctly.
     #[inline(always)]
     fn quick_float(&self, cells: &TextCells, span: CellSpan) -> Option<ParsedValue<f64>> {
+        if span.len() > 9
+            && let Some(long) = self.long_float(cells.get(span))
+        {
+            return Some(long);
+        }
         let (plain, shows) =
             self.quick_number(cells, span).filter(|(plain, _)| plain.digits < 1 << 53)?;
         let value = plain.digits as f64 / *POWERS.get(plain.places)? as f64;
         Some((if plain.negative { -value } else { value }, shows))
+    }
+
+    /// A float as programs write it. It is too long for its point to be one between thousands.
+    #[inline]
+    fn long_float(&self, text: &str) -> Option<ParsedValue<f64>> {
+        let digits = text.strip_prefix('-').unwrap_or(text).as_bytes();
+        let whole = digits.iter().take_while(|byte| byte.is_ascii_digit()).count();
+        let is_plain = whole > 0
+            && digits.get(whole) == Some(&b'.')
+            && !self.percent
+            && self.decimal.map_or(!self.point_may_group || !text.contains(['e', 'E']), |mark| {
+                mark == DecimalMark::Point
+            });
+        let value = is_plain.then(|| fast_float2::parse::<f64, _>(text).ok())??;
+        value
+            .is_normal()
+            .then(|| (value, self.decimal.is_none().then_some(Convention::DecimalPoint)))
     }
 
     fn integer(&self, text: &str) -> FullValue<i64> {

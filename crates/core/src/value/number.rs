@@ -169,6 +169,15 @@ impl<'a> Number<'a> {
 
     /// Returns the float that is nearest to it.
     pub fn to_f64(&self) -> f64 {
+        // Both operands are exact as floats, so one division rounds correctly.
+        if let (Some(&power), true) = (
+            usize::try_from(self.places()).ok().and_then(|places| super::quick::POWERS.get(places)),
+            self.whole.len() + self.fraction.len() <= 15,
+        ) {
+            let value = self.digits().fold(0, |all, digit| all * 10 + u64::from(digit)) as f64
+                / power as f64;
+            return if self.negative { -value } else { value };
+        }
         let digits: String = self.digits().map(|digit| char::from(b'0' + digit)).collect();
         let sign = if self.negative { "-" } else { "" };
         format!("{sign}{digits}e{}", -self.places()).parse().unwrap_or(f64::NAN)

@@ -140,3 +140,20 @@ pub(super) fn iso_timestamp(bytes: &[u8; 19]) -> Option<i64> {
     let seconds = two(h0, h1, 24)? * 3600 + two(m0, m1, 60)? * 60 + two(s0, s1, 60)?;
     Some((i64::from(iso_date(bytes.first_chunk()?)?) * 86_400 + seconds) * 1_000_000)
 }
+
+/// What may follow the seconds: up to six decimals, and `Z`.
+#[inline(always)]
+pub(super) fn micros(rest: &[u8]) -> Option<i64> {
+    match rest.strip_suffix(b"Z").unwrap_or(rest) {
+        [] => Some(0),
+        [b'.', digits @ ..]
+            if (1..=6).contains(&digits.len()) && digits.iter().all(u8::is_ascii_digit) =>
+        {
+            Some(
+                digits.iter().fold(0, |all, digit| all * 10 + i64::from(digit - b'0'))
+                    * POWERS[6 - digits.len()],
+            )
+        }
+        _ => None,
+    }
+}

@@ -33,6 +33,8 @@ pub(crate) struct RowChunker {
     file: Arc<SourceFile>,
     dialect: CsvDialect,
     max_rows: usize,
+    /// A small file takes no more room than it needs, unless it turns out to be packed.
+    read_bytes: usize,
     buffer: BytesMut,
     at_end: bool,
     failure: Option<ExtractError>,
@@ -57,6 +59,7 @@ impl RowChunker {
         start: Location,
         dialect: CsvDialect,
         max_rows: usize,
+        file_bytes: u64,
     ) -> Self {
         let Location { file, line } = start;
         Self {
@@ -64,6 +67,7 @@ impl RowChunker {
             file,
             dialect,
             max_rows,
+            read_bytes: file_bytes.saturating_add(1).min(READ_BYTES as u64) as usize,
             buffer: BytesMut::new(),
             at_end: false,
             failure: None,
@@ -134,11 +138,11 @@ impl RowChunker {
 
     fn fill(&mut self) -> Result<(), ExtractError> {
         self.failure.take().map_or(Ok(()), Err)?;
-        let filled = self.buffer.len();
+        let (filled, wanted) =
+            (self.buffer.len(), std::mem::replace(&mut self.read_bytes, READ_BYTES));
         // Room for a whole piece at once, so that it is not moved as it grows.
-        self.buffer
-            .reserve(self.last_piece_bytes.min(PIECE_BYTES).saturating_sub(filled) + READ_BYTES);
-        self.buffer.resize(filled + READ_BYTES, 0);
+        self.buffer.reserve(self.last_piece_bytes.min(PIECE_BYTES).saturating_sub(filled) + wanted);
+        self.buffer.resize(filled + wanted, 0);
         let mut end = filled;
         while end < self.buffer.len() && !self.at_end {
             match self.reader.read(&mut self.buffer[end..]) {

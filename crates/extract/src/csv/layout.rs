@@ -59,7 +59,7 @@ impl CsvLayout {
         let (reader, encoding) =
             input.open_text(options.encoding, &Arc::default()).map_err(failed)?;
         let mut reader = standardised(reader, &options.csv);
-        let mut sample = Vec::new();
+        let mut sample = Vec::with_capacity(SAMPLE_BYTES + 1);
         loop {
             let more = sample.len().max(SAMPLE_BYTES);
             let complete =
@@ -224,7 +224,13 @@ impl CsvLayout {
             return Err(ExtractError::Io { file: input.file.name.clone(), source });
         }
         let start = Location { file: input.file.clone(), line: lines + 1 };
-        Ok(RowChunker::new(reader, start, self.dialect, rows.min(MAX_BATCH_CELLS / self.width)))
+        Ok(RowChunker::new(
+            reader,
+            start,
+            self.dialect,
+            rows.min(MAX_BATCH_CELLS / self.width),
+            input.size,
+        ))
     }
 }
 

@@ -53,6 +53,7 @@ fn cut_and_split(text: &[u8], max_rows: usize) -> Rows {
         Location { file, line: 1 },
         DIALECT,
         max_rows,
+        text.len() as u64 / 2,
     ) {
         let Ok(piece) = piece else { return (rows, true) };
         let grid = Grid::new(&piece.bytes, DIALECT);

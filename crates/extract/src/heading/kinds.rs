@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use siftload_core::names;
 
 use super::SampleRow;
-use crate::non_records::is_placeholder;
+use crate::non_records::{has_digit, is_placeholder};
 
 /// What a row is, going by the rows below it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -22,8 +22,9 @@ pub(super) enum RowKind {
 
 /// Whether a cell looks like a number, an amount or a date.
 pub(crate) fn numeric(cell: &str) -> bool {
-    cell.contains(|c: char| c.is_ascii_digit())
-        && (!cell.contains(char::is_alphabetic)
+    has_digit(cell.as_bytes())
+        && (cell.bytes().all(|byte| byte < b'A')
+            || !cell.contains(char::is_alphabetic)
             || (cell.contains('.') && cell.parse::<f64>().is_ok()))
 }
 

@@ -2,7 +2,7 @@
 
 use siftload_core::value::{DecimalMark, Number, NumberMarks};
 
-use super::totals::{has_label, is_amount, is_label, is_mean, is_word};
+use super::totals::{TotalDetector, has_label, is_amount, is_label, is_mean, is_word};
 use crate::heading::SampleRow;
 
 /// The sum of fewer numbers is too often the next by chance, as in 1, 2, 3.
@@ -54,24 +54,34 @@ struct Sum {
 
 impl Sum {
     /// The terms may have been rounded one by one.
-    fn is(self, total: &Number, fewest_terms: u32) -> bool {
-        let last_place = if total.places() > 1 { 0.1_f64.powi(total.places() as i32) } else { 0.0 };
-        let slack = last_place * f64::from(self.terms).sqrt() + self.value.abs() * 1e-12;
+    fn is(self, total: Amount, fewest_terms: u32) -> bool {
+        let last_place = if total.places > 1 { 0.1_f64.powi(total.places) } else { 0.0 };
         self.terms >= fewest_terms
             && self.value != 0.0
-            && (self.value - total.to_f64()).abs() <= slack
+            && (self.value - total.value).abs()
+                <= last_place * f64::from(self.terms).sqrt() + self.value.abs() * 1e-12
     }
 }
 
+#[derive(Clone, Copy)]
+struct Amount {
+    value: f64,
+    places: i32,
+}
+
 impl AmountColumn {
-    fn read<'a>(&self, cells: &'a [impl AsRef<str>]) -> Option<Number<'a>> {
-        let format = NumberMarks { decimal: Some(self.mark), ..NumberMarks::default() }.format();
+    fn read(&self, cells: &[impl AsRef<str>]) -> Option<Amount> {
         let text = cells.get(self.cell)?.as_ref();
-        is_amount(text).then(|| Number::read(text, &format).ok())?
+        if let Ok(whole) = text.parse::<u32>() {
+            return Some(Amount { value: whole.into(), places: 0 });
+        }
+        let format = NumberMarks { decimal: Some(self.mark), ..NumberMarks::default() }.format();
+        let number = is_amount(text).then(|| Number::read(text, &format).ok())??;
+        Some(Amount { value: number.to_f64(), places: number.places() as i32 })
     }
 
     fn add(&mut self, cells: &[String]) {
-        let Some(term) = self.read(cells).map(|number| number.to_f64()) else { return };
+        let Some(Amount { value: term, .. }) = self.read(cells) else { return };
         for sum in [&mut self.all, &mut self.group] {
             *sum = Sum { value: sum.value + term, terms: sum.terms + u32::from(term != 0.0) };
         }
@@ -107,7 +117,7 @@ fn summing_cell(
         let is_sum = |column: &&AmountColumn| {
             column
                 .read(cells)
-                .is_some_and(|total| column.all.is(&total, terms) || column.group.is(&total, terms))
+                .is_some_and(|total| column.all.is(total, terms) || column.group.is(total, terms))
         };
         columns.iter().filter(is_sum).map(|column| column.cell).collect::<Vec<_>>()
     };
@@ -117,7 +127,8 @@ fn summing_cell(
     } else {
         long.clone()
     };
-    let cell = words.next_back().unwrap_or(*sums.first()?);
+    let cell = *sums.first()?;
+    let cell = words.next_back().unwrap_or(cell);
     let are_all_sums = || places(is_amount).all(|cell| sums.binary_search(&cell).is_ok());
     match words.next() {
         None => ((is_bare || is_labelled) && !long.is_empty()) || are_all_sums(),
@@ -138,17 +149,29 @@ impl Sums {
         let mut has_inner_labels = false;
         for (index, row) in rows.iter().enumerate() {
             let cells = &row.cells[..];
-            let opens_with_label =
-                cells.iter().find(|cell| is_word(cell)).is_some_and(|word| has_label(word));
+            let has_word_of_total = cells.iter().any(|cell| has_label(cell));
+            let opens_with_label = has_word_of_total
+                && cells.iter().find(|cell| is_word(cell)).is_some_and(|word| has_label(word));
             let is_bare = is_bare(cells, anchor);
             // A full row may hold one sum by chance, but hardly two.
             let may_close = index + 1 == rows.len()
                 && row.filled() > 2
                 && cells.iter().filter(|cell| is_amount(cell)).count() + 1 == row.filled();
-            let has_any_label = opens_with_label || label_cell(cells).is_some();
-            let cell = (is_bare || has_any_label || may_close || row.filled() < first.filled())
-                .then(|| summing_cell(&columns, cells, is_bare, has_any_label))
-                .flatten();
+            let has_any_label =
+                opens_with_label || (has_word_of_total && label_cell(cells).is_some());
+            // A short row is taken for a total only where the table ends.
+            let may_end = || {
+                rows.get(index + 1).is_none_or(|next| {
+                    next.after_blank
+                        || TotalDetector::ends_table(next.cells.iter().map(String::as_str))
+                })
+            };
+            let cell = (is_bare
+                || has_any_label
+                || may_close
+                || (row.filled() < first.filled() && may_end()))
+            .then(|| summing_cell(&columns, cells, is_bare, has_any_label))
+            .flatten();
             let follows_total =
                 found.last().is_some_and(|total: &SumCandidate| total.line + 1 == row.line);
             let cell = cell.or((follows_total && is_mean(row.cell(anchor))).then_some(anchor));
@@ -173,7 +196,7 @@ impl Sums {
         // A total may also stand above its terms, of which these may be only the first.
         let covers = |column: &AmountColumn| {
             column.read(&first.cells).is_some_and(|total| {
-                column.all.terms >= FEWEST_TERMS && total.to_f64() >= column.all.value * 0.999
+                column.all.terms >= FEWEST_TERMS && total.value >= column.all.value * 0.999
             })
         };
         if is_label(first.cell(anchor))
@@ -244,7 +267,7 @@ impl Sums {
         let is_as_large = |column: &&AmountColumn| {
             let least = (column.all.value.abs() * times / 4.0).max(column.largest * 2.0);
             column.all.terms >= FEWEST_TERMS
-                && column.read(cells).is_some_and(|total| total.to_f64().abs() > least)
+                && column.read(cells).is_some_and(|total| total.value.abs() > least)
         };
         self.columns
             .iter()

@@ -57,17 +57,20 @@ pub(crate) struct TotalDetector {
 }
 
 pub(super) fn is_label(cell: &str) -> bool {
-    LABELS.iter().any(|known| names::same(known, cell.trim_end_matches(':')))
+    TotalDetector::may_open(cell.as_bytes())
+        && LABELS.iter().any(|known| names::same(known, cell.trim_end_matches(':')))
 }
 
 /// As in `Total North` and `North Total`.
 pub(super) fn has_label(cell: &str) -> bool {
-    cell.split_whitespace().next().is_some_and(is_label)
-        || cell.split_whitespace().next_back().is_some_and(is_label)
+    cell.len() > 2
+        && cell.contains(char::is_alphabetic)
+        && (cell.split_whitespace().next().is_some_and(is_label)
+            || cell.split_whitespace().next_back().is_some_and(is_label))
 }
 
 pub(super) fn is_amount(cell: &str) -> bool {
-    numeric(cell) && cell.matches(['-', '/']).count() < 2
+    numeric(cell) && cell.bytes().filter(|byte| b"-/".contains(byte)).count() < 2
 }
 
 /// As in `4 items`.

@@ -245,6 +245,9 @@ fn spell(value: &Data) -> (String, StoredType) {
 
 /// A spreadsheet shows 15 digits; any beyond them are left over from binary arithmetic.
 fn without_noise(number: f64) -> String {
+    if number as i32 as f64 == number && number != 0.0 {
+        return (number as i32).to_string();
+    }
     match number.to_string() {
         text if text.len() <= 15 || number.fract() == 0.0 => text,
         text => format!("{number:.14e}").parse::<f64>().map_or(text, |rounded| rounded.to_string()),

@@ -213,7 +213,10 @@ pub(crate) fn sheets(
         };
         Ok((InputFile { file, size: input.size / count as u64, ..input.clone() }, sheet))
     };
-    samples.into_iter().zip(1..).map(table).collect()
+    let tables = samples.into_iter().zip(1..).map(table).collect();
+    // Many open workbooks would hold all their strings.
+    *lock(&book) = Some(opened).filter(|_| !options.is_glob() && input.member.is_none());
+    tables
 }
 
 impl SheetLayout {
@@ -280,12 +283,16 @@ impl SheetLayout {
         {
             return None;
         }
-        let aside =
-            match self.non_records.judge(&texts, row.line, || row.follows_gap, || row.ends_table) {
-                Some(NonRecordVerdict::Skipped) => return None,
-                Some(NonRecordVerdict::Refused(cell, reason)) => Some((cell, reason)),
-                None => None,
-            };
+        let is_filled = |cell: usize| texts.get(cell).is_some_and(|text| !text.is_empty());
+        let may_be =
+            !self.non_records.is_plain(row.text.as_bytes(), row.line, is_filled) || row.ends_table;
+        let judge =
+            || self.non_records.judge(&texts, row.line, || row.follows_gap, || row.ends_table);
+        let aside = match may_be.then(judge).flatten() {
+            Some(NonRecordVerdict::Skipped) => return None,
+            Some(NonRecordVerdict::Refused(cell, reason)) => Some((cell, reason)),
+            None => None,
+        };
         let filled = (0..texts.len()).filter(|&cell| !texts[cell].is_empty());
         let units = doubtful_units
             .filter(|(line, _)| *line == row.line)

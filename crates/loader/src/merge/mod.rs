@@ -10,6 +10,7 @@ mod fold;
 mod guards;
 mod index;
 mod keys;
+mod lone;
 mod missing;
 mod outcome;
 mod parents;
@@ -33,7 +34,8 @@ use siftload_core::spool::{MemoryBudget, MergedSpools, Spool, numbers};
 use siftload_core::{Reason, RowError};
 
 use self::fold::Fold;
-use self::guards::CountsByScope;
+use self::guards::{ChangeOrder, CountsByScope, ScopeCounts};
+use self::lone::LoneChanges;
 use self::outcome::MergeOutcome;
 use self::part::{MergePartition, PartitionRows};
 use self::partition::{MergeSide, Partitioner};
@@ -47,7 +49,7 @@ use crate::follow::ParentOutcomes;
 use crate::layout::moves;
 use crate::memo::TableMemo;
 use crate::plan::LoadPlan;
-use crate::report::{Report, SAMPLES, Sample};
+use crate::report::{Counts, Report, SAMPLES, Sample};
 use crate::table::{StoredTable, Updates};
 
 /// A part of this size is folded within a core's cache, which is three times as fast as a large one.
@@ -137,7 +139,7 @@ pub(crate) fn merge(
         survey.drop_late(plan, memo, &mut changes, (&mut totals.report, &mut totals.fates))?;
     }
     survey.spare_doubtful(plan, &mut totals.report.notes);
-    let stored = fetch(plan, table, &changes, survey.earliest, context)?;
+    let (changes, stored) = unsettled(plan, table, changes, &survey, &mut totals, context)?;
     let mut tombstones = Spool::new(context.budget.clone());
     if !memo.read_tombstones(plan, &mut tombstones)? {
         totals.has_new_tombstones = true;
@@ -204,6 +206,61 @@ pub(crate) fn merge(
     })
 }
 
+/// The changes and the stored rows that must be folded. The totals get the others.
+fn unsettled(
+    plan: &LoadPlan,
+    table: &mut dyn StoredTable,
+    mut changes: Spool,
+    survey: &ScopeSurvey,
+    totals: &mut MergeTotals,
+    context: &MergeContext,
+) -> Result<(Spool, Spool)> {
+    let empty = changes.emptied();
+    let has_rows = (changes.rows() > 0 || plan.deletes_missing())
+        && plan.kept_columns > 0
+        && !plan.options.clears()
+        && !table.stored().is_empty;
+    let fetch = |wanted: &dyn Fn() -> Result<KeyFilter>,
+                 sift: &(dyn Fn(RecordBatch) -> Result<RecordBatch> + Sync),
+                 table: &mut dyn StoredTable| {
+        let stored = Mutex::new(Spool::new(context.budget.clone()));
+        if has_rows {
+            table.fetch(plan, &wanted()?, &|found| {
+                let rows = sift(found)?;
+                Ok(lock(&stored).push(rows)?)
+            })?;
+        }
+        Ok::<_, LoadError>(stored.into_inner().unwrap_or_else(std::sync::PoisonError::into_inner))
+    };
+    if lone::applies(plan, survey, table, &changes, context)? {
+        let lone = LoneChanges::new(plan, changes)?;
+        let stored =
+            fetch(&|| Ok(KeyFilter::all(plan, empty.clone())), &|found| lone.meet(&found), table)?;
+        if let Some(settled) = lone.settle(&empty)? {
+            totals.report.counts += Counts {
+                inserted: settled.inserts.rows() as u64,
+                unchanged: settled.unchanged,
+                ..Counts::default()
+            };
+            let kept = ScopeCounts { growth: settled.unchanged as i64, ..ScopeCounts::default() };
+            totals.tallies.add(
+                (plan.counts_scopes() && settled.unchanged > 0)
+                    .then_some(((WHOLE_TABLE, ChangeOrder::Stored), kept)),
+            );
+            let [_, inserts, ..] = &mut totals.runs;
+            inserts.push(settled.inserts);
+            return Ok((settled.folded, stored));
+        }
+        changes = lone.into_changes(&empty)?;
+    }
+    let stored = fetch(
+        &|| KeyFilter::new(plan, &changes, context.memory),
+        &|found| relevant_versions(plan, found, survey.earliest),
+        table,
+    )?;
+    Ok((changes, stored))
+}
+
 /// Returns the parts, and an empty spool of the kind that their outcomes should wait in.
 fn divide(
     plan: &LoadPlan,
@@ -232,35 +289,17 @@ fn divide(
 }
 
 /// Of a history it keeps the current versions, and any that ended so late that a dated one could overlap it.
-fn fetch(
-    plan: &LoadPlan,
-    table: &mut dyn StoredTable,
-    changes: &Spool,
-    earliest: i64,
-    context: &MergeContext,
-) -> Result<Spool> {
-    let stored = Mutex::new(Spool::new(context.budget.clone()));
-    let is_needed = changes.rows() > 0 || plan.deletes_missing();
-    if is_needed && plan.kept_columns > 0 && !plan.options.clears() && !table.stored().is_empty {
-        let keep = |mut found: RecordBatch| {
-            if let Some(valid_from) = plan.valid_from() {
-                let (current, _) =
-                    fit::to_type(found.column(valid_from + 2), &DataType::Boolean, fit::POINT)?;
-                let mut wanted = current.as_boolean().clone();
-                if plan.options.valid_from.is_some() {
-                    let ends = part::moments(found.column(valid_from + 1))?;
-                    let is_wanted = |(is_current, ended)| {
-                        Some(is_current == Some(true) || ended >= Some(earliest))
-                    };
-                    wanted = wanted.iter().zip(&ends).map(is_wanted).collect::<BooleanArray>();
-                }
-                found = filter_record_batch(&found, &wanted)?;
-            }
-            Ok(lock(&stored).push(found)?)
-        };
-        table.fetch(plan, &KeyFilter::new(plan, changes, context.memory)?, &keep)?;
+fn relevant_versions(plan: &LoadPlan, found: RecordBatch, earliest: i64) -> Result<RecordBatch> {
+    let Some(valid_from) = plan.valid_from() else { return Ok(found) };
+    let (current, _) = fit::to_type(found.column(valid_from + 2), &DataType::Boolean, fit::POINT)?;
+    let mut wanted = current.as_boolean().clone();
+    if plan.options.valid_from.is_some() {
+        let ends = part::moments(found.column(valid_from + 1))?;
+        let is_wanted =
+            |(is_current, ended)| Some(is_current == Some(true) || ended >= Some(earliest));
+        wanted = wanted.iter().zip(&ends).map(is_wanted).collect::<BooleanArray>();
     }
-    Ok(stored.into_inner().unwrap_or_else(std::sync::PoisonError::into_inner))
+    Ok(filter_record_batch(&found, &wanted)?)
 }
 
 /// The rows that a merge refused, in order, each by its record.

@@ -55,12 +55,7 @@ impl KeyFilter {
                 (changes.rows() * sources.len() * BITS_PER_KEY / 64).min(memory / 64).max(1);
             Probe { columns: columns.to_vec(), sources, filter: vec![0; words] }
         });
-        let mut wanted = Self {
-            probes: probes.collect(),
-            null_is_a_value: plan.keyless,
-            changes: changes.clone(),
-            collations: Collations::of(plan),
-        };
+        let mut wanted = Self { probes: probes.collect(), ..Self::all(plan, changes.clone()) };
         for batch in changes.clone() {
             let batch = batch?;
             for probe in &mut wanted.probes {
@@ -75,6 +70,16 @@ impl KeyFilter {
             }
         }
         Ok(wanted)
+    }
+
+    /// One that wants every row.
+    pub fn all(plan: &LoadPlan, changes: Spool) -> Self {
+        Self {
+            probes: Vec::new(),
+            null_is_a_value: plan.keyless,
+            changes,
+            collations: Collations::of(plan),
+        }
     }
 
     pub fn changes(&self) -> usize {

@@ -38,10 +38,13 @@ pub(crate) fn fetch(
             is_within_bounds(&slice, &plan.column(*used).name, values).unwrap_or(true)
         };
         let is_needed = firsts.as_ref().is_none_or(|firsts| firsts.iter().any(may_hold));
-        if is_needed { read_wanted(&slice, plan, wanted) } else { Ok(None) }
+        if is_needed {
+            read_wanted(&slice, plan, wanted)?.into_iter().try_for_each(found)
+        } else {
+            Ok(())
+        }
     };
-    let keep = flow::last(|rows: Option<RecordBatch>| rows.map_or(Ok(()), found));
-    flow::run(slices, rayon::current_num_threads() * 2, flow::parallel(read, keep))
+    flow::run(slices, rayon::current_num_threads() * 2, flow::parallel(read, flow::last(Ok)))
 }
 
 /// For each probe, its first column and the values there, if they are few.
@@ -90,7 +93,7 @@ fn read_wanted(
     slice: &RowGroupSlice,
     plan: &LoadPlan,
     wanted: &KeyFilter,
-) -> Result<Option<RecordBatch>> {
+) -> Result<Vec<RecordBatch>> {
     let field = |used: usize| plan.schema.field(plan.used[used]);
     let probed = wanted.columns();
     let keys =
@@ -105,12 +108,12 @@ fn read_wanted(
         positions.extend(mask.values().set_indices().map(|row| start + row as u64));
         start += mask.len() as u64;
     }
-    let selection = (!probed.is_empty()).then(|| RowSelection::from_filters(&masks));
-    match selection {
-        Some(_) if positions.is_empty() => return Ok(None),
-        Some(_) => {}
-        None => positions.extend((start..).take(slice.rows.len())),
+    if probed.is_empty() {
+        return read_all(slice, plan);
+    } else if positions.is_empty() {
+        return Ok(Vec::new());
     }
+    let selection = Some(RowSelection::from_filters(&masks));
     let column = |used: usize| match probed.binary_search(&used) {
         Ok(place) => {
             let kept = keys[place].iter().zip(&masks).map(|(keys, mask)| filter(keys, mask));
@@ -119,5 +122,18 @@ fn read_wanted(
         Err(_) => join(&slice.read(field(used), selection.as_ref())?),
     };
     let values = (0..plan.width()).into_par_iter().map(column).collect::<Result<_>>()?;
-    StoredLayout::batch(values, positions, None).map(Some)
+    Ok(vec![StoredLayout::batch(values, positions, None)?])
+}
+
+fn read_all(slice: &RowGroupSlice, plan: &LoadPlan) -> Result<Vec<RecordBatch>> {
+    let columns = plan.used.iter().map(|&place| slice.read(plan.schema.field(place), None));
+    let (columns, mut positions) = (columns.collect::<Result<Vec<_>>>()?, slice.start..);
+    let batch = |(number, first): (usize, &ArrayRef)| {
+        StoredLayout::batch(
+            columns.iter().map(|arrays| arrays[number].clone()).collect(),
+            positions.by_ref().take(first.len()).collect(),
+            None,
+        )
+    };
+    columns.first().into_iter().flatten().enumerate().map(batch).collect()
 }

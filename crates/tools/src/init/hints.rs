@@ -12,7 +12,10 @@ pub(super) fn fills_down(profile: &Profile) -> bool {
     first.starts_filled
         && first.values * 3 <= profile.records * 2
         && second.values == profile.records
-        && first.different.as_ref().is_some_and(|different| different.len() as u64 == first.values)
+        && first
+            .different
+            .as_ref()
+            .map_or(first.may_be_key, |different| different.len() as u64 == first.values)
 }
 
 /// Whether a name has a month, a quarter or a year in it.

@@ -9,8 +9,8 @@ use foldhash::HashSet;
 use foldhash::fast::FixedState;
 use rayon::prelude::*;
 use siftload::Settings;
-use siftload_core::{Batch, LocatedError};
-use siftload_extract::Source;
+use siftload_core::{Batch, LocatedError, flow};
+use siftload_extract::{Chunk, Source};
 
 use super::sketch::PipelineDraft;
 use super::typing::TypeEvidence;
@@ -26,8 +26,8 @@ pub(super) struct Profile {
     pub faults: Vec<FaultCount>,
     /// One for each field of the sketch, table after table.
     pub columns: Vec<ColumnProfile>,
-    /// The pairs of the first two fields, as long as no two are the same.
-    pub first_pairs: Option<HashSet<u64>>,
+    /// The hashes of the pairs of the first two fields, as long as all are whole.
+    first_pairs: Option<Vec<u64>>,
 }
 
 /// The records that have one kind of fault.
@@ -49,11 +49,15 @@ pub(super) struct ColumnProfile {
     pub bytes: u64,
     pub longest: usize,
     pub with_bar: u64,
+    /// Some value of the batch in hand has one.
+    has_bar: bool,
     /// The first record has a value in it.
     pub starts_filled: bool,
     pub examples: Vec<String>,
-    /// The hashes of the values, as long as they are few or may be a key.
+    /// The hashes of the values, as long as they are few.
     pub different: Option<HashSet<u64>>,
+    /// After that, as long as they may be a key.
+    all: Vec<u64>,
     pub may_be_key: bool,
     pub evidence: TypeEvidence,
 }
@@ -62,7 +66,17 @@ fn hash(value: impl std::hash::Hash) -> u64 {
     FixedState::default().hash_one(value)
 }
 
+fn are_different(mut hashes: Vec<u64>) -> bool {
+    hashes.par_sort_unstable();
+    hashes.is_sorted_by(|a, b| a < b)
+}
+
 impl Profile {
+    /// Whether no two records have the same first two fields.
+    pub fn has_different_pairs(&self) -> bool {
+        self.first_pairs.clone().is_some_and(are_different)
+    }
+
     pub fn read(source: &Source, sketch: &PipelineDraft) -> Result<Self, ToolError> {
         let details = source.details().iter().map(|detail| (detail.positions + 1, &detail.schema));
         let tables = [(0, source.schema())].into_iter().chain(details).zip(&sketch.tables);
@@ -85,12 +99,16 @@ impl Profile {
             records: 0,
             faults: Vec::new(),
             columns: columns.collect(),
-            first_pairs: (sketch.tables[0].fields.len() > 2).then(HashSet::default),
+            first_pairs: (sketch.tables[0].fields.len() > 2).then(Vec::new),
         };
-        for chunk in source.chunks(Settings::BATCH_ROWS * 4) {
-            let batch = chunk.and_then(|chunk| chunk.parse()).map_err(ToolError::run)?.batch;
-            profile.add_faults(&batch)?;
-            profile.add(&batch);
+        let parse = |chunk: Chunk| Ok(chunk.parse().map_err(ToolError::run)?.batch);
+        let add =
+            flow::last(|batch: Batch| profile.add_faults(&batch).map(|()| profile.add(&batch)));
+        let chunks =
+            source.chunks(Settings::BATCH_ROWS * 4).map(|chunk| chunk.map_err(ToolError::run));
+        flow::run(chunks, rayon::current_num_threads() + 1, flow::parallel(parse, add))?;
+        for column in &mut profile.columns {
+            column.may_be_key &= are_different(std::mem::take(&mut column.all));
         }
         Ok(profile)
     }
@@ -131,7 +149,7 @@ impl Profile {
         };
         self.first_pairs.take_if(|seen| {
             !rows.iter().all(|&row| {
-                cell(0, row).zip(cell(1, row)).is_some_and(|pair| seen.insert(hash(pair)))
+                cell(0, row).zip(cell(1, row)).map(|pair| seen.push(hash(pair))).is_some()
             })
         });
         if let (0, Some(&first)) = (self.records, rows.first()) {
@@ -157,9 +175,11 @@ impl ColumnProfile {
             bytes,
             longest,
             with_bar,
+            has_bar: false,
             starts_filled: false,
             examples,
             different: Some(HashSet::default()),
+            all: Vec::new(),
             may_be_key,
             evidence,
         }
@@ -181,12 +201,13 @@ impl ColumnProfile {
             items = lists.values();
         }
         let texts = items.as_string_opt::<i32>()?;
+        self.has_bar = texts.value_data().contains(&b'|');
         for (span, &row) in spans.into_iter().zip(rows) {
             let own =
                 span.filter(|&item| texts.is_valid(item)).map(|item| texts.value(item).trim());
             for text in own.filter(|text| !text.is_empty()) {
-                self.count(text);
-                if self.own_type.is_none() {
+                let is_repeat = self.count(text);
+                if self.own_type.is_none() && !self.evidence.add_familiar(text, is_repeat) {
                     self.evidence.add(text, || batch.origins().location(row));
                 }
             }
@@ -194,17 +215,23 @@ impl ColumnProfile {
         Some(column.clone())
     }
 
-    fn count(&mut self, text: &str) {
+    /// Returns whether the text is known to have come before.
+    fn count(&mut self, text: &str) -> bool {
         (self.values, self.bytes) = (self.values + 1, self.bytes + text.len() as u64);
         self.longest = self.longest.max(text.len());
-        self.with_bar += u64::from(text.contains('|'));
-        let Some(different) = &mut self.different else { return };
+        self.with_bar += u64::from(self.has_bar && text.contains('|'));
+        let Some(different) = &mut self.different else {
+            self.all.extend(self.may_be_key.then(|| hash(text)));
+            return false;
+        };
         let is_new = different.insert(hash(text));
         self.may_be_key &= is_new;
         if is_new && self.examples.len() < 3 {
             self.examples.push(text.chars().take(30).collect());
-        } else if different.len() > MAX_DIFFERENT && !self.may_be_key {
-            self.different = None;
+        } else if different.len() > MAX_DIFFERENT {
+            self.all
+                .extend(self.different.take().into_iter().flatten().filter(|_| self.may_be_key));
         }
+        !is_new
     }
 }

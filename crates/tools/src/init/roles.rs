@@ -55,9 +55,10 @@ pub(super) fn key<'a>(fields: &'a [DraftField], profile: &Profile) -> Vec<&'a st
         return vec![&field.name];
     }
     let pair = all.take(2);
-    let is_pair = profile.first_pairs.is_some()
+    let is_pair = fields.len() > 2
         && pair.clone().all(|(field, column)| may_identify(field, column, records))
-        && (records >= MANY || (records > 2 && suggests(&fields[1].name, words::POSITIONS)));
+        && (records >= MANY || (records > 2 && suggests(&fields[1].name, words::POSITIONS)))
+        && profile.has_different_pairs();
     pair.filter(|_| is_pair).map(|(field, _)| field.name.as_str()).collect()
 }
 

@@ -31,6 +31,8 @@ pub(super) struct TypeEvidence {
     /// NO alone may be Norway, but `false` is nothing else.
     truths: BTreeSet<bool>,
     has_plain_truth: bool,
+    /// The [shapes](plain_number) of the numbers that all readings have taken.
+    shapes: [u16; 16],
 }
 
 /// What the file, and its fields that leave no doubt, say of the others.
@@ -43,6 +45,23 @@ struct FileConventions {
     has_own_numbers: bool,
 }
 
+/// The digits before and after the point of a number like `12.5`, and its hundredths.
+#[inline]
+fn plain_number(text: &str) -> Option<(usize, usize, i128)> {
+    let (mut digits, mut point) = (0_u64, None);
+    for (at, byte) in text.bytes().enumerate().take(16) {
+        match byte {
+            b'0'..=b'9' => digits = digits * 10 + u64::from(byte - b'0'),
+            b'.' if point.is_none() => point = Some(at),
+            _ => return None,
+        }
+    }
+    let (whole, places) = point.map_or((text.len(), 0), |point| (point, text.len() - point - 1));
+    let is_plain =
+        text.len() < 16 && text.starts_with(|c| ('1'..='9').contains(&c)) && !text.ends_with('.');
+    is_plain.then(|| (whole, places, (digits * 100 / 10_u64.pow(places as u32)).into()))
+}
+
 impl TypeEvidence {
     pub fn add(&mut self, text: &str, place: impl Fn() -> Location) {
         if is_placeholder(text) {
@@ -52,7 +71,15 @@ impl TypeEvidence {
             self.readings = FormatTrial::all(text);
         }
         self.seen += 1;
+        let misfits =
+            |readings: &[FormatTrial]| readings.iter().map(|reading| reading.misfits).sum::<u64>();
+        let before = misfits(&self.readings);
         self.readings.iter_mut().for_each(|reading| reading.add(text, &place));
+        if let Some((whole, places, _)) =
+            plain_number(text).filter(|_| misfits(&self.readings) == before)
+        {
+            self.shapes[whole] |= 1 << places;
+        }
         self.readings.retain(|reading| reading.misfits <= 3 + self.seen / 20);
         if self.readings.first().is_some_and(FormatTrial::is_number) {
             self.numbers.add(text);
@@ -61,6 +88,36 @@ impl TypeEvidence {
             self.truths.extend(truth(text));
             self.has_plain_truth |= text.len() > 3;
         }
+    }
+
+    /// Takes a value that can show nothing new, if it is one: a number like an earlier one in all
+    /// but its digits, or another value that has come before.
+    #[inline]
+    pub fn add_familiar(&mut self, text: &str, is_repeat: bool) -> bool {
+        let is_familiar = match &mut self.readings[..] {
+            [] => return self.seen > 0,
+            readings if readings.iter().all(FormatTrial::is_number) => {
+                let Some((whole, places, hundredths)) = plain_number(text) else { return false };
+                let is_known = self.shapes[whole] >> places & 1 == 1
+                    && (places == 0 || self.numbers.is_no_outline())
+                    && (places == 0
+                        || readings
+                            .iter()
+                            .all(|reading| reading.format.decimal == Some(DecimalMark::Point)));
+                readings
+                    .iter_mut()
+                    .filter(|_| is_known)
+                    .for_each(|reading| reading.add_to_sum(hundredths));
+                is_known
+            }
+            readings => {
+                is_repeat
+                    && readings.iter().all(|reading| reading.misfits == 0 && !reading.is_number())
+                    && !is_placeholder(text)
+            }
+        };
+        self.seen += u64::from(is_familiar);
+        is_familiar
     }
 
     /// Whether its last number is about the sum of the others.
@@ -258,5 +315,52 @@ fn give_type(field: &mut DraftField, column: &ColumnProfile, habits: &FileConven
             );
         }
         Err(why) => field.remark = why,
+    }
+}
+
+#[test]
+fn familiar_values_leave_the_same_evidence() {
+    let file = std::sync::Arc::new(siftload_core::SourceFile {
+        name: "in".into(),
+        unit: siftload_core::Unit::Line,
+    });
+    let all = [
+        "7",
+        "12",
+        "1.5",
+        "1.10",
+        "1.200",
+        "950",
+        "20260131",
+        "20269999",
+        "007",
+        "123456789012",
+        "2026-01-31",
+        "1,5",
+        "NA",
+        "x",
+        "yes",
+        "99.95",
+    ];
+    for seed in 1..2000_usize {
+        let (mut full, mut quick, mut seen) =
+            (TypeEvidence::default(), TypeEvidence::default(), BTreeSet::new());
+        let kinds = [seed, seed / 16, seed / 256].map(|number| all[number % 16]);
+        for text in (0..40).map(|row| kinds[if row < 25 { row % 2 } else { (row * seed) % 3 }]) {
+            let place = || Location { file: file.clone(), line: 1 };
+            full.add(text, place);
+            if !quick.add_familiar(text, !seen.insert(text)) {
+                quick.add(text, place);
+            }
+        }
+        let habits = FileConventions {
+            decimal: None,
+            orders: HashMap::new(),
+            has_semicolons: false,
+            has_own_numbers: false,
+        };
+        let outcome =
+            |evidence: &TypeEvidence| (evidence.verdict("a", &habits), evidence.ends_in_sum());
+        assert_eq!(outcome(&quick), outcome(&full), "{kinds:?}");
     }
 }

@@ -58,6 +58,11 @@ impl Spellings {
         self.is_past_float |= body.len() > 15 && !survives_float(body);
     }
 
+    /// Whether no further number matters for telling an outline.
+    pub fn is_no_outline(&self) -> bool {
+        self.outline[2]
+    }
+
     /// `readings` are those, for each decimal mark, that every value fits.
     pub fn verdict(
         &self,

@@ -118,11 +118,8 @@ impl FormatTrial {
                     .or_else(|| number.to_f64().is_finite().then_some(i128::MAX))?;
                 let whole = (hundredths / 100).checked_ilog10().map_or(0, |log| log + 1)
                     + if hundredths == i128::MAX { 2 } else { 0 };
-                self.sum = (
-                    self.sum.0.saturating_add(self.sum.1),
-                    if number.is_negative() { -hundredths } else { hundredths },
-                );
                 self.digits = (self.digits.0.max(whole), self.digits.1.max(number.places()));
+                self.add_to_sum(if number.is_negative() { -hundredths } else { hundredths });
             }
             FieldType::Date | FieldType::Timestamp => {
                 let moment = Moment::read(text, format)
@@ -138,6 +135,10 @@ impl FormatTrial {
             _ => _ = format.read_one(text).ok()?,
         }
         Some(())
+    }
+
+    pub fn add_to_sum(&mut self, hundredths: i128) {
+        self.sum = (self.sum.0.saturating_add(self.sum.1), hundredths);
     }
 
     pub fn is_number(&self) -> bool {
