@@ -11,6 +11,7 @@ use crate::tree::Path;
 
 /// How a value was stored, where a format says.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[cfg_attr(not(feature = "workbook"), expect(dead_code, reason = "only sheets have some kinds"))]
 pub(crate) enum StoredType {
     Text,
     /// It has a decimal point, whatever the source says of its text.
