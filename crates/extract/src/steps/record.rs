@@ -243,8 +243,7 @@ impl<T: WholeUnit> Units for UnitList<T> {
     }
 
     fn split_off(&mut self, unit: usize) -> Self {
-        let items = self.items.split_off(unit);
-        Self { bytes: items.iter().map(WholeUnit::bytes).sum(), items }
+        self.items.drain(unit..).collect()
     }
 
     fn record(&self, units: Range<usize>) -> impl Record<'_> {

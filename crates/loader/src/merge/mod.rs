@@ -220,22 +220,10 @@ fn unsettled(
         && plan.kept_columns > 0
         && !plan.options.clears()
         && !table.stored().is_empty;
-    let fetch = |wanted: &dyn Fn() -> Result<KeyFilter>,
-                 sift: &(dyn Fn(RecordBatch) -> Result<RecordBatch> + Sync),
-                 table: &mut dyn StoredTable| {
-        let stored = Mutex::new(Spool::new(context.budget.clone()));
-        if has_rows {
-            table.fetch(plan, &wanted()?, &|found| {
-                let rows = sift(found)?;
-                Ok(lock(&stored).push(rows)?)
-            })?;
-        }
-        Ok::<_, LoadError>(stored.into_inner().unwrap_or_else(std::sync::PoisonError::into_inner))
-    };
     if lone::applies(plan, survey, table, &changes, context)? {
         let lone = LoneChanges::new(plan, changes)?;
-        let stored =
-            fetch(&|| Ok(KeyFilter::all(plan, empty.clone())), &|found| lone.meet(&found), table)?;
+        let wanted = has_rows.then(|| KeyFilter::all(plan, empty.clone()));
+        let stored = fetch(plan, table, wanted, context, |found| lone.meet(&found))?;
         if let Some(settled) = lone.settle(&empty)? {
             totals.report.counts += Counts {
                 inserted: settled.inserts.rows() as u64,
@@ -253,12 +241,29 @@ fn unsettled(
         }
         changes = lone.into_changes(&empty)?;
     }
-    let stored = fetch(
-        &|| KeyFilter::new(plan, &changes, context.memory),
-        &|found| relevant_versions(plan, found, survey.earliest),
-        table,
-    )?;
+    let wanted = has_rows.then(|| KeyFilter::new(plan, &changes, context.memory)).transpose()?;
+    let stored = fetch(plan, table, wanted, context, |found| {
+        relevant_versions(plan, found, survey.earliest)
+    })?;
     Ok((changes, stored))
+}
+
+/// What `sift` leaves of the wanted rows. With no filter, the table is not asked.
+fn fetch(
+    plan: &LoadPlan,
+    table: &mut dyn StoredTable,
+    wanted: Option<KeyFilter>,
+    context: &MergeContext,
+    sift: impl Fn(RecordBatch) -> Result<RecordBatch> + Sync,
+) -> Result<Spool> {
+    let stored = Mutex::new(Spool::new(context.budget.clone()));
+    if let Some(wanted) = wanted {
+        table.fetch(plan, &wanted, &|found| {
+            let rows = sift(found)?;
+            Ok(lock(&stored).push(rows)?)
+        })?;
+    }
+    Ok(stored.into_inner().unwrap_or_else(std::sync::PoisonError::into_inner))
 }
 
 /// Returns the parts, and an empty spool of the kind that their outcomes should wait in.

@@ -96,6 +96,9 @@ fn read_wanted(
 ) -> Result<Vec<RecordBatch>> {
     let field = |used: usize| plan.schema.field(plan.used[used]);
     let probed = wanted.columns();
+    if probed.is_empty() {
+        return read_all(slice, plan);
+    }
     let keys =
         probed.iter().map(|&used| slice.read(field(used), None)).collect::<Result<Vec<_>>>()?;
     let masks = keys.first().into_iter().flatten().enumerate().map(|(number, first)| {
@@ -108,18 +111,16 @@ fn read_wanted(
         positions.extend(mask.values().set_indices().map(|row| start + row as u64));
         start += mask.len() as u64;
     }
-    if probed.is_empty() {
-        return read_all(slice, plan);
-    } else if positions.is_empty() {
+    if positions.is_empty() {
         return Ok(Vec::new());
     }
-    let selection = Some(RowSelection::from_filters(&masks));
+    let selection = RowSelection::from_filters(&masks);
     let column = |used: usize| match probed.binary_search(&used) {
         Ok(place) => {
             let kept = keys[place].iter().zip(&masks).map(|(keys, mask)| filter(keys, mask));
             join(&kept.collect::<Result<Vec<_>, _>>()?)
         }
-        Err(_) => join(&slice.read(field(used), selection.as_ref())?),
+        Err(_) => join(&slice.read(field(used), Some(&selection))?),
     };
     let values = (0..plan.width()).into_par_iter().map(column).collect::<Result<_>>()?;
     Ok(vec![StoredLayout::batch(values, positions, None)?])

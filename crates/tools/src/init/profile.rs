@@ -49,8 +49,7 @@ pub(super) struct ColumnProfile {
     pub bytes: u64,
     pub longest: usize,
     pub with_bar: u64,
-    /// Some value of the batch in hand has one.
-    has_bar: bool,
+
     /// The first record has a value in it.
     pub starts_filled: bool,
     pub examples: Vec<String>,
@@ -175,7 +174,7 @@ impl ColumnProfile {
             bytes,
             longest,
             with_bar,
-            has_bar: false,
+
             starts_filled: false,
             examples,
             different: Some(HashSet::default()),
@@ -201,11 +200,12 @@ impl ColumnProfile {
             items = lists.values();
         }
         let texts = items.as_string_opt::<i32>()?;
-        self.has_bar = texts.value_data().contains(&b'|');
+        let has_bar = texts.value_data().contains(&b'|');
         for (span, &row) in spans.into_iter().zip(rows) {
             let own =
                 span.filter(|&item| texts.is_valid(item)).map(|item| texts.value(item).trim());
             for text in own.filter(|text| !text.is_empty()) {
+                self.with_bar += u64::from(has_bar && text.contains('|'));
                 let is_repeat = self.count(text);
                 if self.own_type.is_none() && !self.evidence.add_familiar(text, is_repeat) {
                     self.evidence.add(text, || batch.origins().location(row));
@@ -219,7 +219,7 @@ impl ColumnProfile {
     fn count(&mut self, text: &str) -> bool {
         (self.values, self.bytes) = (self.values + 1, self.bytes + text.len() as u64);
         self.longest = self.longest.max(text.len());
-        self.with_bar += u64::from(self.has_bar && text.contains('|'));
+
         let Some(different) = &mut self.different else {
             self.all.extend(self.may_be_key.then(|| hash(text)));
             return false;

@@ -98,12 +98,11 @@ impl TypeEvidence {
             [] => return self.seen > 0,
             readings if readings.iter().all(FormatTrial::is_number) => {
                 let Some((whole, places, hundredths)) = plain_number(text) else { return false };
+                let has_point =
+                    |reading: &FormatTrial| reading.format.decimal == Some(DecimalMark::Point);
                 let is_known = self.shapes[whole] >> places & 1 == 1
-                    && (places == 0 || self.numbers.is_no_outline())
                     && (places == 0
-                        || readings
-                            .iter()
-                            .all(|reading| reading.format.decimal == Some(DecimalMark::Point)));
+                        || (self.numbers.is_no_outline() && readings.iter().all(has_point)));
                 readings
                     .iter_mut()
                     .filter(|_| is_known)
