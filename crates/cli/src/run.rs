@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use siftload::{Pipeline, Settings, Summary};
+use siftload_core::timing;
 use siftload_tools::{Reported, ToolError};
 
 use crate::console::Console;
@@ -24,6 +25,9 @@ pub struct RunArgs {
     /// Also print the summary as one JSON object on standard output, even if the run fails
     #[arg(long)]
     json: bool,
+    /// Show the CPU time of each stage, and the share that more cores could not speed up
+    #[arg(long)]
+    timings: bool,
     /// The memory for the changes of keyed loads; more are spilled to TMPDIR
     #[arg(long, value_name = "SIZE", default_value = "1GiB", value_parser = memory)]
     memory: usize,
@@ -49,6 +53,10 @@ impl RunArgs {
             new_ids,
             ..pipeline.common.settings(console)
         };
+        if self.timings {
+            timing::start();
+        }
+        let _timer = timing::in_order("open");
         let (start, open) = (Instant::now(), || {
             let opened = Pipeline::open(&pipeline.path, settings);
             interrupt::defer();
@@ -79,6 +87,9 @@ impl RunArgs {
             }
             Err(error) => (Summary::default(), false, Err(error)),
         };
+        if self.timings {
+            console.say(&summary::timings(&timing::stages()));
+        }
         let failure = of_run.or_else(|| outcome.as_ref().err().map(json::failure_of_page));
         let printed = if self.json { json::print(&summary, is_done, failure) } else { Ok(()) };
         outcome.and(printed)

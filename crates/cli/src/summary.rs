@@ -5,6 +5,7 @@ use std::time::Duration;
 use siftload::{
     Change, DimensionSummary, LoadSummary, MatchSummary, Mode, Quoted, Sample, Summary,
 };
+use siftload_core::timing::StageTime;
 use siftload_tools::{Count, counted};
 
 /// Lines of one kind past this many are only counted; `--json` has more.
@@ -179,6 +180,24 @@ fn describe_dimension(dimension: &DimensionSummary) -> Vec<String> {
         .into_iter()
         .chain(first_few(replaced.collect()))
         .collect()
+}
+
+pub fn timings(stages: &[StageTime]) -> String {
+    let line = |name: &str, total: Duration, in_order: Duration| {
+        format!("{name:<10}{:>9.3} s{:>9.3} s\n", total.as_secs_f64(), in_order.as_secs_f64())
+    };
+    let lines: String =
+        stages.iter().map(|stage| line(stage.name, stage.total, stage.in_order)).collect();
+    let (total, in_order) = (
+        stages.iter().map(|stage| stage.total).sum(),
+        stages.iter().map(|stage| stage.in_order).sum(),
+    );
+    let share =
+        100.0 * Duration::div_duration_f64(in_order, Duration::max(total, Duration::from_nanos(1)));
+    format!(
+        "\nstage        CPU time   in order\n{lines}{}{share:.1}% of the CPU time ran in order",
+        line("all", total, in_order)
+    )
 }
 
 fn first_few(mut lines: Vec<String>) -> Vec<String> {

@@ -1,11 +1,12 @@
 //! The local file system as a [`Storage`].
 
 use std::fs::{self, File, TryLockError};
-use std::io::{self, ErrorKind, Read, Seek, SeekFrom, Write};
+use std::io::{self, ErrorKind, Seek, Write};
 use std::path::{Component, Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::thread::JoinHandle;
 
+use positioned_io::ReadAt;
 use same_file::Handle;
 
 use crate::storage::{Lease, Metadata, Object, Storage, Upload};
@@ -19,7 +20,7 @@ pub(crate) struct LocalStorage;
 impl Storage for LocalStorage {
     fn open(&self, path: &Path) -> io::Result<Arc<dyn Object>> {
         let file = File::open(path)?;
-        Ok(Arc::new(OpenFile { size: file.metadata()?.len(), file: Mutex::new(file) }))
+        Ok(Arc::new(OpenFile { size: file.metadata()?.len(), file }))
     }
 
     fn stat(&self, path: &Path) -> io::Result<Metadata> {
@@ -100,7 +101,7 @@ impl Storage for LocalStorage {
 }
 
 struct OpenFile {
-    file: Mutex<File>,
+    file: File,
     size: u64,
 }
 
@@ -110,9 +111,7 @@ impl Object for OpenFile {
     }
 
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<usize> {
-        let mut file = self.file.lock().unwrap_or_else(PoisonError::into_inner);
-        file.seek(SeekFrom::Start(offset))?;
-        file.read(buffer)
+        self.file.read_at(offset, buffer)
     }
 }
 

@@ -8,6 +8,9 @@ use std::collections::BTreeMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use rayon::Scope;
+use rayon::prelude::*;
+
+use crate::timing;
 
 /// A stage, with all that follow it.
 pub type NextStage<'a, T, E> = Box<dyn Stage<T, E> + 'a>;
@@ -29,14 +32,24 @@ pub fn parallel<'a, T: 'a, U: 'a, E: 'a>(
     work: impl Fn(T) -> Result<U, E> + Send + Sync + 'a,
     next: NextStage<'a, U, E>,
 ) -> NextStage<'a, T, E> {
+    let stage = timing::stage();
+    let work = move |item| {
+        let _timer = timing::parallel(stage);
+        work(item)
+    };
     Box::new(Parallel { work: Box::new(work), next })
 }
 
 /// Runs `work` on one item at a time, in order. An item for which it gives `None` is finished.
 pub fn ordered<'a, T: Send + 'a, U: Send + 'a, E: Send + 'a>(
-    work: impl FnMut(T) -> Result<Option<U>, E> + Send + 'a,
+    mut work: impl FnMut(T) -> Result<Option<U>, E> + Send + 'a,
     next: NextStage<'a, U, E>,
 ) -> NextStage<'a, T, E> {
+    let stage = timing::stage();
+    let work = move |item| {
+        let _timer = timing::in_order(stage);
+        work(item)
+    };
     let worker = Worker { work: Box::new(work), passed_on: 0, failed: false };
     Box::new(Ordered {
         queue: Mutex::new(Queue { waiting: BTreeMap::new(), turn: 0, worker: Some(worker) }),
@@ -57,10 +70,15 @@ pub fn last<'a, T: Send + 'a, E: Send + 'a>(
 ///
 /// Returns the error of the earliest item that fails, for any number of threads.
 pub fn run<T: Send, E: Send>(
-    items: impl Iterator<Item = Result<T, E>> + Send,
+    mut items: impl Iterator<Item = Result<T, E>> + Send,
     window: usize,
     first: NextStage<T, E>,
 ) -> Result<(), E> {
+    let (stage, _waiting) = (timing::stage(), timing::parallel("other"));
+    let items = std::iter::from_fn(move || {
+        let _timer = timing::in_order(stage);
+        items.next()
+    });
     let feed = InputQueue {
         state: Mutex::new(FeedState {
             items: Some(items),
@@ -73,6 +91,19 @@ pub fn run<T: Send, E: Send>(
     };
     rayon::scope(|scope| feed.wake(scope, 0));
     lock(&feed.state).error.take().map_or(Ok(()), Err)
+}
+
+/// Does the work for all items side by side, and returns the results in their order.
+pub fn each<T: Send, U: Send>(
+    items: impl IntoParallelIterator<Item = T>,
+    work: impl Fn(T) -> U + Send + Sync,
+) -> Vec<U> {
+    let (stage, _waiting) = (timing::stage(), timing::parallel("other"));
+    let timed = |item| {
+        let _timer = timing::parallel(stage);
+        work(item)
+    };
+    items.into_par_iter().map(timed).collect()
 }
 
 /// Locks a mutex, poisoned or not: a panic ends the whole run anyway.

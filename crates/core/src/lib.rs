@@ -17,6 +17,7 @@ pub mod size;
 pub mod source;
 pub mod spool;
 pub mod template;
+pub mod timing;
 pub mod value;
 pub mod xml;
 

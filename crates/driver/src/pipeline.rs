@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
-use siftload_core::RowError;
-use siftload_dsl::Span;
+use siftload_core::{RowError, timing};
 use siftload_dsl::plan::Plan;
+use siftload_dsl::{Span, syntax};
 use siftload_engine::Settings;
 use siftload_extract::Source;
 use siftload_state::{DamagedFiles, Inputs};
@@ -65,13 +65,23 @@ impl Pipeline {
         settings: Settings,
         set_aside: DamagedFiles,
     ) -> Result<Self> {
-        let (mut preparation, mut syntax) = Preparation::start(&document, settings)?;
+        let (preparation, syntax) = Preparation::start(&document, settings)?;
+        let pool = preparation.project.pool.clone();
+        pool.install(|| Self::read_headers(document, preparation, syntax, set_aside))
+    }
+
+    fn read_headers(
+        document: Document,
+        mut preparation: Preparation,
+        mut syntax: syntax::Pipeline,
+        set_aside: DamagedFiles,
+    ) -> Result<Self> {
+        let _timer = timing::in_order("open");
         let mut declared = preparation.dimensions(&mut syntax);
         let inputs = preparation.find_inputs(&document.path, &mut syntax, set_aside);
         let (mut plan, sources) = preparation.bind(&mut syntax, &mut declared)?;
         if let (Some(inputs), Some(failure)) = (&inputs, &preparation.failure) {
-            let damaged =
-                preparation.project.pool.install(|| inputs.damaged(failure.is_of_file()))?;
+            let damaged = inputs.damaged(failure.is_of_file())?;
             if !damaged.is_empty() {
                 return Self::prepare(document, preparation.project.settings, damaged);
             }

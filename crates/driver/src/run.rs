@@ -3,9 +3,9 @@
 use std::sync::Mutex;
 
 use siftload_commit::{CommitError, Disk};
-use siftload_core::RowError;
 use siftload_core::flow::lock;
 use siftload_core::source::RecordSource;
+use siftload_core::{RowError, timing};
 use siftload_dsl::plan::{Exported, Step};
 use siftload_engine::{Error, RunContext, Settings, Summary};
 use siftload_extract::Source;
@@ -140,6 +140,7 @@ impl Pipeline {
         refused: &Refused,
         lists_all_misses: bool,
     ) -> Result<(Audit, Result<()>)> {
+        let _timer = timing::in_order("open");
         let mut sources = std::mem::take(&mut self.sources);
         let (session, mut dimensions) = self.begin()?;
         let (mut summary, staged) = siftload_engine::stage(
@@ -147,6 +148,7 @@ impl Pipeline {
             &mut sources,
             &mut dimensions,
         );
+        let _timer = timing::in_order("commit");
         let upkeep = staged.and_then(|()| Ok(session.commit()?));
 
         // Few notes are shown, so those on what became of whole files go before those on layouts.

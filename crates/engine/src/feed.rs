@@ -1,6 +1,6 @@
 //! The batches that a flow starts from, each with where it is from.
 
-use siftload_core::source::{PendingBatch, RecordSource};
+use siftload_core::source::{self, PendingBatch, RecordSource};
 use siftload_dsl::plan::Flow;
 use siftload_extract::Source;
 use siftload_state::Agenda;
@@ -23,10 +23,12 @@ pub(crate) fn in_turn<'a>(
     sources: &'a [Source],
     rows: usize,
 ) -> PendingChunks<'a> {
-    Box::new(agenda.files.iter().enumerate().flat_map(move |(file, input)| {
+    Box::new(source::in_turn(agenda.files.iter().enumerate().map(move |(file, input)| {
         let from = ChunkOrigin { source: input.source, file };
-        sources[from.source].read_file(&input.path, rows).map(move |pending| Ok((from, pending?)))
-    }))
+        let source = &sources[from.source];
+        let batches = source.read_file(&input.path, rows).map(move |pending| Ok((from, pending?)));
+        (source.size_of(&input.path), batches)
+    })))
 }
 
 /// Returns those of a flow with no agenda, as if they were one file.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use siftload_core::flow::lock;
 use siftload_core::source::RecordSource;
-use siftload_core::{RowError, flow};
+use siftload_core::{RowError, flow, timing};
 use siftload_dsl::plan::Plan;
 use siftload_extract::Source;
 use siftload_loader::{
@@ -148,6 +148,7 @@ impl<'s> OpenLoads<'s> {
         let failed = |load: usize| Error::writing(designs[load].to());
         let mut listings = BTreeMap::new();
         let gather = |(shares, work): (Vec<LoadInput>, ChunkInFlight)| {
+            let _timer = timing::in_order("gather");
             settings.disk.cancel.check().map_err(|_| Error::Interrupted)?;
             let (first_record, mut full) = (stats.summary.read, Vec::new());
             // Before the errors are settled, since a load may find an earlier one in these rows.
@@ -187,6 +188,7 @@ impl<'s> OpenLoads<'s> {
         };
         let tail = flow::parallel(
             |mut work: ChunkInFlight| {
+                let _timer = timing::parallel("gather");
                 let shares = sharer.share(&mut work);
                 Ok((shares.map_err(|error| error.in_batch(&work.origins))?, work))
             },
@@ -226,6 +228,7 @@ impl<'s> OpenLoads<'s> {
         stats: &mut RunStats,
         cx: &RunContext,
     ) -> Result<Vec<LoadSummary>> {
+        let _timer = timing::in_order("write");
         let (plan, origin_log) = (self.plan, self.origin_log.clone());
         let mut loads: Vec<Option<Load>> = self.loads.drain(..plan.loads.len()).map(Some).collect();
         let (mut summaries, mut refusals, mut stops) = (Vec::new(), Vec::new(), false);

@@ -3,11 +3,11 @@
 use std::sync::{Arc, Mutex};
 
 use arrow::error::ArrowError;
-use siftload_core::Batch;
 use siftload_core::flow::{self, NextStage, lock};
 use siftload_core::source::{
     BATCH_ROWS, BATCHES_PER_THREAD, Conventions, PendingBatch, RecordSource, SourceBatch,
 };
+use siftload_core::{Batch, timing};
 use siftload_dsl::plan::{Flow, Match, Step};
 use siftload_matcher::{GrowingMatcher, GrowingStep, Lookup, Matcher, grow};
 
@@ -50,7 +50,11 @@ pub(crate) fn stream(
             }
         };
     }
-    let parse = |(from, pending): (_, PendingBatch)| Ok(ChunkInFlight::new(pending()?, plan, from));
+    let parse = |(from, pending): (_, PendingBatch)| {
+        let _timer = timing::parallel("parse");
+        Ok(ChunkInFlight::new(pending()?, plan, from))
+    };
+    let _timer = timing::in_order("read");
     flow::run(
         chunks,
         rayon::current_num_threads() * BATCHES_PER_THREAD,
@@ -127,6 +131,7 @@ type StartedChunk<'a> = (ChunkInFlight, Vec<Vec<PendingMatch<'a>>>);
 impl<'a> Engine<'a> {
     /// Runs the steps of a segment, up to the lookups of those that are gated.
     fn start(&self, segment: &Segment, mut work: ChunkInFlight) -> Result<StartedChunk<'a>> {
+        let _timer = timing::parallel("steps");
         let mut all = Vec::new();
         for part in &mut work.parts {
             let pending = all.push_mut(Vec::new());
@@ -180,6 +185,7 @@ struct IdGate<'a> {
 
 impl<'a> IdGate<'a> {
     fn complete(&mut self, (mut work, pending): StartedChunk<'a>) -> Result<ChunkInFlight> {
+        let _timer = timing::in_order("new ids");
         for (part, pending) in work.parts.iter_mut().zip(pending) {
             self.finish(part, pending, &mut work.reports)?;
         }
@@ -217,6 +223,7 @@ impl<'a> IdGate<'a> {
     /// Takes a record that adds a value through the steps on its own, and the stretches between
     /// such records whole. Their length is found by doubling.
     fn run_serially(&mut self, mut work: ChunkInFlight) -> Result<ChunkInFlight> {
+        let _timer = timing::in_order("new ids");
         for whole in std::mem::take(&mut work.parts) {
             let (mut start, mut length) = (0, whole.batch.rows());
             while start < whole.batch.rows() {

@@ -240,7 +240,6 @@ impl InputFile {
         unpack(self.own_name(), member.unpack(file), self.size)
     }
 
-    #[cfg(any(feature = "parquet", feature = "workbook"))]
     pub(crate) fn is_packed(&self) -> bool {
         self.member.is_some() || matches!(extension(&self.path).as_str(), "gz" | "zst")
     }

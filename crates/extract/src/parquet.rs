@@ -9,11 +9,13 @@ use arrow::array::{Array, RecordBatch, RecordBatchOptions};
 use arrow::datatypes::{Field, FieldRef, Schema};
 use arrow::error::ArrowError;
 use parquet::arrow::ProjectionMask;
-use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder};
-use rayon::prelude::*;
-use siftload_core::parquet::{self as parquet_file, column_of_intervals, read_metadata, row_bytes};
+use parquet::arrow::arrow_reader::ParquetRecordBatchReader;
+
+use siftload_core::parquet::{
+    self as parquet_file, column_of_intervals, read_columns, read_metadata, row_bytes,
+};
 use siftload_core::plain;
-use siftload_core::{Quoted, SourceFile};
+use siftload_core::{Quoted, SourceFile, flow};
 
 use crate::columns::OutputColumn;
 use crate::files::InputFile;
@@ -113,11 +115,7 @@ impl ParquetLayout {
                 return Err(changed());
             }
             let mask = ProjectionMask::roots(metadata.parquet_schema(), columns.iter().copied());
-            let builder =
-                ParquetRecordBatchReaderBuilder::new_with_metadata(file, metadata.clone());
-            readers.push(guarded(&input.file, || {
-                builder.with_projection(mask).with_batch_size(rows).build()
-            })?);
+            readers.push(guarded(&input.file, || read_columns(file, &metadata, mask, rows, None))?);
         }
         Ok(ParquetReader {
             readers,
@@ -147,7 +145,7 @@ pub(crate) struct ParquetReader {
 
 impl ParquetReader {
     fn next_batch(&mut self) -> Result<Option<RecordBatch>, ArrowError> {
-        let parts = self.readers.par_iter_mut().map(|reader| reader.next().transpose());
+        let parts = flow::each(&mut self.readers, |reader| reader.next().transpose()).into_iter();
         let parts: Vec<RecordBatch> =
             parts.collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect();
         let Some(rows) = parts.first().map(RecordBatch::num_rows) else { return Ok(None) };

@@ -7,17 +7,19 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
-use rayon::prelude::*;
-use siftload_core::source::{Detail, PendingBatch, PendingBatches, RecordSource, SourceSchema};
+
+use siftload_core::source::{
+    Detail, PendingBatch, PendingBatches, RecordSource, SourceSchema, in_turn,
+};
 use siftload_core::value::{DecimalMark, NumberMarks};
-use siftload_core::{Quoted, unnest};
+use siftload_core::{Quoted, flow, unnest};
 
 use crate::columns::{self, OutputColumn};
 use crate::related::{check_related, check_strangers, is_odd_sheet, is_stranger, stranger_error};
 use crate::steps::Program;
 use crate::table::{FileLayout, FileTable};
 use crate::typed::check_distinct;
-use crate::{Chunks, ExtractError, FieldOptions, Format, SourceOptions, TableHead, files, plan};
+use crate::{ExtractError, FieldOptions, Format, SourceOptions, TableHead, files, plan};
 
 /// A set of files whose headers have been read, so that their columns are known.
 #[derive(Debug)]
@@ -33,6 +35,8 @@ pub struct Source {
     details: Vec<Detail>,
     pub(crate) missing_fields: Vec<usize>,
     pub(crate) bytes_read: Arc<AtomicU64>,
+    /// The size of all its files.
+    bytes: u64,
     /// The columns of a source whose batches pass through.
     pub(crate) given: Option<SourceSchema>,
 }
@@ -60,7 +64,7 @@ impl Source {
         let expected: Vec<_> =
             declared.chain(options.steps.columns()).chain(named).chain(aliases).collect();
         let open = |input| FileTable::open(input, &options, &expected);
-        let opened: Vec<_> = files::find(&options)?.into_par_iter().map(open).collect();
+        let opened = flow::each(files::find(&options)?, open);
         let tables =
             opened.into_iter().collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect();
         Self::of_tables(options, tables, None)
@@ -122,6 +126,7 @@ impl Source {
             details,
             missing_fields,
             bytes_read,
+            bytes: 0,
             given,
         };
         source.select(|_| true);
@@ -330,6 +335,7 @@ impl Source {
     pub fn select(&mut self, is_wanted: impl Fn(&Path) -> bool) {
         self.tables.retain(|table| is_wanted(&table.input.path));
         self.tables_of.clear();
+        self.bytes = self.tables.iter().map(|table| table.input.size).sum();
         for (number, table) in self.tables.iter().enumerate() {
             self.tables_of.entry(table.input.path.clone()).or_insert(number..number).end += 1;
         }
@@ -337,7 +343,19 @@ impl Source {
 
     /// Starts to read one of its [files](Self::paths), as [`RecordSource::read`] does all.
     pub fn read_file(&self, path: &Path, rows: usize) -> PendingBatches<'_> {
-        pending(self.chunks_of(path, rows))
+        let chunks = self.chunks_of(path, rows);
+        Box::new(
+            chunks.map(|chunk| {
+                chunk.map(|chunk| Box::new(|| Ok(chunk.parse()?.into())) as PendingBatch)
+            }),
+        )
+    }
+
+    /// Returns the bytes of one of its files. Records that a program gives count as a large one.
+    pub fn size_of(&self, path: &Path) -> u64 {
+        let tables = &self.tables[self.tables_of.get(path).cloned().unwrap_or_default()];
+        self.wrapped()
+            .map_or_else(|| tables.iter().map(|table| table.input.size).sum(), |_| u64::MAX)
     }
 
     fn wrapped(&self) -> Option<&dyn RecordSource> {
@@ -365,13 +383,6 @@ impl Source {
     }
 }
 
-fn pending(chunks: Chunks) -> PendingBatches {
-    Box::new(
-        chunks
-            .map(|chunk| chunk.map(|chunk| Box::new(|| Ok(chunk.parse()?.into())) as PendingBatch)),
-    )
-}
-
 impl RecordSource for Source {
     fn describe(&self) -> SourceSchema {
         self.given.clone().unwrap_or_else(|| {
@@ -391,13 +402,14 @@ impl RecordSource for Source {
     }
 
     fn read(&self, rows: usize) -> PendingBatches<'_> {
-        pending(self.chunks(rows))
+        Box::new(in_turn(
+            self.paths().map(move |path| (self.size_of(path), self.read_file(path, rows))),
+        ))
     }
 
     fn progress(&self) -> (u64, u64) {
-        let size = || self.tables.iter().map(|table| table.input.size).sum();
         self.wrapped().map_or_else(
-            || (self.bytes_read.load(Ordering::Relaxed), size()),
+            || (self.bytes_read.load(Ordering::Relaxed), self.bytes),
             RecordSource::progress,
         )
     }

@@ -8,7 +8,7 @@ use arrow::datatypes::Schema;
 use arrow::error::ArrowError;
 use bytes::Bytes;
 use siftload_core::spool::{Spool, numbers};
-use siftload_core::{RowError, flow};
+use siftload_core::{RowError, flow, timing};
 
 use crate::clearing::Clearing;
 use crate::database::redo::Redo;
@@ -81,6 +81,7 @@ impl Appender<'_> {
     ///
     /// Fails if the table cannot be written.
     pub fn append(&mut self, plan: &LoadPlan, rows: ReadyRows) -> Result<()> {
+        let _timer = timing::in_order("write");
         self.start(plan, Updates::default(), None)?;
         self.table.append(plan, rows.0)
     }
@@ -288,6 +289,7 @@ impl<'s> Load<'s> {
     /// Fails if the table or the input cannot be read, or with [`LoadError::Guard`] if a limit such
     /// as `max-deleted` stops the load.
     pub fn resolve(mut self) -> Result<ResolvedLoad<'s>> {
+        let _timer = timing::in_order("merge");
         self.clear()?;
         self.drop_refused()?;
         let files = std::mem::take(&mut self.gatherer.in_doubt);

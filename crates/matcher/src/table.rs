@@ -188,9 +188,21 @@ impl KeyTable {
         unsettled: Vec<(usize, Key)>,
         text: impl Fn(usize) -> &'a [u8],
     ) {
-        for (item, key) in unsettled {
-            let (bucket, side) = self.seek(&key, text(item));
-            hits[item] = self.buckets[bucket].0[side].hit;
+        let fetch_text = |key: &Key| {
+            if key[2] == LONG.to_le() {
+                let (bucket, side) = self.walk(self.home(key), |slot| slot.key[0] == key[0]);
+                let start = self.buckets[bucket].0[side].long_start().unwrap_or(0);
+                [0, key[1] as usize]
+                    .into_iter()
+                    .for_each(|at| prefetch(self.long_keys.as_ptr().wrapping_add(start + at)));
+            }
+        };
+        for group in unsettled.chunks(GROUP) {
+            group.iter().for_each(|(_, key)| fetch_text(key));
+            for (item, key) in group {
+                let (bucket, side) = self.seek(key, text(*item));
+                hits[*item] = self.buckets[bucket].0[side].hit;
+            }
         }
     }
 
@@ -299,21 +311,22 @@ impl KeyTable {
         let Some(last) = text.last_chunk::<16>().filter(|_| text.len() > INLINE) else {
             let mut padded = [0xff; INLINE];
             padded[..text.len()].copy_from_slice(text);
-            return bytemuck::cast(self.lower(padded));
+            return bytemuck::cast::<_, Key>(padded).map(|word| self.lower(word));
         };
+
         let absorb = |hash: u64, block: &[u8; 16]| {
-            let [low, high]: [u64; 2] = bytemuck::cast(self.lower(*block));
+            let [low, high] = bytemuck::cast::<_, [u64; 2]>(*block).map(|word| self.lower(word));
             mix(low ^ self.seeds[0] ^ hash, high ^ self.seeds[1]) ^ hash.rotate_left(29)
         };
         [absorb(text.as_chunks().0.iter().fold(0, absorb), last), text.len() as u64, LONG.to_le()]
     }
 
+    /// Puts the ASCII letters among eight bytes in lower case, if case is dropped.
     #[inline(always)]
-    fn lower<const N: usize>(&self, mut bytes: [u8; N]) -> [u8; N] {
-        bytes
-            .iter_mut()
-            .for_each(|byte| *byte |= if byte.is_ascii_uppercase() { self.case_bit } else { 0 });
-        bytes
+    fn lower(&self, word: u64) -> u64 {
+        let each = |byte: u8| u64::from_ne_bytes([byte; 8]);
+        let from = |first: u8| (word & each(0x7f)) + each(0x80 - first);
+        word | ((from(b'A') & !from(b'Z' + 1) & !word) >> 2 & each(self.case_bit))
     }
 
     #[inline(always)]

@@ -18,6 +18,8 @@ use parquet::schema::types::SchemaDescriptor;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
+use siftload_core::{flow, timing};
+
 use super::{RowGroup, quick};
 
 /// The values of a column that are looked at to see whether any repeat.
@@ -105,12 +107,14 @@ impl Encoder {
         columns: Vec<T>,
         chunks: impl Fn(usize, T) -> Result<Vec<ColumnChunk>, E> + Send + Sync,
     ) -> Result<EncodedRowGroup, E> {
-        let all = columns
-            .into_par_iter()
-            .with_max_len(1)
-            .enumerate()
-            .map(|(column, with_max_len)| chunks(column, with_max_len));
-        Ok(EncodedRowGroup(all.collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect()))
+        let _timer = timing::parallel("encode");
+        let all =
+            flow::each(columns.into_par_iter().with_max_len(1).enumerate(), |(column, own)| {
+                chunks(column, own)
+            });
+        Ok(EncodedRowGroup(
+            all.into_iter().collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect(),
+        ))
     }
 
     /// Encodes the values of the column with this number. A nested one has several chunks.

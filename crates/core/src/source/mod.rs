@@ -2,6 +2,7 @@
 
 mod conventions;
 mod error;
+mod files;
 mod memory;
 mod reader;
 
@@ -14,6 +15,7 @@ use arrow::datatypes::SchemaRef;
 
 pub use self::conventions::{Conventions, FormatEvidence};
 pub use self::error::ExtractError;
+pub use self::files::in_turn;
 pub use self::memory::MemorySource;
 pub use self::reader::SourceReader;
 use crate::value::NumberMarks;

@@ -420,7 +420,16 @@ fn text(cells: TextCells) -> ArrayRef {
     let nulls = any_null.then(|| {
         BooleanBuffer::collect_bool(cells.spans.len(), |row| cells.spans[row].len() > 0).into()
     });
-    Arc::new(StringArray::new(OffsetBuffer::new(offsets.into()), bytes.into(), nulls))
+    let has_whole_letters =
+        |text: &str| offsets.iter().all(|&at| text.is_char_boundary(at as usize));
+    let is_text =
+        bytes.is_ascii() || simdutf8::basic::from_utf8(&bytes).is_ok_and(has_whole_letters);
+    assert!(is_text && bytes.len() == total as usize, "a cell must be whole characters");
+    #[expect(unsafe_code, reason = "Arrow's own check takes a fifteenth of a run on Cyrillic text")]
+    // SAFETY: the offsets rise from 0 to the length of the bytes, which are UTF-8 between any two.
+    Arc::new(unsafe {
+        StringArray::new_unchecked(OffsetBuffer::new(offsets.into()), bytes.into(), nulls)
+    })
 }
 
 fn null_buffer(valid: BooleanBuffer) -> Option<NullBuffer> {

@@ -18,6 +18,7 @@ pub use currency::Currency;
 pub use field_type::FieldType;
 pub use months::month_named;
 pub use number::{DecimalMark, Number};
+pub use quick::plain_decimal;
 pub use temporal::{MICROS_PER_DAY, Moment, Pattern, read_time};
 
 /// How the text of one field is read.

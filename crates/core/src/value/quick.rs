@@ -50,6 +50,35 @@ pub(super) fn number(cells: &TextCells, span: CellSpan) -> Option<PlainNumber> {
     Some(PlainNumber { negative, digits, places, mark })
 }
 
+/// The digits and the places of a short number with no sign, such as `12.5` with this mark.
+#[inline]
+pub fn plain_decimal(text: &str, mark: DecimalMark) -> Option<(u64, u32)> {
+    let (whole, places) = match text
+        .bytes()
+        .position(|byte| !byte.is_ascii_digit())
+        .map(|at| text.as_bytes().split_at(at))
+    {
+        None => (text.as_bytes(), &[][..]),
+        Some((whole, [own, places @ ..]))
+            if *own == (if mark == DecimalMark::Point { b'.' } else { b',' })
+                && !places.is_empty() =>
+        {
+            (whole, places)
+        }
+        Some(_) => return None,
+    };
+    let is_plain = !whole.is_empty() && text.len() < 16 && places.iter().all(u8::is_ascii_digit);
+    is_plain.then(|| {
+        (
+            whole
+                .iter()
+                .chain(places)
+                .fold(0, |digits, digit| digits * 10 + u64::from(digit - b'0')),
+            places.len() as u32,
+        )
+    })
+}
+
 /// Up to eight characters in one register. A loop would mispredict its end in every cell.
 #[inline(always)]
 fn short_number(word: u64, len: usize) -> Option<(u64, usize, Option<u8>)> {

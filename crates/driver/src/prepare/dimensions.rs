@@ -95,9 +95,8 @@ impl Preparation {
                 reason: reason.into(),
             }))?;
         self.project.notes.extend(reader.notes().iter().map(|note| format!("{file}: {note}")));
-        let streamed = self.project.pool.install(|| {
-            siftload_engine::for_each_batch(&plan, &sources, |batch| Ok(reader.read(batch)?))
-        });
+        let streamed =
+            siftload_engine::for_each_batch(&plan, &sources, |batch| Ok(reader.read(batch)?));
         let (values, places) = self.attempt(streamed.and_then(|()| Ok(reader.finish()?)))?;
         let is_empty = values.declared().values().len() == 0;
         self.project.notes.extend(

@@ -101,7 +101,7 @@ impl Preparation {
             } else if discovered.is_counting() {
                 let sources =
                     fill_lookups(&mut plan.flow, sources.into_iter().flatten().collect())?;
-                self.project.pool.install(|| siftload_engine::rehearse(&plan.flow, &sources))?;
+                siftload_engine::rehearse(&plan.flow, &sources)?;
                 discovered.settle();
             }
             for name in &discovered.wanted_dimensions[known..] {

@@ -2,12 +2,14 @@
 
 use std::path::Path;
 
-use siftload_core::Quoted;
-use siftload_core::source::{Conventions, RecordSource, SourceBatch};
+use siftload_core::source::{
+    BATCHES_PER_THREAD, Conventions, PendingBatch, RecordSource, SourceBatch,
+};
+use siftload_core::{Quoted, flow};
 use siftload_dsl::dialect::CustomFlow;
 use siftload_dsl::plan::{Flow, Step, Transform};
 use siftload_dsl::{OpenedSchema, syntax};
-use siftload_engine::Settings;
+use siftload_engine::{Error, Settings};
 use siftload_extract::{ExtractError, Source};
 use siftload_state::{DamagedFiles, Inputs, Reload};
 use siftload_transform::Operation;
@@ -29,9 +31,7 @@ impl Preparation {
             Settings { force: false, .. } => Reload::Yes,
             _ => Reload::Forced,
         };
-        let found = project
-            .pool
-            .install(|| Inputs::find(path, syntax, &project.session_options(), reload, set_aside));
+        let found = Inputs::find(path, syntax, &project.session_options(), reload, set_aside);
         self.attempt(found)?
     }
 
@@ -111,12 +111,17 @@ pub(crate) fn fill_lookups(flow: &mut Flow, mut files: Vec<Source>) -> Result<Ve
             continue;
         };
         let mut conventions = Conventions::default();
-        for pending in files[from.file].read(Settings::BATCH_ROWS) {
-            let SourceBatch { mut batch, evidence, .. } = pending?()?;
+        let add = flow::last(|SourceBatch { mut batch, evidence, .. }| {
             table.add(&mut batch, &from.keys, &from.columns)?;
             batch.errors().first().map_or(Ok(()), |error| Err(error.locate(batch.origins())))?;
-            conventions.check(batch.origins(), evidence)?;
-        }
+            Ok::<_, Error>(conventions.check(batch.origins(), evidence)?)
+        });
+        let batches = files[from.file].read(Settings::BATCH_ROWS).map(|pending| Ok(pending?));
+        flow::run(
+            batches,
+            rayon::current_num_threads() * BATCHES_PER_THREAD,
+            flow::parallel(|pending: PendingBatch| Ok(pending()?), add),
+        )?;
         table.seal()?;
         sources = sources.min(from.file);
     }

@@ -46,8 +46,12 @@ pub(super) fn find<'a>(
     if hints.delimiter.is_none() {
         let possible =
             |byte: &&u8| **byte != hints.usual_delimiter && Some(**byte) != hints.options.quote;
-        delimiters
-            .extend(DELIMITERS.iter().filter(possible).filter(|&&byte| sample.contains(&byte)));
+        delimiters.extend(
+            DELIMITERS
+                .iter()
+                .filter(possible)
+                .filter(|&&byte| memchr::memchr(byte, sample).is_some()),
+        );
     }
     let mut readings: Vec<_> = delimiters
         .into_iter()

@@ -1,19 +1,21 @@
 //! What the top of a delimited file says about the rest of it.
 
 use std::collections::BTreeSet;
-use std::io::{self, Read};
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read};
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
-use encoding_rs::Encoding;
+use encoding_rs::{Encoding, UTF_8};
 use rayon::prelude::*;
 use siftload_core::Location;
 
 use super::CsvDialect;
-use super::cut::RowChunker;
+use super::cut::{CutRule, PIECE_BYTES, RowChunker};
 use super::header::{self, DelimiterTrial, HeaderHints};
 use super::split::Grid;
 use super::standard::standardised;
+use super::stretch::{STRETCH_BYTES, Stretches};
 use crate::files::{InputFile, check_text, undecodable};
 use crate::heading::{NamedColumns, SAMPLE_ROWS};
 use crate::limits::MAX_LINE_BYTES;
@@ -214,8 +216,21 @@ impl CsvLayout {
         progress: &Arc<AtomicU64>,
     ) -> Result<RowChunker, ExtractError> {
         let failed = |error| ExtractError::reading(&input.file, error);
-        let (reader, _) = input.open_text(self.encoding, progress).map_err(failed)?;
-        let mut reader = standardised(reader, &self.options);
+        let is_plain = self.encoding == UTF_8
+            && self.options.is_standard()
+            && !input.is_packed()
+            && input.size > 2 * STRETCH_BYTES as u64;
+        let file = is_plain.then(|| File::open(&input.path)).transpose().map_err(failed)?;
+        let (mut reader, mark): (Box<dyn Read + Send>, _) = match &file {
+            Some(file) => past_mark(file.try_clone().map_err(failed)?).map_err(failed)?,
+            None => (
+                standardised(
+                    input.open_text(self.encoding, progress).map_err(failed)?.0,
+                    &self.options,
+                ),
+                0,
+            ),
+        };
         let (preamble, lines) = &self.preamble;
         let mut again = Vec::new();
         reader.by_ref().take(preamble.len() as u64).read_to_end(&mut again).map_err(failed)?;
@@ -224,14 +239,29 @@ impl CsvLayout {
             return Err(ExtractError::Io { file: input.file.name.clone(), source });
         }
         let start = Location { file: input.file.clone(), line: lines + 1 };
-        Ok(RowChunker::new(
-            reader,
-            start,
-            self.dialect,
-            rows.min(MAX_BATCH_CELLS / self.width),
-            input.size,
-        ))
+        let stretches = match file {
+            Some(file) => {
+                Stretches::of_file(file, (mark + preamble.len()) as u64, progress.clone())
+            }
+            None => Stretches::InOrder {
+                reader,
+                room: usize::try_from(input.size + 1).unwrap_or(usize::MAX),
+            },
+        };
+        let rule =
+            CutRule { dialect: self.dialect, max_rows: rows.min(MAX_BATCH_CELLS / self.width) };
+        // Each column of a batch has a cost of its own.
+        let stretch_bytes = (self.width << 13).clamp(STRETCH_BYTES, PIECE_BYTES);
+        Ok(RowChunker::new(stretches, stretch_bytes, start, rule))
     }
+}
+
+/// A file of UTF-8 after its byte-order mark, and the length of that.
+fn past_mark(file: File) -> io::Result<(Box<dyn Read + Send>, usize)> {
+    let mut bytes = BufReader::new(file);
+    let mark = Encoding::for_bom(bytes.fill_buf()?).map_or(0, |(_, length)| length);
+    bytes.consume(mark);
+    Ok((Box::new(bytes), mark))
 }
 
 /// The bytes and lines up to the row after the one at `start`.

@@ -9,6 +9,7 @@ mod parse;
 mod scan;
 mod split;
 mod standard;
+mod stretch;
 #[cfg(test)]
 mod tests;
 

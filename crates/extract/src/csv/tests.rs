@@ -1,17 +1,23 @@
 //! Holds the vector kernels equal to a byte-at-a-time reader, and to the `csv` crate.
 
-use std::io::Cursor;
-use std::sync::Arc;
+use std::io::{Cursor, Write};
+use std::sync::{Arc, LazyLock};
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
+use rayon::{ThreadPool, ThreadPoolBuilder};
 use siftload_core::{Location, SourceFile, Unit};
 
 use super::CsvDialect;
-use super::cut::RowChunker;
+use super::cut::{CutRule, RowChunker};
 use super::split::Grid;
+use super::stretch::{STRETCH_BYTES, Stretches};
 
 const DIALECT: CsvDialect = CsvDialect { delimiter: b',', quote: Some(b'"') };
+
+/// With this many threads, a file is read at several places at once.
+static POOL: LazyLock<ThreadPool> =
+    LazyLock::new(|| ThreadPoolBuilder::new().num_threads(6).build().unwrap());
 
 /// Each row's line and raw cells, and whether the text ends inside quotes.
 type Rows = (Vec<(u64, Vec<Vec<u8>>)>, bool);
@@ -45,16 +51,23 @@ fn one_byte_at_a_time(text: &[u8]) -> Rows {
     (rows, inside)
 }
 
-fn cut_and_split(text: &[u8], max_rows: usize) -> Rows {
+fn cut_and_split(text: &[u8], max_rows: usize, stretch_bytes: usize, is_file: bool) -> Rows {
     let file = Arc::new(SourceFile { name: "test".into(), unit: Unit::Line });
-    let mut rows = Vec::new();
-    for piece in RowChunker::new(
-        Box::new(Cursor::new(text.to_vec())),
+    let stretches = if is_file {
+        let mut saved = tempfile::tempfile().unwrap();
+        saved.write_all(&[b"header\n", text].concat()).unwrap();
+        Stretches::of_file(saved, 7, Arc::default())
+    } else {
+        Stretches::InOrder { reader: Box::new(Cursor::new(text.to_vec())), room: text.len() / 2 }
+    };
+    let pieces = RowChunker::new(
+        stretches,
+        stretch_bytes,
         Location { file, line: 1 },
-        DIALECT,
-        max_rows,
-        text.len() as u64 / 2,
-    ) {
+        CutRule { dialect: DIALECT, max_rows },
+    );
+    let mut rows = Vec::new();
+    for piece in POOL.install(|| pieces.collect::<Vec<_>>()) {
         let Ok(piece) = piece else { return (rows, true) };
         let grid = Grid::new(&piece.bytes, DIALECT);
         assert!(grid.rows.len() <= max_rows);
@@ -71,8 +84,8 @@ proptest! {
     #![proptest_config(ProptestConfig { cases: 2000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
     #[test]
-    fn any_text_splits_as_it_does_byte_by_byte(text in "[aaab ,,\"\"\r\n]{0,300}", max_rows in 1..40_usize) {
-        prop_assert_eq!(cut_and_split(text.as_bytes(), max_rows), one_byte_at_a_time(text.as_bytes()));
+    fn any_text_splits_as_it_does_byte_by_byte(text in "[aaab ,,\"\"\r\n]{0,900}", max_rows in 1..40_usize, stretch in 1..200_usize, is_file: bool) {
+        prop_assert_eq!(cut_and_split(text.as_bytes(), max_rows, stretch, is_file), one_byte_at_a_time(text.as_bytes()));
     }
 
     #[test]
@@ -129,5 +142,10 @@ proptest! {
 fn rows_that_straddle_reads_and_pieces_stay_whole() {
     let row = "7,12\" saw,\"looks\r\n1,like,rows\r\n\"\"\"\r\n";
     let text = row.repeat(70_000);
-    assert_eq!(cut_and_split(text.as_bytes(), usize::MAX), one_byte_at_a_time(text.as_bytes()));
+    for is_file in [false, true] {
+        assert_eq!(
+            cut_and_split(text.as_bytes(), usize::MAX, STRETCH_BYTES, is_file),
+            one_byte_at_a_time(text.as_bytes())
+        );
+    }
 }

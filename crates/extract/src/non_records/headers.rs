@@ -43,7 +43,9 @@ pub(crate) fn heads_numbers(row: &[impl AsRef<str>], below: &[impl AsRef<str>]) 
 pub(crate) fn has_digit(text: &[u8]) -> bool {
     let any = |bytes: &[u8]| bytes.iter().fold(false, |any, byte| any | byte.is_ascii_digit());
     let (blocks, rest) = text.as_chunks::<16>();
-    blocks.iter().any(|block| any(block)) || any(rest)
+    text.first().is_some_and(u8::is_ascii_digit)
+        || blocks.iter().any(|block| any(block))
+        || rest.iter().any(u8::is_ascii_digit)
 }
 
 impl Headers {

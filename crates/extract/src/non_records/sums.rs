@@ -1,6 +1,6 @@
 //! Totals that no label gives away by itself. They hold the sum of the rows above them.
 
-use siftload_core::value::{DecimalMark, Number, NumberMarks};
+use siftload_core::value::{DecimalMark, Number, NumberMarks, plain_decimal};
 
 use super::totals::{TotalDetector, has_label, is_amount, is_label, is_mean, is_word};
 use crate::heading::SampleRow;
@@ -72,8 +72,11 @@ struct Amount {
 impl AmountColumn {
     fn read(&self, cells: &[impl AsRef<str>]) -> Option<Amount> {
         let text = cells.get(self.cell)?.as_ref();
-        if let Ok(whole) = text.parse::<u32>() {
-            return Some(Amount { value: whole.into(), places: 0 });
+        if let Some((digits, places)) = plain_decimal(text, self.mark) {
+            return Some(Amount {
+                value: digits as f64 / 10_u64.pow(places) as f64,
+                places: places as i32,
+            });
         }
         let format = NumberMarks { decimal: Some(self.mark), ..NumberMarks::default() }.format();
         let number = is_amount(text).then(|| Number::read(text, &format).ok())??;

@@ -63,8 +63,9 @@ pub(super) fn is_label(cell: &str) -> bool {
 
 /// As in `Total North` and `North Total`.
 pub(super) fn has_label(cell: &str) -> bool {
+    // Every label has one of two letters in it, which is quicker to see than where its words end.
     cell.len() > 2
-        && cell.contains(char::is_alphabetic)
+        && cell.bytes().fold(false, |any, byte| any | matches!(byte | 0x20, b'l' | b'm'))
         && (cell.split_whitespace().next().is_some_and(is_label)
             || cell.split_whitespace().next_back().is_some_and(is_label))
 }
@@ -182,5 +183,6 @@ impl TotalDetector {
 
 #[test]
 fn every_label_has_its_opening() {
+    assert!(LABELS.iter().all(|label| label.contains(' ') || has_label(label)));
     assert!(LABELS.iter().chain(&MEANS).all(|label| TotalDetector::may_open(label.as_bytes())));
 }

@@ -7,6 +7,10 @@ use siftload_core::value::{Number, ValueFormat};
 pub(super) enum CellFormat {
     /// A code with leading zeros, such as `00000-0000`. `None` stands for a digit.
     Code(Vec<Option<char>>),
+    /// A date, with or without a time.
+    Date,
+    /// Hours, minutes or seconds that do not wrap around.
+    Duration,
     /// A time of day with no date, which is a duration from 24:00 on.
     Clock,
     /// An amount, with the code of its currency.
@@ -14,6 +18,17 @@ pub(super) enum CellFormat {
 }
 
 impl CellFormat {
+    /// One of the formats that a file names by number only.
+    pub fn built_in(id: u32) -> Option<Self> {
+        match id {
+            5..=8 | 42 | 44 => Some(Self::Money(*b"$  ")),
+            18..=21 | 32 | 33 | 45 | 47 => Some(Self::Clock),
+            14..=17 | 22 | 27..=31 | 34..=36 | 50..=58 => Some(Self::Date),
+            46 => Some(Self::Duration),
+            _ => None,
+        }
+    }
+
     pub fn parse(code: &str) -> Option<Self> {
         let (mut places, mut signs, mut chars) = (Vec::new(), String::new(), code.chars());
         let mut sign = String::new();
@@ -23,6 +38,9 @@ impl CellFormat {
                 '"' => places.extend(chars.by_ref().take_while(|&c| c != '"').map(Some)),
                 '[' => {
                     let bracketed: String = chars.by_ref().take_while(|&c| c != ']').collect();
+                    if !bracketed.is_empty() && bracketed.chars().all(|c| "hmsHMS".contains(c)) {
+                        return Some(Self::Duration);
+                    }
                     sign.extend(
                         bracketed.strip_prefix('$').and_then(|rest| rest.split('-').next()),
                     );
@@ -36,8 +54,16 @@ impl CellFormat {
                 }
             }
         }
-        if signs.contains(['h', 's']) && !signs.contains(['d', 'y', 'g']) {
+        // Scripts write a unit after the digits without quotes, as in `0.00 USD`.
+        let letters = signs.replace("general", "");
+        let letters = &letters[..letters.find(['0', '#', '?']).unwrap_or(letters.len())];
+        let has_digits = letters.len() < signs.len() && !letters.ends_with("s.");
+        if !has_digits && letters.contains(['h', 's']) && !letters.contains(['d', 'y', 'g']) {
             return Some(Self::Clock);
+        } else if !has_digits
+            && (letters.contains(['d', 'm', 'y', 'h', 'b', 'e', 'g']) || letters.contains("aaa"))
+        {
+            return Some(Self::Date);
         }
         let is_code = signs.starts_with('0')
             && (2..=32).contains(&signs.len())
@@ -90,8 +116,15 @@ fn codes_are_spelled_as_a_spreadsheet_shows_them() {
     {
         assert_eq!(CellFormat::parse(code), Some(CellFormat::Money(*currency)));
     }
-    for code in ["0", "0.00", "#,##0", "# ##0", "00%", "General", "0.00E+00", "yyyy-mm-dd hh:mm"] {
+    for code in
+        ["0", "0.00", "#,##0", "# ##0", "00%", "General", "0.00E+00", "0.0 kg", "[Red]0", "@"]
+    {
         assert_eq!(CellFormat::parse(code), None, "{code}");
     }
+    for code in ["yyyy-mm-dd hh:mm", "mmm", "[$-411]ge.m.d", "d/m/yy;@", "yyyy-mm-dd hh:mm:ss.000"]
+    {
+        assert_eq!(CellFormat::parse(code), Some(CellFormat::Date), "{code}");
+    }
+    assert_eq!(CellFormat::parse("[hh]:mm"), Some(CellFormat::Duration));
     assert_eq!(CellFormat::parse("[$-F400]h:mm:ss AM/PM"), Some(CellFormat::Clock));
 }

@@ -5,6 +5,8 @@ mod cells;
 mod formats;
 mod merges;
 mod package;
+mod spelling;
+mod xlsx;
 
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc::sync_channel;
@@ -220,7 +222,7 @@ pub(crate) fn sheets(
 }
 
 impl SheetLayout {
-    /// Reads on a thread of its own, since the library lends its cells and cannot be put down.
+    /// Reads on a thread of its own, since the readers lend their cells and cannot be put down.
     pub fn reader<'a>(
         &'a self,
         input: &'a InputFile,
@@ -276,36 +278,44 @@ impl SheetLayout {
         merges: &MergedCells,
     ) -> Option<CellRow> {
         let NamedColumns { cells, doubtful_units, .. } = &self.named;
-        let texts = row.texts();
+        let is_filled = |cell: usize| !row.cell(cell).trim().is_empty();
+        let texts = || row.texts();
         let is_name = |(cell, name): (usize, &String)| names::same(row.cell(cell).trim(), name);
         if cells.len() > 1
             && self.repeats.iter().any(|header| header.iter().enumerate().all(is_name))
         {
             return None;
         }
-        let is_filled = |cell: usize| texts.get(cell).is_some_and(|text| !text.is_empty());
+
         let may_be =
             !self.non_records.is_plain(row.text.as_bytes(), row.line, is_filled) || row.ends_table;
         let judge =
-            || self.non_records.judge(&texts, row.line, || row.follows_gap, || row.ends_table);
+            || self.non_records.judge(&texts(), row.line, || row.follows_gap, || row.ends_table);
         let aside = match may_be.then(judge).flatten() {
             Some(NonRecordVerdict::Skipped) => return None,
             Some(NonRecordVerdict::Refused(cell, reason)) => Some((cell, reason)),
             None => None,
         };
-        let filled = (0..texts.len()).filter(|&cell| !texts[cell].is_empty());
+        let filled = (0..row.cells.len()).filter(|&cell| is_filled(cell));
         let units = doubtful_units
             .filter(|(line, _)| *line == row.line)
             .map(|(_, cell)| (cell, units_refused(row.line)));
         let unnamed = || {
-            let cell = filled.clone().find(|cell| cells.binary_search(cell).is_err())?;
+            let cell = (0..row.cells.len()).find(|cell| {
+                cells.get(*cell) != Some(cell)
+                    && is_filled(*cell)
+                    && cells.binary_search(cell).is_err()
+            })?;
             Some((cell, ErrorKind::BadRow.because("the header has no name for this column")))
         };
         let other_header = self.headers.as_ref().and_then(|headers| {
-            let may_name =
-                filled.clone().next().is_some_and(|cell| headers.may_name(texts[cell].as_bytes()));
-            let reason = may_name.then(|| headers.shuffled(&texts)).flatten();
-            reason.or_else(|| row.starts_table.then(|| headers.of_other_table(&texts, row.line))?)
+            let may_name = filled
+                .clone()
+                .next()
+                .is_some_and(|cell| headers.may_name(row.cell(cell).trim().as_bytes()));
+            let reason = may_name.then(|| headers.shuffled(&texts())).flatten();
+            reason
+                .or_else(|| row.starts_table.then(|| headers.of_other_table(&texts(), row.line))?)
         });
         let error = match other_header {
             Some(reason) => Some(RowError::new(0, reason).fatal()),

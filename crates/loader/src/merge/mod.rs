@@ -28,8 +28,7 @@ use std::sync::Mutex;
 use arrow::array::{AsArray, BooleanArray, RecordBatch};
 use arrow::compute::filter_record_batch;
 use arrow::datatypes::DataType;
-use rayon::prelude::*;
-use siftload_core::flow::lock;
+use siftload_core::flow::{self, lock};
 use siftload_core::spool::{MemoryBudget, MergedSpools, Spool, numbers};
 use siftload_core::{Reason, RowError};
 
@@ -57,8 +56,8 @@ const QUICK_PART: usize = 3 << 20;
 /// Merging the parts' edits costs more with each, so past this many they grow instead.
 const USUAL_PARTS: usize = 64;
 const MOST_PARTS: usize = 1 << 14;
-/// The bytes that are dealt into parts at a time.
-const LARGEST_DEAL: usize = 16 << 20;
+/// The bytes that one thread deals into parts at a time.
+const LARGEST_DEAL: usize = 8 << 20;
 
 /// What a merge needs besides its rows.
 #[derive(Clone)]
@@ -161,7 +160,9 @@ pub(crate) fn merge(
         Ok::<_, LoadError>(())
     };
     // One loop for each thread, since a thread that waits within a part must not take up another.
-    (0..rayon::current_num_threads()).into_par_iter().try_for_each(|_| fold_next())?;
+    flow::each(0..rayon::current_num_threads(), |_| fold_next())
+        .into_iter()
+        .collect::<Result<()>>()?;
 
     let MergeTotals {
         mut report,

@@ -4,11 +4,12 @@ use arrow::array::{RecordBatch, UInt32Array};
 use arrow::compute::{concat_batches, take_record_batch};
 use foldhash::HashMap;
 use rayon::prelude::*;
+use siftload_core::flow;
 use siftload_core::spool::{Spool, size_of};
 
 use super::keys::KeyColumn;
 use crate::collation::Collations;
-use crate::error::Result;
+use crate::error::{LoadError, Result};
 use crate::plan::LoadPlan;
 
 pub(super) struct Partitioner {
@@ -117,12 +118,19 @@ impl Partitioner {
         bytes: usize,
     ) -> Result<Vec<Spool>> {
         let (mut parts, mut rows) = (vec![empty.clone(); self.parts], rows.peekable());
-        while rows.peek().is_some() {
-            let (mut batches, mut size) = (Vec::new(), 0);
-            while let Some(batch) = rows.next_if(|_| size <= bytes).transpose()? {
-                size += size_of(&batch)?;
-                batches.push(batch);
-            }
+        let handfuls = std::iter::from_fn(|| {
+            let mut size = 0;
+            let within = std::iter::from_fn(|| {
+                rows.next_if(|_| size <= bytes).map(|batch| {
+                    let batch = batch?;
+                    size += size_of(&batch)?;
+                    Ok::<_, LoadError>(batch)
+                })
+            });
+            Some(within.collect::<Result<Vec<_>>>())
+                .filter(|batches| !batches.as_ref().is_ok_and(Vec::is_empty))
+        });
+        let split = |batches: Vec<RecordBatch>| {
             let batch = concat_batches(batches[0].schema_ref(), &batches)?;
             drop(batches);
             let (keys, mut members) = (self.keys(side, &batch)?, vec![Vec::new(); self.parts]);
@@ -131,10 +139,17 @@ impl Partitioner {
                 let root = self.links.get(&hash).copied().unwrap_or(hash);
                 members[(root % self.parts as u64) as usize].push(row as u32);
             }
-            parts.par_iter_mut().zip(members).try_for_each(|(part, members)| {
-                part.push(take_record_batch(&batch, &UInt32Array::from(members))?)
-            })?;
-        }
+            members
+                .into_iter()
+                .map(|members| Ok(take_record_batch(&batch, &UInt32Array::from(members))?))
+                .collect()
+        };
+        let put = flow::last(|shares: Vec<RecordBatch>| {
+            let pushed =
+                flow::each(parts.par_iter_mut().zip(shares), |(part, share)| part.push(share));
+            Ok(pushed.into_iter().collect::<Result<(), _>>()?)
+        });
+        flow::run(handfuls, rayon::current_num_threads(), flow::parallel(split, put))?;
         Ok(parts)
     }
 }

@@ -1,14 +1,17 @@
 //! The stored rows that a load's changes may touch.
 
-use arrow::array::ArrayRef;
-use arrow::array::RecordBatch;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use arrow::array::{ArrayRef, RecordBatch};
 use arrow::buffer::BooleanBuffer;
+use siftload_core::flow;
 use siftload_core::spool::Spool;
 
 use super::keys::{KeyColumn, pick};
 use super::partition::narrowest;
 use crate::collation::Collations;
-use crate::error::Result;
+use crate::error::{LoadError, Result};
 use crate::plan::LoadPlan;
 
 /// With this many, about one other row in 200 passes the filter, and is dropped later.
@@ -30,7 +33,7 @@ pub(crate) struct Probe {
     /// The columns of the changes that hold values for them.
     sources: Vec<Vec<usize>>,
     /// A Bloom filter whose four bits for a key lie in one word.
-    filter: Vec<u64>,
+    filter: Vec<AtomicU64>,
 }
 
 impl KeyFilter {
@@ -53,22 +56,34 @@ impl KeyFilter {
             );
             let words =
                 (changes.rows() * sources.len() * BITS_PER_KEY / 64).min(memory / 64).max(1);
-            Probe { columns: columns.to_vec(), sources, filter: vec![0; words] }
+            Probe {
+                columns: columns.to_vec(),
+                sources,
+                filter: (0..words).map(|_| AtomicU64::new(0)).collect(),
+            }
         });
-        let mut wanted = Self { probes: probes.collect(), ..Self::all(plan, changes.clone()) };
-        for batch in changes.clone() {
-            let batch = batch?;
-            for probe in &mut wanted.probes {
+        let wanted = Self { probes: probes.collect(), ..Self::all(plan, changes.clone()) };
+        let enter = |batch: RecordBatch| {
+            for probe in &wanted.probes {
                 for source in &probe.sources {
                     let keys =
                         KeyColumn::of(batch.columns(), source, &wanted.collations, plan.keyless)?;
-                    for hash in (0..keys.len()).filter_map(|row| keys.hash(row)) {
-                        let (word, bits) = bits_of(hash, probe.filter.len());
-                        probe.filter[word] |= bits;
-                    }
+                    let hashes = (0..keys.len()).filter_map(|row| keys.hash(row));
+                    let places: Vec<_> =
+                        hashes.map(|hash| bits_of(hash, probe.filter.len())).collect();
+                    places
+                        .into_iter()
+                        .for_each(|(word, bits)| _ = probe.filter[word].fetch_or(bits, Relaxed));
                 }
             }
-        }
+            Ok::<_, LoadError>(())
+        };
+        let batches = changes.clone().map(|batch| Ok(batch?));
+        flow::run(
+            batches,
+            rayon::current_num_threads() * 2,
+            flow::parallel(enter, flow::last(Ok)),
+        )?;
         Ok(wanted)
     }
 
@@ -118,7 +133,7 @@ impl KeyFilter {
                 .collect();
             Ok(BooleanBuffer::collect_bool(rows, |row| {
                 let (word, bits) = places[row];
-                probe.filter[word] & bits == bits
+                probe.filter[word].load(Relaxed) & bits == bits
             }))
         });
         let hits = hits.collect::<Result<Vec<_>>>()?.into_iter().reduce(|a, b| &a | &b);

@@ -8,8 +8,8 @@ use arrow::compute::{and, concat, filter};
 use arrow::datatypes::DataType;
 use parquet::arrow::arrow_reader::RowSelection;
 use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
-use rayon::prelude::*;
-use siftload_core::flow;
+
+use siftload_core::{flow, timing};
 
 use super::old::{OldFile, RowGroupSlice};
 use crate::error::Result;
@@ -28,6 +28,7 @@ pub(crate) fn fetch(
     wanted: &KeyFilter,
     found: &(dyn Fn(RecordBatch) -> Result<()> + Sync),
 ) -> Result<()> {
+    let _timer = timing::in_order("fetch");
     let firsts = first_columns(wanted)?;
     let slices = files.flat_map(|file| match file {
         Ok(file) => file.slices().into_iter().map(Ok).collect(),
@@ -122,7 +123,7 @@ fn read_wanted(
         }
         Err(_) => join(&slice.read(field(used), Some(&selection))?),
     };
-    let values = (0..plan.width()).into_par_iter().map(column).collect::<Result<_>>()?;
+    let values = flow::each(0..plan.width(), column).into_iter().collect::<Result<_>>()?;
     Ok(vec![StoredLayout::batch(values, positions, None)?])
 }
 

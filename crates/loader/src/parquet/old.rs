@@ -9,15 +9,16 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, new_null_array};
 use arrow::datatypes::{Field, Schema};
 use bytes::Bytes;
-use parquet::arrow::arrow_reader::{
-    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder, RowSelection,
-};
+use parquet::arrow::ProjectionMask;
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, RowSelection};
 use parquet::errors::ParquetError;
 use parquet::file::metadata::{FileMetaData, ParquetMetaData, RowGroupMetaData};
 use parquet::file::reader::{ChunkReader, Length};
 use parquet::schema::types::{SchemaDescriptor, Type};
 use siftload_commit::{Disk, ObjectReader};
-use siftload_core::parquet::{column_of_intervals, guarded, read_metadata, row_bytes};
+use siftload_core::parquet::{
+    column_of_intervals, guarded, read_columns, read_metadata, row_bytes,
+};
 use siftload_core::{Quoted, names};
 
 use crate::error::{LoadError, Result};
@@ -199,8 +200,6 @@ impl RowGroupSlice {
         };
         self.checked(|| {
             let (file, metadata) = (self.file.file.clone(), self.metadata_of(column)?);
-            let mut builder = ParquetRecordBatchReaderBuilder::new_with_metadata(file, metadata)
-                .with_batch_size(self.file.batch_rows);
             let row_selection = (!self.is_whole()).then(|| {
                 RowSelection::from_consecutive_ranges(
                     [self.rows.clone()].into_iter(),
@@ -211,10 +210,14 @@ impl RowGroupSlice {
                 (Some(selection), Some(selected)) => Some(selection.and_then(selected)),
                 (selection, selected) => selection.or(selected.cloned()),
             };
-            if let Some(selection) = selection {
-                builder = builder.with_row_selection(selection);
-            }
-            let arrays = builder.build()?.map(|batch| {
+            let arrays = read_columns(
+                file,
+                &metadata,
+                ProjectionMask::all(),
+                self.file.batch_rows,
+                selection,
+            )?
+            .map(|batch| {
                 match fit::to_type(batch?.column(0), field.data_type(), fit::POINT)? {
                     (values, faults) if faults.is_empty() => Ok(values),
                     _ => Err(LoadError::Mismatch(format!(

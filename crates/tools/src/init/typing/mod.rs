@@ -6,7 +6,7 @@ mod reading;
 
 use std::collections::{BTreeSet, HashMap};
 
-use siftload_core::value::{DecimalMark, FieldType};
+use siftload_core::value::{DecimalMark, FieldType, plain_decimal};
 use siftload_core::{Location, Quoted};
 use siftload_extract::{Format, is_placeholder};
 
@@ -48,18 +48,10 @@ struct FileConventions {
 /// The digits before and after the point of a number like `12.5`, and its hundredths.
 #[inline]
 fn plain_number(text: &str) -> Option<(usize, usize, i128)> {
-    let (mut digits, mut point) = (0_u64, None);
-    for (at, byte) in text.bytes().enumerate().take(16) {
-        match byte {
-            b'0'..=b'9' => digits = digits * 10 + u64::from(byte - b'0'),
-            b'.' if point.is_none() => point = Some(at),
-            _ => return None,
-        }
-    }
-    let (whole, places) = point.map_or((text.len(), 0), |point| (point, text.len() - point - 1));
-    let is_plain =
-        text.len() < 16 && text.starts_with(|c| ('1'..='9').contains(&c)) && !text.ends_with('.');
-    is_plain.then(|| (whole, places, (digits * 100 / 10_u64.pow(places as u32)).into()))
+    let (digits, places) =
+        plain_decimal(text, DecimalMark::Point).filter(|_| !text.starts_with('0'))?;
+    let whole = text.len() - places as usize - usize::from(places > 0);
+    Some((whole, places as usize, (digits * 100 / 10_u64.pow(places)).into()))
 }
 
 impl TypeEvidence {

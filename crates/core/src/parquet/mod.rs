@@ -1,5 +1,8 @@
 //! What sources and targets both need to read the Parquet files of other programs.
 
+mod pages;
+mod snappy;
+
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
 use std::thread;
@@ -13,6 +16,10 @@ use parquet::file::metadata::{
 };
 use parquet::file::reader::ChunkReader;
 use parquet::schema::types::{SchemaDescriptor, Type};
+
+pub use self::pages::read_columns;
+#[doc(hidden)]
+pub use self::snappy::unpack as unpack_snappy;
 
 const MAX_DEPTH: usize = 100;
 /// The groups and leaves of a schema. A list takes three.
