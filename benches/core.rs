@@ -1,10 +1,11 @@
 //! siftload's side of the matcher race in `cargo xtask bench`: `matcher-core DIR VALUES`.
 //! Prints the time for each value and the sum of the ids, as the peers do.
 
+use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::{Context, Result};
-use arrow::array::{Array, ArrayRef, AsArray};
+use arrow::array::{Array, ArrayRef, AsArray, StringArray};
 use arrow::compute::{cast, concat, sum};
 use arrow::datatypes::{DataType, Int64Type};
 use siftload_extract::{Source, SourceOptions};
@@ -40,10 +41,22 @@ fn main() -> Result<()> {
 
     let ready = Matcher::from_spellings(spellings.iter().copied())?;
     report("siftload", &values, || Ok(ready.ids(&values)?))?;
+    let (texts, known): (StringArray, Vec<_>) = (
+        values.as_string::<i32>().iter().map(|text| text.map(cyrillic)).collect(),
+        spellings.iter().map(|(id, text)| (*id, cyrillic(text))).collect(),
+    );
+    let (texts, in_cyrillic) = (Arc::new(texts) as ArrayRef, Matcher::from_spellings(known)?);
+    report("siftload, in Cyrillic", &texts, || Ok(in_cyrillic.ids(&texts)?))?;
     // The peers' joins build their hash table within the timed call.
     report("siftload, indexing included", &values, || {
         Ok(Matcher::from_spellings(spellings.iter().copied())?.ids(&values)?)
     })
+}
+
+/// Each letter as one of two bytes, in the same case.
+fn cyrillic(text: &str) -> String {
+    let moved = |c: char| char::from_u32(c as u32 + 0x3cf).filter(|_| c.is_ascii_alphabetic());
+    text.chars().map(|c| moved(c).unwrap_or(c)).collect()
 }
 
 fn report(name: &str, values: &ArrayRef, job: impl Fn() -> Result<ArrayRef>) -> Result<()> {

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from wide_jobs import COLUMNS, JOBS, MONTHS, SHIPMENTS, source
+from wide_jobs import COLUMNS, JOBS, MONTHS, SHIPMENTS, source, types
 
 OFFLINE: dict[str, Any] = {
     "autoinstall_known_extensions": False,
@@ -45,6 +45,7 @@ def write_data(siftload: str, rows: str) -> None:
         "cyrillic-towns.csv": f"SELECT id, {cyrillic.replace('COLUMN', 'name')} AS name FROM towns",
         "customers.csv": f"SELECT 'C' || i AS customer, word(i) AS contact FROM range({count // 3}) t(i)",
         "again.csv": "SELECT * REPLACE (pieces + (hash(id) % 50 = 0)::INT AS pieces) FROM s",
+        "fewer.csv": "FROM s WHERE hash(id) % 10 > 0",
         "changes.csv": "SELECT * REPLACE (pieces + 1 AS pieces) FROM s WHERE hash(id) % 10 = 0",
         "months.csv": f"SELECT 'S' || i AS shop, {months} FROM range({count // 3}) t(i)",
         "readings.csv": f"""SELECT make_timestamp((1.7e15 + i * 250137)::BIGINT) AS taken, {floats}
@@ -64,25 +65,30 @@ def write_data(siftload: str, rows: str) -> None:
         Path(f"parts/{start}.csv").write_text(
             "".join([header, *lines[start : start + ROWS_PER_PART]])
         )
-    write_workbook()
+    write_workbook_and_xml()
     seed = '<load to="seed.parquet" mode="replace"/>'
     Path("seed.xml").write_text(f"<pipeline>{source('shipments.csv')}{seed}</pipeline>")
     subprocess.run([siftload, "run", "seed.xml"], check=True, capture_output=True)
 
 
-def write_workbook() -> None:
+def write_workbook_and_xml() -> None:
     import polars as pl
 
-    pl.read_csv("tenth.csv", try_parse_dates=True).write_excel("shipments.xlsx")
+    tenth = pl.read_csv("tenth.csv", try_parse_dates=True)
+    tenth.write_excel("shipments.xlsx")
+    elements = [pl.format(f"<{name}>{{}}</{name}>", name).fill_null("") for name in tenth.columns]
+    records = tenth.select(pl.format("<shipment>{}</shipment>\n", pl.concat_str(elements)))
+    Path("shipments.xml").write_text(f"<shipments>\n{''.join(records.to_series())}</shipments>")
 
 
 def list_jobs() -> None:
     """Write each job's pipeline, and print a line of what the race needs to know."""
     for number, (name, job) in enumerate(JOBS.items()):
-        pipeline, out = f"job-{number}.xml", f"out-{number}.{job.to}"
+        pipeline, out = f"job-{number}.xml", f"out-{number}.{job.to}".rstrip(".")
         codec = f'compression="{job.compression}"' if job.to == "parquet" else ""
+        table = "#t" if job.to == "sqlite" else ""
         Path(pipeline).write_text(
-            f'<pipeline>{job.steps}<load to="{out}" {job.load} {codec}/></pipeline>'
+            f'<pipeline>{job.steps}<load to="{out}{table}" {job.load} {codec}/></pipeline>'
         )
         peers = ",".join(["Polars"] * bool(job.polars) + ["DuckDB"] * bool(job.duckdb))
         command = job.command.format(pipeline=pipeline, out=out)
@@ -97,6 +103,13 @@ def run_polars(name: str, out: str) -> None:
     frame = job.polars(pl).lazy()
     if job.to == "parquet":
         frame.sink_parquet(out, compression=job.compression)
+    elif job.to == "xlsx":
+        frame.collect().write_excel(out)
+    elif job.to == "sqlite":
+        rows = frame.cast({pl.Decimal: pl.Float64}).collect()
+        rows.write_database("t", f"sqlite:///{out}", engine="adbc")
+    elif job.to == "":
+        frame.collect().write_delta(out)
     else:
         (frame.sink_csv if job.to == "csv" else frame.sink_ndjson)(out)
 
@@ -111,6 +124,26 @@ def run_duckdb(name: str, out: str) -> None:
     duckdb.connect(config=OFFLINE).execute(f"COPY ({job.duckdb}) TO '{out}' (FORMAT {options})")
 
 
+def as_parquet(table: str) -> str:
+    """Copy a table that DuckDB cannot read by itself."""
+    import sqlite3
+
+    import polars as pl
+
+    readers: dict[str, Callable[[], Any]] = {
+        "": lambda: pl.read_delta(table),
+        ".xlsx": lambda: pl.read_excel(table),
+        ".sqlite": lambda: pl.read_database("SELECT * FROM t", sqlite3.connect(table)),
+    }
+    if read := readers.get(Path(table).suffix):
+        copy = f"copy-{Path(table).name[0]}.parquet"
+        frame = read()
+        dates = pl.col("shipped").cast(pl.String).str.to_date()
+        frame.with_columns(dates).cast(types(pl)).write_parquet(copy)
+        return copy
+    return table
+
+
 def compare(ours: str, theirs: str) -> None:
     """Compare every row or, for a first pipeline, which columns it takes for more than text."""
     import duckdb
@@ -121,6 +154,7 @@ def compare(ours: str, theirs: str) -> None:
         if typed != sniffed.count("'type'") - sniffed.count("VARCHAR"):
             sys.exit(f"the answers differ: {ours} has {typed} types, and {theirs} has {sniffed}")
         return
+    ours, theirs = as_parquet(ours), as_parquet(theirs)
     readers = {
         ".csv": "FROM " + SHIPMENTS.replace("shipments.csv", "FILE"),
         ".jsonl": f"FROM read_ndjson('FILE', columns = {COLUMNS})",

@@ -50,6 +50,17 @@ def zipped(pl: Any) -> Any:
     return scan(pl, zipfile.ZipFile("shipments.zip").read("shipments.csv"))
 
 
+def from_xml(pl: Any) -> Any:
+    from lxml import etree
+
+    rows = []
+    for _, record in etree.iterparse("shipments.xml", tag="shipment"):
+        rows.append({child.tag: child.text for child in record})
+        record.clear()
+    texts = pl.DataFrame(rows, schema=dict.fromkeys(types(pl), pl.String))
+    return texts.with_columns(pl.col("shipped").str.to_date()).cast(types(pl))
+
+
 def delimited(file: str, **options: Any) -> Job:
     query = "FROM " + SHIPMENTS.replace("shipments.csv", file)
     return Job(source(file), lambda pl: scan(pl, file), query, **options)
@@ -131,6 +142,10 @@ JOBS = {
         lambda pl: pl.read_excel("shipments.xlsx", engine="calamine").cast(types(pl)),
         is_headline=True,
     ),
+    "XML": Job(source("shipments.xml"), from_xml),
+    "CSV to xlsx": Job(source("tenth.csv"), lambda pl: scan(pl, "tenth.csv"), to="xlsx"),
+    "CSV to SQLite": Job(source("shipments.csv"), scan, to="sqlite"),
+    "CSV to Delta Lake": Job(source("shipments.csv"), scan, to=""),
     "Parquet to Parquet": from_parquet("parquet"),
     "Parquet to CSV": from_parquet("csv", is_headline=True),
     "Parquet to JSON Lines": from_parquet("jsonl", is_headline=True),
@@ -179,6 +194,16 @@ JOBS = {
     ),
     "a full file again, 2% changed": upserted("again.csv", is_headline=True),
     "a tenth of the rows changed": upserted("changes.csv"),
+    "a snapshot that lacks a tenth": Job(
+        source("fewer.csv"),
+        lambda pl: (
+            pl.scan_parquet("seed.parquet")
+            .join(new := scan(pl, "fewer.csv").unique("id", keep="last"), on="id", how="semi")
+            .update(new, on="id", how="full", include_nulls=True)
+        ),
+        load='mode="auto-correct" key="id" delete-missing="true" max-deleted="20%"',
+        seed="seed.parquet",
+    ),
     "an append": Job(
         source("changes.csv"),
         lambda pl: pl.concat([pl.scan_parquet("seed.parquet"), scan(pl, "changes.csv")]),

@@ -128,9 +128,10 @@ fn core(rig: &Rig) -> Result<()> {
         "the sums of the ids differ: {results:?}"
     );
     let fastest_peer =
-        results[2..].iter().map(|(nanoseconds, _)| *nanoseconds).fold(f64::MAX, f64::min);
+        results[3..].iter().map(|(nanoseconds, _)| *nanoseconds).fold(f64::MAX, f64::min);
     ratio("as fast as the fastest peer, with equal answers", fastest_peer / results[0].0);
-    ratio("the same, if the index is built in the timed call", fastest_peer / results[1].0);
+    ratio("the same, if the index is built in the timed call", fastest_peer / results[2].0);
+    ratio("the time in Cyrillic", results[1].0 / results[0].0);
     Ok(())
 }
 

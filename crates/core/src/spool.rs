@@ -301,18 +301,14 @@ impl MergedSpools {
         self.runs.iter().flat_map(|run| run.spool.clone())
     }
 
-    /// The next few rows whose numbers are at most `last`.
-    fn next_up_to(&mut self, last: u64) -> Result<Option<RecordBatch>, ArrowError> {
+    fn next_rows(&mut self) -> Result<Option<RecordBatch>, ArrowError> {
         let (bytes, column) =
             (self.runs.iter().map(|run| run.spool.bytes).sum::<usize>(), self.column);
         let wanted = (MERGED_BYTES / (bytes / self.rows().max(1)).max(1)).max(1);
         if let [only] = &mut self.runs[..] {
             only.peek(column)?;
             let Some((batch, numbers)) = &only.head else { return Ok(None) };
-            let (first, count) = (
-                only.next,
-                numbers[only.next..].partition_point(|&number| number <= last).min(wanted),
-            );
+            let (first, count) = (only.next, (numbers.len() - only.next).min(wanted));
             only.next += count;
             return Ok((count > 0).then(|| batch.slice(first, count)));
         }
@@ -322,9 +318,7 @@ impl MergedSpools {
         }
         let (mut sources, mut source_of, mut order) =
             (Vec::new(), vec![None; self.runs.len()], Vec::new());
-        while let Some(mut top) =
-            heap.peek_mut().filter(|top| top.0.0 <= last && order.len() < wanted)
-        {
+        while let Some(mut top) = heap.peek_mut().filter(|_| order.len() < wanted) {
             let Reverse((_, place)) = *top;
             let run = &mut self.runs[place];
             let source = *source_of[place].get_or_insert_with(|| {
@@ -348,14 +342,35 @@ impl MergedSpools {
         }
     }
 
-    /// All further rows whose numbers are at most `last`.
+    /// Takes all further rows whose numbers are at most `last`. They are not merged yet, so that
+    /// another thread can do that.
     ///
     /// # Errors
     ///
     /// Fails if the temporary file cannot be written or read, or if the work is cancelled.
-    pub fn up_to(&mut self, last: u64) -> Result<Option<RecordBatch>, ArrowError> {
-        let parts = std::iter::from_fn(|| self.next_up_to(last).transpose());
-        match &parts.collect::<Result<Vec<_>, _>>()?[..] {
+    pub fn split_off(&mut self, last: u64) -> Result<Self, ArrowError> {
+        let mut taken = Vec::new();
+        for run in &mut self.runs {
+            let mut spool = Spool::new(run.spool.budget.another(usize::MAX));
+            while run.peek(self.column)?.is_some_and(|number| number <= last)
+                && let Some((batch, numbers)) = &run.head
+            {
+                let count = numbers[run.next..].partition_point(|&number| number <= last);
+                spool.pending.push(batch.slice(run.next, count));
+                (spool.rows, run.next) = (spool.rows + count, run.next + count);
+            }
+            taken.push(spool);
+        }
+        Ok(Self::new(self.column, taken))
+    }
+
+    /// All further rows as one batch.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the temporary file cannot be written or read, or if the work is cancelled.
+    pub fn whole(self) -> Result<Option<RecordBatch>, ArrowError> {
+        match &self.collect::<Result<Vec<_>, _>>()?[..] {
             [] => Ok(None),
             [only] => Ok(Some(only.clone())),
             several => concat_batches(several[0].schema_ref(), several).map(Some),
@@ -367,7 +382,7 @@ impl Iterator for MergedSpools {
     type Item = Result<RecordBatch, ArrowError>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        self.next_up_to(u64::MAX).transpose()
+        self.next_rows().transpose()
     }
 }
 
@@ -412,7 +427,7 @@ mod tests {
             let (low, high) = expected.split_at(expected.partition_point(|&number| number <= cut));
 
             let mut merged = MergedSpools::new(0, spools);
-            let first = merged.up_to(cut).unwrap();
+            let first = merged.split_off(cut).unwrap().whole().unwrap();
             prop_assert_eq!(first.as_ref().map_or(&[][..], |batch| numbers(batch, 0)), low);
             let rest: Vec<u64> = merged.flat_map(|batch| numbers(&batch.unwrap(), 0).to_vec()).collect();
             prop_assert_eq!(rest, high);

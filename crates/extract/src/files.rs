@@ -12,6 +12,7 @@ use siftload_core::{ErrorKind, Reason, SourceFile, Unit, reason};
 
 use crate::archive::{self, Member};
 use crate::limits::UnpackLimit;
+use crate::unpacking::UnpackAhead;
 use crate::{ExtractError, Format, SourceOptions};
 
 /// One file of a source. A reader of another format can open its text as ours do.
@@ -235,9 +236,14 @@ impl InputFile {
     /// The file's bytes, unpacked. `progress` counts bytes as they are on disk.
     pub(crate) fn open(&self, progress: &Arc<AtomicU64>) -> io::Result<Box<dyn Read + Send>> {
         let mut file = CountingReader { file: File::open(&self.path)?, progress: progress.clone() };
-        let Some(member) = &self.member else { return unpack(&self.path, file, self.size) };
-        file.file.seek(io::SeekFrom::Start(member.start))?;
-        unpack(self.own_name(), member.unpack(file), self.size)
+        let bytes = match &self.member {
+            None => unpack(&self.path, file, self.size)?,
+            Some(member) => {
+                file.file.seek(io::SeekFrom::Start(member.start))?;
+                unpack(self.own_name(), member.unpack(file), self.size)?
+            }
+        };
+        Ok(if self.is_packed() { Box::new(UnpackAhead::new(bytes)) } else { bytes })
     }
 
     pub(crate) fn is_packed(&self) -> bool {

@@ -26,6 +26,7 @@ mod survey;
 mod table;
 mod tree;
 mod typed;
+mod unpacking;
 #[cfg(feature = "workbook")]
 mod workbook;
 

@@ -275,6 +275,9 @@ impl<'a> FlatScanner<'a> {
 
     #[inline(always)]
     fn value(&mut self, member: u32, depth: usize) -> Option<FlatCell> {
+        if self.text.as_bytes().get(self.at).is_some_and(u8::is_ascii_whitespace) {
+            self.pass_space();
+        }
         let (start, line) = (self.at, self.line);
         let (length, kind) = match &self.text.as_bytes()[start..] {
             [b'"', ..] => {
@@ -288,20 +291,19 @@ impl<'a> FlatScanner<'a> {
                 self.at += 4;
                 return Some(FlatCell { span: CellSpan::default(), line, kind: FlatKind::Text });
             }
-            _ => return self.container(member, depth),
+            _ => {
+                self.container(member, depth)?;
+                (0, FlatKind::Container)
+            }
         };
         self.at += length;
         Some(FlatCell { span: CellSpan::new(start, self.at), line, kind })
     }
 
     #[inline(never)]
-    fn container(&mut self, member: u32, depth: usize) -> Option<FlatCell> {
-        let (start, line) = (self.at, self.line);
-        self.pass_space();
+    fn container(&mut self, member: u32, depth: usize) -> Option<()> {
         if depth == DEEPEST {
             return None;
-        } else if self.at > start {
-            return self.value(member, depth);
         } else if self.pass(b'{').is_some() {
             self.object(member, depth + 1)?;
         } else {
@@ -319,7 +321,7 @@ impl<'a> FlatScanner<'a> {
                 self.pass_space();
             }
         }
-        Some(FlatCell { span: CellSpan::new(start, self.at), line, kind: FlatKind::Container })
+        Some(())
     }
 
     /// Reads on from an opening quote.
@@ -328,25 +330,24 @@ impl<'a> FlatScanner<'a> {
         let (bytes, start) = (self.text.as_bytes(), self.at);
         let end = start + plain_length(&bytes[start..]);
         if *bytes.get(end)? != b'"' {
-            return self.escaped_string(end);
+            let start = self.rewritten.len();
+            self.escaped_string(end)?;
+            return Some((CellSpan::new(start, self.rewritten.len()), FlatKind::Rewritten));
         }
         self.at = end + 1;
         Some((CellSpan::new(start, end), FlatKind::Text))
     }
 
     #[inline(never)]
-    fn escaped_string(&mut self, mut end: usize) -> Option<(CellSpan, FlatKind)> {
+    fn escaped_string(&mut self, mut end: usize) -> Option<()> {
         let bytes = self.text.as_bytes();
         while *bytes.get(end)? == b'\\' {
             end += 2 + plain_length(bytes.get(end + 2..)?);
         }
-        let (value, start) = (
-            serde_json::from_str::<String>(self.text.get(self.at - 1..=end)?).ok()?,
-            self.rewritten.len(),
-        );
-        self.rewritten.push_str(&value);
+        self.rewritten
+            .push_str(&serde_json::from_str::<String>(self.text.get(self.at - 1..=end)?).ok()?);
         self.at = end + 1;
-        Some((CellSpan::new(start, self.rewritten.len()), FlatKind::Rewritten))
+        Some(())
     }
 }
 

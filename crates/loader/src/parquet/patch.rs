@@ -40,13 +40,15 @@ pub(crate) fn rewrite(
         Err(error) => vec![Err(error)],
     });
     let patches = patches.map(move |patch| {
-        let mut patch: Patch = patch?;
-        if let Some(old) = &patch.old {
-            patch.edits = edits.up_to(old.start + old.rows.len() as u64 - 1)?;
-        }
-        Ok(patch)
+        let patch: Patch = patch?;
+        let own =
+            patch.old.as_ref().map(|old| edits.split_off(old.start + old.rows.len() as u64 - 1));
+        Ok((patch, own.transpose()?.unwrap_or_default()))
     });
-    let encode = |patch: Patch| Ok((patch.encode(plan, encoder)?, patch.ends_file));
+    let encode = |(patch, edits): (Patch, MergedSpools)| {
+        let patch = Patch { edits: edits.whole()?, ..patch };
+        Ok((patch.encode(plan, encoder)?, patch.ends_file))
+    };
     let append = flow::last(move |(group, ends_file)| write(group, ends_file));
     flow::run(patches, rayon::current_num_threads() + 1, flow::parallel(encode, append))
 }

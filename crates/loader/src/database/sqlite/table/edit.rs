@@ -1,4 +1,4 @@
-//! Deletes rows in sets, and updates and inserts them one at a time.
+//! Deletes rows in sets, and updates them one at a time.
 
 use super::super::bystanders::Reference;
 use super::super::types::Binding;
@@ -12,6 +12,9 @@ use arrow::array::{ArrayRef, RecordBatch};
 use rusqlite::{Connection, Statement};
 use siftload_core::flow::lock;
 use siftload_core::spool::{MergedSpools, numbers};
+
+/// The values in one statement that inserts several rows.
+const VALUES_AT_ONCE: usize = 512;
 
 impl SqliteTable<'_> {
     pub(super) fn apply(&self, kind: EditKind, plan: &LoadPlan, edits: &RecordBatch) -> Result<()> {
@@ -148,16 +151,35 @@ impl SqliteTable<'_> {
                 list(columns.clone().map(|used| plan.quoted(used))),
                 list(columns.clone().map(|_| "?")),
             );
-            let values = if names.is_empty() {
-                "DEFAULT VALUES".into()
-            } else {
-                format!("({names}) VALUES ({places})")
+            let statement = |rows: usize| {
+                let values = match names.is_empty() {
+                    true => "DEFAULT VALUES".into(),
+                    false => format!(
+                        "({names}) VALUES {}",
+                        list((0..rows).map(|_| format!("({places})")))
+                    ),
+                };
+                connection.prepare_cached(&format!(
+                    "INSERT {} INTO {} {values}",
+                    self.on_conflict, self.table
+                ))
             };
-            let mut insert = connection.prepare_cached(&format!(
-                "INSERT {} INTO {} {values}",
-                self.on_conflict, self.table
-            ))?;
             let mut bindings = bindings(plan, columns.map(|used| (edits.column(used), used)))?;
+            let (width, mut rows) = (bindings.len(), rows);
+            // A table that this load has made has no rule that could refuse one row among several.
+            let together = VALUES_AT_ONCE
+                .checked_div(width)
+                .filter(|&count| plan.kept_columns == 0 && (2..=rows.len()).contains(&count));
+            if let Some(count) = together {
+                let mut insert = statement(count)?;
+                while let Some(several) = rows.split_off(..count) {
+                    for (place, &row) in several.iter().enumerate() {
+                        bind(&mut insert, 1 + place * width, &mut bindings, row)?;
+                    }
+                    insert.raw_execute()?;
+                }
+            }
+            let mut insert = statement(1)?;
             for &row in rows {
                 bind(&mut insert, 1, &mut bindings, row)?;
                 self.settle(insert.raw_execute(), EditKind::Insert, plan, edits, row)?;
