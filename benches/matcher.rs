@@ -8,7 +8,7 @@ use arrow::datatypes::DataType;
 use criterion::{BenchmarkId, Criterion, Throughput, criterion_group, criterion_main};
 use fastrand::Rng;
 use siftload_matcher::dimensions::{Declaration, Declarations, DimensionOptions, Journal, Range};
-use siftload_matcher::{Input, Label, Lookup, MatchOptions, Matcher};
+use siftload_matcher::{Input, Label, Lookup, MatchOptions, Matcher, Query, Suggester};
 
 /// Enough different batches that the cache does not learn them.
 const BATCHES: usize = 64;
@@ -180,5 +180,33 @@ fn ranges(criterion: &mut Criterion) {
     }
 }
 
-criterion_group!(benches, spellings, ranges);
+/// Slips of names that are made of few syllables, so that all look alike.
+fn suggestions(criterion: &mut Criterion) {
+    const SYLLABLES: [&str; 20] = [
+        "ka", "lo", "mi", "ner", "vat", "sol", "tri", "ben", "dor", "ex", "ru", "pho", "ge", "wil",
+        "zan", "cu", "qua", "na", "tor", "bri",
+    ];
+    let mut group = criterion.benchmark_group("suggestions");
+    group.sample_size(10).sampling_mode(criterion::SamplingMode::Flat);
+    for (spellings, count) in [(10_000, 1_000), (1_000_000, 100_000)] {
+        let mut rng = Rng::with_seed(1);
+        let mut word = || {
+            (0..rng.usize(2..5))
+                .map(|_| SYLLABLES[rng.usize(..SYLLABLES.len())])
+                .collect::<String>()
+        };
+        let names: Vec<String> = (0..spellings).map(|_| format!("{} {}", word(), word())).collect();
+        let slips: Vec<String> =
+            names[..count].iter().map(|name| format!("{}y{}", &name[..3], &name[4..])).collect();
+        let queries: Vec<_> = slips.iter().map(|text| Query { text, ..Query::default() }).collect();
+        let matcher = Matcher::from_spellings((0..).zip(&names)).unwrap();
+        group.bench_function(format!("{count} in {spellings}"), |bencher| {
+            bencher.iter(|| {
+                Suggester::new(matcher.dimension()).suggest(matcher.dimension(), &queries, 3)
+            })
+        });
+    }
+}
+
+criterion_group!(benches, spellings, ranges, suggestions);
 criterion_main!(benches);

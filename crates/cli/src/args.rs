@@ -63,6 +63,12 @@ Examples:
   siftload dim explain Brand 'ferrant tools'"
     )]
     Dim(crate::dim::DimCommand),
+    /// Match the stored rows again after a fix to a dimension, without their files
+    #[command(after_help = "\
+Examples:
+  siftload rematch pipeline.xml --dry-run --report impact.html
+  siftload rematch pipeline.xml")]
+    Rematch(crate::rematch::RematchArgs),
     /// Print a table
     #[command(after_help = "\
 Examples:

@@ -15,6 +15,7 @@ use crate::options::PipelineOptions;
 use crate::summary::breakdown;
 
 const DEFAULT_PIPELINE: &str = "pipeline.xml";
+const DEFAULT_SHEETS: [&str; 2] = ["review.csv", "review.xlsx"];
 
 fn naming(example: &str) -> String {
     format!(
@@ -40,19 +41,26 @@ Fill in the column `decision`, then run `siftload dim apply`:
   ignore                   it means nothing
 
 Examples:
-  siftload dim review pipeline.xml --to review.csv"
+  siftload dim review pipeline.xml --to review.xlsx --show title
+  siftload dim review pipeline.xml --decided --to -"
     )]
     Review {
-        /// The CSV file to write, or - for standard output
+        /// The CSV or xlsx file to write, or - for standard output
         #[arg(long, short = 'o', value_name = "FILE", default_value = "review.csv")]
         to: PathBuf,
+        /// Show this field of a record that has the value
+        #[arg(long, value_name = "FIELD", value_delimiter = ',')]
+        show: Vec<String>,
+        /// List past decisions instead
+        #[arg(long, conflicts_with = "show")]
+        decided: bool,
         #[command(flatten)]
         words: DimArgs,
     },
     /// Record the decisions of a review sheet
     #[command(
         override_usage = "siftload dim apply [OPTIONS] [PIPELINE] [SHEET]",
-        after_help = "SHEET is review.csv unless it is named.\n\nExamples:\n  siftload dim apply pipeline.xml review.csv --dry-run"
+        after_help = "SHEET is review.csv, or else review.xlsx, unless it is named.\n\nExamples:\n  siftload dim apply pipeline.xml review.csv --dry-run"
     )]
     Apply {
         /// The sheet's encoding, if the spreadsheet did not save it as UTF-8
@@ -100,6 +108,18 @@ Examples:
     /// Make a value part of another; its id then resolves to that one
     #[command(override_usage = "siftload dim merge [OPTIONS] [PIPELINE] DIMENSION VALUE SURVIVOR", after_help = naming("merge Brand 'Zeta Ltd' Zeta"))]
     Merge(EditArgs),
+    /// Take back the latest decision on a text: a synonym, a merge, or any other
+    #[command(
+        override_usage = "siftload dim undo [OPTIONS] [PIPELINE] DIMENSION TEXT",
+        after_help = "Examples:\n  siftload dim undo Brand 'Zeta Ltd'"
+    )]
+    Undo {
+        /// Only a decision for this scope
+        #[arg(long)]
+        scope: Option<String>,
+        #[command(flatten)]
+        edit: EditArgs,
+    },
 }
 
 #[derive(clap::Args)]
@@ -189,10 +209,37 @@ impl EditArgs {
 
 pub fn execute(command: DimCommand, console: &Arc<Console>) -> Result<(), ToolError> {
     match command {
-        DimCommand::Review { to, words } => review(&to, &words, console),
+        DimCommand::Review { to, show, decided, words } => {
+            let (pipeline, []) = words.split([], 0)?;
+            let review = match decided {
+                true => Review::decided(&words.open(&pipeline, true, console)?)?,
+                false => audited(
+                    &pipeline,
+                    Settings { reload: true, shown: show, ..words.common.settings(console) },
+                )?,
+            };
+            publish(&review, &to, decided, console)
+        }
+        DimCommand::Undo { scope, edit } => {
+            let (pipeline, words) = edit.words.split(["DIMENSION", "TEXT"], 0)?;
+            let ([dimension, text], mut store) = (
+                words.map(Option::unwrap_or_default),
+                edit.words.open(&pipeline, edit.dry_run, console)?,
+            );
+            let done = siftload_tools::undo(&mut store, dimension, text, scope.as_deref())?;
+            edit.save(store, &done, console)
+        }
         DimCommand::Apply { encoding, edit } => {
             let (pipeline, [sheet]) = edit.words.split(["[SHEET]"], 1)?;
-            let sheet = Sheet::read(sheet.unwrap_or("review.csv").as_ref(), encoding)?;
+            let sheet = Sheet::read(
+                sheet
+                    .or_else(|| {
+                        DEFAULT_SHEETS.into_iter().find(|name| std::path::Path::new(name).exists())
+                    })
+                    .unwrap_or(DEFAULT_SHEETS[0])
+                    .as_ref(),
+                encoding,
+            )?;
             let mut store = edit.words.open(&pipeline, edit.dry_run, console)?;
             let AppliedSheet { synonyms, values, ignored, unchanged, undecided } =
                 siftload_tools::apply(&sheet, &mut store)?;
@@ -253,12 +300,24 @@ pub fn execute(command: DimCommand, console: &Arc<Console>) -> Result<(), ToolEr
     }
 }
 
-fn review(to: &std::path::Path, words: &DimArgs, console: &Arc<Console>) -> Result<(), ToolError> {
-    let (pipeline, []) = words.split([], 0)?;
-    let review = Review::new(
-        Pipeline::open(&pipeline, Settings { reload: true, ..words.common.settings(console) })?
-            .audit()?,
-    );
+fn audited(pipeline: &std::path::Path, settings: Settings) -> Result<Review, ToolError> {
+    let audit = Pipeline::open(pipeline, settings)?.audit()?;
+    let all = || audit.matches.iter().flat_map(|step| &step.shown);
+    match all().find(|(name, _)| !all().any(|(other, is_there)| other == name && *is_there)) {
+        Some((name, _)) => Err(ToolError::Request(format!(
+            "--show names {}, but no match has such a field",
+            siftload::Quoted(name)
+        ))),
+        None => Ok(Review::new(audit)),
+    }
+}
+
+fn publish(
+    review: &Review,
+    to: &std::path::Path,
+    is_decided: bool,
+    console: &Arc<Console>,
+) -> Result<(), ToolError> {
     console.end_progress();
     if to.as_os_str() != "-" {
         interrupt::defer();
@@ -272,12 +331,18 @@ fn review(to: &std::path::Path, words: &DimArgs, console: &Arc<Console>) -> Resu
             status.word(),
         )
     };
-    console.say(&format!(
-        "{}{} to review{}",
+    let (file, rows) = (
         if to.as_os_str() == "-" { String::new() } else { format!("{}: ", to.display()) },
-        counted(review.rows.len() as u64, "value"),
-        breakdown(&Status::ALL.map(share))
-    ));
+        review.rows.len() as u64,
+    );
+    console.say(&match is_decided {
+        true => format!("{file}{}", counted(rows, "decision")),
+        false => format!(
+            "{file}{} to review{}",
+            counted(rows, "value"),
+            breakdown(&Status::ALL.map(share))
+        ),
+    });
     if let Some(first) = &review.summary.first_reject {
         console.say(&format!(
             "note: {} would be rejected, and not reach the later steps; the first:\n{first}",

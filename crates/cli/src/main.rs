@@ -9,6 +9,7 @@ mod interrupt;
 mod json;
 mod options;
 mod preview;
+mod rematch;
 mod run;
 mod summary;
 mod tables;
@@ -73,6 +74,7 @@ fn execute(command: Command, console: &Arc<Console>) -> Result<(), ToolError> {
     match command {
         Command::Init(init) => init.execute(console)?,
         Command::Run(run) => run.execute(console)?,
+        Command::Rematch(rematch) => rematch.execute(console)?,
         Command::Generate(command) => generate::execute(command, Args::command())?,
         Command::Preview(preview) => preview.execute(console)?,
         Command::Show(show) => show.execute(console)?,

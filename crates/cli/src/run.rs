@@ -97,7 +97,7 @@ impl RunArgs {
 }
 
 /// A slip must not put the page in the place of a feed or a table.
-fn page(text: &str) -> Result<PathBuf, &'static str> {
+pub fn page(text: &str) -> Result<PathBuf, &'static str> {
     let is_page = [".html", ".htm"].iter().any(|ending| text.to_lowercase().ends_with(ending));
     if is_page { Ok(text.into()) } else { Err("its name must end in .html") }
 }

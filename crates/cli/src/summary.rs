@@ -96,8 +96,10 @@ fn describe_match(step: &MatchSummary) -> String {
     let counts = step.counts;
     let shares = [
         (counts.matched, "matched"),
+        (counts.similar, "similar"),
         (counts.generated, "generated"),
-        (counts.unmatched - counts.ambiguous, "unmatched"),
+        (counts.ancestor, "given an ancestor"),
+        (counts.unmatched - counts.ambiguous - counts.ancestor, "unmatched"),
         (counts.ambiguous, "ambiguous"),
     ];
     format!(

@@ -4,7 +4,7 @@ use unicode_normalization::UnicodeNormalization;
 /// When two spellings count as the same.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Compare {
-    /// Without letter case, Unicode form, and outer or repeated spaces.
+    /// Without letter case, Unicode form, invisible characters, and outer or repeated spaces.
     #[default]
     Loose,
     /// Texts are equal only byte for byte.
@@ -18,7 +18,10 @@ impl Compare {
             return text;
         }
         scratch.clear();
-        for word in text.split_whitespace() {
+        for word in text
+            .split_whitespace()
+            .filter(|word| word.is_ascii() || !word.chars().all(is_invisible))
+        {
             if !scratch.is_empty() {
                 scratch.push(' ');
             }
@@ -46,8 +49,17 @@ impl Compare {
 
     /// A text as the name of a new value.
     pub fn tidy(self, text: &str) -> &str {
-        if self == Self::Exact { text } else { text.trim() }
+        if self == Self::Exact {
+            text
+        } else {
+            text.trim_matches(|c: char| c.is_whitespace() || is_invisible(c))
+        }
     }
+}
+
+/// Whether a character only steers line breaks, joining or direction, and shows nothing itself.
+pub fn is_invisible(c: char) -> bool {
+    matches!(c, '\u{ad}' | '\u{34f}' | '\u{61c}' | '\u{180e}' | '\u{200b}'..='\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2060}'..='\u{2069}' | '\u{feff}')
 }
 
 /// Unicode's canonical caseless match, with full-width letters as plain ones. The other
@@ -56,7 +68,7 @@ fn fold_any(word: &str) -> impl Iterator<Item = char> {
     let narrow = |c: char| {
         char::from_u32((c as u32).wrapping_sub(0xfee0)).filter(char::is_ascii_graphic).unwrap_or(c)
     };
-    word.chars().map(narrow).nfd().default_case_fold().nfc()
+    word.chars().filter(|&c| !is_invisible(c)).map(narrow).nfd().default_case_fold().nfc()
 }
 
 /// Folds a word of the Latin-1 and Russian letters, which need no tables.
@@ -84,6 +96,7 @@ mod tests {
             ("STRASSE", "Straße"),
             ("ΟΔΟΣ", "οδος"),
             ("ＡＣＭＥ", "acme"),
+            ("\u{feff}Nor\u{ad}th \u{200b} Star\u{200e}", "north star"),
         ];
         for (a, b) in same {
             assert!(Compare::Loose.same(a, b), "{a} {b}");

@@ -5,8 +5,9 @@ use std::sync::OnceLock;
 use foldhash::HashMap;
 
 use crate::children::Children;
+use crate::decisions::DecidedSpelling;
 use crate::texts::{TextRef, Texts};
-use crate::{Compare, DimensionOptions, Interval, Range, Scale};
+use crate::{Compare, DimensionOptions, Interval, Range, Scale, SimilarChoice};
 
 /// What stands between the names of a path.
 pub const PATH_SEPARATOR: &str = " > ";
@@ -68,6 +69,8 @@ pub(crate) struct ValueNode {
     /// A person has seen this generated value.
     pub reviewed: bool,
     pub merged: bool,
+    /// A later decision has said what its name means.
+    pub is_overruled: bool,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -101,6 +104,10 @@ pub struct Dimension {
     pub(crate) implied_twins: HashMap<Value, Value>,
     /// Where values were before an edit, so that their old paths still lead to them.
     pub(crate) former_places: HashMap<(Option<Value>, String), Value>,
+    /// By their folded texts, the spellings that a person's decisions have made.
+    pub(crate) decided: HashMap<String, Vec<DecidedSpelling>>,
+    /// By the folded text and the id of the ancestor.
+    pub(crate) similar: HashMap<(String, Option<i64>), SimilarChoice>,
     pub(crate) children: OnceLock<Children>,
     pub(crate) by_id: OnceLock<HashMap<i64, Value>>,
     /// Whether a full path is a spelling. In some formats it is not.
@@ -125,6 +132,8 @@ impl Dimension {
             survivors: HashMap::default(),
             implied_twins: HashMap::default(),
             former_places: HashMap::default(),
+            decided: HashMap::default(),
+            similar: HashMap::default(),
             children: OnceLock::new(),
             by_id: OnceLock::new(),
             paths_match: true,
@@ -266,8 +275,8 @@ impl Dimension {
         let survivor = self.survivor(value);
         let standing = match (node.generated, node.merged) {
             (false, _) => ReviewStatus::Declared,
-            (true, true) => ReviewStatus::Reviewed,
-            (true, false) => ReviewStatus::Generated,
+            (true, true) if !node.is_overruled => ReviewStatus::Reviewed,
+            (true, _) => ReviewStatus::Generated,
         };
         let spelling = Spelling { value: survivor, text: self.name(value), scope: None, standing };
         (!node.sift && !node.name_is_label).then_some(spelling)

@@ -2,8 +2,9 @@
 
 use siftload_core::Quoted;
 
+use crate::decisions::DecidedSpelling;
 use crate::journal::JournalEntry;
-use crate::{Dimension, DimensionError, Ledger, MAX_DEPTH, ReviewStatus, Value};
+use crate::{Dimension, DimensionError, Ledger, MAX_DEPTH, ReviewStatus, SimilarChoice, Value};
 
 /// A person's decision about a dimension.
 #[derive(Debug, Clone, Copy)]
@@ -201,13 +202,27 @@ impl Dimension {
     /// entry whose value is gone, or no longer has the name or parent it replaced, does nothing.
     pub(crate) fn replay(&mut self, entry: &JournalEntry) -> Option<()> {
         match entry {
-            JournalEntry::Synonym { id, text, scope, reviewed, .. } => {
+            JournalEntry::Synonym { id, text, scope, reviewed, within } => {
                 let standing =
                     if *reviewed { ReviewStatus::Reviewed } else { ReviewStatus::Generated };
                 self.push_synonym(self.by_id(*id)?, text, Some(scope), standing);
+                if *reviewed && scope.is_empty() {
+                    self.decide(
+                        text,
+                        *within,
+                        Some(DecidedSpelling::Synonym(self.synonyms.len() - 1)),
+                    );
+                }
             }
             JournalEntry::Ignored { text, scope } => {
-                self.ignored.push((self.texts.add(text), self.texts.add(scope)))
+                self.ignored.push((self.texts.add(text), self.texts.add(scope)));
+                if scope.is_empty() {
+                    self.decide(text, None, None);
+                }
+            }
+            JournalEntry::Similar { id, within, percent, text } => {
+                let choice = SimilarChoice::Taken(self.holder_of(*id)?, *percent);
+                self.similar.insert((self.compare().folded(text), *within), choice);
             }
             JournalEntry::Reviewed { id } => {
                 let value = self.by_id(*id)?;
@@ -222,6 +237,13 @@ impl Dimension {
                         ReviewStatus::Declared
                     };
                     self.push_synonym(value, was, None, standing);
+                    if standing == ReviewStatus::Reviewed {
+                        self.decide(
+                            was,
+                            None,
+                            Some(DecidedSpelling::OldName(self.synonyms.len() - 1)),
+                        );
+                    }
                 }
                 self.former_places.insert((self.parent(value), self.compare().folded(was)), value);
                 (self.name(value) == was).then_some(())?;
@@ -247,10 +269,15 @@ impl Dimension {
                     .insert((self.parent(value), self.compare().folded(self.name(value))), value);
                 self.nodes[value.index()].merged = true;
                 self.survivors.insert(value, into);
+                if self.is_generated(value) {
+                    let name = self.name(value).to_owned();
+                    self.decide(&name, None, Some(DecidedSpelling::MergedName(value)));
+                }
             }
             JournalEntry::Generated { .. }
             | JournalEntry::Assigned { .. }
             | JournalEntry::Reserved { .. }
+            | JournalEntry::Undone { .. }
             | JournalEntry::Declared { .. } => {}
         }
         Some(())

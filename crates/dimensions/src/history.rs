@@ -38,13 +38,17 @@ pub(crate) struct IdHistory<'a> {
     pub reserved: BTreeMap<i64, i64>,
     /// The entries that change values and do not make them.
     pub edits: Vec<JournalEntry<'a>>,
+    /// Those that have been taken back.
+    pub undone: Vec<JournalEntry<'a>>,
 }
 
 impl<'a> IdHistory<'a> {
     pub fn read(journal: &'a Journal) -> Result<Self, DimensionError> {
         let mut history = Self { known: Vec::with_capacity(journal.entries()), ..Self::default() };
-        for entry in journal.read() {
+        let undone = journal.undone();
+        for (number, entry) in (1..).zip(journal.read()) {
             match entry? {
+                entry if undone.contains(&number) => history.undone.push(entry),
                 JournalEntry::Generated { id, parent, name, sift } => {
                     let origin = if sift { IdOrigin::Sift } else { IdOrigin::Generated };
                     history.record(KnownId {

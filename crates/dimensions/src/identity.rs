@@ -44,6 +44,7 @@ impl CheckedValues {
         for edit in history.latest_edits(dimension.compare()) {
             dimension.replay(edit);
         }
+        history.undone.iter().for_each(|entry| dimension.refuse_similar(entry));
         dimension.settle_edits();
         drop(history);
         ledger.journal = saved.followed_by(ledger.journal);
@@ -168,7 +169,7 @@ impl IdHistory<'_> {
                 ledger.retire(known.parent, dimension.compare().folded(&known.name), known.id);
             }
         }
-        for edit in &self.edits {
+        for edit in self.edits.iter().chain(&self.undone) {
             if let JournalEntry::Merged { id, parent, name, .. } = edit
                 && dimension.holder_of(*id).is_none()
             {

@@ -10,7 +10,8 @@ use twox_hash::XxHash64;
 use crate::DimensionError;
 
 const MAGIC: &str = "siftload-ids";
-const VERSION: u32 = 1;
+/// Version 2 adds two kinds of entry. A journal that has neither is written as version 1.
+const VERSION: u32 = 2;
 const HEADER_LINES: usize = 3;
 
 /// One line of a journal. Empty text stands for no code and no scope.
@@ -63,6 +64,17 @@ pub(crate) enum JournalEntry<'a> {
         id: i64,
         parent: Option<i64>,
         was: Option<i64>,
+    },
+    /// A match took a text for this value, which it is like.
+    Similar {
+        id: i64,
+        within: Option<i64>,
+        percent: u8,
+        text: Cow<'a, str>,
+    },
+    /// The entry with this number, from 1, no longer holds.
+    Undone {
+        entry: usize,
     },
     /// It tells what the value was, so that its id outlives its declaration.
     Merged {
@@ -126,7 +138,7 @@ impl Journal {
             })
         };
         let version = header(1, MAGIC)?;
-        if version.parse() != Ok(VERSION) {
+        if !version.parse().is_ok_and(|version| (1..=VERSION).contains(&version)) {
             let reason = format!(
                 "the state has format version {}, and this siftload reads up to {VERSION}; upgrade siftload",
                 Quoted(version)
@@ -192,6 +204,23 @@ impl Journal {
         }
     }
 
+    /// Whether a person has decided anything after so many entries that may give a text another
+    /// id, or a value another name or place.
+    pub fn has_decisions_after(&self, entries: usize) -> bool {
+        self.has_kind(entries, &["synonym", "ignored", "renamed", "moved", "merged", "undone"])
+    }
+
+    fn has_kind(&self, skipped: usize, kinds: &[&str]) -> bool {
+        let mut lines = self.lines.split_terminator('\n').skip(skipped);
+        lines.any(|line| kinds.iter().any(|kind| line.starts_with(kind)))
+    }
+
+    /// The numbers of the entries that have been taken back.
+    pub(crate) fn undone(&self) -> foldhash::HashSet<usize> {
+        let lines = self.lines.split("\nundone\t").skip(1);
+        lines.filter_map(|rest| rest.split('\n').next()?.parse().ok()).collect()
+    }
+
     pub(crate) fn read(&self) -> impl Iterator<Item = Result<JournalEntry<'_>, DimensionError>> {
         self.lines.split_terminator('\n').enumerate().map(|(index, line)| {
             read_entry(line).ok_or_else(|| DimensionError::State {
@@ -219,6 +248,10 @@ impl Journal {
                 &[text, scope],
             ),
             JournalEntry::Ignored { text, scope } => ("ignored", &[], &[text, scope]),
+            JournalEntry::Similar { id, within, percent, text } => {
+                ("similar", &[Some(*id), *within, Some((*percent).into())], &[text])
+            }
+            JournalEntry::Undone { entry } => ("undone", &[Some(*entry as i64)], &[]),
             JournalEntry::Reviewed { id } => ("reviewed", &[Some(*id)], &[]),
             JournalEntry::Renamed { id, name, was } => ("renamed", &[Some(*id)], &[name, was]),
             JournalEntry::Moved { id, parent, was } => ("moved", &[Some(*id), *parent, *was], &[]),
@@ -245,7 +278,8 @@ impl fmt::Display for Journal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut name = String::new();
         push_text(&mut name, &self.dimension);
-        write!(f, "{MAGIC}\t{VERSION}\ndimension{name}\nentries\t{}\n{}", self.entries, self.lines)
+        let version = if self.has_kind(0, &["similar", "undone"]) { VERSION } else { 1 };
+        write!(f, "{MAGIC}\t{version}\ndimension{name}\nentries\t{}\n{}", self.entries, self.lines)
     }
 }
 
@@ -259,7 +293,7 @@ fn read_entry(line: &str) -> Option<JournalEntry<'_>> {
     let id_count = match kind {
         "ignored" => 0,
         "generated" | "sift" | "assigned" | "reserved" | "synonym" | "learned" => 2,
-        "moved" | "merged" => 3,
+        "moved" | "merged" | "similar" => 3,
         _ => 1,
     };
     let mut ids = [None; 3];
@@ -285,6 +319,13 @@ fn read_entry(line: &str) -> Option<JournalEntry<'_>> {
             reviewed: kind == "synonym",
         },
         "ignored" => JournalEntry::Ignored { text: text(), scope: text() },
+        "similar" => JournalEntry::Similar {
+            id: id?,
+            within: second,
+            percent: third?.try_into().ok()?,
+            text: text(),
+        },
+        "undone" => JournalEntry::Undone { entry: id?.try_into().ok()? },
         "reviewed" => JournalEntry::Reviewed { id: id? },
         "renamed" => JournalEntry::Renamed { id: id?, name: text(), was: text() },
         "moved" => JournalEntry::Moved { id: id?, parent: second, was: third },

@@ -2,6 +2,7 @@
 
 mod children;
 mod compare;
+mod decisions;
 mod declare;
 mod dimension;
 mod edit;
@@ -14,12 +15,14 @@ mod journal;
 mod ledger;
 mod range;
 mod recognise;
+mod similar;
 mod space;
 mod table;
 mod texts;
 mod twins;
 
-pub use compare::Compare;
+pub use compare::{Compare, is_invisible};
+pub use decisions::{Decision, DecisionKind};
 pub use declare::NO_ID;
 pub use declare::{CheckedValues, Declaration, Declarations, DimensionOptions, ParentRef};
 pub use dimension::{
@@ -31,5 +34,6 @@ pub use format::DimensionFormat;
 pub use journal::{Journal, JournalStamp};
 pub use ledger::Ledger;
 pub use range::{Interval, Range, RangeBound, Scale, ScalePoint};
+pub use similar::SimilarChoice;
 pub use space::{IdSpace, SharedIds};
 pub use table::{TABLE_COLUMNS, TableReader, ValueLocations};

@@ -30,6 +30,8 @@ pub struct AuditedMatch {
     pub dimensions: Vec<usize>,
     /// How it reads and matches values.
     pub options: MatchOptions,
+    /// For each of the fields that the settings show, whether its records have it.
+    pub shown: Vec<(String, bool)>,
 }
 
 impl Pipeline {
@@ -62,6 +64,14 @@ impl Pipeline {
             Step::Match(step) => Some(AuditedMatch {
                 dimensions: step.dimensions.clone(),
                 options: step.options.clone(),
+                shown: self
+                    .project
+                    .settings
+                    .shown
+                    .iter()
+                    .cloned()
+                    .zip(step.shown.iter().map(Option::is_some))
+                    .collect(),
             }),
             _ => None,
         });

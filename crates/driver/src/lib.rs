@@ -5,18 +5,21 @@ mod document;
 mod pipeline;
 mod prepare;
 mod project;
+mod rematch;
 mod run;
 mod store;
 
 pub use audit::{Audit, AuditedMatch};
 pub use document::{variables, xml_schema};
 pub use pipeline::Pipeline;
+pub use rematch::rematch;
 pub use siftload_commit::{CancelToken, Disk, Operation};
 pub use siftload_core::{ErrorKind, Quoted, escape_controls};
 pub use siftload_dsl::{Diagnostics, Folders};
 pub use siftload_engine::{
     DimensionSummary, Error, Event, Failure, FailurePlace, Fault, LoadSummary, LookupSummary,
-    MatchSummary, RejectExample, RejectReason, Replaced, Settings, StepSummary, Summary,
+    MatchSummary, RejectExample, RejectReason, Rematch, RematchedTable, Replaced, Settings,
+    StepSummary, Summary, ValueMove,
 };
 pub use siftload_extract::Encoding;
 pub use siftload_loader::{Change, Counts, Mode, Report, Sample, SampleCell};

@@ -164,7 +164,7 @@ impl Pipeline {
         Ok((self.audit_of(summary, &dimensions), outcome))
     }
 
-    fn context<'a>(
+    pub(crate) fn context<'a>(
         &'a self,
         session: &'a Session,
         refused: &'a Refused,
@@ -184,7 +184,7 @@ impl Pipeline {
     }
 
     /// Takes the locks, and then reads the saved ids.
-    fn begin(&mut self) -> Result<(Session, Vec<GrowingMatcher>)> {
+    pub(crate) fn begin(&mut self) -> Result<(Session, Vec<GrowingMatcher>)> {
         let (plan, state_paths) = (&self.plan, self.project.ids.paths());
         let gives_ids: Vec<bool> =
             (0..state_paths.len()).map(|number| self.gives_ids(number)).collect();
@@ -231,7 +231,7 @@ impl Pipeline {
     }
 
     fn gives_ids(&self, dimension: usize) -> bool {
-        let grows = |step: &Step| matches!(step, Step::Match(step) if step.options.unmatched.grows() && step.dimensions.contains(&dimension));
+        let grows = |step: &Step| matches!(step, Step::Match(step) if step.options.grows() && step.dimensions.contains(&dimension));
         self.plan.flow.steps.iter().any(grows)
             || self.project.ids.declared[dimension].values.needs_ids()
     }

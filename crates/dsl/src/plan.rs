@@ -189,6 +189,8 @@ pub struct Match {
     pub fields: Vec<(String, ColumnRef)>,
     /// The dimensions, by their place in the pipeline. New values go in the first.
     pub dimensions: Vec<usize>,
+    /// Whether a field is a list, or there are several.
+    pub reads_list: bool,
     /// How values are read and matched.
     pub options: MatchOptions,
     /// The column with each record's scope.
@@ -201,6 +203,8 @@ pub struct Match {
     pub outputs: Vec<MatchOutput>,
     /// The `ignore-value` of a load for a field, by its place: it stands for no value.
     pub placeholders: Vec<(usize, String)>,
+    /// The fields that it keeps of each listed record, where its records have them.
+    pub shown: Vec<Option<ColumnRef>>,
     /// The log of its misses.
     pub log: Option<usize>,
     /// What stops the run.

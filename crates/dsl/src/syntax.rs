@@ -89,6 +89,15 @@ pub struct Flow {
 }
 
 impl Flow {
+    /// Makes each match keep some fields of the records that it lists.
+    pub fn show_with_misses(&mut self, fields: &[String]) {
+        for step in &mut self.steps {
+            if let Action::Match(step) = &mut step.action {
+                step.shown = fields.into();
+            }
+        }
+    }
+
     /// Its loads of records and of their details, each with the number of the load that it follows.
     ///
     /// That is a load of the records: one that finds them by key if there is any, and of those
@@ -251,6 +260,8 @@ pub struct Match {
     pub limits: MatchLimits,
     /// The name of the log of its misses.
     pub log: Option<Spanned>,
+    /// The fields that a review shows beside each miss.
+    pub shown: Vec<String>,
 }
 
 /// A `<load>` of records or of their details.

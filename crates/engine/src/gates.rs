@@ -36,7 +36,7 @@ pub(crate) fn segments(steps: &[Step], shares_ids: bool) -> Vec<Segment> {
     let mut growing: BTreeSet<usize> = BTreeSet::new();
     // A step that reads a growing dimension takes its other dimensions into the gate.
     while let Some((_, step)) = matches().find(|(_, step)| {
-        let gated = step.options.unmatched.grows()
+        let gated = step.options.grows()
             || step.dimensions.iter().any(|dimension| growing.contains(dimension));
         gated && !step.dimensions.iter().all(|dimension| growing.contains(dimension))
     }) {

@@ -78,7 +78,21 @@ impl<'s> OpenLoads<'s> {
                 false,
             ))
         });
-        let stamps = stamps.collect::<Result<_>>()?;
+        let stamps: Vec<(TableStamp, bool)> = stamps.collect::<Result<_>>()?;
+        for (planned, (stamp, _)) in plan.loads.iter().zip(&stamps) {
+            let Some((column, dimension)) = stamp.outdated(&planned.id_columns, dimensions) else {
+                continue;
+            };
+            let (to, dimension) = (&planned.options.to, dimensions[*dimension].name());
+            let remedy = if to.can_be_revised() {
+                "`siftload rematch` corrects them"
+            } else {
+                "load it anew to correct them"
+            };
+            notes.push(format!(
+                "{to}: {column} may hold ids from before a decision on {dimension}; {remedy}"
+            ));
+        }
         let keeps_raw = plan.rejects_table().is_some() && loads.iter().any(Load::decides_late);
         if let Some(options) = plan.rejects_table() {
             loads.push(

@@ -27,6 +27,8 @@ pub struct Settings {
     pub reload: bool,
     /// With `reload`, lets the files that are there decide, though the tables have had later ones.
     pub force: bool,
+    /// The fields that an audit keeps of the first record with each listed value.
+    pub shown: Vec<String>,
     /// The records of each `<source input="…">`.
     pub inputs: HashMap<String, Arc<dyn RecordSource>>,
     /// The table of each `<load output="…">`.
@@ -77,6 +79,7 @@ impl Default for Settings {
             new_ids: false,
             reload: false,
             force: false,
+            shown: Vec::new(),
             inputs: HashMap::new(),
             outputs: HashMap::new(),
             observer: Arc::new(|_| {}),

@@ -6,7 +6,7 @@ use siftload_core::{Origins, RowError};
 use siftload_dsl::plan::{Match, Plan, Step, Transform};
 use siftload_extract::Conventions;
 use siftload_loader::Address;
-use siftload_matcher::{GrowingMatcher, MatchCounts, MissReason, MissTally};
+use siftload_matcher::{GrowingMatcher, MatchCounts, MissTally};
 use siftload_transform::LookupCounts;
 
 use crate::error::{Error, Result};
@@ -180,8 +180,7 @@ impl<'a> RunStats<'a> {
             *account.counts.entry(delivery).or_default() += report.counts;
             for miss in report.misses.iter() {
                 account.tally.add(miss, &report.origins);
-                if let Some(log) = account.step.log.filter(|_| miss.reason != MissReason::Generated)
-                {
+                if let Some(log) = account.step.log.filter(|_| !miss.reason.is_for_review()) {
                     logged.push((report.origins.location(miss.row), report.step, log, miss));
                 }
             }

@@ -8,15 +8,14 @@ use arrow::buffer::BooleanBuffer;
 use arrow::compute::{cast, nullif};
 use arrow::datatypes::{DataType, Int8Type, Int64Type};
 use arrow::error::ArrowError;
+use arrow::util::display::array_value_to_string;
 use siftload_core::source::{Absence, Conventions, FormatEvidence, SourceBatch};
 use siftload_core::{
     Batch, ColumnRef, DetailView, ErrorKind, LocatedError, Origins, RowError, TableRef,
 };
 use siftload_dsl::plan::{self, Flow, Match, Transform};
 use siftload_loader::equal_to;
-use siftload_matcher::{
-    Input, Lookup, MatchCounts, Matcher, Matches, MissReason, Misses, Unmatched, union,
-};
+use siftload_matcher::{Input, Lookup, MatchCounts, Matcher, Matches, Misses, Unmatched, union};
 use siftload_transform::LookupCounts;
 
 use crate::error::Result;
@@ -272,11 +271,23 @@ impl ChunkPart {
             }
             self.batch.set_column(output.slot, level.nest(column));
         }
+        if !step.shown.is_empty() {
+            let read = |column: &Option<ColumnRef>| {
+                column.map(|column| level.column(&self.batch, column)).transpose()
+            };
+            let columns = step.shown.iter().map(read).collect::<Result<Vec<_>, _>>()?;
+            let text = |column: &Option<ArrayRef>, row| {
+                column.as_ref().and_then(|column| array_value_to_string(column, row).ok())
+            };
+            misses.add_samples(|row| {
+                columns.iter().map(|column| text(column, row).unwrap_or_default()).collect()
+            });
+        }
         misses.map_rows(|row| level.record(row));
         if step.options.unmatched == Unmatched::Reject {
             let (dimension, before) = (&matchers[0].dimension().options().name, self.counts());
-            self.batch.reject(
-                misses.iter().filter(|miss| miss.reason != MissReason::Generated).map(|miss| {
+            self.batch.reject(misses.iter().filter(|miss| !miss.reason.is_for_review()).map(
+                |miss| {
                     RowError::in_field(
                         miss.row,
                         &step.fields[miss.column].0,
@@ -285,8 +296,8 @@ impl ChunkPart {
                             .because(miss.reason.as_str())
                             .reworded(|cause| format!("{cause} in dimension {dimension}")),
                     )
-                }),
-            );
+                },
+            ));
             self.note_loss(Some(number), before);
         }
         Ok(MatchReport { step: number, origins: self.batch.origins().clone(), counts, misses })

@@ -31,6 +31,7 @@ mod plan;
 mod prepare;
 mod read;
 mod report;
+mod revise;
 mod session;
 mod sidecar;
 mod table;
@@ -52,6 +53,7 @@ pub use plan::{HISTORY_COLUMNS, LoadPlan};
 pub use prepare::{PreparedRows, equal_to};
 pub use read::{Visitor, read};
 pub use report::{Change, Counts, Report, Sample, SampleCell};
+pub use revise::{Revision, StoredRows};
 pub use session::{Session, SessionOptions, StagedOutput};
 pub use siftload_parquet::{
     Compression, EncodedRowGroup, Encoder, ParquetFile, RowGroup, RowGroups,

@@ -248,6 +248,15 @@ impl<'s> Load<'s> {
         Ok((resolved, refused))
     }
 
+    pub(crate) fn plan_and_table(&mut self) -> (&LoadPlan, &mut dyn StoredTable) {
+        (&self.plan, self.appender.table.as_mut())
+    }
+
+    /// Takes an effect that was worked out without any input.
+    pub(crate) fn resolved_as(self, merge: Merge) -> ResolvedLoad<'s> {
+        ResolvedLoad { load: self, merge, memo: None, changes: None, needs_stamp: false }
+    }
+
     /// Gives it changes that were prepared and numbered by an earlier run.
     pub(crate) fn restore(&mut self, changes: Spool) {
         self.gatherer.report.counts.rows = changes.rows() as u64;

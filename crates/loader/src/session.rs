@@ -341,7 +341,11 @@ impl Session {
         Ok((table.stored().stamp.clone(), table.stored().is_empty))
     }
 
-    fn table(&self, options: &LoadOptions, input: &SchemaRef) -> Result<Box<dyn StoredTable + '_>> {
+    pub(crate) fn table(
+        &self,
+        options: &LoadOptions,
+        input: &SchemaRef,
+    ) -> Result<Box<dyn StoredTable + '_>> {
         Ok(match &options.to {
             Address::Parquet(path) => Box::new(ParquetTable::open(
                 path,

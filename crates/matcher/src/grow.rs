@@ -6,6 +6,7 @@ use siftload_dimensions::{Dimension, Ledger, MAX_DEPTH, Value};
 
 use crate::hit::{Hit, marks};
 use crate::index::SpellingRef;
+use crate::similar::SimilarSearch;
 use crate::{Lookup, MatchError, Matcher, Query, Unmatched, paths};
 
 /// The one copy of a dimension that changes.
@@ -17,6 +18,7 @@ pub struct GrowingMatcher {
     /// Lookups repeated here because the workers' copy was old.
     repeated: usize,
     scratch: String,
+    search: SimilarSearch,
 }
 
 /// One match step's share of a batch.
@@ -39,6 +41,7 @@ impl GrowingMatcher {
     /// Takes a dimension and the ledger that it was opened with.
     pub fn new(dimension: Dimension, ledger: Ledger) -> Self {
         Self {
+            search: SimilarSearch::new(&dimension),
             matcher: Arc::new(Matcher::new(dimension)),
             ledger,
             repeated: 0,
@@ -158,6 +161,10 @@ pub fn grow(
             }
         }
     }
+    for step in steps.iter().filter(|step| step.lookup.subject.options.accept_similar.is_some()) {
+        let GrowingMatcher { search, matcher, .. } = &mut *dimensions[step.dimensions[0]];
+        search.prepare(matcher, step.lookup);
+    }
     let options: Vec<_> = steps.iter().map(|step| step.lookup.subject.options).collect();
     let separators: Vec<&str> = options
         .iter()
@@ -201,7 +208,10 @@ impl GrowthPass<'_, '_> {
         let unmatched = step.lookup.subject.options.unmatched;
         for item in items.clone() {
             self.look_again(step, row, item);
-            if unmatched == Unmatched::Generate && step.lookup.is_unknown(item) {
+            if !self.takes_similar(step, row, item)
+                && unmatched == Unmatched::Generate
+                && step.lookup.is_unknown(item)
+            {
                 self.add(step, row, item, None)?;
             }
         }
@@ -218,6 +228,18 @@ impl GrowthPass<'_, '_> {
             }
         }
         Ok(())
+    }
+
+    /// Whether an item is taken for a value that it is like. A new choice is recorded.
+    fn takes_similar(&mut self, step: &GrowingStep, row: usize, item: usize) -> bool {
+        let (GrowingMatcher { search, matcher, ledger, .. }, subject) =
+            (&mut *self.dimensions[step.dimensions[0]], &step.lookup.subject);
+        if let Some(choice) = search.choice(matcher, step.lookup, item) {
+            let (dimension, text) =
+                (&mut Arc::make_mut(matcher).dimension, subject.items.text(item));
+            ledger.take_similar(dimension, text.trim(), subject.ancestor_id(row), choice);
+        }
+        step.lookup.similar(matcher, item).is_some()
     }
 
     fn look_again(&mut self, step: &mut GrowingStep, row: usize, item: usize) {

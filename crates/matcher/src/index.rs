@@ -1,7 +1,7 @@
 //! Every spelling of a dimension, and which of several that look alike wins.
 
 use foldhash::HashMap;
-use siftload_dimensions::{Compare, Dimension, ReviewStatus, Spelling, Value};
+use siftload_dimensions::{Compare, Dimension, ReviewStatus, Spelling, Value, is_invisible};
 
 use crate::hit::Hit;
 use crate::table::KeyTable;
@@ -306,7 +306,10 @@ impl SpellingIndex {
         // What reviews have said: `None` is to ignore the text.
         let mut decided = Vec::new();
         let mut offer = |candidate: IndexEntry, values: &[Value]| {
-            let exact = candidate.text == dimension.compare().tidy(text);
+            // A value may have been generated with an invisible character at one end.
+            let is_as_written =
+                dimension.compare() == Compare::Loose && candidate.text == text.trim();
+            let exact = is_as_written || candidate.text == dimension.compare().tidy(text);
             let in_scope = candidate.scope.is_none_or(|text| {
                 query.scope.is_some_and(|scope| Compare::Loose.same(text, scope))
             });
@@ -329,6 +332,7 @@ impl SpellingIndex {
                 candidate.rank,
                 query.all || !candidate.nested,
                 exact,
+                is_as_written,
             ));
             if matches!(candidate.rank, SpellingRank::Reviewed | SpellingRank::Ignored) {
                 decided
@@ -362,6 +366,16 @@ impl SpellingIndex {
                 .resolve(dimension)
                 .into_iter()
                 .for_each(|candidate| offer(candidate, &[candidate.value])),
+        }
+        // Names that differ only invisibly may each have an id. A further spelling takes the first.
+        if matches!(best, Some((_, SpellingRank::Generated, ..)))
+            && found[start..].iter().any(|&value| dimension.name(value).contains(is_invisible))
+            && found[start..]
+                .iter()
+                .all(|&value| dimension.parent(value) == dimension.parent(found[start]))
+        {
+            found[start..].sort_unstable();
+            found.truncate(start + 1);
         }
         let ambiguous = found[start..].iter().any(|&value| value != found[start]);
         decided.dedup();

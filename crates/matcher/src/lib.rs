@@ -1,5 +1,6 @@
 #![doc = include_str!("../README.md")]
 
+mod assigned;
 mod error;
 mod grow;
 mod hit;
@@ -12,14 +13,18 @@ mod options;
 mod paths;
 mod ranges;
 mod scan;
+mod similar;
+mod suggest;
 mod table;
 mod tally;
 
+pub use assigned::{AssignedValues, Label, union};
 pub use error::MatchError;
 pub use grow::{GrowingMatcher, GrowingStep, grow};
 pub use lookup::{Input, Lookup};
 pub use matcher::{Matcher, Outcome, Query, Shadowed};
-pub use matches::{AssignedValues, Label, MatchCounts, Matches, Miss, MissReason, Misses, union};
+pub use matches::{MatchCounts, Matches, Miss, MissReason, Misses};
 pub use options::{MatchOptions, Unmatched};
 pub use siftload_dimensions as dimensions;
+pub use suggest::{Suggester, Suggestion, group_spellings};
 pub use tally::{FrequentMiss, MissTally};

@@ -146,8 +146,20 @@ impl<'a> Lookup<'a> {
 
     /// Whether [`grow`](crate::grow) would add anything to the matchers that gave this lookup.
     pub fn would_grow(&self) -> bool {
-        self.subject.options.unmatched.grows()
+        self.subject.options.grows()
             && (0..self.hits[0].of_item.len()).any(|item| self.is_unknown(item))
+    }
+
+    /// Returns the rows that have such a value, in order.
+    pub fn unknown_rows(&self) -> Vec<usize> {
+        let open = marks(&self.hits[0].of_item, Hit::is_open);
+        let mut rows: Vec<_> = open
+            .set_indices()
+            .filter(|&item| self.is_unknown(item))
+            .map(|item| self.subject.items.row_of(item))
+            .collect();
+        rows.dedup();
+        rows
     }
 
     pub(crate) fn is_unknown(&self, item: usize) -> bool {
@@ -189,7 +201,7 @@ impl Hits {
             *overlaps.entry(segment).or_insert_with(|| {
                 let mut found = Vec::new();
                 ranges.values_in(segment, &mut found);
-                crate::matches::drop_repeats(&mut found, 0);
+                crate::assigned::drop_repeats(&mut found, 0);
                 hits.hit_of(&found)
             })
         })?;

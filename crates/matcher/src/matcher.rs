@@ -10,8 +10,8 @@ use siftload_dimensions::{
     Value, split_path,
 };
 
+use crate::assigned::Ids;
 use crate::index::{SearchFilter, SpellingIndex, SpellingKind, SpellingRank, SpellingRef};
-use crate::matches::Ids;
 use crate::ranges::Ranges;
 use crate::scan::Phrases;
 use crate::{Input, Label, Lookup, MatchError, MatchOptions, Unmatched, items};
@@ -191,7 +191,7 @@ impl Matcher {
             found.clear();
             return if elsewhere == Outcome::Matched { Outcome::Outside } else { outcome };
         }
-        crate::matches::drop_repeats(found, 0);
+        crate::assigned::drop_repeats(found, 0);
         outcome
     }
 

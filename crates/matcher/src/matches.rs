@@ -1,19 +1,13 @@
 //! The third phase: columns, counts and misses.
 
 use std::fmt;
-use std::hash::Hash;
 use std::ops::{AddAssign, Range};
-use std::sync::Arc;
 
-use arrow::array::{
-    Array, ArrayRef, AsArray, BooleanBufferBuilder, Int64Array, LargeStringBuilder, ListArray,
-};
-use arrow::buffer::{NullBuffer, OffsetBuffer};
-use arrow::datatypes::{DataType, Field, Int64Type};
-use foldhash::HashSet;
+use arrow::buffer::OffsetBuffer;
 use serde::Serialize;
-use siftload_dimensions::{Dimension, Value};
+use siftload_dimensions::Value;
 
+use crate::assigned::{AssignedValues, drop_repeats};
 use crate::hit::{Hit, marks};
 use crate::lookup::Hits;
 use crate::{Lookup, Matcher, Unmatched};
@@ -29,19 +23,23 @@ pub struct Matches {
     pub counts: MatchCounts,
 }
 
-/// How the values of a match fared: `values = matched + generated + unmatched`.
+/// How the values of a match fared: `values = matched + similar + generated + unmatched`.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
 pub struct MatchCounts {
     /// The values looked up. Each piece of a list is one; a null is none.
     pub values: u64,
     /// Those that the dimension knew, from before or from earlier in this run.
     pub matched: u64,
+    /// Those that were taken for a value that they are like.
+    pub similar: u64,
     /// Those that became a new value or a new synonym.
     pub generated: u64,
-    /// Those that got no id.
+    /// Those that got no id of their own.
     pub unmatched: u64,
     /// Of the unmatched, those that matched several values where one id was needed.
     pub ambiguous: u64,
+    /// Of the unmatched, the paths that got the id of an ancestor.
+    pub ancestor: u64,
 }
 
 impl AddAssign for MatchCounts {
@@ -51,6 +49,8 @@ impl AddAssign for MatchCounts {
         self.generated += other.generated;
         self.unmatched += other.unmatched;
         self.ambiguous += other.ambiguous;
+        self.similar += other.similar;
+        self.ancestor += other.ancestor;
     }
 }
 
@@ -68,6 +68,10 @@ pub enum MissReason {
     Conflict,
     /// With [`audit`](crate::MatchOptions::audit): it matches a generated value that nobody has reviewed.
     Generated,
+    /// With [`audit`](crate::MatchOptions::audit): it was taken for a value that it is like.
+    Similar,
+    /// With [`Unmatched::Ancestor`]: only the start of its path is known.
+    Ancestor,
 }
 
 impl fmt::Display for MissReason {
@@ -77,6 +81,11 @@ impl fmt::Display for MissReason {
 }
 
 impl MissReason {
+    /// Whether the text has an id of its own, and is only listed for a person to look at.
+    pub fn is_for_review(self) -> bool {
+        matches!(self, Self::Generated | Self::Similar)
+    }
+
     /// Returns the words for it in a log.
     pub fn as_str(self) -> &'static str {
         match self {
@@ -85,6 +94,8 @@ impl MissReason {
             Self::Outside => "not under its ancestor",
             Self::Conflict => "conflicts with the record's first match",
             Self::Generated => "generated",
+            Self::Similar => "similar",
+            Self::Ancestor => "only an ancestor is known",
         }
     }
 }
@@ -104,8 +115,10 @@ pub struct Miss<'a> {
     pub within: Option<i64>,
     /// Why it is listed.
     pub reason: MissReason,
-    /// For a generated value, its id.
+    /// The id that it got, if any.
     pub id: Option<i64>,
+    /// Other fields of its record, if the caller has [added](Misses::add_samples) any.
+    pub samples: &'a [String],
 }
 
 /// The listed values of a batch, in the order of the input.
@@ -114,16 +127,23 @@ pub struct Misses {
     texts: String,
     /// Each with the bytes of its text and, up to the next, of its scope.
     entries: Vec<(Miss<'static>, Range<usize>, usize)>,
+    samples: Vec<Vec<String>>,
 }
 
 impl Misses {
     /// Returns the misses in the order of their records.
     pub fn iter(&self) -> impl Iterator<Item = Miss<'_>> {
-        self.entries.iter().map(|(miss, text, scope_end)| Miss {
+        self.entries.iter().enumerate().map(|(number, (miss, text, scope_end))| Miss {
+            samples: self.samples.get(number).map_or(&[], Vec::as_slice),
             text: &self.texts[text.clone()],
             scope: Some(&self.texts[text.end..*scope_end]).filter(|scope| !scope.is_empty()),
             ..*miss
         })
+    }
+
+    /// Gives each miss some texts from its row.
+    pub fn add_samples(&mut self, of_row: impl Fn(usize) -> Vec<String>) {
+        self.samples = self.entries.iter().map(|(miss, ..)| of_row(miss.row)).collect();
     }
 
     /// Renumbers the rows, as from those of a detail table to their records.
@@ -146,162 +166,34 @@ impl Misses {
             within,
             reason,
             id,
+            samples: &[],
         };
         self.entries.push((miss, text, self.texts.len()));
     }
 }
 
-/// What to show of a value.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Label {
-    /// The lasting id of the value.
-    Id,
-    /// The name under which the value is shown.
-    Name,
-    /// The names from the top of the tree down to the value.
-    Path,
-    /// The code of the value, if it has one.
-    Code,
-    /// The [lineage](siftload_core::LINEAGE_SEPARATOR) of the value, as one text.
-    Lineage,
-}
-
-impl Label {
-    /// The type of a column of such labels.
-    pub fn data_type(self, list: bool) -> DataType {
-        let item = if self == Self::Id { DataType::Int64 } else { DataType::Utf8 };
-        if list { DataType::new_list(item, true) } else { item }
-    }
-}
-
-/// The values of one dimension that each record was given.
-#[derive(Debug)]
-pub struct AssignedValues {
-    values: Vec<Hit>,
-    lists: Option<(OffsetBuffer<i32>, Option<NullBuffer>)>,
-}
-
-impl AssignedValues {
-    /// The values as a column. `dimension` must be at least as new as any that gave them.
-    ///
-    /// # Errors
-    ///
-    /// Fails if the column would be [too large](siftload_core::size).
-    pub fn column(
-        &self,
-        dimension: &Dimension,
-        label: Label,
-    ) -> Result<ArrayRef, crate::MatchError> {
-        let items: ArrayRef = if label == Label::Id {
-            let mut ids = Ids::with_capacity(self.values.len());
-            ids.extend(&self.values, dimension);
-            ids.finish()
-        } else {
-            let (mut texts, mut path) =
-                (LargeStringBuilder::with_capacity(self.values.len(), 0), String::new());
-            for value in self.values.iter().map(|hit| hit.value()) {
-                texts.append_option(value.and_then(|value| match label {
-                    Label::Code => dimension.code(value),
-                    Label::Lineage => {
-                        path = dimension.spell_lineage(value);
-                        Some(&path)
-                    }
-                    Label::Path => {
-                        path.clear();
-                        dimension.write_path(value, &mut path);
-                        Some(&path)
-                    }
-                    _ => Some(dimension.name(value)),
-                }));
-                siftload_core::size::check(texts.values_slice().len(), 0)?;
-            }
-            arrow::compute::cast(&texts.finish(), &DataType::Utf8)?
-        };
-        let Some((offsets, nulls)) = self.lists.clone() else { return Ok(items) };
-        Ok(list_of(items, offsets, nulls))
-    }
-}
-
-/// Builds a column of ids.
-pub(crate) struct Ids(Vec<i64>, BooleanBufferBuilder);
-
-impl Ids {
-    pub fn with_capacity(items: usize) -> Self {
-        Self(Vec::with_capacity(items), BooleanBufferBuilder::new(items))
-    }
-
-    pub fn extend(&mut self, hits: &[Hit], dimension: &Dimension) {
-        // What lies under a null does not matter, and taking some id spares a branch.
-        let known = if dimension.ids().is_empty() { &[0] } else { dimension.ids() };
-        self.0.extend(hits.iter().map(|hit| known[hit.index().min(known.len() - 1)]));
-        self.1.append_buffer(&marks(hits, |hit| hit.value().is_some()));
-    }
-
-    pub fn finish(mut self) -> ArrayRef {
-        let nulls = Some(NullBuffer::new(self.1.finish())).filter(|nulls| nulls.null_count() > 0);
-        Arc::new(Int64Array::new(self.0.into(), nulls))
-    }
-}
-
-fn list_of(items: ArrayRef, offsets: OffsetBuffer<i32>, nulls: Option<NullBuffer>) -> ArrayRef {
-    Arc::new(ListArray::new(
-        Arc::new(Field::new_list_field(items.data_type().clone(), true)),
-        offsets,
-        items,
-        nulls,
-    ))
-}
-
-/// Joins two list columns of ids row by row, without repeats. A row is null if it is in both.
-pub fn union(first: &ListArray, second: &ListArray) -> ArrayRef {
-    let (mut ids, mut offsets) = (Vec::new(), vec![0]);
-    for row in 0..first.len() {
-        let start = ids.len();
-        for lists in [first, second].into_iter().filter(|lists| lists.is_valid(row)) {
-            let range = lists.offsets()[row] as usize..lists.offsets()[row + 1] as usize;
-            ids.extend_from_slice(&lists.values().as_primitive::<Int64Type>().values()[range]);
-        }
-        drop_repeats(&mut ids, start);
-        offsets.push(ids.len() as i32);
-    }
-    let nulls = first
-        .nulls()
-        .zip(second.nulls())
-        .map(|(first, second)| NullBuffer::new(first.inner() | second.inner()));
-    list_of(Arc::new(Int64Array::from(ids)), OffsetBuffer::new(offsets.into()), nulls)
-}
-
-/// Keeps the first of each item from `start` on.
-pub(crate) fn drop_repeats<T: Copy + Eq + Hash>(items: &mut Vec<T>, start: usize) {
-    let mut seen = (items.len() - start > 32).then(HashSet::default);
-    let mut kept = start;
-    for index in start..items.len() {
-        let item = items[index];
-        if seen
-            .as_mut()
-            .map_or_else(|| !items[start..kept].contains(&item), |seen| seen.insert(item))
-        {
-            items[kept] = item;
-            kept += 1;
-        }
-    }
-    items.truncate(kept);
-}
+/// An item, the value that it gets although no spelling matches, and any confidence in that.
+type Guess = (usize, Value, Option<u8>);
 
 impl Lookup<'_> {
     /// Ends the match. The matchers are those of the lookup, as they are after any [`grow`](crate::grow).
     pub fn finish(mut self, matchers: &[&Matcher]) -> Matches {
-        let (counts, misses) = self.review(matchers);
-        let hits = std::mem::take(&mut self.hits);
+        let (counts, misses, guessed) = self.review(matchers);
+        let mut hits = std::mem::take(&mut self.hits);
+        guessed.iter().for_each(|&(item, value, _)| hits[0].of_item[item] = Hit::one(value));
+        let guesses: Vec<_> = guessed
+            .iter()
+            .map(|&(item, _, percent)| (self.subject.items.row_of(item), percent))
+            .collect();
         let assign = |hits: Hits| match self.subject.gives_list {
-            true => self.lists(&hits),
-            false => AssignedValues { values: hits.of_item, lists: None },
+            true => AssignedValues { guesses: guesses.clone(), ..self.lists(&hits) },
+            false => AssignedValues { values: hits.of_item, lists: None, guesses: guesses.clone() },
         };
         Matches { assigned: hits.into_iter().map(assign).collect(), misses, counts }
     }
 
-    fn review(&self, matchers: &[&Matcher]) -> (MatchCounts, Misses) {
-        let options = self.subject.options;
+    fn review(&self, matchers: &[&Matcher]) -> (MatchCounts, Misses, Vec<Guess>) {
+        let (options, mut guesses) = (self.subject.options, Vec::new());
         let (mut counts, mut misses) = (
             MatchCounts { generated: self.generated, ..MatchCounts::default() },
             Misses::default(),
@@ -336,8 +228,29 @@ impl Lookup<'_> {
                 }
                 continue;
             }
+            let id = |value| Some(matchers[0].dimension.id(value));
+            if let Some((value, percent)) = self.similar(matchers[0], item) {
+                counts.similar += 1;
+                guesses.push((item, value, Some(percent)));
+                if options.audit {
+                    misses.push(self, item, MissReason::Similar, id(value));
+                }
+                continue;
+            }
             counts.unmatched += 1;
             counts.ambiguous += u64::from(ambiguous);
+            if options.unmatched == Unmatched::Ancestor
+                && first[item] == Hit::MISS
+                && let text = self.subject.items.text(item)
+                && let Some(query) =
+                    self.subject.query(matchers[0], self.subject.items.row_of(item), &text)
+                && let Some(value) = matchers[0].nearest_ancestor(&query)
+            {
+                counts.ancestor += 1;
+                guesses.push((item, value, None));
+                misses.push(self, item, MissReason::Ancestor, id(value));
+                continue;
+            }
             if !any(Hit::IGNORED) && (options.unmatched != Unmatched::Ignore || options.audit) {
                 let reason = if ambiguous {
                     MissReason::Ambiguous
@@ -349,8 +262,8 @@ impl Lookup<'_> {
                 misses.push(self, item, reason, None);
             }
         }
-        counts.matched = counts.values - counts.generated - counts.unmatched;
-        (counts, misses)
+        counts.matched = counts.values - counts.similar - counts.generated - counts.unmatched;
+        (counts, misses, guesses)
     }
 
     fn lists(&self, hits: &Hits) -> AssignedValues {
@@ -387,6 +300,7 @@ impl Lookup<'_> {
         AssignedValues {
             values,
             lists: Some((OffsetBuffer::new(offsets.into()), items.present.clone())),
+            guesses: Vec::new(),
         }
     }
 }

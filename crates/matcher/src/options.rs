@@ -12,6 +12,8 @@ pub enum Unmatched {
     Generate,
     /// It becomes a synonym of the record's first matching value, or else a new value.
     Synonym,
+    /// It is listed among the misses, and a path gets its nearest known ancestor.
+    Ancestor,
 }
 
 impl Unmatched {
@@ -38,9 +40,18 @@ pub struct MatchOptions {
     pub sift_depth: usize,
     /// Find spellings as whole words inside the text, longest first.
     pub scan: bool,
+    /// Take an unknown text for its first [suggestion](crate::Suggestion), if that has this confidence or more.
+    pub accept_similar: Option<u8>,
     /// List every value that a person should look at: ignored misses too, and each match of a
     /// generated value that nobody has reviewed.
     pub audit: bool,
     /// How numbers are written in text that is compared with ranges.
     pub marks: siftload_core::value::NumberMarks,
+}
+
+impl MatchOptions {
+    /// Whether it may add to its dimension or to the choices that are saved with it.
+    pub fn grows(&self) -> bool {
+        self.unmatched.grows() || self.accept_similar.is_some()
+    }
 }

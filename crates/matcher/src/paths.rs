@@ -1,6 +1,6 @@
 //! Follows a path down the tree, one name at a time.
 
-use siftload_dimensions::Value;
+use siftload_dimensions::{Value, split_path};
 
 use crate::index::{SearchFilter, SpellingKind};
 use crate::{Matcher, Query};
@@ -36,6 +36,18 @@ impl Matcher {
                     .filter(|&value| rest == 0 && self.is_within(value, query)),
             );
         }
+    }
+
+    /// The one value that the longest known start of a path leads to.
+    pub(crate) fn nearest_ancestor(&self, query: &Query) -> Option<Value> {
+        [None, query.within].into_iter().find_map(|start| {
+            let (reached, _) = match query.path_separator {
+                Some(separator) => self.descend(start, names(query.text, separator), query),
+                None => self.descend(start, split_path(query.text), query),
+            };
+            let [Some(value)] = reached[..] else { return None };
+            self.is_within(value, query).then_some(value)
+        })
     }
 
     /// Goes down as far as the names lead. Returns the values reached, and the names left over.

@@ -22,7 +22,7 @@ pub struct FrequentMiss {
     pub within: Option<i64>,
     /// Why it was first listed.
     pub reason: MissReason,
-    /// For a generated value, its id.
+    /// The id that it got, if any.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub id: Option<i64>,
     /// Its occurrences; a lower bound if the tally [is not exact](MissTally::is_exact).
@@ -30,6 +30,9 @@ pub struct FrequentMiss {
     /// Where it first stood.
     #[serde(skip)]
     pub example: Location,
+    /// Other fields of that record.
+    #[serde(skip)]
+    pub samples: Vec<String>,
 }
 
 /// The listed values of one match. The result depends only on the order of the misses.
@@ -85,6 +88,7 @@ impl MissTally {
             id,
             count: 1,
             example: origins.location(miss.row),
+            samples: miss.samples.into(),
         };
         self.entries.insert(key.into(), ((self.arrivals, miss.text.len()), entry));
         self.arrivals += 1;

@@ -18,6 +18,9 @@ pub struct TableStamp {
     /// Which files the table has had, under `skip-loaded`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub files: Option<FilesStamp>,
+    /// The table keeps rows from before this run.
+    #[serde(skip)]
+    has_old_rows: bool,
 }
 
 /// Says which state the ids in one column came from.
@@ -27,6 +30,9 @@ struct ColumnStamp {
     dimension: String,
     #[serde(flatten)]
     stamp: siftload_dimensions::JournalStamp,
+    /// The entries that there were when its oldest row was matched, if a decision has come since.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    matched: Option<usize>,
 }
 
 /// The table's place in the list of loaded files.
@@ -78,6 +84,7 @@ impl TableStamp {
             }
         }
         stamp.columns.retain(|_| !load.clears());
+        stamp.has_old_rows = !load.clears() && !load.is_empty();
         Ok(stamp)
     }
 
@@ -104,16 +111,42 @@ impl TableStamp {
         serde_json::from_value(stamp).map_err(|error| unreadable(error.to_string()))
     }
 
+    /// The entries of a column's journal that its oldest rows know of, if later ones may bear on them.
+    fn behind(&self, column: &str, dimension: &GrowingMatcher) -> Option<usize> {
+        let old = self.columns.iter().find(|old| names::same(&old.column, column));
+        let entries = old.map_or(0, |old| old.matched.unwrap_or(old.stamp.entries));
+        (self.has_old_rows && dimension.ledger().journal().has_decisions_after(entries))
+            .then_some(entries)
+    }
+
+    /// Returns the first column that may hold ids from before a decision, with its dimension.
+    pub fn outdated<'a>(
+        &self,
+        columns: &'a IdColumns,
+        dimensions: &[GrowingMatcher],
+    ) -> Option<&'a (String, usize)> {
+        columns
+            .iter()
+            .find(|(column, dimension)| self.behind(column, &dimensions[*dimension]).is_some())
+    }
+
+    /// Says that all rows are matched anew.
+    pub fn rematched(self) -> Self {
+        Self { has_old_rows: false, ..self }
+    }
+
     /// Its text after a load, unless it has nothing to say. What it says of other columns still holds.
     pub fn renewed(mut self, columns: &IdColumns, dimensions: &[GrowingMatcher]) -> Option<String> {
-        self.columns
-            .retain(|old| !columns.iter().any(|(column, _)| names::same(column, &old.column)));
         let stamps = columns.iter().map(|(column, dimension)| ColumnStamp {
             column: column.clone(),
             dimension: dimensions[*dimension].name().into(),
             stamp: dimensions[*dimension].ledger().journal().stamp(),
+            matched: self.behind(column, &dimensions[*dimension]),
         });
-        self.columns.extend(stamps.filter(|column| column.stamp.entries > 0));
+        let stamps: Vec<_> = stamps.filter(|column| column.stamp.entries > 0).collect();
+        self.columns
+            .retain(|old| !columns.iter().any(|(column, _)| names::same(column, &old.column)));
+        self.columns.extend(stamps);
         self.columns.sort_by(|a, b| a.column.cmp(&b.column));
         (!self.columns.is_empty() || self.files.is_some())
             .then(|| serde_json::json!(Self { version: VERSION, ..self }).to_string())

@@ -32,7 +32,7 @@ pub struct AppliedSheet {
 ///
 /// Lists every row that is wrong. The store must then be dropped unsaved.
 pub fn apply(sheet: &Sheet, store: &mut Store) -> Result<AppliedSheet, ToolError> {
-    let (mut applied, mut errors) = (AppliedSheet::default(), Vec::new());
+    let (mut applied, mut errors) = (AppliedSheet::default(), sheet.errors.clone());
     let mut rows: Vec<Vec<&SheetRow>> = vec![Vec::new(); store.dimensions.len()];
     for row in &sheet.rows {
         applied.undecided += u64::from(row.decision.is_none());
@@ -47,7 +47,19 @@ pub fn apply(sheet: &Sheet, store: &mut Store) -> Result<AppliedSheet, ToolError
         store.dimensions.iter_mut().zip(rows).filter(|(_, rows)| !rows.is_empty())
     {
         let matcher = Matcher::new(dimension.clone());
-        Applier { dimension, ledger, matcher, applied: &mut applied, errors: &mut errors }
+        let mut scoped = HashMap::<_, Vec<_>>::new();
+        for decision in ledger
+            .decisions(dimension)
+            .map_err(ToolError::run)?
+            .into_iter()
+            .filter(|decision| decision.scope.is_some())
+        {
+            scoped
+                .entry(dimension.compare().folded(&decision.text))
+                .or_default()
+                .extend(decision.scope);
+        }
+        Applier { dimension, ledger, matcher, scoped, applied: &mut applied, errors: &mut errors }
             .apply_all(&rows);
     }
     errors.sort_by_key(|(location, _)| location.line);
@@ -59,6 +71,8 @@ struct Applier<'a> {
     ledger: &'a mut Ledger,
     /// The dimension as it was at the start of the round.
     matcher: Matcher,
+    /// For each folded text, the scopes that earlier sheets have decided it for.
+    scoped: HashMap<String, Vec<String>>,
     applied: &'a mut AppliedSheet,
     errors: &'a mut Vec<(Location, String)>,
 }
@@ -151,6 +165,16 @@ impl Applier<'_> {
         let overruled = now.filter(|&value| {
             Some(value) != target && scope.is_none() && self.is_declared(subject, value)
         });
+        if scope.is_none()
+            && (now != target || target.is_none())
+            && (outcome, decision) != (Outcome::Ignored, &Decision::Ignore)
+        {
+            self.check_scopes(
+                subject,
+                within,
+                (*decision == Decision::Ignore, target.or(generated)),
+            )?;
+        }
         let count = match (decision, target) {
             _ if let Some(value) = overruled => {
                 return Err(format!(
@@ -202,6 +226,31 @@ impl Applier<'_> {
         let changed = self.ledger.journal().entries() > entries;
         *count += u64::from(changed);
         self.applied.unchanged += u64::from(!changed);
+        Ok(())
+    }
+
+    /// A decision for one scope beats a later one for all, so that one must not pass for a correction.
+    fn check_scopes(
+        &self,
+        subject: &RowSubject,
+        within: Option<Value>,
+        (ignores, meant): (bool, Option<Value>),
+    ) -> Result<(), String> {
+        for scope in
+            self.scoped.get(&self.dimension.compare().folded(&subject.text)).into_iter().flatten()
+        {
+            let (outcome, now) =
+                self.current(&RowSubject { scope: Some(scope.clone()), ..subject.clone() }, within);
+            if (outcome == Outcome::Ignored, now) != (ignores, meant) {
+                let (text, scope) = (Quoted(&subject.text), Quoted(scope));
+                let meaning = now.map_or("is ignored".into(), |value| {
+                    format!("means {}", describe(self.dimension, value))
+                });
+                return Err(format!(
+                    "for the scope {scope}, {text} {meaning}, and that would still hold; give the row a scope, or take that back with `siftload dim undo --scope`"
+                ));
+            }
+        }
         Ok(())
     }
 

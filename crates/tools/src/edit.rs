@@ -1,6 +1,7 @@
-//! `dim rename`, `dim move` and `dim merge`.
+//! `dim rename`, `dim move`, `dim merge` and `dim undo`.
 
 use siftload::Store;
+use siftload_core::Quoted;
 use siftload_dimensions::Edit;
 use siftload_matcher::Matcher;
 
@@ -42,4 +43,30 @@ pub fn edit(
     let before = describe(dimension, value);
     ledger.edit(dimension, edit).map_err(|error| ToolError::Request(error.to_string()))?;
     Ok(format!("{before} is now {}", describe(dimension, dimension.survivor(value))))
+}
+
+/// Takes back the latest decision on a text in the store, which the caller then saves. Returns what
+/// it did, in words.
+///
+/// # Errors
+///
+/// Fails if there is no such dimension, or no such decision.
+pub fn undo(
+    store: &mut Store,
+    dimension: &str,
+    text: &str,
+    scope: Option<&str>,
+) -> Result<String, ToolError> {
+    let number = reference::dimension(store, dimension).map_err(ToolError::Request)?;
+    let (dimension, ledger) = &mut store.dimensions[number];
+    let undone = ledger
+        .undo(dimension, text.trim(), scope)
+        .map_err(|error| ToolError::Request(error.to_string()))?;
+    let scope =
+        undone.scope.as_ref().map(|scope| format!(" for {}", Quoted(scope))).unwrap_or_default();
+    Ok(format!(
+        "taken back: {}{scope}, {}",
+        Quoted(&undone.text),
+        crate::decided::in_words(&undone, dimension)
+    ))
 }

@@ -2,11 +2,11 @@
 
 use siftload::Store;
 use siftload_core::Quoted;
-use siftload_dimensions::{Compare, Dimension, ReviewStatus, Spelling, Value};
-use siftload_matcher::{Matcher, Outcome, Query};
+use siftload_dimensions::{Compare, Dimension, ReviewStatus, SimilarChoice, Spelling, Value};
+use siftload_matcher::{Matcher, Outcome, Query, Suggester};
 
+use crate::ToolError;
 use crate::reference::{self, describe};
-use crate::{Suggester, ToolError};
 
 /// Lines of one kind past this many are left out.
 const SHOWN: usize = 20;
@@ -84,7 +84,7 @@ pub fn explain(
         )
     }));
     if outcome == Outcome::NoMatch {
-        lines.extend(near_misses(dimension, text).into_iter().map(|line| format!("  {line}")));
+        lines.extend(near_misses(dimension, &query).into_iter().map(|line| format!("  {line}")));
     }
     Ok(lines)
 }
@@ -125,8 +125,21 @@ fn spelled(dimension: &Dimension, spelling: &Spelling, text: &str) -> String {
     format!("its {kind} {}{scope}, {how}", Quoted(spelling.text))
 }
 
-fn near_misses(dimension: &Dimension, text: &str) -> Vec<String> {
-    let mut lines = Vec::new();
+fn near_misses(dimension: &Dimension, query: &Query) -> Vec<String> {
+    let (mut lines, text) = (Vec::new(), query.text);
+    lines.extend(
+        dimension.similar_choice(text, query.within.map(|value| dimension.id(value))).map(
+            |choice| match choice {
+                SimilarChoice::Taken(value, percent) => format!(
+                    "accept-similar has taken it for {}, at {percent}%",
+                    describe(dimension, value)
+                ),
+                SimilarChoice::Refused => {
+                    "accept-similar leaves it alone, since its choice was taken back".into()
+                }
+            },
+        ),
+    );
     for value in dimension.values() {
         let alike = |other: &str| Compare::Loose.same(other, text);
         if dimension.code(value).is_some_and(alike) {
@@ -156,10 +169,12 @@ fn near_misses(dimension: &Dimension, text: &str) -> Vec<String> {
         });
     }
     lines.truncate(SHOWN);
-    let similar = Suggester::new(dimension).suggest(&[text], 3).concat();
-    lines.extend(similar.into_iter().map(|(value, likeness)| {
-        format!("it is {:.0}% like {}", likeness * 100.0, describe(dimension, value))
-    }));
+    let similar = Suggester::new(dimension).suggest(dimension, &[*query], 3).concat();
+    lines.extend(
+        similar.into_iter().map(|one| {
+            format!("perhaps {}, at {}%", describe(dimension, one.value), one.confidence)
+        }),
+    );
     if lines.is_empty() {
         lines.push("no name, synonym, code or path is spelled so, and none is close".into());
     }

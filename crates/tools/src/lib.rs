@@ -2,6 +2,7 @@
 
 mod apply;
 mod count;
+mod decided;
 mod draft;
 mod edit;
 mod error;
@@ -13,20 +14,18 @@ mod reference;
 mod report;
 mod review;
 mod sheet;
-mod suggest;
 mod tree;
 mod written;
 
 pub use apply::{AppliedSheet, apply};
 pub use count::{Count, counted};
-pub use edit::{ValueChange, edit};
+pub use edit::{ValueChange, edit, undo};
 pub use error::ToolError;
 pub use explain::{Question, explain};
 pub use init::Starter;
 pub use look::{Extent, is_pipeline, preview_file};
 pub use preview::preview_pipeline;
-pub use report::{Reported, run_reported};
+pub use report::{Reported, report_rematch, run_reported};
 pub use review::{Review, ReviewRow};
 pub use sheet::{RowSubject, Sheet, Status};
-pub use suggest::Suggester;
 pub use tree::tree;

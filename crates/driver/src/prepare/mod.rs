@@ -33,7 +33,8 @@ pub(crate) struct Preparation {
 
 impl Preparation {
     pub fn start(document: &Document, settings: Settings) -> Result<(Self, syntax::Pipeline)> {
-        let (syntax, diagnostics) = document.parse(&settings);
+        let (mut syntax, diagnostics) = document.parse(&settings);
+        syntax.flow.show_with_misses(&settings.shown);
         let pool = Arc::new(ThreadPoolBuilder::new().num_threads(settings.threads).build()?);
         let mut ids = SavedIds::new(settings.disk.clone(), syntax.state.clone(), Vec::new());
         ids.allows_new_ids = settings.new_ids;

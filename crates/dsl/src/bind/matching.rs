@@ -68,6 +68,7 @@ impl Binder<'_> {
         let types: Vec<DataType> =
             fields.iter().map(|(_, column)| self.scope.data_type(*column)).collect();
         let is_list = step.options.gives_list(&types);
+        let shown = step.shown.iter().map(|name| self.scope.find(name)).collect();
         if step.remove {
             step.fields.iter().for_each(|field| self.scope.remove(field, "a match"));
         }
@@ -89,6 +90,8 @@ impl Binder<'_> {
             guard: None,
             outputs,
             placeholders: Vec::new(),
+            reads_list: MatchOptions::default().gives_list(&types),
+            shown,
             log,
             limits: step.limits,
         };
@@ -161,7 +164,11 @@ impl Binder<'_> {
     ) -> MatchOutput {
         let slot = self.scope.new_slot(
             label.data_type(is_list),
-            if label == Label::Id { dimensions.to_vec() } else { Vec::new() },
+            if matches!(label, Label::Id | Label::Ancestors) {
+                dimensions.to_vec()
+            } else {
+                Vec::new()
+            },
         );
         self.scope.add(name, slot, r#"choose another name with into="…""#, self.diagnostics);
         MatchOutput { place: 0, label, slot, extends: None }

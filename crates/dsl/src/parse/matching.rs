@@ -10,12 +10,13 @@ use crate::syntax::Match;
 /// The most levels of first letters that new values can be sorted under.
 pub const MAX_SIFT_DEPTH: usize = 16;
 
-const UNMATCHED: [(&str, Unmatched); 5] = [
+const UNMATCHED: [(&str, Unmatched); 6] = [
     ("log", Unmatched::Log),
     ("ignore", Unmatched::Ignore),
     ("reject", Unmatched::Reject),
     ("generate", Unmatched::Generate),
     ("synonym", Unmatched::Synonym),
+    ("ancestor", Unmatched::Ancestor),
 ];
 
 pub(super) fn parse(tag: Tag) -> Option<Match> {
@@ -28,6 +29,7 @@ pub(super) fn parse(tag: Tag) -> Option<Match> {
         path_separator: tag.filled("path-separator").map(|separator| separator.value),
         sift_depth: tag.whole("sift-depth", 0..=MAX_SIFT_DEPTH).map_or(0, |depth| depth.value),
         scan: tag.flag("scan"),
+        accept_similar: tag.convert("accept-similar", confidence).map(|least| least.value),
         ..MatchOptions::default()
     };
     if unmatched.is_some() || tag.raw("unmatched").is_none() {
@@ -44,6 +46,8 @@ pub(super) fn parse(tag: Tag) -> Option<Match> {
         (Label::Name, "name-into"),
         (Label::Path, "path-into"),
         (Label::Code, "code-into"),
+        (Label::Ancestors, "ancestors-into"),
+        (Label::Confidence, "confidence-into"),
     ];
     let mut into: Vec<_> = labels
         .into_iter()
@@ -66,7 +70,15 @@ pub(super) fn parse(tag: Tag) -> Option<Match> {
         remove,
         limits,
         log,
+        shown: Vec::new(),
     })
+}
+
+fn confidence(text: &str) -> Result<u8, String> {
+    let percent = text.trim().strip_suffix('%').and_then(|number| number.trim().parse().ok());
+    percent
+        .filter(|percent| (1..=99).contains(percent))
+        .ok_or_else(|| r#"write a whole percentage from 1 to 99, as in "90%""#.into())
 }
 
 fn refuse_contradictions(tag: &Tag, options: &MatchOptions) {
@@ -101,6 +113,17 @@ fn refuse_contradictions(tag: &Tag, options: &MatchOptions) {
             "split",
             paths && options.split == options.path_separator,
             "cannot be the path-separator too",
+        ),
+        ("accept-similar", options.scan, "cannot stand beside scan, which finds only spellings"),
+        (
+            "accept-similar",
+            options.unmatched == Unmatched::Synonym,
+            r#"cannot stand beside unmatched="synonym": both say what an unknown text means"#,
+        ),
+        (
+            "scan",
+            options.scan && options.unmatched == Unmatched::Ancestor,
+            "reads prose, which has no ancestors",
         ),
         ("max-generated", !grows, r#"needs unmatched="generate" or "synonym""#),
         (

@@ -54,7 +54,11 @@ impl RowCollector<'_> {
         }
         if line < self.row.line || (column as usize) < self.row.cells.len() || column >= MAX_COLUMNS
         {
-            return Err("its cells are out of order".into());
+            let cause = format!(
+                "its cells are out of order in row {line}, column {}",
+                u64::from(column) + 1
+            );
+            return Err(io::Error::other(cause).into());
         }
         if self.row.text.len() + text.len() > MAX_LINE_BYTES {
             return Err(past_limit(TOO_LONG));

@@ -312,7 +312,7 @@ impl<'a> LoneChanges<'a> {
     }
 }
 
-fn equal(left: &ArrayRef, right: &ArrayRef) -> Result<BooleanBuffer> {
+pub(crate) fn equal(left: &ArrayRef, right: &ArrayRef) -> Result<BooleanBuffer> {
     if left.data_type().is_nested() {
         let compare = make_comparator(left, right, Default::default())?;
         return Ok(BooleanBuffer::collect_bool(left.len(), |row| compare(row, row).is_eq()));

@@ -234,7 +234,7 @@ impl MergePartition {
 }
 
 /// The times in a column of a history, whatever its type.
-pub(super) fn moments(column: &ArrayRef) -> Result<TimestampMicrosecondArray> {
+pub(crate) fn moments(column: &ArrayRef) -> Result<TimestampMicrosecondArray> {
     Ok(fit::to_type(column, &MOMENT, fit::POINT)?
         .0
         .as_primitive::<TimestampMicrosecondType>()

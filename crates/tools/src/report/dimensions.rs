@@ -3,18 +3,18 @@
 use maud::{Markup, html};
 use siftload::{Audit, DimensionSummary, MatchSummary};
 use siftload_dimensions::Value;
-use siftload_matcher::Matcher;
+use siftload_matcher::{Matcher, Query, Suggester};
 
 use super::chart::{chart, percent, value};
 use crate::Count;
-use crate::{Review, ReviewRow, Suggester, reference};
+use crate::{Review, ReviewRow, reference};
 
 const NEW_VALUES: usize = 25;
 
 pub(super) fn all(audit: Audit, is_published: bool) -> Markup {
     let (matchers, pool) = (audit.matchers.clone(), audit.pool.clone());
     let homes: Vec<_> = audit.matches.iter().map(|step| step.dimensions[0]).collect();
-    let Review { rows, summary } = Review::new(audit);
+    let Review { rows, summary, .. } = Review::new(audit);
     html! {
         @for (place, (dimension, matcher)) in summary.dimensions.iter().zip(&matchers).enumerate() {
             @let steps: Vec<_> = summary.matches.iter().zip(&homes).filter(|(_, home)| **home == place).collect();
@@ -42,9 +42,11 @@ fn rate(MatchSummary { field, counts, .. }: &MatchSummary) -> Markup {
         }
         (chart(&[
             (counts.matched, "matched", "good"),
+            (counts.similar, "similar", "warn"),
+            (counts.ancestor, "given an ancestor", "warn"),
             (counts.generated, "generated", "new"),
             (counts.ambiguous, "ambiguous", "warn"),
-            (counts.unmatched - counts.ambiguous, "unmatched", "bad"),
+            (counts.unmatched - counts.ambiguous - counts.ancestor, "unmatched", "bad"),
         ]))
     }
 }
@@ -52,7 +54,7 @@ fn rate(MatchSummary { field, counts, .. }: &MatchSummary) -> Markup {
 fn unmatched(rows: &[&ReviewRow], is_exact: bool) -> Markup {
     html! {
         @if !rows.is_empty() {
-            h3 { "Most frequent values with no id" }
+            h3 { "Most frequent values with no id of their own" }
             table {
                 tr { th { "Value" } th.number { "Count" } th { "Why" } th { "Perhaps" } th { "First seen" } }
                 @for row in rows {
@@ -60,8 +62,11 @@ fn unmatched(rows: &[&ReviewRow], is_exact: bool) -> Markup {
                         td { (value(&row.subject.text)) @if let Some(scope) = &row.subject.scope { " for " (value(scope)) } }
                         td.number { (Count(row.count)) @if !is_exact { "+" } }
                         td { (row.subject.status.word()) }
-                        td { @for suggestion in &row.suggestions { (value(suggestion)) " " } }
-                        td.place { (row.example) }
+                        td { @for (suggestion, confidence) in row.suggestions.iter().zip(&row.confidences) {
+                            (value(suggestion)) " "
+                            @if let Some(percent) = confidence { span.quiet { (percent) "% " } }
+                        } }
+                        td.place { @if let Some(example) = &row.example { (example) } }
                     }
                 }
             }
@@ -78,8 +83,11 @@ fn new_values(summary: &DimensionSummary, matcher: &Matcher, is_published: bool)
     if new.is_empty() {
         return html! {};
     }
-    let names: Vec<_> = new.iter().map(|&value| dimension.name(value)).collect();
-    let similar = Suggester::new(dimension).suggest(&names, 3);
+    let names: Vec<_> = new
+        .iter()
+        .map(|&value| Query { text: dimension.name(value), ..Query::default() })
+        .collect();
+    let similar = Suggester::new(dimension).suggest(dimension, &names, 3);
     html! {
         h3 {
             "New values: " (Count(summary.new_values as u64))
@@ -93,8 +101,9 @@ fn new_values(summary: &DimensionSummary, matcher: &Matcher, is_published: bool)
                     td { (value(&dimension.path(own))) }
                     td.number { (dimension.id(own)) }
                     td {
-                        @for (other, _) in similar.into_iter().filter(|(other, _)| *other != own).take(2) {
-                            (value(&reference::label(matcher, other))) " "
+                        @for other in similar.into_iter().filter(|other| other.value != own && other.confidence >= 10).take(2) {
+                            (value(&reference::label(matcher, other.value))) " "
+                            span.quiet { (other.confidence) "% " }
                         }
                     }
                 }

@@ -2,6 +2,7 @@
 
 mod chart;
 mod dimensions;
+mod rematch;
 mod sections;
 
 use std::path::Path;
@@ -10,6 +11,7 @@ use std::time::{Duration, Instant, SystemTime};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use siftload::{Audit, Disk, Error, Pipeline, Summary};
 
+pub use self::rematch::report_rematch;
 use crate::ToolError;
 use crate::draft::PendingFile;
 
@@ -68,6 +70,20 @@ fn render(
         Some(_) => ("good", "Done"),
         None => ("warn", "Started, and has not ended"),
     };
+    let body = html! {
+        @if let Some(error) = error { pre.error { (error) } }
+        @if let Some(audit) = audit { (account(audit, error.is_none())) }
+    };
+    page(name, (class, status), started, elapsed, body)
+}
+
+fn page(
+    name: &str,
+    (class, status): (&str, &str),
+    started: SystemTime,
+    elapsed: Duration,
+    body: Markup,
+) -> Markup {
     html! {
         (DOCTYPE)
         html lang="en" {
@@ -86,8 +102,7 @@ fn render(
                         (format!("{:.2} s", elapsed.as_secs_f64())) " · siftload " (env!("CARGO_PKG_VERSION"))
                     }
                 }
-                @if let Some(error) = error { pre.error { (error) } }
-                @if let Some(audit) = audit { (account(audit, error.is_none())) }
+                (body)
             }
         }
     }

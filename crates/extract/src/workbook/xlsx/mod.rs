@@ -223,11 +223,11 @@ impl SharedParts {
 #[test]
 fn strings_are_joined_from_their_runs_and_unescaped() {
     let xml = r#"<sst><si><t> a </t></si><si><t>b_c</t></si><si/><si><t xml:space="preserve"> d&amp;_x000D__x005F_x0041_</t></si>
-        <si><r><rPr><b/></rPr><t>東</t></r><r><t>京</t></r><rPh><t>トウキョウ</t></rPh></si><si><t>e</t></si></sst>"#;
+        <si><r><rPr><b/></rPr><t>東</t></r><r><t>京</t></r><rPh><t>トウキョウ</t></rPh></si><si><t>_xD83D__xDE00_</t></si></sst>"#;
     for buffer_bytes in [1, BUFFER_BYTES] {
         let mut shared = SharedParts::default();
         shared.read_strings(Part::new(xml.as_bytes(), buffer_bytes)).unwrap();
         let strings: Vec<_> = (0..).map_while(|number| shared.string(number)).collect();
-        assert_eq!(strings, ["a", "b_c", "", " d&\r_x0041_", "東京", "e"]);
+        assert_eq!(strings, ["a", "b_c", "", " d&\r_x0041_", "東京", "😀"]);
     }
 }

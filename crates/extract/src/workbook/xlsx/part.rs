@@ -131,25 +131,25 @@ pub(super) fn attribute(tag: &BytesStart, name: &str) -> Result<Option<String>> 
     Ok(None)
 }
 
-/// A character that XML cannot hold is written as in `_x000D_`.
+/// A character that XML cannot hold is written in UTF-16, as in `_x000D_`.
 pub(super) fn push_unescaped(text: &mut String, mut written: &str) {
-    while let Some((before, rest)) = written.split_once("_x") {
+    while let Some(at) = written.find("_x") {
+        let (before, mut rest) = written.split_at(at);
         text.push_str(before);
-        let digits = rest
-            .get(..5)
-            .and_then(|code| code.strip_suffix('_'))
-            .filter(|code| !code.starts_with('+'));
-        written =
-            match digits.and_then(|digits| char::from_u32(u32::from_str_radix(digits, 16).ok()?)) {
-                Some(c) => {
-                    text.push(c);
-                    &rest[5..]
-                }
-                None => {
-                    text.push_str("_x");
-                    rest
-                }
-            };
+        let units = std::iter::from_fn(|| {
+            let digits = rest
+                .get(..7)?
+                .strip_prefix("_x")?
+                .strip_suffix('_')
+                .filter(|code| !code.starts_with('+'))?;
+            u16::from_str_radix(digits, 16).ok().inspect(|_| rest = &rest[7..])
+        });
+        text.extend(char::decode_utf16(units).map(|c| c.unwrap_or(char::REPLACEMENT_CHARACTER)));
+        if rest.len() == written.len() - at {
+            text.push_str("_x");
+            rest = &rest[2..];
+        }
+        written = rest;
     }
     text.push_str(written);
 }

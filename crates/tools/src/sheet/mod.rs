@@ -1,7 +1,14 @@
-//! The review sheet as a CSV file that goes through a spreadsheet and back.
+//! The review sheet, which goes through a spreadsheet and back.
+
+#[cfg(feature = "workbook")]
+pub(crate) mod workbook;
+pub(crate) mod write;
 
 use std::borrow::Cow;
-use std::io::{self, Write};
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::Read;
+
 use std::path::Path;
 
 use arrow::array::{Array, AsArray};
@@ -10,10 +17,10 @@ use siftload_dimensions::Value;
 use siftload_extract::{Encoding, ExtractError, Format, NonRecordPolicy, Source, SourceOptions};
 use siftload_matcher::Query;
 
-use crate::{ReviewRow, ToolError};
+use crate::ToolError;
 
 pub(crate) const SUGGESTIONS: usize = 3;
-const COLUMNS: [&str; 14] = [
+const COLUMNS: [&str; 18] = [
     "dimension",
     "value",
     "scope",
@@ -23,8 +30,12 @@ const COLUMNS: [&str; 14] = [
     "decision",
     "target",
     "suggestion_1",
+    "confidence_1",
     "suggestion_2",
+    "confidence_2",
     "suggestion_3",
+    "confidence_3",
+    "same_as",
     "field",
     "example",
     "key",
@@ -42,15 +53,26 @@ pub enum Status {
     Outside,
     /// It was made a value of, or will be by the next run.
     Generated,
+    /// It was taken for a value that it is like, or will be by the next run.
+    Similar,
+    /// It has been decided on.
+    Decided,
 }
 
 impl Status {
     /// Every status, in the order of a review.
-    pub const ALL: [Self; 4] = [Self::Unmatched, Self::Ambiguous, Self::Outside, Self::Generated];
+    pub const ALL: [Self; 6] = [
+        Self::Unmatched,
+        Self::Ambiguous,
+        Self::Outside,
+        Self::Generated,
+        Self::Similar,
+        Self::Decided,
+    ];
 
     /// The word in the sheet.
     pub fn word(self) -> &'static str {
-        ["unmatched", "ambiguous", "outside", "generated"][self as usize]
+        ["unmatched", "ambiguous", "outside", "generated", "similar", "decided"][self as usize]
     }
 }
 
@@ -146,41 +168,6 @@ fn unguard(cell: &str) -> &str {
     cell.strip_prefix('\'').filter(|text| is_at_risk(text)).unwrap_or(cell)
 }
 
-pub(crate) fn write(rows: &[ReviewRow], out: impl Write) -> io::Result<()> {
-    // A spreadsheet that splits at semicolons would otherwise start a cell in the middle of ours.
-    let mut writer =
-        csv::WriterBuilder::new().quote_style(csv::QuoteStyle::NonNumeric).from_writer(out);
-    let failed = |error: csv::Error| match error.into_kind() {
-        csv::ErrorKind::Io(error) => error,
-        other => io::Error::other(format!("{other:?}")),
-    };
-    writer.write_record(COLUMNS).map_err(failed)?;
-    for ReviewRow { subject, count, field, example, suggestions, .. } in rows {
-        let (count, example, key) = (count.to_string(), example.to_string(), subject.key());
-        let suggestions =
-            (0..SUGGESTIONS).map(|place| suggestions.get(place).map_or("", String::as_str));
-        let before = [
-            &subject.dimension,
-            &subject.text,
-            subject.scope.as_deref().unwrap_or_default(),
-            subject.within.as_deref().unwrap_or_default(),
-            subject.status.word(),
-        ]
-        .map(guard);
-        let after = ["", ""]
-            .into_iter()
-            .chain(suggestions)
-            .chain([field.as_str(), &example, &key])
-            .map(guard);
-        writer
-            .write_record(
-                before.into_iter().chain([count.as_str().into()]).chain(after).map(Cow::into_owned),
-            )
-            .map_err(failed)?;
-    }
-    writer.flush()
-}
-
 /// What a person decided.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) enum Decision {
@@ -194,6 +181,8 @@ pub(crate) enum Decision {
 #[derive(Debug)]
 pub struct Sheet {
     pub(crate) rows: Vec<SheetRow>,
+    /// The rows that make no sense in themselves.
+    pub(crate) errors: Vec<(Location, String)>,
 }
 
 #[derive(Debug)]
@@ -201,6 +190,8 @@ pub(crate) struct SheetRow {
     pub location: Location,
     pub subject: RowSubject,
     pub decision: Option<Decision>,
+    /// The value of the row whose decision it takes, if it has none.
+    same_as: Option<String>,
 }
 
 impl Sheet {
@@ -211,8 +202,12 @@ impl Sheet {
     ///
     /// Fails if the file cannot be read, or lacks one of those columns.
     pub fn read(path: &Path, encoding: Option<&'static Encoding>) -> Result<Self, ToolError> {
+        // A file's name does not always say what a spreadsheet has saved in it.
+        let mut start = [0; 4];
+        let is_workbook = File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
+            && matches!(&start, b"PK\x03\x04" | b"\xd0\xcf\x11\xe0");
         let mut options = SourceOptions {
-            format: Some(Format::Csv),
+            format: Some(if is_workbook { Format::Workbook } else { Format::Csv }),
             expected: COLUMNS.map(Into::into).into(),
             ..SourceOptions::new("", path.to_string_lossy())
         };
@@ -249,14 +244,54 @@ impl Sheet {
                 let location = batch.origins().location(row);
                 match (subject(&cell), decision(&cell)) {
                     (Ok(subject), Ok(decision)) => {
-                        rows.push(SheetRow { location, subject, decision })
+                        let same_as =
+                            cell("same_as").filter(|text| !text.is_empty()).map(Into::into);
+                        rows.push(SheetRow { location, subject, decision, same_as })
                     }
                     (Err(_), Ok(None)) => {}
                     (Err(reason), _) | (_, Err(reason)) => errors.push((location, reason)),
                 }
             }
         }
-        if errors.is_empty() { Ok(Self { rows }) } else { Err(ToolError::Sheet(errors)) }
+        let mut sheet = Self { rows, errors };
+        sheet.settle_groups();
+        Ok(sheet)
+    }
+
+    /// A row with no decision of its own takes that of the row which it is another spelling of.
+    fn settle_groups(&mut self) {
+        let key = |subject: &RowSubject, text: &str| {
+            (
+                subject.dimension.clone(),
+                subject.within.clone(),
+                subject.scope.clone(),
+                text.to_owned(),
+            )
+        };
+        let passed_on = |SheetRow { subject, decision, .. }: &SheetRow| {
+            let decision = match decision.clone()? {
+                Decision::NewValue(parent) => {
+                    let names =
+                        if parent.is_some() { vec![subject.name()] } else { subject.names() };
+                    let above = subject
+                        .within
+                        .as_deref()
+                        .filter(|within| parent.is_none() && !within.contains('#'));
+                    Decision::SynonymOf(
+                        above.into_iter().chain(names).collect::<Vec<_>>().join(" > "),
+                    )
+                }
+                other => other,
+            };
+            Some((key(subject, &subject.text), decision))
+        };
+        let decided: HashMap<_, _> = self.rows.iter().filter_map(passed_on).collect();
+        for row in self.rows.iter_mut().filter(|row| row.decision.is_none()) {
+            let Some(first) = &row.same_as else { continue };
+            let own = key(&row.subject, first);
+            row.decision =
+                decided.get(&own).or_else(|| decided.get(&(own.0, own.1, None, own.3))).cloned();
+        }
     }
 
     pub(crate) fn decided(&self) -> impl Iterator<Item = &RowSubject> {
@@ -327,6 +362,12 @@ fn decision(cell: &SheetCells) -> Result<Option<Decision>, String> {
     };
     Ok(Some(match written.parse::<usize>() {
         _ if written.is_empty() && target.is_empty() => return Ok(None),
+        _ if written.is_empty() => Decision::SynonymOf(target.into()),
+        _ if text("status").eq_ignore_ascii_case(Status::Similar.word())
+            && after(&["keep"]) == Some("") =>
+        {
+            Decision::SynonymOf(needed(text("suggestion_1"))?)
+        }
         Ok(number @ 1..=SUGGESTIONS) => match text(&format!("suggestion_{number}")) {
             "" => return Err(format!("the row has no suggestion {number}")),
             suggestion => Decision::SynonymOf(needed(suggestion)?),
