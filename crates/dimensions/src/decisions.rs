@@ -169,14 +169,22 @@ impl Ledger {
                     Compare::Loose.same(scope, decision.scope.as_deref().unwrap_or_default())
                 })
         };
-        let latest = self.decisions(dimension)?.into_iter().rfind(is_meant).ok_or_else(|| {
+        let mut all = self.decisions(dimension)?;
+        all.retain(is_meant);
+        let latest = all.pop().ok_or_else(|| {
             DimensionError::Refused(format!(
                 "dimension {} has no decision on {}; `siftload dim review --decided` lists them",
                 dimension.options().name,
                 siftload_core::Quoted(text)
             ))
         })?;
-        latest.entries.iter().for_each(|&entry| self.journal.push(&JournalEntry::Undone { entry }));
+        // A text may have been taken for one value under each of several ancestors.
+        let is_similar = |decision: &Decision| matches!(decision.kind, DecisionKind::Similar(..));
+        all.retain(|earlier| is_similar(earlier) && is_similar(&latest));
+        all.iter()
+            .chain([&latest])
+            .flat_map(|decision| &decision.entries)
+            .for_each(|&entry| self.journal.push(&JournalEntry::Undone { entry }));
         Ok(latest)
     }
 }

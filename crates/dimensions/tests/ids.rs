@@ -246,7 +246,7 @@ fn any_text_survives_the_state_file_and_damage_does_not_pass() {
     }
     for (damaged, message) in [
         (&runs.0[..runs.0.len() - 2], "damaged"),
-        (&runs.0.replacen("ids\t1", "ids\t2", 1), "upgrade"),
+        (&runs.0.replacen("ids\t1", "ids\t3", 1), "upgrade"),
         ("", "damaged"),
     ] {
         assert!(Journal::parse("D", damaged).unwrap_err().to_string().contains(message));

@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::sync::Mutex;
 
+use siftload_core::names;
 use siftload_dsl::syntax;
 use siftload_engine::{Rematch, Settings};
 
@@ -49,8 +50,11 @@ fn bind(document: &Document, settings: Settings, headers: Headers) -> Result<Pip
         for syntax::Source { options, input, .. } in
             syntax.flow.sources.iter_mut().filter(|_| headers == Headers::Assumed)
         {
-            (options.only, options.known_columns, *input) =
-                (Some(Vec::new()), options.expected.clone(), None);
+            let is_column = |name: &&String| {
+                !options.provenance.iter().any(|(_, added)| names::same(added, name))
+            };
+            options.known_columns = options.expected.iter().filter(is_column).cloned().collect();
+            (options.only, *input) = (Some(Vec::new()), None);
         }
         let (plan, _) = preparation.bind(&mut syntax, &mut declared)?;
         let project = preparation.finish(declared)?;

@@ -189,8 +189,8 @@ pub struct Match {
     pub fields: Vec<(String, ColumnRef)>,
     /// The dimensions, by their place in the pipeline. New values go in the first.
     pub dimensions: Vec<usize>,
-    /// Whether a field is a list, or there are several.
-    pub reads_list: bool,
+    /// Whether a field is a list, or there are several. `None` if no file has told its type.
+    pub reads_list: Option<bool>,
     /// How values are read and matched.
     pub options: MatchOptions,
     /// The column with each record's scope.

@@ -85,7 +85,7 @@ impl<'s> OpenLoads<'s> {
             };
             let (to, dimension) = (&planned.options.to, dimensions[*dimension].name());
             let remedy = if to.can_be_revised() {
-                "`siftload rematch` corrects them"
+                "see `siftload rematch --dry-run`"
             } else {
                 "load it anew to correct them"
             };

@@ -56,9 +56,11 @@ impl SimilarSearch {
                 ..Default::default()
             })
             .collect();
-        let suggester = self
-            .suggester
-            .get_or_insert_with(|| Suggester::of_first(dimension, self.values, self.synonyms));
+        let suggester = self.suggester.get_or_insert_with(|| {
+            let synonyms =
+                dimension.synonyms().take(self.synonyms).filter(|synonym| synonym.scope.is_none());
+            Suggester::of_some(dimension, self.values, synonyms)
+        });
         let found = suggester.suggest(dimension, &queries, 1);
         // A number is not in a range for being spelled like its name.
         let firsts = found.iter().map(|found| {

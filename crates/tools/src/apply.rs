@@ -207,6 +207,12 @@ impl Applier<'_> {
             }
             (_, parent) => {
                 let value = generated.map_or_else(|| self.place(subject, within, parent), Ok)?;
+                if !self.is_named_by(subject, value) {
+                    let (text, value) = (Quoted(subject.name()), describe(self.dimension, value));
+                    return Err(format!(
+                        "{text} has become {value} by a merge or a new name; take that back with `siftload dim undo`"
+                    ));
+                }
                 if parent.is_some() && self.dimension.parent(value) != parent {
                     self.edit(Edit::Move(value, parent))?;
                 }

@@ -1,5 +1,6 @@
 //! Past decisions, in words and as a sheet.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use siftload::{Store, Summary};
@@ -42,11 +43,25 @@ impl Review {
         };
         for (number, (dimension, ledger)) in store.dimensions.iter().enumerate() {
             let (name, matcher) = (&dimension.options().name, Matcher::new(dimension.clone()));
+            let mut seen = HashSet::new();
             for decision in ledger.decisions(dimension).map_err(ToolError::run)?.into_iter().rev() {
-                let (decided, within) = (
+                let (mut decided, within) = (
                     in_words(&decision, dimension),
                     decision.within.map(|value| reference::label(&matcher, value)),
                 );
+                let says_meaning = !matches!(
+                    decision.kind,
+                    DecisionKind::Renamed(_) | DecisionKind::Moved(_) | DecisionKind::Kept
+                );
+                if says_meaning
+                    && !seen.insert((
+                        dimension.compare().folded(&decision.text),
+                        decision.scope.clone(),
+                        decision.within,
+                    ))
+                {
+                    decided += ", until a later decision";
+                }
                 let subject = RowSubject {
                     dimension: name.clone(),
                     text: decision.text,

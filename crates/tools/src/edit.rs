@@ -2,7 +2,7 @@
 
 use siftload::Store;
 use siftload_core::Quoted;
-use siftload_dimensions::Edit;
+use siftload_dimensions::{DecisionKind, Edit};
 use siftload_matcher::Matcher;
 
 use crate::ToolError;
@@ -64,8 +64,13 @@ pub fn undo(
         .map_err(|error| ToolError::Request(error.to_string()))?;
     let scope =
         undone.scope.as_ref().map(|scope| format!(" for {}", Quoted(scope))).unwrap_or_default();
+    let rest = if undone.kind == DecisionKind::Kept {
+        "; it stays a generated value, and comes up for review again"
+    } else {
+        ""
+    };
     Ok(format!(
-        "taken back: {}{scope}, {}",
+        "taken back: {}{scope}, {}{rest}",
         Quoted(&undone.text),
         crate::decided::in_words(&undone, dimension)
     ))

@@ -90,7 +90,8 @@ impl Binder<'_> {
             guard: None,
             outputs,
             placeholders: Vec::new(),
-            reads_list: MatchOptions::default().gives_list(&types),
+            reads_list: (!types.contains(&DataType::Null))
+                .then(|| MatchOptions::default().gives_list(&types)),
             shown,
             log,
             limits: step.limits,

@@ -60,6 +60,10 @@ impl<'a> TableLayout<'a> {
                     if step.reads().iter().any(|slot| derived.contains(slot)) =>
                 {
                     derived.extend(transform.outputs.iter().copied());
+                    gaps.extend(transform.outputs.is_empty().then(|| {
+                        "no row comes or goes, although a later step tests what a match gives"
+                            .into()
+                    }));
                     gaps.extend(transform.outputs.iter().filter_map(|&slot| find(slot)).map(
                         |(name, _)| {
                             format!(
@@ -77,6 +81,14 @@ impl<'a> TableLayout<'a> {
                 .iter()
                 .filter_map(|output| Some((output, find(output.slot)?)))
                 .collect();
+            let unstored = fields.clone().filter(|((_, column), input)| {
+                !input.hidden
+                    && find(column.slot).is_none()
+                    && step.outputs.iter().any(|output| output.slot == column.slot)
+            });
+            gaps.extend(unstored.filter(|_| !stored.is_empty()).map(|((field, _), _)| {
+                format!("it has no column {}, and only a load adds one", field.name())
+            }));
             let Some((_, (first, _))) = own.first() else { continue };
             let is_plain = step.dimensions.len() == 1
                 && step.guard.is_none()
@@ -102,9 +114,9 @@ impl<'a> TableLayout<'a> {
                     .collect::<Vec<_>>()
                     .join(", ");
                 let lack = if step.fields.iter().all(|(_, column)| name_of(*column).is_some()) {
-                    format!("all that the match of {read} reads")
+                    format!("the scope or the ancestor of {read}")
                 } else {
-                    read
+                    format!("{read} as it was matched")
                 };
                 if own.iter().all(|(output, _)| output.label != Label::Id) {
                     gaps.push(format!(
@@ -112,7 +124,7 @@ impl<'a> TableLayout<'a> {
                     ));
                     continue;
                 }
-                gaps.push(format!("{first} only follows merges, moves and new names, since the table does not have {lack}"));
+                gaps.push(format!("{first} only follows merges, moves and new names, since the table does not have {lack}; load the files again to correct the rest"));
             }
             let input = input.map(|(text, (scope, within))| StoredInput {
                 text: place(text),
@@ -126,6 +138,7 @@ impl<'a> TableLayout<'a> {
             });
             matches.push(StoredMatch { step, input, outputs: outputs.collect() });
         }
+        gaps.dedup();
         Self { columns, matches, gaps }
     }
 }

@@ -3,7 +3,7 @@
 mod layout;
 mod rows;
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Mutex;
 
 use arrow::array::{Array, ArrayRef, AsArray, UInt32Array, make_comparator};
@@ -15,7 +15,7 @@ use siftload_core::flow::lock;
 use siftload_dimensions::Dimension;
 use siftload_dsl::plan::Load;
 use siftload_loader::{LoadError, StoredRows};
-use siftload_matcher::{GrowingMatcher, GrowingStep, Label, grow};
+use siftload_matcher::{GrowingMatcher, GrowingStep, Label, MatchCounts, grow};
 use siftload_state::TableStamp;
 
 use self::layout::{StoredOutput, TableLayout};
@@ -71,6 +71,8 @@ struct Findings {
     /// The rows with a text to save something for: the first position, the match, and all columns.
     unknown: Vec<(u64, usize, Vec<ArrayRef>)>,
     lost: usize,
+    /// By the match.
+    counts: BTreeMap<usize, MatchCounts>,
 }
 
 /// Stages every table, the exports and the state in the session.
@@ -123,7 +125,7 @@ fn rematch_table(
         dimensions.iter().map(|growing| growing.ledger().journal().entries()).sum::<usize>()
     };
     // A pass finds the unknown texts, which get their ids in the order of the table. Then it is made again.
-    let Findings { moves, lost, .. } = loop {
+    let Findings { moves, lost, counts, .. } = loop {
         let findings = Mutex::<Findings>::default();
         let redo = |rows: StoredRows| {
             layout
@@ -158,6 +160,30 @@ fn rematch_table(
     let report = revision
         .stage(stamp.rematched().renewed(&load.id_columns, dimensions))
         .map_err(Error::writing(to))?;
+    let of_matches = counts.iter().map(|(&number, counts)| {
+        (
+            "max-unmatched",
+            layout.matches[number].step.limits.unmatched,
+            counts.unmatched,
+            counts.values,
+        )
+    });
+    for (attribute, limit, count, all) in of_matches.chain([(
+        "max-updated",
+        options.max_updated,
+        report.counts.updated,
+        report.counts.rows,
+    )]) {
+        let Some(limit) = limit.filter(|limit| limit.is_passed(count, all)) else { continue };
+        let reason = format!(
+            "matching it again gives {count} of {all}, which is past {attribute}=\"{limit}\"; check the dimensions, or raise that"
+        );
+        // A dry run is there to show the impact.
+        if !cx.settings.dry_run {
+            return Err(Error::writing(to)(LoadError::Data(reason)));
+        }
+        notes.push(format!("{to}: {reason}"));
+    }
     let named = |((column, [old, new]), rows): ((usize, [_; 2]), u64)| ValueMove {
         column: layout.columns[column].clone(),
         old,
@@ -223,6 +249,7 @@ impl TableLayout<'_> {
                 .into_iter()
                 .for_each(|(key, rows)| *findings.moves.entry(key).or_default() += rows);
             findings.lost += redone.lost;
+            *findings.counts.entry(number).or_default() += redone.counts;
         }
         Ok(written)
     }

@@ -7,7 +7,7 @@ use arrow::compute::kernels::zip::zip;
 use arrow::datatypes::DataType;
 use siftload_core::value::{FieldType, ValueFormat};
 use siftload_loader::equal_to;
-use siftload_matcher::{AssignedValues, GrowingMatcher, Input, Label, Lookup};
+use siftload_matcher::{AssignedValues, GrowingMatcher, Input, Label, Lookup, MatchCounts};
 
 use super::layout::{StoredInput, StoredMatch};
 use crate::error::Result;
@@ -20,6 +20,12 @@ pub(super) struct Rematched {
     pub unknown: Vec<usize>,
     /// The number of rows that have no text, and an id that the dimension does not know.
     pub lost: usize,
+    pub counts: MatchCounts,
+}
+
+fn holds_lists(column: &ArrayRef) -> bool {
+    let is_list = |text: &str| text.starts_with('[') && text.ends_with(']');
+    column.as_string_opt::<i32>().is_some_and(|texts| texts.iter().flatten().all(is_list))
 }
 
 /// A database holds a list as JSON.
@@ -41,8 +47,14 @@ impl<'a> StoredMatch<'a> {
         columns: &[ArrayRef],
         dimensions: &[GrowingMatcher],
     ) -> Result<(Lookup<'a>, BooleanBuffer)> {
-        let (step, text) =
-            (self.step, as_typed(&columns[input.text], self.step.reads_list, FieldType::Text));
+        let (step, text) = (
+            self.step,
+            as_typed(
+                &columns[input.text],
+                self.step.reads_list.unwrap_or_else(|| holds_lists(&columns[input.text])),
+                FieldType::Text,
+            ),
+        );
         let present = text.logical_nulls().filter(|_| !step.options.match_empty);
         let mut live = present
             .map_or_else(|| BooleanBuffer::new_set(text.len()), |present| present.into_inner());
@@ -64,19 +76,20 @@ impl<'a> StoredMatch<'a> {
         let rows = columns[self.outputs[0].column].len();
         let (mut by_text, mut has_text, mut unknown) =
             (None, BooleanBuffer::new_unset(rows), Vec::new());
+        let mut counts = MatchCounts::default();
         if let Some(input) = &self.input {
             let lookup;
             (lookup, has_text) = self.look_up(input, columns, dimensions)?;
             unknown = if self.step.options.grows() { lookup.unknown_rows() } else { unknown };
-            by_text =
-                lookup.finish(&[dimensions[self.step.dimensions[0]].matcher()]).assigned.pop();
+            let mut matches = lookup.finish(&[dimensions[self.step.dimensions[0]].matcher()]);
+            (by_text, counts) = (matches.assigned.pop(), matches.counts);
         }
         let (mut all, mut lost) = (Vec::new(), 0);
         for output in &self.outputs {
             let (dimension, stored) =
                 (dimensions[output.dimension].matcher().dimension(), &columns[output.column]);
             let mut column = stored.clone();
-            let is_list = self.step.reads_list || self.step.options.gives_list([&DataType::Utf8]);
+
             // A row without its text can still follow what became of its value.
             let ids = self
                 .outputs
@@ -86,7 +99,11 @@ impl<'a> StoredMatch<'a> {
                 .filter(|_| has_text.count_set_bits() < rows && output.label != Label::Confidence)
             {
                 let (followed, gone) = AssignedValues::of_ids(
-                    &as_typed(&columns[ids.column], is_list, FieldType::Integer),
+                    &as_typed(
+                        &columns[ids.column],
+                        holds_lists(&columns[ids.column]),
+                        FieldType::Integer,
+                    ),
                     dimension,
                 )?;
                 let mut is_known = vec![true; rows];
@@ -104,7 +121,7 @@ impl<'a> StoredMatch<'a> {
             }
             all.push(column);
         }
-        Ok(Rematched { columns: all, unknown, lost })
+        Ok(Rematched { columns: all, unknown, lost, counts })
     }
 }
 

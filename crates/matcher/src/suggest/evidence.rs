@@ -1,7 +1,7 @@
 //! What speaks for and against a candidate.
 
 use super::form::{
-    Feature, STEP, edits, features, initials, letters, numbers, word_feature, words,
+    ASIDE, Feature, STEP, edits, features, initials, letters, numbers, word_feature, words,
 };
 use super::index::FormIndex;
 
@@ -11,7 +11,7 @@ const COMPARED: usize = 3;
 const FINALISTS: usize = 20;
 
 /// The signs of one candidate, in the order of the [weights](super::weights).
-pub(super) type Signs = [f32; 29];
+pub(super) type Signs = [f32; 33];
 
 /// A form as a vector of length 1 in each family.
 struct Profile<'a> {
@@ -109,6 +109,17 @@ fn abbreviates(short: &str, long: &str) -> bool {
         .is_some_and(|initials| words(short).filter(is_new).any(|word| initials.contains(word)))
 }
 
+/// A name without its remark.
+fn head(form: &str) -> &str {
+    last_name(form).split(ASIDE).next().unwrap_or_default()
+}
+
+/// The weight of the rarest word that both have, where one that no form has would be 1.
+fn rarest_shared(a: &str, b: &str, index: &FormIndex) -> f32 {
+    let shared = words(a).filter(|word| words(b).any(|other| other == *word));
+    shared.map(|word| index.weight(word_feature(word))).fold(0.0, f32::max) / index.rarity(0)
+}
+
 fn last_name(form: &str) -> &str {
     form.rsplit(STEP).next().unwrap_or_default()
 }
@@ -127,6 +138,10 @@ pub(super) fn weigh(
         (own.likeness(&profile) + closeness(text, profile.form) / 2.0, number, profile)
     };
     let mut all: Vec<_> = candidates.iter().map(ranked).collect();
+    // The index mixes up features that share a bucket.
+    all.retain(|(.., other)| {
+        own.likeness(other) > 0.0 || abbreviates(text, other.form) || abbreviates(other.form, text)
+    });
     all.sort_by(|a, b| b.0.total_cmp(&a.0));
     let is_ancestor =
         |form: &str| text.strip_prefix(form).is_some_and(|rest| rest.starts_with(STEP));
@@ -185,6 +200,10 @@ pub(super) fn weigh(
             by_words[1],
             by_words[2],
             flag(initials(text).is_some_and(|own| Some(own) == initials(form))),
+            flag(letters(head(text)).eq(letters(head(form)))),
+            word_share(head(text), form, index),
+            word_share(head(form), text, index),
+            rarest_shared(text, form, index),
         ];
         (*number, signs)
     };

@@ -14,18 +14,23 @@ pub(super) const FAMILIES: usize = 4;
 /// Stands between the names of a path, and otherwise counts as a space.
 pub(super) const STEP: char = '>';
 
+/// The same before a remark, as in `Mercury (planet)` or `Bolt, zinc`.
+pub(super) const ASIDE: char = '(';
+
 /// A hash, with the family in its two lowest bits.
 pub(super) type Feature = u32;
 
 /// Appends the words of a name in lower case and without accents, with a space between them.
 pub(super) fn push_form(text: &str, form: &mut String) {
-    let (start, mut is_apart) = (form.len(), false);
+    let (start, mut gap) = (form.len(), None);
     let mut push = |c: char| {
         if c.is_alphanumeric() || c == '+' {
-            form.extend((std::mem::take(&mut is_apart) && form.len() > start).then_some(' '));
+            form.extend(gap.take().filter(|_| form.len() > start));
             form.push(c);
-        } else {
-            is_apart |= !matches!(c, '\'' | '’');
+        } else if matches!(c, '(' | ',') {
+            gap = Some(ASIDE);
+        } else if !matches!(c, '\'' | '’') {
+            gap = gap.or(Some(' '));
         }
     };
     if text.is_ascii() {
@@ -46,7 +51,7 @@ pub(super) fn push_form(text: &str, form: &mut String) {
 }
 
 pub(super) fn words(form: &str) -> impl DoubleEndedIterator<Item = &str> + Clone {
-    form.split([' ', STEP]).filter(|word| !word.is_empty())
+    form.split([' ', STEP, ASIDE]).filter(|word| !word.is_empty())
 }
 
 pub(super) fn word_feature(word: &str) -> Feature {
@@ -99,7 +104,7 @@ pub(super) fn numbers(form: &str) -> impl Iterator<Item = &str> + Clone {
 }
 
 pub(super) fn letters(form: &str) -> impl Iterator<Item = char> + Clone {
-    form.chars().filter(|&c| c != ' ' && c != STEP)
+    form.chars().filter(|&c| ![' ', STEP, ASIDE].contains(&c))
 }
 
 /// Whether two forms have the same numbers, and the same letters but for one slip within a long word.

@@ -98,7 +98,7 @@ impl FormIndex {
     }
 
     /// A short list says little of what is rare, so it counts as part of a longer one.
-    fn rarity(&self, forms: usize) -> f32 {
+    pub fn rarity(&self, forms: usize) -> f32 {
         ((self.ends.len() + 100) as f32 / (forms + 1) as f32).ln() + 0.3
     }
 

@@ -9,13 +9,14 @@ mod form;
 mod index;
 #[cfg(test)]
 mod tests;
+mod variants;
 mod weights;
 
 use std::sync::{Mutex, OnceLock};
 
 use rayon::prelude::*;
 use siftload_core::flow::{self, lock};
-use siftload_dimensions::{Dimension, Value};
+use siftload_dimensions::{Dimension, Spelling, Value};
 
 use self::form::{STEP, push_form};
 use self::index::{FormIndex, SearchScratch};
@@ -25,6 +26,8 @@ use crate::Query;
 const CANDIDATES: usize = 48;
 /// Below this chance a suggestion is noise.
 const LEAST_CHANCE: f32 = 0.0002;
+/// The most confidence in a value that differs from the text in a number, a size or a code.
+const OF_A_VARIANT: u8 = 60;
 /// What may divide a path when the match does not say.
 const SEPARATORS: [&str; 6] = [">", "|", "»", "›", "/", "\\"];
 
@@ -72,17 +75,19 @@ fn form_of<'a>(names: impl Iterator<Item = &'a str>) -> String {
 }
 
 impl Suggester {
-    /// Takes the names of a dimension's values, and the synonyms that hold in every scope.
+    /// Takes the names and the synonyms of a dimension's values.
     pub fn new(dimension: &Dimension) -> Self {
-        Self::of_first(dimension, dimension.values().len(), dimension.synonyms().len())
+        Self::of_some(dimension, dimension.values().len(), dimension.synonyms())
     }
 
-    /// The same for the dimension as it was with so many values and synonyms.
-    pub(crate) fn of_first(dimension: &Dimension, values: usize, synonyms: usize) -> Self {
+    /// The same for its first values, and some of the synonyms.
+    pub(crate) fn of_some<'a>(
+        dimension: &'a Dimension,
+        values: usize,
+        synonyms: impl Iterator<Item = Spelling<'a>>,
+    ) -> Self {
         let own = dimension.values().take(values).filter(|&value| !dimension.is_sift_node(value));
         let names = own.clone().map(|value| (dimension.name(value), dimension.survivor(value)));
-        let synonyms =
-            dimension.synonyms().take(synonyms).filter(|synonym| synonym.scope.is_none());
         let all: Vec<_> =
             names.chain(synonyms.map(|synonym| (synonym.text, synonym.value))).collect();
         let forms = all.into_par_iter().map(|(text, value)| (form_of([text].into_iter()), value));
@@ -181,17 +186,24 @@ impl Suggester {
                 .sum::<f32>()
                 .exp()
         };
-        let mut found: Vec<(f32, Value)> = weighed
+        let mut found: Vec<_> = weighed
             .into_iter()
-            .map(|(spelling, signs)| (odds(signs), values[spelling as usize]))
+            .map(|(spelling, signs)| (odds(signs), values[spelling as usize], spelling))
             .collect();
         found.sort_by(|a, b| a.1.cmp(&b.1).then(b.0.total_cmp(&a.0)));
-        found.dedup_by_key(|(_, value)| *value);
+        found.dedup_by_key(|(_, value, _)| *value);
         found.sort_by(|a, b| b.0.total_cmp(&a.0));
-        let all = 1.0 + found.iter().map(|(odds, _)| odds).sum::<f32>();
-        let likely = found.into_iter().take_while(|(odds, _)| odds / all >= LEAST_CHANCE);
-        likely
-            .map(|(odds, value)| Suggestion { value, confidence: weights::confidence(odds / all) })
+        let all = 1.0 + found.iter().map(|(odds, ..)| odds).sum::<f32>();
+        let suggestion = |(odds, value, spelling): (f32, Value, u32)| {
+            let confidence = weights::confidence(odds / all);
+            let is_doubtful =
+                confidence > OF_A_VARIANT && variants::are_variants(form, index.form(spelling));
+            Suggestion { value, confidence: if is_doubtful { OF_A_VARIANT } else { confidence } }
+        };
+        found
+            .into_iter()
+            .take_while(|(odds, ..)| odds / all >= LEAST_CHANCE)
+            .map(suggestion)
             .collect()
     }
 }
@@ -226,7 +238,10 @@ pub fn group_spellings(texts: &[&str]) -> Vec<usize> {
     let index = FormIndex::new(texts.par_iter().map(bare).collect());
     let earlier_alikes = |scratch: &mut SearchScratch, own: u32| {
         let mut found = index.search(index.form(own), 8, |other| other < own, scratch);
-        found.retain(|&other| form::is_respelling(index.form(own), index.form(other)));
+        found.retain(|&other| {
+            form::is_respelling(index.form(own), index.form(other))
+                && !variants::are_variants(index.form(own), index.form(other))
+        });
         found
     };
     let alikes: Vec<_> = (0..texts.len() as u32)

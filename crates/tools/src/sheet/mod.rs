@@ -196,7 +196,7 @@ pub(crate) struct SheetRow {
 
 impl Sheet {
     /// Reads a sheet, however the spreadsheet has saved it. Of its columns it needs only
-    /// `dimension`, `value` and `decision`.
+    /// `dimension`, `value`, and `decision` or `target`.
     ///
     /// # Errors
     ///
@@ -220,7 +220,9 @@ impl Sheet {
         });
         let slot = |name: &str| slots[COLUMNS.iter().position(|known| *known == name)?];
         if let Some(name) =
-            ["dimension", "value", "decision"].into_iter().find(|name| slot(name).is_none())
+            ["dimension", "value", if slot("target").is_some() { "target" } else { "decision" }]
+                .into_iter()
+                .find(|name| slot(name).is_none())
         {
             return Err(ToolError::run(ExtractError::File {
                 file: path.display().to_string(),
