@@ -1,5 +1,7 @@
 //! The races. Each fails if the answers differ.
 
+use std::collections::HashSet;
+
 use anyhow::{Context, Result, ensure};
 
 use crate::rig::{Contestant, Rig, run};
@@ -18,6 +20,8 @@ pub enum Job {
     Dimensions,
     /// A tenth as many changes as rows, into a Delta table
     Upsert,
+    /// Matching the rows of a Delta table again, beside loading them again
+    Rematch,
     /// One change, and as many changes as rows with and without much memory
     Spill,
     /// The same changes into PostgreSQL; run it under .ci/postgres
@@ -59,6 +63,7 @@ impl Job {
             Self::Variants => variants(rig),
             Self::Dimensions => dimensions(rig),
             Self::Upsert => upsert::delta(rig),
+            Self::Rematch => upsert::rematch(rig),
             Self::Spill => upsert::spill(rig),
             Self::Snapshots => upsert::snapshots(rig),
             Self::Postgres => upsert::postgres(rig),
@@ -227,8 +232,9 @@ fn dimensions(rig: &Rig) -> Result<()> {
     let sheet = std::fs::read_to_string(&field[1].output)?;
     let rows: Vec<&str> = sheet.lines().skip(1).collect();
     ensure!(rows.len() == meant.len(), "the sheet has {} rows", rows.len());
-    let found =
-        rows.iter().zip(meant).filter(|(row, meant)| row.contains(&format!("\"{meant}\""))).count();
+    // The sheet groups its rows, so they are not in the order of the slips.
+    let named: HashSet<&str> = rows.iter().flat_map(|row| row.split('"')).collect();
+    let found = meant.iter().filter(|meant| named.contains(meant.as_str())).count();
     println!("  => the value that was meant is suggested for {found} of {} slips", meant.len());
     Ok(())
 }

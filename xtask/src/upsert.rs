@@ -56,6 +56,30 @@ pub fn delta(rig: &Rig) -> Result<()> {
     Ok(())
 }
 
+pub fn rematch(rig: &Rig) -> Result<()> {
+    rig.feed(Feed::Usual)?;
+    let fewer = rig.input("fewer-brands.csv", |path| {
+        let all = std::fs::read_to_string(rig.data.join("brand.csv"))?;
+        let lines = all.split_inclusive('\n').enumerate().filter(|(number, _)| number % 100 != 1);
+        std::fs::write(path, lines.map(|(_, line)| line).collect::<String>())
+    })?;
+    let ours = |name, verb| {
+        let seeder = rig.siftload_to(
+            "seed",
+            "",
+            &["run"],
+            "rematch.xml",
+            &["--set", &format!("brands={fewer}")],
+        );
+        seeded(rig, rig.siftload_to(name, "", &[verb], "rematch.xml", &[]), seeder)
+    };
+    let mut field = [ours("rematch", "rematch")?, ours("loading again", "run")?];
+    let [rematch, again] = rig.race("a hundredth of the brands added", &mut field)?;
+    run(rig.peers("same-table").args([&field[0].output, &field[1].output]))?;
+    ratio("as fast as loading the rows again, with equal answers", again.seconds / rematch.seconds);
+    Ok(())
+}
+
 pub fn spill(rig: &Rig) -> Result<()> {
     let set =
         |name, count| Ok::<_, anyhow::Error>(format!("changes={}", changes(rig, name, count)?));

@@ -41,7 +41,7 @@ Fill in the column `decision`, then run `siftload dim apply`:
   ignore                   it means nothing
 
 Examples:
-  siftload dim review pipeline.xml --to review.xlsx --show title
+  siftload dim review pipeline.xml --to review.xlsx --show sku
   siftload dim review pipeline.xml --decided --to -"
     )]
     Review {
