@@ -65,15 +65,17 @@ def write_data(siftload: str, rows: str) -> None:
         Path(f"parts/{start}.csv").write_text(
             "".join([header, *lines[start : start + ROWS_PER_PART]])
         )
-    write_workbook_and_xml()
-    seed = '<load to="seed.parquet" mode="replace"/>'
+    write_with_polars()
+    tables = "shipments", "shipments.sqlite#t", "seed.parquet"
+    seed = "".join(f'<load to="{table}" mode="replace"/>' for table in tables)
     Path("seed.xml").write_text(f"<pipeline>{source('shipments.csv')}{seed}</pipeline>")
     subprocess.run([siftload, "run", "seed.xml"], check=True, capture_output=True)
 
 
-def write_workbook_and_xml() -> None:
+def write_with_polars() -> None:
     import polars as pl
 
+    pl.scan_parquet("shipments.parquet").sink_ipc("shipments.arrow", compression="lz4")
     tenth = pl.read_csv("tenth.csv", try_parse_dates=True)
     tenth.write_excel("shipments.xlsx")
     elements = [pl.format(f"<{name}>{{}}</{name}>", name).fill_null("") for name in tenth.columns]

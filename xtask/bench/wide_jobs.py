@@ -61,6 +61,11 @@ def from_xml(pl: Any) -> Any:
     return texts.with_columns(pl.col("shipped").str.to_date()).cast(types(pl))
 
 
+def from_sqlite(pl: Any) -> Any:
+    rows = pl.read_database_uri("SELECT * FROM t", "sqlite:///shipments.sqlite", engine="adbc")
+    return rows.with_columns(pl.col("shipped").str.to_date()).cast(types(pl))
+
+
 def delimited(file: str, **options: Any) -> Job:
     query = "FROM " + SHIPMENTS.replace("shipments.csv", file)
     return Job(source(file), lambda pl: scan(pl, file), query, **options)
@@ -146,6 +151,9 @@ JOBS = {
     "CSV to xlsx": Job(source("tenth.csv"), lambda pl: scan(pl, "tenth.csv"), to="xlsx"),
     "CSV to SQLite": Job(source("shipments.csv"), scan, to="sqlite"),
     "CSV to Delta Lake": Job(source("shipments.csv"), scan, to=""),
+    "Delta Lake to Parquet": Job(source("shipments", fields=""), lambda pl: pl.scan_delta("shipments")),
+    "SQLite to Parquet": Job(source("shipments.sqlite#t", fields=""), from_sqlite),
+    "Arrow IPC to Parquet": Job(source("shipments.arrow", fields=""), lambda pl: pl.scan_ipc("shipments.arrow")),
     "Parquet to Parquet": from_parquet("parquet"),
     "Parquet to CSV": from_parquet("csv", is_headline=True),
     "Parquet to JSON Lines": from_parquet("jsonl", is_headline=True),

@@ -1,7 +1,7 @@
 //! Everyday jobs, small and large, each beside its fastest peer. `bench/wide_jobs.py` lists them.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
@@ -37,12 +37,20 @@ pub fn all(rig: &Rig) -> Result<()> {
     let logs: Vec<_> =
         large.iter().filter(|job| job.is_headline).map(|job| job.ratio().ln()).collect();
     let mean = (logs.iter().sum::<f64>() / logs.len() as f64).exp();
-    ratio("as fast as the fastest peer, as the geometric mean of the marked jobs", mean);
-    Ok(())
+    if !logs.is_empty() {
+ratio("as fast as the fastest peer, as the geometric mean of the marked jobs", mean);
+}
+if rig.only.as_ref().is_none_or(|only| only.contains("Python")) {
+    print!("{}", rig.time_python_calls(&folder(rig, rig.rows * 3 / 10))?);
+}
+Ok(()) }
+
+fn folder(rig: &Rig, rows: u64) -> PathBuf {
+    rig.data.join(format!("wide-{rows}"))
 }
 
 fn of_size(rig: &Rig, rows: u64) -> Result<Vec<Outcome>> {
-    let folder = rig.data.join(format!("wide-{rows}"));
+    let folder = folder(rig, rows);
     if !folder.join("seed.parquet").exists() {
         fs::create_dir_all(&folder)?;
         let mut write = rig.python("wide.py", "write-data", &folder);

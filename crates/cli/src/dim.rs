@@ -213,10 +213,11 @@ pub fn execute(command: DimCommand, console: &Arc<Console>) -> Result<(), ToolEr
             let (pipeline, []) = words.split([], 0)?;
             let review = match decided {
                 true => Review::decided(&words.open(&pipeline, true, console)?)?,
-                false => audited(
-                    &pipeline,
-                    Settings { reload: true, shown: show, ..words.common.settings(console) },
-                )?,
+                false => {
+                    let settings =
+                        Settings { reload: true, shown: show, ..words.common.settings(console) };
+                    Review::of(Pipeline::open(&pipeline, settings)?)?
+                }
             };
             publish(&review, &to, decided, console)
         }
@@ -297,18 +298,6 @@ pub fn execute(command: DimCommand, console: &Arc<Console>) -> Result<(), ToolEr
         DimCommand::Merge(edit) => {
             edit.change("SURVIVOR", |survivor| ValueChange::Merge(survivor), console)
         }
-    }
-}
-
-fn audited(pipeline: &std::path::Path, settings: Settings) -> Result<Review, ToolError> {
-    let audit = Pipeline::open(pipeline, settings)?.audit()?;
-    let all = || audit.matches.iter().flat_map(|step| &step.shown);
-    match all().find(|(name, _)| !all().any(|(other, is_there)| other == name && *is_there)) {
-        Some((name, _)) => Err(ToolError::Request(format!(
-            "--show names {}, but no match has such a field",
-            siftload::Quoted(name)
-        ))),
-        None => Ok(Review::new(audit)),
     }
 }
 

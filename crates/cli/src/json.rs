@@ -1,5 +1,7 @@
 //! The one object that `run --json` prints, however the run ends.
 
+use std::ffi::OsString;
+
 use serde::Serialize;
 use siftload::{Failure, Summary};
 use siftload_tools::ToolError;
@@ -30,8 +32,8 @@ pub fn failure_of_page(error: &ToolError) -> Failure {
 }
 
 /// For a command that fails outside of a run, if its words ask for JSON.
-pub fn print_if_asked(code: &'static str, message: String) {
-    let has = |word: &str| std::env::args_os().any(|text| text == word);
+pub fn print_if_asked(words: &[OsString], code: &'static str, message: String) {
+    let has = |word: &str| words.iter().any(|text| text == word);
     if has("run") && has("--json") {
         let _ = print(&Summary::default(), false, Some(Failure::new(code, message)));
     }

@@ -12,7 +12,7 @@ use crate::options::PipelineOptions;
 
 #[derive(clap::Args)]
 pub struct Preview {
-    /// A pipeline, or an input file, for which --set gives the attributes of a <source>
+    /// A pipeline; or an input file, a table or - for standard input, for which --set gives the attributes of a <source>
     #[arg(value_name = "FILE")]
     path: PathBuf,
     /// For a pipeline, show the line and the text that each step used

@@ -20,7 +20,7 @@ pub struct RematchArgs {
     #[arg(long)]
     dry_run: bool,
     /// Write those counts as one HTML page
-    #[arg(long, value_name = "FILE.html", value_parser = crate::run::page)]
+    #[arg(long, value_name = "FILE.html", value_parser = crate::run::report_path)]
     report: Option<PathBuf>,
     /// Also print them all as one JSON object on standard output
     #[arg(long)]

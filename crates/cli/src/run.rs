@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Instant;
 
-use siftload::{Pipeline, Settings, Summary};
+use siftload::{Diagnostics, Pipeline, Settings, Summary};
 use siftload_core::timing;
 use siftload_tools::{Reported, ToolError};
 
@@ -20,7 +20,7 @@ pub struct RunArgs {
     #[arg(long)]
     dry_run: bool,
     /// Write an account of the run as one HTML page, even if it fails
-    #[arg(long, value_name = "FILE.html", value_parser = page)]
+    #[arg(long, value_name = "FILE.html", value_parser = report_path)]
     report: Option<PathBuf>,
     /// Also print the summary as one JSON object on standard output, even if the run fails
     #[arg(long)]
@@ -29,7 +29,7 @@ pub struct RunArgs {
     #[arg(long)]
     timings: bool,
     /// The memory for the changes of keyed loads; more are spilled to TMPDIR
-    #[arg(long, value_name = "SIZE", default_value = "1GiB", value_parser = memory)]
+    #[arg(long, value_name = "SIZE", default_value = "1GiB", value_parser = memory_size)]
     memory: usize,
     /// Read every file, although the pipeline has skip-loaded
     #[arg(long)]
@@ -60,6 +60,13 @@ impl RunArgs {
         let (start, open) = (Instant::now(), || {
             let opened = Pipeline::open(&pipeline.path, settings);
             interrupt::defer();
+            if self.json && opened.as_ref().is_ok_and(Pipeline::writes_standard_output) {
+                let mut wrong = Diagnostics::new(pipeline.path.display().to_string(), "");
+                wrong
+                    .error(None, r#"--json and to="-" would both write to standard output"#)
+                    .help("use --report");
+                return Err(siftload::Error::Pipeline(wrong.into()));
+            }
             opened
         });
         let reported = match &self.report {
@@ -96,13 +103,22 @@ impl RunArgs {
     }
 }
 
-/// A slip must not put the page in the place of a feed or a table.
-pub fn page(text: &str) -> Result<PathBuf, &'static str> {
+/// Reads the name of a report.
+///
+/// # Errors
+///
+/// Fails unless it is that of a page, since a slip must not put one in the place of a feed or a table.
+pub fn report_path(text: &str) -> Result<PathBuf, &'static str> {
     let is_page = [".html", ".htm"].iter().any(|ending| text.to_lowercase().ends_with(ending));
     if is_page { Ok(text.into()) } else { Err("its name must end in .html") }
 }
 
-fn memory(text: &str) -> Result<usize, &'static str> {
+/// Reads a size such as `512MiB`.
+///
+/// # Errors
+///
+/// Fails if it has no unit.
+pub fn memory_size(text: &str) -> Result<usize, &'static str> {
     // A bare number is more likely meant as megabytes than as bytes.
     let size =
         text.parse::<bytesize::ByteSize>().ok().filter(|_| text.ends_with(char::is_alphabetic));

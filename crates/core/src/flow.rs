@@ -106,6 +106,15 @@ pub fn each<T: Send, U: Send>(
     items.into_par_iter().map(timed).collect()
 }
 
+/// Does some work on threads of its own, which end with it; 0 is one for each core. A process that
+/// is forked afterwards would wait for ever for those of rayon's global pool.
+pub fn on_threads<T: Send>(threads: usize, work: impl FnOnce() -> T + Send) -> T {
+    match rayon::ThreadPoolBuilder::new().num_threads(threads).build() {
+        Ok(pool) => pool.install(work),
+        Err(_) => work(),
+    }
+}
+
 /// Locks a mutex, poisoned or not: a panic ends the whole run anyway.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)

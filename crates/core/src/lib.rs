@@ -9,6 +9,7 @@ pub mod names;
 mod origin;
 #[cfg(feature = "parquet")]
 pub mod parquet;
+pub mod pipe;
 pub mod plain;
 mod reason;
 mod row_error;

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use rayon::ThreadPool;
 use siftload_dsl::plan::{Rejects, Step};
 use siftload_engine::Summary;
 use siftload_matcher::{GrowingMatcher, MatchOptions, Matcher};
@@ -19,8 +18,8 @@ pub struct Audit {
     pub matches: Vec<AuditedMatch>,
     /// The dimensions as the run leaves them. Its new values are the last of each.
     pub matchers: Vec<Arc<Matcher>>,
-    /// The threads that the settings asked for.
-    pub pool: Arc<ThreadPool>,
+    /// The threads that the settings asked for; 0 is one for each core.
+    pub threads: usize,
 }
 
 /// How a match step is set up.
@@ -79,7 +78,7 @@ impl Pipeline {
             summary,
             matches: matches.collect(),
             matchers: dimensions.iter().map(|growing| growing.matcher().clone()).collect(),
-            pool: self.project.pool.clone(),
+            threads: self.project.settings.threads,
         }
     }
 }

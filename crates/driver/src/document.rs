@@ -12,7 +12,7 @@ use siftload_dsl::dialect::Dialect;
 use siftload_dsl::{Diagnostics, Environment, syntax};
 use siftload_engine::{Error, Settings};
 
-use crate::Result;
+use crate::{OpenedInputs, Result};
 
 /// Far above any pipeline; what is larger is a data file that was named by mistake.
 const MAX_PIPELINE_BYTES: u64 = 64 << 20;
@@ -22,9 +22,14 @@ const MAX_PIPELINE_BYTES: u64 = 64 << 20;
 pub(crate) struct Document {
     pub path: PathBuf,
     pub text: Arc<str>,
+    pub opened: OpenedInputs,
 }
 
 impl Document {
+    pub fn new(path: &Path, text: &str) -> Self {
+        Self { path: path.into(), text: text.into(), opened: OpenedInputs::default() }
+    }
+
     pub fn read(path: &Path) -> Result<Self> {
         let mut text = String::new();
         let read = File::open(path).and_then(|file| {
@@ -32,7 +37,7 @@ impl Document {
         });
         let reason = match read {
             Ok(bytes) if (bytes as u64) < MAX_PIPELINE_BYTES => {
-                return Ok(Self { path: path.into(), text: text.into() });
+                return Ok(Self::new(path, &text));
             }
             Ok(_) => "it is larger than the limit of 64 MiB".into(),
             Err(error) if error.raw_os_error().is_none() => {

@@ -2,6 +2,7 @@
 
 mod audit;
 mod document;
+mod opened;
 mod pipeline;
 mod prepare;
 mod project;
@@ -11,6 +12,7 @@ mod store;
 
 pub use audit::{Audit, AuditedMatch};
 pub use document::{variables, xml_schema};
+pub use opened::OpenedInputs;
 pub use pipeline::Pipeline;
 pub use rematch::rematch;
 pub use siftload_commit::{CancelToken, Disk, Operation};

@@ -1,8 +1,8 @@
 //! Opens a pipeline.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use siftload_core::{RowError, timing};
+use siftload_core::{RowError, pipe, timing};
 use siftload_dsl::plan::Plan;
 use siftload_dsl::{Span, syntax};
 use siftload_engine::Settings;
@@ -53,11 +53,7 @@ impl Pipeline {
     ///
     /// Fails as [`open`](Self::open) does.
     pub fn from_text(text: &str, path: impl AsRef<Path>, settings: Settings) -> Result<Self> {
-        Self::prepare(
-            Document { path: path.as_ref().into(), text: text.into() },
-            settings,
-            DamagedFiles::new(),
-        )
+        Self::prepare(Document::new(path.as_ref(), text), settings, DamagedFiles::new())
     }
 
     pub(crate) fn prepare(
@@ -67,7 +63,11 @@ impl Pipeline {
     ) -> Result<Self> {
         let (preparation, syntax) = Preparation::start(&document, settings)?;
         let pool = preparation.project.pool.clone();
-        pool.install(|| Self::read_headers(document, preparation, syntax, set_aside))
+        let outputs: Vec<PathBuf> = syntax.outputs().map(|(path, ..)| path.into()).collect();
+        let is_run = !preparation.project.settings.dry_run;
+        pool.install(|| Self::read_headers(document, preparation, syntax, set_aside)).inspect_err(
+            |_| outputs.iter().filter(|_| is_run).for_each(|path| pipe::release_reader(path)),
+        )
     }
 
     fn read_headers(
@@ -97,6 +97,16 @@ impl Pipeline {
     /// Returns its sources, in order.
     pub fn sources(&self) -> &[Source] {
         &self.sources
+    }
+
+    /// Returns its sources, for a program that only wants their records.
+    pub fn into_sources(self) -> Vec<Source> {
+        self.sources
+    }
+
+    /// Whether it has a load to standard output.
+    pub fn writes_standard_output(&self) -> bool {
+        self.tables().iter().any(|load| load.to.path().is_some_and(pipe::is_standard))
     }
 
     /// Returns the line of the pipeline on which a [traced](siftload_extract::Trace) step stands.

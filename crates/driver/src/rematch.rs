@@ -47,14 +47,14 @@ fn bind(document: &Document, settings: Settings, headers: Headers) -> Result<Pip
     let (mut preparation, mut syntax) = Preparation::start(document, settings)?;
     preparation.project.pool.clone().install(|| {
         let mut declared = preparation.dimensions(&mut syntax);
-        for syntax::Source { options, input, .. } in
+        for syntax::Source { options, input, table, .. } in
             syntax.flow.sources.iter_mut().filter(|_| headers == Headers::Assumed)
         {
             let is_column = |name: &&String| {
                 !options.provenance.iter().any(|(_, added)| names::same(added, name))
             };
             options.known_columns = options.expected.iter().filter(is_column).cloned().collect();
-            (options.only, *input) = (Some(Vec::new()), None);
+            (options.only, *input, *table) = (Some(Vec::new()), None, None);
         }
         let (plan, _) = preparation.bind(&mut syntax, &mut declared)?;
         let project = preparation.finish(declared)?;

@@ -1,15 +1,16 @@
 //! A run from its locks to its commit.
 
+use std::path::PathBuf;
 use std::sync::Mutex;
 
 use siftload_commit::{CommitError, Disk};
 use siftload_core::flow::lock;
 use siftload_core::source::RecordSource;
-use siftload_core::{RowError, timing};
+use siftload_core::{RowError, pipe, timing};
 use siftload_dsl::plan::{Exported, Step};
 use siftload_engine::{Error, RunContext, Settings, Summary};
 use siftload_extract::Source;
-use siftload_loader::{Address, LoadError, Session};
+use siftload_loader::{Address, LoadError, LoadOptions, Session};
 use siftload_matcher::{GrowingMatcher, Outcome, Query};
 use siftload_state::Inputs;
 
@@ -67,7 +68,16 @@ impl Pipeline {
     ///
     /// Fails only if the run cannot start, as when it cannot take a lock or read the saved ids.
     pub fn run_counted(self) -> Result<(Summary, Result<()>)> {
-        self.execute(|_| {}, false).map(|(audit, outcome)| (audit.summary, outcome))
+        self.run_with_dimensions().map(|(audit, outcome)| (audit.summary, outcome))
+    }
+
+    /// Runs the pipeline, and also returns the dimensions as it leaves them.
+    ///
+    /// # Errors
+    ///
+    /// Fails as [`run_counted`](Self::run_counted) does.
+    pub fn run_with_dimensions(self) -> Result<(Audit, Result<()>)> {
+        self.run_as(|_| {})
     }
 
     /// Runs the pipeline, and also returns what a report shows: the dimensions, and each load's first changes.
@@ -76,7 +86,7 @@ impl Pipeline {
     ///
     /// Fails as [`run_counted`](Self::run_counted) does.
     pub fn run_audited(self) -> Result<(Audit, Result<()>)> {
-        self.execute(|pipeline| pipeline.project.samples = true, false)
+        self.run_as(|pipeline| pipeline.project.samples = true)
     }
 
     /// Runs it as `adapt` leaves it. If some files are damaged, or a database refuses some
@@ -142,6 +152,11 @@ impl Pipeline {
     ) -> Result<(Audit, Result<()>)> {
         let _timer = timing::in_order("open");
         let mut sources = std::mem::take(&mut self.sources);
+        for (number, source) in sources.iter_mut().enumerate() {
+            if let Some(used) = self.plan.used_columns(number) {
+                source.read_only(|column| used.contains(&column));
+            }
+        }
         let (session, mut dimensions) = self.begin()?;
         let (mut summary, staged) = siftload_engine::stage(
             &self.context(&session, refused, lists_all_misses),
@@ -183,6 +198,33 @@ impl Pipeline {
         }
     }
 
+    /// The options of every table that it writes, in the order in which they are published.
+    pub(crate) fn tables(&self) -> Vec<&LoadOptions> {
+        let exports = self.plan.exports.iter().filter_map(|export| match &export.to {
+            Exported::Table(options) => Some(&**options),
+            Exported::File(..) => None,
+        });
+        self.plan
+            .loads
+            .iter()
+            .map(|load| &load.options)
+            .chain(exports)
+            .chain(self.plan.rejects_table())
+            .collect()
+    }
+
+    /// Runs it for good. If that fails, whoever waits at a named pipe is let go.
+    fn run_as(self, adapt: fn(&mut Self)) -> Result<(Audit, Result<()>)> {
+        let tables = self.tables().into_iter().filter(|_| !self.project.settings.dry_run);
+        let outputs: Vec<PathBuf> =
+            tables.filter_map(|load| load.to.path().map(Into::into)).collect();
+        let done = self.execute(adapt, false);
+        if !matches!(done, Ok((_, Ok(())))) {
+            outputs.iter().for_each(|path| pipe::release_reader(path));
+        }
+        done
+    }
+
     /// Takes the locks, and then reads the saved ids.
     pub(crate) fn begin(&mut self) -> Result<(Session, Vec<GrowingMatcher>)> {
         let (plan, state_paths) = (&self.plan, self.project.ids.paths());
@@ -198,15 +240,12 @@ impl Pipeline {
             .chain(self.inputs.iter().flat_map(Inputs::state_paths))
             .chain(plan.logs.iter().filter_map(|log| log.to.clone()))
             .collect();
-        let mut loads: Vec<_> = plan.loads.iter().map(|load| &load.options).collect();
-        for export in &plan.exports {
-            match &export.to {
-                Exported::Table(options) => loads.push(options),
-                Exported::File(path, _) => files.push(path.clone()),
-            }
-        }
-        loads.extend(plan.rejects_table());
-        let tables: Vec<&Address> = loads.iter().map(|options| &options.to).collect();
+        files.extend(plan.exports.iter().filter_map(|export| match &export.to {
+            Exported::File(path, _) => Some(path.clone()),
+            Exported::Table(_) => None,
+        }));
+        let loads = self.tables();
+        let tables: Vec<&Address> = loads.iter().flat_map(|options| options.addresses()).collect();
         let emptied =
             loads.iter().filter(|options| options.clears()).map(|options| options.to.clone());
         let session = self.project.begin(files, &tables)?.emptying(emptied.collect());

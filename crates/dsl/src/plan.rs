@@ -339,3 +339,25 @@ pub struct Rejects {
     /// How many are too many.
     pub max: Option<Limit>,
 }
+
+impl Plan {
+    /// Returns the columns of the source with this number that a step or a load reads, unless a
+    /// dialect may read any.
+    pub fn used_columns(&self, source: usize) -> Option<Vec<usize>> {
+        let shown = self.flow.steps.iter().flat_map(|step| match step {
+            Step::Match(step) => &step.shown[..],
+            _ => &[],
+        });
+        let loaded =
+            self.loads.iter().flat_map(|load| load.fields.columns.iter().chain(&load.replace_by));
+        let extended = self.flow.steps.iter().flat_map(|step| match step {
+            Step::Match(step) => &step.outputs[..],
+            _ => &[],
+        });
+        let slots = (shown.flatten().chain(loaded).map(|column| column.slot))
+            .chain(extended.filter_map(|output| output.extends))
+            .chain(self.flow.steps.iter().flat_map(Step::reads));
+        let columns = slots.filter_map(|slot| self.flow.inputs.get(slot)?.columns[source]);
+        (self.annotations.is_empty() && self.flow.feed.is_none()).then(|| columns.collect())
+    }
+}

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use siftload_core::value::ValueFormat;
 use siftload_dimensions::{CheckedValues, DimensionFormat, DimensionOptions};
 use siftload_extract::SourceOptions;
-use siftload_loader::{Address, LoadOptions};
+use siftload_loader::{Address, LoadOptions, TableRequest};
 use siftload_matcher::{Label, MatchOptions};
 use siftload_transform::Formula;
 
@@ -70,7 +70,12 @@ impl Pipeline {
             .rejects
             .iter()
             .filter_map(|rejects| table(&rejects.table.as_ref()?.to, &rejects.span));
+        let changes = self.flow.steps.iter().filter_map(|step| match &step.action {
+            Action::Load(load) => table(load.options.changes_to.as_ref()?, &load.options.span),
+            _ => None,
+        });
         loads
+            .chain(changes)
             .chain(self.custom_outputs.iter().map(|to| (to.as_path(), None, &to.span)))
             .chain(rejects)
             .chain(self.logs.iter().filter_map(|log| Some((log.to.as_deref()?, None, &log.span))))
@@ -96,6 +101,13 @@ impl Flow {
                 step.shown = fields.into();
             }
         }
+    }
+
+    /// Returns its matches, in order.
+    pub fn matches(&self) -> impl Iterator<Item = &Match> {
+        self.steps.iter().filter_map(|step| {
+            if let Action::Match(step) = &step.action { Some(&**step) } else { None }
+        })
     }
 
     /// Its loads of records and of their details, each with the number of the load that it follows.
@@ -151,6 +163,8 @@ pub struct Source {
     pub options: SourceOptions,
     /// The name under which the program gives its records, if they are in no file.
     pub input: Option<Spanned>,
+    /// The table or the query that gives its records, if they are in one.
+    pub table: Option<TableRequest>,
     /// Where its `from` stands, for messages.
     pub span: Span,
     /// How its files make deliveries.
@@ -337,6 +351,11 @@ impl Step {
 }
 
 impl Source {
+    /// Whether its records are in files that stay, so that runs can keep track of them.
+    pub fn has_files(&self) -> bool {
+        self.input.is_none() && self.table.is_none() && self.options.pipe().is_none()
+    }
+
     /// Whether its files are not simply parts of the one delivery.
     pub(crate) fn has_deliveries(&self) -> bool {
         self.options.as_of.is_some() || self.delivery.is_per_file || self.delivery.has_only_changes

@@ -127,6 +127,12 @@ fn element(
         // XML would turn a typed tab, which is a fine delimiter, into a space.
         let value = match &*attribute.value {
             "\t" => "\t".into(),
+            // With its line ends as spaces, a comment in SQL would take in all that follows.
+            written if name == "query" => entities
+                .attribute(&written.replace('\n', "&#10;"))
+                .map_err(|reason| format!("in query: {reason}"))?
+                .into_owned()
+                .into(),
             written => entities.attribute(written).map_err(|reason| match name {
                 "password" => "in a password, & is written &amp;".into(),
                 _ => format!("in {name}: {reason}"),

@@ -210,7 +210,7 @@ impl Error {
     /// Where the remedy lies.
     pub fn fault(&self) -> Fault {
         match self {
-            Self::Pipeline(_) => Fault::Pipeline,
+            Self::Pipeline(_) | Self::Extract(ExtractError::InDeltaTable { .. }) => Fault::Pipeline,
             Self::Table { source, .. } | Self::Commit(source) => match source {
                 LoadError::Mismatch(_) => Fault::Pipeline,
                 _ if source.is_about_data() => Fault::Data,

@@ -96,7 +96,9 @@ impl From<&Error> for Failure {
                 ExtractError::File { file, .. } | ExtractError::UnknownFormat { file },
             ) => ("bad-file", FailurePlace::file(file)),
             Error::Extract(ExtractError::At(row)) => ("bad-file", FailurePlace::row(row)),
-            Error::Extract(ExtractError::Steps(_)) => ("pipeline", FailurePlace::default()),
+            Error::Extract(ExtractError::Steps(_) | ExtractError::InDeltaTable { .. }) => {
+                ("pipeline", FailurePlace::default())
+            }
             Error::State(StateError::InputChanged(path)) => {
                 ("input-changed", FailurePlace::path(path))
             }

@@ -4,9 +4,10 @@ use std::collections::HashSet;
 
 use siftload_core::Origins;
 use siftload_extract::Source;
+use siftload_loader::Load;
 use siftload_matcher::GrowingMatcher;
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::export::export;
 use crate::loading::OpenLoads;
 use crate::logs::OpenLog;
@@ -109,7 +110,13 @@ impl Stager<'_, '_> {
             self.stats.outcomes = CountsByFile::new(Some(agenda));
             agenda.inputs.save_hashes(session)?;
             if agenda.files.is_empty() && agenda.skips_loaded() {
-                return Ok(());
+                // The changes of the last run must not pass for this one's.
+                let mut listed = plan.loads.iter().filter(|load| load.options.changes_to.is_some());
+                return listed.try_for_each(|load| {
+                    let skipped =
+                        session.load(load.options.clone(), load.shape.clone()).and_then(Load::skip);
+                    skipped.map_err(Error::writing(&load.options.to))
+                });
             }
         }
         let loaded = self.load(agenda.as_mut(), &tables.unwrap_or_default(), sources);

@@ -175,8 +175,9 @@ impl Chunk<'_> {
     /// instead.
     pub fn parse(self) -> Result<ParsedChunk, ExtractError> {
         let mut parsed = match self.state {
-            State::Read(ChunkContent::Given(pending, schema)) if self.source.given.is_some() => {
-                let SourceBatch { batch, evidence, absences } = pending()?.checked(schema)?;
+            State::Read(ChunkContent::Given(pending, columns)) if self.source.given.is_some() => {
+                let SourceBatch { batch, evidence, absences } =
+                    pending()?.checked(&columns.schema)?;
                 return Ok(ParsedChunk { evidence, absences, ..batch.into() });
             }
             State::Read(content) => {

@@ -1,5 +1,6 @@
 //! Finds input files and opens them as UTF-8 streams.
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek};
 use std::path::{Path, PathBuf};
@@ -8,17 +9,18 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use encoding_rs::{Encoding, UTF_8};
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use siftload_core::{ErrorKind, Reason, SourceFile, Unit, reason};
+use siftload_core::{ErrorKind, Reason, SourceFile, Unit, pipe, reason};
 
 use crate::archive::{self, Member};
 use crate::limits::UnpackLimit;
+use crate::pipes::PipeCopy;
 use crate::unpacking::UnpackAhead;
 use crate::{ExtractError, Format, SourceOptions};
 
 /// One file of a source. A reader of another format can open its text as ours do.
 #[derive(Debug, Clone)]
 pub struct InputFile {
-    /// The path at which it can be opened.
+    /// Its path, as its source names it.
     pub path: PathBuf,
     /// What messages call it.
     pub file: Arc<SourceFile>,
@@ -28,6 +30,8 @@ pub struct InputFile {
     pub(crate) as_of: Option<i64>,
     /// Where it is in the zip archive at its path, if it is in one.
     pub(crate) member: Option<Member>,
+    /// What is opened in its place, if it is a pipe.
+    pub(crate) copy: Option<Arc<PipeCopy>>,
 }
 
 const VISIBLE: glob::MatchOptions = glob::MatchOptions {
@@ -63,6 +67,11 @@ impl SourceOptions {
         self.only.as_ref().is_some_and(Vec::is_empty)
     }
 
+    /// The path of the pipe that `from` names, if it names one.
+    pub fn pipe(&self) -> Option<PathBuf> {
+        pipe::named(&self.base, &self.from)
+    }
+
     /// Whether `from` is a pattern.
     pub fn is_glob(&self) -> bool {
         self.glob().is_some()
@@ -75,6 +84,7 @@ impl SourceOptions {
             "txt" if self.csv.delimiter.is_some() => Some(Format::Csv),
             "txt" | "prn" | "lst" | "rpt" => Some(Format::Text),
             "parquet" | "pq" => Some(Format::Parquet),
+            "arrow" | "arrows" | "feather" => Some(Format::Arrow),
             "xlsx" | "xlsm" | "xlsb" | "xls" | "ods" => Some(Format::Workbook),
             "pdf" => Some(Format::Pdf),
             "xml" | "rss" | "atom" => Some(Format::Xml),
@@ -114,6 +124,7 @@ pub fn find(options: &SourceOptions) -> Result<Vec<InputFile>, ExtractError> {
             format,
             as_of: None,
             member: None,
+            copy: None,
         }]);
     }
     let files = list(options)?.into_iter().map(|path| InputFile::all_at(path, options));
@@ -129,7 +140,7 @@ pub fn list(options: &SourceOptions) -> Result<Vec<PathBuf>, ExtractError> {
     if let Some(only) = &options.only {
         return Ok(only.clone());
     }
-    let literal = options.base.join(&options.from);
+    let literal = options.pipe().unwrap_or_else(|| options.base.join(&options.from));
     let failed = |source| ExtractError::Io { file: literal.display().to_string(), source };
     let Some(pattern) = options.glob() else { return Ok(vec![literal]) };
     let found = glob::glob_with(&pattern, VISIBLE);
@@ -147,7 +158,22 @@ pub fn list(options: &SourceOptions) -> Result<Vec<PathBuf>, ExtractError> {
     if paths.is_empty() {
         return Err(failed(io::Error::new(io::ErrorKind::NotFound, "no file matches")));
     }
-    Ok(paths)
+    let data = paths.iter().filter(|path| options.format_of(path) == Some(Format::Parquet));
+    let folders: BTreeSet<PathBuf> =
+        data.filter_map(|path| std::path::absolute(path).ok()?.parent().map(Into::into)).collect();
+    match folders.iter().flat_map(|folder| folder.ancestors()).find(|folder| is_delta_table(folder))
+    {
+        Some(table) => Err(ExtractError::InDeltaTable {
+            file: literal.display().to_string(),
+            table: table.file_name().unwrap_or_default().display().to_string(),
+        }),
+        None => Ok(paths),
+    }
+}
+
+/// Whether a folder has the log of a Delta table.
+pub fn is_delta_table(folder: &Path) -> bool {
+    folder.join("_delta_log").is_dir()
 }
 
 /// Orders names by their letters, and the numbers in them by value: `feed_9` comes before `feed_10`.
@@ -168,17 +194,23 @@ pub(crate) fn natural_key(name: &std::ffi::OsStr) -> Vec<u8> {
 impl InputFile {
     /// The file at a path or, if that is a zip archive, the files to read in it.
     fn all_at(path: PathBuf, options: &SourceOptions) -> Result<Vec<Self>, ExtractError> {
-        let name = path.display().to_string();
+        let name = if pipe::is_standard(&path) {
+            "standard input".into()
+        } else {
+            path.display().to_string()
+        };
         let failed = |source| ExtractError::Io { file: name.clone(), source };
-        let metadata = path.metadata().map_err(failed)?;
+        let is_pipe = options.pipe().as_ref() == Some(&path);
+        let copy = is_pipe.then(|| options.pipes.of(&path)).transpose().map_err(failed)?;
+        let stored = copy.as_ref().map_or(&path, |copy| &copy.path);
+        let metadata = stored.metadata().map_err(failed)?;
         if !metadata.is_file() {
-            // The header is read before the run, and a pipe would not give those bytes twice.
             return Err(failed(io::Error::other("it is not a regular file")));
         }
         let mut members = vec![None];
         if extension(&path) == "zip" {
             let found = archive::members(
-                File::open(&path).map_err(failed)?,
+                File::open(stored).map_err(failed)?,
                 metadata.len(),
                 options.member.as_deref(),
             );
@@ -199,7 +231,7 @@ impl InputFile {
                 return Err(ExtractError::UnknownFormat { file: name });
             };
             let unit = match format {
-                Format::Parquet | Format::Workbook => Unit::Row,
+                Format::Parquet | Format::Arrow | Format::Workbook => Unit::Row,
                 Format::Pdf => Unit::Page,
                 _ => Unit::Line,
             };
@@ -214,6 +246,7 @@ impl InputFile {
                 format,
                 as_of,
                 member,
+                copy: copy.clone(),
             })
         };
         members.into_iter().map(file).collect()
@@ -233,9 +266,18 @@ impl InputFile {
         matches!(content_extension(self.own_name()).as_str(), "tsv" | "tab")
     }
 
+    /// Opens its bytes as they are on disk.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the file cannot be opened.
+    pub fn stored(&self) -> io::Result<File> {
+        File::open(self.copy.as_ref().map_or(&self.path, |copy| &copy.path))
+    }
+
     /// The file's bytes, unpacked. `progress` counts bytes as they are on disk.
     pub(crate) fn open(&self, progress: &Arc<AtomicU64>) -> io::Result<Box<dyn Read + Send>> {
-        let mut file = CountingReader { file: File::open(&self.path)?, progress: progress.clone() };
+        let mut file = CountingReader { file: self.stored()?, progress: progress.clone() };
         let bytes = match &self.member {
             None => unpack(&self.path, file, self.size)?,
             Some(member) => {
@@ -258,7 +300,7 @@ impl InputFile {
             io::copy(&mut self.open(&Arc::default())?, &mut file)?;
             file.rewind().map(|()| file)
         };
-        let file = if self.is_packed() { unpack() } else { File::open(&self.path) };
+        let file = if self.is_packed() { unpack() } else { self.stored() };
         file.map_err(|error| ExtractError::reading(&self.file, error))
     }
 

@@ -10,12 +10,15 @@ mod columns;
 mod csv;
 mod files;
 mod heading;
+#[cfg(feature = "parquet")]
+mod ipc;
 mod limits;
 mod non_records;
 mod options;
 mod pages;
 #[cfg(feature = "parquet")]
 mod parquet;
+mod pipes;
 mod plan;
 mod provenance;
 mod related;
@@ -34,7 +37,7 @@ pub use absent::Absent;
 pub use as_of::AsOf;
 pub use chunks::{Chunk, Chunks, ParsedChunk};
 pub use encoding_rs::Encoding;
-pub use files::{InputFile, check_text, find, list, undecodable, unpacked};
+pub use files::{InputFile, check_text, find, is_delta_table, list, undecodable, unpacked};
 pub use heading::TableHead;
 pub use limits::MAX_COLUMNS;
 pub use non_records::is_placeholder;
@@ -42,6 +45,7 @@ pub use options::{
     CsvOptions, FieldInput, FieldOptions, Format, NonRecordPolicy, PageOptions, Secret,
     SourceOptions,
 };
+pub use pipes::PipeCopies;
 pub use provenance::Provenance;
 pub use siftload_core::source::{
     Absence, Conventions, Detail, ExtractError, FormatEvidence, RecordSource, SourceReader,

@@ -4,7 +4,9 @@ use arrow::array::ArrayRef;
 use encoding_rs::Encoding;
 use siftload_core::value::{DecimalMark, FieldType, ValueFormat};
 
-use crate::{Absent, AsOf, Length, Provenance, Site, StepOptions, ValueLocation, ValueSource};
+use crate::{
+    Absent, AsOf, Length, PipeCopies, Provenance, Site, StepOptions, ValueLocation, ValueSource,
+};
 
 /// The kind of an input file.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -26,6 +28,8 @@ pub enum Format {
     Json,
     /// A JSON document on each line.
     JsonLines,
+    /// An Arrow IPC file or stream.
+    Arrow,
 }
 
 /// What to read, and how.
@@ -33,7 +37,7 @@ pub enum Format {
 pub struct SourceOptions {
     /// The folder that a relative `from` starts in.
     pub base: PathBuf,
-    /// A path or a glob.
+    /// A path, a glob, or `-` for standard input.
     pub from: String,
     /// The files to open, in place of all that `from` names. With none, the source has no
     /// records, and only the fields that it declares.
@@ -80,6 +84,8 @@ pub struct SourceOptions {
     pub absent: Option<Absent>,
     /// Names that the caller will look for. They help to tell the header from a title.
     pub expected: Vec<String>,
+    /// What `from` has given, if it is a pipe that has been read.
+    pub pipes: PipeCopies,
 }
 
 impl SourceOptions {
@@ -120,6 +126,7 @@ impl SourceOptions {
             undeclared: Some(ValueFormat::default()),
             missing_columns_null: false,
             expected: Vec::new(),
+            pipes: PipeCopies::default(),
         }
     }
 }

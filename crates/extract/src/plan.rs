@@ -18,7 +18,7 @@ use crate::{ExtractError, FieldInput, FieldOptions, Format, SourceOptions};
 impl Format {
     pub(crate) fn medium(self) -> LocationKind {
         match self {
-            Self::Csv | Self::Parquet | Self::Workbook => LocationKind::Table,
+            Self::Csv | Self::Parquet | Self::Arrow | Self::Workbook => LocationKind::Table,
             Self::Text => LocationKind::Text,
             Self::Pdf => LocationKind::Pdf,
             Self::Xml => LocationKind::Tree(Syntax::Xml),
@@ -31,7 +31,9 @@ impl Format {
 pub(crate) fn is_needed(options: &SourceOptions, tables: &[FileTable]) -> bool {
     options.steps.is_set()
         || options.fields.iter().any(|field| matches!(field.input, FieldInput::Located(_)))
-        || tables.iter().any(|table| !matches!(table.input.format, Format::Csv | Format::Parquet))
+        || tables.iter().any(|table| {
+            !matches!(table.input.format, Format::Csv | Format::Parquet | Format::Arrow)
+        })
 }
 
 fn refused(site: &Site, message: impl Into<String>) -> ExtractError {

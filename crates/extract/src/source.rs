@@ -172,7 +172,10 @@ impl Source {
                 (schema(0), (1..program.tables.len()).map(detail).collect());
             self.program = Some(program);
         } else {
-            let is_typed = self.tables.iter().any(|table| table.input.format == Format::Parquet);
+            let is_typed = self
+                .tables
+                .iter()
+                .any(|table| matches!(table.input.format, Format::Parquet | Format::Arrow));
             let data_type = if is_typed { DataType::Null } else { DataType::Utf8 };
             let known = self
                 .options
@@ -331,6 +334,11 @@ impl Source {
             .map(|tables| tables[0].input.path.as_path())
     }
 
+    /// Whether it reads a pipe.
+    pub fn is_pipe(&self) -> bool {
+        self.tables.iter().any(|table| table.input.copy.is_some())
+    }
+
     /// Keeps only some of its files. The columns stay as they are.
     pub fn select(&mut self, is_wanted: impl Fn(&Path) -> bool) {
         self.tables.retain(|table| is_wanted(&table.input.path));
@@ -338,6 +346,20 @@ impl Source {
         self.bytes = self.tables.iter().map(|table| table.input.size).sum();
         for (number, table) in self.tables.iter().enumerate() {
             self.tables_of.entry(table.input.path.clone()).or_insert(number..number).end += 1;
+        }
+    }
+
+    /// Makes null of the columns that nothing uses, if another kind of source gives them and no
+    /// rule of a field bears on them. That source then need not read them.
+    pub fn read_only(&mut self, is_used: impl Fn(usize) -> bool) {
+        let is_plain = self.program.is_none() && self.wrapped().is_some();
+        for table in self.tables.iter_mut().filter(|_| is_plain) {
+            for (column, (place, output)) in table.places.iter_mut().zip(&self.outputs).enumerate()
+            {
+                place.take_if(|_| {
+                    !(is_used(column) || output.typed || output.is_required || output.fills_down)
+                });
+            }
         }
     }
 
@@ -360,7 +382,7 @@ impl Source {
 
     fn wrapped(&self) -> Option<&dyn RecordSource> {
         let FileLayout::Given(source, ..) = &self.tables.first()?.layout else { return None };
-        Some(source.as_ref())
+        Some(source.as_ref()).filter(|_| self.tables[0].input.format != Format::Arrow)
     }
 
     /// What was decided about the files that their user may want to know.

@@ -15,7 +15,7 @@ use crate::non_records::NonRecordDetector;
 use crate::pages::text::TextReader;
 use crate::steps::{Program, RecordChunk, RecordChunker, StoredType, UnitList};
 use crate::tree::TreeReader;
-use crate::{ExtractError, Format, ParsedChunk, SourceOptions, csv, rows, typed};
+use crate::{ExtractError, Format, FormatEvidence, ParsedChunk, SourceOptions, csv, rows, typed};
 
 /// Rows that steps will read are parsed this many at a time.
 const ROWS_AT_ONCE: usize = 2048;
@@ -58,7 +58,14 @@ pub(crate) enum ChunkContent<'a> {
     #[cfg(feature = "parquet")]
     Parquet(crate::parquet::ParquetChunk),
     Records(Box<dyn RecordChunk + 'a>),
-    Given(PendingBatch<'a>, &'a SourceSchema),
+    Given(PendingBatch<'a>, Arc<GivenColumns>),
+}
+
+/// The columns that another kind of source has been asked for.
+pub(crate) struct GivenColumns {
+    pub schema: SourceSchema,
+    /// For each output, its place among those.
+    places: Vec<Option<usize>>,
 }
 
 pub(crate) type ChunkReader<'a> =
@@ -125,6 +132,14 @@ impl FileTable {
             Format::Parquet => {
                 FileLayout::Parquet(crate::parquet::ParquetLayout::read(&input, options)?.into())
             }
+            #[cfg(feature = "parquet")]
+            Format::Arrow => {
+                return Ok(vec![Self::of_source(
+                    Arc::new(crate::ipc::IpcFile::open(&input)?),
+                    input,
+                    options,
+                )?]);
+            }
             #[cfg(feature = "workbook")]
             Format::Workbook => {
                 let sheets = crate::workbook::sheets(&input, options, expected)?;
@@ -158,9 +173,21 @@ impl FileTable {
             format: Format::Parquet,
             as_of: None,
             member: None,
+            copy: None,
         };
+        Self::of_source(source, input, options)
+    }
+
+    fn of_source(
+        source: Arc<dyn RecordSource>,
+        input: InputFile,
+        options: &SourceOptions,
+    ) -> Result<Self, ExtractError> {
         let schema = Box::new(source.describe());
         let columns = typed::renamed(&input.file, schema.fields.fields(), options)?;
+        if input.format == Format::Arrow {
+            typed::check_distinct(&input.file, &columns)?;
+        }
         Ok(Self::new(input, FileLayout::Given(source, schema, columns)))
     }
 
@@ -192,7 +219,30 @@ impl FileTable {
                     .map(|rows| rows.map(ChunkContent::Parquet)),
             ),
             FileLayout::Given(source, schema, _) => {
-                Box::new(source.read(most).map(|pending| Ok(ChunkContent::Given(pending?, schema))))
+                let mut wanted: Vec<usize> = self.places.iter().flatten().copied().collect();
+                wanted.sort_unstable();
+                wanted.dedup();
+                // A source that passes through has no places.
+                let some =
+                    (!self.places.is_empty()).then(|| source.read_columns(&wanted, most)).flatten();
+                let columns = Arc::new(match some {
+                    Some(_) => GivenColumns {
+                        schema: Arc::new(schema.fields.project(&wanted)?).into(),
+                        places: self
+                            .places
+                            .iter()
+                            .map(|&place| wanted.binary_search(&place?).ok())
+                            .collect(),
+                    },
+                    None => GivenColumns {
+                        schema: SourceSchema::clone(schema),
+                        places: self.places.clone(),
+                    },
+                });
+                let batches = some.unwrap_or_else(|| source.read(most));
+                Box::new(
+                    batches.map(move |pending| Ok(ChunkContent::Given(pending?, columns.clone()))),
+                )
             }
             _ => unreachable!("other formats have a program"),
         })
@@ -274,8 +324,16 @@ impl FileTable {
             }
             #[cfg(feature = "parquet")]
             ChunkContent::Parquet(rows) => rows.parse(&self.input.file, outputs),
-            ChunkContent::Given(pending, schema) => {
-                typed::fields(pending()?.checked(schema)?.batch, outputs, &self.places)
+            ChunkContent::Given(pending, columns) => {
+                let given = pending()?.checked(&columns.schema)?;
+                let mut parsed = typed::fields(given.batch, outputs, &columns.places)?;
+                // What the source has seen of its own columns must not be taken for that of the outputs.
+                let renumbered = |seen: FormatEvidence| FormatEvidence {
+                    slot: outputs.len() + seen.slot,
+                    ..seen
+                };
+                parsed.evidence.extend(given.evidence.into_iter().map(renumbered));
+                Ok(parsed)
             }
             ChunkContent::Records(records) => {
                 Ok(records.run(self.layout.point_may_group(), is_traced)?.0)

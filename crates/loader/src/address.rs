@@ -4,6 +4,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
+use siftload_core::{names, pipe};
 
 /// Where a table is. It displays, and serialises, without a password.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -19,6 +20,8 @@ pub enum Address {
     Delta(PathBuf),
     /// A table of a database, by its name.
     Table(Database, String),
+    /// A named pipe or, with the path `-`, standard output. It gets its rows after the commit.
+    Pipe(PathBuf, PipeFormat),
     /// One of a session's [`targets`](crate::SessionOptions::targets), by its name.
     Custom(String),
 }
@@ -30,6 +33,18 @@ pub enum LineFormat {
     Csv,
     /// As a JSON object.
     Json,
+}
+
+/// How rows are written to a pipe.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum PipeFormat {
+    /// As CSV or JSON Lines.
+    Lines(LineFormat),
+    /// As one Parquet file.
+    Parquet,
+    /// As an Arrow IPC stream.
+    Arrow,
 }
 
 /// Where a database is.
@@ -141,6 +156,24 @@ impl Address {
         }
     }
 
+    /// Whether the two name the same table, though perhaps in another letter case or with another password.
+    pub fn is(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Table(database, name), Self::Table(theirs, other)) => {
+                database.is(theirs) && names::same(name, other)
+            }
+            _ => self == other,
+        }
+    }
+
+    /// How its rows are written, if they are lines of text.
+    pub fn line_format(&self) -> Option<LineFormat> {
+        match *self {
+            Self::Lines(_, format) | Self::Pipe(_, PipeFormat::Lines(format)) => Some(format),
+            _ => None,
+        }
+    }
+
     /// The file or folder that holds it, unless that is on a server.
     pub fn path(&self) -> Option<&Path> {
         match self {
@@ -148,6 +181,7 @@ impl Address {
             | Self::Lines(path, _)
             | Self::Sheet(path, _)
             | Self::Delta(path)
+            | Self::Pipe(path, _)
             | Self::Table(Database::Sqlite(path), _) => Some(path),
             Self::Table(Database::Postgres(_), _) | Self::Custom(_) => None,
         }
@@ -233,7 +267,11 @@ impl Database {
 impl fmt::Display for Address {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Parquet(path) | Self::Lines(path, _) | Self::Delta(path) => path.display().fmt(f),
+            Self::Pipe(path, _) if pipe::is_standard(path) => f.write_str("standard output"),
+            Self::Parquet(path)
+            | Self::Lines(path, _)
+            | Self::Delta(path)
+            | Self::Pipe(path, _) => path.display().fmt(f),
             Self::Sheet(path, name) => write!(f, "{}#{name}", path.display()),
             Self::Table(database, name) => write!(f, "{database}#{name}"),
             Self::Custom(name) => f.write_str(name),

@@ -2,6 +2,7 @@
 
 mod absent;
 mod address;
+mod changes;
 mod clearing;
 mod collation;
 mod custom;
@@ -26,6 +27,7 @@ mod once;
 mod options;
 mod order;
 mod parquet;
+mod pipe;
 mod plain_cells;
 mod plan;
 mod prepare;
@@ -34,13 +36,14 @@ mod report;
 mod revise;
 mod session;
 mod sidecar;
+mod source;
 mod table;
 mod target;
 mod text;
 #[cfg(feature = "workbook")]
 mod workbook;
 
-pub use address::{Address, Database, LineFormat, PostgresUrl};
+pub use address::{Address, Database, LineFormat, PipeFormat, PostgresUrl};
 pub use delivery::{DeliveredFile, Delivery, FileStatus};
 pub use error::LoadError;
 pub use gather::Gatherer;
@@ -58,6 +61,7 @@ pub use session::{Session, SessionOptions, StagedOutput};
 pub use siftload_parquet::{
     Compression, EncodedRowGroup, Encoder, ParquetFile, RowGroup, RowGroups,
 };
+pub use source::{Query, TableRequest, TableSource};
 pub use table::{ReadyRows, RowEncoder};
 pub use target::{Edit, LoadTarget, TableState};
 pub use text::ValueFormatter;

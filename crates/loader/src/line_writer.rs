@@ -8,7 +8,7 @@ use arrow::error::ArrowError;
 
 use crate::formulas::{is_computed, is_formula};
 use crate::plain_cells::{PlainCells, append};
-use crate::{LineFormat, ValueFormatter};
+use crate::{LineFormat, LoadOptions, ValueFormatter};
 
 pub(crate) type LineEnd = &'static str;
 
@@ -33,6 +33,22 @@ impl LineWriter {
     /// One that writes every value as it is.
     pub fn new(format: LineFormat) -> Self {
         Self { format, guarded: FormulaGuard::Nothing, line_end: "\n" }
+    }
+
+    pub(crate) fn for_load(format: LineFormat, options: &LoadOptions) -> Self {
+        let guarded = match (options.spreadsheet, options.is_exact) {
+            (true, _) => FormulaGuard::Computed,
+            (_, true) => FormulaGuard::Nothing,
+            _ => FormulaGuard::Formulas,
+        };
+        Self { guarded, ..Self::new(format) }
+    }
+
+    /// What a new file starts with.
+    pub(crate) fn start(self, schema: &Schema) -> String {
+        // Without the mark, a spreadsheet does not take the file for UTF-8.
+        let mark = if self.guarded == FormulaGuard::Computed { "\u{feff}" } else { "" };
+        mark.to_owned() + &self.header(schema)
     }
 
     /// The header, if the format has one.

@@ -13,7 +13,7 @@ use siftload_core::names;
 
 use crate::error::{LoadError, Result};
 use crate::formulas::is_computed;
-use crate::line_writer::{FormulaGuard, LineEnd, LineWriter};
+use crate::line_writer::{LineEnd, LineWriter};
 use crate::memo::SavedMemo;
 use crate::merge::KeyFilter;
 use crate::parquet::RowGroup;
@@ -58,12 +58,7 @@ impl<'s> LinesFile<'s> {
         session: &'s Session,
     ) -> Result<Self> {
         let mut stored = StoredSchema { is_empty: true, ..StoredSchema::default() };
-        let guarded = match (options.spreadsheet, options.is_exact) {
-            (true, _) => FormulaGuard::Computed,
-            (_, true) => FormulaGuard::Nothing,
-            _ => FormulaGuard::Formulas,
-        };
-        let mut writer = LineWriter { guarded, ..LineWriter::new(format) };
+        let mut writer = LineWriter::for_load(format, options);
         let (place, mut sidecar) =
             (session.place(path)?, Sidecar::new(session, sidecar_path(path, None))?);
         let old = if_found(place.disk.open(path))?;
@@ -216,9 +211,7 @@ impl StoredTable for LinesFile<'_> {
         {
             self.copy_old(old, plan, &mut out)?;
         } else {
-            // Without the mark, a spreadsheet does not take the file for UTF-8.
-            let mark = if self.writer.guarded == FormulaGuard::Computed { "\u{feff}" } else { "" };
-            write!(out, "{mark}{}", self.writer.header(&plan.schema))?;
+            out.write_all(self.writer.start(&plan.schema).as_bytes())?;
         }
         self.out = Some(out);
         self.append(

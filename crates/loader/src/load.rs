@@ -10,6 +10,7 @@ use bytes::Bytes;
 use siftload_core::spool::{Spool, numbers};
 use siftload_core::{RowError, flow, timing};
 
+use crate::changes::ChangeFile;
 use crate::clearing::Clearing;
 use crate::database::redo::Redo;
 use crate::dates::undoing_error;
@@ -43,6 +44,7 @@ pub struct Load<'s> {
     pub(crate) links: Vec<(Address, Vec<usize>)>,
     /// The records that the database has refused in an earlier session, in order.
     pub(crate) refused: Vec<RowError>,
+    pub(crate) change_file: Option<ChangeFile>,
 }
 
 /// The parts of a load, which may work on different rows at once.
@@ -120,6 +122,7 @@ impl<'s> Load<'s> {
         let appender = Appender { table, is_started: false };
         Ok(Self {
             session,
+            change_file: ChangeFile::of(&plan, |name| plan.fills(name))?,
             plan,
             gatherer,
             packer,
@@ -250,6 +253,22 @@ impl<'s> Load<'s> {
 
     pub(crate) fn plan_and_table(&mut self) -> (&LoadPlan, &mut dyn StoredTable) {
         (&self.plan, self.appender.table.as_mut())
+    }
+
+    /// Stages an empty file of changes, if it has one, for a run that has nothing to load.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the file cannot be written.
+    pub fn skip(mut self) -> Result<()> {
+        self.list_changes(&Merge::default())
+    }
+
+    fn list_changes(&mut self, merge: &Merge) -> Result<()> {
+        let Some(file) = self.change_file.as_ref().filter(|_| !self.session.is_dry()) else {
+            return Ok(());
+        };
+        file.stage(self.session, (&mut self.plan, self.appender.table.as_mut()), merge)
     }
 
     /// Takes an effect that was worked out without any input.
@@ -408,7 +427,8 @@ impl ResolvedLoad<'_> {
     ///
     /// Fails if the table cannot be written, or with [`LoadError::Refused`] if a database refuses
     /// rows.
-    pub fn stage(self, stamp: Option<String>) -> Result<Report> {
+    pub fn stage(mut self, stamp: Option<String>) -> Result<Report> {
+        self.load.list_changes(&self.merge)?;
         let Load { session, plan, mut gatherer, packer, mut appender, .. } = self.load;
         let Merge { mut report, updates, inserts, refusals, .. } = self.merge;
         let new_rows = inserts.rows() + gatherer.waiting.as_ref().map_or(0, Spool::rows);

@@ -31,7 +31,7 @@ pub fn load_with(
     options: &LoadOptions,
     session: SessionOptions,
 ) -> Result<Report> {
-    let session = Session::begin(&[], &[&options.to], session)?;
+    let session = Session::begin(&[], &options.addresses().collect::<Vec<_>>(), session)?;
     let load = session.load(options.clone(), plain::schema(&rows.schema()).into())?;
     // The table stays tied to the ids and the files that pipelines have given it.
     let stamp = load.stamp().filter(|_| !options.clears()).map(String::from);

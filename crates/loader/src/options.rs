@@ -118,6 +118,9 @@ pub struct LoadOptions {
     /// which row of that one they belong to. There may be none.
     #[serde(default)]
     pub parent_key: Option<Vec<String>>,
+    /// A file that gets each row which is inserted, updated or deleted. The session must hold it too.
+    #[serde(skip)]
+    pub changes_to: Option<Address>,
 }
 
 impl LoadOptions {
@@ -149,7 +152,13 @@ impl LoadOptions {
             untracked: Vec::new(),
             run_into: None,
             parent_key: None,
+            changes_to: None,
         }
+    }
+
+    /// Returns what a session must hold for it: its table, and any file of changes.
+    pub fn addresses(&self) -> impl Iterator<Item = &Address> {
+        [&self.to].into_iter().chain(&self.changes_to)
     }
 
     /// Whether none of the table's rows stays.
@@ -196,7 +205,8 @@ impl LoadOptions {
         name operation, name order_by, name valid_from, name run_into,
         update_key_columns: bool, reject_duplicates: bool, delete_first: bool, add_columns: bool,
         allow_empty: bool, cascade: bool, compression: Compression, ignore: Ignore,
-        into delete_missing: Option<DeleteMissing>, into max_updated: Option<Limit>
+        into delete_missing: Option<DeleteMissing>, into max_updated: Option<Limit>,
+        into changes_to: Option<Address>
     );
 
     /// Makes a null in an update leave the stored value alone.
@@ -230,6 +240,21 @@ impl LoadOptions {
                 "mode",
                 matches!(self.to, Address::Sheet(..)) && self.mode != Mode::Replace,
                 r#"must be "replace" for a sheet"#,
+            ),
+            (
+                "mode",
+                matches!(self.to, Address::Pipe(..)) && corrects,
+                r#"must be "replace" or "append" for a pipe, which keeps no rows"#,
+            ),
+            (
+                "changes-to",
+                self.changes_to.is_some() && self.clears(),
+                r#"would list every row in every run; use mode="auto-correct" with delete-missing="true""#,
+            ),
+            (
+                "changes-to",
+                self.changes_to.is_some() && appends && self.key.is_empty() && !replaces_by,
+                "needs a key",
             ),
             ("mode", is_lines && corrects, LINES),
             ("key", is_lines && appends && !self.key.is_empty(), LINES),
@@ -293,7 +318,7 @@ impl LoadOptions {
             ),
             (
                 "spreadsheet",
-                self.spreadsheet && !matches!(self.to, Address::Lines(_, crate::LineFormat::Csv)),
+                self.spreadsheet && self.to.line_format() != Some(crate::LineFormat::Csv),
                 "is for a CSV file",
             ),
         ];

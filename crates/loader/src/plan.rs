@@ -162,6 +162,23 @@ impl LoadPlan {
         self.used_at[place]
     }
 
+    /// Does some work as if the load used all of the table's columns.
+    pub(crate) fn with_all_columns<T>(&mut self, work: impl FnOnce(&Self) -> T) -> T {
+        let before = (self.used.clone(), self.used_at.clone());
+        (0..self.table.len())
+            .filter(|&place| before.1[place].is_none())
+            .for_each(|place| self.use_column(place));
+        let outcome = work(self);
+        (self.used, self.used_at) = before;
+        outcome
+    }
+
+    /// Whether the load gives a column of the table its values.
+    pub(crate) fn fills(&self, name: &str) -> bool {
+        let own = self.inputs.len() + self.valid_from().map_or(0, |_| HISTORY_COLUMNS.len());
+        self.find(name).and_then(|place| self.used_at(place)).is_some_and(|used| used < own)
+    }
+
     /// A database may have two columns that differ only in letter case.
     fn find(&self, name: &str) -> Option<usize> {
         let places = self.places.get(&names::key(name))?;

@@ -39,6 +39,7 @@ pub(crate) fn read_from(disk: &Disk, address: &Address, each: &mut Visitor) -> R
         Address::Sheet(path, name) => crate::workbook::read(disk, path, name, each),
         #[cfg(not(feature = "workbook"))]
         Address::Sheet(..) => Err(crate::LoadError::left_out("workbook")),
+        Address::Pipe(..) => mismatch("a pipe keeps no rows"),
         Address::Custom(_) => mismatch("only the program that gives this table can read it"),
         Address::Table(address, name) => {
             let connection = database::connect(address, true, disk)?;

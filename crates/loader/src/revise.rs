@@ -14,6 +14,7 @@ use siftload_core::flow::lock;
 use siftload_core::spool::{MergedSpools, Spool};
 use siftload_core::{Quoted, names};
 
+use crate::changes::ChangeFile;
 use crate::delivery::Schedule;
 use crate::error::{LoadError, Result};
 use crate::layout::{NO_RECORD, batch_of, flags, whole};
@@ -103,6 +104,7 @@ impl Session {
             of_load.untracked.iter().filter(|name| is_wanted(&wanted, name)).cloned().collect();
         (options.compression, options.run_into) =
             (of_load.compression, of_load.run_into.clone().filter(|name| find(name).is_some()));
+        options.changes_to = of_load.changes_to.clone();
         let field = |name: &String| {
             find(name)
                 .map(TableColumn::field)
@@ -113,7 +115,12 @@ impl Session {
         let plan =
             LoadPlan::new(options, schema.into(), schedule, self.context().now, table.as_ref())?;
         let (memo, _) = TableMemo::read(table.as_mut())?;
-        Ok(Revision { load: Load::new(self, plan, table, memo, None)?, edits: Mutex::default() })
+        let mut load = Load::new(self, plan, table, memo, None)?;
+        // Stored rows have all their values, and only a new version gets some from the database.
+        load.change_file = ChangeFile::of(&load.plan, |name| {
+            !is_history || load.plan.used.iter().any(|&place| load.plan.table[place].name == name)
+        })?;
+        Ok(Revision { load, edits: Mutex::default() })
     }
 }
 
@@ -166,6 +173,7 @@ impl<'s> Revision<'s> {
         let (place, mut merge) = (self.load.plan.edits().place(), Merge::default());
         merge.updates = Updates { edits: MergedSpools::new(place, updates), ..Updates::default() };
         merge.inserts = MergedSpools::new(place, inserts);
+        merge.fetched = Some(KeyFilter::all(&self.load.plan, self.load.session.spool(true)));
         let counts = &mut merge.report.counts;
         (counts.rows, counts.updated, counts.unchanged) = (rows, changed, rows - changed);
         let needs_stamp = self.load.stamp() != stamp.as_deref();

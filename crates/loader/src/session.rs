@@ -22,6 +22,7 @@ use crate::lines::LinesFile;
 use crate::memo::TableMemo;
 use crate::merge::MergeContext;
 use crate::parquet::ParquetTable;
+use crate::pipe::PipeTable;
 use crate::plan::LoadPlan;
 use crate::sidecar::sidecar_path;
 use crate::table::{StoredTable, TableColumn};
@@ -155,6 +156,7 @@ impl Session {
                         targets.push(Target::File(path.clone()));
                     }
                 }
+                Address::Pipe(..) => {}
                 Address::Delta(folder) => targets.push(Target::Folder(folder.clone())),
                 Address::Custom(name) => {
                     let hash = twox_hash::XxHash64::oneshot(0, name.as_bytes());
@@ -367,6 +369,7 @@ impl Session {
             }
             #[cfg(not(feature = "delta"))]
             Address::Delta(_) => return Err(LoadError::left_out("delta")),
+            Address::Pipe(_, format) => Box::new(PipeTable::new(*format, &self.custom_commits)),
             Address::Custom(name) => {
                 let target = self.options.targets.get(name).cloned();
                 let target = target.ok_or_else(|| {

@@ -141,10 +141,12 @@ pub(crate) struct Updates {
 #[derive(Debug)]
 pub struct RowEncoder(pub(crate) RowEncoding);
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(crate) enum RowEncoding {
     Parquet(Arc<Encoder>),
     Lines(LineWriter),
+    /// The rows stay as they are.
+    Rows,
     /// The rows stay [edits](crate::layout::EditLayout), and wait until all input has been seen.
     Edits,
 }
@@ -158,6 +160,7 @@ pub(crate) enum EncodedRows {
     Parquet(EncodedRowGroup),
     /// With the number of values that have got an apostrophe.
     Lines((Vec<u8>, u64)),
+    Rows(Vec<RecordBatch>),
     Edits(Vec<RecordBatch>),
 }
 
@@ -171,6 +174,7 @@ impl RowEncoder {
         Ok(ReadyRows(match &self.0 {
             RowEncoding::Parquet(encoder) => EncodedRows::Parquet(encoder.encode(group)?),
             RowEncoding::Lines(writer) => EncodedRows::Lines(writer.counted_lines(&group.batches)?),
+            RowEncoding::Rows => EncodedRows::Rows(group.batches),
             RowEncoding::Edits => EncodedRows::Edits(group.batches),
         }))
     }

@@ -25,7 +25,7 @@ pub use explain::{Question, explain};
 pub use init::Starter;
 pub use look::{Extent, is_pipeline, preview_file};
 pub use preview::preview_pipeline;
-pub use report::{Reported, report_rematch, run_reported};
+pub use report::{Reported, report_page, report_rematch, run_reported};
 pub use review::{Review, ReviewRow};
 pub use sheet::{RowSubject, Sheet, Status};
 pub use tree::tree;

@@ -9,8 +9,8 @@ use siftload_core::{Quoted, escape_controls};
 use siftload_extract::{Length, PathOutline, Source, SourceOptions, Survey, SurveyedLine, survey};
 
 use crate::ToolError;
+use crate::init::PipelineDraft;
 use crate::preview::preview_source;
-use crate::written::{literal, source_options, source_tag};
 
 /// A line of text is cut here.
 const MAX_COLUMNS: usize = 400;
@@ -29,6 +29,10 @@ pub struct Extent {
 
 /// Whether a file's root element is `<pipeline>`.
 pub fn is_pipeline(path: &Path) -> bool {
+    // What is read of a pipe here would be missing afterwards.
+    if !path.is_file() {
+        return false;
+    }
     let Ok(text) = std::fs::File::open(path).and_then(|file| XmlText::new(BufReader::new(file)))
     else {
         return false;
@@ -55,7 +59,12 @@ pub fn preview_file(
     attributes: &[(String, String)],
     extent: Extent,
 ) -> Result<String, ToolError> {
-    let options = source_options(&source_tag(&literal(&path.to_string_lossy()), attributes, "/"))?;
+    let mut draft = PipelineDraft::new(path, attributes);
+    if draft.parsed()?.table.is_some() {
+        return preview_source(&draft.open_exactly()?, extent.records, None);
+    }
+    draft.guess_piped_format()?;
+    let options = draft.options()?;
     Ok(
         match survey(&options, extent.first_page, extent.lines + 1, OUTLINED_NODES)
             .map_err(ToolError::run)?

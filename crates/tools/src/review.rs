@@ -6,9 +6,9 @@ use std::io::{self, Write};
 use std::path::Path;
 use std::sync::Arc;
 
-use siftload::{Audit, Summary};
+use siftload::{Audit, Pipeline, Summary};
 use siftload_commit::Disk;
-use siftload_core::{Location, names};
+use siftload_core::{Location, flow, names};
 use siftload_dimensions::{Compare, SimilarChoice, Value};
 use siftload_matcher::{Matcher, MissReason, Query, Suggester, group_spellings};
 
@@ -74,8 +74,25 @@ impl ReviewRow {
 }
 
 impl Review {
+    /// Audits a pipeline, and makes the sheet of that.
+    ///
+    /// # Errors
+    ///
+    /// Fails as the audit does, or if no match has a field that is to be shown.
+    pub fn of(pipeline: Pipeline) -> Result<Self, ToolError> {
+        let audit = pipeline.audit()?;
+        let all = || audit.matches.iter().flat_map(|step| &step.shown);
+        match all().find(|(name, _)| !all().any(|(other, is_there)| other == name && *is_there)) {
+            Some((name, _)) => Err(ToolError::Request(format!(
+                "--show names {}, but no match has such a field",
+                siftload::Quoted(name)
+            ))),
+            None => Ok(Self::new(audit)),
+        }
+    }
+
     /// Gathers the values of an audit, and finds suggestions for them.
-    pub fn new(Audit { mut summary, matches, matchers, pool, .. }: Audit) -> Self {
+    pub fn new(Audit { mut summary, matches, matchers, threads, .. }: Audit) -> Self {
         let shown = matches
             .first()
             .into_iter()
@@ -141,7 +158,7 @@ impl Review {
         }
         rows.sort_by_key(|row| Reverse(row.count));
         for (number, matcher) in matchers.iter().enumerate() {
-            pool.install(|| {
+            flow::on_threads(threads, || {
                 suggest(matcher, rows.iter_mut().filter(|row| row.dimension == number).collect())
             });
         }
@@ -153,7 +170,7 @@ impl Review {
             .filter(has_rows)
             .map(|(_, matcher)| (matcher.dimension().options().name.clone(), matcher))
             .collect();
-        Self { rows: pool.install(|| grouped(rows)), summary, shown, choices }
+        Self { rows: flow::on_threads(threads, || grouped(rows)), summary, shown, choices }
     }
 
     /// Writes the sheet as CSV.

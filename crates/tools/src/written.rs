@@ -1,7 +1,6 @@
 //! Pipeline text that a tool writes, and reads back through the same parser as any other.
 
-use siftload_dsl::{Diagnostics, Environment};
-use siftload_extract::SourceOptions;
+use siftload_dsl::{Diagnostics, Environment, syntax};
 
 use crate::ToolError;
 
@@ -47,11 +46,11 @@ pub(crate) fn commented(text: &str) -> String {
     siftload_core::escape_controls(text).replace("--", "-\u{2010}")
 }
 
-/// The options of a `<source>` element. Its paths start in the current folder.
-pub(crate) fn source_options(element: &str) -> Result<SourceOptions, ToolError> {
+/// A `<source>` element as it is parsed. Its paths start in the current folder.
+pub(crate) fn parse_source(element: &str) -> Result<syntax::Source, ToolError> {
     let mut diagnostics = Diagnostics::new("--set", format!("<pipeline>\n{element}\n</pipeline>"));
     let environment = Environment { variables: siftload::variables(), ..Environment::default() };
     let source = siftload_dsl::parse(&environment, &mut diagnostics).flow.sources.pop();
     let source = source.filter(|_| diagnostics.errors() == 0);
-    Ok(source.ok_or_else(|| siftload::Error::Pipeline(diagnostics.into()))?.options)
+    Ok(source.ok_or_else(|| siftload::Error::Pipeline(diagnostics.into()))?)
 }

@@ -24,10 +24,20 @@ pub enum ExtractError {
         reason: Reason,
     },
     /// Nothing says what kind of file this is.
-    #[error(r#"the extension of {file} gives no format; set format to csv, xlsx, parquet, text, pdf, xml, json or jsonl"#)]
+    #[error(r#"the extension of {file} gives no format; set format to csv, xlsx, parquet, arrow, text, pdf, xml, json or jsonl"#)]
     UnknownFormat {
         /// The name of the file, as messages give it.
         file: String,
+    },
+    /// A glob finds data files of a Delta table.
+    #[error(
+        "{file} finds files of the Delta table {table}, some of whose rows may be replaced or deleted; name the table's folder instead"
+    )]
+    InDeltaTable {
+        /// The pattern.
+        file: String,
+        /// The folder of the table.
+        table: String,
     },
     /// The steps or the fields are wrong, each in this place and for this reason.
     #[error("{}", .0.iter().map(|(_, reason)| reason.as_str()).collect::<Vec<_>>().join("\n"))]

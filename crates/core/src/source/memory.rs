@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 
-use super::{PendingBatch, PendingBatches, RecordSource, SourceBatch, SourceSchema};
+use super::{ExtractError, PendingBatch, PendingBatches, RecordSource, SourceBatch, SourceSchema};
 use crate::{SourceFile, Unit};
 
 /// Batches in memory. They are sliced, and not copied.
@@ -29,15 +29,27 @@ impl RecordSource for MemorySource {
     }
 
     fn read(&self, rows: usize) -> PendingBatches<'_> {
-        let slices = self.batches.iter().flat_map(move |batch| {
-            let starts = (0..batch.num_rows()).step_by(rows.max(1));
-            starts.map(move |start| batch.slice(start, rows.clamp(1, batch.num_rows() - start)))
-        });
-        let mut next = 1;
-        Box::new(slices.map(move |slice| {
-            let first = next;
-            next += slice.num_rows() as u64;
-            Ok(Box::new(move || SourceBatch::from_arrow(&slice, &self.file, first)) as PendingBatch)
-        }))
+        in_slices(self.batches.iter().cloned().map(Ok), &self.file, rows)
     }
+}
+
+/// Makes the records of a file from Arrow batches of any size, at most `rows` at a time.
+pub fn in_slices<'a>(
+    batches: impl Iterator<Item = Result<RecordBatch, ExtractError>> + Send + 'a,
+    file: &'a Arc<SourceFile>,
+    rows: usize,
+) -> PendingBatches<'a> {
+    let (rows, mut next) = (rows.max(1), 1);
+    Box::new(batches.flat_map(move |batch| -> PendingBatches<'a> {
+        let (batch, first) = match batch {
+            Ok(batch) => (batch, next),
+            Err(error) => return Box::new([Err(error)].into_iter()),
+        };
+        next += batch.num_rows() as u64;
+        Box::new((0..batch.num_rows()).step_by(rows).map(move |start| {
+            let slice = batch.slice(start, rows.min(batch.num_rows() - start));
+            Ok(Box::new(move || SourceBatch::from_arrow(&slice, file, first + start as u64))
+                as PendingBatch)
+        }))
+    }))
 }

@@ -16,7 +16,7 @@ use arrow::datatypes::SchemaRef;
 pub use self::conventions::{Conventions, FormatEvidence};
 pub use self::error::ExtractError;
 pub use self::files::in_turn;
-pub use self::memory::MemorySource;
+pub use self::memory::{MemorySource, in_slices};
 pub use self::reader::SourceReader;
 use crate::value::NumberMarks;
 use crate::{Batch, Origins, Quoted, RawRecords, SourceFile, plain};
@@ -48,6 +48,11 @@ pub trait RecordSource: Send + Sync {
     /// Starts at the first record, and gives batches of at most `rows` records each.
     fn read(&self, rows: usize) -> PendingBatches<'_>;
 
+    /// Does the same with only the fields at these places, which ascend, if that saves it any work.
+    fn read_columns(&self, _columns: &[usize], _rows: usize) -> Option<PendingBatches<'_>> {
+        None
+    }
+
     /// Returns the bytes that it has read and the bytes in all, for a progress bar.
     fn progress(&self) -> (u64, u64) {
         (0, 0)
@@ -56,6 +61,28 @@ pub trait RecordSource: Send + Sync {
     /// Returns what its user may want to know of the records that it has read.
     fn closing_notes(&self) -> Vec<String> {
         Vec::new()
+    }
+}
+
+impl<S: RecordSource + ?Sized> RecordSource for Arc<S> {
+    fn describe(&self) -> SourceSchema {
+        S::describe(self)
+    }
+
+    fn read(&self, rows: usize) -> PendingBatches<'_> {
+        S::read(self, rows)
+    }
+
+    fn read_columns(&self, columns: &[usize], rows: usize) -> Option<PendingBatches<'_>> {
+        S::read_columns(self, columns, rows)
+    }
+
+    fn progress(&self) -> (u64, u64) {
+        S::progress(self)
+    }
+
+    fn closing_notes(&self) -> Vec<String> {
+        S::closing_notes(self)
     }
 }
 

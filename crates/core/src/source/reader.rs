@@ -1,5 +1,6 @@
 //! Any source as an Arrow reader.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, sync_channel};
 
@@ -10,7 +11,7 @@ use arrow::error::ArrowError;
 
 use super::{
     BATCH_ROWS, BATCHES_PER_THREAD, Conventions, ExtractError, PendingBatch, RecordSource,
-    SourceBatch,
+    SourceBatch, SourceSchema,
 };
 use crate::{LocatedError, flow};
 
@@ -37,28 +38,7 @@ impl SourceReader {
     /// Fails if no thread can be started.
     pub fn new(source: impl RecordSource + 'static) -> Result<Self, ExtractError> {
         let described = source.describe();
-        let mut fields: Vec<Field> =
-            described.fields.fields().iter().map(|field| Field::clone(field)).collect();
-        for &column in described
-            .may_be_absent
-            .iter()
-            .filter(|&&column| column < described.fields.fields().len())
-        {
-            fields[column].metadata_mut().insert(crate::absence::MARK, "true");
-        }
-        let mut columns: Vec<usize> = (0..fields.len()).collect();
-        for detail in &described.details {
-            for (field, column) in detail.schema.fields().iter().zip(detail.positions + 1..) {
-                let nest = |item, _| DataType::new_list(item, true);
-                let data_type = detail.path.split('.').fold(field.data_type().clone(), nest);
-                fields.push(Field::new(
-                    format!("{}.{}", detail.path, field.name()),
-                    data_type,
-                    true,
-                ));
-                columns.push(column);
-            }
-        }
+        let (schema, columns) = described.flattened();
         // A slow consumer holds a thread up, which must not be one that it may need itself.
         let pool = rayon::ThreadPoolBuilder::new()
             .build()
@@ -70,11 +50,17 @@ impl SourceReader {
             let send = flow::last(|batch| sender.send(Ok(batch)).map_err(gone));
             let stages =
                 flow::parallel(|pending: PendingBatch| pending()?.checked(&described), send);
-            if let Err(error) = flow::run(source.read(BATCH_ROWS), window, stages) {
+            // A panic that reached the pool would abort the process.
+            let read = catch_unwind(AssertUnwindSafe(|| {
+                flow::run(source.read(BATCH_ROWS), window, stages)
+            }));
+            let panicked =
+                |_| Err(ArrowError::ComputeError("the source has panicked".into()).into());
+            if let Err(error) = read.unwrap_or_else(panicked) {
                 _ = sender.send(Err(error));
             }
         });
-        let (schema, conventions) = (Arc::new(Schema::new(fields)), Conventions::default());
+        let conventions = Conventions::default();
         Ok(Self { schema, columns, batches: Some(batches), conventions, rejects: None })
     }
 
@@ -122,5 +108,32 @@ impl Iterator for SourceReader {
 impl RecordBatchReader for SourceReader {
     fn schema(&self) -> SchemaRef {
         self.schema.clone()
+    }
+}
+
+impl SourceSchema {
+    /// Returns the schema of a [`SourceReader`], and the place of each of its columns in a batch.
+    pub fn flattened(&self) -> (SchemaRef, Vec<usize>) {
+        let mut fields: Vec<Field> =
+            self.fields.fields().iter().map(|field| Field::clone(field)).collect();
+        for &column in
+            self.may_be_absent.iter().filter(|&&column| column < self.fields.fields().len())
+        {
+            fields[column].metadata_mut().insert(crate::absence::MARK, "true");
+        }
+        let mut columns: Vec<usize> = (0..fields.len()).collect();
+        for detail in &self.details {
+            for (field, column) in detail.schema.fields().iter().zip(detail.positions + 1..) {
+                let nest = |item, _| DataType::new_list(item, true);
+                let data_type = detail.path.split('.').fold(field.data_type().clone(), nest);
+                fields.push(Field::new(
+                    format!("{}.{}", detail.path, field.name()),
+                    data_type,
+                    true,
+                ));
+                columns.push(column);
+            }
+        }
+        (Arc::new(Schema::new(fields)), columns)
     }
 }

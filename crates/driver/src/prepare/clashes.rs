@@ -3,8 +3,9 @@
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use siftload_core::{Quoted, names};
+use siftload_core::{Quoted, names, pipe};
 use siftload_dsl::syntax;
+use siftload_loader::{Address, TableRequest};
 use siftload_state::state_path;
 
 use super::Preparation;
@@ -19,6 +20,7 @@ impl Preparation {
         let mut taken: HashMap<PathBuf, &str> = self
             .inputs
             .iter()
+            .filter(|path| !pipe::is_standard(path))
             .map(|path| (resolve(path), "is also an input"))
             .chain(states)
             .collect();
@@ -30,6 +32,18 @@ impl Preparation {
                 self.project
                     .diagnostics
                     .error(span, format!("the output {} is written twice", Quoted(name)));
+            }
+        }
+        let loads = pipeline.flow.loads();
+        let is_loaded = |table: &Address| loads.iter().any(|(load, _)| load.to.is(table));
+        for source in pipeline.flow.files() {
+            if let Some(TableRequest::Table(table @ Address::Table(..))) = &source.table
+                && is_loaded(table)
+            {
+                self.project
+                    .diagnostics
+                    .error(&source.span, format!("{table} is also an output"))
+                    .help("write to another table");
             }
         }
         let mut tables = HashSet::new();

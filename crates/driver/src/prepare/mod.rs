@@ -17,9 +17,9 @@ use siftload_state::{DeclaredDimension, FileVersion, SavedIds, ValueOrigins};
 
 pub(crate) use self::sources::fill_lookups;
 use self::sources::schemas;
-use crate::Result;
 use crate::document::Document;
 use crate::project::Project;
+use crate::{OpenedInputs, Result};
 
 /// A project on its way, which goes on after an error so as to report all the others with it.
 pub(crate) struct Preparation {
@@ -29,6 +29,7 @@ pub(crate) struct Preparation {
     /// The files that are read, and so must not be written.
     inputs: Vec<PathBuf>,
     discovered: DiscoveredSchema,
+    opened: OpenedInputs,
 }
 
 impl Preparation {
@@ -53,6 +54,7 @@ impl Preparation {
                 failure: None,
                 inputs: vec![document.path.clone()],
                 discovered: DiscoveredSchema::default(),
+                opened: document.opened.clone(),
             },
             syntax,
         ))

@@ -11,6 +11,7 @@ use siftload_dsl::plan::{Flow, Step, Transform};
 use siftload_dsl::{OpenedSchema, syntax};
 use siftload_engine::{Error, Settings};
 use siftload_extract::{ExtractError, Source};
+use siftload_loader::LoadError;
 use siftload_state::{DamagedFiles, Inputs, Reload};
 use siftload_transform::Operation;
 
@@ -41,7 +42,7 @@ impl Preparation {
         custom: Option<&dyn CustomFlow>,
     ) -> Vec<Option<Source>> {
         let unlisted =
-            flow.files().filter(|source| source.input.is_none() && source.options.only.is_none());
+            flow.files().filter(|source| source.has_files() && source.options.only.is_none());
         for path in unlisted.flat_map(|source| siftload_extract::list(&source.options)).flatten() {
             self.watch(&path);
             self.inputs.push(path);
@@ -67,18 +68,22 @@ impl Preparation {
                         .help("a program gives it with `Settings::input`; a file is named with `from`");
                     return None;
                 };
-                Source::wrapping(records.clone(), options)
+                Source::wrapping(records.clone(), options).map_err(Error::from)
             }
-            (None, Some((flow, number))) => flow.open(number, options),
-            (None, None) => Source::open(options),
+            (None, Some((flow, number))) => flow.open(number, options).map_err(Error::from),
+            (None, None) => self.opened.open(syntax, &self.project.settings.disk),
         };
         let source = match opened {
-            Err(error @ ExtractError::UnknownFormat { .. }) => {
+            Err(Error::Extract(error @ ExtractError::UnknownFormat { .. })) => {
                 diagnostics.error(&syntax.span, error.to_string());
                 return None;
             }
-            Err(ExtractError::Steps(errors)) => {
+            Err(Error::Extract(ExtractError::Steps(errors))) => {
                 errors.into_iter().for_each(|(site, reason)| _ = diagnostics.error(&site, reason));
+                return None;
+            }
+            Err(error @ Error::Table { source: LoadError::Mismatch(_), .. }) => {
+                diagnostics.error(&syntax.span, error.to_string());
                 return None;
             }
             opened => self.attempt(opened)?,
@@ -110,6 +115,8 @@ pub(crate) fn fill_lookups(flow: &mut Flow, mut files: Vec<Source>) -> Result<Ve
         else {
             continue;
         };
+        files[from.file]
+            .read_only(|column| from.keys.contains(&column) || from.columns.contains(&column));
         let mut conventions = Conventions::default();
         let add = flow::last(|SourceBatch { mut batch, evidence, .. }| {
             table.add(&mut batch, &from.keys, &from.columns)?;

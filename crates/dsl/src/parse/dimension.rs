@@ -31,9 +31,9 @@ pub(super) fn parse(tag: Tag) -> Option<Dimension> {
     let own_flow = flow::parse(&tag, &[], expected);
     let has_flow = !own_flow.sources.is_empty() || !own_flow.steps.is_empty();
     let values = match (tag.raw("from").is_some(), has_flow, !inline.spans.is_empty()) {
-        (true, false, false) => match tag.path("from") {
-            Some(path) if let Some(format) = tag.cx.environment.dimension_format(&path) => {
-                Some(Values::File(path.value, format))
+        (true, false, false) => match tag.text("from") {
+            Some(from) if let Some(format) = tag.cx.environment.dimension_format(from.as_ref()) => {
+                tag.path("from").map(|path| Values::File(path.value, format))
             }
             _ => source::file(&tag, None).map(|source| {
                 let mut flow = Flow { sources: vec![source], ..Flow::default() };

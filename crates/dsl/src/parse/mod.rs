@@ -10,6 +10,7 @@ pub(crate) mod output;
 mod params;
 pub(crate) mod source;
 mod steps;
+mod table;
 pub(crate) mod tag;
 mod transform;
 
@@ -20,6 +21,7 @@ use std::sync::Arc;
 
 use siftload_core::{Quoted, names};
 use siftload_dimensions::DimensionFormat;
+use siftload_loader::{Address, LoadOptions};
 
 use self::tag::{ParseContext, Tag};
 use crate::dialect::Dialect;
@@ -130,14 +132,26 @@ fn pipeline(root: Tag) -> Pipeline {
         .concat(),
         &[],
     );
-    if let Some(input) = flow.sources.iter().find_map(|source| source.input.as_ref())
+    if let Some(source) = flow.sources.iter().find(|source| !source.has_files())
         && (skip_loaded.is_some() || flow.sources.iter().any(Source::has_deliveries))
     {
+        let kind = match source {
+            Source { input: Some(_), .. } => "an input",
+            Source { table: Some(_), .. } => "a table",
+            _ => "a pipe",
+        };
         cx.error(
-            &input.span,
-            "records from an input are one delivery with all others, and are read in every run",
+            &source.span,
+            format!(
+                "records from {kind} are one delivery with all others, and are read in every run"
+            ),
         )
         .help("remove skip-loaded, as-of, delivery and complete");
+    }
+    let is_pipe = |(load, _): &(&LoadOptions, _)| matches!(load.to, Address::Pipe(..));
+    if let Some(span) = skip_loaded.as_ref().filter(|_| flow.loads().iter().any(is_pipe)) {
+        cx.error(span, "skip-loaded cannot tell which files a pipe has had")
+            .help("load a table, and pass on its changes-to");
     }
     for source in &mut flow.sources {
         source.options.namespaces.extend(source::namespaces(&root));

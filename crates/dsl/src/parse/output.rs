@@ -2,8 +2,10 @@
 
 use std::path::Path;
 
-use siftload_core::{Limit, Quoted, names};
-use siftload_loader::{Address, Compression, DeleteMissing, Ignore, LineFormat, LoadOptions, Mode};
+use siftload_core::{Limit, Quoted, names, pipe};
+use siftload_loader::{
+    Address, Compression, DeleteMissing, Ignore, LineFormat, LoadOptions, Mode, PipeFormat,
+};
 
 use super::tag::Tag;
 use crate::Spanned;
@@ -12,6 +14,13 @@ use crate::syntax::{Action, Export, Load};
 
 /// A feed that was cut short must not pass for a list of what is left.
 const MAX_DELETED: Limit = Limit::Percent(10.0);
+
+const PIPE_FORMATS: [(&str, PipeFormat); 4] = [
+    ("csv", PipeFormat::Lines(LineFormat::Csv)),
+    ("jsonl", PipeFormat::Lines(LineFormat::Json)),
+    ("arrow", PipeFormat::Arrow),
+    ("parquet", PipeFormat::Parquet),
+];
 
 pub(super) fn load(tag: Tag) -> Option<Action> {
     if tag.raw("dimension").is_some() {
@@ -61,6 +70,14 @@ pub(super) fn load(tag: Tag) -> Option<Action> {
             .into_iter()
             .for_each(|attribute| tag.refuse(attribute, r#"is for delete-missing="true""#));
     }
+    options.changes_to = tag.filled("changes-to").and_then(|to| {
+        let file = Address::parse(&to, &tag.cx.environment.folder).ok();
+        let file = file.filter(|file| matches!(file, Address::Parquet(_) | Address::Lines(..)));
+        if file.is_none() || pipe::named(&tag.cx.environment.folder, &to).is_some() {
+            tag.refuse("changes-to", "must name a file that ends in .parquet, .csv or .jsonl");
+        }
+        file
+    });
     options.update_key_columns = tag.flag("update-key-columns");
     options.reject_duplicates = tag
         .choice("duplicates", &[("apply", false), ("reject", true)])
@@ -162,7 +179,28 @@ fn address(tag: &Tag) -> Option<Spanned<Address>> {
         tag.refuse("to", "cannot stand beside output");
         return Some(Spanned { value: Address::Custom(value), span });
     }
+    let format = (tag.name() == "load").then(|| tag.choice("format", &PIPE_FORMATS)).flatten();
     let Spanned { value, span } = tag.require("to").filled("to")?;
+    if let Some(path) = pipe::named(&tag.cx.environment.folder, &value) {
+        let by_name = PIPE_FORMATS.into_iter().find(|(name, _)| has_extension(&path, name));
+        let format = format.map(|format| format.value).or(by_name.map(|(_, format)| format));
+        if tag.name() != "load" {
+            tag.cx.error(&span, "only a <load> can write to a pipe");
+        } else if format.is_none() && tag.raw("format").is_none() {
+            tag.cx
+                .error(&span, "a pipe needs a format")
+                .help("set format to csv, jsonl, arrow or parquet");
+        }
+        return Some(Spanned {
+            value: Address::Pipe(path, format.filter(|_| tag.name() == "load")?),
+            span,
+        });
+    } else if format.is_some() {
+        tag.refuse(
+            "format",
+            r#"is for to="-" or a named pipe that exists; a file's name gives its format"#,
+        );
+    }
     match Address::parse(&value, &tag.cx.environment.folder) {
         Ok(value) => return Some(Spanned { value, span }),
         Err(reason) => tag.cx.error(&span, "to does not name a table").help(reason),

@@ -9,6 +9,7 @@ use siftload_extract::{
 
 use super::field::{absent, fields, value_rules};
 use super::location::SourceDefaults;
+use super::table::{self, Origin};
 use super::tag::Tag;
 use super::{check_unique, steps};
 use crate::Spanned;
@@ -103,6 +104,7 @@ const FORMATS: &[(&str, Format)] = &[
     ("xls", Format::Workbook),
     ("ods", Format::Workbook),
     ("parquet", Format::Parquet),
+    ("arrow", Format::Arrow),
     ("text", Format::Text),
     ("pdf", Format::Pdf),
     ("xml", Format::Xml),
@@ -124,6 +126,7 @@ const ONLY_FOR: &[(&[&str], &[Format])] = &[
             Format::Csv,
             Format::Workbook,
             Format::Parquet,
+            Format::Arrow,
             Format::Text,
             Format::Xml,
             Format::Json,
@@ -143,7 +146,7 @@ pub(super) fn namespaces(tag: &Tag) -> Vec<(String, String)> {
         .collect()
 }
 
-fn check_applies(tag: &Tag, options: &SourceOptions) {
+fn check_applies(tag: &Tag, options: &SourceOptions, is_table: bool) {
     let Some(format) = options.format_of(options.from.as_ref()) else { return };
     if !super::output::has_extension(options.from.as_ref(), "zip") {
         tag.refuse("member", "is for a zip archive");
@@ -155,6 +158,7 @@ fn check_applies(tag: &Tag, options: &SourceOptions) {
         .flat_map(|(attributes, _)| *attributes);
     foreign.for_each(|attribute| match tag.raw("input") {
         Some(_) => tag.refuse(attribute, "has no meaning beside input"),
+        None if is_table => tag.refuse(attribute, "has no meaning for a table"),
         None => tag.refuse(attribute, &format!(r#"has no meaning for format="{name}""#)),
     });
     for (attribute, length) in
@@ -238,11 +242,26 @@ pub(super) fn file(tag: &Tag, input: Option<Spanned>) -> Option<Source> {
         .choice("missing-columns", &[("error", false), ("null", true)])
         .is_some_and(|choice| *choice);
     tag.raw("allow-empty");
-    let from = tag.local("from").or(input.clone()).filter(|_| !clash)?;
+    tag.allow(&["query", "version"]);
+    let mut from = tag.filled("from").or(input.clone()).filter(|_| !clash)?;
+    let table = match input {
+        Some(_) => {
+            ["query", "version"]
+                .into_iter()
+                .for_each(|name| tag.refuse(name, "has no meaning beside input"));
+            None
+        }
+        None => match table::origin(tag, &from)? {
+            Origin::Table(request) => Some(request),
+            Origin::Files => None,
+        },
+    };
+    from.value = table.as_ref().map_or(from.value, ToString::to_string);
+    let is_typed = input.is_some() || table.is_some();
     let defaults = SourceOptions::new(&tag.cx.environment.folder, from.value);
     let encoding = encoding.unwrap_or(defaults.encoding);
     let options = SourceOptions {
-        format: format.map(|format| format.value).or(input.as_ref().map(|_| Format::Parquet)),
+        format: format.map(|format| format.value).or(is_typed.then_some(Format::Parquet)),
         encoding,
         csv,
         sheet,
@@ -254,8 +273,8 @@ pub(super) fn file(tag: &Tag, input: Option<Spanned>) -> Option<Source> {
         missing_columns_null,
         ..defaults
     };
-    check_applies(tag, &options);
-    Some(Source { input, options, span: from.span, delivery: DeliveryRules::default() })
+    check_applies(tag, &options, table.is_some());
+    Some(Source { input, table, options, span: from.span, delivery: DeliveryRules::default() })
 }
 
 /// Returns the encoding that an attribute names. It is `None` if the attribute is missing or wrong.

@@ -220,7 +220,7 @@ impl CsvLayout {
             && self.options.is_standard()
             && !input.is_packed()
             && input.size > 2 * STRETCH_BYTES as u64;
-        let file = is_plain.then(|| File::open(&input.path)).transpose().map_err(failed)?;
+        let file = is_plain.then(|| input.stored()).transpose().map_err(failed)?;
         let (mut reader, mark): (Box<dyn Read + Send>, _) = match &file {
             Some(file) => past_mark(file.try_clone().map_err(failed)?).map_err(failed)?,
             None => (

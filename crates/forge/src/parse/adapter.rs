@@ -166,7 +166,7 @@ pub(super) fn input(tag: Tag, name: &str) -> Option<(Source, BagOptions)> {
         ..SourceOptions::new(base, from.to_string_lossy())
     };
     Some((
-        Source { options, span, input: None, delivery: Default::default() },
+        Source { options, span, input: None, table: None, delivery: Default::default() },
         BagOptions { layout, column, row, keeps_empty },
     ))
 }

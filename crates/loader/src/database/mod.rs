@@ -12,6 +12,7 @@ mod sql;
 mod sqlite;
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 #[cfg(any(feature = "postgres", feature = "sqlite"))]
 use std::time::Duration;
 
@@ -22,6 +23,7 @@ pub(crate) use self::open::OpenDatabase;
 use crate::Database;
 use crate::error::Result;
 use crate::read::Visitor;
+use crate::source::{Selection, TableReader};
 use crate::table::StoredTable;
 
 /// How often a wait looks for an interruption.
@@ -78,6 +80,26 @@ pub(crate) fn connect(
         Database::Sqlite(_) => Err(crate::LoadError::left_out("sqlite")),
         #[cfg(feature = "postgres")]
         Database::Postgres(url) => Ok(Box::new(postgres::Postgres::open(url, disk)?)),
+        #[cfg(not(feature = "postgres"))]
+        Database::Postgres(_) => Err(crate::LoadError::left_out("postgres")),
+    }
+}
+
+#[cfg_attr(not(any(feature = "postgres", feature = "sqlite")), allow(unused_variables))]
+pub(crate) fn reader(
+    database: &Database,
+    selection: Selection,
+    disk: &Disk,
+) -> Result<Arc<dyn TableReader>> {
+    match database {
+        #[cfg(feature = "sqlite")]
+        Database::Sqlite(path) => Ok(Arc::new(sqlite::SqliteReader::open(path, selection, disk)?)),
+        #[cfg(not(feature = "sqlite"))]
+        Database::Sqlite(_) => Err(crate::LoadError::left_out("sqlite")),
+        #[cfg(feature = "postgres")]
+        Database::Postgres(url) => {
+            Ok(Arc::new(postgres::PostgresReader::open(url, selection, disk)?))
+        }
         #[cfg(not(feature = "postgres"))]
         Database::Postgres(_) => Err(crate::LoadError::left_out("postgres")),
     }

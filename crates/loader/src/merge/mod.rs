@@ -83,6 +83,8 @@ pub(crate) struct Merge {
     pub fates: ParentOutcomes,
     /// By the table's dates, a file that is read again, and a later one that has gone.
     pub undoing: Option<(usize, String)>,
+    /// For a file of changes, the filter by which the stored rows were found.
+    pub fetched: Option<KeyFilter>,
 }
 
 /// The outcomes of the parts so far.
@@ -96,6 +98,7 @@ struct MergeTotals {
     fates: ParentOutcomes,
     fatal: Option<RowError>,
     has_new_tombstones: bool,
+    fetched: Option<KeyFilter>,
 }
 
 impl MergeTotals {
@@ -174,6 +177,7 @@ pub(crate) fn merge(
         mut fates,
         fatal,
         has_new_tombstones,
+        fetched,
     } = std::mem::take(&mut *lock(&totals));
     let [updates, inserts, moved, refusals, events, tombstones] = runs;
     fatal.map_or(Ok(()), |error| Err(LoadError::Row(error.into())))?;
@@ -206,6 +210,7 @@ pub(crate) fn merge(
         refusals: MergedSpools::new(0, refusals),
         fates,
         undoing: survey.undoing,
+        fetched,
     })
 }
 
@@ -226,7 +231,7 @@ fn unsettled(
     if lone::applies(plan, survey, table, &changes, context)? {
         let lone = LoneChanges::new(plan, changes)?;
         let wanted = has_rows.then(|| KeyFilter::all(plan, empty.clone()));
-        let stored = fetch(plan, table, wanted, context, |found| lone.meet(&found))?;
+        let stored = fetch(plan, table, wanted, totals, context, |found| lone.meet(&found))?;
         if let Some(settled) = lone.settle(&empty)? {
             totals.report.counts += Counts {
                 inserted: settled.inserts.rows() as u64,
@@ -245,7 +250,7 @@ fn unsettled(
         changes = lone.into_changes(&empty)?;
     }
     let wanted = has_rows.then(|| KeyFilter::new(plan, &changes, context.memory)).transpose()?;
-    let stored = fetch(plan, table, wanted, context, |found| {
+    let stored = fetch(plan, table, wanted, totals, context, |found| {
         relevant_versions(plan, found, survey.earliest)
     })?;
     Ok((changes, stored))
@@ -256,6 +261,7 @@ fn fetch(
     plan: &LoadPlan,
     table: &mut dyn StoredTable,
     wanted: Option<KeyFilter>,
+    totals: &mut MergeTotals,
     context: &MergeContext,
     sift: impl Fn(RecordBatch) -> Result<RecordBatch> + Sync,
 ) -> Result<Spool> {
@@ -265,6 +271,7 @@ fn fetch(
             let rows = sift(found)?;
             Ok(lock(&stored).push(rows)?)
         })?;
+        totals.fetched = plan.options.changes_to.is_some().then_some(wanted);
     }
     Ok(stored.into_inner().unwrap_or_else(std::sync::PoisonError::into_inner))
 }

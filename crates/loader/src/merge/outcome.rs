@@ -209,7 +209,10 @@ impl Fold<'_> {
                 }
                 None => rows.clone().map(|row| self.writes(row, column)).collect(),
             };
-            let cell = |(row, writes)| if writes { self.cells_of(row)[column] } else { NONE };
+            // The file of changes needs the key that the moves end in.
+            let is_listed = plan.options.changes_to.is_some() && plan.key.contains(&column);
+            let cell =
+                |(row, writes)| if writes || is_listed { self.cells_of(row)[column] } else { NONE };
             values.push(match own {
                 Some(own) => self.history_values(own, column, rows.clone())?,
                 None => self.gather(column, rows.clone().zip(&writes).map(cell))?,

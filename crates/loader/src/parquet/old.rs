@@ -48,7 +48,7 @@ pub(crate) struct OldFile {
 
 /// Rows of a file that are read together: one row group, or a slice of a huge one.
 #[derive(Clone)]
-pub(super) struct RowGroupSlice {
+pub(crate) struct RowGroupSlice {
     pub file: Arc<OldFile>,
     pub group: usize,
     pub rows: Range<usize>,
@@ -90,7 +90,7 @@ impl OldFile {
         self.metadata.metadata().row_groups().iter().map(|group| group.num_rows() as u64).sum()
     }
 
-    pub(super) fn slices(self: &Arc<Self>) -> Vec<RowGroupSlice> {
+    pub(crate) fn slices(self: &Arc<Self>) -> Vec<RowGroupSlice> {
         let (mut start, mut all) = (self.base, Vec::new());
         for (group, own) in self.metadata.metadata().row_groups().iter().enumerate() {
             let rows = own.num_rows() as usize;

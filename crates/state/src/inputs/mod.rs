@@ -147,7 +147,7 @@ impl ListedFile {
 
 impl Inputs {
     /// Lists them, and leaves the sources those that are to be opened. There are none, and no
-    /// deliveries, if a dialect or the program gives the records. `file` is the pipeline's.
+    /// deliveries, if a dialect, the program, a table or a pipe gives records. `file` is the pipeline's.
     ///
     /// # Errors
     ///
@@ -159,8 +159,7 @@ impl Inputs {
         reload: Reload,
         set_aside: DamagedFiles,
     ) -> Result<Option<Self>> {
-        if pipeline.custom.is_some()
-            || pipeline.flow.sources.iter().any(|source| source.input.is_some())
+        if pipeline.custom.is_some() || !pipeline.flow.sources.iter().all(syntax::Source::has_files)
         {
             return Ok(None);
         }

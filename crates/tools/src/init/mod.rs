@@ -5,6 +5,7 @@
 
 mod hints;
 mod pages;
+mod piped;
 mod profile;
 mod roles;
 mod sketch;
@@ -17,10 +18,10 @@ mod words;
 use std::path::Path;
 
 use siftload_commit::{Disk, resolve};
-use siftload_core::Reason;
+use siftload_core::{Reason, pipe};
 use siftload_extract::{ExtractError, Format};
 
-use self::sketch::PipelineDraft;
+pub(crate) use self::sketch::PipelineDraft;
 use crate::ToolError;
 use crate::draft::PendingFile;
 
@@ -82,6 +83,7 @@ impl Starter {
         folder: &Path,
     ) -> Result<Self, ToolError> {
         let mut sketch = PipelineDraft::new(file, attributes);
+        sketch.guess_piped_format()?;
         if sketch.format()? == Some(Format::Text)
             && attributes.iter().all(|(name, _)| ["encoding", "member"].contains(&name.as_str()))
         {
@@ -112,7 +114,10 @@ fn seen_from(file: &Path, folder: &Path) -> String {
                 .join(file.file_name()?),
         )
     };
-    let is_moved = file.is_relative() && !folder.as_os_str().is_empty();
+    if file.to_string_lossy().contains("://") {
+        return siftload_dsl::hide_passwords(&file.to_string_lossy());
+    }
+    let is_moved = file.is_relative() && !folder.as_os_str().is_empty() && !pipe::is_standard(file);
     is_moved.then(moved).flatten().as_deref().unwrap_or(file).to_string_lossy().into()
 }
 

@@ -3,15 +3,18 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
+use siftload::{Disk, OpenedInputs};
+use siftload_dsl::syntax;
 use siftload_extract::{ExtractError, Format, InputFile, Source, SourceOptions};
 
 use super::words;
 use crate::ToolError;
-use crate::written::{attribute, comment, literal, source_options, source_tag};
+use crate::written::{attribute, comment, literal, parse_source, source_tag};
 
 #[derive(Clone)]
-pub(super) struct PipelineDraft {
+pub(crate) struct PipelineDraft {
     pub file: PathBuf,
+    opened: OpenedInputs,
     pub attributes: Vec<(String, String)>,
     /// What has been guessed of the file as a whole.
     pub reasons: Vec<String>,
@@ -24,7 +27,7 @@ pub(super) struct PipelineDraft {
 }
 
 #[derive(Clone, Default)]
-pub(super) struct DraftTable {
+pub(crate) struct DraftTable {
     /// For a detail, its name after those above it, and the path of its nodes.
     pub name: String,
     pub each: String,
@@ -34,7 +37,7 @@ pub(super) struct DraftTable {
 }
 
 #[derive(Clone)]
-pub(super) struct DraftField {
+pub(crate) struct DraftField {
     pub name: String,
     pub attributes: Vec<(&'static str, String)>,
     pub remark: String,
@@ -96,6 +99,7 @@ impl PipelineDraft {
         let (file, attributes) = (file.into(), attributes.into());
         Self {
             file,
+            opened: OpenedInputs::default(),
             attributes,
             reasons: Vec::new(),
             steps: Vec::new(),
@@ -118,11 +122,23 @@ impl PipelineDraft {
         is_free
     }
 
+    pub fn parsed(&self) -> Result<syntax::Source, ToolError> {
+        parse_source(&self.lines(&literal(&self.file.to_string_lossy())).join("\n"))
+    }
+
     pub fn options(&self) -> Result<SourceOptions, ToolError> {
-        source_options(&self.lines(&literal(&self.file.to_string_lossy())).join("\n"))
+        Ok(self.opened.options(&self.parsed()?))
+    }
+
+    /// Opens it as a run would.
+    pub fn open_exactly(&self) -> Result<Source, ToolError> {
+        Ok(self.opened.open(&self.parsed()?, &Disk::default())?)
     }
 
     pub fn format(&self) -> Result<Option<Format>, ToolError> {
+        if self.parsed()?.table.is_some() {
+            return Ok(Some(Format::Parquet));
+        }
         match siftload_extract::find(&self.options()?) {
             Err(ExtractError::UnknownFormat { .. }) => Ok(None),
             found => Ok(found.map_err(ToolError::run)?.first().map(InputFile::format)),
@@ -130,9 +146,9 @@ impl PipelineDraft {
     }
 
     pub fn open(&self) -> Result<Source, ToolError> {
-        let mut options = self.options()?;
-        options.csv.guesses = self.get("header").or(self.get("header-rows")).is_none();
-        Source::open(options).map_err(ToolError::run)
+        let mut source = self.parsed()?;
+        source.options.csv.guesses = self.get("header").or(self.get("header-rows")).is_none();
+        Ok(self.opened.open(&source, &Disk::default())?)
     }
 
     /// The element, without the reasons.

@@ -33,7 +33,9 @@ pub(super) fn try_as_delimited(sketch: &mut PipelineDraft) {
 }
 
 pub(super) fn sketch(sketch: &mut PipelineDraft) -> Result<Profile, ToolError> {
-    choose_sheet(sketch)?;
+    if sketch.format()? != Some(Format::Parquet) {
+        choose_sheet(sketch)?;
+    }
     let mut escaped = sketch.clone();
     let plain = describe(sketch);
     let needs_escape = match &plain {
@@ -63,8 +65,7 @@ fn describe(sketch: &mut PipelineDraft) -> Result<Profile, ToolError> {
     sketch.tables[0] = fields(&source, sketch.options()?.provenance.len());
     // A run does not guess, and the fields may not be enough to show it the header.
     if let Some(TableHead { line, .. }) = source.top()
-        && !Source::open(sketch.options()?)
-            .is_ok_and(|run| run.top().is_some_and(|top| top.line == *line))
+        && !sketch.open_exactly().is_ok_and(|run| run.top().is_some_and(|top| top.line == *line))
     {
         sketch.guess("skip", &(line - 1).to_string(), "");
     }

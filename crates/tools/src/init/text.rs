@@ -1,6 +1,7 @@
 //! The pipeline's text.
 
 use siftload_core::Quoted;
+use siftload_loader::{Address, TableRequest};
 
 use super::profile::Profile;
 use super::roles::{self, DimensionCandidate};
@@ -22,14 +23,22 @@ pub(super) struct XmlWriter {
 
 impl XmlWriter {
     pub fn start(sketch: &PipelineDraft, from: &str) -> Self {
-        let name = sketch.file.file_name().unwrap_or_default().to_string_lossy();
+        let name = match sketch.parsed().ok().and_then(|source| source.table) {
+            Some(TableRequest::Table(Address::Table(_, name))) => name.into(),
+            Some(TableRequest::Query(..)) => "query".into(),
+            _ if from == "-" => "input".into(),
+            _ => sketch.file.file_name().unwrap_or_default().to_string_lossy(),
+        };
         let stem = [".gz", ".zst", ".zip"]
             .iter()
             .fold(&*name, |name, ending| name.trim_end_matches(ending));
         let table =
             format!("out/{}", plain_name(stem.rsplit_once('.').map_or(stem, |(stem, _)| stem)));
-        let table =
-            if from.ends_with(&format!("{table}.parquet")) { table + "_loaded" } else { table };
+        let table = if from.trim_end_matches(".parquet").trim_end_matches('/').ends_with(&table) {
+            table + "_loaded"
+        } else {
+            table
+        };
         let top = comment(&format!(
             "`siftload init` wrote this from {name}. The comments say what it guessed. A run guesses no type: a value that does not fit is an error."
         ));
@@ -114,7 +123,7 @@ pub(super) fn write(sketch: &PipelineDraft, profile: &Profile, from: &str) -> St
     let (mut text, fields) = (XmlWriter::start(sketch, from), &sketch.tables[0].fields);
     let (key, mut names) = (roles::key(fields, profile), sketch.tables[0].clone());
     let mut delivered = sketch.clone();
-    if !key.is_empty() {
+    if !key.is_empty() && sketch.parsed().is_ok_and(|source| source.has_files()) {
         delivered.guess(
             "delivery",
             "file",

@@ -12,7 +12,7 @@ use crate::{Review, ReviewRow, reference};
 const NEW_VALUES: usize = 25;
 
 pub(super) fn all(audit: Audit, is_published: bool) -> Markup {
-    let (matchers, pool) = (audit.matchers.clone(), audit.pool.clone());
+    let (matchers, threads) = (audit.matchers.clone(), audit.threads);
     let homes: Vec<_> = audit.matches.iter().map(|step| step.dimensions[0]).collect();
     let Review { rows, summary, .. } = Review::new(audit);
     html! {
@@ -26,7 +26,7 @@ pub(super) fn all(audit: Audit, is_published: bool) -> Markup {
                         &rows.iter().filter(|row| row.subject.dimension == dimension.name).collect::<Vec<_>>(),
                         steps.iter().all(|(step, _)| step.top_is_exact),
                     ))
-                    (pool.install(|| new_values(dimension, matcher, is_published)))
+                    (siftload_core::flow::on_threads(threads, || new_values(dimension, matcher, is_published)))
                 }
             }
         }

@@ -55,6 +55,11 @@ pub fn run_reported(
     Ok(Reported { summary, run: outcome, page: written })
 }
 
+/// Returns the page of a run that has ended well.
+pub fn report_page(name: &str, started: SystemTime, elapsed: Duration, audit: Audit) -> String {
+    render(name, started, elapsed, Some(audit), None).0
+}
+
 fn render(
     name: &str,
     started: SystemTime,

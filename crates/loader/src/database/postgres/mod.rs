@@ -1,10 +1,12 @@
 //! PostgreSQL, a server.
 
+mod binary;
 mod bookkeeping;
 mod bystanders;
 mod connect;
 mod copy;
 mod fallback;
+mod reader;
 mod settings;
 mod table;
 mod types;
@@ -22,6 +24,7 @@ use siftload_core::flow::lock;
 
 use self::bystanders::Bystanders;
 use self::connect::Canceller;
+pub(super) use self::reader::PostgresReader;
 use self::table::PostgresTable;
 use super::Connection;
 use super::deletions::{Deletions, Statements};

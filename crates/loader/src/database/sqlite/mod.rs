@@ -2,6 +2,7 @@
 
 mod bystanders;
 mod describe;
+mod reader;
 mod table;
 mod types;
 
@@ -16,6 +17,7 @@ use siftload_commit::{DatabaseError, Disk};
 use siftload_core::flow::lock;
 
 use self::bystanders::Reference;
+pub(super) use self::reader::SqliteReader;
 use self::table::SqliteTable;
 use super::deletions::{Deletions, Statements};
 use super::sql::{MEMO_PART_BYTES, MEMOS, RUNS, RUNS_VERSION, cascade_error};

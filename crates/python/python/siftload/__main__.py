@@ -1,0 +1,17 @@
+"""The `siftload` command."""
+
+import signal
+import sys
+
+from siftload import _native
+
+
+def main() -> None:
+    # Python's own handler would keep Ctrl-C from the command.
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+    sys.exit(_native.main(["siftload", *sys.argv[1:]]))
+
+
+if __name__ == "__main__":
+    main()
