@@ -10,11 +10,10 @@ from collections.abc import Callable
 from typing import Any
 
 import polars as pl
+import siftload
 from deltalake import DeltaTable
 from polars.testing import assert_frame_equal, assert_series_equal
 from wide_jobs import types
-
-import siftload
 
 TYPES = {"id": "integer", "shipped": "date", "pieces": "integer", "fee": "decimal(10,2)"}
 RUNS = int(sys.argv[3])
@@ -53,11 +52,11 @@ def match(shipments: pl.DataFrame, rows: int) -> None:
     assert_series_equal(*race(f"`match`, {rows:,} values", "Polars' join", calls))
     few = shipments["town"].head(100)
     calls = [
-        lambda: [dimension.match(few) for _ in range(1000)][0],
-        lambda: [join(few) for _ in range(1000)][0],
+        lambda: [dimension.match(few) for _ in range(1000)],
+        lambda: [join(few) for _ in range(1000)],
     ]
     ours, theirs = race("`match`, 100 values, 1,000 times", "Polars' join", calls)
-    assert_series_equal(pl.Series(ours), theirs)
+    assert_series_equal(pl.Series(ours[0]), theirs[0])
 
 
 def load(shipments: pl.DataFrame) -> None:

@@ -151,9 +151,13 @@ JOBS = {
     "CSV to xlsx": Job(source("tenth.csv"), lambda pl: scan(pl, "tenth.csv"), to="xlsx"),
     "CSV to SQLite": Job(source("shipments.csv"), scan, to="sqlite"),
     "CSV to Delta Lake": Job(source("shipments.csv"), scan, to=""),
-    "Delta Lake to Parquet": Job(source("shipments", fields=""), lambda pl: pl.scan_delta("shipments")),
+    "Delta Lake to Parquet": Job(
+        source("shipments", fields=""), lambda pl: pl.scan_delta("shipments")
+    ),
     "SQLite to Parquet": Job(source("shipments.sqlite#t", fields=""), from_sqlite),
-    "Arrow IPC to Parquet": Job(source("shipments.arrow", fields=""), lambda pl: pl.scan_ipc("shipments.arrow")),
+    "Arrow IPC to Parquet": Job(
+        source("shipments.arrow", fields=""), lambda pl: pl.scan_ipc("shipments.arrow")
+    ),
     "Parquet to Parquet": from_parquet("parquet"),
     "Parquet to CSV": from_parquet("csv", is_headline=True),
     "Parquet to JSON Lines": from_parquet("jsonl", is_headline=True),

@@ -128,7 +128,9 @@ impl Rig {
     /// Installs the Python package beside the peers, and returns the table that `calls.py` prints.
     pub fn time_python_calls(&self, folder: &Path) -> Result<String> {
         let package = self.scripts.join("../../crates/python");
-        run(Command::new(&self.python).args(["-m", "pip", "install", "--quiet", "--force-reinstall"]).arg(package))?;
+        run(Command::new(&self.python)
+            .args(["-m", "pip", "install", "--quiet", "--force-reinstall"])
+            .arg(package))?;
         let counts = [self.rows.to_string(), self.runs.to_string()];
         run(Command::new(&self.python).arg(self.script("calls.py")).arg(folder).args(counts))
     }

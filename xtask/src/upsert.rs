@@ -181,16 +181,29 @@ pub fn postgres(rig: &Rig) -> Result<()> {
         )
     };
     ensure!(digest("ours")? == digest("hand")?, "the tables differ");
-    ratio("the time of COPY and MERGE by hand, with equal answers", siftload.seconds / by_hand.seconds);
-read_postgres(rig, &database("seed"))
+    ratio(
+        "the time of COPY and MERGE by hand, with equal answers",
+        siftload.seconds / by_hand.seconds,
+    );
+    read_postgres(rig, &database("seed"))
 }
 
 fn read_postgres(rig: &Rig, database: &str) -> Result<()> {
     let mut copy = psql(database, &rig.data);
     copy.args(["-c", r"\copy t TO 'copied.csv' (FORMAT csv, HEADER)"]);
     let mut field = [
-        rig.siftload("siftload", &["run"], "read-postgres.xml", &["--set", &format!("database={database}")]),
-        Contestant { name: r"psql's \copy".into(), command: copy, output: rig.data.join("copied.csv"), reset: None },
+        rig.siftload(
+            "siftload",
+            &["run"],
+            "read-postgres.xml",
+            &["--set", &format!("database={database}")],
+        ),
+        Contestant {
+            name: r"psql's \copy".into(),
+            command: copy,
+            output: rig.data.join("copied.csv"),
+            reset: None,
+        },
     ];
     let [siftload, copy] = rig.race("reading from PostgreSQL", &mut field)?;
     run(rig.python("wide.py", "compare", &rig.data).args([&field[0].output, &field[1].output]))?;

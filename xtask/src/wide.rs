@@ -38,12 +38,13 @@ pub fn all(rig: &Rig) -> Result<()> {
         large.iter().filter(|job| job.is_headline).map(|job| job.ratio().ln()).collect();
     let mean = (logs.iter().sum::<f64>() / logs.len() as f64).exp();
     if !logs.is_empty() {
-ratio("as fast as the fastest peer, as the geometric mean of the marked jobs", mean);
+        ratio("as fast as the fastest peer, as the geometric mean of the marked jobs", mean);
+    }
+    if rig.only.as_ref().is_none_or(|only| only.contains("Python")) {
+        print!("{}", rig.time_python_calls(&folder(rig, rig.rows * 3 / 10))?);
+    }
+    Ok(())
 }
-if rig.only.as_ref().is_none_or(|only| only.contains("Python")) {
-    print!("{}", rig.time_python_calls(&folder(rig, rig.rows * 3 / 10))?);
-}
-Ok(()) }
 
 fn folder(rig: &Rig, rows: u64) -> PathBuf {
     rig.data.join(format!("wide-{rows}"))

@@ -111,7 +111,7 @@ Examples:
     /// Take back the latest decision on a text: a synonym, a merge, or any other
     #[command(
         override_usage = "siftload dim undo [OPTIONS] [PIPELINE] DIMENSION TEXT",
-        after_help = "Examples:\n  siftload dim undo Brand 'Zeta Ltd'"
+        after_help = "Examples:\n  siftload dim merge Brand 'Zeta Ltd' Zeta\n  siftload dim undo Brand 'Zeta Ltd'"
     )]
     Undo {
         /// Only a decision for this scope

@@ -2,15 +2,16 @@
 
 use std::sync::{Arc, OnceLock};
 
-use arrow::array::{AsArray, RecordBatch};
-use arrow::datatypes::{DataType, Field, Schema};
+use arrow::array::{AsArray, Int64Array, NullBufferBuilder, RecordBatch};
+use arrow::buffer::NullBuffer;
+use arrow::datatypes::{DataType, Field, Int64Type, Schema};
 use pyo3::prelude::*;
 use rayon::prelude::*;
 use siftload::{Diagnostics, Error};
 use siftload_core::flow::on_threads;
 use siftload_core::plain::exact_cast;
 use siftload_dsl::{Environment, syntax};
-use siftload_matcher::{Input, Lookup, Matcher, Query, Suggester, Unmatched};
+use siftload_matcher::{Input, Label, Lookup, Matcher, Query, Suggester, Unmatched};
 
 use crate::errors::{Result, Stop, guarded};
 use crate::job;
@@ -86,6 +87,33 @@ fn look_up(matcher: &Matcher, step: &syntax::Match, rows: &RecordBatch) -> Optio
     RecordBatch::try_new(Arc::new(Schema::new(fields.collect::<Vec<_>>())), values).ok()
 }
 
+/// Puts the ids of each batch in their place in one array, while they are in the cache.
+fn joined_ids(
+    batches: &[RecordBatch],
+    look_up: impl Fn(&RecordBatch) -> Option<RecordBatch> + Sync,
+) -> Option<RecordBatch> {
+    let mut all = vec![0; batches.iter().map(RecordBatch::num_rows).sum()];
+    let mut rest = &mut all[..];
+    let places: Vec<&mut [i64]> =
+        batches.iter().filter_map(|rows| rest.split_off_mut(..rows.num_rows())).collect();
+    let fill = |(rows, place): (&RecordBatch, &mut [i64])| {
+        let found = look_up(rows)?;
+        place.copy_from_slice(found.column(0).as_primitive::<Int64Type>().values());
+        Some((
+            found.schema(),
+            found.column(0).nulls().cloned().unwrap_or_else(|| NullBuffer::new_valid(place.len())),
+        ))
+    };
+    let found = batches.par_iter().zip(places).map(fill).collect::<Option<Vec<_>>>()?;
+    let mut valid = NullBufferBuilder::new(all.len());
+    found.iter().for_each(|(_, nulls)| valid.append_buffer(nulls));
+    RecordBatch::try_new(
+        found[0].0.clone(),
+        vec![Arc::new(Int64Array::new(all.into(), valid.finish()))],
+    )
+    .ok()
+}
+
 fn table(batches: Option<Vec<RecordBatch>>) -> Option<Table> {
     batches.map(|batches| Table { schema: batches[0].schema(), batches })
 }
@@ -109,10 +137,15 @@ impl Values {
             })?);
         }
         job::run(py, None, move |settings| {
-            let look_up = |rows| {
+            let look_up = |rows: &RecordBatch| {
                 settings.disk.cancel.check().ok().and_then(|()| look_up(&matcher, &step, rows))
             };
-            Ok(table(on_threads(0, || batches.par_iter().map(look_up).collect())))
+            let gives_ids = matches!(step.into[..], [(Label::Id, _)])
+                && !step.options.gives_list([batches[0].column(0).data_type()]);
+            Ok(table(on_threads(0, || match gives_ids {
+                true => joined_ids(&batches, look_up).map(|ids| vec![ids]),
+                false => batches.par_iter().map(look_up).collect(),
+            })))
         })
     }
 

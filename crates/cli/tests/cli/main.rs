@@ -5,6 +5,8 @@ mod cases;
 mod limits;
 mod manual;
 #[cfg(unix)]
+mod pipes;
+#[cfg(unix)]
 mod postgres;
 mod processes;
 mod report;

@@ -1,6 +1,7 @@
 //! Arrow batches that a program already has, as a source.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
@@ -14,12 +15,20 @@ pub struct MemorySource {
     file: Arc<SourceFile>,
     schema: SchemaRef,
     batches: Vec<RecordBatch>,
+    rows: u64,
+    rows_read: Arc<AtomicU64>,
 }
 
 impl MemorySource {
     /// Takes batches of one schema. Messages give `name` and the number of the row, from 1.
     pub fn new(name: impl Into<String>, schema: SchemaRef, batches: Vec<RecordBatch>) -> Self {
-        Self { file: Arc::new(SourceFile { name: name.into(), unit: Unit::Row }), schema, batches }
+        Self {
+            rows: batches.iter().map(|batch| batch.num_rows() as u64).sum(),
+            file: Arc::new(SourceFile { name: name.into(), unit: Unit::Row }),
+            schema,
+            batches,
+            rows_read: Arc::default(),
+        }
     }
 }
 
@@ -29,7 +38,15 @@ impl RecordSource for MemorySource {
     }
 
     fn read(&self, rows: usize) -> PendingBatches<'_> {
-        in_slices(self.batches.iter().cloned().map(Ok), &self.file, rows)
+        self.rows_read.store(0, Ordering::Relaxed);
+        let slices = in_slices(self.batches.iter().cloned().map(Ok), &self.file, rows);
+        Box::new(slices.inspect(move |_| {
+            _ = self.rows_read.fetch_add(rows.min(u32::MAX as usize) as u64, Ordering::Relaxed)
+        }))
+    }
+
+    fn progress(&self) -> (u64, u64) {
+        (self.rows_read.load(Ordering::Relaxed).min(self.rows), self.rows)
     }
 }
 

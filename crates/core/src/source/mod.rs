@@ -53,7 +53,7 @@ pub trait RecordSource: Send + Sync {
         None
     }
 
-    /// Returns the bytes that it has read and the bytes in all, for a progress bar.
+    /// Returns what it has read and what there is in all, in bytes or in rows, for a progress bar.
     fn progress(&self) -> (u64, u64) {
         (0, 0)
     }

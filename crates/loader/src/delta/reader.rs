@@ -90,10 +90,16 @@ impl DeltaReader {
 
     /// The kernel knows every feature, and reads on one thread.
     fn scan(&self, columns: &[usize], rows: usize, sink: &mut PieceSink) -> Result<()> {
-        // It needs a column even to count the rows.
-        let read = if columns.is_empty() { &[0] } else { columns };
-        let names: Vec<&str> =
-            read.iter().map(|&column| self.schema.field(column).name().as_str()).collect();
+        let name = |column: usize| self.schema.field(column).name().as_str();
+        // It needs a column that is in the data files, even to count their rows.
+        let partitions = self.log.metadata()["partitionColumns"].take();
+        let is_stored = |&column: &usize| {
+            partitions.as_array().is_none_or(|all| !all.contains(&name(column).into()))
+        };
+        let counted = (0..self.schema.fields().len())
+            .find(is_stored)
+            .filter(|_| !columns.iter().any(is_stored));
+        let names: Vec<&str> = columns.iter().copied().chain(counted).map(name).collect();
         let snapshot = self.log.existing()?.clone();
         let schema = snapshot.schema().project(&names)?;
         for batch in

@@ -164,7 +164,7 @@ fn run(
     rng: &mut Rng,
 ) -> Option<(Vec<usize>, Counts)> {
     let has_parents = !options.replace_by.is_empty();
-    let session = Session::begin(&[], &[&options.to], session).unwrap();
+    let session = Session::begin(&[], &options.addresses().collect::<Vec<_>>(), session).unwrap();
     let mut load =
         session.load(options.clone(), rows(headers, &[], false).batch.schema().into()).unwrap();
     let (mut refused, mut first) = (Vec::new(), 0);
@@ -186,9 +186,43 @@ fn run(
     Some((refused, counts))
 }
 
+fn named(names: &[String], cells: &[Option<String>]) -> Row {
+    names.iter().zip(cells).filter_map(|(name, cell)| Some((name.clone(), cell.clone()?))).collect()
+}
+
+/// Applies a file of changes to a copy of its table, a row at a time and by key.
+fn follow(copy: &mut Vec<Row>, changes: &Address, options: &LoadOptions, context: &str) {
+    let key = if options.key.is_empty() { &options.input_key } else { &options.key };
+    let key: Vec<&str> = key.iter().map(String::as_str).chain(["valid_from"]).collect();
+    let mut listed = Vec::new();
+    siftload_loader::read(changes, &mut |batch| {
+        listed.extend((0..batch.num_rows()).map(|row| cells([batch.slice(row, 1)])));
+        std::ops::ControlFlow::Continue(())
+    })
+    .unwrap();
+    for (names, rows) in listed {
+        let row = named(&names[1..], &rows[0][1..]);
+        let has_key = |other: &Row| key.iter().all(|&name| other.get(name) == row.get(name));
+        match (rows[0][0].as_deref(), copy.iter().position(has_key)) {
+            (Some("insert"), taken) if taken.is_none() || key.len() == 1 => copy.push(row),
+            (Some("update"), Some(place)) if copy[place] != row => copy[place] = row,
+            (Some("delete"), _)
+                if let Some(place) = copy.iter().position(|other| *other == row) =>
+            {
+                drop(copy.remove(place))
+            }
+            other => panic!("{other:?} {row:?} does not fit {copy:?}: {context}"),
+        }
+    }
+    copy.sort();
+}
+
 fn check(options: &LoadOptions, seed: u64, folder: &Path) {
     let (rng, mut model) = (&mut Rng::with_seed(seed), Table::default());
-    let custom = Arc::new(MemoryTable::default());
+    let (custom, mut follower) = (Arc::new(MemoryTable::default()), Vec::new());
+    let listing = options.clone().changes_to(Address::Parquet(folder.join("changes.parquet")));
+    let options =
+        if !seed.is_multiple_of(3) && listing.conflicts().is_empty() { &listing } else { options };
     for round in 0..3 {
         let has_extra =
             round == 0 || options.mode == Mode::Replace || options.key.is_empty() || rng.bool();
@@ -240,6 +274,12 @@ fn check(options: &LoadOptions, seed: u64, folder: &Path) {
             Address::Custom(_) => cells(custom.rows()),
             _ => read(&options.to),
         };
+        if let Some(changes) = &options.changes_to {
+            follow(&mut follower, changes, options, &context);
+            let mut stored: Vec<Row> = rows.iter().map(|cells| named(&names, cells)).collect();
+            stored.sort();
+            assert_eq!(follower, stored, "{context}");
+        }
         let row = |cells: Vec<Option<String>>| -> Row {
             let cells = names.iter().zip(cells).filter(|(name, _)| !name.starts_with("valid_"));
             cells.filter_map(|(name, cell)| Some((name.clone(), cell?))).collect()

@@ -4,7 +4,8 @@
 use std::io::{Read, Write};
 use std::path::Path;
 
-use siftload_loader::{LoadError, LoadOptions, Mode};
+use siftload_core::source::{RecordSource, SourceReader};
+use siftload_loader::{Address, LoadError, LoadOptions, Mode, Query, TableRequest, TableSource};
 
 use crate::{batch, lines, load, options, refused, server};
 
@@ -338,4 +339,98 @@ fn replacing_a_table_spares_the_rows_that_refer_to_a_partition() {
     );
     load(&options, batch("id\n1\n3")).unwrap();
     assert_eq!(schema.client.query("SELECT FROM notes", &[]).unwrap().len(), 1);
+}
+
+/// The lines of a source, and the rows and fields of its errors.
+type Outcome = (Vec<String>, Vec<(usize, String)>);
+
+fn source(request: &TableRequest) -> Result<Outcome, String> {
+    let source =
+        TableSource::open(request, &Default::default()).map_err(|error| error.to_string())?;
+    let reader = SourceReader::new(source).unwrap();
+    let mut reader = reader.collect_rejects();
+    let batches =
+        reader.by_ref().collect::<Result<Vec<_>, _>>().map_err(|error| error.to_string())?;
+    let line = |row: crate::Cells| {
+        row.into_iter().map(Option::unwrap_or_default).collect::<Vec<_>>().join("|")
+    };
+    let place = |error: &siftload_core::LocatedError| {
+        (error.location.line as usize, error.error.field.clone().unwrap())
+    };
+    Ok((
+        crate::cells(batches).1.into_iter().map(line).collect(),
+        reader.rejects().iter().map(place).collect(),
+    ))
+}
+
+fn query(table: &LoadOptions, texts: &[&str], values: &[&str]) -> TableRequest {
+    let Address::Table(database, _) = table.to.clone() else { unreachable!() };
+    let values =
+        values.iter().zip(&texts[1..]).map(|(&value, &after)| (value.into(), after.into()));
+    TableRequest::Query(database, Query { start: texts[0].into(), values: values.collect() })
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn binary_rows_are_those_that_the_server_spells() {
+    let table = Schema::new("binary_rows").table(
+        "CREATE TYPE size AS ENUM ('S', 'L'); CREATE DOMAIN code AS numeric(5,2); SELECT setseed(0.5);
+        CREATE TABLE t AS SELECT n::int2 AS a, -n * 70000 AS b, n::int8 << 40 AS c, (n / 7.0)::float4 AS d, random() AS e,
+            round(((random() - 0.5) * 10 ^ (n % 25 - 5))::numeric, 9)::numeric(30,9) AS f, (n % 900 / 4.0)::code AS g,
+            (n * 100)::numeric(9,0) AS h, nullif(n % 3, 0) = 1 AS i, md5(n::text)::uuid AS j, sha224(n::text::bytea) AS k,
+            date '1890-01-01' + n * 9 AS l, timestamp '1969-12-01' + n * interval '1000.000001 s' AS m,
+            timestamptz '2026-03-01 12:00+05' + n * interval '1 h' AS o, time '00:00' + n * interval '7.5 s' AS p,
+            (ARRAY[n, NULL, 3])[:n % 4] AS q, ARRAY['S'::size] AS r, jsonb_build_object('é', n) AS s,
+            repeat('é', n % 5) AS u, n * interval '1 day' AS v FROM generate_series(1, 9000) n",
+        Mode::Append,
+    );
+    let mut spelled = lines(&table);
+    let (mut decoded, errors) = source(&TableRequest::Table(table.to.clone())).unwrap();
+    spelled.sort();
+    decoded.sort();
+    assert_eq!((decoded.len(), errors), (9000, vec![]));
+    decoded.iter().zip(&spelled).for_each(|(decoded, spelled)| assert_eq!(decoded, spelled));
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_query_binds_its_values_writes_nothing_and_rounds_nothing() {
+    let table = Schema::new("queries")
+        .table("CREATE TABLE t AS SELECT 1 AS n, 'a''b' AS name; CREATE SEQUENCE s", Mode::Append);
+    let ask = |texts: &[&str], values: &[&str]| source(&query(&table, texts, values));
+    let by_name = ["SELECT n FROM queries.t WHERE name = ", " AND n < ", "; "];
+    assert_eq!(ask(&by_name, &["a'b", "10"]).unwrap().0, ["1"]);
+    assert_eq!(ask(&by_name, &["x' OR 'a' = 'a", "10"]).unwrap().0, [""; 0]);
+    assert_eq!(
+        ask(&["SELECT 2.5, 'x' AS b -- the end"], &[]).unwrap().0,
+        ["2.500000000000000000|x"]
+    );
+    for (texts, values, words) in [
+        (&["SELECT n FROM queries.t WHERE name = '", "'"][..], &["a"][..], "within quotes"),
+        (&["DELETE FROM queries.t RETURNING n"], &[], "cannot write"),
+        (
+            &["WITH gone AS (DELETE FROM queries.t RETURNING n) SELECT n FROM gone"],
+            &[],
+            "cannot write",
+        ),
+        (&["SELECT nextval('queries.s')"], &[], "read-only"),
+        (&["SELECT 1; DROP TABLE queries.t"], &[], "multiple commands"),
+        (&["SELECT 1 / (5000 - n) FROM generate_series(1, 9000) n"], &[], "division by zero"),
+    ] {
+        let error = ask(texts, values).unwrap_err();
+        assert!(error.contains(words), "{error}");
+    }
+    let misfits = "SELECT * FROM (VALUES ('NaN'::numeric, date 'epoch', '{1}'::int[]), (1e-19, 'epoch', '{}'), (1e20, 'epoch', '{}'),
+        (0, 'infinity', '{}'), (0, '-infinity', '{}'), (0, 'epoch', '{{1},{2}}'), (-1e-18, 'epoch', NULL)) v(a, b, c)";
+    let (rows, errors) = ask(&[misfits], &[]).unwrap();
+    assert_eq!(rows, ["-0.000000000000000001|1970-01-01|"]);
+    assert_eq!(
+        errors,
+        (1..).zip(["a", "a", "a", "b", "b", "c"].map(String::from)).collect::<Vec<_>>()
+    );
+
+    let changing =
+        TableSource::open(&query(&table, &["SELECT random()"], &[]), &Default::default()).unwrap();
+    let is_whole = || changing.read(10).all(|batch| batch.is_ok());
+    assert!(is_whole() && !is_whole());
 }

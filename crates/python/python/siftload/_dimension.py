@@ -90,14 +90,21 @@ class Dimension:
                 attributes[name] = name
         key = tuple((name, spell(value)) for name, value in attributes.items())
         if key not in self._rules:
-            step = element("match", {"into": "id", **attributes, "field": "value", "dimension": self.name})
+            step = element(
+                "match", {"into": "id", **attributes, "field": "value", "dimension": self.name}
+            )
             self._rules[key] = step, _native.MatchRule(self._path, element("pipeline", {}, [step]))
         step, rule = self._rules[key]
         given = _native.table_of(columns)
         found = self._values.find(rule, given)
         if found is None:
             drop = element("drop", {"fields": given.columns})
-            steps = ['<source input="values"/>', step, drop, '<load output="python" mode="append"/>']
+            steps = [
+                '<source input="values"/>',
+                step,
+                drop,
+                '<load output="python" mode="append"/>',
+            ]
             found = self._run(steps, {"values": given})
         names = found.columns
         return found.column(names[0]) if len(names) == 1 else found
@@ -109,7 +116,10 @@ class Dimension:
         'Ferrant'
         """
         return [
-            [Suggestion(id=id, name=name, path=path, confidence=sure) for id, name, path, sure in found]
+            [
+                Suggestion(id=id, name=name, path=path, confidence=sure)
+                for id, name, path, sure in found
+            ]
             for found in self._values.suggest(texts, limit)
         ]
 

@@ -7,8 +7,23 @@ from typing_extensions import Self
 from siftload._request import ColumnLike, Request
 
 __all__ = [
-    "VERSION", "Batches", "Column", "MatchRule", "Records", "Run", "Table", "Values", "apply", "check", "collect",
-    "main", "rematch", "review", "run", "table_of", "undo",
+    "VERSION",
+    "Batches",
+    "Column",
+    "MatchRule",
+    "Records",
+    "Run",
+    "Table",
+    "Values",
+    "apply",
+    "check",
+    "collect",
+    "main",
+    "rematch",
+    "review",
+    "run",
+    "table_of",
+    "undo",
 ]
 
 VERSION: str
@@ -69,7 +84,9 @@ def table_of(columns: Sequence[tuple[str, ColumnLike]]) -> Table: ...
 def run(request: Request, report: str | os.PathLike[str] | None) -> Run: ...
 def check(request: Request) -> list[str]: ...
 def rematch(request: Request, report: str | os.PathLike[str] | None) -> str: ...
-def review(request: Request, to: str | os.PathLike[str] | None, shown: list[str], decided: bool) -> str: ...
+def review(
+    request: Request, to: str | os.PathLike[str] | None, shown: list[str], decided: bool
+) -> str: ...
 def apply(request: Request, sheet: str | os.PathLike[str], encoding: str | None) -> str: ...
 def undo(request: Request, dimension: str, text: str, scope: str | None) -> str: ...
 def main(words: list[str]) -> int: ...

@@ -118,6 +118,11 @@ def undo(
     inputs: Inputs = None,
     **options: Unpack[Options],
 ) -> str:
-    """Takes back the latest decision on a text, and says what that was."""
+    """Takes back the latest decision on a text, and says what that was.
+
+    >>> _ = siftload.Dimension("Brand", "brands.csv").match(["Ferant"], accept_similar="80%")
+    >>> "Ferant" in siftload.undo("pipeline.xml", "Brand", "Ferant")
+    True
+    """
     with Request(pipeline, options, params, inputs) as request:
         return _native.undo(request, dimension, text, scope)

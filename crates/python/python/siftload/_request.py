@@ -5,11 +5,14 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping, Sequence
 from types import SimpleNamespace
-from typing import Protocol, TypedDict
+from typing import TYPE_CHECKING, Protocol, TypedDict
 
 from siftload import _native
 from siftload._monitor import Monitor, Progress
 from siftload._xml import spell
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
 
 Path = str | os.PathLike[str]
 
@@ -87,7 +90,7 @@ class Request:
         # Nobody can act on a warning about a pipeline that they have not written.
         self.monitor = Monitor(options.get("progress"), warns=text is None)
 
-    def __enter__(self) -> Request:
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
