@@ -51,9 +51,16 @@ Examples:
     #[command(after_help = "\
 Examples:
   siftload preview invoices.pdf --page 2
+  siftload preview invoices.pdf --to page.html
   siftload preview listing.f06 --set format=text --set carriage=asa
   siftload preview pipeline.xml --trace")]
     Preview(crate::preview::Preview),
+    /// Find the tables in a PDF or a text report
+    #[command(after_help = "\
+Examples:
+  siftload tables statement.pdf
+  siftload tables statement.pdf --pages 2-5 --to tables")]
+    Tables(crate::tables::Tables),
     /// Review, explain and edit dimensions
     #[command(
         subcommand,
@@ -74,7 +81,7 @@ Examples:
 Examples:
   siftload show out/products
   siftload show shop.sqlite#products --format csv > products.csv")]
-    Show(crate::tables::Show),
+    Show(crate::show::Show),
     #[cfg(feature = "delta")]
     #[command(flatten)]
     Versions(crate::versions::VersionsCommand),

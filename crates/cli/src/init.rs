@@ -9,7 +9,7 @@ use crate::options::assignment;
 
 #[derive(clap::Args)]
 pub struct Init {
-    /// CSV, a workbook, JSON, XML, Parquet or a table; or text or a PDF, which get a skeleton; or - for standard input
+    /// CSV, a workbook, JSON, XML, Parquet, a table, a report or a PDF; or - for standard input
     file: PathBuf,
     /// The pipeline to write, or - for standard output. No file is overwritten
     #[arg(long, short = 'o', value_name = "FILE", default_value = "pipeline.xml")]

@@ -11,6 +11,7 @@ mod options;
 mod preview;
 mod rematch;
 mod run;
+mod show;
 mod summary;
 mod tables;
 #[cfg(feature = "delta")]
@@ -77,6 +78,7 @@ fn execute(command: Command, console: &Arc<Console>) -> Result<(), ToolError> {
         Command::Rematch(rematch) => rematch.execute(console)?,
         Command::Generate(command) => generate::execute(command, Args::command())?,
         Command::Preview(preview) => preview.execute(console)?,
+        Command::Tables(tables) => tables.execute(console)?,
         Command::Show(show) => show.execute(console)?,
         #[cfg(feature = "delta")]
         Command::Versions(command) => versions::execute(command, console)?,

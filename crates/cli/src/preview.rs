@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use clap::value_parser;
 use siftload::{Pipeline, Settings};
-use siftload_tools::{Extent, ToolError, is_pipeline, preview_file, preview_pipeline};
+use siftload_tools::{
+    Extent, ToolError, draw_file, draw_pipeline, is_pipeline, preview_file, preview_pipeline,
+};
 
 use crate::console::{self, Console};
 use crate::options::PipelineOptions;
@@ -18,6 +20,9 @@ pub struct Preview {
     /// For a pipeline, show the line and the text that each step used
     #[arg(long)]
     trace: bool,
+    /// Draw the pages of text or a PDF in this HTML file, with their tables and what the steps read
+    #[arg(long, short = 'o', value_name = "FILE", conflicts_with = "trace")]
+    to: Option<PathBuf>,
     /// The most records to show of each source
     #[arg(long, value_name = "N", default_value_t = 5, value_parser = value_parser!(u32).range(1..))]
     records: u32,
@@ -35,6 +40,24 @@ impl Preview {
     pub fn execute(self, console: &Arc<Console>) -> Result<(), ToolError> {
         let (settings, records) =
             (Settings { reload: true, ..self.common.settings(console) }, self.records as usize);
+        if let Some(to) = &self.to {
+            if !to.extension().is_some_and(|ending| {
+                ["html", "htm"].iter().any(|known| ending.eq_ignore_ascii_case(known))
+            }) {
+                return Err(ToolError::Request(format!("{} does not end in .html", to.display())));
+            } else if is_pipeline(&self.path) {
+                draw_pipeline(
+                    &self.path.display().to_string(),
+                    &Pipeline::open(&self.path, settings)?,
+                    self.page,
+                    to,
+                )?;
+            } else {
+                draw_file(&self.path, &settings.params, self.page, to)?;
+            }
+            console.say(&format!("wrote     {}", to.display()));
+            return Ok(());
+        }
         let shown = if is_pipeline(&self.path) {
             preview_pipeline(&Pipeline::open(&self.path, settings)?, records, self.trace)?
         } else if self.trace {

@@ -10,7 +10,7 @@ use siftload_tools::{ToolError, counted};
 
 use crate::console::{self, Console};
 use crate::interrupt;
-use crate::tables::{address, failed, folder, framed};
+use crate::show::{address, failed, folder, framed};
 
 #[derive(clap::Subcommand)]
 pub enum VersionsCommand {

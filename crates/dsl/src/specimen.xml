@@ -17,6 +17,7 @@
     <ignore equals="x"/>
     <property name="p"/>
     <extract><field name="located" left="1"/></extract>
+    <table detail="d"><field name="cell"/></table>
     <condition>
       <when equals="x">
         <all equals="x"/>

@@ -1,8 +1,8 @@
 //! Arrow IPC files and streams as input.
 
-use std::io::{BufReader, Read, Seek, SeekFrom};
+use std::io::{BufRead, BufReader, Read, Seek, SeekFrom};
 
-use arrow::array::{RecordBatch, RecordBatchReader};
+use arrow::array::{RecordBatch, RecordBatchIterator, RecordBatchReader};
 use arrow::datatypes::SchemaRef;
 use arrow::error::ArrowError;
 use arrow::ipc::reader::{FileReader, StreamReader};
@@ -48,7 +48,20 @@ fn reader(input: &InputFile) -> Result<Box<dyn RecordBatchReader + Send>, Extrac
         file.rewind()?;
         Ok(match start == *FILE_START {
             true => Box::new(FileReader::try_new(file, None)?) as Box<dyn RecordBatchReader + Send>,
-            false => Box::new(StreamReader::try_new(file, None)?),
+            false => {
+                let mut stream = StreamReader::try_new(file, None)?;
+                let schema = stream.schema();
+                let next = move || {
+                    stream.next().or_else(|| {
+                        let is_followed =
+                            stream.get_mut().fill_buf().is_ok_and(|rest| !rest.is_empty());
+                        is_followed.then(|| {
+                            Err(ArrowError::IpcError("another stream follows the first".into()))
+                        })
+                    })
+                };
+                Box::new(RecordBatchIterator::new(std::iter::from_fn(next), schema))
+            }
         })
     })
 }

@@ -9,6 +9,7 @@ mod chunks;
 mod columns;
 mod csv;
 mod files;
+mod grid;
 mod heading;
 #[cfg(feature = "parquet")]
 mod ipc;
@@ -43,17 +44,21 @@ pub use limits::MAX_COLUMNS;
 pub use non_records::is_placeholder;
 pub use options::{
     CsvOptions, FieldInput, FieldOptions, Format, NonRecordPolicy, PageOptions, Secret,
-    SourceOptions,
+    SourceOptions, TableChoice,
 };
+pub use pages::selection::PageSet;
+pub use pages::tables::{PageTables, TablePart, find_tables};
 pub use pipes::PipeCopies;
 pub use provenance::Provenance;
 pub use siftload_core::source::{
     Absence, Conventions, Detail, ExtractError, FormatEvidence, RecordSource, SourceReader,
 };
+pub use siftload_layout as layout;
 pub use source::Source;
 pub use steps::{
-    Append, Boundary, Branch, CursorMove, ExtractStep, Length, PageUnit, RelativePosition, Site,
-    StepAction, StepOptions, Test, Trace, ValueCheck, ValueLocation, ValueSource,
+    Append, Boundary, Branch, CursorMove, ExtractStep, Length, PageArea, PageUnit,
+    RelativePosition, Site, StepAction, StepOptions, Test, Trace, ValueCheck, ValueLocation,
+    ValueSource,
 };
 pub use survey::{Survey, SurveyedLine, survey};
 pub use tree::{ElementPath, PathOutline, TreeElement, elements};

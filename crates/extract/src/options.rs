@@ -5,7 +5,8 @@ use encoding_rs::Encoding;
 use siftload_core::value::{DecimalMark, FieldType, ValueFormat};
 
 use crate::{
-    Absent, AsOf, Length, PipeCopies, Provenance, Site, StepOptions, ValueLocation, ValueSource,
+    Absent, AsOf, Length, PageSet, PipeCopies, Provenance, Site, StepOptions, ValueLocation,
+    ValueSource,
 };
 
 /// The kind of an input file.
@@ -219,6 +220,12 @@ pub struct PageOptions {
     pub skips_scans: bool,
     /// Opens an encrypted PDF.
     pub password: Secret,
+    /// In a PDF, the pages to read.
+    pub only: PageSet,
+    /// Reads a table that is found on the pages, as a sheet is read.
+    pub table: Option<TableChoice>,
+    /// The places between the columns of its tables, in place of those that are found.
+    pub edges: Vec<Length>,
 }
 
 impl Default for PageOptions {
@@ -243,8 +250,20 @@ impl Default for PageOptions {
             counts_bytes,
             skips_scans,
             password,
+            only: PageSet::default(),
+            table: None,
+            edges: Vec::new(),
         }
     }
+}
+
+/// One of the tables that are [found](crate::find_tables) in a file.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum TableChoice {
+    /// The one that has most of the expected columns.
+    Auto,
+    /// The one of this number, from 1.
+    Number(usize),
 }
 
 /// Text that is never shown.

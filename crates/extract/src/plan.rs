@@ -16,8 +16,14 @@ use crate::tree::{self, Syntax};
 use crate::{ExtractError, FieldInput, FieldOptions, Format, SourceOptions};
 
 impl Format {
-    pub(crate) fn medium(self) -> LocationKind {
+    /// Whether it is text or a PDF.
+    pub fn has_pages(self) -> bool {
+        matches!(self, Self::Text | Self::Pdf)
+    }
+
+    fn medium(self, options: &SourceOptions) -> LocationKind {
         match self {
+            Self::Text | Self::Pdf if options.pages.table.is_some() => LocationKind::Table,
             Self::Csv | Self::Parquet | Self::Arrow | Self::Workbook => LocationKind::Table,
             Self::Text => LocationKind::Text,
             Self::Pdf => LocationKind::Pdf,
@@ -45,8 +51,8 @@ pub(crate) fn compile(
     tables: &mut [FileTable],
     line_counts: &HashMap<String, usize>,
 ) -> Result<Program, ExtractError> {
-    let medium = tables[0].input.format.medium();
-    if let Some(other) = tables.iter().find(|table| table.input.format.medium() != medium) {
+    let medium = tables[0].input.format.medium(options);
+    if let Some(other) = tables.iter().find(|table| table.input.format.medium(options) != medium) {
         let reason = format!(
             "it is of another format than {}; give each format a <source> of its own",
             tables[0].input.file.name

@@ -14,15 +14,14 @@ pub(crate) struct CellRow {
     /// One for each column of the program.
     pub cells: Vec<(CellSpan, StoredType)>,
     pub line: u64,
+    /// In a table that was found on pages.
+    pub page: Option<u64>,
     pub fault: Option<StepError>,
-    /// In a sheet, the row below is no record.
-    #[cfg(feature = "workbook")]
+    /// In a grid, the row below is no record.
     pub ends_table: bool,
     /// In a sheet, a blank row stands above it, and perhaps titles.
-    #[cfg(feature = "workbook")]
     pub follows_gap: bool,
     /// In a sheet, it follows a gap, and has words above the numbers of the row below.
-    #[cfg(feature = "workbook")]
     pub starts_table: bool,
 }
 
@@ -33,7 +32,6 @@ impl CellRow {
             .map_or("", |(span, _)| &self.text[span.start as usize..span.end as usize])
     }
 
-    #[cfg(feature = "workbook")]
     pub fn texts(&self) -> Vec<&str> {
         (0..self.cells.len()).map(|cell| self.cell(cell).trim()).collect()
     }
@@ -77,6 +75,10 @@ impl WholeUnit for CellRow {
 
     fn line(&self, _: u32) -> u64 {
         self.line
+    }
+
+    fn page(&self) -> Option<u64> {
+        self.page
     }
 
     fn raw(&self) -> &str {

@@ -256,6 +256,11 @@ impl Source {
         Ok(counted.into_iter().map(|(_, name, most)| (name, most)).collect())
     }
 
+    /// What it was opened with.
+    pub fn options(&self) -> &SourceOptions {
+        &self.options
+    }
+
     /// The fields of the records, which are the first columns of the batches.
     pub fn schema(&self) -> &SchemaRef {
         &self.schema
@@ -416,7 +421,8 @@ impl RecordSource for Source {
             schema.marks = (0..last.unwrap_or(self.schema.fields().len()))
                 .map(|column| self.marks(column))
                 .collect();
-            (schema.fields, schema.details) = (self.schema.clone(), self.details.clone());
+            (schema.fields, schema.details, schema.is_derived) =
+                (self.schema.clone(), self.details.clone(), true);
             (schema.may_be_absent, schema.provenance) =
                 (self.may_be_absent(), self.provenance_columns().collect());
             schema

@@ -12,6 +12,7 @@ use crate::columns::OutputColumn;
 use crate::files::InputFile;
 use crate::heading::NamedColumns;
 use crate::non_records::NonRecordDetector;
+use crate::pages::table_source::FoundLayout;
 use crate::pages::text::TextReader;
 use crate::steps::{Program, RecordChunk, RecordChunker, StoredType, UnitList};
 use crate::tree::TreeReader;
@@ -41,6 +42,8 @@ pub(crate) enum FileLayout {
     Parquet(Box<crate::parquet::ParquetLayout>),
     #[cfg(feature = "workbook")]
     Sheet(Box<crate::workbook::SheetLayout>),
+    /// A table that has been found on pages.
+    Found(Box<FoundLayout>),
     /// With the members of its units, if they have been looked for.
     Tree(Option<Vec<FieldRef>>),
     Text,
@@ -86,7 +89,8 @@ impl FileLayout {
         match self {
             Self::Csv(layout) => Some(&layout.named),
             #[cfg(feature = "workbook")]
-            Self::Sheet(sheet) => Some(&sheet.named),
+            Self::Sheet(sheet) => Some(&sheet.grid.named),
+            Self::Found(found) => Some(&found.grid.named),
             _ => None,
         }
     }
@@ -95,7 +99,8 @@ impl FileLayout {
         match self {
             Self::Csv(layout) => Some(&layout.non_records),
             #[cfg(feature = "workbook")]
-            Self::Sheet(sheet) => Some(&sheet.non_records),
+            Self::Sheet(sheet) => Some(&sheet.grid.non_records),
+            Self::Found(found) => Some(&found.grid.non_records),
             _ => None,
         }
     }
@@ -149,6 +154,9 @@ impl FileTable {
                     .collect());
             }
             Format::Xml | Format::Json | Format::JsonLines => FileLayout::Tree(None),
+            Format::Text | Format::Pdf if options.pages.table.is_some() => {
+                FileLayout::Found(FoundLayout::read(&input, options, expected)?.into())
+            }
             Format::Text => FileLayout::Text,
             #[cfg(feature = "pdf")]
             Format::Pdf => FileLayout::Pdf,
@@ -270,11 +278,17 @@ impl FileTable {
             }
             #[cfg(feature = "pdf")]
             FileLayout::Pdf => {
-                let (mut reader, pages) =
+                let (mut reader, mut pages) =
                     crate::pages::pdf::PdfReader::open(input, options, program.unit, progress)?;
+                pages.keeps_layouts = program.finds_tables;
                 Box::new(RecordChunker::new(program, file, most, pages, move |pages| {
                     reader.fill(pages)
                 }))
+            }
+            FileLayout::Found(found) => {
+                let fill =
+                    found.reader(input, options, &self.places, progress, &self.skipped_rows)?;
+                Box::new(RecordChunker::new(program, file, most, UnitList::default(), fill))
             }
             FileLayout::Tree(_) => {
                 TreeReader::open(input, options, &program.each, &program.names, progress)?

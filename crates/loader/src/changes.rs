@@ -90,7 +90,7 @@ impl ChangeFile {
         }
         moved.try_for_each(|rows| push(&mut file, rows?))?;
         for edits in merge.inserts.clone() {
-            push(&mut file, self.inserts(plan.table_rows(&edits?)?.columns())?)?;
+            push(&mut file, self.inserts(&plan.table_columns(&edits?))?)?;
         }
         file.resolve()?.stage(None).map(drop)
     }

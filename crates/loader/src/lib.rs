@@ -36,6 +36,10 @@ mod report;
 mod revise;
 mod session;
 mod sidecar;
+#[cfg_attr(
+    not(any(feature = "delta", feature = "postgres", feature = "sqlite")),
+    expect(dead_code, reason = "no kind of table is built")
+)]
 mod source;
 mod table;
 mod target;

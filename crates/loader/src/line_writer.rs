@@ -35,7 +35,8 @@ impl LineWriter {
         Self { format, guarded: FormulaGuard::Nothing, line_end: "\n" }
     }
 
-    pub(crate) fn for_load(format: LineFormat, options: &LoadOptions) -> Self {
+    /// One that guards against formulas as a load with these options does.
+    pub fn for_load(format: LineFormat, options: &LoadOptions) -> Self {
         let guarded = match (options.spreadsheet, options.is_exact) {
             (true, _) => FormulaGuard::Computed,
             (_, true) => FormulaGuard::Nothing,

@@ -496,6 +496,11 @@ impl LoadPlan {
 
     /// Values in the used columns, as rows of the table.
     pub(crate) fn table_rows(&self, values: &RecordBatch) -> Result<RecordBatch> {
+        Ok(RecordBatch::try_new(self.schema.clone(), self.table_columns(values))?)
+    }
+
+    /// The same as columns, of which those that are not used are null.
+    pub(crate) fn table_columns(&self, values: &RecordBatch) -> Vec<ArrayRef> {
         let mut columns: Vec<Option<ArrayRef>> = vec![None; self.table.len()];
         for (&place, column) in self.used.iter().zip(values.columns()) {
             columns[place] = Some(column.clone());
@@ -503,6 +508,6 @@ impl LoadPlan {
         let columns = columns.into_iter().zip(&self.table).map(|(values_here, column)| {
             values_here.unwrap_or_else(|| new_null_array(&column.data_type, values.num_rows()))
         });
-        Ok(RecordBatch::try_new(self.schema.clone(), columns.collect())?)
+        columns.collect()
     }
 }

@@ -129,7 +129,12 @@ impl Values {
         let (matcher, step, mut batches) =
             (self.matcher.clone(), rule.0.clone(), rows.batches.clone());
         batches.extend(batches.is_empty().then(|| RecordBatch::new_empty(rows.schema.clone())));
-        if step.log.is_some() {
+        if rows.schema.field(0).data_type().is_floating()
+            && matcher.dimension().intervals().is_empty()
+        {
+            // pandas makes floats of whole numbers with a gap, and "1.0" is not "1".
+            return Err(Stop::usage(r#"floats are matched only to ranges; cast them to integers or text, as with astype("Int64")"#).into());
+        } else if step.log.is_some() {
             return Ok(None);
         } else if rows.__len__() <= FEW_ROWS {
             return Ok(guarded(|| {

@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use arrow::array::{
-    Array, ArrayRef, Float64Array, Int64Array, LargeStringArray, RecordBatch, RecordBatchReader,
-    new_empty_array,
+    Array, ArrayRef, BooleanArray, Float64Array, Int64Array, LargeStringArray, RecordBatch,
+    RecordBatchOptions, RecordBatchReader, new_empty_array, new_null_array,
 };
-use arrow::datatypes::{Field, Schema, SchemaRef};
+use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 use pyo3::exceptions::PyTypeError;
 use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::types::{PyList, PyTuple};
+use pyo3::types::{PyFloat, PyList, PyTuple};
 use pyo3_arrow::input::{AnyArray, AnyRecordBatch};
 use siftload::source::{
     ExtractError, MemorySource, PendingBatches, RecordSource, SourceFile, SourceSchema, Unit,
@@ -23,7 +23,7 @@ use siftload_core::spool::{MemoryBudget, Spool};
 use crate::errors::{Result, Stop};
 use crate::job;
 use crate::outputs::Table;
-use crate::reader::Records;
+use crate::reader::{Records, calling_out};
 
 /// The rows of one piece of a long column, which fit a core's cache with their results.
 const PIECE_ROWS: usize = 16 << 10;
@@ -50,7 +50,7 @@ impl<'py> FromPyObject<'_, 'py> for Input {
         if let Ok(records) = object.cast::<Records>() {
             return Ok(Self::Records(records.get().source()));
         }
-        let reader = object.extract::<AnyRecordBatch>()?.into_reader()?;
+        let reader = calling_out(|| object.extract::<AnyRecordBatch>()?.into_reader())?;
         // The frames of Polars and pandas have the first, and the tables of pyarrow the second.
         let is_frame = object.is_instance_of::<Table>()
             || object.get_type().hasattr("__setitem__")?
@@ -61,27 +61,39 @@ impl<'py> FromPyObject<'_, 'py> for Input {
 
 type Rows = Box<dyn Iterator<Item = Result<RecordBatch>>>;
 
-/// Leaves out an index of pandas that has no name, and so only numbers the rows.
+/// A column of nothing but nulls has no type, and is taken for text, as in a CSV file.
 fn rows_of(
     reader: Box<dyn RecordBatchReader + Send>,
     name: &str,
     settings: &Settings,
-) -> Result<(SchemaRef, Rows)> {
-    let (schema, cancel, file) = (reader.schema(), settings.disk.cancel.clone(), name.to_owned());
-    let is_index = |place: usize| {
-        schema.field(place).name().starts_with("__index_level_")
-            && schema.metadata().get("pandas").is_some()
+) -> (SchemaRef, Rows) {
+    let (given, cancel, file) = (reader.schema(), settings.disk.cancel.clone(), name.to_owned());
+    let typed = |field: &FieldRef| {
+        if field.data_type().is_null() {
+            Field::new(field.name(), DataType::Utf8, true).into()
+        } else {
+            field.clone()
+        }
     };
-    let columns: Vec<usize> =
-        (0..schema.fields().len()).filter(|&place| !is_index(place)).collect();
-    let schema = Arc::new(schema.project(&columns)?);
+    let schema = Arc::new(Schema::new(given.fields().iter().map(typed).collect::<Vec<FieldRef>>()));
+    let own = schema.clone();
     let rows = reader.map(move |batch| {
         cancel.check().map_err(|_| Error::Interrupted)?;
         let failed =
             |error| ExtractError::Io { file: file.clone(), source: std::io::Error::other(error) };
-        Ok(batch.map_err(|error| Error::from(failed(error)))?.project(&columns)?)
+        let (_, mut columns, rows) =
+            batch.map_err(|error| Error::from(failed(error)))?.into_parts();
+        columns
+            .iter_mut()
+            .filter(|column| column.data_type().is_null())
+            .for_each(|column| *column = new_null_array(&DataType::Utf8, rows));
+        Ok(RecordBatch::try_new_with_options(
+            own.clone(),
+            columns,
+            &RecordBatchOptions::new().with_row_count(Some(rows)),
+        )?)
     });
-    Ok((schema, Box::new(rows)))
+    (schema, Box::new(rows))
 }
 
 impl Input {
@@ -90,11 +102,11 @@ impl Input {
         Ok(match self {
             Self::Records(source) => source,
             Self::Frame(reader) => {
-                let (schema, rows) = rows_of(reader, name, settings)?;
+                let (schema, rows) = rows_of(reader, name, settings);
                 Arc::new(MemorySource::new(name, schema, rows.collect::<Result<_>>()?))
             }
             Self::Stream(reader) => {
-                let (schema, mut rows) = rows_of(reader, name, settings)?;
+                let (schema, mut rows) = rows_of(reader, name, settings);
                 let mut spool = Spool::new(MemoryBudget::new(settings.memory / 4));
                 rows.try_for_each(|batch| Ok::<_, Stop>(spool.push(plain::batch(&batch?)?)?))?;
                 spool.flush()?;
@@ -129,9 +141,7 @@ impl RecordSource for SpooledSource {
 pub fn collect(py: Python, rows: Input) -> PyResult<Table> {
     job::run(py, None, |settings| {
         let (schema, batches) = match rows {
-            Input::Frame(reader) | Input::Stream(reader) => {
-                rows_of(reader, "the frame", &settings)?
-            }
+            Input::Frame(reader) | Input::Stream(reader) => rows_of(reader, "the frame", &settings),
             Input::Records(source) => {
                 let (reader, cancel) = (crate::reader::start(source)?, settings.disk.cancel);
                 let schema = reader.schema();
@@ -145,6 +155,34 @@ pub fn collect(py: Python, rows: Input) -> PyResult<Table> {
     })
 }
 
+fn of_list(list: &Bound<PyAny>) -> PyResult<ArrayRef> {
+    let texts = list
+        .extract::<Vec<Option<String>>>()
+        .map(|texts| Arc::new(LargeStringArray::from(texts)) as ArrayRef);
+    let truths = || {
+        list.extract::<Vec<Option<bool>>>().map(|truths| Arc::new(BooleanArray::from(truths)) as _)
+    };
+    // Anything else that has `__float__`, such as a decimal or a long integer, might be rounded.
+    let are = |is_fit: fn(&Bound<PyAny>) -> bool| {
+        list.try_iter().is_ok_and(|mut items| {
+            items.all(|item| item.is_ok_and(|item| item.is_none() || is_fit(&item)))
+        })
+    };
+    let whole =
+        || list.extract::<Vec<Option<i64>>>().map(|whole| Arc::new(Int64Array::from(whole)) as _);
+    let is_exact =
+        |item: &Bound<PyAny>| item.is_instance_of::<PyFloat>() || item.extract::<i32>().is_ok();
+    let numbers = || {
+        list.extract::<Vec<Option<f64>>>()
+            .ok()
+            .filter(|_| are(is_exact))
+            .map(|numbers| Arc::new(Float64Array::from(numbers)) as _)
+    };
+    texts.or_else(|_| truths()).or_else(|_| whole()).ok().or_else(numbers).ok_or_else(|| {
+        PyTypeError::new_err("a list holds texts, booleans, floats or signed 64-bit integers, and None; give anything else as an Arrow column")
+    })
+}
+
 /// A column, in one array or more.
 pub struct Chunks(pub Vec<ArrayRef>);
 
@@ -153,36 +191,17 @@ impl<'py> FromPyObject<'_, 'py> for Chunks {
 
     fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
         if object.is_instance_of::<PyList>() || object.is_instance_of::<PyTuple>() {
-            let texts = object
-                .extract::<Vec<Option<String>>>()
-                .map(|texts| Arc::new(LargeStringArray::from(texts)) as ArrayRef);
-            let whole = || {
-                object
-                    .extract::<Vec<Option<i64>>>()
-                    .map(|whole| Arc::new(Int64Array::from(whole)) as _)
-            };
-            let numbers = || {
-                object
-                    .extract::<Vec<Option<f64>>>()
-                    .map(|numbers| Arc::new(Float64Array::from(numbers)) as _)
-            };
-            let wrong = |_| {
-                PyTypeError::new_err(
-                    "a list holds texts or numbers, and None; give anything else as an Arrow column",
-                )
-            };
-            return Ok(Self(vec![
-                texts.or_else(|_| whole()).or_else(|_| numbers()).map_err(wrong)?,
-            ]));
+            return Ok(Self(vec![of_list(&object)?]));
         } else if !speaks_arrow(&object)? {
             let kind = object.get_type().name()?;
             return Err(PyTypeError::new_err(format!(
                 "a column is a list, or one of Polars, pandas or pyarrow, and not {kind}"
             )));
         }
-        let reader = object.extract::<AnyArray>()?.into_reader()?;
+        let reader = calling_out(|| object.extract::<AnyArray>()?.into_reader())?;
         let empty = new_empty_array(reader.field().data_type());
-        let mut arrays = reader.collect::<Result<Vec<_>, _>>().map_err(Stop::from)?;
+        let mut arrays =
+            calling_out(|| reader.collect::<Result<Vec<_>, _>>()).map_err(Stop::from)?;
         arrays.extend(arrays.is_empty().then_some(empty));
         Ok(Self(arrays))
     }

@@ -10,6 +10,7 @@ use siftload::{Disk, Event, Fault, Settings};
 use siftload_core::flow::lock;
 
 use crate::errors::{Result, Stop, guarded};
+use crate::reader::calling_out;
 
 const POLL: Duration = Duration::from_millis(50);
 /// That of a program's main thread, on which the command does the same work.
@@ -47,7 +48,8 @@ impl News {
 }
 
 /// Gives `work` settings that report to `monitor`. An exception of that, or of a signal handler, stops the
-/// work and is raised once it has tidied up. A second one is raised at once.
+/// work and is raised once it has tidied up. A second one is raised at once, as is the first with no
+/// monitor, which is for work that writes nothing.
 pub fn run<T: Send + 'static>(
     py: Python,
     monitor: Option<&Bound<PyAny>>,
@@ -76,11 +78,13 @@ pub fn run<T: Send + 'static>(
         };
         let news = std::mem::take(&mut *lock(&news));
         let listener = monitor.filter(|_| raised.is_none());
-        if let Err(error) =
+        if let Err(error) = calling_out(|| {
             py.check_signals().and_then(|()| listener.map_or(Ok(()), |monitor| news.tell(monitor)))
-        {
+        }) {
             is_stopped.store(true, Ordering::Relaxed);
-            if let Some(first) = raised.replace(error) {
+            if let Some(first) =
+                raised.replace(error).or_else(|| raised.take_if(|_| monitor.is_none()))
+            {
                 return Err(first);
             }
         }

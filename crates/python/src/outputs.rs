@@ -127,6 +127,10 @@ impl Column {
         format!("<siftload.Column {}: {} values>", self.field.name(), self.values.len())
     }
 
+    fn __iter__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, pyo3::types::PyIterator>> {
+        self.to_list(py)?.try_iter()
+    }
+
     /// Returns its values as Python's own.
     fn to_list<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
         Bound::new(py, PyArray::new(self.values.clone(), self.field.clone()))?

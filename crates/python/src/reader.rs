@@ -1,5 +1,6 @@
 //! The records of a file or a table, which are read as they are asked for.
 
+use std::cell::Cell;
 use std::sync::{Arc, Mutex};
 
 use arrow::array::{RecordBatch, RecordBatchIterator};
@@ -15,6 +16,19 @@ use siftload_core::flow::lock;
 use crate::errors::{Result, Stop, guarded};
 use crate::outputs::{Table, stream};
 use crate::request::Request;
+
+thread_local! {
+    static IS_NESTED: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Calls into another library, which may let go of the GIL and then read a stream of ours on this
+/// thread. PyO3 would think that it still had the GIL, so that stream must leave Python alone.
+pub fn calling_out<T>(call: impl FnOnce() -> T) -> T {
+    let before = IS_NESTED.replace(true);
+    let outcome = call();
+    IS_NESTED.set(before);
+    outcome
+}
 
 /// The one source of a pipeline. Each reading starts at its first record.
 #[pyclass(frozen, module = "siftload._native")]
@@ -70,7 +84,7 @@ impl Records {
         let caller = std::thread::current().id();
         let batches = self.reading().map(move |batch| {
             // On another thread, the GIL may be held by one that waits for it.
-            let outcome = if std::thread::current().id() == caller {
+            let outcome = if std::thread::current().id() == caller && !IS_NESTED.get() {
                 batch.and_then(unless_interrupted)
             } else {
                 batch

@@ -14,7 +14,7 @@ pub struct Request<'py> {
     path: PathBuf,
     text: Option<String>,
     params: Vec<(String, String)>,
-    inputs: Vec<(String, Input)>,
+    inputs: Bound<'py, PyAny>,
     options: Options,
     monitor: Bound<'py, PyAny>,
 }
@@ -55,6 +55,7 @@ impl Request<'_> {
         work: impl FnOnce(Document, Settings) -> Result<T> + Send + 'static,
     ) -> PyResult<T> {
         let Self { path, text, params, inputs, options, monitor } = self;
+        let inputs: Vec<(String, Input)> = inputs.extract()?;
         job::run(monitor.py(), Some(&monitor), move |usual| {
             let Options { dry_run, reload, force, new_ids, .. } = options;
             let memory = options.memory.as_deref().map(siftload_cli::memory_size).transpose();

@@ -122,3 +122,47 @@ def test_damaged_arrow_files_are_errors():
         except siftload.DataError:
             errors += 1
     assert errors > 50
+
+
+def test_a_reader_passes_through_duckdb_into_a_load():
+    for _ in range(30):
+        reader = siftload.read("prices.csv")  # noqa: F841
+        assert siftload.load(duckdb.sql("FROM reader"), "t.parquet", mode="replace")["rows"] == 3
+
+
+@pytest.mark.parametrize("ids", [[1, 2, 3], [1, 2, 4]])
+def test_a_named_index_is_a_column(ids):
+    siftload.load(pd.DataFrame({"id": ids, "n": 0}).set_index("id"), "t", mode="replace")
+    assert [row["id"] for row in rows("t")] == ids
+
+
+@pytest.mark.parametrize("values", [[2**63 + 1], [2**53 + 1, 0.5], [Decimal("0.1")]])
+def test_a_list_is_never_rounded(values):
+    with pytest.raises(TypeError, match="Arrow column"):
+        siftload.load({"n": values}, "t", mode="replace")
+
+
+@pytest.mark.parametrize("make", [pl.DataFrame, pa.table, dict])
+def test_a_column_of_nulls_is_text(make):
+    siftload.load(make({"id": [1], "note": [None]}), "t.parquet", mode="auto-correct", key="id")
+    siftload.load({"id": [2], "note": ["a"]}, "t.parquet", mode="auto-correct")
+    assert [row["note"] for row in rows("t.parquet")] == [None, "a"]
+
+
+def test_a_database_fills_its_defaults_beside_changes_to():
+    with sqlite3.connect("a.db") as database:
+        database.execute("CREATE TABLE t (id INT PRIMARY KEY, is_on BOOL NOT NULL DEFAULT 1)")
+    siftload.load({"id": [7]}, "a.db#t", mode="auto-correct", changes_to="changes.csv")
+    assert Path("changes.csv").read_text() == "operation,id\ninsert,7\n"
+    query = "SELECT id FROM t WHERE is_on = ${x}"
+    assert rows("a.db", query=query, params={"x": True}) == [{"id": 7}]
+    with pytest.raises(TypeError):
+        siftload.read("a.db", query=query, params={"x": [1]})
+    renamed = rows("a.db#t", fields={"key": {"column": "id"}}, line_into="row")
+    assert renamed == [{"key": 7, "is_on": True, "row": 1}]
+
+
+def test_a_second_arrow_stream_is_not_passed_over():
+    Path("two.arrows").write_bytes(pl.DataFrame(TABLE).write_ipc_stream(None).getvalue() * 2)
+    with pytest.raises(siftload.DataError, match="another stream"):
+        siftload.read("two.arrows").collect()

@@ -23,6 +23,8 @@ COLUMNS = [
 def test_any_column_is_matched(column):
     ids = siftload.Dimension("Brand", "brands.csv").match(column)
     assert pl.Series(ids).to_list() == pa.array(ids).to_pylist() == [2, None, None, 1]
+    frame = pd.DataFrame(index=[9, 8, 7, 6]).assign(id=pd.Series.from_arrow(ids).values, listed=ids)
+    assert list(frame["id"].fillna(0)) == list(frame["listed"].fillna(0)) == [2, 0, 0, 1]
     assert not Path("state").exists()
 
 
@@ -64,6 +66,8 @@ def test_limits_and_wrong_keywords_raise():
         brands.match(["Zeta", "Eta"], unmatched="generate", max_generated=1)
     with pytest.raises(siftload.PipelineError, match='did you mean "unmatched"'):
         brands.match(["Zeta"], unmached="generate")
+    with pytest.raises(siftload.PipelineError, match="floats"):
+        brands.match(pd.Series([1, None]), unmatched="generate")
     with pytest.raises(TypeError):
         brands.match("acme")
     assert len(siftload.Dimension("Brand", ["Acme"])) == 1

@@ -53,9 +53,10 @@ def test_each_exit_code_has_its_class_and_its_place():
         siftload.run("pipeline.xml", report="prices.csv")
 
 
-def test_no_password_is_in_an_error():
+@pytest.mark.parametrize("kind", [str, Path])
+def test_no_password_is_in_an_error(kind):
     with pytest.raises(siftload.PipelineError) as caught:
-        siftload.read("postgres://etl:hunter2@127.0.0.1:9/shop")
+        siftload.read(kind("postgres://etl:hunter2@127.0.0.1:9/shop"))
     assert "hunter2" not in f"{caught.value} {vars(caught.value)}"
 
 

@@ -113,12 +113,21 @@ pub struct SourceSchema {
     pub may_be_absent: HashSet<usize>,
     /// The columns that only say where a record or a detail row is from.
     pub provenance: HashSet<usize>,
+    /// Its fields are made from the columns that its [origins](Origins::raw) have, and need not have their names.
+    pub is_derived: bool,
 }
 
 impl From<SchemaRef> for SourceSchema {
     fn from(fields: SchemaRef) -> Self {
         let (details, marks, may_be_absent, provenance) = Default::default();
-        Self { fields: plain::schema(&fields), details, marks, may_be_absent, provenance }
+        Self {
+            fields: plain::schema(&fields),
+            details,
+            marks,
+            may_be_absent,
+            provenance,
+            is_derived: false,
+        }
     }
 }
 
@@ -160,7 +169,7 @@ impl SourceBatch {
         let fields = schema.fields.fields();
         let (columns, origins) = (self.batch.columns(), self.batch.origins());
         let names = match &origins.raw {
-            RawRecords::Columns(rows) => Some(rows.schema_ref().fields()),
+            RawRecords::Columns(rows) if !schema.is_derived => Some(rows.schema_ref().fields()),
             _ => None,
         };
         let fits = |place: usize| {

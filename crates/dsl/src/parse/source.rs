@@ -4,7 +4,7 @@ use siftload_core::names;
 use siftload_core::value::ValueFormat;
 use siftload_extract::{
     CsvOptions, Encoding, Format, Length, NonRecordPolicy, PageOptions, Provenance, Secret,
-    SourceOptions,
+    SourceOptions, TableChoice,
 };
 
 use super::field::{absent, fields, value_rules};
@@ -134,9 +134,9 @@ const ONLY_FOR: &[(&[&str], &[Format])] = &[
         ],
     ),
     (&["allow-empty"], &[Format::Text, Format::Xml, Format::Json, Format::JsonLines]),
-    (&["page-header", "page-footer", "page-into"], &[Format::Text, Format::Pdf]),
+    (&["page-header", "page-footer", "page-into", "table", "edges"], &[Format::Text, Format::Pdf]),
     (&["page-lines", "line-length", "carriage", "tabs", "positions"], &[Format::Text]),
-    (&["password", "scanned-pages"], &[Format::Pdf]),
+    (&["password", "scanned-pages", "pages"], &[Format::Pdf]),
 ];
 
 /// The prefixes that an element binds, as in `xmlns:g="…"`.
@@ -155,12 +155,17 @@ fn check_applies(tag: &Tag, options: &SourceOptions, is_table: bool) {
     let foreign = ONLY_FOR
         .iter()
         .filter(|(_, formats)| !formats.contains(&format))
+        // A table that is found has a header and totals, as a sheet has.
+        .filter(|(attributes, _)| tag.raw("table").is_none() || !attributes.contains(&"header"))
         .flat_map(|(attributes, _)| *attributes);
     foreign.for_each(|attribute| match tag.raw("input") {
         Some(_) => tag.refuse(attribute, "has no meaning beside input"),
         None if is_table => tag.refuse(attribute, "has no meaning for a table"),
         None => tag.refuse(attribute, &format!(r#"has no meaning for format="{name}""#)),
     });
+    if tag.raw("table").is_none() && matches!(format, Format::Text | Format::Pdf) {
+        tag.refuse("edges", r#"needs table="auto", or belongs on a <table>"#);
+    }
     for (attribute, length) in
         [("page-header", options.pages.header), ("page-footer", options.pages.footer)]
     {
@@ -186,20 +191,52 @@ fn pages(tag: &Tag) -> PageOptions {
         counts_bytes: is_second("positions", "characters", "bytes"),
         skips_scans: is_second("scanned-pages", "error", "skip"),
         password: Secret(tag.secret("password").unwrap_or_default()),
+        only: tag.convert("pages", str::parse).map(|pages| pages.value).unwrap_or_default(),
+        table: tag.convert("table", table_choice).map(|table| table.value),
+        edges: edges(tag),
     }
+}
+
+fn table_choice(text: &str) -> Result<TableChoice, &'static str> {
+    match text.trim().parse() {
+        Ok(number @ 1..) => Ok(TableChoice::Number(number)),
+        _ if names::same(text.trim(), "auto") => Ok(TableChoice::Auto),
+        _ => Err("it is auto, or a number that `siftload tables` lists"),
+    }
+}
+
+/// The places between the columns of a table.
+pub(super) fn edges(tag: &Tag) -> Vec<Length> {
+    let read = |text: &str| {
+        let edges = text.split(',').map(str::parse).collect::<Result<Vec<Length>, _>>()?;
+        let ascend = edges.is_sorted_by(|a, b| match (a, b) {
+            (Length::Points(a), Length::Points(b)) => a < b,
+            (Length::Count(a), Length::Count(b)) => a < b,
+            _ => false,
+        });
+        if ascend {
+            Ok(edges)
+        } else {
+            Err("the edges go from left to right, and all have a unit or none")
+        }
+    };
+    tag.convert("edges", read).map(|edges| edges.value).unwrap_or_default()
+}
+
+/// What becomes of some rows that are no records.
+pub(super) fn policy(tag: &Tag, name: &'static str) -> Option<NonRecordPolicy> {
+    let choices = [
+        ("error", NonRecordPolicy::Refuse),
+        ("skip", NonRecordPolicy::Skip),
+        ("keep", NonRecordPolicy::Keep),
+    ];
+    tag.choice(name, &choices).map(|choice| choice.value)
 }
 
 /// The attributes that say which file to read and how it is laid out.
 pub(super) fn file(tag: &Tag, input: Option<Spanned>) -> Option<Source> {
     let defaults = CsvOptions::default();
-    let aside = |name| {
-        let choices = [
-            ("error", NonRecordPolicy::Refuse),
-            ("skip", NonRecordPolicy::Skip),
-            ("keep", NonRecordPolicy::Keep),
-        ];
-        tag.choice(name, &choices).map(|choice| choice.value).unwrap_or_default()
-    };
+    let aside = |name| policy(tag, name).unwrap_or_default();
     let quote = tag.convert("quote", character).map_or(defaults.quote, |quote| quote.value);
     let csv = CsvOptions {
         delimiter: tag

@@ -3,15 +3,16 @@
 use siftload_core::names;
 use siftload_core::value::FieldType;
 use siftload_extract::{
-    Append, Boundary, Branch, CursorMove, ExtractStep, FieldInput, FieldOptions, Length, PageUnit,
-    StepAction, StepOptions, Test, ValueLocation, ValueSource,
+    Append, Boundary, Branch, CursorMove, ExtractStep, FieldInput, FieldOptions, Length,
+    NonRecordPolicy, PageUnit, StepAction, StepOptions, Test, ValueLocation, ValueSource,
 };
 
 use super::field;
 use super::location::{SourceDefaults, location, optional_test, required_test};
+use super::source::{edges, policy};
 use super::tag::Tag;
 
-const STEPS: &[&str] = &["extract", "condition", "repeat", "goto", "property", "action"];
+const STEPS: &[&str] = &["extract", "table", "condition", "repeat", "goto", "property", "action"];
 const UNITS: &[(&str, PageUnit)] =
     &[("line", PageUnit::Line), ("page", PageUnit::Page), ("file", PageUnit::File)];
 
@@ -58,6 +59,7 @@ fn boundary(tag: &Tag, around: &SourceDefaults, has_unit: bool) -> Option<Bounda
 fn steps(parent: &Tag, around: &SourceDefaults) -> Vec<ExtractStep> {
     let step = |tag: Tag| match tag.name() {
         "extract" => Some(extract(&tag, around)),
+        "table" => table(&tag, around),
         "condition" => Some(condition(&tag, around)),
         "repeat" => Some(repeat(&tag, around)),
         "goto" => goto(&tag, around),
@@ -77,8 +79,28 @@ fn extract(tag: &Tag, around: &SourceDefaults) -> ExtractStep {
     if detail.is_none() && append == Append::Next {
         tag.refuse("append", "needs a detail table to have a next row");
     }
+    let fields = fields(tag, around, detail.is_some() && append == Append::No);
+    ExtractStep::Extract { detail, append, fields, site: tag.span().clone() }
+}
+
+fn table(tag: &Tag, around: &SourceDefaults) -> Option<ExtractStep> {
+    let (fields, edges, optional) = (fields(tag, around, true), edges(tag), tag.flag("optional"));
+    let [totals, notes] =
+        ["totals", "notes"].map(|name| policy(tag, name).unwrap_or(NonRecordPolicy::Skip));
+    Some(ExtractStep::Table {
+        detail: tag.required_name("detail")?.value,
+        fields,
+        edges,
+        totals,
+        notes,
+        optional,
+        site: tag.span().clone(),
+    })
+}
+
+fn fields(tag: &Tag, around: &SourceDefaults, starts_row: bool) -> Vec<FieldOptions> {
     if tag.children(&["field"]).map(Tag::abandon).count() == 0 {
-        tag.cx.error(tag.span(), "<extract> needs a <field>");
+        tag.cx.error(tag.span(), format!("<{}> needs a <field>", tag.name()));
     }
     let mut position = (!around.has_header).then_some(0);
     let fields = tag
@@ -87,7 +109,7 @@ fn extract(tag: &Tag, around: &SourceDefaults) -> ExtractStep {
     let mut fields: Vec<FieldOptions> = fields.collect();
     for (attribute, read) in [("page-into", ValueSource::Page), ("line-into", ValueSource::Line)] {
         let Some(name) = tag.name_in(attribute) else { continue };
-        if detail.is_none() || append != Append::No {
+        if !starts_row {
             tag.refuse(
                 attribute,
                 "is for an <extract> that starts a row of a detail table, or for the <source>",
@@ -101,7 +123,7 @@ fn extract(tag: &Tag, around: &SourceDefaults) -> ExtractStep {
             ..FieldOptions::new(&name.value, FieldType::Integer)
         });
     }
-    ExtractStep::Extract { detail, append, fields, site: tag.span().clone() }
+    fields
 }
 
 fn condition(tag: &Tag, around: &SourceDefaults) -> ExtractStep {

@@ -17,8 +17,9 @@ pub(super) enum Origin {
 /// It is `None` after an error. A wrong address is not repeated: it may hold a password.
 pub(super) fn origin(tag: &Tag, from: &Spanned) -> Option<Origin> {
     let (folder, version) = (&tag.cx.environment.folder, tag.whole("version", 0..=u64::MAX >> 1));
-    let is_database = from.trim_start().to_lowercase().starts_with("postgres")
-        && from.contains("://")
+    let is_database = ["postgres:", "postgresql:"]
+        .iter()
+        .any(|scheme| from.trim_start().to_lowercase().starts_with(scheme))
         || tag.raw("format").is_none()
             && ["sqlite", "sqlite3", "db", "db3"]
                 .iter()

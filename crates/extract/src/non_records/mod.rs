@@ -14,7 +14,7 @@ use siftload_core::Reason;
 use siftload_core::flow::lock;
 
 pub(crate) use headers::{Headers, has_digit, heads_numbers, other_table};
-pub(crate) use totals::TotalDetector;
+pub(crate) use totals::{TotalDetector, is_label, names_sum};
 pub(crate) use units::{UnitsRow, is_unit, units_refused};
 
 use self::notes::{NoteDetector, note_refused, opens_note};

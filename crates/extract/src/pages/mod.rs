@@ -4,9 +4,14 @@
 pub(crate) mod pdf;
 mod printed;
 mod record;
+pub(crate) mod selection;
+pub(crate) mod table_source;
+mod table_step;
+pub(crate) mod tables;
 pub(crate) mod text;
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use encoding_rs::Encoding;
 
@@ -22,6 +27,9 @@ pub(crate) struct Pages {
     pub lines: Vec<Line>,
     /// The last is open until the file ends.
     pub pages: Vec<Page>,
+    /// For a PDF in which tables are to be found, what each page draws.
+    pub layouts: Vec<Arc<PageLayout>>,
+    pub keeps_layouts: bool,
     is_ended: bool,
     /// The closed pages that were not blank.
     counted: u64,
@@ -30,6 +38,14 @@ pub(crate) struct Pages {
     pub counted_in: Option<&'static Encoding>,
     header: Option<Length>,
     footer: Option<Length>,
+}
+
+/// The words and the rules of a page of a PDF.
+pub(crate) struct PageLayout {
+    pub number: u64,
+    pub page: siftload_layout::Page,
+    /// For each word, the middle of its [`Line`].
+    pub middles: Vec<f32>,
 }
 
 #[derive(Clone, Copy)]
@@ -77,6 +93,8 @@ impl Pages {
             centres,
             lines,
             pages,
+            layouts: Vec::new(),
+            keeps_layouts: false,
             is_ended: false,
             counted: 0,
             unit,
@@ -200,6 +218,7 @@ impl Units for Pages {
     fn bytes(&self) -> usize {
         // Blank lines have hardly any text, and still take room.
         self.text.len().max(self.lines.len() * size_of::<Line>() / 4)
+            * if self.layouts.is_empty() { 1 } else { 8 }
     }
 
     fn text(&self) -> &str {
@@ -224,12 +243,17 @@ impl Units for Pages {
         let pages = self.pages[first_page..]
             .iter()
             .map(|page| Page { first_line: page.first_line.saturating_sub(first_line), ..*page });
+        let first_number = lines.first().map_or(u64::MAX, |line| line.number);
+        let layouts = self.layouts
+            [self.layouts.partition_point(|layout| layout.number < first_number)..]
+            .into();
         let mut text = String::with_capacity(self.text.capacity().min(1 << 20));
         text.push_str(&self.text[first_byte..]);
         Self {
             text,
             centres: self.centres.get(first_byte..).unwrap_or_default().into(),
             lines,
+            layouts,
             pages: pages.collect(),
             ..*self
         }

@@ -5,11 +5,13 @@ use std::ops::Range;
 
 use siftload_core::value::CellSpan;
 use siftload_core::{Quoted, reason};
+use siftload_layout::{Page, Rect};
 
 use super::printed::PrintedLine;
 use super::{Line, Pages, Zone, byte_at};
 use crate::steps::{
-    CellText, CursorMove, Length, PageUnit, Record, RecordPosition, StepError, StoredType, fault,
+    CellText, CursorMove, Length, PageArea, PageUnit, Record, RecordPosition, StepError,
+    StoredType, TableQuery, TableSearch, fault,
 };
 
 pub(super) struct PageRecord<'a> {
@@ -203,6 +205,48 @@ impl<'a> Record<'a> for PageRecord<'a> {
     #[inline]
     fn is_blank(&self) -> bool {
         self.lines.iter().all(|line| self.pages.text_of(line).trim().is_empty())
+    }
+
+    fn table(
+        &self,
+        at: Cursor,
+        wanted: &TableQuery,
+        marks: &mut Vec<bool>,
+    ) -> Result<TableSearch<Cursor>, StepError> {
+        Ok(match self.pages.search_table(&self.lines, at.line, wanted, marks)? {
+            TableSearch::Found(rows, end) => TableSearch::Found(rows, self.on(end)),
+            TableSearch::Others(headers) => TableSearch::Others(headers),
+        })
+    }
+
+    fn areas(&self, at: Cursor, place: &RecordPosition) -> Vec<PageArea> {
+        let area = |line: &Line| {
+            let (text, within) = (self.pages.text_of(line), self.within(line, place));
+            let end = within.start + text[within.clone()].trim_end().len();
+            let start = end - text[within].trim().len();
+            let centres = self
+                .pages
+                .centres
+                .get(line.start as usize + start..line.start as usize + end)
+                .unwrap_or_default();
+            let characters = |bytes: usize| text[..bytes].chars().count() as f32 * Page::CHARACTER;
+            let bounds = match (centres.first(), centres.last()) {
+                (Some(first), Some(last)) => Rect {
+                    left: first - line.reach,
+                    right: last + line.reach,
+                    top: line.middle - line.reach,
+                    bottom: line.middle + line.reach,
+                },
+                _ => Rect {
+                    left: characters(start),
+                    right: characters(end),
+                    top: 1.0,
+                    bottom: Page::LINE - 1.0,
+                },
+            };
+            (start < end).then(|| self.pages.area_among(&[*line], bounds))
+        };
+        self.lines[self.lines_at(at, place)].iter().filter_map(area).collect()
     }
 
     fn leave_out(&mut self, flags: &[bool]) {

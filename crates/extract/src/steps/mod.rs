@@ -19,8 +19,9 @@ pub use options::{
     Append, Boundary, Branch, CursorMove, ExtractStep, Length, PageUnit, RelativePosition, Site,
     StepAction, StepOptions, Test, ValueCheck, ValueLocation, ValueSource,
 };
-pub(crate) use program::{Program, ProgramField, RecordPosition};
+pub(crate) use program::{Program, ProgramField, RecordPosition, TableQuery};
 pub(crate) use record::{
-    CellText, Record, StepError, StoredType, UNCALCULATED, UnitList, Units, WholeUnit, fault,
+    CellText, FoundRow, Record, StepError, StoredType, TableSearch, UNCALCULATED, UnitList, Units,
+    WholeUnit, fault,
 };
-pub use run::Trace;
+pub use run::{PageArea, Trace};

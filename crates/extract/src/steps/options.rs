@@ -1,6 +1,6 @@
 use regex::Regex;
 
-use crate::FieldOptions;
+use crate::{FieldOptions, NonRecordPolicy};
 
 /// Where something was written, in the caller's terms. Errors and traces give it back.
 pub type Site = std::ops::Range<usize>;
@@ -58,6 +58,24 @@ pub enum ExtractStep {
         append: Append,
         /// The fields, in order.
         fields: Vec<FieldOptions>,
+        /// Where it was written, for errors and traces.
+        site: Site,
+    },
+    /// Fills a detail table from the first table at or below the cursor that has the columns of some
+    /// fields, and moves the cursor past it.
+    Table {
+        /// The detail table, with points between the names on the way to it.
+        detail: String,
+        /// The fields, in order.
+        fields: Vec<FieldOptions>,
+        /// The places between its columns, in place of those that are found.
+        edges: Vec<Length>,
+        /// What becomes of its totals.
+        totals: NonRecordPolicy,
+        /// What becomes of a row that has only a heading or a remark.
+        notes: NonRecordPolicy,
+        /// Finding none gives no rows, and is no error.
+        optional: bool,
         /// Where it was written, for errors and traces.
         site: Site,
     },
@@ -298,13 +316,15 @@ impl StepOptions {
 
     /// Whether any step is an extract.
     pub fn extracts(&self) -> bool {
-        self.all_steps().iter().any(|step| matches!(step, ExtractStep::Extract { .. }))
+        self.all_steps()
+            .iter()
+            .any(|step| matches!(step, ExtractStep::Extract { .. } | ExtractStep::Table { .. }))
     }
 
     /// The fields of every extract.
     pub(crate) fn fields(&self) -> impl Iterator<Item = &FieldOptions> {
         self.all_steps().into_iter().flat_map(|step| match step {
-            ExtractStep::Extract { fields, .. } => &fields[..],
+            ExtractStep::Extract { fields, .. } | ExtractStep::Table { fields, .. } => &fields[..],
             _ => &[],
         })
     }
@@ -330,7 +350,7 @@ impl StepOptions {
                 }
                 ExtractStep::Find { test, .. } => locations.extend(test.locations()),
                 ExtractStep::Property(_, location) => locations.push(location),
-                ExtractStep::Goto(..) | ExtractStep::Action(..) => {}
+                ExtractStep::Table { .. } | ExtractStep::Goto(..) | ExtractStep::Action(..) => {}
             }
         }
         let columns = locations.into_iter().filter_map(|location| match &location.read {

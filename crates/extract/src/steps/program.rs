@@ -6,9 +6,9 @@ use regex::Regex;
 use siftload_core::value::ValueFormat;
 
 use super::{Append, CursorMove, Length, PageUnit, Site, StepAction, StoredType};
-use crate::SourceOptions;
 use crate::columns::OutputColumn;
 use crate::tree::{Path, PathNames};
+use crate::{FieldOptions, NonRecordPolicy, SourceOptions};
 
 #[derive(Debug, Default)]
 pub(crate) struct Program {
@@ -28,6 +28,8 @@ pub(crate) struct Program {
     pub names: PathNames,
     /// It may end a file early, so its records are run in order.
     pub stops_mapping: bool,
+    /// It needs to know what the pages of a PDF draw.
+    pub finds_tables: bool,
     /// How a test reads a number.
     pub(super) numbers: ValueFormat,
 }
@@ -90,6 +92,12 @@ pub(super) enum Op {
         append: Append,
         fills: Vec<FillOp>,
     },
+    /// An extract for each row of a table that is found.
+    Table {
+        query: Box<TableQuery>,
+        table: usize,
+        fills: Vec<FillOp>,
+    },
     Condition(Vec<(Option<Condition>, Vec<Op>)>),
     /// With the detail tables that are absent if `each` is.
     Repeat {
@@ -104,6 +112,19 @@ pub(super) enum Op {
     },
     Property(usize, Locator),
     Action(StepAction, Site),
+}
+
+/// A table to look for, and which of its rows to take.
+#[derive(Debug)]
+pub(crate) struct TableQuery {
+    pub columns: Vec<String>,
+    /// They may know a column by other names.
+    pub fields: Vec<FieldOptions>,
+    pub edges: Vec<Length>,
+    pub totals: NonRecordPolicy,
+    pub notes: NonRecordPolicy,
+    pub is_optional: bool,
+    pub site: Site,
 }
 
 /// One pass of a repeat, with the tests around it.

@@ -6,7 +6,7 @@ use std::ops::Range;
 use siftload_core::value::CellSpan;
 use siftload_core::{ErrorKind, Reason, RowError};
 
-use super::{CursorMove, Length, RecordPosition};
+use super::{CursorMove, Length, PageArea, RecordPosition, TableQuery};
 use crate::tree::Path;
 
 /// How a value was stored, where a format says.
@@ -44,6 +44,69 @@ pub(crate) type StepError = Box<RowError>;
 
 pub(crate) fn fault(line: u64, reason: impl Into<Reason>) -> StepError {
     RowError { line: Some(line), ..RowError::new(0, ErrorKind::Extraction.because(reason)) }.into()
+}
+
+/// What came of looking for a table.
+pub(crate) enum TableSearch<C> {
+    /// Its rows, and the place below the last.
+    Found(Vec<FoundRow>, C),
+    /// The headers of the tables that there are.
+    Others(Vec<Vec<String>>),
+}
+
+/// A row of a table that has been found, as a record of its own.
+pub(crate) struct FoundRow {
+    /// One for each column that is wanted.
+    pub cells: Vec<(String, PageArea)>,
+    pub line: u64,
+    pub page: u64,
+}
+
+impl<'a> Record<'a> for FoundRow {
+    type Cursor = ();
+    const JOIN: Option<&'static str> = Some("");
+
+    fn start(&self) {}
+
+    fn is_past_end(&self, (): ()) -> bool {
+        false
+    }
+
+    fn line(&self, (): ()) -> u64 {
+        self.line
+    }
+
+    fn page(&self, (): ()) -> Option<u64> {
+        Some(self.page)
+    }
+
+    fn moved(&self, (): (), _: CursorMove) {}
+
+    fn read(
+        &self,
+        (): (),
+        place: &RecordPosition,
+        _: bool,
+        out: &mut Vec<CellText<'a>>,
+    ) -> Result<(), StepError> {
+        let text = |column: usize| CellText {
+            text: self.cells[column].0.clone().into(),
+            kind: StoredType::Text,
+            line: self.line,
+        };
+        out.extend(place.column.map(text));
+        Ok(())
+    }
+
+    fn areas(&self, (): (), place: &RecordPosition) -> Vec<PageArea> {
+        place
+            .column
+            .iter()
+            .map(|&column| &self.cells[column])
+            .filter(|(text, _)| !text.is_empty())
+            .map(|(_, area)| *area)
+            .collect()
+    }
 }
 
 /// One record, whose text lives for `'a`.
@@ -99,6 +162,21 @@ pub(crate) trait Record<'a> {
     /// Whether a path names a member or an element that is not there.
     fn lacks(&self, _at: Self::Cursor, _path: &Path) -> bool {
         false
+    }
+
+    /// The first table from the cursor on that has some columns, in a format that has pages.
+    fn table(
+        &self,
+        _at: Self::Cursor,
+        _wanted: &TableQuery,
+        _marks: &mut Vec<bool>,
+    ) -> Result<TableSearch<Self::Cursor>, StepError> {
+        Ok(TableSearch::Others(Vec::new()))
+    }
+
+    /// Where on its pages the text of a place lies.
+    fn areas(&self, _at: Self::Cursor, _place: &RecordPosition) -> Vec<PageArea> {
+        Vec::new()
     }
 
     /// What its reader found wrong with it.
@@ -172,6 +250,10 @@ pub(crate) trait WholeUnit: Send + Sync {
     }
 
     fn line(&self, node: u32) -> u64;
+
+    fn page(&self) -> Option<u64> {
+        None
+    }
 
     fn raw(&self) -> &str;
 
@@ -276,6 +358,10 @@ impl<'a, T: WholeUnit> Record<'a> for &'a [T] {
             .map(|item| item.line(node))
             .or_else(|| self.last().map(|last| last.line(last.root())))
             .unwrap_or(0)
+    }
+
+    fn page(&self, (unit, _): Self::Cursor) -> Option<u64> {
+        self.get(unit).or(self.last())?.page()
     }
 
     fn moved(&self, (unit, _): Self::Cursor, by: CursorMove) -> Self::Cursor {

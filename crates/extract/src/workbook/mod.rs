@@ -14,17 +14,17 @@ use std::sync::{Arc, Mutex};
 
 use calamine::SheetVisible;
 use siftload_core::flow::lock;
-use siftload_core::value::{CellSpan, CurrencyRule};
-use siftload_core::{ErrorKind, Location, Quoted, Reason, RowError, SourceFile, names, reason};
+use siftload_core::value::CurrencyRule;
+use siftload_core::{Location, Quoted, Reason, SourceFile, names, reason};
 
 use self::book::Book;
 use self::merges::MergedCells;
 use self::package::Package;
 use crate::files::InputFile;
-use crate::heading::{Heading, NamedColumns, SAMPLE_ROWS, SampleRow};
-use crate::non_records::{Headers, NonRecordDetector, NonRecordVerdict, units_refused};
+use crate::grid::{self, GridLayout};
+use crate::heading::{Heading, SAMPLE_ROWS};
 use crate::rows::CellRow;
-use crate::steps::{StoredType, UnitList};
+use crate::steps::UnitList;
 use crate::{ExtractError, SourceOptions};
 
 const ROWS_AT_ONCE: usize = 512;
@@ -32,13 +32,8 @@ const ROWS_AT_ONCE: usize = 512;
 const BYTES_AT_ONCE: usize = 4 << 20;
 
 pub(crate) struct SheetLayout {
-    pub named: NamedColumns,
+    pub grid: GridLayout,
     pub name: String,
-    /// The cells of the header and of the rows around it, from the first column of the sheet.
-    repeats: Vec<Vec<String>>,
-    headers: Option<Box<Headers>>,
-    first_line: u64,
-    pub non_records: NonRecordDetector,
     /// Its sheets share one opening of a file, which the last of them ends.
     book: Arc<Mutex<Option<Book>>>,
     is_last: bool,
@@ -83,15 +78,8 @@ fn sample(
         |row: &CellRow| (0..row.cells.len()).find(|&cell| !row.cell(cell).trim().is_empty());
     let left =
         rows.iter().filter_map(first_filled).min().filter(|_| options.csv.header).unwrap_or(0);
-    let (width, mut last) = (rows.iter().map(|row| row.cells.len()).max().unwrap_or(0), None);
     let is_partial = rows.len() >= SAMPLE_ROWS || bytes >= BYTES_AT_ONCE;
-    let rows = rows.iter().map(|row| SampleRow {
-        row: (),
-        line: row.line,
-        cells: (left..width).map(|cell| row.cell(cell).trim().into()).collect(),
-        after_blank: last.replace(row.line).is_some_and(|last| row.line > last + 1),
-    });
-    let heading = Heading::new(rows.collect(), &options.csv, expected);
+    let heading = grid::heading(&rows, left, &options.csv, expected);
     Ok(SheetSample {
         name: sheet.name.clone(),
         is_visible: sheet.visible == SheetVisible::Visible,
@@ -178,33 +166,17 @@ pub(crate) fn sheets(
             name: format!("{}#{name}", input.file.name),
             unit: input.file.unit,
         });
-        let top = &heading.rows[heading.header.start];
+
         let failed =
             |(line, reason)| ExtractError::at(Location { file: file.clone(), line }, reason);
-        heading.doubt.clone().map_or(Ok(()), |doubt| Err(failed(doubt)))?;
-        let mut named = heading
-            .describe(options, expected, "row")
-            .map_err(|reason| failed((top.line, reason)))?;
+        let mut grid = GridLayout::new(&heading, left, options, expected).map_err(failed)?;
         let unknown = unknown.clone().filter(|_| number == 1);
-        named.notes.extend(unknown.map(|name| {
+        grid.named.notes.extend(unknown.map(|name| {
             format!("except-sheets names {}, but the workbook has no such sheet", Quoted(name))
         }));
-        let units_cell = named.doubtful_units.iter_mut().map(|(_, cell)| cell);
-        named.cells.iter_mut().chain(units_cell).for_each(|cell| *cell += left);
-        let last =
-            named.top.units.or(heading.rows[heading.header.clone()].last().map(|last| last.line));
-        let repeats = heading
-            .around_header(&named, options)
-            .chain((heading.header.len() == 1).then_some(top));
         let sheet = SheetLayout {
-            repeats: repeats
-                .map(|row| [&vec![String::new(); left][..], &row.cells].concat())
-                .collect(),
-            headers: Headers::new(&named.top.header, options),
-            named,
+            grid,
             name,
-            first_line: last.map_or(top.line, |last| last + 1),
-            non_records: NonRecordDetector::new(&heading, left, &options.csv),
             book: book.clone(),
             is_last: number == count,
             keeps_currencies: options
@@ -258,9 +230,9 @@ impl SheetLayout {
         Ok(move |units: &mut UnitList<CellRow>| {
             let (rows, outcome) =
                 receiver.recv().unwrap_or_else(|_| (Vec::new(), Err("it is damaged".into())));
-            for row in rows.into_iter().filter(|row| row.line >= self.first_line) {
+            for row in rows.into_iter().filter(|row| row.line >= self.grid.first_line) {
                 merges.enter(&row);
-                match self.record(row, places, &merges) {
+                match self.grid.record(row, places, |column| merges.get(column)) {
                     Some(row) => units.push(row),
                     None => _ = skipped.fetch_add(1, Ordering::Relaxed),
                 }
@@ -268,75 +240,5 @@ impl SheetLayout {
             progress.fetch_add(if outcome == Ok(true) { 0 } else { input.size }, Ordering::Relaxed);
             outcome.map_err(|reason| ExtractError::file(&input.file, reason))
         })
-    }
-
-    /// The row with the cells that the steps read; `None` if it repeats the header, or is to be skipped.
-    fn record(
-        &self,
-        mut row: CellRow,
-        places: &[Option<usize>],
-        merges: &MergedCells,
-    ) -> Option<CellRow> {
-        let NamedColumns { cells, doubtful_units, .. } = &self.named;
-        let is_filled = |cell: usize| !row.cell(cell).trim().is_empty();
-        let texts = || row.texts();
-        let is_name = |(cell, name): (usize, &String)| names::same(row.cell(cell).trim(), name);
-        if cells.len() > 1
-            && self.repeats.iter().any(|header| header.iter().enumerate().all(is_name))
-        {
-            return None;
-        }
-
-        let may_be =
-            !self.non_records.is_plain(row.text.as_bytes(), row.line, is_filled) || row.ends_table;
-        let judge =
-            || self.non_records.judge(&texts(), row.line, || row.follows_gap, || row.ends_table);
-        let aside = match may_be.then(judge).flatten() {
-            Some(NonRecordVerdict::Skipped) => return None,
-            Some(NonRecordVerdict::Refused(cell, reason)) => Some((cell, reason)),
-            None => None,
-        };
-        let filled = (0..row.cells.len()).filter(|&cell| is_filled(cell));
-        let units = doubtful_units
-            .filter(|(line, _)| *line == row.line)
-            .map(|(_, cell)| (cell, units_refused(row.line)));
-        let unnamed = || {
-            let cell = (0..row.cells.len()).find(|cell| {
-                cells.get(*cell) != Some(cell)
-                    && is_filled(*cell)
-                    && cells.binary_search(cell).is_err()
-            })?;
-            Some((cell, ErrorKind::BadRow.because("the header has no name for this column")))
-        };
-        let other_header = self.headers.as_ref().and_then(|headers| {
-            let may_name = filled
-                .clone()
-                .next()
-                .is_some_and(|cell| headers.may_name(row.cell(cell).trim().as_bytes()));
-            let reason = may_name.then(|| headers.shuffled(&texts())).flatten();
-            reason
-                .or_else(|| row.starts_table.then(|| headers.of_other_table(&texts(), row.line))?)
-        });
-        let error = match other_header {
-            Some(reason) => Some(RowError::new(0, reason).fatal()),
-            None => aside.or(units).or_else(unnamed).map(|(cell, reason)| {
-                RowError::in_field(0, &self.named.name_of(cell), row.cell(cell), reason)
-            }),
-        };
-        let fault = error.map(|error| RowError { line: Some(row.line), ..error }.into());
-        let pick = |place: &Option<usize>| {
-            let cell = place.map(|place| cells[place]);
-            let own = cell
-                .and_then(|cell| row.cells.get(cell).copied())
-                .filter(|(span, _)| span.start < span.end);
-            let merged = || {
-                let ((text, kind), start) = (merges.get(cell?)?, row.text.len());
-                row.text.push_str(text);
-                Some((CellSpan::new(start, row.text.len()), kind))
-            };
-            own.or_else(merged).unwrap_or((CellSpan::default(), StoredType::Text))
-        };
-        (row.cells, row.fault) = (places.iter().map(pick).collect(), fault);
-        Some(row)
     }
 }

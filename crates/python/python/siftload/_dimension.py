@@ -9,7 +9,7 @@ from typing import Any, TypedDict
 
 from siftload import _native
 from siftload._native import Table
-from siftload._request import ColumnLike, FrameLike, Path, Request, rows
+from siftload._request import ColumnLike, FrameLike, Path, Request, exportable, rows
 from siftload._xml import element, spell
 
 
@@ -83,10 +83,10 @@ class Dimension:
         >>> brands.match(["bolt"], name_into="brand").column("brand").to_list()
         ['Bolt']
         """
-        columns = [("value", values)]
+        columns = [("value", exportable(values))]
         for name, column in ("scope", scope), ("within", within):
             if column is not None:
-                columns.append((name, column))
+                columns.append((name, exportable(column)))
                 attributes[name] = name
         key = tuple((name, spell(value)) for name, value in attributes.items())
         if key not in self._rules:
@@ -120,7 +120,7 @@ class Dimension:
                 Suggestion(id=id, name=name, path=path, confidence=sure)
                 for id, name, path, sure in found
             ]
-            for found in self._values.suggest(texts, limit)
+            for found in self._values.suggest(exportable(texts), limit)
         ]
 
     def table(self) -> Table:

@@ -1,5 +1,5 @@
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, final
 
 from typing_extensions import Self
@@ -39,6 +39,7 @@ class Table:
 
 @final
 class Column:
+    def __iter__(self) -> Iterator[Any]: ...
     def to_list(self) -> list[Any]: ...
     def __arrow_c_array__(self, requested_schema: object = None) -> tuple[object, object]: ...
     def __arrow_c_stream__(self, requested_schema: object = None) -> object: ...

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Mapping, Sequence
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Protocol, TypedDict
+from typing import TYPE_CHECKING, Any, Protocol, TypedDict
 
 from siftload import _native
 from siftload._monitor import Monitor, Progress
@@ -48,15 +49,37 @@ class Options(TypedDict, total=False):
 _FLAGS = ("dry_run", "reload", "force", "new_ids")
 
 
+def exportable(given: Any) -> Any:
+    """Returns a frame or a column that loses nothing on its way to Arrow."""
+    library = type(given).__module__.partition(".")[0]
+    if library == "pandas" and hasattr(given, "columns"):
+        # An index of consecutive numbers would not be exported, and one with no name would be.
+        named = [name for name in given.index.names if name is not None and name not in given]
+        return (given.reset_index(named) if named else given).reset_index(drop=True)
+    if library == "polars":
+        # Arrow's libraries refuse the form in which Polars exports a column with no type.
+        polars = sys.modules["polars"]
+        if hasattr(given, "columns"):
+            return given.cast({polars.Null: str}) if polars.Null in given.dtypes else given
+        return given.cast(str) if given.dtype == polars.Null else given
+    return given
+
+
+def parameter(value: object) -> str:
+    if isinstance(value, list | tuple | set | dict):
+        raise TypeError("a parameter is one value, and not a collection")
+    return spell(value)
+
+
 def rows(frame: FrameLike) -> object:
     """Returns what the compiled module can read as a table."""
     records = getattr(frame, "_records", None)
     if isinstance(records, _native.Records):
         return records
     if hasattr(frame, "__arrow_c_stream__") or hasattr(frame, "__arrow_c_array__"):
-        return frame
+        return exportable(frame)
     if isinstance(frame, Mapping):
-        return _native.table_of(list(frame.items()))
+        return _native.table_of([(name, exportable(column)) for name, column in frame.items()])
     hint = "; call its collect()" if hasattr(frame, "collect") else ""
     raise TypeError(
         "rows are a frame of Polars, pandas, pyarrow or DuckDB, or a dict of columns, "
@@ -83,7 +106,7 @@ class Request:
         self.path = path
         self.text = text
         given = (params or {}).items()
-        self.params = [(name, spell(value)) for name, value in given if value is not None]
+        self.params = [(name, parameter(value)) for name, value in given if value is not None]
         self.inputs = [(name, rows(frame)) for name, frame in (inputs or {}).items()]
         unset = {name: False if name in _FLAGS else None for name in Options.__annotations__}
         self.options = SimpleNamespace(**{**unset, **options})

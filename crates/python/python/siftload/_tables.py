@@ -83,7 +83,9 @@ def read(
     for name, own in (fields or {}).items():
         declared.setdefault(name, {}).update(own)
     children = [element("field", {"name": name, **own}) for name, own in declared.items()]
-    return Reader(element("source", {"from": source, **attributes}, children), params or {})
+    # Both databases read 1 as true, and SQLite reads nothing else so.
+    values = {n: int(v) if isinstance(v, bool) else v for n, v in (params or {}).items()}
+    return Reader(element("source", {"from": source, **attributes}, children), values)
 
 
 def load(

@@ -3,6 +3,7 @@
 //! A `sketch` of its source is made for a `table` or a `tree`, and read as a run would read it. A
 //! `profile` of each field then gives its type, by `typing`, and `roles` finds a key and dimensions.
 
+mod document;
 mod hints;
 mod pages;
 mod piped;
@@ -91,7 +92,10 @@ impl Starter {
         }
         let (from, format) = (seen_from(file, folder), sketch.format()?);
         let profile = match format {
-            Some(Format::Text | Format::Pdf) => return pages::skeleton(sketch, &from),
+            Some(Format::Text | Format::Pdf) => match document::sketch(&mut sketch)? {
+                Some(profile) => profile,
+                None => return pages::skeleton(sketch, &from),
+            },
             Some(Format::Xml | Format::Json | Format::JsonLines) => tree::sketch(&mut sketch)?,
             _ => table::sketch(&mut sketch)?,
         };

@@ -1,4 +1,4 @@
-//! A skeleton for a print report or a PDF, whose layout only a person can tell.
+//! A skeleton for a print report or a PDF, in which neither a table nor labels are found.
 
 use siftload_extract::{Format, Survey, survey};
 

@@ -28,7 +28,7 @@ pub(crate) struct PipelineDraft {
 
 #[derive(Clone, Default)]
 pub(crate) struct DraftTable {
-    /// For a detail, its name after those above it, and the path of its nodes.
+    /// For a detail, its name after those above it, and the path of its nodes. A table on a page has none.
     pub name: String,
     pub each: String,
     pub fields: Vec<DraftField>,
@@ -158,6 +158,12 @@ impl PipelineDraft {
         self.steps.iter().for_each(|line| add(0, line));
         let mut open = 0;
         for table in &self.tables {
+            if table.each.is_empty() && !table.name.is_empty() {
+                add(0, &format!("<table{}>", attribute("detail", &table.name)));
+                table.fields.iter().flat_map(DraftField::lines).for_each(|line| add(1, &line));
+                add(0, "</table>");
+                continue;
+            }
             let depth = table.name.split_terminator('.').count();
             (depth.saturating_sub(1)..open).rev().for_each(|depth| add(depth, "</repeat>"));
             open = depth;

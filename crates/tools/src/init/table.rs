@@ -55,7 +55,7 @@ pub(super) fn sketch(sketch: &mut PipelineDraft) -> Result<Profile, ToolError> {
     plain
 }
 
-fn describe(sketch: &mut PipelineDraft) -> Result<Profile, ToolError> {
+pub(super) fn describe(sketch: &mut PipelineDraft) -> Result<Profile, ToolError> {
     let unit = if sketch.format()? == Some(Format::Csv) { "line" } else { "row" };
     let mut source = sketch.open()?;
     if let Some(top) = source.top().cloned() {

@@ -16,7 +16,7 @@ use crate::ToolError;
 use crate::draft::PendingFile;
 
 /// Even markup that slipped through could then load and run nothing.
-const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'";
+pub(crate) const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'";
 
 /// How a run went, and how the writing of its page did.
 pub struct Reported {

@@ -8,7 +8,7 @@ use hayro_interpret::hayro_cmap::BfString;
 use hayro_interpret::hayro_syntax::content::TypedIter;
 use hayro_interpret::hayro_syntax::object::Dict;
 use hayro_interpret::hayro_syntax::page::Page;
-use hayro_interpret::kurbo::{Affine, BezPath, Point, Rect, Vec2};
+use hayro_interpret::kurbo::{Affine, BezPath, Point, Rect, Shape, Vec2};
 use hayro_interpret::{
     BlendMode, ClipPath, Context, Device, DrawMode, DrawProps, Image, ImageDrawProps,
     InterpreterCache, InterpreterSettings, InterpreterWarning, RenderContent, SoftMask,
@@ -17,6 +17,7 @@ use hayro_interpret::{
 use siftload_core::Reason;
 use unicode_normalization::UnicodeNormalization;
 
+use super::drawing::Drawing;
 use super::streams::content;
 
 /// Marks the end of a page's operators. The library stops at a fault in them without a word.
@@ -45,11 +46,22 @@ pub(super) struct Canvas {
     pub pictured: f64,
     pub curves: usize,
     pub is_whole: bool,
+    /// Its rules, fills and curves, if tables are to be found.
+    pub drawing: Option<Drawing>,
 }
 
-pub(super) fn read<'a>(page: &Page<'a>, cache: &InterpreterCache<'a>) -> Result<Canvas, Reason> {
+pub(super) fn read<'a>(
+    page: &Page<'a>,
+    cache: &InterpreterCache<'a>,
+    finds_tables: bool,
+) -> Result<Canvas, Reason> {
     let (width, height) = page.render_dimensions();
-    let mut canvas = Canvas { width: width.into(), height: height.into(), ..Canvas::default() };
+    let mut canvas = Canvas {
+        width: width.into(),
+        height: height.into(),
+        drawing: finds_tables.then(Drawing::default),
+        ..Canvas::default()
+    };
     let lacks_font = Arc::new(AtomicBool::new(false));
     let flag = lacks_font.clone();
     let warning_sink = Arc::new(move |warning| {
@@ -175,7 +187,8 @@ impl Device<'_> for Canvas {
             * f64::from(image.height());
     }
 
-    fn draw_path(&mut self, path: &BezPath, _: DrawProps<'_>, _: &DrawMode) {
+    fn draw_path(&mut self, path: &BezPath, props: DrawProps<'_>, mode: &DrawMode) {
+        self.drawing.iter_mut().for_each(|drawing| drawing.add(path, &props, mode));
         self.curves += path
             .elements()
             .iter()
@@ -187,7 +200,9 @@ impl Device<'_> for Canvas {
         self.is_whole |= tag == END.as_bytes();
     }
 
-    fn draw_rect(&mut self, _: &Rect, _: DrawProps<'_>, _: &DrawMode) {}
+    fn draw_rect(&mut self, rect: &Rect, props: DrawProps<'_>, mode: &DrawMode) {
+        self.drawing.iter_mut().for_each(|drawing| drawing.add(&rect.to_path(0.1), &props, mode));
+    }
 
     fn push_clip_path(&mut self, _: &ClipPath) {}
 

@@ -1,9 +1,11 @@
 //! Makes lines of the characters on a page.
 
-use hayro_interpret::kurbo::Point;
+use hayro_interpret::kurbo::{Affine, Point, Rect};
+use siftload_layout::Word;
 
+use super::drawing::to_layout;
 use super::glyphs::{Canvas, Glyph};
-use crate::pages::Pages;
+use crate::pages::{PageLayout, Pages};
 
 /// These are shares of a character's size. Base lines this close make one line.
 const SAME_LINE: f64 = 0.4;
@@ -27,6 +29,7 @@ pub(super) struct PageText {
     lines: Vec<TextLine>,
     height: f64,
     pub is_scan: bool,
+    drawn: Option<siftload_layout::Page>,
 }
 
 #[derive(Default)]
@@ -35,6 +38,8 @@ struct TextLine {
     centres: Vec<f32>,
     middle: f32,
     reach: f32,
+    /// The end of each word in the text, and where it lies.
+    words: Vec<(usize, Rect)>,
 }
 
 impl Glyph {
@@ -56,15 +61,23 @@ impl Glyph {
 }
 
 impl PageText {
-    pub fn new(Canvas { mut glyphs, width, height, pictured, curves, .. }: Canvas) -> Self {
+    pub fn new(
+        Canvas { mut glyphs, width, height, pictured, curves, drawing, .. }: Canvas,
+    ) -> Self {
         let mut counts = [0; 4];
         glyphs.iter().filter_map(Glyph::turns).for_each(|turns| counts[turns] += 1);
         let turns = (0..4).rev().max_by_key(|&turns| counts[turns]).unwrap_or(0);
         let askew: Vec<Glyph> =
             glyphs.extract_if(.., |glyph| glyph.turns() != Some(turns)).collect();
-        let upright = |Point { x, y }| {
-            Point::from([(x, y), (y, width - x), (width - x, height - y), (height - y, x)][turns])
-        };
+        let turning = Affine::new(
+            [
+                [1.0, 0.0, 0.0, 1.0, 0.0, 0.0],
+                [0.0, -1.0, 1.0, 0.0, 0.0, width],
+                [-1.0, 0.0, 0.0, -1.0, width, height],
+                [0.0, 1.0, -1.0, 0.0, height, 0.0],
+            ][turns],
+        );
+        let upright = |point: Point| turning * point;
         let page_height = if turns % 2 == 0 { height } else { width };
         glyphs.iter_mut().for_each(|glyph| glyph.origin = upright(glyph.origin));
         glyphs.sort_by(|a, b| a.origin.y.total_cmp(&b.origin.y));
@@ -92,7 +105,7 @@ impl PageText {
             let stamped = set_stamp_aside(glyphs);
             let (plain, stamp) = glyphs.split_at_mut(stamped);
             lines.extend(TextLine::new(plain));
-            stamps.extend(TextLine::new(stamp));
+            stamps.extend(TextLine::new(stamp).map(|line| TextLine { words: Vec::new(), ..line }));
         }
         lines
             .iter_mut()
@@ -109,7 +122,20 @@ impl PageText {
                 origin: Point::new(left + (glyph.origin - start.origin).dot(start.direction), 0.0),
                 ..*glyph
             };
-            stamps.extend(TextLine::new(&mut run.iter().map(level).collect::<Vec<_>>()));
+            // A name of a column may run up the page, and is then one word where it starts.
+            let (foot, size) = (upright(start.origin), start.size);
+            let is_rising = start.turns() == Some((turns + 3) % 4);
+            let place = Rect::new(
+                foot.x - (0.5 + MIDDLE) * size,
+                foot.y - size,
+                foot.x + (0.5 - MIDDLE) * size,
+                foot.y,
+            );
+            let line = TextLine::new(&mut run.iter().map(level).collect::<Vec<_>>());
+            stamps.extend(line.map(|line| TextLine {
+                words: is_rising.then_some((line.text.len(), place)).into_iter().collect(),
+                ..line
+            }));
         }
         lines.extend(stamps.into_iter().map(|line| TextLine {
             middle: page_height as f32 - 0.01,
@@ -120,12 +146,31 @@ impl PageText {
         let is_stamped_scan = share > STAMPED_SCAN_AREA && lines.len() <= 2 && count < STAMP_GLYPHS;
         let is_scan =
             is_stamped_scan || (lines.is_empty() && (share > SCAN_AREA || curves > SCAN_CURVES));
-        Self { lines, height: page_height, is_scan }
+        Self {
+            lines,
+            height: page_height,
+            is_scan,
+            drawn: drawing.map(|drawing| drawing.into_page(turning)),
+        }
     }
 
     /// Returns whether it has any text.
     pub fn add_to(self, pages: &mut Pages, number: u64) -> bool {
         pages.start_page(self.height);
+        if let Some(mut page) = self.drawn {
+            let mut middles = Vec::new();
+            for line in &self.lines {
+                let mut start = 0;
+                for &(end, bounds) in &line.words {
+                    page.words.push(Word {
+                        text: line.text[std::mem::replace(&mut start, end)..end].trim().into(),
+                        bounds: to_layout(bounds),
+                    });
+                    middles.push(line.middle);
+                }
+            }
+            pages.layouts.push(PageLayout { number, page, middles }.into());
+        }
         for text_line in &self.lines {
             pages.centres.extend(text_line.centres.iter().chain([&f32::MAX]));
             let line = pages.push_line(&text_line.text, number, false);
@@ -229,7 +274,9 @@ impl TextLine {
                     );
                 }
             }
+            let starts_word = line.text.is_empty() || line.text.ends_with(' ');
             line.push(glyph.c, glyph.centre());
+            line.extend_word(glyph, starts_word);
             (middles, sizes, count) =
                 (middles + glyph.origin.y - MIDDLE * glyph.size, sizes + glyph.size, count + 1.0);
             (last, space) = (Some(glyph), None);
@@ -239,6 +286,21 @@ impl TextLine {
             reach: (sizes / count / 2.0) as f32,
             ..line
         })
+    }
+
+    /// A word has the height of its largest character.
+    fn extend_word(&mut self, glyph: &Glyph, is_new: bool) {
+        let (Point { x, y }, size) = (glyph.origin, glyph.size);
+        let own =
+            Rect::new(x, y - (0.5 + MIDDLE) * size, x + glyph.width, y + (0.5 - MIDDLE) * size);
+        match self.words.last_mut().filter(|_| !is_new) {
+            Some((end, word)) => {
+                let tallest = if own.height() > word.height() + 0.1 { own } else { *word };
+                (*end, *word) =
+                    (self.text.len(), Rect { x0: word.x0, x1: own.x1.max(word.x1), ..tallest });
+            }
+            None => self.words.push((self.text.len(), own)),
+        }
     }
 
     fn push(&mut self, c: char, centre: f64) {

@@ -1,5 +1,6 @@
 //! Reads the text of a PDF into pages of lines.
 
+mod drawing;
 mod filters;
 mod glyphs;
 mod lines;
@@ -21,7 +22,7 @@ use self::lines::PageText;
 use super::Pages;
 use crate::files::InputFile;
 use crate::steps::PageUnit;
-use crate::{ExtractError, SourceOptions};
+use crate::{ExtractError, PageSet, SourceOptions};
 
 /// A PDF is read from its end, so it is held whole.
 const MAX_FILE_BYTES: u64 = 2 << 30;
@@ -32,6 +33,7 @@ pub(crate) struct PdfReader {
     pdf: Pdf,
     file: Arc<SourceFile>,
     next_page: usize,
+    wanted: PageSet,
     skips_scans: bool,
     has_text: bool,
     size: u64,
@@ -105,10 +107,18 @@ impl PdfReader {
         let pdf = guarded(|| load(bytes, &options.pages.password.0))
             .map_err(|reason| ExtractError::file(&file, reason))?;
         let (skips_scans, progress) = (options.pages.skips_scans, progress.clone());
+        let (wanted, count) = (options.pages.only.clone(), pdf.pages().len() as u64);
+        if let Some(page) = wanted.beyond(count) {
+            return Err(ExtractError::file(
+                &file,
+                format!("pages names page {page}, and it has {count}"),
+            ));
+        }
         let reader = Self {
             pdf,
             file,
             next_page: 0,
+            wanted,
             skips_scans,
             has_text: false,
             size: input.size,
@@ -124,16 +134,22 @@ impl PdfReader {
 
     /// Reads some pages side by side. Returns whether there are more.
     pub fn fill(&mut self, pages: &mut Pages) -> Result<bool, ExtractError> {
-        let (all, first) = (self.pdf.pages(), self.next_page);
+        let (all, first, finds_tables) = (self.pdf.pages(), self.next_page, pages.keeps_layouts);
         self.next_page = all.len().min(first + TASK_PAGES * rayon::current_num_threads());
-        let task_pages = (self.next_page - first).div_ceil(rayon::current_num_threads()).max(1);
-        let tasks = all[first..self.next_page].par_chunks(task_pages).flat_map_iter(|some| {
+        let wanted: Vec<usize> =
+            (first..self.next_page).filter(|&page| self.wanted.has(page as u64 + 1)).collect();
+        let task_pages = wanted.len().div_ceil(rayon::current_num_threads()).max(1);
+        let tasks = wanted.par_chunks(task_pages).flat_map_iter(|some| {
             let cache = InterpreterCache::new();
             some.iter()
-                .map(|page| guarded(|| glyphs::read(page, &cache).map(PageText::new)))
+                .map(|&page| {
+                    guarded(|| glyphs::read(&all[page], &cache, finds_tables).map(PageText::new))
+                })
                 .collect::<Vec<_>>()
         });
-        for (number, page) in (first as u64 + 1..).zip(tasks.collect::<Vec<_>>()) {
+        for (number, page) in
+            wanted.iter().map(|&page| page as u64 + 1).zip(tasks.collect::<Vec<_>>())
+        {
             let at = |reason| {
                 ExtractError::at(Location { file: self.file.clone(), line: number }, reason)
             };

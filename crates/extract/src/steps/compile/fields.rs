@@ -7,7 +7,7 @@ use siftload_core::{Quoted, absence, names};
 use super::{Compiler, FilledFields, LocationKind};
 use crate::columns::OutputColumn;
 use crate::steps::program::{
-    FillOp, Locator, Op, ProgramField, ProgramTable, RecordPosition, ValueOrigin,
+    FillOp, Locator, ProgramField, ProgramTable, RecordPosition, ValueOrigin,
 };
 use crate::steps::{Append, Length, Site, StoredType, ValueLocation};
 use crate::{FieldInput, FieldOptions};
@@ -46,7 +46,7 @@ impl Compiler<'_> {
         fields: &[FieldOptions],
         site: &Site,
         filled: &mut FilledFields,
-    ) -> Op {
+    ) -> (usize, Vec<FillOp>) {
         let table = detail.map_or(0, |path| self.table(path, site));
         if table > 0 && append != Append::Current {
             filled.retain(|&field| self.program.fields[field].table != table);
@@ -68,7 +68,7 @@ impl Compiler<'_> {
         if append == Append::Next {
             filled.retain(|&field| self.program.fields[field].table != table);
         }
-        Op::Extract { table, append, fills }
+        (table, fills)
     }
 
     fn fill(&mut self, table: usize, field: &FieldOptions) -> FillOp {
@@ -122,7 +122,9 @@ impl Compiler<'_> {
                 ValueOrigin::Input(_) if matches!(self.medium, LocationKind::Tree(_)) => {
                     field.absence = absence::UNDECIDED
                 }
-                ValueOrigin::Input(place) => field.column = place.column,
+                ValueOrigin::Input(place) if self.outer_medium.is_none() => {
+                    field.column = place.column
+                }
                 ValueOrigin::Line | ValueOrigin::Page => field.is_provenance = true,
                 _ => {}
             }

@@ -40,11 +40,19 @@ impl Compiler<'_> {
             ValueSource::Property(name) => ValueOrigin::Property(self.property(name, site)),
             ValueSource::Constant(text) => ValueOrigin::Constant(text.clone(), StoredType::Text),
             ValueSource::Line => {
-                self.require(self.medium != LocationKind::Pdf, site, "line-into");
+                self.require(
+                    self.outer_medium.unwrap_or(self.medium) != LocationKind::Pdf,
+                    site,
+                    "line-into",
+                );
                 ValueOrigin::Line
             }
             ValueSource::Page => {
-                self.require(self.medium.has_pages(), site, "page-into");
+                self.require(
+                    self.outer_medium.unwrap_or(self.medium).has_pages(),
+                    site,
+                    "page-into",
+                );
                 ValueOrigin::Page
             }
             ValueSource::Field(name) => {
@@ -81,8 +89,10 @@ impl Compiler<'_> {
         for (attribute, length) in
             [("left", left), ("right", right), ("top", top), ("height", height)]
         {
-            let is_known =
-                medium.has_pages() || (medium == LocationKind::Table && attribute == "top");
+            let is_known = medium.has_pages()
+                || (medium == LocationKind::Table
+                    && self.outer_medium.is_none()
+                    && attribute == "top");
             match length {
                 Some(_) if !is_known => self.require(false, site, attribute),
                 Some(Length::Points(_)) => {

@@ -8,8 +8,9 @@ use std::collections::{BTreeSet, HashMap};
 use siftload_core::value::{DecimalMark, FieldType, ValueFormat};
 use siftload_core::{Quoted, absence, names};
 
-use super::program::{LoopBody, Op, Program, ProgramTable, RecordBoundary};
-use super::{Boundary, CursorMove, ExtractStep, Length, Site, StepAction, StepOptions};
+use super::program::{LoopBody, Op, Program, ProgramTable, RecordBoundary, TableQuery};
+use super::{Append, Boundary, CursorMove, ExtractStep, Length, Site, StepAction, StepOptions};
+use crate::pages::tables::check_edges;
 use crate::tree::{Path, Syntax};
 
 /// What a format's locations are made of.
@@ -40,6 +41,8 @@ impl LocationKind {
 struct Compiler<'a> {
     program: Program,
     medium: LocationKind,
+    /// Within a `<table>`, that of the source.
+    outer_medium: Option<LocationKind>,
     errors: Vec<(Site, String)>,
     /// Each with whether any step sets it, and the first place that reads it.
     properties: Vec<(String, bool, Site)>,
@@ -70,6 +73,7 @@ pub(crate) fn compile(
     let mut compiler = Compiler {
         program,
         medium,
+        outer_medium: None,
         errors,
         properties,
         untyped,
@@ -167,7 +171,34 @@ impl Compiler<'_> {
     fn step(&mut self, step: &ExtractStep, filled: &mut FilledFields) -> Op {
         match step {
             ExtractStep::Extract { detail, append, fields, site } => {
-                self.extract(detail.as_deref(), *append, fields, site, filled)
+                let (table, fills) = self.extract(detail.as_deref(), *append, fields, site, filled);
+                Op::Extract { table, append: *append, fills }
+            }
+            ExtractStep::Table { detail, fields, edges, totals, notes, optional, site } => {
+                self.require(self.medium.has_pages(), site, "<table>");
+                if let Err(message) = check_edges(edges, self.medium == LocationKind::Pdf) {
+                    self.error(site, message);
+                }
+                // Its fields name the columns of its own table.
+                let outer_columns = std::mem::take(&mut self.program.columns);
+                self.outer_medium = Some(std::mem::replace(&mut self.medium, LocationKind::Table));
+                let (table, fills) = self.extract(Some(detail), Append::No, fields, site, filled);
+                self.medium = self.outer_medium.take().unwrap_or(self.medium);
+                let columns = std::mem::replace(&mut self.program.columns, outer_columns)
+                    .into_iter()
+                    .map(|(name, _)| name)
+                    .collect();
+                self.program.finds_tables = true;
+                let query = TableQuery {
+                    columns,
+                    fields: fields.clone(),
+                    edges: edges.clone(),
+                    totals: *totals,
+                    notes: *notes,
+                    is_optional: *optional,
+                    site: site.clone(),
+                };
+                Op::Table { query: query.into(), table, fills }
             }
             ExtractStep::Condition(branches) => {
                 let may_run_none = branches.iter().all(|branch| branch.test.is_some());

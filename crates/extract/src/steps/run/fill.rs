@@ -3,7 +3,7 @@
 use super::super::program::{FillOp, Locator, ValueOrigin};
 use super::super::read::cut_out;
 use super::super::{Append, CellText, Record, StepError, StoredType, UNCALCULATED, fault};
-use super::super::{Length, RecordPosition};
+use super::super::{Length, RecordPosition, TableQuery, TableSearch};
 use super::{Interpreter, RecordCursor};
 use siftload_core::{ErrorKind, Quoted, Reason};
 
@@ -103,6 +103,36 @@ _ => "the cell has an error in place of a value",
                     }
                     self.reader.gathered.set(field, format, value, join, &line).map_err(named)?;
                 }
+            }
+        }
+        Ok(())
+    }
+
+    /// Extracts each row of a table, and moves the cursor past them.
+    pub(super) fn table<R: Record<'a>>(
+        &mut self,
+        at: &mut RecordCursor<'_, 'a, R>,
+        query: &TableQuery,
+        table: usize,
+        fills: &'a [FillOp],
+    ) -> Result<(), StepError> {
+        match at.record.table(at.cursor, query, &mut self.marks)? {
+            TableSearch::Found(rows, end) => {
+                self.reader.gathered.has_extracted = true;
+                for record in &rows {
+                    self.extract(&RecordCursor { record, cursor: () }, table, Append::No, fills)?;
+                }
+                at.cursor = end;
+                self.trace_cursor(at, &query.site);
+            }
+            TableSearch::Others(_) if query.is_optional => self.trace(
+                &query.site,
+                || at.record.line(at.cursor),
+                None,
+                || "no such table".into(),
+            ),
+            TableSearch::Others(headers) => {
+                return Err(fault(at.record.line(at.cursor), query.not_among(&headers)));
             }
         }
         Ok(())

@@ -4,7 +4,7 @@ mod fill;
 
 mod trace;
 
-pub use self::trace::Trace;
+pub use self::trace::{PageArea, Trace};
 use siftload_core::Reason;
 
 use super::program::{
@@ -91,6 +91,9 @@ impl<'a> Interpreter<'a> {
             let end = match op {
                 Op::Extract { table, append, fills } => {
                     self.extract(at, *table, *append, fills).map(|()| StepsEnd::Done)?
+                }
+                Op::Table { query, table, fills } => {
+                    self.table(at, query, *table, fills).map(|()| StepsEnd::Done)?
                 }
                 Op::Condition(branches) => self.condition(at, branches)?,
                 Op::Repeat { each, pass, tables } => {

@@ -1,6 +1,6 @@
 //! What the steps did, for a person who is writing them.
 
-use super::super::program::{Condition, Locator, Predicate};
+use super::super::program::{Condition, Locator, Predicate, ValueOrigin};
 use super::super::{CellText, Record, Site};
 use super::{Interpreter, RecordCursor};
 use siftload_core::Quoted;
@@ -22,6 +22,7 @@ impl<'a> Interpreter<'a> {
                 line: line(),
                 text: text.map(Into::into),
                 outcome: outcome(),
+                areas: Vec::new(),
             });
         }
     }
@@ -48,11 +49,16 @@ impl<'a> Interpreter<'a> {
     ) {
         let line = || value.map_or_else(|| at.record.line(at.cursor), |value| value.line);
         self.trace(&from.site, line, value.map(|value| &*value.text), outcome);
+        if let (Some(trace), ValueOrigin::Input(place)) =
+            (self.traces.as_mut().and_then(|traces| traces.last_mut()), &from.origin)
+        {
+            trace.areas = at.record.areas(at.cursor, place);
+        }
     }
 }
 
 /// What one step did with one record.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct Trace {
     /// The record's row in its batch.
     pub record: usize,
@@ -64,6 +70,17 @@ pub struct Trace {
     pub text: Option<String>,
     /// What came of it.
     pub outcome: String,
+    /// In text or a PDF, where it has read: one for each line.
+    pub areas: Vec<PageArea>,
+}
+
+/// A part of a page, measured as [`find_tables`](crate::find_tables) measures it.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct PageArea {
+    /// From 1.
+    pub page: u64,
+    /// Where on that it lies.
+    pub bounds: siftload_layout::Rect,
 }
 
 impl Condition {

@@ -1,0 +1,101 @@
+//! A table that runs on from the page before.
+
+use crate::columns::Columns;
+use crate::lines::Line;
+use crate::regions::{Region, grow};
+use crate::table::Frame;
+use crate::{Page, Table, TooDense};
+
+impl Page {
+    /// Returns the place, among the [tables](Self::tables) that have been `found` on it, of the one
+    /// that continues a table of the page before. That has the same header, or none and the same columns.
+    /// It may take the place of some of them, since a few rows alone do not show all the columns.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the page is past a limit.
+    pub fn follow(
+        &self,
+        before: &Table,
+        found: &mut Vec<Table>,
+    ) -> Result<Option<usize>, TooDense> {
+        let squeezed = |table: &Table| {
+            table.names().concat().split_whitespace().collect::<String>().to_lowercase()
+        };
+        let is_repeated =
+            |table: &Table| before.header_rows > 0 && squeezed(table) == squeezed(before);
+        let repeated = found.iter().position(is_repeated);
+        if repeated.is_some_and(|place| found[place].columns.len() == before.columns.len()) {
+            return Ok(repeated);
+        }
+        let (content, columns) = (self.content()?, &before.columns);
+        let lines = content.lines(|_, word| word.bounds.shared_width(before.bounds) > 0.0);
+        let is_named_otherwise = |line: &Line| {
+            let holds = |table: &&Table| table.bounds.holds(line.bounds.centre(), line.middle);
+            found.iter().filter(holds).any(|table| {
+                !is_repeated(table)
+                    && table.header_rows > 0
+                    && (table.columns.len() != columns.len()
+                        || columns.0.iter().any(|column| column.has_values()))
+            })
+        };
+        let Some(first) =
+            lines.iter().position(|line| before.would_take(line) && !is_named_otherwise(line))
+        else {
+            return Ok(None);
+        };
+        let grown = grow(&lines, first..first + 1, columns, &content);
+        // What stands above it is a title or the header, unless it is the start of its own row.
+        let is_wrapped = |&line: &usize| {
+            !lines[line].is_parted()
+                && lines[line].gap(&lines[line + 1]) < 0.3
+                && columns.is_inside(&lines[line].phrases[0])
+        };
+        let start = (grown.start..first).rev().take_while(is_wrapped).last().unwrap_or(first);
+        let mut region = Region::of(&lines[start..grown.end]);
+        (region.bounds.left, region.bounds.right) = (
+            region.bounds.left.min(before.bounds.left),
+            region.bounds.right.max(before.bounds.right),
+        );
+        let frame = Frame {
+            has_given_edges: false,
+            ..Frame::new(&region, &content, Some(Columns::clone(columns)))
+        };
+        let Some(table) = Table::new(&region, frame, 0) else { return Ok(None) };
+        found.retain(|other| {
+            other.bounds.bottom < table.bounds.top
+                || table.bounds.bottom < other.bounds.top
+                || other.bounds.shared_width(table.bounds) < 0.0
+        });
+        let place = found.partition_point(|other| other.bounds.top < table.bounds.top);
+        found.insert(place, table);
+        Ok(Some(place))
+    }
+}
+
+impl Table {
+    /// Whether a line fills the columns that nearly all its rows do, and has values where they have.
+    fn would_take(&self, line: &Line) -> bool {
+        let rows: Vec<_> = self
+            .body()
+            .iter()
+            .filter(|row| row.texts().filter(|text| !text.is_empty()).count() > 1)
+            .collect();
+        let own = |column: usize| {
+            line.phrases
+                .iter()
+                .find(|phrase| self.columns.under(phrase.bounds) == (column..column + 1))
+        };
+        let fits = |column: usize| match own(column) {
+            Some(phrase) => {
+                self.columns.0[column].texts > 0
+                    || self.columns.0[column].values == 0
+                    || phrase.is_value
+            }
+            None => {
+                rows.iter().filter(|row| row.cells[column].text.is_empty()).count() * 5 > rows.len()
+            }
+        };
+        self.columns.is_row(line) && (0..self.columns.len()).all(fits)
+    }
+}

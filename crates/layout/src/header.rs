@@ -1,0 +1,192 @@
+//! The header: which lines it has, and its cells.
+
+use std::ops::Range;
+
+use crate::lines::{Line, Phrase};
+use crate::rules::between;
+use crate::table::{Cell, Frame, Row};
+
+const MAX_LINES: usize = 12;
+
+/// The number of lines that name the columns.
+pub(crate) fn length(frame: &Frame, lines: &[Line]) -> usize {
+    let top = &lines[..lines.len().min(MAX_LINES + 1)];
+    let is_row = |line: &Line| {
+        line.has_data()
+            && line.phrases.iter().filter(|phrase| phrase.is_value).count() * 2
+                >= frame.columns.0.iter().filter(|column| column.has_values()).count()
+    };
+    let is_ruled = |end: &usize| {
+        frame.columns.is_spanned(between(
+            &frame.rules.level,
+            lines[end - 1].middle,
+            lines[*end].middle,
+        ))
+    };
+    let names = |end: &usize| {
+        let mut named: Vec<usize> = lines[..*end]
+            .iter()
+            .flat_map(|line| &line.phrases)
+            .map(|phrase| frame.columns.at(phrase.bounds.centre()))
+            .collect();
+        named.sort_unstable();
+        named.dedup();
+        named.len() * 2 > frame.columns.len() || named.len() + 1 >= frame.columns.len()
+    };
+    let first_row =
+        top.iter().position(|line| is_row(line) && frame.columns.starts_row(&line.phrases[0]));
+    let by_rule = (1..top.len()).filter(is_ruled).find(names).filter(|&end| {
+        lines[..end]
+            .iter()
+            .filter(|line| is_row(line) && frame.columns.starts_row(&line.phrases[0]))
+            .count()
+            < 2
+    });
+    let by_values = || {
+        // Headings and wrapped labels stand between the header and the first values.
+        let is_name = |line: &Line| {
+            line.is_parted()
+                && (frame.columns.is_well_filled(line)
+                    || line.phrases.iter().any(|phrase| frame.columns.holds_values(phrase)))
+        };
+        let first_row = top.iter().position(is_row).filter(|&row| row > 0).or(first_row)?;
+        Some(top[..first_row].iter().rposition(is_name).map_or(0, |last| last + 1))
+    };
+    match by_rule {
+        // A row of values under a rule is more likely a row of its table than the names of its columns.
+        Some(1) if first_row == Some(0) && !frame.is_named_by_values(lines) => 0,
+        Some(end) => end,
+        None => by_values().unwrap_or(1).min(lines.len() - 1),
+    }
+}
+
+/// Text of the header, with the columns that it names.
+struct Name {
+    cell: Cell,
+    columns: Range<usize>,
+    level: usize,
+    /// The middle of its last line.
+    middle: f32,
+}
+
+/// Its rows. A name stands in the highest that no other above it, and no rule, keeps it from.
+pub(crate) fn rows(frame: &Frame, lines: &[Line]) -> Vec<Row> {
+    let mut names: Vec<Name> = Vec::new();
+    for (number, line) in lines.iter().enumerate() {
+        let phrases: Vec<Phrase> = line
+            .phrases
+            .iter()
+            .flat_map(|phrase| parts(frame, phrase, &lines[number + 1..]))
+            .collect();
+        for (place, phrase) in phrases.iter().enumerate() {
+            let columns = named(frame, &phrases, place, &lines[number + 1..]);
+            let is_above =
+                |name: &Name| name.columns.start < columns.end && columns.start < name.columns.end;
+            let rules_from = |top: f32| frame.rules_over(phrase.bounds.centre(), top, line.middle);
+            let above = names.iter().rposition(is_above);
+            match above.map(|above| &mut names[above]) {
+                Some(name)
+                    if (name.columns == columns || name.middle == line.middle)
+                        && rules_from(name.middle) == 0 =>
+                {
+                    name.cell.push(phrase);
+                    name.middle = line.middle;
+                }
+                above => {
+                    let level =
+                        above.map_or(0, |name| name.level + 1).max(rules_from(lines[0].middle));
+                    names.push(Name {
+                        cell: Cell::of(phrase, columns.len()),
+                        columns,
+                        level,
+                        middle: line.middle,
+                    });
+                }
+            }
+        }
+    }
+    let mut rows = vec![
+        Row::blank(frame.columns.len());
+        names.iter().map(|name| name.level + 1).max().unwrap_or(0)
+    ];
+    names.into_iter().for_each(|name| rows[name.level].put(name.columns.start, name.cell));
+    rows.retain(|row| row.texts().any(|text| !text.is_empty()));
+    rows
+}
+
+/// The rule that sets a phrase off from further lines of the header.
+fn underline(frame: &Frame, phrase: &Phrase, below: &[Line]) -> Option<crate::rules::Rule> {
+    let rules = between(&frame.rules.level, phrase.bounds.middle(), below.last()?.middle);
+    rules.iter().find(|rule| rule.covers(phrase.bounds.centre())).copied()
+}
+
+/// Names of neighbouring columns may have no more than a space between them.
+fn parts<'a>(frame: &Frame, phrase: &Phrase<'a>, below: &[Line]) -> Vec<Phrase<'a>> {
+    let parts = frame.cut_at_edges(phrase);
+    let is_apart = || parts.iter().all(|part| frame.columns.under(part.bounds).len() == 1);
+    let is_over_names = || {
+        below
+            .iter()
+            .flat_map(|line| &line.phrases)
+            .any(|other| other.bounds.shared_width(phrase.bounds) > 0.0)
+    };
+    let is_unruled = || {
+        parts[1..]
+            .iter()
+            .all(|part| !frame.columns.0[frame.columns.at(part.bounds.centre())].is_ruled)
+    };
+    let are_names = frame.columns.under(phrase.bounds).len() > 1
+        && is_apart()
+        && is_unruled()
+        && (!is_over_names()
+            || underline(frame, phrase, below).is_none()
+                && (parts.len() > 2 || frame.are_aligned(&parts)));
+    if are_names { parts } else { vec![phrase.clone()] }
+}
+
+/// The columns that one of the phrases of a line names.
+fn named(frame: &Frame, phrases: &[Phrase], place: usize, below: &[Line]) -> Range<usize> {
+    let (phrase, columns) = (&phrases[place], &frame.columns.0);
+    let (own, centre) = (frame.columns.under(phrase.bounds), phrase.bounds.centre());
+    let middle_of = |column: usize| columns[column].left.midpoint(columns[column].right);
+    let open = frame.unruled_around(own.clone(), phrase.bounds.middle());
+    let rule = underline(frame, phrase, below);
+    let is_nearest = |column: usize| {
+        let neighbours = [place.checked_sub(1), Some(place + 1)]
+            .into_iter()
+            .filter_map(|other| phrases.get(other?));
+        let mut rivals = neighbours.filter(|other| {
+            open.contains(&frame.columns.at(other.bounds.centre()))
+                && rule.is_none_or(|rule| rule.covers(other.bounds.centre()))
+        });
+        rivals.all(|other| {
+            (other.bounds.centre() - middle_of(column)).abs() > (centre - middle_of(column)).abs()
+        })
+    };
+    let is_between = || !frame.columns.is_inside(phrase) && !below.is_empty();
+    let is_free = |column: &usize| {
+        let is_boxed = columns[*column.max(&own.start).min(&(columns.len() - 1))].is_ruled
+            && !below.is_empty();
+        let is_under = rule.map_or(is_boxed || is_between() && *column > 0, |rule| {
+            rule.covers(middle_of(*column))
+                && (*column > 0 || is_boxed || !frame.columns.is_spanned(&[rule]))
+        });
+        open.contains(column) && is_under && is_nearest(*column)
+    };
+    let (mut start, mut end) = (
+        (0..own.start).rev().take_while(is_free).last().unwrap_or(own.start),
+        (own.end..columns.len()).take_while(is_free).last().map_or(own.end, |last| last + 1),
+    );
+    // With no rule to show its reach, it is taken to stand in the middle of its columns.
+    while rule.is_none() && !columns[own.start].is_ruled && (start < own.start || end > own.end) {
+        let off = |start: usize, end: usize| {
+            (columns[start].left.midpoint(columns[end - 1].right) - centre).abs()
+        };
+        match () {
+            () if start < own.start && off(start + 1, end) < off(start, end) => start += 1,
+            () if end > own.end && off(start, end - 1) < off(start, end) => end -= 1,
+            () => break,
+        }
+    }
+    start..end
+}
