@@ -2,6 +2,8 @@
 #![no_main]
 
 const SOURCES: &[&str] = &[
+    r#"<source from="in.txt" table="auto" totals="skip" page-into="page"/>"#,
+    r#"<source from="in.txt" unit="file" strict="true"><table detail="d"><field name="a" column="1"/></table></source>"#,
     r#"<source from="in.txt" unit="line" carriage="asa" page-into="page" page-header="1"/>"#,
     r#"<source from="in.txt" line-length="7" page-lines="3" positions="bytes" page-into="page">
          <field name="a" left="2" right="4" height="0" split="lines"/>

@@ -23,7 +23,6 @@ impl Source {
     }
 
     /// The same for one of its [files](Self::paths).
-    /// The same for one of its [files](Self::paths).
     pub fn chunks_of(&self, path: &Path, rows: usize) -> Chunks<'_> {
         let tables = self.tables_of.get(path).cloned().unwrap_or_default();
         Chunks { tables: self.tables[tables].iter(), ..self.chunks(rows) }

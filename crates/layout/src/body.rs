@@ -232,7 +232,13 @@ impl<'b> Body<'b> {
                 between(&frame.rules.level, a.bounds.middle(), b.bounds.middle())
             };
             let is_open = |a: &Row, b: &Row| {
-                !rules(a, b).is_empty() && !rules(a, b).iter().any(|rule| rule.covers(x))
+                rules(a, b).iter().any(|rule| {
+                    frame
+                        .columns
+                        .0
+                        .iter()
+                        .any(|other| rule.covers(other.left.midpoint(other.right)))
+                }) && !rules(a, b).iter().any(|rule| rule.covers(x))
             };
             if rows.array_windows().all(|[a, b]| is_open(a, b)) {
                 continue;

@@ -222,7 +222,8 @@ fn is_divided(lines: &[(&Line, Vec<&Phrase>)], columns: &[Column], ruled: usize)
     columns.len() > 1
         && parted().count() * 2 > lines.len()
         && parted().count() > 2
-        && (has_values && has_names || ruled == 2 && (has_values || columns.len() > 2))
+        && (has_values && (has_names || columns.len() > 2)
+            || ruled == 2 && (has_values || columns.len() > 2))
 }
 
 /// The narrowest phrases found the columns, and wider ones widen them, unless they reach across two.

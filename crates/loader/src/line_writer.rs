@@ -35,8 +35,12 @@ impl LineWriter {
         Self { format, guarded: FormulaGuard::Nothing, line_end: "\n" }
     }
 
-    /// One that guards against formulas as a load with these options does.
-    pub fn for_load(format: LineFormat, options: &LoadOptions) -> Self {
+    /// One that marks as text what a spreadsheet would run, as a load does by default.
+    pub fn guarded(format: LineFormat) -> Self {
+        Self { guarded: FormulaGuard::Formulas, ..Self::new(format) }
+    }
+
+    pub(crate) fn for_load(format: LineFormat, options: &LoadOptions) -> Self {
         let guarded = match (options.spreadsheet, options.is_exact) {
             (true, _) => FormulaGuard::Computed,
             (_, true) => FormulaGuard::Nothing,

@@ -178,8 +178,9 @@ fn drawn(found: &PageTables, is_pdf: bool, places: &[(PageArea, String)]) -> Mar
             .filter(|bounds| bounds.width().min(bounds.height()) < 2.0),
     );
     let rules = rules
-        .map(|rule| {
-            format!("M{:.1} {:.1}L{:.1} {:.1}", rule.left, rule.top, rule.right, rule.bottom)
+        .map(|rule| match rule.width() > rule.height() {
+            true => format!("M{:.1} {:.1}H{:.1}", rule.left, rule.middle(), rule.right),
+            false => format!("M{:.1} {:.1}V{:.1}", rule.centre(), rule.top, rule.bottom),
         })
         .collect::<String>();
     html! {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, RecordBatch, StringArray};
 use siftload_commit::Disk;
 use siftload_extract::{SourceOptions, find, find_tables};
-use siftload_loader::{LineFormat, LineWriter, LoadOptions};
+use siftload_loader::{LineFormat, LineWriter};
 
 use crate::ToolError;
 use crate::draft::PendingFile;
@@ -96,9 +96,7 @@ impl FoundTable {
         };
         let batch = RecordBatch::try_from_iter((0..self.rows[0].len()).map(column));
         let text = batch
-            .and_then(|batch| {
-                LineWriter::for_load(LineFormat::Csv, &LoadOptions::default()).lines(&[batch])
-            })
+            .and_then(|batch| LineWriter::guarded(LineFormat::Csv).lines(&[batch]))
             .map_err(ToolError::run)?;
         let path = folder.join(format!("{stem}-{}.csv", self.number));
         PendingFile::begin(&path, Disk::default())?

@@ -4,6 +4,7 @@ mod cases;
 #[cfg(target_os = "linux")]
 mod limits;
 mod manual;
+mod pdf_tables;
 #[cfg(unix)]
 mod pipes;
 #[cfg(unix)]

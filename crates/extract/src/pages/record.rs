@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
+use regex::Regex;
 use siftload_core::value::CellSpan;
 use siftload_core::{Quoted, reason};
 use siftload_layout::{Page, Rect};
@@ -219,11 +220,19 @@ impl<'a> Record<'a> for PageRecord<'a> {
         })
     }
 
-    fn areas(&self, at: Cursor, place: &RecordPosition) -> Vec<PageArea> {
-        let area = |line: &Line| {
+    fn areas(&self, at: Cursor, place: &RecordPosition, pattern: Option<&Regex>) -> Vec<PageArea> {
+        let parts = self.lines[self.lines_at(at, place)].iter().map(|line| {
             let (text, within) = (self.pages.text_of(line), self.within(line, place));
             let end = within.start + text[within.clone()].trim_end().len();
-            let start = end - text[within].trim().len();
+            (line, end - text[within].trim().len()..end)
+        });
+        let taken = parts.clone().find_map(|(line, part)| {
+            let groups = pattern?.captures(&self.pages.text_of(line)[part.clone()])?;
+            let found = groups.iter().skip(usize::from(groups.len() > 1)).flatten().next()?;
+            Some((line, part.start + found.start()..part.start + found.end()))
+        });
+        let area = |(line, Range { start, end }): (&Line, Range<usize>)| {
+            let text = self.pages.text_of(line);
             let centres = self
                 .pages
                 .centres
@@ -246,7 +255,10 @@ impl<'a> Record<'a> for PageRecord<'a> {
             };
             (start < end).then(|| self.pages.area_among(&[*line], bounds))
         };
-        self.lines[self.lines_at(at, place)].iter().filter_map(area).collect()
+        taken.map_or_else(
+            || parts.filter_map(area).collect(),
+            |part| area(part).into_iter().collect(),
+        )
     }
 
     fn leave_out(&mut self, flags: &[bool]) {

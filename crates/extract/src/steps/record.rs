@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
+use regex::Regex;
 use siftload_core::value::CellSpan;
 use siftload_core::{ErrorKind, Reason, RowError};
 
@@ -98,7 +99,7 @@ impl<'a> Record<'a> for FoundRow {
         Ok(())
     }
 
-    fn areas(&self, (): (), place: &RecordPosition) -> Vec<PageArea> {
+    fn areas(&self, (): (), place: &RecordPosition, _: Option<&Regex>) -> Vec<PageArea> {
         place
             .column
             .iter()
@@ -174,8 +175,13 @@ pub(crate) trait Record<'a> {
         Ok(TableSearch::Others(Vec::new()))
     }
 
-    /// Where on its pages the text of a place lies.
-    fn areas(&self, _at: Self::Cursor, _place: &RecordPosition) -> Vec<PageArea> {
+    /// Where on its pages the text of a place lies, or what a pattern takes of it.
+    fn areas(
+        &self,
+        _at: Self::Cursor,
+        _place: &RecordPosition,
+        _pattern: Option<&Regex>,
+    ) -> Vec<PageArea> {
         Vec::new()
     }
 

@@ -12,6 +12,9 @@ use crate::written::{attribute, literal};
 
 const SAMPLE_PAGES: usize = 20;
 const MAX_LABEL_WORDS: usize = 4;
+/// The last words of labels that number a document.
+const NUMBER_WORDS: [&str; 8] =
+    ["no", "nr", "n°", "number", "#", "id", "invoice", "rechnungsnummer"];
 /// A table with more rows is what its file is about, whatever labels stand around it.
 const MAX_LINES_OF_DOCUMENT: usize = 200;
 
@@ -130,6 +133,15 @@ pub(super) fn sketch(sketch: &mut PipelineDraft) -> Result<Option<Profile>, Tool
     let is_document = key.is_some()
         || (first.len() > usize::from(largest.is_none())
             && largest.is_none_or(|part| rows(part.number) <= MAX_LINES_OF_DOCUMENT));
+    // Tomorrow's file may hold several, where this one has one.
+    let is_number = |own: &&&Labelled| {
+        own.value.contains(|c: char| c.is_ascii_digit())
+            && NUMBER_WORDS.iter().any(|word| {
+                own.label.to_lowercase().trim_end_matches('.').rsplit([' ', '-']).next()
+                    == Some(word)
+            })
+    };
+    let key = key.or(first.iter().find(is_number));
     let mut draft = sketch.clone();
     let profile = match largest {
         _ if is_document && options.pages.table.is_none() => {
@@ -201,7 +213,7 @@ fn document(
         }
         None => _ = sketch.guess("unit", "file", "Each file is one record."),
     }
-    sketch.reasons.push("Fields are found by their labels and columns. `siftload preview PIPELINE --to page.html` shows what is read.".into());
+    sketch.reasons.push("Fields are found by their labels and columns. `siftload preview PIPELINE -o page.html` shows what is read.".into());
     for own in labels {
         let name = sketch.tables[0].free_name(&own.label);
         sketch.tables[0].add(name, own.location(is_pdf));

@@ -52,7 +52,7 @@ impl<'a> Interpreter<'a> {
         if let (Some(trace), ValueOrigin::Input(place)) =
             (self.traces.as_mut().and_then(|traces| traces.last_mut()), &from.origin)
         {
-            trace.areas = at.record.areas(at.cursor, place);
+            trace.areas = at.record.areas(at.cursor, place, from.pattern.as_ref());
         }
     }
 }
