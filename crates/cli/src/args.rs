@@ -58,8 +58,8 @@ Examples:
     /// Find the tables in a PDF or a text report
     #[command(after_help = "\
 Examples:
-  siftload tables statement.pdf
-  siftload tables statement.pdf --pages 2-5 --to tables")]
+  siftload tables invoices.pdf
+  siftload tables invoices.pdf --pages 1-5 --to tables")]
     Tables(crate::tables::Tables),
     /// Review, explain and edit dimensions
     #[command(

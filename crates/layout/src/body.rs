@@ -112,7 +112,10 @@ impl<'b> Body<'b> {
         let is_full = |line: &&Line| {
             self.is_main(line)
                 && (self.column(&line.phrases[0]) == 0 && !runs_on(&line.phrases[0].text)
-                    || line.phrases.len() > 2)
+                    || line.phrases.len() > 2
+                    || line.is_parted()
+                        && line.phrases[0].text.starts_with(char::is_uppercase)
+                        && !self.frame.is_boxed)
         };
         let full = band.iter().filter(is_full).count();
         if self.has_values { full > 1 } else { full > 3 }
@@ -120,9 +123,17 @@ impl<'b> Body<'b> {
 
     /// How surely a line goes on with the one above it; at 0 it does not.
     fn bond(&self, upper: &Line, lower: &Line, next: Option<&Line>) -> u8 {
-        let (step, size) = (lower.middle - upper.middle, lower.size);
-        let (first, own) = (&lower.phrases[0], self.column(&lower.phrases[0]));
+        // The lines of a wrapped cell may stand above the values of its row, and on another base line.
+        let ends_cell = |phrase: &&Phrase| {
+            !upper.is_parted() && self.column(phrase) == self.column(&upper.phrases[0])
+        };
+        let first = lower.phrases.iter().find(ends_cell).unwrap_or(&lower.phrases[0]);
+        let (own, size) = (self.column(first), lower.size);
         let above = upper.phrases.iter().find(|phrase| self.column(phrase) == own);
+        let between_lines = lower.middle - upper.middle;
+        let step = above.map_or(between_lines, |above| {
+            between_lines.min(first.bounds.middle() - above.bounds.middle())
+        });
         let room = self.frame.columns.0[own].right;
         let is_full = above.is_some_and(|above| {
             above.bounds.right + first.words[0].bounds.width() + 0.3 * size > room
@@ -165,6 +176,18 @@ impl<'b> Body<'b> {
                             && above.is_wordy()
                     }),
             ),
+            // One word, with room for the next beside it, has not been wrapped.
+            () if own == 0
+                && self.is_main(upper)
+                && above.is_some_and(|above| {
+                    above.words.len() == 1
+                        && (above.is_value
+                            || above.bounds.right + first.words[0].bounds.width() + 2.0 * size
+                                < self.frame.columns.0[1].left)
+                }) =>
+            {
+                0
+            }
             () if own > 0 => 2,
             () => {
                 2 * u8::from(

@@ -250,7 +250,8 @@ fn by_white_space(lines: &[(&Line, Vec<&Phrase>)]) -> Vec<Column> {
         }
     }
     // A column may have a name and no values.
-    for (_, phrases) in lines[..first_row].iter().rev().take(1) {
+    for (_, phrases) in lines[..first_row].iter().rev().filter(|(line, _)| line.is_parted()).take(1)
+    {
         for (place, phrase) in phrases.iter().enumerate() {
             let range = reached(&columns, phrase.bounds);
             let is_named = |column: Option<usize>, other: Option<usize>| {

@@ -39,19 +39,26 @@ impl Page {
                         || columns.0.iter().any(|column| column.has_values()))
             })
         };
-        let Some(first) =
-            lines.iter().position(|line| before.would_take(line) && !is_named_otherwise(line))
+        let Some(first) = (0..lines.len())
+            .find(|&line| before.would_take(&lines, line) && !is_named_otherwise(&lines[line]))
         else {
             return Ok(None);
         };
         let grown = grow(&lines, first..first + 1, columns, &content);
+        let is_row = |&line: &usize| {
+            columns.is_row(&lines[line])
+                && lines[line].has_data()
+                && columns.is_well_filled(&lines[line])
+                && !is_named_otherwise(&lines[line])
+        };
+        let first = (grown.start..first).find(is_row).unwrap_or(first);
         // What stands above it is a title or the header, unless it is the start of its own row.
         let is_wrapped = |&line: &usize| {
             !lines[line].is_parted()
                 && lines[line].gap(&lines[line + 1]) < 0.3
                 && columns.is_inside(&lines[line].phrases[0])
         };
-        let start = (grown.start..first).rev().take_while(is_wrapped).last().unwrap_or(first);
+        let start = (0..first).rev().take_while(is_wrapped).last().unwrap_or(first);
         let mut region = Region::of(&lines[start..grown.end]);
         (region.bounds.left, region.bounds.right) = (
             region.bounds.left.min(before.bounds.left),
@@ -75,15 +82,20 @@ impl Page {
 
 impl Table {
     /// Whether a line fills the columns that nearly all its rows do, and has values where they have.
-    fn would_take(&self, line: &Line) -> bool {
+    fn would_take(&self, lines: &[Line], number: usize) -> bool {
+        // Values may stand halfway between two lines of a wrapped cell.
+        let line = &lines[number];
+        let level =
+            lines[number.saturating_sub(1)..].iter().take(3).filter(|other| other.gap(line) < 0.0);
         let rows: Vec<_> = self
             .body()
             .iter()
             .filter(|row| row.texts().filter(|text| !text.is_empty()).count() > 1)
             .collect();
         let own = |column: usize| {
-            line.phrases
-                .iter()
+            level
+                .clone()
+                .flat_map(|line| &line.phrases)
                 .find(|phrase| self.columns.under(phrase.bounds) == (column..column + 1))
         };
         let fits = |column: usize| match own(column) {

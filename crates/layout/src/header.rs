@@ -52,9 +52,24 @@ pub(crate) fn length(frame: &Frame, lines: &[Line]) -> usize {
         let first_row = top.iter().position(is_row).filter(|&row| row > 0).or(first_row)?;
         Some(top[..first_row].iter().rposition(is_name).map_or(0, |last| last + 1))
     };
+    // A line of values above the first rule is a row, as where rows are striped or a page has no header,
+    // unless it is set off as the others are not from each other, or completes the names above it.
+    let has_row = |end: &usize| {
+        first_row.filter(|row| row < end).is_some_and(|row| {
+            let rows: Vec<&Line> = lines.iter().filter(|line| is_row(line)).take(4).collect();
+            let is_set_off = rows.len() > 3
+                && between(&frame.rules.level, rows[1].middle, rows[3].middle).is_empty();
+            let above = lines[..row].iter().rfind(|line| line.is_parted());
+            let has_counts = lines[row].phrases.iter().any(|phrase| phrase.text.contains('='));
+            !is_set_off
+                && !has_counts
+                && above.is_none_or(|names| names.phrases.len() >= lines[row].phrases.len())
+        })
+    };
     match by_rule {
-        // A row of values under a rule is more likely a row of its table than the names of its columns.
-        Some(1) if first_row == Some(0) && !frame.is_named_by_values(lines) => 0,
+        Some(end) if has_row(&end) => first_row
+            .and_then(|row| lines[..row].iter().rposition(Line::is_parted))
+            .map_or(0, |last| last + 1),
         Some(end) => end,
         None => by_values().unwrap_or(1).min(lines.len() - 1),
     }

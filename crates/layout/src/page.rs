@@ -171,7 +171,7 @@ impl Page {
     pub fn tables(&self, edges: &[f32]) -> Result<Vec<Table>, TooDense> {
         let (content, mut tables) = (self.content()?, Vec::new());
         let (ruled, rest) = grids::find(&content);
-        let regions = ruled.into_iter().chain(unruled(&content, rest, edges));
+        let regions = ruled.into_iter().chain(unruled(&content, &rest, edges));
         tables.extend(regions.filter_map(|region: Region| Table::of(region, &content, edges)));
         // Those that start side by side go from left to right.
         tables.sort_by_key(|table| ((table.bounds.top / 20.0) as i32, table.bounds.left as i32));

@@ -18,7 +18,7 @@ struct Paragraph {
 
 /// Leaves out each paragraph that has lines of its own beside it, as in a page of two columns. That
 /// of a wrapped cell has values beside one line only, or a rule over it that its neighbours share.
-pub(crate) fn without_prose<'a>(lines: Vec<Line<'a>>, content: &Content) -> Vec<Line<'a>> {
+pub(crate) fn without_prose<'a>(lines: &[Line<'a>], content: &Content) -> Vec<Line<'a>> {
     let mut paragraphs: Vec<Paragraph> = Vec::new();
     for (number, line) in lines.iter().enumerate() {
         for (place, phrase) in line.phrases.iter().enumerate() {
@@ -60,7 +60,11 @@ pub(crate) fn without_prose<'a>(lines: Vec<Line<'a>>, content: &Content) -> Vec<
         let is_cell = neighbours.first().is_some_and(|other| {
             near.iter().any(|rule| rule.covers(bounds.centre()) && rule.covers(other.centre()))
         }) && phrases.len() < 9;
-        if is_flowing && neighbours.len() > 2 && !is_cell {
+        // Wrapped cells, one below the other, each start a sentence and have one line of values.
+        let starts = own().filter(|phrase| !runs_on(&phrase.text)).count();
+        let are_cells = neighbours.len() <= starts
+            && around.iter().filter(|line| line.has_data()).count() * 2 > neighbours.len();
+        if is_flowing && neighbours.len() > 2 && !is_cell && !are_cells {
             phrases.iter().for_each(|&(line, place)| is_prose[line][place] = true);
         }
     }

@@ -11,6 +11,8 @@ use crate::words::{is_caption, runs_on};
 
 /// These are in sizes of the font. Rows stand no further apart.
 const ROW_GAP: f32 = 2.6;
+/// Sections whose rows fill all the columns may stand this far apart.
+const SECTION_GAP: f32 = 6.0;
 /// Nor do the lines of a header.
 const HEADER_GAP: f32 = 1.7;
 /// Phrases are aligned if an edge, or their centres, differ by no more.
@@ -75,12 +77,8 @@ fn agreement(upper: &Line, lower: &Line) -> usize {
 }
 
 /// Grows a table from each pair of lines that agree, the best first.
-pub(crate) fn unruled<'a>(
-    content: &Content,
-    lines: Vec<Line<'a>>,
-    edges: &[f32],
-) -> Vec<Region<'a>> {
-    let lines = crate::prose::without_prose(lines, content);
+pub(crate) fn unruled<'a>(content: &Content, all: &[Line<'a>], edges: &[f32]) -> Vec<Region<'a>> {
+    let lines = crate::prose::without_prose(all, content);
     let next = |first: usize| {
         (first + 1..lines.len().min(first + 2 + LONE_LINES / 2))
             .take_while(|&line| lines[line - 1].gap(&lines[line]) < ROW_GAP)
@@ -114,7 +112,20 @@ pub(crate) fn unruled<'a>(
             found = grow(free, first - start..second + 1 - start, &columns, content);
         }
         is_free[start..][found.clone()].fill(false);
-        regions.extend(Some(Region::of(&free[found])).filter(|region| !region.is_figure(content)));
+        // What has passed for running text, and lies within the table, is its cells.
+        let (bounds, own) = (Region::of(&free[found.clone()]).bounds, &free[found]);
+        let within = all[all.partition_point(|line| line.middle < own[0].middle)..]
+            .iter()
+            .take_while(|line| line.middle <= own[own.len() - 1].middle);
+        let is_inside =
+            |phrase: &&Phrase| (bounds.left..=bounds.right).contains(&phrase.bounds.centre());
+        let whole: Vec<Line> = within
+            .filter_map(|line| line.with(line.phrases.iter().filter(is_inside).cloned().collect()))
+            .collect();
+        regions.extend(
+            Some(Region::of(&whole))
+                .filter(|region| !region.lines.is_empty() && !region.is_figure(content)),
+        );
     }
     regions
 }
@@ -175,9 +186,29 @@ impl Growth<'_, '_> {
             && named.count() > 1
     }
 
+    fn is_whole_row(&self, line: &Line) -> bool {
+        self.columns.len() > 2
+            && line.phrases.len() == self.columns.len()
+            && line.has_data()
+            && self.columns.is_well_filled(line)
+    }
+
     fn ends_all(&self, line: &Line) -> bool {
         is_caption(&line.phrases[0].text) && !line.has_data()
             || line.phrases.iter().any(|phrase| self.columns.is_run_over(phrase))
+    }
+
+    /// Whether the table ends at a line. Long text does not end it between two of its rows, or beside a value.
+    fn ends_at(&self, number: usize) -> bool {
+        let line = &self.lines[number];
+        let is_whole = |other: Option<usize>| {
+            other
+                .and_then(|other| self.lines.get(other))
+                .is_some_and(|other| self.is_whole_row(other))
+        };
+        let is_within =
+            is_whole(number.checked_sub(1)) && (is_whole(Some(number + 1)) || line.has_data());
+        self.ends_all(line) && !is_within
     }
 
     fn end(&self, mut end: usize) -> usize {
@@ -185,16 +216,21 @@ impl Growth<'_, '_> {
         for (number, line) in lines.iter().enumerate().skip(end) {
             let (gap, lone) = (lines[number - 1].gap(line), number - end);
             let is_row = self.columns.is_row(line);
+            let resumes = lines[number..]
+                .iter()
+                .take(2)
+                .find(|line| line.is_parted())
+                .is_some_and(|next| self.is_whole_row(next));
             let is_far = gap
-                > if self.columns.is_well_filled(line) && line.has_data() {
-                    1.5 * ROW_GAP
-                } else {
-                    ROW_GAP
+                > match () {
+                    () if resumes => SECTION_GAP,
+                    () if self.columns.is_well_filled(line) && line.has_data() => 1.5 * ROW_GAP,
+                    () => ROW_GAP,
                 };
             let follows_break = gap > 0.9 || lone > 0 || self.is_ruled_above(number);
             if is_far
                 || lone > LONE_LINES
-                || self.ends_all(line)
+                || self.ends_at(number)
                 || (follows_break && self.is_header(line))
             {
                 break;
@@ -243,8 +279,13 @@ impl Growth<'_, '_> {
             let is_closed = is_in_header && self.is_ruled_below(number);
             if is_closed
                 || lone > LONE_LINES
-                || gap > if is_in_header { HEADER_GAP } else { 1.2 * ROW_GAP }
-                || self.ends_all(line)
+                || gap
+                    > match () {
+                        () if is_in_header => HEADER_GAP,
+                        () if self.is_whole_row(line) => SECTION_GAP,
+                        () => 1.2 * ROW_GAP,
+                    }
+                || self.ends_at(number)
             {
                 break;
             }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::columns::Columns;
-use crate::lines::{Line, Phrase};
+use crate::lines::Phrase;
 use crate::page::Content;
 use crate::regions::Region;
 use crate::rules::{Rules, SLACK, between};
@@ -152,13 +152,6 @@ impl Frame {
             (part.bounds.left - column.left).abs() < near
                 || (part.bounds.right - column.right).abs() < near
         })
-    }
-
-    /// Whether a first line of values is set off from the rest, as the others are not from each other.
-    pub fn is_named_by_values(&self, lines: &[Line]) -> bool {
-        let is_ruled =
-            |[a, b]: &[Line; 2]| !between(&self.rules.level, a.middle, b.middle).is_empty();
-        lines.len() > 3 && !lines[1..4].array_windows().any(is_ruled)
     }
 }
 

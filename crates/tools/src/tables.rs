@@ -33,10 +33,10 @@ pub(crate) fn finding(
     attributes: &[(String, String)],
 ) -> Result<SourceOptions, ToolError> {
     let mut draft = PipelineDraft::new(path, attributes);
-    draft.guess_piped_format()?;
-    if !matches!(draft.format().ok().flatten(), Some(format) if !format.has_pages()) {
+    if draft.get("edges").is_some() {
         draft.guess("table", "auto", "");
     }
+    draft.guess_piped_format()?;
     draft.options()
 }
 

@@ -195,3 +195,84 @@ fn init_writes_steps_whose_places_preview_draws() {
     assert_eq!((page.matches("<svg").count(), page.matches("=&gt; items.price").count()), (2, 6));
     assert!(page.contains("&lt;script&gt;") && !page.contains("<script"));
 }
+
+/// What a source and a step make of some pages must be the same.
+fn assert_rows(pages: &[String], expected: &str) {
+    assert_eq!(
+        read(pages, r#"table="auto" totals="skip" notes="skip"><field name="Qty"/>"#).unwrap(),
+        format!("Item,Qty,Price\n{expected}")
+    );
+    let listed =
+        read(pages, r#"unit="file"><table detail="d"><field name="item"/></table>"#).unwrap();
+    let items = expected
+        .lines()
+        .map(|row| format!(r#"{{""item"":""{}""}}"#, row.split(',').next().unwrap()));
+    assert_eq!(listed, format!("d\n\"[{}]\"\n", items.collect::<Vec<_>>().join(",")));
+}
+
+#[test]
+fn cells_of_three_lines_stay_with_their_values_at_any_height() {
+    let text = [
+        "Steel bracket with a hex bolt and",
+        "zinc washer for copper valve or hose",
+        "clamp to use on any oak panel",
+    ];
+    for shift in [0, 2, 4, 8] {
+        let page = |top: u32, count: u32| {
+            let wrapped = |top: u32| {
+                (0..3)
+                    .map(|line| row(top + 4 * line, &[20], text[line as usize]))
+                    .collect::<String>()
+            };
+            (0..count)
+                .map(|item| {
+                    wrapped(top + 14 * item) + &row(top + 14 * item + shift, &[100, 120], "2|4.50")
+                })
+                .collect::<String>()
+        };
+        let pages = [row(20, &[20, 100, 120], TOOLS[0]) + &page(26, 4), page(20, 3)];
+        assert_rows(&pages, &format!("{},2,4.50\n", text.join(" ")).repeat(7));
+    }
+}
+
+#[test]
+fn a_first_row_above_the_first_stripe_is_no_part_of_the_header() {
+    let stripes =
+        [48, 60].map(|top| format!("0.8 g 50 {} 350 -17 re f 0 g\n", 842.0 - points(top)));
+    let pages = [stripes.concat()
+        + &rows(40, &LEFTS, &[&TOOLS[..], &["Axe|4|19.00", "Awl|3|1.50"]].concat())];
+    assert_rows(&pages, "Saw,2,24.90\nClaw hammer,10,7.50\nOil,1,3.20\nAxe,4,19.00\nAwl,3,1.50\n");
+}
+
+#[test]
+fn headings_gaps_carried_sums_and_a_page_of_notices_do_not_end_a_table() {
+    let first = [
+        TOOLS[0],
+        "Hand tools",
+        "P1|2|24.90",
+        "P2|10|7.50",
+        "Paint",
+        "P3|1|3.20",
+        "",
+        "",
+        "Oils",
+        "P4|1|1.00",
+        "P5|1|2.00",
+        "Carried forward||38.60",
+    ];
+    let last = [
+        TOOLS[0],
+        "Brought forward||38.60",
+        "Total Grip|4|19.00",
+        "P7|3|1.50",
+        "Subtotal||59.10",
+        "VAT||11.82",
+        "Total||70.92",
+    ];
+    let pages =
+        [rows(20, &LEFTS, &first), row(20, &[20], "About your account"), rows(20, &LEFTS, &last)];
+    assert_rows(
+        &pages,
+        "P1,2,24.90\nP2,10,7.50\nP3,1,3.20\nP4,1,1.00\nP5,1,2.00\nTotal Grip,4,19.00\nP7,3,1.50\n",
+    );
+}

@@ -2,6 +2,7 @@
 
 mod headers;
 mod notes;
+mod printed;
 mod sums;
 mod totals;
 mod units;
@@ -14,7 +15,8 @@ use siftload_core::Reason;
 use siftload_core::flow::lock;
 
 pub(crate) use headers::{Headers, has_digit, heads_numbers, other_table};
-pub(crate) use totals::{TotalDetector, is_label, names_sum};
+pub(crate) use printed::{PrintedKind, PrintedRows};
+pub(crate) use totals::TotalDetector;
 pub(crate) use units::{UnitsRow, is_unit, units_refused};
 
 use self::notes::{NoteDetector, note_refused, opens_note};

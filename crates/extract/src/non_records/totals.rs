@@ -56,7 +56,7 @@ pub(crate) struct TotalDetector {
     sums: Sums,
 }
 
-pub(crate) fn is_label(cell: &str) -> bool {
+pub(super) fn is_label(cell: &str) -> bool {
     TotalDetector::may_open(cell.as_bytes())
         && LABELS.iter().any(|known| names::same(known, cell.trim_end_matches(':')))
 }
@@ -68,26 +68,6 @@ pub(super) fn has_label(cell: &str) -> bool {
         && cell.bytes().fold(false, |any, byte| any | matches!(byte | 0x20, b'l' | b'm'))
         && (cell.split_whitespace().next().is_some_and(is_label)
             || cell.split_whitespace().next_back().is_some_and(is_label))
-}
-
-/// Whether a cell says that its row sums up others, or carries such a sum from page to page.
-pub(crate) fn names_sum(cell: &str) -> bool {
-    const CARRIED: [&str; 8] = [
-        "carried forward",
-        "brought forward",
-        "carry forward",
-        "carried over",
-        "übertrag",
-        "report",
-        "à reporter",
-        "suma y sigue",
-    ];
-    let label = cell.trim_end_matches(|c: char| !c.is_alphabetic()).to_lowercase();
-    has_label(cell)
-        || is_label(&label)
-        || CARRIED
-            .iter()
-            .any(|known| label == *known || (known.contains(' ') && label.ends_with(known)))
 }
 
 pub(super) fn is_amount(cell: &str) -> bool {

@@ -6,11 +6,11 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use siftload_core::flow::lock;
 use siftload_core::{Location, Quoted, Reason, RowError, reason};
 
-use super::tables::{PageTables, TablePart, filled_down, find_tables, straddles};
+use super::tables::{PageTables, TablePart, filled_down, find_tables, in_doubt, straddles};
 use crate::files::InputFile;
 use crate::grid::{self, GridLayout};
 use crate::heading::{Heading, SAMPLE_ROWS};
-use crate::non_records::TotalDetector;
+use crate::non_records::{PrintedKind, PrintedRows, TotalDetector};
 use crate::rows::CellRow;
 use crate::steps::{StoredType, UnitList, WholeUnit};
 use crate::{CsvOptions, ExtractError, SourceOptions, TableChoice};
@@ -26,6 +26,7 @@ type PlacedRow = (CellRow, u64);
 
 pub(crate) struct FoundLayout {
     pub grid: GridLayout,
+    printed: PrintedRows,
     number: usize,
     /// All its rows, if they are few, until they are read.
     kept: Mutex<Option<Vec<PlacedRow>>>,
@@ -154,24 +155,11 @@ impl FoundLayout {
         let (mut open, mut contest, mut tables) = (Vec::<Candidate>::new(), Contest::default(), 0);
         for page in find_tables(input, options)? {
             let page = page?;
-            for mut ended in open
-                .extract_if(.., |table| page.tables.iter().all(|part| part.number != table.number))
-            {
-                let may_follow = |part: &&TablePart| {
-                    let width = part.table.edges().count() + 1;
-                    ended.number == tables
-                        && !part.continues
-                        && part.table.header_rows == 0
-                        && width > 2
-                        && width.abs_diff(ended.width) < 2
-                };
-                ended.doubtful_sequel = page
-                    .tables
-                    .first()
-                    .filter(may_follow)
-                    .map(|part| page.line_of(&part.table.rows[0]));
-                contest.enter(ended, &options.csv, expected);
-            }
+            let has_ended = |table: &mut Candidate| {
+                !page.tables.is_empty()
+                    && page.tables.iter().all(|part| part.number != table.number)
+            };
+            let mut ended: Vec<_> = open.extract_if(.., has_ended).collect();
             for part in &page.tables {
                 tables = tables.max(part.number);
                 if !part.continues && wanted.is_none_or(|wanted| wanted == part.number) {
@@ -197,6 +185,14 @@ impl FoundLayout {
                 table.rows.truncate(if table.bytes > room { SAMPLE_ROWS } else { usize::MAX });
                 table.pages.1 = page.number;
             }
+
+            for table in open.iter_mut().chain(&mut ended) {
+                let sequel =
+                    page.tables.iter().find(|part| part.may_continue(table.number, table.width));
+                table.doubtful_sequel =
+                    table.doubtful_sequel.or(sequel.map(|part| page.line_of(&part.table.rows[0])));
+            }
+            ended.into_iter().for_each(|table| contest.enter(table, &options.csv, expected));
         }
         open.into_iter().for_each(|table| contest.enter(table, &options.csv, expected));
         let refused = |reason: Reason| {
@@ -232,14 +228,7 @@ impl FoundLayout {
         if let Some(line) = table.doubtful_sequel.filter(|_| wanted.is_none()) {
             let advice =
                 format!(r#"if they do, give edges="…"; if not, set table="{}""#, table.number);
-            return Err(at(
-                line,
-                reason!(
-                    "rows with no header may continue {}, but do not fit its columns",
-                    table.title()
-                )
-                .set("edges", advice),
-            ));
+            return Err(at(line, in_doubt(&table.title()).set("edges", advice)));
         }
         let place = |row: u64| {
             table
@@ -254,8 +243,14 @@ impl FoundLayout {
             (tables > 1 && wanted.is_none())
                 .then(|| format!("of its {tables} tables, {} is read", table.title())),
         );
+        let printed = PrintedRows::new(
+            heading.data().iter().map(|row| &row.cells[..]),
+            options.csv.totals,
+            options.csv.notes,
+        );
         Ok(Self {
             grid,
+            printed,
             number: table.number,
             kept: Mutex::new(Some(table.rows).filter(|_| table.bytes <= room)),
         })
@@ -285,7 +280,8 @@ impl FoundLayout {
             }
             Err(error) => vec![Err(error)],
         });
-        let mut rows = kept.into_iter().flatten().map(Ok).chain(found).peekable();
+        let (mut rows, mut kind) =
+            (kept.into_iter().flatten().map(Ok).chain(found).peekable(), PrintedKind::Full);
         Ok(move |units: &mut UnitList<CellRow>| {
             for _ in 0..ROWS_AT_ONCE {
                 let Some((mut row, line)) = rows.next().transpose()? else {
@@ -300,7 +296,15 @@ impl FoundLayout {
                 row.ends_table = next.is_none_or(|(next, _)| {
                     next.page != row.page || TotalDetector::ends_table(next.texts().into_iter())
                 });
-                match self.grid.record(row, places, |_| None) {
+                kind = self.printed.kind(&row.texts(), kind);
+                let keeps = self.printed.keeps(&row.texts(), kind, "source");
+                row.fault =
+                    keeps.clone().err().map(|reason| RowError::new(0, reason).into()).or(row.fault);
+                match self
+                    .grid
+                    .record(row, places, |_| None)
+                    .filter(|_| !matches!(keeps, Ok(false)))
+                {
                     Some(mut row) => {
                         row.fault.iter_mut().for_each(|fault| fault.line = Some(line));
                         units.push(CellRow { line, ..row });

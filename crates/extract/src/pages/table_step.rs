@@ -2,15 +2,17 @@
 
 use std::ops::Range;
 
-use siftload_core::{ErrorKind, Quoted, Reason, names, reason};
+use siftload_core::{Quoted, Reason, names, reason};
 use siftload_layout::Row;
 
-use super::tables::{PageTables, TableJoiner, edges_of, filled_down, straddles, too_dense};
+use super::tables::{
+    PageTables, TableJoiner, edges_of, filled_down, in_doubt, straddles, too_dense,
+};
 use super::{Line, Pages, Zone};
 use crate::NonRecordPolicy;
 use crate::aliases::rename;
 use crate::heading::numeric;
-use crate::non_records::names_sum;
+use crate::non_records::{PrintedKind, PrintedRows};
 use crate::steps::{FoundRow, PageArea, StepError, TableQuery, TableSearch, fault};
 
 /// A row below the header.
@@ -21,12 +23,6 @@ struct BodyRow {
     /// Its lines among the record's. The first row of a page has those of the header too.
     lines: Range<usize>,
     line: u64,
-}
-
-impl BodyRow {
-    fn filled(&self) -> impl Iterator<Item = &str> + Clone {
-        self.texts.iter().map(String::as_str).filter(|text| !text.is_empty())
-    }
 }
 
 impl TableQuery {
@@ -84,55 +80,30 @@ impl TableQuery {
         &self,
         mut rows: Vec<BodyRow>,
     ) -> Result<(Vec<BodyRow>, Vec<Range<usize>>), StepError> {
-        let label = |row: &BodyRow| row.filled().find(|text| !numeric(text)).is_some_and(names_sum);
-        let plain: Vec<_> =
-            rows.iter().filter(|row| !label(row) && row.filled().count() > 1).collect();
-        let is_needed = |&column: &usize| {
-            plain.iter().filter(|row| !row.texts[column].is_empty()).count() * 2 > plain.len()
-        };
-        let needed: Vec<_> =
-            (0..rows.first().map_or(0, |row| row.texts.len())).filter(is_needed).collect();
-        let fullest = plain.iter().map(|row| row.filled().count()).max().unwrap_or(0);
-        let is_full = |row: &BodyRow| {
-            needed.iter().all(|&column| !row.texts[column].is_empty())
-                && row.filled().count() * 3 > fullest * 2
-        };
-        // A product may be named Total, and then has all that the others have.
-        let is_total = |row: &BodyRow| {
-            self.totals != NonRecordPolicy::Keep
-                && label(row)
-                && row.filled().any(|text| text.contains(|c: char| c.is_ascii_digit()))
-                && (!is_full(row)
-                    || (row.filled().count() == 2
-                        && row.filled().any(crate::non_records::is_label)))
-        };
-        let last_full = rows.iter().rposition(|row| is_full(row) && !is_total(row)).unwrap_or(0);
-        let end = (last_full..rows.len()).find(|&row| is_total(&rows[row])).unwrap_or(rows.len());
-        rows.truncate(if self.totals == NonRecordPolicy::Refuse { rows.len() } else { end });
+        let printed =
+            PrintedRows::new(rows.iter().map(|row| &row.texts[..]), self.totals, self.notes);
+        let kinds: Vec<_> = rows
+            .iter()
+            .scan(PrintedKind::Full, |above, row| {
+                *above = printed.kind(&row.texts, *above);
+                Some(*above)
+            })
+            .collect();
+        let last_full = kinds.iter().rposition(|&kind| kind == PrintedKind::Full).unwrap_or(0);
+        let end = (last_full..rows.len())
+            .find(|&row| kinds[row] == PrintedKind::Total && self.totals == NonRecordPolicy::Skip);
+        rows.truncate(end.unwrap_or(rows.len()));
         let (mut kept, mut read) = (Vec::new(), Vec::new());
-        for row in rows {
-            let is_note = self.notes != NonRecordPolicy::Keep
-                && needed.len() > 1
-                && row.filled().count() == 1
-                && !row.filled().any(numeric);
-            let refused = |kind: ErrorKind, what: &str, name: &'static str| {
-                let first = Quoted(row.filled().next().unwrap_or_default());
-                let reason = kind
-                    .because(reason!("the row {first} looks like {what}"))
-                    .set(name, format!(r#"set {name}="skip" or {name}="keep" on the <table>"#));
-                Err(fault(row.line, reason))
-            };
+        for (row, kind) in rows.into_iter().zip(kinds) {
             read.push(row.lines.clone());
-            match (is_total(&row), is_note, &row.straddling) {
-                (true, ..) if self.totals == NonRecordPolicy::Refuse => {
-                    return refused(ErrorKind::Total, "a total", "totals");
-                }
-                (false, true, _) if self.notes == NonRecordPolicy::Refuse => {
-                    return refused(ErrorKind::BadRow, "a heading or a note", "notes");
-                }
-                (false, false, Some(text)) => return Err(fault(row.line, straddles(text))),
-                (false, false, None) => kept.push(row),
-                _ => {}
+            if printed
+                .keeps(&row.texts, kind, "<table>")
+                .map_err(|reason| fault(row.line, reason))?
+            {
+                row.straddling
+                    .as_ref()
+                    .map_or(Ok(()), |text| Err(fault(row.line, straddles(text))))?;
+                kept.push(row);
             }
         }
         Ok((kept, read))
@@ -150,7 +121,7 @@ impl Pages {
     ) -> Result<TableSearch<usize>, StepError> {
         let body: Vec<_> =
             (start..lines.len()).filter(|&line| lines[line].zone == Zone::Body).collect();
-        let (mut joiner, edges) = (TableJoiner::default(), edges_of(&query.edges));
+        let (mut joiner, mut width, edges) = (TableJoiner::default(), 0, edges_of(&query.edges));
         let (mut chosen, mut others, mut rows, mut end) =
             (None::<(usize, Vec<usize>)>, Vec::new(), Vec::new(), start);
         for numbers in body.chunk_by(|&a, &b| lines[a].page == lines[b].page) {
@@ -176,7 +147,19 @@ impl Pages {
                 others.push(header);
             }
             let Some((number, places)) = &chosen else { continue };
-            let Some(part) = page.tables.iter().find(|part| part.number == *number) else { break };
+            let own_part = page.tables.iter().find(|part| part.number == *number);
+            width = own_part.map_or(width, |part| part.table.names().len());
+            if let Some(sequel) = page.tables.iter().find(|part| part.may_continue(*number, width))
+            {
+                return Err(fault(
+                    page.line_of(&sequel.table.rows[0]),
+                    in_doubt("the table above")
+                        .set("edges", r#"if they do, give edges="…"; if not, <ignore> them"#),
+                ));
+            }
+            let Some(part) = own_part else {
+                if page.tables.is_empty() { continue } else { break }
+            };
             let is_header = |row: &Row| {
                 query
                     .places(row.texts().map(Into::into).collect())

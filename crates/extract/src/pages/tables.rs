@@ -40,6 +40,22 @@ pub struct TablePart {
     pub table: Table,
 }
 
+impl TablePart {
+    /// Whether it comes right after a table of some number and width, and looks like more of its rows.
+    pub(crate) fn may_continue(&self, number: usize, width: usize) -> bool {
+        let own = self.table.edges().count() + 1;
+        self.number == number + 1
+            && !self.continues
+            && self.table.header_rows == 0
+            && own > 2
+            && own.abs_diff(width) < 2
+    }
+}
+
+pub(crate) fn in_doubt(table: &str) -> Reason {
+    reason!("rows with no header may continue {table}, but do not fit its columns")
+}
+
 impl PageTables {
     /// Returns the line or the page of the file on which a row starts.
     pub fn line_of(&self, row: &layout::Row) -> u64 {
@@ -147,7 +163,7 @@ impl TableJoiner {
         let mut continued: Vec<(usize, Table, layout::Rect)> = Vec::new();
         let mut open = std::mem::take(&mut self.open);
         open.sort_by_key(|(_, table)| std::cmp::Reverse(table.rows.len() * table.edges().count()));
-        for (number, before) in open {
+        for (number, before) in open.iter().cloned() {
             // What one has taken is not for another.
             let (mut taken, mut free): (Vec<_>, Vec<_>) = found
                 .into_iter()
@@ -164,6 +180,11 @@ impl TableJoiner {
             }
             free.append(&mut taken);
             found = free;
+        }
+        // A page of notices may stand between two of a table.
+        if found.is_empty() {
+            self.open = open;
+            return Ok(());
         }
         found.sort_by_key(|table| ((table.bounds.top / 20.0) as i32, table.bounds.left as i32));
         for table in found {
