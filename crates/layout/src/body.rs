@@ -212,7 +212,10 @@ impl<'b> Body<'b> {
                 starts.push(number);
                 main = None;
             }
-            if self.is_main(line) && bonds[number] < 5 || self.is_main(line) && main.is_none() {
+            if self.is_main(line)
+                && main
+                    .is_none_or(|above: usize| line.middle - lines[above].middle >= 0.8 * line.size)
+            {
                 starts.extend(main.replace(number).and_then(|above: usize| {
                     (above + 1..=number).rev().min_by_key(|&line| bonds[line])
                 }));

@@ -33,8 +33,13 @@ pub(crate) fn length(frame: &Frame, lines: &[Line]) -> usize {
         named.dedup();
         named.len() * 2 > frame.columns.len() || named.len() + 1 >= frame.columns.len()
     };
-    let first_row =
-        top.iter().position(|line| is_row(line) && frame.columns.starts_row(&line.phrases[0]));
+    // Values may stand halfway between two lines of their label.
+    let has_label = |row: usize| {
+        top[row.saturating_sub(1)..=row]
+            .iter()
+            .any(|line| line.gap(&top[row]) < 0.0 && frame.columns.starts_row(&line.phrases[0]))
+    };
+    let first_row = (0..top.len()).find(|&row| is_row(&top[row]) && has_label(row));
     let by_rule = (1..top.len()).filter(is_ruled).find(names).filter(|&end| {
         lines[..end]
             .iter()
