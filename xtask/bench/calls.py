@@ -51,11 +51,11 @@ def match(shipments: pl.DataFrame, rows: int) -> None:
     calls = [lambda: pl.Series(dimension.match(many)), lambda: join(many)]
     assert_series_equal(*race(f"`match`, {rows:,} values", "Polars' join", calls))
     few = shipments["town"].head(100)
-    calls = [
+    small = [
         lambda: [dimension.match(few) for _ in range(1000)],
         lambda: [join(few) for _ in range(1000)],
     ]
-    ours, theirs = race("`match`, 100 values, 1,000 times", "Polars' join", calls)
+    ours, theirs = race("`match`, 100 values, 1,000 times", "Polars' join", small)
     assert_series_equal(pl.Series(ours[0]), theirs[0])
 
 
