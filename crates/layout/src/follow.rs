@@ -4,7 +4,9 @@ use crate::columns::Columns;
 use crate::lines::Line;
 use crate::regions::{Region, grow};
 use crate::table::Frame;
-use crate::{Page, Table, TooDense};
+use crate::{Page, Rect, Table, TooDense};
+
+const PAGE_WORDS: [&str; 5] = ["page", "seite", "blatt", "pagina", "pag"];
 
 impl Page {
     /// Returns the place, among the [tables](Self::tables) that have been `found` on it, of the one
@@ -77,6 +79,38 @@ impl Page {
         let place = found.partition_point(|other| other.bounds.top < table.bounds.top);
         found.insert(place, table);
         Ok(Some(place))
+    }
+
+    /// Joins each table to the one above it that has its header, if the page's own numbered heading
+    /// comes again between them, as in a report that has lost its form feeds.
+    pub(crate) fn join_across_headings(&self, tables: &mut Vec<Table>) {
+        let labels = || {
+            self.words.iter().filter(|word| {
+                PAGE_WORDS
+                    .iter()
+                    .any(|known| known.eq_ignore_ascii_case(word.text.trim_end_matches([':', '.'])))
+            })
+        };
+        let Some(first) = tables
+            .first()
+            .and_then(|table| labels().find(|word| word.bounds.bottom <= table.bounds.top))
+        else {
+            return;
+        };
+        tables.dedup_by(|table, above| {
+            let is_between = |at: Rect| {
+                (above.bounds.bottom..table.bounds.top).contains(&at.middle())
+                    && at.shared_width(first.bounds) > 0.0
+            };
+            let continues = table.header_rows > 0
+                && table.names() == above.names()
+                && labels().any(|word| is_between(word.bounds));
+            if continues {
+                above.bounds = above.bounds.union(table.bounds);
+                above.rows.extend(table.rows.drain(table.header_rows..));
+            }
+            continues
+        });
     }
 }
 

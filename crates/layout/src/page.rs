@@ -175,6 +175,7 @@ impl Page {
         tables.extend(regions.filter_map(|region: Region| Table::of(region, &content, edges)));
         // Those that start side by side go from left to right.
         tables.sort_by_key(|table| ((table.bounds.top / 20.0) as i32, table.bounds.left as i32));
+        self.join_across_headings(&mut tables);
         Ok(tables)
     }
 

@@ -172,3 +172,26 @@ fn a_page_of_too_many_words_or_rules_is_refused() {
     let ruled = Page { strokes: (0..100_000).map(dash).collect(), ..Page::default() };
     assert_eq!([wordy, ruled].map(|page| page.tables(&[])), [Err(TooDense), Err(TooDense)]);
 }
+
+#[test]
+fn a_header_again_starts_another_table_unless_a_page_heading_comes_with_it() {
+    let lengths = |titles: [&str; 2]| {
+        let part = |title| {
+            [
+                title,
+                "",
+                "Part    Qty   Value",
+                "X1        2   24.90",
+                "X2       10    7.50",
+                "X3        1    3.20",
+                "",
+                "",
+                "",
+            ]
+        };
+        let tables = Page::of_text(titles.into_iter().flat_map(part)).tables(&[]).unwrap();
+        tables.iter().map(|table| table.body().len()).collect::<Vec<_>>()
+    };
+    assert_eq!(lengths(["STOCK REPORT PAGE 1", "STOCK REPORT PAGE 2"]), [6]);
+    assert_eq!(lengths(["STOCK REPORT NORTH", "STOCK REPORT SOUTH"]), [3, 3]);
+}
