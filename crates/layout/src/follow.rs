@@ -117,8 +117,11 @@ impl Page {
 impl Table {
     /// Whether a line fills the columns that nearly all its rows do, and has values where they have.
     fn would_take(&self, lines: &[Line], number: usize) -> bool {
-        // Values may stand halfway between two lines of a wrapped cell.
         let line = &lines[number];
+        if !self.columns.is_row(line) {
+            return false;
+        }
+        // Values may stand halfway between two lines of a wrapped cell.
         let level =
             lines[number.saturating_sub(1)..].iter().take(3).filter(|other| other.gap(line) < 0.0);
         let rows: Vec<_> = self
@@ -142,6 +145,6 @@ impl Table {
                 rows.iter().filter(|row| row.cells[column].text.is_empty()).count() * 5 > rows.len()
             }
         };
-        self.columns.is_row(line) && (0..self.columns.len()).all(fits)
+        (0..self.columns.len()).all(fits)
     }
 }

@@ -173,8 +173,7 @@ impl Page {
         let (ruled, rest) = grids::find(&content);
         let regions = ruled.into_iter().chain(unruled(&content, &rest, edges));
         tables.extend(regions.filter_map(|region: Region| Table::of(region, &content, edges)));
-        // Those that start side by side go from left to right.
-        tables.sort_by_key(|table| ((table.bounds.top / 20.0) as i32, table.bounds.left as i32));
+        tables.sort_by_key(Table::reading_order);
         self.join_across_headings(&mut tables);
         Ok(tables)
     }

@@ -215,6 +215,16 @@ impl Table {
             && !(0..width).all(is_wordy)
     }
 
+    /// Returns the number of its columns.
+    pub fn width(&self) -> usize {
+        self.columns.len()
+    }
+
+    /// Returns a key that sorts tables from the top down, and those that start side by side from left to right.
+    pub fn reading_order(&self) -> impl Ord + use<> {
+        ((self.bounds.top / 20.0) as i32, self.bounds.left as i32)
+    }
+
     /// Returns the places between its columns.
     pub fn edges(&self) -> impl Iterator<Item = f32> {
         self.columns.0[1..].iter().map(|column| column.edge)

@@ -49,11 +49,7 @@ pub fn tables_in(
     path: &Path,
     attributes: &[(String, String)],
 ) -> Result<Vec<FoundTable>, ToolError> {
-    tables_of(&finding(path, attributes)?)
-}
-
-/// Those of the first file of a source.
-pub(crate) fn tables_of(options: &SourceOptions) -> Result<Vec<FoundTable>, ToolError> {
+    let options = &finding(path, attributes)?;
     let (input, mut tables) =
         (&find(options).map_err(ToolError::run)?[0], Vec::<FoundTable>::new());
     for page in find_tables(input, options).map_err(ToolError::run)? {

@@ -163,8 +163,7 @@ impl FoundLayout {
             for part in &page.tables {
                 tables = tables.max(part.number);
                 if !part.continues && wanted.is_none_or(|wanted| wanted == part.number) {
-                    let (width, is_joined) =
-                        (part.table.edges().count() + 1, joins_header(part, &options.csv));
+                    let (width, is_joined) = (part.table.width(), joins_header(part, &options.csv));
                     open.push(Candidate {
                         number: part.number,
                         pages: (page.number, 0),

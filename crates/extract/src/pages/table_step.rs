@@ -148,7 +148,7 @@ impl Pages {
             }
             let Some((number, places)) = &chosen else { continue };
             let own_part = page.tables.iter().find(|part| part.number == *number);
-            width = own_part.map_or(width, |part| part.table.names().len());
+            width = own_part.map_or(width, |part| part.table.width());
             if let Some(sequel) = page.tables.iter().find(|part| part.may_continue(*number, width))
             {
                 return Err(fault(

@@ -43,7 +43,7 @@ pub struct TablePart {
 impl TablePart {
     /// Whether it comes right after a table of some number and width, and looks like more of its rows.
     pub(crate) fn may_continue(&self, number: usize, width: usize) -> bool {
-        let own = self.table.edges().count() + 1;
+        let own = self.table.width();
         self.number == number + 1
             && !self.continues
             && self.table.header_rows == 0
@@ -186,7 +186,7 @@ impl TableJoiner {
             self.open = open;
             return Ok(());
         }
-        found.sort_by_key(|table| ((table.bounds.top / 20.0) as i32, table.bounds.left as i32));
+        found.sort_by_key(Table::reading_order);
         for table in found {
             let earlier = continued
                 .iter()

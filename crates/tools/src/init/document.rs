@@ -110,9 +110,10 @@ pub(super) fn sketch(sketch: &mut PipelineDraft) -> Result<Option<Profile>, Tool
             .map(|part| part.table.body().len())
             .sum::<usize>()
     };
-    let largest = parts().rev().filter(|part| !part.continues).max_by_key(|part| {
-        (part.table.header_rows > 0, rows(part.number) * part.table.names().len())
-    });
+    let largest = parts()
+        .rev()
+        .filter(|part| !part.continues)
+        .max_by_key(|part| (part.table.header_rows > 0, rows(part.number) * part.table.width()));
     let labels: Vec<_> = pages.iter().map(labelled).collect();
     let mut first: Vec<_> = labels.iter().take(1).flatten().collect();
     first.retain(|own| {
