@@ -1,6 +1,5 @@
 //! `show`, which prints any table.
 
-use std::fs::File;
 use std::io::{self, BufRead, BufReader, ErrorKind, Write};
 use std::ops::ControlFlow;
 use std::path::Path;
@@ -98,7 +97,7 @@ impl Show {
                 (&address, self.format) =>
             {
                 let print = |line: io::Result<String>| writeln!(io::stdout(), "{}", line?);
-                File::open(path)
+                siftload_commit::place::open(path)
                     .and_then(|file| BufReader::new(file).lines().take(limit).try_for_each(print))
                     .map_err(Into::into)
             }

@@ -1,11 +1,12 @@
-//! `history`, `restore` and `vacuum`: the versions of a Delta table.
+//! `history`, `restore`, `optimize` and `vacuum`: the versions of a Delta table.
 
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use indicatif::HumanBytes;
 use siftload::Event;
-use siftload_loader::{SessionOptions, delta};
+use siftload_commit::place;
+use siftload_loader::{Address, Session, SessionOptions, delta};
 use siftload_tools::{ToolError, counted};
 
 use crate::console::{self, Console};
@@ -32,7 +33,16 @@ pub enum VersionsCommand {
         #[arg(long, value_name = "N")]
         version: u64,
     },
-    /// Remove the files that only old versions of a Delta table need
+    /// Compact the small files of a Delta table, and those with deleted rows
+    #[command(after_help = "Examples:\n  siftload optimize out/products")]
+    Optimize {
+        /// Its folder
+        table: String,
+        /// Count the files, and write none
+        #[arg(long)]
+        dry_run: bool,
+    },
+    /// Remove the files that only old versions of a Delta table need, and what killed runs left
     #[command(after_help = "Examples:\n  siftload vacuum out/products --keep 30days --dry-run")]
     Vacuum {
         /// Its folder
@@ -49,6 +59,7 @@ pub enum VersionsCommand {
 pub fn execute(command: VersionsCommand, console: &Arc<Console>) -> Result<(), ToolError> {
     let (VersionsCommand::History { table, .. }
     | VersionsCommand::Restore { table, .. }
+    | VersionsCommand::Optimize { table, .. }
     | VersionsCommand::Vacuum { table, .. }) = &command;
     let (table, observer) = (address(table)?, console.clone());
     let options = SessionOptions {
@@ -77,6 +88,30 @@ pub fn execute(command: VersionsCommand, console: &Arc<Console>) -> Result<(), T
                 }
                 None => format!("{table} is already as it was in version {version}"),
             });
+        }
+        VersionsCommand::Optimize { dry_run, .. } => {
+            let done = delta::optimize(folder(&table)?, options.dry_run(dry_run))
+                .map_err(failed("optimize", &table))?;
+            let (old, new) = (
+                counted(done.files_removed as u64, "file"),
+                counted(done.files_added as u64, "file"),
+            );
+            console.say(&match done.version {
+                Some(version) => {
+                    format!("compacted {old} into {new}, and that is version {version}")
+                }
+                None if done.files_removed > 0 => format!("would have compacted {old}"),
+                None => format!("{table} is compact already"),
+            });
+        }
+        // Whoever takes a table clears up after the run that had it before.
+        VersionsCommand::Vacuum { dry_run: false, keep: None, .. }
+            if !matches!(table, Address::Delta(_))
+                && table.path().is_some_and(place::is_remote) =>
+        {
+            Session::begin(&[], &[&table], options).map_err(failed("vacuum", &table))?;
+            console
+                .say(&format!("{table} has no old versions, and nothing is left of killed runs"));
         }
         VersionsCommand::Vacuum { keep, dry_run, .. } => {
             let options = SessionOptions { dry_run, ..options };

@@ -29,26 +29,34 @@ pub enum CommitError {
         /// What the storage has answered.
         source: io::Error,
     },
-    /// The database whose commit decides does not say what became of it.
+    /// The database or the bucket whose commit decides does not say what became of it.
     #[error(
-        "{source}\nIt is not known whether a run was committed there. Its staged files are kept, and the next run that reaches the database will finish or undo it"
+        "{source}\nIt is not known whether a run was committed there. Its staged files are kept, and the next run that reaches it will finish or undo it"
     )]
     InDoubt {
         /// Why it cannot be done.
         source: io::Error,
     },
     /// After the commit point, another program changed a target so that it cannot take its part.
-    #[error("cannot finish publishing {}: {source}\nIt does not have the changes of that run, so run its load again; they are kept in {}. Published: {}", target.display(), kept.display(), list(.published))]
+    #[error("cannot finish publishing {}: {source}\nIt does not have the changes of that run, so run its load again{}. Published: {}", target.display(), where_kept(.kept), list(.published))]
     Overtaken {
         /// The file, folder or database that it concerns.
         target: PathBuf,
-        /// What was staged for it.
+        /// What was staged for it. The path is empty if that is lost.
         kept: PathBuf,
         /// What the target has answered.
         source: io::Error,
         /// The targets that have their new contents.
         published: Vec<PathBuf>,
     },
+}
+
+fn where_kept(kept: &Path) -> String {
+    if kept.as_os_str().is_empty() {
+        String::new()
+    } else {
+        format!("; they are kept in {}", kept.display())
+    }
 }
 
 fn list(paths: &[PathBuf]) -> String {

@@ -1,12 +1,17 @@
 #![doc = include_str!("../README.md")]
 
 mod cancel;
+mod claim;
 mod disk;
 mod error;
 mod local;
 mod lock;
+pub mod place;
 mod publish;
+mod reader;
 mod record;
+#[cfg(feature = "s3")]
+mod s3;
 mod staged;
 mod storage;
 mod target;
@@ -16,11 +21,12 @@ use std::io;
 use std::path::Path;
 
 pub use cancel::CancelToken;
-pub use disk::{Disk, ObjectReader, Operation};
+pub use disk::{Disk, Operation};
 pub use error::CommitError;
 pub use local::resolve;
-pub use staged::StagedFile;
-pub use storage::{Lease, Metadata, Object, Storage, Upload};
+pub use reader::ObjectReader;
+pub use staged::{FolderStage, StagedFile};
+pub use storage::{Entry, Lease, Metadata, Object, Purpose, Storage, Upload};
 pub use target::{DatabaseError, RecoveryHooks, Target};
 pub use transaction::Transaction;
 

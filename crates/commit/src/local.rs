@@ -9,8 +9,8 @@ use std::thread::JoinHandle;
 use positioned_io::ReadAt;
 use same_file::Handle;
 
-use crate::storage::{Lease, Metadata, Object, Storage, Upload};
-use crate::{folder_of, if_found};
+use crate::storage::{Entry, Lease, Metadata, Object, Purpose, Storage, Upload};
+use crate::{folder_of, if_found, place};
 
 /// After this much, the disk is set to work while more is made, so that the last sync is short.
 const EARLY_SYNC_BYTES: usize = 16 << 20;
@@ -19,28 +19,38 @@ pub(crate) struct LocalStorage;
 
 impl Storage for LocalStorage {
     fn open(&self, path: &Path) -> io::Result<Arc<dyn Object>> {
-        let file = File::open(path)?;
-        Ok(Arc::new(OpenFile { size: file.metadata()?.len(), file }))
+        object_of(File::open(path)?)
     }
 
     fn stat(&self, path: &Path) -> io::Result<Metadata> {
         Ok(match path.metadata()? {
             file if file.is_file() => {
-                Metadata::Object { size: file.len(), modified: file.modified()? }
+                Metadata::Object { size: file.len(), modified: file.modified()?, tag: None }
             }
             folder if folder.is_dir() => Metadata::Folder,
             _ => Metadata::Other,
         })
     }
 
-    fn list(&self, folder: &Path) -> io::Result<Vec<PathBuf>> {
-        fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect()
+    fn list(&self, folder: &Path, start: &str) -> io::Result<Vec<Entry>> {
+        let mut all = Vec::new();
+        for entry in fs::read_dir(folder)? {
+            let entry = entry?;
+            if entry.file_name().as_encoded_bytes().starts_with(start.as_bytes()) {
+                // It may be a link that leads nowhere, or have just gone.
+                all.push((entry.path(), self.stat(&entry.path()).unwrap_or(Metadata::Other)));
+            }
+        }
+        Ok(all)
     }
 
-    fn create(&self, path: &Path, like: Option<&Path>) -> io::Result<Box<dyn Upload>> {
+    fn create(&self, path: &Path, purpose: Purpose) -> io::Result<Box<dyn Upload>> {
         let file = File::create_new(path)?;
-        let old = like.map(|like| if_found(like.metadata())).transpose()?.flatten();
-        old.iter().try_for_each(|old| file.set_permissions(old.permissions()))?;
+        if let Purpose::Replace(like) | Purpose::ReplaceLarge(like) = purpose
+            && let Some(old) = if_found(like.metadata())?
+        {
+            file.set_permissions(old.permissions())?;
+        }
         Ok(Box::new(NewFile { file, unsynced: 0, sync: None }))
     }
 
@@ -98,6 +108,10 @@ impl Storage for LocalStorage {
     fn sync_folder(&self, folder: &Path) -> io::Result<()> {
         if cfg!(unix) { File::open(folder)?.sync_all() } else { Ok(()) }
     }
+}
+
+pub(crate) fn object_of(file: File) -> io::Result<Arc<dyn Object>> {
+    Ok(Arc::new(OpenFile { size: file.metadata()?.len(), file }))
 }
 
 struct OpenFile {
@@ -166,12 +180,16 @@ impl Lease for File {
     }
 }
 
-/// Returns the one name of a local file that may not exist yet: absolute, with links followed.
+/// Returns the one name of a file that may not exist yet: absolute, with links followed.
 ///
 /// # Errors
 ///
 /// Fails if a folder on the way cannot be read, or links lead in a circle.
 pub fn resolve(path: &Path) -> io::Result<PathBuf> {
+    if place::is_remote(path) {
+        let (bucket, key) = place::split(path);
+        return Ok(place::in_bucket(&bucket, &key));
+    }
     let mut resolved = PathBuf::new();
     for part in std::path::absolute(path)?.components() {
         if part == Component::ParentDir {

@@ -23,9 +23,9 @@ impl Lock {
     ) -> io::Result<Self> {
         let (path, mut told) = (target.lock_path(), false);
         loop {
-            made.extend(disk.storage.make_folder(target.home())?);
+            made.extend(disk.storage(&path)?.make_folder(target.home())?);
             // A holder removes any folder that it made for nothing, which may have happened just now.
-            match if_found(disk.storage.try_lock(&path))? {
+            match if_found(disk.storage(&path)?.try_lock(&path))? {
                 Some(Some(lease)) => return Ok(Self { path, lease }),
                 Some(None) if !std::mem::replace(&mut told, true) => {
                     surroundings.waiting(target.path())

@@ -1,14 +1,15 @@
 //! What follows the commit point, in the run that reached it or in the next.
 
+use std::collections::BTreeSet;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use crate::error::failed;
 use crate::record::{
-    Intent, LockRecord, PublishAction, PublishStep, intent_path, parse, staged_prefix,
+    Intent, LockRecord, PublishAction, PublishStep, intent_path, parse, saved_steps, staged_prefix,
 };
 use crate::{CommitError, DatabaseError, Disk, RecoveryHooks, Target};
-use crate::{folder_of, if_found};
+use crate::{claim, folder_of, if_found, place};
 
 /// Finishes or undoes the transaction that left `claim` in the lock of `target`.
 pub(crate) fn recover(
@@ -23,31 +24,49 @@ pub(crate) fn recover(
     else {
         return Ok(());
     };
-    let intent = intent_path(&target.home().join(&claim.intent_folder), &claim.run);
-    if let Some(steps) = read_steps(disk, &intent).map_err(failed("read", &intent))? {
-        let committed = match steps.iter().find(|step| step.action == PublishAction::Decide) {
-            None => Ok(true),
-            Some(step) => surroundings.has_committed(&step.target, &step.staged),
-        };
-        match committed {
-            Ok(true) => {
-                let mut redo = |step: &PublishStep| surroundings.redo(&step.target, &step.staged);
-                publish(disk, &intent, &steps, &mut redo)?;
-            }
-            Ok(false) => withdraw(disk, &intent)?,
-            // Someone who holds another of the targets has settled it meanwhile.
-            Err(_) if disk.lacks(&intent) => {}
-            Err(source) => return Err(CommitError::InDoubt { source }),
-        }
+    if let Some(leader) = &claim.leader {
+        claim::settle(disk, leader, &claim.run, None, surroundings)?;
     }
-    remove_staged(disk, target, &claim.run, claim.number, &intent)
+    let intent = intent_path(&place::join(target.home(), &claim.intent_folder), &claim.run);
+    if let Some(steps) = read_steps(disk, &intent).map_err(failed("read", &intent))? {
+        finish(disk, &steps, surroundings, &|| disk.lacks(&intent), &mut |_| {
+            withdraw(disk, &intent)
+        })?;
+    }
+    remove_staged(disk, target, &claim.run, claim.number)?;
+    remove_draft(disk, &intent)
+}
+
+/// Takes the steps of an abandoned transaction, unless its database has not committed it. Then
+/// `end` is told which it was.
+pub(crate) fn finish(
+    disk: &Disk,
+    steps: &[PublishStep],
+    hooks: &dyn RecoveryHooks,
+    is_settled: &dyn Fn() -> bool,
+    end: &mut dyn FnMut(bool) -> Result<(), CommitError>,
+) -> Result<(), CommitError> {
+    let committed = match steps.iter().find(|step| step.action == PublishAction::Decide) {
+        None => Ok(true),
+        Some(step) => hooks.has_committed(&step.target, &step.staged),
+    };
+    match committed {
+        Ok(true) => {
+            publish(disk, steps, &mut |step| hooks.redo(&step.target, &step.staged), &mut || {
+                end(true)
+            })
+        }
+        Ok(false) => end(false),
+        // Someone who holds another of the targets has settled it meanwhile.
+        Err(_) if is_settled() => Ok(()),
+        Err(source) => Err(CommitError::InDoubt { source }),
+    }
 }
 
 fn read_steps(disk: &Disk, path: &Path) -> io::Result<Option<Vec<PublishStep>>> {
     let Some(bytes) = disk.read(path)? else { return Ok(None) };
     let intent: Intent = parse(&bytes)?.ok_or_else(|| io::Error::other("it is damaged"))?;
-    let absolute = |relative: &Path| disk.resolve(&folder_of(path).join(relative));
-    intent.steps.iter().map(|step| step.with_paths(absolute).map(Some)).collect()
+    saved_steps(disk, &intent.steps, path).map(Some)
 }
 
 /// Removes whatever a transaction staged for a target and did not publish.
@@ -56,15 +75,20 @@ pub(crate) fn remove_staged(
     target: &Target,
     run: &str,
     number: usize,
-    intent: &Path,
 ) -> Result<(), CommitError> {
-    let (home, prefix) = (target.home(), staged_prefix(run, number));
-    let mut leftovers = disk.list(home).map_err(failed("list", home))?;
-    leftovers.retain(|path| {
-        path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(prefix.as_bytes()))
-    });
-    leftovers.insert(0, intent.with_extension("tmp"));
-    leftovers.iter().try_for_each(|path| disk.remove(path).map_err(failed("remove", path)))
+    let home = target.home();
+    let leftovers = disk.list(home, &staged_prefix(run, number)).map_err(failed("list", home))?;
+    leftovers.iter().try_for_each(|(path, _)| disk.remove(path).map_err(failed("remove", path)))
+}
+
+/// Removes an intent that was being written. In a bucket there is none.
+pub(crate) fn remove_draft(disk: &Disk, intent: &Path) -> Result<(), CommitError> {
+    let draft = intent.with_extension("tmp");
+    if place::is_remote(intent) {
+        Ok(())
+    } else {
+        disk.remove(&draft).map_err(failed("remove", &draft))
+    }
 }
 
 /// Removes an intent for good, so that it cannot come back without the files that it names.
@@ -77,9 +101,9 @@ pub(crate) fn withdraw(disk: &Disk, intent: &Path) -> Result<(), CommitError> {
 /// who holds one of these targets has been through here first, and a step works once.
 pub(crate) fn publish(
     disk: &Disk,
-    intent: &Path,
     steps: &[PublishStep],
     commit_database: &mut dyn FnMut(&PublishStep) -> Result<(), DatabaseError>,
+    withdraw: &mut dyn FnMut() -> Result<(), CommitError>,
 ) -> Result<(), CommitError> {
     let decided = steps.iter().filter(|step| step.action == PublishAction::Decide);
     let (mut published, mut overtaken) = (decided.map(|step| step.target.clone()).collect(), None);
@@ -92,11 +116,13 @@ pub(crate) fn publish(
                 let kept = step.staged.with_extension("unpublished");
                 let kept = kept
                     .with_file_name(format!("_{}", kept.file_name().unwrap_or_default().display()));
-                if_found(disk.rename(&step.staged, &kept, true)).map_err(failed("keep", &kept))?;
+                let renamed = if_found(disk.rename(&step.staged, &kept, true))
+                    .map_err(failed("keep", &kept))?;
+                let kept = renamed.map(|()| kept).unwrap_or_default();
                 overtaken = Some((step.target.clone(), kept, source));
             }
         }
-        withdraw(disk, intent)
+        withdraw()
     };
     match (take_all(), overtaken) {
         (Ok(()), None) => Ok(()),
@@ -114,12 +140,14 @@ fn publish_target<'a>(
     commit_database: &mut dyn FnMut(&PublishStep) -> Result<(), DatabaseError>,
     published: &mut Vec<PathBuf>,
 ) -> Result<Option<(&'a PublishStep, io::Error)>, CommitError> {
-    let (target, mut unsynced) = (&steps[0].target, None::<PathBuf>);
-    // Each is durable before the next appears, so that no table gets ahead of its state, and no
-    // log ahead of its data.
-    let sync = |folder: Option<PathBuf>| {
-        let Some(folder) = folder else { return Ok(()) };
-        if_found(disk.sync_folder(&folder)).map(drop).map_err(failed("sync", &folder))
+    let (target, mut unsynced) = (&steps[0].target, BTreeSet::<PathBuf>::new());
+    // A target is durable before the next appears, and its last file after its others, so that no
+    // table gets ahead of its state, and no log ahead of its data.
+    let sync = |folders: BTreeSet<PathBuf>| {
+        let sync = |folder: &PathBuf| {
+            if_found(disk.sync_folder(folder)).map(drop).map_err(failed("sync", folder))
+        };
+        place::each(&Vec::from_iter(folders), true, sync).into_iter().collect::<Result<(), _>>()
     };
     for step in steps {
         match &step.action {
@@ -130,19 +158,32 @@ fn publish_target<'a>(
                 outcome => outcome.map_err(|error| failed("commit", target)(error.source))?,
             },
             PublishAction::Replace => {
-                if_found(disk.rename(&step.staged, target, true))
-                    .map_err(failed("replace", target))?;
-                unsynced = Some(folder_of(target).into());
+                match if_found(disk.rename(&step.staged, target, true)) {
+                    Err(error) if error.kind() == ErrorKind::StaleNetworkFileHandle => {
+                        return Ok(Some((step, error)));
+                    }
+                    outcome => _ = outcome.map_err(failed("replace", target))?,
+                }
+                unsynced.insert(folder_of(target).into());
             }
             PublishAction::Create(name) => {
                 let to = target.join(name);
-                if unsynced.as_deref() != Some(folder_of(&to)) {
-                    if !disk.exists(folder_of(&to)) && disk.exists(&step.staged) {
-                        disk.storage.make_folder(folder_of(&to)).map_err(failed("create", &to))?;
-                        sync(unsynced.replace(target.clone()).filter(|folder| folder != target))?;
-                    }
-                    sync(unsynced.replace(folder_of(&to).into()))?;
+                if !place::is_remote(&to)
+                    && !disk.exists(folder_of(&to))
+                    && disk.exists(&step.staged)
+                {
+                    let made =
+                        disk.storage(&to).and_then(|storage| storage.make_folder(folder_of(&to)));
+                    unsynced.extend(
+                        made.map_err(failed("create", &to))?
+                            .iter()
+                            .map(|made| folder_of(made).into()),
+                    );
                 }
+                if std::ptr::eq(step, &steps[steps.len() - 1]) {
+                    sync(std::mem::take(&mut unsynced))?;
+                }
+                unsynced.insert(folder_of(&to).into());
                 match if_found(disk.rename(&step.staged, &to, false)) {
                     Err(error) if error.kind() == ErrorKind::AlreadyExists => {
                         return Ok(Some((step, taken())));

@@ -1,12 +1,18 @@
 //! What a transaction leaves on disk for whoever has to clean up after it.
 
+use std::hash::{BuildHasher, RandomState};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use crate::{Disk, folder_of, place};
+
 pub(crate) const VERSION: u32 = 1;
+/// That of a lock's record which has a leader, so that no release without buckets undoes its run.
+pub(crate) const LED_VERSION: u32 = 2;
 
 /// The content of a lock file. Paths are relative, so that a folder can be moved after a crash.
 #[derive(Debug, Serialize, Deserialize)]
@@ -17,6 +23,9 @@ pub(crate) struct LockRecord {
     pub number: usize,
     /// Where the intent file is, if the transaction got that far.
     pub intent_folder: PathBuf,
+    /// The claim in a bucket that says what became of the transaction, if it has targets there.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub leader: Option<PathBuf>,
 }
 
 /// Its existence commits a transaction, unless a database [decides](PublishAction::Decide).
@@ -50,9 +59,34 @@ pub(crate) enum PublishAction {
 }
 
 impl PublishStep {
-    pub fn with_paths(&self, map: impl Fn(&Path) -> io::Result<PathBuf>) -> io::Result<Self> {
+    fn with_paths(&self, map: impl Fn(&Path) -> io::Result<PathBuf>) -> io::Result<Self> {
         Ok(Self { target: map(&self.target)?, staged: map(&self.staged)?, ..self.clone() })
     }
+}
+
+/// Returns steps as a record at this path keeps them.
+pub(crate) fn steps_to_save(steps: &[PublishStep], record: &Path) -> io::Result<Vec<PublishStep>> {
+    steps
+        .iter()
+        .map(|step| step.with_paths(|path| Ok(place::relative(path, folder_of(record)))))
+        .collect()
+}
+
+pub(crate) fn saved_steps(
+    disk: &Disk,
+    steps: &[PublishStep],
+    record: &Path,
+) -> io::Result<Vec<PublishStep>> {
+    steps
+        .iter()
+        .map(|step| step.with_paths(|path| disk.resolve(&place::join(folder_of(record), path))))
+        .collect()
+}
+
+/// Returns letters and digits that no other call gives, on any machine. Later ones sort later.
+pub(crate) fn unique_name() -> String {
+    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos();
+    format!("{now:x}r{:012x}", RandomState::new().hash_one(std::process::id()) >> 16)
 }
 
 /// What the names of one target's staged files start with.
@@ -64,16 +98,12 @@ pub(crate) fn intent_path(folder: &Path, run: &str) -> PathBuf {
     folder.join(format!(".siftload-{run}.commit"))
 }
 
-pub(crate) fn relative(path: &Path, from: &Path) -> PathBuf {
-    pathdiff::diff_paths(path, from).unwrap_or_else(|| path.into())
-}
-
 /// `None` for a record that was cut short.
 pub(crate) fn parse<T: DeserializeOwned>(bytes: &[u8]) -> io::Result<Option<T>> {
     let Ok(record) = serde_json::from_slice::<serde_json::Value>(bytes) else { return Ok(None) };
-    if record["version"] != VERSION {
+    if record["version"] != VERSION && record["version"] != LED_VERSION {
         let reason = format!(
-            "it has format version {}, and this siftload reads up to {VERSION}; upgrade siftload",
+            "it has format version {}, and this siftload reads up to {LED_VERSION}; upgrade siftload",
             record["version"]
         );
         return Err(io::Error::new(ErrorKind::InvalidData, reason));

@@ -5,7 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use crate::record::{LockRecord, intent_path};
-use crate::{Disk, folder_of};
+use crate::{Disk, claim, folder_of, place};
 
 /// Something that a transaction locks.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -38,13 +38,21 @@ impl Target {
 
     /// Whether a transaction that holds it, or died holding it, has written its intent.
     pub fn is_being_published(&self, disk: &Disk) -> bool {
-        let intent = || {
+        let has_intent = || {
             let target = self.resolved(disk).ok()?;
-            let claim: LockRecord =
-                serde_json::from_slice(&disk.read(&target.lock_path()).ok()??).ok()?;
-            Some(intent_path(&target.home().join(claim.intent_folder), &claim.run))
+            let path = target.lock_path();
+            if place::is_remote(&path) {
+                return claim::is_committed(disk, &path);
+            }
+            let lock: LockRecord = serde_json::from_slice(&disk.read(&path).ok()??).ok()?;
+            match &lock.leader {
+                Some(leader) => claim::is_committed(disk, leader),
+                None => Some(
+                    disk.exists(&intent_path(&target.home().join(lock.intent_folder), &lock.run)),
+                ),
+            }
         };
-        intent().is_some_and(|path| disk.exists(&path))
+        has_intent() == Some(true)
     }
 
     pub(crate) fn lock_path(&self) -> PathBuf {
@@ -53,7 +61,8 @@ impl Target {
             name.push(".");
             name.push(path.file_name().unwrap_or_default());
         }
-        name.push(".siftload-lock");
+        // A claim stays, and a copy of its bucket on a disk must not take it for a lock.
+        name.push(if place::is_remote(self.path()) { ".siftload-claim" } else { ".siftload-lock" });
         self.home().join(name)
     }
 }

@@ -1,18 +1,18 @@
 use std::collections::{BTreeSet, VecDeque};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::time::SystemTime;
 
+use crate::claim::Claim;
 use crate::error::failed;
 use crate::lock::Lock;
-use crate::publish::{publish, recover, remove_staged, taken, withdraw};
+use crate::publish::{publish, recover, remove_draft, remove_staged, taken, withdraw};
 use crate::record::{
-    Intent, LockRecord, PublishAction, PublishStep, VERSION, intent_path, relative, staged_prefix,
+    Intent, LED_VERSION, LockRecord, PublishAction, PublishStep, VERSION, intent_path,
+    staged_prefix, steps_to_save, unique_name,
 };
 use crate::{CommitError, DatabaseError, Disk, RecoveryHooks, StagedFile, Target};
-use crate::{Metadata, folder_of};
+use crate::{FolderStage, Metadata, Purpose, folder_of, place};
 
 /// The complete files that may be on their way to the disk while the next is made.
 const SYNCS_UNDER_WAY: usize = 4;
@@ -25,6 +25,8 @@ pub struct Transaction {
     targets: Vec<Target>,
     /// With the number of each one's target.
     locks: Vec<(usize, Lock)>,
+    /// Those of its targets in buckets, the leader first.
+    claims: Vec<Claim>,
     staging: Mutex<StagingArea>,
     made_folders: Vec<PathBuf>,
     /// The outcome is now for the records on disk to tell, so they must stay.
@@ -36,6 +38,8 @@ struct StagingArea {
     files: usize,
     steps: Vec<PublishStep>,
     syncing: VecDeque<StagedFile>,
+    /// Files in a bucket that have their names already, and must go unless it commits.
+    in_place: Vec<PathBuf>,
 }
 
 impl Transaction {
@@ -51,19 +55,14 @@ impl Transaction {
         disk: Disk,
         surroundings: &dyn RecoveryHooks,
     ) -> Result<Self, CommitError> {
-        static RUNS: AtomicU32 = AtomicU32::new(0);
-        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos();
         let mut transaction = Self {
-            run: format!(
-                "{now:x}p{:x}n{:x}",
-                std::process::id(),
-                RUNS.fetch_add(1, Ordering::Relaxed)
-            ),
+            run: unique_name(),
             targets: targets
                 .iter()
                 .map(|target| target.resolved(&disk).map_err(failed("write", target.path())))
                 .collect::<Result<_, _>>()?,
             locks: Vec::new(),
+            claims: Vec::new(),
             staging: Mutex::default(),
             made_folders: Vec::new(),
             in_doubt: false,
@@ -72,18 +71,34 @@ impl Transaction {
         // One order for everybody rules out a deadlock.
         let mut order: Vec<usize> = (0..targets.len()).collect();
         order.sort_by_key(|&number| transaction.targets[number].path().to_owned());
-        order.into_iter().try_for_each(|number| transaction.lock(number, surroundings))?;
+        let path = |number: usize| transaction.targets[number].path();
+        if let Some(pair) = order.windows(2).find(|pair| path(pair[0]) == path(pair[1])) {
+            return Err(failed("write", path(pair[0]))(io::Error::other("it is written twice")));
+        }
+        let leader = order.iter().find(|&&number| place::is_remote(path(number)));
+        let leader = leader.map(|&number| transaction.targets[number].lock_path());
+        order
+            .into_iter()
+            .try_for_each(|number| transaction.lock(number, leader.as_deref(), surroundings))?;
         Ok(transaction)
     }
 
-    fn lock(&mut self, number: usize, surroundings: &dyn RecoveryHooks) -> Result<(), CommitError> {
+    fn lock(
+        &mut self,
+        number: usize,
+        leader: Option<&Path>,
+        surroundings: &dyn RecoveryHooks,
+    ) -> Result<(), CommitError> {
         let (target, path) = (&self.targets[number], self.targets[number].path());
         let refuse = |reason| Err(failed("write", path)(io::Error::other(reason)));
-        if self.locks.last().is_some_and(|(other, _)| self.targets[*other].path() == path) {
-            return refuse("it is written twice");
-        }
         // Found out now, this cannot stop the publishing halfway.
-        match (target, self.disk.stat(path).ok().flatten()) {
+        let found = self.disk.stat(path);
+        let found = if place::is_remote(path) {
+            found.map_err(failed("write", path))?
+        } else {
+            found.ok().flatten()
+        };
+        match (target, found) {
             (Target::File(_), Some(Metadata::Folder | Metadata::Other)) => {
                 return refuse("it is not a regular file");
             }
@@ -92,13 +107,31 @@ impl Transaction {
             }
             _ => {}
         }
+        if let Some(leader) = leader.filter(|_| place::is_remote(path)) {
+            self.claims.push(Claim::acquire(
+                &self.disk,
+                (number, target),
+                &self.run,
+                leader,
+                surroundings,
+            )?);
+            return Ok(());
+        }
         let mut lock = Lock::acquire(target, &self.disk, &mut self.made_folders, surroundings)
             .map_err(failed("lock", path))?;
         let abandoned =
             self.disk.read(&lock.path).map_err(failed("read", &lock.path))?.unwrap_or_default();
         recover(&self.disk, target, &abandoned, surroundings)?;
-        let intent_folder = relative(self.targets[0].home(), target.home());
-        let claim = LockRecord { version: VERSION, run: self.run.clone(), number, intent_folder };
+        let claim = LockRecord {
+            version: if leader.is_some() { LED_VERSION } else { VERSION },
+            run: self.run.clone(),
+            number,
+            intent_folder: place::relative(
+                leader.map_or(self.targets[0].home(), folder_of),
+                target.home(),
+            ),
+            leader: leader.map(Into::into),
+        };
         let written = serde_json::to_vec(&claim)
             .map_err(io::Error::from)
             .and_then(|claim| lock.write(&self.disk, &claim));
@@ -127,12 +160,70 @@ impl Transaction {
     ///
     /// Fails if the storage does.
     pub fn stage(&self, number: usize) -> Result<StagedFile, CommitError> {
+        self.stage_for(
+            number,
+            match &self.targets[number] {
+                Target::File(path) => Purpose::Replace(path),
+                Target::Folder(_) => Purpose::Record,
+            },
+        )
+    }
+
+    /// Does the same for a file of any size that is to [`replace`](Self::replace) its target. It
+    /// cannot be read back.
+    ///
+    /// # Errors
+    ///
+    /// If the file cannot be made.
+    pub fn stage_large(&self, number: usize) -> Result<StagedFile, CommitError> {
+        self.stage_for(number, Purpose::ReplaceLarge(self.targets[number].path()))
+    }
+
+    fn stage_for(&self, number: usize, purpose: Purpose) -> Result<StagedFile, CommitError> {
         let (target, mut staging) = (&self.targets[number], self.staging());
         staging.files += 1;
         let name = format!("{}{}.tmp", staged_prefix(&self.run, number), staging.files);
-        let like = matches!(target, Target::File(_)).then(|| target.path());
-        StagedFile::create(&self.disk, number, target.home().join(name), like)
+        StagedFile::create(&self.disk, number, target.home().join(name), purpose)
             .map_err(failed("write", target.path()))
+    }
+
+    /// Returns the means to stage files for the folder with this number.
+    pub fn folder_stage(&self, number: usize) -> FolderStage {
+        FolderStage { folder: self.targets[number].path().into(), run: self.run.clone(), number }
+    }
+
+    /// Makes a closed file of a [`FolderStage`] a new one in its folder.
+    ///
+    /// # Errors
+    ///
+    /// If it was staged on a disk that this machine does not share.
+    pub fn adopt(&self, number: usize, name: &Path) -> Result<(), CommitError> {
+        let (target, staged) = (self.targets[number].path(), self.folder_stage(number).draft(name));
+        if place::is_remote(target) {
+            self.staging().in_place.push(target.join(name));
+        } else if self.disk.exists(&staged) {
+            self.staging().steps.push(PublishStep {
+                action: PublishAction::Create(name.into()),
+                target: target.into(),
+                staged,
+                number,
+            });
+        } else {
+            let reason =
+                "a file that was staged for it is not there; all machines must share the folder";
+            return Err(failed("write", target)(io::Error::other(reason)));
+        }
+        Ok(())
+    }
+
+    /// Checks that it has held its targets up to now. Only in a bucket can another take them over.
+    ///
+    /// # Errors
+    ///
+    /// If it has not, or the bucket does not answer.
+    pub fn confirm(&self) -> Result<(), CommitError> {
+        let Some(leader) = self.claims.first() else { return Ok(()) };
+        leader.confirm(&self.disk).map_err(failed("lock", self.targets[leader.number].path()))
     }
 
     /// Makes a complete file the new content of its target.
@@ -209,6 +300,7 @@ impl Transaction {
         mut commit_database: impl FnMut(usize) -> Result<(), DatabaseError>,
     ) -> Result<(), CommitError> {
         let mut staging = std::mem::take(&mut *self.staging());
+        self.staging().in_place = std::mem::take(&mut staging.in_place);
         self.await_syncs(&mut staging, 0)?;
         for folder in self.made_folders.iter().map(|made| folder_of(made)) {
             self.disk.sync_folder(folder).map_err(failed("sync", folder))?;
@@ -216,7 +308,9 @@ impl Transaction {
         staging.steps.sort_by_key(|step| step.number);
         match &staging.steps[..] {
             [] => Ok(()),
-            [PublishStep { action: PublishAction::Replace, target, staged, .. }] => {
+            [PublishStep { action: PublishAction::Replace, target, staged, .. }]
+                if self.claims.is_empty() =>
+            {
                 self.disk.rename(staged, target, true).map_err(failed("replace", target))?;
                 let synced = self.disk.sync_folder(folder_of(target));
                 synced.map_err(|error| CommitError::Unfinished {
@@ -236,9 +330,15 @@ impl Transaction {
         let (intent, decider) =
             (self.intent_path(), steps.iter().find(|step| step.action == PublishAction::Decide));
         let written = self.write_intent(steps, &intent);
-        // A network file system may rename and still report a failure.
-        if written.is_err() && self.disk.lacks(&intent) {
-            return written;
+        match &written {
+            Ok(()) => {}
+            Err(CommitError::InDoubt { .. }) => {
+                self.in_doubt = true;
+                return written;
+            }
+            // A network file system may rename and still report a failure.
+            Err(_) if self.claims.is_empty() && !self.disk.lacks(&intent) => {}
+            Err(_) => return written,
         }
         self.in_doubt = true;
         match (written, decider) {
@@ -256,7 +356,7 @@ impl Transaction {
                     Err(error) => Some(error),
                 };
                 if let Some(error) = refusal {
-                    self.in_doubt = withdraw(&self.disk, &intent).is_err();
+                    self.in_doubt = self.withdraw().is_err();
                     return Err(error);
                 }
             }
@@ -265,13 +365,22 @@ impl Transaction {
         let mut follow = |step: &PublishStep| {
             commit_database(step.number).map_err(|error| DatabaseError { refused: false, ..error })
         };
-        publish(&self.disk, &intent, steps, &mut follow)?;
+        self.staging().in_place.clear();
+        publish(&self.disk, steps, &mut follow, &mut || self.withdraw())?;
         self.in_doubt = false;
         Ok(())
     }
 
     fn intent_path(&self) -> PathBuf {
-        intent_path(self.targets[0].home(), &self.run)
+        let first = self.claims.first().map_or(0, |leader| leader.number);
+        intent_path(self.targets[first].home(), &self.run)
+    }
+
+    fn withdraw(&self) -> Result<(), CommitError> {
+        self.claims.first().map_or_else(
+            || withdraw(&self.disk, &self.intent_path()),
+            |leader| leader.end(&self.disk),
+        )
     }
 
     fn write_intent(&self, steps: &[PublishStep], path: &Path) -> Result<(), CommitError> {
@@ -284,19 +393,23 @@ impl Transaction {
         }
         let (folder, draft) = (folder_of(path), path.with_extension("tmp"));
         let write = || {
-            let steps = steps.iter().map(|step| step.with_paths(|path| Ok(relative(path, folder))));
-            let intent = Intent { version: VERSION, steps: steps.collect::<io::Result<_>>()? };
-            let mut file = StagedFile::create(&self.disk, 0, draft.clone(), None)?;
+            let intent = Intent { version: VERSION, steps: steps_to_save(steps, path)? };
+            let mut file = StagedFile::create(&self.disk, 0, draft.clone(), Purpose::Record)?;
             file.write_all(&serde_json::to_vec(&intent)?)?;
-            file.finish().and_then(|()| file.upload.wait())
+            file.close()
         };
-        write().map_err(failed("write", path))?;
+        if self.claims.is_empty() {
+            write().map_err(failed("write", path))?;
+        }
         // Other programs do not take our locks. This is the last moment to give way to them.
         for step in steps {
             if matches!(&step.action, PublishAction::Create(name) if self.disk.exists(&step.target.join(name)))
             {
                 return Err(failed("write", &step.target)(taken()));
             }
+        }
+        if let Some(leader) = self.claims.first() {
+            return leader.commit(&self.disk, steps);
         }
         let renamed = self.disk.rename(&draft, path, true);
         renamed.and_then(|()| self.disk.sync_folder(folder)).map_err(failed("write", path))
@@ -305,18 +418,27 @@ impl Transaction {
 
 impl Drop for Transaction {
     fn drop(&mut self) {
-        if self.in_doubt {
-            return;
+        if !self.in_doubt {
+            // Uploads that are under way end first.
+            let in_place = std::mem::take(&mut *self.staging()).in_place;
+            place::each(&in_place, true, |path| self.disk.remove(path));
+        }
+        // What cannot be removed keeps its claim, and the next holder tries again.
+        let tidy = |number: usize| {
+            !self.in_doubt
+                && remove_staged(&self.disk, &self.targets[number], &self.run, number).is_ok()
+        };
+        if let Some((leader, others)) = self.claims.split_first() {
+            place::each(others, true, |claim| claim.release(tidy(claim.number)));
+            leader.release(tidy(leader.number));
         }
         for (number, lock) in &self.locks {
-            let target = &self.targets[*number];
-            // What cannot be removed keeps its claim, and the next holder tries again.
-            if remove_staged(&self.disk, target, &self.run, *number, &self.intent_path()).is_ok() {
+            if tidy(*number) && remove_draft(&self.disk, &self.intent_path()).is_ok() {
                 let _ = self.disk.remove(&lock.path);
             }
         }
-        for folder in self.made_folders.iter().rev() {
-            self.disk.storage.remove_folder(folder);
+        for folder in self.made_folders.iter().rev().filter(|_| !self.in_doubt) {
+            self.disk.remove_folder(folder);
         }
     }
 }

@@ -141,7 +141,7 @@ fn giving_up_leaves_no_folder_behind() {
 fn a_newer_record_is_refused_and_kept() {
     let folder = tempfile::tempdir().unwrap();
     let lock = folder.path().join(".a.siftload-lock");
-    fs::write(&lock, r#"{"version":2}"#).unwrap();
+    fs::write(&lock, r#"{"version":3}"#).unwrap();
     let error = write_all(&[folder.path().join("a")], Disk::default(), "new").unwrap_err();
     assert!(error.to_string().contains("upgrade siftload"), "{error}");
     assert!(lock.exists());

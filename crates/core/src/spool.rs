@@ -26,6 +26,8 @@ const SMALLEST_BLOCK: usize = 16 << 10;
 const MERGED_BYTES: usize = 2 << 20;
 /// Tiny batches are joined after this many, whatever their size.
 const BLOCK_BATCHES: usize = 64;
+/// What an array takes besides its values, which counts if batches have few rows.
+const ARRAY_BYTES: usize = 256;
 
 /// The bytes that some spools may hold in memory between them.
 #[derive(Clone)]
@@ -194,9 +196,11 @@ impl Spool {
             several => concat_batches(several[0].schema_ref(), several)?,
         };
         let (rows, bytes) = (batch.num_rows(), std::mem::take(&mut self.pending_bytes));
-        if self.budget.take(bytes) {
-            self.blocks
-                .push_back(SpoolBlock::Held { batch, bytes, budget: self.budget.clone() }.into());
+        let held = bytes + batch.num_columns() * ARRAY_BYTES;
+        if self.budget.take(held) {
+            self.blocks.push_back(
+                SpoolBlock::Held { batch, bytes: held, budget: self.budget.clone() }.into(),
+            );
             return Ok(());
         }
         let step = rows.div_ceil((bytes / self.block_bytes).max(1));

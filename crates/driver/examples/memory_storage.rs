@@ -10,18 +10,18 @@ use std::time::SystemTime;
 
 use arrow::array::{ArrayRef, RecordBatch, StringArray};
 use siftload::source::MemorySource;
-use siftload::storage::{Lease, Metadata, Object, Storage, Upload};
+use siftload::storage::{Entry, Lease, Metadata, Object, Purpose, Storage, Upload};
 use siftload::{Disk, Pipeline, Settings};
 
 #[derive(Clone, Default)]
-struct Bucket {
+struct Memory {
     objects: Arc<Mutex<BTreeMap<PathBuf, Arc<Bytes>>>>,
     locks: Arc<Mutex<BTreeSet<PathBuf>>>,
 }
 
 struct Bytes(Vec<u8>, SystemTime);
 
-impl Bucket {
+impl Memory {
     fn objects(&self) -> MutexGuard<'_, BTreeMap<PathBuf, Arc<Bytes>>> {
         self.objects.lock().unwrap()
     }
@@ -31,31 +31,38 @@ impl Bucket {
     }
 }
 
-impl Storage for Bucket {
+impl Storage for Memory {
     fn open(&self, path: &Path) -> io::Result<Arc<dyn Object>> {
         Ok(self.objects().get(path).ok_or(ErrorKind::NotFound)?.clone())
     }
 
     fn stat(&self, path: &Path) -> io::Result<Metadata> {
-        let object = self
-            .objects()
-            .get(path)
-            .map(|bytes| Metadata::Object { size: bytes.size(), modified: bytes.1 });
-        object.map_or_else(|| self.list(path).map(|_| Metadata::Folder), Ok)
+        let object = self.objects().get(path).map(|bytes| Metadata::Object {
+            size: bytes.size(),
+            modified: bytes.1,
+            tag: None,
+        });
+        object.map_or_else(|| self.list(path, "").map(|_| Metadata::Folder), Ok)
     }
 
-    fn list(&self, folder: &Path) -> io::Result<Vec<PathBuf>> {
+    fn list(&self, folder: &Path, start: &str) -> io::Result<Vec<Entry>> {
         let child =
             |path: &PathBuf| Some(folder.join(path.strip_prefix(folder).ok()?.iter().next()?));
         let children: BTreeSet<PathBuf> = self.objects().keys().filter_map(child).collect();
         if children.is_empty() {
-            Err(ErrorKind::NotFound.into())
-        } else {
-            Ok(children.into_iter().collect())
+            return Err(ErrorKind::NotFound.into());
         }
+        let is_wanted = |path: &PathBuf| {
+            path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(start))
+        };
+        children
+            .into_iter()
+            .filter(is_wanted)
+            .map(|path| Ok((path.clone(), self.stat(&path)?)))
+            .collect()
     }
 
-    fn create(&self, path: &Path, _: Option<&Path>) -> io::Result<Box<dyn Upload>> {
+    fn create(&self, path: &Path, _: Purpose) -> io::Result<Box<dyn Upload>> {
         Ok(Box::new(Put(self.clone(), path.into(), Vec::new())))
     }
 
@@ -90,7 +97,7 @@ impl Object for Bytes {
 }
 
 /// An object that nobody sees until it is finished.
-struct Put(Bucket, PathBuf, Vec<u8>);
+struct Put(Memory, PathBuf, Vec<u8>);
 
 impl Write for Put {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
@@ -109,7 +116,7 @@ impl Upload for Put {
     }
 }
 
-struct Lock(Bucket, PathBuf);
+struct Lock(Memory, PathBuf);
 
 impl Lease for Lock {
     fn write(&mut self, record: &[u8]) -> io::Result<()> {
@@ -133,21 +140,21 @@ const PIPELINE: &str = r#"
 </pipeline>"#;
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
-    let bucket = Bucket::default();
+    let memory = Memory::default();
     let mut outcomes = Vec::new();
     for (skus, brands) in [(["1", "2"], ["Acme", "Bolt"]), (["2", "3"], ["ACME", "Crow"])] {
         let column = |texts: [&str; 2]| Arc::new(StringArray::from_iter_values(texts)) as ArrayRef;
         let rows = RecordBatch::try_from_iter([("sku", column(skus)), ("brand", column(brands))])?;
         let feed = MemorySource::new("feed", rows.schema(), vec![rows]);
         let settings =
-            Settings::default().input("feed", feed).disk(Disk::new(Arc::new(bucket.clone())));
+            Settings::default().input("feed", feed).disk(Disk::new(Arc::new(memory.clone())));
         let summary = Pipeline::from_text(PIPELINE, "/shop/pipeline.xml", settings)?.run()?;
         outcomes.push((summary.dimensions[0].new_values, summary.loads[0].report.counts.updated));
     }
-    bucket.objects().keys().for_each(|path| println!("{}", path.display()));
+    memory.objects().keys().for_each(|path| println!("{}", path.display()));
     // The second night has found the ids and the table of the first.
     assert_eq!(outcomes, [(2, 0), (1, 1)]);
-    assert!(bucket.objects().len() == 2 && !Path::new("/shop").exists());
+    assert!(memory.objects().len() == 2 && !Path::new("/shop").exists());
     Ok(())
 }
 

@@ -2,11 +2,11 @@
 
 use std::collections::HashMap;
 use std::ffi::OsString;
-use std::fs::File;
 use std::io::{BufReader, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use siftload_commit::place;
 use siftload_core::xml::XmlText;
 use siftload_dsl::dialect::Dialect;
 use siftload_dsl::{Diagnostics, Environment, syntax};
@@ -23,16 +23,23 @@ pub(crate) struct Document {
     pub path: PathBuf,
     pub text: Arc<str>,
     pub opened: OpenedInputs,
+    /// Headers are read even if all files are in buckets and have been loaded.
+    pub needs_headers: bool,
 }
 
 impl Document {
     pub fn new(path: &Path, text: &str) -> Self {
-        Self { path: path.into(), text: text.into(), opened: OpenedInputs::default() }
+        Self {
+            path: path.into(),
+            text: text.into(),
+            opened: OpenedInputs::default(),
+            needs_headers: false,
+        }
     }
 
     pub fn read(path: &Path) -> Result<Self> {
         let mut text = String::new();
-        let read = File::open(path).and_then(|file| {
+        let read = place::open(path).and_then(|file| {
             XmlText::new(BufReader::new(file))?.take(MAX_PIPELINE_BYTES).read_to_string(&mut text)
         });
         let reason = match read {
@@ -40,7 +47,11 @@ impl Document {
                 return Ok(Self::new(path, &text));
             }
             Ok(_) => "it is larger than the limit of 64 MiB".into(),
-            Err(error) if error.raw_os_error().is_none() => {
+            Err(error)
+                if error.raw_os_error().is_none()
+                    && (!place::is_remote(path)
+                        || error.kind() == std::io::ErrorKind::InvalidData) =>
+            {
                 format!("{error}; save it as UTF-8, or declare its encoding")
             }
             Err(error) => error.to_string(),

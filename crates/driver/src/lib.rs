@@ -40,7 +40,7 @@ pub mod target {
 
 /// What it takes to keep the state and the tables elsewhere, through [`Settings::disk`].
 pub mod storage {
-    pub use siftload_commit::{Lease, Metadata, Object, Storage, Upload};
+    pub use siftload_commit::{Entry, Lease, Metadata, Object, Purpose, Storage, Upload};
 }
 
 type Result<T, E = Error> = std::result::Result<T, E>;

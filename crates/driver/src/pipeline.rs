@@ -11,7 +11,7 @@ use siftload_state::{DamagedFiles, Inputs};
 
 use crate::Result;
 use crate::document::Document;
-use crate::prepare::{Preparation, fill_lookups};
+use crate::prepare::{Preparation, assume_headers, fill_lookups};
 use crate::project::Project;
 
 /// A pipeline that has no errors, with its dimensions read and its sources' headers known.
@@ -79,7 +79,20 @@ impl Pipeline {
         let _timer = timing::in_order("open");
         let mut declared = preparation.dimensions(&mut syntax);
         let inputs = preparation.find_inputs(&document.path, &mut syntax, set_aside);
+        // A run that has nothing to load needs no header, and so downloads none.
+        let is_blind = inputs.as_ref().is_some_and(|inputs| inputs.is_quiet_in_bucket)
+            && !document.needs_headers
+            && !preparation.project.settings.dry_run
+            && syntax.flow.loads().iter().all(|(load, _)| load.changes_to.is_none());
+        if is_blind {
+            assume_headers(&mut syntax);
+        }
         let (mut plan, sources) = preparation.bind(&mut syntax, &mut declared)?;
+        if is_blind && preparation.project.diagnostics.errors() > 0 {
+            let document = Document { needs_headers: true, ..document };
+            return Self::prepare(document, preparation.project.settings, DamagedFiles::new());
+        }
+
         if let (Some(inputs), Some(failure)) = (&inputs, &preparation.failure) {
             let damaged = inputs.damaged(failure.is_of_file())?;
             if !damaged.is_empty() {

@@ -3,14 +3,12 @@
 use std::path::Path;
 use std::sync::Mutex;
 
-use siftload_core::names;
-use siftload_dsl::syntax;
 use siftload_engine::{Rematch, Settings};
 
 use crate::Result;
 use crate::document::Document;
 use crate::pipeline::{EarlierTries, Pipeline};
-use crate::prepare::Preparation;
+use crate::prepare::{Preparation, assume_headers};
 
 /// Matches the stored rows of every table that a pipeline loads again, and rewrites the columns
 /// that its matches wrote, in one commit. The files of its sources need not exist.
@@ -47,14 +45,8 @@ fn bind(document: &Document, settings: Settings, headers: Headers) -> Result<Pip
     let (mut preparation, mut syntax) = Preparation::start(document, settings)?;
     preparation.project.pool.clone().install(|| {
         let mut declared = preparation.dimensions(&mut syntax);
-        for syntax::Source { options, input, table, .. } in
-            syntax.flow.sources.iter_mut().filter(|_| headers == Headers::Assumed)
-        {
-            let is_column = |name: &&String| {
-                !options.provenance.iter().any(|(_, added)| names::same(added, name))
-            };
-            options.known_columns = options.expected.iter().filter(is_column).cloned().collect();
-            (options.only, *input, *table) = (Some(Vec::new()), None, None);
+        if headers == Headers::Assumed {
+            assume_headers(&mut syntax);
         }
         let (plan, _) = preparation.bind(&mut syntax, &mut declared)?;
         let project = preparation.finish(declared)?;

@@ -34,7 +34,10 @@ impl Pipeline {
     ///
     /// Fails as [`run`](Self::run) would for the same cause.
     pub fn check(mut self) -> Result<Vec<String>> {
-        self.project.settings.dry_run = true;
+        let was_dry = std::mem::replace(&mut self.project.settings.dry_run, true);
+        if !was_dry && self.inputs.as_ref().is_some_and(|inputs| inputs.is_quiet_in_bucket) {
+            self = Self::prepare(self.document, self.project.settings, Default::default())?;
+        }
         let (session, dimensions) = self.begin()?;
         let (mut sources, refused) = (std::mem::take(&mut self.sources), Mutex::default());
         let of_loads = siftload_engine::check(

@@ -1,16 +1,17 @@
 //! The files in a zip archive.
 
-use std::fs::File;
 use std::io::{self, BufReader, Read, Seek};
-use std::path::{Path, PathBuf};
+use std::ops::Range;
+use std::path::Path;
 
 use flate2::CrcReader;
 use flate2::read::DeflateDecoder;
+use siftload_commit::ObjectReader;
 use siftload_core::{Quoted, Reason, reason};
 use zip::{CompressionMethod, ZipArchive};
 
-use crate::files::natural_key;
 use crate::limits::UnpackLimit;
+use crate::listing::natural_key;
 
 const LISTED: usize = 10;
 
@@ -18,7 +19,7 @@ const LISTED: usize = 10;
 #[derive(Debug, Clone)]
 pub(crate) struct Member {
     pub name: String,
-    pub start: u64,
+    start: u64,
     pub packed: u64,
     size: u64,
     checksum: u32,
@@ -26,13 +27,9 @@ pub(crate) struct Member {
 }
 
 /// The files whose path or name fits a glob, in their order; without one, the only file.
-pub(crate) fn members(
-    file: File,
-    packed: u64,
-    wanted: Option<&str>,
-) -> Result<Vec<Member>, Reason> {
+pub(crate) fn members(file: &ObjectReader, wanted: Option<&str>) -> Result<Vec<Member>, Reason> {
     let damaged = |error| reason!("it is damaged, or no zip archive ({error})");
-    let mut archive = ZipArchive::new(BufReader::new(&file)).map_err(damaged)?;
+    let mut archive = ZipArchive::new(BufReader::new(file.at(0))).map_err(damaged)?;
     let pattern = wanted
         .map(glob::Pattern::new)
         .transpose()
@@ -75,7 +72,7 @@ pub(crate) fn members(
             is_deflated,
         });
     }
-    check_names(&file, entries)?;
+    check_names(file.at(0), entries)?;
     let listed =
         all[..all.len().min(LISTED)].join(", ") + if all.len() > LISTED { ", …" } else { "" };
     match (chosen.len(), wanted) {
@@ -90,7 +87,7 @@ pub(crate) fn members(
         _ => {}
     }
     if chosen.iter().map(|member| member.size).fold(0, u64::saturating_add)
-        > UnpackLimit::OF_STREAM.allows(packed)
+        > UnpackLimit::OF_STREAM.allows(file.size())
     {
         return Err(Reason::from(UnpackLimit::OF_STREAM.refusal())
             .advise("if that is right, unpack it first"));
@@ -103,7 +100,10 @@ pub(crate) fn members(
 
 /// No checksum covers the list of names, and a file under a wrong one would count as missing. So
 /// each is compared with the name at the file's own start.
-pub(crate) fn check_names(mut file: &File, entries: Vec<(u64, Vec<u8>)>) -> Result<(), Reason> {
+pub(crate) fn check_names(
+    mut file: impl Read + Seek,
+    entries: Vec<(u64, Vec<u8>)>,
+) -> Result<(), Reason> {
     for (start, name) in entries {
         let mut header = vec![0; 30 + name.len()];
         let read = file.seek(io::SeekFrom::Start(start)).and_then(|_| file.read_exact(&mut header));
@@ -120,6 +120,10 @@ pub(crate) fn check_names(mut file: &File, entries: Vec<(u64, Vec<u8>)>) -> Resu
 }
 
 impl Member {
+    pub fn range(&self) -> Range<u64> {
+        self.start..self.start.saturating_add(self.packed)
+    }
+
     /// Unpacks it from an archive that is read from its start on.
     pub fn unpack(&self, archive: impl Read + Send + 'static) -> Box<dyn Read + Send> {
         let packed = archive.take(self.packed);
@@ -156,14 +160,14 @@ impl Read for CheckedReader {
 
 /// Several files of an archive, of which one is open at a time.
 pub(crate) struct JoinedMembers {
-    path: PathBuf,
+    file: ObjectReader,
     members: std::vec::IntoIter<Member>,
     open: Box<dyn Read + Send>,
 }
 
 impl JoinedMembers {
-    pub fn new(path: &Path, members: Vec<Member>) -> Self {
-        Self { path: path.into(), members: members.into_iter(), open: Box::new(io::empty()) }
+    pub fn new(file: ObjectReader, members: Vec<Member>) -> Self {
+        Self { file, members: members.into_iter(), open: Box::new(io::empty()) }
     }
 }
 
@@ -175,9 +179,7 @@ impl Read for JoinedMembers {
                 return Ok(count);
             }
             let Some(member) = self.members.next() else { return Ok(0) };
-            let mut file = File::open(&self.path)?;
-            file.seek(io::SeekFrom::Start(member.start))?;
-            self.open = member.unpack(file);
+            self.open = member.unpack(self.file.ahead(member.range()));
         }
     }
 }

@@ -105,15 +105,21 @@ impl<'a> Iterator for Chunks<'a> {
             if let Some((table, content)) =
                 self.reader.as_mut().and_then(|(table, reader)| Some((*table, reader.next()?)))
             {
-                break content.and_then(|content| self.chunk(table, content));
+                break table
+                    .input
+                    .check()
+                    .and(content)
+                    .and_then(|content| self.chunk(table, content));
             }
-            self.reader = None;
+            if let Some(Err(error)) = self.reader.take().map(|(table, _)| table.input.check()) {
+                break Err(error);
+            }
             let table = self.tables.next()?;
             match self.source.reader(table, self.rows) {
                 Ok(reader) => {
                     (self.reader, self.fills) = (Some((table, reader)), self.source.fills_down())
                 }
-                Err(error) => break Err(error),
+                Err(error) => break table.input.check().and(Err(error)),
             }
         };
         if outcome.is_err() {

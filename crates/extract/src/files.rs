@@ -1,21 +1,20 @@
 //! Finds input files and opens them as UTF-8 streams.
 
-use std::collections::BTreeSet;
-use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read, Seek};
+use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use encoding_rs::{Encoding, UTF_8};
 use encoding_rs_io::DecodeReaderBytesBuilder;
+use siftload_commit::{Disk, ObjectReader, place};
 use siftload_core::{ErrorKind, Reason, SourceFile, Unit, pipe, reason};
 
 use crate::archive::{self, Member};
 use crate::limits::UnpackLimit;
 use crate::pipes::PipeCopy;
 use crate::unpacking::UnpackAhead;
-use crate::{ExtractError, Format, SourceOptions};
+use crate::{ExtractError, Format, SourceOptions, list};
 
 /// One file of a source. A reader of another format can open its text as ours do.
 #[derive(Debug, Clone)]
@@ -32,22 +31,11 @@ pub struct InputFile {
     pub(crate) member: Option<Member>,
     /// What is opened in its place, if it is a pipe.
     pub(crate) copy: Option<Arc<PipeCopy>>,
+    /// In a bucket, the version that all its readers get.
+    pub(crate) object: Option<ObjectReader>,
 }
 
-const VISIBLE: glob::MatchOptions = glob::MatchOptions {
-    case_sensitive: true,
-    require_literal_separator: true,
-    require_literal_leading_dot: true,
-};
-
 impl SourceOptions {
-    /// The whole pattern, unless `from` is a plain path.
-    fn glob(&self) -> Option<String> {
-        let base = glob::Pattern::escape(&self.base.to_string_lossy());
-        let is_glob = self.from.contains(['*', '?', '[']) && !self.base.join(&self.from).exists();
-        is_glob.then(|| Path::new(&base).join(&self.from).to_string_lossy().into_owned())
-    }
-
     /// The path of one of its files from the folder that `from` starts in.
     pub fn name_of<'a>(&self, path: &'a Path) -> &'a Path {
         path.strip_prefix(&self.base).unwrap_or(path)
@@ -72,11 +60,6 @@ impl SourceOptions {
         pipe::named(&self.base, &self.from)
     }
 
-    /// Whether `from` is a pattern.
-    pub fn is_glob(&self) -> bool {
-        self.glob().is_some()
-    }
-
     /// The format in which a file of this path would be read.
     pub fn format_of(&self, path: &Path) -> Option<Format> {
         self.format.or(match content_extension(path).as_str() {
@@ -99,13 +82,6 @@ impl SourceOptions {
             _ => None,
         })
     }
-
-    /// Whether `from` is a glob that would find a file of this path.
-    pub fn would_match(&self, path: &Path) -> bool {
-        self.glob()
-            .and_then(|pattern| glob::Pattern::new(&pattern).ok())
-            .is_some_and(|pattern| pattern.matches_path_with(path, VISIBLE))
-    }
 }
 
 /// Finds the files of a source that are to be opened, in their order.
@@ -125,70 +101,13 @@ pub fn find(options: &SourceOptions) -> Result<Vec<InputFile>, ExtractError> {
             as_of: None,
             member: None,
             copy: None,
+            object: None,
         }]);
     }
-    let files = list(options)?.into_iter().map(|path| InputFile::all_at(path, options));
+    let (paths, waits) = (list(options)?, place::is_remote(options.literal()));
+    let files =
+        place::each(&paths, waits, |path| InputFile::all_at(path.clone(), options)).into_iter();
     Ok(files.collect::<Result<Vec<_>, _>>()?.concat())
-}
-
-/// The paths that a source names, in their order.
-///
-/// # Errors
-///
-/// Fails if the pattern is wrong, or finds no file.
-pub fn list(options: &SourceOptions) -> Result<Vec<PathBuf>, ExtractError> {
-    if let Some(only) = &options.only {
-        return Ok(only.clone());
-    }
-    let literal = options.pipe().unwrap_or_else(|| options.base.join(&options.from));
-    let failed = |source| ExtractError::Io { file: literal.display().to_string(), source };
-    let Some(pattern) = options.glob() else { return Ok(vec![literal]) };
-    let found = glob::glob_with(&pattern, VISIBLE);
-    let found = found.map_err(|error| failed(io::Error::other(error.msg)))?;
-    let mut paths =
-        found.collect::<Result<Vec<_>, _>>().map_err(|error| failed(io::Error::other(error)))?;
-    // Excel keeps such a file beside a workbook that is open.
-    let is_lock = |path: &Path| {
-        path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"~$"))
-    };
-    paths.retain(|path| !path.is_dir() && !is_lock(path));
-    paths.sort_by_cached_key(|path| {
-        (path.iter().map(natural_key).collect::<Vec<_>>(), path.clone())
-    });
-    if paths.is_empty() {
-        return Err(failed(io::Error::new(io::ErrorKind::NotFound, "no file matches")));
-    }
-    let data = paths.iter().filter(|path| options.format_of(path) == Some(Format::Parquet));
-    let folders: BTreeSet<PathBuf> =
-        data.filter_map(|path| std::path::absolute(path).ok()?.parent().map(Into::into)).collect();
-    match folders.iter().flat_map(|folder| folder.ancestors()).find(|folder| is_delta_table(folder))
-    {
-        Some(table) => Err(ExtractError::InDeltaTable {
-            file: literal.display().to_string(),
-            table: table.file_name().unwrap_or_default().display().to_string(),
-        }),
-        None => Ok(paths),
-    }
-}
-
-/// Whether a folder has the log of a Delta table.
-pub fn is_delta_table(folder: &Path) -> bool {
-    folder.join("_delta_log").is_dir()
-}
-
-/// Orders names by their letters, and the numbers in them by value: `feed_9` comes before `feed_10`.
-pub(crate) fn natural_key(name: &std::ffi::OsStr) -> Vec<u8> {
-    let mut key = Vec::new();
-    for run in name.as_encoded_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit()) {
-        let zeros = run.iter().take_while(|&&byte| byte == b'0').count();
-        if run[0].is_ascii_digit() {
-            // A name has at most 255 bytes.
-            key.extend([b'0', (run.len() - zeros) as u8]);
-        }
-        // A name goes before those that add to it: `feed.csv`, and then `feed-v2.csv`.
-        key.extend(run[zeros..].iter().map(|&byte| if byte == b'.' { 0 } else { byte }));
-    }
-    key
 }
 
 impl InputFile {
@@ -203,17 +122,14 @@ impl InputFile {
         let is_pipe = options.pipe().as_ref() == Some(&path);
         let copy = is_pipe.then(|| options.pipes.of(&path)).transpose().map_err(failed)?;
         let stored = copy.as_ref().map_or(&path, |copy| &copy.path);
-        let metadata = stored.metadata().map_err(failed)?;
-        if !metadata.is_file() {
+        if !place::is_remote(stored) && !stored.metadata().map_err(failed)?.is_file() {
             return Err(failed(io::Error::other("it is not a regular file")));
         }
+        let object = Disk::default().open(stored).map_err(failed)?;
         let mut members = vec![None];
         if extension(&path) == "zip" {
-            let found = archive::members(
-                File::open(stored).map_err(failed)?,
-                metadata.len(),
-                options.member.as_deref(),
-            );
+            let found = archive::members(&object, options.member.as_deref());
+            object.check().map_err(failed)?;
             let whole = SourceFile { name: name.clone(), unit: Unit::Line };
             members = found
                 .map_err(|reason| ExtractError::file(&whole, reason))?
@@ -236,7 +152,7 @@ impl InputFile {
                 _ => Unit::Line,
             };
             let (size, as_of) = (
-                member.as_ref().map_or(metadata.len(), |member| member.packed),
+                member.as_ref().map_or(object.size(), |member| member.packed),
                 options.date_of(&path)?,
             );
             Ok(Self {
@@ -247,6 +163,7 @@ impl InputFile {
                 as_of,
                 member,
                 copy: copy.clone(),
+                object: place::is_remote(&path).then(|| object.clone()),
             })
         };
         members.into_iter().map(file).collect()
@@ -271,18 +188,26 @@ impl InputFile {
     /// # Errors
     ///
     /// Fails if the file cannot be opened.
-    pub fn stored(&self) -> io::Result<File> {
-        File::open(self.copy.as_ref().map_or(&self.path, |copy| &copy.path))
+    pub fn stored(&self) -> io::Result<ObjectReader> {
+        let open =
+            || Disk::default().open(self.copy.as_ref().map_or(&self.path, |copy| &copy.path));
+        self.object.clone().map_or_else(open, Ok)
+    }
+
+    /// Fails if its bucket has, whatever a parser has made of that.
+    pub(crate) fn check(&self) -> Result<(), ExtractError> {
+        self.object.iter().try_for_each(ObjectReader::check).map_err(ExtractError::io(&self.path))
     }
 
     /// The file's bytes, unpacked. `progress` counts bytes as they are on disk.
     pub(crate) fn open(&self, progress: &Arc<AtomicU64>) -> io::Result<Box<dyn Read + Send>> {
-        let mut file = CountingReader { file: self.stored()?, progress: progress.clone() };
+        let stored = self.stored()?;
+        let counted =
+            |range| CountingReader { file: stored.ahead(range), progress: progress.clone() };
         let bytes = match &self.member {
-            None => unpack(&self.path, file, self.size)?,
+            None => unpack(&self.path, counted(0..stored.size()), self.size)?,
             Some(member) => {
-                file.file.seek(io::SeekFrom::Start(member.start))?;
-                unpack(self.own_name(), member.unpack(file), self.size)?
+                unpack(self.own_name(), member.unpack(counted(member.range())), self.size)?
             }
         };
         Ok(if self.is_packed() { Box::new(UnpackAhead::new(bytes)) } else { bytes })
@@ -292,15 +217,17 @@ impl InputFile {
         self.member.is_some() || matches!(extension(&self.path).as_str(), "gz" | "zst")
     }
 
-    /// Gives random access, for which a packed file is first unpacked into one with no name.
+    /// Gives quick random access, for which a packed file or an object is first copied into a file
+    /// with no name.
     #[cfg(any(feature = "parquet", feature = "workbook"))]
-    pub(crate) fn seekable(&self) -> Result<File, ExtractError> {
-        let unpack = || {
+    pub(crate) fn seekable(&self) -> Result<std::fs::File, ExtractError> {
+        let copy = || {
             let mut file = tempfile::tempfile()?;
             io::copy(&mut self.open(&Arc::default())?, &mut file)?;
-            file.rewind().map(|()| file)
+            io::Seek::rewind(&mut file).map(|()| file)
         };
-        let file = if self.is_packed() { unpack() } else { self.stored() };
+        let open = || std::fs::File::open(self.copy.as_ref().map_or(&self.path, |copy| &copy.path));
+        let file = if self.is_packed() || self.object.is_some() { copy() } else { open() };
         file.map_err(|error| ExtractError::reading(&self.file, error))
     }
 
@@ -344,13 +271,14 @@ fn unpack(
 ///
 /// Fails if the file cannot be opened.
 pub fn unpacked(path: &Path, member: Option<&str>) -> io::Result<Box<dyn Read + Send>> {
-    let (file, size) = (File::open(path)?, path.metadata()?.len());
+    let file = Disk::default().open(path)?;
     if extension(path) != "zip" {
-        return unpack(path, file, size);
+        return unpack(path, file.streamed(), file.size());
     }
-    let members = archive::members(file, size, member)
-        .map_err(|reason| io::Error::other(reason.to_string()))?;
-    Ok(Box::new(archive::JoinedMembers::new(path, members)))
+    let members = archive::members(&file, member);
+    file.check()?;
+    let members = members.map_err(|reason| io::Error::other(reason.to_string()))?;
+    Ok(Box::new(archive::JoinedMembers::new(file, members)))
 }
 
 /// Checks that some bytes were sound in their encoding.
@@ -384,7 +312,7 @@ fn content_extension(path: &Path) -> String {
 }
 
 struct CountingReader {
-    file: File,
+    file: ObjectReader,
     progress: Arc<AtomicU64>,
 }
 
@@ -409,19 +337,5 @@ impl<R: Read> Read for LimitedReader<R> {
             io::Error::new(io::ErrorKind::FileTooLarge, reason)
         })?;
         Ok(count)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn numbers_in_names_are_ordered_by_value() {
-        let names = [
-            "2.csv", "10.csv", "a.csv", "a-1.csv", "a0.csv", "a9_2", "a9_10", "a010", "a11", "a_1",
-            "b",
-        ];
-        assert!(names.map(|name| natural_key(name.as_ref())).is_sorted_by(|a, b| a < b));
     }
 }

@@ -14,6 +14,7 @@ mod heading;
 #[cfg(feature = "parquet")]
 mod ipc;
 mod limits;
+mod listing;
 mod non_records;
 mod options;
 mod pages;
@@ -38,9 +39,10 @@ pub use absent::Absent;
 pub use as_of::AsOf;
 pub use chunks::{Chunk, Chunks, ParsedChunk};
 pub use encoding_rs::Encoding;
-pub use files::{InputFile, check_text, find, is_delta_table, list, undecodable, unpacked};
+pub use files::{InputFile, check_text, find, undecodable, unpacked};
 pub use heading::TableHead;
 pub use limits::MAX_COLUMNS;
+pub use listing::{ListedPath, is_delta_table, list, list_described};
 pub use non_records::is_placeholder;
 pub use options::{
     CsvOptions, FieldInput, FieldOptions, Format, NonRecordPolicy, PageOptions, Secret,

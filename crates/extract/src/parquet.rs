@@ -1,7 +1,5 @@
 //! Parquet files as input.
 
-use std::fs::File;
-
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -12,7 +10,7 @@ use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReader;
 
 use siftload_core::parquet::{
-    self as parquet_file, column_of_intervals, read_columns, read_metadata, row_bytes,
+    self as parquet_file, SharedFile, column_of_intervals, read_columns, read_metadata, row_bytes,
 };
 use siftload_core::plain;
 use siftload_core::{Quoted, SourceFile, flow};
@@ -26,7 +24,7 @@ use siftload_core::source::SourceBatch;
 
 /// Wide rows make smaller batches, as they do in text.
 const BATCH_BYTES: i64 = 8 << 20;
-/// Each group of columns holds a file open.
+/// The most groups of columns that are decoded side by side.
 const MAX_GROUPS: usize = 16;
 
 #[derive(Debug)]
@@ -45,6 +43,11 @@ fn guarded<T, E: ToString>(
     )
 }
 
+fn open(input: &InputFile) -> Result<SharedFile, ExtractError> {
+    let file = if input.is_packed() { input.seekable()?.try_into() } else { input.stored() };
+    file.map(SharedFile::from).map_err(|error| ExtractError::reading(&input.file, error))
+}
+
 fn plain_columns(schema: &Schema) -> Vec<FieldRef> {
     schema
         .fields()
@@ -57,7 +60,7 @@ fn plain_columns(schema: &Schema) -> Vec<FieldRef> {
 
 impl ParquetLayout {
     pub fn read(input: &InputFile, options: &crate::SourceOptions) -> Result<Self, ExtractError> {
-        let file = input.seekable()?;
+        let file = open(input)?;
         let metadata = guarded(&input.file, || read_metadata(&file))?;
         let written = plain_columns(metadata.schema());
         check_distinct(&input.file, &written)?;
@@ -74,14 +77,12 @@ impl ParquetLayout {
         let mut wanted: Vec<usize> = places.iter().flatten().copied().collect();
         wanted.sort_unstable();
         wanted.dedup();
-        let first = input.seekable()?;
-        let metadata = guarded(&input.file, || read_metadata(&first))?;
-        let changed = || ExtractError::Io {
-            file: input.file.name.clone(),
-            source: std::io::Error::other("it changed during the run"),
-        };
+        let file = open(input)?;
+        let metadata = guarded(&input.file, || read_metadata(&file))?;
         if plain_columns(metadata.schema()) != self.written {
-            return Err(changed());
+            return Err(ExtractError::io(&input.path)(std::io::Error::other(
+                "it changed during the run",
+            )));
         }
         if let Some(column) = column_of_intervals(metadata.parquet_schema(), &wanted) {
             let name = Quoted(self.columns[column].name());
@@ -99,23 +100,16 @@ impl ParquetLayout {
         }
         let rows = rows.min((BATCH_BYTES / widest).max(1) as usize);
 
-        // Handles that were cloned share an offset, so each group of columns opens its own.
-        let group_count =
-            if input.is_packed() { 1 } else { (rayon::current_num_threads() * 2).min(MAX_GROUPS) };
+        let group_count = (rayon::current_num_threads() * 2).min(MAX_GROUPS);
         let mut column_groups: Vec<&[usize]> =
             wanted.chunks(wanted.len().div_ceil(group_count).max(1)).collect();
         column_groups.resize(column_groups.len().max(1), &[]);
-        let handle = |file: &File| file.try_clone().and_then(same_file::Handle::from_file).ok();
-        let identity = handle(&first);
-        let mut first = Some(first);
         let mut readers = Vec::new();
         for columns in column_groups {
-            let file = first.take().map_or_else(|| input.seekable(), Ok)?;
-            if handle(&file) != identity {
-                return Err(changed());
-            }
             let mask = ProjectionMask::roots(metadata.parquet_schema(), columns.iter().copied());
-            readers.push(guarded(&input.file, || read_columns(file, &metadata, mask, rows, None))?);
+            readers.push(guarded(&input.file, || {
+                read_columns(file.clone(), &metadata, mask, rows, None)
+            })?);
         }
         Ok(ParquetReader {
             readers,

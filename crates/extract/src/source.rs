@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use siftload_commit::place;
 
 use siftload_core::source::{
     Detail, PendingBatch, PendingBatches, RecordSource, SourceSchema, in_turn,
@@ -19,7 +20,7 @@ use crate::related::{check_related, check_strangers, is_odd_sheet, is_stranger, 
 use crate::steps::Program;
 use crate::table::{FileLayout, FileTable};
 use crate::typed::check_distinct;
-use crate::{ExtractError, FieldOptions, Format, SourceOptions, TableHead, files, plan};
+use crate::{ExtractError, FieldOptions, Format, InputFile, SourceOptions, TableHead, files, plan};
 
 /// A set of files whose headers have been read, so that their columns are known.
 #[derive(Debug)]
@@ -63,11 +64,19 @@ impl Source {
         let aliases = options.all_fields().flat_map(|field| &field.aliases).map(String::as_str);
         let expected: Vec<_> =
             declared.chain(options.steps.columns()).chain(named).chain(aliases).collect();
-        let open = |input| FileTable::open(input, &options, &expected);
-        let opened = flow::each(files::find(&options)?, open);
+        let open = |input: &InputFile| {
+            let opened = FileTable::open(input.clone(), &options, &expected);
+            input.check().and(opened)
+        };
+        let inputs = files::find(&options)?;
+        let opened = match inputs.iter().any(|input| input.object.is_some()) {
+            true => place::each(&inputs, true, open),
+            false => flow::each(&inputs, open),
+        };
         let tables =
             opened.into_iter().collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect();
-        Self::of_tables(options, tables, None)
+        let source = Self::of_tables(options, tables, None);
+        inputs.iter().try_for_each(InputFile::check).and(source)
     }
 
     /// Reads another kind of source as a file of typed columns is read, so that `options` can rename,

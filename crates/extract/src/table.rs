@@ -182,6 +182,7 @@ impl FileTable {
             as_of: None,
             member: None,
             copy: None,
+            object: None,
         };
         Self::of_source(source, input, options)
     }

@@ -4,6 +4,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
+use siftload_commit::place;
 use siftload_core::{names, pipe};
 
 /// Where a table is. It displays, and serialises, without a password.
@@ -106,8 +107,8 @@ impl Address {
             }
             name => Ok(name.to_owned()),
         };
-        let (place, name) = text.rsplit_once('#').unwrap_or((text, ""));
-        if let Some((scheme, url)) = place.split_once("://")
+        let (before, name) = text.rsplit_once('#').unwrap_or((text, ""));
+        if let Some((scheme, url)) = before.split_once("://")
             && ["postgres", "postgresql"].contains(&scheme.trim().to_lowercase().as_str())
         {
             let name = table(name)?;
@@ -118,18 +119,25 @@ impl Address {
             user.len() > 1 && !user.contains('/') && rest.contains('@')
         });
         let lowered = text.to_lowercase();
-        if has_login
+        if place::is_remote(text) {
+            place::check(text)?;
+        } else if has_login
             || ["://", "password=", "postgres:", "postgresql:"]
                 .iter()
                 .any(|sign| lowered.contains(sign))
         {
-            return Err("the one kind of URL is postgres://user@host/database#table".into());
+            return Err(
+                "the kinds of URL are postgres://user@host/database#table and s3://bucket/table"
+                    .into(),
+            );
         }
         let extension = |text: &str| {
             Path::new(text).extension().map(|end| end.to_string_lossy().to_lowercase())
         };
-        if matches!(extension(place).as_deref(), Some("sqlite" | "sqlite3" | "db" | "db3")) {
-            return Ok(Self::Table(Database::Sqlite(folder.join(place)), table(name)?));
+        if matches!(extension(before).as_deref(), Some("sqlite" | "sqlite3" | "db" | "db3")) {
+            let file = Some(place::join(folder, before)).filter(|file| !place::is_remote(file));
+            let file = file.ok_or("a SQLite database cannot be in a bucket; use a Delta table")?;
+            return Ok(Self::Table(Database::Sqlite(file), table(name)?));
         }
         let mut books = text
             .match_indices('#')
@@ -141,11 +149,11 @@ impl Address {
             let is_fit = (1..=31).contains(&sheet.encode_utf16().count())
                 && !sheet.contains(|c: char| c.is_control() || r"[]:*?/\".contains(c))
                 && sheet.trim_matches('\'') == sheet;
-            return is_fit.then(|| Self::Sheet(folder.join(book), sheet.into())).ok_or(
+            return is_fit.then(|| Self::Sheet(place::join(folder, book), sheet.into())).ok_or(
                 r"the name of a sheet has 1 to 31 characters, and none of [ ] : * ? / \".into(),
             );
         }
-        let path = folder.join(text);
+        let path = place::join(folder, text);
         match extension(text).as_deref() {
             _ if text.ends_with('/') => Ok(Self::Delta(path)),
             None => Ok(Self::Delta(path)),

@@ -64,6 +64,7 @@ impl<'s> LinesFile<'s> {
         let old = if_found(place.disk.open(path))?;
         if let Some(file) = old.clone() {
             stored.stamp = sidecar.read()?;
+            let file = file.streamed();
             let lines = BufReader::new(file.clone()).split(b'\n').map_while(Result::ok);
             stored.is_empty = lines
                 .filter(|line| !line.trim_ascii().is_empty())
@@ -79,18 +80,20 @@ impl<'s> LinesFile<'s> {
             };
             if options.mode != Mode::Replace {
                 if format == LineFormat::Csv {
-                    writer.line_end = check_csv(file.clone())?;
+                    writer.line_end = check_csv(file.streamed())?;
                 }
-                stored.columns = column_names(file, format)?.into_iter().map(column).collect();
+                stored.columns =
+                    column_names(file.streamed(), format)?.into_iter().map(column).collect();
             }
         }
+        old.iter().try_for_each(ObjectReader::check)?;
         Ok(Self { old, writer, place, sidecar, stored, out: None, guarded: 0 })
     }
 
     fn copy_old(&self, old: &ObjectReader, plan: &LoadPlan, out: &mut impl Write) -> Result<()> {
         let added = plan.table.len() - plan.kept_columns;
         if added == 0 || self.writer.format == LineFormat::Json {
-            io::copy(&mut BufReader::with_capacity(1 << 20, old.clone()), out)?;
+            io::copy(&mut BufReader::with_capacity(1 << 20, old.streamed()), out)?;
             let mut last = [0];
             old.at(old.size().saturating_sub(1)).read_exact(&mut last)?;
             return Ok(out.write_all(if last == *b"\n" {
@@ -100,7 +103,7 @@ impl<'s> LinesFile<'s> {
             })?);
         }
         // Each old row keeps its bytes, and gains empty cells.
-        let (mut rows, mut bytes) = (csv_reader(old.clone()), BufReader::new(old.clone()));
+        let (mut rows, mut bytes) = (csv_reader(old.streamed()), BufReader::new(old.streamed()));
         let mark =
             if bytes.fill_buf()?.starts_with("\u{feff}".as_bytes()) { "\u{feff}" } else { "" };
         write!(out, "{mark}{}", self.writer.header(&plan.schema))?;
@@ -205,7 +208,7 @@ impl StoredTable for LinesFile<'_> {
     }
 
     fn start(&mut self, plan: &LoadPlan, _: Updates, few: Option<RowGroup>) -> Result<()> {
-        let mut out = BufWriter::new(self.place.stage()?);
+        let mut out = BufWriter::new(self.place.stage_large()?);
         if let Some(old) =
             self.old.as_ref().filter(|_| plan.kept_columns > 0 && !plan.options.clears())
         {
@@ -248,7 +251,7 @@ impl StoredTable for LinesFile<'_> {
 /// The rows of a file, as text. A CSV file does not tell a null from empty text.
 pub(crate) fn read(disk: &Disk, path: &Path, format: LineFormat, each: &mut Visitor) -> Result<()> {
     let file = disk.open(path)?;
-    let names = column_names(file.clone(), format)?;
+    let (names, file) = (column_names(file.streamed(), format)?, file.streamed());
     let rows: Box<dyn Iterator<Item = Result<Vec<Option<String>>>>> = match format {
         LineFormat::Csv => Box::new(csv_reader(file).into_records().skip(1).map(|record| {
             let cell = |cell: &str| Some(cell.to_owned()).filter(|cell| !cell.is_empty());

@@ -118,6 +118,12 @@ pub struct LoadOptions {
     /// which row of that one they belong to. There may be none.
     #[serde(default)]
     pub parent_key: Option<Vec<String>>,
+    /// The columns by which a Delta table is partitioned. With `None` it stays as it is.
+    #[serde(default)]
+    pub partition_by: Option<Vec<String>>,
+    /// In a Delta table, rows that change are marked as deleted and added anew.
+    #[serde(default)]
+    pub deletion_vectors: bool,
     /// A file that gets each row which is inserted, updated or deleted. The session must hold it too.
     #[serde(skip)]
     pub changes_to: Option<Address>,
@@ -152,6 +158,8 @@ impl LoadOptions {
             untracked: Vec::new(),
             run_into: None,
             parent_key: None,
+            partition_by: None,
+            deletion_vectors: false,
             changes_to: None,
         }
     }
@@ -204,10 +212,15 @@ impl LoadOptions {
         names key, names input_key, names old_key, names replace_by, names untracked,
         name operation, name order_by, name valid_from, name run_into,
         update_key_columns: bool, reject_duplicates: bool, delete_first: bool, add_columns: bool,
-        allow_empty: bool, cascade: bool, compression: Compression, ignore: Ignore,
+        allow_empty: bool, cascade: bool, deletion_vectors: bool, compression: Compression, ignore: Ignore,
         into delete_missing: Option<DeleteMissing>, into max_updated: Option<Limit>,
         into changes_to: Option<Address>
     );
+
+    /// Sets [`partition_by`](Self::partition_by).
+    pub fn partition_by(self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { partition_by: Some(names.into_iter().map(Into::into).collect()), ..self }
+    }
 
     /// Makes a null in an update leave the stored value alone.
     pub fn ignore_nulls(mut self, nulls: bool) -> Self {
@@ -230,6 +243,8 @@ impl LoadOptions {
         const CORRECTS: &str = r#"needs mode="auto-correct" or "history""#;
         const UPDATES: &str = r#"works on updates, so it needs mode="auto-correct" or "history""#;
         const LINES: &str = "cannot find rows in a CSV or JSON Lines file; load a Parquet file, a Delta table or a database";
+        const DELTA: &str = "is for a Delta table";
+        let is_delta = matches!(self.to, Address::Delta(_));
         let (corrects, appends) = (self.mode.corrects(), self.mode == Mode::Append);
         let updates = self.updates();
         let finds_otherwise = !self.input_key.is_empty() || !self.old_key.is_empty();
@@ -316,6 +331,8 @@ impl LoadOptions {
                 self.cascade && !matches!(self.to, Address::Table(..)),
                 "is for a table of a database",
             ),
+            ("partition-by", self.partition_by.is_some() && !is_delta, DELTA),
+            ("deletion-vectors", self.deletion_vectors && !is_delta, DELTA),
             (
                 "spreadsheet",
                 self.spreadsheet && self.to.line_format() != Some(crate::LineFormat::Csv),

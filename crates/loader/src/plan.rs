@@ -180,7 +180,7 @@ impl LoadPlan {
     }
 
     /// A database may have two columns that differ only in letter case.
-    fn find(&self, name: &str) -> Option<usize> {
+    pub(crate) fn find(&self, name: &str) -> Option<usize> {
         let places = self.places.get(&names::key(name))?;
         places.iter().find(|&&place| self.table[place].name == name).or(places.first()).copied()
     }

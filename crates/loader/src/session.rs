@@ -112,6 +112,21 @@ impl<'s> StagingTarget<'s> {
         Ok(self.transaction()?.stage(self.target)?)
     }
 
+    /// Starts a table's new content, which may be of any size and is not read back.
+    pub fn stage_large(self) -> Result<StagedFile> {
+        Ok(self.transaction()?.stage_large(self.target)?)
+    }
+
+    #[cfg(feature = "delta")]
+    pub fn folder_stage(self) -> Result<siftload_commit::FolderStage> {
+        Ok(self.transaction()?.folder_stage(self.target))
+    }
+
+    #[cfg(feature = "delta")]
+    pub fn adopt(self, name: &Path) -> Result<()> {
+        Ok(self.transaction()?.adopt(self.target, name)?)
+    }
+
     pub fn replace(self, file: StagedFile) -> Result<()> {
         Ok(self.transaction()?.replace(file)?)
     }
@@ -365,7 +380,7 @@ impl Session {
             Address::Sheet(..) => return Err(LoadError::left_out("workbook")),
             #[cfg(feature = "delta")]
             Address::Delta(folder) => {
-                Box::new(crate::delta::DeltaTable::open(folder, self.place(folder)?)?)
+                Box::new(crate::delta::DeltaTable::open(folder, options, self)?)
             }
             #[cfg(not(feature = "delta"))]
             Address::Delta(_) => return Err(LoadError::left_out("delta")),
@@ -397,7 +412,7 @@ impl Session {
     /// Fails if the storage does, or if the session does not hold that file.
     pub fn create(&self, path: &Path) -> Result<StagedOutput> {
         let place = self.place(path)?;
-        Ok(StagedOutput((!self.is_dry()).then(|| place.stage()).transpose()?))
+        Ok(StagedOutput((!self.is_dry()).then(|| place.stage_large()).transpose()?))
     }
 
     /// Makes a complete file part of the commit.
@@ -420,7 +435,9 @@ impl Session {
         path: &Path,
         fill: impl FnOnce(&mut dyn Write) -> io::Result<()>,
     ) -> Result<()> {
-        let mut file = io::BufWriter::new(self.create(path)?);
+        let place = self.place(path)?;
+        let mut file =
+            io::BufWriter::new(StagedOutput((!self.is_dry()).then(|| place.stage()).transpose()?));
         let output = fill(&mut file).and_then(|()| Ok(file.into_inner()?));
         self.add(output.map_err(|error| match error.kind() {
             ErrorKind::InvalidData => LoadError::Data(error.to_string()),

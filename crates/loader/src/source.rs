@@ -100,6 +100,11 @@ pub(crate) trait TableReader: Send + Sync {
         0
     }
 
+    /// The version that it stays at, if it has versions.
+    fn version(&self) -> Option<u64> {
+        None
+    }
+
     /// Reads some of its columns, in pieces of at most `rows` rows.
     fn read(self: Arc<Self>, columns: Vec<usize>, rows: usize) -> Pieces<'static>;
 }
@@ -177,6 +182,11 @@ impl TableSource {
         let file = Arc::new(SourceFile { name: request.to_string(), unit: Unit::Row });
         let (rows_read, digests) = Default::default();
         Ok(Self { file, schema: plain::schema(&reader.schema()), reader, rows_read, digests })
+    }
+
+    /// Returns the version of a Delta table that it reads.
+    pub fn version(&self) -> Option<u64> {
+        self.reader.version()
     }
 
     fn failed(&self, error: LoadError) -> ExtractError {

@@ -144,6 +144,8 @@ pub struct RowEncoder(pub(crate) RowEncoding);
 #[derive(Debug, Clone)]
 pub(crate) enum RowEncoding {
     Parquet(Arc<Encoder>),
+    #[cfg(feature = "delta")]
+    Delta(Arc<crate::delta::Partitioning>),
     Lines(LineWriter),
     /// The rows stay as they are.
     Rows,
@@ -158,6 +160,8 @@ pub struct ReadyRows(pub(crate) EncodedRows);
 #[derive(Debug)]
 pub(crate) enum EncodedRows {
     Parquet(EncodedRowGroup),
+    #[cfg(feature = "delta")]
+    Delta(crate::delta::PartitionedRows),
     /// With the number of values that have got an apostrophe.
     Lines((Vec<u8>, u64)),
     Rows(Vec<RecordBatch>),
@@ -173,6 +177,8 @@ impl RowEncoder {
     pub fn pack(&self, group: RowGroup) -> Result<ReadyRows> {
         Ok(ReadyRows(match &self.0 {
             RowEncoding::Parquet(encoder) => EncodedRows::Parquet(encoder.encode(group)?),
+            #[cfg(feature = "delta")]
+            RowEncoding::Delta(partitioning) => EncodedRows::Delta(partitioning.pack(group)?),
             RowEncoding::Lines(writer) => EncodedRows::Lines(writer.counted_lines(&group.batches)?),
             RowEncoding::Rows => EncodedRows::Rows(group.batches),
             RowEncoding::Edits => EncodedRows::Edits(group.batches),

@@ -51,6 +51,13 @@ pub struct Encoder {
 #[derive(Debug, Default)]
 pub struct EncodedRowGroup(pub(super) Vec<ColumnChunk>);
 
+impl EncodedRowGroup {
+    /// Whether it has no rows, and so adds nothing to a file.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+}
+
 /// The bytes of one Parquet column in one row group.
 #[derive(Debug)]
 pub struct ColumnChunk(pub(super) EncodedChunk);

@@ -19,6 +19,13 @@ pub struct RowGroup {
     bytes: usize,
 }
 
+impl RowGroup {
+    /// Takes rows that are known to be few enough.
+    pub fn from_batches(batches: Vec<RecordBatch>) -> Self {
+        Self { rows: batches.iter().map(RecordBatch::num_rows).sum(), batches, bytes: 0 }
+    }
+}
+
 /// Gathers batches into row groups.
 #[derive(Debug)]
 pub struct RowGroups {

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant, SystemTime};
 
 use pyo3::prelude::*;
+use siftload::Disk;
 use siftload::{Audit, Pipeline, Summary};
 use siftload_core::flow::lock;
 use siftload_matcher::Matcher;
@@ -83,7 +84,8 @@ pub fn run(request: Request, report: Option<PathBuf>) -> PyResult<Run> {
         let Reported { summary, run, page } =
             siftload_tools::run_reported(&name, || document.open(settings), &path)?;
         let summary = ended(&summary, run).and_then(|_| ended(&summary, page))?;
-        let page = std::fs::read_to_string(path).unwrap_or_default().into();
+        let page = Disk::default().read(&path).ok().flatten().unwrap_or_default();
+        let page = String::from_utf8_lossy(&page).into_owned().into();
         Ok(Run { summary, matchers: Vec::new(), output, account: Mutex::default(), page })
     })
 }

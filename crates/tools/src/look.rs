@@ -4,6 +4,7 @@ use std::fmt::Write;
 use std::io::{BufReader, Read};
 use std::path::Path;
 
+use siftload_commit::place;
 use siftload_core::xml::XmlText;
 use siftload_core::{Quoted, escape_controls};
 use siftload_extract::{Length, PathOutline, Source, SourceOptions, Survey, SurveyedLine, survey};
@@ -30,11 +31,10 @@ pub struct Extent {
 /// Whether a file's root element is `<pipeline>`.
 pub fn is_pipeline(path: &Path) -> bool {
     // What is read of a pipe here would be missing afterwards.
-    if !path.is_file() {
+    if !path.is_file() && !place::is_remote(path) {
         return false;
     }
-    let Ok(text) = std::fs::File::open(path).and_then(|file| XmlText::new(BufReader::new(file)))
-    else {
+    let Ok(text) = place::open(path).and_then(|file| XmlText::new(BufReader::new(file))) else {
         return false;
     };
     let (mut reader, mut buffer) = (quick_xml::Reader::from_reader(text.take(1 << 20)), Vec::new());

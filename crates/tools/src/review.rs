@@ -189,8 +189,10 @@ impl Review {
     /// Fails if it cannot, or if that would lose somebody's decisions.
     pub fn save(&self, path: &Path, disk: Disk) -> Result<(), ToolError> {
         let draft = PendingFile::begin(path, disk)?;
-        if path.metadata().is_ok_and(|old| old.len() > 0)
-            && !Sheet::read(path, None).is_ok_and(|old| self.supersedes(&old))
+        if matches!(
+            Disk::default().stat(path),
+            Ok(Some(siftload_commit::Metadata::Object { size: 1.., .. }))
+        ) && !Sheet::read(path, None).is_ok_and(|old| self.supersedes(&old))
         {
             let remedy = "apply it, remove it, or name another file with --to";
             return Err(ToolError::Request(format!(

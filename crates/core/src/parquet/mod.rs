@@ -1,5 +1,6 @@
 //! What sources and targets both need to read the Parquet files of other programs.
 
+mod file;
 mod pages;
 mod snappy;
 
@@ -17,6 +18,7 @@ use parquet::file::metadata::{
 use parquet::file::reader::ChunkReader;
 use parquet::schema::types::{SchemaDescriptor, Type};
 
+pub use self::file::SharedFile;
 pub use self::pages::read_columns;
 #[doc(hidden)]
 pub use self::snappy::unpack as unpack_snappy;

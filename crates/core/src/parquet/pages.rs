@@ -14,7 +14,7 @@ use parquet::file::metadata::{ParquetMetaData, RowGroupMetaData};
 use parquet::file::reader::ChunkReader;
 use parquet::file::serialized_reader::SerializedPageReader;
 
-use super::snappy;
+use super::{SharedFile, snappy};
 
 /// Reads some columns of a file, in batches of `rows`.
 ///
@@ -22,7 +22,7 @@ use super::snappy;
 ///
 /// Fails if Arrow has no type for one of them, or the file is damaged.
 pub fn read_columns(
-    file: impl ChunkReader + 'static,
+    file: SharedFile,
     metadata: &ArrowReaderMetadata,
     columns: ProjectionMask,
     rows: usize,
@@ -33,25 +33,30 @@ pub fn read_columns(
         columns,
         Some(metadata.schema().fields()),
     )?;
-    let groups = Groups { file: Arc::new(file), footer: metadata.metadata().clone() };
+    let groups = Groups { file, footer: metadata.metadata().clone() };
     let rows = rows.min(groups.num_rows()).max(1);
     ParquetRecordBatchReader::try_new_with_row_groups(&levels, &groups, rows, selection)
 }
 
-struct Groups<F> {
-    file: Arc<F>,
+struct Groups {
+    file: SharedFile,
     footer: Arc<ParquetMetaData>,
 }
 
-impl<F: ChunkReader + 'static> RowGroups for Groups<F> {
+impl RowGroups for Groups {
     fn num_rows(&self) -> usize {
         self.footer.file_metadata().num_rows() as usize
     }
 
     fn column_chunks(&self, leaf: usize) -> Result<Box<dyn PageIterator>> {
         let (file, footer) = (self.file.clone(), self.footer.clone());
+        // Each chunk is asked for while the one before it is read.
+        let mut next = file.ahead(footer.row_groups().first().map(|group| group.column(leaf)));
         Ok(Box::new(Chunks((0..footer.num_row_groups()).map(move |group| {
-            let group = footer.row_group(group);
+            let following =
+                file.ahead(footer.row_groups().get(group + 1).map(|group| group.column(leaf)));
+            let (file, group) =
+                (Arc::new(std::mem::replace(&mut next, following)), footer.row_group(group));
             let pages = |chunk: &_| {
                 SerializedPageReader::new(file.clone(), chunk, group.num_rows() as usize, None)
             };

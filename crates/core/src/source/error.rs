@@ -76,6 +76,13 @@ impl ExtractError {
     pub fn reading(file: &SourceFile, source: io::Error) -> Self {
         match source.raw_os_error() {
             Some(_) => Self::Io { file: file.name.clone(), source },
+            None if matches!(
+                source.kind(),
+                io::ErrorKind::ConnectionAborted | io::ErrorKind::StaleNetworkFileHandle
+            ) =>
+            {
+                Self::Io { file: file.name.clone(), source }
+            }
             None if source.kind() == io::ErrorKind::FileTooLarge => Self::file(
                 file,
                 source.downcast().unwrap_or_else(|other| Reason::from(other.to_string())),

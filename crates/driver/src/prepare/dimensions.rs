@@ -1,6 +1,5 @@
 //! Reads the values that the dimensions declare.
 
-use std::fs::File;
 use std::io::BufReader;
 use std::sync::Arc;
 
@@ -55,7 +54,7 @@ impl Preparation {
                     let name =
                         Arc::new(SourceFile { name: path.display().to_string(), unit: Unit::Line });
                     self.watch(&path);
-                    let file = File::open(&path).map_err(ExtractError::io(&path));
+                    let file = siftload_commit::place::open(&path).map_err(ExtractError::io(&path));
                     self.inputs.push(path.clone());
                     let file = self.attempt(file)?;
                     self.attempt(format.read(&mut BufReader::new(file), name, options))?

@@ -15,8 +15,8 @@ use siftload_engine::{Error, Event, Settings};
 use siftload_extract::Source;
 use siftload_state::{DeclaredDimension, FileVersion, SavedIds, ValueOrigins};
 
-pub(crate) use self::sources::fill_lookups;
 use self::sources::schemas;
+pub(crate) use self::sources::{assume_headers, fill_lookups};
 use crate::document::Document;
 use crate::project::Project;
 use crate::{OpenedInputs, Result};

@@ -5,7 +5,7 @@ use std::path::Path;
 use siftload_core::source::{
     BATCHES_PER_THREAD, Conventions, PendingBatch, RecordSource, SourceBatch,
 };
-use siftload_core::{Quoted, flow};
+use siftload_core::{Quoted, flow, names};
 use siftload_dsl::dialect::CustomFlow;
 use siftload_dsl::plan::{Flow, Step, Transform};
 use siftload_dsl::{OpenedSchema, syntax};
@@ -96,6 +96,16 @@ impl Preparation {
         }
         self.inputs.extend(source.paths().map(Path::to_owned));
         Some(source)
+    }
+}
+
+/// Makes each source read nothing, and have the columns that the steps name.
+pub(crate) fn assume_headers(syntax: &mut syntax::Pipeline) {
+    for syntax::Source { options, input, table, .. } in &mut syntax.flow.sources {
+        let is_column =
+            |name: &&String| !options.provenance.iter().any(|(_, added)| names::same(added, name));
+        options.known_columns = options.expected.iter().filter(is_column).cloned().collect();
+        (options.only, *input, *table) = (Some(Vec::new()), None, None);
     }
 }
 

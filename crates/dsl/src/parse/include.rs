@@ -1,9 +1,9 @@
 //! `<include>`, which stands for the children of another file's root.
 
-use std::fs::File;
 use std::io::{BufReader, Read};
 use std::path::{Path, PathBuf};
 
+use siftload_commit::{place, resolve};
 use siftload_core::xml::XmlText;
 
 use crate::xml::{self, Element};
@@ -25,7 +25,7 @@ struct Includer<'a> {
 pub(super) fn expand(root: &mut Element, folder: &Path, diagnostics: &mut Diagnostics) -> bool {
     let (errors, open) = (
         diagnostics.errors(),
-        Path::new(diagnostics.first_error().0).canonicalize().into_iter().collect(),
+        resolve(Path::new(diagnostics.first_error().0)).into_iter().collect(),
     );
     Includer { diagnostics, open, files: 0 }.expand(root, folder);
     diagnostics.errors() == errors
@@ -62,15 +62,17 @@ impl Includer<'_> {
                 });
             }
         };
-        let (path, failed) =
-            (folder.join(&from.value), |value: String| Spanned { value, span: from.span.clone() });
-        if from.contains("${") || from.contains("://") {
+        let (path, failed) = (place::join(folder, &from.value), |value: String| Spanned {
+            value,
+            span: from.span.clone(),
+        });
+        if from.contains("${") || place::check(from).is_err() {
             return Err(failed(
                 "from must be a plain path, since it is read before any parameter".into(),
             ));
         }
         let unreadable = |error| failed(format!("cannot read {}: {error}", path.display()));
-        let (own, mut text) = (path.canonicalize().map_err(unreadable)?, String::new());
+        let (own, mut text) = (resolve(&path).map_err(unreadable)?, String::new());
         self.files += 1;
         let left = MAX_BYTES.saturating_sub(self.diagnostics.text().len());
         if self.open.contains(&own) {
@@ -80,7 +82,7 @@ impl Includer<'_> {
                 "includes are past the limit of {MAX_DEPTH} deep, or of {MAX_FILES} in all"
             )));
         }
-        let read = File::open(&own).and_then(|file| {
+        let read = place::open(&own).and_then(|file| {
             XmlText::new(BufReader::new(file))?.take(left as u64).read_to_string(&mut text)
         });
         if read.map_err(unreadable)? == left {

@@ -46,6 +46,15 @@ pub(super) fn load(tag: Tag) -> Option<Action> {
         named.extend(fields.iter().cloned());
         fields.into_iter().map(|field| field.value).collect::<Vec<_>>()
     };
+    // An empty list takes the partitions from a table that is replaced.
+    options.partition_by = tag.text("partition-by").map(|list| {
+        if list.trim().is_empty() {
+            Vec::new()
+        } else {
+            list.split(',').map(|name| name.trim().into()).collect()
+        }
+    });
+    options.deletion_vectors = tag.flag("deletion-vectors");
     (options.key, options.input_key) = (fields("key"), fields("input-key"));
     (options.old_key, options.replace_by) = (fields("old-key"), fields("replace-by"));
     options.untracked = fields("untracked");

@@ -1,5 +1,6 @@
 //! A `from` that names a table or a database, with `version` and `query`.
 
+use siftload_commit::place;
 use siftload_core::template::{self, TemplateError};
 use siftload_extract::is_delta_table;
 use siftload_loader::{Address, Query, TableRequest};
@@ -49,7 +50,7 @@ pub(super) fn origin(tag: &Tag, from: &Spanned) -> Option<Origin> {
         (Ok(Address::Delta(path)), None) if let Some(version) = &version => {
             TableRequest::Version(path, version.value)
         }
-        _ if let path = folder.join(&**from)
+        _ if let path = place::join(folder, &**from)
             && is_delta_table(&path) =>
         {
             match &version {
@@ -59,7 +60,7 @@ pub(super) fn origin(tag: &Tag, from: &Spanned) -> Option<Origin> {
         }
         _ => {
             tag.refuse("version", "is for a Delta table");
-            return tag.local("from").map(|_| Origin::Files);
+            return tag.place("from").map(|_| Origin::Files);
         }
     };
     if !matches!(request, TableRequest::Version(..)) && version.is_some() {

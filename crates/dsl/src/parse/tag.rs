@@ -5,6 +5,7 @@ use std::fmt::Display;
 use std::path::PathBuf;
 use std::str::FromStr;
 
+use siftload_commit::place;
 use siftload_core::Quoted;
 
 use super::Environment;
@@ -198,10 +199,22 @@ impl<'a> Tag<'a> {
 
     /// A path, relative to the pipeline file.
     pub fn path(&self, name: &'static str) -> Option<Spanned<PathBuf>> {
-        self.local(name).map(|text| Spanned {
-            value: self.cx.environment.folder.join(&text.value),
+        self.place(name).map(|text| Spanned {
+            value: place::join(&self.cx.environment.folder, &text.value),
             span: text.span,
         })
+    }
+
+    /// Text that names local files or objects. Another URL is refused without being repeated.
+    pub fn place(&self, name: &'static str) -> Option<Spanned> {
+        let text = self.filled(name)?;
+        if let Err(help) = place::check(&text) {
+            self.cx
+                .error(&text.span, format!("{name} must name a local file or one in a bucket"))
+                .help(help);
+            return None;
+        }
+        Some(text)
     }
 
     /// Text that names local files. A URL is refused without being repeated: it may hold a password.

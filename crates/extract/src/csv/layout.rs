@@ -1,13 +1,13 @@
 //! What the top of a delimited file says about the rest of it.
 
 use std::collections::BTreeSet;
-use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
 use encoding_rs::{Encoding, UTF_8};
 use rayon::prelude::*;
+use siftload_commit::ObjectReader;
 use siftload_core::Location;
 
 use super::CsvDialect;
@@ -220,9 +220,12 @@ impl CsvLayout {
             && self.options.is_standard()
             && !input.is_packed()
             && input.size > 2 * STRETCH_BYTES as u64;
-        let file = is_plain.then(|| input.stored()).transpose().map_err(failed)?;
+        let file = is_plain
+            .then(|| input.stored().map(|file| file.streamed()))
+            .transpose()
+            .map_err(failed)?;
         let (mut reader, mark): (Box<dyn Read + Send>, _) = match &file {
-            Some(file) => past_mark(file.try_clone().map_err(failed)?).map_err(failed)?,
+            Some(file) => past_mark(file.clone()).map_err(failed)?,
             None => (
                 standardised(
                     input.open_text(self.encoding, progress).map_err(failed)?.0,
@@ -257,7 +260,7 @@ impl CsvLayout {
 }
 
 /// A file of UTF-8 after its byte-order mark, and the length of that.
-fn past_mark(file: File) -> io::Result<(Box<dyn Read + Send>, usize)> {
+fn past_mark(file: ObjectReader) -> io::Result<(Box<dyn Read + Send>, usize)> {
     let mut bytes = BufReader::new(file);
     let mark = Encoding::for_bom(bytes.fill_buf()?).map_or(0, |(_, length)| length);
     bytes.consume(mark);

@@ -1,13 +1,12 @@
 //! Reads text in stretches: a plain file at several places at once, and anything else in order.
 
 use std::collections::VecDeque;
-use std::fs::File;
 use std::io::{self, Read};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use bytes::Bytes;
-use positioned_io::Cursor;
+use siftload_commit::ObjectReader;
 use siftload_core::flow;
 
 use super::LOOKAHEAD;
@@ -41,7 +40,7 @@ pub(super) enum Stretches {
 }
 
 pub(super) struct PlainFile {
-    file: File,
+    file: ObjectReader,
     progress: Arc<AtomicU64>,
     /// Where the data starts, and the number of the next stretch to read.
     origin: u64,
@@ -52,7 +51,7 @@ pub(super) struct PlainFile {
 }
 
 impl Stretches {
-    pub fn of_file(file: File, origin: u64, progress: Arc<AtomicU64>) -> Self {
+    pub fn of_file(file: ObjectReader, origin: u64, progress: Arc<AtomicU64>) -> Self {
         Self::SideBySide(PlainFile {
             file,
             progress,
@@ -125,11 +124,10 @@ impl PlainFile {
         let (offset, overhang) = (self.origin + number as u64 * size as u64, OVERHANG.min(size));
         let wanted = size + overhang + LOOKAHEAD;
         let mut bytes = Vec::with_capacity(wanted);
-        let end =
-            match Cursor::new_pos(&self.file, offset).take(wanted as u64).read_to_end(&mut bytes) {
-                Ok(count) if count == wanted => None,
-                outcome => Some(outcome.map(drop)),
-            };
+        let end = match self.file.at(offset).take(wanted as u64).read_to_end(&mut bytes) {
+            Ok(count) if count == wanted => None,
+            outcome => Some(outcome.map(drop)),
+        };
         let border = |at: usize| {
             let at = at.min(bytes.len());
             memchr::memchr(b'\n', &bytes[at..bytes.len().min(at + overhang)])

@@ -56,7 +56,7 @@ fn cut_and_split(text: &[u8], max_rows: usize, stretch_bytes: usize, is_file: bo
     let stretches = if is_file {
         let mut saved = tempfile::tempfile().unwrap();
         saved.write_all(&[b"header\n", text].concat()).unwrap();
-        Stretches::of_file(saved, 7, Arc::default())
+        Stretches::of_file(saved.try_into().unwrap(), 7, Arc::default())
     } else {
         Stretches::InOrder { reader: Box::new(Cursor::new(text.to_vec())), room: text.len() / 2 }
     };

@@ -192,8 +192,10 @@ impl Recovery<'_> {
         let named = |error: io::Error| {
             io::Error::new(error.kind(), format!("cannot read {}: {error}", path.display()))
         };
-        let (mut file, mut line) =
-            (BufReader::new(self.options.disk.open(path).map_err(named)?), String::new());
+        let (mut file, mut line) = (
+            BufReader::new(self.options.disk.open(path).map_err(named)?.streamed()),
+            String::new(),
+        );
         file.read_line(&mut line).map_err(named)?;
         let header: serde_json::Value =
             serde_json::from_str(&line).map_err(|error| named(error.into()))?;

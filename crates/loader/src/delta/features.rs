@@ -3,7 +3,7 @@
 use delta_kernel::schema::StructType;
 use serde_json::{Value, json};
 
-use super::log::{DataFile, DeltaSnapshot};
+use super::log::DeltaSnapshot;
 use crate::error::{LoadError, Result};
 
 /// Those that the old writer versions stand for, each with the first that has it.
@@ -30,9 +30,11 @@ const HARMLESS: [&str; 8] = [
 ];
 
 const NO_ZONE: &str = "timestampNtz";
+/// The property that allows deletion vectors.
+pub(super) const VECTORS: &str = "delta.enableDeletionVectors";
 
 /// Refuses a table that we could not write to as its other writers and readers expect.
-pub(super) fn check_writable(log: &DeltaSnapshot, files: &[DataFile]) -> Result<()> {
+pub(super) fn check_writable(log: &DeltaSnapshot) -> Result<()> {
     let Some(snapshot) = &log.snapshot else { return Ok(()) };
     let (metadata, protocol) = (log.metadata(), log.protocol());
     let (properties, schema) =
@@ -43,9 +45,7 @@ pub(super) fn check_writable(log: &DeltaSnapshot, files: &[DataFile]) -> Result<
             .is_some_and(|text| values.contains(&text.to_lowercase().as_str()))
     };
     let in_use = [
-        ("partition columns", metadata["partitionColumns"] != json!([])),
         ("column mapping (columnMapping)", is("delta.columnMapping.mode", &["name", "id"])),
-        ("deletion vectors (deletionVectors)", files.iter().any(|file| file.has_deletion_vector)),
         ("the change data feed (changeDataFeed)", is("delta.enableChangeDataFeed", &["true"])),
         (
             "check constraints (checkConstraints)",
@@ -89,14 +89,24 @@ fn has_type(schema: &str, name: &str) -> bool {
     ["\"type", "Type"].iter().any(|member| schema.contains(&format!("{member}\":\"{name}\"")))
 }
 
-/// The least protocol that has all of the `old`, if there is one, and what the schema needs.
-pub(super) fn protocol_for(old: Value, schema: &StructType) -> Value {
-    let mut protocol =
+/// The least protocol that has all of the `old`, if there is one, and what the schema and the
+/// properties need.
+pub(super) fn protocol_for(old: Value, schema: &StructType, properties: &Value) -> Value {
+    let protocol =
         if old.is_null() { json!({ "minReaderVersion": 1, "minWriterVersion": 2 }) } else { old };
-    let has_it = protocol["readerFeatures"]
-        .as_array()
-        .is_some_and(|values| values.contains(&json!(NO_ZONE)));
-    if has_it || !has_type(&json!(schema).to_string(), "timestamp_ntz") {
+    let needs = [
+        (NO_ZONE, has_type(&json!(schema).to_string(), "timestamp_ntz")),
+        ("deletionVectors", properties[VECTORS] == "true"),
+    ];
+    needs
+        .into_iter()
+        .filter(|(_, is_needed)| *is_needed)
+        .fold(protocol, |protocol, (feature, _)| with_feature(protocol, feature))
+}
+
+fn with_feature(mut protocol: Value, feature: &str) -> Value {
+    if protocol["readerFeatures"].as_array().is_some_and(|values| values.contains(&json!(feature)))
+    {
         return protocol;
     }
     let version = |side: &str| protocol[format!("min{side}Version")].as_u64().unwrap_or(0);
@@ -110,7 +120,7 @@ pub(super) fn protocol_for(old: Value, schema: &StructType) -> Value {
         [("readerFeatures", for_readers), ("writerFeatures", for_writers.collect())]
     {
         let listed = protocol[list].as_array().cloned().unwrap_or(implied);
-        protocol[list] = listed.into_iter().chain([json!(NO_ZONE)]).collect();
+        protocol[list] = listed.into_iter().chain([json!(feature)]).collect();
     }
     (protocol["minReaderVersion"], protocol["minWriterVersion"]) = (json!(3), json!(7));
     protocol

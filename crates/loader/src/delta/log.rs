@@ -1,33 +1,40 @@
-//! A table's log: what it says of one version, and the commit that makes the next.
+//! A table's log, and what it says of one version.
 
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use arrow::array::{Array, AsArray, RecordBatch};
-use arrow::datatypes::Int64Type;
+use arrow::array::ArrayRef;
+use arrow::datatypes::Field;
+use delta_kernel::engine::arrow_conversion::TryIntoArrow;
 use delta_kernel::engine::arrow_data::EngineDataArrowExt;
-use delta_kernel::object_store::local::LocalFileSystem;
-use delta_kernel::schema::StructType;
 use delta_kernel::{Engine, KernelError, Snapshot, SnapshotRef};
 use delta_kernel_default_engine::DefaultEngineBuilder;
 use delta_kernel_default_engine::executor::tokio::TokioMultiThreadExecutor;
+use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
-use siftload_commit::Disk;
+use siftload_commit::{Disk, Entry, Metadata, place};
+use siftload_core::{Quoted, names, plain};
 use url::Url;
 
-use super::features;
-use crate::error::{LoadError, Result};
-use crate::session::{StagingTarget, micros_now};
+use super::file::DataFile;
+use super::partition::{Partition, spelling};
+use super::store::{ROOT, TableStore};
+use super::{vectors, writer};
+use crate::error::{LoadError, Result, mismatch};
+use crate::parquet::{OldFile, Overlay};
 
 pub(super) const LOG_FOLDER: &str = "_delta_log";
-const WRITER: &str = concat!("siftload/", env!("CARGO_PKG_VERSION"));
+/// The files that are opened side by side in a bucket, ahead of their turn.
+const OPENED_AT_ONCE: usize = 16;
 
 impl From<KernelError> for LoadError {
     fn from(error: KernelError) -> Self {
         match error {
             KernelError::Backtraced { source, .. } => (*source).into(),
-            other => Self::Table(other.to_string()),
+            KernelError::ObjectStore(delta_kernel::object_store::Error::Generic {
+                source, ..
+            }) => Self::Table(source.to_string()),
+            other => Self::Table(other.to_string().replace(ROOT, "")),
         }
     }
 }
@@ -36,78 +43,87 @@ impl From<KernelError> for LoadError {
 pub(super) struct DeltaSnapshot {
     pub engine: Arc<dyn Engine>,
     pub disk: Disk,
-    root: Url,
+    pub folder: PathBuf,
+    /// Where the kernel takes that to be.
+    pub root: Url,
+    /// What the folder of the log held.
+    pub listing: Vec<Entry>,
     /// `None` until the table has been made.
     pub snapshot: Option<SnapshotRef>,
 }
 
-/// A data file that a version has.
-#[derive(Clone)]
-pub(super) struct DataFile {
-    /// As the log spells it.
-    pub name: String,
-    pub size: u64,
-    pub stats: Option<String>,
-    pub has_deletion_vector: bool,
-}
-
-/// What a commit does.
-pub(super) struct Commit<'a> {
-    pub operation: &'a str,
-    pub metrics: Vec<(&'a str, u64)>,
-    pub added: Vec<DataFile>,
-    pub removed: Vec<&'a DataFile>,
-    pub schema: StructType,
-    /// The table's properties afterwards.
-    pub properties: Value,
-}
-
-/// Returns the JSON files of the log with their versions, oldest first.
-pub(super) fn commit_files(disk: &Disk, folder: &Path) -> Result<Vec<(u64, PathBuf)>> {
-    let version = |path: &Path| path.file_name()?.to_str()?.strip_suffix(".json")?.parse().ok();
-    let paths = disk.list(&folder.join(LOG_FOLDER))?.into_iter();
-    let mut found: Vec<_> = paths.filter_map(|path| Some((version(&path)?, path))).collect();
-    found.sort();
-    Ok(found)
-}
-
 /// A folder is no table yet if it holds only what is hidden.
-fn is_table(disk: &Disk, folder: &Path) -> Result<bool> {
-    let shows = |folder: &Path| -> Result<bool> {
-        let paths = disk.list(folder)?;
-        let mut names = paths.iter().filter_map(|path| path.file_name());
-        Ok(names.any(|name| !name.to_string_lossy().starts_with(['.', '_'])))
+fn is_hidden((path, _): &Entry) -> bool {
+    path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(['.', '_']))
+}
+
+/// A folder with no log may hold only what is hidden, and what a first run left when it was killed.
+fn check_vacant(disk: &Disk, folder: &Path) -> Result<()> {
+    let is_left_over = |entry @ (path, metadata): &Entry| -> Result<bool> {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        Ok(is_hidden(entry)
+            || match metadata {
+                Metadata::Folder if name.contains('=') => {
+                    disk.walk(path, "")?.iter().all(|(path, _)| {
+                        path.file_name().is_some_and(|name| writer::is_own(&name.to_string_lossy()))
+                    })
+                }
+                _ => writer::is_own(&name) || name.starts_with(vectors::OWN_PREFIX),
+            } && place::is_remote(folder))
     };
-    match shows(&folder.join(LOG_FOLDER))? {
-        false if shows(folder)? => Err(LoadError::Mismatch(format!(
-            "the folder holds other files and no {LOG_FOLDER}, so it is not a Delta table; a table needs a folder of its own"
-        ))),
-        has_log => Ok(has_log),
+    for entry in disk.list(folder, "")? {
+        if !is_left_over(&entry)? {
+            return mismatch(format!(
+                "the folder holds other files and no {LOG_FOLDER}, so it is not a Delta table; a table needs a folder of its own"
+            ));
+        }
     }
+    Ok(())
 }
 
 impl DeltaSnapshot {
     pub fn open(disk: &Disk, folder: &Path, version: Option<u64>) -> Result<Self> {
-        let root = Url::from_directory_path(disk.resolve(folder)?)
-            .map_err(|()| LoadError::Table("its path cannot be a URL".into()))?;
+        let folder = disk.resolve(folder)?;
+        let listing = disk.list(&folder.join(LOG_FOLDER), "")?;
+        let exists = !listing.iter().all(is_hidden);
+        if !exists {
+            check_vacant(disk, &folder)?;
+        }
         // With any other executor, a checkpoint waits for itself.
         let executor = Arc::new(TokioMultiThreadExecutor::new_owned_runtime(Some(1), None)?);
-        // The kernel spells the URL of a listed file without escapes, so it is never shown a path that has any.
-        let (exists, is_odd) =
-            (is_table(disk, folder)?, root.path().contains("%25") || root.path().contains("%5C"));
-        let (store, start) = match exists && is_odd {
-            true => {
-                (LocalFileSystem::new_with_prefix(folder).map_err(KernelError::from)?, "file:///")
-            }
-            false => (LocalFileSystem::new(), root.as_str()),
-        };
-        let store = Arc::new(store.with_fsync(true));
+        let store = Arc::new(TableStore::new(disk, folder.clone(), &listing));
         let engine: Arc<dyn Engine> =
             Arc::new(DefaultEngineBuilder::new(store).with_task_executor(executor).build());
-        let latest = Snapshot::builder_for(start);
+        let latest = Snapshot::builder_for(ROOT);
         let builder = if let Some(version) = version { latest.at_version(version) } else { latest };
         let snapshot = exists.then(|| builder.build(engine.as_ref())).transpose()?;
-        Ok(Self { disk: disk.clone(), engine, root, snapshot })
+        Ok(Self {
+            disk: disk.clone(),
+            engine,
+            folder,
+            root: Url::parse(ROOT).map_err(KernelError::from)?,
+            listing,
+            snapshot,
+        })
+    }
+
+    /// Returns the JSON files of the log with their versions, oldest first.
+    pub fn commits(&self) -> Vec<(u64, &Entry)> {
+        let version = |path: &Path| path.file_name()?.to_str()?.strip_suffix(".json")?.parse().ok();
+        let mut found: Vec<_> =
+            self.listing.iter().filter_map(|entry| Some((version(&entry.0)?, entry))).collect();
+        found.sort_by_key(|(version, _)| *version);
+        found
+    }
+
+    pub fn is_remote(&self) -> bool {
+        place::is_remote(&self.folder)
+    }
+
+    pub fn partition_columns(&self) -> &[String] {
+        self.snapshot
+            .as_ref()
+            .map_or(&[], |snapshot| snapshot.table_configuration().metadata().partition_columns())
     }
 
     pub fn existing(&self) -> Result<&SnapshotRef> {
@@ -125,131 +141,120 @@ impl DeltaSnapshot {
     }
 
     pub fn path_of(&self, name: &str) -> Result<PathBuf> {
-        let path = self.root.join(name).ok().and_then(|url| url.to_file_path().ok());
+        let decoded = |text| percent_decode_str(text).decode_utf8().ok();
+        let path = match name.split_once(":/") {
+            Some(("file", _)) => Url::parse(name).ok().and_then(|url| url.to_file_path().ok()),
+            Some(("s3" | "s3a", rest)) => decoded(rest).map(|rest| format!("s3:/{rest}").into()),
+            Some((scheme, _)) if !scheme.contains(['=', '/']) => None,
+            _ => decoded(name).map(|name| self.folder.join(&*name)),
+        };
+        // A table in a bucket must not lead to the files of whoever reads it.
+        let path = path.filter(|path| place::is_remote(path) == self.is_remote());
         path.ok_or_else(|| {
-            LoadError::Table("it has a data file that is not on this machine".into())
+            LoadError::Table("it has a data file in another storage than its own".into())
         })
     }
 
     pub fn check_present(&self, files: &[DataFile]) -> Result<()> {
-        for file in files {
-            if self.disk.stat(&self.path_of(&file.name)?)?.is_none() {
-                let version = self.existing()?.version();
-                return Err(LoadError::Table(format!(
-                    "{} of version {version} is gone, as it is after a vacuum",
-                    file.name
-                )));
+        let check = |file: &DataFile| {
+            let vector =
+                file.vector.as_ref().map(|vector| vector.file(self)).transpose()?.flatten();
+            for name in [&file.name].into_iter().chain(&vector) {
+                if self.disk.stat(&self.path_of(name)?)?.is_none() {
+                    let version = self.existing()?.version();
+                    return Err(LoadError::Table(format!(
+                        "{name} of version {version} is gone, as it is after a vacuum"
+                    )));
+                }
             }
-        }
-        Ok(())
-    }
-
-    /// The kernel's rows for its files, with those that are live.
-    fn scan(&self) -> Result<Vec<(RecordBatch, Vec<bool>)>> {
-        let Some(snapshot) = &self.snapshot else { return Ok(Vec::new()) };
-        let scan = snapshot.clone().scan_builder().build()?;
-        let batches = scan.scan_metadata(self.engine.as_ref())?.map(|metadata| {
-            let (rows, mut live) = metadata?.scan_files.into_parts();
-            live.resize(rows.len(), true);
-            Ok((rows.try_into_record_batch()?, live))
-        });
-        batches.collect()
+            Ok(())
+        };
+        place::each(files, self.is_remote(), check).into_iter().collect()
     }
 
     /// In the order of their names, which for ours is that of their age.
     pub fn files(&self) -> Result<Vec<DataFile>> {
-        let mut files = Vec::new();
-        for (rows, live) in self.scan()? {
-            let (names, stats) =
-                (rows["path"].as_string::<i32>(), rows["stats"].as_string::<i32>());
-            files.extend((0..rows.num_rows()).filter(|&row| live[row]).map(|row| DataFile {
-                name: names.value(row).into(),
-                size: rows["size"].as_primitive::<Int64Type>().value(row) as u64,
-                stats: stats.is_valid(row).then(|| stats.value(row).into()),
-                has_deletion_vector: rows["deletionVector"].is_valid(row),
-            }));
+        let (Some(snapshot), mut files) = (&self.snapshot, Vec::new()) else {
+            return Ok(Vec::new());
+        };
+        for metadata in
+            snapshot.clone().scan_builder().build()?.scan_metadata(self.engine.as_ref())?
+        {
+            let (rows, live) = metadata?.scan_files.into_parts();
+            let rows = rows.try_into_record_batch()?;
+            let live = (0..rows.num_rows()).filter(|&row| live.get(row) != Some(&false));
+            files.extend(live.map(|row| DataFile::of_scan(&rows, row)));
         }
         files.sort_by(|a, b| a.name.cmp(&b.name));
         Ok(files)
     }
 
-    /// Stages the next version, after the data files that it adds. Returns its number.
-    pub fn stage(&self, commit: Commit, place: StagingTarget) -> Result<u64> {
-        // The kernel can neither set a property nor replace a schema, and writes to no table whose
-        // version merely allows a feature that it lacks.
-        let now = micros_now() / 1000;
-        let mut actions = vec![self.commit_info(&commit, now)?];
-        actions.extend(commit.removed.iter().map(|file| {
-            json!({ "remove": {
-                "path": file.name,
-                "deletionTimestamp": now,
-                "dataChange": true,
-                "extendedFileMetadata": true,
-                "partitionValues": {},
-                "size": file.size,
-            }})
-        }));
-        let mut metadata = self.metadata();
-        if metadata.is_null() {
-            metadata = json!({
-                "id": uuid::Uuid::new_v4().to_string(),
-                "format": { "provider": "parquet", "options": {} },
-                "partitionColumns": [],
-                "createdTime": now,
-            });
-        }
-        if self.snapshot.as_ref().is_none_or(|old| *old.schema() != commit.schema) {
-            metadata["schemaString"] = json!(commit.schema).to_string().into();
-        }
-        metadata["configuration"] = commit.properties;
-        let protocol = features::protocol_for(self.protocol(), &commit.schema);
-        actions.extend((protocol != self.protocol()).then(|| json!({ "protocol": protocol })));
-        actions.extend((metadata != self.metadata()).then(|| json!({ "metaData": metadata })));
-        actions.extend(commit.added.iter().map(|file| {
-            json!({ "add": {
-                "path": file.name,
-                "partitionValues": {},
-                "size": file.size,
-                "modificationTime": now,
-                "dataChange": true,
-                "stats": file.stats,
-            }})
-        }));
-        let version = self.snapshot.as_ref().map_or(0, |snapshot| snapshot.version() + 1);
-        let mut file = place.stage()?;
-        file.write_all(
-            actions.iter().map(|action| format!("{action}\n")).collect::<String>().as_bytes(),
-        )?;
-        place
-            .transaction()?
-            .create(file, Path::new(LOG_FOLDER).join(format!("{version:020}.json")))?;
-        Ok(version)
+    /// The same with their partitions, by which they are ordered first.
+    pub fn partitioned_files(&self) -> Result<Vec<(Partition, DataFile)>> {
+        let described = |file: DataFile| {
+            // Writers spell one value in several ways.
+            let partition = self
+                .constants(&file)?
+                .iter()
+                .map(|value| spelling(value, 0))
+                .collect::<Result<_>>()?;
+            Ok((partition, file))
+        };
+        let mut files =
+            self.files()?.into_iter().map(described).collect::<Result<Vec<(Partition, _)>>>()?;
+        files.sort_by(|a, b| a.0.cmp(&b.0));
+        Ok(files)
     }
 
-    /// A commit's first action.
-    fn commit_info(&self, commit: &Commit, now: i64) -> Result<Value> {
-        let operation = match commit.operation {
-            _ if self.snapshot.is_none() => "CREATE TABLE",
-            "restore" => "RESTORE",
-            "replace" | "append" => "WRITE",
-            _ => "MERGE",
+    /// The value that a file has in each partition column.
+    fn constants(&self, file: &DataFile) -> Result<Vec<ArrayRef>> {
+        let value = |name: &String| {
+            let (schema, damaged) = (self.existing()?.schema(), || {
+                LoadError::Table(format!("its partition column {} has no plain type", Quoted(name)))
+            });
+            let field = schema
+                .fields()
+                .find(|field| names::same(field.name(), name))
+                .ok_or_else(damaged)?;
+            let text = file
+                .partition
+                .iter()
+                .find(|(own, _)| names::same(own, name))
+                .and_then(|(_, text)| text.as_deref());
+            let value = field
+                .data_type()
+                .as_primitive_opt()
+                .ok_or_else(damaged)?
+                .parse_scalar(text.unwrap_or_default())?;
+            let field: Field = field.try_into_arrow()?;
+            Ok(plain::exact_cast(&value.to_array(1)?, field.data_type())?)
         };
-        let metrics =
-            commit.metrics.iter().map(|(name, count)| (name.to_string(), json!(count.to_string())));
-        let mut info = json!({
-            "timestamp": now,
-            "operation": operation,
-            "operationParameters": { "load": commit.operation },
-            "operationMetrics": Value::Object(metrics.collect()),
-            "engineInfo": WRITER,
-        });
-        let last = self
-            .snapshot
-            .as_ref()
-            .map(|snapshot| snapshot.get_in_commit_timestamp(self.engine.as_ref()));
-        if let Some(last) = last.transpose()?.flatten() {
-            info["inCommitTimestamp"] = now.max(last + 1).into();
-        }
-        Ok(json!({ "commitInfo": info }))
+        self.partition_columns().iter().map(value).collect()
+    }
+
+    /// Opens files as they are asked for. The positions of their rows have the numbers given.
+    pub fn open_files<'a>(
+        &'a self,
+        files: Vec<(usize, &'a DataFile)>,
+    ) -> impl Iterator<Item = Result<Arc<OldFile>>> + Send + 'a {
+        let step = if self.is_remote() { OPENED_AT_ONCE } else { 1 };
+        (0..files.len()).step_by(step).flat_map(move |first| {
+            place::each(&files[first..files.len().min(first + step)], true, |&(number, file)| {
+                self.open_file(number, file)
+            })
+        })
+    }
+
+    pub fn open_file(&self, number: usize, file: &DataFile) -> Result<Arc<OldFile>> {
+        let overlay = Overlay {
+            constants: self
+                .partition_columns()
+                .iter()
+                .map(|name| names::key(name))
+                .zip(self.constants(file)?)
+                .collect(),
+            deleted: file.vector.as_ref().map_or(Ok(Vec::new()), |vector| vector.read(self))?,
+        };
+        OldFile::in_table(&self.disk, &self.path_of(&file.name)?, number, overlay)
     }
 }

@@ -8,20 +8,19 @@ use arrow::datatypes::SchemaRef;
 use delta_kernel::engine::arrow_conversion::TryIntoArrow;
 use delta_kernel::engine::arrow_data::EngineDataArrowExt;
 use siftload_commit::Disk;
-use siftload_core::{flow, plain};
+use siftload_core::plain;
 
 use super::features::check_writable;
-use super::log::{DataFile, DeltaSnapshot};
-use super::stats;
+use super::file::DataFile;
+use super::log::DeltaSnapshot;
 use crate::error::{Result, mismatch};
-use crate::parquet::OldFile;
 use crate::source::{Piece, PieceSink, Pieces, TableReader, in_background};
 
 struct DeltaReader {
     log: DeltaSnapshot,
     files: Vec<DataFile>,
     schema: SchemaRef,
-    /// Its data files hold its rows as they are, with no partitions, deletion vectors or mapped names.
+    /// It has no feature that only the kernel reads, such as mapped names.
     is_plain: bool,
     rows: u64,
 }
@@ -41,9 +40,8 @@ pub(crate) fn reader(
     }
     let (files, schema) = (log.files()?, log.existing()?.schema().as_ref().try_into_arrow()?);
     log.check_present(&files)?;
-    let is_plain = check_writable(&log, &files).is_ok();
-    let rows =
-        files.iter().map(|file| file.stats.as_deref().and_then(stats::rows)).sum::<Option<u64>>();
+    let is_plain = check_writable(&log).is_ok();
+    let rows = files.iter().map(DataFile::rows).sum::<Option<u64>>();
     Ok(Arc::new(DeltaReader {
         log,
         files,
@@ -70,21 +68,18 @@ impl DeltaReader {
         columns: Vec<usize>,
         rows: usize,
     ) -> Result<Pieces<'static>> {
-        let file = OldFile::open(&self.log.disk, &self.log.path_of(&self.files[file].name)?, file)?;
+        let file = self.log.open_file(file, &self.files[file])?;
         Ok(Box::new(file.slices().into_iter().flat_map(move |slice| -> Pieces {
-            let read = flow::each(&columns, |&column| slice.read(self.schema.field(column), None));
-            let arrays = match read.into_iter().collect::<Result<Vec<_>>>() {
-                Ok(arrays) => arrays,
-                Err(error) => return Box::new([Err(error)].into_iter()),
-            };
-            let lengths: Vec<usize> = match arrays.first() {
-                Some(first) => first.iter().map(|array| array.len()).collect(),
-                None => vec![slice.rows.len()],
-            };
-            Box::new(lengths.into_iter().enumerate().flat_map(move |(number, length)| {
-                cut(arrays.iter().map(|column| column[number].clone()).collect(), length, rows)
-                    .map(Ok)
-            }))
+            match slice.read_live(
+                &columns.iter().map(|&column| self.schema.field(column)).collect::<Vec<_>>(),
+            ) {
+                Ok(batches) => Box::new(
+                    batches
+                        .into_iter()
+                        .flat_map(move |(length, arrays)| cut(arrays, length, rows).map(Ok)),
+                ),
+                Err(error) => Box::new([Err(error)].into_iter()),
+            }
         })))
     }
 
@@ -92,10 +87,8 @@ impl DeltaReader {
     fn scan(&self, columns: &[usize], rows: usize, sink: &mut PieceSink) -> Result<()> {
         let name = |column: usize| self.schema.field(column).name().as_str();
         // It needs a column that is in the data files, even to count their rows.
-        let partitions = self.log.metadata()["partitionColumns"].take();
-        let is_stored = |&column: &usize| {
-            partitions.as_array().is_none_or(|all| !all.contains(&name(column).into()))
-        };
+        let is_stored =
+            |&column: &usize| self.log.partition_columns().iter().all(|own| own != name(column));
         let counted = (0..self.schema.fields().len())
             .find(is_stored)
             .filter(|_| !columns.iter().any(is_stored));
@@ -122,6 +115,10 @@ impl TableReader for DeltaReader {
 
     fn rows(&self) -> u64 {
         self.rows
+    }
+
+    fn version(&self) -> Option<u64> {
+        self.log.snapshot.as_ref().map(|snapshot| snapshot.version())
     }
 
     fn read(self: Arc<Self>, columns: Vec<usize>, rows: usize) -> Pieces<'static> {

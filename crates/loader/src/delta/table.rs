@@ -1,26 +1,31 @@
 //! A Delta table as a load's target.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::{self, BufRead, BufReader, Write};
+use std::io::Write;
+use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::Field;
 use bytes::Bytes;
+use delta_kernel::actions::deletion_vector_writer::KernelDeletionVector;
 use delta_kernel::schema::StructType;
 use serde_json::{Value, json};
-use siftload_commit::{ObjectReader, StagedFile};
-use siftload_core::spool::numbers;
+use siftload_core::spool::{MergedSpools, Spool, numbers};
+use siftload_core::{Quoted, names};
 
-use super::log::{Commit, DataFile, DeltaSnapshot};
-use super::{features, schema, stats};
-use crate::error::{LoadError, Result};
+use super::commit::Commit;
+use super::file::DataFile;
+use super::log::DeltaSnapshot;
+use super::moves::{self, Moves, WaitingRows};
+use super::partition::{self, Partition, PartitionedRows, Partitioning};
+use super::writer::DataWriter;
+use super::{features, pruning, schema, vectors};
+use crate::error::{LoadError, Result, mismatch};
 use crate::memo::SavedMemo;
 use crate::merge::KeyFilter;
-use crate::parquet::{
-    self, EncodedRowGroup, Encoder, OldFile, ParquetFile, ROW_BITS, Rewrite, RowGroup,
-};
+use crate::parquet::{self, ROW_BITS, Rewrite, RowGroup, RowGroups};
 use crate::plan::LoadPlan;
 use crate::report::Counts;
 use crate::session::StagingTarget;
@@ -28,6 +33,7 @@ use crate::table::{
     EncodedRows, KEY, MEMO, RowEncoding, STAMP, StoredSchema, StoredTable, TableColumn, Updates,
     foreign_package, read_key, write_key,
 };
+use crate::{LoadOptions, Session};
 
 /// One changed row costs the rewriting of a file, and each file costs every reader a little.
 const FILE_BYTES: u64 = 64 << 20;
@@ -36,45 +42,274 @@ const FILE_GROUPS: usize = 8;
 const TIER: u64 = 8;
 /// Writing a file of this size again costs no more than the commit does.
 const TINY_BYTES: u64 = 16 << 10;
-
 /// Other programs leave alone a file whose name starts with an underscore.
 pub(super) const MEMO_PREFIX: &str = "_siftload-memo-";
 
 pub(crate) struct DeltaTable<'s> {
     log: DeltaSnapshot,
-    files: Vec<DataFile>,
-    stored: StoredSchema,
-    file_bytes: u64,
-    is_append_only: bool,
-    /// The numbers of the files that go.
-    removed: BTreeSet<usize>,
-    encoder: Option<Arc<Encoder>>,
-    output: AddedFiles<'s>,
-}
-
-/// The files that a load adds.
-struct AddedFiles<'s> {
     place: StagingTarget<'s>,
-    open: Option<ParquetFile<StagedFile>>,
-    added: Vec<DataFile>,
-    /// The files that a replacing load would remove. One that comes out the same stays instead.
-    replaced: Vec<(usize, std::path::PathBuf, u64)>,
-    kept: Vec<usize>,
+    files: Vec<(Partition, DataFile)>,
+    stored: StoredSchema,
+    /// The columns that it is to be partitioned by.
+    partition_by: Vec<String>,
+    partitioning: Option<Arc<Partitioning>>,
+    /// Its files may be removed, and so also be merged with others.
+    may_remove: bool,
+    /// The numbers of the files that go, and of those among them that come back with a deletion vector.
+    removed: BTreeSet<usize>,
+    marked: BTreeSet<usize>,
+    /// Those of the files that are yet to be rewritten.
+    edits: MergedSpools,
+    rewritten: BTreeSet<usize>,
+    waiting: WaitingRows,
+    output: Option<DataWriter>,
 }
 
-impl AddedFiles<'_> {
-    fn append(
-        &mut self,
-        group: EncodedRowGroup,
-        encoder: &Encoder,
-    ) -> Result<&ParquetFile<StagedFile>> {
-        let file = match self.open.take() {
-            Some(file) => file,
-            None => ParquetFile::new(self.place.stage()?, encoder)?,
+impl DeltaSnapshot {
+    /// The size at which a data file is full.
+    pub fn file_bytes(&self) -> u64 {
+        let own = self
+            .snapshot
+            .as_ref()
+            .and_then(|snapshot| snapshot.table_properties().target_file_size);
+        own.map_or(FILE_BYTES, Into::into)
+    }
+}
+
+impl<'s> DeltaTable<'s> {
+    pub fn open(folder: &Path, options: &LoadOptions, session: &'s Session) -> Result<Self> {
+        let place = session.place(folder)?;
+        let (log, mut stored) =
+            (DeltaSnapshot::open(place.disk, folder, None)?, StoredSchema::default());
+        features::check_writable(&log)?;
+        let files = log.partitioned_files()?;
+        if let Some(snapshot) = &log.snapshot {
+            let configuration = snapshot.metadata_configuration();
+            stored.columns =
+                snapshot.schema().fields().map(schema::column).collect::<Result<_>>()?;
+            (stored.key, stored.stamp) = (
+                read_key(configuration.get(KEY).map(String::as_str))?,
+                configuration.get(STAMP).cloned(),
+            );
+        }
+        let asked = options
+            .partition_by
+            .as_ref()
+            .map(|names| names.iter().map(|name| schema::column_name(name)).collect());
+        let partition_by: Vec<String> = asked.unwrap_or_else(|| log.partition_columns().into());
+        let columns =
+            stored.columns.into_iter().map(|column| checked(column, &partition_by)).collect();
+        Ok(Self {
+            may_remove: log
+                .snapshot
+                .as_ref()
+                .is_none_or(|snapshot| snapshot.table_properties().append_only != Some(true)),
+            stored: StoredSchema { is_empty: files.is_empty(), columns, ..stored },
+            waiting: WaitingRows { empty: session.spool(true), partitions: BTreeMap::new() },
+            log,
+            place,
+            files,
+            partition_by,
+            partitioning: None,
+            removed: BTreeSet::new(),
+            marked: BTreeSet::new(),
+            edits: MergedSpools::default(),
+            rewritten: BTreeSet::new(),
+            output: None,
+        })
+    }
+
+    fn partitioning(&self) -> Result<Arc<Partitioning>> {
+        self.partitioning.clone().ok_or_else(foreign_package)
+    }
+
+    fn numbered(&self, numbers: impl IntoIterator<Item = usize>) -> Vec<(usize, &DataFile)> {
+        numbers.into_iter().map(|number| (number, &self.files[number].1)).collect()
+    }
+
+    fn files_of(&self, partition: &Partition) -> Range<usize> {
+        self.files.partition_point(|(own, _)| own < partition)
+            ..self.files.partition_point(|(own, _)| own <= partition)
+    }
+
+    /// The numbers of a partition's small files that may be written again.
+    fn small_files(&self, partition: &Partition) -> impl Iterator<Item = usize> {
+        let small = if self.may_remove { self.log.file_bytes() / TIER } else { 0 };
+        self.files_of(partition).filter(move |number| {
+            self.files[*number].1.size < small && !self.marked.contains(number)
+        })
+    }
+
+    /// The file that takes a few new rows: a small one that is rewritten anyway, or else the
+    /// smallest, unless it is far larger than they are.
+    fn file_with_room(&self, partition: &Partition, rows: u64) -> Option<usize> {
+        let is_cheap = |number: &usize| {
+            let (_, file) = &self.files[*number];
+            self.rewritten.contains(number)
+                || file.size < TINY_BYTES
+                || file.rows().is_some_and(|own| own < TIER * rows)
         };
-        let file = self.open.insert(file);
-        file.append(group)?;
-        Ok(file)
+        self.small_files(partition)
+            .filter(is_cheap)
+            .min_by_key(|number| (!self.rewritten.contains(number), self.files[*number].1.size))
+    }
+
+    /// The small files of a partition's lowest tier that has many. A row is then written again once
+    /// for each tier, and the files follow the rows and not the runs.
+    fn crowded_tier(&self, partition: &Partition) -> Vec<usize> {
+        let mut tiers = BTreeMap::<u32, Vec<usize>>::new();
+        for number in self.small_files(partition).filter(|number| !self.rewritten.contains(number))
+        {
+            tiers.entry(self.files[number].1.size.max(1).ilog(TIER)).or_default().push(number);
+        }
+        tiers.into_values().find(|files| files.len() as u64 >= TIER).unwrap_or_default()
+    }
+
+    /// Decides for each file that has edits whether it is rewritten or gets a deletion vector.
+    fn take_edits(
+        &mut self,
+        plan: &LoadPlan,
+        edits: MergedSpools,
+        output: &mut DataWriter,
+    ) -> Result<()> {
+        let (partitioning, mut counts, mut has_moves) =
+            (self.partitioning()?, BTreeMap::<usize, u64>::new(), false);
+        for batch in edits.unordered() {
+            let batch = batch?;
+            for positions in numbers(&batch, plan.edits().place())
+                .chunk_by(|a, b| a >> ROW_BITS == b >> ROW_BITS)
+            {
+                *counts.entry((positions[0] >> ROW_BITS) as usize).or_default() +=
+                    positions.len() as u64;
+            }
+            has_moves |= moves::leaving(&batch, plan, &partitioning).count_set_bits() > 0;
+        }
+        if plan.options.deletion_vectors {
+            let touched: BTreeSet<&Partition> =
+                counts.keys().map(|&number| &self.files[number].0).collect();
+            let crowded: Vec<usize> =
+                touched.into_iter().flat_map(|partition| self.crowded_tier(partition)).collect();
+            self.rewritten.extend(crowded);
+            // A file that is mostly deleted would cost its readers more than it saves here.
+            let is_marked = |(number, edits): &(&usize, &u64)| {
+                let (_, file) = &self.files[**number];
+                !self.rewritten.contains(number)
+                    && file.rows().is_none_or(|rows| rows >= file.deleted() + 2 * **edits)
+            };
+            self.marked = counts.iter().filter(is_marked).map(|(number, _)| *number).collect();
+        }
+        self.rewritten.extend(counts.keys().filter(|number| !self.marked.contains(number)));
+        self.removed.extend(self.rewritten.iter().chain(&self.marked));
+        if self.marked.is_empty() && !has_moves {
+            self.edits = edits;
+            return Ok(());
+        }
+        let (Self { log, files, marked, waiting, .. }, place) = (&mut *self, plan.edits().place());
+        let (mut left, mut vectors) = (waiting.empty.clone(), BTreeMap::new());
+        let opened =
+            log.open_files(counts.keys().map(|&number| (number, &files[number].1)).collect());
+        moves::each_move(
+            opened,
+            edits,
+            marked,
+            (plan, &partitioning),
+            |Moves { file, edits, rows }| {
+                let positions = numbers(&edits, place);
+                let number = (positions[0] >> ROW_BITS) as usize;
+                if marked.contains(&number) {
+                    let (.., deleted) = vectors.entry(number).or_insert_with(|| {
+                        let mut deleted = KernelDeletionVector::new();
+                        deleted.add_deleted_row_indexes(file.deleted());
+                        (&files[number].1, file.rows(), deleted)
+                    });
+                    deleted.add_deleted_row_indexes(
+                        positions.iter().map(|position| position & ((1 << ROW_BITS) - 1)),
+                    );
+                } else {
+                    left.push(edits)?;
+                }
+                waiting.add(rows)
+            },
+        )?;
+        vectors::write(
+            vectors
+                .into_values()
+                .filter(|(_, rows, deleted)| deleted.cardinality() < *rows)
+                .collect(),
+            output,
+        )?;
+        self.edits = MergedSpools::new(place, [left]);
+        Ok(())
+    }
+
+    /// Rewrites the files that have edits, and writes the rows that wait, partition by partition.
+    fn write_waiting(&mut self, plan: &LoadPlan, output: &mut DataWriter) -> Result<()> {
+        let (partitioning, mut waiting) =
+            (self.partitioning()?, std::mem::take(&mut self.waiting.partitions));
+        let mut tails = BTreeMap::<usize, Spool>::new();
+        waiting.retain(|partition, rows| {
+            let is_few = rows.rows() < siftload_parquet::GROUP_ROWS
+                && rows.bytes() < siftload_parquet::GROUP_BYTES;
+            if plan.options.clears() || !is_few {
+                return true;
+            }
+            let taker = self
+                .file_with_room(partition, rows.rows() as u64)
+                .filter(|_| !plan.options.deletion_vectors);
+            self.rewritten.extend(taker);
+            self.rewritten.extend(self.crowded_tier(partition));
+            tails.extend(taker.map(|taker| (taker, rows.clone())));
+            taker.is_none()
+        });
+        let rewritten = std::mem::take(&mut self.rewritten);
+        self.removed.extend(&rewritten);
+        let (edits, file_bytes) = (std::mem::take(&mut self.edits), self.log.file_bytes());
+        let mut old = rewritten
+            .iter()
+            .zip(self.log.open_files(self.numbered(rewritten.iter().copied())))
+            .peekable();
+        let mut new = waiting
+            .into_iter()
+            .flat_map(|(partition, rows)| groups(rows).map(move |group| (partition.clone(), group)))
+            .peekable();
+        let next = || {
+            let is_first = |(number, _): &(&usize, _)| {
+                new.peek().is_none_or(|(partition, _)| self.files[**number].0 <= *partition)
+            };
+            let Some((&number, file)) = old.next_if(is_first) else {
+                return new.next().map(|(partition, group)| {
+                    Ok(Rewrite { file: None, tail: Some(group?), label: (partition, true) })
+                });
+            };
+            let tail = tails
+                .remove(&number)
+                .map(|rows| rows.collect::<Result<_, _>>().map(RowGroup::from_batches))
+                .transpose();
+            Some(file.and_then(|file| {
+                Ok(Rewrite {
+                    file: Some(file),
+                    tail: tail?,
+                    label: (self.files[number].0.clone(), false),
+                })
+            }))
+        };
+        let write = |group, (partition, is_new): (Partition, bool), ends_file| {
+            let (size, groups) = output.append(&partition, group)?;
+            // What is left small shares a file with what follows.
+            let is_full = if is_new {
+                is_full(size, groups, file_bytes)
+            } else {
+                ends_file && size >= file_bytes / TIER
+            };
+            if is_full { output.close() } else { Ok(()) }
+        };
+        parquet::rewrite(
+            std::iter::from_fn(next),
+            edits,
+            (plan, &partitioning.stored),
+            &partitioning.encoder,
+            write,
+        )
     }
 
     /// Returns the name of its file, unless it is empty.
@@ -87,115 +322,6 @@ impl AddedFiles<'_> {
         file.write_all(bytes)?;
         transaction.create(file, &name)?;
         Ok(Some(name))
-    }
-
-    fn close(&mut self, encoder: &Encoder) -> Result<()> {
-        let Some(file) = self.open.take().filter(|file| !file.groups().is_empty()) else {
-            return Ok(());
-        };
-        let stats = stats::of(&encoder.schema, file.groups());
-        let (mut file, transaction) = (file.finish([])?, self.place.transaction()?);
-        let written = file.read_back()?;
-        let size = written.size();
-        let is_twin = |(_, path, other_size): &(_, std::path::PathBuf, u64)| {
-            *other_size == size
-                && self
-                    .place
-                    .disk
-                    .open(path)
-                    .and_then(|old| same_bytes(old, written.clone()))
-                    .unwrap_or(false)
-        };
-        if let Some(twin) = self.replaced.iter().position(is_twin) {
-            self.kept.push(self.replaced.swap_remove(twin).0);
-            return Ok(());
-        }
-        let name = format!("part-{}-{:05}.parquet", transaction.run(), self.added.len());
-        transaction.create(file, &name)?;
-        self.added.push(DataFile { name, size, stats, has_deletion_vector: false });
-        Ok(())
-    }
-}
-
-fn same_bytes(a: ObjectReader, b: ObjectReader) -> io::Result<bool> {
-    let (mut a, mut b) = (BufReader::new(a), BufReader::new(b));
-    loop {
-        let (ours, theirs) = (a.fill_buf()?, b.fill_buf()?);
-        let length = ours.len().min(theirs.len());
-        if length == 0 || ours[..length] != theirs[..length] {
-            return Ok(ours == theirs);
-        }
-        a.consume(length);
-        b.consume(length);
-    }
-}
-
-impl<'s> DeltaTable<'s> {
-    pub fn open(folder: &Path, place: StagingTarget<'s>) -> Result<Self> {
-        let log = DeltaSnapshot::open(place.disk, folder, None)?;
-        let (files, mut stored) = (log.files()?, StoredSchema::default());
-        features::check_writable(&log, &files)?;
-        let properties = log.snapshot.as_ref().map(|snapshot| snapshot.table_properties());
-        if let Some(snapshot) = &log.snapshot {
-            let configuration = snapshot.metadata_configuration();
-            stored.columns =
-                snapshot.schema().fields().map(schema::column).collect::<Result<_>>()?;
-            (stored.key, stored.stamp) = (
-                read_key(configuration.get(KEY).map(String::as_str))?,
-                configuration.get(STAMP).cloned(),
-            );
-        }
-        Ok(Self {
-            file_bytes: properties
-                .and_then(|properties| properties.target_file_size)
-                .map_or(FILE_BYTES, Into::into),
-            is_append_only: properties.and_then(|properties| properties.append_only) == Some(true),
-            stored: StoredSchema { is_empty: files.is_empty(), ..stored },
-            log,
-            files,
-            removed: BTreeSet::new(),
-            encoder: None,
-            output: AddedFiles {
-                place,
-                open: None,
-                added: Vec::new(),
-                replaced: Vec::new(),
-                kept: Vec::new(),
-            },
-        })
-    }
-
-    /// The numbers of the small files that may be written again.
-    fn small_files(&self) -> impl Iterator<Item = usize> {
-        (0..self.files.len()).filter(|&number| {
-            !self.is_append_only && self.files[number].size < self.file_bytes / TIER
-        })
-    }
-
-    /// The file that takes a few new rows: a small one that is rewritten anyway, or else the
-    /// smallest, unless it is far larger than they are.
-    fn file_with_room(&self, few: &RowGroup) -> Option<usize> {
-        let most = TIER * few.batches.iter().map(|batch| batch.num_rows() as u64).sum::<u64>();
-        let is_cheap = |number: &usize| {
-            let file = &self.files[*number];
-            let rows = file.stats.as_deref().and_then(stats::rows);
-            self.removed.contains(number)
-                || file.size < TINY_BYTES
-                || rows.is_some_and(|rows| rows < most)
-        };
-        self.small_files()
-            .filter(is_cheap)
-            .min_by_key(|number| (!self.removed.contains(number), self.files[*number].size))
-    }
-
-    /// The small files of the lowest tier that has many. A row is then written again once for each
-    /// tier, and the files follow the rows and not the runs.
-    fn crowded_tier(&self) -> Vec<usize> {
-        let mut tiers = BTreeMap::<u32, Vec<usize>>::new();
-        for number in self.small_files().filter(|number| !self.removed.contains(number)) {
-            tiers.entry(self.files[number].size.max(1).ilog(TIER)).or_default().push(number);
-        }
-        tiers.into_values().find(|files| files.len() as u64 >= TIER).unwrap_or_default()
     }
 
     fn schema(&self, plan: &LoadPlan) -> Result<StructType> {
@@ -217,8 +343,22 @@ impl<'s> DeltaTable<'s> {
     }
 }
 
-fn open_file(log: &DeltaSnapshot, files: &[DataFile], number: usize) -> Result<Arc<OldFile>> {
-    OldFile::open(&log.disk, &log.path_of(&files[number].name)?, number)
+fn checked(column: TableColumn, partition_by: &[String]) -> TableColumn {
+    let divides = partition_by.iter().any(|name| names::same(name, &column.name));
+    TableColumn { check: divides.then(partition::validator), ..column }
+}
+
+fn is_full(size: u64, groups: usize, file_bytes: u64) -> bool {
+    size >= file_bytes || groups >= FILE_GROUPS
+}
+
+fn groups(rows: Spool) -> impl Iterator<Item = Result<RowGroup>> {
+    let mut groups = RowGroups::default();
+    let gather = move |batch: Option<Result<RecordBatch, _>>| match batch {
+        Some(batch) => Ok(groups.push(batch?)?),
+        None => Ok::<_, LoadError>(groups.finish()),
+    };
+    rows.map(Some).chain([None]).map(gather).filter_map(Result::transpose)
 }
 
 impl StoredTable for DeltaTable<'_> {
@@ -242,24 +382,55 @@ impl StoredTable for DeltaTable<'_> {
     }
 
     fn new_column(&self, field: &Field) -> Result<TableColumn> {
-        schema::new_column(field)
+        Ok(checked(schema::new_column(field)?, &self.partition_by))
     }
 
     fn packing(&mut self, plan: &LoadPlan) -> Result<RowEncoding> {
-        let encoder = Encoder::new(plan.schema.clone(), plan.options.compression)?;
-        Ok(RowEncoding::Parquet(self.encoder.insert(encoder.into()).clone()))
+        let (own, keys) = (self.log.partition_columns(), |all: &[String]| {
+            all.iter().map(|name| names::key(name)).collect::<BTreeSet<_>>()
+        });
+        if keys(own) == keys(&self.partition_by)
+            && own.len() == self.partition_by.len()
+            && !plan.options.clears()
+        {
+            self.partition_by = own.into();
+        } else if !(self.files.is_empty() || plan.options.clears()) {
+            let now = if own.is_empty() {
+                "not partitioned".into()
+            } else {
+                format!("partitioned by {}", own.join(", "))
+            };
+            return mismatch(format!(
+                "it is {now}, and only a load that replaces all its rows can change that"
+            ));
+        }
+        let place = |name: &String| {
+            let remedy = if plan.options.partition_by.is_some() {
+                ""
+            } else {
+                r#"; set partition-by, or partition-by="" for none"#
+            };
+            plan.find(name).map_or_else(
+                || {
+                    mismatch(format!(
+                        "there is no column {} to partition it by{remedy}",
+                        Quoted(name)
+                    ))
+                },
+                Ok,
+            )
+        };
+        let columns = self.partition_by.iter().map(place).collect::<Result<_>>()?;
+        let partitioning = Partitioning::new(&plan.schema, columns, plan.options.compression)?;
+        Ok(RowEncoding::Delta(self.partitioning.insert(partitioning.into()).clone()))
     }
 
     fn count(&mut self) -> Result<u64> {
-        let rows = |(number, file): (usize, &DataFile)| match file
-            .stats
-            .as_deref()
-            .and_then(stats::rows)
-        {
+        let rows = |(_, file): &(_, DataFile)| match file.rows() {
             Some(rows) => Ok(rows),
-            None => Ok(open_file(&self.log, &self.files, number)?.rows()),
+            None => Ok(self.log.open_file(0, file)?.rows().saturating_sub(file.deleted())),
         };
-        self.files.iter().enumerate().map(rows).sum()
+        self.files.iter().map(rows).sum()
     }
 
     fn fetch(
@@ -268,70 +439,50 @@ impl StoredTable for DeltaTable<'_> {
         wanted: &KeyFilter,
         found: &(dyn Fn(RecordBatch) -> Result<()> + Sync),
     ) -> Result<()> {
-        let (log, files) = (&self.log, &self.files);
-        parquet::fetch(
-            (0..files.len()).map(|number| open_file(log, files, number)),
-            plan,
-            wanted,
-            found,
-        )
+        let is_needed = pruning::needed(&self.files, &*self.partitioning()?, plan, wanted)?;
+        let needed = self.numbered((0..self.files.len()).filter(|&number| is_needed[number]));
+        parquet::fetch(self.log.open_files(needed), plan, wanted, found)
     }
 
-    fn start(
-        &mut self,
-        plan: &LoadPlan,
-        updates: Updates,
-        mut few: Option<RowGroup>,
-    ) -> Result<()> {
-        let encoder = self.encoder.clone().ok_or_else(foreign_package)?;
-        for edits in updates.edits.unordered() {
-            let files = numbers(&edits?, plan.edits().place())
-                .chunk_by(|a, b| a >> ROW_BITS == b >> ROW_BITS)
-                .map(|positions| (positions[0] >> ROW_BITS) as usize)
-                .collect::<Vec<_>>();
-            self.removed.extend(files);
-        }
-        let clears = plan.options.clears();
-        self.removed.extend((0..self.files.len()).filter(|_| clears));
-        if self.is_append_only && !self.removed.is_empty() {
+    fn start(&mut self, plan: &LoadPlan, updates: Updates, few: Option<RowGroup>) -> Result<()> {
+        let (partitioning, clears) = (self.partitioning()?, plan.options.clears());
+        if !self.may_remove && (updates.edits.rows() > 0 || (clears && !self.files.is_empty())) {
             return Err(LoadError::Data(
                 "it is append-only (appendOnly), and the load would change or delete rows".into(),
             ));
         }
-        if clears {
-            let described = |(number, file): (usize, &DataFile)| {
-                Ok((number, self.log.path_of(&file.name)?, file.size))
-            };
-            self.output.replaced =
-                self.files.iter().enumerate().map(described).collect::<Result<_>>()?;
-        } else {
-            let taker = few.as_ref().and_then(|few| self.file_with_room(few));
-            self.removed.extend(taker);
-            self.removed.extend(self.crowded_tier().into_iter().filter(|_| few.is_some()));
-            let (log, files, output, small) =
-                (&self.log, &self.files, &mut self.output, self.file_bytes / TIER);
-            let rewritten = self.removed.iter().map(|&number| {
-                Ok(Rewrite {
-                    file: open_file(log, files, number)?,
-                    tail: few.take_if(|_| taker == Some(number)),
-                })
-            });
-            parquet::rewrite(rewritten, updates.edits, plan, &encoder, |group, ends_file| {
-                // What is left small shares a file with what follows.
-                let size = output.append(group, &encoder)?.size() as u64;
-                if ends_file && size >= small { output.close(&encoder) } else { Ok(()) }
-            })?;
+        let mut output = DataWriter::new(
+            self.place.disk,
+            self.place.folder_stage()?,
+            String::new(),
+            partitioning.clone(),
+        );
+        self.removed.extend((0..self.files.len()).filter(|_| clears));
+        // In a bucket, the comparison would cost more than the new file does.
+        for (number, file) in
+            self.numbered(self.removed.iter().copied().filter(|_| !self.log.is_remote()))
+        {
+            output.replaced.push((number, self.log.path_of(&file.name)?, file.clone()));
         }
-        few.map_or(Ok(()), |few| self.append(plan, EncodedRows::Parquet(encoder.encode(few)?)))
+        self.take_edits(plan, updates.edits, &mut output)?;
+        self.waiting.add(partitioning.split(&few.unwrap_or_default().batches)?)?;
+        // With one partition, nothing that follows has to wait.
+        if partitioning.columns.is_empty() {
+            self.write_waiting(plan, &mut output)?;
+        }
+        self.output = Some(output);
+        Ok(())
     }
 
     fn append(&mut self, _: &LoadPlan, rows: EncodedRows) -> Result<()> {
-        let (EncodedRows::Parquet(group), Some(encoder)) = (rows, &self.encoder) else {
-            return Err(foreign_package());
-        };
-        let file = self.output.append(group, encoder)?;
-        let is_full = file.size() as u64 >= self.file_bytes || file.groups().len() >= FILE_GROUPS;
-        if is_full { self.output.close(encoder) } else { Ok(()) }
+        match (rows, &mut self.output) {
+            (EncodedRows::Delta(PartitionedRows::One(partition, group)), Some(output)) => {
+                let (size, groups) = output.append(&partition, group)?;
+                if is_full(size, groups, self.log.file_bytes()) { output.close() } else { Ok(()) }
+            }
+            (EncodedRows::Delta(PartitionedRows::Several(parts)), _) => self.waiting.add(parts),
+            _ => Err(foreign_package()),
+        }
     }
 
     fn finish(
@@ -341,22 +492,30 @@ impl StoredTable for DeltaTable<'_> {
         stamp: Option<String>,
         memo: Option<Bytes>,
     ) -> Result<()> {
-        self.output.close(self.encoder.as_deref().ok_or_else(foreign_package)?)?;
-        self.output.kept.iter().for_each(|number| _ = self.removed.remove(number));
+        let mut output = self.output.take().ok_or_else(foreign_package)?;
+        self.write_waiting(plan, &mut output)?;
+        output.finish()?.iter().try_for_each(|name| self.place.adopt(name.as_ref()))?;
+        output.kept.iter().for_each(|number| _ = self.removed.remove(number));
         let (schema, old) = (self.schema(plan)?, self.log.metadata()["configuration"].take());
         let mut properties = old.as_object().cloned().unwrap_or_default();
-        let memo = memo.map(|bytes| self.output.add_memo(&bytes)).transpose()?;
-        let bookkeeping = [(KEY, write_key(&plan.saved_key)), (STAMP, stamp)];
-        for (name, value) in bookkeeping.into_iter().chain(memo.map(|file| (MEMO, file))) {
+        let memo = memo.map(|bytes| self.add_memo(&bytes)).transpose()?;
+        let bookkeeping = [(KEY, write_key(&plan.saved_key)), (STAMP, stamp)]
+            .into_iter()
+            .chain(memo.map(|file| (MEMO, file)));
+        for (name, value) in bookkeeping
+            .chain(plan.options.deletion_vectors.then(|| (features::VECTORS, Some("true".into()))))
+        {
             match value {
                 Some(value) => properties.insert(name.into(), json!(value)),
                 None => properties.remove(name),
             };
         }
-        let properties = Value::Object(properties);
+        let (properties, partition_columns) =
+            (Value::Object(properties), self.partitioning()?.names.clone());
         let is_same =
-            self.log.snapshot.as_ref().is_some_and(|snapshot| *snapshot.schema() == schema);
-        if is_same && properties == old && self.removed.is_empty() && self.output.added.is_empty() {
+            self.log.snapshot.as_ref().is_some_and(|snapshot| *snapshot.schema() == schema)
+                && self.log.partition_columns() == partition_columns;
+        if is_same && properties == old && self.removed.is_empty() && output.added.is_empty() {
             return Ok(());
         }
         let commit = Commit {
@@ -367,11 +526,12 @@ impl StoredTable for DeltaTable<'_> {
                 ("numTargetRowsUpdated", counts.updated),
                 ("numTargetRowsDeleted", counts.deleted),
             ],
-            added: std::mem::take(&mut self.output.added),
-            removed: self.removed.iter().map(|&number| &self.files[number]).collect(),
+            added: output.added,
+            removed: self.removed.iter().map(|&number| &self.files[number].1).collect(),
             schema,
+            partition_columns,
             properties,
         };
-        self.log.stage(commit, self.output.place).map(drop)
+        self.log.stage(commit, self.place).map(drop)
     }
 }

@@ -229,8 +229,8 @@ fn unsettled(
         && !plan.options.clears()
         && !table.stored().is_empty;
     if lone::applies(plan, survey, table, &changes, context)? {
+        let wanted = has_rows.then(|| KeyFilter::unsifted(plan, changes.clone()));
         let lone = LoneChanges::new(plan, changes)?;
-        let wanted = has_rows.then(|| KeyFilter::all(plan, empty.clone()));
         let stored = fetch(plan, table, wanted, totals, context, |found| lone.meet(&found))?;
         if let Some(settled) = lone.settle(&empty)? {
             totals.report.counts += Counts {

@@ -209,8 +209,10 @@ impl Fold<'_> {
                 }
                 None => rows.clone().map(|row| self.writes(row, column)).collect(),
             };
-            // The file of changes needs the key that the moves end in.
-            let is_listed = plan.options.changes_to.is_some() && plan.key.contains(&column);
+            // The file of changes needs the key that the moves end in, and a row that is added anew
+            // needs all its values.
+            let is_listed = plan.options.deletion_vectors
+                || (plan.options.changes_to.is_some() && plan.key.contains(&column));
             let cell =
                 |(row, writes)| if writes || is_listed { self.cells_of(row)[column] } else { NONE };
             values.push(match own {

@@ -23,6 +23,9 @@ pub(crate) struct KeyFilter {
     pub probes: Vec<Probe>,
     /// Null equals null, which no index of a database helps with.
     pub null_is_a_value: bool,
+    /// It has no probes, and still only rows with the key of some change matter.
+    #[cfg_attr(not(feature = "delta"), expect(dead_code))]
+    is_for_keys: bool,
     changes: Spool,
     collations: Collations,
 }
@@ -92,9 +95,29 @@ impl KeyFilter {
         Self {
             probes: Vec::new(),
             null_is_a_value: plan.keyless,
+            is_for_keys: false,
             changes,
             collations: Collations::of(plan),
         }
+    }
+
+    /// One for a caller that tests each row's key itself. A table may still pass over whole files.
+    pub fn unsifted(plan: &LoadPlan, changes: Spool) -> Self {
+        Self { is_for_keys: !plan.fetches_all(), ..Self::all(plan, changes) }
+    }
+
+    /// The changes, and the sets of used columns in which a wanted row agrees with one, each with
+    /// the columns of the changes that hold the values. With no sets, any row may be wanted.
+    #[cfg(feature = "delta")]
+    pub fn reach<'a>(&'a self, plan: &'a LoadPlan) -> (Spool, Vec<[&'a [usize]; 2]>) {
+        let probed = self
+            .probes
+            .iter()
+            .flat_map(|probe| probe.sources.iter().map(|source| [&probe.columns[..], source]));
+        (
+            self.changes.clone(),
+            probed.chain(self.is_for_keys.then_some([&plan.key[..]; 2])).collect(),
+        )
     }
 
     pub fn changes(&self) -> usize {

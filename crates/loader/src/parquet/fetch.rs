@@ -100,11 +100,16 @@ fn read_wanted(
     if probed.is_empty() {
         return read_all(slice, plan);
     }
+    let (slice, live) = (slice.ahead(probed.iter().map(|&used| field(used))), slice.live());
     let keys =
         probed.iter().map(|&used| slice.read(field(used), None)).collect::<Result<Vec<_>>>()?;
+    let mut done = 0;
     let masks = keys.first().into_iter().flatten().enumerate().map(|(number, first)| {
         let column = |used| keys[probed.partition_point(|&other| other < used)][number].clone();
-        Ok(BooleanArray::from(wanted.among(first.len(), column)?))
+        let mut hits = wanted.among(first.len(), column)?;
+        live.iter().for_each(|live| hits &= &live.slice(done, first.len()));
+        done += first.len();
+        Ok(BooleanArray::from(hits))
     });
     let masks = masks.collect::<Result<Vec<_>>>()?;
     let (mut positions, mut start) = (Vec::new(), slice.start);
@@ -115,7 +120,8 @@ fn read_wanted(
     if positions.is_empty() {
         return Ok(Vec::new());
     }
-    let selection = RowSelection::from_filters(&masks);
+    let (selection, slice) =
+        (RowSelection::from_filters(&masks), slice.ahead((0..plan.width()).map(field)));
     let column = |used: usize| match probed.binary_search(&used) {
         Ok(place) => {
             let kept = keys[place].iter().zip(&masks).map(|(keys, mask)| filter(keys, mask));
@@ -128,14 +134,13 @@ fn read_wanted(
 }
 
 fn read_all(slice: &RowGroupSlice, plan: &LoadPlan) -> Result<Vec<RecordBatch>> {
-    let columns = plan.used.iter().map(|&place| slice.read(plan.schema.field(place), None));
-    let (columns, mut positions) = (columns.collect::<Result<Vec<_>>>()?, slice.start..);
-    let batch = |(number, first): (usize, &ArrayRef)| {
-        StoredLayout::batch(
-            columns.iter().map(|arrays| arrays[number].clone()).collect(),
-            positions.by_ref().take(first.len()).collect(),
-            None,
-        )
+    let (fields, live) =
+        (plan.used.iter().map(|&place| plan.schema.field(place)).collect::<Vec<_>>(), slice.live());
+    let rows =
+        (0..slice.rows.len()).filter(|&row| live.as_ref().is_none_or(|live| live.value(row)));
+    let mut positions = rows.map(|row| slice.start + row as u64);
+    let batch = |(rows, columns)| {
+        StoredLayout::batch(columns, positions.by_ref().take(rows).collect(), None)
     };
-    columns.first().into_iter().flatten().enumerate().map(batch).collect()
+    slice.read_live(&fields)?.into_iter().map(batch).collect()
 }

@@ -1,25 +1,25 @@
 //! A Parquet file that holds stored rows, whoever wrote it.
 
 use std::collections::HashMap;
-use std::io::{self, BufReader, Read};
+use std::io;
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, new_null_array};
+use arrow::array::{ArrayRef, BooleanBufferBuilder, UInt32Array, new_null_array};
+use arrow::buffer::BooleanBuffer;
+use arrow::compute::take;
 use arrow::datatypes::{Field, Schema};
-use bytes::Bytes;
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, RowSelection};
 use parquet::errors::ParquetError;
 use parquet::file::metadata::{FileMetaData, ParquetMetaData, RowGroupMetaData};
-use parquet::file::reader::{ChunkReader, Length};
 use parquet::schema::types::{SchemaDescriptor, Type};
-use siftload_commit::{Disk, ObjectReader};
+use siftload_commit::Disk;
 use siftload_core::parquet::{
-    column_of_intervals, guarded, read_columns, read_metadata, row_bytes,
+    SharedFile, column_of_intervals, guarded, read_columns, read_metadata, row_bytes,
 };
-use siftload_core::{Quoted, names};
+use siftload_core::{Quoted, flow, names};
 
 use crate::error::{LoadError, Result};
 use crate::fit;
@@ -44,12 +44,24 @@ pub(crate) struct OldFile {
     leaves: Vec<Range<usize>>,
     /// The position of its first row.
     base: u64,
+    overlay: Overlay,
+}
+
+/// What a table's log says of a file's rows.
+#[derive(Default)]
+pub(crate) struct Overlay {
+    /// The one value that all have in some columns, by the keys of their names.
+    pub constants: HashMap<String, ArrayRef>,
+    /// The numbers of those that are deleted, in order.
+    pub deleted: Vec<u64>,
 }
 
 /// Rows of a file that are read together: one row group, or a slice of a huge one.
 #[derive(Clone)]
 pub(crate) struct RowGroupSlice {
     pub file: Arc<OldFile>,
+    /// Those of the file, with what is being fetched of this group.
+    pub(super) bytes: SharedFile,
     pub group: usize,
     pub rows: Range<usize>,
     /// The position of the first.
@@ -57,12 +69,21 @@ pub(crate) struct RowGroupSlice {
 }
 
 impl OldFile {
-    pub fn open(disk: &Disk, path: &Path, number: usize) -> Result<Arc<Self>> {
+    pub fn open(disk: &Disk, path: &Path) -> Result<Arc<Self>> {
+        Self::in_table(disk, path, 0, Overlay::default())
+    }
+
+    pub fn in_table(
+        disk: &Disk,
+        path: &Path,
+        number: usize,
+        overlay: Overlay,
+    ) -> Result<Arc<Self>> {
         let named =
             |error: io::Error| io::Error::new(error.kind(), format!("{}: {error}", path.display()));
-        let file = SharedFile(disk.open(path).map_err(named)?);
+        let file = SharedFile::from(disk.open(path).map_err(named)?);
         let name = path.display().to_string();
-        let metadata = checked(&name, || sound(read_metadata(&file)?))?;
+        let metadata = checked(&name, &file, || sound(read_metadata(&file)?))?;
         let all: Vec<_> = (0..metadata.schema().fields().len()).collect();
         if let Some(column) = column_of_intervals(metadata.parquet_schema(), &all) {
             let column = Quoted(metadata.schema().field(column).name());
@@ -83,6 +104,7 @@ impl OldFile {
             places,
             leaves,
             base: (number as u64) << ROW_BITS,
+            overlay,
         }))
     }
 
@@ -104,6 +126,7 @@ impl OldFile {
                 let rows = first..rows.min(first + step);
                 all.push(RowGroupSlice {
                     file: self.clone(),
+                    bytes: self.file.clone(),
                     group,
                     start: start + first as u64,
                     rows,
@@ -117,7 +140,21 @@ impl OldFile {
     /// Its column of this name.
     pub(super) fn column(&self, name: &str) -> Option<usize> {
         let [exact, loose] = &self.places;
-        exact.get(name).or_else(|| loose.get(&names::key(name))).copied()
+        exact
+            .get(name)
+            .or_else(|| loose.get(&names::key(name)))
+            .copied()
+            .filter(|_| self.constant(name).is_none())
+    }
+
+    fn constant(&self, name: &str) -> Option<&ArrayRef> {
+        let constants = Some(&self.overlay.constants).filter(|all| !all.is_empty())?;
+        constants.get(&names::key(name))
+    }
+
+    #[cfg(feature = "delta")]
+    pub fn deleted(&self) -> &[u64] {
+        &self.overlay.deleted
     }
 
     /// The numbers of the Parquet columns that make up one of its own.
@@ -146,11 +183,13 @@ fn sound(metadata: ArrowReaderMetadata) -> Result<ArrowReaderMetadata> {
 }
 
 /// Names the file in whatever is wrong with its bytes.
-pub(super) fn checked<T>(name: &str, read: impl FnOnce() -> Result<T>) -> Result<T> {
+fn checked<T>(name: &str, file: &SharedFile, read: impl FnOnce() -> Result<T>) -> Result<T> {
     let damaged = |cause: &dyn std::fmt::Display| {
         LoadError::Table(format!("{name} is not a readable Parquet file ({cause})"))
     };
-    guarded(read, |cause| damaged(&cause)).map_err(|error| match error {
+    let outcome = guarded(read, |cause| damaged(&cause));
+    file.check().map_err(|error| io::Error::new(error.kind(), format!("{name}: {error}")))?;
+    outcome.map_err(|error| match error {
         LoadError::Parquet(_) | LoadError::Arrow(_) | LoadError::Mismatch(_) => damaged(&error),
         other => other,
     })
@@ -161,12 +200,54 @@ impl RowGroupSlice {
         self.file.metadata.metadata().row_group(self.group)
     }
 
+    /// Starts to fetch some columns at once, if they are in a bucket.
+    pub fn ahead<'a>(&self, fields: impl IntoIterator<Item = &'a Field>) -> Self {
+        let mut columns: Vec<usize> =
+            fields.into_iter().filter_map(|field| self.file.column(field.name())).collect();
+        columns.sort_unstable();
+        let chunks = columns
+            .into_iter()
+            .flat_map(|column| &self.metadata().columns()[self.file.leaves(column)]);
+        Self { bytes: self.bytes.ahead(chunks), ..self.clone() }
+    }
+
+    /// Its rows that are not deleted, if any is.
+    pub fn live(&self) -> Option<BooleanBuffer> {
+        let (all, first) = (&self.file.overlay.deleted, self.start - self.file.base);
+        let before = |end: u64| all.partition_point(|&row| row < end);
+        let deleted = Some(&all[before(first)..before(first + self.rows.len() as u64)])
+            .filter(|rows| !rows.is_empty())?;
+        let mut live = BooleanBufferBuilder::new(self.rows.len());
+        live.append_n(self.rows.len(), true);
+        deleted.iter().for_each(|row| live.set_bit((row - first) as usize, false));
+        Some(live.finish())
+    }
+
+    /// Some columns of its live rows, which are read side by side, in batches with their lengths.
+    pub fn read_live(&self, fields: &[&Field]) -> Result<Vec<(usize, Vec<ArrayRef>)>> {
+        let selection = self.live().map(|live| RowSelection::from_filters(&[live.into()]));
+        let (slice, rows) = (
+            self.ahead(fields.iter().copied()),
+            selection.as_ref().map_or(self.rows.len(), RowSelection::row_count),
+        );
+        let columns = flow::each(fields, |field| slice.read(field, selection.as_ref()))
+            .into_iter()
+            .collect::<Result<Vec<_>>>()?;
+        let batch = |(number, first): (usize, usize)| {
+            (
+                self.file.batch_rows.min(rows - first),
+                columns.iter().map(|arrays| arrays[number].clone()).collect(),
+            )
+        };
+        Ok((0..rows).step_by(self.file.batch_rows).enumerate().map(batch).collect())
+    }
+
     pub fn is_whole(&self) -> bool {
         self.rows.len() == self.metadata().num_rows() as usize
     }
 
     pub fn checked<T>(&self, read: impl FnOnce() -> Result<T>) -> Result<T> {
-        checked(&self.file.name, read)
+        checked(&self.file.name, &self.bytes, read)
     }
 
     /// The footer of a file that has only this column of its row group. The library takes as long to
@@ -194,12 +275,17 @@ impl RowGroupSlice {
     pub fn read(&self, field: &Field, selected: Option<&RowSelection>) -> Result<Vec<ArrayRef>> {
         let rows = selected.map_or(self.rows.len(), RowSelection::row_count);
         let Some(column) = self.file.column(field.name()) else {
-            let nulls =
-                |first| new_null_array(field.data_type(), self.file.batch_rows.min(rows - first));
-            return Ok((0..rows).step_by(self.file.batch_rows).map(nulls).collect());
+            let same = |first| {
+                let length = self.file.batch_rows.min(rows - first);
+                match self.file.constant(field.name()) {
+                    Some(value) => Ok(take(value, &UInt32Array::from_value(0, length), None)?),
+                    None => Ok(new_null_array(field.data_type(), length)),
+                }
+            };
+            return (0..rows).step_by(self.file.batch_rows).map(same).collect();
         };
         self.checked(|| {
-            let (file, metadata) = (self.file.file.clone(), self.metadata_of(column)?);
+            let (file, metadata) = (self.bytes.clone(), self.metadata_of(column)?);
             let row_selection = (!self.is_whole()).then(|| {
                 RowSelection::from_consecutive_ranges(
                     [self.rows.clone()].into_iter(),
@@ -234,32 +320,5 @@ impl RowGroupSlice {
             }
             Ok(arrays)
         })
-    }
-}
-
-/// One version of a file, which threads read at places of their own.
-#[derive(Clone)]
-pub(super) struct SharedFile(ObjectReader);
-
-impl Length for SharedFile {
-    fn len(&self) -> u64 {
-        self.0.size()
-    }
-}
-
-impl ChunkReader for SharedFile {
-    type T = BufReader<ObjectReader>;
-
-    fn get_read(&self, offset: u64) -> Result<Self::T, ParquetError> {
-        Ok(BufReader::with_capacity(1024, self.0.at(offset)))
-    }
-
-    fn get_bytes(&self, start: u64, length: usize) -> Result<Bytes, ParquetError> {
-        if start.saturating_add(length as u64) > self.len() {
-            return Err(ParquetError::EOF("it is cut short".into()));
-        }
-        let mut bytes = vec![0; length];
-        self.0.at(start).read_exact(&mut bytes)?;
-        Ok(bytes.into())
     }
 }

@@ -79,7 +79,7 @@ fn hash_of(memo: &[u8]) -> u64 {
 impl<'s> ParquetTable<'s> {
     /// What is about to be `replaced` need not be readable.
     pub fn open(path: &Path, is_replaced: bool, place: StagingTarget<'s>) -> Result<Self> {
-        let old = match OldFile::open(place.disk, path, 0) {
+        let old = match OldFile::open(place.disk, path) {
             Err(LoadError::Io(error)) if error.kind() == ErrorKind::NotFound => None,
             Err(LoadError::Table(_)) if is_replaced => None,
             old => Some(old?),
@@ -144,11 +144,14 @@ impl StoredTable for ParquetTable<'_> {
             }
         });
         let hints = Schema::new(hints.collect::<Vec<_>>());
-        let mut out = ParquetFile::with_hints(self.place.stage()?, encoder, &hints)?;
+        let mut out = ParquetFile::with_hints(self.place.stage_large()?, encoder, &hints)?;
         match (self.kept(plan).filter(|_| !plan.options.clears()), few) {
             (Some(old), tail) => {
-                let file = [Ok(Rewrite { file: old.clone(), tail })].into_iter();
-                rewrite(file, updates.edits, plan, encoder, |group, _| Ok(out.append(group)?))?;
+                let file = [Ok(Rewrite { file: Some(old.clone()), tail, label: () })].into_iter();
+                let all: Vec<usize> = (0..plan.table.len()).collect();
+                rewrite(file, updates.edits, (plan, &all), encoder, |group, (), _| {
+                    Ok(out.append(group)?)
+                })?;
             }
             (None, Some(few)) => out.append(encoder.encode(few)?)?,
             (None, None) => {}
@@ -194,16 +197,14 @@ impl StoredTable for ParquetTable<'_> {
 }
 
 pub(crate) fn read(disk: &Disk, path: &Path, each: &mut Visitor) -> Result<()> {
-    let file = OldFile::open(disk, path, 0)?;
+    let file = OldFile::open(disk, path)?;
     let schema = Arc::new(Schema::new(file.plain_fields().collect::<Vec<_>>()));
     if each(RecordBatch::new_empty(schema.clone())).is_break() {
         return Ok(());
     }
+    let fields: Vec<&Field> = schema.fields().iter().map(AsRef::as_ref).collect();
     for slice in file.slices() {
-        let columns = schema.fields().iter().map(|field| slice.read(field, None));
-        let columns = columns.collect::<Result<Vec<_>>>()?;
-        for number in 0..columns.first().map_or(0, Vec::len) {
-            let arrays = columns.iter().map(|arrays| arrays[number].clone()).collect();
+        for (_, arrays) in slice.read_live(&fields)? {
             if each(RecordBatch::try_new(schema.clone(), arrays)?).is_break() {
                 return Ok(());
             }

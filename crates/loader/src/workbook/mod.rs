@@ -38,10 +38,10 @@ fn unreadable(error: impl std::fmt::Display) -> LoadError {
 }
 
 fn old_book(disk: &Disk, path: &Path) -> Result<Option<OldBook>> {
-    let (Some(mut file), mut bytes) = (if_found(disk.open(path))?, Vec::new()) else {
+    let (Some(file), mut bytes) = (if_found(disk.open(path))?, Vec::new()) else {
         return Ok(None);
     };
-    file.read_to_end(&mut bytes)?;
+    file.streamed().read_to_end(&mut bytes)?;
     Xlsx::new(Cursor::new(bytes)).map(Some).map_err(unreadable)
 }
 
@@ -97,7 +97,7 @@ impl StagedSheets {
                 })?;
             }
             let (place, mut out) =
-                (session.place(path)?, io::BufWriter::new(session.place(path)?.stage()?));
+                (session.place(path)?, io::BufWriter::new(session.place(path)?.stage_large()?));
             book.save_to_writer(&mut out).map_err(io::Error::other)?;
             place.replace(out.into_inner().map_err(io::IntoInnerError::into_error)?)?;
         }

@@ -9,7 +9,7 @@ use siftload_loader::{DeliveredFile, Delivery, FileStatus, Session};
 use super::list::{LoadedFile, LoadedFiles, LoadedRun};
 use super::needs::TableNeeds;
 use super::past::{ArrivalOrder, without_packing};
-use super::{Inputs, ListedFile, LoadedTable};
+use super::{FileVersion, Inputs, ListedFile, LoadedTable};
 use crate::error::{Result, StateError};
 use crate::stamp::FilesStamp;
 
@@ -280,7 +280,7 @@ impl Agenda<'_> {
     ///
     /// Fails if one has been written to since.
     pub fn check_unchanged(&self) -> Result<()> {
-        self.files.iter().try_for_each(|file| file.version.check(&file.path))
+        FileVersion::check_all(self.files.iter().map(|file| (&*file.path, file.version)))
     }
 
     /// The new stamp of each table that has something to remember, given the files that do not

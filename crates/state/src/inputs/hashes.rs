@@ -1,15 +1,15 @@
 //! The hashes by which `skip-loaded` knows files. They are cached by each file's version, so that
 //! an archive is not read again every night.
 
-use std::collections::BTreeMap;
-use std::io::{self, BufRead, BufReader, Read};
-use std::path::{Path, PathBuf};
+use std::collections::{BTreeMap, HashSet};
+use std::io::{self, BufRead, BufReader, ErrorKind, Read};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
-use siftload_commit::Disk;
+use siftload_commit::{Disk, place};
 use siftload_extract::unpacked;
 use siftload_loader::Session;
 
@@ -47,8 +47,10 @@ impl Hash {
 
     /// A file that cannot be unpacked is known by its own bytes. Its source will say what is wrong.
     fn of_any(file: &ListedFile) -> io::Result<Self> {
-        Self::of(file, u64::MAX)
-            .or_else(|_| Self::of_reader(std::fs::File::open(&file.path)?, u64::MAX))
+        Self::of(file, u64::MAX).or_else(|error| match error.kind() {
+            ErrorKind::ConnectionAborted | ErrorKind::StaleNetworkFileHandle => Err(error),
+            _ => Self::of_reader(place::open(&file.path)?, u64::MAX),
+        })
     }
 }
 
@@ -61,6 +63,8 @@ pub(super) struct Hashes {
     pub path: PathBuf,
     all: BTreeMap<String, (FileVersion, Hash)>,
     is_changed: bool,
+    /// The keys of the files that this run has found.
+    listed: HashSet<String>,
 }
 
 impl Hashes {
@@ -68,9 +72,14 @@ impl Hashes {
     pub fn fill(disk: &Disk, path: PathBuf, files: &mut [ListedFile]) -> Result<Self> {
         let saved =
             disk.read(&path).ok().flatten().and_then(|bytes| serde_json::from_slice(&bytes).ok());
-        let mut cache = Self { path, all: saved.unwrap_or_default(), is_changed: false };
+        let mut cache = Self {
+            path,
+            all: saved.unwrap_or_default(),
+            is_changed: false,
+            listed: HashSet::new(),
+        };
         let key = |file: &ListedFile| {
-            let path = std::path::absolute(&file.path).unwrap_or_default().display().to_string();
+            let path = place::absolute(&file.path).display().to_string();
             file.member.iter().fold(path, |path, member| format!("{path}{BEFORE_MEMBER}{member}"))
         };
         let keys: Vec<String> = files.iter().map(key).collect();
@@ -87,7 +96,11 @@ impl Hashes {
             let hash = Hash::of_any(file).map_err(StateError::reading(&file.path))?;
             Ok((key.clone(), (file.version, hash), is_settled))
         };
-        let hashed: Vec<Result<_>> = unknown.into_par_iter().map(hash).collect();
+        let hashed: Vec<Result<_>> = match unknown.values().any(|file| place::is_remote(&file.path))
+        {
+            true => place::each(&Vec::from_iter(unknown), true, |&entry| hash(entry)),
+            false => unknown.into_par_iter().map(hash).collect(),
+        };
         let mut unsettled = Vec::new();
         for outcome in hashed {
             let (key, entry, is_settled) = outcome?;
@@ -97,7 +110,7 @@ impl Hashes {
         }
         files.iter_mut().zip(&keys).for_each(|(file, key)| file.hash = cache.all[key].1.clone());
         unsettled.iter().for_each(|key| drop(cache.all.remove(key)));
-        Ok(cache)
+        Ok(Self { listed: keys.into_iter().collect(), ..cache })
     }
 
     /// Adds it to the commit if it has learnt something, without the files that have gone.
@@ -105,13 +118,15 @@ impl Hashes {
         if !self.is_changed {
             return Ok(());
         }
-        let kept: BTreeMap<_, _> = self
-            .all
-            .iter()
-            .filter(|(key, _)| {
-                key.split(BEFORE_MEMBER).next().is_some_and(|path| Path::new(path).exists())
-            })
-            .collect();
+        let path_of =
+            |key: &str| PathBuf::from(key.split(BEFORE_MEMBER).next().unwrap_or_default());
+        let others: Vec<_> = self.all.keys().filter(|key| !self.listed.contains(*key)).collect();
+        let waits = others.iter().any(place::is_remote);
+        let gone = place::each(&others, waits, |&key| {
+            matches!(Disk::default().stat(&path_of(key)), Ok(None)).then_some(key)
+        });
+        let gone: HashSet<_> = gone.into_iter().flatten().collect();
+        let kept: BTreeMap<_, _> = self.all.iter().filter(|(key, _)| !gone.contains(key)).collect();
         file::write(session, &self.path, |file| Ok(serde_json::to_writer(file, &kept)?))
     }
 }

@@ -17,10 +17,10 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use siftload_commit::Disk;
+use siftload_commit::{Disk, place};
 use siftload_core::names;
 use siftload_dsl::syntax::{self, DeliveryRules};
-use siftload_extract::{ExtractError, Provenance, Source, SourceOptions};
+use siftload_extract::{ExtractError, ListedPath, Provenance, Source, SourceOptions};
 use siftload_loader::{FileStatus, LoadOptions, Session, SessionOptions};
 
 pub use self::agenda::Agenda;
@@ -69,6 +69,8 @@ pub struct Inputs {
     reloads: bool,
     is_forced: bool,
     may_set_aside: bool,
+    /// Its files are all in buckets, and none is to be read.
+    pub is_quiet_in_bucket: bool,
     /// The files that are left out whole.
     pub set_aside: DamagedFiles,
 }
@@ -127,9 +129,10 @@ impl SourceRules {
 }
 
 impl ListedFile {
-    fn new(source: usize, options: &SourceOptions, path: PathBuf) -> Result<Self> {
+    fn new(source: usize, options: &SourceOptions, (path, listed): ListedPath) -> Result<Self> {
+        let version = listed.map_or_else(|| FileVersion::of(&path), FileVersion::of_object);
         let (version, as_of) =
-            (FileVersion::of(&path).map_err(StateError::reading(&path))?, options.date_of(&path)?);
+            (version.map_err(StateError::reading(&path))?, options.date_of(&path)?);
         let farthest = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default() + FARTHEST_AHEAD;
         if as_of > Some(farthest.as_micros() as i64) {
             let reason = "its date is more than a year ahead, and every file before that would then be late; rename it".into();
@@ -173,7 +176,7 @@ impl Inputs {
             // Without its snapshot, changes that are not known to be loaded would pile up.
             let is_tracked =
                 options.as_of.is_some() || (!rules.is_plain() && pipeline.skips_loaded());
-            let paths = match siftload_extract::list(options) {
+            let paths = match siftload_extract::list_described(options) {
                 Err(ExtractError::Io { source, file })
                     if source.kind() == ErrorKind::NotFound
                         && (delivery.has_only_changes || is_tracked) =>
@@ -203,6 +206,7 @@ impl Inputs {
             may_set_aside: pipeline.rejects.is_some()
                 && !loads.iter().any(|(load, _)| load.clears()),
             set_aside,
+            is_quiet_in_bucket: false,
         };
         // Whatever fails here fails again under the locks, or was another run's doing.
         let needs = inputs.list_path().and_then(|path| {
@@ -221,6 +225,9 @@ impl Inputs {
                 (is_read && !inputs.set_aside.contains_key(&file.path)).then(|| file.path.clone()),
             );
         }
+        inputs.is_quiet_in_bucket = wanted.iter().all(Vec::is_empty)
+            && inputs.set_aside.is_empty()
+            && inputs.files.iter().all(|file| place::is_remote(&file.path));
         for (number, (source, mut paths)) in
             pipeline.flow.sources.iter_mut().zip(wanted).enumerate()
         {
@@ -311,7 +318,10 @@ impl Inputs {
 
     /// Whether a loaded file that no source names is still there, and so is another pipeline's.
     fn is_of_others(&self, entry: &LoadedFile) -> bool {
-        self.sources[0].options.base.join(&entry.name).exists()
+        let path = place::join(&self.sources[0].options.base, &entry.name);
+        // What a listing would have shown needs no request of its own.
+        let is_listed = || self.sources.iter().any(|source| source.options.would_match(&path));
+        !(place::is_remote(&path) && is_listed()) && Disk::default().exists(&path)
     }
 
     fn is_in_whole(&self, file: &ListedFile) -> bool {

@@ -64,12 +64,12 @@ impl Starter {
         attributes: &[(String, String)],
         to: &Path,
     ) -> Result<Self, ToolError> {
-        let check_free = || match to.symlink_metadata() {
-            Ok(_) => Err(ToolError::Request(format!(
+        let check_free = || match to.symlink_metadata().is_ok() || Disk::default().exists(to) {
+            true => Err(ToolError::Request(format!(
                 "{} exists; name another file with --to",
                 to.display()
             ))),
-            Err(_) => Ok(()),
+            false => Ok(()),
         };
         check_free()?;
         let starter = Self::new(file, attributes, to.parent().unwrap_or(to))?;

@@ -6,7 +6,6 @@ pub(crate) mod write;
 
 use std::borrow::Cow;
 use std::collections::HashMap;
-use std::fs::File;
 use std::io::Read;
 
 use std::path::Path;
@@ -204,7 +203,9 @@ impl Sheet {
     pub fn read(path: &Path, encoding: Option<&'static Encoding>) -> Result<Self, ToolError> {
         // A file's name does not always say what a spreadsheet has saved in it.
         let mut start = [0; 4];
-        let is_workbook = File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
+        let is_workbook = siftload_commit::place::open(path)
+            .and_then(|mut file| file.read_exact(&mut start))
+            .is_ok()
             && matches!(&start, b"PK\x03\x04" | b"\xd0\xcf\x11\xe0");
         let mut options = SourceOptions {
             format: Some(if is_workbook { Format::Workbook } else { Format::Csv }),
