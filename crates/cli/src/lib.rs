@@ -22,7 +22,8 @@ use std::panic::{self, AssertUnwindSafe};
 use std::sync::{Arc, Mutex};
 
 use clap::{CommandFactory, Parser};
-use siftload::{Fault, Pipeline};
+use siftload::cluster::Cluster;
+use siftload::{Fault, Pipeline, Settings};
 use siftload_tools::ToolError;
 
 use crate::args::{Args, Command};
@@ -32,6 +33,11 @@ pub use crate::run::{memory_size, report_path};
 /// Does what a command line says, whose first word is the program's name, and returns the exit code.
 /// It takes over the process's signals and panics, and may end it.
 pub fn main(words: Vec<OsString>) -> u8 {
+    main_on(words, None)
+}
+
+/// Does the same, but `run` and `check` are for a cluster if one is given.
+pub fn main_on(words: Vec<OsString>, cluster: Option<Arc<dyn Cluster>>) -> u8 {
     let args = Args::try_parse_from(&words).unwrap_or_else(|error| {
         if error.use_stderr() {
             let message = siftload_dsl::hide_passwords(&error.to_string());
@@ -51,7 +57,8 @@ pub fn main(words: Vec<OsString>) -> u8 {
     }));
 
     let console = Arc::new(Console::new());
-    let outcome = panic::catch_unwind(AssertUnwindSafe(|| execute(args.command, &console)));
+    let outcome =
+        panic::catch_unwind(AssertUnwindSafe(|| execute(args.command, &console, cluster)));
     console.end_progress();
     let fault = match outcome {
         Ok(Ok(())) => return 0,
@@ -71,10 +78,19 @@ pub fn main(words: Vec<OsString>) -> u8 {
     fault as u8
 }
 
-fn execute(command: Command, console: &Arc<Console>) -> Result<(), ToolError> {
+/// Returns what a signal to the command sets.
+pub fn interruption() -> siftload::CancelToken {
+    interrupt::disk().cancel
+}
+
+fn execute(
+    command: Command,
+    console: &Arc<Console>,
+    cluster: Option<Arc<dyn Cluster>>,
+) -> Result<(), ToolError> {
     match command {
         Command::Init(init) => init.execute(console)?,
-        Command::Run(run) => run.execute(console)?,
+        Command::Run(run) => run.execute(console, cluster)?,
         Command::Rematch(rematch) => rematch.execute(console)?,
         Command::Generate(command) => generate::execute(command, Args::command())?,
         Command::Preview(preview) => preview.execute(console)?,
@@ -84,8 +100,11 @@ fn execute(command: Command, console: &Arc<Console>) -> Result<(), ToolError> {
         Command::Versions(command) => versions::execute(command, console)?,
         Command::Dim(command) => dim::execute(command, console)?,
         Command::Check(pipeline) => {
-            let notes =
-                Pipeline::open(&pipeline.path, pipeline.common.settings(console))?.check()?;
+            let notes = Pipeline::open(
+                &pipeline.path,
+                Settings { cluster, ..pipeline.common.settings(console) },
+            )?
+            .check()?;
             notes.iter().for_each(|note| console.say(&format!("note: {note}")));
             console.say(&format!("{} is ready to run", pipeline.path.display()));
         }

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Instant;
 
+use siftload::cluster::Cluster;
 use siftload::{Diagnostics, Pipeline, Settings, Summary};
 use siftload_core::timing;
 use siftload_tools::{Reported, ToolError};
@@ -43,7 +44,11 @@ pub struct RunArgs {
 }
 
 impl RunArgs {
-    pub fn execute(self, console: &Arc<Console>) -> Result<(), ToolError> {
+    pub fn execute(
+        self,
+        console: &Arc<Console>,
+        cluster: Option<Arc<dyn Cluster>>,
+    ) -> Result<(), ToolError> {
         let Self { pipeline, dry_run, memory, reload, force, new_ids, .. } = self;
         let settings = Settings {
             dry_run,
@@ -51,6 +56,7 @@ impl RunArgs {
             reload,
             force,
             new_ids,
+            cluster,
             ..pipeline.common.settings(console)
         };
         if self.timings {

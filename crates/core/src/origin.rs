@@ -7,7 +7,7 @@ use arrow::util::display::array_value_to_string;
 use bytes::Bytes;
 
 /// What a position in a file counts.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Unit {
     /// Lines of text, as an editor numbers them.
     Line,

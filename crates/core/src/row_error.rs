@@ -3,7 +3,7 @@ use std::fmt::{self, Write};
 use crate::{Location, Origins, Reason};
 
 /// Why one record cannot go on. Row errors are data: they travel with their batch.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct RowError {
     /// The row in its batch.
     pub row: usize,

@@ -25,6 +25,9 @@ pub(crate) struct Document {
     pub opened: OpenedInputs,
     /// Headers are read even if all files are in buckets and have been loaded.
     pub needs_headers: bool,
+    /// For a worker, what its coordinator has in its environment, and what that has opened.
+    pub variables: Option<HashMap<String, String>>,
+    pub opened_sources: Option<Vec<crate::worker::OpenedSource>>,
 }
 
 impl Document {
@@ -34,6 +37,8 @@ impl Document {
             text: text.into(),
             opened: OpenedInputs::default(),
             needs_headers: false,
+            variables: None,
+            opened_sources: None,
         }
     }
 
@@ -66,7 +71,7 @@ impl Document {
         let environment = Environment {
             folder: self.path.parent().unwrap_or(&self.path).into(),
             params: settings.params.clone(),
-            variables: variables(),
+            variables: self.variables.clone().unwrap_or_else(variables),
             folders: settings.folders.clone(),
             dialect: dialect(),
         };

@@ -9,6 +9,7 @@ mod project;
 mod rematch;
 mod run;
 mod store;
+mod worker;
 
 pub use audit::{Audit, AuditedMatch};
 pub use document::{variables, xml_schema};
@@ -41,6 +42,13 @@ pub mod target {
 /// What it takes to keep the state and the tables elsewhere, through [`Settings::disk`].
 pub mod storage {
     pub use siftload_commit::{Entry, Lease, Metadata, Object, Purpose, Storage, Upload};
+}
+
+/// What it takes to spread a run over other processes, through [`Settings::cluster`].
+pub mod cluster {
+    pub use siftload_engine::{Cluster, Round, TaskResults};
+
+    pub use crate::worker::Worker;
 }
 
 type Result<T, E = Error> = std::result::Result<T, E>;

@@ -26,6 +26,11 @@ impl OpenedInputs {
         SourceOptions { pipes: self.pipes.clone(), ..source.options.clone() }
     }
 
+    /// The version at which each table stays, if it has versions.
+    pub(crate) fn versions(&self) -> Vec<Option<u64>> {
+        lock(&self.tables).iter().map(|(_, table)| table.version()).collect()
+    }
+
     /// Opens a source, be it files, a pipe or a table.
     ///
     /// # Errors

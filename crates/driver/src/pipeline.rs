@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use siftload_core::{RowError, pipe, timing};
 use siftload_dsl::plan::Plan;
 use siftload_dsl::{Span, syntax};
-use siftload_engine::Settings;
+use siftload_engine::{Error, Settings};
 use siftload_extract::Source;
 use siftload_state::{DamagedFiles, Inputs};
 
@@ -33,6 +33,8 @@ pub(crate) struct EarlierTries {
     pub refused: Vec<(usize, RowError)>,
     /// Another has changed a table while the input was read, so this time it does not let go.
     pub holds_databases: bool,
+    /// The workers of a cluster have overlooked a new value.
+    pub surveys_alone: bool,
 }
 
 impl Pipeline {
@@ -77,8 +79,23 @@ impl Pipeline {
         set_aside: DamagedFiles,
     ) -> Result<Self> {
         let _timer = timing::in_order("open");
+        let is_spread = preparation.project.settings.cluster.is_some();
+        if is_spread {
+            preparation.check_spreadable(&syntax);
+            if preparation.project.diagnostics.errors() > 0 {
+                return Err(Error::Pipeline(preparation.project.diagnostics.into()));
+            }
+        }
         let mut declared = preparation.dimensions(&mut syntax);
-        let inputs = preparation.find_inputs(&document.path, &mut syntax, set_aside);
+        for (source, opened) in
+            syntax.flow.sources.iter_mut().zip(document.opened_sources.iter().flatten())
+        {
+            (source.options.only, source.options.known_columns) = opened.clone();
+        }
+        let is_worker = document.opened_sources.is_some();
+        let inputs = (!is_worker)
+            .then(|| preparation.find_inputs(&document.path, &mut syntax, set_aside))
+            .flatten();
         // A run that has nothing to load needs no header, and so downloads none.
         let is_blind = inputs.as_ref().is_some_and(|inputs| inputs.is_quiet_in_bucket)
             && !document.needs_headers
@@ -99,7 +116,12 @@ impl Pipeline {
                 return Self::prepare(document, preparation.project.settings, damaged);
             }
         }
-        preparation.check_outputs(&syntax);
+        if is_spread {
+            preparation.check_opened_spreadable(&sources);
+        }
+        if !is_worker {
+            preparation.check_outputs(&syntax);
+        }
         let lookups = sources.iter().skip(syntax.flow.sources.len()).flatten();
         preparation.project.notes.extend(lookups.flat_map(Source::notes));
         let project = preparation.finish(declared)?;

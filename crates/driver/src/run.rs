@@ -118,7 +118,8 @@ impl Pipeline {
         };
         let has_refusals =
             refused.len() > self.earlier.refused.len() && self.earlier.count < MOST_ROUNDS;
-        if is_conflict || smaller.is_some() || has_refusals {
+        let has_diverged = matches!(outcome, Err(Error::Diverged)) && !self.earlier.surveys_alone;
+        if is_conflict || smaller.is_some() || has_refusals || has_diverged {
             let settings =
                 Settings { batch_rows: smaller.unwrap_or(settings.batch_rows), ..settings };
             let set_aside = self.inputs.as_ref().map(|inputs| inputs.set_aside.clone());
@@ -133,6 +134,7 @@ impl Pipeline {
                 count: self.earlier.count + 1,
                 refused,
                 holds_databases: self.earlier.holds_databases || is_conflict,
+                surveys_alone: self.earlier.surveys_alone || has_diverged,
             };
             return again.execute(adapt, lists_all_misses);
         }
@@ -161,8 +163,15 @@ impl Pipeline {
             }
         }
         let (session, mut dimensions) = self.begin()?;
+        // An audit keeps more of each miss than the workers send.
+        let cluster = self.project.settings.cluster.clone().filter(|_| !lists_all_misses);
+        let spread =
+            cluster.map(|cluster| self.spread(cluster, &sources, &dimensions)).transpose()?;
         let (mut summary, staged) = siftload_engine::stage(
-            &self.context(&session, refused, lists_all_misses),
+            &RunContext {
+                spread: spread.as_ref(),
+                ..self.context(&session, refused, lists_all_misses)
+            },
             &mut sources,
             &mut dimensions,
         );
@@ -198,6 +207,7 @@ impl Pipeline {
             refused,
             holds_databases: self.earlier.holds_databases,
             lists_all_misses,
+            spread: None,
         }
     }
 
@@ -231,8 +241,7 @@ impl Pipeline {
     /// Takes the locks, and then reads the saved ids.
     pub(crate) fn begin(&mut self) -> Result<(Session, Vec<GrowingMatcher>)> {
         let (plan, state_paths) = (&self.plan, self.project.ids.paths());
-        let gives_ids: Vec<bool> =
-            (0..state_paths.len()).map(|number| self.gives_ids(number)).collect();
+        let gives_ids = self.gives_ids();
         // State goes first, so that no table ever shows an id that could still be lost.
         let states = state_paths
             .into_iter()
@@ -252,6 +261,12 @@ impl Pipeline {
         let emptied =
             loads.iter().filter(|options| options.clears()).map(|options| options.to.clone());
         let session = self.project.begin(files, &tables)?.emptying(emptied.collect());
+        Ok((session, self.open_dimensions()?))
+    }
+
+    /// Joins the dimensions to the saved ids.
+    pub(crate) fn open_dimensions(&mut self) -> Result<Vec<GrowingMatcher>> {
+        let gives_ids = self.gives_ids();
         let dimensions = self.project.open_dimensions(|number, dimension, mut ledger| {
             if gives_ids[number] {
                 ledger.reserve_declared_ids();
@@ -269,13 +284,21 @@ impl Pipeline {
                 !step.dimensions.iter().any(knows)
             });
         }
-        Ok((session, dimensions))
+        Ok(dimensions)
     }
 
-    fn gives_ids(&self, dimension: usize) -> bool {
-        let grows = |step: &Step| matches!(step, Step::Match(step) if step.options.grows() && step.dimensions.contains(&dimension));
-        self.plan.flow.steps.iter().any(grows)
-            || self.project.ids.declared[dimension].values.needs_ids()
+    /// For each dimension that is yet to be opened, whether the run may give it ids.
+    fn gives_ids(&self) -> Vec<bool> {
+        let grows = |dimension: usize| {
+            self.plan.flow.steps.iter().any(|step| matches!(step, Step::Match(step) if step.options.grows() && step.dimensions.contains(&dimension)))
+        };
+        self.project
+            .ids
+            .declared
+            .iter()
+            .enumerate()
+            .map(|(number, declared)| grows(number) || declared.values.needs_ids())
+            .collect()
     }
 }
 

@@ -8,7 +8,7 @@ use siftload_dsl::plan::Plan;
 use siftload_loader::Session;
 use siftload_state::{FileVersion, Inputs, SavedIds};
 
-use crate::Settings;
+use crate::{Settings, Spread};
 
 /// Everything that a run only reads. Its caller opens these, and commits the session afterwards.
 pub struct RunContext<'a> {
@@ -31,4 +31,6 @@ pub struct RunContext<'a> {
     pub holds_databases: bool,
     /// Each match lists all its misses, and not only the most frequent.
     pub lists_all_misses: bool,
+    /// The cluster that reads the records, if this process does not.
+    pub spread: Option<&'a Spread>,
 }

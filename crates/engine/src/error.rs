@@ -119,6 +119,12 @@ pub enum Error {
     /// Arrow refused a batch.
     #[error(transparent)]
     Arrow(#[from] ArrowError),
+    /// A cluster, or one of its workers, has failed.
+    #[error("the cluster has failed: {0}")]
+    Cluster(String),
+    /// The workers have overlooked a record that adds a value. The run starts again for that.
+    #[error("the workers and the coordinator disagree on the new values")]
+    Diverged,
     /// The threads cannot be started.
     #[error("cannot start the threads: {0}")]
     Threads(#[from] rayon::ThreadPoolBuildError),
@@ -221,6 +227,8 @@ impl Error {
             | Self::State(_)
             | Self::Unpublished
             | Self::Interrupted
+            | Self::Cluster(_)
+            | Self::Diverged
             | Self::Threads(_) => Fault::Environment,
             _ => Fault::Data,
         }

@@ -137,6 +137,7 @@ impl From<&Error> for Failure {
                 FailurePlace { table: Some(table.clone()), ..FailurePlace::path(state) },
             ),
             Error::Dimension(_) | Error::Match(_) => ("dimension", FailurePlace::default()),
+            Error::Cluster(_) | Error::Diverged => ("cluster", FailurePlace::default()),
             Error::Interrupted => ("interrupted", FailurePlace::default()),
             Error::Arrow(_) | Error::Threads(_) | Error::Extract(_) | Error::State(_) => {
                 ("internal", FailurePlace::default())

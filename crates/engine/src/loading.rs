@@ -2,29 +2,26 @@
 
 use std::collections::BTreeMap;
 
-use siftload_core::flow::lock;
-use siftload_core::source::RecordSource;
+use siftload_core::flow::{NextStage, lock};
 use siftload_core::{RowError, flow, timing};
 use siftload_dsl::plan::Plan;
-use siftload_extract::Source;
-use siftload_loader::{
-    Address, Delivery, InputRows, Load, LoadError, LoadOptions, ReadyRows, RowGroup,
-};
+use siftload_loader::{Address, Delivery, InputRows, Load, LoadError, LoadOptions};
 use siftload_matcher::GrowingMatcher;
 
 use crate::error::{Error, Result};
 use crate::origin_log::OriginLog;
 use crate::rows::{DetailCounts, LoadInput, LoadProjector, parents_first};
 use crate::settle::RunStats;
+use crate::spread::Recall;
 use crate::work::{ChunkInFlight, ChunkPart};
-use crate::{Event, LoadSummary, RunContext, Settings, feed, rejects, stream};
+use crate::{Event, LoadSummary, RunContext, Settings, rejects, writing};
 use siftload_state::{FilesStamp, TableStamp};
 
 /// The open loads of a plan.
 pub(crate) struct OpenLoads<'s> {
     plan: &'s Plan,
     /// One for each of the plan's, and then that of the rejects.
-    loads: Vec<Load<'s>>,
+    pub loads: Vec<Load<'s>>,
     /// For each of the plan's, its table's stamp, and whether that must be written in any case.
     stamps: Vec<(TableStamp, bool)>,
     /// Empty if no load can find an error late.
@@ -93,7 +90,10 @@ impl<'s> OpenLoads<'s> {
                 "{to}: {column} may hold ids from before a decision on {dimension}; {remedy}"
             ));
         }
-        let keeps_raw = plan.rejects_table().is_some() && loads.iter().any(Load::decides_late);
+        // On a cluster they are read again instead, since few are needed.
+        let keeps_raw = cx.spread.is_none()
+            && plan.rejects_table().is_some()
+            && loads.iter().any(Load::decides_late);
         if let Some(options) = plan.rejects_table() {
             loads.push(
                 session
@@ -134,25 +134,24 @@ impl<'s> OpenLoads<'s> {
         self.loads[..self.plan.loads.len()].iter_mut().for_each(|load| load.doubt(file, reason));
     }
 
-    /// Streams the records into the loads.
+    /// For each load, the files that it knows to be late.
+    pub fn late_files(&self) -> Vec<Vec<usize>> {
+        self.loads.iter().map(|load| load.late_files().into()).collect()
+    }
+
+    /// Streams into the loads the records that `feed` gives to a stage. `progress` tells the bytes
+    /// that have been read, and those of all the input.
     pub fn stream(
         &mut self,
-        (chunks, sources): (feed::PendingChunks, &[Source]),
+        feed: impl FnOnce(NextStage<ChunkInFlight, Error>) -> Result<()>,
+        progress: impl Fn() -> (u64, u64) + Sync,
         settings: &Settings,
-        dimensions: &mut [GrowingMatcher],
         stats: &mut RunStats,
     ) -> Result<()> {
+        let late_files = self.late_files();
         let (plan, origin_log) = (self.plan, &mut self.origin_log);
-        let late_files: Vec<Vec<usize>> =
-            self.loads.iter().map(|load| load.late_files().into()).collect();
-        let (mut designs, mut gatherers, mut packers, mut appenders) =
-            (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-        for stages in self.loads.iter_mut().map(Load::stages) {
-            designs.push(stages.plan);
-            gatherers.push(stages.gatherer);
-            packers.push(stages.packer);
-            appenders.push(stages.appender);
-        }
+
+        let (designs, mut gatherers, write) = writing::stages(self.loads.iter_mut());
         let sharer =
             LoadProjector { plan, designs, late_files: &late_files, order: parents_first(plan) };
         let designs = &sharer.designs;
@@ -166,7 +165,7 @@ impl<'s> OpenLoads<'s> {
             settings.disk.cancel.check().map_err(|_| Error::Interrupted)?;
             let (first_record, mut full) = (stats.summary.read, Vec::new());
             // Before the errors are settled, since a load may find an earlier one in these rows.
-            for LoadInput { load, rows, offset, listing } in shares {
+            for LoadInput { load, rows, offset, listing, .. } in shares {
                 let so_far: &mut DetailCounts = listings.entry((work.file, load)).or_default();
                 *so_far = so_far.and(listing);
                 let group = gatherers[load].push(designs[load], rows, first_record + offset);
@@ -179,10 +178,7 @@ impl<'s> OpenLoads<'s> {
                 )?;
             }
             stats.settle(work)?;
-            let (bytes, total_bytes) = sources
-                .iter()
-                .map(RecordSource::progress)
-                .fold((0, 0), |sum, pair| (sum.0 + pair.0, sum.1 + pair.1));
+            let (bytes, total_bytes) = progress();
             (settings.observer)(Event::Progress {
                 records: stats.summary.read,
                 bytes,
@@ -190,29 +186,28 @@ impl<'s> OpenLoads<'s> {
             });
             Ok(Some(full).filter(|full| !full.is_empty()))
         };
-        let pack = |full: Vec<(usize, RowGroup)>| {
-            full.into_iter()
-                .map(|(load, group)| Ok((load, packers[load].pack(group).map_err(failed(load))?)))
-                .collect()
-        };
-        let append = |packed: Vec<(usize, ReadyRows)>| {
-            packed.into_iter().try_for_each(|(load, rows)| {
-                appenders[load].append(designs[load], rows).map_err(failed(load))
-            })
-        };
         let tail = flow::parallel(
             |mut work: ChunkInFlight| {
                 let _timer = timing::parallel("gather");
                 let shares = sharer.share(&mut work);
                 Ok((shares.map_err(|error| error.in_batch(&work.origins))?, work))
             },
-            flow::ordered(gather, flow::parallel(pack, flow::last(append))),
+            flow::ordered(gather, write),
         );
-        stream::stream(&plan.flow, chunks, dimensions, tail)?;
+        feed(tail)?;
         for ((file, load), _) in listings.into_iter().filter(|(_, counts)| counts.keeps_any()) {
             self.loads[load].doubt(file, "some records say nothing of their details");
         }
         Ok(())
+    }
+
+    /// The error that a load has met, with the file and the line of any record.
+    pub fn failure(&self, load: usize, error: LoadError) -> Error {
+        let to = self.loads[load].plan().to();
+        match error {
+            LoadError::Row(error) => self.origin_log.locate(rejects::refused_by(to, *error)),
+            other => Error::writing(to)(other),
+        }
     }
 
     /// A row that a load refuses before this record, at which the input stopped.
@@ -241,6 +236,7 @@ impl<'s> OpenLoads<'s> {
         dimensions: &[GrowingMatcher],
         stats: &mut RunStats,
         cx: &RunContext,
+        mut recall: Option<Recall>,
     ) -> Result<Vec<LoadSummary>> {
         let _timer = timing::in_order("write");
         let (plan, origin_log) = (self.plan, self.origin_log.clone());
@@ -317,14 +313,20 @@ impl<'s> OpenLoads<'s> {
         };
         let mut table = self.loads.pop();
         for stretch in origin_log.stretches().take_while(|_| has_refusals) {
-            let (mut stretch, mut errors) = (stretch?, Vec::new());
+            let (mut stretch, mut found) = (stretch?, Vec::new());
             let first = stretch.first_record;
             while let Some((error, was_accepted)) =
                 next_before(first + stretch.fates.len() as u64).transpose()?
             {
-                let error = errors.push_mut(RowError { row: error.row - first as usize, ..error });
-                stats.refuse(error, &mut stretch, was_accepted)?;
+                found.push((RowError { row: error.row - first as usize, ..error }, was_accepted));
             }
+            if let Some(recall) = recall.as_mut().filter(|_| table.is_some() && !found.is_empty()) {
+                recall.fill(&mut stretch, found.iter().map(|(error, _)| error.row))?;
+            }
+            found.iter().try_for_each(|(error, was_accepted)| {
+                stats.refuse(error, &mut stretch, *was_accepted)
+            })?;
+            let errors: Vec<_> = found.into_iter().map(|(error, _)| error).collect();
             if let Some(table) = table.as_mut().filter(|_| !errors.is_empty()) {
                 let to = table.plan().to().clone();
                 table

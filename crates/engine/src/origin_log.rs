@@ -35,6 +35,21 @@ pub(crate) struct ChunkOrigins {
     pub fates: Vec<RecordStatus>,
 }
 
+/// Returns the first and the length of each run of consecutive lines. Most chunks have one run.
+pub(crate) fn pack_lines(lines: &[u64]) -> Vec<u8> {
+    let runs = lines.chunk_by(|a, b| a.checked_add(1) == Some(*b));
+    runs.flat_map(|run| [run[0], run.len() as u64]).flat_map(u64::to_le_bytes).collect()
+}
+
+pub(crate) fn unpack_lines(packed: &[u8]) -> Vec<u64> {
+    let mut lines = Vec::new();
+    for run in packed.as_chunks().0.as_chunks::<2>().0 {
+        let [first, length] = run.map(u64::from_le_bytes);
+        lines.extend((0..length).map(|row| first + row));
+    }
+    lines
+}
+
 impl OriginLog {
     pub fn new(chunks: Spool, keeps_raw: bool) -> Self {
         Self { chunks, files: Vec::new(), records: 0, keeps_raw }
@@ -60,8 +75,12 @@ impl OriginLog {
             RawRecords::Columns(batch) if self.keeps_raw => (Vec::new(), to_bytes(batch)?),
             _ => Default::default(),
         };
-        let lines = origins.lines.iter().flat_map(|line| line.to_le_bytes()).collect();
-        let cells = [lines, fates.iter().map(|&fate| fate as u8).collect(), spans, raw];
+        let cells = [
+            pack_lines(&origins.lines),
+            fates.iter().map(|&fate| fate as u8).collect(),
+            spans,
+            raw,
+        ];
         let columns = cells.map(|bytes: Vec<u8>| {
             ("", Arc::new(LargeBinaryArray::from_iter_values([bytes])) as ArrayRef)
         });
@@ -98,11 +117,7 @@ impl OriginLog {
             .clone();
         Ok(ChunkOrigins {
             first_record,
-            origins: Origins {
-                file,
-                lines: lines.as_chunks().0.iter().map(|&line| u64::from_le_bytes(line)).collect(),
-                raw,
-            },
+            origins: Origins { file, lines: unpack_lines(lines), raw },
             fates: fates
                 .iter()
                 .map(|&fate| {

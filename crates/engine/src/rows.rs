@@ -22,6 +22,41 @@ pub(crate) struct LoadInput {
     /// The number of the part's first record in its chunk.
     pub offset: u64,
     pub listing: DetailCounts,
+    /// The rows that it finds nothing wrong with in themselves, details aside.
+    pub accepted: u64,
+}
+
+impl LoadInput {
+    /// Prepares a part for the load with this number, unless the file is `late` for its parent.
+    /// `refused` has the errors of the loads so far.
+    pub fn of(
+        (plan, number): (&Plan, usize),
+        design: &LoadPlan,
+        (part, file): (&ChunkPart, usize),
+        late: &[Vec<usize>],
+        refused: &[Vec<RowError>],
+    ) -> Result<Option<Self>> {
+        let load = &plan.loads[number];
+        let withheld = match &load.parent {
+            Some(parent) if late[parent.load].contains(&file) => return Ok(None),
+            Some(parent) => &refused[parent.load][..],
+            None => &[],
+        };
+        let given = rows_for(load, number, part, file, withheld)?;
+        let rows = design.prepare(&given).map_err(Error::writing(design.to()))?;
+        let accepted = if load.parent.is_none() {
+            given.live.count_set_bits().saturating_sub(rows.errors.len())
+        } else {
+            0
+        };
+        Ok(Some(Self {
+            load: number,
+            rows,
+            offset: 0,
+            listing: DetailCounts::of(load, part)?,
+            accepted: accepted as u64,
+        }))
+    }
 }
 
 /// The numbers of a plan's loads, each after the one that it follows and else in their order.
@@ -51,26 +86,20 @@ impl LoadProjector<'_> {
         for part in &mut work.parts {
             let mut refused = vec![Vec::new(); plan.loads.len()];
             for &number in &self.order {
-                let (load, load_plan) = (&plan.loads[number], self.designs[number]);
-                let withheld = match &load.parent {
-                    Some(parent) if self.late_files[parent.load].contains(&work.file) => continue,
-                    Some(parent) => &refused[parent.load][..],
-                    None => &[],
+                let input = match work.prepared.iter().position(|input| input.load == number) {
+                    Some(place) => Some(work.prepared.swap_remove(place)),
+                    None => LoadInput::of(
+                        (plan, number),
+                        self.designs[number],
+                        (part, work.file),
+                        self.late_files,
+                        &refused,
+                    )?,
                 };
-                let rows = rows_for(load, number, part, work.file, withheld)?;
-                let mut prepared =
-                    load_plan.prepare(&rows).map_err(Error::writing(load_plan.to()))?;
-                refused[number] = std::mem::take(&mut prepared.errors);
-                if load.parent.is_none() {
-                    work.accepted +=
-                        rows.live.count_set_bits().saturating_sub(refused[number].len()) as u64;
-                }
-                shares.push(LoadInput {
-                    load: number,
-                    rows: prepared,
-                    offset,
-                    listing: DetailCounts::of(load, part)?,
-                });
+                let Some(mut input) = input else { continue };
+                refused[number] = std::mem::take(&mut input.rows.errors);
+                work.accepted += input.accepted;
+                shares.push(LoadInput { offset, ..input });
             }
             let refused = refused.into_iter().zip(&self.designs).flat_map(|(errors, load_plan)| {
                 errors.into_iter().map(|error| rejects::refused_by(load_plan.to(), error))
@@ -87,6 +116,7 @@ impl LoadProjector<'_> {
                     rows: prepared.map_err(Error::writing(load_plan.to()))?,
                     offset,
                     listing: DetailCounts::default(),
+                    accepted: 0,
                 });
             }
             offset += part.batch.rows() as u64;
@@ -129,7 +159,7 @@ fn field_absences(
 }
 
 /// What some records say of a detail table.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, serde::Serialize, serde::Deserialize)]
 pub(crate) struct DetailCounts {
     flags: u8,
     is_in_any: bool,

@@ -37,6 +37,8 @@ pub struct Settings {
     pub observer: Arc<dyn Fn(Event) + Send + Sync>,
     /// The storage of the state and the tables. [Interrupting](Disk::interrupted_by) it stops the run.
     pub disk: Disk,
+    /// The machines over which a run is spread.
+    pub cluster: Option<Arc<dyn crate::Cluster>>,
 }
 
 impl Settings {
@@ -84,6 +86,7 @@ impl Default for Settings {
             outputs: HashMap::new(),
             observer: Arc::new(|_| {}),
             disk: Disk::default(),
+            cluster: None,
         }
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use siftload_core::Origins;
+use siftload_core::source::RecordSource;
 use siftload_extract::Source;
 use siftload_loader::Load;
 use siftload_matcher::GrowingMatcher;
@@ -13,6 +14,8 @@ use crate::loading::OpenLoads;
 use crate::logs::OpenLog;
 use crate::outcomes::CountsByFile;
 use crate::settle::RunStats;
+use crate::spread::Coordinator;
+use crate::stream::stream;
 use crate::{DimensionSummary, Replaced, RunContext, Summary, feed, rejects};
 use siftload_state::{Agenda, LoadedTable};
 
@@ -157,12 +160,33 @@ impl Stager<'_, '_> {
         if !cx.holds_databases {
             session.pause()?;
         }
-        let chunks = match &agenda {
-            Some(agenda) => feed::in_turn(agenda, sources, settings.batch_rows),
-            None => feed::chunks(&plan.flow, sources, settings.batch_rows)?,
+        let spread = cx
+            .spread
+            .zip(agenda.as_deref())
+            .map(|(spread, agenda)| Coordinator::new(cx, spread, agenda, sources));
+        let mut coordinator = spread.transpose()?;
+        let streamed = match &mut coordinator {
+            Some(coordinator) => coordinator.stream(&mut loading, self.dimensions, self.stats),
+            None => {
+                let chunks = match &agenda {
+                    Some(agenda) => feed::in_turn(agenda, sources, settings.batch_rows),
+                    None => feed::chunks(&plan.flow, sources, settings.batch_rows)?,
+                };
+                let progress = || {
+                    sources
+                        .iter()
+                        .map(RecordSource::progress)
+                        .fold((0, 0), |sum, pair| (sum.0 + pair.0, sum.1 + pair.1))
+                };
+                loading.stream(
+                    |tail| stream(&plan.flow, chunks, self.dimensions, tail),
+                    progress,
+                    settings,
+                    self.stats,
+                )
+            }
         };
-        if let Err(error) = loading.stream((chunks, sources), settings, self.dimensions, self.stats)
-        {
+        if let Err(error) = streamed {
             return Err(self
                 .stats
                 .stopped_at
@@ -180,8 +204,14 @@ impl Stager<'_, '_> {
         // Dimensions go first, for the sake of a database's foreign keys.
         let export = |planned| export(cx, planned, self.dimensions);
         let exports = plan.exports.iter().map(export).collect::<Result<Vec<_>>>()?;
-        self.stats.summary.loads =
-            [loading.finish(self.dimensions, self.stats, cx)?, exports].concat();
+        let loads = loading.finish(
+            self.dimensions,
+            self.stats,
+            cx,
+            coordinator.as_ref().map(Coordinator::recall),
+        )?;
+        self.stats.summary.loads = [loads, exports].concat();
+        self.stats.summary.notes.extend(coordinator.into_iter().flat_map(Coordinator::finish));
         // Where nobody keeps track of files, one that only repeats the table's keys is harmless.
         self.check_rejects(skips_loaded)?;
         self.stats.logs.drain(..).try_for_each(|log| log.finish(session))

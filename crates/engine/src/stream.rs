@@ -23,6 +23,23 @@ pub(crate) fn stream(
     dimensions: &mut [GrowingMatcher],
     tail: NextStage<ChunkInFlight, Error>,
 ) -> Result<()> {
+    let parse = |(from, pending): (_, PendingBatch)| {
+        let _timer = timing::parallel("parse");
+        Ok(ChunkInFlight::new(pending()?, plan, from))
+    };
+    stream_from(plan, (chunks, parse), dimensions, tail)
+}
+
+/// Does the same for the chunks that `open` makes of some items.
+pub(crate) fn stream_from<T: Send>(
+    plan: &Flow,
+    (items, open): (
+        impl Iterator<Item = Result<T>> + Send,
+        impl Fn(T) -> Result<ChunkInFlight> + Send + Sync,
+    ),
+    dimensions: &mut [GrowingMatcher],
+    tail: NextStage<ChunkInFlight, Error>,
+) -> Result<()> {
     let engine = Engine {
         steps: &plan.steps,
         frozen: dimensions.iter().map(|growing| Mutex::new(growing.matcher().clone())).collect(),
@@ -50,16 +67,8 @@ pub(crate) fn stream(
             }
         };
     }
-    let parse = |(from, pending): (_, PendingBatch)| {
-        let _timer = timing::parallel("parse");
-        Ok(ChunkInFlight::new(pending()?, plan, from))
-    };
     let _timer = timing::in_order("read");
-    flow::run(
-        chunks,
-        rayon::current_num_threads() * BATCHES_PER_THREAD,
-        flow::parallel(parse, next),
-    )
+    flow::run(items, rayon::current_num_threads() * BATCHES_PER_THREAD, flow::parallel(open, next))
 }
 
 /// Gives `each` the records of some sources in order, after the steps of a flow that has no match.
@@ -213,7 +222,8 @@ impl<'a> IdGate<'a> {
                 dimensions,
                 record_starts: starts.as_deref(),
             });
-        grow(&mut self.growing, &mut steps.collect::<Vec<_>>())?;
+        let growing = grow(&mut self.growing, &mut steps.collect::<Vec<_>>())?;
+        part.growing.extend(growing);
         for PendingMatch { number, step, lookup } in pending {
             reports.push(part.finish_match(number, step, lookup, &self.matchers(step))?);
         }

@@ -21,6 +21,7 @@ use siftload_transform::LookupCounts;
 use crate::error::Result;
 use crate::feed::ChunkOrigin;
 use crate::origin_log::RecordStatus;
+use crate::rows::LoadInput;
 
 /// One chunk of the input.
 pub(crate) struct ChunkInFlight {
@@ -32,6 +33,8 @@ pub(crate) struct ChunkInFlight {
     pub reports: Vec<MatchReport>,
     /// The rows that the loads have found nothing wrong with in themselves, details aside.
     pub accepted: u64,
+    /// What a worker has made of its one part for some loads.
+    pub prepared: Vec<LoadInput>,
 }
 
 #[derive(Clone)]
@@ -46,10 +49,12 @@ pub(crate) struct ChunkPart {
     pub evidence: Vec<FormatEvidence>,
     /// What each lookup has found, with the number of its step.
     pub lookups: Vec<(usize, LookupCounts)>,
+    /// The rows that have changed a dimension.
+    pub growing: Vec<usize>,
 }
 
 /// The records that one step took out of a part.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, serde::Serialize, serde::Deserialize)]
 pub(crate) struct DroppedRecords {
     /// `None` for the source.
     pub step: Option<usize>,
@@ -95,11 +100,14 @@ impl ChunkInFlight {
             };
             batch.set_column(planned.slot, flags);
         }
-        let (origins, all) = (batch.origins().clone(), (batch.rows(), 0));
-        let (taps, errors, losses, lookups) = Default::default();
-        let mut part = ChunkPart { batch, taps, errors, losses, evidence, lookups };
+        let (all, mut part) = ((batch.rows(), 0), ChunkPart { evidence, ..batch.into() });
         part.note_loss(None, all);
-        Self { origins, file, parts: vec![part], reports: Vec::new(), accepted: 0 }
+        Self::of(part, file)
+    }
+
+    pub fn of(part: ChunkPart, file: usize) -> Self {
+        let (origins, reports, prepared) = (part.batch.origins().clone(), Vec::new(), Vec::new());
+        Self { origins, file, parts: vec![part], reports, accepted: 0, prepared }
     }
 
     /// Holds its file to one way of writing each column.
@@ -122,6 +130,13 @@ fn absent(input: &plan::InputSlot, batch: &Batch) -> ArrayRef {
     })
 }
 
+impl From<Batch> for ChunkPart {
+    fn from(batch: Batch) -> Self {
+        let (taps, errors, losses, evidence, lookups, growing) = Default::default();
+        Self { batch, taps, errors, losses, evidence, lookups, growing }
+    }
+}
+
 impl ChunkPart {
     pub fn slice(&self, rows: Range<usize>) -> Self {
         Self {
@@ -138,6 +153,12 @@ impl ChunkPart {
                 })
                 .collect(),
             lookups: if rows.start == 0 { self.lookups.clone() } else { Vec::new() },
+            growing: self
+                .growing
+                .iter()
+                .filter(|row| rows.contains(row))
+                .map(|row| row - rows.start)
+                .collect(),
             batch: self.batch.slice(rows),
             errors: Vec::new(),
         }

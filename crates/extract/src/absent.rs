@@ -53,6 +53,15 @@ impl SourceOptions {
     }
 }
 
+impl FileTable {
+    /// Takes the columns that further records all lack, each with whether those have any row.
+    pub fn note_lacking(&self, lacking: &HashMap<usize, bool>) {
+        lock(&self.never_had).get_or_insert_with(|| lacking.clone()).retain(|column, has_rows| {
+            lacking.get(column).inspect(|&&now| *has_rows |= now).is_some()
+        });
+    }
+}
+
 impl Source {
     /// The columns of the batches that a table has no column for, each with its flags.
     pub(crate) fn lacking_in(&self, table: &FileTable) -> Vec<(usize, u8)> {
@@ -116,10 +125,7 @@ impl Source {
         };
         let lacking =
             parsed.absences.iter().filter_map(|(column, absence)| Some((*column, total(absence)?)));
-        let lacking: HashMap<usize, bool> = lacking.collect();
-        lock(&table.never_had).get_or_insert_with(|| lacking.clone()).retain(|column, has_rows| {
-            lacking.get(column).inspect(|&&now| *has_rows |= now).is_some()
-        });
+        table.note_lacking(&lacking.collect());
     }
 
     /// For each column that the user expects and that whole files have lacked, its name and a note.

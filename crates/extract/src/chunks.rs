@@ -7,7 +7,7 @@ use siftload_core::{Batch, Quoted};
 
 use crate::blanks::FillDown;
 use crate::table::{ChunkContent, ChunkReader, FileLayout, FileTable};
-use crate::{Absence, ExtractError, FormatEvidence, Source, Trace};
+use crate::{Absence, ExtractError, FilePart, FormatEvidence, Source, Trace};
 
 impl Source {
     /// Reads the files in chunks of at most `rows` records.
@@ -18,20 +18,21 @@ impl Source {
             tables: self.tables.iter(),
             reader: None,
             fills: Vec::new(),
+            part: FilePart::Whole,
             is_traced: false,
         }
     }
 
     /// The same for one of its [files](Self::paths).
     pub fn chunks_of(&self, path: &Path, rows: usize) -> Chunks<'_> {
-        let tables = self.tables_of.get(path).cloned().unwrap_or_default();
-        Chunks { tables: self.tables[tables].iter(), ..self.chunks(rows) }
+        Chunks { tables: self.tables_at(path).iter(), ..self.chunks(rows) }
     }
 
     fn reader<'a>(
         &'a self,
         table: &'a FileTable,
         rows: usize,
+        part: &FilePart,
     ) -> Result<ChunkReader<'a>, ExtractError> {
         if matches!(table.layout, FileLayout::Unread) {
             return Ok(Box::new(std::iter::empty()));
@@ -46,7 +47,7 @@ impl Source {
             Some(program) => {
                 table.records(&self.options, program, &self.outputs, rows, &self.bytes_read)
             }
-            None => table.rows(rows, &self.bytes_read),
+            None => table.rows(rows, part, &self.bytes_read),
         }
     }
 }
@@ -58,6 +59,7 @@ pub struct Chunks<'a> {
     tables: std::slice::Iter<'a, FileTable>,
     reader: Option<(&'a FileTable, ChunkReader<'a>)>,
     fills: Vec<FillDown<'a>>,
+    part: FilePart,
     is_traced: bool,
 }
 
@@ -65,6 +67,10 @@ impl<'a> Chunks<'a> {
     /// Makes each chunk give its [`traces`](ParsedChunk::traces).
     pub fn traced(self) -> Self {
         Self { is_traced: true, ..self }
+    }
+
+    pub(crate) fn within(self, part: FilePart) -> Self {
+        Self { part, ..self }
     }
 
     fn chunk(
@@ -115,7 +121,7 @@ impl<'a> Iterator for Chunks<'a> {
                 break Err(error);
             }
             let table = self.tables.next()?;
-            match self.source.reader(table, self.rows) {
+            match self.source.reader(table, self.rows, &self.part) {
                 Ok(reader) => {
                     (self.reader, self.fills) = (Some((table, reader)), self.source.fills_down())
                 }

@@ -20,6 +20,7 @@ mod options;
 mod pages;
 #[cfg(feature = "parquet")]
 mod parquet;
+mod parts;
 mod pipes;
 mod plan;
 mod provenance;
@@ -50,6 +51,7 @@ pub use options::{
 };
 pub use pages::selection::PageSet;
 pub use pages::tables::{PageTables, TablePart, find_tables};
+pub use parts::{FilePart, FileTally, RowStart, TextRange};
 pub use pipes::PipeCopies;
 pub use provenance::Provenance;
 pub use siftload_core::source::{

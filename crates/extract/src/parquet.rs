@@ -8,9 +8,11 @@ use arrow::datatypes::{Field, FieldRef, Schema};
 use arrow::error::ArrowError;
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReader;
+use parquet::file::metadata::RowGroupMetaData;
 
 use siftload_core::parquet::{
     self as parquet_file, SharedFile, column_of_intervals, read_columns, read_metadata, row_bytes,
+    with_groups,
 };
 use siftload_core::plain;
 use siftload_core::{Quoted, SourceFile, flow};
@@ -19,7 +21,7 @@ use crate::columns::OutputColumn;
 use crate::files::InputFile;
 use crate::limits::MAX_RECORD_BYTES;
 use crate::typed::check_distinct;
-use crate::{ExtractError, ParsedChunk, typed};
+use crate::{ExtractError, FilePart, ParsedChunk, typed};
 use siftload_core::source::SourceBatch;
 
 /// Wide rows make smaller batches, as they do in text.
@@ -32,6 +34,8 @@ pub(crate) struct ParquetLayout {
     pub columns: Vec<FieldRef>,
     /// The same under the names that the file gives them.
     written: Vec<FieldRef>,
+    /// The size of each row group in the file.
+    pub group_bytes: Vec<u64>,
 }
 
 fn guarded<T, E: ToString>(
@@ -64,7 +68,15 @@ impl ParquetLayout {
         let metadata = guarded(&input.file, || read_metadata(&file))?;
         let written = plain_columns(metadata.schema());
         check_distinct(&input.file, &written)?;
-        Ok(Self { columns: typed::renamed(&input.file, &written, options)?, written })
+        let bytes = |group: &RowGroupMetaData| {
+            group
+                .columns()
+                .iter()
+                .map(|chunk| chunk.compressed_size().max(0) as u64)
+                .fold(0, u64::saturating_add)
+        };
+        let group_bytes = metadata.metadata().row_groups().iter().map(bytes).collect();
+        Ok(Self { columns: typed::renamed(&input.file, &written, options)?, written, group_bytes })
     }
 
     pub fn reader(
@@ -72,6 +84,7 @@ impl ParquetLayout {
         input: &InputFile,
         places: &[Option<usize>],
         rows: usize,
+        part: &FilePart,
         progress: &Arc<AtomicU64>,
     ) -> Result<ParquetReader, ExtractError> {
         let mut wanted: Vec<usize> = places.iter().flatten().copied().collect();
@@ -79,11 +92,25 @@ impl ParquetLayout {
         wanted.dedup();
         let file = open(input)?;
         let metadata = guarded(&input.file, || read_metadata(&file))?;
-        if plain_columns(metadata.schema()) != self.written {
+        let bytes_per_row =
+            input.size as f64 / metadata.metadata().file_metadata().num_rows().max(1) as f64;
+        let (rows_read, metadata) = match part {
+            FilePart::Groups(groups) => {
+                let above = metadata.metadata().row_groups().iter().take(groups.start);
+                (
+                    above.map(|group| group.num_rows() as u64).fold(0, u64::saturating_add),
+                    with_groups(&metadata, groups.clone()),
+                )
+            }
+            _ => (0, Some(metadata)),
+        };
+        let Some(metadata) =
+            metadata.filter(|metadata| plain_columns(metadata.schema()) == self.written)
+        else {
             return Err(ExtractError::io(&input.path)(std::io::Error::other(
                 "it changed during the run",
             )));
-        }
+        };
         if let Some(column) = column_of_intervals(metadata.parquet_schema(), &wanted) {
             let name = Quoted(self.columns[column].name());
             let reason = format!(
@@ -118,9 +145,8 @@ impl ParquetLayout {
             )),
             places: places.iter().map(|place| wanted.binary_search(&(*place)?).ok()).collect(),
             file: input.file.clone(),
-            rows_read: 0,
-            bytes_per_row: input.size as f64
-                / metadata.metadata().file_metadata().num_rows().max(1) as f64,
+            rows_read,
+            bytes_per_row,
             progress: progress.clone(),
         })
     }

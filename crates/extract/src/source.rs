@@ -9,9 +9,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use siftload_commit::place;
 
-use siftload_core::source::{
-    Detail, PendingBatch, PendingBatches, RecordSource, SourceSchema, in_turn,
-};
+use siftload_core::source::{Detail, PendingBatches, RecordSource, SourceSchema, in_turn};
 use siftload_core::value::{DecimalMark, NumberMarks};
 use siftload_core::{Quoted, flow, unnest};
 
@@ -20,7 +18,9 @@ use crate::related::{check_related, check_strangers, is_odd_sheet, is_stranger, 
 use crate::steps::Program;
 use crate::table::{FileLayout, FileTable};
 use crate::typed::check_distinct;
-use crate::{ExtractError, FieldOptions, Format, InputFile, SourceOptions, TableHead, files, plan};
+use crate::{
+    ExtractError, FieldOptions, FilePart, Format, InputFile, SourceOptions, TableHead, files, plan,
+};
 
 /// A set of files whose headers have been read, so that their columns are known.
 #[derive(Debug)]
@@ -38,6 +38,7 @@ pub struct Source {
     pub(crate) bytes_read: Arc<AtomicU64>,
     /// The size of all its files.
     bytes: u64,
+    pub(crate) counts_first: bool,
     /// The columns of a source whose batches pass through.
     pub(crate) given: Option<SourceSchema>,
 }
@@ -136,6 +137,7 @@ impl Source {
             missing_fields,
             bytes_read,
             bytes: 0,
+            counts_first: false,
             given,
         };
         source.select(|_| true);
@@ -147,7 +149,7 @@ impl Source {
         let line_counts = source.count_lines()?;
         if !line_counts.is_empty() {
             source.arrange(&line_counts)?;
-            source.bytes_read = Arc::default();
+            (source.bytes_read, source.counts_first) = (Arc::default(), true);
             source.tables.iter_mut().for_each(|table| table.skipped_rows = AtomicU64::new(0));
         }
         Ok(source)
@@ -379,17 +381,12 @@ impl Source {
 
     /// Starts to read one of its [files](Self::paths), as [`RecordSource::read`] does all.
     pub fn read_file(&self, path: &Path, rows: usize) -> PendingBatches<'_> {
-        let chunks = self.chunks_of(path, rows);
-        Box::new(
-            chunks.map(|chunk| {
-                chunk.map(|chunk| Box::new(|| Ok(chunk.parse()?.into())) as PendingBatch)
-            }),
-        )
+        self.read_part(path, FilePart::Whole, rows)
     }
 
     /// Returns the bytes of one of its files. Records that a program gives count as a large one.
     pub fn size_of(&self, path: &Path) -> u64 {
-        let tables = &self.tables[self.tables_of.get(path).cloned().unwrap_or_default()];
+        let tables = self.tables_at(path);
         self.wrapped()
             .map_or_else(|| tables.iter().map(|table| table.input.size).sum(), |_| u64::MAX)
     }

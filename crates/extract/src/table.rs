@@ -16,7 +16,9 @@ use crate::pages::table_source::FoundLayout;
 use crate::pages::text::TextReader;
 use crate::steps::{Program, RecordChunk, RecordChunker, StoredType, UnitList};
 use crate::tree::TreeReader;
-use crate::{ExtractError, Format, FormatEvidence, ParsedChunk, SourceOptions, csv, rows, typed};
+use crate::{
+    ExtractError, FilePart, Format, FormatEvidence, ParsedChunk, SourceOptions, csv, rows, typed,
+};
 
 /// Rows that steps will read are parsed this many at a time.
 const ROWS_AT_ONCE: usize = 2048;
@@ -213,18 +215,24 @@ impl FileTable {
     pub fn rows(
         &self,
         most: usize,
+        part: &FilePart,
         progress: &Arc<AtomicU64>,
     ) -> Result<ChunkReader<'_>, ExtractError> {
         Ok(match &self.layout {
             FileLayout::Csv(layout) => Box::new(
                 layout
-                    .cutter(&self.input, most, progress)?
+                    .cutter(
+                        &self.input,
+                        most,
+                        if let FilePart::Rows(range) = part { Some(*range) } else { None },
+                        progress,
+                    )?
                     .map(|piece| Ok(ChunkContent::Csv(layout, piece?))),
             ),
             #[cfg(feature = "parquet")]
             FileLayout::Parquet(layout) => Box::new(
                 layout
-                    .reader(&self.input, &self.places, most, progress)?
+                    .reader(&self.input, &self.places, most, part, progress)?
                     .map(|rows| rows.map(ChunkContent::Parquet)),
             ),
             FileLayout::Given(source, schema, _) => {
@@ -309,7 +317,7 @@ impl FileTable {
                     .iter()
                     .map(|place| if is_text(place) { StoredType::Text } else { StoredType::Plain })
                     .collect();
-                let mut reader = self.rows(ROWS_AT_ONCE, progress)?;
+                let mut reader = self.rows(ROWS_AT_ONCE, &FilePart::Whole, progress)?;
                 Box::new(RecordChunker::new(
                     program,
                     file,

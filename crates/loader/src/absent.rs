@@ -32,7 +32,7 @@ pub(crate) fn uncomputable(absent: &str) -> Reason {
 }
 
 /// Something that a file may have in no record.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub(crate) enum Mention {
     /// A column, by its number among the used ones.
     Column(usize),
@@ -90,7 +90,7 @@ pub(crate) fn mentions(
 /// What each file has mentioned so far.
 #[derive(Default)]
 pub(crate) struct Mentions {
-    all: HashSet<(usize, Mention)>,
+    pub all: HashSet<(usize, Mention)>,
     /// Some change waits for them.
     pub is_needed: bool,
 }

@@ -35,6 +35,7 @@ mod read;
 mod report;
 mod revise;
 mod session;
+mod share;
 mod sidecar;
 #[cfg_attr(
     not(any(feature = "delta", feature = "postgres", feature = "sqlite")),
@@ -62,6 +63,7 @@ pub use read::{Visitor, read};
 pub use report::{Change, Counts, Report, Sample, SampleCell};
 pub use revise::{Revision, StoredRows};
 pub use session::{Session, SessionOptions, StagedOutput};
+pub use share::{LoadShare, RowTally, ShareError, ShareOutcome, ShareStart};
 pub use siftload_parquet::{
     Compression, EncodedRowGroup, Encoder, ParquetFile, RowGroup, RowGroups,
 };

@@ -45,6 +45,8 @@ pub struct Load<'s> {
     /// The records that the database has refused in an earlier session, in order.
     pub(crate) refused: Vec<RowError>,
     pub(crate) change_file: Option<ChangeFile>,
+    /// Other processes have staged changes for it.
+    pub(crate) is_changed_elsewhere: bool,
 }
 
 /// The parts of a load, which may work on different rows at once.
@@ -132,6 +134,7 @@ impl<'s> Load<'s> {
             cleared: None,
             links: Vec::new(),
             refused: Vec::new(),
+            is_changed_elsewhere: false,
         })
     }
 
@@ -171,7 +174,6 @@ impl<'s> Load<'s> {
     /// Leaves out the rows of some records, as [refusals](ResolvedLoad::refusals) of its own.
     pub fn refuse(&mut self, records: impl IntoIterator<Item = RowError>) {
         self.refused.extend(records);
-        self.refused.sort_by_key(|error| error.row);
     }
 
     /// Whether only its [resolution](Self::resolve) tells which records it takes.
@@ -251,6 +253,10 @@ impl<'s> Load<'s> {
         Ok((resolved, refused))
     }
 
+    pub(crate) fn table(&self) -> &dyn StoredTable {
+        self.appender.table.as_ref()
+    }
+
     pub(crate) fn plan_and_table(&mut self) -> (&LoadPlan, &mut dyn StoredTable) {
         (&self.plan, self.appender.table.as_mut())
     }
@@ -290,7 +296,10 @@ impl<'s> Load<'s> {
     /// Fails if the table cannot be written.
     pub fn clear(&mut self) -> Result<()> {
         self.session.resume()?;
-        if self.plan.options.clears() && self.cleared.is_none() {
+        if self.plan.options.clears()
+            && self.cleared.is_none()
+            && self.session.delegation().is_none()
+        {
             self.cleared = Some(self.appender.table.count()?);
             if !self.session.is_dry() {
                 self.appender.table.clear()?;
@@ -319,6 +328,7 @@ impl<'s> Load<'s> {
     pub fn resolve(mut self) -> Result<ResolvedLoad<'s>> {
         let _timer = timing::in_order("merge");
         self.clear()?;
+        self.refused.sort_by_key(|error| error.row);
         self.drop_refused()?;
         let files = std::mem::take(&mut self.gatherer.in_doubt);
         files
@@ -357,6 +367,7 @@ impl<'s> Load<'s> {
         let Counts { inserted, updated, deleted, .. } = report.counts;
         if let Some((file, gone)) = merge.undoing.take().or_else(|| plan.undoing())
             && inserted + updated + deleted > 0
+            && session.delegation().is_none()
         {
             return Err(undoing_error(&plan.schedule.file(file).name, &gone));
         }
@@ -429,10 +440,13 @@ impl ResolvedLoad<'_> {
     /// rows.
     pub fn stage(mut self, stamp: Option<String>) -> Result<Report> {
         self.load.list_changes(&self.merge)?;
-        let Load { session, plan, mut gatherer, packer, mut appender, .. } = self.load;
+        let Load {
+            session, plan, mut gatherer, packer, mut appender, is_changed_elsewhere, ..
+        } = self.load;
         let Merge { mut report, updates, inserts, refusals, .. } = self.merge;
         let new_rows = inserts.rows() + gatherer.waiting.as_ref().map_or(0, Spool::rows);
         let is_changed = self.needs_stamp
+            || is_changed_elsewhere
             || self.memo.is_some()
             || plan.options.clears()
             || plan.table.len() > plan.kept_columns

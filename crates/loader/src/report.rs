@@ -1,10 +1,10 @@
 //! What a load did.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 /// Each input row is counted once: `rows = inserted + updated + unchanged + deleted - removed +
 /// duplicates + rejected`. Of several for one table row, the first stands for their joint effect.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Counts {
     /// The number of rows that reached the load.
     pub rows: u64,
@@ -54,7 +54,7 @@ impl Counts {
 }
 
 /// What happens to a row of the table.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Change {
     /// The row is added to the table.
@@ -66,7 +66,7 @@ pub enum Change {
 }
 
 /// One of the first changes of its kind, which a dry run shows.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Sample {
     /// What happens to the row.
     pub change: Change,
@@ -75,7 +75,7 @@ pub struct Sample {
 }
 
 /// One column of a [`Sample`].
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SampleCell {
     /// The name of its column.
     pub column: String,

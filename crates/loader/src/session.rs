@@ -24,6 +24,7 @@ use crate::merge::MergeContext;
 use crate::parquet::ParquetTable;
 use crate::pipe::PipeTable;
 use crate::plan::LoadPlan;
+use crate::share::Delegation;
 use crate::sidecar::sidecar_path;
 use crate::table::{StoredTable, TableColumn};
 use crate::{
@@ -87,6 +88,7 @@ pub struct Session {
     /// Only holds the locks of the custom targets, which are committed after that transaction.
     custom_locks: Option<Transaction>,
     custom_commits: Mutex<Vec<PendingCommit>>,
+    delegation: Option<Delegation>,
     #[cfg(feature = "workbook")]
     pub(crate) sheets: crate::workbook::StagedSheets,
     targets: Vec<Target>,
@@ -117,7 +119,6 @@ impl<'s> StagingTarget<'s> {
         Ok(self.transaction()?.stage_large(self.target)?)
     }
 
-    #[cfg(feature = "delta")]
     pub fn folder_stage(self) -> Result<siftload_commit::FolderStage> {
         Ok(self.transaction()?.folder_stage(self.target))
     }
@@ -238,6 +239,22 @@ impl Session {
         databases.into_iter().try_for_each(|open| open.resume(&self.options))
     }
 
+    /// Makes a dry session stage files for the transaction of another.
+    pub(crate) fn delegated(
+        mut self,
+        delegation: Delegation,
+        now: i64,
+        with_samples: bool,
+    ) -> Self {
+        (self.options.dry_run, self.context.now, self.context.with_samples) =
+            (delegation.stage.is_none(), now, with_samples);
+        Self { delegation: Some(delegation), ..self }
+    }
+
+    pub(crate) fn delegation(&self) -> Option<&Delegation> {
+        self.delegation.as_ref()
+    }
+
     /// A session with no files.
     pub(crate) fn on(databases: Vec<OpenDatabase>, options: SessionOptions, now: i64) -> Self {
         let disk = options.disk.clone();
@@ -252,6 +269,7 @@ impl Session {
             transaction: None,
             custom_locks: None,
             custom_commits: Mutex::default(),
+            delegation: None,
             #[cfg(feature = "workbook")]
             sheets: Default::default(),
             targets: Vec::new(),

@@ -221,6 +221,17 @@ pub(crate) trait StoredTable: Send {
 
     fn packing(&mut self, plan: &LoadPlan) -> Result<RowEncoding>;
 
+    /// If other processes can stage files for it, the places of the columns that it is partitioned by.
+    fn partition_columns(&self) -> Option<&[usize]> {
+        None
+    }
+
+    /// Takes what the table of such a process has left in its [delegation](crate::share::Delegation).
+    /// Returns whether that changes anything.
+    fn take_in(&mut self, _changes: &[u8]) -> Result<bool> {
+        Err(foreign_package())
+    }
+
     /// The values that it has given an apostrophe, so that no spreadsheet runs them.
     fn guarded(&self) -> u64 {
         0

@@ -49,6 +49,19 @@ impl GrowingMatcher {
         }
     }
 
+    /// Returns a copy that grows on its own, unless its ids come from a shared counter.
+    #[must_use]
+    pub fn fork(&self) -> Self {
+        let (search, scratch) = (SimilarSearch::new(self.matcher.dimension()), String::new());
+        Self {
+            matcher: self.matcher.clone(),
+            ledger: self.ledger.clone(),
+            repeated: 0,
+            scratch,
+            search,
+        }
+    }
+
     /// The dimension as it is now. Clone the `Arc` to freeze it.
     pub fn matcher(&self) -> &Arc<Matcher> {
         &self.matcher
@@ -137,7 +150,7 @@ impl GrowingMatcher {
 
 /// Completes the lookups of one batch: by record, then step, then place in a list. Batches must
 /// come in order, with every step that reads any of these dimensions. The result does not depend
-/// on how old the frozen matchers were.
+/// on how old the frozen matchers were. Returns the records that have changed a dimension.
 ///
 /// # Errors
 ///
@@ -145,7 +158,7 @@ impl GrowingMatcher {
 pub fn grow(
     dimensions: &mut [&mut GrowingMatcher],
     steps: &mut [GrowingStep],
-) -> Result<(), MatchError> {
+) -> Result<Vec<usize>, MatchError> {
     let records = steps.first().map_or(0, |step| {
         step.record_starts.map_or(step.lookup.subject.items.rows, |starts| starts.len() - 1)
     });
@@ -173,6 +186,7 @@ pub fn grow(
         .collect();
     let mut gate = GrowthPass { dimensions, separators: &separators, found: Vec::new() };
     let mut stale = steps.iter().any(|step| gate.is_stale(step));
+    let (mut entries, mut changing) = (gate.entries(), Vec::new());
     for (record, open) in open.into_iter().enumerate() {
         if open || stale {
             for step in steps.iter_mut() {
@@ -182,9 +196,12 @@ pub fn grow(
                 rows.try_for_each(|row| gate.complete(step, row))?;
             }
             stale = steps.iter().any(|step| gate.is_stale(step));
+            changing.extend(
+                (std::mem::replace(&mut entries, gate.entries()) != entries).then_some(record),
+            );
         }
     }
-    Ok(())
+    Ok(changing)
 }
 
 struct GrowthPass<'a, 'b> {
@@ -194,6 +211,10 @@ struct GrowthPass<'a, 'b> {
 }
 
 impl GrowthPass<'_, '_> {
+    fn entries(&self) -> usize {
+        self.dimensions.iter().map(|growing| growing.ledger.journal().entries()).sum()
+    }
+
     /// Whether even the step's matches may be out of date. In free text any new spelling can win.
     fn is_stale(&self, step: &GrowingStep) -> bool {
         let changed = |(hits, &dimension): (&crate::lookup::Hits, &usize)| {

@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::{AddAssign, Range};
 
 use arrow::buffer::OffsetBuffer;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use siftload_dimensions::Value;
 
 use crate::assigned::{AssignedValues, drop_repeats};
@@ -24,7 +24,7 @@ pub struct Matches {
 }
 
 /// How the values of a match fared: `values = matched + similar + generated + unmatched`.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct MatchCounts {
     /// The values looked up. Each piece of a list is one; a null is none.
     pub values: u64,
@@ -55,7 +55,7 @@ impl AddAssign for MatchCounts {
 }
 
 /// Why a value is listed.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum MissReason {
     /// Nothing is spelled so.
@@ -151,24 +151,31 @@ impl Misses {
         self.entries.iter_mut().for_each(|(miss, ..)| miss.row = to(miss.row));
     }
 
-    fn push(&mut self, lookup: &Lookup, item: usize, reason: MissReason, id: Option<i64>) {
-        let items = &lookup.subject.items;
-        let (row, start) = (items.row_of(item), self.texts.len());
-        self.texts.push_str(&items.text(item));
+    /// Adds a copy of one, without its samples.
+    pub fn add(&mut self, miss: Miss) {
+        let start = self.texts.len();
+        self.texts.push_str(miss.text);
         let text = start..self.texts.len();
-        self.texts.push_str(lookup.subject.scope(row).unwrap_or_default());
-        let within = lookup.subject.ancestor_id(row).filter(|_| lookup.subject.options.audit);
-        let miss = Miss {
+        self.texts.push_str(miss.scope.unwrap_or_default());
+        let Miss { row, column, within, reason, id, .. } = miss;
+        let miss = Miss { row, column, text: "", scope: None, within, reason, id, samples: &[] };
+        self.entries.push((miss, text, self.texts.len()));
+    }
+
+    fn push(&mut self, lookup: &Lookup, item: usize, reason: MissReason, id: Option<i64>) {
+        let (subject, items) = (&lookup.subject, &lookup.subject.items);
+        let (row, column) = (items.row_of(item), items.column_of(item) as usize);
+        let within = subject.ancestor_id(row).filter(|_| subject.options.audit);
+        self.add(Miss {
             row,
-            column: items.column_of(item) as usize,
-            text: "",
-            scope: None,
+            column,
+            text: &items.text(item),
+            scope: subject.scope(row),
             within,
             reason,
             id,
             samples: &[],
-        };
-        self.entries.push((miss, text, self.texts.len()));
+        });
     }
 }
 

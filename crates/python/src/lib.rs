@@ -4,6 +4,7 @@
 
 #![cfg(feature = "extension")]
 
+mod cluster;
 mod dimension;
 mod errors;
 mod inputs;
@@ -24,6 +25,8 @@ mod _native {
     use pyo3::prelude::*;
 
     #[pymodule_export]
+    use crate::cluster::Worker;
+    #[pymodule_export]
     use crate::dimension::{MatchRule, Values};
     #[pymodule_export]
     use crate::inputs::{collect, table_of};
@@ -41,8 +44,10 @@ mod _native {
 
     /// Runs the `siftload` command, and returns its exit code.
     #[pyfunction]
-    fn main(py: Python, words: Vec<std::ffi::OsString>) -> u8 {
-        py.detach(|| siftload_cli::main(words))
+    #[pyo3(signature = (words, cluster=None))]
+    fn main(py: Python, words: Vec<std::ffi::OsString>, cluster: Option<Py<PyAny>>) -> u8 {
+        let cluster = cluster.map(|own| crate::cluster::of(own, siftload_cli::interruption()));
+        py.detach(|| siftload_cli::main_on(words, cluster))
     }
 
     #[pymodule_init]

@@ -17,6 +17,7 @@ pub struct Request<'py> {
     inputs: Bound<'py, PyAny>,
     options: Options,
     monitor: Bound<'py, PyAny>,
+    cluster: Option<Py<PyAny>>,
 }
 
 #[derive(FromPyObject)]
@@ -54,7 +55,7 @@ impl Request<'_> {
         self,
         work: impl FnOnce(Document, Settings) -> Result<T> + Send + 'static,
     ) -> PyResult<T> {
-        let Self { path, text, params, inputs, options, monitor } = self;
+        let Self { path, text, params, inputs, options, monitor, cluster } = self;
         let inputs: Vec<(String, Input)> = inputs.extract()?;
         job::run(monitor.py(), Some(&monitor), move |usual| {
             let Options { dry_run, reload, force, new_ids, .. } = options;
@@ -75,6 +76,7 @@ impl Request<'_> {
                 reload,
                 force,
                 new_ids,
+                cluster: cluster.map(|own| crate::cluster::of(own, usual.disk.cancel.clone())),
                 ..usual
             };
             for (name, input) in inputs {

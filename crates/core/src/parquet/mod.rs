@@ -95,6 +95,23 @@ fn recounted(footer: ParquetMetaData) -> ParquetMetaData {
     ParquetMetaData::new(file, footer.row_groups().into())
 }
 
+/// Returns the footer of a file that had only some of its row groups, or `None` if it lacks them.
+pub fn with_groups(
+    whole: &ArrowReaderMetadata,
+    groups: std::ops::Range<usize>,
+) -> Option<ArrowReaderMetadata> {
+    let footer = whole.metadata();
+    let footer = recounted(ParquetMetaData::new(
+        footer.file_metadata().clone(),
+        footer.row_groups().get(groups)?.into(),
+    ));
+    ArrowReaderMetadata::try_new(
+        footer.into(),
+        ArrowReaderOptions::new().with_schema(whole.schema().clone()),
+    )
+    .ok()
+}
+
 fn depth(node: &Type) -> usize {
     let fields = if node.is_group() { node.get_fields() } else { &[] };
     fields.iter().map(|field| 1 + depth(field)).max().unwrap_or(0)

@@ -6,7 +6,7 @@ use crate::value::Convention;
 use crate::{ErrorKind, LocatedError, Origins, Quoted, RowError, SourceFile, reason};
 
 /// The first cell of a batch's column that shows a convention.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, serde::Serialize, serde::Deserialize)]
 pub struct FormatEvidence {
     /// The number of the column.
     pub slot: usize,

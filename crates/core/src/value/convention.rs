@@ -1,7 +1,7 @@
 use super::Currency;
 
 /// A way of writing values that rules out others within one column.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub enum Convention {
     /// Numbers are written like `1,234.5`.

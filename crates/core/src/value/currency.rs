@@ -41,7 +41,8 @@ static CODES: [&str; 36] = [
 ];
 
 /// The currency of an amount. Its sign and its code are equal, unless the sign has other uses.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(into = "String", try_from = "String")]
 pub struct Currency(&'static &'static str);
 
 impl Currency {
@@ -61,5 +62,25 @@ impl Currency {
         signs.chain(CODES.iter().zip(&CODES)).filter(may_be).find_map(|(sign, code)| {
             Some((Self(code), text.strip_prefix(sign).or(text.strip_suffix(sign))?))
         })
+    }
+}
+
+impl From<Currency> for String {
+    fn from(currency: Currency) -> Self {
+        currency.code().into()
+    }
+}
+
+impl TryFrom<String> for Currency {
+    type Error = &'static str;
+
+    fn try_from(code: String) -> Result<Self, &'static str> {
+        SIGNS
+            .iter()
+            .map(|(_, code)| code)
+            .chain(&CODES)
+            .find(|known| **known == code)
+            .map(Self)
+            .ok_or("it is no currency")
     }
 }

@@ -3,6 +3,7 @@
 mod clashes;
 mod dimensions;
 mod sources;
+mod spreading;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -30,6 +31,8 @@ pub(crate) struct Preparation {
     inputs: Vec<PathBuf>,
     discovered: DiscoveredSchema,
     opened: OpenedInputs,
+    /// It has taken all records through the steps, to find the fields.
+    has_rehearsed: bool,
 }
 
 impl Preparation {
@@ -55,6 +58,7 @@ impl Preparation {
                 inputs: vec![document.path.clone()],
                 discovered: DiscoveredSchema::default(),
                 opened: document.opened.clone(),
+                has_rehearsed: false,
             },
             syntax,
         ))
@@ -106,6 +110,7 @@ impl Preparation {
                     fill_lookups(&mut plan.flow, sources.into_iter().flatten().collect())?;
                 siftload_engine::rehearse(&plan.flow, &sources)?;
                 discovered.settle();
+                self.has_rehearsed = true;
             }
             for name in &discovered.wanted_dimensions[known..] {
                 let options =

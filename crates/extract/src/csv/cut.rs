@@ -9,9 +9,9 @@ use siftload_core::{Location, SourceFile, reason};
 
 use super::scan::{BLOCK, BlockScanner, count_below};
 use super::stretch::{Stretch, Stretches};
-use super::{CsvDialect, LOOKAHEAD};
-use crate::ExtractError;
+use super::{CsvDialect, CsvLayout, LOOKAHEAD};
 use crate::limits::MAX_LINE_BYTES;
+use crate::{ExtractError, RowStart, TextRange};
 
 /// Wide rows end a piece early, so that memory does not follow their width.
 pub(super) const PIECE_BYTES: usize = 2 << 20;
@@ -54,6 +54,9 @@ pub(crate) struct RowChunker {
     line: u64,
     follows_gap: bool,
     is_done: bool,
+    /// The bytes that it has given, and those after which it starts no further row.
+    given: u64,
+    limit: u64,
 }
 
 impl RowChunker {
@@ -64,7 +67,58 @@ impl RowChunker {
         rule: CutRule,
     ) -> Self {
         let (stretch, cuts, at, follows_gap, is_done) = Default::default();
-        Self { stretches, stretch_bytes, file, rule, stretch, cuts, at, line, follows_gap, is_done }
+        Self {
+            stretches,
+            stretch_bytes,
+            file,
+            rule,
+            stretch,
+            cuts,
+            at,
+            line,
+            follows_gap,
+            is_done,
+            given: 0,
+            limit: u64::MAX,
+        }
+    }
+
+    /// Makes it give only the rows of a range, at whose start its stretches begin.
+    pub(super) fn within(self, TextRange { start, limit }: TextRange) -> Self {
+        Self {
+            line: self.line + start.lines,
+            follows_gap: start.follows_gap,
+            limit: limit.saturating_sub(start.offset),
+            ..self
+        }
+    }
+
+    /// The place after the rows that it has given since `start`.
+    pub fn reached(&self, start: RowStart, layout: &CsvLayout) -> RowStart {
+        RowStart {
+            offset: start.offset + self.given,
+            lines: self.line - layout.first_line(),
+            follows_gap: self.follows_gap,
+        }
+    }
+
+    /// Shortens a piece to the rows that start before the limit.
+    fn limited(&self, end: usize, lines: u32) -> (usize, u32) {
+        let (length, left) = (end - self.at, self.limit - self.given);
+        if length as u64 <= left {
+            return (end, lines);
+        }
+        let piece = Stretch {
+            bytes: self.stretch.bytes.slice(self.at..end),
+            length,
+            cuts: None,
+            end: Some(Ok(())),
+        };
+        let rows = CutRule { max_rows: 1, ..self.rule }.cuts(&piece).ends;
+        let last = rows.partition_point(|&(end, _)| (end as u64) < left);
+        rows.get(last).map_or((end, lines), |(end, _)| {
+            (self.at + end, rows.range(..=last).map(|(_, lines)| lines).sum())
+        })
     }
 
     fn piece(&mut self, end: usize, lines: u32) -> CsvChunk {
@@ -76,6 +130,7 @@ impl RowChunker {
             below: all.slice(end..all.len().min(end + LOOKAHEAD)),
         };
         self.follows_gap = self.rule.dialect.ends_in_gap(&piece.bytes, self.follows_gap);
+        self.given += piece.bytes.len() as u64;
         (self.at, self.line) = (end, self.line + u64::from(lines));
         piece
     }
@@ -101,11 +156,12 @@ impl Iterator for RowChunker {
     type Item = Result<CsvChunk, ExtractError>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        while !self.is_done {
+        while !self.is_done && self.given < self.limit {
             let cut = self.cuts.ends.pop_front();
             let rest = cut.map_or(self.stretch.length, |(end, _)| end) - self.at;
             let is_too_long = rest > MAX_LINE_BYTES + BLOCK;
             if let Some((end, lines)) = cut.filter(|_| !is_too_long) {
+                let (end, lines) = self.limited(end, lines);
                 return Some(Ok(self.piece(end, lines)));
             }
             self.is_done = is_too_long || self.stretch.end.is_some();

@@ -20,7 +20,7 @@ use crate::files::{InputFile, check_text, undecodable};
 use crate::heading::{NamedColumns, SAMPLE_ROWS};
 use crate::limits::MAX_LINE_BYTES;
 use crate::non_records::{Headers, NonRecordDetector};
-use crate::{CsvOptions, ExtractError, SourceOptions};
+use crate::{CsvOptions, ExtractError, RowStart, SourceOptions, TextRange};
 
 /// A batch of very wide rows has fewer of them, as padding makes cells out of no bytes.
 const MAX_BATCH_CELLS: usize = 4 << 20;
@@ -175,7 +175,7 @@ impl CsvLayout {
 
     /// Those of some cells that any row of the file fills. A fault is left for the reading to report.
     fn filled(&self, input: &InputFile, cells: &[usize]) -> Result<BTreeSet<usize>, ExtractError> {
-        let pieces = self.cutter(input, usize::MAX, &Arc::default())?.map_while(Result::ok);
+        let pieces = self.cutter(input, usize::MAX, None, &Arc::default())?.map_while(Result::ok);
         let filled = pieces.par_bridge().flat_map_iter(|piece| {
             let grid = Grid::new(&piece.bytes, self.dialect);
             let rows = || grid.rows.iter().filter(|row| row.cells as usize == self.header().len());
@@ -208,18 +208,39 @@ impl CsvLayout {
         self.dialect.delimiter == b';'
     }
 
-    /// Opens the file again, at the start of its data.
+    /// Whether its text is in the file as it is, so that it can be read from any place.
+    pub fn can_seek(&self, input: &InputFile) -> bool {
+        self.encoding == UTF_8 && self.options.is_standard() && !input.is_packed()
+    }
+
+    pub(super) fn first_line(&self) -> u64 {
+        self.preamble.1 + 1
+    }
+
+    /// Moves a place on to the start of a line, if one is near.
+    pub fn next_line(&self, input: &InputFile, place: RowStart) -> Result<RowStart, ExtractError> {
+        let Some(before) = place.offset.checked_sub(1) else { return Ok(place) };
+        let find = || {
+            let file = input.stored()?;
+            let from = (past_mark(file.clone())?.1 + self.preamble.0.len()) as u64 + before;
+            BufReader::with_capacity(SAMPLE_BYTES, file.at(from).take(PIECE_BYTES as u64))
+                .skip_until(b'\n')
+        };
+        let skipped = find().map_err(|error| ExtractError::reading(&input.file, error))?;
+        Ok(RowStart { offset: before + skipped.max(1) as u64, ..place })
+    }
+
+    /// Opens the file again, at the start of its data or of a range.
     pub fn cutter(
         &self,
         input: &InputFile,
         rows: usize,
+        range: Option<TextRange>,
         progress: &Arc<AtomicU64>,
     ) -> Result<RowChunker, ExtractError> {
         let failed = |error| ExtractError::reading(&input.file, error);
-        let is_plain = self.encoding == UTF_8
-            && self.options.is_standard()
-            && !input.is_packed()
-            && input.size > 2 * STRETCH_BYTES as u64;
+        let is_plain =
+            self.can_seek(input) && (range.is_some() || input.size > 2 * STRETCH_BYTES as u64);
         let file = is_plain
             .then(|| input.stored().map(|file| file.streamed()))
             .transpose()
@@ -234,18 +255,22 @@ impl CsvLayout {
                 0,
             ),
         };
-        let (preamble, lines) = &self.preamble;
+        let (preamble, _) = &self.preamble;
         let mut again = Vec::new();
         reader.by_ref().take(preamble.len() as u64).read_to_end(&mut again).map_err(failed)?;
         if again != *preamble {
             let source = io::Error::other("it changed during the run");
             return Err(ExtractError::Io { file: input.file.name.clone(), source });
         }
-        let start = Location { file: input.file.clone(), line: lines + 1 };
+        let start = Location { file: input.file.clone(), line: self.first_line() };
+        let origin = (mark + preamble.len()) as u64;
         let stretches = match file {
-            Some(file) => {
-                Stretches::of_file(file, (mark + preamble.len()) as u64, progress.clone())
+            Some(file) if let Some(TextRange { start, limit }) = range => {
+                let (start, end) =
+                    (origin + start.offset, limit.saturating_add(origin + 2 * PIECE_BYTES as u64));
+                Stretches::of_file(file.ahead(start..end), start, progress.clone())
             }
+            Some(file) => Stretches::of_file(file, origin, progress.clone()),
             None => Stretches::InOrder {
                 reader,
                 room: usize::try_from(input.size + 1).unwrap_or(usize::MAX),
@@ -255,7 +280,8 @@ impl CsvLayout {
             CutRule { dialect: self.dialect, max_rows: rows.min(MAX_BATCH_CELLS / self.width) };
         // Each column of a batch has a cost of its own.
         let stretch_bytes = (self.width << 13).clamp(STRETCH_BYTES, PIECE_BYTES);
-        Ok(RowChunker::new(stretches, stretch_bytes, start, rule))
+        let all = RowChunker::new(stretches, stretch_bytes, start, rule);
+        Ok(if let Some(range) = range { all.within(range) } else { all })
     }
 }
 

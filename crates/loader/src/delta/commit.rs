@@ -64,7 +64,7 @@ impl DeltaSnapshot {
             described(file, json!({ "modificationTime": now, "stats": file.stats }))
         };
         actions.extend(commit.added.iter().map(|file| json!({ "add": addition(file) })));
-        let version = self.snapshot.as_ref().map_or(0, |snapshot| snapshot.version() + 1);
+        let version = self.version().map_or(0, |last| last + 1);
         let mut file = place.stage()?;
         file.write_all(
             actions.iter().map(|action| format!("{action}\n")).collect::<String>().as_bytes(),

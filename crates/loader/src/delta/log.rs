@@ -116,6 +116,10 @@ impl DeltaSnapshot {
         found
     }
 
+    pub fn version(&self) -> Option<u64> {
+        self.snapshot.as_ref().map(|snapshot| snapshot.version())
+    }
+
     pub fn is_remote(&self) -> bool {
         place::is_remote(&self.folder)
     }

@@ -118,7 +118,7 @@ impl TableReader for DeltaReader {
     }
 
     fn version(&self) -> Option<u64> {
-        self.log.snapshot.as_ref().map(|snapshot| snapshot.version())
+        self.log.version()
     }
 
     fn read(self: Arc<Self>, columns: Vec<usize>, rows: usize) -> Pieces<'static> {

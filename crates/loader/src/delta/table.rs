@@ -1,7 +1,7 @@
 //! A Delta table as a load's target.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::Write;
+use std::io::{self, Write};
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
@@ -11,7 +11,9 @@ use arrow::datatypes::Field;
 use bytes::Bytes;
 use delta_kernel::actions::deletion_vector_writer::KernelDeletionVector;
 use delta_kernel::schema::StructType;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use siftload_core::flow::lock;
 use siftload_core::spool::{MergedSpools, Spool, numbers};
 use siftload_core::{Quoted, names};
 
@@ -29,6 +31,7 @@ use crate::parquet::{self, ROW_BITS, Rewrite, RowGroup, RowGroups};
 use crate::plan::LoadPlan;
 use crate::report::Counts;
 use crate::session::StagingTarget;
+use crate::share::Delegation;
 use crate::table::{
     EncodedRows, KEY, MEMO, RowEncoding, STAMP, StoredSchema, StoredTable, TableColumn, Updates,
     foreign_package, read_key, write_key,
@@ -63,6 +66,19 @@ pub(crate) struct DeltaTable<'s> {
     rewritten: BTreeSet<usize>,
     waiting: WaitingRows,
     output: Option<DataWriter>,
+    delegation: Option<&'s Delegation>,
+    /// The files that other processes have written.
+    taken_in: Vec<DataFile>,
+}
+
+/// What one process has staged for the commit of another.
+#[derive(Serialize, Deserialize)]
+struct StagedChanges {
+    /// The version that it has read.
+    version: Option<u64>,
+    staged: Vec<String>,
+    added: Vec<DataFile>,
+    removed: BTreeSet<usize>,
 }
 
 impl DeltaSnapshot {
@@ -116,6 +132,8 @@ impl<'s> DeltaTable<'s> {
             edits: MergedSpools::default(),
             rewritten: BTreeSet::new(),
             output: None,
+            delegation: session.delegation(),
+            taken_in: Vec::new(),
         })
     }
 
@@ -250,7 +268,8 @@ impl<'s> DeltaTable<'s> {
         waiting.retain(|partition, rows| {
             let is_few = rows.rows() < siftload_parquet::GROUP_ROWS
                 && rows.bytes() < siftload_parquet::GROUP_BYTES;
-            if plan.options.clears() || !is_few {
+            // Only a merge has its partitions to itself.
+            if plan.options.clears() || !is_few || (self.delegation.is_some() && !plan.merges()) {
                 return true;
             }
             let taker = self
@@ -425,6 +444,23 @@ impl StoredTable for DeltaTable<'_> {
         Ok(RowEncoding::Delta(self.partitioning.insert(partitioning.into()).clone()))
     }
 
+    fn partition_columns(&self) -> Option<&[usize]> {
+        Some(&self.partitioning.as_ref()?.columns)
+    }
+
+    fn take_in(&mut self, changes: &[u8]) -> Result<bool> {
+        let StagedChanges { version, staged, added, removed } =
+            serde_json::from_slice(changes).map_err(io::Error::from)?;
+        staged.iter().try_for_each(|name| self.place.adopt(name.as_ref()))?;
+        if version != self.log.version() {
+            return Err(LoadError::Table("a worker has seen another version of it; another program has changed it, or the machines do not share its folder".into()));
+        }
+        let is_changed = !(added.is_empty() && removed.is_empty());
+        self.taken_in.extend(added);
+        self.removed.extend(removed);
+        Ok(is_changed)
+    }
+
     fn count(&mut self) -> Result<u64> {
         let rows = |(_, file): &(_, DataFile)| match file.rows() {
             Some(rows) => Ok(rows),
@@ -451,17 +487,15 @@ impl StoredTable for DeltaTable<'_> {
                 "it is append-only (appendOnly), and the load would change or delete rows".into(),
             ));
         }
-        let mut output = DataWriter::new(
-            self.place.disk,
-            self.place.folder_stage()?,
-            String::new(),
-            partitioning.clone(),
-        );
-        self.removed.extend((0..self.files.len()).filter(|_| clears));
+        let (stage, label) = match self.delegation {
+            Some(Delegation { stage: Some(stage), label, .. }) => (stage.clone(), label.clone()),
+            _ => (self.place.folder_stage()?, String::new()),
+        };
+        let mut output = DataWriter::new(self.place.disk, stage, label, partitioning.clone());
+        let cleared = 0..if clears && self.delegation.is_none() { self.files.len() } else { 0 };
+        self.removed.extend(cleared.clone());
         // In a bucket, the comparison would cost more than the new file does.
-        for (number, file) in
-            self.numbered(self.removed.iter().copied().filter(|_| !self.log.is_remote()))
-        {
+        for (number, file) in self.numbered(cleared.filter(|_| !self.log.is_remote())) {
             output.replaced.push((number, self.log.path_of(&file.name)?, file.clone()));
         }
         self.take_edits(plan, updates.edits, &mut output)?;
@@ -494,7 +528,19 @@ impl StoredTable for DeltaTable<'_> {
     ) -> Result<()> {
         let mut output = self.output.take().ok_or_else(foreign_package)?;
         self.write_waiting(plan, &mut output)?;
-        output.finish()?.iter().try_for_each(|name| self.place.adopt(name.as_ref()))?;
+        let staged = output.finish()?;
+        if let Some(delegation) = self.delegation {
+            let changes = StagedChanges {
+                version: self.log.version(),
+                staged,
+                added: output.added,
+                removed: std::mem::take(&mut self.removed),
+            };
+            *lock(&delegation.changes) = serde_json::to_vec(&changes).map_err(io::Error::from)?;
+            return Ok(());
+        }
+        staged.iter().try_for_each(|name| self.place.adopt(name.as_ref()))?;
+        output.added.append(&mut self.taken_in);
         output.kept.iter().for_each(|number| _ = self.removed.remove(number));
         let (schema, old) = (self.schema(plan)?, self.log.metadata()["configuration"].take());
         let mut properties = old.as_object().cloned().unwrap_or_default();

@@ -98,6 +98,7 @@ class Request:
         inputs: Mapping[str, FrameLike] | None = None,
         *,
         text: str | None = None,
+        cluster: object = None,
     ) -> None:
         for name in options.keys() - Options.__annotations__.keys():
             raise TypeError(f"there is no option {name!r}")
@@ -105,6 +106,7 @@ class Request:
             raise TypeError("force needs reload")
         self.path = path
         self.text = text
+        self.cluster = cluster
         given = (params or {}).items()
         self.params = [(name, parameter(value)) for name, value in given if value is not None]
         self.inputs = [(name, rows(frame)) for name, frame in (inputs or {}).items()]
