@@ -61,11 +61,11 @@ def spellings(name: str) -> "pl.DataFrame":
     return pl.concat([frame.select("id", "name"), frame.select("id", name="synonyms").drop_nulls()])
 
 
-def match_polars(out: str) -> None:
+def match_polars(out: str, folder: str = ".") -> None:
     import polars as pl
 
     types = {"sku": pl.String(), "price": pl.Decimal(12, 2), "updated": pl.Date()}
-    feed = pl.scan_csv("feed.csv", schema_overrides=types)
+    feed = pl.scan_csv(f"{folder}/feed.csv", schema_overrides=types)
     for name in ("brand", "category"):
         known = spellings(name).lazy().rename({"id": f"{name}_id", "name": name})
         feed = feed.join(known, on=name, how="left")
@@ -213,12 +213,18 @@ def same_table(ours: str, theirs: str) -> None:
     """Compare every row of a Delta table with those of another, or of a DuckDB file."""
     import deltalake
     import duckdb
+    import polars as pl
 
     def rows(path: str) -> str:
         if path.endswith(".duckdb"):
             duckdb.execute(f"ATTACH '{path}' AS theirs (READ_ONLY)")
             return "FROM theirs.t"
-        return f"FROM read_parquet({deltalake.DeltaTable(path).file_uris()})"
+        table = deltalake.DeltaTable(path)
+        if path.startswith("s3://") or table.protocol().reader_features:
+            copy = f"copy-of-{os.path.basename(path)}.parquet"
+            pl.scan_delta(path).sink_parquet(copy)
+            return f"FROM '{copy}'"
+        return f"FROM read_parquet({table.file_uris()})"
 
     first, second = rows(ours), rows(theirs)
     require_none(f"only in {ours}", f"{first} EXCEPT ALL {second}")

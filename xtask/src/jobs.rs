@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 
 use crate::rig::{Contestant, Rig, run};
 use crate::workload::{self, Feed};
-use crate::{extraction, growth, upsert, wide};
+use crate::{extraction, growth, remote, upsert, wide};
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Job {
@@ -26,6 +26,10 @@ pub enum Job {
     Spill,
     /// The same changes into PostgreSQL; run it under .ci/postgres
     Postgres,
+    /// The match job and the upsert in a bucket of MinIO
+    Bucket,
+    /// The match job on Ray beside Ray Data, and what its coordinator costs
+    Ray,
     /// A week of daily snapshots, each of a tenth of the rows, into a history
     Snapshots,
     /// The match job on ten times the rows; needs 17 GB of disk at the usual size
@@ -67,6 +71,8 @@ impl Job {
             Self::Spill => upsert::spill(rig),
             Self::Snapshots => upsert::snapshots(rig),
             Self::Postgres => upsert::postgres(rig),
+            Self::Bucket => remote::bucket(rig),
+            Self::Ray => remote::ray(rig),
             Self::Memory => memory(rig),
             Self::Forge => forge(rig),
             Self::Report => extraction::report(rig),

@@ -5,6 +5,7 @@ mod extraction;
 mod growth;
 mod invoices;
 mod jobs;
+mod remote;
 mod rig;
 mod upsert;
 mod wide;

@@ -17,7 +17,7 @@ pub struct Rig {
     pub rows: u64,
     pub workload: Workload,
     pub only: Option<String>,
-    runs: usize,
+    pub runs: usize,
     scripts: PathBuf,
     binaries: PathBuf,
     python: PathBuf,
@@ -125,12 +125,20 @@ impl Rig {
         command
     }
 
-    /// Installs the Python package beside the peers, and returns the table that `calls.py` prints.
+    /// Installs the Python package beside the peers, with some others.
+    pub fn install_package(&self, others: &[&str]) -> Result<()> {
+        let pip = || {
+            let mut pip = Command::new(&self.python);
+            pip.args(["-m", "pip", "install", "--quiet"]);
+            pip
+        };
+        others.iter().try_for_each(|other| run(pip().arg(other)).map(drop))?;
+        run(pip().arg("--force-reinstall").arg(self.scripts.join("../../crates/python"))).map(drop)
+    }
+
+    /// Returns the table that `calls.py` prints.
     pub fn time_python_calls(&self, folder: &Path) -> Result<String> {
-        let package = self.scripts.join("../../crates/python");
-        run(Command::new(&self.python)
-            .args(["-m", "pip", "install", "--quiet", "--force-reinstall"])
-            .arg(package))?;
+        self.install_package(&[])?;
         let counts = [self.rows.to_string(), self.runs.to_string()];
         run(Command::new(&self.python).arg(self.script("calls.py")).arg(folder).args(counts))
     }

@@ -9,7 +9,7 @@ use crate::jobs::ratio;
 use crate::rig::{Contestant, Rig, copy, run};
 use crate::workload::Feed;
 
-fn changes(rig: &Rig, name: &'static str, count: u64) -> Result<&'static str> {
+pub fn changes(rig: &Rig, name: &'static str, count: u64) -> Result<&'static str> {
     rig.feed(Feed::Usual)?;
     rig.input(name, |path| rig.workload.write_changes(path, rig.rows, count))
 }
@@ -41,10 +41,11 @@ pub fn delta(rig: &Rig) -> Result<()> {
     };
     let mut field = [
         ours(rig, "siftload", &[])?,
+        ours(rig, "with deletion vectors", &["--set", "vectors=true"])?,
         peer("DuckDB", "duckdb", "duckdb")?,
         peer("delta-rs", "deltars", "")?,
     ];
-    let [siftload, duckdb, deltars] = rig.race("upsert", &mut field)?;
+    let [siftload, vectors, duckdb, deltars] = rig.race("upsert", &mut field)?;
     for peer in &field[1..] {
         run(rig.peers("same-table").args([&field[0].output, &peer.output]))?;
     }
@@ -53,6 +54,7 @@ pub fn delta(rig: &Rig) -> Result<()> {
         duckdb.seconds / siftload.seconds,
     );
     ratio("as fast as delta-rs, with equal answers", deltars.seconds / siftload.seconds);
+    ratio("as fast as DuckDB with deletion vectors", duckdb.seconds / vectors.seconds);
     Ok(())
 }
 

@@ -81,8 +81,9 @@ impl Pipeline {
         let _timer = timing::in_order("open");
         let is_spread = preparation.project.settings.cluster.is_some();
         if is_spread {
+            let errors = preparation.project.diagnostics.errors();
             preparation.check_spreadable(&syntax);
-            if preparation.project.diagnostics.errors() > 0 {
+            if preparation.project.diagnostics.errors() > errors {
                 return Err(Error::Pipeline(preparation.project.diagnostics.into()));
             }
         }

@@ -13,6 +13,7 @@ use arrow::datatypes::Int64Type;
 use arrow::util::display::array_value_to_string;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use siftload::{Disk, Error, Fault, Pipeline, Settings, Summary};
+use siftload_commit::place;
 use siftload_loader::Address;
 
 fn run(folder: &Path, settings: Settings) -> Result<Summary, Error> {
@@ -122,16 +123,27 @@ fn cells(folder: &Path, table: &str, column: &str) -> Vec<String> {
 
 /// Fails each operation of a run in turn, and as in a crash all that follow it.
 fn fail_at_every_point(tables: &[&str]) {
-    let loads = tables.iter().map(|to| format!(r#"<load to="{to}" mode="${{mode}}"/>"#));
-    let pipeline = format!(
-        r#"<pipeline><param name="mode" default="append"/><dimension name="Brand" first-id="1"/><source from="in.csv"/>
-        <match field="brand" dimension="Brand" unmatched="generate"/>{}</pipeline>"#,
-        loads.collect::<String>()
-    );
+    fail_at_every_point_with("state", tables);
+}
+
+/// `{own}` in an address stands for a name that no other run has.
+fn fail_at_every_point_with(state: &str, tables: &[&str]) {
     for crashes in [false, true] {
         let (folder, mut outcomes, mut expected) =
             (tempfile::tempdir().unwrap(), Vec::new(), vec!["1".to_owned()]);
         let folder = folder.path();
+        let own = |place: &str| {
+            place.replace("{own}", &format!("t{}", folder.file_name().unwrap().display()))
+        };
+        let (state, tables) =
+            (own(state), tables.iter().map(|table| own(table)).collect::<Vec<_>>());
+        let loads = tables.iter().map(|to| format!(r#"<load to="{to}" mode="${{mode}}"/>"#));
+        let pipeline = format!(
+            r#"<pipeline state="{state}"><param name="mode" default="append"/><dimension name="Brand" first-id="1"/><source from="in.csv"/>
+            <match field="brand" dimension="Brand" unmatched="generate"/>{}</pipeline>"#,
+            loads.collect::<String>()
+        );
+        let state = place::join(folder, &state);
         let run_on = |brand: &str, disk: Disk| {
             fs::write(folder.join("in.csv"), format!("brand\n{brand}\n")).unwrap();
             let params: Vec<_> =
@@ -164,19 +176,25 @@ fn fail_at_every_point(tables: &[&str]) {
                 assert_eq!(cells(folder, table, "brand_id"), expected, "{table} at {at}")
             });
             assert_eq!(
-                fs::read_to_string(folder.join("state/brand.ids")).unwrap().contains(&brand),
+                String::from_utf8(Disk::default().read(&state.join("brand.ids")).unwrap().unwrap())
+                    .unwrap()
+                    .contains(&brand),
                 is_committed
             );
-            let names = ["", "state", "delta"]
-                .into_iter()
-                .flat_map(|text| fs::read_dir(folder.join(text)))
-                .flatten();
+            let remote = tables
+                .iter()
+                .map(Path::new)
+                .chain([&*state])
+                .filter(|path| place::is_remote(path))
+                .filter_map(Path::parent);
+            let names =
+                remote.chain([folder]).flat_map(|folder| Disk::default().walk(folder, "").unwrap());
             let names: Vec<_> =
-                names.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
-            assert!(
-                names.iter().all(|name| !name.contains(".siftload-") || name.ends_with("-ids")),
-                "{names:?}"
-            );
+                names.map(|(path, _)| path.file_name().unwrap().display().to_string()).collect();
+            let is_meant = |name: &String| {
+                !name.contains(".siftload-") || name.ends_with("-ids") || name.ends_with("-claim")
+            };
+            assert!(names.iter().all(is_meant), "{names:?}");
             outcomes.push(is_committed);
             if count.load(Ordering::SeqCst) <= at {
                 break;
@@ -195,6 +213,17 @@ fn a_failure_at_any_point_publishes_all_files_or_none() {
 #[test]
 fn a_failure_at_any_point_commits_all_databases_or_none() {
     fail_at_every_point(&["a.sqlite#t", "out.parquet", "b.sqlite#t", "b.sqlite#u"]);
+}
+
+#[test]
+#[ignore = "needs a bucket"]
+fn a_failure_at_any_point_publishes_all_in_a_bucket_or_none() {
+    let bucket = std::env::var("SIFTLOAD_TEST_BUCKET").unwrap();
+    let [state, file, delta, lines] =
+        ["state", "out.parquet", "delta", "out.csv"].map(|name| format!("{bucket}/{{own}}/{name}"));
+    fail_at_every_point_with(&state, &[&file, &delta, &lines]);
+    fail_at_every_point_with("state", &[&delta, "out.parquet"]);
+    fail_at_every_point_with(&state, &["delta", "a.sqlite#t", "b.sqlite#t"]);
 }
 
 #[test]

@@ -1,11 +1,13 @@
 //! The law of later nights, for every kind of table: however deliveries are grouped into runs,
 //! the tables are those of a model that takes one at a time. Running again changes nothing, and
-//! nor does a reload.
+//! nor does a reload. One seed in five runs on a cluster.
 //!
 //! `SIFTLOAD_TEST_ALL=1` tries twenty times as many seeds.
 
 mod files;
 mod model;
+#[path = "../cluster/threads.rs"]
+mod threads;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -262,8 +264,9 @@ fn check(seed: u64, tables: [String; 2]) {
         let mut run = |reload| {
             let (batch_rows, memory) =
                 ([1, 3, 4096][rng.usize(..3)], [0, 4000, 1 << 30, 1 << 30][rng.usize(..4)]);
+            let cluster = threads::cluster(seed, 100).filter(|_| seed % 5 == 4);
             let settings =
-                Settings { reload, batch_rows, memory, threads: 2, ..Settings::default() };
+                Settings { reload, batch_rows, memory, cluster, threads: 2, ..Settings::default() };
             let outcome = Pipeline::open(&folder.join("p.xml"), settings).and_then(Pipeline::run);
             for counts in
                 outcome.iter().flat_map(|summary| &summary.loads).map(|load| load.report.counts)
@@ -332,6 +335,15 @@ fn sqlite_tables_keep_the_law() {
 #[test]
 fn delta_tables_keep_the_law() {
     check_seeds(400..425, |_| ["products", "parts"].map(Into::into));
+}
+
+#[test]
+#[ignore = "needs a bucket"]
+fn tables_in_a_bucket_keep_the_law() {
+    let (bucket, run) = (std::env::var("SIFTLOAD_TEST_BUCKET").unwrap(), std::process::id());
+    check_seeds(800..815, |seed| {
+        ["products", "parts.parquet"].map(|name| format!("{bucket}/law-{run}-{seed}/{name}"))
+    });
 }
 
 #[test]

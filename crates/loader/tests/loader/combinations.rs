@@ -17,7 +17,7 @@ use siftload_loader::{
 use crate::cells;
 use crate::memory_target::MemoryTable;
 use crate::model::{Input, Row, Table};
-use crate::{batch, read, server};
+use crate::{batch, in_bucket, read, server};
 
 /// Each with the values that it may have. An empty one is a null.
 const COLUMNS: [(&str, &[&str]); 9] = [
@@ -321,6 +321,16 @@ fn check_share(
     remainders: std::ops::Range<usize>,
     address: impl Fn(usize, &Path) -> Address + Sync,
 ) {
+    check_adapted(remainders, |number, folder, options| LoadOptions {
+        to: address(number, folder),
+        ..options
+    });
+}
+
+fn check_adapted(
+    remainders: std::ops::Range<usize>,
+    adapt: impl Fn(usize, &Path, LoadOptions) -> LoadOptions + Sync,
+) {
     let (all, wants_all) = (combinations(), std::env::var_os("SIFTLOAD_TEST_ALL").is_some());
     assert!(all.len() > 3000);
     let own: Vec<_> = all
@@ -334,8 +344,11 @@ fn check_share(
             scope.spawn(|| {
                 for (number, options) in own.iter() {
                     let folder = tempfile::tempdir().unwrap();
-                    let to = address(*number, folder.path());
-                    check(&LoadOptions { to, ..options.clone() }, *number as u64, folder.path());
+                    check(
+                        &adapt(*number, folder.path(), options.clone()),
+                        *number as u64,
+                        folder.path(),
+                    );
                 }
             });
         }
@@ -355,6 +368,28 @@ fn a_sqlite_table_follows_the_model() {
 #[test]
 fn a_delta_table_follows_the_model() {
     check_share(15..16, |_, folder| Address::parse("t", folder).unwrap());
+}
+
+/// Partitions by columns within the key and outside it, with and without deletion vectors.
+fn laid_out(number: usize, folder: &Path, options: LoadOptions) -> LoadOptions {
+    let columns: [&[&str]; 5] = [&[], &["k"], &["j", "k"], &["s"], &["b", "a"]];
+    let (columns, has_vectors) =
+        (columns[number / 16 % 5], number / 16 % 5 == 0 || number / 80 % 2 == 0);
+    LoadOptions { to: Address::parse("t", folder).unwrap(), ..options }
+        .partition_by(columns.iter().copied())
+        .deletion_vectors(has_vectors)
+}
+
+#[test]
+fn a_delta_table_with_partitions_or_deletion_vectors_follows_the_model() {
+    check_adapted(13..15, laid_out);
+}
+
+#[test]
+#[ignore = "needs a bucket"]
+fn tables_in_a_bucket_follow_the_model() {
+    check_share(0..1, |_, folder| Address::parse("t.parquet", &in_bucket(folder)).unwrap());
+    check_adapted(1..2, |number, folder, options| laid_out(number, &in_bucket(folder), options));
 }
 
 #[test]

@@ -144,7 +144,6 @@ fn restore_brings_back_rows_and_columns_until_vacuum() {
 fn a_feature_that_would_be_broken_is_refused_by_name() {
     let with = |feature: &str| json!({ "minReaderVersion": 1, "minWriterVersion": 7, "writerFeatures": [feature, "domainMetadata"] });
     for (pointer, value, protocol, name) in [
-        ("/partitionColumns", json!(["v"]), plain_protocol(), "partition"),
         ("/configuration", json!({ "delta.appendOnly": "true" }), plain_protocol(), "appendOnly"),
         (
             "/configuration",

@@ -1,5 +1,6 @@
 //! Tests of the loader against real tables. Those that need PostgreSQL are ignored unless asked
-//! for, and find it by `SIFTLOAD_TEST_POSTGRES`, a URL without a table.
+//! for, and find it by `SIFTLOAD_TEST_POSTGRES`, a URL without a table. Those that need a bucket
+//! find it by `SIFTLOAD_TEST_BUCKET`.
 
 mod combinations;
 mod delta;
@@ -7,6 +8,7 @@ mod delta;
 mod memory_target;
 mod model;
 mod parquet;
+mod partitions;
 mod postgres;
 mod sqlite;
 
@@ -102,4 +104,11 @@ fn lines(options: &LoadOptions) -> Vec<String> {
 
 fn server() -> String {
     std::env::var("SIFTLOAD_TEST_POSTGRES").expect("SIFTLOAD_TEST_POSTGRES names the server")
+}
+
+/// A folder in the bucket that no other test has.
+fn in_bucket(local: &Path) -> std::path::PathBuf {
+    let bucket =
+        std::env::var("SIFTLOAD_TEST_BUCKET").expect("SIFTLOAD_TEST_BUCKET names the bucket");
+    format!("{bucket}/t{}", local.file_name().unwrap().display()).into()
 }
