@@ -189,6 +189,8 @@ fn fail_at_every_point_with(state: &str, tables: &[&str]) {
                 .filter_map(Path::parent);
             let names =
                 remote.chain([folder]).flat_map(|folder| Disk::default().walk(folder, "").unwrap());
+            // The draft of a checkpoint is left for a vacuum.
+            let names = names.filter(|(path, _)| !path.parent().unwrap().ends_with("_delta_log"));
             let names: Vec<_> =
                 names.map(|(path, _)| path.file_name().unwrap().display().to_string()).collect();
             let is_meant = |name: &String| {

@@ -200,6 +200,7 @@ impl Stager<'_, '_> {
         self.stats.close_matches(self.listed)?;
         self.check_rejects(true)?;
 
+        coordinator.iter_mut().try_for_each(|coordinator| coordinator.merge(&mut loading))?;
         loading.clear()?;
         // Dimensions go first, for the sake of a database's foreign keys.
         let export = |planned| export(cx, planned, self.dimensions);

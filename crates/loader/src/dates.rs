@@ -15,10 +15,10 @@ use crate::{FileStatus, LoadOptions};
 pub(crate) const WHOLE_TABLE: &str = "";
 
 /// The dates of the deliveries that a table has had, by the name of their scope.
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(crate) struct DeliveryDates(BTreeMap<String, ScopeDates>);
 
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 struct ScopeDates {
     snapshot: Option<i64>,
     /// The files of that.
@@ -58,6 +58,22 @@ pub(crate) struct ScopeVerdict {
 impl DeliveryDates {
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
+    }
+
+    /// The scopes in which it differs from what it was. One that it has lost has no dates.
+    pub fn changes_since(&self, before: &Self) -> Self {
+        let lost = before
+            .0
+            .keys()
+            .filter(|scope| !self.0.contains_key(*scope))
+            .map(|scope| (scope.clone(), ScopeDates::default()));
+        let changed = self.0.iter().filter(|(scope, dates)| before.0.get(*scope) != Some(dates));
+        Self(changed.map(|(scope, dates)| (scope.clone(), dates.clone())).chain(lost).collect())
+    }
+
+    pub fn apply(&mut self, changes: Self) {
+        self.0.extend(changes.0);
+        self.0.retain(|_, dates| *dates != ScopeDates::default());
     }
 
     /// Judges the files that have rows in a scope, and takes the dates of those that are applied.

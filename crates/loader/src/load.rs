@@ -21,6 +21,7 @@ use crate::merge::{self, Merge};
 use crate::parquet::{RowGroup, RowGroups};
 use crate::plan::LoadPlan;
 use crate::report::{Counts, Report, SAMPLES};
+use crate::share::DoneElsewhere;
 use crate::table::{ReadyRows, RowEncoder, RowEncoding, StoredTable, Updates};
 use crate::{Address, Gatherer, InputRows, Session};
 
@@ -35,9 +36,9 @@ pub struct Load<'s> {
     pub(crate) gatherer: Gatherer,
     packer: RowEncoder,
     appender: Appender<'s>,
-    memo: TableMemo,
+    pub(crate) memo: TableMemo,
     /// For a load that may empty its table, what its deliveries leave of that.
-    clearing: Option<Clearing>,
+    pub(crate) clearing: Option<Clearing>,
     /// The rows that the table had, once it has been cleared.
     cleared: Option<u64>,
     /// The table of each load that follows it, and the places of their link among what it reports.
@@ -45,8 +46,7 @@ pub struct Load<'s> {
     /// The records that the database has refused in an earlier session, in order.
     pub(crate) refused: Vec<RowError>,
     pub(crate) change_file: Option<ChangeFile>,
-    /// Other processes have staged changes for it.
-    pub(crate) is_changed_elsewhere: bool,
+    pub(crate) elsewhere: DoneElsewhere,
 }
 
 /// The parts of a load, which may work on different rows at once.
@@ -72,7 +72,7 @@ pub struct ResolvedLoad<'s> {
     pub(crate) load: Load<'s>,
     pub(crate) merge: Merge,
     /// Unless the table has it already.
-    memo: Option<Bytes>,
+    pub(crate) memo: Option<Bytes>,
     /// Kept where a database may have to be given them again.
     changes: Option<Spool>,
     needs_stamp: bool,
@@ -134,7 +134,7 @@ impl<'s> Load<'s> {
             cleared: None,
             links: Vec::new(),
             refused: Vec::new(),
-            is_changed_elsewhere: false,
+            elsewhere: DoneElsewhere::default(),
         })
     }
 
@@ -340,6 +340,9 @@ impl<'s> Load<'s> {
         if let Some(waiting) = gatherer.waiting.as_mut().filter(|_| gatherer.mentions.is_needed) {
             rewrite(waiting, |changes| gatherer.mentions.settle(plan, &changes))?;
         }
+        if self.elsewhere.has_new_tombstones {
+            memo.write_tombstones(plan, std::mem::take(&mut self.elsewhere.tombstones))?;
+        }
         let changes = gatherer.waiting.clone().filter(|_| session.may_redo(&plan.options.to));
         let mut merge = Merge::default();
         if let Some(waiting) = gatherer.waiting.take_if(|_| plan.merges()) {
@@ -361,11 +364,15 @@ impl<'s> Load<'s> {
         report.counts += gatherer.report.counts;
         report.samples.append(&mut gatherer.report.samples);
         report.notes.append(&mut gatherer.report.notes);
+        for note in self.elsewhere.notes.drain(..) {
+            report.notes.extend((!report.notes.contains(&note)).then_some(note));
+        }
         if let Some(removed) = self.cleared {
             report.counts += Counts { deleted: removed, removed, ..Counts::default() };
         }
         let Counts { inserted, updated, deleted, .. } = report.counts;
-        if let Some((file, gone)) = merge.undoing.take().or_else(|| plan.undoing())
+        if let Some((file, gone)) =
+            merge.undoing.clone().or(self.elsewhere.undoing.take()).or_else(|| plan.undoing())
             && inserted + updated + deleted > 0
             && session.delegation().is_none()
         {
@@ -440,13 +447,11 @@ impl ResolvedLoad<'_> {
     /// rows.
     pub fn stage(mut self, stamp: Option<String>) -> Result<Report> {
         self.load.list_changes(&self.merge)?;
-        let Load {
-            session, plan, mut gatherer, packer, mut appender, is_changed_elsewhere, ..
-        } = self.load;
+        let Load { session, plan, mut gatherer, packer, mut appender, elsewhere, .. } = self.load;
         let Merge { mut report, updates, inserts, refusals, .. } = self.merge;
         let new_rows = inserts.rows() + gatherer.waiting.as_ref().map_or(0, Spool::rows);
         let is_changed = self.needs_stamp
-            || is_changed_elsewhere
+            || elsewhere.is_changed
             || self.memo.is_some()
             || plan.options.clears()
             || plan.table.len() > plan.kept_columns

@@ -33,7 +33,7 @@ pub(crate) enum SavedMemo {
     Lost,
 }
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct TableMemo {
     version: u32,
     /// The table had rows, so if it has none now it has been emptied, and none of this holds.
@@ -44,7 +44,7 @@ pub(crate) struct TableMemo {
     /// The columns of the tombstones: those that find a row, and then that of `order-by`.
     tombstone_columns: Vec<String>,
     #[serde(skip)]
-    tombstones: Bytes,
+    pub tombstones: Bytes,
     /// What the table has. `None` is unlike any memo.
     #[serde(skip)]
     saved: Option<Bytes>,
@@ -54,22 +54,26 @@ impl TableMemo {
     /// Also returns whether the table has lost its own.
     pub fn read(table: &mut dyn StoredTable) -> Result<(Self, bool)> {
         let SavedMemo::Bytes(bytes) = table.memo()? else { return Ok((Self::default(), true)) };
-        let mut memo = Self::default();
         let exists = !(table.stored().columns.is_empty() && table.stored().is_empty);
-        if exists && !bytes.is_empty() {
-            let end = bytes.iter().position(|&byte| byte == b'\n').unwrap_or(bytes.len());
-            let damaged = |error| LoadError::Table(format!("its memo cannot be read: {error}"));
-            let head: serde_json::Value = serde_json::from_slice(&bytes[..end]).map_err(damaged)?;
-            if head["version"] != VERSION {
-                return Err(LoadError::later_version("its memo"));
-            }
-            memo = serde_json::from_value(head).map_err(damaged)?;
-            memo.tombstones = bytes.slice((end + 1).min(bytes.len())..);
-        }
+        let mut memo = if exists { Self::parse(&bytes)? } else { Self::default() };
         if memo.has_rows && table.stored().is_empty {
             memo = Self::default();
         }
         Ok((Self { saved: Some(bytes), ..memo }, false))
+    }
+
+    pub fn parse(bytes: &Bytes) -> Result<Self> {
+        if bytes.is_empty() {
+            return Ok(Self::default());
+        }
+        let end = bytes.iter().position(|&byte| byte == b'\n').unwrap_or(bytes.len());
+        let damaged = |error| LoadError::Table(format!("its memo cannot be read: {error}"));
+        let head: serde_json::Value = serde_json::from_slice(&bytes[..end]).map_err(damaged)?;
+        if head["version"] != VERSION {
+            return Err(LoadError::later_version("its memo"));
+        }
+        let memo = serde_json::from_value(head).map_err(damaged)?;
+        Ok(Self { tombstones: bytes.slice((end + 1).min(bytes.len())..), ..memo })
     }
 
     pub fn is_empty(&self) -> bool {

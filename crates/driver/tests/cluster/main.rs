@@ -54,6 +54,11 @@ fn outcome(pipeline: &Path, settings: Settings) -> (Outcome, Vec<String>) {
     let mut summary = Pipeline::open(pipeline, settings)
         .and_then(Pipeline::run)
         .map_err(|error| error.to_string());
+    // A late file is named with one of its scopes, and on a cluster with one of each bucket.
+    for summary in summary.iter_mut() {
+        summary.loads.iter_mut().for_each(|load| load.report.notes.clear());
+        summary.notes.retain(|note| !note.contains("has the later snapshot"));
+    }
     let own_notes = summary
         .iter_mut()
         .flat_map(|summary| summary.notes.extract_if(.., |note| note.contains("the coordinator")))
@@ -216,6 +221,56 @@ fn messy_feeds_give_the_rows_ids_rejects_and_counts_of_one_machine() {
             );
         }
     }
+}
+
+#[test]
+fn snapshots_of_suppliers_are_merged_by_the_workers_whenever_they_come() {
+    let loads = [
+        r#"mode="auto-correct" max-updated="100%""#,
+        r#"mode="auto-correct" order-by="time""#,
+        r#"mode="history" valid-from="day" untracked="time""#,
+    ];
+    let mut stopped = 0;
+    for seed in 0..9 {
+        let pipeline = format!(
+            r#"<pipeline skip-loaded="true"><rejects to="rejects.csv"/>
+            <source from="all-*.csv" as-of="%Y-%m-%d" as-of-into="day"><field name="time" type="integer"/></source>
+            <source from="some-*.csv" as-of="%Y-%m-%d" as-of-into="day" complete="false"><field name="time" type="integer"/></source>
+            <load to="table" key="supplier, sku" partition-by="supplier" operation="op" {}
+                  delete-missing="true" scope="supplier" max-deleted="4"/></pipeline>"#,
+            loads[seed as usize % 3]
+        );
+        let deliver = |folder: &Path, night: usize| {
+            let rng = &mut Rng::with_seed(seed * 10 + night as u64);
+            let (is_whole, absent) = (night == 0 || rng.bool(), rng.usize(..4));
+            let row = |key: usize| {
+                let op = if !is_whole && rng.u8(..3) == 0 { "D" } else { "U" };
+                let (time, sku) = (
+                    ["1", "2", "3", "3", "3", "x"][rng.usize(..6)],
+                    if rng.u8(..60) == 0 { String::new() } else { key.to_string() },
+                );
+                (key % 4 != absent && rng.u8(..3) > 0)
+                    .then(|| format!("{op},s{},{sku},{time},{}\n", key % 4, rng.u8(..2)))
+            };
+            let rows: String = (0..32).filter_map(row).collect();
+            let name = format!(
+                "{}-2026-03-{:02}.csv",
+                if is_whole { "all" } else { "some" },
+                [2, 4, 3, 5, 6][night]
+            );
+            fs::write(folder.join("p.xml"), &pipeline)
+                .and(fs::write(folder.join(name), format!("op,supplier,sku,time,v\n{rows}")))
+                .unwrap();
+        };
+        for (outcome, notes) in compare("p.xml", 5, deliver, || Settings {
+            cluster: cluster(seed, 150),
+            ..Settings::default()
+        }) {
+            assert_eq!(notes, [""; 0]);
+            stopped += usize::from(outcome.summary.is_err());
+        }
+    }
+    assert!(stopped < 20, "{stopped}");
 }
 
 fn one_night(

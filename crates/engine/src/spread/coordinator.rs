@@ -34,12 +34,14 @@ pub(crate) struct Coordinator<'a> {
     cx: &'a RunContext<'a>,
     spread: &'a Spread,
     sources: &'a [Source],
-    slots: usize,
     tasks: Vec<Vec<Piece>>,
     /// Of each task so far.
     first_records: Vec<u64>,
     tallies: Vec<FileTally>,
     notes: Vec<String>,
+    buckets: usize,
+    /// For each load that the tasks merge, where the changes of each task start.
+    starts: Vec<Vec<ShareStart>>,
 }
 
 impl Spread {
@@ -93,17 +95,10 @@ impl<'a> Coordinator<'a> {
                 .map(|measured| measured?.map_err(Error::Cluster))
                 .collect()
         })?;
-        let (first_records, tallies, notes) = Default::default();
-        Ok(Self {
-            cx,
-            spread,
-            sources,
-            slots,
-            tasks: tasks::group(pieces, task_bytes),
-            first_records,
-            tallies,
-            notes,
-        })
+        let (tasks, (first_records, tallies, notes, starts)) =
+            (tasks::group(pieces, task_bytes), Default::default());
+        let buckets = (slots.min(tasks.len()) * 2).max(tasks.len() / 2).clamp(1, MOST_BUCKETS);
+        Ok(Self { cx, spread, sources, tasks, first_records, tallies, notes, buckets, starts })
     }
 
     fn numbered(&self, task: fn(usize, Vec<Piece>) -> Task) -> Vec<Task> {
@@ -163,9 +158,7 @@ impl<'a> Coordinator<'a> {
             seeds: seeds.iter().map(Vec::as_slice).collect(),
             shares: self.shares(loading)?,
             late_files: loading.late_files(),
-            buckets: (self.slots.min(self.tasks.len()) * 2)
-                .max(self.tasks.len() / 2)
-                .clamp(1, MOST_BUCKETS),
+            buckets: self.buckets,
             starts: Vec::new(),
         };
         let RunContext { plan, settings, .. } = *self.cx;
@@ -231,7 +224,9 @@ impl<'a> Coordinator<'a> {
         let (mut dealt, mut taken) = (vec![0; plan.loads.len()], Ok(()));
         for (loaded, &record) in ended.into_iter().zip(&self.first_records) {
             self.tallies.extend(loaded.tallies);
-            for (load, changes) in loaded.dealt.into_iter().enumerate() {
+            for (load, changes) in
+                loaded.dealt.into_iter().enumerate().filter(|(load, _)| merging.contains(load))
+            {
                 starts[load].push(ShareStart { record, change: dealt[load] });
                 dealt[load] += changes;
             }
@@ -248,16 +243,21 @@ impl<'a> Coordinator<'a> {
                 flow::last(|_| Ok(())),
             )?;
         }
-        streamed.and(taken)?;
-        if merging.is_empty() || self.tasks.is_empty() {
+        self.starts = starts;
+        streamed.and(taken)
+    }
+
+    /// Has the tasks merge the changes that they have dealt. The loads must know by now which files are in doubt.
+    pub fn merge(&mut self, loading: &mut OpenLoads) -> Result<()> {
+        let (starts, buckets) = (std::mem::take(&mut self.starts), self.buckets);
+        let merging = (0..starts.len()).filter(|&load| !starts[load].is_empty());
+        let of_tasks: Vec<_> =
+            merging.flat_map(|load| (0..buckets).map(move |bucket| (load, bucket))).collect();
+        if of_tasks.is_empty() {
             return Ok(());
         }
-        let buckets = briefing.buckets;
-        let of_tasks: Vec<_> = merging
-            .iter()
-            .flat_map(|&load| (0..buckets).map(move |bucket| (load, bucket)))
-            .collect();
-        let briefing = Briefing { shares: self.shares(loading)?, starts, ..Briefing::default() };
+        let briefing =
+            Briefing { shares: self.shares(loading)?, starts, buckets, ..Briefing::default() };
         let tasks: Vec<_> =
             of_tasks.iter().map(|&(load, bucket)| Task::Merge { load, bucket }).collect();
         self.spread

@@ -161,7 +161,9 @@ impl TaskRunner {
                     loaded.dealt[number] =
                         load.deal(briefing.buckets, keep).map_err(failed(number))?;
                 }
-                None => loaded.outcomes.push((number, load.stage_share().map_err(Into::into))),
+                None => {
+                    loaded.outcomes.push((number, load.stage_share((0, 1)).map_err(Into::into)))
+                }
             }
         }
         self.grown = Some(Grown { next_task: number + 1, ..grown });
@@ -251,6 +253,6 @@ impl TaskRunner {
                 .iter()
                 .try_for_each(|bytes| load.take_dealt(&from_bytes(&bytes[..])?, start))?;
         }
-        load.stage_share()
+        load.stage_share((bucket, briefing.buckets))
     }
 }

@@ -10,6 +10,7 @@ mod optimize;
 mod partition;
 mod pruning;
 mod reader;
+mod rewriting;
 mod schema;
 mod stats;
 mod store;

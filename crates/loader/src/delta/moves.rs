@@ -10,7 +10,7 @@ use arrow::compute::kernels::zip::zip;
 use arrow::compute::{concat, filter_record_batch};
 use parquet::arrow::arrow_reader::RowSelection;
 use siftload_core::flow;
-use siftload_core::spool::{MergedSpools, Spool, numbers};
+use siftload_core::spool::{MergedSpools, numbers};
 
 use super::partition::{Partition, Partitioning};
 use crate::error::Result;
@@ -104,30 +104,4 @@ fn whole_rows(slice: &RowGroupSlice, edits: &RecordBatch, plan: &LoadPlan) -> Re
     };
     let columns = flow::each(0..plan.table.len(), column).into_iter().collect::<Result<_>>()?;
     Ok(RecordBatch::try_new(plan.schema.clone(), columns)?)
-}
-
-/// New rows that wait for the others of their partitions.
-pub(super) struct WaitingRows {
-    /// Its copies share a budget and a temporary file.
-    pub empty: Spool,
-    pub partitions: std::collections::BTreeMap<Partition, Spool>,
-}
-
-impl WaitingRows {
-    /// Each takes a file, so far more than this mean that a wrong column was chosen.
-    const MOST: usize = 100_000;
-
-    pub fn add(&mut self, parts: Vec<(Partition, RecordBatch)>) -> Result<()> {
-        for (partition, rows) in parts {
-            let spool = self.partitions.entry(partition).or_insert_with(|| self.empty.clone());
-            spool.push(rows).and_then(|()| spool.flush())?;
-            if self.partitions.len() > Self::MOST {
-                return Err(crate::LoadError::Data(format!(
-                    "the load has rows for more than the limit of {} partitions; partition by columns with fewer values",
-                    Self::MOST
-                )));
-            }
-        }
-        Ok(())
-    }
 }

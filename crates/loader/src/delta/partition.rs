@@ -1,5 +1,6 @@
 //! The columns by which a table's rows are divided into folders. Only the log has their values.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
@@ -9,6 +10,7 @@ use arrow::row::{RowConverter, SortField};
 use delta_kernel::engine::arrow_conversion::scalar::extract_primitive_scalar;
 use delta_kernel::partition::serialization::serialize_partition_value;
 use foldhash::HashMap;
+use siftload_core::spool::Spool;
 use siftload_core::value::{CellError, FieldType};
 use siftload_core::{Quoted, Reason, timing};
 
@@ -161,4 +163,30 @@ pub(super) fn validator() -> ValueValidator {
         let faults = lost.map(|(row, _)| CellError { row, reason: reason.clone() }).collect();
         Ok((values, faults))
     })
+}
+
+/// New rows that wait for the others of their partitions.
+pub(super) struct WaitingRows {
+    /// Its copies share a budget and a temporary file.
+    pub empty: Spool,
+    pub partitions: BTreeMap<Partition, Spool>,
+}
+
+impl WaitingRows {
+    /// Each takes a file, so far more than this mean that a wrong column was chosen.
+    const MOST: usize = 100_000;
+
+    pub fn add(&mut self, parts: Vec<(Partition, RecordBatch)>) -> Result<()> {
+        for (partition, rows) in parts {
+            let spool = self.partitions.entry(partition).or_insert_with(|| self.empty.clone());
+            spool.push(rows).and_then(|()| spool.flush())?;
+            if self.partitions.len() > Self::MOST {
+                return Err(LoadError::Data(format!(
+                    "the load has rows for more than the limit of {} partitions; partition by columns with fewer values",
+                    Self::MOST
+                )));
+            }
+        }
+        Ok(())
+    }
 }

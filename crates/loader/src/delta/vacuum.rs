@@ -77,7 +77,7 @@ pub fn vacuum(folder: &Path, keep: Option<Duration>, options: SessionOptions) ->
         let is_data = name.ends_with(".parquet") && !name.starts_with(['.', '_']);
         let is_aid = name.starts_with(MEMO_PREFIX)
             || (name.starts_with("deletion_vector_") && name.ends_with(".bin"));
-        // A task that outlives its run may leave one of these.
+        // A task that outlives its run may leave one of these, and so may a checkpoint that is cut short.
         let is_staged = name.starts_with(".siftload-")
             && (name.ends_with(".tmp") || name.ends_with(".siftload-upload"));
         // A link may stand for a file that is in use.
@@ -130,14 +130,17 @@ fn stored_files(log: &DeltaSnapshot) -> Result<Vec<Entry>> {
         })
         .collect();
     let is_own = |(path, _): &Entry| {
+        let is_draft = path.parent() == Some(&log.folder.join(LOG_FOLDER))
+            && path.extension().is_some_and(|ending| ending == "tmp");
         let mut folders = path.ancestors().skip(1).take_while(|above| *above != log.folder);
         // Some writers spread their files over folders of two random signs.
-        folders.all(|folder| {
-            !tables.contains(folder)
-                && folder
-                    .file_name()
-                    .is_some_and(|name| name.len() == 2 || name.to_string_lossy().contains('='))
-        })
+        is_draft
+            || folders.all(|folder| {
+                !tables.contains(folder)
+                    && folder
+                        .file_name()
+                        .is_some_and(|name| name.len() == 2 || name.to_string_lossy().contains('='))
+            })
     };
     Ok(all.iter().filter(|entry| is_own(entry)).cloned().collect())
 }

@@ -373,8 +373,10 @@ fn a_delta_table_follows_the_model() {
 /// Partitions by columns within the key and outside it, with and without deletion vectors.
 fn laid_out(number: usize, folder: &Path, options: LoadOptions) -> LoadOptions {
     let columns: [&[&str]; 5] = [&[], &["k"], &["j", "k"], &["s"], &["b", "a"]];
-    let (columns, has_vectors) =
-        (columns[number / 16 % 5], number / 16 % 5 == 0 || number / 80 % 2 == 0);
+    let (columns, has_vectors) = (
+        columns[number / 16 % 5],
+        (number / 16).is_multiple_of(5) || (number / 80).is_multiple_of(2),
+    );
     LoadOptions { to: Address::parse("t", folder).unwrap(), ..options }
         .partition_by(columns.iter().copied())
         .deletion_vectors(has_vectors)
