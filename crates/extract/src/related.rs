@@ -62,11 +62,10 @@ pub(crate) fn check_related(
     if is_lenient {
         check_strangers(tables, options)?;
     }
-    for (place, table) in
-        tables.iter().enumerate().filter(|(_, table)| is_lenient && table.layout.named().is_some())
-    {
+    for (place, table) in tables.iter().enumerate().filter(|_| is_lenient) {
         let texts: Vec<_> = columns(table).collect();
         if place > 0
+            && table.layout.named().is_some()
             && !is_odd_sheet(table, options)
             && !texts.iter().any(|name| known.contains(name))
         {

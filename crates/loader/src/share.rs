@@ -50,7 +50,6 @@ pub struct LoadShare {
 
 /// What a session has in place of a transaction, if it works for another's.
 pub(crate) struct Delegation {
-    #[cfg_attr(not(feature = "delta"), expect(dead_code))]
     pub stage: Option<FolderStage>,
     /// It starts the names of its files, which are ordered by it.
     #[cfg_attr(not(feature = "delta"), expect(dead_code))]

@@ -65,7 +65,7 @@ def test_every_kind_of_file_is_read_and_written_there(bucket):
         "job/p.xml": """<pipeline><dimension name="Brand" from="brands.csv"/>
             <rejects to="../out/rejects.csv"/><log name="misses" to="../out/misses.log"/>
             <source from="../in/*/*" member="*.csv"/><include from="steps.xml"/>
-            <match field="brand" dimension="Brand" log="misses"/><assert that="sku != '2'"/>
+            <match field="brand" dimension="Brand" log="misses"/><assert test="sku != '2'"/>
             <load to="../out/table" mode="replace" partition-by="brand"/></pipeline>""",
     }.items():
         bucket.put(key, content)
@@ -133,9 +133,9 @@ def test_a_download_that_fails_is_no_damaged_file(bucket, proxy):
     Path("p.xml").write_text(
         Path("p.xml").read_text().replace("<source", '<rejects to="r.csv"/><source')
     )
-    pl.DataFrame({"brand": ["a"]}).write_parquet(parquet := io.BytesIO())
+    pl.DataFrame({"sku": ["1"], "brand": ["a"]}).write_parquet(parquet := io.BytesIO())
     bucket.put("in/1.parquet", parquet.getvalue())
-    bucket.put("in/2.csv.gz", gzip.compress(b"brand\nb\n"))
+    bucket.put("in/2.csv.gz", gzip.compress(b"sku,brand\n2,b\n"))
     for at in itertools.count():
         reads = itertools.count()
 

@@ -43,6 +43,6 @@ def test_guide():
                 check=False,
             )
             # Ray starts its own lines with a date.
-            own = re.sub(r"^\d{4}-\d\d-\d\d .*\n", "", ran.stdout, flags=re.MULTILINE)
+            own = re.sub(r"^\[?\d{4}-\d\d-\d\d .*\n", "", ran.stdout, flags=re.MULTILINE)
             assert re.sub(r"in [\d.]+ s", "in 0.00 s", own) == shown, command
             assert ran.returncode == 0
