@@ -27,9 +27,10 @@ def clear(*urls: str) -> None:
 
     files = bucket()
     for path in (url.removeprefix("s3://") for url in urls):
-        files.delete_dir_contents(path, missing_dir_ok=True)
         if files.get_file_info(path).type == fs.FileType.File:
             files.delete_file(path)
+        else:
+            files.delete_dir_contents(path, missing_dir_ok=True)
 
 
 def upload(local: str, url: str) -> None:

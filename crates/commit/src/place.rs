@@ -45,7 +45,9 @@ pub fn absolute(path: &Path) -> PathBuf {
 /// The reason does not repeat the text, which may hold a secret.
 pub fn check(text: &str) -> Result<(), &'static str> {
     if !is_remote(text) {
-        return match text.contains("://") {
+        // With one slash, the output would go to a local folder named `s3:`.
+        let is_misspelled = text.get(..3).is_some_and(|start| start.eq_ignore_ascii_case("s3:"));
+        return match is_misspelled || text.contains("://") {
             true => Err("a file is local, or in a bucket as in s3://bucket/folder/file"),
             false => Ok(()),
         };
@@ -119,7 +121,7 @@ fn a_place_in_a_bucket_keeps_its_spelling() {
     for path in ["s3://shop/state/a", "s3://other/a", "/jobs/a"].map(Path::new) {
         assert_eq!(crate::resolve(&join(folder, relative(path, folder))).unwrap(), path);
     }
-    for wrong in ["s3://key:secret@shop/a", "s3:///a", "s3://*/a", "gs://shop/a"] {
+    for wrong in ["s3://key:secret@shop/a", "s3:///a", "s3://*/a", "gs://shop/a", "s3:/shop/a"] {
         assert!(check(wrong).is_err(), "{wrong}");
     }
     let squares: Vec<_> = (0..99).map(|n| n * n).collect();

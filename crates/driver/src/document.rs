@@ -5,6 +5,7 @@ use std::ffi::OsString;
 use std::io::{BufReader, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use siftload_commit::place;
 use siftload_core::xml::XmlText;
@@ -23,6 +24,8 @@ pub(crate) struct Document {
     pub path: PathBuf,
     pub text: Arc<str>,
     pub opened: OpenedInputs,
+    /// What `now()` gives, in every process of a run.
+    pub now: SystemTime,
     /// Headers are read even if all files are in buckets and have been loaded.
     pub needs_headers: bool,
     /// For a worker, what its coordinator has in its environment, and what that has opened.
@@ -36,6 +39,7 @@ impl Document {
             path: path.into(),
             text: text.into(),
             opened: OpenedInputs::default(),
+            now: SystemTime::now(),
             needs_headers: false,
             variables: None,
             opened_sources: None,
@@ -74,6 +78,7 @@ impl Document {
             variables: self.variables.clone().unwrap_or_else(variables),
             folders: settings.folders.clone(),
             dialect: dialect(),
+            now: Some(self.now),
         };
         (siftload_dsl::parse(&environment, &mut diagnostics), diagnostics)
     }

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::hash::Hasher;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use rayon::ThreadPool;
 use serde::{Deserialize, Serialize};
@@ -26,6 +27,7 @@ struct Job {
     version: String,
     path: PathBuf,
     text: String,
+    now: SystemTime,
     state: Option<PathBuf>,
     batch_rows: usize,
     memory: usize,
@@ -55,6 +57,7 @@ impl Pipeline {
             version: VERSION.into(),
             path: self.document.path.clone(),
             text: self.document.text.to_string(),
+            now: self.document.now,
             state: settings.folders.state.clone(),
             batch_rows: settings.batch_rows,
             memory: settings.memory,
@@ -150,6 +153,7 @@ impl Worker {
         own.folders.state = job.state;
         let document = Document {
             variables: Some(variables),
+            now: job.now,
             opened_sources: Some(job.sources),
             ..Document::new(&job.path, &job.text)
         };

@@ -128,13 +128,20 @@ fn in_bucket(pattern: &str) -> io::Result<Vec<ListedPath>> {
         disk.list(folder.as_ref(), start)?
     };
     let is_file = |(path, metadata): &(PathBuf, Metadata)| match metadata {
-        // Consoles mark a folder with an empty object.
-        Metadata::Object { size, .. } => {
-            (*size > 0 || path.extension().is_some()) && pattern.matches_path_with(path, VISIBLE)
-        }
+        Metadata::Object { .. } => pattern.matches_path_with(path, VISIBLE),
         _ => false,
     };
-    Ok(entries.into_iter().filter(is_file).map(|(path, metadata)| (path, Some(metadata))).collect())
+    let mut files: Vec<_> = entries.into_iter().filter(is_file).collect();
+    files.dedup_by(|later, first| later.0 == first.0);
+    // Consoles mark a folder with an empty object, whose last slash a listing drops.
+    let is_marker = |(path, metadata): &(PathBuf, Metadata)| -> io::Result<bool> {
+        let is_empty = matches!(metadata, Metadata::Object { size: 0, .. });
+        Ok(is_empty && matches!(disk.stat(path)?, Some(Metadata::Folder)))
+    };
+    let markers =
+        place::each(&files, true, is_marker).into_iter().collect::<io::Result<Vec<_>>>()?;
+    let files = files.into_iter().zip(markers).filter(|(_, is_marker)| !is_marker);
+    Ok(files.map(|((path, metadata), _)| (path, Some(metadata))).collect())
 }
 
 /// Whether a folder has the log of a Delta table.

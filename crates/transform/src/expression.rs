@@ -80,6 +80,7 @@ impl Formula {
             FormulaTerm::Boolean(truth) => {
                 Ok(Expr::constant(Arc::new(BooleanArray::from(vec![*truth]))))
             }
+            FormulaTerm::Moment(micros) => Ok(functions::temporal::moment(*micros)),
             FormulaTerm::Null => Ok(Expr::constant(Arc::new(NullArray::new(1)))),
             FormulaTerm::Cast { term, to, or_null } => {
                 self.typed(term, fields)?.widen().cast(&to.data_type(), *or_null)

@@ -5,6 +5,7 @@ use std::io::{self, ErrorKind};
 
 use object_store::RetryConfig;
 use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey as Key, S3ConditionalPut};
+use object_store::path::Error as KeyError;
 use url::Url;
 
 /// With the library's pauses between them, these outlast a fault of about ten seconds.
@@ -98,7 +99,8 @@ impl Variables {
     /// The library's own text has the endpoint, and the server's may quote the keys.
     pub fn explain(&self, error: &object_store::Error) -> io::Error {
         use object_store::Error::{
-            AlreadyExists, NotFound, NotModified, PermissionDenied, Precondition, Unauthenticated,
+            AlreadyExists, InvalidPath, NotFound, NotModified, PermissionDenied, Precondition,
+            Unauthenticated,
         };
         let whole = error.to_string();
         let between = |start: &str, end: &str| Some(whole.split_once(start)?.1.split_once(end)?.0);
@@ -106,6 +108,17 @@ impl Variables {
             .filter(|code| code.bytes().all(|byte| byte.is_ascii_alphanumeric()));
         let (kind, cause) = match (error, code) {
             (_, Some("NoSuchBucket")) => (ErrorKind::Other, "there is no such bucket".into()),
+            (
+                InvalidPath {
+                    source: KeyError::EmptySegment { path } | KeyError::BadSegment { path, .. },
+                },
+                _,
+            ) => (
+                ErrorKind::Other,
+                format!(
+                    "the key {path:?} has a control character, or a part that is empty, `.` or `..`, so its folder cannot be listed; rename that object"
+                ),
+            ),
             (NotFound { .. }, _) => (ErrorKind::NotFound, "there is no such object".into()),
             (AlreadyExists { .. } | Precondition { .. } | NotModified { .. }, _) => {
                 (ErrorKind::AlreadyExists, "it changed during the run".into())

@@ -343,3 +343,18 @@ fn what_cannot_be_spread_is_refused_with_the_reason() {
         assert!(error.contains("cannot be spread") && error.contains(reason), "{error}");
     }
 }
+
+#[test]
+fn all_tasks_and_expressions_have_one_now() {
+    let folder = tempfile::tempdir().unwrap();
+    let pipeline = r#"<pipeline><source from="in.csv"/><set field="a" value="now()::text"/>
+        <set field="b" value="now()::text = a AND current_date = now()::date"/><drop fields="x, y"/>
+        <load to="table" mode="replace"/></pipeline>"#;
+    fs::write(folder.path().join("p.xml"), pipeline).unwrap();
+    fs::write(folder.path().join("in.csv"), "x,y\n".to_owned() + &"1,2\n".repeat(500)).unwrap();
+    let settings = Settings { cluster: cluster(1, 64), ..Settings::default() };
+    outcome(&folder.path().join("p.xml"), settings).0.summary.unwrap();
+    let mut rows = rows(&Address::Delta(folder.path().join("table")));
+    rows.dedup();
+    assert!(matches!(&rows[..], [row] if row.contains("true")), "{rows:?}");
+}

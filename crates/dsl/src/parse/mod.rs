@@ -42,6 +42,8 @@ pub struct Environment {
     pub folders: Folders,
     /// Another language that it may use, in part or as a whole.
     pub dialect: Option<Arc<dyn Dialect>>,
+    /// What `now()` gives in all its expressions.
+    pub now: Option<std::time::SystemTime>,
 }
 
 /// Folders that a deployment gives.

@@ -43,7 +43,10 @@ fn formula(tag: &Tag, attribute: &'static str) -> Option<Spanned<Formula>> {
         value
     };
     match Formula::parse(raw, &mut parameter) {
-        Ok(value) => return Some(Spanned { value, span: raw.span.clone() }),
+        Ok(formula) => {
+            let value = tag.cx.environment.now.into_iter().fold(formula, Formula::at);
+            return Some(Spanned { value, span: raw.span.clone() });
+        }
         Err(error) if all_given => drop(tag.cx.error(&raw.span, error.0)),
         Err(_) => {}
     }

@@ -57,22 +57,29 @@ fn is_hidden((path, _): &Entry) -> bool {
     path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(['.', '_']))
 }
 
+/// In a bucket, data files have their names before the commit. This object says that a folder was
+/// empty when a first run began, which tells what that has left from a table that lacks its log.
+pub(super) const UNBORN: &str = ".siftload-new";
+
 /// A folder with no log may hold only what is hidden, and what a first run left when it was killed.
 fn check_vacant(disk: &Disk, folder: &Path) -> Result<()> {
-    let is_left_over = |entry @ (path, metadata): &Entry| -> Result<bool> {
-        let name = path.file_name().unwrap_or_default().to_string_lossy();
-        Ok(is_hidden(entry)
-            || match metadata {
-                Metadata::Folder if name.contains('=') => {
-                    disk.walk(path, "")?.iter().all(|(path, _)| {
-                        path.file_name().is_some_and(|name| writer::is_own(&name.to_string_lossy()))
-                    })
-                }
-                _ => writer::is_own(&name) || name.starts_with(vectors::OWN_PREFIX),
-            } && place::is_remote(folder))
+    let entries = disk.list(folder, "")?;
+    let was_begun = entries.iter().any(|(path, _)| path.ends_with(UNBORN));
+    let is_own = |(path, _): &Entry| {
+        path.file_name().is_some_and(|name| writer::is_own(&name.to_string_lossy()))
     };
-    for entry in disk.list(folder, "")? {
-        if !is_left_over(&entry)? {
+    for entry @ (path, metadata) in entries.iter().filter(|entry| !is_hidden(entry)) {
+        let is_left_over = was_begun
+            && match metadata {
+                Metadata::Folder => disk.walk(path, "")?.iter().all(is_own),
+                _ => {
+                    is_own(entry)
+                        || path.file_name().is_some_and(|name| {
+                            name.to_string_lossy().starts_with(vectors::OWN_PREFIX)
+                        })
+                }
+            };
+        if !is_left_over {
             return mismatch(format!(
                 "the folder holds other files and no {LOG_FOLDER}, so it is not a Delta table; a table needs a folder of its own"
             ));

@@ -17,7 +17,7 @@ use siftload_core::{Quoted, names};
 
 use super::commit::Commit;
 use super::file::DataFile;
-use super::log::DeltaSnapshot;
+use super::log::{DeltaSnapshot, UNBORN};
 use super::partition::{self, Partition, PartitionedRows, Partitioning, WaitingRows};
 use super::rewriting::is_full;
 use super::writer::DataWriter;
@@ -78,6 +78,13 @@ impl<'s> DeltaTable<'s> {
         let (log, mut stored) =
             (DeltaSnapshot::open(place.disk, folder, None)?, StoredSchema::default());
         features::check_writable(&log)?;
+        if log.snapshot.is_none()
+            && log.is_remote()
+            && !session.is_dry()
+            && session.delegation().is_none()
+        {
+            place.disk.put(&log.folder.join(UNBORN), b"")?;
+        }
         let files = log.partitioned_files()?;
         if let Some(snapshot) = &log.snapshot {
             let configuration = snapshot.metadata_configuration();

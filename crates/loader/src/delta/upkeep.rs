@@ -43,10 +43,14 @@ pub fn read(folder: &Path, version: Option<u64>, each: &mut Visitor) -> Result<(
     Ok(())
 }
 
-/// Writes a checkpoint if one is due.
+/// Follows a commit, and writes a checkpoint if one is due.
 pub(crate) fn checkpoint(disk: &Disk, folder: &Path) -> Result<()> {
     let log = DeltaSnapshot::open(disk, folder, None)?;
     let Some(snapshot) = &log.snapshot else { return Ok(()) };
+    if snapshot.version() == 0 && log.is_remote() {
+        // A vacuum removes it too.
+        _ = disk.remove(&log.folder.join(super::log::UNBORN));
+    }
     let interval =
         snapshot.table_properties().checkpoint_interval.map_or(CHECKPOINT_INTERVAL, Into::into);
     if snapshot.version() - snapshot.log_segment().checkpoint_version.unwrap_or(0) >= interval {

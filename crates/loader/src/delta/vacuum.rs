@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 use serde_json::Value;
 use siftload_commit::{Entry, Metadata, place};
 
-use super::log::{DeltaSnapshot, LOG_FOLDER};
+use super::log::{DeltaSnapshot, LOG_FOLDER, UNBORN};
 use super::table::MEMO_PREFIX;
 use super::upkeep::{actions, lock, millis};
 use super::vectors::{self, DeletionVector};
@@ -45,7 +45,9 @@ pub fn vacuum(folder: &Path, keep: Option<Duration>, options: SessionOptions) ->
     let (session, log) = lock(folder, options)?;
     let (disk, stored) = (&log.disk, stored_files(&log)?);
     // Only in a bucket can a first run that was killed have left files.
-    if !log.is_remote() || stored.is_empty() {
+    let unborn = log.folder.join(UNBORN);
+    let has_mark = stored.iter().any(|(path, _)| *path == unborn);
+    if !has_mark {
         log.existing()?;
     }
     let own_keep = log
@@ -116,6 +118,9 @@ pub fn vacuum(folder: &Path, keep: Option<Duration>, options: SessionOptions) ->
             .iter()
             .flat_map(|path| path.ancestors().skip(1).take_while(|above| *above != log.folder));
         above.for_each(|partition| disk.remove_folder(partition));
+        if has_mark {
+            disk.remove(&unborn)?;
+        }
     }
     Ok(vacuumed)
 }

@@ -8,8 +8,8 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, BooleanBufferBuilder, UInt32Array, new_null_array};
 use arrow::buffer::BooleanBuffer;
-use arrow::compute::take;
-use arrow::datatypes::{Field, Schema};
+use arrow::compute::{cast, take};
+use arrow::datatypes::{DataType, Field, Schema};
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, RowSelection};
 use parquet::errors::ParquetError;
@@ -252,7 +252,7 @@ impl RowGroupSlice {
 
     /// The footer of a file that has only this column of its row group. The library takes as long to
     /// start on one column as the footer has columns.
-    fn metadata_of(&self, column: usize) -> Result<ArrowReaderMetadata> {
+    fn metadata_of(&self, column: usize, as_views: bool) -> Result<ArrowReaderMetadata> {
         let (whole, rows) = (&self.file.metadata, self.metadata().num_rows());
         let field = whole.parquet_schema().root_schema().get_fields()[column].clone();
         let root = Type::group_type_builder("schema").with_fields(vec![field]).build()?;
@@ -263,7 +263,9 @@ impl RowGroupSlice {
             .build()?;
         let footer =
             ParquetMetaData::new(FileMetaData::new(1, rows, None, None, schema, None), vec![group]);
-        let hint = Schema::new([whole.schema().fields()[column].clone()]);
+        let own = whole.schema().field(column).clone();
+        let hint =
+            Schema::new(vec![if as_views { own.with_data_type(DataType::Utf8View) } else { own }]);
         Ok(ArrowReaderMetadata::try_new(
             footer.into(),
             ArrowReaderOptions::new().with_schema(hint.into()),
@@ -285,7 +287,10 @@ impl RowGroupSlice {
             return (0..rows).step_by(self.file.batch_rows).map(same).collect();
         };
         self.checked(|| {
-            let (file, metadata) = (self.bytes.clone(), self.metadata_of(column)?);
+            // The library decodes the rows between scattered ones too, and a view spares it their text.
+            let as_views = rows < self.rows.len() / 2
+                && *self.file.metadata.schema().field(column).data_type() == DataType::Utf8;
+            let (file, metadata) = (self.bytes.clone(), self.metadata_of(column, as_views)?);
             let row_selection = (!self.is_whole()).then(|| {
                 RowSelection::from_consecutive_ranges(
                     [self.rows.clone()].into_iter(),
@@ -304,7 +309,9 @@ impl RowGroupSlice {
                 selection,
             )?
             .map(|batch| {
-                match fit::to_type(batch?.column(0), field.data_type(), fit::POINT)? {
+                let read = batch?.column(0).clone();
+                let read = if as_views { cast(&read, &DataType::Utf8)? } else { read };
+                match fit::to_type(&read, field.data_type(), fit::POINT)? {
                     (values, faults) if faults.is_empty() => Ok(values),
                     _ => Err(LoadError::Mismatch(format!(
                         "{} has values of another type",

@@ -125,7 +125,7 @@ def test_an_object_that_is_replaced_stops_the_run(bucket, proxy):
 
     proxy.judge = judge
     assert "changed" in command("run", "p.xml", code=3, AWS_ENDPOINT_URL=proxy.url)
-    assert [key for key in bucket.listing() if not key.endswith("-claim")] == ["in/1.csv"]
+    assert [key for key in bucket.listing() if "/.siftload-" not in key] == ["in/1.csv"]
 
 
 def test_a_download_that_fails_is_no_damaged_file(bucket, proxy):
@@ -200,6 +200,28 @@ def test_vacuum_clears_what_a_killed_first_run_has_left(bucket, proxy):
     assert [key for key in bucket.listing() if not key.endswith("-claim") and "state/" not in key] == [
         "in/1.csv"
     ]
+
+
+def test_data_files_without_a_log_are_neither_removed_nor_built_on(bucket):
+    siftload.load({"brand": ["a"], "n": [1]}, f"{bucket.url}/table", mode="append", partition_by="brand")
+    (data,) = [key for key in bucket.listing() if key.endswith(".parquet")]
+    bucket.put(data.replace("table/", "copy/"), bucket.get(data))
+    for folder in ("table/brand=a", "copy"):
+        assert "not a Delta table" in command("vacuum", f"{bucket.url}/{folder}", code=None)
+    assert "no Delta table" in command("vacuum", f"{bucket.url}/none", code=None)
+    with pytest.raises(siftload.Error, match="not a Delta table"):
+        siftload.load({"brand": ["b"]}, f"{bucket.url}/copy", mode="append")
+    assert len([key for key in bucket.listing() if key.endswith(".parquet")]) == 2
+
+
+def test_markers_of_folders_are_no_files_and_odd_keys_are_named(bucket):
+    pipeline(bucket, ["table"], source="in/**/*.csv")
+    bucket.put("in/export.csv/", "")
+    bucket.put("in/export.csv/part-0.csv", "brand\na\n")
+    command("run", "p.xml")
+    assert ids(bucket, "table") == [(1, "a")]
+    bucket.put("in/a\tb.txt", "")
+    assert '"in/a\\tb.txt" has a control character' in command("run", "p.xml", code=3)
 
 
 def test_racing_runs_take_turns(bucket):

@@ -2,10 +2,14 @@
 
 mod sql;
 
-use self::sql::parse_sql;
+use std::time::SystemTime;
+
 use siftload_core::value::FieldType;
 use siftload_core::{Quoted, names};
 use sqlparser::ast::{self, Expr, FunctionArg, FunctionArgExpr, FunctionArguments};
+
+use self::sql::parse_sql;
+use crate::functions::temporal::{CLOCKS, micros};
 
 const MAX_DEPTH: usize = 200;
 const SUMMARIES: [&str; 6] = ["avg", "count", "len", "max", "min", "sum"];
@@ -33,9 +37,15 @@ pub(crate) enum FormulaTerm {
     Text(String),
     Number(String),
     Boolean(bool),
+    /// Microseconds since 1970.
+    Moment(i64),
     Null,
     Call(String, Vec<FormulaTerm>),
-    Cast { term: Box<FormulaTerm>, to: FieldType, or_null: bool },
+    Cast {
+        term: Box<FormulaTerm>,
+        to: FieldType,
+        or_null: bool,
+    },
 }
 
 impl Formula {
@@ -54,6 +64,30 @@ impl Formula {
         let term =
             parse_sql(&masked).and_then(|expr| lowering.term(&expr, 0)).map_err(FormulaError)?;
         Ok(Self { term, text: text.trim().into(), fields: lowering.fields })
+    }
+
+    /// Fixes what `now()` and `current_date` give. Otherwise each reads the clock as it is compiled.
+    pub fn at(mut self, now: SystemTime) -> Self {
+        fn visit(term: &mut FormulaTerm, micros: i64) {
+            match term {
+                FormulaTerm::Call(name, args)
+                    if args.is_empty() && CLOCKS.contains(&name.as_str()) =>
+                {
+                    let to =
+                        if name == "current_date" { FieldType::Date } else { FieldType::Timestamp };
+                    *term = FormulaTerm::Cast {
+                        term: FormulaTerm::Moment(micros).into(),
+                        to,
+                        or_null: false,
+                    }
+                }
+                FormulaTerm::Call(_, args) => args.iter_mut().for_each(|arg| visit(arg, micros)),
+                FormulaTerm::Cast { term, .. } => visit(term, micros),
+                _ => {}
+            }
+        }
+        visit(&mut self.term, micros(now));
+        self
     }
 
     /// The fields that it reads, each once. `items.amount` has two parts.

@@ -6,7 +6,7 @@ pub(crate) mod exact;
 mod list;
 mod logic;
 mod pattern;
-mod temporal;
+pub(crate) mod temporal;
 mod text;
 
 use arrow::datatypes::DataType;

@@ -45,7 +45,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
     (&["make_date"], make_date),
     (&["strftime"], strftime),
     (&["strptime", "to_date"], strptime),
-    (&["current_date", "current_timestamp", "now"], now),
+    (CLOCKS, now),
 ];
 
 const OUT_OF_RANGE: &str = "overflow: the date is out of range";
@@ -318,9 +318,18 @@ fn strptime(call: Call) -> Compiled {
 }
 
 /// In UTC, and the same for every row.
+pub(crate) const CLOCKS: &[&str] = &["current_date", "current_timestamp", "now"];
+
+pub(crate) fn micros(time: SystemTime) -> i64 {
+    time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_micros() as i64
+}
+
+pub(crate) fn moment(micros: i64) -> Expr {
+    Expr::constant(std::sync::Arc::new(TimestampMicrosecondArray::from(vec![micros])))
+}
+
 fn now(call: Call) -> Compiled {
-    let micros = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as i64;
-    let now = Expr::constant(std::sync::Arc::new(TimestampMicrosecondArray::from(vec![micros])));
+    let now = moment(micros(SystemTime::now()));
     if call.arity(0, 0)?.name == "current_date" {
         now.cast(&DataType::Date32, false)
     } else {
