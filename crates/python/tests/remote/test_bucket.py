@@ -197,13 +197,15 @@ def test_vacuum_clears_what_a_killed_first_run_has_left(bucket, proxy):
     for table in ("table", "copy.parquet"):
         command("vacuum", f"{bucket.url}/{table}")
     assert bucket.open_uploads() == 0
-    assert [key for key in bucket.listing() if not key.endswith("-claim") and "state/" not in key] == [
-        "in/1.csv"
-    ]
+    assert [
+        key for key in bucket.listing() if not key.endswith("-claim") and "state/" not in key
+    ] == ["in/1.csv"]
 
 
 def test_data_files_without_a_log_are_neither_removed_nor_built_on(bucket):
-    siftload.load({"brand": ["a"], "n": [1]}, f"{bucket.url}/table", mode="append", partition_by="brand")
+    siftload.load(
+        {"brand": ["a"], "n": [1]}, f"{bucket.url}/table", mode="append", partition_by="brand"
+    )
     (data,) = [key for key in bucket.listing() if key.endswith(".parquet")]
     bucket.put(data.replace("table/", "copy/"), bucket.get(data))
     for folder in ("table/brand=a", "copy"):
