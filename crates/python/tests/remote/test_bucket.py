@@ -125,7 +125,7 @@ def test_an_object_that_is_replaced_stops_the_run(bucket, proxy):
 
     proxy.judge = judge
     assert "changed" in command("run", "p.xml", code=3, AWS_ENDPOINT_URL=proxy.url)
-    assert [key for key in bucket.listing() if "/.siftload-" not in key] == ["in/1.csv"]
+    assert [key for key in bucket.listing() if not key.endswith(("-claim", "-new"))] == ["in/1.csv"]
 
 
 def test_a_download_that_fails_is_no_damaged_file(bucket, proxy):
@@ -218,7 +218,7 @@ def test_data_files_without_a_log_are_neither_removed_nor_built_on(bucket):
 
 def test_markers_of_folders_are_no_files_and_odd_keys_are_named(bucket):
     pipeline(bucket, ["table"], source="in/**/*.csv")
-    bucket.put("in/export.csv/", "")
+    bucket.files.create_dir(f"{bucket.name}/in/export.csv")
     bucket.put("in/export.csv/part-0.csv", "brand\na\n")
     command("run", "p.xml")
     assert ids(bucket, "table") == [(1, "a")]
