@@ -2,6 +2,7 @@
 
 mod file;
 mod pages;
+mod quick;
 mod snappy;
 
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
@@ -20,6 +21,7 @@ use parquet::schema::types::{SchemaDescriptor, Type};
 
 pub use self::file::SharedFile;
 pub use self::pages::read_columns;
+pub use self::quick::{RowChoice, decode};
 #[doc(hidden)]
 pub use self::snappy::unpack as unpack_snappy;
 
@@ -41,16 +43,20 @@ pub fn guarded<T, E>(
     catch_unwind(AssertUnwindSafe(read)).unwrap_or_else(|_| Err(damaged("its pages are damaged")))
 }
 
+/// Returns the number of up to five bytes that some bytes start with, and how many it takes.
+fn varint(bytes: &[u8]) -> Option<(u64, usize)> {
+    let digits = &bytes[..=bytes.iter().take(5).position(|&digit| digit < 0x80)?];
+    let number = digits.iter().rfold(0, |number, &digit| number << 7 | u64::from(digit & 0x7f));
+    Some((number, digits.len()))
+}
+
 /// How many nodes the schema has. In the footer's Thrift, the length of their list follows the version.
 fn schema_nodes(file: &impl ChunkReader) -> Option<usize> {
     let end = file.len().checked_sub(8)?;
     let length = u32::from_le_bytes(*file.get_bytes(end, 4).ok()?.first_chunk()?);
     let head = file.get_bytes(end.checked_sub(length.into())?, 9).ok()?;
     match head[..] {
-        [0x15, _, 0x19, 0xfc, ref digits @ ..] => {
-            let digits = &digits[..=digits.iter().position(|&digit| digit < 0x80)?];
-            Some(digits.iter().rfold(0, |count, &digit| count << 7 | usize::from(digit & 0x7f)))
-        }
+        [0x15, _, 0x19, 0xfc, ref digits @ ..] => usize::try_from(varint(digits)?.0).ok(),
         [0x15, _, 0x19, short, ..] => Some(usize::from(short >> 4)),
         _ => None,
     }

@@ -10,7 +10,7 @@ use parquet::arrow::{ProjectionMask, parquet_to_arrow_field_levels};
 use parquet::basic::Compression;
 use parquet::column::page::{Page, PageIterator, PageMetadata, PageReader};
 use parquet::errors::{ParquetError, Result};
-use parquet::file::metadata::{ParquetMetaData, RowGroupMetaData};
+use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, RowGroupMetaData};
 use parquet::file::reader::ChunkReader;
 use parquet::file::serialized_reader::SerializedPageReader;
 
@@ -55,19 +55,10 @@ impl RowGroups for Groups {
         Ok(Box::new(Chunks((0..footer.num_row_groups()).map(move |group| {
             let following =
                 file.ahead(footer.row_groups().get(group + 1).map(|group| group.column(leaf)));
-            let (file, group) =
-                (Arc::new(std::mem::replace(&mut next, following)), footer.row_group(group));
-            let pages = |chunk: &_| {
-                SerializedPageReader::new(file.clone(), chunk, group.num_rows() as usize, None)
-            };
-            Ok(match group.column(leaf) {
-                chunk if chunk.compression() == Compression::SNAPPY => {
-                    let as_stored =
-                        chunk.clone().into_builder().set_compression(Compression::UNCOMPRESSED);
-                    Box::new(SnappyPages(pages(&as_stored.build()?)?)) as Box<dyn PageReader>
-                }
-                chunk => Box::new(pages(chunk)?),
-            })
+            pages_of(
+                std::mem::replace(&mut next, following).into(),
+                footer.row_group(group).column(leaf),
+            )
         }))))
     }
 
@@ -78,6 +69,19 @@ impl RowGroups for Groups {
     fn metadata(&self) -> &ParquetMetaData {
         &self.footer
     }
+}
+
+pub(super) fn pages_of(
+    file: Arc<impl ChunkReader + 'static>,
+    chunk: &ColumnChunkMetaData,
+) -> Result<Box<dyn PageReader>> {
+    // The count of rows matters only with an index of the pages.
+    let pages = |chunk: &_| SerializedPageReader::new(file, chunk, 0, None);
+    if chunk.compression() != Compression::SNAPPY {
+        return Ok(Box::new(pages(chunk)?));
+    }
+    let as_stored = chunk.clone().into_builder().set_compression(Compression::UNCOMPRESSED);
+    Ok(Box::new(SnappyPages(pages(&as_stored.build()?)?)))
 }
 
 struct Chunks<I>(I);

@@ -35,8 +35,7 @@ static TAGS: [Tag; 256] = {
 
 /// Returns `prefix` and then the unpacked bytes, or `None` if they are damaged.
 pub fn unpack(prefix: &[u8], packed: &[u8]) -> Option<Vec<u8>> {
-    let digits = packed.iter().take(5).position(|&digit| digit < 0x80)? + 1;
-    let size = packed[..digits].iter().rfold(0, |size, &digit| size << 7 | u64::from(digit & 0x7f));
+    let (size, digits) = super::varint(packed)?;
     let size = usize::try_from(size).ok().filter(|size| size / MAX_FACTOR <= packed.len())?;
     let mut all = vec![0; prefix.len() + size];
     let (start, out) = all.split_at_mut(prefix.len());

@@ -17,7 +17,7 @@ use super::number::{strip_sign_and_currency, too_large};
 use super::quick::{self, POWERS, PlainNumber};
 use super::{
     CellSpan, Convention, CurrencyRule, DecimalMark, FieldType, FirstRows, Moment, Number,
-    TextCells, ValueFormat, list, read_time,
+    TextBuilder, TextCells, ValueFormat, list, read_time,
 };
 use crate::Reason;
 
@@ -397,39 +397,14 @@ fn boolean(text: &str) -> FullValue<i8> {
 }
 
 fn text(cells: TextCells) -> ArrayRef {
-    /// Most cells are shorter, and copying this much takes no call and no branch on the length.
-    const WINDOW: usize = 64;
-    let (mut total, mut any_null) = (0, false);
-    let ends = cells.spans.iter().map(|span| {
-        any_null |= span.len() == 0;
-        total += span.len() as i32;
-        total
-    });
-    let offsets: Vec<i32> = std::iter::once(0).chain(ends).collect();
-    let mut bytes = Vec::with_capacity(total as usize + WINDOW);
-    for &span in cells.spans {
-        match cells.window::<WINDOW>(span) {
-            Some(window) if span.len() <= WINDOW => {
-                let end = bytes.len() + span.len();
-                bytes.extend_from_slice(window);
-                bytes.truncate(end);
-            }
-            _ => bytes.extend_from_slice(cells.get(span).as_bytes()),
-        }
-    }
-    let nulls = any_null.then(|| {
-        BooleanBuffer::collect_bool(cells.spans.len(), |row| cells.spans[row].len() > 0).into()
-    });
-    let has_whole_letters =
-        |text: &str| offsets.iter().all(|&at| text.is_char_boundary(at as usize));
-    let is_text =
-        bytes.is_ascii() || simdutf8::basic::from_utf8(&bytes).is_ok_and(has_whole_letters);
-    assert!(is_text && bytes.len() == total as usize, "a cell must be whole characters");
-    #[expect(unsafe_code, reason = "Arrow's own check takes a fifteenth of a run on Cyrillic text")]
-    // SAFETY: the offsets rise from 0 to the length of the bytes, which are UTF-8 between any two.
-    Arc::new(unsafe {
-        StringArray::new_unchecked(OffsetBuffer::new(offsets.into()), bytes.into(), nulls)
-    })
+    let TextCells { text, spans, .. } = cells;
+    let any_null = spans.iter().fold(false, |any, span| any | (span.len() == 0));
+    let nulls = any_null
+        .then(|| BooleanBuffer::collect_bool(spans.len(), |row| spans[row].len() > 0).into());
+    let texts = TextBuilder::with_capacity(spans.len(), 0)
+        .extend(text.as_bytes(), spans, |span| cells.get(span).as_bytes())
+        .and_then(|texts| texts.finish(nulls));
+    Arc::new(texts.expect("a cell must be whole characters, and a column below 2 GiB"))
 }
 
 fn null_buffer(valid: BooleanBuffer) -> Option<NullBuffer> {

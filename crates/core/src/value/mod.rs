@@ -10,6 +10,7 @@ mod months;
 mod number;
 mod quick;
 mod temporal;
+mod text_builder;
 
 pub use cells::{CellSpan, TextCells};
 pub use column::{CellError, ParsedColumn};
@@ -20,6 +21,7 @@ pub use months::month_named;
 pub use number::{DecimalMark, Number};
 pub use quick::plain_decimal;
 pub use temporal::{MICROS_PER_DAY, Moment, Pattern, read_time};
+pub(crate) use text_builder::TextBuilder;
 
 /// How the text of one field is read.
 #[derive(Debug, Clone, Default, PartialEq)]

@@ -8,12 +8,11 @@ use arrow::array::{ArrayRef, BooleanArray, RecordBatch};
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::kernels::zip::zip;
 use arrow::compute::{concat, filter_record_batch};
-use parquet::arrow::arrow_reader::RowSelection;
-use siftload_core::flow;
+use siftload_core::flow::{self, NextStage};
 use siftload_core::spool::{MergedSpools, numbers};
 
 use super::partition::{Partition, Partitioning};
-use crate::error::Result;
+use crate::error::{LoadError, Result};
 use crate::layout::{batch_of, flags};
 use crate::parquet::{OldFile, ROW_BITS, RowGroupSlice};
 use crate::plan::LoadPlan;
@@ -38,13 +37,13 @@ pub(super) struct Moves {
     pub rows: Vec<(Partition, RecordBatch)>,
 }
 
-/// Gives `each` the moves in turn. All updates move their rows in the `marked` files.
+/// Gives `next` the moves. All updates move their rows in the `marked` files.
 pub(super) fn each_move(
     files: impl Iterator<Item = Result<Arc<OldFile>>> + Send,
     mut edits: MergedSpools,
     marked: &BTreeSet<usize>,
     (plan, partitioning): (&LoadPlan, &Partitioning),
-    mut each: impl FnMut(Moves) -> Result<()> + Send,
+    next: NextStage<Option<Moves>, LoadError>,
 ) -> Result<()> {
     let slices = files.flat_map(|file| {
         file.map_or_else(
@@ -73,17 +72,17 @@ pub(super) fn each_move(
         };
         Ok(Some(Moves { file: slice.file, edits: batch_of(columns)?, rows }))
     };
-    let last = flow::last(|moves: Option<Moves>| moves.map_or(Ok(()), &mut each));
-    flow::run(slices, rayon::current_num_threads() + 1, flow::parallel(find, last))
+
+    flow::run(slices, rayon::current_num_threads() + 1, flow::parallel(find, next))
 }
 
 /// The rows as some edits leave them.
 fn whole_rows(slice: &RowGroupSlice, edits: &RecordBatch, plan: &LoadPlan) -> Result<RecordBatch> {
     let layout = plan.edits();
-    let rows =
-        numbers(edits, layout.place()).iter().map(|position| (position - slice.start) as usize);
-    let selection =
-        RowSelection::from_consecutive_ranges(rows.map(|row| row..row + 1), slice.rows.len());
+    let rows: Vec<u32> = numbers(edits, layout.place())
+        .iter()
+        .map(|position| (position - slice.start) as u32)
+        .collect();
     // Under deletion vectors, an edit has the input's columns even where it does not write them.
     let is_given = |&used: &usize| {
         (plan.options.deletion_vectors && used < plan.inputs.len())
@@ -97,7 +96,7 @@ fn whole_rows(slice: &RowGroupSlice, edits: &RecordBatch, plan: &LoadPlan) -> Re
         if let Some(used) = used.filter(is_given) {
             return Ok(edits.column(used).clone());
         }
-        let old = slice.read(plan.schema.field(place), Some(&selection))?;
+        let old = slice.read(plan.schema.field(place), Some(&rows))?;
         let old = concat(&old.iter().map(AsRef::as_ref).collect::<Vec<_>>())?;
         let Some(used) = used else { return Ok(old) };
         Ok(zip(&BooleanArray::from(layout.written(edits, used).clone()), edits.column(used), &old)?)

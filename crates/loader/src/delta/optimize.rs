@@ -107,7 +107,7 @@ pub fn optimize(folder: &Path, options: SessionOptions) -> Result<Optimized> {
     };
     let write = flow::last(|(partition, encoded): (_, Vec<_>)| {
         encoded.into_iter().try_for_each(|group| {
-            if output.append(partition, group)?.0 >= file_bytes { output.close() } else { Ok(()) }
+            if output.append(partition, group)? >= file_bytes { output.close() } else { Ok(()) }
         })
     });
     flow::run(

@@ -1,6 +1,7 @@
 //! The columns by which a table's rows are divided into folders. Only the log has their values.
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
@@ -13,6 +14,7 @@ use foldhash::HashMap;
 use siftload_core::spool::Spool;
 use siftload_core::value::{CellError, FieldType};
 use siftload_core::{Quoted, Reason, timing};
+use siftload_parquet::{GROUP_BYTES, GROUP_ROWS};
 
 use crate::Compression;
 use crate::error::{LoadError, Result, mismatch};
@@ -189,4 +191,26 @@ impl WaitingRows {
         }
         Ok(())
     }
+
+    /// Adds rows, and takes out those of their partitions that have enough for a row group.
+    pub fn add_and_take_full(
+        &mut self,
+        parts: Vec<(Partition, RecordBatch)>,
+    ) -> Result<Vec<(Partition, RowGroup)>> {
+        let touched: Vec<Partition> =
+            parts.iter().map(|(partition, _)| partition.clone()).collect();
+        self.add(parts)?;
+        let take = |partition| match self.partitions.entry(partition) {
+            Entry::Occupied(rows) if fills_a_group(rows.get()) => Some(rows.remove_entry()),
+            _ => None,
+        };
+        let read = |(partition, rows): (_, Spool)| {
+            Ok((partition, RowGroup::from_batches(rows.collect::<Result<_, _>>()?)))
+        };
+        touched.into_iter().filter_map(take).map(read).collect()
+    }
+}
+
+pub(super) fn fills_a_group(rows: &Spool) -> bool {
+    rows.rows() >= GROUP_ROWS || rows.bytes() >= GROUP_BYTES
 }

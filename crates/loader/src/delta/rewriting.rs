@@ -5,11 +5,12 @@ use std::ops::Range;
 
 use arrow::array::RecordBatch;
 use delta_kernel::actions::deletion_vector_writer::KernelDeletionVector;
+use siftload_core::flow;
 use siftload_core::spool::{MergedSpools, Spool, numbers};
 
 use super::log::DeltaSnapshot;
 use super::moves::{self, Moves};
-use super::partition::Partition;
+use super::partition::{Partition, fills_a_group};
 use super::table::DeltaTable;
 use super::vectors;
 use super::writer::DataWriter;
@@ -19,7 +20,6 @@ use crate::plan::LoadPlan;
 
 /// One changed row costs the rewriting of a file, and each file costs every reader a little.
 const FILE_BYTES: u64 = 64 << 20;
-const FILE_GROUPS: usize = 8;
 /// The sizes of small files in one tier differ by up to this factor, and so many are merged.
 const TIER: u64 = 8;
 /// Writing a file of this size again costs no more than the commit does.
@@ -118,29 +118,34 @@ impl DeltaTable<'_> {
         let (mut left, mut vectors) = (waiting.empty.clone(), BTreeMap::new());
         let opened =
             log.open_files(counts.keys().map(|&number| (number, &files[number].1)).collect());
-        moves::each_move(
-            opened,
-            edits,
-            marked,
-            (plan, &partitioning),
-            |Moves { file, edits, rows }| {
-                let positions = numbers(&edits, place);
-                let number = (positions[0] >> ROW_BITS) as usize;
-                if marked.contains(&number) {
-                    let (.., deleted) = vectors.entry(number).or_insert_with(|| {
-                        let mut deleted = KernelDeletionVector::new();
-                        deleted.add_deleted_row_indexes(file.deleted());
-                        (&files[number].1, file.rows(), deleted)
-                    });
-                    deleted.add_deleted_row_indexes(
-                        positions.iter().map(|position| position & ((1 << ROW_BITS) - 1)),
-                    );
-                } else {
-                    left.push(edits)?;
-                }
-                waiting.add(rows)
-            },
-        )?;
+        let note = |moves| {
+            let Some(Moves { file, edits, rows }) = moves else { return Ok(None) };
+            let positions = numbers(&edits, place);
+            let number = (positions[0] >> ROW_BITS) as usize;
+            if marked.contains(&number) {
+                let (.., deleted) = vectors.entry(number).or_insert_with(|| {
+                    let mut deleted = KernelDeletionVector::new();
+                    deleted.add_deleted_row_indexes(file.deleted());
+                    (&files[number].1, file.rows(), deleted)
+                });
+                deleted.add_deleted_row_indexes(
+                    positions.iter().map(|position| position & ((1 << ROW_BITS) - 1)),
+                );
+            } else {
+                left.push(edits)?;
+            }
+            waiting.add_and_take_full(rows).map(Some)
+        };
+        let encode = |full: Vec<(Partition, RowGroup)>| {
+            let encode = |(partition, group)| Ok((partition, partitioning.encoder.encode(group)?));
+            full.into_iter().map(encode).collect()
+        };
+        let write = flow::last(|groups: Vec<_>| {
+            let add = |(partition, group)| output.add_new(&partition, group, log.file_bytes());
+            groups.into_iter().try_for_each(add)
+        });
+        let stages = flow::ordered(note, flow::parallel(encode, write));
+        moves::each_move(opened, edits, marked, (plan, &partitioning), stages)?;
         vectors::write(
             vectors
                 .into_values()
@@ -158,10 +163,11 @@ impl DeltaTable<'_> {
             (self.partitioning()?, std::mem::take(&mut self.waiting.partitions));
         let mut tails = BTreeMap::<usize, Spool>::new();
         waiting.retain(|partition, rows| {
-            let is_few = rows.rows() < siftload_parquet::GROUP_ROWS
-                && rows.bytes() < siftload_parquet::GROUP_BYTES;
             // Only a merge has its partitions to itself.
-            if plan.options.clears() || !is_few || (self.delegation.is_some() && !plan.merges()) {
+            if plan.options.clears()
+                || fills_a_group(rows)
+                || (self.delegation.is_some() && !plan.merges())
+            {
                 return true;
             }
             let taker = self
@@ -205,14 +211,12 @@ impl DeltaTable<'_> {
             }))
         };
         let write = |group, (partition, is_new): (Partition, bool), ends_file| {
-            let (size, groups) = output.append(&partition, group)?;
+            if is_new {
+                return output.add_new(&partition, group, file_bytes);
+            }
             // What is left small shares a file with what follows.
-            let is_full = if is_new {
-                is_full(size, groups, file_bytes)
-            } else {
-                ends_file && size >= file_bytes / TIER
-            };
-            if is_full { output.close() } else { Ok(()) }
+            let size = output.append(&partition, group)?;
+            if ends_file && size >= file_bytes / TIER { output.close() } else { Ok(()) }
         };
         parquet::rewrite(
             std::iter::from_fn(next),
@@ -222,10 +226,6 @@ impl DeltaTable<'_> {
             write,
         )
     }
-}
-
-pub(super) fn is_full(size: u64, groups: usize, file_bytes: u64) -> bool {
-    size >= file_bytes || groups >= FILE_GROUPS
 }
 
 fn groups(rows: Spool) -> impl Iterator<Item = Result<RowGroup>> {

@@ -19,7 +19,6 @@ use super::commit::Commit;
 use super::file::DataFile;
 use super::log::{DeltaSnapshot, UNBORN};
 use super::partition::{self, Partition, PartitionedRows, Partitioning, WaitingRows};
-use super::rewriting::is_full;
 use super::writer::DataWriter;
 use super::{features, pruning, schema};
 use crate::error::{LoadError, Result, mismatch};
@@ -302,8 +301,7 @@ impl StoredTable for DeltaTable<'_> {
     fn append(&mut self, _: &LoadPlan, rows: EncodedRows) -> Result<()> {
         match (rows, &mut self.output) {
             (EncodedRows::Delta(PartitionedRows::One(partition, group)), Some(output)) => {
-                let (size, groups) = output.append(&partition, group)?;
-                if is_full(size, groups, self.log.file_bytes()) { output.close() } else { Ok(()) }
+                output.add_new(&partition, group, self.log.file_bytes())
             }
             (EncodedRows::Delta(PartitionedRows::Several(parts)), _) => self.waiting.add(parts),
             _ => Err(foreign_package()),

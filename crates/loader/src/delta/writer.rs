@@ -14,6 +14,7 @@ use super::stats;
 use crate::error::Result;
 use crate::parquet::{EncodedRowGroup, ParquetFile};
 
+const FILE_GROUPS: usize = 8;
 /// The complete files that may be on their way to the storage while the next is made.
 const UNDER_WAY: usize = 8;
 /// Only the log says what a partition is, so its folder need not have all of a long value.
@@ -69,18 +70,26 @@ impl DataWriter {
         }
     }
 
-    /// Returns the bytes and the row groups of the file that has taken it.
-    pub fn append(
+    /// Appends new rows, and closes the file if it is full then.
+    pub fn add_new(
         &mut self,
         partition: &Partition,
         group: EncodedRowGroup,
-    ) -> Result<(u64, usize)> {
+        file_bytes: u64,
+    ) -> Result<()> {
+        let size = self.append(partition, group)?;
+        let groups = self.open.as_ref().map_or(0, |(.., file)| file.groups().len());
+        if size >= file_bytes || groups >= FILE_GROUPS { self.close() } else { Ok(()) }
+    }
+
+    /// Returns the bytes of the file that has taken it.
+    pub fn append(&mut self, partition: &Partition, group: EncodedRowGroup) -> Result<u64> {
         if self.open.as_ref().is_some_and(|(own, ..)| own != partition) {
             self.close()?;
         }
         let open = match self.open.take() {
             Some(open) => open,
-            None if group.is_empty() => return Ok((0, 0)),
+            None if group.is_empty() => return Ok(0),
             None => {
                 let name = self.next_name(partition);
                 let file = ParquetFile::new(self.stage(&name)?, &self.partitioning.encoder)?;
@@ -89,7 +98,7 @@ impl DataWriter {
         };
         let (.., file) = self.open.insert(open);
         file.append(group)?;
-        Ok((file.size() as u64, file.groups().len()))
+        Ok(file.size() as u64)
     }
 
     fn next_name(&mut self, partition: &Partition) -> String {

@@ -6,7 +6,6 @@ use arrow::array::{Array, ArrayRef, BooleanArray, RecordBatch, Scalar, make_comp
 use arrow::compute::kernels::cmp::{gt_eq, lt_eq};
 use arrow::compute::{and, concat, filter};
 use arrow::datatypes::DataType;
-use parquet::arrow::arrow_reader::RowSelection;
 use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
 
 use siftload_core::{flow, timing};
@@ -103,31 +102,27 @@ fn read_wanted(
     let (slice, live) = (slice.ahead(probed.iter().map(|&used| field(used))), slice.live());
     let keys =
         probed.iter().map(|&used| slice.read(field(used), None)).collect::<Result<Vec<_>>>()?;
-    let mut done = 0;
-    let masks = keys.first().into_iter().flatten().enumerate().map(|(number, first)| {
+    let (mut rows, mut kept, mut done) = (Vec::new(), vec![Vec::new(); keys.len()], 0);
+    for (number, first) in keys[0].iter().enumerate() {
         let column = |used| keys[probed.partition_point(|&other| other < used)][number].clone();
         let mut hits = wanted.among(first.len(), column)?;
         live.iter().for_each(|live| hits &= &live.slice(done, first.len()));
+        rows.extend(hits.set_indices().map(|row| (done + row) as u32));
         done += first.len();
-        Ok(BooleanArray::from(hits))
-    });
-    let masks = masks.collect::<Result<Vec<_>>>()?;
-    let (mut positions, mut start) = (Vec::new(), slice.start);
-    for mask in &masks {
-        positions.extend(mask.values().set_indices().map(|row| start + row as u64));
-        start += mask.len() as u64;
+        let hits = BooleanArray::from(hits);
+        for (kept, keys) in kept.iter_mut().zip(&keys) {
+            kept.push(filter(&keys[number], &hits)?);
+        }
     }
-    if positions.is_empty() {
+    drop(keys);
+    if rows.is_empty() {
         return Ok(Vec::new());
     }
-    let (selection, slice) =
-        (RowSelection::from_filters(&masks), slice.ahead((0..plan.width()).map(field)));
+    let positions = rows.iter().map(|&row| slice.start + u64::from(row)).collect();
+    let slice = slice.ahead((0..plan.width()).map(field));
     let column = |used: usize| match probed.binary_search(&used) {
-        Ok(place) => {
-            let kept = keys[place].iter().zip(&masks).map(|(keys, mask)| filter(keys, mask));
-            join(&kept.collect::<Result<Vec<_>, _>>()?)
-        }
-        Err(_) => join(&slice.read(field(used), Some(&selection))?),
+        Ok(place) => join(&kept[place]),
+        Err(_) => join(&slice.read(field(used), Some(&rows))?),
     };
     let values = flow::each(0..plan.width(), column).into_iter().collect::<Result<_>>()?;
     Ok(vec![StoredLayout::batch(values, positions, None)?])

@@ -8,8 +8,8 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, BooleanBufferBuilder, UInt32Array, new_null_array};
 use arrow::buffer::BooleanBuffer;
-use arrow::compute::{cast, take};
-use arrow::datatypes::{DataType, Field, Schema};
+use arrow::compute::take;
+use arrow::datatypes::{Field, Schema};
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, RowSelection};
 use parquet::errors::ParquetError;
@@ -17,7 +17,8 @@ use parquet::file::metadata::{FileMetaData, ParquetMetaData, RowGroupMetaData};
 use parquet::schema::types::{SchemaDescriptor, Type};
 use siftload_commit::Disk;
 use siftload_core::parquet::{
-    SharedFile, column_of_intervals, guarded, read_columns, read_metadata, row_bytes,
+    RowChoice, SharedFile, column_of_intervals, decode, guarded, read_columns, read_metadata,
+    row_bytes,
 };
 use siftload_core::{Quoted, flow, names};
 
@@ -225,12 +226,12 @@ impl RowGroupSlice {
 
     /// Some columns of its live rows, which are read side by side, in batches with their lengths.
     pub fn read_live(&self, fields: &[&Field]) -> Result<Vec<(usize, Vec<ArrayRef>)>> {
-        let selection = self.live().map(|live| RowSelection::from_filters(&[live.into()]));
+        let selection: Option<Vec<u32>> = self.live().map(|live| live.set_indices_u32().collect());
         let (slice, rows) = (
             self.ahead(fields.iter().copied()),
-            selection.as_ref().map_or(self.rows.len(), RowSelection::row_count),
+            selection.as_ref().map_or(self.rows.len(), Vec::len),
         );
-        let columns = flow::each(fields, |field| slice.read(field, selection.as_ref()))
+        let columns = flow::each(fields, |field| slice.read(field, selection.as_deref()))
             .into_iter()
             .collect::<Result<Vec<_>>>()?;
         let batch = |(number, first): (usize, usize)| {
@@ -252,7 +253,7 @@ impl RowGroupSlice {
 
     /// The footer of a file that has only this column of its row group. The library takes as long to
     /// start on one column as the footer has columns.
-    fn metadata_of(&self, column: usize, as_views: bool) -> Result<ArrowReaderMetadata> {
+    fn metadata_of(&self, column: usize) -> Result<ArrowReaderMetadata> {
         let (whole, rows) = (&self.file.metadata, self.metadata().num_rows());
         let field = whole.parquet_schema().root_schema().get_fields()[column].clone();
         let root = Type::group_type_builder("schema").with_fields(vec![field]).build()?;
@@ -263,19 +264,46 @@ impl RowGroupSlice {
             .build()?;
         let footer =
             ParquetMetaData::new(FileMetaData::new(1, rows, None, None, schema, None), vec![group]);
-        let own = whole.schema().field(column).clone();
-        let hint =
-            Schema::new(vec![if as_views { own.with_data_type(DataType::Utf8View) } else { own }]);
+        let hint = Schema::new(vec![whole.schema().field(column).clone()]);
         Ok(ArrowReaderMetadata::try_new(
             footer.into(),
             ArrowReaderOptions::new().with_schema(hint.into()),
         )?)
     }
 
-    /// A column of the table, for all its rows or for the `selected` ones. Arrays of the same rows
-    /// have the same lengths.
-    pub fn read(&self, field: &Field, selected: Option<&RowSelection>) -> Result<Vec<ArrayRef>> {
-        let rows = selected.map_or(self.rows.len(), RowSelection::row_count);
+    fn decode(&self, column: usize, rows: &RowChoice) -> Result<Vec<ArrayRef>> {
+        let (file, batch_rows) = (self.bytes.clone(), self.file.batch_rows);
+        let data_type = self.file.metadata.schema().field(column).data_type();
+        if let [chunk] = &self.metadata().columns()[self.file.leaves(column)]
+            && let Some(arrays) = decode(file.clone(), chunk, data_type, rows, batch_rows)
+        {
+            return Ok(arrays);
+        }
+        let Range { start, end } = self.rows;
+        let selection = match rows.only {
+            Some(only) => {
+                let rows = only.iter().map(|&row| start + row as usize);
+                Some(RowSelection::from_consecutive_ranges(rows.map(|row| row..row + 1), end))
+            }
+            None if self.is_whole() => None,
+            None => Some(RowSelection::from_consecutive_ranges(std::iter::once(start..end), end)),
+        };
+        read_columns(
+            file,
+            &self.metadata_of(column)?,
+            ProjectionMask::all(),
+            batch_rows,
+            selection,
+        )?
+        .map(|batch| Ok(batch?.column(0).clone()))
+        .collect()
+    }
+
+    /// A column of the table, for all its rows or `only` for those with some rising numbers. Arrays
+    /// of the same rows have the same lengths.
+    pub fn read(&self, field: &Field, only: Option<&[u32]>) -> Result<Vec<ArrayRef>> {
+        let choice = RowChoice { within: self.rows.clone(), only };
+        let rows = choice.count();
         let Some(column) = self.file.column(field.name()) else {
             let same = |first| {
                 let length = self.file.batch_rows.min(rows - first);
@@ -287,38 +315,16 @@ impl RowGroupSlice {
             return (0..rows).step_by(self.file.batch_rows).map(same).collect();
         };
         self.checked(|| {
-            // The library decodes the rows between scattered ones too, and a view spares it their text.
-            let as_views = rows < self.rows.len() / 2
-                && *self.file.metadata.schema().field(column).data_type() == DataType::Utf8;
-            let (file, metadata) = (self.bytes.clone(), self.metadata_of(column, as_views)?);
-            let row_selection = (!self.is_whole()).then(|| {
-                RowSelection::from_consecutive_ranges(
-                    [self.rows.clone()].into_iter(),
-                    self.rows.end,
-                )
-            });
-            let selection = match (row_selection, selected) {
-                (Some(selection), Some(selected)) => Some(selection.and_then(selected)),
-                (selection, selected) => selection.or(selected.cloned()),
-            };
-            let arrays = read_columns(
-                file,
-                &metadata,
-                ProjectionMask::all(),
-                self.file.batch_rows,
-                selection,
-            )?
-            .map(|batch| {
-                let read = batch?.column(0).clone();
-                let read = if as_views { cast(&read, &DataType::Utf8)? } else { read };
-                match fit::to_type(&read, field.data_type(), fit::POINT)? {
-                    (values, faults) if faults.is_empty() => Ok(values),
-                    _ => Err(LoadError::Mismatch(format!(
-                        "{} has values of another type",
-                        Quoted(field.name())
-                    ))),
-                }
-            });
+            let arrays =
+                self.decode(column, &choice)?.into_iter().map(|read| {
+                    match fit::to_type(&read, field.data_type(), fit::POINT)? {
+                        (values, faults) if faults.is_empty() => Ok(values),
+                        _ => Err(LoadError::Mismatch(format!(
+                            "{} has values of another type",
+                            Quoted(field.name())
+                        ))),
+                    }
+                });
             let arrays = arrays.collect::<Result<Vec<_>>>()?;
             if arrays.iter().map(|array| array.len()).sum::<usize>() != rows {
                 return Err(

@@ -147,3 +147,24 @@ fn a_load_without_deletion_vectors_drops_the_rows_that_they_have_deleted() {
     assert_eq!((counts.inserted, counts.updated, counts.deleted), (1, 1, 2));
     assert_eq!(lines(&options), ["0|x", "2|new", "4|x", "5|y", "6|z", "7|x", "8|x", "9|x"]);
 }
+
+#[test]
+fn moved_rows_that_fill_several_row_groups_all_arrive() {
+    let folder = tempfile::tempdir().unwrap();
+    let options = upsert(folder.path(), &["k"], &["s"]);
+    let text = |k: i64| format!("{k}{}", "x".repeat(1 << 20));
+    for part in 0..3 {
+        let rows: String =
+            (30 * part..30 * part + 30).map(|k| format!("\n{k}|{part}|{}", text(k))).collect();
+        load(&options, batch(&format!("k:integer|s|v{rows}"))).unwrap();
+    }
+    let partition = |k: i64| if k % 10 == 0 { k / 30 } else { 7 };
+    let moves: String = (0..90).map(|k| format!("\n{k}|{}", partition(k))).collect();
+    assert_eq!(load(&options, batch(&format!("k:integer|s{moves}"))).unwrap().0.updated, 81);
+    let mut expected: Vec<_> =
+        (0..90).map(|k| format!("{k}|{}|{}", partition(k), text(k))).collect();
+    let mut found = lines(&options);
+    expected.sort();
+    found.sort();
+    assert!(found == expected);
+}
