@@ -60,6 +60,9 @@ def test_partitions(column, is_theirs, has_vectors):
     assert (
         "deletionVectors" in (deltalake.DeltaTable("t").protocol().reader_features or [])
     ) == has_vectors
+    if has_vectors:
+        with pytest.raises(deltalake.exceptions.DeltaProtocolError):
+            deltalake.DeltaTable("t").to_pyarrow_table()
     command("vacuum", "t", "--keep", "0s")
     assert_all_read(table)
     command("optimize", "t")

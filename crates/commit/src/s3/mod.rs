@@ -126,6 +126,13 @@ impl S3Bucket {
         self.call(async move { self.store.head(&key).await })
     }
 
+    /// Looks for a folder where a HEAD has found no object. The answer to a HEAD has no text, so
+    /// it is also the listing that tells of a missing bucket or a wrong key.
+    fn has_folder(&'static self, path: &Path, refusal: &io::Error) -> io::Result<bool> {
+        Ok(matches!(refusal.kind(), ErrorKind::NotFound | ErrorKind::PermissionDenied)
+            && !self.entries(path, "", true, Some(1))?.is_empty())
+    }
+
     fn delete(&'static self, path: &Path) -> io::Result<()> {
         let key = key_of(path)?;
         self.call(async move { self.store.delete(&key).await })
@@ -184,18 +191,14 @@ impl S3Bucket {
 
 impl Storage for &'static S3Bucket {
     fn open(&self, path: &Path) -> io::Result<Arc<dyn Object>> {
-        Ok(Arc::new(S3Object { bucket: self, about: self.head(path)? }))
+        let about =
+            self.head(path).or_else(|error| self.has_folder(path, &error).and(Err(error)))?;
+        Ok(Arc::new(S3Object { bucket: self, about }))
     }
 
     fn stat(&self, path: &Path) -> io::Result<Metadata> {
         match self.head(path) {
-            // The answer to a HEAD has no text, and that to a listing says what is wrong.
-            Err(error)
-                if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::PermissionDenied) =>
-            {
-                let is_folder = !self.entries(path, "", true, Some(1))?.is_empty();
-                if is_folder { Ok(Metadata::Folder) } else { Err(error) }
-            }
+            Err(error) if self.has_folder(path, &error)? => Ok(Metadata::Folder),
             found => Ok(describe(&found?)),
         }
     }

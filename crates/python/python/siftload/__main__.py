@@ -10,7 +10,8 @@ def main(words: list[str] | None = None, cluster: object = None) -> None:
     # Python's own handler would keep Ctrl-C from the command.
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
-    sys.exit(_native.main(["siftload", *(sys.argv[1:] if words is None else words)], cluster))
+    name = "siftload" if cluster is None else "python -m siftload.ray"
+    sys.exit(_native.main([name, *(sys.argv[1:] if words is None else words)], cluster))
 
 
 if __name__ == "__main__":

@@ -292,6 +292,10 @@ def test_no_message_has_a_key_or_the_endpoint(bucket):
         assert not any(text in printed for text in ("wrong-", "127.0.0.1", "testkey", "testsecret"))
 
 
+def test_a_missing_bucket_is_told_from_a_missing_object(bucket):
+    assert "no such bucket" in command("show", "s3://never-made/a.parquet", code=3)
+
+
 def test_the_metadata_address_is_not_asked_once_that_is_turned_off(bucket, proxy):
     pipeline(bucket)
     proxy.judge = lambda request: "refuse"
