@@ -29,7 +29,8 @@ def command(*words):
 def assert_all_read(expected):
     query = deltalake.QueryBuilder().register("t", deltalake.DeltaTable("t"))
     by_deltalake = pa.table(query.execute("SELECT * FROM t").read_all())
-    for read in (by_deltalake, pl.read_delta("t"), siftload.read("t")):
+    by_datafusion = deltalake.DeltaTable("t").to_pyarrow_table(engine="datafusion")
+    for read in (by_deltalake, by_datafusion, pl.read_delta("t"), siftload.read("t")):
         assert (
             pl.DataFrame(read).select(expected.columns).sort("k").rows()
             == expected.sort("k").rows()
@@ -62,7 +63,7 @@ def test_partitions(column, is_theirs, has_vectors):
     ) == has_vectors
     if has_vectors:
         with pytest.raises(deltalake.exceptions.DeltaProtocolError):
-            deltalake.DeltaTable("t").to_pyarrow_table()
+            deltalake.DeltaTable("t").to_pyarrow_dataset()
     command("vacuum", "t", "--keep", "0s")
     assert_all_read(table)
     command("optimize", "t")

@@ -61,6 +61,8 @@ def test_no_password_is_in_an_error(kind):
 
 
 def test_ctrl_c_publishes_nothing_and_other_threads_go_on():
+    # A job that a script starts in the background has this signal ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     has_started = threading.Event()
 
     def interrupt():
