@@ -7,6 +7,7 @@ use arrow::array::{
     ArrayRef, AsArray, BooleanArray, RecordBatch, TimestampMicrosecondArray, UInt64Array,
 };
 use arrow::buffer::BooleanBuffer;
+use arrow::compute::concat;
 use arrow::datatypes::{DataType, Field, Schema, TimeUnit, UInt8Type};
 use siftload_core::spool::numbers;
 
@@ -19,6 +20,10 @@ pub(crate) const MOMENT: DataType = DataType::Timestamp(TimeUnit::Microsecond, N
 pub(crate) fn batch_of(columns: Vec<ArrayRef>) -> Result<RecordBatch> {
     let fields = columns.iter().map(|column| Field::new("", column.data_type().clone(), true));
     Ok(RecordBatch::try_new(Arc::new(Schema::new(fields.collect::<Vec<_>>())), columns)?)
+}
+
+pub(crate) fn join(arrays: &[ArrayRef]) -> Result<ArrayRef> {
+    Ok(concat(&arrays.iter().map(AsRef::as_ref).collect::<Vec<_>>())?)
 }
 
 pub(crate) fn whole(values: impl IntoIterator<Item = u64>) -> ArrayRef {

@@ -6,14 +6,14 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, BooleanArray, RecordBatch};
 use arrow::buffer::BooleanBuffer;
+use arrow::compute::filter_record_batch;
 use arrow::compute::kernels::zip::zip;
-use arrow::compute::{concat, filter_record_batch};
 use siftload_core::flow::{self, NextStage};
 use siftload_core::spool::{MergedSpools, numbers};
 
 use super::partition::{Partition, Partitioning};
 use crate::error::{LoadError, Result};
-use crate::layout::{batch_of, flags};
+use crate::layout::{batch_of, flags, join};
 use crate::parquet::{OldFile, ROW_BITS, RowGroupSlice};
 use crate::plan::LoadPlan;
 
@@ -72,7 +72,6 @@ pub(super) fn each_move(
         };
         Ok(Some(Moves { file: slice.file, edits: batch_of(columns)?, rows }))
     };
-
     flow::run(slices, rayon::current_num_threads() + 1, flow::parallel(find, next))
 }
 
@@ -96,8 +95,7 @@ fn whole_rows(slice: &RowGroupSlice, edits: &RecordBatch, plan: &LoadPlan) -> Re
         if let Some(used) = used.filter(is_given) {
             return Ok(edits.column(used).clone());
         }
-        let old = slice.read(plan.schema.field(place), Some(&rows))?;
-        let old = concat(&old.iter().map(AsRef::as_ref).collect::<Vec<_>>())?;
+        let old = join(&slice.read(plan.schema.field(place), Some(&rows))?)?;
         let Some(used) = used else { return Ok(old) };
         Ok(zip(&BooleanArray::from(layout.written(edits, used).clone()), edits.column(used), &old)?)
     };

@@ -7,7 +7,7 @@ use arrow::array::{
     make_comparator, new_empty_array, new_null_array,
 };
 use arrow::buffer::NullBuffer;
-use arrow::compute::{concat, concat_batches, take, take_record_batch};
+use arrow::compute::{concat_batches, take, take_record_batch};
 use arrow::datatypes::{DataType, TimestampMicrosecondType};
 use rayon::prelude::*;
 use siftload_core::spool::{Spool, numbers};
@@ -19,7 +19,7 @@ use super::survey::ScopeSurvey;
 use super::versions::ValidityPeriod;
 use crate::error::Result;
 use crate::fit;
-use crate::layout::{ChangeLayout, MOMENT, file_of, treatment};
+use crate::layout::{ChangeLayout, MOMENT, file_of, join, treatment};
 use crate::order::{self, Order};
 use crate::plan::LoadPlan;
 
@@ -108,10 +108,8 @@ impl MergePartition {
             tombstone_kinds.extend(found.positions(&batch));
             (0..found.width).for_each(|used| pieces[used].push(batch.column(used).clone()));
         }
-        let join =
-            |arrays: Vec<ArrayRef>| concat(&arrays.iter().map(AsRef::as_ref).collect::<Vec<_>>());
         let (values, distinct) = rayon::join(
-            || pieces.into_par_iter().map(join).collect::<Result<Vec<_>, _>>(),
+            || pieces.into_par_iter().map(|arrays| join(&arrays)).collect::<Result<Vec<_>, _>>(),
             || {
                 let mut rows: Vec<u32> = (0..positions.len() as u32).collect();
                 rows.sort_by_key(|&row| positions[row as usize]);
@@ -128,7 +126,7 @@ impl MergePartition {
                 Some(newest) => take(newest, &places, None)?,
                 None => new_null_array(values[column].data_type(), places.len()),
             };
-            join(vec![values[column].clone(), newest])
+            join(&[values[column].clone(), newest])
         });
         let order_values = order_values.transpose()?;
         let comparisons =

@@ -2,7 +2,7 @@
 //! how new it is in each, and which files are late there.
 
 use arrow::array::{Array, ArrayRef, BooleanArray, RecordBatch, UInt32Array};
-use arrow::compute::{concat, filter_record_batch, take};
+use arrow::compute::{filter_record_batch, take};
 use foldhash::{HashMap, HashSet};
 use siftload_core::Quoted;
 use siftload_core::spool::{Spool, numbers};
@@ -11,7 +11,7 @@ use super::keys::{KeyColumn, NONE};
 use crate::collation::Collations;
 use crate::error::Result;
 use crate::follow::ParentOutcomes;
-use crate::layout::{ChangeLayout, file_of, op};
+use crate::layout::{ChangeLayout, file_of, join, op};
 use crate::load::rewrite;
 use crate::memo::TableMemo;
 use crate::order;
@@ -80,7 +80,7 @@ impl ScopeSurvey {
             }
         }
         if !owners.is_empty() {
-            let values = concat(&candidates.iter().map(AsRef::as_ref).collect::<Vec<_>>())?;
+            let values = join(&candidates)?;
             let order = order::order(&values)?;
             for (candidate, (scope, place)) in owners.into_iter().enumerate() {
                 let newest = &mut survey.scopes[scope as usize].snapshots[place].newest;

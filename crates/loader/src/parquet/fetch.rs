@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, BooleanArray, RecordBatch, Scalar, make_comparator};
 use arrow::compute::kernels::cmp::{gt_eq, lt_eq};
-use arrow::compute::{and, concat, filter};
+use arrow::compute::{and, filter};
 use arrow::datatypes::DataType;
 use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
 
@@ -12,7 +12,7 @@ use siftload_core::{flow, timing};
 
 use super::old::{OldFile, RowGroupSlice};
 use crate::error::Result;
-use crate::layout::StoredLayout;
+use crate::layout::{StoredLayout, join};
 use crate::merge::KeyFilter;
 use crate::plan::LoadPlan;
 
@@ -83,10 +83,6 @@ fn is_within_bounds(slice: &RowGroupSlice, name: &str, values: &ArrayRef) -> Opt
         and(&gt_eq(values, &Scalar::new(min)).ok()?, &lt_eq(values, &Scalar::new(max)).ok()?)
             .ok()?;
     (is_sound && is_known).then(|| within.true_count() > 0)
-}
-
-fn join(arrays: &[ArrayRef]) -> Result<ArrayRef> {
-    Ok(concat(&arrays.iter().map(AsRef::as_ref).collect::<Vec<_>>())?)
 }
 
 fn read_wanted(
