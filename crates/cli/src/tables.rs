@@ -56,10 +56,15 @@ impl Tables {
                 "table {}, {pages}: {rows} of {columns} columns{shown}",
                 table.number
             ))?;
-            if let Some((page, text)) = table.straddling.first() {
-                let count = counted(table.straddling.len() as u64, "row");
+            let doubts = [
+                (&table.straddling, "text in two columns"),
+                (&table.loose, "a line that may stand alone"),
+            ];
+            for (rows, doubt) in doubts {
+                let Some((page, text)) = rows.first() else { continue };
+                let count = counted(rows.len() as u64, "row");
                 console.say(&format!(
-                    "note: table {} has {count} with text in two columns, first on page {page}: {}",
+                    "note: table {} has {count} with {doubt}, first on page {page}: {}",
                     table.number,
                     escape_controls(text)
                 ));

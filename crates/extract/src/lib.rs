@@ -46,7 +46,7 @@ pub use limits::MAX_COLUMNS;
 pub use listing::{ListedPath, is_delta_table, list, list_described};
 pub use non_records::is_placeholder;
 pub use options::{
-    CsvOptions, FieldInput, FieldOptions, Format, NonRecordPolicy, PageOptions, Secret,
+    CsvOptions, FieldInput, FieldOptions, Format, LooseLines, NonRecordPolicy, PageOptions, Secret,
     SourceOptions, TableChoice,
 };
 pub use pages::selection::PageSet;

@@ -226,6 +226,8 @@ pub struct PageOptions {
     pub table: Option<TableChoice>,
     /// The places between the columns of its tables, in place of those that are found.
     pub edges: Vec<Length>,
+    /// What becomes of the loose lines of its tables.
+    pub loose_lines: LooseLines,
 }
 
 impl Default for PageOptions {
@@ -253,8 +255,21 @@ impl Default for PageOptions {
             only: PageSet::default(),
             table: None,
             edges: Vec::new(),
+            loose_lines: LooseLines::default(),
         }
     }
+}
+
+/// What becomes of a line of a table that may as well belong to the row above as stand alone.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum LooseLines {
+    /// The two are one bad row.
+    #[default]
+    Refuse,
+    /// It belongs to the row above.
+    Join,
+    /// It starts a row.
+    Split,
 }
 
 /// One of the tables that are [found](crate::find_tables) in a file.

@@ -3,8 +3,9 @@
 use std::ops::Range;
 
 use crate::Rect;
-use crate::lines::{Line, Phrase};
+use crate::lines::{Line, PHRASE_GAP, Phrase};
 use crate::rules::{Rule, Rules, SLACK, between};
+use crate::words::runs_on;
 
 /// A phrase reaches into a column if it covers more of it than this, in points.
 const REACH: f32 = 1.0;
@@ -201,6 +202,19 @@ impl Columns {
         across == 0 && inside > 1 && inside * 2 > self.len() && inside + 1 >= line.phrases.len()
     }
 
+    pub fn is_over_values(&self, line: &Line) -> bool {
+        line.phrases.iter().any(|phrase| self.holds_values(phrase))
+    }
+
+    /// Whether a line stands as a row does, but leaves all the columns of values empty.
+    pub fn is_sparse_row(&self, line: &Line) -> bool {
+        self.0.iter().any(Column::has_values)
+            && !self.is_over_values(line)
+            && self.is_well_filled(line)
+            && self.starts_row(&line.phrases[0])
+            && !line.phrases.iter().any(|phrase| runs_on(&phrase.text))
+    }
+
     /// Whether some of these rules, at one height, run under nearly all of them.
     pub fn is_spanned(&self, rules: &[Rule]) -> bool {
         let is_under = |level: &[Rule]| {
@@ -272,6 +286,7 @@ fn by_white_space(lines: &[(&Line, Vec<&Phrase>)]) -> Vec<Column> {
             }
         }
     }
+    let columns = join_groups_of_digits(columns, lines, first_row);
     let (mut parted, mut crossed, mut values) =
         (vec![0; columns.len()], vec![0; columns.len()], vec![0_i32; columns.len()]);
     for (number, (_, phrases)) in lines.iter().enumerate() {
@@ -326,6 +341,32 @@ fn by_white_space(lines: &[(&Line, Vec<&Phrase>)]) -> Vec<Column> {
         )
     }));
     kept
+}
+
+/// Numbers with one space between them are one value, such as a telephone's, if the header has too few words to name each.
+fn join_groups_of_digits(
+    columns: Vec<Column>,
+    lines: &[(&Line, Vec<&Phrase>)],
+    first_row: usize,
+) -> Vec<Column> {
+    let (header, body) = lines.split_at(first_row);
+    let mut is_tight = vec![None; columns.len() + 1];
+    for [a, b] in body.iter().flat_map(|(_, phrases)| phrases.array_windows()) {
+        let is_near = a.is_value
+            && b.is_value
+            && b.bounds.left - a.bounds.right < PHRASE_GAP * b.bounds.height();
+        *is_tight[reached(&columns, b.bounds).start].get_or_insert(true) &= is_near;
+    }
+    let numbers: Vec<usize> = (0..columns.len()).collect();
+    let runs = numbers.chunk_by(|_, &next| is_tight[next] == Some(true));
+    runs.flat_map(|numbers| {
+        let run = &columns[numbers[0]..][..numbers.len()];
+        let whole = Column { right: run[run.len() - 1].right, ..run[0] };
+        let words = header.iter().flat_map(|(_, phrases)| phrases).flat_map(|name| &name.words);
+        let names = words.filter(|word| !reached(&[whole], word.bounds).is_empty()).count();
+        if (1..run.len()).contains(&names) { vec![whole] } else { run.to_vec() }
+    })
+    .collect()
 }
 
 /// The place in a gutter that the fewest words of the first lines cover, and of those the most open.

@@ -1,7 +1,7 @@
 //! A table that runs on from the page before.
 
 use crate::columns::Columns;
-use crate::lines::Line;
+use crate::lines::{Line, median};
 use crate::regions::{Region, grow};
 use crate::table::Frame;
 use crate::{Page, Rect, Table, TooDense};
@@ -21,6 +21,11 @@ impl Page {
         before: &Table,
         found: &mut Vec<Table>,
     ) -> Result<Option<usize>, TooDense> {
+        let place = self.sequel(before, found)?;
+        Ok(place.inspect(|&place| found[place].find_headings(before.heading.as_ref())))
+    }
+
+    fn sequel(&self, before: &Table, found: &mut Vec<Table>) -> Result<Option<usize>, TooDense> {
         let squeezed = |table: &Table| {
             table.names().concat().split_whitespace().collect::<String>().to_lowercase()
         };
@@ -31,6 +36,24 @@ impl Page {
             return Ok(repeated);
         }
         let (content, columns) = (self.content()?, &before.columns);
+        // First rows with no values may have been taken for further lines of the header.
+        let with_shorter_header = |(place, table): (usize, &Table)| {
+            let holds = |at: Rect| table.bounds.holds(at.centre(), at.middle());
+            let lines = content.lines(|_, word| holds(word.bounds));
+            let region = (lines.len() > before.header_lines).then(|| Region::of(&lines))?;
+            let frame = Frame::new(&region, &content, Some(table.columns.clone()));
+            let frame = Frame { has_given_edges: false, ..frame };
+            Some((place, Table::new(&region, frame, before.header_lines).filter(is_repeated)?))
+        };
+        let shortened = (found.iter().enumerate())
+            .filter(|(_, table)| {
+                table.header_lines > before.header_lines && table.columns.len() == columns.len()
+            })
+            .find_map(with_shorter_header);
+        if let Some((place, table)) = shortened {
+            found[place] = table;
+            return Ok(Some(place));
+        }
         let lines = content.lines(|_, word| word.bounds.shared_width(before.bounds) > 0.0);
         let is_named_otherwise = |line: &Line| {
             let holds = |table: &&Table| table.bounds.holds(line.bounds.centre(), line.middle);
@@ -38,7 +61,8 @@ impl Page {
                 !is_repeated(table)
                     && table.header_rows > 0
                     && (table.columns.len() != columns.len()
-                        || columns.0.iter().any(|column| column.has_values()))
+                        || (columns.0.iter().zip(table.names()))
+                            .any(|(column, name)| column.has_values() && !name.is_empty()))
             })
         };
         let Some(first) = (0..lines.len())
@@ -54,13 +78,17 @@ impl Page {
                 && !is_named_otherwise(&lines[line])
         };
         let first = (grown.start..first).find(is_row).unwrap_or(first);
-        // What stands above it is a title or the header, unless it is the start of its own row.
-        let is_wrapped = |&line: &usize| {
+        let gaps = lines[first..grown.end.max(first)].array_windows().map(|[a, b]| a.gap(b));
+        let row_gap = median(gaps.collect()).unwrap_or(0.0);
+        // What stands above it is a title or the header, unless it is the start of its own row, or a sparse one.
+        let is_body = |&line: &usize| {
             !lines[line].is_parted()
                 && lines[line].gap(&lines[line + 1]) < 0.3
                 && columns.is_inside(&lines[line].phrases[0])
+                || columns.is_sparse_row(&lines[line])
+                    && lines[line].gap(&lines[line + 1]) < row_gap + 0.3
         };
-        let start = (0..first).rev().take_while(is_wrapped).last().unwrap_or(first);
+        let start = (0..first).rev().take_while(is_body).last().unwrap_or(first);
         let mut region = Region::of(&lines[start..grown.end]);
         (region.bounds.left, region.bounds.right) = (
             region.bounds.left.min(before.bounds.left),
@@ -106,6 +134,8 @@ impl Page {
                 && table.names() == above.names()
                 && labels().any(|word| is_between(word.bounds));
             if continues {
+                table.find_headings(above.heading.as_ref());
+                above.heading = table.heading.take();
                 above.bounds = above.bounds.union(table.bounds);
                 above.rows.extend(table.rows.drain(table.header_rows..));
             }

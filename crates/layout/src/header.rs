@@ -51,11 +51,11 @@ pub(crate) fn length(frame: &Frame, lines: &[Line]) -> usize {
         // Headings and wrapped labels stand between the header and the first values.
         let is_name = |line: &Line| {
             line.is_parted()
-                && (frame.columns.is_well_filled(line)
-                    || line.phrases.iter().any(|phrase| frame.columns.holds_values(phrase)))
+                && (frame.columns.is_well_filled(line) || frame.columns.is_over_values(line))
         };
         let first_row = top.iter().position(is_row).filter(|&row| row > 0).or(first_row)?;
-        Some(top[..first_row].iter().rposition(is_name).map_or(0, |last| last + 1))
+        let end = top[..first_row].iter().rposition(is_name).map_or(0, |last| last + 1);
+        Some(first_sparse_row(frame, lines, end).unwrap_or(end))
     };
     // A line of values above the first rule is a row, as where rows are striped or a page has no header,
     // unless it is set off as the others are not from each other, or completes the names above it.
@@ -78,6 +78,21 @@ pub(crate) fn length(frame: &Frame, lines: &[Line]) -> usize {
         Some(end) => end,
         None => by_values().unwrap_or(1).min(lines.len() - 1),
     }
+}
+
+/// A line before `end` that is below the names of the values, and is more like a row than like those.
+fn first_sparse_row(frame: &Frame, lines: &[Line], end: usize) -> Option<usize> {
+    let last = lines[..end].iter().rposition(|line| frame.columns.is_over_values(line))?;
+    let names = Some(&lines[last]).filter(|names| frame.columns.is_well_filled(names))?;
+    let is_sparse_row = |line: &Line| frame.columns.is_sparse_row(line);
+    let is_in_capitals =
+        |line: &Line| !line.phrases.iter().any(|phrase| phrase.text.contains(char::is_lowercase));
+    let row = (last + 1..end).find(|&row| lines[row].is_parted())?;
+    let is_unlike_names = names.gap(&lines[row]) > 1.0
+        || is_in_capitals(names) && !is_in_capitals(&lines[row])
+        || lines[row].phrases[0].is_value
+        || lines[row + 1..].iter().any(is_sparse_row);
+    (is_sparse_row(&lines[row]) && is_unlike_names).then_some(last + 1)
 }
 
 /// Text of the header, with the columns that it names.

@@ -6,6 +6,7 @@ mod follow;
 mod grids;
 mod header;
 mod lines;
+mod loose;
 mod page;
 mod prose;
 mod regions;

@@ -6,7 +6,7 @@ use crate::words::{are_groups, is_bullet, is_currency, is_value, is_year};
 use crate::{Rect, Word};
 
 /// These are shares of the size of a font. A gap that is wider parts two phrases.
-const PHRASE_GAP: f32 = 0.75;
+pub(crate) const PHRASE_GAP: f32 = 0.75;
 /// Between two numbers, anything wider than a space does.
 const NUMBER_GAP: f32 = 0.38;
 /// The spaces of a justified line can be this wide.

@@ -271,9 +271,13 @@ impl Growth<'_, '_> {
         .map_or(end, |last| last + 1)
     }
 
+    fn may_be_body(&self, line: &Line) -> bool {
+        !self.has_data || line.has_data() || self.columns.is_sparse_row(line)
+    }
+
     fn start(&self, mut start: usize) -> usize {
         let lines = self.lines;
-        let mut is_in_header = self.has_data && !lines[start].has_data();
+        let mut is_in_header = !self.may_be_body(&lines[start]);
         for (number, line) in lines[..start].iter().enumerate().rev() {
             let (gap, lone) = (line.gap(&lines[number + 1]), start - number - 1);
             let is_closed = is_in_header && self.is_ruled_below(number);
@@ -289,8 +293,14 @@ impl Growth<'_, '_> {
             {
                 break;
             }
-            if !is_in_header && self.columns.is_row(line) && (line.has_data() || !self.has_data) {
-                if !self.has_data && gap > 1.2 && lone > 0 {
+            if !is_in_header && self.columns.is_row(line) && self.may_be_body(line) {
+                // Past a gap and a title stands another table, but past a heading, the header of this one.
+                let is_header = line.phrases.len() == self.columns.len()
+                    && self.columns.is_well_filled(line)
+                    && number
+                        .checked_sub(1)
+                        .is_none_or(|above| !self.columns.is_row(&lines[above]));
+                if !self.has_data && gap > 1.2 && lone > 0 && !is_header {
                     break;
                 }
                 start = number;

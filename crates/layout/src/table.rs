@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use crate::columns::Columns;
 use crate::lines::Phrase;
+use crate::loose::{Heading, Part};
 use crate::page::Content;
 use crate::regions::Region;
 use crate::rules::{Rules, SLACK, between};
@@ -24,6 +25,7 @@ pub struct Table {
     /// The lines of text in those rows.
     pub header_lines: usize,
     pub(crate) columns: Columns,
+    pub(crate) heading: Option<Heading>,
 }
 
 /// One row of a table.
@@ -35,6 +37,10 @@ pub struct Row {
     pub bounds: Rect,
     /// Text that reaches into two columns, although no rule says that it may. It is in the first.
     pub straddling: Option<String>,
+    /// The first text of a line in it that may as well start a row, or be the heading of a section.
+    pub loose: Option<String>,
+    /// The rows that it may be, if they are several.
+    pub(crate) parts: Vec<Part>,
 }
 
 /// One cell of a table. The text of one that spans several stands at its top left.
@@ -73,7 +79,8 @@ impl Cell {
 impl Row {
     pub(crate) fn blank(columns: usize) -> Self {
         let nowhere = Rect { left: f32::MAX, top: f32::MAX, right: f32::MIN, bottom: f32::MIN };
-        Self { cells: vec![Cell::default(); columns], bounds: nowhere, straddling: None }
+        let cells = vec![Cell::default(); columns];
+        Self { cells, bounds: nowhere, straddling: None, loose: None, parts: Vec::new() }
     }
 
     pub(crate) fn put(&mut self, column: usize, cell: Cell) {
@@ -171,13 +178,10 @@ impl Table {
         let mut rows = header::rows(&frame, &region.lines[..header_lines]);
         let header_rows = rows.len();
         rows.extend(body::rows(&frame, &region.lines[header_lines..]));
-        Some(Self {
-            bounds: region.bounds,
-            rows,
-            header_rows,
-            header_lines,
-            columns: frame.columns,
-        })
+        let (bounds, columns) = (region.bounds, frame.columns);
+        let mut table = Self { bounds, rows, header_rows, header_lines, columns, heading: None };
+        table.find_headings(None);
+        Some(table)
     }
 
     /// Tells it from a list, a form's boxes, the labels of a chart, and columns of running text.

@@ -72,7 +72,7 @@ fn save(name: &str, body: &Markup, to: &Path) -> Result<(), ToolError> {
                 h1 { (name) }
                 p.key {
                     span.table { "table" } span.header { "header" } span.cell { "cell" }
-                    span.doubt { "text in two columns" } span.read { "read by a step" }
+                    span.doubt { "in doubt" } span.read { "read by a step" }
                     "Point at a box to see what it is."
                 }
                 (body)
@@ -233,8 +233,8 @@ fn table(TablePart { number, continues, table }: &TablePart, is_pdf: bool) -> Ma
         @for edge in table.edges() { line.edge x1=(round(edge)) x2=(round(edge)) y1=(round(bounds.top)) y2=(round(bounds.bottom)) {} }
         @for (place, row) in table.rows.iter().enumerate() {
             @for (cell, name) in row.cells.iter().zip(&names).filter(|(cell, _)| !cell.text.is_empty()) {
-                @let straddles = row.straddling.as_ref().is_some_and(|text| cell.text.contains(text));
-                @let class = if straddles { "doubt" } else if place < table.header_rows { "header" } else { "cell" };
+                @let is_in_doubt = row.straddling.iter().chain(&row.loose).any(|text| cell.text.contains(text));
+                @let class = if is_in_doubt { "doubt" } else if place < table.header_rows { "header" } else { "cell" };
                 (rect(class, cell.bounds, &format!("{name}: {}", cell.text)))
             }
         }

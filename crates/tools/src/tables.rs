@@ -25,6 +25,8 @@ pub struct FoundTable {
     pub header_rows: usize,
     /// Text that lies in two columns, with its page.
     pub straddling: Vec<(u64, String)>,
+    /// The first text of each line that may as well stand alone as be in its row, with its page.
+    pub loose: Vec<(u64, String)>,
 }
 
 /// The options of a source that looks for tables in a file.
@@ -33,7 +35,7 @@ pub(crate) fn finding(
     attributes: &[(String, String)],
 ) -> Result<SourceOptions, ToolError> {
     let mut draft = PipelineDraft::new(path, attributes);
-    if draft.get("edges").is_some() {
+    if draft.get("edges").or(draft.get("loose-lines")).is_some() {
         draft.guess("table", "auto", "");
     }
     draft.guess_piped_format()?;
@@ -56,13 +58,14 @@ pub fn tables_in(
         let page = page.map_err(ToolError::run)?;
         for part in &page.tables {
             if !part.continues {
-                let (rows, straddling) = Default::default();
+                let (rows, straddling, loose) = Default::default();
                 tables.push(FoundTable {
                     number: part.number,
                     pages: (page.number, 0),
                     rows,
                     header_rows: part.table.header_rows,
                     straddling,
+                    loose,
                 });
             }
             let (table, rows) = (
@@ -74,6 +77,9 @@ pub fn tables_in(
             table
                 .straddling
                 .extend(rows.iter().filter_map(|row| Some((page.number, row.straddling.clone()?))));
+            table
+                .loose
+                .extend(rows.iter().filter_map(|row| Some((page.number, row.loose.clone()?))));
         }
     }
     Ok(tables)

@@ -3,8 +3,8 @@
 use siftload_core::names;
 use siftload_core::value::ValueFormat;
 use siftload_extract::{
-    CsvOptions, Encoding, Format, Length, NonRecordPolicy, PageOptions, Provenance, Secret,
-    SourceOptions, TableChoice,
+    CsvOptions, Encoding, Format, Length, LooseLines, NonRecordPolicy, PageOptions, Provenance,
+    Secret, SourceOptions, TableChoice,
 };
 
 use super::field::{absent, fields, value_rules};
@@ -134,7 +134,10 @@ const ONLY_FOR: &[(&[&str], &[Format])] = &[
         ],
     ),
     (&["allow-empty"], &[Format::Text, Format::Xml, Format::Json, Format::JsonLines]),
-    (&["page-header", "page-footer", "page-into", "table", "edges"], &[Format::Text, Format::Pdf]),
+    (
+        &["page-header", "page-footer", "page-into", "table", "edges", "loose-lines"],
+        &[Format::Text, Format::Pdf],
+    ),
     (&["page-lines", "line-length", "carriage", "tabs", "positions"], &[Format::Text]),
     (&["password", "scanned-pages", "pages"], &[Format::Pdf]),
 ];
@@ -164,7 +167,9 @@ fn check_applies(tag: &Tag, options: &SourceOptions, is_table: bool) {
         None => tag.refuse(attribute, &format!(r#"has no meaning for format="{name}""#)),
     });
     if tag.raw("table").is_none() && matches!(format, Format::Text | Format::Pdf) {
-        tag.refuse("edges", r#"needs table="auto", or belongs on a <table>"#);
+        for attribute in ["edges", "loose-lines"] {
+            tag.refuse(attribute, r#"needs table="auto", or belongs on a <table>"#);
+        }
     }
     for (attribute, length) in
         [("page-header", options.pages.header), ("page-footer", options.pages.footer)]
@@ -194,6 +199,7 @@ fn pages(tag: &Tag) -> PageOptions {
         only: tag.convert("pages", str::parse).map(|pages| pages.value).unwrap_or_default(),
         table: tag.convert("table", table_choice).map(|table| table.value),
         edges: edges(tag),
+        loose_lines: loose_lines(tag),
     }
 }
 
@@ -221,6 +227,12 @@ pub(super) fn edges(tag: &Tag) -> Vec<Length> {
         }
     };
     tag.convert("edges", read).map(|edges| edges.value).unwrap_or_default()
+}
+
+pub(super) fn loose_lines(tag: &Tag) -> LooseLines {
+    let choices =
+        [("error", LooseLines::Refuse), ("join", LooseLines::Join), ("split", LooseLines::Split)];
+    tag.choice("loose-lines", &choices).map(|choice| choice.value).unwrap_or_default()
 }
 
 /// What becomes of some rows that are no records.

@@ -9,7 +9,7 @@ use siftload_extract::{
 
 use super::field;
 use super::location::{SourceDefaults, location, optional_test, required_test};
-use super::source::{edges, policy};
+use super::source::{edges, loose_lines, policy};
 use super::tag::Tag;
 
 const STEPS: &[&str] = &["extract", "table", "condition", "repeat", "goto", "property", "action"];
@@ -91,6 +91,7 @@ fn table(tag: &Tag, around: &SourceDefaults) -> Option<ExtractStep> {
         detail: tag.required_name("detail")?.value,
         fields,
         edges,
+        loose_lines: loose_lines(tag),
         totals,
         notes,
         optional,

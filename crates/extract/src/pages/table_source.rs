@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use siftload_core::flow::lock;
 use siftload_core::{Location, Quoted, Reason, RowError, reason};
 
-use super::tables::{PageTables, TablePart, filled_down, find_tables, in_doubt, straddles};
+use super::tables::{PageTables, TablePart, doubt_about, filled_down, find_tables, in_doubt};
 use crate::files::InputFile;
 use crate::grid::{self, GridLayout};
 use crate::heading::{Heading, SAMPLE_ROWS};
@@ -64,8 +64,7 @@ fn rows_of(
         .chain(filled_down(table.body()).into_iter().zip(table.body()));
     let placed = rows.map(|(texts, found)| {
         *count += 1;
-        let fault =
-            found.straddling.as_deref().map(|text| RowError::new(0, straddles(text)).into());
+        let fault = doubt_about(found).map(|reason| RowError::new(0, reason).into());
         let mut row =
             CellRow { line: *count, page: Some(page.number), fault, ..CellRow::default() };
         for text in texts {

@@ -6,7 +6,7 @@ use siftload_core::{Quoted, Reason, names, reason};
 use siftload_layout::Row;
 
 use super::tables::{
-    PageTables, TableJoiner, edges_of, filled_down, in_doubt, straddles, too_dense,
+    PageTables, TableJoiner, doubt_about, edges_of, filled_down, in_doubt, too_dense,
 };
 use super::{Line, Pages, Zone};
 use crate::NonRecordPolicy;
@@ -19,7 +19,7 @@ use crate::steps::{FoundRow, PageArea, StepError, TableQuery, TableSearch, fault
 struct BodyRow {
     texts: Vec<String>,
     areas: Vec<PageArea>,
-    straddling: Option<String>,
+    doubt: Option<Reason>,
     /// Its lines among the record's. The first row of a page has those of the header too.
     lines: Range<usize>,
     line: u64,
@@ -100,9 +100,9 @@ impl TableQuery {
                 .keeps(&row.texts, kind, "<table>")
                 .map_err(|reason| fault(row.line, reason))?
             {
-                row.straddling
-                    .as_ref()
-                    .map_or(Ok(()), |text| Err(fault(row.line, straddles(text))))?;
+                if let Some(doubt) = row.doubt {
+                    return Err(fault(row.line, doubt));
+                }
                 kept.push(row);
             }
         }
@@ -121,7 +121,8 @@ impl Pages {
     ) -> Result<TableSearch<usize>, StepError> {
         let body: Vec<_> =
             (start..lines.len()).filter(|&line| lines[line].zone == Zone::Body).collect();
-        let (mut joiner, mut width, edges) = (TableJoiner::default(), 0, edges_of(&query.edges));
+        let (mut joiner, mut width, edges) =
+            (TableJoiner::new(query.loose_lines), 0, edges_of(&query.edges));
         let (mut chosen, mut others, mut rows, mut end) =
             (None::<(usize, Vec<usize>)>, Vec::new(), Vec::new(), start);
         for numbers in body.chunk_by(|&a, &b| lines[a].page == lines[b].page) {
@@ -189,7 +190,7 @@ impl Pages {
                 rows.push(BodyRow {
                     texts,
                     areas,
-                    straddling: row.straddling.clone(),
+                    doubt: doubt_about(row),
                     lines: std::mem::replace(&mut top, bottom)..bottom,
                     line: page.line_of(row),
                 });

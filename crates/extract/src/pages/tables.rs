@@ -11,7 +11,7 @@ use super::text::TextReader;
 use super::{Line, Pages, Zone};
 use crate::files::InputFile;
 use crate::steps::{PageArea, PageUnit, Units};
-use crate::{ExtractError, Format, Length, SourceOptions};
+use crate::{ExtractError, Format, Length, LooseLines, SourceOptions};
 
 /// The tables at the end of a page that may run on. Those after the first may be parts of its footer.
 const OPEN_TABLES: usize = 3;
@@ -80,11 +80,22 @@ pub(crate) fn check_edges(edges: &[Length], is_pdf: bool) -> Result<(), &'static
     }
 }
 
-/// The cause of the error for a row with text in two columns.
-pub(crate) fn straddles(text: &str) -> Reason {
-    ErrorKind::BadRow
-        .because(reason!("the text {} lies in two columns", Quoted(text)))
-        .set("edges", r#"edges="…" gives the places between the columns"#)
+/// Why a row cannot be trusted, if it cannot.
+pub(crate) fn doubt_about(row: &layout::Row) -> Option<Reason> {
+    let straddles = |text: &String| {
+        ErrorKind::BadRow
+            .because(reason!("the text {} lies in two columns", Quoted(text)))
+            .set("edges", r#"edges="…" gives the places between the columns"#)
+    };
+    let is_loose = |text: &String| {
+        ErrorKind::BadRow
+            .because(reason!(
+                "the line with {} may stand alone, or be part of the row next to it",
+                Quoted(text)
+            ))
+            .set("loose-lines", r#"set loose-lines="join" or loose-lines="split""#)
+    };
+    row.straddling.as_ref().map(straddles).or_else(|| row.loose.as_ref().map(is_loose))
 }
 
 /// The texts of some rows. A cell that spans several gives its text to each.
@@ -150,14 +161,18 @@ impl Pages {
 }
 
 /// Numbers the tables of one page after another.
-#[derive(Default)]
 pub(crate) struct TableJoiner {
+    loose_lines: LooseLines,
     count: usize,
     /// Of the last page: each table's number, and its first part with this one's rows, if that has the header.
     open: Vec<(usize, Table)>,
 }
 
 impl TableJoiner {
+    pub fn new(loose_lines: LooseLines) -> Self {
+        Self { loose_lines, count: 0, open: Vec::new() }
+    }
+
     /// Gives a page the tables that have been found on it.
     pub fn join(&mut self, page: &mut PageTables, mut found: Vec<Table>) -> Result<(), TooDense> {
         let mut continued: Vec<(usize, Table, layout::Rect)> = Vec::new();
@@ -187,7 +202,12 @@ impl TableJoiner {
             return Ok(());
         }
         found.sort_by_key(Table::reading_order);
-        for table in found {
+        for mut table in found {
+            match self.loose_lines {
+                LooseLines::Refuse => {}
+                LooseLines::Join => table.rows.iter_mut().for_each(|row| row.loose = None),
+                LooseLines::Split => table.split_loose_lines(),
+            }
             let earlier = continued
                 .iter()
                 .position(|(.., bounds)| *bounds == table.bounds)
@@ -287,14 +307,13 @@ pub fn find_tables<'a>(
         }
     };
     pages.keeps_layouts = true;
-    let (joiner, ready) = Default::default();
     let mut walk = TableWalk {
         file: input.file.clone(),
         fill: Some(fill),
         pages,
         edges: edges_of(&options.pages.edges),
-        joiner,
-        ready,
+        joiner: TableJoiner::new(options.pages.loose_lines),
+        ready: VecDeque::new(),
     };
     Ok(std::iter::from_fn(move || walk.next_page().transpose()))
 }

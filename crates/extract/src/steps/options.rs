@@ -1,6 +1,6 @@
 use regex::Regex;
 
-use crate::{FieldOptions, NonRecordPolicy};
+use crate::{FieldOptions, LooseLines, NonRecordPolicy};
 
 /// Where something was written, in the caller's terms. Errors and traces give it back.
 pub type Site = std::ops::Range<usize>;
@@ -70,6 +70,8 @@ pub enum ExtractStep {
         fields: Vec<FieldOptions>,
         /// The places between its columns, in place of those that are found.
         edges: Vec<Length>,
+        /// What becomes of its loose lines.
+        loose_lines: LooseLines,
         /// What becomes of its totals.
         totals: NonRecordPolicy,
         /// What becomes of a row that has only a heading or a remark.

@@ -8,7 +8,7 @@ use siftload_core::value::ValueFormat;
 use super::{Append, CursorMove, Length, PageUnit, Site, StepAction, StoredType};
 use crate::columns::OutputColumn;
 use crate::tree::{Path, PathNames};
-use crate::{FieldOptions, NonRecordPolicy, SourceOptions};
+use crate::{FieldOptions, LooseLines, NonRecordPolicy, SourceOptions};
 
 #[derive(Debug, Default)]
 pub(crate) struct Program {
@@ -121,6 +121,7 @@ pub(crate) struct TableQuery {
     /// They may know a column by other names.
     pub fields: Vec<FieldOptions>,
     pub edges: Vec<Length>,
+    pub loose_lines: LooseLines,
     pub totals: NonRecordPolicy,
     pub notes: NonRecordPolicy,
     pub is_optional: bool,

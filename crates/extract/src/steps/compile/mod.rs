@@ -174,7 +174,16 @@ impl Compiler<'_> {
                 let (table, fills) = self.extract(detail.as_deref(), *append, fields, site, filled);
                 Op::Extract { table, append: *append, fills }
             }
-            ExtractStep::Table { detail, fields, edges, totals, notes, optional, site } => {
+            ExtractStep::Table {
+                detail,
+                fields,
+                edges,
+                loose_lines,
+                totals,
+                notes,
+                optional,
+                site,
+            } => {
                 self.require(self.medium.has_pages(), site, "<table>");
                 if let Err(message) = check_edges(edges, self.medium == LocationKind::Pdf) {
                     self.error(site, message);
@@ -193,6 +202,7 @@ impl Compiler<'_> {
                     columns,
                     fields: fields.clone(),
                     edges: edges.clone(),
+                    loose_lines: *loose_lines,
                     totals: *totals,
                     notes: *notes,
                     is_optional: *optional,

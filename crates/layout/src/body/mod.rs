@@ -1,5 +1,7 @@
 //! The rows below a header: which lines each has, and its cells.
 
+mod seams;
+
 use crate::lines::{Line, Phrase, median};
 use crate::rules::between;
 use crate::table::{Cell, Frame, Row};
@@ -19,9 +21,11 @@ pub(crate) fn rows(frame: &Frame, lines: &[Line]) -> Vec<Row> {
         crowded * 3 <= bands.len() && (bands.len() > 1 || frame.is_boxed && body.has_values);
     let mut rows: Vec<Row> = Vec::new();
     for band in bands {
-        let groups =
-            if has_ruled_rows && !body.is_crowded(band) { vec![band] } else { body.divided(band) };
-        rows.extend(groups.into_iter().map(|lines| body.row(lines)));
+        if has_ruled_rows && !body.is_crowded(band) {
+            rows.push(body.row(band));
+        } else {
+            rows.extend(body.unruled_rows(band));
+        }
     }
     body.join_tall_cells(&mut rows);
     rows
@@ -50,6 +54,8 @@ struct Body<'b> {
     pitch: Option<f32>,
     /// The least distance of any two lines.
     leading: f32,
+    /// The columns whose cells start in lower case, as logins and addresses for mail do.
+    in_lower_case: Vec<bool>,
 }
 
 impl<'b> Body<'b> {
@@ -59,7 +65,11 @@ impl<'b> Body<'b> {
             has_values: frame.columns.0[1..].iter().any(|column| column.has_values()),
             pitch: None,
             leading: 0.0,
+            in_lower_case: Vec::new(),
         };
+        body.in_lower_case = (0..frame.columns.len())
+            .map(|column| body.phrases_in(column, lines).all(|phrase| runs_on(&phrase.text)))
+            .collect();
         let pairs = || lines.array_windows().filter(|[a, b]| b.middle - a.middle > 0.8 * a.size);
         body.leading = pairs().map(|[a, b]| b.middle - a.middle).fold(f32::MAX, f32::min);
         body.pitch = median(
@@ -85,6 +95,20 @@ impl<'b> Body<'b> {
         self.frame.columns.under(phrase.bounds).start
     }
 
+    fn phrases_in<'l, 'a>(
+        &self,
+        column: usize,
+        lines: &'l [Line<'a>],
+    ) -> impl Iterator<Item = &'l Phrase<'a>> {
+        let phrases = lines.iter().flat_map(|line| &line.phrases);
+        phrases.filter(move |phrase| self.column(phrase) == column)
+    }
+
+    /// Whether it cannot be the start of a cell in its column.
+    fn runs_on(&self, phrase: &Phrase) -> bool {
+        runs_on(&phrase.text) && !self.in_lower_case[self.column(phrase)]
+    }
+
     /// Whether it is a line of which a row has only one: that with its values.
     fn is_main(&self, line: &Line) -> bool {
         let is_value = |phrase: &Phrase| {
@@ -102,7 +126,7 @@ impl<'b> Body<'b> {
             false => {
                 line.is_parted()
                     && self.column(first) == 0
-                    && !(runs_on(&first.text) && runs_on(&line.phrases[1].text))
+                    && !(self.runs_on(first) && self.runs_on(&line.phrases[1]))
             }
         }
     }
@@ -111,7 +135,7 @@ impl<'b> Body<'b> {
     fn is_crowded(&self, band: &[Line]) -> bool {
         let is_full = |line: &&Line| {
             self.is_main(line)
-                && (self.column(&line.phrases[0]) == 0 && !runs_on(&line.phrases[0].text)
+                && (self.column(&line.phrases[0]) == 0 && !self.runs_on(&line.phrases[0])
                     || line.phrases.len() > 2
                     || line.is_parted()
                         && line.phrases[0].text.starts_with(char::is_uppercase)
@@ -119,6 +143,24 @@ impl<'b> Body<'b> {
         };
         let full = band.iter().filter(is_full).count();
         if self.has_values { full > 1 } else { full > 3 }
+    }
+
+    /// What another line has in the column of a phrase.
+    fn aligned_with<'l, 'a>(&self, phrase: &Phrase, line: &'l Line<'a>) -> Option<&'l Phrase<'a>> {
+        line.phrases.iter().find(|other| self.column(other) == self.column(phrase))
+    }
+
+    /// Whether the first word of a phrase would make the one above it the widest of their column.
+    fn is_full(&self, above: &Phrase, below: &Phrase, size: f32) -> bool {
+        above.bounds.right + below.words[0].bounds.width() + 0.3 * size
+            > self.frame.columns.0[self.column(below)].right
+    }
+
+    /// Whether that word would end well before the next column.
+    fn has_space(&self, above: &Phrase, below: &Phrase, size: f32) -> bool {
+        self.frame.columns.0.get(self.column(below) + 1).is_some_and(|next| {
+            above.bounds.right + below.words[0].bounds.width() + 2.0 * size < next.left
+        })
     }
 
     /// How surely a line goes on with the one above it; at 0 it does not.
@@ -129,15 +171,12 @@ impl<'b> Body<'b> {
         };
         let first = lower.phrases.iter().find(ends_cell).unwrap_or(&lower.phrases[0]);
         let (own, size) = (self.column(first), lower.size);
-        let above = upper.phrases.iter().find(|phrase| self.column(phrase) == own);
+        let above = self.aligned_with(first, upper);
         let between_lines = lower.middle - upper.middle;
         let step = above.map_or(between_lines, |above| {
             between_lines.min(first.bounds.middle() - above.bounds.middle())
         });
-        let room = self.frame.columns.0[own].right;
-        let is_full = above.is_some_and(|above| {
-            above.bounds.right + first.words[0].bounds.width() + 0.3 * size > room
-        });
+        let is_full = above.is_some_and(|above| self.is_full(above, first, size));
         let heads_others = || {
             first.text.ends_with(':')
                 || next.is_some_and(|next| {
@@ -162,7 +201,7 @@ impl<'b> Body<'b> {
             {
                 0
             }
-            () if runs_on(&first.text) && (above.is_some() || own > 0)
+            () if self.runs_on(first) && (above.is_some() || own > 0)
                 || above.is_some_and(|above| breaks_off(&above.text)) =>
             {
                 4
@@ -180,10 +219,7 @@ impl<'b> Body<'b> {
             () if own == 0
                 && self.is_main(upper)
                 && above.is_some_and(|above| {
-                    above.words.len() == 1
-                        && (above.is_value
-                            || above.bounds.right + first.words[0].bounds.width() + 2.0 * size
-                                < self.frame.columns.0[1].left)
+                    above.words.len() == 1 && (above.is_value || self.has_space(above, first, size))
                 }) =>
             {
                 0
@@ -284,6 +320,8 @@ impl<'b> Body<'b> {
                         .collect();
                     cells.into_iter().for_each(|cell| run[0].cells[number].append(cell));
                     run[0].cells[number].rows = run.len();
+                    // Their parts still have the cells that have moved.
+                    run.iter_mut().for_each(|row| row.parts.clear());
                 }
             }
         }
