@@ -260,15 +260,15 @@ impl Default for PageOptions {
     }
 }
 
-/// What becomes of a line of a table that may as well belong to the row above as stand alone.
+/// What becomes of a line of a table that may as well be part of a row as stand alone.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum LooseLines {
-    /// The two are one bad row.
+    /// Its row is a bad one.
     #[default]
     Refuse,
-    /// It belongs to the row above.
+    /// It stays in its row.
     Join,
-    /// It starts a row.
+    /// It is parted from that row.
     Split,
 }
 

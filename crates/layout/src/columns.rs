@@ -363,8 +363,12 @@ fn join_groups_of_digits(
         let run = &columns[numbers[0]..][..numbers.len()];
         let whole = Column { right: run[run.len() - 1].right, ..run[0] };
         let words = header.iter().flat_map(|(_, phrases)| phrases).flat_map(|name| &name.words);
-        let names = words.filter(|word| !reached(&[whole], word.bounds).is_empty()).count();
-        if (1..run.len()).contains(&names) { vec![whole] } else { run.to_vec() }
+        let names = words.filter(|word| !reached(&[whole], word.bounds).is_empty());
+        if run.len() > 1 && (1..run.len()).contains(&names.count()) {
+            vec![whole]
+        } else {
+            run.to_vec()
+        }
     })
     .collect()
 }

@@ -1,6 +1,5 @@
 //! A table that runs on from the page before.
 
-use crate::columns::Columns;
 use crate::lines::{Line, median};
 use crate::regions::{Region, grow};
 use crate::table::Frame;
@@ -41,8 +40,7 @@ impl Page {
             let holds = |at: Rect| table.bounds.holds(at.centre(), at.middle());
             let lines = content.lines(|_, word| holds(word.bounds));
             let region = (lines.len() > before.header_lines).then(|| Region::of(&lines))?;
-            let frame = Frame::new(&region, &content, Some(table.columns.clone()));
-            let frame = Frame { has_given_edges: false, ..frame };
+            let frame = Frame::with_columns(&region, &content, &table.columns);
             Some((place, Table::new(&region, frame, before.header_lines).filter(is_repeated)?))
         };
         let shortened = (found.iter().enumerate())
@@ -94,10 +92,7 @@ impl Page {
             region.bounds.left.min(before.bounds.left),
             region.bounds.right.max(before.bounds.right),
         );
-        let frame = Frame {
-            has_given_edges: false,
-            ..Frame::new(&region, &content, Some(Columns::clone(columns)))
-        };
+        let frame = Frame::with_columns(&region, &content, columns);
         let Some(table) = Table::new(&region, frame, 0) else { return Ok(None) };
         found.retain(|other| {
             other.bounds.bottom < table.bounds.top
@@ -154,11 +149,7 @@ impl Table {
         // Values may stand halfway between two lines of a wrapped cell.
         let level =
             lines[number.saturating_sub(1)..].iter().take(3).filter(|other| other.gap(line) < 0.0);
-        let rows: Vec<_> = self
-            .body()
-            .iter()
-            .filter(|row| row.texts().filter(|text| !text.is_empty()).count() > 1)
-            .collect();
+        let rows: Vec<_> = self.body().iter().filter(|row| row.filled().count() > 1).collect();
         let own = |column: usize| {
             level
                 .clone()

@@ -5,6 +5,7 @@ use std::ops::Range;
 use crate::lines::{Line, Phrase};
 use crate::rules::between;
 use crate::table::{Cell, Frame, Row};
+use crate::words::is_in_capitals;
 
 const MAX_LINES: usize = 12;
 
@@ -85,11 +86,10 @@ fn first_sparse_row(frame: &Frame, lines: &[Line], end: usize) -> Option<usize> 
     let last = lines[..end].iter().rposition(|line| frame.columns.is_over_values(line))?;
     let names = Some(&lines[last]).filter(|names| frame.columns.is_well_filled(names))?;
     let is_sparse_row = |line: &Line| frame.columns.is_sparse_row(line);
-    let is_in_capitals =
-        |line: &Line| !line.phrases.iter().any(|phrase| phrase.text.contains(char::is_lowercase));
+    let is_upper = |line: &Line| line.phrases.iter().all(|phrase| is_in_capitals(&phrase.text));
     let row = (last + 1..end).find(|&row| lines[row].is_parted())?;
     let is_unlike_names = names.gap(&lines[row]) > 1.0
-        || is_in_capitals(names) && !is_in_capitals(&lines[row])
+        || is_upper(names) && !is_upper(&lines[row])
         || lines[row].phrases[0].is_value
         || lines[row + 1..].iter().any(is_sparse_row);
     (is_sparse_row(&lines[row]) && is_unlike_names).then_some(last + 1)
@@ -145,7 +145,7 @@ pub(crate) fn rows(frame: &Frame, lines: &[Line]) -> Vec<Row> {
         names.iter().map(|name| name.level + 1).max().unwrap_or(0)
     ];
     names.into_iter().for_each(|name| rows[name.level].put(name.columns.start, name.cell));
-    rows.retain(|row| row.texts().any(|text| !text.is_empty()));
+    rows.retain(|row| row.filled().next().is_some());
     rows
 }
 

@@ -1,6 +1,6 @@
 //! Lines that may as well be part of a row as stand alone.
 
-use crate::words::runs_on;
+use crate::words::{is_in_capitals, runs_on};
 use crate::{Cell, Row, Table};
 
 /// How a line is tied to the one above it.
@@ -56,12 +56,8 @@ impl Heading {
 
     /// A short word in capitals may be an acronym, which says nothing about other headings.
     fn asks_for_capitals(&self) -> bool {
-        is_in_capitals(&self.cell) && self.cell.text.chars().count() > 4
+        is_in_capitals(&self.cell.text) && self.cell.text.chars().count() > 4
     }
-}
-
-fn is_in_capitals(cell: &Cell) -> bool {
-    !cell.text.contains(char::is_lowercase)
 }
 
 fn are_flush(other: &Cell, line: &Cell) -> bool {
@@ -77,8 +73,8 @@ impl Part {
         };
         let (above, gap) = (&upper.cells[column], line.bounds.top - upper.bounds.bottom);
         // Codes, sizes and colours are also written in capitals, but seldom as several plain words.
-        let is_title = is_in_capitals(line)
-            && !is_in_capitals(above)
+        let is_title = is_in_capitals(&line.text)
+            && !is_in_capitals(&above.text)
             && line.text.contains(' ')
             && line.text.chars().all(|c| c.is_alphabetic() || " &,-".contains(c));
         let is_outdented = line.bounds.left < above.bounds.left && !are_flush(above, line);
@@ -87,7 +83,9 @@ impl Part {
             None if had_room && is_title => Seam::Loose,
             Some(heading) if heading.is_placed_like(line, gap) => match () {
                 () if had_room && is_outdented => Seam::Break,
-                () if is_in_capitals(&heading.cell) == is_in_capitals(line) => Seam::Loose,
+                () if is_in_capitals(&heading.cell.text) == is_in_capitals(&line.text) => {
+                    Seam::Loose
+                }
                 () if had_room && !heading.asks_for_capitals() => Seam::Loose,
                 () => self.seam,
             },
@@ -98,7 +96,7 @@ impl Part {
 
 impl Row {
     fn lone_cell(&self) -> Option<(usize, &Cell)> {
-        let mut filled = self.cells.iter().enumerate().filter(|(_, cell)| !cell.text.is_empty());
+        let mut filled = self.filled();
         filled.next().filter(|_| filled.next().is_none())
     }
 
@@ -106,20 +104,19 @@ impl Row {
         let mut row = Self::blank(parts[0].row.cells.len());
         for Part { row: part, .. } in parts {
             row.straddling = row.straddling.or_else(|| part.straddling.clone());
-            let filled = part.cells.iter().enumerate().filter(|(_, cell)| !cell.text.is_empty());
-            filled.for_each(|(column, cell)| row.put(column, cell.clone()));
+            part.filled().for_each(|(column, cell)| row.put(column, cell.clone()));
         }
         Self { parts: parts.to_vec(), ..row }
     }
 
     /// Of the two sides of a loose seam, that with fewer cells is the one in doubt.
     fn marked(self) -> Self {
-        let filled = |part: &Part| part.row.texts().filter(|text| !text.is_empty()).count();
+        let filled = |part: &Part| part.row.filled().count();
         let pair = self.parts.array_windows().find(|[_, lower]| lower.seam == Seam::Loose);
         let part =
             pair.map(|[upper, lower]| if filled(upper) < filled(lower) { upper } else { lower });
-        let loose = part.and_then(|part| part.row.texts().find(|text| !text.is_empty()));
-        Self { loose: loose.map(Into::into), ..self }
+        let loose = part.and_then(|part| part.row.filled().next());
+        Self { loose: loose.map(|(_, cell)| cell.text.clone()), ..self }
     }
 }
 

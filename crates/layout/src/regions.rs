@@ -295,12 +295,14 @@ impl Growth<'_, '_> {
             }
             if !is_in_header && self.columns.is_row(line) && self.may_be_body(line) {
                 // Past a gap and a title stands another table, but past a heading, the header of this one.
-                let is_header = line.phrases.len() == self.columns.len()
-                    && self.columns.is_well_filled(line)
-                    && number
-                        .checked_sub(1)
-                        .is_none_or(|above| !self.columns.is_row(&lines[above]));
-                if !self.has_data && gap > 1.2 && lone > 0 && !is_header {
+                let is_header = || {
+                    line.phrases.len() == self.columns.len()
+                        && self.columns.is_well_filled(line)
+                        && number
+                            .checked_sub(1)
+                            .is_none_or(|above| !self.columns.is_row(&lines[above]))
+                };
+                if !self.has_data && gap > 1.2 && lone > 0 && !is_header() {
                     break;
                 }
                 start = number;

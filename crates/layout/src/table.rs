@@ -88,6 +88,11 @@ impl Row {
         self.cells[column].append(cell);
     }
 
+    /// Its cells that have a text, each with its column.
+    pub(crate) fn filled(&self) -> impl Iterator<Item = (usize, &Cell)> {
+        self.cells.iter().enumerate().filter(|(_, cell)| !cell.text.is_empty())
+    }
+
     /// Returns the text of each cell.
     pub fn texts(&self) -> impl Iterator<Item = &str> + Clone {
         self.cells.iter().map(|cell| cell.text.as_str())
@@ -113,6 +118,11 @@ impl Frame {
         });
         frame.is_boxed = ruled.sum::<usize>() * 2 > region.lines.len() * (frame.columns.len() - 1);
         frame
+    }
+
+    /// One with columns that have been found before, which text may cross as it may any that are found.
+    pub fn with_columns(region: &Region, content: &Content, columns: &Columns) -> Self {
+        Self { has_given_edges: false, ..Self::new(region, content, Some(columns.clone())) }
     }
 
     /// Whether a rule stands before a column at some height.
@@ -186,7 +196,7 @@ impl Table {
 
     /// Tells it from a list, a form's boxes, the labels of a chart, and columns of running text.
     fn is_plausible(&self, is_ruled: bool) -> bool {
-        let filled = |row: &Row| row.texts().filter(|text| !text.is_empty()).count();
+        let filled = |row: &Row| row.filled().count();
         let (rows, width) =
             (self.rows.iter().filter(|row| filled(row) > 1).count(), self.columns.len());
         let cells = |column: usize| {

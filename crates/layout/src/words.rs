@@ -133,6 +133,10 @@ pub(crate) fn is_caption(text: &str) -> bool {
         && (is_numbered || word.len() < first.len())
 }
 
+pub(crate) fn is_in_capitals(text: &str) -> bool {
+    !text.contains(char::is_lowercase)
+}
+
 /// Whether it cannot be the start of a sentence or a name.
 pub(crate) fn runs_on(text: &str) -> bool {
     text.starts_with(|c: char| c.is_lowercase() || c == '(' || c == '&')

@@ -163,6 +163,15 @@ impl<'b> Body<'b> {
         })
     }
 
+    /// Whether lines this far apart have more space between them than the nearest do.
+    fn is_set_off(&self, step: f32, size: f32) -> bool {
+        step > 1.2 * self.leading.max(size)
+    }
+
+    fn is_closer_than_rows(&self, step: f32) -> bool {
+        self.pitch.is_some_and(|pitch| step < 0.88 * pitch)
+    }
+
     /// How surely a line goes on with the one above it; at 0 it does not.
     fn bond(&self, upper: &Line, lower: &Line, next: Option<&Line>) -> u8 {
         // The lines of a wrapped cell may stand above the values of its row, and on another base line.
@@ -194,7 +203,7 @@ impl<'b> Body<'b> {
         };
         match () {
             () if step < 0.8 * size => 5,
-            () if step > 1.2 * self.leading.max(size)
+            () if self.is_set_off(step, size)
                 || step > 2.0 * size
                 || is_across(lower)
                 || is_across(upper) =>
@@ -206,7 +215,7 @@ impl<'b> Body<'b> {
             {
                 4
             }
-            () if self.pitch.is_some_and(|pitch| step < 0.88 * pitch) => 3,
+            () if self.is_closer_than_rows(step) => 3,
             () if self.is_main(lower) => u8::from(
                 is_full
                     && above.is_some_and(|above| {

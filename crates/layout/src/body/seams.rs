@@ -124,7 +124,7 @@ impl Body<'_> {
             let pairs =
                 || lower.phrases.iter().map(|phrase| (self.aligned_with(phrase, upper), phrase));
             let may_wrap = self.is_main(lower)
-                && step <= 1.2 * self.leading.max(size)
+                && !self.is_set_off(step, size)
                 && pairs().any(|(above, _)| above.is_some_and(|above| above.words.len() > 1))
                 && pairs().all(|(above, phrase)| {
                     above.is_some_and(|above| {
@@ -144,7 +144,7 @@ impl Body<'_> {
         let needed: Vec<usize> = (0..self.frame.columns.len()).filter(is_always_filled).collect();
         for ((lines, step), seams) in groups.iter().zip(&steps).zip(seams) {
             let Some(step) = *step else { continue };
-            if self.pitch.is_some_and(|pitch| step < 0.88 * pitch) {
+            if self.is_closer_than_rows(step) {
                 seams[0] = Seam::Firm;
             } else if !needed.iter().all(|&column| fills(lines, column)) {
                 seams[0] = Seam::Loose;
