@@ -14,7 +14,7 @@ pub(crate) enum Seam {
     Loose,
     /// It has one text, which is in the row unless it looks like a heading.
     Lone {
-        /// Its first word would have fitted in the line above.
+        /// Its first word would have fitted in the line above, and a row follows.
         had_room: bool,
     },
 }
@@ -72,11 +72,8 @@ impl Part {
             return self.seam;
         };
         let (above, gap) = (&upper.cells[column], line.bounds.top - upper.bounds.bottom);
-        // Codes, sizes and colours are also written in capitals, but seldom as several plain words.
-        let is_title = is_in_capitals(&line.text)
-            && !is_in_capitals(&above.text)
-            && line.text.contains(' ')
-            && line.text.chars().all(|c| c.is_alphabetic() || " &,-".contains(c));
+        // The details of an item mostly have a number or a label.
+        let is_title = line.text.chars().all(|c| c.is_alphabetic() || " &,-".contains(c));
         let is_outdented = line.bounds.left < above.bounds.left && !are_flush(above, line);
         match heading {
             _ if had_room && line.text.ends_with(':') => Seam::Break,

@@ -71,11 +71,14 @@ fn the_second_line_of_a_description_is_not_marked_where_no_heading_looks_like_it
         ["A101", "Spade with an ash handle", "22.00"],
         ["A102", "Tenon saw", "49.80"],
     ];
-    for has_heading in [true, false] {
+    for (has_heading, detail) in [(true, "Colour red"), (false, "Colour: red"), (false, "Size 12")]
+    {
+        let mut rows = rows;
+        rows[3][1] = detail;
         let kept = rows.iter().filter(|row| has_heading || row[1] != "HAND TOOLS");
         let table = table_of(&kept.map(|&row| item_line(row, true)).collect::<Vec<_>>());
         assert!(!is_marked(&table));
-        assert!(texts(&table).contains(&vec!["A100", "Claw hammer Colour red", "14.25"]));
+        assert!(texts(&table).contains(&vec!["A100", &format!("Claw hammer {detail}"), "14.25"]));
     }
 }
 
@@ -280,4 +283,40 @@ fn the_title_of_a_page_with_no_header_is_no_sparse_row() {
     let mut found = next.tables(&[]).unwrap();
     assert_eq!(next.follow(&before, &mut found), Ok(Some(0)));
     assert_eq!(texts(&found[0]), texts(&before));
+}
+
+#[test]
+fn the_first_heading_of_a_table_and_one_at_the_foot_of_a_page_are_marked() {
+    let (header, saw) = (["Code", "Description", "Amount"], ["A100", "Saw", "14.25"]);
+    let (heading, spade) = (["", "Garden tools", ""], ["B200", "Spade with a handle", "22.00"]);
+    let first = [header, saw, saw, heading, spade];
+    let at_foot = [header, ["", "Hand tools", ""], spade, saw, heading];
+    for rows in [first, at_foot] {
+        let mut table = table_of(&rows.map(|row| item_line(row, true)));
+        assert!(is_marked(&table));
+        table.split_loose_lines();
+        assert_eq!(texts(&table), rows[1..]);
+    }
+}
+
+#[test]
+fn plain_words_below_every_row_are_not_marked() {
+    let (saw, detail) = (["A100", "Saw", "14.25"], ["", "Made in Spain", ""]);
+    let rows = [["Code", "Description", "Amount"], saw, detail, saw, detail, saw, detail];
+    let table = table_of(&rows.map(|row| item_line(row, true)));
+    assert!(!is_marked(&table));
+    assert_eq!(texts(&table), [["A100", "Saw Made in Spain", "14.25"]; 3]);
+}
+
+#[test]
+fn text_that_may_wrap_in_every_column_is_marked() {
+    let (rows, was_marked) = split(
+        "Company              Contact
+Northern Timber      Sales
+Harbour Freight And  Accounts Payable
+Storage Limited      Department
+Oak Mills            Reception
+Pine Works           Sales",
+    );
+    assert_eq!((rows[3].as_str(), was_marked), ("Storage Limited|Department", true));
 }

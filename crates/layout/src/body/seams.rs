@@ -80,11 +80,13 @@ impl Body<'_> {
             () if lower.phrases.iter().any(|phrase| self.runs_on(phrase)) => Seam::Firm,
             // The lines of one cell seldom stand this far apart.
             () if may_be_row || lower.middle - upper.middle > 1.6 * size => Seam::Loose,
-            () if lower.is_parted() || is_last => Seam::Firm,
+            () if lower.is_parted() => Seam::Firm,
+            // A last line heads the next page's rows only in a table with headings.
             () => Seam::Lone {
-                had_room: self
-                    .aligned_with(first, upper)
-                    .is_none_or(|above| self.had_room(above, first, size)),
+                had_room: !is_last
+                    && self
+                        .aligned_with(first, upper)
+                        .is_none_or(|above| self.had_room(above, first, size)),
             },
         }
     }
@@ -103,7 +105,8 @@ impl Body<'_> {
     fn settle_usual_seams(&self, groups: &[&[Line]], seams: &mut [Vec<Seam>]) {
         let is_row = |number: &usize| groups[*number].iter().any(|line| self.is_main(line));
         let rows: Vec<usize> = (0..groups.len()).filter(is_row).collect();
-        let loose = |&row: &usize| seams[row].iter().position(|&seam| seam == Seam::Loose);
+        let is_weak = |seam: &Seam| matches!(seam, Seam::Loose | Seam::Lone { .. });
+        let loose = |&row: &usize| seams[row].iter().position(is_weak);
         if let [first, _, ..] = &rows[..]
             && let Some(line) = loose(first)
             && rows.iter().all(|row| loose(row) == Some(line))
@@ -142,11 +145,15 @@ impl Body<'_> {
             })
         };
         let needed: Vec<usize> = (0..self.frame.columns.len()).filter(is_always_filled).collect();
-        for ((lines, step), seams) in groups.iter().zip(&steps).zip(seams) {
-            let Some(step) = *step else { continue };
+        for (number, (lines, seams)) in groups.iter().zip(seams).enumerate() {
+            let Some(step) = steps[number] else { continue };
+            // A line that fills every column is in doubt only below one that is all running text.
+            let mut above = groups[number - 1].last().into_iter().flat_map(|line| &line.phrases);
             if self.is_closer_than_rows(step) {
                 seams[0] = Seam::Firm;
-            } else if !needed.iter().all(|&column| fills(lines, column)) {
+            } else if !needed.iter().all(|&column| fills(lines, column))
+                || above.all(|phrase| phrase.words.len() > 1)
+            {
                 seams[0] = Seam::Loose;
             }
         }
